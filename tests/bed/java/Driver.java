@@ -1,0 +1,90 @@
+import java.io.IOException;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** The Java client behind the commands of tests/bed/src/client.rs. */
+public final class Driver implements Commands {
+  private KafkaProducer<String, String> producer;
+  private KafkaConsumer<String, String> consumer;
+
+  private Driver() {}
+
+  public static void main(String[] args) throws IOException {
+    Commands.serve(new Driver());
+  }
+
+  @Override
+  public List<String> run(String command, List<String> args) throws Exception {
+    switch (command) {
+      case "producer" -> {
+        if (producer != null) {
+          producer.close(Duration.ZERO);
+        }
+        producer =
+            new KafkaProducer<>(settings(args), new StringSerializer(), new StringSerializer());
+      }
+      case "init" -> producer.initTransactions();
+      case "begin" -> producer.beginTransaction();
+      case "send" ->
+          producer
+              .send(new ProducerRecord<>(args.get(0), Integer.valueOf(args.get(1)), null, args.get(2)))
+              .get();
+      case "offsets" ->
+          producer.sendOffsetsToTransaction(
+              Map.of(partition(args), new OffsetAndMetadata(Long.parseLong(args.get(2)))),
+              consumer.groupMetadata());
+      case "commit" -> producer.commitTransaction();
+      case "abort" -> producer.abortTransaction();
+      case "consumer" -> {
+        if (consumer != null) {
+          consumer.close();
+        }
+        Map<String, Object> settings = settings(args);
+        settings.put("max.poll.records", 1);
+        consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
+      }
+      case "subscribe" -> consumer.subscribe(args);
+      case "seek" -> consumer.seek(partition(args), Long.parseLong(args.get(2)));
+      case "poll" -> {
+        return poll(Integer.parseInt(args.get(0)), Long.parseLong(args.get(1)));
+      }
+      default -> throw new IllegalArgumentException("unknown command " + command);
+    }
+    return List.of();
+  }
+
+  private List<String> poll(int count, long timeoutMs) {
+    List<String> records = new ArrayList<>();
+    Instant deadline = Instant.now().plusMillis(timeoutMs);
+    while (records.size() < count && Instant.now().isBefore(deadline)) {
+      consumer
+          .poll(Duration.ofMillis(50))
+          .forEach(r -> records.add(r.partition() + ":" + r.offset() + ":" + r.value()));
+    }
+    return records;
+  }
+
+  private static TopicPartition partition(List<String> args) {
+    return new TopicPartition(args.get(0), Integer.parseInt(args.get(1)));
+  }
+
+  private static Map<String, Object> settings(List<String> pairs) {
+    Map<String, Object> settings = new HashMap<>();
+    for (String pair : pairs) {
+      String[] parts = pair.split("=", 2);
+      settings.put(parts[0], parts[1]);
+    }
+    return settings;
+  }
+}

@@ -1,0 +1,123 @@
+//! Child processes that end with their owner, and the line protocol that drivers speak.
+//!
+//! A command is one line of tab-separated words. Its reply is `ok` or `error`, then more words.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{LazyLock, OnceLock};
+use std::thread;
+
+use crate::PATIENCE;
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// `.cache/`, filled by `scripts/setup`.
+pub(crate) fn cache() -> PathBuf {
+    static SET_UP: OnceLock<bool> = OnceLock::new();
+    let set_up = SET_UP.get_or_init(|| {
+        let status = Command::new(repository().join("scripts/setup")).status();
+        status.is_ok_and(|status| status.success())
+    });
+    assert!(set_up, "scripts/setup failed: run it to see why");
+    repository().join(".cache")
+}
+
+/// A new folder for one process's files. It stays, for its logs, until the program's next run.
+pub(crate) fn scratch(name: &str) -> PathBuf {
+    static RUN: LazyLock<PathBuf> = LazyLock::new(|| {
+        let program = std::env::current_exe().unwrap();
+        let program = program.file_name().unwrap().to_string_lossy();
+        let run = repository()
+            .join(".cache/run")
+            .join(program.split('-').next().unwrap());
+        let _ = fs::remove_dir_all(&run);
+        fs::create_dir_all(&run).unwrap();
+        run.canonicalize().unwrap()
+    });
+    let folder = tempfile::Builder::new().prefix(name).tempdir_in(&*RUN);
+    folder.unwrap().keep()
+}
+
+/// A JVM tuned to start fast, with Kafka and the drivers on its class path.
+pub(crate) fn java(main_class: &str) -> Command {
+    let cache = cache();
+    let mut command = Command::new("java");
+    command
+        .args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
+        .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+        .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
+        .arg("-cp")
+        .arg(format!("{0}/classes:{0}/kafka/*", cache.display()))
+        .arg(main_class);
+    command
+}
+
+/// Killed with SIGKILL when dropped.
+pub(crate) struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let child = command.stdin(Stdio::piped()).spawn();
+        Self(child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")))
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.0.id());
+        let status = Command::new("sh").args(["-c", &kill]).status().unwrap();
+        assert!(status.success(), "{kill} failed");
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub(crate) struct Driver {
+    pub process: Process,
+    replies: Receiver<String>,
+    log: PathBuf,
+}
+
+impl Driver {
+    pub fn start(name: &str, mut command: Command) -> Self {
+        let log = scratch(name).join("log");
+        command.stdout(Stdio::piped());
+        let mut process = Process::start(command.stderr(File::create(&log).unwrap()));
+        let lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
+        let (sender, replies) = mpsc::channel();
+        thread::spawn(move || {
+            lines
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
+        Self {
+            process,
+            replies,
+            log,
+        }
+    }
+
+    pub fn ask(&mut self, words: &[&str]) -> Result<Vec<String>, String> {
+        let input = self.process.0.stdin.as_mut().unwrap();
+        let _ = input.write_all((words.join("\t") + "\n").as_bytes());
+        let Ok(reply) = self.replies.recv_timeout(PATIENCE) else {
+            panic!("no reply to {:?}: see {}", words[0], self.log.display());
+        };
+        match reply.strip_prefix("error\t") {
+            Some(error) => Err(error.replace('\t', ", caused by ")),
+            None => Ok(reply.split('\t').skip(1).map(String::from).collect()),
+        }
+    }
+}

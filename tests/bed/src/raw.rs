@@ -1,0 +1,138 @@
+//! Single requests in any version, over a plain socket. Kafka's own Java classes encode and decode
+//! them, so nothing here shares code or mistakes with the proxy.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{LazyLock, Mutex};
+
+use serde_json::Value;
+
+use crate::PATIENCE;
+use crate::process::{Driver, java};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Produce = 0,
+    Fetch = 1,
+    ListOffsets = 2,
+    Metadata = 3,
+    FindCoordinator = 10,
+    ApiVersions = 18,
+    CreateTopics = 19,
+    InitProducerId = 22,
+    AddPartitionsToTxn = 24,
+    AddOffsetsToTxn = 25,
+    EndTxn = 26,
+    TxnOffsetCommit = 28,
+    DescribeCluster = 60,
+    DescribeTransactions = 65,
+    ShareFetch = 78,
+    ShareAcknowledge = 79,
+}
+
+fn codec(words: &[&str]) -> Vec<String> {
+    static CODEC: LazyLock<Mutex<Driver>> =
+        LazyLock::new(|| Mutex::new(Driver::start("codec-", java("Codec"))));
+    let reply = CODEC.lock().unwrap().ask(words);
+    reply.unwrap_or_else(|error| panic!("{:?}: {error}", &words[..3]))
+}
+
+/// A batch of one record, as a Produce request's JSON takes it. A producer id makes it transactional.
+pub fn batch(producer: Option<(i64, i64)>, sequence: i32, value: &str) -> String {
+    let (id, epoch) = producer.unwrap_or((-1, -1));
+    let (id, epoch, sequence) = (id.to_string(), epoch.to_string(), sequence.to_string());
+    codec(&["batch", &id, &epoch, &sequence, value]).remove(0)
+}
+
+pub struct Request {
+    api: Api,
+    version: i16,
+    correlation: i32,
+    /// The whole frame, with its size.
+    pub frame: Vec<u8>,
+}
+
+impl Request {
+    /// `body` is JSON with the field names of Kafka's message schemas. Fields that the version
+    /// lacks are ignored.
+    pub fn new(api: Api, version: i16, client_id: &str, body: &Value) -> Self {
+        // Counts down, because nothing may rely on correlation ids rising.
+        static CORRELATION: AtomicI32 = AtomicI32::new(i32::MAX / 2);
+        let correlation = CORRELATION.fetch_sub(1, Ordering::Relaxed);
+        let encoded = codec(&[
+            "encode",
+            &(api as i16).to_string(),
+            &version.to_string(),
+            &correlation.to_string(),
+            client_id,
+            &body.to_string(),
+        ]);
+        let payload = hex::decode(&encoded[0]).unwrap();
+        Self {
+            api,
+            version,
+            correlation,
+            frame: [&(payload.len() as u32).to_be_bytes()[..], &payload].concat(),
+        }
+    }
+}
+
+pub struct Raw {
+    pub stream: TcpStream,
+    pub client_id: String,
+}
+
+impl Raw {
+    pub fn connect(address: &str) -> Self {
+        let stream = TcpStream::connect(address)
+            .unwrap_or_else(|error| panic!("cannot connect to {address}: {error}"));
+        Self::over(stream)
+    }
+
+    pub fn over(stream: TcpStream) -> Self {
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let client_id = "raw".to_owned();
+        Self { stream, client_id }
+    }
+
+    pub fn call(&mut self, api: Api, version: i16, body: &Value) -> Value {
+        let request = self.send(api, version, body);
+        self.receive(&request)
+    }
+
+    pub fn send(&mut self, api: Api, version: i16, body: &Value) -> Request {
+        let request = Request::new(api, version, &self.client_id, body);
+        self.stream.write_all(&request.frame).unwrap();
+        request
+    }
+
+    /// The next response, which must be the one to `request`.
+    pub fn receive(&mut self, request: &Request) -> Value {
+        let (api, version) = (request.api, request.version);
+        let frame = self.read_frame();
+        let frame = frame.unwrap_or_else(|error| panic!("{api:?} v{version}: {error}"));
+        let (key, version) = ((api as i16).to_string(), version.to_string());
+        let decoded = codec(&["decode", &key, &version, &hex::encode(frame)]);
+        assert_eq!(decoded[0], request.correlation.to_string(), "out of order");
+        serde_json::from_str(&decoded[1]).unwrap()
+    }
+
+    /// The next frame, without its size.
+    pub fn read_frame(&mut self) -> io::Result<Vec<u8>> {
+        let mut size = [0; 4];
+        self.stream.read_exact(&mut size)?;
+        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+        self.stream.read_exact(&mut frame)?;
+        Ok(frame)
+    }
+
+    /// Whether the peer closes the connection without sending anything more.
+    pub fn is_closed_next(&mut self) -> bool {
+        match self.stream.read(&mut [0]) {
+            Ok(count) => count == 0,
+            Err(error) => error.kind() == io::ErrorKind::ConnectionReset,
+        }
+    }
+}
