@@ -1,1 +1,16 @@
+//! Internal to the `fencepost` binary, its tests and its benchmarks. Nothing here is a stable API.
 
+#![doc(hidden)]
+
+pub mod cli;
+mod clock;
+mod cluster;
+mod config;
+pub mod domain;
+pub mod hygiene;
+mod net;
+pub mod policy;
+mod relay;
+mod report;
+mod service;
+pub mod wire;

@@ -1,0 +1,178 @@
+//! One connection of the proxy's own, with one request on it at a time. It never retries.
+
+use std::io;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader,
+};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::domain::HostPort;
+use crate::net;
+use crate::wire::SIZE_BYTES;
+
+const NAME: &str = "fencepost";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// Room for a listing of a few million transactional ids.
+const MAX_RESPONSE_BYTES: usize = 256 * 1024 * 1024;
+/// The first version that tells the cluster's finalized features.
+const API_VERSIONS_VERSION: i16 = 3;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{0}: {1}")]
+    Io(HostPort, io::Error),
+    #[error("{0} closed the connection: is it a Kafka listener without TLS or SASL?")]
+    Closed(HostPort),
+    #[error("{0} sent no response within {REQUEST_TIMEOUT:?}")]
+    Timeout(HostPort),
+    #[error("{0} does not answer as a Kafka listener without TLS would")]
+    NotKafka(HostPort),
+    #[error("{0} offers no version of {1} that fencepost can use")]
+    Unsupported(HostPort, String),
+    #[error("{0} answered with error {code}, {1}", code = .1.code())]
+    Broker(HostPort, ResponseError),
+    #[error("{0} knows no live broker yet")]
+    NoBrokers(HostPort),
+    /// Why each address failed, sorted so that the same trouble reads the same each time.
+    #[error("{}", .0.join("; "))]
+    Each(Vec<String>),
+}
+
+pub struct Client {
+    stream: TcpStream,
+    pub(super) address: HostPort,
+    offered: ApiVersionsResponse,
+    correlation: i32,
+}
+
+impl Client {
+    pub async fn connect(address: HostPort) -> Result<Self, ClientError> {
+        let stream = net::dial(&address).await;
+        let mut client = Self {
+            stream: stream.map_err(|cause| ClientError::Io(address.clone(), cause))?,
+            address,
+            offered: ApiVersionsResponse::default(),
+            // Nothing that another protocol's greeting would hold by chance.
+            correlation: 0x0f0e_0c00,
+        };
+        let request = ApiVersionsRequest::default()
+            .with_client_software_name(NAME.into())
+            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
+        client.offered = client.call_version(&request, API_VERSIONS_VERSION).await?;
+        client.check(client.offered.error_code)?;
+        Ok(client)
+    }
+
+    /// The first of `addresses` that answers.
+    pub async fn connect_any(addresses: Vec<HostPort>) -> Result<Self, ClientError> {
+        let mut errors = Vec::new();
+        for address in addresses {
+            match Self::connect(address).await {
+                Ok(client) => return Ok(client),
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        errors.sort();
+        Err(ClientError::Each(errors))
+    }
+
+    /// As of when this connection was made.
+    pub(super) fn finalized_level(&self, feature: &str) -> i16 {
+        let mut features = self.offered.finalized_features.iter();
+        let found = features.find(|found| found.name.as_str() == feature);
+        found.map_or(0, |found| found.max_version_level)
+    }
+
+    /// Sends `request` in the newest of `versions` that the broker has. After an error other than
+    /// [`ClientError::Broker`], the connection must be dropped.
+    pub(super) async fn call<R: Request>(
+        &mut self,
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Result<R::Response, ClientError> {
+        let mut offered = self.offered.api_keys.iter();
+        let version = offered.find(|api| api.api_key == R::KEY).and_then(|api| {
+            let mut shared = api.min_version..=api.max_version;
+            shared.rfind(|version| versions.contains(version))
+        });
+        let version = version.ok_or_else(|| self.unsupported::<R>())?;
+        self.call_version(request, version).await
+    }
+
+    pub(super) fn check(&self, code: i16) -> Result<(), ClientError> {
+        ResponseError::try_from_code(code).map_or(Ok(()), |error| {
+            Err(ClientError::Broker(self.address.clone(), error))
+        })
+    }
+
+    pub(super) fn not_kafka(&self) -> ClientError {
+        ClientError::NotKafka(self.address.clone())
+    }
+
+    fn unsupported<R: Request>(&self) -> ClientError {
+        let name = ApiKey::try_from(R::KEY).map_or(R::KEY.to_string(), |key| format!("{key:?}"));
+        ClientError::Unsupported(self.address.clone(), name)
+    }
+
+    async fn call_version<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, ClientError> {
+        self.correlation = self.correlation.wrapping_add(1);
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.correlation)
+            .with_client_id(Some(NAME.into()));
+        let mut frame = vec![0; SIZE_BYTES];
+        (header.encode(&mut frame, R::header_version(version)))
+            .and_then(|()| request.encode(&mut frame, version))
+            .map_err(|_| self.unsupported::<R>())?;
+        let size = (frame.len() - SIZE_BYTES) as u32;
+        frame[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
+
+        let address = self.address.clone();
+        let mut response = match timeout(REQUEST_TIMEOUT, self.exchange(&frame)).await {
+            Ok(Ok(response)) => response,
+            Ok(Err(cause)) => {
+                return Err(match cause.kind() {
+                    io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+                        ClientError::Closed(address)
+                    }
+                    io::ErrorKind::InvalidData => ClientError::NotKafka(address),
+                    _ => ClientError::Io(address, cause),
+                });
+            }
+            Err(_) => return Err(ClientError::Timeout(address)),
+        };
+        ResponseHeader::decode(&mut response, R::Response::header_version(version))
+            .and_then(|_| R::Response::decode(&mut response, version))
+            .map_err(|_| self.not_kafka())
+    }
+
+    /// `kafka-protocol` sizes its arrays from the wire, so it sees only what echoes our correlation id.
+    async fn exchange(&mut self, frame: &[u8]) -> io::Result<Bytes> {
+        self.stream.write_all(frame).await?;
+        let size = self.stream.read_u32().await? as usize;
+        let correlation = self.correlation.to_be_bytes();
+        if !(correlation.len()..=MAX_RESPONSE_BYTES).contains(&size)
+            || self.stream.read_i32().await? != self.correlation
+        {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let mut response = vec![0; size];
+        let (head, rest) = response.split_at_mut(correlation.len());
+        head.copy_from_slice(&correlation);
+        self.stream.read_exact(rest).await?;
+        Ok(response.into())
+    }
+}

@@ -1,0 +1,187 @@
+//! The few Kafka concepts that every other module speaks in.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
+use std::str::FromStr;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub i32);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerId(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch(pub i16);
+
+/// One incarnation of a producer, as the broker fences it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Producer {
+    pub id: ProducerId,
+    pub epoch: Epoch,
+}
+
+impl Producer {
+    /// `None` for the negative id by which the protocol says "no producer".
+    pub fn new(id: i64, epoch: i16) -> Option<Self> {
+        (id >= 0).then_some(Self {
+            id: ProducerId(id),
+            epoch: Epoch(epoch),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TransactionalId(Arc<str>);
+
+impl TransactionalId {
+    /// Replaces what is not UTF-8, as the broker does.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(bytes).into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for TransactionalId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl Borrow<str> for TransactionalId {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Who a client logged in as, without Kafka's `User:` prefix.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Principal {
+    Anonymous,
+}
+
+impl Principal {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Anonymous => "ANONYMOUS",
+        }
+    }
+}
+
+/// All that tells one client from another. Neighbours on one host can share it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub principal: Principal,
+    pub source: IpAddr,
+    pub client_id: Arc<str>,
+}
+
+/// What a request does to a producer's transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Produce, AddPartitionsToTxn, AddOffsetsToTxn or TxnOffsetCommit: opens one if none is open.
+    Write,
+    /// EndTxn, to commit or to abort.
+    End,
+}
+
+/// What the broker made of a transactional request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// With the producer id and epoch to use from now on, where the response gives them.
+    Accepted(Option<Producer>),
+    /// Turned away for authorization or fencing, so nothing happened.
+    Refused,
+    /// CONCURRENT_TRANSACTIONS: an earlier transaction is still ending, perhaps by this request.
+    Busy,
+    /// Another error, such as a timeout. The request may have taken effect.
+    Failed,
+    /// The connection ended first. The request may have taken effect.
+    Unanswered,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostPort {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl FromStr for HostPort {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        if let Some((scheme, _)) = text.split_once("://") {
+            return Err(format!("expected HOST:PORT, without the {scheme}:// part"));
+        }
+        let (host, port) = text
+            .rsplit_once(':')
+            .ok_or("expected HOST:PORT, such as kafka-1:9092")?;
+        let port = port.parse().ok().filter(|port| *port != 0);
+        Ok(Self {
+            port: port.ok_or("the port must be a number from 1 to 65535")?,
+            host: parse_host(host)?,
+        })
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(f, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(f, "{}:{}", self.host, self.port)
+        }
+    }
+}
+
+/// A host name or an IP address. An IPv6 address loses its brackets, as in Kafka's responses.
+pub fn parse_host(text: &str) -> Result<String, String> {
+    let bare = text.trim_start_matches('[').trim_end_matches(']');
+    if bare.parse::<Ipv6Addr>().is_ok() {
+        return Ok(bare.to_owned());
+    }
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    if (1..=253).contains(&text.len()) && text.chars().all(allowed) {
+        return Ok(text.to_owned());
+    }
+    Err(format!("{text:?} is not a host name or an IP address"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_prints_as_it_was_written() {
+        for text in ["kafka-1.example:9092", "10.0.0.1:1", "[::1]:65535"] {
+            assert_eq!(text.parse::<HostPort>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_names_its_fault() {
+        for (text, cause) in [
+            ("kafka", "HOST:PORT"),
+            ("kafka:0", "1 to 65535"),
+            ("kafka:70000", "1 to 65535"),
+            (":9092", "not a host name"),
+            ("a b:9092", "not a host name"),
+            ("PLAINTEXT://kafka:9092", "without the PLAINTEXT://"),
+        ] {
+            let error = text.parse::<HostPort>().unwrap_err();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}

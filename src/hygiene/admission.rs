@@ -1,0 +1,237 @@
+//! InitProducerId, the one request that the proxy may refuse or delay.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::budget::Tokens;
+use super::ledger::lock;
+use super::record::Record;
+use super::{Action, Caller, Ledger, Moment, Objection, Reason, Verdict, contest, shape};
+use crate::domain::{Epoch, Outcome, TransactionalId};
+use crate::policy::{Mode, RandomIds, Rule, Ruling};
+
+/// franz-go gives up on a request at ten seconds.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+/// Keeps a client with a tiny timeout, such as an admin's fencing call, out of a hot loop.
+const SHORTEST_HOLD: Duration = Duration::from_millis(250);
+/// How often a held challenger looks whether it may pass.
+const RECHECK: Duration = Duration::from_millis(50);
+
+/// What an InitProducerId asks for.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub id: Option<TransactionalId>,
+    /// `None` where the broker applies none.
+    pub timeout: Option<Duration>,
+    /// It gives the producer id that it already has.
+    pub recovering: bool,
+}
+
+/// One InitProducerId, from its arrival to its answer. Each must end in [`Ledger::withdraw`] or,
+/// once admitted, in [`Ledger::conclude`].
+#[derive(Debug)]
+pub struct Application {
+    start: Start,
+    caller: Caller,
+    ruling: Ruling,
+    /// What the id and the timeout alone say against it.
+    flaw: Option<Reason>,
+    arrived_at: Moment,
+    deadline: Moment,
+    tokens: Option<Tokens>,
+    /// If the broker grants it, a live holder is fenced.
+    takeover: bool,
+}
+
+impl Application {
+    pub fn id(&self) -> Option<&TransactionalId> {
+        self.start.id.as_ref()
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn rule(&self) -> &Rule {
+        &self.ruling.rule
+    }
+}
+
+/// An objection, and for a delay, when to look again.
+type Hindrance = (Objection, Moment);
+
+fn delay(reason: Reason, until: Moment) -> Hindrance {
+    let action = Action::Delay;
+    (Objection { action, reason }, until)
+}
+
+impl Ledger {
+    pub fn apply(&self, caller: &Caller, start: Start, now: Moment) -> Application {
+        let ruling = self.policy.ruling(caller.identity(), start.id.as_ref());
+        // librdkafka's request timeout follows its transaction timeout.
+        let hold = start.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
+        Application {
+            flaw: flaw(&start, caller, &ruling.rule),
+            start,
+            caller: caller.clone(),
+            ruling,
+            arrived_at: now,
+            deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
+            tokens: None,
+            takeover: false,
+        }
+    }
+
+    /// Call it again only after [`Verdict::Hold`].
+    pub fn judge(&self, application: &mut Application, now: Moment) -> Verdict {
+        match application.start.id.clone() {
+            Some(id) => self.upsert(&id, |record| self.decide(application, Some(record), now)),
+            None => self.decide(application, None, now),
+        }
+    }
+
+    /// Ends an application that was never forwarded.
+    pub fn withdraw(&self, mut application: Application) {
+        self.refund(&mut application);
+    }
+
+    /// Takes the broker's answer. True if it granted a new producer id.
+    pub fn conclude(&self, mut application: Application, outcome: Outcome, now: Moment) -> bool {
+        let was_known = application.id().is_some_and(|id| {
+            self.upsert(id, |record| {
+                let was_known = record.known;
+                note_answer(record, &application, outcome, now);
+                was_known
+            })
+        });
+        // A later epoch shows that the cluster had the id, though the proxy did not know.
+        let granted = !was_known
+            && matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch == Epoch(0));
+        if !granted && outcome != Outcome::Unanswered {
+            self.refund(&mut application);
+        }
+        granted
+    }
+
+    fn decide(
+        &self,
+        application: &mut Application,
+        mut record: Option<&mut Record>,
+        now: Moment,
+    ) -> Verdict {
+        let observing = application.rule().mode == Mode::Observe;
+        let despite = match self.check(application, record.as_deref_mut(), now) {
+            Ok(()) => None,
+            Err((objection, _)) if observing => Some(objection),
+            Err(hindrance) => return enforce(hindrance, application.deadline, now),
+        };
+        if let Some(record) = record {
+            // In any mode: the abort, already on its way, could hit this producer's transaction.
+            if record.aborting {
+                let hindrance = delay(Reason::Aborting, now + RECHECK);
+                return enforce(hindrance, application.deadline, now);
+            }
+            record.starting.push(Arc::clone(&application.caller.link));
+        }
+        Verdict::Admit { despite }
+    }
+
+    fn check(
+        &self,
+        application: &mut Application,
+        record: Option<&mut Record>,
+        now: Moment,
+    ) -> Result<(), Hindrance> {
+        let Application { caller, ruling, .. } = application;
+        if let Some(reason) = application.flaw.clone() {
+            let action = Action::Refuse;
+            return Err((Objection { action, reason }, now));
+        }
+        let transactional = record.is_some();
+        if let Some(record) = record {
+            if application.start.recovering {
+                return Ok(());
+            }
+            let judged = contest::judge(record, caller, &ruling.rule, now);
+            application.takeover = judged.map_err(|objection| (objection, now + RECHECK))?;
+            if record.known {
+                return Ok(());
+            }
+        }
+        if application.tokens.is_none() {
+            let (client, deadline) = (caller.identity(), application.deadline);
+            application.tokens = lock(&self.budgets)
+                .reserve(&ruling.rule, client, transactional, now, deadline)
+                .map_err(|reason| delay(reason, deadline))?;
+        }
+        match application.tokens.as_ref().and_then(|t| t.wait.as_ref()) {
+            Some((ready_at, reason)) if *ready_at > now => Err(delay(reason.clone(), *ready_at)),
+            _ => Ok(()),
+        }
+    }
+
+    fn refund(&self, application: &mut Application) {
+        if let Some(tokens) = application.tokens.take() {
+            lock(&self.budgets).give_back(application.rule(), tokens);
+        }
+    }
+}
+
+fn enforce(
+    (Objection { action, reason }, until): Hindrance,
+    deadline: Moment,
+    now: Moment,
+) -> Verdict {
+    match action {
+        Action::Refuse => Verdict::Refuse(reason),
+        Action::Delay if now >= deadline => Verdict::Retry,
+        Action::Delay => Verdict::Hold {
+            until: until.min(deadline),
+            reason,
+        },
+    }
+}
+
+fn flaw(start: &Start, caller: &Caller, rule: &Rule) -> Option<Reason> {
+    let id = start.id.as_ref().filter(|_| !start.recovering)?.as_str();
+    let principal = &caller.identity().principal;
+    let allowed = &rule.allowed_ids;
+    if !allowed.is_empty() && !allowed.iter().any(|entry| entry.matches(id, principal)) {
+        let patterns = allowed.iter().map(|entry| entry.shown_to(principal));
+        let patterns = patterns.collect();
+        return Some(Reason::IdNotAllowed { patterns });
+    }
+    if rule.random_ids == RandomIds::Reject
+        && let Some(part) = shape::random_part(id)
+    {
+        return Some(Reason::RandomId(part));
+    }
+    let (asked, limit) = (start.timeout?, rule.max_transaction_timeout?);
+    (asked > limit).then_some(Reason::Timeout { asked, limit })
+}
+
+fn note_answer(record: &mut Record, application: &Application, outcome: Outcome, now: Moment) {
+    let Application { caller, start, .. } = application;
+    let mut starting = record.starting.iter();
+    if let Some(own) = starting.position(|link| Arc::ptr_eq(link, &caller.link)) {
+        record.starting.swap_remove(own);
+    }
+    if outcome == Outcome::Refused {
+        return;
+    }
+    if let Some(transaction) = record.transaction_mut() {
+        transaction.touched_at = now;
+    }
+    if application.takeover && matches!(outcome, Outcome::Accepted(_) | Outcome::Busy) {
+        let contest = record.contest.get_or_insert_default();
+        contest.count_takeover(caller, now);
+    }
+    if let Outcome::Accepted(Some(producer)) = outcome
+        && let Some(holder) = record.install(producer, caller, || application.ruling.clone(), now)
+    {
+        holder.fully_seen = true;
+        holder.timeout = start.timeout;
+        holder.last_work.advance(application.arrived_at);
+        holder.bind(&caller.link);
+    }
+}

@@ -1,0 +1,141 @@
+//! Duplicates: whether a challenger may take an id from its holder.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::record::Record;
+use super::{Action, Caller, Moment, Objection, Reason};
+use crate::domain::{Identity, Principal};
+use crate::policy::{DuplicateIds, Rule};
+
+const FLAP_WINDOW: Duration = Duration::from_secs(600);
+/// The longest pause between a challenger's tries that still counts as one challenge, where
+/// `holder_ttl` is shorter. Clients back off for a few seconds.
+const SHORTEST_LULL: Duration = Duration::from_secs(20);
+const MAX_INSTANCES: usize = 8;
+
+/// The history of an id that more than one producer has wanted.
+#[derive(Debug, Default)]
+pub(super) struct Contest {
+    /// From a live holder.
+    last_takeover: Option<Moment>,
+    /// The id counts as flapping until then.
+    flapping_until: Moment,
+    /// The first and the latest of the challenges to this holder, which share one clock.
+    challenges: Option<(Moment, Moment)>,
+    /// A challenger that the broker told to retry while it fenced the holder, and when it did.
+    taking_over: Option<(Caller, Moment)>,
+    /// Former holders and when each was first seen, the most recently deposed last.
+    instances: Vec<(Principal, IpAddr, Moment)>,
+}
+
+impl Contest {
+    /// `None` for an instance that has never held the id, and so is newer than all that have.
+    pub fn first_seen(&self, client: &Identity) -> Option<Moment> {
+        let mut instances = self.instances.iter();
+        let found = instances.find(|(principal, source, _)| is(client, principal, *source));
+        found.map(|(_, _, first_seen)| *first_seen)
+    }
+
+    pub fn remember(&mut self, deposed: &Identity, first_seen: Moment) {
+        self.instances
+            .retain(|(principal, source, _)| !is(deposed, principal, *source));
+        if self.instances.len() == MAX_INSTANCES {
+            self.instances.remove(0);
+        }
+        self.instances
+            .push((deposed.principal.clone(), deposed.source, first_seen));
+    }
+
+    pub fn holder_changed(&mut self) {
+        self.challenges = None;
+        self.taking_over = None;
+    }
+
+    pub fn count_takeover(&mut self, challenger: &Caller, now: Moment) {
+        let previous = self.last_takeover.replace(now);
+        if previous.is_some_and(|previous| now.since(previous) < FLAP_WINDOW) {
+            self.flapping_until = now + FLAP_WINDOW;
+        }
+        self.taking_over = Some((challenger.clone(), now));
+    }
+
+    fn is_retry(&self, challenger: &Caller, patience: Duration, now: Moment) -> bool {
+        self.taking_over.as_ref().is_some_and(|(taker, since)| {
+            let reconnected = || {
+                taker.link.closed().is_some() && Arc::ptr_eq(&taker.presence, &challenger.presence)
+            };
+            now.since(*since) < patience
+                && (Arc::ptr_eq(&taker.link, &challenger.link) || reconnected())
+        })
+    }
+
+    /// Notes a challenge, which prolongs any flapping.
+    fn is_flapping(&mut self, now: Moment) -> bool {
+        let flapping = now < self.flapping_until;
+        if flapping {
+            self.flapping_until = now + FLAP_WINDOW;
+        }
+        flapping
+    }
+
+    /// Notes a challenge, and gives how long this holder has been challenged. After a lull the
+    /// clock starts anew, so that tomorrow's deploy is not refused for today's stray.
+    fn challenged_for(&mut self, lull: Duration, now: Moment) -> Duration {
+        let running = self.challenges.filter(|(_, last)| now.since(*last) < lull);
+        let first = running.map_or(now, |(first, _)| first);
+        self.challenges = Some((first, now));
+        now.since(first)
+    }
+}
+
+pub(super) fn is(client: &Identity, principal: &Principal, source: IpAddr) -> bool {
+    client.principal == *principal && client.source == source
+}
+
+/// Judges a fresh InitProducerId. `Ok(true)` if it may pass and will take the id from a live holder.
+pub(super) fn judge(
+    record: &mut Record,
+    challenger: &Caller,
+    rule: &Rule,
+    now: Moment,
+) -> Result<bool, Objection> {
+    if rule.duplicate_ids == DuplicateIds::Allow {
+        return Ok(false);
+    }
+    let holder = record.holder.as_deref();
+    if holder.is_some_and(|holder| holder.has_link(&challenger.link)) {
+        return Ok(false);
+    }
+    if record.is_starting_elsewhere(&challenger.link) {
+        let (action, reason) = (Action::Delay, Reason::RivalStarting);
+        return Err(Objection { action, reason });
+    }
+    let Some(holder) = holder.filter(|holder| holder.is_live(challenger, rule.holder_ttl, now))
+    else {
+        return Ok(false);
+    };
+    let contest = record.contest.get_or_insert_default();
+    let lull = rule.holder_ttl.max(SHORTEST_LULL);
+    if contest.is_retry(challenger, lull, now) {
+        return Ok(false);
+    }
+    let flapping = rule.duplicate_ids == DuplicateIds::RejectFlapping;
+    if flapping {
+        let client = challenger.identity();
+        let newer = !is(holder.identity(), &client.principal, client.source)
+            && (contest.first_seen(client)).is_none_or(|seen| seen > holder.first_seen);
+        if !contest.is_flapping(now) || newer {
+            return Ok(true);
+        }
+    }
+    let action = if contest.challenged_for(lull, now) < rule.holder_ttl {
+        Action::Delay
+    } else {
+        Action::Refuse
+    };
+    let holder = holder.identity().clone();
+    let reason = Reason::Duplicate { holder, flapping };
+    Err(Objection { action, reason })
+}

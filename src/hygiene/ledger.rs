@@ -1,0 +1,221 @@
+//! The tables that all connections share, and what keeps them within their bounds.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use dashmap::{DashMap, Entry};
+
+use super::budget::{Bucket, Budgets};
+use super::link::Presence;
+use super::moment::Stamp;
+use super::record::Record;
+use super::{Caller, Link, Moment};
+use crate::domain::{Identity, TransactionalId};
+use crate::policy::Policy;
+
+/// Many, so that tidying one never holds a connection up for long.
+const SHARDS: usize = 256;
+/// An id takes one more slot for each this many bytes, so that long ids cannot break the bound.
+const BYTES_PER_SLOT: usize = 256;
+const MAX_BUDGETS: usize = 100_000;
+const DAY: Duration = Duration::from_secs(86_400);
+/// Unused ids are forgotten at the first of these ages, which is the broker's default for the same.
+/// While the table is nearly full, each next age is tried.
+const FORGET_AFTER: [Duration; 4] = [
+    DAY.saturating_mul(7),
+    DAY,
+    Duration::from_secs(3_600),
+    Duration::from_secs(60),
+];
+/// The broker looks for timed-out transactions every ten seconds.
+const TIMEOUT_GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Debug)]
+pub struct Ledger {
+    pub(super) policy: Policy,
+    ids: DashMap<TransactionalId, Record>,
+    /// Each lasts as long as a connection or a holder refers to it.
+    presences: DashMap<Identity, Arc<Presence>>,
+    pub(super) budgets: Mutex<Budgets>,
+    pub(super) aborts: Mutex<Bucket>,
+    /// Ids that may have an open transaction under a rule that aborts.
+    pub(super) watched: Mutex<Vec<TransactionalId>>,
+    pub(super) last_sweep: Stamp,
+    /// When the proxy last found that it had not been running.
+    pub(super) last_stall: Stamp,
+    max_slots: usize,
+    slots: AtomicUsize,
+    tracked_ids: AtomicUsize,
+    open_transactions: AtomicUsize,
+    id_overflows: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub tracked_ids: usize,
+    pub open_transactions: usize,
+    /// Requests that passed untracked, for want of room in each table.
+    pub id_overflows: u64,
+    pub budget_overflows: u64,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn slots(id: &TransactionalId) -> usize {
+    1 + id.as_str().len() / BYTES_PER_SLOT
+}
+
+impl Ledger {
+    pub fn new(policy: Policy, max_tracked_ids: usize) -> Self {
+        Self {
+            policy,
+            ids: DashMap::with_shard_amount(SHARDS),
+            presences: DashMap::with_shard_amount(SHARDS),
+            budgets: Mutex::new(Budgets::new(MAX_BUDGETS)),
+            aborts: Mutex::default(),
+            watched: Mutex::default(),
+            last_sweep: Stamp::default(),
+            last_stall: Stamp::default(),
+            max_slots: max_tracked_ids,
+            slots: AtomicUsize::new(0),
+            tracked_ids: AtomicUsize::new(0),
+            open_transactions: AtomicUsize::new(0),
+            id_overflows: AtomicU64::new(0),
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Counts a connection under an identity, until the caller leaves or closes.
+    pub fn caller(&self, link: &Arc<Link>, identity: Identity) -> Caller {
+        let presence = self.presences.entry(identity.clone());
+        let presence = presence.or_insert_with(|| Arc::new(Presence::new(identity)));
+        Caller::join(Arc::clone(link), Arc::clone(&presence))
+    }
+
+    /// Notes an id that the cluster already has.
+    pub fn learn_id(&self, id: &TransactionalId, now: Moment) {
+        self.upsert(id, |record| {
+            record.known = true;
+            record.last_used = now;
+        });
+    }
+
+    pub fn census(&self) -> Census {
+        Census {
+            tracked_ids: self.tracked_ids.load(Relaxed),
+            open_transactions: self.open_transactions.load(Relaxed),
+            id_overflows: self.id_overflows.load(Relaxed),
+            budget_overflows: lock(&self.budgets).overflows,
+        }
+    }
+
+    /// Forgets what is no longer of use. It visits every id, so it is for every few seconds.
+    pub fn tidy(&self, now: Moment) {
+        for max_age in FORGET_AFTER {
+            self.ids.retain(|id, record| {
+                self.change(id, record, |record| expire_transaction(record, now));
+                let keep = record.is_in_use() || now.since(record.last_used) < max_age;
+                if !keep {
+                    self.release(id);
+                }
+                keep
+            });
+            if self.slots.load(Relaxed) < self.max_slots - self.max_slots / 10 {
+                break;
+            }
+        }
+        self.presences
+            .retain(|_, presence| Arc::strong_count(presence) > 1);
+        lock(&self.budgets).forget_full(now);
+    }
+
+    /// Changes an id's record, if it has one.
+    pub(super) fn update<T>(
+        &self,
+        id: &TransactionalId,
+        edit: impl FnOnce(&mut Record) -> T,
+    ) -> Option<T> {
+        let mut record = self.ids.get_mut(id)?;
+        Some(self.change(id, &mut record, edit))
+    }
+
+    /// Changes an id's record, or a blank one. A record is kept only if it then says something,
+    /// so an id that the proxy or the broker refuses takes no room.
+    pub(super) fn upsert<T>(&self, id: &TransactionalId, edit: impl FnOnce(&mut Record) -> T) -> T {
+        let says_something = |record: &Record| record.known || record.is_in_use();
+        match self.ids.entry(id.clone()) {
+            Entry::Occupied(mut entry) => {
+                let result = self.change(id, entry.get_mut(), edit);
+                if !says_something(entry.get()) {
+                    entry.remove();
+                    self.release(id);
+                }
+                result
+            }
+            Entry::Vacant(entry) => {
+                let mut record = Record::default();
+                let result = edit(&mut record);
+                if says_something(&record) && self.claim(id) {
+                    self.account(id, false, &mut record);
+                    entry.insert(record);
+                }
+                result
+            }
+        }
+    }
+
+    fn change<T>(
+        &self,
+        id: &TransactionalId,
+        record: &mut Record,
+        edit: impl FnOnce(&mut Record) -> T,
+    ) -> T {
+        let was_open = record.transaction().is_some();
+        let result = edit(record);
+        self.account(id, was_open, record);
+        result
+    }
+
+    fn account(&self, id: &TransactionalId, was_open: bool, record: &mut Record) {
+        match (was_open, record.transaction().is_some()) {
+            (false, true) => self.open_transactions.fetch_add(1, Relaxed),
+            (true, false) => self.open_transactions.fetch_sub(1, Relaxed),
+            _ => 0,
+        };
+        if !record.watched && record.wants_watching() {
+            record.watched = true;
+            lock(&self.watched).push(id.clone());
+        }
+    }
+
+    fn claim(&self, id: &TransactionalId) -> bool {
+        if self.slots.fetch_add(slots(id), Relaxed) + slots(id) > self.max_slots {
+            self.slots.fetch_sub(slots(id), Relaxed);
+            self.id_overflows.fetch_add(1, Relaxed);
+            return false;
+        }
+        self.tracked_ids.fetch_add(1, Relaxed);
+        true
+    }
+
+    fn release(&self, id: &TransactionalId) {
+        self.slots.fetch_sub(slots(id), Relaxed);
+        self.tracked_ids.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The broker aborts a transaction at its timeout, and tells nobody.
+fn expire_transaction(record: &mut Record, now: Moment) {
+    if let Some(holder) = &mut record.holder {
+        let lifetime = holder.timeout.unwrap_or(DAY) + TIMEOUT_GRACE;
+        holder
+            .transaction
+            .take_if(|transaction| now.since(transaction.opened_at) > lifetime);
+    }
+}

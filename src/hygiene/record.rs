@@ -1,0 +1,212 @@
+//! All that is known of one transactional id: its holder, and that holder's open transaction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::contest::{self, Contest};
+use super::link::Presence;
+use super::moment::Stamp;
+use super::straggler::Case;
+use super::{Caller, Link, Moment};
+use crate::domain::{Identity, Producer};
+use crate::policy::Ruling;
+
+/// A producer has one connection to a broker, or two. Past this it is never taken for disconnected.
+const MAX_LINKS: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    /// Whether the cluster has the id, so that starting with it costs no new producer id.
+    pub known: bool,
+    pub last_used: Moment,
+    pub holder: Option<Box<Holder>>,
+    pub contest: Option<Box<Contest>>,
+    /// The connection of each InitProducerId that is with the broker.
+    pub starting: Vec<Arc<Link>>,
+    /// The holder's other transactional requests that are with the broker.
+    pub working: u32,
+    /// A suspect for this id is unresolved. There is one at a time.
+    pub suspected: bool,
+    /// The proxy's own abort is under way.
+    pub aborting: bool,
+    /// It is on the ledger's list of ids to check for stragglers.
+    pub watched: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Holder {
+    pub producer: Producer,
+    pub ruling: Ruling,
+    pub presence: Arc<Presence>,
+    pub links: Vec<Arc<Link>>,
+    /// False if it started before the proxy did, or has more connections than are followed.
+    pub fully_seen: bool,
+    /// When its principal and source were first seen with this id.
+    pub first_seen: Moment,
+    /// When it sent the last request that the broker accepted. Its connections stamp this directly.
+    pub last_work: Arc<Stamp>,
+    /// `transaction.timeout.ms`, if its start was seen and it is not two-phase.
+    pub timeout: Option<Duration>,
+    pub transaction: Option<Transaction>,
+}
+
+#[derive(Debug)]
+pub(super) struct Transaction {
+    pub opened_at: Moment,
+    /// When the last request that may have changed it was answered.
+    pub touched_at: Moment,
+    pub case: Case,
+}
+
+impl Record {
+    pub fn transaction(&self) -> Option<&Transaction> {
+        self.holder.as_ref()?.transaction.as_ref()
+    }
+
+    pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
+        self.holder.as_mut()?.transaction.as_mut()
+    }
+
+    pub fn holder_if(&mut self, producer: Producer) -> Option<&mut Holder> {
+        let holder = self.holder.as_deref_mut();
+        holder.filter(|holder| holder.producer == producer)
+    }
+
+    pub fn has_requests_in_flight(&self) -> bool {
+        !self.starting.is_empty() || self.working > 0
+    }
+
+    pub fn is_starting_elsewhere(&self, link: &Arc<Link>) -> bool {
+        let mut starting = self.starting.iter();
+        starting.any(|other| !Arc::ptr_eq(other, link) && other.closed().is_none())
+    }
+
+    /// Whether forgetting it would lose more than that the cluster knows the id.
+    pub fn is_in_use(&self) -> bool {
+        let connected = self.holder.as_deref().is_some_and(Holder::is_connected);
+        connected || self.transaction().is_some() || self.has_requests_in_flight() || self.suspected
+    }
+
+    pub fn wants_watching(&self) -> bool {
+        self.holder.as_ref().is_some_and(|holder| {
+            holder.transaction.is_some() && holder.ruling.abort_disconnected_after().is_some()
+        })
+    }
+
+    /// Makes `producer`, which the broker has accepted from `caller`, the holder. `None` if a later
+    /// epoch is already known: answers on different connections come in any order.
+    pub fn install(
+        &mut self,
+        producer: Producer,
+        caller: &Caller,
+        ruling: impl FnOnce() -> Ruling,
+        now: Moment,
+    ) -> Option<&mut Holder> {
+        self.known = true;
+        self.last_used = now;
+        if let Some(holder) = self.holder.as_deref_mut()
+            && holder.producer.id == producer.id
+        {
+            if holder.producer.epoch > producer.epoch {
+                return None;
+            }
+            if holder.producer == producer {
+                return self.holder.as_deref_mut();
+            }
+            // The same process with a new epoch keeps its other connections.
+            if holder.has_link(&caller.link) {
+                holder.advance(producer);
+                return self.holder.as_deref_mut();
+            }
+        }
+        let first_seen = self.depose(caller.identity(), now);
+        let holder = Holder {
+            producer,
+            ruling: ruling(),
+            presence: Arc::clone(&caller.presence),
+            links: Vec::new(),
+            fully_seen: false,
+            first_seen,
+            last_work: Arc::default(),
+            timeout: None,
+            transaction: None,
+        };
+        Some(self.holder.insert(Box::new(holder)))
+    }
+
+    /// Drops the holder, and gives when its successor's instance was first seen.
+    fn depose(&mut self, successor: &Identity, now: Moment) -> Moment {
+        let deposed = self.holder.take();
+        if let Some(contest) = &mut self.contest {
+            contest.holder_changed();
+        }
+        if let Some(deposed) = deposed {
+            if contest::is(deposed.identity(), &successor.principal, successor.source) {
+                return deposed.first_seen;
+            }
+            let contest = self.contest.get_or_insert_default();
+            contest.remember(deposed.identity(), deposed.first_seen);
+        }
+        let contest = self.contest.as_ref();
+        let seen = contest.and_then(|contest| contest.first_seen(successor));
+        seen.unwrap_or(now)
+    }
+}
+
+impl Holder {
+    pub fn identity(&self) -> &Identity {
+        &self.presence.identity
+    }
+
+    pub fn has_link(&self, link: &Arc<Link>) -> bool {
+        self.links.iter().any(|own| Arc::ptr_eq(own, link))
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.links.iter().any(|link| link.closed().is_none())
+    }
+
+    /// The connections that were still open when it last worked, or opened since.
+    pub fn current_links(&self) -> impl Iterator<Item = &Arc<Link>> {
+        let last_work = self.last_work.get();
+        self.links
+            .iter()
+            .filter(move |link| is_current(link, last_work))
+    }
+
+    pub fn bind(&mut self, link: &Arc<Link>) {
+        if self.has_link(link) {
+            return;
+        }
+        let last_work = self.last_work.get();
+        self.links.retain(|link| is_current(link, last_work));
+        if self.links.len() < MAX_LINKS {
+            self.links.push(Arc::clone(link));
+        } else {
+            self.fully_seen = false;
+        }
+    }
+
+    /// Moves on to a new epoch, which no transaction outlives.
+    pub fn advance(&mut self, producer: Producer) {
+        self.producer = producer;
+        self.transaction = None;
+    }
+
+    pub fn is_live(&self, challenger: &Caller, ttl: Duration, now: Moment) -> bool {
+        let recent = |moment: Moment| now.since(moment) < ttl;
+        // A challenger that looks the same would keep a frozen holder alive with its own lookups.
+        let distinct = !Arc::ptr_eq(&self.presence, &challenger.presence);
+        let shows_life = || {
+            let mut links = self.links.iter();
+            links.any(|link| recent(link.last_sign_of_life(now)))
+                || distinct && recent(self.presence.last_lookup.get())
+        };
+        self.is_connected()
+            && (recent(self.last_work.get()) || self.transaction.is_some() && shows_life())
+    }
+}
+
+fn is_current(link: &Link, last_work: Moment) -> bool {
+    link.closed().is_none_or(|(_, at)| at >= last_work)
+}

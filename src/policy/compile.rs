@@ -1,0 +1,191 @@
+//! Joins a policy's files, and checks what no single key can: placement, uniqueness and safety.
+
+use std::collections::HashMap;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use toml::Spanned;
+
+use super::file::{File, Section};
+use super::{Diagnostic, Mode, Policy, Preset, Rate, Rule, Source};
+use crate::domain::Principal;
+
+const DEFAULT_MAX_ABORTS: NonZeroU32 = NonZeroU32::new(60).unwrap();
+/// Clients wait up to a second between tries to reconnect.
+const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
+
+/// `mode` applies where the policy sets none.
+pub(super) fn compile(
+    sources: &[Source],
+    mode: Mode,
+) -> Result<(Policy, Vec<Diagnostic>), Diagnostic> {
+    let mut files = Vec::new();
+    for source in sources {
+        files.push((source, source.parse::<File>()?));
+    }
+    let max_aborts = only_one(&files, "`max_aborts_per_minute`", |file| {
+        &file.max_aborts_per_minute
+    })?;
+    let mut default = Rule::permissive(mode);
+    if let Some((source, section)) = only_one(&files, "`[default]`", |file| &file.default)? {
+        check_default(source, section)?;
+        default = section.resolve(&default);
+    }
+
+    let (mut rules, mut warnings, mut names) = (Vec::new(), Vec::new(), HashMap::new());
+    for (source, file) in &files {
+        for section in &file.rule {
+            check_name(source, section, &mut names)?;
+            let rule = section.get_ref().resolve(&default);
+            check_rule(source, section.get_ref(), &rule)?;
+            warn(source, section.get_ref(), &rule, &mut warnings);
+            rules.push(Arc::new(rule));
+        }
+    }
+    let policy = Policy {
+        rules,
+        default: Arc::new(default),
+        max_aborts: Rate {
+            count: max_aborts.map_or(DEFAULT_MAX_ABORTS, |(_, count)| *count),
+            period: Duration::from_secs(60),
+        },
+    };
+    Ok((policy, warnings))
+}
+
+fn only_one<'a, T>(
+    files: &'a [(&'a Source, File)],
+    what: &str,
+    pick: impl Fn(&'a File) -> &'a Option<Spanned<T>>,
+) -> Result<Option<(&'a Source, &'a T)>, Diagnostic> {
+    let mut found = files
+        .iter()
+        .filter_map(|(source, file)| Some((*source, pick(file).as_ref()?)));
+    match (found.next(), found.next()) {
+        (Some((first, _)), Some((source, again))) => {
+            let cause = format!("a policy has one {what}, and it is in {}", first.name());
+            Err(source.error(again.span(), &cause))
+        }
+        (first, _) => Ok(first.map(|(source, value)| (source, value.get_ref()))),
+    }
+}
+
+fn check_default(source: &Source, section: &Section) -> Result<(), Diagnostic> {
+    let rule_only = [
+        ("name", section.name.as_ref().map(Spanned::span)),
+        ("match", section.r#match.as_ref().map(Spanned::span)),
+    ];
+    if let Some((key, Some(span))) = rule_only.into_iter().find(|(_, span)| span.is_some()) {
+        let cause = format!("`{key}` belongs in a `[[rule]]`, not in `[default]`");
+        return Err(source.error(span, &cause));
+    }
+    check_rule(
+        source,
+        section,
+        &section.resolve(&Rule::permissive(Mode::Enforce)),
+    )
+}
+
+fn check_name<'a>(
+    source: &'a Source,
+    section: &'a Spanned<Section>,
+    names: &mut HashMap<&'a str, &'a Source>,
+) -> Result<(), Diagnostic> {
+    let Some(name) = &section.get_ref().name else {
+        let cause = "a rule needs a `name`, which logs and metrics will show";
+        return Err(source.error(section.span(), cause));
+    };
+    let text = name.get_ref().as_str();
+    let cause = if text.trim().is_empty() || text.contains(char::is_control) {
+        "a rule's name must be one line of visible text".to_owned()
+    } else if text == Rule::DEFAULT_NAME {
+        format!("{text:?} is how logs and metrics name `[default]`: pick another name")
+    } else if let Some(first) = names.insert(text, source) {
+        format!("{} already has a rule named {text:?}", first.name())
+    } else {
+        return Ok(());
+    };
+    Err(source.error(name.span(), &cause))
+}
+
+fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
+    let abort = section.abort_disconnected_after.as_ref();
+    let abort = abort.filter(|_| rule.may_abort()).map(Spanned::span);
+    let accept = section.accept_data_loss.as_ref();
+    let accept = accept.filter(|key| *key.get_ref()).map(Spanned::span);
+    let keys = section.r#match.as_ref().map(Spanned::get_ref);
+
+    if let Some(principal) = keys.and_then(|keys| keys.principal.as_ref())
+        && (principal.get_ref().0.iter()).any(|glob| glob.as_str().starts_with("User:"))
+    {
+        return Err(source.error(principal.span(), "write the principal without `User:`"));
+    }
+    if rule.matcher.is_empty() {
+        if let Some(span) = abort {
+            let cause = "`abort_disconnected_after` needs a rule with a `match`: a Flink job that \
+                nobody declared looks like any other producer, and aborting it loses data";
+            return Err(source.error(span, cause));
+        }
+        if let Some(preset) = &section.preset {
+            let cause = "`preset` needs a rule with a `match`, to say whose producers it is for";
+            return Err(source.error(preset.span(), cause));
+        }
+    }
+    match (abort.filter(|_| rule.preset == Some(Preset::Flink)), accept) {
+        (Some(span), None) => {
+            let cause = "Flink commits after a crash what it wrote before, so an abort loses its \
+                data: remove this key, or add `accept_data_loss = true`";
+            Err(source.error(span, cause))
+        }
+        (None, Some(span)) => {
+            let cause =
+                "`accept_data_loss` does nothing here: it is for an abort in a `flink` rule";
+            Err(source.error(span, cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn warn(source: &Source, section: &Section, rule: &Rule, warnings: &mut Vec<Diagnostic>) {
+    let Some(keys) = section.r#match.as_ref().map(Spanned::get_ref) else {
+        return;
+    };
+    let matcher = &rule.matcher;
+    if let Some(ids) = &keys.transactional_id
+        && matcher.transactional_id.iter().any(|id| id.as_str() == "*")
+    {
+        let cause = if rule.may_abort() {
+            "`\"*\"` matches every transactional id, so this rule also aborts a Flink job that no \
+            `flink` rule declares, and that loses its data"
+        } else {
+            "`\"*\"` matches every transactional id, those of frameworks that nobody declared too"
+        };
+        warnings.push(source.warning(ids.span(), cause));
+    }
+    if let Some(preset) = &section.preset
+        && !matcher.names_a_client()
+    {
+        let cause = "any client can claim this preset, since it picks its own transactional id and \
+            client id: add `match.source` or `match.principal`";
+        warnings.push(source.warning(preset.span(), cause));
+    }
+    let anonymous = Principal::Anonymous.name();
+    if let Some(principal) = &keys.principal
+        && !matcher.principal.iter().any(|glob| glob.matches(anonymous))
+    {
+        let cause = format!(
+            "this rule matches nobody: fencepost reads no logins, so every principal is {anonymous}"
+        );
+        warnings.push(source.warning(principal.span(), &cause));
+    }
+    if let Some(key) = &section.abort_disconnected_after
+        && key
+            .get_ref()
+            .0
+            .is_some_and(|after| after < SHORTEST_SAFE_ABORT)
+    {
+        let cause = "a living producer may need a second to reconnect, and would be aborted first";
+        warnings.push(source.warning(key.span(), cause));
+    }
+}

@@ -1,0 +1,109 @@
+//! Patterns over ids and names: `*`, `?`, `[a-z]`, `{one,other}`, and `\` to escape.
+
+use std::sync::LazyLock;
+
+use globset::{GlobBuilder, GlobMatcher};
+use regex::Regex;
+
+use super::value::Value;
+use crate::domain::Principal;
+
+const PRINCIPAL: &str = "{principal}";
+
+#[derive(Clone, Debug)]
+pub struct Glob(GlobMatcher);
+
+impl Glob {
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.is_match(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
+}
+
+impl Value for Glob {
+    const EXPECTED: &str = r#"a pattern such as "orders-*", or a list of them"#;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        // A choice of one would be read as its bare text, and hide a misspelt placeholder.
+        static PLACEHOLDER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?:^|[^\\])(\{[^{},]*\})").expect("a valid regex"));
+        if let Some(found) = PLACEHOLDER.captures(text) {
+            return Err(format!(
+                "`{}` means nothing here: the only placeholder is `{PRINCIPAL}`, in allowed_ids",
+                &found[1]
+            ));
+        }
+        let glob = GlobBuilder::new(text).backslash_escape(true).build();
+        let glob = glob.map_err(|error| format!("invalid pattern {text:?}: {}", error.kind()))?;
+        Ok(Self(glob.compile_matcher()))
+    }
+}
+
+/// An entry of `allowed_ids`.
+#[derive(Clone, Debug)]
+pub enum IdPattern {
+    Fixed(Glob),
+    /// Has `{principal}` in it.
+    PerPrincipal(String),
+}
+
+impl IdPattern {
+    pub fn matches(&self, id: &str, principal: &Principal) -> bool {
+        match self {
+            Self::Fixed(glob) => glob.matches(id),
+            Self::PerPrincipal(pattern) => {
+                expand(pattern, principal.name()).is_ok_and(|glob| glob.matches(id))
+            }
+        }
+    }
+
+    /// As it reads for one principal.
+    pub fn shown_to(&self, principal: &Principal) -> String {
+        match self {
+            Self::Fixed(glob) => glob.as_str().to_owned(),
+            Self::PerPrincipal(pattern) => pattern.replace(PRINCIPAL, principal.name()),
+        }
+    }
+}
+
+impl Value for IdPattern {
+    const EXPECTED: &str = Glob::EXPECTED;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        if !text.contains(PRINCIPAL) {
+            return Glob::from_text(text).map(Self::Fixed);
+        }
+        Glob::from_text(&text.replace(PRINCIPAL, "PRINCIPAL"))?;
+        Ok(Self::PerPrincipal(text.to_owned()))
+    }
+}
+
+/// A principal's name is literal text, whatever it holds.
+fn expand(pattern: &str, name: &str) -> Result<Glob, String> {
+    let literal: String = name.chars().flat_map(|c| ['\\', c]).collect();
+    Glob::from_text(&pattern.replace(PRINCIPAL, &literal))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_crosses_any_character() {
+        let glob = Glob::from_text("a*z").unwrap();
+        for text in ["az", "a/b/z", "a.\n.z", "a订单z"] {
+            assert!(glob.matches(text), "{text:?}");
+        }
+        assert!(!glob.matches("az/"));
+    }
+
+    #[test]
+    fn a_principal_is_not_a_pattern() {
+        let glob = expand("{principal}-*", "CN={a},O=[b]*").unwrap();
+        assert!(glob.matches("CN={a},O=[b]*-1"));
+        assert!(!glob.matches("CN=a,O=bb-1"));
+    }
+}

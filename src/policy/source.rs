@@ -1,0 +1,85 @@
+//! A TOML file that a person wrote, and messages that point at a line of it.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+/// The format of policy and config files that this release reads.
+const VERSION: i64 = 1;
+
+#[derive(Debug)]
+pub struct Source {
+    name: String,
+    text: String,
+}
+
+/// An error or a warning. It prints for a terminal: its cause, file and line, then the line itself.
+#[derive(Debug, thiserror::Error)]
+#[error("{rendered}")]
+pub struct Diagnostic {
+    /// `FILE:LINE`.
+    pub location: String,
+    pub cause: String,
+    rendered: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let (name, text) = (name.into(), text.into());
+        Self { name, text }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Checks the version before the keys, so that a newer file is named as such, and not as a
+    /// string of typos.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: Option<Spanned<i64>>,
+        }
+        match self.deserialize::<Versioned>()?.version {
+            Some(version) if *version.get_ref() == VERSION => self.deserialize(),
+            Some(version) => {
+                let cause = format!("this release of fencepost reads `version = {VERSION}` only");
+                Err(self.error(version.span(), &cause))
+            }
+            None => {
+                let cause = format!("the file must begin with `version = {VERSION}`");
+                Err(self.error(0..0, &cause))
+            }
+        }
+    }
+
+    pub fn error(&self, span: Range<usize>, cause: &str) -> Diagnostic {
+        self.render(Level::ERROR, span, cause)
+    }
+
+    pub fn warning(&self, span: Range<usize>, cause: &str) -> Diagnostic {
+        self.render(Level::WARNING, span, cause)
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message()))
+    }
+
+    fn render(&self, level: Level<'static>, span: Range<usize>, cause: &str) -> Diagnostic {
+        let before = self.text.bytes().take(span.start);
+        let line = 1 + before.filter(|byte| *byte == b'\n').count();
+        let snippet = Snippet::source(&self.text)
+            .path(&self.name)
+            .annotation(AnnotationKind::Primary.span(span));
+        let report = [level.primary_title(cause).element(snippet)];
+        Diagnostic {
+            location: format!("{}:{line}", self.name),
+            cause: cause.to_owned(),
+            rendered: Renderer::plain().render(&report),
+        }
+    }
+}

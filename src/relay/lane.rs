@@ -1,0 +1,233 @@
+//! The bytes in flight in one direction of a connection.
+//!
+//! They are read into a pooled buffer, decided on where they lie, and written from there. The
+//! buffer is held only while it has data, so an idle connection has none.
+
+use std::cell::RefCell;
+use std::io;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_util::io::poll_read_buf;
+
+use crate::wire::Edit;
+
+const BUFFER_BYTES: usize = 256 * 1024;
+const POOLED_PER_THREAD: usize = 16;
+/// While a connection waits, up to this much is moved out so that the buffer can serve others.
+const SPILL_BYTES: usize = 16 * 1024;
+
+thread_local! {
+    static POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// `bytes` are, in order: sent, cleared to be sent, and undecided.
+#[derive(Debug, Default)]
+pub(super) struct Lane {
+    bytes: Vec<u8>,
+    sent: usize,
+    cleared: usize,
+    /// How much of the current frame is still to arrive, and will pass unread.
+    passing: usize,
+    /// The length of an undecided frame that must arrive whole.
+    awaited: usize,
+}
+
+impl Lane {
+    /// Starts at a frame's first byte.
+    pub fn undecided(&self) -> &[u8] {
+        &self.bytes[self.cleared..]
+    }
+
+    pub fn is_between_frames(&self) -> bool {
+        self.passing == 0
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.sent < self.cleared
+    }
+
+    /// Lets the next frame through: what is here now, and the rest as it arrives.
+    pub fn pass(&mut self, frame_len: usize) {
+        (self.passing, self.awaited) = (frame_len, 0);
+        self.clear_passing();
+    }
+
+    /// Makes room for the next frame in one step, should it outgrow the buffer.
+    pub fn await_whole(&mut self, frame_len: usize) {
+        self.awaited = frame_len;
+    }
+
+    /// Takes out the next frame, all of which has arrived.
+    pub fn remove(&mut self, frame_len: usize) {
+        self.bytes.drain(self.cleared..self.cleared + frame_len);
+    }
+
+    /// Sends a frame of the proxy's own before the next one.
+    pub fn insert(&mut self, frame: &[u8]) {
+        let at = self.cleared;
+        self.bytes.splice(at..at, frame.iter().copied());
+        self.cleared += frame.len();
+    }
+
+    /// Changes the next frame. What follows the edits is moved once, however many there are.
+    pub fn edit(&mut self, mut edits: Vec<Edit>) {
+        let frame = &mut self.bytes[self.cleared..];
+        edits.retain(|edit| {
+            let resizes = edit.bytes.len() != edit.range.len();
+            if !resizes {
+                frame[edit.range.clone()].copy_from_slice(&edit.bytes);
+            }
+            resizes
+        });
+        let Some(start) = edits.first().map(|edit| edit.range.start) else {
+            return;
+        };
+        let (mut replacement, mut end) = (Vec::new(), start);
+        for edit in edits {
+            replacement.extend_from_slice(&frame[end..edit.range.start]);
+            replacement.extend(edit.bytes);
+            end = edit.range.end;
+        }
+        let range = self.cleared + start..self.cleared + end;
+        self.bytes.splice(range, replacement);
+    }
+
+    pub fn discard_undecided(&mut self) {
+        self.bytes.truncate(self.cleared);
+    }
+
+    pub fn discard_output(&mut self) {
+        self.bytes.drain(..self.cleared);
+        (self.sent, self.cleared) = (0, 0);
+    }
+
+    /// Reads once. Zero is the end of the stream.
+    pub fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &mut (impl AsyncRead + Unpin),
+    ) -> Poll<io::Result<usize>> {
+        if self.bytes.capacity() < BUFFER_BYTES {
+            let pooled = POOL.with_borrow_mut(Vec::pop);
+            let mut buffer = pooled.unwrap_or_else(|| Vec::with_capacity(BUFFER_BYTES));
+            buffer.extend_from_slice(&self.bytes);
+            self.bytes = buffer;
+        }
+        if self.bytes.len() == self.bytes.capacity() {
+            // With room to spare for longer addresses.
+            let missing = self.awaited.saturating_sub(self.undecided().len());
+            self.bytes.reserve_exact(missing + SPILL_BYTES);
+        }
+        let count = ready!(poll_read_buf(Pin::new(from), cx, &mut self.bytes))?;
+        self.clear_passing();
+        Poll::Ready(Ok(count))
+    }
+
+    /// Writes all that is cleared.
+    pub fn poll_flush(
+        &mut self,
+        cx: &mut Context<'_>,
+        to: &mut (impl AsyncWrite + Unpin),
+    ) -> Poll<io::Result<()>> {
+        while self.has_output() {
+            let output = &self.bytes[self.sent..self.cleared];
+            match ready!(Pin::new(&mut *to).poll_write(cx, output))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.sent += count,
+            }
+        }
+        self.discard_output();
+        Poll::Ready(Ok(()))
+    }
+
+    /// Gives the buffer back before the connection waits, unless much is in it.
+    pub fn rest(&mut self) {
+        if self.bytes.capacity() < BUFFER_BYTES || self.bytes.len() > SPILL_BYTES {
+            return;
+        }
+        let spilled = self.bytes.clone();
+        let mut buffer = mem::replace(&mut self.bytes, spilled);
+        buffer.clear();
+        POOL.with_borrow_mut(|pool| {
+            if pool.len() < POOLED_PER_THREAD && buffer.capacity() == BUFFER_BYTES {
+                pool.push(buffer);
+            }
+        });
+    }
+
+    fn clear_passing(&mut self) {
+        let count = self.passing.min(self.undecided().len());
+        self.cleared += count;
+        self.passing -= count;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    fn fill(lane: &mut Lane, mut bytes: &[u8]) {
+        let cx = &mut Context::from_waker(Waker::noop());
+        while !bytes.is_empty() {
+            assert!(lane.poll_fill(cx, &mut bytes).is_ready());
+        }
+    }
+
+    fn flush(lane: &mut Lane) -> Vec<u8> {
+        let (cx, mut out) = (&mut Context::from_waker(Waker::noop()), Vec::new());
+        assert!(lane.poll_flush(cx, &mut out).is_ready());
+        out
+    }
+
+    #[test]
+    fn a_frame_leaves_as_it_arrives_and_the_next_waits_for_a_decision() {
+        let mut lane = Lane::default();
+        fill(&mut lane, b"abc");
+        lane.pass(5);
+        assert_eq!(flush(&mut lane), b"abc");
+        fill(&mut lane, b"deNEXT");
+        assert_eq!(flush(&mut lane), b"de");
+        assert_eq!(lane.undecided(), b"NEXT");
+    }
+
+    #[test]
+    fn edits_may_grow_shrink_or_keep_their_range() {
+        let mut lane = Lane::default();
+        fill(&mut lane, b"..0a1bbb2c3");
+        lane.pass(2);
+        let edits = [(0..1, "Z"), (1..2, "AAA"), (2..3, "Y"), (3..6, "B")];
+        let edits = edits.map(|(range, bytes)| Edit {
+            range,
+            bytes: bytes.into(),
+        });
+        lane.edit(edits.into());
+        assert_eq!(lane.undecided(), b"ZAAAYB2c3");
+    }
+
+    #[test]
+    fn a_waiting_lane_keeps_its_bytes_but_no_buffer() {
+        let mut lane = Lane::default();
+        fill(&mut lane, b"head");
+        lane.rest();
+        assert_eq!(lane.bytes.capacity(), 4);
+        fill(&mut lane, b"!");
+        lane.pass(5);
+        assert_eq!(flush(&mut lane), b"head!");
+        lane.rest();
+        assert_eq!(lane.bytes.capacity(), 0);
+    }
+
+    #[test]
+    fn a_frame_that_must_arrive_whole_outgrows_the_buffer_once() {
+        let (mut lane, frame) = (Lane::default(), vec![7; 3 * BUFFER_BYTES]);
+        lane.await_whole(frame.len());
+        fill(&mut lane, &frame);
+        assert_eq!(lane.undecided(), frame);
+        assert_eq!(lane.bytes.capacity(), frame.len() + SPILL_BYTES);
+    }
+}

@@ -1,0 +1,136 @@
+//! Decides on each request from its head: pass it, hold it, or answer it.
+
+use super::lane::Lane;
+use super::session::{Interest, Owed, Sent, Session};
+use crate::domain::TransactionalId;
+use crate::hygiene::{Action, Application, Moment, Reason, Start, Verdict};
+use crate::wire::request::{self, Body, Head, Init, Work};
+use crate::wire::{Api, Fault, code, reply};
+
+/// Past this many unanswered requests, the client is not read until some are answered.
+const MAX_IN_FLIGHT: usize = 1024;
+
+enum Fate {
+    Pass(Interest),
+    Hold,
+    Answer(Vec<u8>),
+}
+
+impl Session {
+    pub fn is_queue_full(&self) -> bool {
+        self.queue.len() >= MAX_IN_FLIGHT
+    }
+
+    /// Decides on as many of the lane's requests as can be. Once the client has `left`, nothing is
+    /// held, so that what it sent behind a held request still reaches the broker.
+    pub fn read_requests(&mut self, lane: &mut Lane, left: bool, now: Moment) -> Result<(), Fault> {
+        if self.held.as_ref().is_some_and(|(_, until)| now < *until) && !left {
+            return Ok(());
+        }
+        while !lane.undecided().is_empty() && !self.is_queue_full() {
+            let head = match request::head(lane.undecided(), self.relay.limits.max_request_bytes) {
+                Err(Fault::Incomplete) => break,
+                head => head?,
+            };
+            match self.fate(&head, left, now) {
+                Fate::Hold => break,
+                Fate::Answer(reply) => {
+                    self.queue.push_back(Owed::Reply(reply));
+                    lane.remove(head.len);
+                }
+                Fate::Pass(interest) => {
+                    if head.expects_response {
+                        self.queue.push_back(Owed::Response(Sent {
+                            correlation: head.correlation,
+                            call: head.call,
+                            at: now,
+                            interest,
+                        }));
+                    }
+                    lane.pass(head.len);
+                }
+            }
+            self.link.traffic(!self.queue.is_empty(), now);
+        }
+        Ok(())
+    }
+
+    fn fate(&mut self, head: &Head<'_>, left: bool, now: Moment) -> Fate {
+        match &head.body {
+            Body::Other => {}
+            Body::Greeting { software } => {
+                self.link.greeted(software);
+                self.caller(head.client_id, now).looked_up(now);
+            }
+            Body::Lookup => self.caller(head.client_id, now).looked_up(now),
+            Body::FutureGreeting => {
+                return Fate::Answer(reply::unsupported_api_versions(head.correlation));
+            }
+            Body::Work(work) => return Fate::Pass(self.follow(head, work, now)),
+            Body::Init(init) => return self.admit(head, init, left, now),
+        }
+        Fate::Pass(Interest::None)
+    }
+
+    fn follow(&mut self, head: &Head<'_>, work: &Work<'_>, now: Moment) -> Interest {
+        if let Some(writer) = &self.writer
+            && head.call.is_some_and(|call| call.api == Api::Produce)
+            && writer.is(work.transactional_id, work.producer)
+        {
+            return Interest::Write(writer.clone());
+        }
+        let caller = self.caller(head.client_id, now);
+        let id = TransactionalId::from_bytes(work.transactional_id);
+        let ledger = &self.relay.ledger;
+        let effort = ledger.begin_work(&caller, id, work.producer, work.step, now);
+        Interest::Work(Box::new(effort))
+    }
+
+    fn admit(&mut self, head: &Head<'_>, init: &Init<'_>, left: bool, now: Moment) -> Fate {
+        let (mut application, was_held) = match self.held.take() {
+            Some((application, _)) => (application, true),
+            None => (self.apply(head, init, now), false),
+        };
+        let (ledger, reporter) = (&self.relay.ledger, &self.relay.reporter);
+        // A held request dies with its connection: granted now, it could fence for nothing.
+        let verdict = (!was_held || !left).then(|| ledger.judge(&mut application, now));
+        let code = match verdict {
+            Some(Verdict::Admit { despite }) => {
+                if let Some(objection) = despite {
+                    reporter.observed(&application, objection.action, &objection.reason);
+                }
+                return Fate::Pass(Interest::Start(application));
+            }
+            Some(Verdict::Hold { until, reason }) => {
+                if !was_held {
+                    reporter.enforced(&application, Action::Delay, &reason);
+                }
+                if !left {
+                    self.held = Some((application, until));
+                    return Fate::Hold;
+                }
+                code::COORDINATOR_LOAD_IN_PROGRESS
+            }
+            Some(Verdict::Retry) | None => code::COORDINATOR_LOAD_IN_PROGRESS,
+            Some(Verdict::Refuse(reason)) => {
+                reporter.enforced(&application, Action::Refuse, &reason);
+                match reason {
+                    Reason::Timeout { .. } => code::INVALID_TRANSACTION_TIMEOUT,
+                    _ => code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+                }
+            }
+        };
+        ledger.withdraw(*application);
+        Fate::Answer(reply::init_error(init.version, head.correlation, code))
+    }
+
+    fn apply(&mut self, head: &Head<'_>, init: &Init<'_>, now: Moment) -> Box<Application> {
+        let start = Start {
+            id: init.transactional_id.map(TransactionalId::from_bytes),
+            timeout: init.timeout,
+            recovering: init.current.is_some(),
+        };
+        let caller = self.caller(head.client_id, now);
+        Box::new(self.relay.ledger.apply(&caller, start, now))
+    }
+}

@@ -1,0 +1,65 @@
+//! Matches each response to its request, rewrites it, and slots the proxy's own replies in.
+
+use super::lane::Lane;
+use super::session::{Owed, Session};
+use crate::domain::Outcome;
+use crate::hygiene::Moment;
+use crate::wire::response::{self, Content};
+use crate::wire::{Edit, Fault};
+
+/// For a response that cannot leave before all of it has arrived. The largest is a ShareFetch,
+/// which brokers keep to 55 MiB by default.
+const MAX_BUFFERED_BYTES: usize = 256 * 1024 * 1024;
+
+impl Session {
+    /// Clears as many of the lane's responses as can be. True if that paid anything owed.
+    pub fn read_responses(&mut self, lane: &mut Lane, now: Moment) -> Result<bool, Fault> {
+        let owed = self.queue.len();
+        while lane.is_between_frames() {
+            match self.next_response(lane, now) {
+                Err(Fault::Incomplete) => break,
+                result => result?,
+            }
+            self.link.traffic(!self.queue.is_empty(), now);
+        }
+        Ok(self.queue.len() < owed)
+    }
+
+    fn next_response(&mut self, lane: &mut Lane, now: Moment) -> Result<(), Fault> {
+        if let Some(Owed::Reply(reply)) = self.queue.front() {
+            lane.insert(reply);
+            self.queue.pop_front();
+            return Ok(());
+        }
+        let head = response::head(lane.undecided())?;
+        // Without its request there is no telling whether a response holds an address.
+        let call = match self.queue.front() {
+            Some(Owed::Response(sent)) if sent.correlation == head.correlation => sent.call,
+            _ => return Err(Fault::Malformed("a response answers no request in turn")),
+        };
+        let content = call.map(|call| response::content(lane.undecided(), call));
+        let Content {
+            outcome,
+            endpoints,
+            mut edits,
+        } = match content.transpose() {
+            Err(Fault::Incomplete) if head.len > MAX_BUFFERED_BYTES => {
+                let (size, limit) = (head.len, MAX_BUFFERED_BYTES);
+                return Err(Fault::TooLarge { size, limit });
+            }
+            Err(Fault::Incomplete) => {
+                lane.await_whole(head.len);
+                return Err(Fault::Incomplete);
+            }
+            content => content?.unwrap_or_default(),
+        };
+        edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
+        let len = Edit::resized(head.len, &edits);
+        lane.edit(edits);
+        lane.pass(len);
+        if let Some(Owed::Response(sent)) = self.queue.pop_front() {
+            self.settle(sent, outcome.unwrap_or(Outcome::Failed), now);
+        }
+        Ok(())
+    }
+}

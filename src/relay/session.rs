@@ -1,0 +1,148 @@
+//! What the proxy remembers of one connection, apart from its bytes.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Relay;
+use crate::domain::{Identity, Outcome, Principal};
+use crate::hygiene::{Application, Caller, Close, Effort, Link, Moment, Writer};
+use crate::wire::Call;
+
+/// Only so much of a client id is matched, kept and shown.
+const MAX_CLIENT_ID_BYTES: usize = 512;
+/// For this long after a late response, a close may still be the client giving up on it.
+const AFTERMATH: Duration = Duration::from_secs(1);
+
+pub(super) struct Session {
+    pub relay: Arc<Relay>,
+    pub peer: SocketAddr,
+    pub link: Arc<Link>,
+    caller: Option<Caller>,
+    /// What the client is owed, in the order that it asked.
+    pub queue: VecDeque<Owed>,
+    /// The InitProducerId that the undecided requests start with, and when to judge it again.
+    pub held: Option<(Box<Application>, Moment)>,
+    pub writer: Option<Writer>,
+    /// The longest wait for a recent response, and when that came.
+    slowest: (Duration, Moment),
+}
+
+pub(super) enum Owed {
+    /// One of the proxy's own.
+    Reply(Vec<u8>),
+    Response(Sent),
+}
+
+pub(super) struct Sent {
+    pub correlation: i32,
+    /// `None` if the response passes unread.
+    pub call: Option<Call>,
+    pub at: Moment,
+    pub interest: Interest,
+}
+
+/// What the ledger wants to hear of a response.
+pub(super) enum Interest {
+    None,
+    Start(Box<Application>),
+    Work(Box<Effort>),
+    Write(Writer),
+}
+
+impl Session {
+    pub fn new(relay: Arc<Relay>, peer: SocketAddr) -> Self {
+        Self {
+            relay,
+            peer,
+            link: Arc::default(),
+            caller: None,
+            queue: VecDeque::new(),
+            held: None,
+            writer: None,
+            slowest: (Duration::ZERO, Moment::START),
+        }
+    }
+
+    /// The connection under this client id. Kafka takes one from each request, so it can change.
+    pub fn caller(&mut self, client_id: &[u8], now: Moment) -> Caller {
+        let client_id = client_id.get(..MAX_CLIENT_ID_BYTES).unwrap_or(client_id);
+        let client_id = String::from_utf8_lossy(client_id);
+        let stale = |caller: &mut Caller| *caller.identity().client_id != client_id;
+        if let Some(previous) = self.caller.take_if(stale) {
+            previous.leave(now);
+        }
+        let caller = self.caller.get_or_insert_with(|| {
+            let identity = Identity {
+                principal: Principal::Anonymous,
+                source: self.peer.ip().to_canonical(),
+                client_id: client_id.into(),
+            };
+            self.relay.ledger.caller(&self.link, identity)
+        });
+        caller.clone()
+    }
+
+    /// Tells the ledger how a forwarded request ended.
+    pub fn settle(&mut self, sent: Sent, outcome: Outcome, now: Moment) {
+        let Relay {
+            ledger, reporter, ..
+        } = &*self.relay;
+        let waited = now.since(sent.at);
+        if waited >= self.slowest.0 || now.since(self.slowest.1) > AFTERMATH {
+            self.slowest = (waited, now);
+        }
+        match sent.interest {
+            Interest::None => {}
+            Interest::Start(application) => {
+                let rule = Arc::clone(&application.rule().name);
+                if ledger.conclude(*application, outcome, now) {
+                    reporter.producer_id_granted(&rule);
+                }
+            }
+            Interest::Work(effort) => self.writer = ledger.finish_work(*effort, outcome, now),
+            Interest::Write(writer) if matches!(outcome, Outcome::Accepted(_)) => {
+                writer.wrote(sent.at);
+            }
+            Interest::Write(_) => {}
+        }
+    }
+
+    /// How to count it that the client has just closed.
+    pub fn client_close(&self, now: Moment) -> Close {
+        let oldest = self.queue.iter().find_map(|owed| match owed {
+            Owed::Response(sent) => Some(now.since(sent.at)),
+            Owed::Reply(_) => None,
+        });
+        let (slowest, answered_at) = self.slowest;
+        let recent = (now.since(answered_at) <= AFTERMATH).then_some(slowest);
+        let waited = oldest.max(recent).unwrap_or_default();
+        self.relay
+            .ledger
+            .client_close(waited, oldest.is_some(), now)
+    }
+
+    /// No more requests will be read. Only the first call counts.
+    pub fn close(&mut self, how: Close, now: Moment) {
+        if let Some((application, _)) = self.held.take() {
+            self.relay.ledger.withdraw(*application);
+        }
+        if let Some(caller) = &self.caller {
+            caller.close(how, now);
+        }
+    }
+}
+
+/// However a connection ends, the ledger is left waiting for nothing.
+impl Drop for Session {
+    fn drop(&mut self) {
+        let now = self.relay.clock.now();
+        self.close(Close::ByProxy, now);
+        while let Some(owed) = self.queue.pop_front() {
+            if let Owed::Response(sent) = owed {
+                self.settle(sent, Outcome::Unanswered, now);
+            }
+        }
+    }
+}

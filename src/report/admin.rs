@@ -1,0 +1,51 @@
+//! The admin port: `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tracing_appender::non_blocking::ErrorCounter;
+
+use super::Reporter;
+use crate::hygiene::Ledger;
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[derive(Clone)]
+pub struct Admin {
+    pub reporter: Arc<Reporter>,
+    pub ledger: Arc<Ledger>,
+    pub dropped_log_lines: ErrorCounter,
+}
+
+impl Admin {
+    pub fn routes(self) -> Router {
+        Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readyz))
+            .route("/metrics", get(metrics))
+            .with_state(self)
+    }
+}
+
+async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
+    if admin.reporter.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "waiting for the cluster\n")
+    }
+}
+
+async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, StatusCode> {
+    let dropped = admin.dropped_log_lines.dropped_lines();
+    let page = admin
+        .reporter
+        .metrics
+        .render(admin.ledger.census(), dropped);
+    let page = page.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, OPENMETRICS)], page))
+}

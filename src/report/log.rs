@@ -1,0 +1,42 @@
+//! The log: one line for each event, on standard error.
+
+use serde::Deserialize;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+
+/// Lines wait here for a slow reader. Past this they are dropped and counted, and traffic goes on.
+const QUEUED_LINES: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Writes out the queued lines when it is dropped.
+pub struct Log {
+    pub dropped: ErrorCounter,
+    _writer: WorkerGuard,
+}
+
+impl Log {
+    pub fn start(format: Format) -> Self {
+        let (writer, guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(QUEUED_LINES)
+            .lossy(true)
+            .finish(std::io::stderr());
+        let dropped = writer.error_counter();
+        let lines = tracing_subscriber::fmt()
+            .with_writer(writer)
+            .with_target(false);
+        match format {
+            Format::Text => lines.init(),
+            Format::Json => lines.json().flatten_event(true).init(),
+        }
+        Self {
+            dropped,
+            _writer: guard,
+        }
+    }
+}

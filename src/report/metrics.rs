@@ -1,0 +1,77 @@
+//! The metrics' names and labels. A label's values come from the policy or from a fixed set.
+
+use std::fmt;
+
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use crate::hygiene::Census;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct RuleLabels {
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct VerdictLabels {
+    pub rule: String,
+    pub verdict: &'static str,
+    pub reason: &'static str,
+    pub mode: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct AbortLabels {
+    pub rule: String,
+    pub outcome: &'static str,
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct CauseLabels {
+    pub cause: &'static str,
+}
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    pub ready: Gauge,
+    pub nodes_served: Gauge,
+    pub nodes_unserved: Gauge,
+    pub connections: Gauge,
+    pub connection_failures: Family<CauseLabels, Counter>,
+    pub granted: Family<RuleLabels, Counter>,
+    pub verdicts: Family<VerdictLabels, Counter>,
+    pub stragglers: Family<AbortLabels, Counter>,
+}
+
+impl Metrics {
+    /// In the OpenMetrics text format.
+    #[rustfmt::skip]
+    pub fn render(&self, census: Census, dropped_log_lines: usize) -> Result<String, fmt::Error> {
+        let gauge = |value: usize| ConstGauge::new(value as i64);
+        let dropped = ConstCounter::new(dropped_log_lines as u64);
+        let overflows = Family::<[(&str, &str); 1], Counter>::default();
+        overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
+        overflows.get_or_create(&[("table", "budgets")]).inc_by(census.budget_overflows);
+
+        let mut r = Registry::with_prefix("fencepost");
+        r.register("ready", "1 while clients can be served", self.ready.clone());
+        r.register("nodes_served", "Nodes with an open port", self.nodes_served.clone());
+        r.register("nodes_unserved", "Nodes whose port could not be opened", self.nodes_unserved.clone());
+        r.register("connections", "Open client connections", self.connections.clone());
+        r.register("connection_failures", "Client connections that the proxy ended", self.connection_failures.clone());
+        r.register("producer_ids_granted", "New producer ids that brokers gave out", self.granted.clone());
+        r.register("verdicts", "Producer starts refused or delayed", self.verdicts.clone());
+        r.register("stragglers", "Transactions whose producer had gone", self.stragglers.clone());
+        r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
+        r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
+        r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);
+        r.register("log_lines_dropped", "Log lines lost to a slow reader", dropped);
+        let mut page = String::new();
+        text::encode(&mut page, &r)?;
+        Ok(page)
+    }
+}

@@ -1,0 +1,151 @@
+//! Events about connections, brokers and readiness.
+
+use std::fmt::Display;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use prometheus_client::metrics::gauge::Gauge;
+use tracing::{error, info, warn};
+
+use super::Reporter;
+use super::metrics::CauseLabels;
+use crate::domain::{HostPort, NodeId};
+use crate::wire::Fault;
+
+/// Turning connections away is logged at most this often. The metric counts each one.
+const OVERLOAD_LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    Client,
+    Broker,
+}
+
+/// Counts one client connection for as long as it lives.
+pub struct Seat(Gauge);
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+impl Reporter {
+    /// `None`, reported, if `limit` connections are open already.
+    pub fn seat(&self, peer: SocketAddr, limit: usize) -> Option<Seat> {
+        let open = self.metrics.connections.inc();
+        let seat = Seat(self.metrics.connections.clone());
+        if usize::try_from(open).is_ok_and(|open| open < limit) {
+            return Some(seat);
+        }
+        if self.overloaded("too_many_connections") {
+            let fix = "raise limits.max_connections";
+            warn!(event = "too_many_connections", %peer, limit, fix, "turned a client away");
+        }
+        None
+    }
+
+    pub fn cannot_accept(&self, cause: &io::Error) {
+        if self.overloaded("accept_failed") {
+            let fix = "if files ran out, raise the limit on open files: each client takes two";
+            error!(
+                event = "accept_failed",
+                why = cause.to_string(),
+                fix,
+                "cannot accept clients"
+            );
+        }
+    }
+
+    pub fn bad_frame(&self, side: Side, peer: SocketAddr, fault: Fault) {
+        let (event, message) = match side {
+            Side::Client => (
+                "bad_request",
+                "closed a connection for what the client sent",
+            ),
+            Side::Broker => (
+                "bad_response",
+                "closed a connection for what the broker sent",
+            ),
+        };
+        let fix = match (side, fault) {
+            (Side::Client, Fault::TooLarge { .. }) => Some(
+                "check that the client speaks Kafka, without TLS; if the request is meant to be \
+                this large, raise limits.max_request_bytes",
+            ),
+            _ => None,
+        };
+        self.connection_failed(event);
+        warn!(event, %peer, why = fault.to_string(), fix, "{message}");
+    }
+
+    pub fn no_broker(&self) {
+        self.connection_failed("broker_unreachable");
+    }
+
+    /// For the first failure to reach a broker, and the first success after it.
+    pub fn broker_dialled(&self, broker: &HostPort, failure: Option<&io::Error>) {
+        let broker = broker.to_string();
+        match failure.map(ToString::to_string) {
+            Some(why) => warn!(
+                event = "broker_unreachable",
+                broker, why, "cannot reach a broker"
+            ),
+            None => info!(event = "broker_reachable", broker, "reached a broker again"),
+        }
+    }
+
+    pub fn node_served(&self, node: NodeId, listen: SocketAddr) {
+        info!(event = "node_served", node = node.0, %listen, "serving a node");
+    }
+
+    pub fn node_unserved(&self, cause: &impl Display) {
+        let why = cause.to_string();
+        error!(
+            event = "node_unserved",
+            why, "clients will find this node down"
+        );
+    }
+
+    pub fn set_nodes(&self, served: usize, unserved: usize) {
+        self.metrics.nodes_served.set(served as i64);
+        self.metrics.nodes_unserved.set(unserved as i64);
+    }
+
+    pub fn ready(&self, bootstrap: &HostPort) {
+        if self.metrics.ready.set(1) == 0 {
+            info!(event = "ready", %bootstrap, "ready for clients");
+        }
+    }
+
+    pub fn not_ready(&self, why: &str) {
+        self.metrics.ready.set(0);
+        warn!(
+            event = "cluster_unreachable",
+            why, "waiting for the cluster"
+        );
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.metrics.ready.get() == 1
+    }
+
+    fn connection_failed(&self, cause: &'static str) {
+        let failures = &self.metrics.connection_failures;
+        failures.get_or_create(&CauseLabels { cause }).inc();
+    }
+
+    /// Counts it, and says whether to log it.
+    fn overloaded(&self, cause: &'static str) -> bool {
+        self.connection_failed(cause);
+        let last = self.last_overload.lock();
+        let mut last = last.unwrap_or_else(PoisonError::into_inner);
+        let due = last.is_none_or(|last| last.elapsed() >= OVERLOAD_LOG_INTERVAL);
+        if due {
+            *last = Some(Instant::now());
+        }
+        due
+    }
+}

@@ -1,0 +1,46 @@
+//! The error codes that the proxy sends or acts on.
+
+use crate::domain::Outcome;
+
+pub const NONE: i16 = 0;
+pub const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
+pub const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
+pub const GROUP_AUTHORIZATION_FAILED: i16 = 30;
+pub const CLUSTER_AUTHORIZATION_FAILED: i16 = 31;
+pub const UNSUPPORTED_VERSION: i16 = 35;
+pub const INVALID_PRODUCER_EPOCH: i16 = 47;
+pub const INVALID_TXN_STATE: i16 = 48;
+pub const INVALID_PRODUCER_ID_MAPPING: i16 = 49;
+pub const INVALID_TRANSACTION_TIMEOUT: i16 = 50;
+pub const CONCURRENT_TRANSACTIONS: i16 = 51;
+pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: i16 = 53;
+pub const OPERATION_NOT_ATTEMPTED: i16 = 55;
+pub const FENCED_INSTANCE_ID: i16 = 82;
+pub const PRODUCER_FENCED: i16 = 90;
+pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
+
+pub fn outcome(code: i16) -> Outcome {
+    match code {
+        NONE => Outcome::Accepted(None),
+        CONCURRENT_TRANSACTIONS => Outcome::Busy,
+        TOPIC_AUTHORIZATION_FAILED
+        | GROUP_AUTHORIZATION_FAILED
+        | CLUSTER_AUTHORIZATION_FAILED
+        | INVALID_PRODUCER_EPOCH
+        | INVALID_TXN_STATE
+        | INVALID_PRODUCER_ID_MAPPING
+        | TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+        | OPERATION_NOT_ATTEMPTED
+        | FENCED_INSTANCE_ID
+        | PRODUCER_FENCED => Outcome::Refused,
+        _ => Outcome::Failed,
+    }
+}
+
+/// A request over several partitions is accepted if any took it, and refused only if all refused.
+pub(super) fn combine(so_far: Outcome, code: i16) -> Outcome {
+    match (so_far, outcome(code)) {
+        (Outcome::Accepted(_), _) | (_, Outcome::Refused) => so_far,
+        (_, next) => next,
+    }
+}

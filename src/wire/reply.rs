@@ -1,0 +1,46 @@
+//! The two replies that the proxy makes up. Both are errors: it never makes up a success.
+//!
+//! They are laid out here because `kafka-protocol` lacks InitProducerId v6.
+
+use bytes::BufMut;
+
+use super::{Api, Call, SIZE_BYTES, code};
+
+const API_VERSIONS_KEY: i16 = 18;
+const NO_TAGS: u8 = 0;
+
+pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
+    let api = Api::InitProducerId;
+    frame(correlation, |out| {
+        let tags = usize::from(Call { api, version }.is_flexible());
+        out.put_bytes(NO_TAGS, tags);
+        out.put_i32(0); // throttle
+        out.put_i16(code);
+        // The producer, and from v6 that of the ongoing transaction.
+        for _ in 0..if version >= 6 { 2 } else { 1 } {
+            out.put_i64(-1);
+            out.put_i16(-1);
+        }
+        out.put_bytes(NO_TAGS, tags);
+    })
+}
+
+/// Tells a client which versions of ApiVersions to try instead, in v0 as a broker would.
+pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
+    frame(correlation, |out| {
+        out.put_i16(code::UNSUPPORTED_VERSION);
+        out.put_i32(1);
+        for field in [API_VERSIONS_KEY, 0, Api::ApiVersions.newest_read()] {
+            out.put_i16(field);
+        }
+    })
+}
+
+fn frame(correlation: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut out = vec![0; SIZE_BYTES];
+    out.put_i32(correlation);
+    fill(&mut out);
+    let size = (out.len() - SIZE_BYTES) as u32;
+    out[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
+    out
+}

@@ -1,0 +1,194 @@
+//! The head of a request: enough of its first bytes to decide what becomes of it.
+
+use std::time::Duration;
+
+use super::reader::{Read, Reader};
+use super::{Api, Call, Fault, SIZE_BYTES};
+use crate::domain::{Producer, Step};
+
+/// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
+pub const MAX_HEAD_BYTES: usize = 128 * 1024;
+
+/// In a record batch's header, which is never compressed.
+const MAGIC_OFFSET: usize = 16;
+const FLAGS_OFFSET: usize = 22;
+const TRANSACTIONAL_FLAG: u8 = 0x10;
+const PRODUCER_OFFSET: usize = 43;
+const BATCH_HEADER_BYTES: usize = 61;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Head<'a> {
+    /// Of the whole frame, with its size.
+    pub len: usize,
+    pub correlation: i32,
+    /// `None` for an API that passes unread.
+    pub call: Option<Call>,
+    /// Empty where it is null, or the API passes unread.
+    pub client_id: &'a [u8],
+    /// False for a Produce with acks=0.
+    pub expects_response: bool,
+    pub body: Body<'a>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Body<'a> {
+    /// Nothing in it matters to the proxy.
+    Other,
+    /// ApiVersions, with the client library's name if it gives one.
+    Greeting {
+        software: &'a [u8],
+    },
+    /// ApiVersions in a version too new to read. The whole frame has arrived.
+    FutureGreeting,
+    /// Metadata or FindCoordinator.
+    Lookup,
+    /// InitProducerId. The whole frame has arrived.
+    Init(Init<'a>),
+    Work(Work<'a>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Init<'a> {
+    pub version: i16,
+    pub transactional_id: Option<&'a [u8]>,
+    /// `None` where the broker does not apply one: no transactional id, or two-phase commit.
+    pub timeout: Option<Duration>,
+    /// Given by a producer that is recovering from an error.
+    pub current: Option<Producer>,
+}
+
+/// A request that is part of a transaction.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Work<'a> {
+    pub transactional_id: &'a [u8],
+    pub producer: Producer,
+    pub step: Step,
+}
+
+/// Reads the request that `bytes` start with.
+pub fn head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
+    match read_head(bytes.get(..MAX_HEAD_BYTES).unwrap_or(bytes), max_size) {
+        Err(Fault::Incomplete) if bytes.len() >= MAX_HEAD_BYTES => Err(Fault::Malformed(
+            "the head of a request is longer than 128 KiB",
+        )),
+        result => result,
+    }
+}
+
+fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
+    let mut r = Reader::frame(bytes)?;
+    let size = r.frame_len() - SIZE_BYTES;
+    if size > max_size {
+        let limit = max_size;
+        return Err(Fault::TooLarge { size, limit });
+    }
+    let (key, version, correlation) = (r.i16()?, r.i16()?, r.i32()?);
+    let mut head = Head {
+        len: r.frame_len(),
+        correlation,
+        call: None,
+        client_id: &[],
+        expects_response: true,
+        body: Body::Other,
+    };
+    let Some(api) = Api::from_key(key) else {
+        return Ok(head);
+    };
+    if !(0..=api.newest_read()).contains(&version) {
+        // A client cannot know our versions before it asks, so this one gets an answer.
+        if api != Api::ApiVersions {
+            return Err(Fault::Version { api, version });
+        }
+        r.whole()?;
+        head.body = Body::FutureGreeting;
+        return Ok(head);
+    }
+    let call = Call { api, version };
+    head.call = Some(call);
+    head.client_id = r.string()?.unwrap_or_default();
+    r.flexible = call.is_flexible();
+    r.skip_tags()?;
+    head.body = match api {
+        Api::Produce => {
+            let id = if version >= 3 { r.string()? } else { None };
+            head.expects_response = r.i16()? != 0;
+            match id.filter(|_| head.expects_response) {
+                Some(_) => work(id, first_batch_producer(&mut r, version)?, Step::Write),
+                None => Body::Other,
+            }
+        }
+        Api::ApiVersions => {
+            let name = if version >= 3 { r.string()? } else { None };
+            let software = name.unwrap_or_default();
+            Body::Greeting { software }
+        }
+        Api::Metadata | Api::FindCoordinator => Body::Lookup,
+        Api::InitProducerId => Body::Init(init(&mut r, version)?),
+        Api::AddPartitionsToTxn if version >= 4 => batched_add_partitions(&mut r)?,
+        Api::AddPartitionsToTxn | Api::AddOffsetsToTxn => {
+            work(r.string()?, r.producer()?, Step::Write)
+        }
+        Api::TxnOffsetCommit => {
+            let (id, _group) = (r.string()?, r.string()?);
+            work(id, r.producer()?, Step::Write)
+        }
+        Api::EndTxn => work(r.string()?, r.producer()?, Step::End),
+        Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
+    };
+    Ok(head)
+}
+
+fn work(id: Option<&[u8]>, producer: Option<Producer>, step: Step) -> Body<'_> {
+    let (Some(transactional_id), Some(producer)) = (id, producer) else {
+        return Body::Other;
+    };
+    Body::Work(Work {
+        transactional_id,
+        producer,
+        step,
+    })
+}
+
+fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
+    r.whole()?;
+    let transactional_id = r.string()?;
+    let timeout_ms = u64::try_from(r.i32()?).unwrap_or(0);
+    let current = if version >= 3 { r.producer()? } else { None };
+    let two_phase = version >= 6 && r.bool()?;
+    let has_timeout = transactional_id.is_some() && !two_phase;
+    Ok(Init {
+        version,
+        transactional_id,
+        timeout: has_timeout.then_some(Duration::from_millis(timeout_ms)),
+        current,
+    })
+}
+
+/// Brokers use these versions among themselves, to add or to verify for many producers at once.
+/// Only the form that a producer could send for itself is followed.
+fn batched_add_partitions<'a>(r: &mut Reader<'a>) -> Read<Body<'a>> {
+    if r.count()? != 1 {
+        return Ok(Body::Other);
+    }
+    let (id, producer, verify_only) = (r.string()?, r.producer()?, r.bool()?);
+    Ok(work(id, producer.filter(|_| !verify_only), Step::Write))
+}
+
+fn first_batch_producer(r: &mut Reader<'_>, version: i16) -> Read<Option<Producer>> {
+    r.skip(4)?; // timeout
+    if r.count()? == 0 {
+        return Ok(None);
+    }
+    r.skip_topic(version >= 13)?;
+    if r.count()? == 0 {
+        return Ok(None);
+    }
+    r.skip(4)?; // partition
+    if r.count()? < BATCH_HEADER_BYTES {
+        return Ok(None);
+    }
+    let header = r.take(PRODUCER_OFFSET)?;
+    // The broker checks a client's right to the id only for a transactional batch.
+    let transactional = header[MAGIC_OFFSET] == 2 && header[FLAGS_OFFSET] & TRANSACTIONAL_FLAG != 0;
+    Ok(r.producer()?.filter(|_| transactional))
+}

@@ -1,0 +1,245 @@
+//! What a response says of a transaction, and where in it the broker's addresses and versions are.
+
+use super::addresses::{Edit, Endpoints};
+use super::api::FETCH_WITH_ADDRESSES;
+use super::reader::{Read, Reader};
+use super::{Api, Call, code};
+use crate::domain::Outcome;
+
+const THROTTLE_BYTES: usize = 4;
+const PRODUCE_WITH_ADDRESSES: i16 = 10;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Head {
+    /// Of the whole frame, with its size.
+    pub len: usize,
+    pub correlation: i32,
+}
+
+#[derive(Debug, Default)]
+pub struct Content {
+    /// For the APIs that transactions use.
+    pub outcome: Option<Outcome>,
+    pub endpoints: Endpoints,
+    /// For ApiVersions: lowers the offered versions to those that the proxy can read.
+    pub edits: Vec<Edit>,
+}
+
+pub fn head(bytes: &[u8]) -> Read<Head> {
+    let mut r = Reader::frame(bytes)?;
+    Ok(Head {
+        len: r.frame_len(),
+        correlation: r.i32()?,
+    })
+}
+
+/// Reads the response to `call` that `bytes` start with. What lies beyond the last field of
+/// interest need not have arrived.
+pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
+    let Call { api, version } = call;
+    let r = &mut Reader::frame(bytes)?;
+    let mut content = Content::default();
+    match api {
+        Api::Fetch if version < FETCH_WITH_ADDRESSES => return Ok(content),
+        // Its brokers come first, and its topics can be many megabytes.
+        Api::Metadata => {}
+        _ => r.whole()?,
+    }
+    r.skip(4)?; // correlation id
+    r.flexible = call.is_flexible();
+    // A client must be able to read this one header before it knows any version.
+    if api != Api::ApiVersions {
+        r.skip_tags()?;
+    }
+    match api {
+        Api::Produce => {
+            content.outcome = Some(produce(r, version)?);
+            if version >= PRODUCE_WITH_ADDRESSES {
+                r.skip(THROTTLE_BYTES)?;
+                content.endpoints = Endpoints::in_first_tag(r)?;
+            }
+        }
+        Api::Fetch => content.endpoints = fetch(r)?,
+        Api::Metadata => content.endpoints = metadata(r, version)?,
+        Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
+        Api::DescribeCluster => content.endpoints = describe_cluster(r, version)?,
+        Api::ShareFetch | Api::ShareAcknowledge => content.endpoints = share(r, call)?,
+        Api::ApiVersions => content.edits = api_versions(r)?,
+        Api::InitProducerId => content.outcome = Some(single(r, true)?),
+        Api::EndTxn => content.outcome = Some(single(r, version >= 5)?),
+        Api::AddOffsetsToTxn => content.outcome = Some(single(r, false)?),
+        Api::AddPartitionsToTxn => content.outcome = Some(add_partitions(r, version)?),
+        Api::TxnOffsetCommit => {
+            r.skip(THROTTLE_BYTES)?;
+            content.outcome = Some(by_partition(r, version >= 6)?);
+        }
+    }
+    Ok(content)
+}
+
+fn single(r: &mut Reader<'_>, gives_producer: bool) -> Read<Outcome> {
+    r.skip(THROTTLE_BYTES)?;
+    Ok(match code::outcome(r.i16()?) {
+        Outcome::Accepted(_) if gives_producer => Outcome::Accepted(r.producer()?),
+        outcome => outcome,
+    })
+}
+
+fn by_partition(r: &mut Reader<'_>, topics_by_id: bool) -> Read<Outcome> {
+    let mut outcome = Outcome::Refused;
+    r.each(|r| {
+        r.skip_topic(topics_by_id)?;
+        r.each(|r| {
+            r.skip(4)?; // partition
+            outcome = code::combine(outcome, r.i16()?);
+            Ok(())
+        })
+    })?;
+    Ok(outcome)
+}
+
+fn add_partitions(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
+    if version < 4 {
+        r.skip(THROTTLE_BYTES)?;
+        return by_partition(r, false);
+    }
+    let overall = single(r, false)?;
+    if overall != Outcome::Accepted(None) || r.count()? == 0 {
+        return Ok(overall);
+    }
+    r.skip_string()?; // transactional id
+    by_partition(r, false)
+}
+
+fn produce(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
+    let mut outcome = Outcome::Refused;
+    r.each(|r| {
+        r.skip_topic(version >= 13)?;
+        r.each(|r| {
+            r.skip(4)?; // partition
+            outcome = code::combine(outcome, r.i16()?);
+            // The base offset, then the append time from v2 and the log's start from v5.
+            r.skip(8 * (1 + usize::from(version >= 2) + usize::from(version >= 5)))?;
+            if version >= 8 {
+                r.each(|r| r.skip(4).and_then(|()| r.skip_string()))?; // errors by record
+                r.skip_string()?; // error message
+            }
+            Ok(())
+        })
+    })?;
+    Ok(outcome)
+}
+
+fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
+    r.skip(THROTTLE_BYTES + 2 + 4)?; // error, session
+    r.each(|r| {
+        r.skip_topic(true)?;
+        r.each(|r| {
+            r.skip(4 + 2 + 3 * 8)?; // partition, error, three offsets
+            r.each(|r| r.skip(2 * 8))?; // aborted transactions
+            r.skip(4)?; // preferred replica
+            r.skip_bytes() // records
+        })
+    })?;
+    Endpoints::in_first_tag(r)
+}
+
+fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
+    if version >= 3 {
+        r.skip(THROTTLE_BYTES)?;
+    }
+    Endpoints::in_array(r, |r| {
+        if version >= 1 {
+            r.skip_string()
+        } else {
+            Ok(())
+        }
+    })
+}
+
+fn find_coordinator(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
+    let mut endpoints = Endpoints::default();
+    if version >= 1 {
+        r.skip(THROTTLE_BYTES)?;
+    }
+    if version >= 4 {
+        r.each(|r| {
+            r.skip_string()?; // key
+            endpoints.read_one(r)?;
+            skip_error(r)
+        })?;
+        return Ok(endpoints);
+    }
+    if version >= 1 {
+        skip_error(r)
+    } else {
+        r.skip(2)
+    }?;
+    endpoints.read_one(r)?;
+    Ok(endpoints)
+}
+
+fn describe_cluster(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
+    r.skip(THROTTLE_BYTES)?;
+    skip_error(r)?;
+    r.skip(usize::from(version >= 1))?; // endpoint type
+    r.skip_string()?; // cluster id
+    r.skip(4)?; // controller
+    Endpoints::in_array(r, |r| {
+        r.skip_string()?; // rack
+        r.skip(usize::from(version >= 2)) // fenced
+    })
+}
+
+fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
+    let fetch = call.api == Api::ShareFetch;
+    r.skip(THROTTLE_BYTES)?;
+    skip_error(r)?;
+    if call.version >= if fetch { 1 } else { 2 } {
+        r.skip(4)?; // lock timeout
+    }
+    r.each(|r| {
+        r.skip_topic(true)?;
+        r.each(|r| {
+            r.skip(4)?; // partition
+            skip_error(r)?;
+            if fetch {
+                skip_error(r)?; // of the acknowledgement
+            }
+            r.skip(4 + 4)?; // leader and its epoch, a structure with tags of its own
+            r.skip_tags()?;
+            if fetch {
+                r.skip_bytes()?; // records
+                r.each(|r| r.skip(8 + 8 + 2))?; // acquired ranges
+            }
+            Ok(())
+        })
+    })?;
+    Endpoints::in_array(r, Reader::skip_string)
+}
+
+fn skip_error(r: &mut Reader<'_>) -> Read<()> {
+    r.skip(2)?;
+    r.skip_string()
+}
+
+fn api_versions(r: &mut Reader<'_>) -> Read<Vec<Edit>> {
+    // A broker that lacks the version asked for answers in v0.
+    if r.i16()? == code::UNSUPPORTED_VERSION {
+        r.flexible = false;
+    }
+    let mut edits = Vec::new();
+    r.each(|r| {
+        let (key, min) = (r.i16()?, r.i16()?);
+        let (at, max) = (r.position(), r.i16()?);
+        let offered = Api::from_key(key).map_or(max, |api| api.newest_offered(min));
+        if offered < max {
+            edits.push(Edit {
+                range: at..r.position(),
+                bytes: offered.to_be_bytes().into(),
+            });
+        }
+        Ok(())
+    })?;
+    Ok(edits)
+}
