@@ -90,9 +90,12 @@ impl Aborter {
             Err(Stop::Obstacle(obstacle)) => {
                 self.reporter.abort_stopped(&suspect, obstacle);
                 match obstacle {
-                    Obstacle::EvidenceGone | Obstacle::AnotherTransaction => Resolution::Dropped,
+                    Obstacle::EvidenceGone => Resolution::Dropped,
                     Obstacle::NotOngoing => Resolution::Ended,
-                    Obstacle::TwoPhase | Obstacle::TooManyAborts(_) => Resolution::Left,
+                    // Another transaction shows a producer at work where the proxy cannot see it.
+                    Obstacle::AnotherTransaction
+                    | Obstacle::TwoPhase
+                    | Obstacle::TooManyAborts(_) => Resolution::Left,
                 }
             }
             Err(Stop::Trouble(error)) if is_lasting(&error) => {

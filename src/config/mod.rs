@@ -185,3 +185,49 @@ impl Settings {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Run {
+        #[command(flatten)]
+        flags: Flags,
+    }
+
+    #[test]
+    fn a_version_1_config_opens_whole() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1");
+        let config = folder.join("config.toml");
+        let run = Run::parse_from(["run", "--config", config.to_str().unwrap()]);
+
+        let settings = Settings::load(run.flags).unwrap();
+
+        let addresses = (settings.upstream.iter()).chain([&settings.listen, &settings.admin]);
+        assert_eq!(
+            addresses.map(ToString::to_string).collect::<Vec<_>>(),
+            [
+                "kafka-1.invalid:9092",
+                "[::1]:9092",
+                "0.0.0.0:29092",
+                "127.0.0.1:29000"
+            ]
+        );
+        assert_eq!(settings.advertise, "fencepost.invalid");
+        assert_eq!(settings.first_node, NodeId(1001));
+        assert_eq!(settings.policy, Some(folder.join("policy")));
+        assert_eq!(settings.log_format, Format::Json);
+        let Limits {
+            max_connections,
+            max_request_bytes,
+            max_tracked_ids,
+        } = settings.limits;
+        assert_eq!(
+            [max_connections, max_request_bytes, max_tracked_ids],
+            [5_000, 2 << 20, 50_000]
+        );
+    }
+}

@@ -67,7 +67,12 @@ impl Reporter {
     pub fn abort_stopped(&self, suspect: &Suspect, obstacle: Obstacle) {
         let explanation = match obstacle {
             // Nothing is blocked, or it will be looked at again.
-            Obstacle::EvidenceGone | Obstacle::NotOngoing | Obstacle::AnotherTransaction => return,
+            Obstacle::EvidenceGone | Obstacle::NotOngoing => return,
+            Obstacle::AnotherTransaction => Explanation::new(
+                "another_transaction",
+                "its producer has begun a new transaction since its connections closed",
+                "send all of a producer's connections through this one proxy",
+            ),
             Obstacle::TwoPhase => Explanation::new(
                 "two_phase",
                 "the transaction is two-phase, so only its own coordinator knows how it must end",

@@ -202,8 +202,13 @@ fn a_head_that_never_ends_is_refused() {
 
 /// Mostly the bytes that lengths are made of, so that readers get deep.
 fn garbage() -> impl Strategy<Value = Vec<u8>> {
-    let byte = prop_oneof![6 => Just(0), 3 => 1..4_u8, 1 => Just(0xff), 1 => any::<u8>()];
-    prop::collection::vec(byte, 0..200)
+    let byte = |random: u8| match random % 11 {
+        0..=5 => 0,
+        small @ 6..=8 => small - 5,
+        9 => 0xff,
+        _ => random,
+    };
+    prop::collection::vec(any::<u8>().prop_map(byte), 0..200)
 }
 
 fn calls() -> impl Strategy<Value = (i16, Call)> {
