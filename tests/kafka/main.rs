@@ -1,30 +1,43 @@
 //! Everything that is proved against real Apache Kafka. One program, so that tests share clusters.
 
-use serde_json::json;
-use testbed::{Api, Client, Cluster, Library, PATIENCE};
-
-#[test]
-fn the_test_bed_commits_at_both_transaction_versions() {
-    for version in [2, 0] {
-        let cluster = Cluster::plan(3, version).start();
-        let features = &cluster.call(
-            0,
-            Api::ApiVersions,
-            3,
-            &json!({"clientSoftwareName": "a", "clientSoftwareVersion": "1"}),
-        )["finalizedFeatures"];
-        assert_eq!(
-            features.to_string().contains("transaction.version"),
-            version == 2
-        );
-        for library in [Library::Java, Library::Librdkafka] {
-            let name = format!("{library:?}");
-            cluster.create_topic(&name, 3);
-            let mut client = Client::start(library, &cluster.bootstrap());
-            client.init(&name, &[]).unwrap();
-            client.transact(&name, "one").unwrap();
-            client.subscribe(&name, &name);
-            assert_eq!(client.poll_values(1, PATIENCE), ["one"]);
+/// One test for each set of arguments to a function of the same name.
+macro_rules! cases {
+    ($test:ident: $($case:ident($($argument:expr),*)),+) => {
+        mod $test {
+            $(#[test] fn $case() { super::$test($($argument),*) })+
         }
-    }
+    };
 }
+
+macro_rules! with_each_client {
+    ($test:ident) => {
+        cases!($test: java(testbed::Library::Java), librdkafka(testbed::Library::Librdkafka));
+    };
+}
+
+macro_rules! at_each_version {
+    ($test:ident) => {
+        cases!($test: transaction_version_2(2), transaction_version_0(0));
+    };
+}
+
+macro_rules! with_each_client_at_each_version {
+    ($test:ident) => {
+        cases!($test:
+            java_at_2(testbed::Library::Java, 2), java_at_0(testbed::Library::Java, 0),
+            librdkafka_at_2(testbed::Library::Librdkafka, 2), librdkafka_at_0(testbed::Library::Librdkafka, 0));
+    };
+}
+
+mod addresses;
+mod admission;
+mod budgets;
+mod duplicates;
+mod exactly_once;
+mod facts;
+mod membership;
+mod relay;
+mod requests;
+mod scene;
+mod stragglers;
+mod versions;

@@ -14,7 +14,7 @@ interface Commands {
     BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     PrintStream out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
     for (String line = in.readLine(); line != null; line = in.readLine()) {
-      List<String> words = List.of(line.split("\t"));
+      List<String> words = List.of(line.split("\t", -1));
       List<String> reply = new ArrayList<>(List.of("ok"));
       try {
         reply.addAll(commands.run(words.get(0), words.subList(1, words.size())));

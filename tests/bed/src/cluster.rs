@@ -83,6 +83,10 @@ impl Cluster {
                 self.offset(name, partition, 0).is_some()
             });
         }
+        self.await_topic(name);
+    }
+
+    pub fn await_topic(&self, name: &str) {
         for node in 0..self.founders {
             wait_until("every broker to know the topic", || {
                 self.topic_metadata(node.into(), name)["errorCode"] == 0

@@ -16,7 +16,7 @@ pub use client::{Client, Library, Record};
 pub use cluster::Cluster;
 pub use ports::free_ports;
 pub use proxy::Proxy;
-pub use raw::{Api, Raw, Request, batch};
+pub use raw::{Api, Raw, Request, batch, framed, response};
 
 /// How long anything may take before it counts as hung. Generous, since JVMs share two cores.
 pub const PATIENCE: Duration = Duration::from_secs(120);

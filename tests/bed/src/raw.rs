@@ -26,7 +26,9 @@ pub enum Api {
     EndTxn = 26,
     TxnOffsetCommit = 28,
     DescribeCluster = 60,
+    DescribeProducers = 61,
     DescribeTransactions = 65,
+    ListTransactions = 66,
     ShareFetch = 78,
     ShareAcknowledge = 79,
 }
@@ -45,6 +47,25 @@ pub fn batch(producer: Option<(i64, i64)>, sequence: i32, value: &str) -> String
     codec(&["batch", &id, &epoch, &sequence, value]).remove(0)
 }
 
+/// Puts its size in front of a frame.
+pub fn framed(payload: &[u8]) -> Vec<u8> {
+    [&(payload.len() as u32).to_be_bytes(), payload].concat()
+}
+
+/// The whole frame that answers `request`, a frame without its size, with `body`.
+pub fn response(request: &[u8], body: &Value) -> Vec<u8> {
+    let short = |at: usize| i16::from_be_bytes([request[at], request[at + 1]]).to_string();
+    let correlation = i32::from_be_bytes(request[4..8].try_into().unwrap()).to_string();
+    let encoded = codec(&[
+        "response",
+        &short(0),
+        &short(2),
+        &correlation,
+        &body.to_string(),
+    ]);
+    framed(&hex::decode(&encoded[0]).unwrap())
+}
+
 pub struct Request {
     api: Api,
     version: i16,
@@ -61,19 +82,18 @@ impl Request {
         static CORRELATION: AtomicI32 = AtomicI32::new(i32::MAX / 2);
         let correlation = CORRELATION.fetch_sub(1, Ordering::Relaxed);
         let encoded = codec(&[
-            "encode",
+            "request",
             &(api as i16).to_string(),
             &version.to_string(),
             &correlation.to_string(),
             client_id,
             &body.to_string(),
         ]);
-        let payload = hex::decode(&encoded[0]).unwrap();
         Self {
             api,
             version,
             correlation,
-            frame: [&(payload.len() as u32).to_be_bytes()[..], &payload].concat(),
+            frame: framed(&hex::decode(&encoded[0]).unwrap()),
         }
     }
 }

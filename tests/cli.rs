@@ -1,0 +1,223 @@
+//! The command line, where no broker is needed: what it prints, and how it exits.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use testbed::{Proxy, free_ports, wait_until};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_fencepost");
+
+struct Ended {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn run_in(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Ended {
+    let mut command = Command::new(BINARY);
+    command.current_dir(folder).args(arguments.split(' '));
+    let output = command.envs(variables.iter().copied()).output().unwrap();
+    Ended {
+        code: output.status.code().unwrap(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+fn folder_with(files: &[(&str, &[u8])]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn the_shipped_policies_and_the_version_1_fixture_are_valid() {
+    for (path, summary) in [
+        ("policies/recommended.toml", "0 rules"),
+        ("policies/strict.toml", "0 rules"),
+        ("tests/fixtures/v1/policy", "2 rules"),
+    ] {
+        let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let ended = run_in(repository, &format!("policy check {path}"), &[]);
+        assert_eq!((ended.code, &*ended.stderr), (0, ""));
+        assert_eq!(
+            ended.stdout,
+            format!("{path} is valid: {summary}, 0 warnings\n")
+        );
+    }
+}
+
+#[test]
+fn a_bad_policy_exits_with_1_and_its_file_line_and_cause_as_plain_text() {
+    let text = b"version = 1\r\n\r\n[default]\r\n\"mode\\u001b[2J\" = 'observe'\r\n";
+    let folder = folder_with(&[("team.toml", text)]);
+    for command in ["policy check", "run --upstream 127.0.0.1:1 --policy"] {
+        let ended = run_in(folder.path(), &format!("{command} team.toml"), &[]);
+        assert_eq!((ended.code, &*ended.stdout), (1, ""));
+        assert!(
+            ended.stderr.starts_with("error: unknown field `mode"),
+            "{}",
+            ended.stderr
+        );
+        assert!(ended.stderr.contains("team.toml:4:1"), "{}", ended.stderr);
+        assert!(!ended.stderr.contains('\u{1b}'));
+    }
+}
+
+#[test]
+fn a_folder_is_its_visible_toml_files_and_a_warning_does_not_fail_it() {
+    let rule = b"version = 1\n[[rule]]\nname = 'r'\nmatch.client_id = 'job'\npreset = 'flink'";
+    let folder = folder_with(&[
+        ("a.toml", rule),
+        ("._a.toml", b"\0\xff"),
+        ("a.toml~", rule),
+        ("README.md", b"#"),
+    ]);
+
+    let ended = run_in(folder.path(), "policy check .", &[]);
+
+    assert_eq!(
+        (ended.code, &*ended.stdout),
+        (0, ". is valid: 1 rule, 1 warning\n")
+    );
+    assert!(ended.stderr.starts_with("warning: ") && ended.stderr.contains("a.toml:5"));
+}
+
+#[test]
+fn each_mistake_gets_one_message_that_names_its_cause() {
+    let folder = folder_with(&[
+        ("utf16.toml", b"\xff\xfev\0"),
+        ("huge.toml", &vec![b'#'; 5 << 20]),
+        ("typo.toml", b"version = 1\n[limits]\nmax_conections = 1"),
+    ]);
+    fs::create_dir(folder.path().join("empty")).unwrap();
+    let busy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (busy, free) = (busy.local_addr().unwrap(), free_ports(1));
+    let run = "run --upstream 127.0.0.1:1";
+    for (arguments, code, cause) in [
+        (
+            "policy check absent.toml".to_owned(),
+            1,
+            "cannot read absent.toml: No such file",
+        ),
+        ("policy check utf16.toml".to_owned(), 1, "UTF-8"),
+        ("policy check huge.toml".to_owned(), 1, "larger than 4 MiB"),
+        (
+            "policy check empty".to_owned(),
+            1,
+            "empty holds no *.toml file",
+        ),
+        ("run".to_owned(), 1, "give --upstream"),
+        ("run --upstream kafka".to_owned(), 2, "expected HOST:PORT"),
+        (format!("{run} --log-format xml"), 2, "text, json"),
+        (format!("{run} --state-topic t"), 2, "unexpected argument"),
+        (
+            format!("{run} --advertise proxy:9092"),
+            2,
+            "not a host name",
+        ),
+        (
+            format!("{run} --listen 0.0.0.0:{free}"),
+            1,
+            "give --advertise",
+        ),
+        (format!("{run} --config typo.toml"), 1, "typo.toml:3"),
+        (
+            format!("{run} --admin {busy}"),
+            1,
+            "(--admin): Address already in use",
+        ),
+        (
+            format!("{run} --admin 127.0.0.1:{free} --listen {busy}"),
+            1,
+            "(--listen): Address already in use",
+        ),
+        (
+            format!("{run} --admin 127.0.0.1:{free} --listen 127.0.0.1:{free}"),
+            1,
+            "already in use",
+        ),
+    ] {
+        let Ended {
+            code: actual,
+            stderr,
+            ..
+        } = run_in(folder.path(), &arguments, &[]);
+        assert_eq!(actual, code, "{arguments}: {stderr}");
+        assert!(
+            stderr.starts_with("error: ") && stderr.contains(cause),
+            "{arguments}: {stderr}"
+        );
+        assert_eq!(
+            stderr.matches("error: ").count(),
+            1,
+            "{arguments}: {stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
+    let config = b"version = 1\nupstream = '127.0.0.1:1'\npolicy = 'from-file'";
+    let folder = folder_with(&[("config.toml", config)]);
+    let variable = [("FENCEPOST_POLICY", "from-variable")];
+    for (flag, variables, winner) in [
+        ("", &[][..], "from-file"),
+        ("", &variable, "from-variable"),
+        (" --policy from-flag", &variable, "from-flag"),
+    ] {
+        let ended = run_in(
+            folder.path(),
+            &format!("run --config config.toml{flag}"),
+            variables,
+        );
+        assert!(
+            ended.stderr.contains(&format!("cannot read {winner}")),
+            "{}",
+            ended.stderr
+        );
+    }
+}
+
+#[test]
+fn an_upstream_that_is_down_or_not_kafka_is_named_once_and_waited_for() {
+    let web_server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (web, down) = (web_server.local_addr().unwrap(), free_ports(1));
+    thread::spawn(move || {
+        for mut stream in web_server.incoming().map(Result::unwrap) {
+            let _ = stream.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
+            let _ = std::io::copy(&mut stream, &mut std::io::sink());
+        }
+    });
+    let upstream = format!("{web},127.0.0.1:{down}");
+    let mut proxy = Proxy::launch(
+        Path::new(BINARY),
+        &upstream,
+        None,
+        &["--log-format", "json"],
+    );
+
+    let why = proxy.event("cluster_unreachable")["why"].to_string();
+
+    assert!(
+        why.contains(&format!("{web} does not answer as a Kafka listener")),
+        "{why}"
+    );
+    assert!(
+        why.contains(&format!("127.0.0.1:{down}: Connection refused")),
+        "{why}"
+    );
+    thread::sleep(Duration::from_secs(2));
+    assert_eq!(proxy.events("cluster_unreachable").len(), 1);
+    assert_eq!(proxy.get("/readyz").unwrap().0, 503);
+    proxy.signal("TERM");
+    wait_until("the exit", || proxy.has_ended());
+    proxy.event("stopped");
+}

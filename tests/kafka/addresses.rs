@@ -1,0 +1,173 @@
+//! No client learns a broker's own address, from any version of any response that has one.
+
+use serde_json::{Value, json};
+use testbed::{Api, Proxy, Raw, wait_for};
+
+use crate::requests::{error, metadata, offered, produce};
+use crate::scene::{Scene, binary};
+
+/// Longer than the brokers' own host, so that every size around an address has to change.
+const ADVERTISED: &str = "kafka-through-fencepost.internal.example";
+
+/// Changes a broker's response into what the proxy should make of it. Gives how many addresses.
+fn translate(response: &mut Value, proxy: &Proxy) -> usize {
+    if response.get("host").is_some() {
+        let node = response["nodeId"]
+            .as_i64()
+            .or(response["brokerId"].as_i64());
+        response["host"] = ADVERTISED.into();
+        response["port"] = proxy.port(node.unwrap()).into();
+        return 1;
+    }
+    match response {
+        Value::Object(fields) => fields.values_mut().map(|it| translate(it, proxy)).sum(),
+        Value::Array(items) => items.iter_mut().map(|it| translate(it, proxy)).sum(),
+        _ => 0,
+    }
+}
+
+/// Asks node 1, which does not lead partition 0, directly and through the proxy in every version.
+fn compare(api: Api, with_addresses_from: i16, body: impl Fn(&Scene, &str) -> Value) {
+    let scene = Scene::new(2, "");
+    let flags = ["--advertise", ADVERTISED];
+    let proxy = Proxy::launch(binary(), &scene.cluster.bootstrap(), None, &flags).ready();
+    let mut direct = Raw::connect(&scene.cluster.address(1));
+    let mut proxied = Raw::connect(&proxy.address(1));
+    let versions = offered(&mut direct, api);
+    assert!(versions.len() > 1);
+    for version in versions {
+        let ask = |raw: &mut Raw, member: &str| {
+            let body = body(&scene, member);
+            if api == Api::ShareAcknowledge {
+                raw.call(Api::ShareFetch, version, &share(&scene, member, 0));
+            }
+            let mut response = raw.call(api, version, &body);
+            // A broker picks these at random.
+            response["controllerId"].take();
+            if let Some(brokers) = response["brokers"].as_array_mut() {
+                brokers.sort_by_key(|broker| broker["rack"].to_string());
+            }
+            response
+        };
+        let mut expected = ask(&mut direct, &format!("direct-{version}"));
+        let addresses = translate(&mut expected, &proxy);
+        assert_eq!(
+            addresses > 0,
+            version >= with_addresses_from,
+            "v{version}: {expected}"
+        );
+        assert_eq!(
+            ask(&mut proxied, &format!("proxied-{version}")),
+            expected,
+            "v{version}"
+        );
+    }
+}
+
+fn share(scene: &Scene, member: &str, session_epoch: i32) -> Value {
+    let acknowledged = json!({"firstOffset": 0, "lastOffset": 0, "acknowledgeTypes": [1]});
+    let batches = vec![acknowledged; session_epoch as usize];
+    json!({"groupId": scene.name, "memberId": member, "shareSessionEpoch": session_epoch,
+        "maxWaitMs": 0, "minBytes": 0, "maxBytes": 1_000_000, "maxRecords": 10, "batchSize": 10,
+        "shareAcquireMode": 0, "isRenewAck": false, "forgottenTopicsData": [],
+        "topics": [{"topicId": scene.cluster.topic_id(&scene.name),
+            "partitions": [{"partitionIndex": 0, "acknowledgementBatches": batches}]}]})
+}
+
+#[test]
+fn metadata_names_only_the_proxy() {
+    compare(Api::Metadata, 0, |scene, _| {
+        let mut request = metadata();
+        request["topics"] = json!([{"name": scene.name, "topicId": "AAAAAAAAAAAAAAAAAAAAAA"}]);
+        request
+    });
+}
+
+#[test]
+fn find_coordinator_names_only_the_proxy() {
+    compare(
+        Api::FindCoordinator,
+        0,
+        |_, _| json!({"key": "a", "keyType": 0, "coordinatorKeys": ["a", "b", "c"]}),
+    );
+}
+
+#[test]
+fn describe_cluster_names_only_the_proxy() {
+    compare(Api::DescribeCluster, 0, |_, _| {
+        json!({"includeClusterAuthorizedOperations": true, "endpointType": 1,
+            "includeFencedBrokers": false})
+    });
+}
+
+#[test]
+fn a_produce_to_the_wrong_leader_names_only_the_proxy() {
+    compare(Api::Produce, 10, |scene, _| {
+        produce(scene.cluster, &scene.name, 1, "lost")
+    });
+}
+
+/// With a megabyte of records in front of the addresses, in versions that the proxy does not offer.
+#[test]
+fn a_fetch_from_the_wrong_leader_names_only_the_proxy() {
+    compare(Api::Fetch, 16, |scene, _| {
+        let (cluster, topic) = (scene.cluster, &scene.name);
+        if cluster.end_offset(topic, 1) == 0 {
+            let mut request = produce(cluster, topic, -1, &"x".repeat(1_000_000));
+            request["topicData"][0]["partitionData"][0]["index"] = 1.into();
+            assert_eq!(error(&cluster.call(1, Api::Produce, 9, &request)), 0);
+        }
+        let partition = |index: i32| {
+            json!({"partition": index, "currentLeaderEpoch": -1, "fetchOffset": 0,
+                "lastFetchedEpoch": -1, "logStartOffset": -1, "partitionMaxBytes": 2_000_000})
+        };
+        // A follower serves consumers too, so this partition is one that node 1 has no copy of.
+        let elsewhere = format!("{topic}-elsewhere");
+        let create = json!({"timeoutMs": 60_000, "validateOnly": false, "topics": [{
+            "name": elsewhere, "numPartitions": -1, "replicationFactor": -1, "configs": [],
+            "assignments": [{"partitionIndex": 0, "brokerIds": [0]}]}]});
+        cluster.call(0, Api::CreateTopics, 7, &create);
+        cluster.await_topic(&elsewhere);
+        let wanted = [(topic, 1), (&elsewhere, 0)].map(|(name, index)| {
+            json!({"topic": name, "topicId": cluster.topic_id(name), "partitions": [partition(index)]})
+        });
+        json!({"replicaId": -1, "maxWaitMs": 0, "minBytes": 0, "maxBytes": 2_000_000,
+            "isolationLevel": 1, "sessionId": 0, "sessionEpoch": -1, "forgottenTopicsData": [],
+            "rackId": "", "topics": wanted})
+    });
+}
+
+#[test]
+fn a_share_fetch_from_the_wrong_leader_names_only_the_proxy() {
+    compare(Api::ShareFetch, 1, |scene, member| share(scene, member, 0));
+}
+
+/// A broker names a leader here only if it moves in mid-request, so tests/scripted has that case.
+#[test]
+fn a_share_acknowledge_without_addresses_is_unchanged() {
+    compare(Api::ShareAcknowledge, i16::MAX, |scene, member| {
+        share(scene, member, 1)
+    });
+}
+
+#[test]
+fn each_nodes_port_reaches_that_very_node() {
+    let scene = Scene::new(2, "");
+    let cluster_id = wait_for("the cluster's id", || {
+        scene
+            .raw(0)
+            .call(Api::Metadata, 12, &metadata())
+            .get("clusterId")
+            .cloned()
+    });
+    for (port, node) in (0..3).flat_map(|port| (0..3).map(move |node| (port, node))) {
+        let mut request = crate::requests::api_versions();
+        (request["clusterId"], request["nodeId"]) = (cluster_id.clone(), node.into());
+        let response = scene.raw(port).call(Api::ApiVersions, 5, &request);
+        assert_eq!(
+            error(&response) == 0,
+            port == node,
+            "port {port}, node {node}"
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! Refusals by the id rules and the timeout, and what applications and operators see of them.
+
+use testbed::{Api, Library, PATIENCE, Proxy, Raw, wait_for};
+
+use crate::requests::{error, fresh_init};
+use crate::scene::{Scene, binary};
+
+const UUID: &str = "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
+const TRANSACTIONAL_ID_NOT_FOUND: i64 = 105;
+
+fn a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it(library: Library) {
+    let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'");
+    let (id, mut client) = (format!("{}-{UUID}", scene.name), scene.client(library));
+
+    let refusal = client.init(&id, &["client.id=cart"]).unwrap_err();
+
+    assert!(
+        refusal.to_lowercase().contains("authorization failed"),
+        "{refusal}"
+    );
+    assert_eq!(
+        error(&scene.cluster.describe(&id)),
+        TRANSACTIONAL_ID_NOT_FOUND
+    );
+    let line = scene.proxy.event("refusal");
+    for (field, value) in [
+        ("transactional_id", id.as_str()),
+        ("principal", "ANONYMOUS"),
+        ("source", "127.0.0.1"),
+        ("client_id", "cart"),
+        ("rule", "default"),
+        ("mode", "enforce"),
+        ("reason", "random_id"),
+    ] {
+        assert_eq!(line[field], value, "{line}");
+    }
+    assert!(line["why"].as_str().unwrap().contains(UUID));
+    assert!(line["fix"].as_str().unwrap().contains("transactional.id"));
+    assert_eq!(scene.proxy.events("refusal").len(), 1);
+    assert_eq!(
+        scene.proxy.metric("fencepost_verdicts_total", "random_id"),
+        1.0
+    );
+
+    client.init(&scene.name, &[]).unwrap();
+    client.transact(&scene.name, "a stable id works").unwrap();
+}
+with_each_client!(a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it);
+
+fn in_observe_mode_a_uuid_id_is_reported_and_works(library: Library) {
+    let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'\nmode = 'observe'");
+    let mut client = scene.client(library);
+
+    client.init(&format!("{}-{UUID}", scene.name), &[]).unwrap();
+    client.transact(&scene.name, "written").unwrap();
+
+    client.subscribe(&scene.name, &scene.name);
+    assert_eq!(client.poll_values(1, PATIENCE), ["written"]);
+    let line = scene.proxy.event("refusal");
+    assert_eq!([&line["mode"], &line["reason"]], ["observe", "random_id"]);
+}
+with_each_client!(in_observe_mode_a_uuid_id_is_reported_and_works);
+
+fn a_foreign_id_and_a_long_timeout_are_refused_each_with_its_own_error(library: Library) {
+    let scene = Scene::new(
+        2,
+        "[default]\nallowed_ids = 'NAME'\nmax_transaction_timeout = '1m'",
+    );
+    let mut client = scene.client(library);
+
+    let foreign = client.init("foreign", &[]).unwrap_err();
+    assert!(
+        foreign.to_lowercase().contains("authorization failed"),
+        "{foreign}"
+    );
+    let long = client
+        .init(&scene.name, &["transaction.timeout.ms=60001"])
+        .unwrap_err();
+    assert!(
+        long.to_lowercase()
+            .contains("timeout is larger than the maximum"),
+        "{long}"
+    );
+    client
+        .init(&scene.name, &["transaction.timeout.ms=60000"])
+        .unwrap();
+
+    // Java gives an idempotent producer the largest timeout that there is.
+    client.new_producer(&["enable.idempotence=true"]);
+    client.send(&scene.name, 0, "no transactional id").unwrap();
+}
+with_each_client!(a_foreign_id_and_a_long_timeout_are_refused_each_with_its_own_error);
+
+#[test]
+fn without_a_policy_the_recommended_one_observes_and_a_clients_text_stays_on_its_line() {
+    let scene = Scene::new(2, "");
+    let proxy = Proxy::launch(binary(), &scene.cluster.bootstrap(), None, &[]).ready();
+    let id = format!("{UUID}\n2026 ERROR \u{1b}[2J\u{202e}\"");
+    let mut raw = Raw::connect(&proxy.address(scene.cluster.coordinator_of(&id)));
+
+    assert_eq!(
+        error(&raw.call(Api::InitProducerId, 4, &fresh_init(&id))),
+        0
+    );
+
+    let line = wait_for("the report", || {
+        let log = proxy.log();
+        let line = log.lines().find(|line| line.contains("would refuse"));
+        line.map(String::from)
+    });
+    assert!(
+        line.contains(r#"\n2026 ERROR \u{1b}[2J\u{202e}\"""#),
+        "{line}"
+    );
+    assert!(!proxy.get("/metrics").unwrap().1.contains(UUID));
+}

@@ -1,0 +1,81 @@
+//! The broker's behaviour that the steps of an abort rest on, shown on direct connections.
+
+use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
+
+use crate::requests::{Producer, end, error, init, open, produce_in, start, succeed};
+use crate::scene::Scene;
+
+const UNSUPPORTED_VERSION: i64 = 35;
+const CONCURRENT_TRANSACTIONS: i64 = 51;
+const PRODUCER_FENCED: i64 = 90;
+
+fn open_directly(scene: &Scene) -> (Raw, Producer) {
+    let (cluster, id) = (scene.cluster, &scene.name);
+    let mut raw = Raw::connect(&cluster.address(cluster.coordinator_of(id)));
+    let producer = start(&mut raw, id);
+    open(&mut raw, id, producer, id);
+    (raw, producer)
+}
+
+fn end_txn_v3_tears_the_transaction_of_a_producer_that_is_alive(version: u8) {
+    let scene = Scene::new(version, "");
+    let (cluster, id) = (scene.cluster, &scene.name);
+    let (mut raw, producer) = open_directly(&scene);
+    let write = |sequence| {
+        let request = produce_in(cluster, id, producer, id, sequence);
+        succeed(
+            &mut Raw::connect(&cluster.address(0)),
+            Api::Produce,
+            9,
+            &request,
+        );
+    };
+    write(0);
+
+    succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, false));
+    open(&mut raw, id, producer, id);
+    write(1);
+    succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, true));
+
+    let mut consumer = Client::start(Library::Librdkafka, &cluster.bootstrap());
+    consumer.subscribe(id, id);
+    assert_eq!(consumer.poll_values(1, PATIENCE), ["record-1"]);
+}
+at_each_version!(end_txn_v3_tears_the_transaction_of_a_producer_that_is_alive);
+
+fn init_producer_id_with_a_stale_epoch_aborts_the_successors_transaction(version: u8) {
+    let scene = Scene::new(version, "");
+    let (mut raw, stale) = open_directly(&scene);
+    open_directly(&scene);
+
+    let response = raw.call(Api::InitProducerId, 4, &init(Some(&scene.name), stale));
+
+    assert_eq!(error(&response), CONCURRENT_TRANSACTIONS);
+    wait_until("the abort", || scene.state(&scene.name) == "CompleteAbort");
+}
+at_each_version!(init_producer_id_with_a_stale_epoch_aborts_the_successors_transaction);
+
+#[test]
+fn end_txn_v5_with_a_stale_epoch_is_refused() {
+    let scene = Scene::new(2, "");
+    let (mut raw, stale) = open_directly(&scene);
+    open_directly(&scene);
+
+    let response = raw.call(Api::EndTxn, 5, &end(&scene.name, stale, false));
+
+    assert_eq!(error(&response), PRODUCER_FENCED);
+    assert_eq!(scene.state(&scene.name), "Ongoing");
+}
+
+#[test]
+fn end_txn_v5_below_transaction_version_2_leaves_the_id_stuck() {
+    let scene = Scene::new(0, "");
+    let (mut raw, producer) = open_directly(&scene);
+
+    let response = raw.call(Api::EndTxn, 5, &end(&scene.name, producer, false));
+
+    assert_eq!(error(&response), UNSUPPORTED_VERSION);
+    let restart = raw.call(Api::InitProducerId, 4, &init(Some(&scene.name), (-1, -1)));
+    assert_eq!(error(&restart), CONCURRENT_TRANSACTIONS);
+    assert_eq!(scene.state(&scene.name), "Ongoing");
+}

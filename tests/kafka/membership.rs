@@ -1,0 +1,121 @@
+//! Finding the cluster, and following its brokers.
+
+use std::net::{TcpListener, TcpStream};
+
+use testbed::{Api, Client, Cluster, Library, Proxy, Raw, free_ports, wait_until};
+
+use crate::requests::{error, metadata, open, start};
+use crate::scene::{Scene, Turn, binary};
+
+fn ports_in_metadata(proxy: &Proxy) -> Vec<u16> {
+    let response = Raw::connect(&proxy.bootstrap()).call(Api::Metadata, 13, &metadata());
+    let brokers = response["brokers"].as_array().unwrap().iter();
+    let mut ports: Vec<_> = brokers
+        .map(|it| it["port"].as_u64().unwrap() as u16)
+        .collect();
+    ports.sort();
+    ports
+}
+
+#[test]
+fn the_proxy_waits_for_the_cluster_and_follows_its_brokers() {
+    let _turn = Turn::shared();
+    let planned = Cluster::plan(1, 2);
+    let policy = "version = 1\n[[rule]]\nname = 'r'\nmatch.client_id = 'raw'\nabort_disconnected_after = '1s'";
+    let proxy = Proxy::launch(
+        binary(),
+        &planned.bootstrap(),
+        Some(policy),
+        &["--log-format", "json"],
+    );
+    let why = proxy.event("cluster_unreachable")["why"].to_string();
+    assert!(
+        why.contains(&planned.bootstrap()) && why.contains("refused"),
+        "{why}"
+    );
+    assert_eq!(proxy.get("/healthz").unwrap().0, 200);
+    assert_eq!(proxy.get("/readyz").unwrap().0, 503);
+    assert!(TcpStream::connect(proxy.bootstrap()).is_err());
+
+    let mut cluster = planned.start();
+    let proxy = proxy.ready();
+    cluster.create_topic("t", 1);
+    let mut client = Client::start(Library::Librdkafka, &proxy.bootstrap());
+    client.init("first", &[]).unwrap();
+    client.transact("t", "served").unwrap();
+    client.kill();
+
+    // A broker joins, and gets its port though no client asks.
+    cluster.add_broker();
+    wait_until("node 1's port", || {
+        TcpStream::connect(proxy.address(1)).is_ok()
+    });
+    assert_eq!(
+        error(&Raw::connect(&proxy.address(1)).call(Api::Metadata, 13, &metadata())),
+        0
+    );
+
+    // Another joins whose port is taken: clients are sent neither there nor round the proxy.
+    let squatter = TcpListener::bind(proxy.address(2)).unwrap();
+    cluster.add_broker();
+    assert!(
+        proxy.event("node_unserved")["why"]
+            .to_string()
+            .contains("in use")
+    );
+    assert_eq!(ports_in_metadata(&proxy), [0, proxy.port(0), proxy.port(1)]);
+    drop(squatter);
+    assert_eq!(
+        ports_in_metadata(&proxy),
+        [0, 1, 2].map(|node| proxy.port(node))
+    );
+
+    // A dead broker costs its own port's clients their connection, and bootstrapping ones nothing.
+    cluster.kill_last_broker();
+    for _ in 0..6 {
+        assert!(ports_in_metadata(&proxy).contains(&proxy.port(0)));
+    }
+    let mut raw = Raw::connect(&proxy.address(2));
+    raw.send(Api::Metadata, 13, &metadata());
+    assert!(raw.is_closed_next());
+    assert_eq!(
+        proxy.event("broker_unreachable")["broker"],
+        cluster.address(2)
+    );
+    assert_eq!(proxy.events("broker_unreachable").len(), 1);
+
+    // When the broker closes a producer's connections, that is no crash of the producer.
+    let mut raw = Raw::connect(&proxy.address(0));
+    let producer = start(&mut raw, "second");
+    open(&mut raw, "second", producer, "t");
+    drop(cluster);
+    assert!(raw.is_closed_next());
+    assert_eq!(proxy.event("spared")["reason"], "not_closed_by_client");
+    wait_until("readiness to end", || {
+        proxy.get("/readyz").unwrap().0 == 503
+    });
+}
+
+#[test]
+fn a_dead_first_upstream_address_is_passed_over() {
+    let scene = Scene::new(2, "");
+    let upstream = format!("127.0.0.1:{},{}", free_ports(1), scene.cluster.address(2));
+    let proxy = Proxy::start(binary(), &upstream, "version = 1");
+    assert_eq!(
+        ports_in_metadata(&proxy),
+        [0, 1, 2].map(|node| proxy.port(node))
+    );
+}
+
+#[test]
+fn at_start_a_node_with_no_port_is_fatal_and_named() {
+    let scene = Scene::new(2, "");
+    let flags = ["--first-node-id", "1"];
+    let mut proxy = Proxy::launch(binary(), &scene.cluster.bootstrap(), None, &flags);
+    wait_until("the proxy to give up", || proxy.has_ended());
+    assert!(
+        proxy.log().contains("error: node 0 has no port"),
+        "{}",
+        proxy.log()
+    );
+}

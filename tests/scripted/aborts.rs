@@ -1,0 +1,148 @@
+//! A coordinator that misbehaves in mid-abort. It is below `transaction.version` 2, where a second
+//! abort would be the most dangerous.
+
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use testbed::{Api, Raw, wait_until};
+
+use crate::broker::{Broker, answer};
+
+const POLICY: &str =
+    "[[rule]]\nname = 'r'\nmatch.client_id = 'raw'\nabort_disconnected_after = '1s'";
+
+struct Coordinator {
+    describe_error: i16,
+    state: &'static str,
+    /// `None` hangs up instead of answering.
+    abort_error: Option<i16>,
+    aborts: u32,
+}
+
+fn init_request() -> Value {
+    json!({"transactionalId": "id", "transactionTimeoutMs": 60_000, "producerId": -1, "producerEpoch": -1})
+}
+
+fn init_response(error: i16) -> Value {
+    json!({"throttleTimeMs": 0, "errorCode": error, "producerId": 7, "producerEpoch": 3})
+}
+
+/// A producer with an open transaction: its end of the connection, and the broker's.
+fn stage(
+    describe_error: i16,
+    abort_error: Option<i16>,
+) -> (Broker, Arc<Mutex<Coordinator>>, [Raw; 2]) {
+    let coordinator = Arc::new(Mutex::new(Coordinator {
+        describe_error,
+        state: "Ongoing",
+        abort_error,
+        aborts: 0,
+    }));
+    let scripted = coordinator.clone();
+    let script = move |key: i16| {
+        let mut it = scripted.lock().unwrap();
+        if key == Api::InitProducerId as i16 {
+            it.aborts += 1;
+            return it.abort_error.map(init_response);
+        }
+        Some(
+            json!({"throttleTimeMs": 0, "transactionStates": [{"errorCode": it.describe_error,
+            "transactionalId": "id", "transactionState": it.state, "transactionTimeoutMs": 60_000,
+            "transactionStartTimeMs": 1, "producerId": 7, "producerEpoch": 3, "topics": []}]}),
+        )
+    };
+    let broker = Broker::start(POLICY, &[], Arc::new(script));
+    let mut client = broker.client();
+    let sent = client.send(Api::InitProducerId, 4, &init_request());
+    let mut server = broker.accept();
+    answer(&mut server, &init_response(0));
+    client.receive(&sent);
+    let open =
+        json!({"transactionalId": "id", "producerId": 7, "producerEpoch": 3, "groupId": "g"});
+    let sent = client.send(Api::AddOffsetsToTxn, 3, &open);
+    answer(&mut server, &json!({"throttleTimeMs": 0, "errorCode": 0}));
+    client.receive(&sent);
+    // So that time spent setting up is not taken for a slow broker.
+    sleep(Duration::from_millis(1_100));
+    (broker, coordinator, [client, server])
+}
+
+#[test]
+fn an_abort_that_does_nothing_is_reported_and_never_sent_again() {
+    for abort_error in [Some(51), Some(16), None] {
+        let (broker, coordinator, [client, _server]) = stage(0, abort_error);
+        drop(client);
+
+        assert_eq!(broker.proxy.event("abort")["outcome"], "failed");
+
+        sleep(Duration::from_secs(2));
+        assert_eq!(coordinator.lock().unwrap().aborts, 1, "{abort_error:?}");
+    }
+}
+
+#[test]
+fn a_successor_reaches_the_broker_only_when_the_abort_has_settled() {
+    let (broker, coordinator, [client, _server]) = stage(0, None);
+    drop(client);
+    wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
+
+    let mut successor = broker.client();
+    let lookup = successor.send(Api::Metadata, 0, &json!({"topics": []}));
+    let mut server = broker.accept();
+    answer(&mut server, &json!({"brokers": [], "topics": []}));
+    successor.receive(&lookup);
+    let sent = successor.send(Api::InitProducerId, 4, &init_request());
+    assert_eq!(broker.proxy.event("delay")["reason"], "abort_under_way");
+    server.stream.set_nonblocking(true).unwrap();
+    assert!(server.stream.peek(&mut [0]).is_err());
+    server.stream.set_nonblocking(false).unwrap();
+
+    coordinator.lock().unwrap().state = "CompleteAbort";
+    answer(&mut server, &init_response(0));
+    assert_eq!(successor.receive(&sent)["errorCode"], 0);
+    assert_eq!(broker.proxy.event("abort")["outcome"], "aborted");
+}
+
+#[test]
+fn the_clock_starts_again_when_an_unavailable_coordinator_answers() {
+    let (broker, coordinator, [client, _server]) = stage(15, Some(51));
+    drop(client);
+    assert_eq!(
+        broker.proxy.event("spared")["reason"],
+        "coordinator_unavailable"
+    );
+    sleep(Duration::from_secs(2));
+
+    let recovered = Instant::now();
+    coordinator.lock().unwrap().describe_error = 0;
+
+    wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
+    assert!(recovered.elapsed() >= Duration::from_secs(1));
+    assert_eq!(broker.proxy.events("spared").len(), 1);
+}
+
+#[test]
+fn a_proxy_that_may_not_describe_the_id_says_so_and_sends_nothing() {
+    let (broker, coordinator, [client, _server]) = stage(53, Some(51));
+    drop(client);
+
+    let line = broker.proxy.event("abort");
+
+    assert_eq!(line["outcome"], "failed");
+    assert!(line["why"].to_string().contains("error 53"), "{line}");
+    assert_eq!(coordinator.lock().unwrap().aborts, 0);
+}
+
+#[test]
+fn a_producer_that_gives_up_on_a_stalled_broker_is_not_taken_for_crashed() {
+    let (broker, coordinator, [mut client, _server]) = stage(0, Some(51));
+    client.send(Api::Metadata, 1, &json!({"topics": []}));
+    sleep(Duration::from_millis(1_500));
+
+    drop(client);
+
+    assert_eq!(broker.proxy.event("spared")["reason"], "request_waited");
+    assert_eq!(coordinator.lock().unwrap().aborts, 0);
+}

@@ -1,0 +1,110 @@
+//! A one-node cluster that answers the proxy's own connections from a script, and hands each relayed
+//! connection to the test.
+
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use serde_json::{Value, json};
+use testbed::{Api, PATIENCE, Proxy, Raw, response};
+
+/// Answers a request of the proxy's about a transaction, by its API key. `None` hangs up.
+pub type Script = Arc<dyn Fn(i16) -> Option<Value> + Send + Sync>;
+
+pub struct Broker {
+    pub proxy: Proxy,
+    relayed: Receiver<TcpStream>,
+}
+
+impl Broker {
+    pub fn start(policy: &str, flags: &[&str], script: Script) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let (sender, relayed) = mpsc::channel();
+        thread::spawn(move || {
+            for stream in listener.incoming().map(Result::unwrap) {
+                let (sender, script) = (sender.clone(), script.clone());
+                thread::spawn(move || serve(stream, &sender, &script));
+            }
+        });
+        let binary = Path::new(env!("CARGO_BIN_EXE_fencepost"));
+        let policy = format!("version = 1\n{policy}");
+        let flags = [&["--log-format", "json"], flags].concat();
+        let proxy = Proxy::launch(binary, &address, Some(&policy), &flags).ready();
+        Self { proxy, relayed }
+    }
+
+    pub fn plain() -> Self {
+        Self::start("", &[], Arc::new(|key| panic!("unexpected API {key}")))
+    }
+
+    pub fn client(&self) -> Raw {
+        Raw::connect(&self.proxy.address(0))
+    }
+
+    /// The broker's end of the next relayed connection, which comes once its client has spoken.
+    pub fn accept(&self) -> Raw {
+        Raw::over(self.relayed.recv_timeout(PATIENCE).unwrap())
+    }
+}
+
+/// Reads a request at the broker's end, and answers it.
+pub fn answer(broker_end: &mut Raw, body: &Value) {
+    let request = broker_end.read_frame().unwrap();
+    broker_end
+        .stream
+        .write_all(&response(&request, body))
+        .unwrap();
+}
+
+fn serve(stream: TcpStream, relayed: &Sender<TcpStream>, script: &Script) {
+    let mut head = [0; 23];
+    if stream.peek(&mut head).is_err() || !head.ends_with(b"fencepost") {
+        let _ = relayed.send(stream);
+        return;
+    }
+    let port = stream.local_addr().unwrap().port();
+    let mut raw = Raw::over(stream);
+    while let Ok(request) = raw.read_frame() {
+        let key = i16::from_be_bytes([request[0], request[1]]);
+        let Some(body) = standard(key, port).or_else(|| script(key)) else {
+            return;
+        };
+        let _ = raw.stream.write_all(&response(&request, &body));
+    }
+}
+
+fn standard(key: i16, port: u16) -> Option<Value> {
+    let offered = [
+        (Api::Metadata, 1),
+        (Api::FindCoordinator, 1),
+        (Api::InitProducerId, 4),
+        (Api::DescribeTransactions, 0),
+        (Api::ListTransactions, 0),
+    ];
+    let offered =
+        offered.map(|(api, max)| json!({"apiKey": api as i16, "minVersion": 0, "maxVersion": max}));
+    let node = json!({"nodeId": 0, "host": "127.0.0.1", "port": port, "rack": null,
+        "throttleTimeMs": 0, "errorCode": 0, "errorMessage": null});
+    let answers = [
+        (
+            Api::ApiVersions,
+            json!({"errorCode": 0, "throttleTimeMs": 0, "apiKeys": offered}),
+        ),
+        (
+            Api::Metadata,
+            json!({"brokers": [node], "controllerId": 0, "topics": []}),
+        ),
+        (Api::FindCoordinator, node),
+        (
+            Api::ListTransactions,
+            json!({"throttleTimeMs": 0, "errorCode": 0,
+            "unknownStateFilters": [], "transactionStates": []}),
+        ),
+    ];
+    let mut answers = answers.into_iter();
+    answers.find_map(|(api, body)| (api as i16 == key).then_some(body))
+}

@@ -1,0 +1,5 @@
+//! What a real broker will not show on demand, against a scripted one.
+
+mod aborts;
+mod broker;
+mod relay;

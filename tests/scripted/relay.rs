@@ -1,0 +1,177 @@
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use testbed::{Api, batch, framed, wait_until};
+
+use crate::broker::{Broker, answer};
+
+/// API key 10000, version 3, correlation id 9, and nothing that Kafka would call a client id.
+const VENDOR_HEAD: &[u8] = b"\x27\x10\0\x03\0\0\0\x09\xff\x00\x80";
+const CORRELATION: &[u8] = b"\0\0\0\x09";
+const MIB: usize = 1 << 20;
+
+fn vendor_frame(head: &[u8], size: usize) -> Vec<u8> {
+    let body = (0..size - head.len()).map(|n| (n % 251) as u8);
+    framed(&head.iter().copied().chain(body).collect::<Vec<_>>())
+}
+
+#[test]
+fn an_unknown_api_passes_untouched_and_each_part_leaves_before_the_next_arrives() {
+    let broker = Broker::plain();
+    let (request, response) = (
+        vendor_frame(VENDOR_HEAD, 3_000),
+        vendor_frame(CORRELATION, 3_000),
+    );
+    let mut client = broker.client().stream;
+    client.write_all(&request[..100]).unwrap();
+    let mut server = broker.accept().stream;
+    let expect = |at: &mut TcpStream, part: &[u8]| {
+        let mut arrived = vec![0; part.len()];
+        at.read_exact(&mut arrived).unwrap();
+        assert_eq!(arrived, part);
+    };
+    expect(&mut server, &request[..100]);
+
+    for part in request[100..].chunks(1_000) {
+        client.write_all(part).unwrap();
+        expect(&mut server, part);
+    }
+    for part in response.chunks(1_000) {
+        server.write_all(part).unwrap();
+        expect(&mut client, part);
+    }
+}
+
+/// Writes until the socket has taken nothing for a second, and gives how much it took.
+fn write_until_blocked(stream: &mut TcpStream, bytes: &[u8]) -> usize {
+    stream
+        .set_write_timeout(Some(Duration::from_secs(1)))
+        .unwrap();
+    let mut written = 0;
+    while written < bytes.len() {
+        match stream.write(&bytes[written..]) {
+            Ok(count) => written += count,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+            Err(error) => panic!("{error}"),
+        }
+    }
+    stream.set_write_timeout(None).unwrap();
+    written
+}
+
+#[test]
+fn a_reader_that_stops_blocks_its_writer_in_each_direction_and_nothing_is_lost() {
+    let broker = Broker::plain();
+    let request = vendor_frame(VENDOR_HEAD, 100 * MIB);
+    let mut client = broker.client();
+    client.stream.write_all(&request[..20]).unwrap();
+    let mut server = broker.accept();
+    let pour = |from: &mut TcpStream, to: &mut testbed::Raw, frame: &[u8], sent: usize| {
+        let sent = sent + write_until_blocked(from, &frame[sent..]);
+        assert!(
+            sent < frame.len(),
+            "more went in than the kernel's buffers hold"
+        );
+        std::thread::scope(|scope| {
+            scope.spawn(|| from.write_all(&frame[sent..]).unwrap());
+            assert!(to.read_frame().unwrap() == frame[4..]);
+        });
+    };
+
+    pour(&mut client.stream, &mut server, &request, 20);
+    let response = vendor_frame(CORRELATION, 120 * MIB);
+    pour(&mut server.stream, &mut client, &response, 0);
+}
+
+#[test]
+fn a_half_closed_client_still_gets_its_response_and_the_broker_sees_the_close() {
+    let broker = Broker::plain();
+    let mut client = broker.client();
+    client.stream.write_all(&framed(VENDOR_HEAD)).unwrap();
+    client.stream.shutdown(Shutdown::Write).unwrap();
+    let mut server = broker.accept();
+    server.read_frame().unwrap();
+    assert!(server.is_closed_next());
+
+    server.stream.write_all(&framed(CORRELATION)).unwrap();
+    drop(server);
+
+    assert_eq!(client.read_frame().unwrap(), CORRELATION);
+    assert!(client.is_closed_next());
+}
+
+#[test]
+fn a_response_out_of_turn_ends_the_connection_without_reaching_the_client() {
+    let broker = Broker::plain();
+    let mut client = broker.client();
+    client.stream.write_all(&framed(VENDOR_HEAD)).unwrap();
+
+    let mut server = broker.accept();
+    server.stream.write_all(&framed(b"\0\0\0\x08")).unwrap();
+
+    assert!(client.is_closed_next());
+    let why = broker.proxy.event("bad_response")["why"].to_string();
+    assert!(why.contains("answers no request"), "{why}");
+}
+
+#[test]
+fn share_responses_lose_the_address_at_their_end_even_for_a_node_that_is_new() {
+    let broker = Broker::plain();
+    let request = json!({"groupId": "g", "memberId": "m", "shareSessionEpoch": 1, "maxWaitMs": 0,
+        "minBytes": 0, "maxBytes": 1, "maxRecords": 1, "batchSize": 1, "shareAcquireMode": 0,
+        "isRenewAck": false, "topics": [], "forgottenTopicsData": []});
+    let partition = json!({"partitionIndex": 0, "errorCode": 6, "errorMessage": "moved",
+        "acknowledgeErrorCode": 0, "acknowledgeErrorMessage": null,
+        "currentLeader": {"leaderId": 2, "leaderEpoch": 5}, "records": batch(None, 0, &"x".repeat(MIB)),
+        "acquiredRecords": [{"firstOffset": 0, "lastOffset": 0, "deliveryCount": 1}]});
+    let response = json!({"throttleTimeMs": 0, "errorCode": 0, "errorMessage": null,
+        "acquisitionLockTimeoutMs": 30_000,
+        "responses": [{"topicId": "AAAAAAAAAAAAAAAAAAAAAg", "partitions": [partition, partition]}],
+        "nodeEndpoints": [{"nodeId": 2, "host": "b2.invalid", "port": 9092, "rack": "r"}]});
+
+    for api in [Api::ShareFetch, Api::ShareAcknowledge] {
+        for version in [1, 2] {
+            let mut client = broker.client();
+            let sent = client.send(api, version, &request);
+            let mut server = broker.accept();
+            let received = std::thread::scope(|scope| {
+                scope.spawn(|| answer(&mut server, &response));
+                client.receive(&sent)
+            });
+            let endpoint = json!({"nodeId": 2, "host": "127.0.0.1", "port": broker.proxy.port(2), "rack": "r"});
+            assert_eq!(
+                received["nodeEndpoints"],
+                json!([endpoint]),
+                "{api:?} v{version}"
+            );
+        }
+    }
+    assert!(TcpStream::connect(broker.proxy.address(2)).is_ok());
+}
+
+#[test]
+fn past_a_limit_the_refusal_is_at_once_and_others_go_on() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let limits = "version = 1\nlimits = { max_connections = 2, max_request_bytes = 1000 }";
+    std::fs::write(&config, limits).unwrap();
+    let flags = ["--config", config.path().to_str().unwrap()];
+    let broker = Broker::start("", &flags, Arc::new(|_| None));
+    let (mut first, mut second) = (broker.client(), broker.client());
+    let connections = || broker.proxy.metric("fencepost_connections", "");
+    wait_until("both to be accepted", || connections() == 2.0);
+
+    assert!(broker.client().is_closed_next());
+    assert_eq!(broker.proxy.event("too_many_connections")["limit"], 2);
+    second.stream.write_all(&1_001_u32.to_be_bytes()).unwrap();
+    assert!(second.is_closed_next());
+
+    first
+        .stream
+        .write_all(&vendor_frame(VENDOR_HEAD, 1_000))
+        .unwrap();
+    assert_eq!(broker.accept().read_frame().unwrap().len(), 1_000);
+    wait_until("the seats to be free", || connections() == 0.0);
+}
