@@ -1,0 +1,220 @@
+//! What `scripts/demo` runs: each scene once on a direct connection and once through the proxy.
+
+use std::io::{Write, stdout};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use testbed::{Client, Cluster, Library, PATIENCE, Proxy};
+
+const POLICY: &str = r#"version = 1
+
+[default]
+random_ids = "reject"
+duplicate_ids = "reject"
+holder_ttl = "3s"
+producer_id_rate = "20/s"
+
+[[rule]]
+name = "thumbnails"
+match.client_id = "thumbnails"
+producer_id_rate = "2/s"
+
+[[rule]]
+name = "payments"
+match.transactional_id = "payments-*"
+abort_disconnected_after = "2s"
+"#;
+const CHURN_TIME: Duration = Duration::from_secs(4);
+const CONSUMER_PATIENCE: Duration = Duration::from_secs(8);
+
+/// One of the two ways to the cluster. `name` is also a topic, and ends every id.
+struct Way<'a> {
+    name: &'a str,
+    bootstrap: String,
+    cluster: &'a Cluster,
+}
+
+struct Scene {
+    title: &'static str,
+    play: fn(&Way<'_>) -> String,
+    /// The proxy's log event that tells of it.
+    event: &'static str,
+}
+
+const SCENES: [Scene; 4] = [
+    Scene {
+        title: "A Java producer has a UUID in its transactional.id",
+        play: random_id,
+        event: "refusal",
+    },
+    Scene {
+        title: "A second Java producer starts with the id of one that is working",
+        play: duplicate,
+        event: "refusal",
+    },
+    Scene {
+        title: "A librdkafka loop makes a new producer for each message",
+        play: churn,
+        event: "delay",
+    },
+    Scene {
+        title: "A librdkafka producer gets kill -9 in a transaction with a 15-minute timeout",
+        play: crash,
+        event: "abort",
+    },
+];
+
+fn main() {
+    say("Starting Apache Kafka... ");
+    let cluster = Cluster::plan(1, 2).start();
+    say("and fencepost, with this policy:\n\n");
+    // Cargo builds examples one folder below binaries.
+    let examples = std::env::current_exe().unwrap().with_file_name("");
+    let proxy = Proxy::start(
+        &examples.with_file_name("fencepost"),
+        &cluster.bootstrap(),
+        POLICY,
+    );
+    POLICY
+        .lines()
+        .for_each(|line| say(&format!("    {line}\n")));
+
+    let ways = [
+        ("direct", cluster.bootstrap()),
+        ("fencepost", proxy.bootstrap()),
+    ];
+    let ways = ways.map(|(name, bootstrap)| {
+        cluster.create_topic(name, 1);
+        Way {
+            name,
+            bootstrap,
+            cluster: &cluster,
+        }
+    });
+    for (number, scene) in (1..).zip(SCENES) {
+        say(&format!("\n{number}. {}\n", scene.title));
+        let earlier = proxy.events(scene.event).len();
+        for way in &ways {
+            say(&format!("   {:<11}", format!("{}:", way.name)));
+            say(&((scene.play)(way) + "\n"));
+        }
+        let line = testbed::wait_for("the proxy's log", || {
+            proxy.events(scene.event).get(earlier).cloned()
+        });
+        let field = |name: &str| line[name].as_str().unwrap_or_default();
+        say(&format!(
+            "   its log:   {} (rule {}): {}\n",
+            field("message"),
+            field("rule"),
+            field("why")
+        ));
+    }
+
+    if std::env::args().any(|argument| argument == "--keep") {
+        say(&format!(
+            "\nBoth stay up until Ctrl-C.\n  \
+            bootstrap.servers through fencepost: {}\n  \
+            bootstrap.servers direct:            {}\n  \
+            metrics: {}/metrics\n  \
+            log:     {}\n",
+            proxy.bootstrap(),
+            cluster.bootstrap(),
+            proxy.admin_url(),
+            proxy.log_file().display()
+        ));
+        loop {
+            thread::park();
+        }
+    }
+}
+
+fn say(text: &str) {
+    print!("{text}");
+    stdout().flush().unwrap();
+}
+
+/// The root cause, without its Java package.
+fn brief(error: &str) -> &str {
+    let cause = error.rsplit("caused by ").next().unwrap_or(error);
+    let class = cause.split(':').next().unwrap_or(cause);
+    class.rsplit('.').next().unwrap_or(class)
+}
+
+fn random_id(way: &Way<'_>) -> String {
+    let id = format!("cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f-{}", way.name);
+    let started = Client::start(Library::Java, &way.bootstrap).init(&id, &[]);
+    let cluster = match way.cluster.describe(&id)["errorCode"].as_i64() {
+        Some(0) => "the cluster now has one more id to remember",
+        _ => "the cluster has no record of it",
+    };
+    match started {
+        Ok(()) => format!("it starts, and {cluster}"),
+        Err(error) => format!("it fails with {}, and {cluster}", brief(&error)),
+    }
+}
+
+fn duplicate(way: &Way<'_>) -> String {
+    let id = format!("ledger-{}", way.name);
+    let [mut first, mut second] = [(); 2].map(|()| Client::start(Library::Java, &way.bootstrap));
+    first.init(&id, &[]).unwrap();
+    thread::scope(|scope| {
+        let challenge = scope.spawn(|| second.init(&id, &[]));
+        let mut commits = 0;
+        let first = loop {
+            let over = challenge.is_finished();
+            match first.transact(way.name, "entry") {
+                Err(error) => break format!("fails with {}", brief(&error)),
+                Ok(()) if over => break format!("commits {commits} transactions meanwhile"),
+                Ok(()) => commits += 1,
+            }
+        };
+        match challenge.join().unwrap() {
+            Ok(()) => format!("the second starts, and the first {first}"),
+            Err(error) => format!(
+                "the second fails with {}, and the first {first}",
+                brief(&error)
+            ),
+        }
+    })
+}
+
+fn churn(way: &Way<'_>) -> String {
+    let mut client = Client::start(Library::Librdkafka, &way.bootstrap);
+    let (began, mut producers) = (Instant::now(), 0);
+    while began.elapsed() < CHURN_TIME {
+        client.new_producer(&["enable.idempotence=true", "client.id=thumbnails"]);
+        client.send(way.name, 0, "thumbnail").unwrap();
+        producers += 1;
+    }
+    format!("{producers} producer ids in {:.1?}", began.elapsed())
+}
+
+fn crash(way: &Way<'_>) -> String {
+    let topic = format!("payments-{}", way.name);
+    way.cluster.create_topic(&topic, 1);
+    let [mut producer, mut consumer] =
+        [(); 2].map(|()| Client::start(Library::Librdkafka, &way.bootstrap));
+    producer
+        .init(&topic, &["transaction.timeout.ms=900000"])
+        .unwrap();
+    producer.transact(&topic, "committed").unwrap();
+    producer.begin().unwrap();
+    producer.send(&topic, 0, "never committed").unwrap();
+    consumer.new_producer(&["client.id=another-service"]);
+    consumer.send(&topic, 0, "stuck behind it").unwrap();
+    consumer.subscribe(&topic, &topic);
+    consumer.poll(1, PATIENCE);
+
+    producer.kill();
+    let killed = Instant::now();
+    let moved = !consumer.poll(1, CONSUMER_PATIENCE).is_empty();
+    let outcome = if moved {
+        "moves on"
+    } else {
+        "is still blocked"
+    };
+    format!(
+        "a read_committed consumer {outcome} after {:.1?}",
+        killed.elapsed()
+    )
+}
