@@ -41,10 +41,10 @@ impl Source {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         #[derive(Deserialize)]
         struct Versioned {
-            version: Option<Spanned<i64>>,
+            version: Option<Spanned<toml::Value>>,
         }
         match self.deserialize::<Versioned>()?.version {
-            Some(version) if *version.get_ref() == VERSION => self.deserialize(),
+            Some(version) if version.get_ref().as_integer() == Some(VERSION) => self.deserialize(),
             Some(version) => {
                 let cause = format!("this release of fencepost reads `version = {VERSION}` only");
                 Err(self.error(version.span(), &cause))

@@ -218,6 +218,7 @@ fn an_error_names_its_line_and_cause() {
 fn a_missing_or_newer_version_is_named_before_any_unknown_key() {
     for (text, cause) in [
         ("", "must begin with"),
+        ("version = '1'", "reads `version = 1`"),
         ("version = 2\nnew = 1", "reads `version = 1`"),
     ] {
         let error = Policy::compile(&[Source::new("p.toml", text)]).unwrap_err();
