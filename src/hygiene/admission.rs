@@ -36,7 +36,8 @@ pub struct Application {
     ruling: Ruling,
     /// What the id and the timeout alone say against it.
     flaw: Option<Reason>,
-    arrived_at: Moment,
+    /// When it was let through, which may be seconds after it arrived.
+    admitted_at: Moment,
     deadline: Moment,
     tokens: Option<Tokens>,
     /// If the broker grants it, a live holder is fenced.
@@ -75,7 +76,7 @@ impl Ledger {
             start,
             caller: caller.clone(),
             ruling,
-            arrived_at: now,
+            admitted_at: now,
             deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
             tokens: None,
             takeover: false,
@@ -133,6 +134,7 @@ impl Ledger {
             }
             record.starting.push(Arc::clone(&application.caller.link));
         }
+        application.admitted_at = now;
         Verdict::Admit { despite }
     }
 
@@ -231,7 +233,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     {
         holder.fully_seen = true;
         holder.timeout = start.timeout;
-        holder.last_work.advance(application.arrived_at);
+        holder.last_work.advance(application.admitted_at);
         holder.bind(&caller.link);
     }
 }

@@ -42,7 +42,7 @@ pub struct Ledger {
     /// Ids that may have an open transaction under a rule that aborts.
     pub(super) watched: Mutex<Vec<TransactionalId>>,
     pub(super) last_sweep: Stamp,
-    /// When the proxy last found that it had not been running.
+    /// When the proxy last found that it had not been running, or not been accepting.
     pub(super) last_stall: Stamp,
     max_slots: usize,
     slots: AtomicUsize,
@@ -93,9 +93,16 @@ impl Ledger {
 
     /// Counts a connection under an identity, until the caller leaves or closes.
     pub fn caller(&self, link: &Arc<Link>, identity: Identity) -> Caller {
-        let presence = self.presences.entry(identity.clone());
-        let presence = presence.or_insert_with(|| Arc::new(Presence::new(identity)));
-        Caller::join(Arc::clone(link), Arc::clone(&presence))
+        let known = self.presences.get(&identity).map(|it| Arc::clone(&it));
+        let presence = known.unwrap_or_else(|| {
+            if self.presences.len() >= self.max_slots {
+                self.id_overflows.fetch_add(1, Relaxed);
+                return Arc::new(Presence::new(identity, false));
+            }
+            let entry = self.presences.entry(identity.clone());
+            Arc::clone(&entry.or_insert_with(|| Arc::new(Presence::new(identity, true))))
+        });
+        Caller::join(Arc::clone(link), presence)
     }
 
     /// Notes an id that the cluster already has.

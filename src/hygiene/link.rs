@@ -1,11 +1,19 @@
 //! What the decisions know of a client's connections. The relay keeps it current without a lock.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use super::ledger::lock;
 use super::moment::{Moment, Stamp};
 use crate::domain::Identity;
+
+/// That of franz-go, which calls itself `kgo` unless its user picks another name.
+const SHORTEST_IDLE_LIMIT: u64 = 19;
+const NOT_GREETED: u64 = u64::MAX;
+/// Two connections' tasks can run in either order, so a lookup that a close set off may be noted
+/// this much before it.
+const REORDERING: Duration = Duration::from_millis(250);
 
 /// How a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +28,6 @@ pub enum Close {
 /// One client connection.
 #[derive(Debug, Default)]
 pub struct Link {
-    /// How long this client library lets a connection idle before it closes it.
-    idle_limit: OnceLock<Duration>,
     last_traffic: Stamp,
     awaits_response: AtomicBool,
     closed: OnceLock<(Close, Moment)>,
@@ -33,11 +39,6 @@ impl Link {
         self.last_traffic.advance(now);
         self.awaits_response
             .store(awaits_response, Ordering::Release);
-    }
-
-    /// Takes the library's name from ApiVersions.
-    pub fn greeted(&self, software: &[u8]) {
-        self.idle_limit.get_or_init(|| idle_limit(software));
     }
 
     pub(super) fn closed(&self) -> Option<(Close, Moment)> {
@@ -54,30 +55,31 @@ impl Link {
         }
         self.last_traffic()
     }
-
-    pub(super) fn idle_limit(&self) -> Duration {
-        *self.idle_limit.get().unwrap_or(&idle_limit(b""))
-    }
 }
 
-/// Each library's shortest default, less a second or ten for the gap between its clock and ours.
-fn idle_limit(software: &[u8]) -> Duration {
-    Duration::from_secs(match software {
+/// Seconds that a library lets a connection idle before closing it: its shortest default, less a
+/// margin for the gap between its clock and ours.
+fn idle_limit(software: &[u8]) -> u64 {
+    match software {
         // KafkaJS and old aiokafka give no name. Neither closes sooner than Java.
         b"" | b"apache-kafka-java" | b"kafka-python" | b"aiokafka" | b"sarama" => 530,
         // On Azure. Elsewhere it never does.
         name if name.starts_with(b"librdkafka") || name.starts_with(b"confluent-kafka") => 220,
-        // franz-go, which calls itself `kgo` unless its user picks another name.
-        _ => 19,
-    })
+        _ => SHORTEST_IDLE_LIMIT,
+    }
 }
 
 /// All the connections that share one identity: a producer's, and any neighbour's that looks alike.
 #[derive(Debug)]
 pub(super) struct Presence {
     pub identity: Identity,
+    /// False if the table had no room for it, so that other connections cannot find it.
+    pub shared: bool,
+    /// Kept here, because franz-go names itself only on its first connection to each broker.
+    idle_limit: AtomicU64,
     /// The last Metadata, FindCoordinator or ApiVersions request.
     pub last_lookup: Stamp,
+    last_lookup_on: Mutex<Weak<Link>>,
     pub last_close: Stamp,
     /// The last close that was not plainly the client's.
     pub last_doubtful_close: Stamp,
@@ -85,14 +87,33 @@ pub(super) struct Presence {
 }
 
 impl Presence {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(identity: Identity, shared: bool) -> Self {
         Self {
             identity,
+            shared,
+            idle_limit: AtomicU64::new(NOT_GREETED),
+            last_lookup_on: Mutex::default(),
             last_lookup: Stamp::default(),
             last_close: Stamp::default(),
             last_doubtful_close: Stamp::default(),
             open: AtomicUsize::new(0),
         }
+    }
+
+    pub fn idle_limit(&self) -> Duration {
+        Duration::from_secs(match self.idle_limit.load(Ordering::Acquire) {
+            NOT_GREETED => SHORTEST_IDLE_LIMIT,
+            limit => limit,
+        })
+    }
+
+    pub fn looked_up_after(&self, close: Moment) -> bool {
+        let last = self.last_lookup.get();
+        let sender_stays = || {
+            let link = lock(&self.last_lookup_on).upgrade();
+            link.is_some_and(|link| link.closed().is_none())
+        };
+        last > close || close.since(last) < REORDERING && sender_stays()
     }
 
     pub fn is_connected(&self) -> bool {
@@ -119,7 +140,15 @@ impl Caller {
 
     /// Notes a request that a client sends as it connects, or while it has nothing else to say.
     pub fn looked_up(&self, now: Moment) {
+        *lock(&self.presence.last_lookup_on) = Arc::downgrade(&self.link);
         self.presence.last_lookup.advance(now);
+    }
+
+    /// Notes ApiVersions, with the library's name if it gives one.
+    pub fn greeted(&self, software: &[u8], now: Moment) {
+        let limit = &self.presence.idle_limit;
+        limit.fetch_min(idle_limit(software), Ordering::AcqRel);
+        self.looked_up(now);
     }
 
     /// The connection goes on under another client id.

@@ -131,6 +131,11 @@ impl Ledger {
         }
     }
 
+    /// The proxy could not take a connection, which may have been any producer coming back.
+    pub fn turned_away(&self, now: Moment) {
+        self.last_stall.advance(now);
+    }
+
     /// Looks at every open transaction that a rule may abort. Call it several times a second.
     pub fn sweep(&self, now: Moment) -> Vec<Finding> {
         if self.is_stalled(now) {
@@ -275,11 +280,11 @@ impl Ledger {
 }
 
 fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
-    if !holder.fully_seen {
+    if !holder.fully_seen || !holder.presence.shared {
         return Err(Doubt::StartNotSeen);
     }
     let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);
-    let mut idle_limit = Duration::MAX;
+    let (presence, idle_limit) = (&holder.presence, holder.presence.idle_limit());
     for link in holder.current_links() {
         match link.closed() {
             Some((Close::ByClient, at)) => closed_at = closed_at.max(at),
@@ -289,14 +294,11 @@ fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
             }
         }
         last_traffic = last_traffic.max(link.last_traffic());
-        idle_limit = idle_limit.min(link.idle_limit());
     }
     if closed_at.since(last_traffic) >= idle_limit {
         return Err(Doubt::MayBeIdleReaping);
     }
-    let presence = &holder.presence;
-    let last_lookup = presence.last_lookup.get();
-    if last_lookup <= closed_at {
+    if !presence.looked_up_after(closed_at) {
         return Ok(closed_at);
     }
     // A Java producer whose connections drop comes back, asks for Metadata once, and then says
@@ -306,7 +308,7 @@ fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
         Err(Doubt::LookAlike)
     } else if presence.last_doubtful_close.get() >= closed_at {
         Err(Doubt::NotClosedByClient)
-    } else if left_at.since(last_lookup) >= idle_limit {
+    } else if left_at.since(presence.last_lookup.get()) >= idle_limit {
         Err(Doubt::MayBeIdleReaping)
     } else {
         Ok(left_at.max(closed_at))

@@ -48,12 +48,14 @@ impl Relay {
             let (client, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
+                    self.ledger.turned_away(self.clock.now());
                     self.reporter.cannot_accept(&error);
                     sleep(ACCEPT_BACKOFF).await;
                     continue;
                 }
             };
             let Some(seat) = self.reporter.seat(peer, self.limits.max_connections) else {
+                self.ledger.turned_away(self.clock.now());
                 continue;
             };
             // This fails only for a connection that has already gone.

@@ -59,8 +59,7 @@ impl Session {
         match &head.body {
             Body::Other => {}
             Body::Greeting { software } => {
-                self.link.greeted(software);
-                self.caller(head.client_id, now).looked_up(now);
+                self.caller(head.client_id, now).greeted(software, now);
             }
             Body::Lookup => self.caller(head.client_id, now).looked_up(now),
             Body::FutureGreeting => {

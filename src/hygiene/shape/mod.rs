@@ -39,7 +39,7 @@ const FORMS: [(&str, &str); 6] = [
     // account, unless they read as a date and a time.
     (
         "a timestamp or a random number",
-        "(?:^|[^0-9])([0-9]{13,}|20[0-9]{10}|[0-9]{9,11})(?:$|[^0-9])",
+        "(?:^|[^0-9])([0-9]{13,}|20[23][0-9][01][0-9][0-3][0-9][0-2][0-9][0-5][0-9]|[0-9]{9,11})(?:$|[^0-9])",
     ),
 ];
 
@@ -103,6 +103,7 @@ mod tests {
             ("cart-", "k3x9qz7vb2w", "", "token"),
             ("cart-", "2026-03-09T14:05:33", "Z", "timestamp"),
             ("cart-", "20260309_140533", "", "timestamp"),
+            ("cart-", "202603091405", "", "timestamp"),
             ("cart-", "1773065133", "", "timestamp"),
             ("cart", "1773065133456", "-tx", "timestamp"),
             ("cart-", "6d4f9b7c58-x2kqp", "-tx", "pod"),
@@ -125,6 +126,7 @@ mod tests {
             "backfill-2025-11-30",
             "backfill-20251130",
             "audit-451278903316-prod",
+            "audit-209988776655-prod",
             "sessions-sink-63-1874402",
             "WarehouseSlotRebalancerV2",
             "NIGHTLYSETTLEMENTEXPORTER",

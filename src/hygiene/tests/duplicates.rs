@@ -59,6 +59,15 @@ fn a_held_challenger_passes_as_soon_as_the_holder_stops_being_live() {
 }
 
 #[test]
+fn time_spent_held_does_not_shorten_a_new_holders_life() {
+    let (world, _holder) = held("reject");
+    world.wait(seconds(16));
+    assert_eq!(world.init(&world.connect(2), "id", 1), ADMIT);
+    world.wait(seconds(19));
+    assert!(world.is_kept_out(3, "id"));
+}
+
+#[test]
 fn a_writer_keeps_its_holder_live_without_the_ledger() {
     let (world, holder) = held("reject");
     let writer = world.write(&holder, "id", 0).unwrap();

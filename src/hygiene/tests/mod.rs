@@ -85,10 +85,8 @@ impl World {
             source: [10, 0, 0, host].into(),
             client_id: client_id.into(),
         };
-        let link = Arc::<Link>::default();
-        link.greeted(software.as_bytes());
-        let caller = self.ledger.caller(&link, identity);
-        caller.looked_up(self.now());
+        let caller = self.ledger.caller(&Arc::default(), identity);
+        caller.greeted(software.as_bytes(), self.now());
         caller
     }
 

@@ -157,6 +157,54 @@ fn a_close_at_the_librarys_idle_limit_is_no_evidence() {
 }
 
 #[test]
+fn a_library_that_names_itself_only_once_keeps_its_idle_limit() {
+    for (software, spared) in [("kgo", true), ("apache-kafka-java", false)] {
+        let (world, links) = writing(software);
+        world.commit(&links[0], "id", 0);
+        links.iter().for_each(|link| world.crash(link));
+        world.wait(seconds(60));
+        let identity = links[0].identity().clone();
+        let unnamed = world.ledger.caller(&Arc::default(), identity);
+        world.write(&unnamed, "id", 0);
+        world.wait(seconds(30));
+        world.crash(&unnamed);
+        assert_eq!(world.finding().unwrap().is_err(), spared, "{software}");
+    }
+}
+
+#[test]
+fn a_lookup_noted_just_before_the_close_counts_if_its_connection_stays() {
+    for stays in [true, false] {
+        let (world, links) = writing("apache-kafka-java");
+        let other = world.connect(1);
+        world.wait(seconds(5));
+        if stays { &other } else { &links[0] }.looked_up(world.now());
+        world.wait(TICK);
+        links.iter().for_each(|link| world.crash(link));
+        let doubt = stays.then_some(Doubt::LookAlike);
+        assert_eq!(world.finding().unwrap().err(), doubt);
+    }
+}
+
+#[test]
+fn the_clock_restarts_when_the_proxy_turns_a_connection_away() {
+    let (world, suspect) = crashed();
+    world.wait(seconds(3));
+    world.ledger.turned_away(world.now());
+    assert_eq!(world.confirm(&suspect), Err(Obstacle::EvidenceGone));
+}
+
+#[test]
+fn a_producer_whose_identity_found_no_room_is_not_taken_for_crashed() {
+    let world = World::with_room(ABORTS, 1);
+    let (_first, second) = (world.connect(1), world.connect(2));
+    world.init(&second, "id", 0);
+    world.write(&second, "id", 0);
+    world.crash(&second);
+    assert_eq!(world.doubt(), Doubt::StartNotSeen);
+}
+
+#[test]
 fn a_producer_that_started_before_the_proxy_is_not_taken_for_crashed() {
     let world = World::new(ABORTS);
     let leader = world.connect(1);
