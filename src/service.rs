@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use crate::clock::Clock;
-use crate::cluster::{Aborter, Client, ClientError, Topology};
+use crate::cluster::{Aborter, Discovery, Topology};
 use crate::config::Settings;
-use crate::domain::{HostPort, NodeId};
+use crate::domain::HostPort;
 use crate::hygiene::Ledger;
 use crate::policy::{Diagnostic, Policy};
 use crate::relay::{NodePorts, PortError, Relay, Route, reserve_port};
@@ -24,7 +24,6 @@ use crate::report::log::Log;
 
 /// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
-const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +46,8 @@ pub fn run(
     policy: Policy,
     warnings: &[Diagnostic],
 ) -> Result<(), ServiceError> {
+    // The usual soft limit of 1024 would end at 500 connections.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let log = Log::start(settings.log_format);
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
@@ -89,6 +90,7 @@ async fn serve(
     tokio::spawn(tidy(Arc::clone(&ledger), clock));
     let aborter = Aborter::new(ledger.clone(), topology.clone(), reporter.clone(), clock);
     tokio::spawn(aborter.run());
+    let mut discovery = Discovery::new(topology.clone(), reporter.clone());
     let relay = Arc::new(Relay {
         ledger,
         topology,
@@ -98,9 +100,8 @@ async fn serve(
         ports: NodePorts::new(address, settings.first_node, settings.advertise.clone()),
     });
 
-    let mut client = None;
-    let brokers = await_brokers(&relay, &mut client).await;
-    learn_ids(&relay, &brokers).await;
+    let brokers = discovery.brokers().await;
+    discovery.learn_ids(&brokers, &relay.ledger, clock).await;
     for (node, _) in brokers {
         if let Err(Some(error)) = relay.open_port(node) {
             return Err(error.into());
@@ -115,15 +116,20 @@ async fn serve(
     loop {
         relay.reporter.ready(&advertised);
         sleep(REFRESH_INTERVAL).await;
-        for (node, own) in await_brokers(&relay, &mut client).await {
-            relay.advertise(node, own);
+        let brokers = discovery.brokers().await;
+        for (node, own) in &brokers {
+            relay.advertise(*node, own.clone());
         }
+        discovery.learn_ids(&brokers, &relay.ledger, clock).await;
     }
 }
 
 fn reserve(listen: &HostPort) -> io::Result<(TcpSocket, SocketAddr)> {
-    let mut addresses = (listen.host.as_str(), listen.port).to_socket_addrs()?;
-    let address = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let addresses = (listen.host.as_str(), listen.port).to_socket_addrs()?;
+    // For a name with both kinds of address, such as localhost, Java clients try only IPv4.
+    let address = addresses
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or(io::ErrorKind::AddrNotAvailable)?;
     Ok((reserve_port(address)?, address))
 }
 
@@ -157,73 +163,6 @@ fn announce(settings: &Settings, policy: &Policy, warnings: &[Diagnostic]) {
     if policy.rules().iter().any(|rule| rule.may_abort()) {
         let message = "aborts are on, and assume that each producer uses this one proxy alone";
         warn!(event = "assuming_alone", "{message}");
-    }
-}
-
-/// Asks until a broker names the others. Each cause of failure is reported once.
-async fn await_brokers(relay: &Relay, client: &mut Option<Client>) -> Vec<(NodeId, HostPort)> {
-    // One broker closing our connection says nothing of the cluster.
-    if let Some(connected) = client
-        && let Ok(brokers) = connected.brokers().await
-    {
-        relay.topology.refresh(&brokers);
-        return brokers;
-    }
-    let mut reported = String::new();
-    loop {
-        match discover(&relay.topology).await {
-            Ok((connected, brokers)) => {
-                *client = Some(connected);
-                return brokers;
-            }
-            Err(why) if why != reported => {
-                relay.reporter.not_ready(&why);
-                reported = why;
-            }
-            Err(_) => {}
-        }
-        sleep(RETRY_INTERVAL).await;
-    }
-}
-
-async fn discover(topology: &Topology) -> Result<(Client, Vec<(NodeId, HostPort)>), String> {
-    let asked = async {
-        Client::connect_any(topology.any_broker())
-            .await?
-            .brokers()
-            .await
-    };
-    let brokers = asked.await.map_err(|error| error.to_string())?;
-    topology.refresh(&brokers);
-    // Clients are relayed to the addresses that brokers advertise, not to those of --upstream.
-    let advertised = brokers.iter().map(|(_, own)| own.clone()).collect();
-    match Client::connect_any(advertised).await {
-        Ok(client) => Ok((client, brokers)),
-        Err(error) => Err(format!(
-            "no broker answers at its advertised address: {error}"
-        )),
-    }
-}
-
-/// So that a producer that restarts with an id from before the proxy spends no budget.
-async fn learn_ids(relay: &Relay, brokers: &[(NodeId, HostPort)]) {
-    let mut listings = JoinSet::new();
-    for (_, address) in brokers.iter().cloned() {
-        let (ledger, clock) = (Arc::clone(&relay.ledger), relay.clock);
-        listings.spawn(async move {
-            let ids = Client::connect(address).await?.transactional_ids().await?;
-            ids.iter().for_each(|id| ledger.learn_id(id, clock.now()));
-            Ok::<(), ClientError>(())
-        });
-    }
-    for error in listings
-        .join_all()
-        .await
-        .into_iter()
-        .filter_map(Result::err)
-    {
-        let message = "cannot list a broker's transactional ids: each may wait for a budget once";
-        warn!(event = "ids_unlisted", why = error.to_string(), "{message}");
     }
 }
 

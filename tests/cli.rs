@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::thread;
@@ -184,6 +184,23 @@ fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
             ended.stderr
         );
     }
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_is_raised() {
+    let script = format!("#!/bin/sh\nulimit -S -n 20\nexec {BINARY} \"$@\"\n");
+    let folder = folder_with(&[("run", script.as_bytes())]);
+    let limited = folder.path().join("limited");
+    // A copy made by another process, so that no thread of this one holds it open for writing.
+    let mut install = Command::new("install");
+    install.arg(folder.path().join("run")).arg(&limited);
+    assert!(install.status().unwrap().success());
+    let proxy = Proxy::launch(&limited, "127.0.0.1:1", None, &["--log-format", "json"]);
+    let admin = proxy.event("started")["admin"].as_str().unwrap().to_owned();
+
+    let _idle = [(); 40].map(|()| TcpStream::connect(&admin).unwrap());
+
+    assert_eq!(proxy.get("/healthz").unwrap().0, 200);
 }
 
 #[test]

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_protocol::ResponseError;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
+use super::discovery::first_to_answer;
 use super::{Client, ClientError, Topology};
 use crate::clock::Clock;
+use crate::domain::HostPort;
 use crate::hygiene::{Description, Finding, Ledger, Obstacle, Resolution, Suspect};
 use crate::policy::Mode;
 use crate::report::{Ending, Reporter};
@@ -98,7 +99,9 @@ impl Aborter {
                     | Obstacle::TooManyAborts(_) => Resolution::Left,
                 }
             }
-            Err(Stop::Trouble(error)) if is_lasting(&error) => {
+            Err(Stop::Trouble(error))
+                if error.is_denial() || matches!(error, ClientError::Unsupported(..)) =>
+            {
                 let cause = error.to_string();
                 self.reporter.abort(&suspect, &Ending::Failed { cause });
                 Resolution::Left
@@ -205,20 +208,14 @@ impl Aborter {
 
     /// A new connection each time, so that the coordinator and its features are current.
     async fn connect(&self, suspect: &Suspect) -> Result<Client, ClientError> {
-        let mut any = Client::connect_any(self.topology.any_broker()).await?;
-        let coordinator = any.coordinator(&suspect.id).await?;
+        let ask = |address: HostPort| async {
+            let mut any = Client::connect(address).await?;
+            Ok((any.coordinator(&suspect.id).await?, any))
+        };
+        let (coordinator, any) = first_to_answer(self.topology.any_broker(), ask).await?;
         if coordinator == any.address {
             return Ok(any);
         }
         Client::connect(coordinator).await
     }
-}
-
-/// Whether waiting cannot help.
-fn is_lasting(error: &ClientError) -> bool {
-    matches!(
-        error,
-        ClientError::Unsupported(..)
-            | ClientError::Broker(_, ResponseError::TransactionalIdAuthorizationFailed)
-    )
 }

@@ -46,6 +46,16 @@ pub enum ClientError {
     Each(Vec<String>),
 }
 
+impl ClientError {
+    /// Whether ACLs forbid it, so that neither waiting nor another broker can help.
+    pub(super) fn is_denial(&self) -> bool {
+        matches!(
+            self,
+            Self::Broker(_, ResponseError::TransactionalIdAuthorizationFailed)
+        )
+    }
+}
+
 pub struct Client {
     stream: TcpStream,
     pub(super) address: HostPort,
@@ -69,19 +79,6 @@ impl Client {
         client.offered = client.call_version(&request, API_VERSIONS_VERSION).await?;
         client.check(client.offered.error_code)?;
         Ok(client)
-    }
-
-    /// The first of `addresses` that answers.
-    pub async fn connect_any(addresses: Vec<HostPort>) -> Result<Self, ClientError> {
-        let mut errors = Vec::new();
-        for address in addresses {
-            match Self::connect(address).await {
-                Ok(client) => return Ok(client),
-                Err(error) => errors.push(error.to_string()),
-            }
-        }
-        errors.sort();
-        Err(ClientError::Each(errors))
     }
 
     /// As of when this connection was made.

@@ -2,9 +2,11 @@
 
 mod abort;
 mod client;
+mod discovery;
 mod queries;
 mod topology;
 
 pub use abort::Aborter;
-pub use client::{Client, ClientError};
+use client::{Client, ClientError};
+pub use discovery::Discovery;
 pub use topology::Topology;

@@ -71,8 +71,10 @@ pub(super) async fn serve(
         connection.requests.rest();
         filled
     });
-    if !matches!(timeout(FIRST_BYTES_TIMEOUT, first_bytes).await, Ok(Ok(1..))) {
-        return;
+    match timeout(FIRST_BYTES_TIMEOUT, first_bytes).await {
+        Ok(Ok(1..)) => {}
+        Ok(_) => return,
+        Err(_) => return relay.reporter.never_spoke(),
     }
     connection.decide_requests(relay.clock.now());
     if connection.inflow != Inflow::Open
@@ -107,6 +109,7 @@ impl Connection {
             if forwarded || returned {
                 self.last_progress = now;
             } else if self.linger_deadline().is_some_and(|end| now >= end) {
+                self.session.relay.reporter.lingered(self.session.peer);
                 return Poll::Ready(());
             } else if self.poll_timer(cx, now).is_pending() {
                 self.requests.rest();

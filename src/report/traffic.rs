@@ -49,7 +49,7 @@ impl Reporter {
 
     pub fn cannot_accept(&self, cause: &io::Error) {
         if self.overloaded("accept_failed") {
-            let fix = "if files ran out, raise the limit on open files: each client takes two";
+            let fix = "if files ran out, raise the limit on open files: each connection takes two";
             error!(
                 event = "accept_failed",
                 why = cause.to_string(),
@@ -79,6 +79,15 @@ impl Reporter {
         };
         self.connection_failed(event);
         warn!(event, %peer, why = fault.to_string(), fix, "{message}");
+    }
+
+    pub fn never_spoke(&self) {
+        self.connection_failed("never_spoke");
+    }
+
+    pub fn lingered(&self, peer: SocketAddr) {
+        self.connection_failed("lingered");
+        warn!(event = "lingered", %peer, "gave up on a half-closed connection that had stalled");
     }
 
     pub fn no_broker(&self) {
@@ -126,6 +135,11 @@ impl Reporter {
             event = "cluster_unreachable",
             why, "waiting for the cluster"
         );
+    }
+
+    pub fn ids_unlisted(&self, cause: &impl Display) {
+        let message = "cannot list a broker's transactional ids: they count as new until it can";
+        warn!(event = "ids_unlisted", why = cause.to_string(), "{message}");
     }
 
     pub fn is_ready(&self) -> bool {

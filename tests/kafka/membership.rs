@@ -97,9 +97,13 @@ fn the_proxy_waits_for_the_cluster_and_follows_its_brokers() {
 }
 
 #[test]
-fn a_dead_first_upstream_address_is_passed_over() {
+fn upstream_addresses_that_are_dead_or_no_broker_are_passed_over() {
     let scene = Scene::new(2, "");
-    let upstream = format!("127.0.0.1:{},{}", free_ports(1), scene.cluster.address(2));
+    let (controller, broker) = (
+        scene.cluster.controller_address(0),
+        scene.cluster.address(2),
+    );
+    let upstream = format!("127.0.0.1:{},{controller},{broker}", free_ports(1));
     let proxy = Proxy::start(binary(), &upstream, "version = 1");
     assert_eq!(
         ports_in_metadata(&proxy),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testbed::{Api, Raw, wait_until};
 
-use crate::broker::{Broker, answer};
+use crate::broker::{Broker, answer, listing};
 
 const POLICY: &str =
     "[[rule]]\nname = 'r'\nmatch.client_id = 'raw'\nabort_disconnected_after = '1s'";
@@ -43,6 +43,9 @@ fn stage(
     let scripted = coordinator.clone();
     let script = move |key: i16| {
         let mut it = scripted.lock().unwrap();
+        if key == Api::ListTransactions as i16 {
+            return Some(listing(0, &[]));
+        }
         if key == Api::InitProducerId as i16 {
             it.aborts += 1;
             return it.abort_error.map(init_response);

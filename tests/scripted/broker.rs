@@ -11,7 +11,7 @@ use std::thread;
 use serde_json::{Value, json};
 use testbed::{Api, PATIENCE, Proxy, Raw, response};
 
-/// Answers a request of the proxy's about a transaction, by its API key. `None` hangs up.
+/// Answers a request of the proxy's about transactions, by its API key. `None` hangs up.
 pub type Script = Arc<dyn Fn(i16) -> Option<Value> + Send + Sync>;
 
 pub struct Broker {
@@ -38,7 +38,7 @@ impl Broker {
     }
 
     pub fn plain() -> Self {
-        Self::start("", &[], Arc::new(|key| panic!("unexpected API {key}")))
+        Self::start("", &[], Arc::new(|_| Some(listing(0, &[]))))
     }
 
     pub fn client(&self) -> Raw {
@@ -49,6 +49,13 @@ impl Broker {
     pub fn accept(&self) -> Raw {
         Raw::over(self.relayed.recv_timeout(PATIENCE).unwrap())
     }
+}
+
+/// The answer to ListTransactions.
+pub fn listing(error: i16, ids: &[&str]) -> Value {
+    let state = |id| json!({"transactionalId": id, "producerId": 1, "transactionState": "Empty"});
+    json!({"throttleTimeMs": 0, "errorCode": error, "unknownStateFilters": [],
+        "transactionStates": ids.iter().map(state).collect::<Vec<_>>()})
 }
 
 /// Reads a request at the broker's end, and answers it.
@@ -99,11 +106,6 @@ fn standard(key: i16, port: u16) -> Option<Value> {
             json!({"brokers": [node], "controllerId": 0, "topics": []}),
         ),
         (Api::FindCoordinator, node),
-        (
-            Api::ListTransactions,
-            json!({"throttleTimeMs": 0, "errorCode": 0,
-            "unknownStateFilters": [], "transactionStates": []}),
-        ),
     ];
     let mut answers = answers.into_iter();
     answers.find_map(|(api, body)| (api as i16 == key).then_some(body))

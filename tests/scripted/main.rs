@@ -2,4 +2,5 @@
 
 mod aborts;
 mod broker;
+mod discovery;
 mod relay;

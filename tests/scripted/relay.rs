@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use testbed::{Api, batch, framed, wait_until};
 
-use crate::broker::{Broker, answer};
+use crate::broker::{Broker, answer, listing};
 
 /// API key 10000, version 3, correlation id 9, and nothing that Kafka would call a client id.
 const VENDOR_HEAD: &[u8] = b"\x27\x10\0\x03\0\0\0\x09\xff\x00\x80";
@@ -158,7 +158,7 @@ fn past_a_limit_the_refusal_is_at_once_and_others_go_on() {
     let limits = "version = 1\nlimits = { max_connections = 2, max_request_bytes = 1000 }";
     std::fs::write(&config, limits).unwrap();
     let flags = ["--config", config.path().to_str().unwrap()];
-    let broker = Broker::start("", &flags, Arc::new(|_| None));
+    let broker = Broker::start("", &flags, Arc::new(|_| Some(listing(0, &[]))));
     let (mut first, mut second) = (broker.client(), broker.client());
     let connections = || broker.proxy.metric("fencepost_connections", "");
     wait_until("both to be accepted", || connections() == 2.0);

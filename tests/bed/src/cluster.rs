@@ -57,6 +57,10 @@ impl Cluster {
         format!("127.0.0.1:{}", self.port(node))
     }
 
+    pub fn controller_address(&self, node: u16) -> String {
+        format!("127.0.0.1:{}", self.first_port + MAX_NODES + node)
+    }
+
     pub fn bootstrap(&self) -> String {
         let addresses = (0..self.founders).map(|node| self.address(node.into()));
         addresses.collect::<Vec<_>>().join(",")
@@ -190,7 +194,7 @@ impl Cluster {
     }
 
     fn properties(&self, node: u16) -> String {
-        let controller = |node: u16| format!("127.0.0.1:{}", self.first_port + MAX_NODES + node);
+        let controller = |node: u16| self.controller_address(node);
         let voters = (0..self.founders).map(|node| format!("{node}@{}", controller(node)));
         let voters = voters.collect::<Vec<_>>().join(",");
         let own = format!("PLAINTEXT://{}", self.address(node.into()));
