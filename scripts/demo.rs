@@ -1,6 +1,7 @@
 //! What `scripts/demo` runs: each scene once on a direct connection and once through the proxy.
 
 use std::io::{Write, stdout};
+use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,14 +18,16 @@ producer_id_rate = "20/s"
 [[rule]]
 name = "thumbnails"
 match.client_id = "thumbnails"
-producer_id_rate = "2/s"
+producer_id_rate = "1/s"
 
 [[rule]]
 name = "payments"
 match.transactional_id = "payments-*"
 abort_disconnected_after = "2s"
 "#;
-const CHURN_TIME: Duration = Duration::from_secs(4);
+/// For each second, as in the policy.
+const CHURN_BUDGET: f64 = 1.0;
+const CHURN_TIME: Duration = Duration::from_secs(5);
 const CONSUMER_PATIENCE: Duration = Duration::from_secs(8);
 
 /// One of the two ways to the cluster. `name` is also a topic, and ends every id.
@@ -36,7 +39,8 @@ struct Way<'a> {
 
 struct Scene {
     title: &'static str,
-    play: fn(&Way<'_>) -> String,
+    /// Gives whether the harm was prevented, and what was seen.
+    play: fn(&Way<'_>) -> (bool, String),
     /// The proxy's log event that tells of it.
     event: &'static str,
 }
@@ -68,13 +72,7 @@ fn main() {
     say("Starting Apache Kafka... ");
     let cluster = Cluster::plan(1, 2).start();
     say("and fencepost, with this policy:\n\n");
-    // Cargo builds examples one folder below binaries.
-    let examples = std::env::current_exe().unwrap().with_file_name("");
-    let proxy = Proxy::start(
-        &examples.with_file_name("fencepost"),
-        &cluster.bootstrap(),
-        POLICY,
-    );
+    let proxy = Proxy::start(&binary(), &cluster.bootstrap(), POLICY);
     POLICY
         .lines()
         .for_each(|line| say(&format!("    {line}\n")));
@@ -96,7 +94,9 @@ fn main() {
         let earlier = proxy.events(scene.event).len();
         for way in &ways {
             say(&format!("   {:<11}", format!("{}:", way.name)));
-            say(&((scene.play)(way) + "\n"));
+            let (prevented, seen) = (scene.play)(way);
+            say(&(seen + "\n"));
+            assert_eq!(prevented, way.name != "direct", "that should not happen");
         }
         let line = testbed::wait_for("the proxy's log", || {
             proxy.events(scene.event).get(earlier).cloned()
@@ -128,6 +128,13 @@ fn main() {
     }
 }
 
+/// The one that `DEMO_BINARY` names, or the one built with this, a folder above the examples.
+fn binary() -> PathBuf {
+    let examples = std::env::current_exe().unwrap().with_file_name("");
+    let named = std::env::var_os("DEMO_BINARY");
+    named.map_or(examples.with_file_name("fencepost"), PathBuf::from)
+}
+
 fn say(text: &str) {
     print!("{text}");
     stdout().flush().unwrap();
@@ -140,7 +147,7 @@ fn brief(error: &str) -> &str {
     class.rsplit('.').next().unwrap_or(class)
 }
 
-fn random_id(way: &Way<'_>) -> String {
+fn random_id(way: &Way<'_>) -> (bool, String) {
     let id = format!("cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f-{}", way.name);
     let started = Client::start(Library::Java, &way.bootstrap).init(&id, &[]);
     let cluster = match way.cluster.describe(&id)["errorCode"].as_i64() {
@@ -148,37 +155,43 @@ fn random_id(way: &Way<'_>) -> String {
         _ => "the cluster has no record of it",
     };
     match started {
-        Ok(()) => format!("it starts, and {cluster}"),
-        Err(error) => format!("it fails with {}, and {cluster}", brief(&error)),
+        Ok(()) => (false, format!("it starts, and {cluster}")),
+        Err(error) => (
+            true,
+            format!("it fails with {}, and {cluster}", brief(&error)),
+        ),
     }
 }
 
-fn duplicate(way: &Way<'_>) -> String {
+fn duplicate(way: &Way<'_>) -> (bool, String) {
     let id = format!("ledger-{}", way.name);
     let [mut first, mut second] = [(); 2].map(|()| Client::start(Library::Java, &way.bootstrap));
     first.init(&id, &[]).unwrap();
     thread::scope(|scope| {
         let challenge = scope.spawn(|| second.init(&id, &[]));
         let mut commits = 0;
-        let first = loop {
+        let (survived, first) = loop {
             let over = challenge.is_finished();
             match first.transact(way.name, "entry") {
-                Err(error) => break format!("fails with {}", brief(&error)),
-                Ok(()) if over => break format!("commits {commits} transactions meanwhile"),
+                Err(error) => break (false, format!("fails with {}", brief(&error))),
+                Ok(()) if over => {
+                    break (true, format!("commits {commits} transactions meanwhile"));
+                }
                 Ok(()) => commits += 1,
             }
         };
-        match challenge.join().unwrap() {
-            Ok(()) => format!("the second starts, and the first {first}"),
-            Err(error) => format!(
-                "the second fails with {}, and the first {first}",
-                brief(&error)
-            ),
-        }
+        let second = match challenge.join().unwrap() {
+            Ok(()) => "starts".to_owned(),
+            Err(error) => format!("fails with {}", brief(&error)),
+        };
+        (
+            survived,
+            format!("the second {second}, and the first {first}"),
+        )
     })
 }
 
-fn churn(way: &Way<'_>) -> String {
+fn churn(way: &Way<'_>) -> (bool, String) {
     let mut client = Client::start(Library::Librdkafka, &way.bootstrap);
     let (began, mut producers) = (Instant::now(), 0);
     while began.elapsed() < CHURN_TIME {
@@ -186,10 +199,15 @@ fn churn(way: &Way<'_>) -> String {
         client.send(way.name, 0, "thumbnail").unwrap();
         producers += 1;
     }
-    format!("{producers} producer ids in {:.1?}", began.elapsed())
+    let elapsed = began.elapsed();
+    let within_budget = f64::from(producers) <= CHURN_BUDGET * (1.0 + elapsed.as_secs_f64());
+    (
+        within_budget,
+        format!("{producers} producer ids in {elapsed:.1?}"),
+    )
 }
 
-fn crash(way: &Way<'_>) -> String {
+fn crash(way: &Way<'_>) -> (bool, String) {
     let topic = format!("payments-{}", way.name);
     way.cluster.create_topic(&topic, 1);
     let [mut producer, mut consumer] =
@@ -213,8 +231,9 @@ fn crash(way: &Way<'_>) -> String {
     } else {
         "is still blocked"
     };
-    format!(
-        "a read_committed consumer {outcome} after {:.1?}",
-        killed.elapsed()
+    let waited = killed.elapsed();
+    (
+        moved,
+        format!("a read_committed consumer {outcome} after {waited:.1?}"),
     )
 }

@@ -55,7 +55,6 @@ public final class Driver implements Commands {
         consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
       }
       case "subscribe" -> consumer.subscribe(args);
-      case "seek" -> consumer.seek(partition(args), Long.parseLong(args.get(2)));
       case "poll" -> {
         return poll(Integer.parseInt(args.get(0)), Long.parseLong(args.get(1)));
       }

@@ -62,9 +62,6 @@ class Driver:
     def subscribe(self, *topics):
         self._consumer.subscribe(list(topics))
 
-    def seek(self, topic, partition, offset):
-        self._consumer.seek(TopicPartition(topic, int(partition), int(offset)))
-
     def poll(self, count, timeout_ms):
         records = []
         deadline = time.monotonic() + int(timeout_ms) / 1000

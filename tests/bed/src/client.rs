@@ -96,11 +96,6 @@ impl Client {
         self.tell(&["subscribe", topic]).unwrap();
     }
 
-    pub fn seek(&mut self, topic: &str, partition: i32, offset: i64) {
-        let (partition, offset) = (partition.to_string(), offset.to_string());
-        self.tell(&["seek", topic, &partition, &offset]).unwrap();
-    }
-
     /// Returns as soon as it has `count` records, or with fewer at the timeout.
     pub fn poll(&mut self, count: usize, timeout: Duration) -> Vec<Record> {
         let words = ["poll", &count.to_string(), &timeout.as_millis().to_string()];

@@ -66,6 +66,13 @@ impl Process {
         Self(child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")))
     }
 
+    /// For a program that does not end with its standard input: a shell that ends it, should this
+    /// process die without dropping anything.
+    pub fn lifeline(&self) -> Self {
+        let script = format!("read -r _; kill {} 2>/dev/null", self.0.id());
+        Self::start(Command::new("sh").args(["-c", &script]))
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.0.try_wait().unwrap().is_some()
     }

@@ -7,9 +7,10 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::process::{Process, scratch};
-use crate::{free_ports, wait_for, wait_until};
+use crate::{PATIENCE, free_ports, wait_for, wait_until};
 
 pub struct Proxy {
+    _lifeline: Process,
     process: Process,
     /// The admin port is the one before this.
     port: u16,
@@ -40,7 +41,12 @@ impl Proxy {
             command.args(["--policy", "policy.toml"]);
         }
         let process = Process::start(&mut command);
-        Self { process, port, log }
+        Self {
+            _lifeline: process.lifeline(),
+            process,
+            port,
+            log,
+        }
     }
 
     pub fn ready(mut self) -> Self {
@@ -79,6 +85,7 @@ impl Proxy {
     /// The status and body of an admin route, if the port answers.
     pub fn get(&self, path: &str) -> Option<(u16, String)> {
         let request = ureq::get(self.admin_url() + path).config();
+        let request = request.timeout_global(Some(PATIENCE));
         let request = request.http_status_as_error(false).proxy(None).build();
         let mut response = request.call().ok()?;
         let body = response.body_mut().read_to_string().ok()?;
