@@ -36,6 +36,7 @@ mod duplicates;
 mod exactly_once;
 mod facts;
 mod membership;
+mod network;
 mod relay;
 mod requests;
 mod scene;
