@@ -20,7 +20,7 @@ fn frame(header: &impl Encodable, header_version: i16, body: &impl Encodable) ->
     let mut payload = Vec::new();
     header.encode(&mut payload, header_version).unwrap();
     body.encode(&mut payload, VERSION).unwrap();
-    [&(payload.len() as u32).to_be_bytes()[..], &payload].concat()
+    testbed::framed(&payload)
 }
 
 fn produce_request(record_bytes: usize) -> Vec<u8> {

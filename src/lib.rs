@@ -13,4 +13,5 @@ pub mod policy;
 mod relay;
 mod report;
 mod service;
+mod sync;
 pub mod wire;

@@ -1,9 +1,10 @@
 //! Where the brokers really are.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use crate::domain::{HostPort, NodeId};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct Topology {
@@ -30,11 +31,11 @@ impl Topology {
     }
 
     pub fn learn(&self, node: NodeId, address: HostPort) {
-        self.state().nodes.insert(node, address);
+        lock(&self.state).nodes.insert(node, address);
     }
 
     pub fn refresh(&self, brokers: &[(NodeId, HostPort)]) {
-        let state = &mut *self.state();
+        let state = &mut *lock(&self.state);
         state.nodes.extend(brokers.iter().cloned());
         state.live = brokers.iter().map(|(_, own)| own.clone()).collect();
         state.unreachable.retain(|address| {
@@ -43,13 +44,13 @@ impl Topology {
     }
 
     pub fn address_of(&self, node: NodeId) -> Option<HostPort> {
-        self.state().nodes.get(&node).cloned()
+        lock(&self.state).nodes.get(&node).cloned()
     }
 
     /// Addresses to try in order. The live brokers take turns at coming first, so that one that
     /// accepts and then hangs costs a client one try. The seeds follow, and the unreachable go last.
     pub fn any_broker(&self) -> Vec<HostPort> {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.turn = state.turn.wrapping_add(1);
         let mut addresses = state.live.clone();
         addresses.rotate_left(state.turn % state.live.len().max(1));
@@ -61,16 +62,12 @@ impl Topology {
 
     /// True if that is news.
     pub fn note_reachable(&self, address: &HostPort, reachable: bool) -> bool {
-        let unreachable = &mut self.state().unreachable;
+        let unreachable = &mut lock(&self.state).unreachable;
         let changed = unreachable.contains(address) == reachable;
         unreachable.retain(|other| other != address);
         if !reachable {
             unreachable.push(address.clone());
         }
         changed
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::Tokens;
-use super::ledger::lock;
 use super::record::Record;
 use super::{Action, Caller, Ledger, Moment, Objection, Reason, Verdict, contest, shape};
 use crate::domain::{Epoch, Outcome, TransactionalId};
 use crate::policy::{Mode, RandomIds, Rule, Ruling};
+use crate::sync::lock;
 
 /// franz-go gives up on a request at ten seconds.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
@@ -91,13 +91,15 @@ impl Ledger {
         }
     }
 
-    /// Ends an application that was never forwarded.
-    pub fn withdraw(&self, mut application: Application) {
-        self.refund(&mut application);
+    /// Ends an application that made no new producer id, and gives its tokens back.
+    pub fn withdraw(&self, application: Application) {
+        if let Some(tokens) = application.tokens {
+            lock(&self.budgets).give_back(&application.ruling.rule, tokens);
+        }
     }
 
     /// Takes the broker's answer. True if it granted a new producer id.
-    pub fn conclude(&self, mut application: Application, outcome: Outcome, now: Moment) -> bool {
+    pub fn conclude(&self, application: Application, outcome: Outcome, now: Moment) -> bool {
         let was_known = application.id().is_some_and(|id| {
             self.upsert(id, |record| {
                 let was_known = record.known;
@@ -109,7 +111,7 @@ impl Ledger {
         let granted = !was_known
             && matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch == Epoch(0));
         if !granted && outcome != Outcome::Unanswered {
-            self.refund(&mut application);
+            self.withdraw(application);
         }
         granted
     }
@@ -169,12 +171,6 @@ impl Ledger {
         match application.tokens.as_ref().and_then(|t| t.wait.as_ref()) {
             Some((ready_at, reason)) if *ready_at > now => Err(delay(reason.clone(), *ready_at)),
             _ => Ok(()),
-        }
-    }
-
-    fn refund(&self, application: &mut Application) {
-        if let Some(tokens) = application.tokens.take() {
-            lock(&self.budgets).give_back(application.rule(), tokens);
         }
     }
 }

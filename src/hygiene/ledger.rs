@@ -1,7 +1,7 @@
 //! The tables that all connections share, and what keeps them within their bounds.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
@@ -13,6 +13,7 @@ use super::record::Record;
 use super::{Caller, Link, Moment};
 use crate::domain::{Identity, TransactionalId};
 use crate::policy::Policy;
+use crate::sync::lock;
 
 /// Many, so that tidying one never holds a connection up for long.
 const SHARDS: usize = 256;
@@ -60,10 +61,6 @@ pub struct Census {
     pub budget_overflows: u64,
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn slots(id: &TransactionalId) -> usize {
     1 + id.as_str().len() / BYTES_PER_SLOT
 }
@@ -85,10 +82,6 @@ impl Ledger {
             open_transactions: AtomicUsize::new(0),
             id_overflows: AtomicU64::new(0),
         }
-    }
-
-    pub fn policy(&self) -> &Policy {
-        &self.policy
     }
 
     /// Counts a connection under an identity, until the caller leaves or closes.

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
-use super::ledger::lock;
 use super::moment::{Moment, Stamp};
 use crate::domain::Identity;
+use crate::sync::lock;
 
 /// That of franz-go, which calls itself `kgo` unless its user picks another name.
 const SHORTEST_IDLE_LIMIT: u64 = 19;

@@ -4,11 +4,11 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::ledger::lock;
 use super::record::{Holder, Record};
 use super::{Close, Ledger, Moment};
 use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::{Rate, Rule};
+use crate::sync::lock;
 
 /// A longer gap between sweeps means that the proxy itself was not running.
 const STALL: Duration = Duration::from_secs(1);
@@ -237,6 +237,9 @@ impl Ledger {
             return None;
         }
         let evidence = self.evidence(record)?;
+        if case == Case::Spared && evidence.is_err() {
+            return None;
+        }
         let holder = record.holder.as_deref_mut()?;
         let suspect = Suspect {
             id: id.clone(),
@@ -255,7 +258,7 @@ impl Ledger {
             }
             Err(doubt) => {
                 transaction.case = Case::Spared;
-                (case != Case::Spared).then_some(Finding::Spared(suspect, doubt))
+                Some(Finding::Spared(suspect, doubt))
             }
         }
     }

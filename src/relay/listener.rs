@@ -69,7 +69,7 @@ impl Relay {
         }
     }
 
-    /// Another broker is tried only for a bootstrap connection, and before it has sent any a byte.
+    /// Another broker is tried only for a bootstrap connection, and only before a byte is forwarded.
     pub(super) async fn dial(&self, route: Route) -> Option<TcpStream> {
         let candidates = match route {
             Route::Bootstrap => self.topology.any_broker(),

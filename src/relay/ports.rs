@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Relay, Route, reserve_port};
 use crate::domain::{HostPort, NodeId};
+use crate::sync::lock;
 
 /// Given for a node that has no port. Nothing listens there, so to clients that one broker is down,
 /// where the broker's own address would take them round the proxy and a busy port to a stranger.
@@ -57,8 +58,7 @@ impl NodePorts {
 impl Relay {
     /// Opens a node's port unless it is open. An error is `Some` the first time.
     pub fn open_port(self: &Arc<Self>, node: NodeId) -> Result<u16, Option<PortError>> {
-        let ports = self.ports.ports.lock();
-        let mut ports = ports.unwrap_or_else(PoisonError::into_inner);
+        let mut ports = lock(&self.ports.ports);
         let before = ports.get(&node).copied();
         if let Some(port) = before.filter(|port| *port != NO_PORT) {
             return Ok(port);

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::gauge::Gauge;
@@ -12,6 +11,7 @@ use tracing::{error, info, warn};
 use super::Reporter;
 use super::metrics::CauseLabels;
 use crate::domain::{HostPort, NodeId};
+use crate::sync::lock;
 use crate::wire::Fault;
 
 /// Turning connections away is logged at most this often. The metric counts each one.
@@ -154,8 +154,7 @@ impl Reporter {
     /// Counts it, and says whether to log it.
     fn overloaded(&self, cause: &'static str) -> bool {
         self.connection_failed(cause);
-        let last = self.last_overload.lock();
-        let mut last = last.unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last_overload);
         let due = last.is_none_or(|last| last.elapsed() >= OVERLOAD_LOG_INTERVAL);
         if due {
             *last = Some(Instant::now());

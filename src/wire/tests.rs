@@ -5,16 +5,13 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use proptest::prelude::*;
+use testbed::framed;
 
 use super::request::{self, Body, MAX_HEAD_BYTES};
 use super::{Api, Call, Edit, Fault, code, reply, response};
 use crate::domain::{HostPort, Outcome};
 
 const LIMIT: usize = 1 << 20;
-
-fn framed(payload: &[u8]) -> Vec<u8> {
-    [&(payload.len() as u32).to_be_bytes(), payload].concat()
-}
 
 fn response_frame<R: Encodable + HeaderVersion>(body: &R, version: i16) -> Vec<u8> {
     let mut payload = Vec::new();
