@@ -117,8 +117,8 @@ async fn serve(
         relay.reporter.ready(&advertised);
         sleep(REFRESH_INTERVAL).await;
         let brokers = discovery.brokers().await;
-        for (node, own) in &brokers {
-            relay.advertise(*node, own.clone());
+        for (node, _) in &brokers {
+            relay.serve_node(*node);
         }
         discovery.learn_ids(&brokers, &relay.ledger, clock).await;
     }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use crate::domain::HostPort;
 use crate::net;
-use crate::wire::SIZE_BYTES;
+use crate::wire::{SIZE_BYTES, set_size};
 
 const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -134,8 +134,7 @@ impl Client {
         (header.encode(&mut frame, R::header_version(version)))
             .and_then(|()| request.encode(&mut frame, version))
             .map_err(|_| self.unsupported::<R>())?;
-        let size = (frame.len() - SIZE_BYTES) as u32;
-        frame[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
+        set_size(&mut frame);
 
         let address = self.address.clone();
         let mut response = match timeout(REQUEST_TIMEOUT, self.exchange(&frame)).await {

@@ -47,7 +47,6 @@ pub struct Ledger {
     pub(super) last_stall: Stamp,
     max_slots: usize,
     slots: AtomicUsize,
-    tracked_ids: AtomicUsize,
     open_transactions: AtomicUsize,
     id_overflows: AtomicU64,
 }
@@ -78,7 +77,6 @@ impl Ledger {
             last_stall: Stamp::default(),
             max_slots: max_tracked_ids,
             slots: AtomicUsize::new(0),
-            tracked_ids: AtomicUsize::new(0),
             open_transactions: AtomicUsize::new(0),
             id_overflows: AtomicU64::new(0),
         }
@@ -108,7 +106,7 @@ impl Ledger {
 
     pub fn census(&self) -> Census {
         Census {
-            tracked_ids: self.tracked_ids.load(Relaxed),
+            tracked_ids: self.ids.len(),
             open_transactions: self.open_transactions.load(Relaxed),
             id_overflows: self.id_overflows.load(Relaxed),
             budget_overflows: lock(&self.budgets).overflows,
@@ -200,13 +198,11 @@ impl Ledger {
             self.id_overflows.fetch_add(1, Relaxed);
             return false;
         }
-        self.tracked_ids.fetch_add(1, Relaxed);
         true
     }
 
     fn release(&self, id: &TransactionalId) {
         self.slots.fetch_sub(slots(id), Relaxed);
-        self.tracked_ids.fetch_sub(1, Relaxed);
     }
 }
 

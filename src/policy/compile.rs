@@ -29,8 +29,8 @@ pub(super) fn compile(
     })?;
     let mut default = Rule::permissive(mode);
     if let Some((source, section)) = only_one(&files, "`[default]`", |file| &file.default)? {
-        check_default(source, section)?;
         default = section.resolve(&default);
+        check_default(source, section, &default)?;
     }
 
     let (mut rules, mut warnings, mut names) = (Vec::new(), Vec::new(), HashMap::new());
@@ -71,7 +71,7 @@ fn only_one<'a, T>(
     }
 }
 
-fn check_default(source: &Source, section: &Section) -> Result<(), Diagnostic> {
+fn check_default(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
     let rule_only = [
         ("name", section.name.as_ref().map(Spanned::span)),
         ("match", section.r#match.as_ref().map(Spanned::span)),
@@ -80,11 +80,7 @@ fn check_default(source: &Source, section: &Section) -> Result<(), Diagnostic> {
         let cause = format!("`{key}` belongs in a `[[rule]]`, not in `[default]`");
         return Err(source.error(span, &cause));
     }
-    check_rule(
-        source,
-        section,
-        &section.resolve(&Rule::permissive(Mode::Enforce)),
-    )
+    check_rule(source, section, rule)
 }
 
 fn check_name<'a>(

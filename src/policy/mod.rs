@@ -71,7 +71,7 @@ impl Policy {
         let applies = |rule: &Rule| rule.matcher.matches(client, id);
         let mut rules = self.rules.iter();
         let rule = rules.find(|rule| applies(rule)).unwrap_or(&self.default);
-        let protected = rule.abort_disconnected_after.is_some()
+        let protected = rule.may_abort()
             && rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
         Ruling {
             rule: Arc::clone(rule),

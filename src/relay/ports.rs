@@ -81,15 +81,20 @@ impl Relay {
         opened.map_err(|error| before.is_none().then_some(error))
     }
 
-    /// The address that clients are given for a node. Its port is open before they can learn it.
-    pub fn advertise(self: &Arc<Self>, node: NodeId, own: HostPort) -> HostPort {
-        self.topology.learn(node, own);
-        let port = self.open_port(node).unwrap_or_else(|error| {
+    /// Opens a node's port while the proxy runs, when a failure is reported and is not fatal.
+    pub fn serve_node(self: &Arc<Self>, node: NodeId) -> u16 {
+        self.open_port(node).unwrap_or_else(|error| {
             if let Some(error) = error {
                 self.reporter.node_unserved(&error);
             }
             NO_PORT
-        });
+        })
+    }
+
+    /// The address that clients are given for a node. Its port is open before they can learn it.
+    pub fn advertise(self: &Arc<Self>, node: NodeId, own: HostPort) -> HostPort {
+        self.topology.learn(node, own);
+        let port = self.serve_node(node);
         let host = self.ports.advertised_host.clone();
         HostPort { host, port }
     }

@@ -20,3 +20,9 @@ pub use reader::Fault;
 
 /// Every frame starts with its size, which does not count these bytes.
 pub const SIZE_BYTES: usize = 4;
+
+/// Fills in the size of a frame that was written behind [`SIZE_BYTES`] of room for it.
+pub fn set_size(frame: &mut [u8]) {
+    let size = (frame.len() - SIZE_BYTES) as u32;
+    frame[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
+}

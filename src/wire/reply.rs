@@ -4,7 +4,7 @@
 
 use bytes::BufMut;
 
-use super::{Api, Call, SIZE_BYTES, code};
+use super::{Api, Call, SIZE_BYTES, code, set_size};
 
 const API_VERSIONS_KEY: i16 = 18;
 const NO_TAGS: u8 = 0;
@@ -40,7 +40,6 @@ fn frame(correlation: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = vec![0; SIZE_BYTES];
     out.put_i32(correlation);
     fill(&mut out);
-    let size = (out.len() - SIZE_BYTES) as u32;
-    out[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
+    set_size(&mut out);
     out
 }

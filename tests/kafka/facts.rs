@@ -2,7 +2,7 @@
 
 use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
 
-use crate::requests::{Producer, end, error, init, open, produce_in, start, succeed};
+use crate::requests::{Producer, end, error, fresh_init, init, open, produce_in, start, succeed};
 use crate::scene::Scene;
 
 const UNSUPPORTED_VERSION: i64 = 35;
@@ -10,8 +10,8 @@ const CONCURRENT_TRANSACTIONS: i64 = 51;
 const PRODUCER_FENCED: i64 = 90;
 
 fn open_directly(scene: &Scene) -> (Raw, Producer) {
-    let (cluster, id) = (scene.cluster, &scene.name);
-    let mut raw = Raw::connect(&cluster.address(cluster.coordinator_of(id)));
+    let id = &scene.name;
+    let mut raw = scene.direct_to_coordinator(id);
     let producer = start(&mut raw, id);
     open(&mut raw, id, producer, id);
     (raw, producer)
@@ -75,7 +75,7 @@ fn end_txn_v5_below_transaction_version_2_leaves_the_id_stuck() {
     let response = raw.call(Api::EndTxn, 5, &end(&scene.name, producer, false));
 
     assert_eq!(error(&response), UNSUPPORTED_VERSION);
-    let restart = raw.call(Api::InitProducerId, 4, &init(Some(&scene.name), (-1, -1)));
+    let restart = raw.call(Api::InitProducerId, 4, &fresh_init(&scene.name));
     assert_eq!(error(&restart), CONCURRENT_TRANSACTIONS);
     assert_eq!(scene.state(&scene.name), "Ongoing");
 }

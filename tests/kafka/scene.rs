@@ -6,6 +6,8 @@ use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard
 
 use testbed::{Client, Cluster, Library, Proxy, Raw};
 
+use crate::requests::{Producer, open, start};
+
 static MACHINE: RwLock<()> = RwLock::new(());
 
 pub fn binary() -> &'static Path {
@@ -75,6 +77,18 @@ impl Scene {
 
     pub fn raw_to_coordinator(&self, id: &str) -> Raw {
         self.raw(self.cluster.coordinator_of(id))
+    }
+
+    pub fn direct_to_coordinator(&self, id: &str) -> Raw {
+        Raw::connect(&self.cluster.address(self.cluster.coordinator_of(id)))
+    }
+
+    /// Starts a producer through the proxy, and opens a transaction on the scene's topic.
+    pub fn open_transaction(&self, id: &str) -> (Raw, Producer) {
+        let mut raw = self.raw_to_coordinator(id);
+        let producer = start(&mut raw, id);
+        open(&mut raw, id, producer, &self.name);
+        (raw, producer)
     }
 
     /// The coordinator's word for the state of an id's transaction.

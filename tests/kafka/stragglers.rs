@@ -119,12 +119,7 @@ fn a_flink_rule_keeps_a_transaction_for_a_commit_after_the_crash(version: u8) {
         "[[rule]]\nname = 'flink'\nmatch.transactional_id = 'NAME-sink-*'\npreset = 'flink'";
     let scene = Scene::new(version, &format!("{ABORTS}{flink}"));
     let [sink, other] = ["sink-0-1", "other"].map(|id| format!("{}-{id}", scene.name));
-    let [producer, _] = [&sink, &other].map(|id| {
-        let mut raw = scene.raw_to_coordinator(id);
-        let producer = start(&mut raw, id);
-        open(&mut raw, id, producer, &scene.name);
-        producer
-    });
+    let [producer, _] = [&sink, &other].map(|id| scene.open_transaction(id).1);
 
     assert_eq!(scene.proxy.event("abort")["transactional_id"], *other);
     sleep(AFTER);
@@ -143,9 +138,7 @@ at_each_version!(a_flink_rule_keeps_a_transaction_for_a_commit_after_the_crash);
 fn a_producer_that_wakes_after_the_abort_can_commit_no_part_of_its_transaction(version: u8) {
     let scene = Scene::new(version, ABORTS);
     let (id, topic) = (&scene.name, &scene.name);
-    let mut raw = scene.raw_to_coordinator(id);
-    let producer = start(&mut raw, id);
-    open(&mut raw, id, producer, topic);
+    let (raw, producer) = scene.open_transaction(id);
     let write = |sequence| produce_in(scene.cluster, id, producer, topic, sequence);
     succeed(&mut scene.raw(0), Api::Produce, 9, &write(0));
     drop(raw);
@@ -170,11 +163,8 @@ fn a_transaction_begun_on_a_direct_connection_meanwhile_is_left_alone(
 ) {
     let scene = Scene::alone(version, ABORTS);
     let (id, topic) = (&scene.name, &scene.name);
-    let mut proxied = scene.raw_to_coordinator(id);
-    let mut producer = start(&mut proxied, id);
-    open(&mut proxied, id, producer, topic);
-    let coordinator = scene.cluster.address(scene.cluster.coordinator_of(id));
-    let mut direct = testbed::Raw::connect(&coordinator);
+    let (proxied, mut producer) = scene.open_transaction(id);
+    let mut direct = scene.direct_to_coordinator(id);
 
     drop(proxied);
     sleep(AFTER / 4);
@@ -196,9 +186,7 @@ cases!(a_transaction_begun_on_a_direct_connection_meanwhile_is_left_alone:
 #[test]
 fn a_look_alike_puts_the_abort_off_until_it_leaves() {
     let scene = Scene::new(2, ABORTS);
-    let mut raw = scene.raw_to_coordinator(&scene.name);
-    let producer = start(&mut raw, &scene.name);
-    open(&mut raw, &scene.name, producer, &scene.name);
+    let (raw, _) = scene.open_transaction(&scene.name);
     let mut look_alike = scene.raw(0);
     drop(raw);
     wait_until("the close to be seen", || {
@@ -236,9 +224,7 @@ fn past_max_aborts_per_minute_a_straggler_is_only_reported() {
     let scene = Scene::new(2, &format!("max_aborts_per_minute = 1\n{ABORTS}"));
     let ids = ["a", "b"].map(|id| format!("{}-{id}", scene.name));
     for id in &ids {
-        let mut raw = scene.raw_to_coordinator(id);
-        let producer = start(&mut raw, id);
-        open(&mut raw, id, producer, &scene.name);
+        scene.open_transaction(id);
     }
 
     scene.proxy.event("abort");

@@ -43,8 +43,7 @@ fn started(scene: &Scene, id: &str) -> (Raw, Producer) {
 
 /// For versions that need a transaction to be open already: the proxy does not see this.
 fn behind_the_proxy(scene: &Scene, id: &str, api: Api, request: &serde_json::Value) {
-    let coordinator = scene.cluster.address(scene.cluster.coordinator_of(id));
-    succeed(&mut Raw::connect(&coordinator), api, 3, request);
+    succeed(&mut scene.direct_to_coordinator(id), api, 3, request);
 }
 
 #[test]
