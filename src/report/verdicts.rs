@@ -28,7 +28,12 @@ impl Reporter {
 
     fn verdict(&self, application: &Application, mode: Mode, action: Action, reason: &Reason) {
         let (client, rule) = (application.caller().identity(), application.rule());
-        let explanation = explain(reason, action, rule);
+        let explanation = explain(
+            reason,
+            action,
+            rule,
+            application.id().map_or("", |id| id.as_str()),
+        );
         let (event, message) = match (action, mode) {
             (Action::Refuse, Mode::Enforce) => ("refusal", "refused a producer"),
             (Action::Refuse, Mode::Observe) => ("refusal", "would refuse a producer"),
@@ -55,14 +60,14 @@ impl Reporter {
     }
 }
 
-fn explain(reason: &Reason, action: Action, rule: &Rule) -> Explanation {
+fn explain(reason: &Reason, action: Action, rule: &Rule, id: &str) -> Explanation {
     match reason {
         Reason::RandomId(part) => Explanation::new(
             "random_id",
             format!(
                 "the id holds {}, `{}`, so after a restart it will not fence its predecessor",
                 part.kind,
-                shown(&part.text)
+                shown(&id[part.range.clone()])
             ),
             "use a transactional.id that is the same at every start, such as the service's name \
             and an instance number; if this one is, allow it in a rule with random_ids",

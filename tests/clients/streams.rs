@@ -1,6 +1,7 @@
 //! Kafka Streams with `exactly_once_v2`.
 
-use testbed::{Library, WordCount, scratch, wait_until};
+use testbed::frameworks::WordCount;
+use testbed::{Library, scratch, wait_until};
 
 use crate::brokers::CLUSTER;
 use crate::scene::{Scene, assert_reads, on_each};

@@ -7,6 +7,7 @@ mod admin;
 mod client;
 mod cluster;
 mod forwarder;
+pub mod frameworks;
 mod library;
 mod line;
 mod logins;
@@ -17,7 +18,6 @@ mod process;
 mod proxy;
 mod raw;
 pub mod requests;
-mod streams;
 mod tool;
 
 use std::thread::sleep;
@@ -35,7 +35,6 @@ pub use ports::free_ports;
 pub use process::scratch;
 pub use proxy::{Launch, Proxy};
 pub use raw::{Api, Raw, Request, batch, framed, response};
-pub use streams::WordCount;
 pub use tool::tool;
 
 /// One test for each set of arguments to a function of the same name.
