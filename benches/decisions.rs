@@ -23,8 +23,8 @@ const POLICY: &str = r#"
 const NOW: Moment = Moment::START;
 
 fn ledger_with(ids: usize) -> (Ledger, Caller) {
-    let (policy, _) = Policy::compile(&[Source::new("bench", POLICY)]).unwrap();
-    let ledger = Ledger::new(policy, 2 * ids);
+    let policy = Policy::compile(&[Source::new("bench", POLICY)]).unwrap();
+    let ledger = Ledger::new(policy.into(), 2 * ids);
     for n in 0..ids {
         ledger.learn_id(&format!("orders-{n}").as_str().into(), NOW);
     }

@@ -1,6 +1,6 @@
 //! The few Kafka concepts that every other module speaks in.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
@@ -38,7 +38,7 @@ impl Producer {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransactionalId(Arc<str>);
 
 impl TransactionalId {
@@ -65,7 +65,7 @@ impl Borrow<str> for TransactionalId {
 }
 
 /// Who a client logged in as, without Kafka's `User:` prefix.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Principal {
     /// It did not log in, or did so in a way that shows no name, such as Kerberos.
     Anonymous,
@@ -73,6 +73,14 @@ pub enum Principal {
 }
 
 impl Principal {
+    pub fn from_name(name: &str) -> Self {
+        if name == Self::Anonymous.name() {
+            Self::Anonymous
+        } else {
+            Self::Named(name.into())
+        }
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Anonymous => "ANONYMOUS",
@@ -96,6 +104,14 @@ pub struct Identity {
     pub principal: Principal,
     pub source: IpAddr,
     pub client_id: Arc<str>,
+}
+
+impl Identity {
+    /// As much of a client id as is matched, kept and shown.
+    pub fn client_id(bytes: &[u8]) -> Cow<'_, str> {
+        const MAX_BYTES: usize = 512;
+        String::from_utf8_lossy(bytes.get(..MAX_BYTES).unwrap_or(bytes))
+    }
 }
 
 /// What a request does to a producer's transaction.

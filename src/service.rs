@@ -3,6 +3,7 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,15 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
-use crate::cluster::{Aborter, Connector, Discovery, SaslLogin, Survey, Topology};
+use crate::cluster::{Aborter, Connector, Discovery, Registry, SaslLogin, Survey, Topology};
 use crate::config::{Settings, Shutdown};
 use crate::domain::HostPort;
 use crate::hygiene::Ledger;
-use crate::policy::{Diagnostic, Policy};
+use crate::policy::Policy;
 use crate::relay::{NodePorts, PortError, Relay, Route, reserve_port};
+use crate::reload::Reloader;
 use crate::report::admin::Admin;
+use crate::report::audit::Audit;
 use crate::report::log::Log;
 use crate::report::{Reporter, announce};
 use crate::tls::{PemError, Tls};
@@ -42,16 +45,14 @@ pub enum ServiceError {
     Certificate(#[from] PemError),
     #[error("cannot use [login]: {0}")]
     Login(String),
+    #[error("cannot write to {} (--audit): {}", .0.display(), .1)]
+    Audit(PathBuf, io::Error),
     #[error("cannot start: {0}")]
     Runtime(#[from] io::Error),
 }
 
 /// Serves until SIGINT or SIGTERM.
-pub fn run(
-    settings: Settings,
-    policy: Policy,
-    warnings: &[Diagnostic],
-) -> Result<(), ServiceError> {
+pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
     // The usual soft limit of 1024 would end at 500 connections.
     rlimit::increase_nofile_limit(u64::MAX)?;
     let log = Log::start(settings.log_format, settings.log_level);
@@ -60,7 +61,7 @@ pub fn run(
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut shutdown = settings.shutdown;
-        let (service, bootstrap) = Service::start(settings, policy, warnings, &log).await?;
+        let (service, bootstrap) = Service::start(settings, policy, &log).await?;
         tokio::select! {
             failed = service.follow_cluster(bootstrap) => return failed,
             _ = terminate.recv() => {}
@@ -92,9 +93,9 @@ impl Service {
     async fn start(
         settings: Settings,
         policy: Policy,
-        warnings: &[Diagnostic],
         log: &Log,
     ) -> Result<(Self, TcpSocket), ServiceError> {
+        let hangup = signal(SignalKind::hangup())?;
         let tls = Arc::new(Tls::load(
             &settings.tls,
             settings.login.certificate.as_ref(),
@@ -105,21 +106,42 @@ impl Service {
         let admin_port = TcpListener::bind((admin.host.as_str(), admin.port)).await;
         let admin_port = admin_port.map_err(cannot_listen("admin", admin))?;
         let (bootstrap, address) = reserve(listen).map_err(cannot_listen("listen", listen))?;
-        announce(&settings, &tls, &policy, warnings);
+        let open =
+            |path: &PathBuf| Audit::open(path).map_err(|it| ServiceError::Audit(path.clone(), it));
+        let audit = settings.audit.as_ref().map(open).transpose()?;
+        announce(&settings, &tls, &policy);
 
-        let (clock, reporter) = (Clock::start(), Arc::<Reporter>::default());
+        let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit)));
+        let ledger = Arc::new(Ledger::new(
+            Arc::new(policy),
+            settings.limits.max_tracked_ids,
+        ));
+        let behind_balancer = !settings.balancers.is_empty();
+        let reloader = Reloader::new(
+            settings.policy,
+            ledger.clone(),
+            reporter.clone(),
+            behind_balancer,
+        );
+        tokio::spawn(reloader.run(hangup));
         tls.reload(&reporter);
         if tls.lacks_identities() {
             reporter.no_identities();
         }
-        let relay = Arc::new(Relay {
-            ledger: Arc::new(Ledger::new(policy, settings.limits.max_tracked_ids)),
+        let connector = Arc::new(Connector {
             topology: Arc::new(Topology::new(settings.upstream)),
+            tls: Arc::clone(&tls),
+            sasl,
+        });
+        let relay = Arc::new(Relay {
+            ledger,
+            topology: Arc::clone(&connector.topology),
+            registry: Arc::new(Registry::new(Arc::clone(&connector))),
             reporter: Arc::clone(&reporter),
             clock,
             limits: settings.limits,
             ports: NodePorts::new(settings.addresses, address.ip()),
-            tls: Arc::clone(&tls),
+            tls,
             balancers: settings.balancers,
             principals: settings.principals,
             roster: Default::default(),
@@ -136,12 +158,6 @@ impl Service {
         });
         every(RELOAD_INTERVAL, &relay, |relay| {
             relay.tls.reload(&relay.reporter)
-        });
-        let topology = Arc::clone(&relay.topology);
-        let connector = Arc::new(Connector {
-            topology,
-            tls,
-            sasl,
         });
         tokio::spawn(Arc::clone(&connector).renew_login(Arc::clone(&reporter)));
         let aborter = Aborter::new(relay.ledger.clone(), connector.clone(), reporter, clock);

@@ -47,10 +47,8 @@ fn the_shipped_policies_and_the_version_1_fixture_are_valid() {
         let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
         let ended = run_in(repository, &format!("policy check {path}"), &[]);
         assert_eq!((ended.code, &*ended.stderr), (0, ""));
-        assert_eq!(
-            ended.stdout,
-            format!("{path} is valid: {summary}, 0 warnings\n")
-        );
+        let summary = format!("{path} is valid: {summary}, 0 warnings");
+        assert!(ended.stdout.starts_with(&summary), "{}", ended.stdout);
     }
 }
 
@@ -83,10 +81,8 @@ fn a_folder_is_its_visible_toml_files_and_a_warning_does_not_fail_it() {
 
     let ended = run_in(folder.path(), "policy check .", &[]);
 
-    assert_eq!(
-        (ended.code, &*ended.stdout),
-        (0, ". is valid: 1 rule, 1 warning\n")
-    );
+    assert_eq!(ended.code, 0);
+    assert!(ended.stdout.starts_with(". is valid: 1 rule, 1 warning,"));
     assert!(ended.stderr.starts_with("warning: ") && ended.stderr.contains("a.toml:5"));
 }
 
@@ -147,6 +143,14 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
             "key names: No such file",
         ),
         (format!("{run} --config typo.toml"), 1, "typo.toml:3"),
+        (
+            format!(
+                "{run} --admin 127.0.0.1:{free} --listen 127.0.0.1:{} --audit absent/audit.log",
+                free_ports(1)
+            ),
+            1,
+            "cannot write to absent/audit.log (--audit): No such file",
+        ),
         (
             format!("{run} --admin {busy}"),
             1,

@@ -1,13 +1,14 @@
 //! The commands, and what they print.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+mod policy;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use crate::config::{self, ConfigError, Flags, Settings};
-use crate::policy::Policy;
+use crate::policy::{Diagnostic, Policy};
+use crate::report::audit::HistoryError;
 use crate::service::{self, ServiceError};
 
 /// A Kafka protocol proxy that enforces transactional hygiene
@@ -22,19 +23,8 @@ struct Cli {
 enum Command {
     /// Relay clients to a cluster, under a policy
     Run(Box<Flags>),
-    /// Work with policy files
-    #[command(subcommand)]
-    Policy(PolicyCommand),
-}
-
-#[derive(Subcommand)]
-enum PolicyCommand {
-    /// Exit with 0 if a policy is valid, and else with 1 and the file, line and cause
-    Check {
-        /// A policy file, or a folder of them
-        #[arg(value_name = "FILE|DIR")]
-        path: PathBuf,
-    },
+    /// See what a policy will do, before it does it
+    Policy(policy::Arguments),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,48 +33,41 @@ enum Failure {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Service(#[from] ServiceError),
+    #[error(transparent)]
+    History(#[from] HistoryError),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Failure {
+    fn diagnostic(&self) -> Option<&Diagnostic> {
+        match self {
+            Self::Config(ConfigError::Invalid(diagnostic)) => Some(diagnostic),
+            _ => None,
+        }
+    }
+
+    fn print(&self) {
+        match self.diagnostic() {
+            Some(diagnostic) => eprintln!("{diagnostic}"),
+            None => eprintln!("error: {self}"),
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Run(flags) => run(*flags),
-        Command::Policy(PolicyCommand::Check { path }) => check(&path),
-    };
-    match result {
-        Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Config(ConfigError::Invalid(diagnostic))) => eprintln!("{diagnostic}"),
-        Err(failure) => eprintln!("error: {failure}"),
+    match Cli::parse().command {
+        Command::Run(flags) => match run(*flags).inspect_err(Failure::print) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(_) => ExitCode::FAILURE,
+        },
+        Command::Policy(arguments) => arguments.run(),
     }
-    ExitCode::FAILURE
 }
 
 fn run(flags: Flags) -> Result<(), Failure> {
     let settings = Settings::load(flags)?;
-    let (policy, warnings) = match &settings.policy {
-        Some(path) => config::load_policy(path)?,
-        None => (Policy::built_in(), Vec::new()),
-    };
-    Ok(service::run(settings, policy, &warnings)?)
-}
-
-fn check(path: &Path) -> Result<(), Failure> {
-    let (policy, warnings) = config::load_policy(path)?;
-    for warning in &warnings {
-        eprintln!("{warning}\n");
-    }
-    let (rules, warnings) = (
-        count(policy.rules().len(), "rule"),
-        count(warnings.len(), "warning"),
-    );
-    // The exit code is the answer, even if nobody reads this line.
-    let _ = writeln!(
-        io::stdout(),
-        "{} is valid: {rules}, {warnings}",
-        path.display()
-    );
-    Ok(())
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let policy = settings.policy.as_deref().map(config::load_policy);
+    let policy = policy.transpose()?.unwrap_or_else(Policy::built_in);
+    Ok(service::run(settings, policy)?)
 }

@@ -6,10 +6,8 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
-use super::connector::first_to_answer;
-use super::{Client, ClientError, Connector};
+use super::{ClientError, Connector};
 use crate::clock::Clock;
-use crate::domain::HostPort;
 use crate::hygiene::{Description, Finding, Ledger, Obstacle, Resolution, Suspect};
 use crate::policy::Mode;
 use crate::report::{Ending, Reporter};
@@ -127,8 +125,8 @@ impl Aborter {
         }
 
         let _turn = self.turn().await;
-        let mut coordinator = self.connect(suspect).await?;
-        let enforcing = suspect.rule.mode == Mode::Enforce;
+        let mut coordinator = self.connector.coordinator(&suspect.id).await?;
+        let enforcing = suspect.terms.mode == Mode::Enforce;
         if enforcing {
             ledger.begin_abort(suspect, clock.now())?;
         }
@@ -160,7 +158,13 @@ impl Aborter {
         let mut last = before.clone();
         let watching = async {
             loop {
-                let described = async { self.connect(suspect).await?.describe(&suspect.id).await };
+                let described = async {
+                    self.connector
+                        .coordinator(&suspect.id)
+                        .await?
+                        .describe(&suspect.id)
+                        .await
+                };
                 if let Ok(description) = described.await {
                     last = description;
                     let pending = last.state.starts_with("Prepare") || last == *before && !rejected;
@@ -201,23 +205,14 @@ impl Aborter {
 
     async fn describe_afresh(&self, suspect: &Suspect) -> Result<Description, ClientError> {
         let _turn = self.turn().await;
-        self.connect(suspect).await?.describe(&suspect.id).await
+        self.connector
+            .coordinator(&suspect.id)
+            .await?
+            .describe(&suspect.id)
+            .await
     }
 
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {
         self.connections.acquire().await.ok()
-    }
-
-    /// A new connection each time, so that the coordinator and its features are current.
-    async fn connect(&self, suspect: &Suspect) -> Result<Client, ClientError> {
-        let ask = |address: HostPort| async {
-            let mut any = self.connector.connect(address).await?;
-            Ok((any.coordinator(&suspect.id).await?, any))
-        };
-        let (coordinator, any) = first_to_answer(self.connector.topology.any_broker(), ask).await?;
-        if coordinator == any.address {
-            return Ok(any);
-        }
-        self.connector.connect(coordinator).await
     }
 }

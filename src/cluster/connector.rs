@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Client, ClientError, SaslLogin, Topology};
-use crate::domain::HostPort;
+use crate::domain::{HostPort, TransactionalId};
 use crate::net::{self, Stream};
 use crate::report::Reporter;
 use crate::tls::Tls;
@@ -35,6 +35,19 @@ impl Connector {
             return Err(self.explain(ClientError::Closed(address)).await);
         }
         Ok(client)
+    }
+
+    /// A new connection each time, so that the coordinator and its features are current.
+    pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
+        let ask = |address: HostPort| async {
+            let mut any = self.connect(address).await?;
+            Ok((any.coordinator(id).await?, any))
+        };
+        let (coordinator, any) = first_to_answer(self.topology.any_broker(), ask).await?;
+        if coordinator == any.address {
+            return Ok(any);
+        }
+        self.connect(coordinator).await
     }
 
     /// A listener with SASL hangs up on a request that comes before a login. Asks if that was why.

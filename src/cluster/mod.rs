@@ -6,6 +6,7 @@ mod connector;
 mod discovery;
 mod login;
 mod queries;
+mod registry;
 mod topology;
 
 pub use abort::Aborter;
@@ -13,4 +14,5 @@ use client::{Client, ClientError};
 pub use connector::Connector;
 pub use discovery::{Discovery, Survey};
 pub use login::SaslLogin;
+pub use registry::Registry;
 pub use topology::Topology;

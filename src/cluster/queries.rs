@@ -1,5 +1,6 @@
 //! What the proxy asks of a broker.
 
+use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
     self, DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest,
     InitProducerIdRequest, ListTransactionsRequest, MetadataRequest,
@@ -10,8 +11,7 @@ use super::{Client, ClientError};
 use crate::domain::{HostPort, NodeId, Producer, TransactionalId};
 use crate::hygiene::Description;
 use crate::wire::code;
-
-const TRANSACTION_KEY_TYPE: i8 = 1;
+use crate::wire::request::TRANSACTION_KEY_TYPE;
 
 /// The only two requests that abort another producer's transaction whole. EndTxn before v5 bumps no
 /// epoch, so a producer that is still alive would go on and commit only its second half.
@@ -74,10 +74,12 @@ impl Client {
         self.host_port(&found.host, found.port)
     }
 
-    pub(super) async fn describe(
-        &mut self,
-        id: &TransactionalId,
-    ) -> Result<Description, ClientError> {
+    /// False only if the coordinator says that it has no such id.
+    pub(super) async fn knows(&mut self, id: &TransactionalId) -> Result<bool, ClientError> {
+        Ok(self.state(id).await?.error_code != code::TRANSACTIONAL_ID_NOT_FOUND)
+    }
+
+    async fn state(&mut self, id: &TransactionalId) -> Result<TransactionState, ClientError> {
         let request =
             DescribeTransactionsRequest::default().with_transactional_ids(vec![text(id).into()]);
         let mut states = self.call(&request, 0..=0).await?.transaction_states;
@@ -86,6 +88,14 @@ impl Client {
         if state.error_code != code::TRANSACTIONAL_ID_NOT_FOUND {
             self.check(state.error_code)?;
         }
+        Ok(state)
+    }
+
+    pub(super) async fn describe(
+        &mut self,
+        id: &TransactionalId,
+    ) -> Result<Description, ClientError> {
+        let state = self.state(id).await?;
         Ok(Description {
             state: state.transaction_state.to_string(),
             producer: Producer::new(state.producer_id.0, state.producer_epoch),

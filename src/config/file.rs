@@ -35,6 +35,7 @@ pub(super) struct File {
     pub proxy_protocol_from: Option<Written<Vec<IpNet>>>,
     pub admin: Option<Written<HostPort>>,
     pub policy: Option<PathBuf>,
+    pub audit: Option<PathBuf>,
     pub log_format: Option<Format>,
     pub log_level: Option<Level>,
     pub tls: Option<Spanned<ClientSide>>,

@@ -5,25 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::ConfigError;
-use crate::policy::{Diagnostic, Policy, Source};
+use crate::policy::Source;
 
 pub(super) const MAX_FILE_BYTES: u64 = 4 << 20;
-
-/// A file, or a folder's `*.toml` files in name order. Warnings come with a valid policy.
-pub fn load_policy(path: &Path) -> Result<(Policy, Vec<Diagnostic>), ConfigError> {
-    let paths = if path.is_dir() {
-        let mut paths = visible_entries(path)?;
-        paths.retain(|path| path.extension().is_some_and(|it| it == "toml"));
-        paths
-    } else {
-        vec![path.to_owned()]
-    };
-    if paths.is_empty() {
-        return Err(ConfigError::EmptyFolder(path.to_owned()));
-    }
-    let sources: Result<Vec<Source>, _> = paths.iter().map(|path| read(path)).collect();
-    Ok(Policy::compile(&sources?)?)
-}
 
 pub(super) fn read(path: &Path) -> Result<Source, ConfigError> {
     Ok(Source::new(path.display().to_string(), read_text(path)?))
@@ -58,7 +42,7 @@ pub fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     Ok(paths)
 }
 
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> ConfigError {
+pub(super) fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> ConfigError {
     let path = path.to_owned();
     |cause| ConfigError::Unreadable { path, cause }
 }

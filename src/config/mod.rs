@@ -4,6 +4,7 @@ mod addresses;
 mod file;
 mod files;
 mod login;
+mod policy_files;
 mod principals;
 #[cfg(test)]
 mod tests;
@@ -16,9 +17,10 @@ pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 use file::File;
 pub use file::{Limits, Shutdown};
-pub use files::{load_policy, read_bytes, visible_entries};
+pub use files::{read_bytes, visible_entries};
 use ipnet::IpNet;
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
+pub use policy_files::{load_policy, read_toml_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 use toml::Spanned;
@@ -41,6 +43,10 @@ pub enum ConfigError {
     TooLarge(PathBuf),
     #[error("{} holds no *.toml file", .0.display())]
     EmptyFolder(PathBuf),
+    #[error("{} holds more than {} *.toml files, the limit", .0.display(), policy_files::MAX_FILES)]
+    TooManyFiles(PathBuf),
+    #[error("{} led to another folder each time that it was read", .0.display())]
+    Unsteady(PathBuf),
     #[error(
         "no brokers to connect to: give --upstream HOST:PORT, or `upstream` in the config file"
     )]
@@ -78,9 +84,12 @@ pub struct Flags {
     /// Where /healthz, /readyz and /metrics are served [default: 127.0.0.1:19000]
     #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
     admin: Option<HostPort>,
-    /// A policy file, or a folder of them [default: the recommended policy, in observe mode]
+    /// A policy file, or a folder of them. Reloaded on change and on SIGHUP [default: the recommended policy, in observe mode]
     #[arg(long, env = "FENCEPOST_POLICY", value_name = "FILE|DIR")]
     policy: Option<PathBuf>,
+    /// A file to add a JSON line to for each producer's start, abort and change of policy
+    #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
+    audit: Option<PathBuf>,
     /// How log lines are written to standard error [default: text]
     #[arg(long, env = "FENCEPOST_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<Format>,
@@ -100,6 +109,7 @@ pub struct Settings {
     pub balancers: Vec<IpNet>,
     pub admin: HostPort,
     pub policy: Option<PathBuf>,
+    pub audit: Option<PathBuf>,
     pub log_format: Format,
     pub log_level: Level,
     pub tls: TlsFiles,
@@ -122,11 +132,11 @@ impl Settings {
             identity: (file.upstream_identity.map(Spanned::into_inner)).unwrap_or_default(),
         };
         let mut login = file.login.map(Spanned::into_inner).unwrap_or_default();
-        let mut policy = file.policy;
+        let (mut policy, mut audit) = (file.policy, file.audit);
         // So that the config and its files can be kept together, and run from anywhere.
         if let Some(folder) = flags.config.as_deref().and_then(Path::parent) {
             let paths = tls.paths().into_iter().chain(login.paths());
-            for path in paths.chain(&mut policy) {
+            for path in paths.chain(&mut policy).chain(&mut audit) {
                 *path = folder.join(&path);
             }
         }
@@ -136,6 +146,7 @@ impl Settings {
             balancers: file.proxy_protocol_from.map_or(Vec::new(), |key| key.0),
             admin: address(&flags.admin, &file.admin, 19000),
             policy: flags.policy.or(policy),
+            audit: flags.audit.or(audit),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             log_level: flags.log_level.or(file.log_level).unwrap_or_default(),
             tls,

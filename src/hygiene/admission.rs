@@ -1,13 +1,14 @@
 //! InitProducerId, the one request that the proxy may refuse or delay.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::Tokens;
 use super::record::Record;
-use super::{Action, Caller, Ledger, Moment, Objection, Reason, Verdict, contest, shape};
-use crate::domain::{Epoch, Outcome, TransactionalId};
-use crate::policy::{Mode, RandomIds, Rule, Ruling};
+use super::{Action, Caller, Ledger, Moment, Objection, Reason, Scene, Verdict, contest, shape};
+use crate::domain::{Epoch, Identity, Outcome, TransactionalId};
+use crate::policy::{Mode, Preset, RandomIds, Rule, Ruling};
 use crate::sync::lock;
 
 /// franz-go gives up on a request at ten seconds.
@@ -27,6 +28,15 @@ pub struct Start {
     pub recovering: bool,
 }
 
+/// What a verdict took from an id's record, but for its earlier takeovers.
+#[derive(Clone, Debug, Default)]
+pub struct Circumstances {
+    /// The cluster has the id.
+    pub known: bool,
+    /// Its holder, if that is connected and not the caller, and how long it has been idle.
+    pub holder: Option<(Identity, Duration)>,
+}
+
 /// One InitProducerId, from its arrival to its answer. Each must end in [`Ledger::withdraw`] or,
 /// once admitted, in [`Ledger::conclude`].
 #[derive(Debug)]
@@ -36,8 +46,13 @@ pub struct Application {
     ruling: Ruling,
     /// What the id and the timeout alone say against it.
     flaw: Option<Reason>,
-    /// When it was let through, which may be seconds after it arrived.
-    admitted_at: Moment,
+    arrived_at: Moment,
+    /// When it was last judged: for one that was let through, when that was.
+    judged_at: Moment,
+    /// The last, and the mode in which it was made.
+    objection: Option<(Objection, Mode)>,
+    /// At that objection, or else at its arrival.
+    circumstances: Circumstances,
     deadline: Moment,
     tokens: Option<Tokens>,
     /// If the broker grants it, a live holder is fenced.
@@ -56,6 +71,48 @@ impl Application {
     pub fn rule(&self) -> &Rule {
         &self.ruling.rule
     }
+
+    pub fn ruling(&self) -> &Ruling {
+        &self.ruling
+    }
+
+    pub fn arrived_at(&self) -> Moment {
+        self.arrived_at
+    }
+
+    pub fn objection(&self) -> Option<&(Objection, Mode)> {
+        self.objection.as_ref()
+    }
+
+    /// All that it takes to judge it again. `outcome` is the broker's answer, if it was forwarded.
+    pub fn scene(&self, outcome: Option<Outcome>) -> Scene {
+        let mut circumstances = self.circumstances.clone();
+        circumstances.known |= self.id().is_some() && outcome.is_some_and(shows_an_old_id);
+        Scene {
+            client: self.caller.identity().clone(),
+            start: self.start.clone(),
+            circumstances,
+            held: self.judged_at.since(self.arrived_at),
+            outcome,
+        }
+    }
+
+    fn note_circumstances(&mut self, record: &Record, now: Moment) {
+        let holder = record.holder.as_deref();
+        let holder = holder.filter(|holder| !holder.has_link(&self.caller.link));
+        self.circumstances = Circumstances {
+            known: record.known,
+            holder: holder.and_then(|holder| {
+                let idle = holder.idle_for(&self.caller, now)?;
+                Some((holder.identity().clone(), idle))
+            }),
+        };
+    }
+}
+
+/// A later epoch shows that the cluster had the id, though the proxy may not have known.
+fn shows_an_old_id(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch != Epoch(0))
 }
 
 /// An objection, and for a delay, when to look again.
@@ -68,7 +125,7 @@ fn delay(reason: Reason, until: Moment) -> Hindrance {
 
 impl Ledger {
     pub fn apply(&self, caller: &Caller, start: Start, now: Moment) -> Application {
-        let ruling = self.policy.ruling(caller.identity(), start.id.as_ref());
+        let ruling = self.ruling(caller.identity(), start.id.as_ref());
         // librdkafka's request timeout follows its transaction timeout.
         let hold = start.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
         Application {
@@ -76,25 +133,79 @@ impl Ledger {
             start,
             caller: caller.clone(),
             ruling,
-            admitted_at: now,
+            arrived_at: now,
+            judged_at: now,
+            objection: None,
+            circumstances: Circumstances::default(),
             deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
             tokens: None,
             takeover: false,
         }
     }
 
+    /// The start that a lookup of `id` leads to, if it would be refused for its id alone, and the
+    /// cluster is not known to have that id.
+    pub fn foresee_refusal(
+        &self,
+        caller: &Caller,
+        id: &TransactionalId,
+        now: Moment,
+    ) -> Option<Application> {
+        if self.update(id, |record| record.known) == Some(true) {
+            return None;
+        }
+        let start = Start {
+            id: Some(id.clone()),
+            timeout: None,
+            recovering: false,
+        };
+        let mut application = self.apply(caller, start, now);
+        let (action, reason) = (Action::Refuse, application.flaw.clone()?);
+        let mode = application.rule().mode;
+        application.objection = Some((Objection { action, reason }, mode));
+        (mode == Mode::Enforce).then_some(application)
+    }
+
     /// Call it again only after [`Verdict::Hold`].
     pub fn judge(&self, application: &mut Application, now: Moment) -> Verdict {
+        if self.is_outdated(&application.ruling) {
+            let renewed = Application {
+                arrived_at: application.arrived_at,
+                deadline: application.deadline,
+                ..self.apply(&application.caller, application.start.clone(), now)
+            };
+            self.withdraw(mem::replace(application, renewed));
+        }
+        self.with_record(application, |application, record| {
+            self.decide(application, record, now)
+        })
+    }
+
+    /// What [`Ledger::judge`] would hold against it now, in either mode.
+    pub(super) fn objection(
+        &self,
+        application: &mut Application,
+        now: Moment,
+    ) -> Option<Objection> {
+        let checked = self.with_record(application, |it, record| self.check(it, record, now));
+        checked.err().map(|(objection, _)| objection)
+    }
+
+    fn with_record<T>(
+        &self,
+        application: &mut Application,
+        work: impl FnOnce(&mut Application, Option<&mut Record>) -> T,
+    ) -> T {
         match application.start.id.clone() {
-            Some(id) => self.upsert(&id, |record| self.decide(application, Some(record), now)),
-            None => self.decide(application, None, now),
+            Some(id) => self.upsert(&id, |record| work(application, Some(record))),
+            None => work(application, None),
         }
     }
 
     /// Ends an application that made no new producer id, and gives its tokens back.
     pub fn withdraw(&self, application: Application) {
         if let Some(tokens) = application.tokens {
-            lock(&self.budgets).give_back(&application.ruling.rule, tokens);
+            lock(&self.budgets).give_back(tokens);
         }
     }
 
@@ -107,9 +218,8 @@ impl Ledger {
                 was_known
             })
         });
-        // A later epoch shows that the cluster had the id, though the proxy did not know.
-        let granted = !was_known
-            && matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch == Epoch(0));
+        let accepted = matches!(outcome, Outcome::Accepted(Some(_)));
+        let granted = accepted && !was_known && !shows_an_old_id(outcome);
         // Without an answer no client has the id, and ACLs may have been why the broker hung up.
         if !granted {
             self.withdraw(application);
@@ -123,21 +233,30 @@ impl Ledger {
         mut record: Option<&mut Record>,
         now: Moment,
     ) -> Verdict {
-        let observing = application.rule().mode == Mode::Observe;
-        let despite = match self.check(application, record.as_deref_mut(), now) {
-            Ok(()) => None,
-            Err((objection, _)) if observing => Some(objection),
-            Err(hindrance) => return enforce(hindrance, application.deadline, now),
-        };
+        application.judged_at = now;
+        let mode = application.rule().mode;
+        let hindrance = self.check(application, record.as_deref_mut(), now).err();
+        if let Some(record) = &record
+            && (hindrance.is_some() || application.objection.is_none())
+        {
+            application.note_circumstances(record, now);
+        }
+        let despite = hindrance.as_ref().map(|(objection, _)| objection.clone());
+        if let Some(hindrance) = hindrance {
+            application.objection = Some((hindrance.0.clone(), mode));
+            if mode == Mode::Enforce {
+                return enforce(hindrance, application.deadline, now);
+            }
+        }
         if let Some(record) = record {
             // In any mode: the abort, already on its way, could hit this producer's transaction.
             if record.aborting {
                 let hindrance = delay(Reason::Aborting, now + RECHECK);
+                application.objection = Some((hindrance.0.clone(), Mode::Enforce));
                 return enforce(hindrance, application.deadline, now);
             }
             record.starting.push(Arc::clone(&application.caller.link));
         }
-        application.admitted_at = now;
         Verdict::Admit { despite }
     }
 
@@ -200,8 +319,11 @@ fn flaw(start: &Start, caller: &Caller, rule: &Rule) -> Option<Reason> {
         let patterns = patterns.collect();
         return Some(Reason::IdNotAllowed { patterns });
     }
+    // The part of the id that its application chose, where the framework adds a UUID.
+    let streams = rule.preset == Some(Preset::KafkaStreams);
+    let chosen = streams.then(|| shape::streams_application(id)).flatten();
     if rule.random_ids == RandomIds::Reject
-        && let Some(part) = shape::random_part(id)
+        && let Some(part) = shape::random_part(chosen.unwrap_or(id))
     {
         return Some(Reason::RandomId(part));
     }
@@ -230,7 +352,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     {
         holder.fully_seen = true;
         holder.timeout = start.timeout;
-        holder.last_work.advance(application.admitted_at);
+        holder.last_work.advance(application.judged_at);
         holder.bind(&caller.link);
     }
 }

@@ -32,6 +32,17 @@ impl Bucket {
     fn give_back(&mut self, rate: Rate) {
         self.full_at = self.full_at - interval(rate);
     }
+
+    /// Lacks as many tokens as this one does, or is empty.
+    fn resized(self, from: Rate, to: Rate, now: Moment) -> Self {
+        if from == to {
+            return self;
+        }
+        let lacking = self.full_at.since(now).as_nanos() * u128::from(from.count.get());
+        let nanos = (lacking / u128::from(to.count.get())).min(to.period.as_nanos());
+        let full_at = now + Duration::from_nanos(nanos as u64);
+        Self { full_at }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,28 +58,68 @@ enum Owner {
     Principal(Arc<str>),
 }
 
+/// One of a rule's rates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Limit {
+    rate: Rate,
+    /// It is of `transactional_id_rate`.
+    transactional: bool,
+}
+
+impl Limit {
+    /// Whether one stands for the other in a changed rule.
+    fn succeeds(self, other: Self) -> bool {
+        (self.transactional, self.rate.period) == (other.transactional, other.rate.period)
+    }
+
+    fn reason(self) -> Reason {
+        if self.transactional {
+            Reason::TransactionalIdRate(self.rate)
+        } else {
+            Reason::ProducerIdRate(self.rate)
+        }
+    }
+}
+
 /// A token from each bucket that applies, spoken for and perhaps not yet usable.
 #[derive(Debug)]
 pub(super) struct Tokens {
     account: Account,
-    /// The first so many of [`rates`].
-    count: usize,
+    limits: Vec<Limit>,
     /// With the reason, if they were not usable at once.
     pub wait: Option<(Moment, Reason)>,
 }
 
 #[derive(Debug)]
 pub(super) struct Budgets {
-    /// A bucket for each of [`rates`].
-    accounts: HashMap<Account, Box<[Bucket]>>,
+    accounts: HashMap<Account, Vec<(Limit, Bucket)>>,
     capacity: usize,
     /// Starts that were admitted free because there was no room for their account.
     pub overflows: u64,
 }
 
-fn rates(rule: &Rule) -> impl Iterator<Item = Rate> {
-    let lists = [&rule.producer_id_rate, &rule.transactional_id_rate];
-    lists.into_iter().flatten().copied()
+fn limits(rule: &Rule) -> impl Iterator<Item = Limit> {
+    let limit = |transactional| {
+        move |&rate| Limit {
+            rate,
+            transactional,
+        }
+    };
+    let for_any_id = rule.producer_id_rate.iter().map(limit(false));
+    for_any_id.chain(rule.transactional_id_rate.iter().map(limit(true)))
+}
+
+/// Gives an account the buckets of its rule as it now is. What was spent in a period stays spent.
+fn adapt(buckets: &mut Vec<(Limit, Bucket)>, rule: &Rule, now: Moment) {
+    if buckets.iter().map(|(limit, _)| *limit).eq(limits(rule)) {
+        return;
+    }
+    let carry_over = |limit: Limit| {
+        let before = buckets.iter().find(|(old, _)| limit.succeeds(*old));
+        let bucket = before.map(|(old, bucket)| bucket.resized(old.rate, limit.rate, now));
+        (limit, bucket.unwrap_or_default())
+    };
+    *buckets = limits(rule).map(carry_over).collect();
 }
 
 impl Budgets {
@@ -90,9 +141,9 @@ impl Budgets {
         now: Moment,
         deadline: Moment,
     ) -> Result<Option<Tokens>, Reason> {
-        let (all, for_any_id) = (rates(rule).count(), rule.producer_id_rate.len());
-        let count = if transactional { all } else { for_any_id };
-        if count == 0 {
+        let applies = |limit: &Limit| transactional || !limit.transactional;
+        let limits: Vec<_> = limits(rule).filter(applies).collect();
+        if limits.is_empty() {
             return Ok(None);
         }
         let account = Account {
@@ -107,17 +158,10 @@ impl Budgets {
             self.overflows += 1;
             return Ok(None);
         }
-        let buckets = self.accounts.entry(account.clone());
-        let buckets = buckets.or_insert_with(|| vec![Bucket::default(); all].into());
-        let wait = (buckets.iter().zip(rates(rule)).take(count).enumerate())
-            .map(|(index, (bucket, rate))| {
-                let reason = if index < for_any_id {
-                    Reason::ProducerIdRate(rate)
-                } else {
-                    Reason::TransactionalIdRate(rate)
-                };
-                (bucket.ready_at(rate), reason)
-            })
+        let buckets = self.accounts.entry(account.clone()).or_default();
+        adapt(buckets, rule, now);
+        let wait = (buckets.iter().filter(|(limit, _)| applies(limit)))
+            .map(|(limit, bucket)| (bucket.ready_at(limit.rate), limit.reason()))
             .filter(|(ready_at, _)| *ready_at > now)
             .max_by_key(|(ready_at, _)| *ready_at);
         if let Some((ready_at, reason)) = &wait
@@ -125,26 +169,27 @@ impl Budgets {
         {
             return Err(reason.clone());
         }
-        for (bucket, rate) in buckets.iter_mut().zip(rates(rule)).take(count) {
-            bucket.take(rate, now);
+        for (limit, bucket) in buckets.iter_mut().filter(|(limit, _)| applies(limit)) {
+            bucket.take(limit.rate, now);
         }
         Ok(Some(Tokens {
             account,
-            count,
+            limits,
             wait,
         }))
     }
 
-    pub fn give_back(&mut self, rule: &Rule, tokens: Tokens) {
-        let buckets = self.accounts.get_mut(&tokens.account).into_iter().flatten();
-        for (bucket, rate) in buckets.zip(rates(rule)).take(tokens.count) {
-            bucket.give_back(rate);
+    pub fn give_back(&mut self, tokens: Tokens) {
+        for (limit, bucket) in self.accounts.get_mut(&tokens.account).into_iter().flatten() {
+            if tokens.limits.iter().any(|taken| limit.succeeds(*taken)) {
+                bucket.give_back(limit.rate);
+            }
         }
     }
 
     /// A full bucket is the same as none.
     pub fn forget_full(&mut self, now: Moment) {
         self.accounts
-            .retain(|_, buckets| buckets.iter().any(|bucket| bucket.full_at > now));
+            .retain(|_, buckets| buckets.iter().any(|(_, bucket)| bucket.full_at > now));
     }
 }

@@ -4,15 +4,16 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use dashmap::{DashMap, Entry};
 
 use super::budget::{Bucket, Budgets};
 use super::link::Presence;
 use super::moment::Stamp;
-use super::record::Record;
+use super::record::{Holder, Record};
 use super::{Caller, Link, Moment};
 use crate::domain::{Identity, Principal, TransactionalId};
-use crate::policy::Policy;
+use crate::policy::{Policy, Ruling};
 use crate::sync::lock;
 
 /// Many, so that tidying one never holds a connection up for long.
@@ -34,7 +35,7 @@ const TIMEOUT_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Ledger {
-    pub(super) policy: Policy,
+    pub(super) policy: ArcSwap<Policy>,
     ids: DashMap<TransactionalId, Record>,
     /// Each lasts as long as a connection or a holder refers to it.
     presences: DashMap<Identity, Arc<Presence>>,
@@ -65,9 +66,9 @@ fn slots(id: &TransactionalId) -> usize {
 }
 
 impl Ledger {
-    pub fn new(policy: Policy, max_tracked_ids: usize) -> Self {
+    pub fn new(policy: Arc<Policy>, max_tracked_ids: usize) -> Self {
         Self {
-            policy,
+            policy: ArcSwap::new(policy),
             ids: DashMap::with_shard_amount(SHARDS),
             presences: DashMap::with_shard_amount(SHARDS),
             budgets: Mutex::new(Budgets::new(MAX_BUDGETS)),
@@ -79,6 +80,29 @@ impl Ledger {
             slots: AtomicUsize::new(0),
             open_transactions: AtomicUsize::new(0),
             id_overflows: AtomicU64::new(0),
+        }
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.load_full()
+    }
+
+    /// Holders and budgets stay. Each [`Ruling`] is renewed when it is next needed.
+    pub fn set_policy(&self, policy: Arc<Policy>) {
+        self.policy.store(policy);
+    }
+
+    pub(super) fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
+        self.policy.load().ruling(client, id)
+    }
+
+    pub(super) fn is_outdated(&self, ruling: &Ruling) -> bool {
+        ruling.policy != self.policy.load().hash
+    }
+
+    pub(super) fn renew_ruling(&self, id: &TransactionalId, holder: &mut Holder) {
+        if self.is_outdated(&holder.ruling) {
+            holder.ruling = self.ruling(holder.identity(), Some(id));
         }
     }
 

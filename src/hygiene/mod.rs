@@ -11,6 +11,7 @@ mod ledger;
 mod link;
 mod moment;
 mod record;
+mod rehearsal;
 pub mod shape;
 mod straggler;
 #[cfg(test)]
@@ -18,10 +19,11 @@ mod tests;
 mod verdict;
 mod work;
 
-pub use admission::{Application, Start};
+pub use admission::{Application, Circumstances, Start};
 pub use ledger::{Census, Ledger};
 pub use link::{Caller, Close, Link};
 pub use moment::Moment;
-pub use straggler::{Description, Doubt, Finding, Obstacle, Resolution, Suspect};
+pub use rehearsal::{Rehearsal, Scene};
+pub use straggler::{Description, Doubt, Finding, Obstacle, Resolution, Suspect, Terms};
 pub use verdict::{Action, Objection, Reason, Verdict};
 pub use work::{Effort, Writer};

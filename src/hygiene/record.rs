@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::contest::{self, Contest};
 use super::link::Presence;
 use super::moment::Stamp;
-use super::straggler::Case;
+use super::straggler::{Case, Terms};
 use super::{Caller, Link, Moment};
 use crate::domain::{Identity, Producer};
 use crate::policy::Ruling;
@@ -52,6 +52,8 @@ pub(super) struct Holder {
 
 #[derive(Debug)]
 pub(super) struct Transaction {
+    /// On which the policy at its opening would abort it.
+    pub terms: Option<Terms>,
     pub opened_at: Moment,
     /// When the last request that may have changed it was answered.
     pub touched_at: Moment,
@@ -88,9 +90,7 @@ impl Record {
     }
 
     pub fn wants_watching(&self) -> bool {
-        self.holder.as_ref().is_some_and(|holder| {
-            holder.transaction.is_some() && holder.ruling.abort_disconnected_after().is_some()
-        })
+        self.transaction().is_some_and(|open| open.terms.is_some())
     }
 
     /// Makes `producer`, which the broker has accepted from `caller`, the holder. `None` if a later
@@ -194,16 +194,22 @@ impl Holder {
     }
 
     pub fn is_live(&self, challenger: &Caller, ttl: Duration, now: Moment) -> bool {
-        let recent = |moment: Moment| now.since(moment) < ttl;
-        // A challenger that looks the same would keep a frozen holder alive with its own lookups.
-        let distinct = !Arc::ptr_eq(&self.presence, &challenger.presence);
-        let shows_life = || {
-            let mut links = self.links.iter();
-            links.any(|link| recent(link.last_sign_of_life(now)))
-                || distinct && recent(self.presence.last_lookup.get())
-        };
-        self.is_connected()
-            && (recent(self.last_work.get()) || self.transaction.is_some() && shows_life())
+        self.idle_for(challenger, now)
+            .is_some_and(|idle| idle < ttl)
+    }
+
+    /// Since it worked, or gave a sign of life in an open transaction. `None` with no connection.
+    pub fn idle_for(&self, challenger: &Caller, now: Moment) -> Option<Duration> {
+        let mut last = self.last_work.get();
+        if self.transaction.is_some() {
+            let signs = self.links.iter().map(|link| link.last_sign_of_life(now));
+            last = signs.fold(last, Moment::max);
+            // A challenger that looks the same would keep a frozen holder alive with its own lookups.
+            if !Arc::ptr_eq(&self.presence, &challenger.presence) {
+                last = last.max(self.presence.last_lookup.get());
+            }
+        }
+        self.is_connected().then(|| now.since(last))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::record::{Holder, Record};
 use super::{Close, Ledger, Moment};
 use crate::domain::{Identity, Producer, TransactionalId};
-use crate::policy::{Rate, Rule};
+use crate::policy::{Mode, PolicyHash, Rate, Rule, Ruling};
 use crate::sync::lock;
 
 /// A longer gap between sweeps means that the proxy itself was not running.
@@ -29,6 +29,23 @@ pub(super) enum Case {
     Closed,
 }
 
+/// When a transaction is aborted, and whether for real.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// `abort_disconnected_after`.
+    pub after: Duration,
+    pub mode: Mode,
+}
+
+impl Terms {
+    pub(super) fn of(ruling: &Ruling) -> Option<Self> {
+        Some(Self {
+            after: ruling.abort_disconnected_after()?,
+            mode: ruling.rule.mode,
+        })
+    }
+}
+
 /// Why a producer with no connections is not taken for crashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
@@ -47,8 +64,8 @@ pub struct Suspect {
     pub producer: Producer,
     pub client: Identity,
     pub rule: Arc<Rule>,
-    /// The rule's `abort_disconnected_after`.
-    pub after: Duration,
+    pub policy: PolicyHash,
+    pub terms: Terms,
     /// When its evidence clock started.
     pub since: Moment,
 }
@@ -103,7 +120,7 @@ impl Description {
 
 impl Suspect {
     pub fn due(&self) -> Moment {
-        self.since + self.after
+        self.since + self.terms.after
     }
 
     pub fn check(&self, description: &Description) -> Result<(), Obstacle> {
@@ -196,7 +213,7 @@ impl Ledger {
 
     /// Spends one of `max_aborts_per_minute`.
     pub fn allow_abort(&self, now: Moment) -> Result<(), Obstacle> {
-        let (mut bucket, rate) = (lock(&self.aborts), self.policy.max_aborts);
+        let (mut bucket, rate) = (lock(&self.aborts), self.policy.load().max_aborts);
         if bucket.ready_at(rate) > now {
             return Err(Obstacle::TooManyAborts(rate));
         }
@@ -241,12 +258,14 @@ impl Ledger {
             return None;
         }
         let holder = record.holder.as_deref_mut()?;
+        let terms = self.terms(id, holder)?;
         let suspect = Suspect {
             id: id.clone(),
             producer: holder.producer,
             client: holder.identity().clone(),
             rule: Arc::clone(&holder.ruling.rule),
-            after: holder.ruling.abort_disconnected_after()?,
+            policy: holder.ruling.policy,
+            terms,
             since: evidence.unwrap_or_default(),
         };
         let transaction = holder.transaction.as_mut()?;
@@ -263,9 +282,26 @@ impl Ledger {
         }
     }
 
+    /// The milder of those at the transaction's opening and those of now. `None` if either has none.
+    fn terms(&self, id: &TransactionalId, holder: &mut Holder) -> Option<Terms> {
+        self.renew_ruling(id, holder);
+        let (then, now) = (
+            holder.transaction.as_ref()?.terms?,
+            Terms::of(&holder.ruling)?,
+        );
+        Some(Terms {
+            after: then.after.max(now.after),
+            mode: match then.mode {
+                Mode::Observe => Mode::Observe,
+                Mode::Enforce => now.mode,
+            },
+        })
+    }
+
     fn stands(&self, record: &mut Record, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
         let stands = !self.is_stalled(now)
-            && record.holder_if(suspect.producer).is_some()
+            && (record.holder_if(suspect.producer))
+                .is_some_and(|holder| self.terms(&suspect.id, holder) == Some(suspect.terms))
             && self.evidence(record) == Some(Ok(suspect.since));
         stands.then_some(()).ok_or(Obstacle::EvidenceGone)
     }

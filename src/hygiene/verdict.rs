@@ -23,7 +23,7 @@ pub enum Verdict {
     Refuse(Reason),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Objection {
     pub action: Action,
     pub reason: Reason,

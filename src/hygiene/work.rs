@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::moment::Stamp;
 use super::record::{Record, Transaction};
-use super::straggler::Case;
+use super::straggler::{Case, Terms};
 use super::{Caller, Ledger, Moment};
 use crate::domain::{Outcome, Producer, Step, TransactionalId};
 
@@ -89,7 +89,7 @@ impl Ledger {
         let holder = match (outcome, effort.step) {
             (Outcome::Refused, _) => return None,
             (Outcome::Accepted(_), Step::Write) => {
-                let ruling = || self.policy.ruling(caller.identity(), Some(&effort.id));
+                let ruling = || self.ruling(caller.identity(), Some(&effort.id));
                 record.install(effort.producer, caller, ruling, now)?
             }
             _ => record.holder_if(effort.producer)?,
@@ -104,7 +104,9 @@ impl Ledger {
             (Step::End, _) => {}
             // Even a write that timed out may have opened one.
             (Step::Write, _) => {
+                self.renew_ruling(&effort.id, holder);
                 holder.transaction.get_or_insert(Transaction {
+                    terms: Terms::of(&holder.ruling),
                     opened_at: now,
                     touched_at: now,
                     case: Case::default(),

@@ -5,20 +5,19 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::digest;
 use toml::Spanned;
 
 use super::file::{File, Section};
-use super::{Diagnostic, Mode, Policy, Preset, Rate, Rule, Source};
+use super::value::{Key, Line, Written};
+use super::{Diagnostic, Mode, Policy, PolicyHash, Preset, Rate, Rule, Source, warnings};
 
 const DEFAULT_MAX_ABORTS: NonZeroU32 = NonZeroU32::new(60).unwrap();
-/// Clients wait up to a second between tries to reconnect.
-const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
+/// Each start is matched against the rules in turn.
+const MAX_RULES: usize = 5_000;
 
 /// `mode` applies where the policy sets none.
-pub(super) fn compile(
-    sources: &[Source],
-    mode: Mode,
-) -> Result<(Policy, Vec<Diagnostic>), Diagnostic> {
+pub(super) fn compile(sources: &[Source], mode: Mode) -> Result<Policy, Diagnostic> {
     let mut files = Vec::new();
     for source in sources {
         files.push((source, source.parse::<File>()?));
@@ -28,7 +27,7 @@ pub(super) fn compile(
     })?;
     let mut default = Rule::permissive(mode);
     if let Some((source, section)) = only_one(&files, "`[default]`", |file| &file.default)? {
-        default = section.resolve(&default);
+        default = section.resolve(source, &default);
         check_default(source, section, &default)?;
     }
 
@@ -36,27 +35,28 @@ pub(super) fn compile(
     for (source, file) in &files {
         for section in &file.rule {
             check_name(source, section, &mut names)?;
-            let rule = section.get_ref().resolve(&default);
+            let rule = section.get_ref().resolve(source, &default);
             check_rule(source, section.get_ref(), &rule)?;
-            warn(source, section.get_ref(), &rule, &mut warnings);
+            warnings.extend(warnings::of_rule(source, section.get_ref(), &rule, &rules));
             rules.push(Arc::new(rule));
         }
     }
-    let policy = Policy {
+    Ok(Policy {
+        hash: hash(sources, mode),
+        warnings,
         rules,
         default: Arc::new(default),
         max_aborts: Rate {
             count: max_aborts.map_or(DEFAULT_MAX_ABORTS, |(_, count)| *count),
             period: Duration::from_secs(60),
         },
-    };
-    Ok((policy, warnings))
+    })
 }
 
 fn only_one<'a, T>(
     files: &'a [(&'a Source, File)],
     what: &str,
-    pick: impl Fn(&'a File) -> &'a Option<Spanned<T>>,
+    pick: impl Fn(&'a File) -> &'a Key<T>,
 ) -> Result<Option<(&'a Source, &'a T)>, Diagnostic> {
     let mut found = files
         .iter()
@@ -72,8 +72,9 @@ fn only_one<'a, T>(
 
 fn check_default(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
     let rule_only = [
-        ("name", section.name.as_ref().map(Spanned::span)),
-        ("match", section.r#match.as_ref().map(Spanned::span)),
+        ("name", section.name.span()),
+        ("match", section.r#match.span()),
+        ("expires", section.expires.span()),
     ];
     if let Some((key, Some(span))) = rule_only.into_iter().find(|(_, span)| span.is_some()) {
         let cause = format!("`{key}` belongs in a `[[rule]]`, not in `[default]`");
@@ -87,17 +88,17 @@ fn check_name<'a>(
     section: &'a Spanned<Section>,
     names: &mut HashMap<&'a str, &'a Source>,
 ) -> Result<(), Diagnostic> {
-    let Some(name) = &section.get_ref().name else {
+    let Some(name) = &*section.get_ref().name else {
         let cause = "a rule needs a `name`, which logs and metrics will show";
         return Err(source.error(section.span(), cause));
     };
-    let text = name.get_ref().as_str();
-    let cause = if text.trim().is_empty() || text.contains(char::is_control) {
-        "a rule's name must be one line of visible text".to_owned()
-    } else if text == Rule::DEFAULT_NAME {
+    let Written(Line(text)) = name.get_ref();
+    let cause = if &**text == Rule::DEFAULT_NAME {
         format!("{text:?} is how logs and metrics name `[default]`: pick another name")
     } else if let Some(first) = names.insert(text, source) {
         format!("{} already has a rule named {text:?}", first.name())
+    } else if names.len() > MAX_RULES {
+        format!("a policy has at most {MAX_RULES} rules")
     } else {
         return Ok(());
     };
@@ -105,11 +106,11 @@ fn check_name<'a>(
 }
 
 fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
-    let abort = section.abort_disconnected_after.as_ref();
-    let abort = abort.filter(|_| rule.may_abort()).map(Spanned::span);
+    let abort = section.abort_disconnected_after.span();
+    let abort = abort.filter(|_| rule.may_abort());
     let accept = section.accept_data_loss.as_ref();
     let accept = accept.filter(|key| *key.get_ref()).map(Spanned::span);
-    let keys = section.r#match.as_ref().map(Spanned::get_ref);
+    let keys = section.r#match.get();
 
     if let Some(principal) = keys.and_then(|keys| keys.principal.as_ref())
         && (principal.get_ref().0.iter()).any(|glob| glob.as_str().starts_with("User:"))
@@ -122,9 +123,9 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
                 nobody declared looks like any other producer, and aborting it loses data";
             return Err(source.error(span, cause));
         }
-        if let Some(preset) = &section.preset {
+        if let Some(span) = section.preset.span() {
             let cause = "`preset` needs a rule with a `match`, to say whose producers it is for";
-            return Err(source.error(preset.span(), cause));
+            return Err(source.error(span, cause));
         }
     }
     match (abort.filter(|_| rule.preset == Some(Preset::Flink)), accept) {
@@ -142,36 +143,13 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
     }
 }
 
-fn warn(source: &Source, section: &Section, rule: &Rule, warnings: &mut Vec<Diagnostic>) {
-    let Some(keys) = section.r#match.as_ref().map(Spanned::get_ref) else {
-        return;
-    };
-    let matcher = &rule.matcher;
-    if let Some(ids) = &keys.transactional_id
-        && matcher.transactional_id.iter().any(|id| id.as_str() == "*")
-    {
-        let cause = if rule.may_abort() {
-            "`\"*\"` matches every transactional id, so this rule also aborts a Flink job that no \
-            `flink` rule declares, and that loses its data"
-        } else {
-            "`\"*\"` matches every transactional id, those of frameworks that nobody declared too"
-        };
-        warnings.push(source.warning(ids.span(), cause));
+/// Of the texts alone: git-sync gives each revision a folder of its own.
+fn hash(sources: &[Source], mode: Mode) -> PolicyHash {
+    let mut context = digest::Context::new(&digest::SHA256);
+    for text in sources.iter().map(Source::text).chain([mode.name()]) {
+        context.update(&(text.len() as u64).to_be_bytes());
+        context.update(text.as_bytes());
     }
-    if let Some(preset) = &section.preset
-        && !matcher.names_a_client()
-    {
-        let cause = "any client can claim this preset, since it picks its own transactional id and \
-            client id: add `match.source` or `match.principal`";
-        warnings.push(source.warning(preset.span(), cause));
-    }
-    if let Some(key) = &section.abort_disconnected_after
-        && key
-            .get_ref()
-            .0
-            .is_some_and(|after| after < SHORTEST_SAFE_ABORT)
-    {
-        let cause = "a living producer may need a second to reconnect, and would be aborted first";
-        warnings.push(source.warning(key.span(), cause));
-    }
+    let first = context.finish().as_ref().first_chunk().copied();
+    PolicyHash(u64::from_be_bytes(first.unwrap_or_default()))
 }

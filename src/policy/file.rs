@@ -1,26 +1,40 @@
-//! A policy file as it is written. These field names are the policy's keys.
+//! A policy file as it is written. These field names are the policy's keys, and their comments are
+//! what an editor shows of them.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
+use super::date::Date;
 use super::glob::{Glob, IdPattern};
-use super::rule::Matcher;
-use super::value::Written;
-use super::{DuplicateIds, Mode, Preset, RandomIds, Rate, RatePer, Rule};
+use super::matcher::Matcher;
+use super::origin::Origin;
+use super::value::{Key, Line, Written};
+use super::{DuplicateIds, Mode, Preset, RandomIds, Rate, RatePer, Rule, Source};
 
-#[derive(Deserialize)]
+/// One file of a fencepost policy.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "fencepost policy")]
 pub(super) struct File {
+    /// The version of this format.
     #[serde(rename = "version")]
+    #[schemars(with = "u8", extend("const" = 1))]
     _version: IgnoredAny,
-    pub max_aborts_per_minute: Option<Spanned<NonZeroU32>>,
-    pub default: Option<Spanned<Section>>,
+    /// Past this many aborts, stragglers are only reported. The default is 60.
+    #[serde(default)]
+    pub max_aborts_per_minute: Key<NonZeroU32>,
+    /// Applies where no rule matches. Rules inherit from it. At most one file has it.
+    #[serde(default)]
+    pub default: Key<Section>,
+    /// The first rule that matches a producer applies to it.
     #[serde(default, deserialize_with = "rules")]
+    #[schemars(with = "Vec<Section>")]
     pub rule: Vec<Spanned<Section>>,
 }
 
@@ -42,82 +56,108 @@ fn rules<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Spanned<Secti
 }
 
 /// `[default]` or one `[[rule]]`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table of policy keys")]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table of policy keys")]
 pub(super) struct Section {
-    pub name: Option<Spanned<String>>,
-    pub r#match: Option<Spanned<Match>>,
-    pub preset: Option<Spanned<Preset>>,
-    mode: Option<Mode>,
-    random_ids: Option<RandomIds>,
-    allowed_ids: Option<Written<Option<Vec<IdPattern>>>>,
-    duplicate_ids: Option<DuplicateIds>,
-    holder_ttl: Option<Written<Duration>>,
-    producer_id_rate: Option<Written<Option<Vec<Rate>>>>,
-    transactional_id_rate: Option<Written<Option<Vec<Rate>>>>,
-    rate_per: Option<RatePer>,
-    max_transaction_timeout: Option<Written<Option<Duration>>>,
-    pub abort_disconnected_after: Option<Spanned<Written<Option<Duration>>>>,
-    pub accept_data_loss: Option<Spanned<bool>>,
+    /// The rule's name in logs and metrics. Every rule needs one of its own.
+    pub name: Key<Written<Line>>,
+    /// Which producers the rule is for. All that is given must hold.
+    pub r#match: Key<Match>,
+    /// Who answers for these producers. Shown with refusals.
+    owner: Key<Written<Line>>,
+    /// A line or a link that is shown with refusals.
+    help: Key<Written<Line>>,
+    /// The last day of an exception. After it the rule still applies, and draws a warning.
+    pub expires: Key<Date>,
+    /// What a framework needs. Only in a rule with a `match`.
+    pub preset: Key<Preset>,
+    /// `observe` decides and reports as `enforce` does, and changes nothing.
+    mode: Key<Mode>,
+    /// What becomes of an id with a part that will differ at the next start.
+    random_ids: Key<RandomIds>,
+    /// The id must match one of these patterns. `{principal}` stands for the principal.
+    allowed_ids: Key<Written<Option<Vec<IdPattern>>>>,
+    /// Whether a producer may take an id from a live one.
+    duplicate_ids: Key<DuplicateIds>,
+    /// How long after its last work a holder counts as live. The default is 20s.
+    holder_ttl: Key<Written<Duration>>,
+    /// A budget of new producer ids: for no transactional id, or a never-seen one.
+    producer_id_rate: Key<Written<Option<Vec<Rate>>>>,
+    /// A budget of never-seen transactional ids.
+    transactional_id_rate: Key<Written<Option<Vec<Rate>>>>,
+    /// Whose budget, within the rule. An anonymous client counts by source.
+    rate_per: Key<RatePer>,
+    /// A larger `transaction.timeout.ms` is refused.
+    max_transaction_timeout: Key<Written<Option<Duration>>>,
+    /// Aborts the open transaction of a producer that crashed. Only in a rule with a `match`.
+    pub abort_disconnected_after: Key<Written<Option<Duration>>>,
+    /// Needed to set an abort in a `flink` rule.
+    pub accept_data_loss: Key<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(
+    default,
     deny_unknown_fields,
     expecting = "keys such as `match.transactional_id`"
 )]
 pub(super) struct Match {
-    pub principal: Option<Spanned<Written<Vec<Glob>>>>,
-    pub transactional_id: Option<Spanned<Written<Vec<Glob>>>>,
-    client_id: Option<Spanned<Written<Vec<Glob>>>>,
-    source: Option<Spanned<Written<Vec<IpNet>>>>,
+    /// Patterns over the client's principal, without `User:`. `ANONYMOUS` if it has none.
+    pub principal: Key<Written<Vec<Glob>>>,
+    /// Patterns over `transactional.id`. A producer without one never matches.
+    pub transactional_id: Key<Written<Vec<Glob>>>,
+    /// Patterns over `client.id`.
+    client_id: Key<Written<Vec<Glob>>>,
+    /// The client's IP address or network.
+    source: Key<Written<Vec<IpNet>>>,
 }
 
 impl Section {
     /// Its own keys win over its preset's, and those over the inherited ones.
-    pub fn resolve(&self, inherited: &Rule) -> Rule {
-        fn own<T: Clone>(key: &Option<Written<T>>, inherited: T) -> T {
-            key.as_ref().map_or(inherited, |value| value.0.clone())
-        }
-        fn own_list<T: Clone>(key: &Option<Written<Option<Vec<T>>>>, inherited: Vec<T>) -> Vec<T> {
-            own(key, Some(inherited)).unwrap_or_default()
-        }
-        let base = match &self.preset {
-            Some(preset) => inherited.clone().with_preset(*preset.get_ref()),
-            None => inherited.clone(),
+    pub fn resolve(&self, source: &Source, inherited: &Rule) -> Rule {
+        let mut rule = inherited.clone();
+        let origin = |span| match *self.name {
+            Some(_) => Origin::Rule(source.location(span)),
+            None => Origin::Default(source.location(span)),
         };
-        let name = self.name.as_ref().map(|name| name.get_ref().as_str());
-        let matcher = self.r#match.as_ref().map(|keys| keys.get_ref().resolve());
-        let abort = self.abort_disconnected_after.as_ref();
-        Rule {
-            name: name.map_or(base.name, Into::into),
-            matcher: matcher.unwrap_or_default(),
-            preset: base.preset,
-            mode: self.mode.unwrap_or(base.mode),
-            random_ids: self.random_ids.unwrap_or(base.random_ids),
-            allowed_ids: own_list(&self.allowed_ids, base.allowed_ids),
-            duplicate_ids: self.duplicate_ids.unwrap_or(base.duplicate_ids),
-            holder_ttl: own(&self.holder_ttl, base.holder_ttl),
-            producer_id_rate: own_list(&self.producer_id_rate, base.producer_id_rate),
-            transactional_id_rate: own_list(
-                &self.transactional_id_rate,
-                base.transactional_id_rate,
-            ),
-            rate_per: self.rate_per.unwrap_or(base.rate_per),
-            max_transaction_timeout: own(
-                &self.max_transaction_timeout,
-                base.max_transaction_timeout,
-            ),
-            abort_disconnected_after: abort.and_then(|after| after.get_ref().0),
+        macro_rules! set {
+            ($($key:ident: $value:pat => $field:expr,)+) => {$(
+                if let Some(key) = &*self.$key {
+                    let $value = key.get_ref().clone();
+                    rule.$key = $field;
+                    rule.origins.insert(stringify!($key), origin(key.span()));
+                }
+            )+};
         }
+        if let Some(preset) = &*self.preset {
+            rule.apply_preset(*preset.get_ref(), &source.location(preset.span()));
+        }
+        set! {
+            name: Written(Line(name)) => name,
+            owner: Written(Line(owner)) => Some(owner),
+            help: Written(Line(help)) => Some(help),
+            expires: date => Some(date),
+            preset: preset => Some(preset),
+            mode: mode => mode,
+            random_ids: choice => choice,
+            allowed_ids: Written(patterns) => patterns.unwrap_or_default(),
+            duplicate_ids: choice => choice,
+            holder_ttl: Written(ttl) => ttl,
+            producer_id_rate: Written(rates) => rates.unwrap_or_default(),
+            transactional_id_rate: Written(rates) => rates.unwrap_or_default(),
+            rate_per: whose => whose,
+            max_transaction_timeout: Written(limit) => limit,
+            abort_disconnected_after: Written(after) => after,
+        }
+        rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
+        rule
     }
 }
 
 impl Match {
     fn resolve(&self) -> Matcher {
-        fn entries<T: Clone>(key: &Option<Spanned<Written<Vec<T>>>>) -> Vec<T> {
-            key.as_ref()
-                .map_or(Vec::new(), |key| key.get_ref().0.clone())
+        fn entries<T: Clone>(key: &Key<Written<Vec<T>>>) -> Vec<T> {
+            key.get().map_or(Vec::new(), |key| key.0.clone())
         }
         Matcher {
             principal: entries(&self.principal),

@@ -1,6 +1,7 @@
 //! Patterns over ids and names: `*`, `?`, `[a-z]`, `{one,other}`, and `\` to escape.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -25,6 +26,36 @@ impl Glob {
     pub fn as_str(&self) -> &str {
         self.0.glob().glob()
     }
+
+    pub fn matches_all(&self) -> bool {
+        !self.as_str().is_empty() && self.as_str().bytes().all(|byte| byte == b'*')
+    }
+
+    /// True only if it matches all that `other` does. It may miss that it does.
+    pub fn covers(&self, other: &Self) -> bool {
+        static CHOICE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\[[^\[\]]+\]|\{[^{}]*\}").expect("a valid regex"));
+        // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
+        let widened = CHOICE.replace_all(other.as_str(), "*");
+        self.as_str() == other.as_str()
+            || self.matches_all()
+            || !self.as_str().contains(['?', '[', '\\'])
+                && !other.as_str().contains('\\')
+                && !widened.contains(['[', ']', '{', '}'])
+                && self.matches(&widened)
+    }
+}
+
+/// A pattern that matches `text` alone.
+pub fn literal(text: &str) -> String {
+    let escape = |c: char| {
+        r"\*?[]{}"
+            .contains(c)
+            .then_some('\\')
+            .into_iter()
+            .chain([c])
+    };
+    text.chars().flat_map(escape).collect()
 }
 
 impl Value for Glob {
@@ -79,6 +110,15 @@ impl IdPattern {
     }
 }
 
+impl fmt::Display for IdPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Fixed(glob) => glob.as_str(),
+            Self::PerPrincipal(pattern, _) => pattern,
+        })
+    }
+}
+
 impl Value for IdPattern {
     const EXPECTED: &str = Glob::EXPECTED;
 
@@ -108,6 +148,32 @@ mod tests {
             assert!(glob.matches(text), "{text:?}");
         }
         assert!(!glob.matches("az/"));
+    }
+
+    #[test]
+    fn a_literal_matches_its_own_text_and_no_other() {
+        for text in ["a*", "{tenant}-[1]", r"a\b?", "{a,b}", "订单"] {
+            let glob = Glob::from_text(&literal(text)).unwrap();
+            assert!(glob.matches(text) && !glob.matches("a"), "{text}");
+        }
+    }
+
+    #[test]
+    fn one_pattern_covers_another_only_if_it_matches_all_that_the_other_does() {
+        for (wide, narrow, covers) in [
+            ("pay-*", "pay-eu-*", true),
+            ("pay-*", "pay-{eu,us}-[0-9]?", true),
+            ("{pay,cart}-*", "cart-1", true),
+            ("*", r"a\*", true),
+            ("pay-?", "pay-?", true),
+            ("pay-eu-*", "pay-*", false),
+            ("pay-?", "pay-*", false),
+            ("*a*", "[ab]", false),
+            ("*d*", "{a,{b,c}d}", false),
+        ] {
+            let [a, b] = [wide, narrow].map(|text| Glob::from_text(text).unwrap());
+            assert_eq!(a.covers(&b), covers, "{wide} {narrow}");
+        }
     }
 
     #[test]

@@ -3,20 +3,34 @@
 #![deny(clippy::disallowed_methods)]
 
 mod compile;
+mod date;
 mod file;
 mod glob;
+mod matcher;
+mod origin;
+mod preset;
 mod rule;
 mod source;
 #[cfg(test)]
 mod tests;
+mod typo;
 pub mod value;
+mod warnings;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use rule::{DuplicateIds, Mode, Preset, RandomIds, RatePer, Rule};
+pub use date::Date;
+pub use glob::literal;
+pub use origin::{Origin, Setting};
+pub use preset::Preset;
+pub use rule::{DuplicateIds, Mode, RandomIds, RatePer, Rule};
+use schemars::generate::SchemaSettings;
 pub use source::{Diagnostic, Source};
+pub use typo::unknown_key;
 pub use value::Rate;
+pub use warnings::Warning;
 
 use crate::domain::{Identity, TransactionalId};
 
@@ -27,12 +41,25 @@ pub struct Policy {
     rules: Vec<Arc<Rule>>,
     default: Arc<Rule>,
     pub max_aborts: Rate,
+    pub hash: PolicyHash,
+    warnings: Vec<Warning>,
+}
+
+/// The same for the same text, on any machine and in any folder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PolicyHash(u64);
+
+impl fmt::Display for PolicyHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
 }
 
 /// What a policy says of one producer.
 #[derive(Clone, Debug)]
 pub struct Ruling {
     pub rule: Arc<Rule>,
+    pub policy: PolicyHash,
     /// Whether another rule, with the `flink` preset, matches too.
     protected: bool,
 }
@@ -46,8 +73,8 @@ impl Ruling {
 }
 
 impl Policy {
-    /// Validates the files of one policy, taken in order. Warnings come with a valid one.
-    pub fn compile(sources: &[Source]) -> Result<(Self, Vec<Diagnostic>), Diagnostic> {
+    /// Validates the files of one policy, taken in order.
+    pub fn compile(sources: &[Source]) -> Result<Self, Diagnostic> {
         compile::compile(sources, Mode::Enforce)
     }
 
@@ -55,7 +82,19 @@ impl Policy {
     pub fn built_in() -> Self {
         let source = Source::new("the built-in policy", RECOMMENDED);
         let compiled = compile::compile(&[source], Mode::Observe);
-        compiled.expect("a test compiles the built-in policy").0
+        compiled.expect("a test compiles the built-in policy")
+    }
+
+    /// Of one file. It knows each key and value, and not the checks between keys.
+    pub fn schema() -> schemars::Schema {
+        // The newest draft that TOML editors read.
+        let generator = SchemaSettings::draft07().into_generator();
+        generator.into_root_schema_for::<file::File>()
+    }
+
+    pub fn warnings(&self, today: Date) -> impl Iterator<Item = &Warning> {
+        let holds = move |it: &&Warning| it.after.as_ref().is_none_or(|last| *last < today);
+        self.warnings.iter().filter(holds)
     }
 
     /// The rules in order, without `[default]`.
@@ -75,6 +114,7 @@ impl Policy {
             && rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
         Ruling {
             rule: Arc::clone(rule),
+            policy: self.hash,
             protected,
         }
     }

@@ -1,16 +1,20 @@
 //! One rule, with every key resolved.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::IpNet;
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::Rate;
-use super::glob::{Glob, IdPattern};
-use crate::domain::{Identity, TransactionalId};
+use super::glob::IdPattern;
+use super::matcher::Matcher;
+use super::origin::Origin;
+use super::{Date, Preset, Rate};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     Enforce,
@@ -26,14 +30,14 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RandomIds {
     Allow,
     Reject,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DuplicateIds {
     Allow,
@@ -41,7 +45,7 @@ pub enum DuplicateIds {
     Reject,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RatePer {
     Principal,
@@ -49,17 +53,14 @@ pub enum RatePer {
     Rule,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Preset {
-    Flink,
-}
-
 /// An empty list stands for a limit that is off.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Arc<str>,
     pub(super) matcher: Matcher,
+    pub owner: Option<Arc<str>>,
+    pub help: Option<Arc<str>>,
+    pub expires: Option<Date>,
     pub preset: Option<Preset>,
     pub mode: Mode,
     pub random_ids: RandomIds,
@@ -72,6 +73,8 @@ pub struct Rule {
     pub max_transaction_timeout: Option<Duration>,
     /// Read through [`super::Ruling`], since another rule can forbid it.
     pub(super) abort_disconnected_after: Option<Duration>,
+    /// For each key that something sets.
+    pub(super) origins: BTreeMap<&'static str, Origin>,
 }
 
 impl Rule {
@@ -82,6 +85,9 @@ impl Rule {
         Self {
             name: Self::DEFAULT_NAME.into(),
             matcher: Matcher::default(),
+            owner: None,
+            help: None,
+            expires: None,
             preset: None,
             mode,
             random_ids: RandomIds::Allow,
@@ -93,58 +99,11 @@ impl Rule {
             rate_per: RatePer::Principal,
             max_transaction_timeout: None,
             abort_disconnected_after: None,
-        }
-    }
-
-    pub(super) fn with_preset(self, preset: Preset) -> Self {
-        match preset {
-            // Flink starts producers at every checkpoint, fences its own ids to recover, and sets
-            // long timeouts on purpose.
-            Preset::Flink => Self {
-                preset: Some(preset),
-                allowed_ids: self.allowed_ids,
-                holder_ttl: self.holder_ttl,
-                rate_per: self.rate_per,
-                ..Self::permissive(self.mode)
-            },
+            origins: BTreeMap::new(),
         }
     }
 
     pub fn may_abort(&self) -> bool {
         self.abort_disconnected_after.is_some()
-    }
-}
-
-/// Every list that is not empty must have an entry that holds.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Matcher {
-    pub principal: Vec<Glob>,
-    pub transactional_id: Vec<Glob>,
-    pub client_id: Vec<Glob>,
-    pub source: Vec<IpNet>,
-}
-
-impl Matcher {
-    pub fn is_empty(&self) -> bool {
-        !self.names_a_client() && self.transactional_id.is_empty() && self.client_id.is_empty()
-    }
-
-    /// Whether it asks for something that a client cannot simply choose.
-    pub fn names_a_client(&self) -> bool {
-        !self.principal.is_empty() || !self.source.is_empty()
-    }
-
-    pub fn matches(&self, client: &Identity, id: Option<&TransactionalId>) -> bool {
-        fn holds<T>(entries: &[T], test: impl Fn(&T) -> bool) -> bool {
-            entries.is_empty() || entries.iter().any(test)
-        }
-        holds(&self.source, |network| network.contains(&client.source))
-            && holds(&self.principal, |glob| {
-                glob.matches(client.principal.name())
-            })
-            && holds(&self.client_id, |glob| glob.matches(&client.client_id))
-            && holds(&self.transactional_id, |glob| {
-                id.is_some_and(|id| glob.matches(id.as_str()))
-            })
     }
 }

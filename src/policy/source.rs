@@ -7,13 +7,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::typo;
+
 /// The format of policy and config files that this release reads.
 const VERSION: i64 = 1;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Source {
     name: String,
     text: String,
+    line_ends: Vec<usize>,
     /// Lines with any of these words are never shown.
     unshown: &'static [&'static str],
 }
@@ -22,17 +25,26 @@ pub struct Source {
 #[derive(Debug, thiserror::Error)]
 #[error("{rendered}")]
 pub struct Diagnostic {
-    /// `FILE:LINE`.
-    pub location: String,
+    pub file: String,
+    pub line: usize,
     pub cause: String,
     rendered: String,
 }
 
+impl Diagnostic {
+    pub fn location(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+}
+
 impl Source {
-    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        let (name, text) = (name.into(), text.into());
+    /// Without a byte-order mark or CRLF, so that they do not change a policy's hash.
+    pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Self {
+        let text = text.as_ref().trim_start_matches('\u{feff}');
+        let (name, text) = (name.into(), text.replace("\r\n", "\n"));
         Self {
             name,
+            line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
             text,
             unshown: &[],
         }
@@ -45,6 +57,15 @@ impl Source {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// `FILE:LINE`.
+    pub fn location(&self, span: Range<usize>) -> String {
+        format!("{}:{}", self.name, self.line(span.start))
     }
 
     /// Checks the version before the keys, so that a newer file is named as such, and not as a
@@ -76,14 +97,20 @@ impl Source {
     }
 
     fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        toml::from_str(&self.text)
-            .map_err(|error| self.error(error.span().unwrap_or(0..0), error.message()))
+        toml::from_str(&self.text).map_err(|error| {
+            self.error(
+                error.span().unwrap_or(0..0),
+                &typo::with_guess(error.message()),
+            )
+        })
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|end| *end < offset) + 1
     }
 
     fn render(&self, level: Level<'static>, span: Range<usize>, cause: &str) -> Diagnostic {
-        let before = self.text.bytes().take(span.start);
-        let line = 1 + before.filter(|byte| *byte == b'\n').count();
-        let location = format!("{}:{line}", self.name);
+        let line = self.line(span.start);
         let spanned = self.text.get(span.clone()).unwrap_or_default();
         let shown = self.text.lines().skip(line - 1);
         let mut shown = shown.take(spanned.lines().count().max(1));
@@ -99,7 +126,8 @@ impl Source {
             title.element(snippet.annotation(AnnotationKind::Primary.span(span)))
         };
         Diagnostic {
-            location,
+            file: self.name.clone(),
+            line,
             cause: cause.to_owned(),
             rendered: Renderer::plain().render(&[report]),
         }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::domain::Principal;
 
-fn compile(text: &str) -> Result<(Policy, Vec<Diagnostic>), Diagnostic> {
+fn compile(text: &str) -> Result<Policy, Diagnostic> {
     Policy::compile(&[Source::new("p.toml", format!("version = 1\n{text}"))])
 }
 
@@ -11,8 +11,16 @@ fn ruling(policy: &str, source: &str, client_id: &str, id: Option<&str>) -> Ruli
         source: source.parse().unwrap(),
         client_id: client_id.into(),
     };
-    let (policy, _) = compile(policy).unwrap();
+    let policy = compile(policy).unwrap();
     policy.ruling(&client, id.map(Into::into).as_ref())
+}
+
+/// As of 1 June 2030.
+fn warnings(text: &str) -> Vec<String> {
+    let today = humantime::parse_rfc3339("2030-06-01T23:59:59Z").unwrap();
+    let policy = compile(text).unwrap();
+    let warnings = policy.warnings(today.into());
+    warnings.map(|it| it.diagnostic.cause.clone()).collect()
 }
 
 fn ruling_for(policy: &str, id: &str) -> Ruling {
@@ -127,7 +135,7 @@ fn an_error_names_its_line_and_cause() {
         (
             "[default]\n",
             "random_id = 'reject'",
-            "unknown field `random_id`",
+            "unknown field `random_id`: did you mean `random_ids`?",
         ),
         ("[default]\n", "random_ids = 'deny'", "`allow` or `reject`"),
         ("[default]\n", "holder_ttl = 20", "a duration with its unit"),
@@ -200,7 +208,36 @@ fn an_error_names_its_line_and_cause() {
         (rule, "match.topic = 'a'", "unknown field `topic`"),
         (rule, "accept_data_loss = true", "does nothing here"),
         (rule, "abort_silent_after = '9s'", "unknown field"),
-        (rule, "preset = 'kafka-streams'", "expected `flink`"),
+        (rule, "preset = 'streams'", "`kafka-streams`"),
+        (rule, "preset = 'flnk'", "did you mean `flink`?"),
+        (rule, "mode = 'Observe'", "did you mean `observe`?"),
+        (
+            rule,
+            "duplicate_ids = 'reject_flapping'",
+            "did you mean `reject-flapping`?",
+        ),
+        (
+            rule,
+            "producer_ids_rate = '1/s'",
+            "did you mean `producer_id_rate`?",
+        ),
+        (
+            rule,
+            "match.transaction_id = 'a'",
+            "did you mean `transactional_id`?",
+        ),
+        (rule, "principal = 'a'", "did you mean `match.principal`?"),
+        (rule, "producer_id_rate = 'none'", "\"off\" unsets"),
+        (rule, "help = \"a\\nb\"", "one line"),
+        (rule, "expires = '31.03.2027'", "such as 2027-03-31"),
+        (rule, "expires = '2027-02-30'", "such as 2027-03-31"),
+        (rule, "expires = 2027-03-31T10:00:00Z", "such as 2027-03-31"),
+        ("", "[[rules]]", "did you mean `rule`?"),
+        (
+            "[default]\n",
+            "expires = 2027-03-31",
+            "belongs in a `[[rule]]`",
+        ),
         (
             &format!("{rule}preset = 'flink'\n"),
             "abort_disconnected_after = '3s'",
@@ -209,7 +246,7 @@ fn an_error_names_its_line_and_cause() {
     ] {
         let error = compile(&format!("{before}{line}")).expect_err(line);
         let number = 2 + before.lines().count();
-        assert_eq!(error.location, format!("p.toml:{number}"), "{error}");
+        assert_eq!(error.location(), format!("p.toml:{number}"), "{error}");
         assert!(error.cause.contains(cause), "{error}");
     }
 }
@@ -242,21 +279,117 @@ fn a_risky_rule_is_valid_with_a_warning() {
             "to reconnect",
         ),
     ] {
-        let (_, warnings) = compile(&format!("[[rule]]\nname = 'r'\n{keys}")).unwrap();
+        let warnings = warnings(&format!("[[rule]]\nname = 'r'\n{keys}"));
         assert_eq!(warnings.len(), 1, "{keys}");
-        assert!(warnings[0].cause.contains(cause), "{}", warnings[0]);
+        assert!(warnings[0].contains(cause), "{}", warnings[0]);
     }
+}
+
+#[test]
+fn a_match_that_anyone_meets_does_not_guard_a_preset() {
+    for (keys, count) in [
+        ("match.principal = '*'", 1),
+        ("match.principal = ['a', 'ANONYMOUS']", 1),
+        ("match.source = '0.0.0.0/0'", 1),
+        ("match.source = '10.0.0.0/8'", 0),
+        ("match.principal = 'a*'", 0),
+    ] {
+        let rule = format!("[[rule]]\nname = 'r'\npreset = 'rebalancing'\n{keys}");
+        assert_eq!(warnings(&rule).len(), count, "{keys}");
+    }
+}
+
+#[test]
+fn a_rule_is_shadowed_only_if_an_earlier_one_matches_all_that_it_does() {
+    for (first, second, shadowed) in [
+        ("{}", "{ client_id = 'a' }", true),
+        (
+            "{ principal = 'a*' }",
+            "{ principal = ['a1', 'a2*'], client_id = 'x' }",
+            true,
+        ),
+        ("{ principal = '*' }", "{ client_id = 'x' }", true),
+        (
+            "{ source = '10.0.0.0/8' }",
+            "{ source = '10.1.0.0/16' }",
+            true,
+        ),
+        (
+            "{ source = '10.1.0.0/16' }",
+            "{ source = '10.0.0.0/8' }",
+            false,
+        ),
+        ("{ principal = 'a*' }", "{ principal = ['a1', 'b'] }", false),
+        (
+            "{ principal = 'a', client_id = 'x' }",
+            "{ principal = 'a' }",
+            false,
+        ),
+        ("{ transactional_id = '*' }", "{ principal = 'a' }", false),
+    ] {
+        let text = format!(
+            "[[rule]]\nname = 'one'\nmatch = {first}\n[[rule]]\nname = 'two'\nmatch = {second}"
+        );
+        let found = warnings(&text)
+            .iter()
+            .any(|it| it.contains("the earlier rule \"one\""));
+        assert_eq!(found, shadowed, "{first} {second}");
+    }
+}
+
+#[test]
+fn an_exception_warns_from_the_day_after_its_date_and_still_applies() {
+    for (date, count) in [("2030-06-01", 0), ("2030-05-31", 1), ("'2001-01-01'", 1)] {
+        let policy = format!(
+            "{STRICT_DEFAULT}[[rule]]\nname = 'r'\nowner = 'Carts'\nrandom_ids = 'allow'\nexpires = {date}"
+        );
+        let warnings = warnings(&policy);
+        assert_eq!(warnings.len(), count, "{date}");
+        assert!(warnings.iter().all(|it| it.contains("of Carts expired")));
+        assert_eq!(ruling_for(&policy, "x").rule.random_ids, RandomIds::Allow);
+    }
+}
+
+#[test]
+fn connect_and_rebalancing_allow_takeovers_and_connect_its_timeout() {
+    for (preset, inherited, duplicate_ids, limit) in [
+        ("kafka-connect", "1m", DuplicateIds::Allow, 90),
+        ("kafka-connect", "5m", DuplicateIds::Allow, 300),
+        ("rebalancing", "1m", DuplicateIds::Allow, 60),
+        ("kafka-streams", "1m", DuplicateIds::Reject, 60),
+    ] {
+        let default = STRICT_DEFAULT.replace("1m", inherited);
+        let rule = format!("[[rule]]\nname = 'r'\nmatch.client_id = 'app'\npreset = '{preset}'");
+        let rule = ruling_for(&(default + &rule), "x").rule;
+        assert_eq!(rule.duplicate_ids, duplicate_ids);
+        assert_eq!(rule.max_transaction_timeout.unwrap().as_secs(), limit);
+        assert_eq!(
+            (rule.random_ids, rule.producer_id_rate.len()),
+            (RandomIds::Reject, 2)
+        );
+    }
+}
+
+#[test]
+fn the_hash_is_of_the_text_and_not_of_where_it_lies() {
+    let hash = |name: &str, text: &str| Policy::compile(&[Source::new(name, text)]).unwrap().hash;
+    assert_eq!(hash("a/p.toml", RECOMMENDED), hash("b/q.toml", RECOMMENDED));
+    assert_ne!(hash("p.toml", RECOMMENDED), Policy::built_in().hash);
+    assert_ne!(
+        hash("p.toml", "version = 1"),
+        hash("p.toml", "version = 1\n[default]")
+    );
 }
 
 #[test]
 fn files_share_one_default_and_one_set_of_names() {
     let file = |name: &str, text: &str| Source::new(name, format!("version = 1\n{text}"));
     let (rule, default) = ("[[rule]]\nname = 'r'", "[default]\nrandom_ids = 'reject'");
-    let (policy, _) = Policy::compile(&[file("a", rule), file("b", default)]).unwrap();
+    let policy = Policy::compile(&[file("a", rule), file("b", default)]).unwrap();
     assert_eq!(policy.rules()[0].random_ids, RandomIds::Reject);
     for text in [rule, default, "max_aborts_per_minute = 5"] {
         let error = Policy::compile(&[file("a.toml", text), file("b.toml", text)]).unwrap_err();
-        assert!(error.location.starts_with("b.toml"), "{error}");
+        assert!(error.file.starts_with("b.toml"), "{error}");
         assert!(error.cause.contains("a.toml"), "{error}");
     }
 }
@@ -288,7 +421,7 @@ fn the_shipped_policies_are_clean_with_their_examples_uncommented() {
     let setting = regex::Regex::new(r"(?m)^# (\[\[rule\]\]|[a-z_.]+ = .*)$").unwrap();
     for text in [RECOMMENDED, include_str!("../../policies/strict.toml")] {
         let text = setting.replace_all(text, "$1");
-        let (policy, warnings) = Policy::compile(&[Source::new("p.toml", text)]).unwrap();
-        assert_eq!((policy.rules().len(), warnings.len()), (3, 0));
+        let policy = Policy::compile(&[Source::new("p.toml", text)]).unwrap();
+        assert_eq!((policy.rules().len(), policy.warnings.len()), (3, 0));
     }
 }

@@ -1,17 +1,23 @@
 //! Values that are written as strings: alone, in lists, or switched `"off"`.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
+use toml::Spanned;
 
 /// Also catches `5M`, which would be five months.
 const LONGEST_DURATION: Duration = Duration::from_secs(30 * 86_400);
+const MAX_LINE_CHARS: usize = 200;
 const PERIODS: [(&str, u64); 4] = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400)];
 
 pub trait Value: Sized {
@@ -26,6 +32,53 @@ pub trait Value: Sized {
             &Self::EXPECTED,
         ))
     }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string"})
+    }
+}
+
+/// A key that may be left out, and where in its file it stands.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+pub struct Key<T>(Option<Spanned<T>>);
+
+impl<T> Key<T> {
+    pub fn get(&self) -> Option<&T> {
+        self.0.as_ref().map(Spanned::get_ref)
+    }
+
+    pub fn span(&self) -> Option<Range<usize>> {
+        self.0.as_ref().map(Spanned::span)
+    }
+}
+
+impl<T> Default for Key<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> Deref for Key<T> {
+    type Target = Option<Spanned<T>>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Key<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
+    }
 }
 
 /// A [`Value`] as a field of a file.
@@ -37,6 +90,20 @@ impl<'de, T: Value> Deserialize<'de> for Written<T> {
         deserializer
             .deserialize_any(ValueVisitor(PhantomData))
             .map(Self)
+    }
+}
+
+impl<T: Value> JsonSchema for Written<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<T>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        T::schema()
     }
 }
 
@@ -73,6 +140,11 @@ impl<T: Value> Value for Vec<T> {
         }
         Ok(values.into_iter().map(|value| value.0).collect())
     }
+
+    fn schema() -> Schema {
+        let list = json_schema!({"type": "array", "items": T::schema(), "minItems": 1});
+        json_schema!({"anyOf": [T::schema(), list]})
+    }
 }
 
 /// A limit, or `"off"` to unset an inherited one.
@@ -80,11 +152,39 @@ impl<T: Value> Value for Option<T> {
     const EXPECTED: &str = T::EXPECTED;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        (text != "off").then(|| T::from_text(text)).transpose()
+        let value = (text != "off").then(|| T::from_text(text)).transpose();
+        value.map_err(|cause| format!(r#"{cause}; "off" unsets the key"#))
     }
 
     fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
         T::from_list(list).map(Some)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"anyOf": [{"const": "off"}, T::schema()]})
+    }
+}
+
+/// Text that goes into logs and error messages.
+#[derive(Clone, Debug)]
+pub struct Line(pub Arc<str>);
+
+impl Value for Line {
+    const EXPECTED: &str = "one line of visible text";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let fits = text.chars().count() <= MAX_LINE_CHARS;
+        if !fits || text.trim().is_empty() || text.contains(char::is_control) {
+            let expected = Self::EXPECTED;
+            return Err(format!(
+                "expected {expected}, of up to {MAX_LINE_CHARS} characters"
+            ));
+        }
+        Ok(Self(text.into()))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "minLength": 1, "maxLength": MAX_LINE_CHARS})
     }
 }
 
@@ -101,6 +201,10 @@ impl Value for Duration {
             return Err(format!("{text:?} is not between 1ms and 30d"));
         }
         Ok(duration)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "pattern": r"^ *([0-9][0-9. ]*[a-zµ]+ *)+$"})
     }
 }
 
@@ -133,6 +237,10 @@ impl Value for Rate {
             })
         });
         rate.ok_or_else(|| unexpected::<Self>(text))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "pattern": "^ *0*[1-9][0-9]* */ *[smhd] *$"})
     }
 }
 

@@ -163,7 +163,9 @@ impl Connection {
             } else if self.grace_end().is_some_and(|end| end <= now) {
                 return Poll::Ready(());
             } else if self.deadline().is_none_or(|end| now < end) {
-                if self.poll_timer(cx, now).is_pending() {
+                if self.poll_timer(cx, now).is_pending()
+                    && self.session.poll_inquiry(cx).is_pending()
+                {
                     self.requests.rest();
                     self.responses.rest();
                     return Poll::Pending;

@@ -5,6 +5,7 @@ mod doorway;
 mod lane;
 mod listener;
 mod login;
+mod lookups;
 mod ports;
 mod requests;
 mod responses;
@@ -20,7 +21,7 @@ pub use roster::Roster;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
-use crate::cluster::Topology;
+use crate::cluster::{Registry, Topology};
 use crate::config::{Limits, Principals};
 use crate::hygiene::Ledger;
 use crate::report::Reporter;
@@ -30,6 +31,7 @@ use crate::tls::Tls;
 pub struct Relay {
     pub ledger: Arc<Ledger>,
     pub topology: Arc<Topology>,
+    pub registry: Arc<Registry>,
     pub reporter: Arc<Reporter>,
     pub clock: Clock,
     pub limits: Limits,

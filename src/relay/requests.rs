@@ -3,16 +3,17 @@
 use tracing::trace;
 
 use super::lane::Lane;
+use super::lookups::shows_reasons;
 use super::session::{Interest, Owed, Sent, Session, Standing};
 use crate::domain::TransactionalId;
-use crate::hygiene::{Action, Application, Moment, Reason, Start, Verdict};
+use crate::hygiene::{Application, Moment, Reason, Start, Verdict};
 use crate::wire::request::{self, Body, Head, Init, Work};
 use crate::wire::{Api, Fault, code, reply};
 
 /// Past this many unanswered requests, the client is not read until some are answered.
 const MAX_IN_FLIGHT: usize = 1024;
 
-enum Fate {
+pub(super) enum Fate {
     Pass(Interest),
     Hold,
     Answer(Vec<u8>),
@@ -28,7 +29,8 @@ impl Session {
     /// Decides on as many of the lane's requests as can be. Once the client has `left`, nothing is
     /// held, so that what it sent behind a held request still reaches the broker.
     pub fn read_requests(&mut self, lane: &mut Lane, left: bool, now: Moment) -> Result<(), Fault> {
-        if self.held.as_ref().is_some_and(|(_, until)| now < *until) && !left {
+        let held = self.held.as_ref().is_some_and(|(_, until)| now < *until);
+        if (held || self.is_inquiring()) && !left {
             return Ok(());
         }
         while !lane.undecided().is_empty() && !self.is_paused() {
@@ -36,7 +38,7 @@ impl Session {
                 Err(Fault::Incomplete) => break,
                 result => result?,
             }
-            if self.held.is_some() {
+            if self.held.is_some() || self.is_inquiring() {
                 break;
             }
             self.link.traffic(!self.queue.is_empty(), now);
@@ -89,6 +91,7 @@ impl Session {
             Body::Other => {}
             Body::Greeting { software } => {
                 self.caller(head.client_id, now).greeted(software, now);
+                self.shows_reasons = shows_reasons(software);
             }
             Body::FutureGreeting => {
                 return Fate::Answer(reply::unsupported_api_versions(head.correlation));
@@ -105,6 +108,7 @@ impl Session {
             _ if self.has_yet_to_log_in() && self.login.is_under_way() => {}
             _ if self.has_yet_to_log_in() => return Fate::Pass(Interest::Answered),
             Body::Lookup => self.caller(head.client_id, now).looked_up(now),
+            Body::CoordinatorLookup(lookup) => return self.look_up(head, lookup, left, now),
             Body::Work(work) => return Fate::Pass(self.follow(head, work, now)),
             Body::Init(init) => return self.admit(head, init, left, now),
         }
@@ -135,14 +139,14 @@ impl Session {
         let verdict = (!was_held || !left).then(|| ledger.judge(&mut application, now));
         let code = match verdict {
             Some(Verdict::Admit { despite }) => {
-                if let Some(objection) = despite {
-                    reporter.observed(&application, objection.action, &objection.reason);
+                if despite.is_some() {
+                    reporter.objected(&application);
                 }
                 return Fate::Pass(Interest::Start(application));
             }
-            Some(Verdict::Hold { until, reason }) => {
+            Some(Verdict::Hold { until, .. }) => {
                 if !was_held {
-                    reporter.enforced(&application, Action::Delay, &reason);
+                    reporter.objected(&application);
                 }
                 if !left {
                     self.held = Some((application, until));
@@ -152,14 +156,14 @@ impl Session {
             }
             Some(Verdict::Retry) | None => code::COORDINATOR_LOAD_IN_PROGRESS,
             Some(Verdict::Refuse(reason)) => {
-                reporter.enforced(&application, Action::Refuse, &reason);
+                reporter.objected(&application);
                 match reason {
                     Reason::Timeout { .. } => code::INVALID_TRANSACTION_TIMEOUT,
                     _ => code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
                 }
             }
         };
-        ledger.withdraw(*application);
+        self.withdraw(*application, now);
         Fate::Answer(reply::init_error(init.version, head.correlation, code))
     }
 

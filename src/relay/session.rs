@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use super::Relay;
 use super::login::Login;
+use super::lookups::Inquiry;
 use crate::domain::{Identity, Outcome, Principal};
 use crate::hygiene::{Application, Caller, Close, Effort, Link, Moment, Writer};
 use crate::wire::Call;
 
-/// Only so much of a client id is matched, kept and shown.
-const MAX_CLIENT_ID_BYTES: usize = 512;
 /// For this long after a late response, a close may still be the client giving up on it.
 const AFTERMATH: Duration = Duration::from_secs(1);
 
@@ -29,6 +28,9 @@ pub(super) struct Session {
     pub queue: VecDeque<Owed>,
     /// The InitProducerId that the undecided requests start with, and when to judge it again.
     pub held: Option<(Box<Application>, Moment)>,
+    pub inquiry: Option<Inquiry>,
+    /// Its library can be told the reason for a refusal.
+    pub shows_reasons: bool,
     pub writer: Option<Writer>,
     /// It has sent a Produce with acks=0, which the broker may have yet to read.
     pub wrote_unacknowledged: bool,
@@ -83,6 +85,8 @@ impl Session {
             caller: None,
             queue: VecDeque::new(),
             held: None,
+            inquiry: None,
+            shows_reasons: false,
             writer: None,
             wrote_unacknowledged: false,
             slowest: (Duration::ZERO, Moment::START),
@@ -91,8 +95,7 @@ impl Session {
 
     /// The connection under this client id. Kafka takes one from each request, so it can change.
     pub fn caller(&mut self, client_id: &[u8], now: Moment) -> Caller {
-        let client_id = client_id.get(..MAX_CLIENT_ID_BYTES).unwrap_or(client_id);
-        let client_id = String::from_utf8_lossy(client_id);
+        let client_id = Identity::client_id(client_id);
         let principal = if self.has_yet_to_log_in() {
             &Principal::Anonymous
         } else {
@@ -156,6 +159,7 @@ impl Session {
             Interest::Answered => self.relay.topology.set_demands_sasl(false),
             Interest::Start(application) => {
                 let rule = Arc::clone(&application.rule().name);
+                reporter.start_ended(&application, Some(outcome), now);
                 if ledger.conclude(*application, outcome, now) {
                     reporter.producer_id_granted(&rule);
                 }
@@ -166,6 +170,12 @@ impl Session {
             }
             Interest::Write(_) => {}
         }
+    }
+
+    /// Ends a start that is not forwarded.
+    pub fn withdraw(&self, application: Application, now: Moment) {
+        self.relay.reporter.start_ended(&application, None, now);
+        self.relay.ledger.withdraw(application);
     }
 
     /// How to count it that the client has just closed.
@@ -185,8 +195,9 @@ impl Session {
     /// No more requests will be read. Only the first call counts.
     pub fn close(&mut self, how: Close, now: Moment) {
         if let Some((application, _)) = self.held.take() {
-            self.relay.ledger.withdraw(*application);
+            self.withdraw(*application, now);
         }
+        self.inquiry = None;
         if let Some(caller) = &self.caller {
             caller.close(how, now);
         }

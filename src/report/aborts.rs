@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use humantime::format_duration;
+use serde_json::json;
 
 use super::metrics::AbortLabels;
 use super::{Explanation, Reporter, producer_event};
@@ -33,7 +34,7 @@ impl Reporter {
     pub fn abort(&self, suspect: &Suspect, ending: &Ending) {
         let why = format!(
             "its producer closed every connection in mid-transaction, and gave no sign of life for {}",
-            format_duration(suspect.after)
+            format_duration(suspect.terms.after)
         );
         let crashed = "find out why the producer died; if it was alive, raise the rule's \
             abort_disconnected_after; if it is Flink, declare it in a rule with that preset";
@@ -118,14 +119,15 @@ impl Reporter {
 
     fn left_open(&self, suspect: &Suspect, explanation: &Explanation) {
         let Suspect { client, rule, .. } = suspect;
-        self.count(suspect, "spared", explanation);
+        self.record(suspect, "spared", explanation);
         producer_event!(
             info,
             "spared",
             client,
             Some(&suspect.id),
             rule,
-            rule.mode,
+            suspect.policy,
+            suspect.terms.mode,
             explanation,
             "left a transaction open"
         );
@@ -144,14 +146,15 @@ impl Reporter {
             producer,
             ..
         } = suspect;
-        self.count(suspect, outcome, explanation);
+        self.record(suspect, outcome, explanation);
         producer_event!(
             warn,
             "abort",
             client,
             Some(&suspect.id),
             rule,
-            rule.mode,
+            suspect.policy,
+            suspect.terms.mode,
             explanation,
             outcome,
             producer_id = producer.id.0,
@@ -160,12 +163,29 @@ impl Reporter {
         );
     }
 
-    fn count(&self, suspect: &Suspect, outcome: &'static str, explanation: &Explanation) {
+    fn record(&self, suspect: &Suspect, outcome: &'static str, explanation: &Explanation) {
         let labels = AbortLabels {
             rule: suspect.rule.name.to_string(),
             outcome,
             reason: explanation.reason,
         };
         self.metrics.stragglers.get_or_create(&labels).inc();
+        let Suspect {
+            client, producer, ..
+        } = suspect;
+        let fields = json!({
+            "transactional_id": suspect.id.as_str(),
+            "principal": client.principal.name(),
+            "source": client.source,
+            "client_id": &*client.client_id,
+            "producer_id": producer.id.0,
+            "epoch": producer.epoch.0,
+            "rule": labels.rule,
+            "mode": suspect.terms.mode,
+            "outcome": outcome,
+            "reason": explanation.reason,
+            "why": explanation.why,
+        });
+        self.audit_event("straggler", suspect.policy, fields);
     }
 }

@@ -11,6 +11,8 @@ use axum::routing::get;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use super::Reporter;
+use super::audit::Audit;
+use super::metrics::Readings;
 use crate::hygiene::Ledger;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -44,11 +46,12 @@ async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, StatusCode> {
-    let dropped = admin.dropped_log_lines.dropped_lines();
-    let page = admin
-        .reporter
-        .metrics
-        .render(admin.ledger.census(), dropped);
+    let page = admin.reporter.metrics.render(Readings {
+        census: admin.ledger.census(),
+        policy: admin.ledger.policy().hash,
+        dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
+        dropped_audit_records: admin.reporter.audit.as_ref().map_or(0, Audit::dropped),
+    });
     let page = page.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, OPENMETRICS)], page))
 }

@@ -6,9 +6,11 @@ use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::hygiene::Census;
+use crate::policy::PolicyHash;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub(super) struct RuleLabels {
@@ -51,17 +53,28 @@ pub(super) struct Metrics {
     pub logins_failed: Counter,
     pub certificate_expiry: Family<PurposeLabels, Gauge>,
     pub certificates_rejected: Gauge,
+    pub policy_loads: Counter,
+    pub policy_rejected: Gauge,
+    pub policy_expired_rules: Gauge,
     pub granted: Family<RuleLabels, Counter>,
     pub verdicts: Family<VerdictLabels, Counter>,
     pub stragglers: Family<AbortLabels, Counter>,
 }
 
+/// What is counted elsewhere.
+pub(super) struct Readings {
+    pub census: Census,
+    pub policy: PolicyHash,
+    pub dropped_log_lines: u64,
+    pub dropped_audit_records: u64,
+}
+
 impl Metrics {
     /// In the OpenMetrics text format.
     #[rustfmt::skip]
-    pub fn render(&self, census: Census, dropped_log_lines: usize) -> Result<String, fmt::Error> {
+    pub fn render(&self, readings: Readings) -> Result<String, fmt::Error> {
+        let Readings { census, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
-        let dropped = ConstCounter::new(dropped_log_lines as u64);
         let overflows = Family::<[(&str, &str); 1], Counter>::default();
         overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
         overflows.get_or_create(&[("table", "budgets")]).inc_by(census.budget_overflows);
@@ -76,13 +89,18 @@ impl Metrics {
         r.register("logins_failed", "Clients' SASL logins that a broker refused", self.logins_failed.clone());
         r.register("certificate_expiry_timestamp_seconds", "When a certificate in use expires", self.certificate_expiry.clone());
         r.register("certificates_rejected", "Certificates whose files are now unusable", self.certificates_rejected.clone());
+        r.register("policy", "The policy in force", Info::new([("hash", policy.to_string())]));
+        r.register("policy_loads", "Policies put in force, the first among them", self.policy_loads.clone());
+        r.register("policy_rejected", "1 while the policy's files cannot be used", self.policy_rejected.clone());
+        r.register("policy_expired_rules", "Rules that are past their date", self.policy_expired_rules.clone());
         r.register("producer_ids_granted", "New producer ids that brokers gave out", self.granted.clone());
         r.register("verdicts", "Producer starts refused or delayed", self.verdicts.clone());
         r.register("stragglers", "Transactions whose producer had gone", self.stragglers.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
         r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);
-        r.register("log_lines_dropped", "Log lines lost to a slow reader", dropped);
+        r.register("log_lines_dropped", "Log lines lost to a slow reader", ConstCounter::new(dropped_log_lines));
+        r.register("audit_records_dropped", "Events lost to a flood or a failed write", ConstCounter::new(dropped_audit_records));
         let mut page = String::new();
         text::encode(&mut page, &r)?;
         Ok(page)

@@ -1,12 +1,15 @@
-//! What an operator sees: the log, the metrics and the admin port.
+//! What an operator sees: the log, the audit log, the metrics and the admin port.
 //!
 //! Text that a client chose goes into a log line only as a string field, which both formats
 //! escape, and never into a metric. docs/operating.md lists every event and metric.
 
 mod aborts;
 pub mod admin;
+pub mod audit;
+mod grounds;
 pub mod log;
 mod metrics;
+mod policy;
 mod repeats;
 mod security;
 mod start;
@@ -16,11 +19,15 @@ mod verdicts;
 use std::borrow::Cow;
 
 pub use aborts::Ending;
+use audit::Audit;
+pub use grounds::Grounds;
 use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
 pub use traffic::Side;
+
+use crate::policy::PolicyHash;
 
 /// Longer text from a client is cut in the log, so that a flood of lines stays small.
 const MAX_SHOWN_BYTES: usize = 300;
@@ -29,9 +36,37 @@ const MAX_SHOWN_BYTES: usize = 300;
 pub struct Reporter {
     metrics: Metrics,
     repeats: Repeats,
+    /// Apart from the others, so that starts over budget cannot crowd out failures.
+    storms: Repeats,
+    audit: Option<Audit>,
 }
 
-fn shown(text: &str) -> Cow<'_, str> {
+impl Reporter {
+    pub fn new(audit: Option<Audit>) -> Self {
+        Self {
+            audit,
+            ..Self::default()
+        }
+    }
+
+    fn audit_event(&self, event: &'static str, policy: PolicyHash, fields: serde_json::Value) {
+        if let Some(audit) = &self.audit {
+            audit.event(event, policy, fields);
+        }
+    }
+}
+
+/// With an escape for each character that would break a line, or steer a terminal.
+pub fn printable(text: &str) -> String {
+    const PLAIN: [char; 3] = ['"', '\'', '\\'];
+    let escape = |piece: &str| {
+        let body = piece.trim_end_matches(PLAIN);
+        format!("{}{}", body.escape_debug(), &piece[body.len()..])
+    };
+    text.split_inclusive(PLAIN).map(escape).collect()
+}
+
+pub fn shown(text: &str) -> Cow<'_, str> {
     match text.char_indices().find(|(at, _)| *at >= MAX_SHOWN_BYTES) {
         Some((at, _)) => format!("{}...", &text[..at]).into(),
         None => text.into(),
@@ -40,7 +75,7 @@ fn shown(text: &str) -> Cow<'_, str> {
 
 /// A log line about a producer. Each says who it is, the rule, why, and what to change.
 macro_rules! producer_event {
-    ($level:ident, $event:expr, $client:expr, $id:expr, $rule:expr, $mode:expr, $explanation:expr, $($rest:tt)+) => {
+    ($level:ident, $event:expr, $client:expr, $id:expr, $rule:expr, $policy:expr, $mode:expr, $explanation:expr, $($rest:tt)+) => {
         tracing::$level!(
             event = $event,
             reason = $explanation.reason,
@@ -52,17 +87,21 @@ macro_rules! producer_event {
             client_id = &*$crate::report::shown(&$client.client_id),
             why = &*$explanation.why,
             fix = &*$explanation.fix,
+            owner = $rule.owner.as_deref(),
+            help = $rule.help.as_deref(),
+            policy_hash = %$policy,
             $($rest)+
         )
     };
 }
 use producer_event;
 
-struct Explanation {
+#[derive(Debug, serde::Serialize)]
+pub struct Explanation {
     /// A stable name, for machines.
-    reason: &'static str,
-    why: String,
-    fix: String,
+    pub reason: &'static str,
+    pub why: String,
+    pub fix: String,
 }
 
 impl Explanation {

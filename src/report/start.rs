@@ -3,35 +3,19 @@
 use tracing::{info, warn};
 
 use crate::config::{Settings, Shared};
-use crate::policy::{Diagnostic, Policy};
+use crate::policy::Policy;
 use crate::tls::Tls;
 
-pub fn announce(settings: &Settings, tls: &Tls, policy: &Policy, warnings: &[Diagnostic]) {
+pub fn announce(settings: &Settings, tls: &Tls, policy: &Policy) {
     let source = settings.policy.as_ref();
     info!(
         event = "started",
         version = env!("CARGO_PKG_VERSION"),
         admin = %settings.admin,
         policy = source.map_or("built-in".into(), |path| path.display().to_string()),
-        rules = policy.rules().len(),
-        default_mode = policy.default_rule().mode.name(),
+        policy_hash = %policy.hash,
         "started"
     );
-    for warning in warnings {
-        let (at, why) = (&*warning.location, &*warning.cause);
-        warn!(
-            event = "policy_warning",
-            at, why, "the policy may not do what is meant"
-        );
-    }
-    if policy.rules().iter().any(|rule| rule.may_abort()) {
-        let message = "aborts are on, and assume that each producer uses this one proxy alone";
-        warn!(event = "assuming_alone", "{message}");
-        if !settings.balancers.is_empty() {
-            let message = "aborts are on, and a balancer's closes look like a producer's crash";
-            warn!(event = "aborting_behind_balancer", "{message}");
-        }
-    }
     if matches!(settings.tls.identity.shared, Some(Shared::Certificate(_))) {
         let message = "clients with no upstream certificate of their own all have the rights of \
             upstream_identity.shared";

@@ -130,6 +130,9 @@ impl Reporter {
     /// `cut` connections had not ended by themselves.
     pub fn stopped(&self, cut: usize) {
         info!(event = "stopped", cut, "stopped by a signal");
+        if let Some(audit) = &self.audit {
+            audit.flush();
+        }
     }
 
     pub fn ids_unlisted(&self, cause: &impl Display) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reader::{Read, Reader};
-use super::{Fault, SIZE_BYTES};
+use super::{Fault, SIZE_BYTES, string, varint};
 use crate::domain::{HostPort, NodeId};
 
 /// Replaces a range of a frame. A list of them is in the frame's order, and none overlap.
@@ -88,12 +88,8 @@ impl Endpoints {
         }
         for (node, own, range) in self.found {
             let HostPort { host, port } = advertise(node, own);
-            let mut bytes = if self.flexible {
-                varint(host.len() + 1)
-            } else {
-                (host.len() as u16).to_be_bytes().into()
-            };
-            bytes.extend(host.bytes().chain(i32::from(port).to_be_bytes()));
+            let mut bytes = string(host.as_bytes(), self.flexible);
+            bytes.extend(i32::from(port).to_be_bytes());
             edits.push(Edit { range, bytes });
         }
         if let Some((range, size)) = self.tag {
@@ -105,14 +101,4 @@ impl Endpoints {
         edits.insert(0, Edit { range, bytes });
         edits
     }
-}
-
-fn varint(mut value: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    bytes.push(value as u8);
-    bytes
 }

@@ -33,3 +33,24 @@ pub fn set_size(frame: &mut [u8]) {
 pub fn starts_tls(bytes: &[u8]) -> bool {
     matches!(bytes, [0x15 | 0x16] | [0x15 | 0x16, 0x03, ..])
 }
+
+/// `text` must be shorter than 32 KiB.
+fn string(text: &[u8], flexible: bool) -> Vec<u8> {
+    let mut bytes = if flexible {
+        varint(text.len() + 1)
+    } else {
+        (text.len() as u16).to_be_bytes().into()
+    };
+    bytes.extend(text);
+    bytes
+}
+
+fn varint(mut value: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+    bytes
+}

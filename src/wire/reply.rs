@@ -1,10 +1,11 @@
-//! The two replies that the proxy makes up. Both are errors: it never makes up a success.
+//! The replies that the proxy makes up. All are errors: it never makes up a success.
 //!
 //! They are laid out here because `kafka-protocol` lacks InitProducerId v6.
 
 use bytes::BufMut;
 
-use super::{Api, Call, SIZE_BYTES, code, set_size};
+use super::request::Lookup;
+use super::{Api, Call, SIZE_BYTES, code, set_size, string};
 
 const API_VERSIONS_KEY: i16 = 18;
 const NO_TAGS: u8 = 0;
@@ -20,6 +21,27 @@ pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
         for _ in 0..if version >= 6 { 2 } else { 1 } {
             out.put_i64(-1);
             out.put_i16(-1);
+        }
+        out.put_bytes(NO_TAGS, tags);
+    })
+}
+
+pub fn lookup_error(lookup: &Lookup<'_>, correlation: i32, code: i16, message: &str) -> Vec<u8> {
+    let (api, version) = (Api::FindCoordinator, lookup.version);
+    let flexible = Call { api, version }.is_flexible();
+    let error = [&code.to_be_bytes(), &*string(message.as_bytes(), flexible)].concat();
+    let nobody = (-1_i32).to_be_bytes();
+    let nowhere = [&nobody, &*string(b"", flexible), &nobody].concat();
+    frame(correlation, |out| {
+        let tags = usize::from(flexible);
+        out.put_bytes(NO_TAGS, tags);
+        out.put_i32(0); // throttle
+        if version >= 4 {
+            out.put_u8(2); // an array of one
+            out.extend([string(lookup.id, flexible), nowhere, error].concat());
+            out.put_u8(NO_TAGS);
+        } else {
+            out.extend([error, nowhere].concat());
         }
         out.put_bytes(NO_TAGS, tags);
     })

@@ -10,6 +10,9 @@ use crate::domain::{Producer, Step};
 /// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
 pub const MAX_HEAD_BYTES: usize = 128 * 1024;
 
+/// FindCoordinator's, for a transactional id.
+pub const TRANSACTION_KEY_TYPE: i8 = 1;
+
 /// In a record batch's header, which is never compressed.
 const MAGIC_OFFSET: usize = 16;
 const FLAGS_OFFSET: usize = 22;
@@ -48,8 +51,9 @@ pub enum Body<'a> {
     },
     /// SaslAuthenticate.
     Token(Token<'a>),
-    /// Metadata or FindCoordinator.
+    /// Metadata, or a FindCoordinator that is not for one transactional id.
     Lookup,
+    CoordinatorLookup(Lookup<'a>),
     /// InitProducerId. The whole frame has arrived.
     Init(Init<'a>),
     Work(Work<'a>),
@@ -63,6 +67,13 @@ pub struct Init<'a> {
     pub timeout: Option<Duration>,
     /// Given by a producer that is recovering from an error.
     pub current: Option<Producer>,
+}
+
+/// A FindCoordinator for one transactional id, in a version whose response has a message.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Lookup<'a> {
+    pub version: i16,
+    pub id: &'a [u8],
 }
 
 /// A request that is part of a transaction.
@@ -135,6 +146,7 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             bare_tokens: version == 0,
         },
         Api::SaslAuthenticate => Body::Token(Token(r.bytes()?)),
+        Api::FindCoordinator if version >= 1 => find_coordinator(&mut r, version)?,
         Api::Metadata | Api::FindCoordinator => Body::Lookup,
         Api::InitProducerId => Body::Init(init(&mut r, version)?),
         Api::AddPartitionsToTxn if version >= 4 => batched_add_partitions(&mut r)?,
@@ -160,6 +172,22 @@ fn work(id: Option<&[u8]>, producer: Option<Producer>, step: Step) -> Body<'_> {
         producer,
         step,
     })
+}
+
+fn find_coordinator<'a>(r: &mut Reader<'a>, version: i16) -> Read<Body<'a>> {
+    let is_transactional =
+        |r: &mut Reader<'_>| Ok(r.take(1)? == TRANSACTION_KEY_TYPE.to_be_bytes());
+    let id = if version < 4 {
+        let key = r.string()?;
+        is_transactional(r)?.then_some(key).flatten()
+    } else if is_transactional(r)? && r.count()? == 1 {
+        r.string()?
+    } else {
+        None
+    };
+    Ok(id.map_or(Body::Lookup, |id| {
+        Body::CoordinatorLookup(Lookup { version, id })
+    }))
 }
 
 fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {

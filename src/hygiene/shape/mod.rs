@@ -1,5 +1,9 @@
 //! What a transactional id's spelling tells.
 
+mod framework;
 mod random;
+mod stem;
 
-pub use random::{RandomPart, random_part};
+pub use framework::{flink_parts, framework, streams_application};
+pub use random::{POD_SUFFIX, RandomPart, random_part};
+pub use stem::{stable_id, stem};

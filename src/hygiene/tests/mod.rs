@@ -34,6 +34,11 @@ fn fresh(id: Option<&str>) -> Start {
     }
 }
 
+fn compile(policy: &str) -> Arc<Policy> {
+    let source = Source::new("test", format!("version = 1\n{policy}"));
+    Policy::compile(&[source]).unwrap().into()
+}
+
 struct World {
     ledger: Ledger,
     now: Cell<Moment>,
@@ -46,9 +51,8 @@ impl World {
     }
 
     fn with_room(policy: &str, max_tracked_ids: usize) -> Self {
-        let source = Source::new("test", format!("version = 1\n{policy}"));
         let world = Self {
-            ledger: Ledger::new(Policy::compile(&[source]).unwrap().0, max_tracked_ids),
+            ledger: Ledger::new(compile(policy), max_tracked_ids),
             now: Cell::new(Moment::START),
             findings: RefCell::default(),
         };

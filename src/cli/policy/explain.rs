@@ -1,0 +1,84 @@
+//! `fencepost policy explain`.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Answer;
+use crate::policy::value::Value;
+use crate::policy::{Mode, Policy, Setting};
+use crate::report::audit::record::Verdict;
+use crate::report::printable;
+use crate::review::{Judgement, Trial};
+
+/// A longer value pushes its own line's origin aside, and no other's.
+const MAX_VALUE_WIDTH: usize = 32;
+
+#[derive(clap::Args)]
+pub(super) struct Producer {
+    /// Its transactional.id [default: none, as for an idempotent producer]
+    #[arg(long, visible_alias = "transactional-id", allow_hyphen_values = true)]
+    id: Option<String>,
+    /// Who it logs in as [default: ANONYMOUS]
+    #[arg(long)]
+    principal: Option<String>,
+    /// Its IP address [default: one that no network holds]
+    #[arg(long, value_name = "IP")]
+    source: Option<IpAddr>,
+    /// Its client.id [default: empty]
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// Its transaction.timeout.ms, with a unit, such as 60s [default: not checked]
+    #[arg(long, value_name = "DURATION", value_parser = Duration::from_text)]
+    transaction_timeout: Option<Duration>,
+}
+
+pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
+    let trial = Trial {
+        id: producer.id,
+        principal: producer.principal,
+        source: producer.source,
+        client_id: producer.client_id,
+        timeout: producer.transaction_timeout,
+    };
+    let judgement = trial.judge(policy);
+    let mut json = json!(judgement);
+    json["policy_hash"] = policy.hash.to_string().into();
+    let lines = lines(&judgement).into_iter();
+    Answer {
+        text: lines.map(|line| printable(&line) + "\n").collect(),
+        json,
+        passed: judgement.verdict == Verdict::Admit,
+    }
+}
+
+fn lines(judgement: &Judgement) -> Vec<String> {
+    let mut lines = vec![format!("rule:    {}", judgement.rule)];
+    match &judgement.objection {
+        None => lines.push("verdict: admit".to_owned()),
+        Some(grounds) => {
+            let (verdict, words) = (judgement.verdict.name(), &grounds.explanation);
+            let note = match judgement.mode {
+                Mode::Observe => ", but only reported: the rule is in observe mode",
+                Mode::Enforce => "",
+            };
+            lines.push(format!("verdict: {verdict} ({}){note}", words.reason));
+            lines.push(format!("why:     {}", words.why));
+            lines.push(format!("fix:     {}", words.fix));
+        }
+    }
+    lines.push(String::new());
+    let settings = judgement.settings.iter().filter(|it| !it.value.is_null());
+    let value = |setting: &Setting| setting.value.to_string();
+    let keys = settings.clone().map(|it| it.key.len()).max().unwrap_or(0);
+    let values = settings.clone().map(|it| value(it).chars().count());
+    let values = values
+        .filter(|it| *it <= MAX_VALUE_WIDTH)
+        .max()
+        .unwrap_or(0);
+    let row = |it: &Setting| format!("{:keys$} = {:values$}  # {}", it.key, value(it), it.origin);
+    lines.extend(settings.map(row));
+    lines
+}

@@ -1,0 +1,114 @@
+//! `fencepost policy replay` and `suggest`, which read an audit log.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Answer, Failure};
+use crate::policy::{Mode, Policy};
+use crate::report::audit::History;
+use crate::report::audit::record::Verdict;
+use crate::report::printable;
+use crate::review::{self, Replay, Shift, Treatment, count};
+
+pub(super) fn replay(
+    policy: &Arc<Policy>,
+    audit: &[PathBuf],
+    enforce: bool,
+) -> Result<Answer, Failure> {
+    let history = read(audit)?;
+    let replay = review::replay(&history, policy, enforce);
+    let differences = replay.differences.iter();
+    let worse = differences.filter(|it| it.shift() == Shift::Worse).count();
+    let mut json = with_gaps(json!(replay), &history);
+    json["policy_hash"] = policy.hash.to_string().into();
+    json["worse"] = worse.into();
+    let lines = lines(&replay, worse).into_iter();
+    Ok(Answer {
+        text: lines.map(|line| printable(&line) + "\n").collect(),
+        json,
+        passed: worse == 0,
+    })
+}
+
+pub(super) fn suggest(audit: &[PathBuf]) -> Result<Answer, Failure> {
+    let history = read(audit)?;
+    let suggestion = review::suggest(&history).map_err(|error| {
+        Failure::Other(format!(
+            "cannot suggest a policy for so many: {}",
+            error.cause
+        ))
+    })?;
+    Ok(Answer {
+        json: with_gaps(json!(suggestion), &history),
+        text: suggestion.policy,
+        passed: true,
+    })
+}
+
+/// Warns of what the log lacks.
+fn read(paths: &[PathBuf]) -> Result<History, Failure> {
+    let history = History::read(paths)?;
+    if let Some(first) = &history.first_skipped {
+        let lines = count(history.skipped, "line");
+        eprintln!("warning: skipped {lines} that could not be read, the first at {first}");
+    }
+    if history.dropped > 0 {
+        let events = count(history.dropped, "event");
+        eprintln!("warning: the proxy dropped {events} from this log, so someone may be missing");
+    }
+    Ok(history)
+}
+
+fn with_gaps(mut json: Value, history: &History) -> Value {
+    json["skipped_lines"] = history.skipped.into();
+    json["dropped_events"] = history.dropped.into();
+    json
+}
+
+fn lines(replay: &Replay, worse: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    for difference in &replay.differences {
+        let shift = match difference.shift() {
+            Shift::Worse => "worse",
+            Shift::Same => "reported differently",
+            Shift::Better => "better",
+        };
+        lines.push(format!("{shift}: {}", difference.who));
+        for change in &difference.changes {
+            lines.push(format!(
+                "  {} of {}: {} -> {}, by rule {:?}",
+                change.starts,
+                count(difference.who.starts, "start"),
+                treatment(&change.was),
+                treatment(&change.now),
+                change.rule
+            ));
+            if let Some(grounds) = &change.objection {
+                lines.push(format!("    why: {}", grounds.explanation.why));
+                lines.push(format!("    fix: {}", grounds.explanation.fix));
+            }
+        }
+        lines.push(String::new());
+    }
+    let starts = count(replay.starts, "start");
+    lines.push(match replay.differences.len() {
+        0 => format!("Replayed {starts}: nobody would be treated differently."),
+        many => format!(
+            "Replayed {starts}: {} would be treated differently, {worse} of them worse.",
+            count(many, "client")
+        ),
+    });
+    lines
+}
+
+fn treatment(treatment: &Treatment) -> String {
+    let reason = treatment.reason.as_deref().unwrap_or_default();
+    match (treatment.verdict, treatment.mode) {
+        (Verdict::Admit, _) => "admitted".to_owned(),
+        (verdict, Some(Mode::Observe)) => format!("admitted (would {}: {reason})", verdict.name()),
+        (Verdict::Delay, _) => format!("delayed ({reason})"),
+        (Verdict::Refuse, _) => format!("refused ({reason})"),
+    }
+}

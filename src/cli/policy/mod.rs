@@ -1,0 +1,155 @@
+//! `fencepost policy`: the commands for pull requests.
+
+mod check;
+mod explain;
+mod history;
+mod test;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::Failure;
+use crate::config::load_policy;
+use crate::policy::{Diagnostic, Policy};
+
+/// For a question that could not be answered, as for a bad flag.
+const TROUBLE: u8 = 2;
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Exit with 0 if a policy is valid, and else with 1 and the file, line and cause
+    Check {
+        /// A policy file, or a folder of them
+        #[arg(value_name = "FILE|DIR")]
+        policy: PathBuf,
+        /// Exit with 1 for a warning too
+        #[arg(long)]
+        deny_warnings: bool,
+    },
+    /// Show a producer's rule, keys and verdict. Exit with 1 if the verdict is to refuse
+    Explain {
+        /// A policy file, or a folder of them
+        #[arg(value_name = "FILE|DIR")]
+        policy: PathBuf,
+        #[command(flatten)]
+        producer: explain::Producer,
+    },
+    /// Compare verdicts with the expected ones. Exit with 1 if any differs
+    Test {
+        /// A policy file, or a folder of them
+        #[arg(value_name = "FILE|DIR")]
+        policy: PathBuf,
+        /// Files of cases, or folders of them [default: the folder `tests` beside the policy's files]
+        cases: Vec<PathBuf>,
+    },
+    /// Show who in an audit log a policy would treat differently. Exit with 1 if any would fare worse
+    Replay {
+        /// A policy file, or a folder of them
+        #[arg(value_name = "FILE|DIR")]
+        policy: PathBuf,
+        /// The audit log's files, in any order. `-` is standard input
+        #[arg(required = true)]
+        audit: Vec<PathBuf>,
+        /// As if no rule were in observe mode
+        #[arg(long)]
+        enforce: bool,
+    },
+    /// Print a first policy that admits an audit log's healthy traffic, and lists the offenders
+    Suggest {
+        /// The audit log's files, in any order. `-` is standard input
+        #[arg(required = true)]
+        audit: Vec<PathBuf>,
+    },
+    /// Print the JSON Schema of a policy file, for editors
+    Schema,
+}
+
+/// What a command found, for people and for scripts.
+struct Answer {
+    text: String,
+    json: Value,
+    /// Whether a pipeline should go on.
+    passed: bool,
+}
+
+impl Arguments {
+    pub fn run(self) -> ExitCode {
+        let (answer, code) = match self.command.answer() {
+            Ok(answer) => {
+                let code = u8::from(!answer.passed);
+                (answer, code)
+            }
+            Err(failure) => (Answer::failed(&failure), TROUBLE),
+        };
+        let text = if self.json {
+            format!("{:#}\n", answer.json)
+        } else {
+            answer.text
+        };
+        match io::stdout().write_all(text.as_bytes()) {
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                eprintln!("error: cannot write to standard output: {cause}");
+                TROUBLE.into()
+            }
+            // The exit code is the answer, even if nobody reads the rest.
+            _ => code.into(),
+        }
+    }
+}
+
+impl Command {
+    fn answer(self) -> Result<Answer, Failure> {
+        let load = |path: &Path| load_policy(path).map(Arc::new);
+        match self {
+            Self::Check {
+                policy,
+                deny_warnings,
+            } => Ok(check::check(&policy, deny_warnings)),
+            Self::Explain { policy, producer } => Ok(explain::explain(&load(&policy)?, producer)),
+            Self::Test { policy, cases } => test::test(&load(&policy)?, &policy, cases),
+            Self::Replay {
+                policy,
+                audit,
+                enforce,
+            } => history::replay(&load(&policy)?, &audit, enforce),
+            Self::Suggest { audit } => history::suggest(&audit),
+            Self::Schema => {
+                let json = Policy::schema().to_value();
+                let (text, passed) = (format!("{json:#}\n"), true);
+                Ok(Answer { text, json, passed })
+            }
+        }
+    }
+}
+
+impl Answer {
+    /// Prints the failure on standard error, whatever the format.
+    fn failed(failure: &Failure) -> Self {
+        failure.print();
+        let unplaced = || json!({"file": null, "line": null, "message": failure.to_string()});
+        let error = failure.diagnostic().map_or_else(unplaced, diagnostic);
+        Self {
+            text: String::new(),
+            json: json!({"errors": [error]}),
+            passed: false,
+        }
+    }
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> Value {
+    json!({"file": diagnostic.file, "line": diagnostic.line, "message": diagnostic.cause})
+}

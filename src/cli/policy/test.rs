@@ -1,0 +1,68 @@
+//! `fencepost policy test`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{Answer, Failure};
+use crate::config::{ConfigError, read_toml_files};
+use crate::policy::Policy;
+use crate::report::printable;
+use crate::review::{CaseResult, run_cases};
+
+/// A folder, since every `*.toml` file beside a policy's files is one of them.
+const CASES: &str = "tests";
+
+pub(super) fn test(
+    policy: &Arc<Policy>,
+    policy_path: &Path,
+    mut paths: Vec<PathBuf>,
+) -> Result<Answer, Failure> {
+    if paths.is_empty() {
+        let beside = if policy_path.is_dir() {
+            policy_path.join(CASES)
+        } else {
+            policy_path.with_file_name(CASES)
+        };
+        if !beside.exists() {
+            return Err(Failure::Other(format!(
+                "there are no cases to run: put them in {}/*.toml, or name their files",
+                beside.display()
+            )));
+        }
+        paths.push(beside);
+    }
+    let mut results = Vec::new();
+    for path in paths {
+        for source in read_toml_files(&path)? {
+            results.extend(run_cases(policy, &source).map_err(ConfigError::from)?);
+        }
+    }
+    let failures: Vec<_> = results.iter().filter(|case| !case.passed).collect();
+    let (passed, failed) = (results.len() - failures.len(), failures.len());
+    let lines = failures.into_iter().flat_map(failure);
+    let text: String = lines.map(|line| printable(&line) + "\n").collect();
+    Ok(Answer {
+        text: format!("{text}{passed} passed, {failed} failed\n"),
+        json: json!({
+            "policy_hash": policy.hash.to_string(),
+            "passed": passed,
+            "failed": failed,
+            "cases": results,
+        }),
+        passed: failed == 0,
+    })
+}
+
+fn failure(case: &CaseResult) -> Vec<String> {
+    let name = case.name.as_deref().unwrap_or("a case");
+    let mut lines = vec![format!("{}: failed: {name}", case.at)];
+    lines.extend(
+        (case.mismatches.iter())
+            .map(|it| format!("  {} is {}, not {}", it.key, it.found, it.expected)),
+    );
+    lines.extend(case.why.iter().map(|why| format!("  why: {why}")));
+    lines.push(String::new());
+    lines
+}

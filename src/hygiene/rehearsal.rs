@@ -1,0 +1,106 @@
+//! Puts starts that are recorded or imagined through admission, with no broker and no client.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Caller, Circumstances, Close, Ledger, Moment, Objection, Start};
+use crate::domain::{Epoch, Identity, Outcome, Producer, ProducerId, TransactionalId};
+use crate::policy::{Policy, Ruling};
+
+/// So that what has never happened lies further back than any duration of a policy.
+const LEAD: Duration = Duration::from_secs(31 * 86_400);
+const TIDY_INTERVAL: Duration = Duration::from_secs(3_600);
+
+/// One InitProducerId, and what became of it.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    pub client: Identity,
+    pub start: Start,
+    pub circumstances: Circumstances,
+    /// How long it was held.
+    pub held: Duration,
+    /// The broker's answer, without the producer. `None` if it was not forwarded.
+    pub outcome: Option<Outcome>,
+}
+
+pub struct Rehearsal {
+    ledger: Ledger,
+    producers: i64,
+    tidied_at: Moment,
+}
+
+impl Rehearsal {
+    pub fn new(policy: Arc<Policy>) -> Self {
+        Self {
+            ledger: Ledger::new(policy, usize::MAX),
+            producers: 0,
+            tidied_at: Moment::START,
+        }
+    }
+
+    /// The rule for a start at `time`, and what enforcing it does. As in observe mode, an objection
+    /// does not change what happened next.
+    pub fn play(&mut self, scene: &Scene, time: Duration) -> (Ruling, Option<Objection>) {
+        let now = Moment::START + LEAD + time;
+        if now.since(self.tidied_at) > TIDY_INTERVAL {
+            self.ledger.tidy(now);
+            self.tidied_at = now;
+        }
+        let caller = self.connect(&scene.client);
+        let mut application = self.ledger.apply(&caller, scene.start.clone(), now);
+        let mut look = |now: Moment| {
+            let holder = (scene.start.id.as_ref()).and_then(|id| self.stage(id, scene, now));
+            let objection = self.ledger.objection(&mut application, now);
+            holder.inspect(|holder| holder.close(Close::ByClient, now));
+            objection
+        };
+        let mut objection = look(now);
+        // A challenger's time can run out while it is held.
+        if objection.is_some() && scene.circumstances.holder.is_some() && !scene.held.is_zero() {
+            objection = look(now + scene.held).or(objection);
+        }
+        let granted = Outcome::Accepted(Some(self.new_producer()));
+        let outcome = match scene.outcome {
+            Some(Outcome::Accepted(_)) => granted,
+            Some(outcome) => outcome,
+            None if objection.is_none() => granted,
+            None => Outcome::Refused,
+        };
+        let ruling = application.ruling().clone();
+        self.ledger.conclude(application, outcome, now);
+        caller.close(Close::ByClient, now);
+        (ruling, objection)
+    }
+
+    /// Makes the id's record say what the scene does, and gives its holder's open connection.
+    fn stage(&mut self, id: &TransactionalId, scene: &Scene, now: Moment) -> Option<Caller> {
+        if scene.circumstances.known {
+            self.ledger.learn_id(id, now);
+        }
+        let (identity, idle) = scene.circumstances.holder.as_ref()?;
+        let (caller, new) = (self.connect(identity), self.new_producer());
+        self.ledger.upsert(id, |record| {
+            let same = record.holder.as_ref();
+            let same = same.filter(|holder| holder.identity() == identity);
+            let producer = same.map_or(new, |holder| holder.producer);
+            let ruling = || self.ledger.ruling(identity, Some(id));
+            if let Some(holder) = record.install(producer, &caller, ruling, now) {
+                holder.last_work.advance(now - *idle);
+                holder.bind(&caller.link);
+            }
+        });
+        Some(caller)
+    }
+
+    fn connect(&self, client: &Identity) -> Caller {
+        self.ledger.caller(&Arc::default(), client.clone())
+    }
+
+    fn new_producer(&mut self) -> Producer {
+        self.producers += 1;
+        Producer {
+            id: ProducerId(self.producers),
+            epoch: Epoch(0),
+        }
+    }
+}

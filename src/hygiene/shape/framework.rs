@@ -1,0 +1,88 @@
+//! The ids that frameworks make.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexSet};
+
+use crate::policy::Preset;
+
+const STREAMS: &str = r"^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
+/// A prefix, a subtask, and a checkpoint or a slot of the subtask's pool.
+const FLINK: &str = r"^(.+)-([0-9]{1,4})-([0-9]{1,8})$";
+
+/// The most telling come first.
+const SHAPES: [(&str, Preset, &str); 10] = [
+    ("Kafka Streams", Preset::KafkaStreams, STREAMS),
+    (
+        "Kafka Connect",
+        Preset::KafkaConnect,
+        r"^connect-cluster-|-Mirror[A-Za-z]+Connector-[0-9]+$",
+    ),
+    ("Hazelcast Jet", Preset::Flink, r"^jet\.job-"),
+    ("SeaTunnel", Preset::Flink, r"^SeaTunnel[0-9]+-[0-9]+$"),
+    ("Arroyo", Preset::Flink, r"^arroyo-id-"),
+    ("Hive", Preset::Flink, r"^attempt_[0-9]+_[0-9]+_[mr]_[0-9]+"),
+    ("Beam", Preset::Rebalancing, r"^producer_[0-9]+_for_"),
+    // With exactly_once v1, an id is a task's.
+    ("Kafka Streams", Preset::Rebalancing, r"-[0-9]+_[0-9]+$"),
+    // The old sink's task, operator and slot.
+    ("Flink", Preset::Flink, r".-[0-9a-f]{32}-[0-9]{1,5}$"),
+    ("Flink", Preset::Flink, FLINK),
+];
+
+/// A guess at the framework that made `id`, by name, and the preset that it needs. People choose
+/// such ids too, so it is for advice alone.
+pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
+    static SET: LazyLock<RegexSet> =
+        LazyLock::new(|| RegexSet::new(SHAPES.map(|(.., shape)| shape)).expect("valid regexes"));
+    // A source task's id is `group-connector-task`, which looks like any other.
+    if client_id.starts_with("connector-producer-") {
+        return Some(("Kafka Connect", Preset::KafkaConnect));
+    }
+    let (name, preset, _) = SHAPES[SET.matches(id).into_iter().next()?];
+    Some((name, preset))
+}
+
+/// The `application.id` with which `id` begins, if it has the form that Kafka Streams gives.
+pub fn streams_application(id: &str) -> Option<&str> {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(STREAMS).expect("a valid regex"));
+    Some(FORM.captures(id)?.get(1)?.as_str())
+}
+
+/// The prefix and the two numbers of an id that has the form that Flink gives.
+pub fn flink_parts(id: &str) -> Option<(&str, u64, u64)> {
+    static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(FLINK).expect("a valid regex"));
+    let (_, [prefix, subtask, checkpoint]) = FORM.captures(id)?.extract();
+    Some((prefix, subtask.parse().ok()?, checkpoint.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frameworks_id_gives_its_preset() {
+        for (id, preset) in [
+            (
+                "carts.v2-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f-12",
+                Some(Preset::KafkaStreams),
+            ),
+            ("connect-cluster-ingest", Some(Preset::KafkaConnect)),
+            ("a-mm2-MirrorSourceConnector-3", Some(Preset::KafkaConnect)),
+            ("views-sink-63-1874402", Some(Preset::Flink)),
+            (
+                "Sink: views-9c1d7e52b04a4f3e8a6d0b7c5e2f1a94-41",
+                Some(Preset::Flink),
+            ),
+            ("SeaTunnel4410-902", Some(Preset::Flink)),
+            ("carts-2_17", Some(Preset::Rebalancing)),
+            ("cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f", None),
+            ("host-8080-1773065133456", None),
+            ("cart-writer-17", None),
+        ] {
+            assert_eq!(framework(id, "app").map(|it| it.1), preset, "{id}");
+        }
+        let task = framework("ingest-orders-0", "connector-producer-orders-0");
+        assert_eq!(task, Some(("Kafka Connect", Preset::KafkaConnect)));
+    }
+}

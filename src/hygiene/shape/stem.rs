@@ -1,0 +1,96 @@
+//! What is left of an id without the parts that change.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::random_part;
+use crate::policy::literal;
+
+/// Each takes another look at the rest of the id.
+const MAX_RANDOM_PARTS: usize = 4;
+
+/// The text before, between and after the random parts of `id`.
+fn stable_pieces(mut id: &str) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    while let Some(part) = random_part(id) {
+        let mut before = &id[..part.range.start];
+        // The detector names its surest part, which need not be the first.
+        if let Some(earlier) = random_part(before) {
+            before = &before[..earlier.range.start];
+        }
+        pieces.push(before);
+        id = match pieces.len() {
+            MAX_RANDOM_PARTS => "",
+            _ => &id[part.range.end..],
+        };
+    }
+    pieces.push(id);
+    pieces
+}
+
+/// A pattern that `id` shares with those that differ only in random parts and in numbers, such as a
+/// process id or a counter. The digits in `k8s-` and `-v2-` are part of a name.
+pub fn stem(id: &str) -> String {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        let number = r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)";
+        Regex::new(number).expect("a valid regex")
+    });
+    let pieces = stable_pieces(id).into_iter().map(literal);
+    let pattern = pieces.collect::<Vec<_>>().join("*");
+    let mut pattern = NUMBER.replace_all(&pattern, "${before}*").into_owned();
+    while let Some(at) = pattern.find("**").filter(|_| !id.contains('*')) {
+        pattern.remove(at);
+    }
+    pattern
+}
+
+/// `id` with an instance number in place of its random parts. Where that leaves no name, `name`
+/// gives one.
+pub fn stable_id(id: &str, name: &str) -> String {
+    let pieces = stable_pieces(id);
+    let has_name = pieces.iter().any(|it| it.contains(char::is_alphabetic));
+    let candidates = [pieces.join("0"), format!("{name}-0")];
+    let mut candidates = candidates.into_iter().skip(usize::from(!has_name));
+    let stable = candidates.find(|candidate| random_part(candidate).is_none());
+    stable.unwrap_or_else(|| "my-service-0".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UUID: &str = "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
+
+    #[test]
+    fn ids_that_differ_in_a_number_or_a_random_part_share_a_stem() {
+        for (id, expected) in [
+            ("export-48213", "export-*"),
+            ("export7", "export*"),
+            ("export48213-tx", "export*-tx"),
+            ("k8s-s3-v2-9-tx", "k8s-s3-v2-*-tx"),
+            ("views-3-1874", "views-*-*"),
+            ("7@host", "*@host"),
+            (&format!("cart-{UUID}-2"), "cart-*-*"),
+            (&format!("cart{{{UUID}}}"), r"cart\{*\}"),
+            ("cart*", r"cart\*"),
+            ("订单-1", "订单-*"),
+            ("cart", "cart"),
+        ] {
+            assert_eq!(stem(id), expected);
+        }
+    }
+
+    #[test]
+    fn the_suggested_id_keeps_the_name_and_is_itself_stable() {
+        for (id, name, expected) in [
+            (&*format!("cart-{UUID}.tx"), "shop", "cart-0.tx"),
+            ("cart-6d4f9b7c58-x2kqp", "shop", "cart-0"),
+            (&format!("cart-1773065133456-{UUID}"), "shop", "cart-0"),
+            (UUID, "shop", "shop-0"),
+            (UUID, UUID, "my-service-0"),
+        ] {
+            assert_eq!(stable_id(id, name), expected);
+        }
+    }
+}

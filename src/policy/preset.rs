@@ -1,0 +1,69 @@
+//! What each framework needs of a rule. docs/frameworks.md gives the reasons.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::origin::Origin;
+use super::{DuplicateIds, RandomIds, Rule};
+
+/// The transaction timeout of a Connect worker's own producers.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    /// Allows ids of the form `application-UUID-thread`.
+    KafkaStreams,
+    /// Allows takeovers, and a transaction timeout of 90s.
+    KafkaConnect,
+    /// Turns off every inherited check but `allowed_ids`, and other rules' aborts.
+    Flink,
+    /// Allows takeovers, for a framework with one id for each partition or task.
+    Rebalancing,
+}
+
+impl Preset {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KafkaStreams => "kafka-streams",
+            Self::KafkaConnect => "kafka-connect",
+            Self::Flink => "flink",
+            Self::Rebalancing => "rebalancing",
+        }
+    }
+}
+
+impl Rule {
+    /// `at` is where the preset is named.
+    pub(super) fn apply_preset(&mut self, preset: Preset, at: &str) {
+        macro_rules! set {
+            ($($key:ident = $value:expr),+) => {{$(
+                self.$key = $value;
+                self.origins.insert(stringify!($key), Origin::Preset(at.to_owned()));
+            )+}};
+        }
+        let too_short = |limit: Duration| limit < CONNECT_TIMEOUT;
+        match preset {
+            // No key says this: the check for random ids looks at the preset itself.
+            Preset::KafkaStreams => {}
+            Preset::KafkaConnect if self.max_transaction_timeout.is_some_and(too_short) => set!(
+                duplicate_ids = DuplicateIds::Allow,
+                max_transaction_timeout = Some(CONNECT_TIMEOUT)
+            ),
+            Preset::KafkaConnect | Preset::Rebalancing => set!(duplicate_ids = DuplicateIds::Allow),
+            // Flink starts producers at every checkpoint, fences its own ids to recover, and sets
+            // long timeouts on purpose.
+            Preset::Flink => set!(
+                random_ids = RandomIds::Allow,
+                duplicate_ids = DuplicateIds::Allow,
+                producer_id_rate = Vec::new(),
+                transactional_id_rate = Vec::new(),
+                max_transaction_timeout = None
+            ),
+        }
+    }
+}

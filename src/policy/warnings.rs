@@ -1,0 +1,92 @@
+//! What is valid in a rule, and may not do what is meant.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::date::Date;
+use super::file::Section;
+use super::glob::Glob;
+use super::{Diagnostic, Preset, Rule, Source};
+
+/// Clients wait up to a second between tries to reconnect.
+const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct Warning {
+    /// A stable name, for machines.
+    pub kind: &'static str,
+    /// It holds only after this day.
+    pub(super) after: Option<Date>,
+    pub diagnostic: Diagnostic,
+}
+
+impl Warning {
+    pub fn is_expiry(&self) -> bool {
+        self.after.is_some()
+    }
+}
+
+pub(super) fn of_rule(
+    source: &Source,
+    section: &Section,
+    rule: &Rule,
+    earlier: &[Arc<Rule>],
+) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let mut warn = |kind, span, cause: &str, after| {
+        let diagnostic = source.warning(span, cause);
+        warnings.push(Warning {
+            kind,
+            after,
+            diagnostic,
+        });
+    };
+    let matcher = &rule.matcher;
+    if let Some(span) = section.name.span()
+        && let Some(first) = earlier.iter().find(|first| first.matcher.covers(matcher))
+    {
+        let effect = match rule.preset {
+            Some(Preset::Flink) => "it only keeps aborts away",
+            _ => "it never applies",
+        };
+        let cause = format!(
+            "the earlier rule {:?} matches all that this one does, so {effect}: move it before that",
+            first.name
+        );
+        warn("shadowed", span, &cause, None);
+    }
+    if let Some(span) = (section.r#match.get()).and_then(|keys| keys.transactional_id.span())
+        && matcher.transactional_id.iter().any(Glob::matches_all)
+    {
+        let cause = if rule.may_abort() {
+            "`\"*\"` matches every transactional id, so this rule also aborts a Flink job that no \
+            `flink` rule declares, and that loses its data"
+        } else {
+            "`\"*\"` matches every transactional id, those of frameworks that nobody declared too"
+        };
+        warn("unsafe_match", span, cause, None);
+    }
+    if let Some(span) = section.preset.span()
+        && !matcher.names_a_client()
+    {
+        let cause = "any client can claim this preset, since it picks its own transactional id and \
+            client id: name its `match.principal` or `match.source`";
+        warn("unsafe_match", span, cause, None);
+    }
+    if let Some(span) = section.abort_disconnected_after.span()
+        && (rule.abort_disconnected_after).is_some_and(|after| after < SHORTEST_SAFE_ABORT)
+    {
+        let cause = "a living producer may need a second to reconnect, and would be aborted first";
+        warn("hasty_abort", span, cause, None);
+    }
+    if let (Some(span), Some(date)) = (section.expires.span(), &rule.expires) {
+        let whose = rule.owner.as_ref().map(|owner| format!(" of {owner}"));
+        let cause = format!(
+            "the exception {:?}{} expired on {date}, and still applies: remove it, or move the date",
+            rule.name,
+            whose.unwrap_or_default()
+        );
+        warn("expired", span, &cause, Some(date.clone()));
+    }
+    warnings
+}

@@ -1,0 +1,178 @@
+//! The words for each refusal and delay: in the log, in a client's error and in the commands.
+
+use std::sync::Arc;
+
+use humantime::format_duration;
+use serde::Serialize;
+
+use super::{Explanation, printable, shown};
+use crate::domain::{Identity, Principal, TransactionalId};
+use crate::hygiene::{Action, Objection, Reason, shape};
+use crate::policy::{Preset, Rule};
+
+#[derive(Debug, Serialize)]
+pub struct Grounds {
+    #[serde(flatten)]
+    pub explanation: Explanation,
+    /// What the id shares with its like, where the objection is to ids that keep changing.
+    pub stem: Option<String>,
+    pub suggested_id: Option<String>,
+    /// That of the framework whose id it looks like, unless the rule has it.
+    pub preset: Option<Preset>,
+    pub owner: Option<Arc<str>>,
+    pub help: Option<Arc<str>>,
+}
+
+impl Reason {
+    /// Stable, for machines.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::RandomId(_) => "random_id",
+            Self::IdNotAllowed { .. } => "id_not_allowed",
+            Self::Timeout { .. } => "transaction_timeout",
+            Self::Duplicate { .. } | Self::RivalStarting => "duplicate_id",
+            Self::ProducerIdRate(_) => "producer_id_rate",
+            Self::TransactionalIdRate(_) => "transactional_id_rate",
+            Self::Aborting => "abort_under_way",
+        }
+    }
+
+    pub fn is_budget(&self) -> bool {
+        matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
+    }
+}
+
+impl Grounds {
+    pub fn of(
+        objection: &Objection,
+        rule: &Rule,
+        client: &Identity,
+        id: Option<&TransactionalId>,
+    ) -> Self {
+        let (id, reason) = (id.map(TransactionalId::as_str), &objection.reason);
+        let is_random = matches!(reason, Reason::RandomId(_));
+        let name = match &client.principal {
+            Principal::Named(name) => name,
+            Principal::Anonymous => "my-service",
+        };
+        let framework = id.and_then(|id| shape::framework(id, &client.client_id));
+        let framework =
+            framework.filter(|(_, it)| rule.preset != Some(*it) && *reason != Reason::Aborting);
+        let stem = id.filter(|_| is_random || reason.is_budget());
+        let suggested_id = id.filter(|_| is_random);
+        let mut grounds = Self {
+            explanation: Explanation::new(reason.name(), "", ""),
+            stem: stem.map(|id| shown(&shape::stem(id)).into_owned()),
+            suggested_id: suggested_id.map(|id| shown(&shape::stable_id(id, name)).into_owned()),
+            preset: framework.map(|(_, preset)| preset),
+            owner: rule.owner.clone(),
+            help: rule.help.clone(),
+        };
+        let (why, fix) = grounds.words(objection, rule, id.unwrap_or_default());
+        grounds.explanation.why = why;
+        grounds.explanation.fix = match framework {
+            Some((name, preset)) => format!(
+                "if this is {name}, give it a rule with preset = \"{}\"; if not, {fix}",
+                preset.name()
+            ),
+            None => fix,
+        };
+        grounds
+    }
+
+    /// For the application's own error. librdkafka keeps about 400 bytes of it.
+    pub fn sentence(&self, rule: &Rule) -> String {
+        let Explanation { why, fix, .. } = &self.explanation;
+        let owner = self.owner.as_ref().map(|it| format!(", owner {it}"));
+        let help = self.help.as_ref().map(|it| format!(" Help: {it}"));
+        printable(&format!(
+            "Refused by fencepost (rule {}{}), not by an ACL: {why}. Fix: {fix}.{}",
+            rule.name,
+            owner.unwrap_or_default(),
+            help.unwrap_or_default()
+        ))
+    }
+
+    /// Why, and what to change.
+    fn words(&self, objection: &Objection, rule: &Rule, id: &str) -> (String, String) {
+        let like = self.stem.as_ref().map(|it| format!(", by ids like `{it}`"));
+        let like = like.unwrap_or_default();
+        match &objection.reason {
+            Reason::RandomId(part) => (
+                format!(
+                    "the transactional.id holds {}, `{}`, which will change at a restart",
+                    part.kind,
+                    shown(&id[part.range.clone()])
+                ),
+                format!(
+                    "use a stable id for each instance, such as `{}`",
+                    self.suggested_id.as_deref().unwrap_or_default()
+                ),
+            ),
+            Reason::IdNotAllowed { patterns } => (
+                format!(
+                    "the transactional.id matches none of `{}`",
+                    shown(&patterns.join("`, `"))
+                ),
+                "rename it, or add its pattern to the rule's allowed_ids".into(),
+            ),
+            Reason::Timeout { asked, limit } => (
+                format!(
+                    "it asks for a transaction timeout of {}, and the limit is {}",
+                    format_duration(*asked),
+                    format_duration(*limit)
+                ),
+                format!(
+                    "set transaction.timeout.ms to {} or less, or raise the rule's \
+                    max_transaction_timeout",
+                    limit.as_millis()
+                ),
+            ),
+            Reason::Duplicate { holder, flapping } => (
+                duplicate(holder, *flapping, objection.action, rule),
+                "give each running instance a transactional.id of its own, or stop the holder \
+                first; if takeovers are intended, give it a rule with preset = \"rebalancing\""
+                    .into(),
+            ),
+            Reason::RivalStarting => (
+                "another producer is starting with the same id at this moment".into(),
+                "give each running instance a transactional.id of its own".into(),
+            ),
+            Reason::ProducerIdRate(rate) => (
+                format!("its budget of {rate} new producer ids is spent{like}"),
+                "keep one producer open instead of making one for each message, or raise the \
+                rule's producer_id_rate"
+                    .into(),
+            ),
+            Reason::TransactionalIdRate(rate) => (
+                format!("its budget of {rate} new transactional ids is spent{like}"),
+                "use the same transactional.id at every start, or raise the rule's \
+                transactional_id_rate"
+                    .into(),
+            ),
+            Reason::Aborting => (
+                "the id's abandoned transaction is being aborted".into(),
+                "nothing: it starts as soon as that is done".into(),
+            ),
+        }
+    }
+}
+
+fn duplicate(holder: &Identity, flapping: bool, action: Action, rule: &Rule) -> String {
+    let ttl = format_duration(rule.holder_ttl);
+    format!(
+        "{}a live producer holds the id (principal {}, source {}, client id `{}`){}",
+        if flapping {
+            "the id keeps changing hands, and "
+        } else {
+            ""
+        },
+        shown(holder.principal.name()),
+        holder.source,
+        shown(&holder.client_id),
+        match action {
+            Action::Delay => format!("; this one waits up to {ttl} for it to stop"),
+            Action::Refuse => format!(", and did not stop within {ttl}"),
+        }
+    )
+}

@@ -1,0 +1,132 @@
+//! Expected verdicts, kept in files beside a policy. These field names are their keys.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use toml::Spanned;
+
+use super::{Judgement, Trial};
+use crate::policy::value::{Line, Written};
+use crate::policy::{Diagnostic, Policy, Source, unknown_key};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    case: Vec<Spanned<Case>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[[case]]`")]
+struct Case {
+    name: Option<Written<Line>>,
+    transactional_id: Option<String>,
+    principal: Option<String>,
+    source: Option<IpAddr>,
+    client_id: Option<String>,
+    transaction_timeout: Option<Written<Duration>>,
+    #[serde(default)]
+    expect: BTreeMap<Spanned<String>, toml::Value>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CaseResult {
+    pub name: Option<Arc<str>>,
+    /// `FILE:LINE`.
+    pub at: String,
+    pub passed: bool,
+    pub mismatches: Vec<Mismatch>,
+    /// The reason for the verdict, unless that is to admit.
+    pub why: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Mismatch {
+    pub key: String,
+    pub expected: Value,
+    pub found: Value,
+}
+
+pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult>, Diagnostic> {
+    let cases = source.parse::<File>()?.case;
+    if cases.is_empty() {
+        return Err(source.error(0..0, "the file has no `[[case]]`"));
+    }
+    let run = |case: Spanned<Case>| {
+        let (span, case) = (case.span(), case.into_inner());
+        let trial = Trial {
+            id: case.transactional_id,
+            principal: case.principal,
+            source: case.source,
+            client_id: case.client_id,
+            timeout: case.transaction_timeout.map(|Written(timeout)| timeout),
+        };
+        if case.expect.is_empty() {
+            let cause = "a case must expect something, such as `expect.verdict = \"admit\"`";
+            return Err(source.error(span, cause));
+        }
+        let judgement = trial.judge(policy);
+        let mismatches = compare(&case.expect, &judgement, source)?;
+        Ok(CaseResult {
+            name: case.name.map(|Written(Line(name))| name),
+            at: source.location(span),
+            passed: mismatches.is_empty(),
+            mismatches,
+            why: judgement.objection.map(|it| it.explanation.why),
+        })
+    };
+    cases.into_iter().map(run).collect()
+}
+
+fn compare(
+    expectations: &BTreeMap<Spanned<String>, toml::Value>,
+    judgement: &Judgement,
+    source: &Source,
+) -> Result<Vec<Mismatch>, Diagnostic> {
+    let reason = (judgement.objection.as_ref()).map(|it| it.explanation.reason);
+    let mut facts = BTreeMap::from([
+        ("verdict", json!(judgement.verdict)),
+        ("rule", json!(judgement.rule)),
+        ("reason", json!(reason)),
+    ]);
+    facts.extend((judgement.settings.iter()).map(|it| (it.key, it.value.clone())));
+    let mut mismatches = Vec::new();
+    for (key, expected) in expectations {
+        let Some(found) = facts.get(key.get_ref().as_str()) else {
+            let valid: Vec<_> = facts.keys().copied().collect();
+            return Err(source.error(key.span(), &unknown_key(key.get_ref(), &valid)));
+        };
+        let expected = match expected {
+            toml::Value::Datetime(date) => json!(date.to_string()),
+            other => json!(other),
+        };
+        if normal(&expected) != normal(found) {
+            let (key, found) = (key.get_ref().clone(), found.clone());
+            mismatches.push(Mismatch {
+                key,
+                expected,
+                found,
+            });
+        }
+    }
+    Ok(mismatches)
+}
+
+/// As in a policy, one value is a list of one, and `"90s"` is `"1m 30s"`.
+fn normal(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(normal).collect(),
+        Value::String(text) => match humantime::parse_duration(text) {
+            Ok(duration) => vec![format!("{duration:?}")],
+            Err(_) => vec![text.clone()],
+        },
+        Value::Null => vec!["off".to_owned()],
+        other => vec![other.to_string()],
+    }
+}

@@ -1,0 +1,24 @@
+//! What a policy will do, before it does it. Every verdict here comes from the proxy's own
+//! admission code, run in fake time.
+
+#![deny(clippy::disallowed_methods)]
+
+mod cases;
+mod playback;
+mod replay;
+mod suggest;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod who;
+
+pub use cases::{CaseResult, run_cases};
+pub use replay::{Replay, Shift, Treatment, replay};
+pub use suggest::suggest;
+pub use trial::{Judgement, Trial};
+
+/// Such as "1 rule" or "2 rules".
+pub fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}

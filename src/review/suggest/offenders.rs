@@ -1,0 +1,85 @@
+//! Who a suggested policy would still refuse or delay, and whose ids churn without looking random.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::survey::came_back;
+use crate::domain::Outcome;
+use crate::policy::Policy;
+use crate::report::Explanation;
+use crate::report::audit::History;
+use crate::report::audit::record::Verdict;
+use crate::review::playback::play;
+use crate::review::who::{Groups, Who};
+
+/// Fewer new ids with one stem are as likely a first deploy.
+const MIN_CHURN: u64 = 10;
+
+#[derive(Debug, Serialize)]
+pub struct Offender {
+    #[serde(flatten)]
+    pub who: Who,
+    /// What enforcing does. Churn alone is admitted.
+    pub verdict: Verdict,
+    /// How many of its starts that is.
+    pub affected: u64,
+    #[serde(flatten)]
+    pub explanation: Explanation,
+}
+
+#[derive(Default)]
+struct Conduct {
+    /// By verdict and reason.
+    objections: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
+    new_ids: u64,
+    came_back: u64,
+}
+
+pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
+    let mut groups = Groups::<Conduct>::default();
+    play(history, policy, |played| {
+        let (scene, conduct) = (played.scene, groups.add(played.scene));
+        if let Some(objection) = played.objection {
+            let key = (Verdict::of(Some(objection)), objection.reason.name());
+            let words = || (0, played.grounds().map(|grounds| grounds.explanation));
+            conduct.objections.entry(key).or_insert_with(words).0 += 1;
+        }
+        let granted = matches!(scene.outcome, Some(Outcome::Accepted(_)));
+        if granted && scene.start.id.is_some() && played.rule.preset.is_none() {
+            conduct.new_ids += u64::from(!scene.circumstances.known);
+            conduct.came_back += u64::from(came_back(scene));
+        }
+    });
+    let offenders = groups.finish().filter_map(|(who, mut conduct)| {
+        let (verdict, affected, explanation) = match conduct.objections.pop_last() {
+            Some(((verdict, _), (affected, explanation))) => (verdict, affected, explanation?),
+            None => (Verdict::Admit, conduct.new_ids, conduct.churn()?),
+        };
+        Some(Offender {
+            who,
+            verdict,
+            affected,
+            explanation,
+        })
+    });
+    let mut offenders: Vec<_> = offenders.collect();
+    offenders.sort_by_key(|it| Reverse((it.verdict, it.affected)));
+    offenders
+}
+
+impl Conduct {
+    fn churn(&self) -> Option<Explanation> {
+        (self.new_ids >= MIN_CHURN * (1 + self.came_back)).then(|| Explanation {
+            reason: "id_churn",
+            why: "its ids are new to the cluster and do not come back, as with a process id or a \
+                counter in them"
+                .into(),
+            fix: "unless this was its first deploy, use the same transactional.id at every start; \
+                until then, limit it with transactional_id_rate"
+                .into(),
+        })
+    }
+}
