@@ -1,11 +1,22 @@
 //! Finds the part of a transactional id that will differ at the next start.
 
+mod alphabet;
+mod form;
 mod noise;
+mod number;
+mod spelling;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+pub const POD_SUFFIX: &str = "a Kubernetes pod suffix";
+const UUID: &str = "a UUID";
+const TIMESTAMP: &str = "a timestamp";
+const NUMBER: &str = "a timestamp or a random number";
+const HEXADECIMAL: &str = "a random hexadecimal number";
+const TOKEN: &str = "a random token";
+
+/// How far to look on each side of a part for another, in bytes.
+const NEIGHBOURHOOD: usize = 80;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RandomPart {
@@ -15,67 +26,46 @@ pub struct RandomPart {
     pub range: Range<usize>,
 }
 
-/// Shapes that are known by their form. The first group of each is the part to show.
-const FORMS: [(&str, &str); 6] = [
-    (
-        "a UUID",
-        "([[:xdigit:]]{8}(?:[-_][[:xdigit:]]{4}){3}[-_][[:xdigit:]]{12})",
-    ),
-    ("a random hexadecimal number", "([[:xdigit:]]{24,})"),
-    // A ULID or an xid: the time in base 32, then random characters.
-    (
-        "a random token",
-        "(01[0-9A-HJKMNP-TV-Z]{24}|01[0-9a-hjkmnp-tv-z]{24}|(?-u:\\b)[c-e][0-9a-v]{18}[0g](?-u:\\b))",
-    ),
-    // A date alone names a migration or a campaign. With a time of day, it names a start.
-    (
-        "a timestamp",
-        "(20[0-9]{2}-?[01][0-9]-?[0-3][0-9][T _-][0-2][0-9][-:._]?[0-5][0-9][-:._]?[0-5][0-9])",
-    ),
-    // A Deployment's template hash or a CronJob's minute, then five characters without vowels.
-    (
-        "a Kubernetes pod suffix",
-        "-((?:[4-9bcdf]{7,10}|(?:2[5-9]|3[0-9])[0-9]{6})-[bcdfghj-np-tv-xz24-9]{5})",
-    ),
-    // Eight digits are a date, and Flink's checkpoint counters reach seven. Twelve are an AWS
-    // account, unless they read as a date and a time.
-    (
-        "a timestamp or a random number",
-        "(?:^|[^0-9])([0-9]{13,}|20[23][0-9][01][0-9][0-3][0-9][0-2][0-9][0-5][0-9]|[0-9]{9,11})(?:$|[^0-9])",
-    ),
-];
-
+/// The most certain random part of `id`, in time linear in its length.
+///
+/// The range takes in a second random part on either side, as in `<time>-<token>`, so that what is
+/// left of the id is stable.
 pub fn random_part(id: &str) -> Option<RandomPart> {
-    static PATTERNS: LazyLock<[(&str, Regex); FORMS.len()]> = LazyLock::new(|| {
-        FORMS.map(|(kind, form)| (kind, Regex::new(form).expect("a valid regex")))
-    });
-    let by_form = PATTERNS.iter().find_map(|(kind, pattern)| {
-        let text = pattern.captures(id)?.get(1)?.as_str();
-        // No word has the digits that these forms leave to chance.
-        (count_digits(text) >= 2 || text.contains('-')).then_some((*kind, text))
-    });
-    let (kind, text) = by_form
-        .or_else(|| Some(("a random hexadecimal number", short_hex(id)?)))
-        .or_else(|| Some(("a random token", noise::find(id)?)))?;
-    let start = text.as_ptr().addr() - id.as_ptr().addr();
-    let range = start..start + text.len();
-    Some(RandomPart { kind, range })
+    let mut part = find(id)?;
+    let Range { start, end } = part.range;
+    let mut from =
+        (start.saturating_sub(NEIGHBOURHOOD)..start).filter(|at| id.is_char_boundary(*at));
+    if let Some(from) = from.next()
+        && let Some(before) = find(&id[from..start])
+        && is_joint(&id[from + before.range.end..start])
+    {
+        part.range.start = from + before.range.start;
+    }
+    if let Some(to) = (end..=end + NEIGHBOURHOOD).rfind(|at| id.is_char_boundary(*at))
+        && let Some(after) = find(&id[end..to])
+        && is_joint(&id[end..end + after.range.start])
+    {
+        part.range.end = end + after.range.end;
+    }
+    Some(part)
 }
 
-/// A word whose hex letters and digits mix as by chance, unlike `cafe2024` or `face2face`.
-fn short_hex(id: &str) -> Option<&str> {
-    id.split(|c: char| !c.is_alphanumeric()).find(|word| {
-        let pairs = word.as_bytes().windows(2);
-        let turns = pairs.filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-        word.len() >= 8
-            && word.bytes().all(|byte| byte.is_ascii_hexdigit())
-            && count_digits(word) >= 2
-            && turns.count() >= if word.len() < 12 { 2 } else { 1 }
-    })
+fn find(id: &str) -> Option<RandomPart> {
+    // Nothing shorter can be told from a name.
+    if id.len() < 8 {
+        return None;
+    }
+    // Numbers come last, since a token may hold a long run of digits.
+    form::find(id)
+        .or_else(|| noise::find(id))
+        .or_else(|| number::find(id))
 }
 
-fn count_digits(text: &str) -> usize {
-    text.bytes().filter(u8::is_ascii_digit).count()
+fn is_joint(between: &str) -> bool {
+    matches!(
+        between.as_bytes(),
+        [] | [b'-' | b'_' | b'.' | b':' | b'@' | b'/']
+    )
 }
 
 #[cfg(test)]
@@ -104,7 +94,11 @@ mod tests {
             ("cart:", "2Vq8xLr4TzKd0mHy7BnWc3JfPs9", "", "token"),
             ("cart:", "Xk4_tP9z-QmB2vLr8GdYw", "", "token"),
             ("cart-", "k3x9qz7vb2w", "", "token"),
-            ("cart-", "2026-03-09T14:05:33", "Z", "timestamp"),
+            ("cart-", "2026-03-09T14:05:33Z", "", "timestamp"),
+            ("cart-", "Mon Mar 09 14:05:33 CET 2026", "-1", "timestamp"),
+            ("cart-", "1773065133456-7e3a91cf", "-1", "hexadecimal"),
+            ("cart-", "0.7301946285513", "", "number"),
+            ("cart-", "-730194628", "", "number"),
             ("cart-", "20260309_140533", "", "timestamp"),
             ("cart-", "202603091405", "", "timestamp"),
             ("cart-", "1773065133", "", "timestamp"),

@@ -1,144 +1,178 @@
-//! Finds random tokens that have no fixed form: KSUIDs, NanoIDs, base 36, base 64.
+//! Finds random tokens that have no fixed form: hexadecimal, KSUIDs, NanoIDs, base 36, base 64.
 //!
-//! It counts the bits that it takes to spell a token as a name, made of pronounceable pieces that
-//! seldom change case or turn to digits, and the bits that it takes as characters drawn evenly from
-//! an alphabet. A token that is much cheaper the second way is random.
+//! It compares the bits that it takes to spell a stretch of the id as a name with the bits that it
+//! takes as characters drawn evenly from an alphabet. A stretch that is much cheaper the second way
+//! is random.
 
-/// Shorter tokens cannot be told from abbreviations.
-const MIN_LEN: usize = 10;
-const MAX_LEN: usize = 64;
-/// A NanoID and a UUID in base 64: the only tokens that are followed across punctuation.
-const PUNCTUATED_LENS: [usize; 2] = [21, 22];
-/// For a token that starts inside a word, since trying every start finds more by chance.
-const GLUED_BITS: f32 = 7.0;
-/// What each capital after a capital costs, unless the whole token is in capitals.
-const CAPITALS_BITS: f32 = 1.4;
+use std::ops::Range;
 
-/// Pairs of consonants that words often have.
-const CLUSTERS: &str = "bl br bs cc ch ck cl cr cs ct cz db dd dg dr ds ff fl fr ft gg gh gl gn gr \
-    gs ht kl kr ks lb lc ld lf lg lk ll lm lp ls lt lv mb ml mm mp ms nc nd nf ng nk nl nm nn ns nt \
-    nv nz pf ph pl pp pr ps pt rb rc rd rf rg rk rl rm rn rp rr rs rt rv rw sc sh sk sl sm sn sp sq \
-    ss st sw sz tc th tl tr ts tt tw tx tz wn wr ws xp xt zh";
+use super::RandomPart;
+use super::alphabet::{ALPHABETS, Alphabet};
+use super::spelling;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Lower,
-    Upper,
-    Digit,
-    Other,
+/// For each end of a token that lies inside a word, since trying every place finds more by chance.
+const GLUED_START_BITS: f32 = 7.0;
+const GLUED_END_BITS: f32 = 10.0;
+/// A short stretch of a long word is the commonest false alarm.
+const SHORT_AND_GLUED_BITS: f32 = 3.0;
+const SHORT_LEN: usize = 12;
+/// For a token with no name before it.
+const NAMELESS_BITS: f32 = 2.0;
+/// For a length that generators seldom use.
+const ODD_LENGTH_BITS: f32 = 6.0;
+
+/// How far each end of a token may move once it is known to be there, in bytes.
+const REACH: usize = 24;
+/// In favour of each character that might belong to it. A random character left in the stem makes
+/// the stem useless, while a stable one cut out only makes it shorter.
+const LEAN_BITS: f32 = 0.7;
+/// In favour of 21 and 22 characters: a NanoID, and a UUID in base 64.
+const COMMONEST_LENGTH_BITS: f32 = 3.0;
+
+/// What is known at the place before a byte, or at the end of the id.
+struct Place {
+    /// The bits that spell everything before it as a name.
+    spelt: f32,
+    /// How many digits stand before it.
+    digits: usize,
+    /// The bits for starting a token here, if that is inside a word.
+    glued_start: f32,
+    glued_end: f32,
 }
 
-impl Class {
-    fn of(byte: u8) -> Self {
-        match byte {
-            b'a'..=b'z' => Self::Lower,
-            b'A'..=b'Z' => Self::Upper,
-            b'0'..=b'9' => Self::Digit,
-            _ => Self::Other,
-        }
-    }
+struct Reading<'a> {
+    id: &'a [u8],
+    places: Vec<Place>,
 }
 
 /// The token of `id` that is most clearly random, if any is.
-pub(super) fn find(id: &str) -> Option<&str> {
-    let bytes = id.as_bytes();
-    let costs = name_costs(bytes);
-    let in_word = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
-    let mut best: (f32, Option<&str>) = (0.0, None);
-    for start in (0..bytes.len()).filter(|start| in_word(*start)) {
-        let glued = start > 0 && in_word(start - 1);
-        let mut as_name = if glued { -GLUED_BITS } else { 0.0 };
-        let mut seen = [false; 4];
-        let token = bytes[start..].iter().take(MAX_LEN);
-        let token = token.take_while(|byte| byte.is_ascii_alphanumeric() || b"-_+/".contains(byte));
-        for (len, byte) in (1..).zip(token) {
-            seen[Class::of(*byte) as usize] = true;
-            as_name += costs[start + len - 1];
-            if len >= MIN_LEN
-                && !in_word(start + len)
-                && let Some((bits, margin)) = alphabet(seen, len)
-            {
-                let excess = as_name - bits * len as f32 - margin;
+pub(super) fn find(id: &str) -> Option<RandomPart> {
+    let reading = Reading::of(id.as_bytes());
+    let cores = ALPHABETS
+        .iter()
+        .filter_map(|alphabet| reading.clearest(alphabet));
+    let (_, core) = cores.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let wholes = ALPHABETS
+        .iter()
+        .filter_map(|alphabet| Some((reading.whole(alphabet, &core)?, alphabet.kind)));
+    let ((_, mut range), kind) = wholes.max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0))?;
+    let padding = id[range.end..]
+        .bytes()
+        .take(6)
+        .take_while(|byte| *byte == b'=');
+    range.end += padding.count();
+    Some(RandomPart { kind, range })
+}
+
+impl<'a> Reading<'a> {
+    fn of(id: &'a [u8]) -> Self {
+        let costs = spelling::costs(id);
+        let in_word = |at: usize| id.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        let (mut spelt, mut digits) = (0.0, 0);
+        let place = |at: usize| {
+            let cost = costs.get(at).copied().unwrap_or_default();
+            let glued = |is: bool, bits: f32| if is { bits + cost.cut } else { 0.0 };
+            let place = Place {
+                spelt,
+                digits,
+                glued_start: glued(at > 0 && in_word(at - 1), GLUED_START_BITS),
+                glued_end: glued(in_word(at), GLUED_END_BITS),
+            };
+            spelt += cost.bits;
+            digits += usize::from(id.get(at).is_some_and(u8::is_ascii_digit));
+            place
+        };
+        let places = (0..=id.len()).map(place).collect();
+        Self { id, places }
+    }
+
+    /// The stretch that beats the alphabet's margin by the most bits, and those bits.
+    ///
+    /// It takes one pass: each end is tried with the usual lengths, and with the best start so far.
+    fn clearest(&self, alphabet: &Alphabet) -> Option<(f32, Range<usize>)> {
+        let mut best = (0.0, 0..0);
+        let mut run_start = 0;
+        let (mut best_opening, mut best_start) = (f32::MAX, 0);
+        for end in 1..self.places.len() {
+            if !(alphabet.has)(self.id[end - 1]) {
+                (run_start, best_opening) = (end, f32::MAX);
+            }
+            if end - run_start < alphabet.min_len {
+                continue;
+            }
+            let opening = self.opening(alphabet, end - alphabet.min_len);
+            if opening < best_opening {
+                (best_opening, best_start) = (opening, end - alphabet.min_len);
+            }
+            if self.closing(alphabet, end) - best_opening - alphabet.margin <= best.0 {
+                continue;
+            }
+            let usual = alphabet
+                .usual_lens
+                .iter()
+                .filter(|len| **len <= end - run_start);
+            for start in usual.map(|len| end - len).chain([best_start]) {
+                let excess = self.saving(alphabet, start..end) - self.margin(alphabet, start..end);
                 if excess > best.0 {
-                    best = (excess, id.get(start..start + len));
+                    best = (excess, start..end);
                 }
             }
         }
+        (best.0 > 0.0).then_some(best)
     }
-    best.1
-}
 
-/// The bits in each character of a token with these classes, and the margin by which it must beat
-/// a name. Small alphabets need more, since abbreviations are written in them too.
-fn alphabet([lower, upper, digit, other]: [bool; 4], len: usize) -> Option<(f32, f32)> {
-    let capitals = if lower { 0.0 } else { CAPITALS_BITS };
-    match (lower && upper, digit, other) {
-        (true, _, true) if PUNCTUATED_LENS.contains(&len) => Some((6.0, 12.0)),
-        (true, true, false) => Some((6.0, 13.0)),
-        (true, false, false) => Some((5.7, 13.0)),
-        (false, true, false) if lower || upper => Some((5.2 + capitals, 15.0)),
-        (false, false, false) if len >= 16 => Some((4.7 + capitals, 15.0)),
-        _ => None,
+    /// The likeliest token that holds `core`. Its ends may well look like a name, by chance.
+    fn whole(&self, alphabet: &Alphabet, core: &Range<usize>) -> Option<(f32, Range<usize>)> {
+        let has = |byte: &&u8| (alphabet.has)(**byte);
+        if !self.id[core.clone()].iter().all(|byte| has(&byte)) {
+            return None;
+        }
+        let before = self.id[..core.start]
+            .iter()
+            .rev()
+            .take(REACH)
+            .take_while(has);
+        let after = self.id[core.end..].iter().take(REACH).take_while(has);
+        let starts = core.start - before.count()..=core.start;
+        let ends = core.end..=core.end + after.count();
+        let ends = ends.filter(|end| *end == core.end || self.places[*end].glued_end == 0.0);
+        let ranges = ends.flat_map(|end| starts.clone().map(move |start| start..end));
+        let weigh = |range: Range<usize>| {
+            let lean = LEAN_BITS * range.len() as f32;
+            let common =
+                matches!(range.len(), 21 | 22) && alphabet.usual_lens.contains(&range.len());
+            let lean = lean + if common { COMMONEST_LENGTH_BITS } else { 0.0 };
+            (self.saving(alphabet, range.clone()) + lean, range)
+        };
+        ranges.map(weigh).max_by(|a, b| a.0.total_cmp(&b.0))
     }
-}
 
-/// The bits for each byte, when `bytes` are read as a name.
-fn name_costs(bytes: &[u8]) -> Vec<f32> {
-    let (mut previous, mut piece_len) = (b'-', 0);
-    let cost = |byte: &u8| {
-        let (from, to) = (Class::of(previous), Class::of(*byte));
-        let capitalised = (from, to, piece_len) == (Class::Upper, Class::Lower, 1);
-        let continues = from == to || capitalised;
-        let turn = match (from, to) {
-            (Class::Upper, Class::Upper) => 0.2 + CAPITALS_BITS,
-            _ if continues => 0.2,
-            (Class::Other, Class::Digit) => 1.5,
-            (Class::Other, _) => 0.5,
-            (_, Class::Other) if piece_len > 2 || from == Class::Digit => 2.0,
-            (_, Class::Other) => 3.5,
-            (Class::Upper, Class::Lower) => 5.5,
-            (Class::Digit, _) if piece_len == 1 => 3.5,
-            (Class::Digit, _) => 5.0,
-            _ if piece_len > 2 => 2.5,
-            _ => 6.5,
-        };
-        let character = match (to, byte) {
-            (Class::Other, b'-' | b'_') => 1.0,
-            (Class::Other, _) => 3.0,
-            // Numbers in names mostly begin low: v2, k8s, eu-west-1.
-            (Class::Digit, b'5'..) if !continues => 5.0,
-            (Class::Digit, _) => 3.3,
-            _ => letter_cost(continues.then_some(previous), *byte),
-        };
-        piece_len = if continues { piece_len + 1 } else { 1 };
-        previous = *byte;
-        turn + character
-    };
-    bytes.iter().map(cost).collect()
-}
+    /// The bits saved by reading `range` as a token.
+    fn saving(&self, alphabet: &Alphabet, range: Range<usize>) -> f32 {
+        let saving = self.closing(alphabet, range.end) - self.opening(alphabet, range.start);
+        let usual = alphabet.usual_lens.contains(&range.len());
+        saving - if usual { 0.0 } else { ODD_LENGTH_BITS }
+    }
 
-fn letter_cost(previous: Option<u8>, letter: u8) -> f32 {
-    let is_vowel = |letter: &u8| b"aeiouy".contains(letter);
-    let letter = letter.to_ascii_lowercase();
-    let rarity = match letter {
-        b'a' | b'e' | b'i' | b'o' => 2.2,
-        b't' | b'n' | b'r' | b's' | b'l' | b'c' => 3.2,
-        b'u' | b'y' => 3.8,
-        b'd' | b'm' | b'p' | b'g' | b'b' | b'h' => 4.3,
-        b'f' | b'k' | b'v' | b'w' => 5.3,
-        _ => 6.6,
-    };
-    let previous = previous.map(|previous| previous.to_ascii_lowercase());
-    let is_cluster = |first: u8| {
-        let mut pairs = CLUSTERS.as_bytes().chunks(3);
-        pairs.any(|pair| pair.starts_with(&[first, letter]))
-    };
-    let sequence = match (previous.filter(|p| !is_vowel(p)), is_vowel(&letter)) {
-        (None, true) => 1.9,
-        (None, false) => 0.4,
-        (Some(_), true) => 0.7,
-        (Some(consonant), false) if is_cluster(consonant) => 0.2,
-        (Some(_), false) => 2.4,
-    };
-    rarity + sequence
+    fn margin(&self, alphabet: &Alphabet, range: Range<usize>) -> f32 {
+        let (start, end) = (&self.places[range.start], &self.places[range.end]);
+        let glued = start.glued_start + end.glued_end > 0.0;
+        let doubts = [
+            (range.start == 0, NAMELESS_BITS),
+            (glued && range.len() < SHORT_LEN, SHORT_AND_GLUED_BITS),
+            (start.digits == end.digits, alphabet.digitless),
+        ];
+        let doubts = doubts.iter().filter(|(holds, _)| *holds);
+        alphabet.margin + doubts.map(|(_, bits)| bits).sum::<f32>()
+    }
+
+    fn opening(&self, alphabet: &Alphabet, at: usize) -> f32 {
+        let place = &self.places[at];
+        place.spelt - alphabet.bits * at as f32 + place.glued_start
+    }
+
+    fn closing(&self, alphabet: &Alphabet, at: usize) -> f32 {
+        let place = &self.places[at];
+        place.spelt - alphabet.bits * at as f32 - place.glued_end
+    }
 }

@@ -1,0 +1,82 @@
+//! Finds long decimal numbers: clock readings, snowflakes and random integers.
+
+use std::ops::Range;
+
+use super::{NUMBER, RandomPart};
+
+pub(super) fn find(id: &str) -> Option<RandomPart> {
+    let id = id.as_bytes();
+    let mut start = 0;
+    while start < id.len() {
+        let end = start + count_digits(&id[start..]);
+        if changes(&id[start..end]) {
+            let range = widen(id, start..end);
+            return Some(RandomPart {
+                kind: NUMBER,
+                range,
+            });
+        }
+        start = end + 1;
+    }
+    None
+}
+
+fn changes(digits: &[u8]) -> bool {
+    // Eight digits are a date or a customer, and Flink's checkpoint counters reach seven.
+    if digits.len() < 9 {
+        return false;
+    }
+    let (date, rest) = digits.split_at(8);
+    let padding = digits.iter().take_while(|digit| **digit == b'0').count();
+    match (digits, rest) {
+        // A date and an ordinal, two dates, or midnight.
+        _ if is_date(date) && (rest.len() < 4 || is_date(rest) || rest == b"000000") => false,
+        // A date and a time to the minute.
+        (_, [b'0'..=b'2', _, b'0'..=b'5', _]) if is_date(date) => !rest.starts_with(b"00"),
+        // An AWS account or a Google Cloud project.
+        _ if digits.len() == 12 => false,
+        // The Unix time from 2014 to 2033, however round.
+        ([b'1', b'4'..=b'9', ..], _) if digits.len() >= 10 => true,
+        // Padded counters and telephone numbers begin with a zero. So may a long fraction.
+        _ => (padding == 0 || digits.len() - padding >= 12) && !is_patterned(digits),
+    }
+}
+
+/// Takes in what changes with the digits: a sign, a fraction, or the `0.` of `Math.random()`.
+fn widen(id: &[u8], Range { start, end }: Range<usize>) -> Range<usize> {
+    let lead = match id[..start] {
+        [.., b'0'..=b'9', b'0', b'.'] => 0,
+        [.., b'0', b'.'] => 2,
+        [b'-'] | [.., b'-' | b'_' | b'.' | b':' | b'/', b'-'] => 1,
+        _ => 0,
+    };
+    // One or two digits after a dot are more likely an ordinal.
+    let fraction = id[end..].strip_prefix(b".").map_or(0, count_digits);
+    start - lead..if fraction > 2 {
+        end + 1 + fraction
+    } else {
+        end
+    }
+}
+
+fn count_digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// Whether `digits` are a date such as 20251130.
+pub(super) fn is_date(digits: &[u8]) -> bool {
+    matches!(digits, [b'2', b'0', b'0'..=b'3', _, _, _, _, _])
+        && (&b"01"[..]..=b"12").contains(&&digits[4..6])
+        && (&b"01"[..]..=b"31").contains(&&digits[6..])
+}
+
+/// Whether a person would have picked `digits`: 123456789, 99999 or 100000001.
+pub(super) fn is_patterned(digits: &[u8]) -> bool {
+    let steps_by = |step| {
+        digits
+            .windows(2)
+            .all(|pair| (pair[0] + step) % 10 == pair[1] % 10)
+    };
+    let zeros = digits.iter().filter(|digit| **digit == b'0').count();
+    [0, 1, 9].into_iter().any(steps_by) || zeros * 3 >= digits.len() * 2
+}

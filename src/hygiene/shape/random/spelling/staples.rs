@@ -1,0 +1,52 @@
+//! Terms so common in names that their letters say little about how likely they are.
+
+use std::sync::LazyLock;
+
+use super::Cost;
+
+/// Model-written.
+const STAPLES: &str = "\
+    api app cdc db dc dev lib log prd prod sql stg svc sync test tx txn uat a11y i18n l10n m17n \
+    o11y k8s k3s b2b b2c e2e p2p s3 ec2 db2 hl7 2fa 2d 3d v1 v2 v3 v4 v5 log4j slf4j neo4j 4j \
+    utf8 utf16 ipv4 ipv6 md5 sha1 sha256 mp3 mp4 oauth2 w3c aws gcp jdk n8n io org com qt py js \
+    gtk kde kf5 krb5 i2c dpi x11 x64 x86 i386 amd64 arm64 aarch64 armhf mips mipsisa ppc64 \
+    riscv64 s390x gnu eabi euw1 euw2 euc1 use1 use2 usw1 usw2 apse apne qa tst srv kfk etl web \
+    large xlarge qwerty asdf edi beef cafe dead face feed";
+
+/// The bits for a staple, and for each of its bytes.
+const STAPLE_BITS: f32 = 6.0;
+const BYTE_BITS: f32 = 0.7;
+
+/// Lowers the cost of each staple in `id`.
+pub(super) fn discount(id: &[u8], costs: &mut [Cost]) {
+    static BY_INITIAL: LazyLock<[Vec<&[u8]>; 256]> = LazyLock::new(|| {
+        let staples = || STAPLES.split(' ').map(str::as_bytes);
+        std::array::from_fn(|initial| {
+            staples()
+                .filter(|staple| usize::from(staple[0]) == initial)
+                .collect()
+        })
+    });
+    for (start, initial) in id.iter().enumerate() {
+        for staple in &BY_INITIAL[usize::from(initial.to_ascii_lowercase())] {
+            let range = start..start + staple.len();
+            if id
+                .get(range.clone())
+                .is_some_and(|text| spells(text, staple))
+            {
+                let costs = &mut costs[range];
+                let cap = STAPLE_BITS + BYTE_BITS * staple.len() as f32;
+                let scale = cap / costs.iter().map(|cost| cost.bits).sum::<f32>();
+                costs
+                    .iter_mut()
+                    .for_each(|cost| cost.bits *= scale.min(1.0));
+            }
+        }
+    }
+}
+
+/// In small letters, capitalised or in capitals.
+fn spells(text: &[u8], staple: &[u8]) -> bool {
+    text.eq_ignore_ascii_case(staple)
+        && (text[1..] == staple[1..] || !text.iter().any(u8::is_ascii_lowercase))
+}

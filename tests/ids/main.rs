@@ -1,0 +1,9 @@
+//! Measures the random-id detector. `--nocapture` prints the figures in docs/random-ids.md.
+
+mod caught;
+mod debian;
+mod dice;
+mod hostile;
+mod shapes;
+mod spared;
+mod styles;
