@@ -33,6 +33,8 @@ pub struct Start {
 pub struct Circumstances {
     /// The cluster has the id.
     pub known: bool,
+    /// It came on a connection of the id's holder.
+    pub by_holder: bool,
     /// Its holder, if that is connected and not the caller, and how long it has been idle.
     pub holder: Option<(Identity, Duration)>,
 }
@@ -99,10 +101,11 @@ impl Application {
 
     fn note_circumstances(&mut self, record: &Record, now: Moment) {
         let holder = record.holder.as_deref();
-        let holder = holder.filter(|holder| !holder.has_link(&self.caller.link));
+        let by_holder = holder.is_some_and(|holder| holder.has_link(&self.caller.link));
         self.circumstances = Circumstances {
             known: record.known,
-            holder: holder.and_then(|holder| {
+            by_holder,
+            holder: holder.filter(|_| !by_holder).and_then(|holder| {
                 let idle = holder.idle_for(&self.caller, now)?;
                 Some((holder.identity().clone(), idle))
             }),

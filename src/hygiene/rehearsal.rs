@@ -61,6 +61,8 @@ impl Rehearsal {
         }
         let granted = Outcome::Accepted(Some(self.new_producer()));
         let outcome = match scene.outcome {
+            // A new epoch for the same producer changes nothing that a later start depends on.
+            _ if scene.circumstances.by_holder => Outcome::Refused,
             Some(Outcome::Accepted(_)) => granted,
             Some(outcome) => outcome,
             None if objection.is_none() => granted,
@@ -84,7 +86,10 @@ impl Rehearsal {
             let same = same.filter(|holder| holder.identity() == identity);
             let producer = same.map_or(new, |holder| holder.producer);
             let ruling = || self.ledger.ruling(identity, Some(id));
-            if let Some(holder) = record.install(producer, &caller, ruling, now) {
+            // One that the log has not shown starting is older than its challenger.
+            let seen = now - (*idle).max(Duration::from_nanos(1));
+            if let Some(holder) = record.install(producer, &caller, ruling, seen) {
+                holder.last_work = Arc::default();
                 holder.last_work.advance(now - *idle);
                 holder.bind(&caller.link);
             }

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use toml::Spanned;
 
@@ -14,11 +14,14 @@ use super::{Judgement, Trial};
 use crate::policy::value::{Line, Written};
 use crate::policy::{Diagnostic, Policy, Source, unknown_key};
 
+const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(rename = "version")]
     _version: IgnoredAny,
+    #[serde(default)]
     case: Vec<Spanned<Case>>,
 }
 
@@ -31,8 +34,15 @@ struct Case {
     source: Option<IpAddr>,
     client_id: Option<String>,
     transaction_timeout: Option<Written<Duration>>,
-    #[serde(default)]
-    expect: BTreeMap<Spanned<String>, toml::Value>,
+    #[serde(default, deserialize_with = "expectations")]
+    expect: Expectations,
+}
+
+type Expectations = BTreeMap<Spanned<String>, toml::Value>;
+
+/// Names the usual slip, `expect = "admit"`, which serde would call "expected a map".
+fn expectations<'de, D: Deserializer<'de>>(input: D) -> Result<Expectations, D::Error> {
+    Expectations::deserialize(input).map_err(|_| D::Error::custom(EXPECT_SOMETHING))
 }
 
 #[derive(Debug, Serialize)]
@@ -68,8 +78,7 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
             timeout: case.transaction_timeout.map(|Written(timeout)| timeout),
         };
         if case.expect.is_empty() {
-            let cause = "a case must expect something, such as `expect.verdict = \"admit\"`";
-            return Err(source.error(span, cause));
+            return Err(source.error(span, EXPECT_SOMETHING));
         }
         let judgement = trial.judge(policy);
         let mismatches = compare(&case.expect, &judgement, source)?;
@@ -85,7 +94,7 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
 }
 
 fn compare(
-    expectations: &BTreeMap<Spanned<String>, toml::Value>,
+    expectations: &Expectations,
     judgement: &Judgement,
     source: &Source,
 ) -> Result<Vec<Mismatch>, Diagnostic> {

@@ -1,1 +1,198 @@
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::policy::{Policy, Source};
+use crate::report::audit::History;
+
+const UUIDS: [&str; 3] = [
+    "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f",
+    "a81d07c4-92be-4f35-b6e8-70c5d3f9a214",
+    "5c0e41d2-7b9a-4f63-8d15-e2a90b6c37f4",
+];
+
+fn policy(text: &str) -> Arc<Policy> {
+    let source = Source::new("p.toml", text);
+    Policy::compile(&[source]).unwrap().into()
+}
+
+/// Admitted starts of new ids, a second apart, unless their fields say otherwise.
+fn history(starts: impl IntoIterator<Item = Value>) -> History {
+    let mut history = History::default();
+    for (second, fields) in (0..).zip(starts) {
+        let mut record = json!({"principal": "shop", "source": "10.0.0.1", "client_id": "app",
+            "recovering": false, "known": false, "by_holder": false, "rule": "default", "mode": "observe",
+            "verdict": "admit", "held_ms": 0, "outcome": "granted", "count": 1, "span_ms": 0});
+        let at = fields["at_ms"].as_u64().unwrap_or(second * 1_000);
+        let fields = fields.as_object().unwrap().clone();
+        record.as_object_mut().unwrap().extend(fields);
+        let at = SystemTime::UNIX_EPOCH + Duration::from_millis(at);
+        history
+            .starts
+            .push((at, serde_json::from_value(record).unwrap()));
+    }
+    history.starts.sort_by_key(|(at, _)| *at);
+    history
+}
+
+fn id(id: impl Into<String>) -> Value {
+    json!({"transactional_id": id.into()})
+}
+
+/// Each as `[shift, stem, starts, reason]`.
+fn changes(history: &History, keys: &str, enforce: bool) -> Value {
+    let policy = policy(&format!("version = 1\n[default]\n{keys}"));
+    let differences = replay(history, &policy, enforce).differences;
+    let changes = differences.iter().flat_map(|it| {
+        (it.changes.iter())
+            .map(|change| json!([change.shift, it.who.stem, change.starts, change.now.reason]))
+    });
+    changes.collect()
+}
+
+#[test]
+fn a_replay_tells_worse_from_better_and_from_what_is_only_reported() {
+    let refused = json!({"transactional_id": "old", "mode": "enforce", "verdict": "refuse",
+        "reason": "id_not_allowed", "outcome": "not_forwarded"});
+    let random = UUIDS.map(|uuid| id(format!("cart-{uuid}")));
+    let log = history([id("stable"), refused].into_iter().chain(random));
+
+    let enforced = json!([
+        ["worse", "cart-*", 3, "random_id"],
+        ["better", "old", 1, null]
+    ]);
+    assert_eq!(changes(&log, "random_ids = 'reject'", false), enforced);
+    let observing = "random_ids = 'reject'\nmode = 'observe'";
+    assert_eq!(changes(&log, observing, true), enforced);
+    assert_eq!(changes(&log, observing, false)[0][0], "same");
+}
+
+#[test]
+fn a_replay_spends_budgets_at_the_recorded_times_and_nothing_on_known_ids() {
+    let burst = json!({"count": 4, "span_ms": 900, "offsets_ms": [0, 1, 2, 900]});
+    let storm = json!({"principal": "storm", "count": 1_000, "span_ms": 999});
+    let known =
+        (0..9).map(|n| json!({"transactional_id": format!("k-{n}"), "known": true, "at_ms": 0}));
+    let log = history([burst, storm].into_iter().chain(known));
+
+    let expected = json!([
+        ["worse", null, 2, "producer_id_rate"],
+        ["worse", null, 998, "producer_id_rate"]
+    ]);
+    assert_eq!(changes(&log, "producer_id_rate = '2/s'", false), expected);
+    assert_eq!(
+        changes(&log, "producer_id_rate = '600/s'", false),
+        json!([])
+    );
+}
+
+#[test]
+fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
+    let takeover = |from: u8, by: u8| {
+        let holder = json!({"principal": "shop", "source": format!("10.0.0.{from}"),
+            "client_id": "app", "idle_ms": 8_000});
+        json!({"transactional_id": "id", "known": true, "holder": holder, "source": format!("10.0.0.{by}")})
+    };
+    let log = history([takeover(1, 2)]);
+    let delayed = json!([["worse", "id", 1, "duplicate_id"]]);
+    assert_eq!(changes(&log, "duplicate_ids = 'reject'", false), delayed);
+    let short = "duplicate_ids = 'reject'\nholder_ttl = '7s'";
+    assert_eq!(changes(&log, short, false), json!([]));
+
+    let flapping = "duplicate_ids = 'reject-flapping'";
+    let mut fight = vec![takeover(1, 2), takeover(2, 1), takeover(1, 2)];
+    assert_eq!(changes(&history(fight.clone()), flapping, false), json!([]));
+    fight.push(takeover(2, 1));
+    assert_eq!(changes(&history(fight), flapping, false), delayed);
+}
+
+/// The suggested policy, and each offender as `[reason, stem]`.
+fn suggested(log: &History) -> (Arc<Policy>, Value) {
+    let suggestion = suggest(log).unwrap();
+    let offenders = suggestion.offenders.iter();
+    let offenders = offenders.map(|it| json!([it.explanation.reason, it.who.stem]));
+    (policy(&suggestion.policy), offenders.collect())
+}
+
+#[test]
+fn an_id_that_came_back_gets_an_exception_and_its_like_do_not() {
+    let back = |id: String| json!({"transactional_id": id, "known": true});
+    let log = history([
+        id(format!("tenant[{}]", UUIDS[0])),
+        back(format!("tenant[{}]", UUIDS[0])),
+        id(format!("cart-{}", UUIDS[1])),
+        json!({"transactional_id": format!("cart-{}", UUIDS[1]), "known": true, "recovering": true}),
+        back("web-6d4f9b7c58-x2kqp".into()),
+    ]);
+    let (policy, offenders) = suggested(&log);
+    assert_eq!(
+        offenders,
+        json!([["random_id", "cart-*"], ["random_id", "web-*"]])
+    );
+    let rule = |uuid: &str| {
+        let trial = Trial {
+            id: Some(format!("tenant[{uuid}]")),
+            principal: Some("User:shop".into()),
+            ..Trial::default()
+        };
+        trial.judge(&policy).rule
+    };
+    assert_eq!(
+        [&*rule(UUIDS[0]), &*rule(UUIDS[2])],
+        ["shop-stable-ids", "shop"]
+    );
+}
+
+#[test]
+fn frameworks_get_their_presets_and_ids_with_a_process_id_are_listed_by_stem() {
+    let streams = UUIDS.map(|uuid| id(format!("fraud-{uuid}-1")));
+    let flink = (1..30).map(|checkpoint| id(format!("sink-0-{checkpoint}")));
+    let pids = (1..30).map(|n| id(format!("export-8080-{}", n * 977)));
+    let (policy, offenders) = suggested(&history(streams.into_iter().chain(flink).chain(pids)));
+
+    let names: Vec<_> = policy.rules().iter().map(|rule| &*rule.name).collect();
+    assert_eq!(names, ["shop-flink", "shop-kafka-streams", "shop"]);
+    assert_eq!(offenders, json!([["id_churn", "export-*-*"]]));
+    assert_eq!(policy.warnings(SystemTime::UNIX_EPOCH.into()).count(), 0);
+}
+
+#[test]
+fn many_instances_starting_together_get_room_and_one_that_churns_does_not() {
+    let pods = (0..250).map(|n| json!({"source": format!("10.1.0.{n}"), "at_ms": 59_900 + n}));
+    let churn = json!({"principal": "leak", "count": 250, "span_ms": 250});
+    let (policy, offenders) = suggested(&history(pods.chain([churn])));
+
+    assert_eq!(offenders, json!([["producer_id_rate", null]]));
+    let rates = policy
+        .rules()
+        .iter()
+        .map(|it| it.producer_id_rate[0].count.get());
+    let default = policy.default_rule().producer_id_rate[0].count.get();
+    assert_eq!(rates.collect::<Vec<_>>(), [default, 500]);
+}
+
+#[test]
+fn a_clients_text_cannot_write_a_suggested_policy() {
+    let names = [
+        "x\"\n[[rule]]\nname = 'evil'\u{1b}",
+        "default",
+        "User:a",
+        "*",
+        "",
+        "{principal}",
+    ];
+    let starts = names.iter().flat_map(|name| {
+        [true, false].map(|known| {
+            let id = format!("{name}-{}", UUIDS[usize::from(known)]);
+            json!({"principal": name, "client_id": name, "transactional_id": id, "known": known})
+        })
+    });
+    let log = history(starts);
+    let (policy, offenders) = suggested(&log);
+
+    assert_eq!(policy.rules().len(), 2 * names.len());
+    assert_eq!(offenders.as_array().unwrap().len(), names.len());
+    assert!(!suggest(&log).unwrap().policy.contains('\u{1b}'));
+}

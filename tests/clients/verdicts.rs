@@ -35,7 +35,11 @@ fn a_refusal_is_a_prompt_error_and_a_corrected_producer_works(library: Library) 
         error
     };
 
-    let error = refused(RANDOM_ID, &[], "authorization");
+    let word = match library {
+        Library::Java | Library::Librdkafka => "refused by fencepost",
+        _ => "authorization",
+    };
+    let error = refused(RANDOM_ID, &[], word);
     refused(&scene.name, &["transaction.timeout.ms=600001"], "timeout");
 
     client.init(&scene.name, &[]).unwrap();

@@ -1,23 +1,34 @@
 //! Refusals by the id rules and the timeout, and what applications and operators see of them.
 
+use serde_json::{Value, json};
 use testbed::{Api, Library, PATIENCE, Raw, wait_for};
 
 use crate::scene::Scene;
-use testbed::requests::{error, fresh_init};
+use testbed::requests::{
+    api_versions, end, error, fresh_init, metadata, offered, open, start, succeed,
+};
 
 const UUID: &str = "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
+const CLUSTER_AUTHORIZATION_FAILED: i64 = 31;
 const TRANSACTIONAL_ID_NOT_FOUND: i64 = 105;
 
-fn a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it(library: Library) {
-    let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'");
+fn a_uuid_id_is_refused_with_a_reason_and_the_cluster_keeps_no_record_of_it(library: Library) {
+    let keys = "random_ids = 'reject'\nowner = '#platform'\nhelp = 'https://wiki.example.com/ids'";
+    let scene = Scene::new(2, &format!("[default]\n{keys}"));
     let (id, mut client) = (format!("{}-{UUID}", scene.name), scene.client(library));
 
     let refusal = client.init(&id, &["client.id=cart"]).unwrap_err();
 
-    assert!(
-        refusal.to_lowercase().contains("authorization failed"),
-        "{refusal}"
-    );
+    let stable = format!("`{}-0`", scene.name);
+    for words in [
+        "not by an ACL",
+        &format!("a UUID, `{UUID}`"),
+        &stable,
+        "#platform",
+        "example.com/ids",
+    ] {
+        assert!(refusal.contains(words), "{words}: {refusal}");
+    }
     assert_eq!(
         error(&scene.cluster.describe(&id)),
         TRANSACTIONAL_ID_NOT_FOUND
@@ -31,11 +42,12 @@ fn a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it(library: Library) 
         ("rule", "default"),
         ("mode", "enforce"),
         ("reason", "random_id"),
+        ("owner", "#platform"),
     ] {
         assert_eq!(line[field], value, "{line}");
     }
     assert!(line["why"].as_str().unwrap().contains(UUID));
-    assert!(line["fix"].as_str().unwrap().contains("transactional.id"));
+    assert!(line["fix"].as_str().unwrap().contains(&stable));
     assert_eq!(scene.proxy.events("refusal").len(), 1);
     assert_eq!(
         scene.proxy.metric("fencepost_verdicts_total", "random_id"),
@@ -45,7 +57,60 @@ fn a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it(library: Library) 
     client.init(&scene.name, &[]).unwrap();
     client.transact(&scene.name, "a stable id works").unwrap();
 }
-with_each_client!(a_uuid_id_is_refused_and_the_cluster_keeps_no_record_of_it);
+with_each_client!(a_uuid_id_is_refused_with_a_reason_and_the_cluster_keeps_no_record_of_it);
+
+fn a_running_producer_that_the_policy_would_refuse_can_look_its_id_up(library: Library) {
+    let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'");
+    let id = format!("{}-{UUID}", scene.name);
+    // The proxy has listed the cluster's ids already, so it must ask about this one.
+    let mut direct = scene.direct_to_coordinator(&id);
+    let producer = start(&mut direct, &id);
+    open(&mut direct, &id, producer, &scene.name);
+
+    let mut raw = scene.raw(0);
+    raw.call(Api::ApiVersions, 3, &api_versions());
+    assert_eq!(error(&raw.call(Api::FindCoordinator, 4, &lookup(&id))), 0);
+    let mut raw = scene.raw_to_coordinator(&id);
+    succeed(&mut raw, Api::EndTxn, 3, &end(&id, producer, true));
+
+    let refusal = scene.client(library).init(&id, &[]).unwrap_err();
+    assert!(
+        refusal.contains("Transactional Id authorization failed"),
+        "{refusal}"
+    );
+}
+with_each_client!(a_running_producer_that_the_policy_would_refuse_can_look_its_id_up);
+
+fn lookup(id: &str) -> Value {
+    json!({"key": id, "keyType": 1, "coordinatorKeys": [id]})
+}
+
+#[test]
+fn a_lookup_is_refused_in_each_version_in_its_turn_and_only_for_clients_that_show_the_reason() {
+    let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'");
+    let id = format!("{}-{UUID}-1", scene.name);
+    let mut raw = scene.raw(0);
+    for version in offered(&mut raw, Api::FindCoordinator).skip(1) {
+        let before = raw.send(Api::Metadata, 12, &metadata());
+        let refused = raw.send(Api::FindCoordinator, version, &lookup(&id));
+        let after = raw.send(Api::FindCoordinator, version, &lookup(&scene.name));
+        raw.receive(&before);
+        let response = raw.receive(&refused);
+        assert_eq!(error(&response), CLUSTER_AUTHORIZATION_FAILED, "v{version}");
+        assert!(response.to_string().contains("kafka-streams"), "{response}");
+        assert_eq!(error(&raw.receive(&after)), 0);
+    }
+
+    let group = json!({"keyType": 0, "coordinatorKeys": [id]});
+    let several = json!({"keyType": 1, "coordinatorKeys": [id, scene.name]});
+    for request in [group, several] {
+        assert_eq!(error(&raw.call(Api::FindCoordinator, 4, &request)), 0);
+    }
+    let mut other = scene.raw(0);
+    let greeting = json!({"clientSoftwareName": "kgo", "clientSoftwareVersion": "1"});
+    other.call(Api::ApiVersions, 3, &greeting);
+    assert_eq!(error(&other.call(Api::FindCoordinator, 4, &lookup(&id))), 0);
+}
 
 fn in_observe_mode_a_uuid_id_is_reported_and_works(library: Library) {
     let scene = Scene::new(2, "[default]\nrandom_ids = 'reject'\nmode = 'observe'");
@@ -69,10 +134,7 @@ fn a_foreign_id_and_a_long_timeout_are_refused_each_with_its_own_error(library: 
     let mut client = scene.client(library);
 
     let foreign = client.init("foreign", &[]).unwrap_err();
-    assert!(
-        foreign.to_lowercase().contains("authorization failed"),
-        "{foreign}"
-    );
+    assert!(foreign.contains("matches none of `scene-"), "{foreign}");
     let long = client
         .init(&scene.name, &["transaction.timeout.ms=60001"])
         .unwrap_err();

@@ -25,6 +25,7 @@ macro_rules! with_each_client_at_each_version {
 
 mod addresses;
 mod admission;
+mod audit;
 mod budgets;
 mod duplicates;
 mod exactly_once;
@@ -32,6 +33,7 @@ mod facts;
 mod membership;
 mod network;
 mod relay;
+mod reload;
 mod scene;
 mod shutdown;
 mod stragglers;

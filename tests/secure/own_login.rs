@@ -100,6 +100,29 @@ fn a_certificate_logs_in() {
 }
 
 #[test]
+fn with_describe_on_an_id_its_refusal_gives_the_reason_and_without_it_is_still_made() {
+    let name = name_with(&FORTRESS.cluster, "fencepost", Right::Describe);
+    let proxy = with_password(launch("SASL"), &by_password("SCRAM-SHA-256")).ready();
+    let access = Access::default().sasl("PLAIN", "ada", PASSWORD);
+    let mut client = Client::start_with(Library::Librdkafka, &proxy.bootstrap(), &access);
+
+    for (prefix, words) in [
+        (
+            format!("hidden-{name}"),
+            "Transactional Id authorization failed",
+        ),
+        (name, "Refused by fencepost"),
+    ] {
+        entitle("ada", &prefix);
+        let refusal = client
+            .init(&format!("{prefix}-1766664000000"), &[])
+            .unwrap_err();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+    assert_eq!(proxy.metric("fencepost_verdicts_total", "random_id"), 2.0);
+}
+
+#[test]
 fn describe_lists_an_id_and_cannot_abort_it() {
     let cluster = &FORTRESS.cluster;
     // No other test gives this user a right, so it lists only these ids.

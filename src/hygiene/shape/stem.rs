@@ -9,9 +9,14 @@ use crate::policy::literal;
 
 /// Each takes another look at the rest of the id.
 const MAX_RANDOM_PARTS: usize = 4;
+/// So the rest of a longer id counts as one more, unread.
+const MAX_CHARS: usize = 250;
 
 /// The text before, between and after the random parts of `id`.
 fn stable_pieces(mut id: &str) -> Vec<&str> {
+    if let Some((cut, _)) = id.char_indices().nth(MAX_CHARS) {
+        return [stable_pieces(&id[..cut]), vec![""]].concat();
+    }
     let mut pieces = Vec::new();
     while let Some(part) = random_part(id) {
         let mut before = &id[..part.range.start];
@@ -76,6 +81,7 @@ mod tests {
             ("cart*", r"cart\*"),
             ("订单-1", "订单-*"),
             ("cart", "cart"),
+            (&"cart-".repeat(6_000), &("cart-".repeat(50) + "*")),
         ] {
             assert_eq!(stem(id), expected);
         }

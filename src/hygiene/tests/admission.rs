@@ -113,3 +113,27 @@ fn a_hold_is_shorter_for_a_short_transaction_timeout() {
         assert_eq!(world.now().since(began), Duration::from_millis(hold_ms));
     }
 }
+
+#[test]
+fn the_streams_preset_allows_its_own_uuid_and_nothing_else_that_is_random() {
+    let rule = "[[rule]]\nname = 'r'\nmatch.client_id = 'app'\npreset = 'kafka-streams'";
+    let world = World::new(&format!("[default]\nrandom_ids = 'reject'\n{rule}"));
+    assert!(!world.is_kept_out(1, &format!("{UUID_ID}-12")));
+    assert!(world.is_kept_out(1, UUID_ID));
+    assert!(world.is_kept_out(1, &format!("1773065133456-{UUID_ID}-12")));
+}
+
+#[test]
+fn a_refusal_is_foreseen_only_for_an_unknown_id_that_breaks_an_enforced_id_rule() {
+    let foreseen = |world: &World, id: &str| {
+        let ledger = &world.ledger;
+        (ledger.foresee_refusal(&world.connect(1), &id.into(), world.now())).is_some()
+    };
+    let world = World::new(ALL_CHECKS);
+    assert!(foreseen(&world, UUID_ID) && foreseen(&world, "shop"));
+    assert!(!foreseen(&world, "cart-1"));
+    world.ledger.learn_id(&UUID_ID.into(), world.now());
+    assert!(!foreseen(&world, UUID_ID));
+    let observing = World::new(&format!("{ALL_CHECKS}mode = 'observe'"));
+    assert!(!foreseen(&observing, UUID_ID));
+}

@@ -4,6 +4,7 @@ mod admission;
 mod budgets;
 mod duplicates;
 mod principals;
+mod reloads;
 mod stragglers;
 mod tables;
 

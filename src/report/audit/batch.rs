@@ -135,8 +135,8 @@ impl Starts {
             client,
             start,
             circumstances,
+            held,
             outcome,
-            ..
         } = &self.scene;
         // Java numbers the client id of each producer that it makes.
         let client_id = match start.id {
@@ -148,7 +148,8 @@ impl Starts {
         hasher.hash_one((
             (&client.principal, client.source, client_id),
             (&start.id, start.timeout, start.recovering),
-            (circumstances.known, holder),
+            (circumstances.known, circumstances.by_holder),
+            holder.map(|holder| (holder, held)),
             (self.policy, &self.rule.name),
             objection.map(|(it, _)| (Verdict::of(Some(it)), it.reason.name())),
             outcome.as_ref().map(mem::discriminant),

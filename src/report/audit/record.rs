@@ -28,7 +28,7 @@ impl<T> Line<T> {
     pub fn new(event: &'static str, time: SystemTime, policy: PolicyHash, fields: T) -> Self {
         Self {
             version: VERSION,
-            time: humantime::format_rfc3339_millis(time).to_string(),
+            time: humantime::format_rfc3339_micros(time).to_string(),
             event,
             policy_hash: policy.to_string(),
             fields,
@@ -96,6 +96,7 @@ pub struct StartRecord {
     timeout_ms: Option<u64>,
     recovering: bool,
     known: bool,
+    by_holder: bool,
     holder: Option<Holder>,
     pub rule: Arc<str>,
     pub mode: Mode,
@@ -130,8 +131,10 @@ impl Repeats {
     }
 }
 
+/// Rounded up, so that a wait that reached a limit still does.
 pub(super) fn millis(duration: Duration) -> u32 {
-    duration.as_millis().try_into().unwrap_or(u32::MAX)
+    let millis = duration.as_micros().div_ceil(1_000);
+    millis.try_into().unwrap_or(u32::MAX)
 }
 
 impl StartRecord {
@@ -157,6 +160,7 @@ impl StartRecord {
             timeout_ms: start.timeout.map(|timeout| millis(timeout).into()),
             recovering: start.recovering,
             known: circumstances.known,
+            by_holder: circumstances.by_holder,
             holder: (circumstances.holder.as_ref()).map(|(client, idle)| Holder {
                 client: client.into(),
                 idle_ms: millis(*idle).into(),
@@ -191,6 +195,7 @@ impl StartRecord {
             },
             circumstances: Circumstances {
                 known: self.known,
+                by_holder: self.by_holder,
                 holder: holder.map(|it| ((&it.client).into(), Duration::from_millis(it.idle_ms))),
             },
             held: Duration::from_millis(self.held_ms.into()),

@@ -1,4 +1,4 @@
-//! The command line, where no broker is needed: what it prints, and how it exits.
+//! Mistakes in flags and files, and a start with no cluster.
 
 use std::fs;
 use std::io::Write;
@@ -10,81 +10,7 @@ use std::time::Duration;
 
 use testbed::{Launch, free_ports, wait_until};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_fencepost");
-
-struct Ended {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-fn run_in(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Ended {
-    let mut command = Command::new(BINARY);
-    command.current_dir(folder).args(arguments.split(' '));
-    let output = command.envs(variables.iter().copied()).output().unwrap();
-    Ended {
-        code: output.status.code().unwrap(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-fn folder_with(files: &[(&str, &[u8])]) -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, bytes) in files {
-        fs::write(folder.path().join(name), bytes).unwrap();
-    }
-    folder
-}
-
-#[test]
-fn the_shipped_policies_and_the_version_1_fixture_are_valid() {
-    for (path, summary) in [
-        ("policies/recommended.toml", "0 rules"),
-        ("policies/strict.toml", "0 rules"),
-        ("tests/fixtures/v1/policy", "2 rules"),
-    ] {
-        let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let ended = run_in(repository, &format!("policy check {path}"), &[]);
-        assert_eq!((ended.code, &*ended.stderr), (0, ""));
-        let summary = format!("{path} is valid: {summary}, 0 warnings");
-        assert!(ended.stdout.starts_with(&summary), "{}", ended.stdout);
-    }
-}
-
-#[test]
-fn a_bad_policy_exits_with_1_and_its_file_line_and_cause_as_plain_text() {
-    let text = b"version = 1\r\n\r\n[default]\r\n\"mode\\u001b[2J\" = 'observe'\r\n";
-    let folder = folder_with(&[("team.toml", text)]);
-    for command in ["policy check", "run --upstream 127.0.0.1:1 --policy"] {
-        let ended = run_in(folder.path(), &format!("{command} team.toml"), &[]);
-        assert_eq!((ended.code, &*ended.stdout), (1, ""));
-        assert!(
-            ended.stderr.starts_with("error: unknown field `mode"),
-            "{}",
-            ended.stderr
-        );
-        assert!(ended.stderr.contains("team.toml:4:1"), "{}", ended.stderr);
-        assert!(!ended.stderr.contains('\u{1b}'));
-    }
-}
-
-#[test]
-fn a_folder_is_its_visible_toml_files_and_a_warning_does_not_fail_it() {
-    let rule = b"version = 1\n[[rule]]\nname = 'r'\nmatch.client_id = 'job'\npreset = 'flink'";
-    let folder = folder_with(&[
-        ("a.toml", rule),
-        ("._a.toml", b"\0\xff"),
-        ("a.toml~", rule),
-        ("README.md", b"#"),
-    ]);
-
-    let ended = run_in(folder.path(), "policy check .", &[]);
-
-    assert_eq!(ended.code, 0);
-    assert!(ended.stdout.starts_with(". is valid: 1 rule, 1 warning,"));
-    assert!(ended.stderr.starts_with("warning: ") && ended.stderr.contains("a.toml:5"));
-}
+use crate::{BINARY, Ended, folder_with, run_in};
 
 #[test]
 fn each_mistake_gets_one_message_that_names_its_cause() {

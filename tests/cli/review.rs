@@ -1,0 +1,199 @@
+//! `policy explain`, `test`, `replay` and `suggest`. tests/kafka/audit.rs gives the last two a
+//! running proxy's log.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{Ended, folder_with, repository, run_in};
+
+const AUDIT: &str = include_str!("../fixtures/v1/audit.jsonl");
+const RECOMMENDED: &[u8] = include_bytes!("../../policies/recommended.toml");
+
+fn policy(arguments: &str) -> Ended {
+    run_in(repository(), &format!("policy {arguments}"), &[])
+}
+
+#[test]
+fn explain_gives_the_rule_the_verdict_and_where_each_key_came_from() {
+    let arguments = "explain tests/fixtures/v1/policy --source 10.8.1.1 --principal a --json";
+    let admitted = policy(&format!("{arguments} --id a-1773065133456"));
+    let json = admitted.json();
+    assert_eq!(
+        (admitted.code, json!([json["rule"], json["verdict"]])),
+        (0, json!(["clicks", "admit"]))
+    );
+    let setting = |key: &str| {
+        let found = json["settings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["key"] == key)
+            .unwrap();
+        let at = found["at"].as_str().map(|at| at.rsplit('/').next());
+        json!([found["value"], found["from"], at])
+    };
+    assert_eq!(
+        setting("rate_per"),
+        json!(["rule", "rule", "20-rules.toml:23"])
+    );
+    assert_eq!(
+        setting("random_ids"),
+        json!(["allow", "preset", "20-rules.toml:21"])
+    );
+    assert_eq!(
+        setting("holder_ttl"),
+        json!(["1m 30s", "default", "10-default.toml:12"])
+    );
+    assert_eq!(setting("expires"), json!([null, "unset", null]));
+
+    let refused = policy("explain policies/teams --id \u{1b}[2J-1773065133456");
+    assert_eq!(refused.code, 1);
+    for words in [
+        "refuse (random_id)",
+        "`1773065133456`",
+        "`\\u{1b}[2J-0`",
+        "00-default.toml:8",
+    ] {
+        assert!(
+            refused.stdout.contains(words),
+            "{words}: {}",
+            refused.stdout
+        );
+    }
+    assert_eq!(policy("explain absent.toml").code, 2);
+}
+
+#[test]
+fn the_cases_of_the_worked_example_and_of_the_fixture_pass() {
+    for (folder, count) in [("policies/teams", 8), ("tests/fixtures/v1/policy", 2)] {
+        let ended = policy(&format!("test {folder}"));
+        assert_eq!(
+            (ended.code, ended.stdout),
+            (0, format!("{count} passed, 0 failed\n"))
+        );
+    }
+}
+
+#[test]
+fn a_case_that_fails_exits_with_1_and_one_that_cannot_run_with_2() {
+    let folder = folder_with(&[("p.toml", RECOMMENDED)]);
+    let test = |case: &str| {
+        fs::create_dir_all(folder.path().join("tests")).unwrap();
+        fs::write(
+            folder.path().join("tests/a.toml"),
+            format!("version = 1\n{case}"),
+        )
+        .unwrap();
+        run_in(folder.path(), "policy test p.toml", &[])
+    };
+    let ended = run_in(folder.path(), "policy test p.toml", &[]);
+    assert!(ended.code == 2 && ended.stderr.contains("tests/*.toml"));
+
+    let ended = test("[[case]]\ntransactional_id = 'a-1773065133456'\nexpect.verdict = 'admit'");
+    assert_eq!(ended.code, 1);
+    for words in [
+        "tests/a.toml:2: failed",
+        "verdict is \"refuse\", not \"admit\"",
+        "0 passed, 1 failed",
+    ] {
+        assert!(ended.stdout.contains(words), "{}", ended.stdout);
+    }
+    let json = run_in(folder.path(), "policy test p.toml tests/a.toml --json", &[]).json();
+    assert_eq!(json["cases"][0]["mismatches"][0]["found"], "refuse");
+
+    for (case, cause) in [
+        ("", "no `[[case]]`"),
+        ("[[case]]\nprincipal = 'a'", "must expect something"),
+        ("[[case]]\nexpect = 'admit'", "expect.verdict"),
+        (
+            "[[case]]\nexpect.verdcit = 'admit'",
+            "did you mean `verdict`?",
+        ),
+        ("[[case]]\nprinciple = 'a'", "did you mean `principal`?"),
+    ] {
+        let ended = test(case);
+        assert!(
+            ended.code == 2 && ended.stderr.contains(cause),
+            "{}",
+            ended.stderr
+        );
+    }
+}
+
+fn replay(files: &[(&str, &[u8])]) -> Ended {
+    let folder = folder_with(&[files, &[("p.toml", RECOMMENDED)]].concat());
+    let names: Vec<_> = files.iter().map(|(name, _)| *name).collect();
+    run_in(
+        folder.path(),
+        &format!("policy replay --json p.toml {}", names.join(" ")),
+        &[],
+    )
+}
+
+#[test]
+fn the_version_1_audit_log_replays_whole_however_it_was_saved_or_split() {
+    let clean = replay(&[("log", AUDIT.as_bytes())]);
+    let json = clean.json();
+    let counts =
+        ["starts", "worse", "skipped_lines", "dropped_events"].map(|key| json[key].clone());
+    assert_eq!((clean.code, json!(counts)), (1, json!([156, 1, 0, 7])));
+    let differences = json["differences"].as_array().unwrap().iter();
+    let shifts: Value = differences
+        .map(|it| json!([it["stem"], it["changes"][0]["shift"]]))
+        .collect();
+    assert_eq!(shifts, json!([["cart-*", "worse"], ["export-*", "better"]]));
+    assert!(clean.stderr.contains("dropped 7 events"));
+
+    let saved = format!("\u{feff}{}\r\n", AUDIT.replace('\n', "\r\n"));
+    assert_eq!(replay(&[("log", saved.as_bytes())]).stdout, clean.stdout);
+    let (older, newer) = AUDIT.split_at(AUDIT.match_indices('\n').nth(3).unwrap().0);
+    let rotated = [
+        ("log", newer.as_bytes()),
+        ("log.1", older.as_bytes()),
+        ("log.2", b""),
+    ];
+    assert_eq!(replay(&rotated).stdout, clean.stdout);
+    let later = AUDIT
+        .replace("\"event\"", "\"new\":[1],\"event\"")
+        .replace("straggler", "new");
+    assert_eq!(replay(&[("log", later.as_bytes())]).stdout, clean.stdout);
+}
+
+#[test]
+fn a_line_that_was_cut_is_named_and_what_is_no_audit_log_is_refused() {
+    let cut = format!("{AUDIT}{}", &AUDIT[..60]);
+    let ended = replay(&[("log", cut.as_bytes())]);
+    assert_eq!((ended.code, &ended.json()["starts"]), (1, &json!(156)));
+    assert!(ended.stderr.contains("skipped 1 line") && ended.stderr.contains("log:11"));
+
+    for (text, cause) in [
+        (&b""[..], "no producer's start"),
+        (b"\x1f\x8b\x08\0\x1b[2J", "zcat"),
+        (RECOMMENDED, "log:1"),
+        (AUDIT.replace("n\":1", "n\":2").as_bytes(), "version 1 only"),
+        (&vec![b'x'; 2 << 20], "longer than 1 MiB"),
+    ] {
+        let ended = replay(&[("log", text)]);
+        assert!(
+            ended.code == 2 && ended.stderr.contains(cause),
+            "{}",
+            ended.stderr
+        );
+        assert!(ended.json()["errors"][0]["message"].is_string());
+    }
+}
+
+#[test]
+fn what_suggest_prints_is_a_valid_policy_with_its_offenders() {
+    let ended = policy("suggest tests/fixtures/v1/audit.jsonl");
+    assert_eq!(ended.code, 0);
+    assert!(ended.stdout.contains("# 1 offender.") && ended.stdout.contains("`cart-0`"));
+    let folder = folder_with(&[("p.toml", ended.stdout.as_bytes())]);
+    let checked = run_in(folder.path(), "policy check p.toml --deny-warnings", &[]);
+    assert!(
+        checked.code == 0 && checked.stdout.contains("3 rules"),
+        "{}",
+        ended.stdout
+    );
+}

@@ -1,0 +1,166 @@
+//! A policy that changes under a running proxy.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use testbed::requests::{error, fresh_init, start};
+use testbed::{Api, Library, Proxy, Raw, wait_until};
+
+use crate::scene::Scene;
+
+const REFUSED: i64 = 53;
+const DELAYED: i64 = 14;
+
+fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, format!("version = 1\n{text}")).unwrap();
+}
+
+/// In one step, as git-sync and Kubernetes do it.
+fn relink(link: &Path, target: &str) {
+    let new = link.with_file_name("..new");
+    symlink(target, &new).unwrap();
+    fs::rename(new, link).unwrap();
+}
+
+/// Waits until so many policies have been in force, and gives the last one's hash.
+fn await_loads(proxy: &Proxy, count: usize) -> String {
+    wait_until("a reload", || proxy.events("policy_loaded").len() >= count);
+    let loads = proxy.events("policy_loaded");
+    assert_eq!(loads.len(), count);
+    let hash = loads[count - 1]["policy_hash"].as_str().unwrap();
+    assert_eq!(proxy.metric("fencepost_policy_info", hash), 1.0);
+    hash.to_owned()
+}
+
+/// The answer to a start that is held for half a second at most.
+fn ask(raw: &mut Raw, id: &str) -> i64 {
+    let mut request = fresh_init(id);
+    request["transactionTimeoutMs"] = 1_000.into();
+    error(&raw.call(Api::InitProducerId, 4, &request))
+}
+
+#[test]
+fn a_changed_file_applies_to_open_connections_and_keeps_budgets_holders_and_transactions() {
+    let scene = Scene::new(2, "[default]\ntransactional_id_rate = '2/h'");
+    let (name, proxy) = (&scene.name, &scene.proxy);
+    let [spent, third, fourth] = ["spent", "third", "fourth"].map(|id| format!("{name}-{id}"));
+    let mut holder = scene.client(Library::Java);
+    holder.init(name, &[]).unwrap();
+    holder.begin().unwrap();
+    holder.send(name, 0, "before").unwrap();
+    start(&mut scene.raw_to_coordinator(&spent), &spent);
+    let mut open = scene.raw_to_coordinator("foreign");
+    assert_eq!(ask(&mut open, "foreign"), DELAYED);
+    let first = await_loads(proxy, 1);
+
+    let keys = "transactional_id_rate = '3/h'\nduplicate_ids = 'reject'\nholder_ttl = '10m'";
+    let text = format!("[default]\nallowed_ids = 'scene-*'\n{keys}");
+    write(&proxy.folder().join("policy.toml"), &text);
+    let second = await_loads(proxy, 2);
+
+    assert_ne!(first, second);
+    assert_eq!(ask(&mut open, "foreign"), REFUSED);
+    assert_eq!(proxy.event("refusal")["policy_hash"], second);
+    start(&mut scene.raw_to_coordinator(&third), &third);
+    assert_eq!(
+        ask(&mut scene.raw_to_coordinator(&fourth), &fourth),
+        DELAYED
+    );
+    assert_eq!(ask(&mut scene.raw_to_coordinator(name), name), DELAYED);
+    holder.send(name, 0, "after").unwrap();
+    holder.commit().unwrap();
+}
+
+#[test]
+fn a_bad_file_leaves_the_last_good_policy_and_a_date_only_warns() {
+    let good = "[default]\nallowed_ids = 'scene-*'";
+    let scene = Scene::new(2, good);
+    let (proxy, file) = (&scene.proxy, scene.proxy.folder().join("policy.toml"));
+    let (hash, mut raw) = (await_loads(proxy, 1), scene.raw_to_coordinator("foreign"));
+    let rejected = || proxy.metric("fencepost_policy_rejected", "");
+
+    write(&file, "[default]\nalowed_ids = 'off'");
+    let line = proxy.event("policy_rejected");
+    assert_eq!(
+        [&line["at"], &line["policy_hash"]],
+        ["policy.toml:3", &hash]
+    );
+    assert!(
+        line["why"]
+            .to_string()
+            .contains("did you mean `allowed_ids`")
+    );
+    fs::remove_file(&file).unwrap();
+    wait_until("the loss", || proxy.events("policy_rejected").len() == 2);
+    assert_eq!((rejected(), ask(&mut raw, "foreign")), (1.0, REFUSED));
+
+    // As an editor on Windows saves it.
+    let saved = format!("\u{feff}version = 1\n{good}").replace('\n', "\r\n");
+    fs::write(&file, saved).unwrap();
+    assert_eq!(proxy.event("policy_unchanged")["policy_hash"], hash);
+    assert_eq!(rejected(), 0.0);
+
+    let exception = "[[rule]]\nname = 'old \"one\"'\nallowed_ids = 'off'\nexpires = 2020-01-01";
+    write(&file, &format!("{good}\n{exception}"));
+    assert_eq!(proxy.event("policy_warning")["reason"], "expired");
+    let id = format!("foreign-{}", scene.name);
+    start(&mut scene.raw_to_coordinator(&id), &id);
+    assert_eq!(proxy.metric("fencepost_policy_expired_rules", ""), 1.0);
+    let granted = proxy.metric("fencepost_producer_ids_granted_total", r#""old \"one\"""#);
+    assert_eq!(granted, 1.0);
+}
+
+#[test]
+fn sighup_reloads_and_does_not_end_a_proxy_that_has_no_policy_file() {
+    let scene = Scene::new(2, "");
+    let mut plain = scene.launch().ready();
+    plain.signal("HUP");
+    // The files are as they were, so only the signal can draw this.
+    scene.proxy.signal("HUP");
+    scene.proxy.event("policy_unchanged");
+    assert_eq!(plain.get("/healthz").unwrap().0, 200);
+    assert!(!plain.has_ended());
+}
+
+/// Each revision has files that no other has, so a mixture would have another number of rules.
+fn swapped_links_give_whole_revisions_only(link: &str, policy: &str) {
+    const FILES: usize = 30;
+    let scene = Scene::new(2, "");
+    let launch = scene.launch().flags(&["--policy", policy]);
+    let link = launch.folder.join(link);
+    let publish = |revision: usize| {
+        let folder = |revision: usize| link.with_file_name(format!("..{revision}"));
+        let inner = if policy.ends_with("policy") {
+            "policy"
+        } else {
+            ""
+        };
+        for file in 0..FILES {
+            let rule = format!("[[rule]]\nname = '{file}'\nmatch.client_id = '{file}'");
+            let path = folder(revision)
+                .join(inner)
+                .join(format!("{revision}-{file}.toml"));
+            write(&path, &format!("# {revision}\n{rule}"));
+        }
+        relink(&link, &format!("..{revision}"));
+        let _ = fs::remove_dir_all(folder(revision - 1));
+    };
+    publish(1);
+    let proxy = launch.ready();
+    publish(2);
+    await_loads(&proxy, 2);
+
+    for revision in 3..200 {
+        proxy.signal("HUP");
+        publish(revision);
+    }
+
+    wait_until("more reloads", || proxy.events("policy_loaded").len() > 5);
+    for load in proxy.events("policy_loaded") {
+        assert_eq!(load["rules"], FILES, "{load}");
+    }
+}
+cases!(swapped_links_give_whole_revisions_only:
+    by_git_sync("git/current", "git/current/policy"), by_kubernetes("volume/..data", "volume"));
