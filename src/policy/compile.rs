@@ -42,7 +42,7 @@ pub(super) fn compile(sources: &[Source], mode: Mode) -> Result<Policy, Diagnost
         }
     }
     Ok(Policy {
-        hash: hash(sources, mode),
+        hash: hash(sources, mode)?,
         warnings,
         rules,
         default: Arc::new(default),
@@ -143,13 +143,15 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
     }
 }
 
-/// Of the texts alone: git-sync gives each revision a folder of its own.
-fn hash(sources: &[Source], mode: Mode) -> PolicyHash {
+/// Of the keys and values alone. Editors change spacing, and git-sync the files' folder.
+fn hash(sources: &[Source], mode: Mode) -> Result<PolicyHash, Diagnostic> {
     let mut context = digest::Context::new(&digest::SHA256);
-    for text in sources.iter().map(Source::text).chain([mode.name()]) {
-        context.update(&(text.len() as u64).to_be_bytes());
-        context.update(text.as_bytes());
+    context.update(mode.name().as_bytes());
+    for source in sources {
+        let mut contents = serde_json::json!(source.parse::<toml::Table>()?);
+        contents.sort_all_objects();
+        context.update(contents.to_string().as_bytes());
     }
     let first = context.finish().as_ref().first_chunk().copied();
-    PolicyHash(u64::from_be_bytes(first.unwrap_or_default()))
+    Ok(PolicyHash(u64::from_be_bytes(first.unwrap_or_default())))
 }

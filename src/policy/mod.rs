@@ -45,7 +45,7 @@ pub struct Policy {
     warnings: Vec<Warning>,
 }
 
-/// The same for the same text, on any machine and in any folder.
+/// The same for the same keys and values, on any machine and in any folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PolicyHash(u64);
 

@@ -38,10 +38,8 @@ impl Diagnostic {
 }
 
 impl Source {
-    /// Without a byte-order mark or CRLF, so that they do not change a policy's hash.
-    pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Self {
-        let text = text.as_ref().trim_start_matches('\u{feff}');
-        let (name, text) = (name.into(), text.replace("\r\n", "\n"));
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let (name, text) = (name.into(), text.into());
         Self {
             name,
             line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
@@ -57,10 +55,6 @@ impl Source {
 
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
     }
 
     /// `FILE:LINE`.

@@ -371,9 +371,15 @@ fn connect_and_rebalancing_allow_takeovers_and_connect_its_timeout() {
 }
 
 #[test]
-fn the_hash_is_of_the_text_and_not_of_where_it_lies() {
+fn the_hash_is_of_keys_and_values_and_is_the_same_in_every_release() {
     let hash = |name: &str, text: &str| Policy::compile(&[Source::new(name, text)]).unwrap().hash;
     assert_eq!(hash("a/p.toml", RECOMMENDED), hash("b/q.toml", RECOMMENDED));
+    for text in [
+        "version = 1\n[default]\nmode = 'observe'\nrandom_ids = 'reject'",
+        "version=1  # Note\n\ndefault = { random_ids = \"reject\", mode = 'observe' }\n",
+    ] {
+        assert_eq!(hash("p.toml", text).to_string(), "d1c88de69b39efe1");
+    }
     assert_ne!(hash("p.toml", RECOMMENDED), Policy::built_in().hash);
     assert_ne!(
         hash("p.toml", "version = 1"),

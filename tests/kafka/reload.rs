@@ -138,11 +138,11 @@ fn swapped_links_give_whole_revisions_only(link: &str, policy: &str) {
             ""
         };
         for file in 0..FILES {
-            let rule = format!("[[rule]]\nname = '{file}'\nmatch.client_id = '{file}'");
+            let rule = format!("[[rule]]\nname = '{revision}-{file}'\nmatch.client_id = '{file}'");
             let path = folder(revision)
                 .join(inner)
                 .join(format!("{revision}-{file}.toml"));
-            write(&path, &format!("# {revision}\n{rule}"));
+            write(&path, &rule);
         }
         relink(&link, &format!("..{revision}"));
         let _ = fs::remove_dir_all(folder(revision - 1));
