@@ -1,7 +1,8 @@
 //! Keeps the policy in force the same as its files, while those hold a valid one.
 
+use std::mem;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tokio::signal::unix::Signal;
@@ -12,6 +13,7 @@ use crate::config::read_toml_files;
 use crate::hygiene::Ledger;
 use crate::policy::{Date, Policy, Source};
 use crate::report::Reporter;
+use crate::sync::lock;
 
 /// Contents and not times are compared, since a swapped link or `cp -p` changes no time.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -51,16 +53,20 @@ impl Reloader {
         reloader
     }
 
-    pub async fn run(mut self, mut hangup: Signal) {
+    pub async fn run(self, mut hangup: Signal) {
+        let reloader = Arc::new(Mutex::new(self));
         loop {
             let asked = timeout(INTERVAL, hangup.recv()).await.is_ok();
+            let shared = Arc::clone(&reloader);
             let look = spawn_blocking(move || {
-                self.look(asked);
-                self.warn();
-                self
+                let mut reloader = lock(&shared);
+                reloader.look(asked);
+                reloader.warn();
             });
-            let Ok(reloader) = look.await else { return };
-            self = reloader;
+            // Whatever a file did to this look, its revert must still be taken up.
+            if let Err(panic) = look.await {
+                lock(&reloader).reject(None, &panic.to_string());
+            }
         }
     }
 
@@ -79,24 +85,26 @@ impl Reloader {
     }
 
     fn take_up(&mut self, reading: &Result<Vec<Source>, String>, asked: bool) {
-        let (reporter, in_force) = (&self.reporter, self.ledger.policy().hash);
-        let compiled = reading.as_deref().map(Policy::compile);
-        let rejected = !matches!(compiled, Ok(Ok(_)));
-        match compiled {
-            Err(why) => reporter.policy_rejected(None, why, in_force),
-            Ok(Err(error)) => {
-                reporter.policy_rejected(Some(&error.location()), &error.cause, in_force);
-            }
-            Ok(Ok(policy)) if policy.hash != in_force => {
-                let policy = Arc::new(policy);
-                self.ledger.set_policy(Arc::clone(&policy));
-                reporter.policy_loaded(&policy, self.behind_balancer);
-                self.warned_on = None;
-            }
-            Ok(Ok(_)) if asked || self.rejected => reporter.policy_unchanged(in_force),
-            Ok(Ok(_)) => {}
+        let policy = match reading.as_deref().map(Policy::compile) {
+            Err(why) => return self.reject(None, why),
+            Ok(Err(error)) => return self.reject(Some(&error.location()), &error.cause),
+            Ok(Ok(policy)) => Arc::new(policy),
+        };
+        let was_rejected = mem::take(&mut self.rejected);
+        let changed = policy.hash != self.ledger.policy().hash;
+        // Even with the same hash, since its lines may have moved.
+        self.ledger.set_policy(Arc::clone(&policy));
+        if changed {
+            self.reporter.policy_loaded(&policy, self.behind_balancer);
+            self.warned_on = None;
+        } else if asked || was_rejected {
+            self.reporter.policy_unchanged(policy.hash);
         }
-        self.rejected = rejected;
+    }
+
+    fn reject(&mut self, at: Option<&str>, why: &str) {
+        self.rejected = true;
+        (self.reporter).policy_rejected(at, why, self.ledger.policy().hash);
     }
 
     /// Gives all the warnings of a new policy, and those of expired exceptions again each day.

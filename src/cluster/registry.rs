@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::{ClientError, Connector};
@@ -12,13 +12,15 @@ use crate::sync::lock;
 
 /// A client's lookup waits meanwhile.
 const TIMEOUT: Duration = Duration::from_secs(2);
+/// librdkafka can give up on a lookup after not much more, and would then ask again for ever.
+const SLOW: Duration = Duration::from_millis(800);
 const MAX_QUESTIONS: usize = 8;
-/// After a failure that the next id would meet too. A client whose lookup timed out gets through.
+/// After a failure that the next id would meet too.
 const PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Registry {
     connector: Arc<Connector>,
-    questions: Semaphore,
+    turns: Arc<Semaphore>,
     paused_until: Mutex<Option<Instant>>,
 }
 
@@ -26,33 +28,33 @@ impl Registry {
     pub fn new(connector: Arc<Connector>) -> Self {
         Self {
             connector,
-            questions: Semaphore::new(MAX_QUESTIONS),
+            turns: Arc::new(Semaphore::new(MAX_QUESTIONS)),
             paused_until: Mutex::default(),
         }
     }
 
     /// `None` if that cannot be found out promptly.
-    pub async fn has(&self, id: &TransactionalId) -> Option<bool> {
-        let paused = lock(&self.paused_until).is_some_and(|until| Instant::now() < until);
-        let _turn = self.questions.try_acquire().ok().filter(|_| !paused)?;
-        // Set first, since the client may give up, and this with it, before the timeout.
-        let mut pause = Pause(Some(&self.paused_until));
-        let question = async { self.connector.coordinator(id).await?.knows(id).await };
-        let answer = timeout(TIMEOUT, question).await;
-        if matches!(answer, Ok(Ok(_) | Err(ClientError::Broker(..)))) {
-            pause.0 = None;
-        }
-        answer.ok()?.ok()
-    }
-}
-
-/// Begins a pause when it is dropped, unless it was emptied.
-struct Pause<'a>(Option<&'a Mutex<Option<Instant>>>);
-
-impl Drop for Pause<'_> {
-    fn drop(&mut self) {
-        if let Some(until) = self.0 {
-            *lock(until) = Some(Instant::now() + PAUSE);
-        }
+    pub async fn has(self: Arc<Self>, id: TransactionalId) -> Option<bool> {
+        let began = Instant::now();
+        let asking = async {
+            let turn = Arc::clone(&self.turns).acquire_owned().await.ok()?;
+            if lock(&self.paused_until).is_some_and(|until| Instant::now() < until) {
+                return None;
+            }
+            // In a task of its own, which learns how it ended even if the client has left.
+            let (sender, answer) = oneshot::channel();
+            tokio::spawn(async move {
+                let question = async { self.connector.coordinator(&id).await?.knows(&id).await };
+                let answer = timeout(TIMEOUT, question).await;
+                let failed = !matches!(answer, Ok(Ok(_) | Err(ClientError::Broker(..))));
+                let unheard = sender.send(answer.ok().and_then(Result::ok)).is_err();
+                if failed || unheard && began.elapsed() > SLOW {
+                    *lock(&self.paused_until) = Some(Instant::now() + PAUSE);
+                }
+                drop(turn);
+            });
+            answer.await.ok()?
+        };
+        timeout(TIMEOUT, asking).await.ok()?
     }
 }

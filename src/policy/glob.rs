@@ -4,27 +4,46 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use globset::{GlobBuilder, GlobMatcher};
-use regex::Regex;
+use globset::GlobBuilder;
+use regex::{Regex, bytes};
 
 use super::value::Value;
 use crate::domain::Principal;
 use crate::sync::lock;
 
 const PRINCIPAL: &str = "{principal}";
+const MAX_WILD_BYTES: usize = 4096;
 /// For how many principals one pattern is kept compiled. Past this all are compiled anew.
 const MAX_COMPILED: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub struct Glob(GlobMatcher);
+pub struct Glob {
+    text: String,
+    /// The plain text before the first wildcard, which rules most ids out with no regex.
+    head: String,
+    rest: Rest,
+}
+
+#[derive(Clone, Debug)]
+enum Rest {
+    Nothing,
+    Anything,
+    /// For the whole pattern.
+    Regex(bytes::Regex),
+}
 
 impl Glob {
     pub fn matches(&self, text: &str) -> bool {
-        self.0.is_match(text)
+        text.strip_prefix(&self.head)
+            .is_some_and(|rest| match &self.rest {
+                Rest::Nothing => rest.is_empty(),
+                Rest::Anything => true,
+                Rest::Regex(regex) => regex.is_match(text.as_bytes()),
+            })
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.glob().glob()
+        &self.text
     }
 
     pub fn matches_all(&self) -> bool {
@@ -35,14 +54,35 @@ impl Glob {
     pub fn covers(&self, other: &Self) -> bool {
         static CHOICE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\[[^\[\]]+\]|\{[^{}]*\}").expect("a valid regex"));
-        // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
-        let widened = CHOICE.replace_all(other.as_str(), "*");
-        self.as_str() == other.as_str()
-            || self.matches_all()
-            || !self.as_str().contains(['?', '[', '\\'])
-                && !other.as_str().contains('\\')
-                && !widened.contains(['[', ']', '{', '}'])
-                && self.matches(&widened)
+        if !other.head.starts_with(&self.head) {
+            return false;
+        }
+        match (&self.rest, &other.rest) {
+            (Rest::Anything, _) => true,
+            (_, Rest::Nothing) => self.matches(&other.head),
+            _ if self.text == other.text => true,
+            // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
+            _ => {
+                let widened = CHOICE.replace_all(&other.text, "*");
+                !self.text.contains(['?', '[', '\\'])
+                    && !other.text.contains('\\')
+                    && !widened.contains(['[', ']', '{', '}'])
+                    && self.matches(&widened)
+            }
+        }
+    }
+}
+
+/// The text that a pattern begins with, unescaped, and the pattern from its first wildcard on.
+fn split_head(pattern: &str) -> (String, &str) {
+    let (mut head, mut rest) = (String::new(), pattern.chars());
+    loop {
+        let before = rest.as_str();
+        match rest.next() {
+            Some('\\') => head.extend(rest.next()),
+            None | Some('*' | '?' | '[' | '{') => return (head, before),
+            Some(plain) => head.push(plain),
+        }
     }
 }
 
@@ -71,9 +111,30 @@ impl Value for Glob {
                 &found[1]
             ));
         }
+        let (head, rest) = split_head(text);
+        if rest.len() > MAX_WILD_BYTES {
+            let limit = MAX_WILD_BYTES;
+            return Err(format!(
+                "a pattern has at most {limit} bytes from its first wildcard on: write it as a list"
+            ));
+        }
         let glob = GlobBuilder::new(text).backslash_escape(true).build();
         let glob = glob.map_err(|error| format!("invalid pattern {text:?}: {}", error.kind()))?;
-        Ok(Self(glob.compile_matcher()))
+        let rest = match rest {
+            "" => Rest::Nothing,
+            "*" => Rest::Anything,
+            // globset's own matcher panics where this fails.
+            _ => {
+                let regex = bytes::RegexBuilder::new(glob.regex())
+                    .dot_matches_new_line(true)
+                    .build();
+                Rest::Regex(
+                    regex.map_err(|_| "the pattern is too deeply nested: write it as a list")?,
+                )
+            }
+        };
+        let text = text.to_owned();
+        Ok(Self { text, head, rest })
     }
 }
 
@@ -133,6 +194,7 @@ impl Value for IdPattern {
 
 /// A principal's name is literal text, whatever it holds.
 fn expand(pattern: &str, name: &str) -> Result<Glob, String> {
+    // Even a comma, since the placeholder may stand among choices.
     let literal: String = name.chars().flat_map(|c| ['\\', c]).collect();
     Glob::from_text(&pattern.replace(PRINCIPAL, &literal))
 }
@@ -173,6 +235,19 @@ mod tests {
         ] {
             let [a, b] = [wide, narrow].map(|text| Glob::from_text(text).unwrap());
             assert_eq!(a.covers(&b), covers, "{wide} {narrow}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_is_too_large_or_too_deep_is_an_error() {
+        let tenants: Vec<_> = (0..20_000).map(|n| format!("{n:x}-{n:030}")).collect();
+        let large = format!("{{{}}}", tenants.join(","));
+        for pattern in [
+            large,
+            "{a,".repeat(300) + &"}".repeat(300),
+            "{a,".repeat(200_000) + &"}".repeat(200_000),
+        ] {
+            assert!(Glob::from_text(&pattern).is_err());
         }
     }
 

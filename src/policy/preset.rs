@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::origin::Origin;
 use super::{DuplicateIds, RandomIds, Rule};
 
-/// The transaction timeout of a Connect worker's own producers.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(90);
-
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
 )]
@@ -27,6 +24,9 @@ pub enum Preset {
 }
 
 impl Preset {
+    /// The transaction timeout that Connect asks for as it fences its tasks.
+    pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(90);
+
     pub fn name(self) -> &'static str {
         match self {
             Self::KafkaStreams => "kafka-streams",
@@ -46,13 +46,13 @@ impl Rule {
                 self.origins.insert(stringify!($key), Origin::Preset(at.to_owned()));
             )+}};
         }
-        let too_short = |limit: Duration| limit < CONNECT_TIMEOUT;
+        let too_short = |limit: Duration| limit < Preset::CONNECT_TIMEOUT;
         match preset {
             // No key says this: the check for random ids looks at the preset itself.
             Preset::KafkaStreams => {}
             Preset::KafkaConnect if self.max_transaction_timeout.is_some_and(too_short) => set!(
                 duplicate_ids = DuplicateIds::Allow,
-                max_transaction_timeout = Some(CONNECT_TIMEOUT)
+                max_transaction_timeout = Some(Preset::CONNECT_TIMEOUT)
             ),
             Preset::KafkaConnect | Preset::Rebalancing => set!(duplicate_ids = DuplicateIds::Allow),
             // Flink starts producers at every checkpoint, fences its own ids to recover, and sets

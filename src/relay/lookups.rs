@@ -64,7 +64,7 @@ impl Session {
             Some(Inquiry::Answered(None)) => {}
             Some(Inquiry::Asking(_)) | None => {
                 let registry = Arc::clone(&self.relay.registry);
-                let ask = || Inquiry::Asking(Box::pin(async move { registry.has(&id).await }));
+                let ask = || Inquiry::Asking(Box::pin(registry.has(id)));
                 self.inquiry = Some(inquiry.unwrap_or_else(ask));
                 return Fate::Hold;
             }

@@ -37,6 +37,21 @@ impl Reason {
         }
     }
 
+    fn is_lifted_by(&self, preset: Preset, id: &str) -> bool {
+        match (preset, self) {
+            (_, Self::IdNotAllowed { .. }) => false,
+            (Preset::Flink, _) => true,
+            (Preset::KafkaStreams, Self::RandomId(_)) => {
+                shape::streams_application(id).is_some_and(|it| shape::random_part(it).is_none())
+            }
+            (Preset::KafkaStreams, _) => false,
+            (Preset::KafkaConnect, Self::Timeout { asked, .. }) => {
+                *asked <= Preset::CONNECT_TIMEOUT
+            }
+            (_, reason) => matches!(reason, Self::Duplicate { .. } | Self::RivalStarting),
+        }
+    }
+
     pub fn is_budget(&self) -> bool {
         matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
     }
@@ -71,10 +86,17 @@ impl Grounds {
         let (why, fix) = grounds.words(objection, rule, id.unwrap_or_default());
         grounds.explanation.why = why;
         grounds.explanation.fix = match framework {
-            Some((name, preset)) => format!(
-                "if this is {name}, give it a rule with preset = \"{}\"; if not, {fix}",
-                preset.name()
-            ),
+            Some((name, preset)) => {
+                let advice = format!(
+                    "if this is {name}, give it a rule with preset = \"{}\"",
+                    preset.name()
+                );
+                if reason.is_lifted_by(preset, id.unwrap_or_default()) {
+                    format!("{advice}; if not, {fix}")
+                } else {
+                    format!("{fix}; besides, {advice}")
+                }
+            }
             None => fix,
         };
         grounds

@@ -13,10 +13,9 @@ mod policy;
 mod repeats;
 mod security;
 mod start;
+mod text;
 mod traffic;
 mod verdicts;
-
-use std::borrow::Cow;
 
 pub use aborts::Ending;
 use audit::Audit;
@@ -25,12 +24,10 @@ use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
+pub use text::{printable, printable_json, shown};
 pub use traffic::Side;
 
 use crate::policy::PolicyHash;
-
-/// Longer text from a client is cut in the log, so that a flood of lines stays small.
-const MAX_SHOWN_BYTES: usize = 300;
 
 #[derive(Default)]
 pub struct Reporter {
@@ -53,23 +50,6 @@ impl Reporter {
         if let Some(audit) = &self.audit {
             audit.event(event, policy, fields);
         }
-    }
-}
-
-/// With an escape for each character that would break a line, or steer a terminal.
-pub fn printable(text: &str) -> String {
-    const PLAIN: [char; 3] = ['"', '\'', '\\'];
-    let escape = |piece: &str| {
-        let body = piece.trim_end_matches(PLAIN);
-        format!("{}{}", body.escape_debug(), &piece[body.len()..])
-    };
-    text.split_inclusive(PLAIN).map(escape).collect()
-}
-
-pub fn shown(text: &str) -> Cow<'_, str> {
-    match text.char_indices().find(|(at, _)| *at >= MAX_SHOWN_BYTES) {
-        Some((at, _)) => format!("{}...", &text[..at]).into(),
-        None => text.into(),
     }
 }
 

@@ -13,7 +13,7 @@ use crate::report::Grounds;
 use crate::report::audit::History;
 use crate::report::audit::record::{StartRecord, Verdict};
 
-/// A budget's delays that differ by no more than one in this many of a client's starts are the same.
+/// A budget's delays that differ by no more than one in this many are the same.
 const TOLERANCE: u64 = 10;
 
 #[derive(Debug, Serialize)]
@@ -92,7 +92,7 @@ impl Treatment {
 
 #[derive(Default)]
 struct Tally {
-    changes: BTreeMap<(Treatment, Treatment), Change>,
+    changes: BTreeMap<(Treatment, Treatment, Arc<str>), Change>,
     /// In each mode, how many starts a budget delayed, and how many it would.
     delays: BTreeMap<Option<Mode>, [u64; 2]>,
 }
@@ -107,7 +107,9 @@ impl Tally {
         if was == now {
             return;
         }
-        let change = self.changes.entry((was.clone(), now.clone()));
+        let change = self
+            .changes
+            .entry((was.clone(), now.clone(), Arc::clone(&played.rule.name)));
         let change = change.or_insert_with(|| Change {
             shift: match now.effect().cmp(&was.effect()) {
                 Ordering::Less => Shift::Better,
@@ -124,9 +126,9 @@ impl Tally {
     }
 
     /// Which of a burst's starts find a bucket empty turns on microseconds, which no log holds.
-    fn into_changes(self, starts: u64) -> Vec<Change> {
+    fn into_changes(self) -> Vec<Change> {
         let same_delays = (self.delays.values())
-            .all(|&[was, now]| was.min(now) > 0 && was.abs_diff(now) <= starts.div_ceil(TOLERANCE));
+            .all(|&[was, now]| was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE));
         let is_timing = |it: &Treatment| it.is_by_budget() || it.verdict == Verdict::Admit;
         let is_noise = |it: &Change| same_delays && is_timing(&it.was) && is_timing(&it.now);
         let mut changes: Vec<_> = self.changes.into_values().collect();
@@ -154,7 +156,7 @@ pub fn replay(history: &History, policy: &Arc<Policy>, enforce: bool) -> Replay 
         starts += 1;
     });
     let differences = groups.finish().map(|(who, tally)| Difference {
-        changes: tally.into_changes(who.starts),
+        changes: tally.into_changes(),
         who,
     });
     let mut differences: Vec<_> = differences.filter(|it| !it.changes.is_empty()).collect();

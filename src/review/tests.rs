@@ -89,6 +89,44 @@ fn a_replay_spends_budgets_at_the_recorded_times_and_nothing_on_known_ids() {
 }
 
 #[test]
+fn a_few_recorded_delays_do_not_hide_many_new_ones_nor_one_rule_another() {
+    let delayed = json!({"verdict": "delay", "reason": "producer_id_rate", "mode": "enforce"});
+    let log = history(vec![json!({}); 1_000].into_iter().chain([delayed]));
+    assert_eq!(
+        changes(&log, "producer_id_rate = '950/d'", false)[0][0],
+        "worse"
+    );
+
+    let from = |source: &str| json!({"transactional_id": UUIDS[0], "source": source});
+    let log = history([from("10.0.0.1"), from("10.0.0.2")]);
+    let rules = "random_ids = 'reject'\n[[rule]]\nname = 'eu'\nmatch.source = '10.0.0.1'";
+    assert_eq!(changes(&log, rules, false).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_preset_is_offered_as_the_fix_only_where_it_is_one() {
+    let policy = policy("version = 1\n[default]\nrandom_ids = 'reject'\nallowed_ids = 'a*'");
+    for (id, is_the_fix) in [
+        (format!("a-{}-1", UUIDS[0]), true),
+        (format!("a-1773065133456-x-{}-1", UUIDS[0]), false),
+        ("a-1773065133456_1".into(), false),
+        ("orders-0-1".into(), false),
+    ] {
+        let id = Some(id);
+        let grounds = Trial {
+            id,
+            ..Trial::default()
+        }
+        .judge(&policy)
+        .objection
+        .unwrap();
+        let fix = grounds.explanation.fix;
+        assert!(fix.contains(grounds.preset.unwrap().name()));
+        assert_eq!(fix.starts_with("if this is"), is_the_fix, "{fix}");
+    }
+}
+
+#[test]
 fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
     let takeover = |from: u8, by: u8| {
         let holder = json!({"principal": "shop", "source": format!("10.0.0.{from}"),
@@ -146,16 +184,87 @@ fn an_id_that_came_back_gets_an_exception_and_its_like_do_not() {
 }
 
 #[test]
-fn frameworks_get_their_presets_and_ids_with_a_process_id_are_listed_by_stem() {
-    let streams = UUIDS.map(|uuid| id(format!("fraud-{uuid}-1")));
-    let flink = (1..30).map(|checkpoint| id(format!("sink-0-{checkpoint}")));
-    let pids = (1..30).map(|n| id(format!("export-8080-{}", n * 977)));
-    let (policy, offenders) = suggested(&history(streams.into_iter().chain(flink).chain(pids)));
+fn ids_that_come_back_only_until_the_next_deploy_are_listed() {
+    let twice = |uuid| {
+        [false, true]
+            .map(|known| json!({"transactional_id": format!("job-{uuid}"), "known": known}))
+    };
+    let (_, offenders) = suggested(&history(UUIDS.into_iter().flat_map(twice)));
+    assert_eq!(offenders, json!([["id_succession", "job-*"]]));
+
+    let (first, again): (Vec<_>, Vec<_>) =
+        UUIDS.map(twice).into_iter().map(|[a, b]| (a, b)).unzip();
+    let (_, offenders) = suggested(&history(first.into_iter().chain(again)));
+    assert_eq!(offenders, json!([]));
+}
+
+fn by(client_id: &str, id: impl Into<String>) -> Value {
+    json!({"transactional_id": id.into(), "client_id": client_id})
+}
+
+#[test]
+fn frameworks_get_their_presets_and_nobody_else_falls_under_them() {
+    let streams = UUIDS.map(|uuid| by("f-StreamThread-1-producer", format!("fraud-{uuid}-1")));
+    let incrementing = (1..30).map(|checkpoint| id(format!("sink-0-{checkpoint}")));
+    let pooling = by("producer-pool-3-0", "pool-3-1");
+    let renamed = UUIDS.map(|uuid| {
+        by(
+            &format!("producer-job-{uuid}-0-1"),
+            format!("job-{uuid}-0-2"),
+        )
+    });
+    let connect = by("connector-worker-adminclient-cdc", "ingest-cdc-1-0");
+    let neighbours = ["sink-api", "fraud"].map(|name| id(format!("{name}-{}", UUIDS[0])));
+    let starts = streams.into_iter().chain(incrementing).chain(renamed);
+    let log = history(starts.chain([pooling, connect]).chain(neighbours));
+    let (policy, offenders) = suggested(&log);
 
     let names: Vec<_> = policy.rules().iter().map(|rule| &*rule.name).collect();
-    assert_eq!(names, ["shop-flink", "shop-kafka-streams", "shop"]);
-    assert_eq!(offenders, json!([["id_churn", "export-*-*"]]));
+    assert_eq!(
+        names,
+        [
+            "shop-flink",
+            "shop-kafka-connect",
+            "shop-kafka-streams",
+            "shop"
+        ]
+    );
+    assert_eq!(
+        offenders,
+        json!([["random_id", "fraud-*"], ["random_id", "sink-api-*"]])
+    );
     assert_eq!(policy.warnings(SystemTime::UNIX_EPOCH.into()).count(), 0);
+    let text = suggest(&log).unwrap().policy;
+    for pattern in [
+        "job-*-[0-9]*-[0-9]*",
+        "pool-[0-9]*-[0-9]*",
+        "ingest-cdc-1-[0-9]*",
+    ] {
+        assert!(text.contains(pattern), "{text}");
+    }
+}
+
+#[test]
+fn look_alikes_get_no_preset_and_ids_with_a_process_id_are_listed_by_stem() {
+    let spring = UUIDS.map(|uuid| id(format!("tx-{uuid}-0")));
+    let hexadecimal = id(format!("job-{}-0", UUIDS[0].replace('-', "")));
+    let pods =
+        (0..9).map(|n| json!({"transactional_id": format!("web-0-{}", n % 3), "known": n > 2}));
+    let pids = (1..30).map(|n| id(format!("export-0-{}", n * 977)));
+    let starts = spring
+        .into_iter()
+        .chain([hexadecimal])
+        .chain(pods)
+        .chain(pids);
+    let (policy, offenders) = suggested(&history(starts));
+
+    assert_eq!(policy.rules().len(), 1);
+    let expected = json!([
+        ["random_id", "tx-*-*"],
+        ["random_id", "job-*-*"],
+        ["id_churn", "export-*-*"]
+    ]);
+    assert_eq!(offenders, expected);
 }
 
 #[test]
@@ -176,7 +285,7 @@ fn many_instances_starting_together_get_room_and_one_that_churns_does_not() {
 #[test]
 fn a_clients_text_cannot_write_a_suggested_policy() {
     let names = [
-        "x\"\n[[rule]]\nname = 'evil'\u{1b}",
+        "x\"\n[[rule]]\nname = 'evil'\u{1b}\u{9b}\u{202e}\u{7f}",
         "default",
         "User:a",
         "*",
@@ -194,5 +303,10 @@ fn a_clients_text_cannot_write_a_suggested_policy() {
 
     assert_eq!(policy.rules().len(), 2 * names.len());
     assert_eq!(offenders.as_array().unwrap().len(), names.len());
-    assert!(!suggest(&log).unwrap().policy.contains('\u{1b}'));
+    let text = suggest(&log).unwrap().policy;
+    assert!(
+        text.is_ascii()
+            && !text.contains(['\u{1b}', '\u{7f}'])
+            && !text.contains("\nname = 'evil'")
+    );
 }

@@ -1,7 +1,9 @@
 //! Refusals by the id rules and the timeout, and what applications and operators see of them.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
-use testbed::{Api, Library, PATIENCE, Raw, wait_for};
+use testbed::{Api, Library, PATIENCE, Raw, Request, wait_for};
 
 use crate::scene::Scene;
 use testbed::requests::{
@@ -110,6 +112,29 @@ fn a_lookup_is_refused_in_each_version_in_its_turn_and_only_for_clients_that_sho
     let greeting = json!({"clientSoftwareName": "kgo", "clientSoftwareVersion": "1"});
     other.call(Api::ApiVersions, 3, &greeting);
     assert_eq!(error(&other.call(Api::FindCoordinator, 4, &lookup(&id))), 0);
+}
+
+#[test]
+fn each_of_many_pods_that_start_together_is_told_the_reason_though_one_hangs_up() {
+    let scene = Scene::alone(2, "[default]\nrandom_ids = 'reject'");
+    let request = Request::new(
+        Api::FindCoordinator,
+        4,
+        "pod",
+        &lookup(&format!("{}-{UUID}", scene.name)),
+    );
+    let mut pods = [(); 25].map(|()| scene.raw(0));
+    for pod in &mut pods {
+        pod.call(Api::ApiVersions, 3, &api_versions());
+    }
+    let [mut leaver, rest @ ..] = pods;
+    leaver.stream.write_all(&request.frame).unwrap();
+    drop(leaver);
+
+    let asked = rest.map(|mut pod| pod.stream.write_all(&request.frame).map(|()| pod).unwrap());
+    for mut pod in asked {
+        assert_eq!(error(&pod.receive(&request)), CLUSTER_AUTHORIZATION_FAILED);
+    }
 }
 
 fn in_observe_mode_a_uuid_id_is_reported_and_works(library: Library) {

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use super::Failure;
 use crate::config::load_policy;
 use crate::policy::{Diagnostic, Policy};
+use crate::report::printable_json;
 
 /// For a question that could not be answered, as for a bad flag.
 const TROUBLE: u8 = 2;
@@ -96,7 +97,7 @@ impl Arguments {
             Err(failure) => (Answer::failed(&failure), TROUBLE),
         };
         let text = if self.json {
-            format!("{:#}\n", answer.json)
+            printable_json(&format!("{:#}\n", answer.json))
         } else {
             answer.text
         };

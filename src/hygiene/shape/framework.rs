@@ -36,7 +36,8 @@ pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
     static SET: LazyLock<RegexSet> =
         LazyLock::new(|| RegexSet::new(SHAPES.map(|(.., shape)| shape)).expect("valid regexes"));
     // A source task's id is `group-connector-task`, which looks like any other.
-    if client_id.starts_with("connector-producer-") {
+    let workers = ["connector-producer-", "connector-worker-adminclient-"];
+    if workers.iter().any(|prefix| client_id.starts_with(prefix)) {
         return Some(("Kafka Connect", Preset::KafkaConnect));
     }
     let (name, preset, _) = SHAPES[SET.matches(id).into_iter().next()?];

@@ -12,7 +12,7 @@ use super::record::{Line, Repeats, StartRecord, Verdict, millis};
 use crate::domain::Outcome;
 use crate::hygiene::{Application, Objection, Scene};
 use crate::policy::{Mode, PolicyHash, Rule};
-use crate::report::Grounds;
+use crate::report::{Grounds, printable_json};
 
 const MAX_BYTES: usize = 16 << 20;
 /// What an entry is taken to weigh, without its transactional id.
@@ -112,7 +112,7 @@ impl Entry {
             Self::Starts(starts) => serde_json::to_string(&starts.line()),
             Self::Event(line, _) => serde_json::to_string(line),
         };
-        line.expect("every key is a string")
+        printable_json(&line.expect("every key is a string"))
     }
 }
 

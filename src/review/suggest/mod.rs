@@ -1,6 +1,7 @@
 //! From an audit log to a first policy: the recommended one, with rules for what is healthy and
 //! would still be stopped, and a list of the rest.
 
+mod frameworks;
 mod offenders;
 mod survey;
 mod text;

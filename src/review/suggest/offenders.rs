@@ -1,13 +1,14 @@
 //! Who a suggested policy would still refuse or delay, and whose ids churn without looking random.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::survey::came_back;
-use crate::domain::Outcome;
+use crate::domain::{Outcome, TransactionalId};
+use crate::hygiene::shape;
 use crate::policy::Policy;
 use crate::report::Explanation;
 use crate::report::audit::History;
@@ -36,6 +37,8 @@ struct Conduct {
     objections: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
     new_ids: u64,
     came_back: u64,
+    /// For each id that was granted, how many new ones there had been when it last was.
+    last_starts: HashMap<TransactionalId, u64>,
 }
 
 pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
@@ -48,15 +51,25 @@ pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
             conduct.objections.entry(key).or_insert_with(words).0 += 1;
         }
         let granted = matches!(scene.outcome, Some(Outcome::Accepted(_)));
-        if granted && scene.start.id.is_some() && played.rule.preset.is_none() {
+        if let Some(id) = scene
+            .start
+            .id
+            .clone()
+            .filter(|_| granted && played.rule.preset.is_none())
+        {
             conduct.new_ids += u64::from(!scene.circumstances.known);
             conduct.came_back += u64::from(came_back(scene));
+            conduct.last_starts.insert(id, conduct.new_ids);
         }
     });
     let offenders = groups.finish().filter_map(|(who, mut conduct)| {
         let (verdict, affected, explanation) = match conduct.objections.pop_last() {
             Some(((verdict, _), (affected, explanation))) => (verdict, affected, explanation?),
-            None => (Verdict::Admit, conduct.new_ids, conduct.churn()?),
+            None => (
+                Verdict::Admit,
+                conduct.new_ids,
+                conduct.succession().or_else(|| conduct.churn())?,
+            ),
         };
         Some(Offender {
             who,
@@ -71,6 +84,24 @@ pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
 }
 
 impl Conduct {
+    /// For ids that got an exception for coming back, of which most then gave way to a new one.
+    fn succession(&self) -> Option<Explanation> {
+        let starts = self.last_starts.iter();
+        let replaced = starts.filter(|(id, seen)| {
+            **seen < self.new_ids && shape::random_part(id.as_str()).is_some()
+        });
+        let replaced = replaced.count();
+        (replaced * 2 >= self.last_starts.len() && replaced > 0).then(|| Explanation {
+            reason: "id_succession",
+            why: "its ids look random and have an exception, since each came back; but then each \
+                gave way to a new one, as if it lasted only as long as its process"
+                .into(),
+            fix: "unless each is a tenant's, use the same transactional.id at every start, or \
+                its next deploy will be refused"
+                .into(),
+        })
+    }
+
     fn churn(&self) -> Option<Explanation> {
         (self.new_ids >= MIN_CHURN * (1 + self.came_back)).then(|| Explanation {
             reason: "id_churn",

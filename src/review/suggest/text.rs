@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use humantime::format_rfc3339_seconds;
+use serde_json::Value;
 
 use super::offenders::Offender;
 use super::survey::Tenant;
@@ -12,7 +13,7 @@ use crate::domain::Principal;
 use crate::policy::{Origin, Policy, Preset, Rate, Rule, literal};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
-use crate::report::printable;
+use crate::report::{printable, printable_json};
 use crate::review::count;
 
 const WIDTH: usize = 100;
@@ -46,7 +47,7 @@ pub(super) fn policy(
     draft.text += "mode = \"observe\"\n";
     for setting in recommended.default_rule().settings() {
         if matches!(setting.origin, Origin::Default(_)) {
-            draft.key(setting.key, toml::Value::try_from(setting.value).ok());
+            draft.key(setting.key, Some(setting.value));
         }
     }
     for (principal, tenant) in tenants {
@@ -98,7 +99,7 @@ impl Draft {
                 );
             }
         };
-        for ((name, preset), patterns) in tenant.frameworks() {
+        for ((name, preset), patterns) in tenant.frameworks.patterns() {
             let claim = if is_named {
                 ""
             } else {
@@ -107,14 +108,18 @@ impl Draft {
             let comment =
                 format!("These ids look like those of {name}: check that they are.{claim}");
             self.rule(&comment, principal, preset.name());
-            self.key("match.transactional_id", list(patterns));
+            self.key(
+                "match.transactional_id",
+                list(patterns.into_iter().map(str::to_owned)),
+            );
             self.key("preset", Some(preset.name().into()));
             if preset != Preset::Flink {
                 budget(self);
             }
         }
         if let Some(ids) = list(tenant.stable_ids().map(literal)) {
-            let comment = "These ids look random, but each came back after a restart.";
+            let comment = "These ids look random, but each came back after a restart. Ask their owner: \
+                a process that makes its producer anew looks the same.";
             self.rule(comment, principal, "stable-ids");
             self.key("match.transactional_id", Some(ids));
             self.key("random_ids", Some("allow".into()));
@@ -144,23 +149,26 @@ impl Draft {
         self.comment(comment);
         self.text += "[[rule]]\n";
         self.key("name", name.map(Into::into));
-        if *principal != Principal::Anonymous {
-            // Here that prefix is part of the name, and no slip.
-            let pattern = literal(whose).replacen("User:", "\\User:", 1);
-            self.key("match.principal", Some(pattern.into()));
-        }
+        // Here that prefix is part of the name, and no slip.
+        let pattern = literal(principal.name()).replacen("User:", "\\User:", 1);
+        self.key("match.principal", Some(pattern.into()));
     }
 
-    fn key(&mut self, key: &str, value: Option<toml::Value>) {
-        let Some(value) = value else { return };
-        let line = format!("{key} = {value}\n");
-        self.text += &match value.as_array().filter(|_| line.len() > WIDTH) {
-            Some(items) => {
-                let items: String = items.iter().map(|item| format!("    {item},\n")).collect();
-                format!("{key} = [\n{items}]\n")
+    /// `value` is a string or a list of them.
+    fn key(&mut self, key: &str, value: Option<Value>) {
+        let quote = |text: &Value| printable_json(&text.to_string());
+        let written = match value {
+            None => return,
+            Some(Value::Array(items)) => {
+                let items: Vec<_> = items.iter().map(quote).collect();
+                match items.join(", ") {
+                    line if key.len() + line.len() < WIDTH => format!("[{line}]"),
+                    _ => format!("[\n    {},\n]", items.join(",\n    ")),
+                }
             }
-            None => line,
+            Some(text) => quote(&text),
         };
+        self.text += &format!("{key} = {written}\n");
     }
 
     fn comment(&mut self, text: &str) {
@@ -180,8 +188,8 @@ impl Draft {
 }
 
 /// `None` for no entries, and one alone without brackets.
-fn list(entries: impl IntoIterator<Item = String>) -> Option<toml::Value> {
-    let mut entries: Vec<_> = entries.into_iter().map(toml::Value::from).collect();
+fn list(entries: impl IntoIterator<Item = String>) -> Option<Value> {
+    let mut entries: Vec<_> = entries.into_iter().map(Value::from).collect();
     if entries.len() > 1 {
         return Some(entries.into());
     }
