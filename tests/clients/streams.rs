@@ -1,4 +1,5 @@
-//! Kafka Streams with `exactly_once_v2`.
+//! Kafka Streams with `exactly_once_v2`, a store and a repartition topic, on three brokers.
+//! `tests/frameworks/` has an application without state, under the recommended policy.
 
 use testbed::frameworks::WordCount;
 use testbed::{Library, scratch, wait_until};
@@ -9,8 +10,7 @@ use crate::scene::{Scene, assert_reads, on_each};
 const ROUNDS: usize = 10;
 
 fn streams_counts_each_word_exactly_once_across_a_crash(library: Library) {
-    // Its transactional ids hold a UUID.
-    let scene = Scene::with_rule("random_ids = 'allow'");
+    let scene = Scene::with_rule("preset = 'kafka-streams'");
     let (name, output) = (&scene.name, &format!("{}-counts", scene.name));
     CLUSTER.create_topic(output, 3);
     let settings = [

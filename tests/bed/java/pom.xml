@@ -9,6 +9,12 @@
   <properties>
     <kafka.version>4.4.0</kafka.version>
     <oldest.version>3.9.2</oldest.version>
+    <!-- The newest whose MirrorMaker is on Maven Central. It does not load in a later worker. -->
+    <connect.version>4.3.2</connect.version>
+    <!-- The newest Flink that the connector is released for. -->
+    <flink.version>2.2.1</flink.version>
+    <flink.connector.version>5.0.0-2.2</flink.connector.version>
+    <spring.version>4.2.1</spring.version>
   </properties>
   <dependencies>
     <dependency>
@@ -56,6 +62,58 @@
           <groupId>org.apache.kafka</groupId>
           <artifactId>kafka-streams</artifactId>
           <version>${kafka.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>connect</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-runtime</artifactId>
+          <version>${connect.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-mirror</artifactId>
+          <version>${connect.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>flink</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-clients</artifactId>
+          <version>${flink.version}</version>
+          <exclusions>
+            <!-- 12 MB, for high availability alone. -->
+            <exclusion>
+              <groupId>org.apache.flink</groupId>
+              <artifactId>flink-shaded-zookeeper-3</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-connector-base</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-connector-kafka</artifactId>
+          <version>${flink.connector.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>spring</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.kafka</groupId>
+          <artifactId>spring-kafka</artifactId>
+          <version>${spring.version}</version>
         </dependency>
       </dependencies>
     </profile>

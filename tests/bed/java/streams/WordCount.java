@@ -10,7 +10,7 @@ import org.apache.kafka.streams.kstream.Produced;
 
 /**
  * A Kafka Streams application with a repartition topic, a store and its changelog, behind the one
- * command of tests/bed/src/streams.rs.
+ * command of tests/bed/src/frameworks/streams.rs.
  */
 public final class WordCount implements Commands {
   private WordCount() {}

@@ -1,6 +1,25 @@
-//! A Kafka Streams application in a process of its own.
+//! Kafka Streams applications, one with state and one without.
 
+use super::{Application, Route};
 use crate::process::{Driver, cache_with, java_with};
+
+/// Copies with `exactly_once_v2`. It keeps no state, so each start has a new UUID.
+pub struct StreamsCopy<'a> {
+    pub route: &'a Route,
+}
+
+impl StreamsCopy<'_> {
+    pub fn start(&self) -> Application {
+        let settings = [
+            &format!("bootstrap.servers={}", self.route.bootstrap),
+            &format!("application.id={}", self.route.name),
+            "processing.guarantee=exactly_once_v2",
+            // A restart need not wait for the dead member's session to end.
+            "group.instance.id=only",
+        ];
+        Application::launch("streams", "StreamsCopy").copy(self.route, &settings)
+    }
+}
 
 /// For each word that it reads, it writes `word=count`. Killed with SIGKILL when dropped.
 pub struct WordCount(Driver);

@@ -1,0 +1,77 @@
+import java.io.IOException;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.CopyOnWriteArrayList;
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.api.common.serialization.SimpleStringSchema;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.connector.base.DeliveryGuarantee;
+import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
+import org.apache.flink.connector.kafka.sink.KafkaSink;
+import org.apache.flink.connector.kafka.sink.TransactionNamingStrategy;
+import org.apache.flink.connector.kafka.source.KafkaSource;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.util.ExceptionUtils;
+
+/**
+ * A Flink job with the exactly-once Kafka sink, in a MiniCluster, behind the commands of
+ * tests/bed/src/frameworks/application.rs. The settings that start with {@code job.} are its own,
+ * and the rest are Flink's.
+ */
+public final class FlinkCopy implements Commands {
+  private final List<String> failures = new CopyOnWriteArrayList<>();
+
+  private FlinkCopy() {}
+
+  public static void main(String[] args) throws IOException {
+    Commands.serve(new FlinkCopy());
+  }
+
+  @Override
+  public List<String> run(String command, List<String> args) throws Exception {
+    switch (command) {
+      case "copy" -> copy(args.get(0), args.get(1), Driver.settings(args.subList(2, args.size())));
+      case "failures" -> {
+        return failures.stream().map(trace -> trace.replaceAll("\\s+", " ")).toList();
+      }
+      default -> throw new IllegalArgumentException("unknown command " + command);
+    }
+    return List.of();
+  }
+
+  private void copy(String input, String output, Map<String, Object> settings) throws Exception {
+    Configuration config = new Configuration();
+    settings.forEach((key, value) -> config.setString(key, value.toString()));
+    StreamExecutionEnvironment job = StreamExecutionEnvironment.createLocalEnvironment(config);
+    job.fromSource(source(input, config), WatermarkStrategy.noWatermarks(), "input")
+        .uid("input")
+        .sinkTo(sink(output, config))
+        .uid("output");
+    job.executeAsync()
+        .getJobExecutionResult()
+        .whenComplete((result, failure) -> failures.add(ExceptionUtils.stringifyException(failure)));
+  }
+
+  private static KafkaSource<String> source(String topic, Configuration config) {
+    return KafkaSource.<String>builder()
+        .setBootstrapServers(config.getString("job.bootstrap", null))
+        .setTopics(topic)
+        .setValueOnlyDeserializer(new SimpleStringSchema())
+        .build();
+  }
+
+  private static KafkaSink<String> sink(String topic, Configuration config) {
+    return KafkaSink.<String>builder()
+        .setBootstrapServers(config.getString("job.bootstrap", null))
+        .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
+        .setTransactionalIdPrefix(config.getString("job.prefix", null))
+        .setTransactionNamingStrategy(
+            TransactionNamingStrategy.valueOf(config.getString("job.naming", null)))
+        .setRecordSerializer(
+            KafkaRecordSerializationSchema.<String>builder()
+                .setTopic(topic)
+                .setValueSerializationSchema(new SimpleStringSchema())
+                .build())
+        .build();
+  }
+}

@@ -1,0 +1,182 @@
+//! What each test starts from: a proxy with the recommended policy, and numbers to be copied.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use serde_json::json;
+use testbed::frameworks::{Application, Route};
+use testbed::{Api, Client, Cluster, Launch, Library, PATIENCE, Proxy, wait_until};
+
+const RECOMMENDED: &str = include_str!("../../policies/recommended.toml");
+const PARTITIONS: u16 = 2;
+/// Twice the time for which a broker holds a fetch.
+const QUIET: Duration = Duration::from_secs(1);
+
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
+    Cluster::plan(1, 2)
+        // Flink asks for an hour.
+        .with_properties("transaction.max.timeout.ms=3600000")
+        .with_properties("transaction.abort.timed.out.transaction.cleanup.interval.ms=500")
+        .start()
+});
+
+pub struct Scene {
+    pub proxy: Proxy,
+    /// Through the proxy. No other test uses its name.
+    pub route: Route,
+}
+
+impl Scene {
+    pub fn with_preset(preset: &str) -> Self {
+        Self::with_rule(&format!("preset = '{preset}'"))
+    }
+
+    /// With a rule of these keys for every transactional id that holds the scene's name.
+    pub fn with_rule(keys: &str) -> Self {
+        Self::start(&format!(
+            "[[rule]]
+            name = 'declared'
+            match.source = '127.0.0.1'
+            match.transactional_id = ['NAME-*', 'connect-cluster-NAME']
+            {keys}"
+        ))
+    }
+
+    /// With the recommended policy as it is.
+    pub fn undeclared() -> Self {
+        Self::start("")
+    }
+
+    fn start(rules: &str) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(100);
+        let name = format!("scene{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let policy = format!("{RECOMMENDED}\n{}", rules.replace("NAME", &name));
+        let binary = Path::new(env!("CARGO_BIN_EXE_fencepost"));
+        let proxy = Launch::new(binary, &CLUSTER.bootstrap())
+            .file("policy.toml", &policy)
+            .flags(&["--policy", "policy.toml"])
+            .ready();
+        let bootstrap = proxy.bootstrap();
+        let route = Route { bootstrap, name };
+        CLUSTER.create_topic(&route.name, PARTITIONS);
+        CLUSTER.create_topic(&route.output(), PARTITIONS);
+        Self { proxy, route }
+    }
+
+    pub fn feed(&self) -> Feed<'_> {
+        let mut client = Client::start(Library::Librdkafka, &CLUSTER.bootstrap());
+        client.new_producer(&[]);
+        client.subscribe(&format!("{}-reader", self.route.name), &self.route.output());
+        Feed {
+            scene: self,
+            client,
+            sent: 0,
+            read: Vec::new(),
+        }
+    }
+
+    /// The broker's transactional ids that hold the scene's name, in order.
+    pub fn ids(&self) -> Vec<String> {
+        self.ids_in(&[])
+    }
+
+    fn ids_in(&self, states: &[&str]) -> Vec<String> {
+        let request = json!({"stateFilters": states, "producerIdFilters": []});
+        let response = CLUSTER.call(0, Api::ListTransactions, 0, &request);
+        let mut ids: Vec<_> = (response["transactionStates"].as_array().unwrap().iter())
+            .map(|it| it["transactionalId"].as_str().unwrap().to_owned())
+            .filter(|id| id.contains(&self.route.name))
+            .collect();
+        ids.sort();
+        ids
+    }
+
+    /// How far the output can be read, over all of its partitions.
+    pub fn committed(&self) -> i64 {
+        let stable = |partition| CLUSTER.last_stable_offset(&self.route.output(), partition);
+        (0..PARTITIONS).map(stable).sum()
+    }
+
+    /// The application met no error and went through the proxy alone, which hindered nobody.
+    #[track_caller]
+    pub fn assert_untroubled(&self, application: &mut Application) {
+        assert_eq!(application.failures(), [""; 0]);
+        let (peers, broker) = (application.peers(), CLUSTER.address(0));
+        assert!(peers.contains(&self.proxy.port(0)), "{peers:?}");
+        let is_direct = |port| broker.ends_with(&format!(":{port}"));
+        assert!(!peers.iter().any(is_direct), "{peers:?} has {broker}");
+        let verdicts = self.proxy.metric("fencepost_verdicts_total", "");
+        assert_eq!(verdicts, 0.0, "{}", self.proxy.log());
+    }
+}
+
+/// Writes numbers to the input, and reads the output with `read_committed`, both past the proxy.
+pub struct Feed<'a> {
+    scene: &'a Scene,
+    client: Client,
+    sent: usize,
+    read: Vec<String>,
+}
+
+impl Feed<'_> {
+    /// Keeps the application at work until something holds.
+    #[track_caller]
+    pub fn until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
+        wait_until(what, || {
+            self.send();
+            holds()
+        });
+    }
+
+    /// Keeps the application at work until each partition's next number has been committed.
+    #[track_caller]
+    pub fn until_copied(&mut self) {
+        let next = self.sent..self.sent + usize::from(PARTITIONS);
+        wait_until("new input to be copied", || {
+            self.send();
+            let records = (self.client).poll_values(usize::MAX >> 1, Duration::from_millis(50));
+            self.read.extend(records);
+            next.clone().all(|it| self.read.contains(&it.to_string()))
+        });
+    }
+
+    /// `kill -9`, at a moment when one of the ids that start with `prefix` has a transaction open.
+    #[track_caller]
+    pub fn kill_in_a_transaction(&mut self, application: Application, prefix: &str) {
+        let scene = self.scene;
+        self.until("an open transaction", || {
+            application.signal("STOP");
+            let open = scene.ids_in(&["Ongoing"]);
+            let caught = open.iter().any(|id| id.starts_with(prefix));
+            application.signal(if caught { "KILL" } else { "CONT" });
+            caught
+        });
+    }
+
+    /// The output has each number once, and nothing else.
+    #[track_caller]
+    pub fn assert_exact(mut self) {
+        self.until_copied();
+        let missing = self.sent.saturating_sub(self.read.len());
+        self.read
+            .extend(self.client.poll_values(missing, PATIENCE / 4));
+        self.read.extend(self.client.poll_values(1, QUIET));
+        let mut copies: BTreeMap<_, _> = (0..self.sent).map(|it| (it, 0)).collect();
+        for value in &self.read {
+            *copies.entry(value.parse().unwrap()).or_default() += 1;
+        }
+        copies.retain(|number, count| *count != 1 || *number >= self.sent);
+        assert!(copies.is_empty(), "copies, of {}: {copies:?}", self.sent);
+    }
+
+    fn send(&mut self) {
+        for partition in 0..PARTITIONS {
+            let (topic, value) = (&self.scene.route.name, self.sent.to_string());
+            self.client.send(topic, partition.into(), &value).unwrap();
+            self.sent += 1;
+        }
+    }
+}
