@@ -137,7 +137,7 @@ impl Feed<'_> {
         let next = self.sent..self.sent + usize::from(PARTITIONS);
         wait_until("new input to be copied", || {
             self.send();
-            let records = (self.client).poll_values(usize::MAX >> 1, Duration::from_millis(50));
+            let records = (self.client).poll_values(usize::MAX, Duration::from_millis(50));
             self.read.extend(records);
             next.clone().all(|it| self.read.contains(&it.to_string()))
         });

@@ -81,6 +81,7 @@ public final class SpringCopy implements Commands, TransactionExecutionListener 
     note(failure);
   }
 
+  /** Spring reports some failed commits only as the rollback that follows them. */
   @Override
   public void afterRollback(TransactionExecution transaction, Throwable failure) {
     note(failure == null ? new IllegalStateException("rolled back") : failure);
