@@ -33,6 +33,9 @@ impl SpringListener<'_> {
             &format!("group.instance.id={}", self.instance),
             "isolation.level=read_committed",
             "auto.offset.reset=earliest",
+            // Spring starts a producer at its first record. If the last one died with offsets in
+            // its transaction, no record comes until that has timed out.
+            "transaction.timeout.ms=10000",
             // A member learns of a newcomer at its next heartbeat.
             "heartbeat.interval.ms=500",
         ];
