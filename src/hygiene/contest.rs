@@ -13,6 +13,9 @@ const FLAP_WINDOW: Duration = Duration::from_secs(600);
 /// The longest pause between a challenger's tries that still counts as one challenge, where
 /// `holder_ttl` is shorter. Clients back off for a few seconds.
 const SHORTEST_LULL: Duration = Duration::from_secs(20);
+/// How long an id is kept for a challenger that was told to retry. librdkafka, the slowest to, takes
+/// up to a second.
+const RETRY_GRACE: Duration = Duration::from_secs(5);
 const MAX_INSTANCES: usize = 8;
 
 /// The history of an id that more than one producer has wanted.
@@ -60,6 +63,17 @@ impl Contest {
             self.flapping_until = now + FLAP_WINDOW;
         }
         self.taking_over = Some((challenger.clone(), now));
+    }
+
+    /// Whether another challenger has fenced the holder, and is about to come back for its epoch.
+    /// The fenced holder may restart sooner than that. With no live holder it would pass uncounted,
+    /// only to be fenced by the retry, round after round.
+    fn is_changing_hands(&self, challenger: &Caller, now: Moment) -> bool {
+        self.taking_over.as_ref().is_some_and(|(taker, since)| {
+            now.since(*since) < RETRY_GRACE
+                && taker.link.closed().is_none()
+                && !Arc::ptr_eq(&taker.link, &challenger.link)
+        })
     }
 
     fn is_retry(&self, challenger: &Caller, patience: Duration, now: Moment) -> bool {
@@ -111,11 +125,13 @@ pub(super) fn judge(
     if rule.duplicate_ids == DuplicateIds::Allow {
         return Ok(false);
     }
+    let contest = record.contest.as_deref();
+    let changing_hands = contest.is_some_and(|contest| contest.is_changing_hands(challenger, now));
     let holder = record.holder.as_deref();
-    if holder.is_some_and(|holder| holder.has_link(&challenger.link)) {
+    if !changing_hands && holder.is_some_and(|holder| holder.has_link(&challenger.link)) {
         return Ok(false);
     }
-    if record.is_starting_elsewhere(&challenger.link) {
+    if changing_hands || record.is_starting_elsewhere(&challenger.link) {
         let (action, reason) = (Action::Delay, Reason::RivalStarting);
         return Err(Objection { action, reason });
     }

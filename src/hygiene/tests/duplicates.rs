@@ -185,6 +185,42 @@ fn a_takeover_counts_once_and_its_retries_pass() {
     assert!(world.is_kept_out(1, "id"));
 }
 
+/// A challenger on host 2 that has fenced the holder, and was told to retry.
+fn half_taken() -> (World, Caller, Caller) {
+    let (world, holder) = held("reject-flapping");
+    let taker = world.connect(2);
+    assert_eq!(world.start(&taker, fresh(Some("id")), Outcome::Busy), ADMIT);
+    (world, holder, taker)
+}
+
+#[test]
+fn a_fenced_holder_cannot_slip_back_in_before_its_challenger_retries() {
+    let (world, holder, taker) = half_taken();
+    let (again, verdict) = world.ask(&holder, fresh(Some("id")));
+    assert_ne!(verdict, ADMIT, "on its own connection");
+    world.ledger.withdraw(again);
+    world.crash(&holder);
+    assert!(world.is_kept_out(1, "id"));
+
+    assert_eq!(world.init(&taker, "id", 2), ADMIT);
+
+    assert!(!world.is_kept_out(1, "id"), "the second takeover");
+}
+
+#[test]
+fn an_id_is_not_kept_for_a_challenger_that_has_left_or_does_not_retry() {
+    for leaves in [true, false] {
+        let (world, holder, taker) = half_taken();
+        world.crash(&holder);
+        if leaves {
+            world.crash(&taker);
+        } else {
+            world.skip(seconds(5));
+        }
+        assert!(!world.is_kept_out(1, "id"));
+    }
+}
+
 #[test]
 fn a_crash_loop_is_not_flapping() {
     let (world, mut holder) = held("reject-flapping");
