@@ -4,11 +4,14 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::budget::Tokens;
+use super::application::shows_an_old_id;
 use super::record::Record;
-use super::{Action, Caller, Ledger, Moment, Objection, Reason, Scene, Verdict, contest, shape};
-use crate::domain::{Epoch, Identity, Outcome, TransactionalId};
-use crate::policy::{Mode, Preset, RandomIds, Rule, Ruling};
+use super::{
+    Action, Application, Caller, Circumstances, Ledger, Moment, Objection, Reason, Start, Verdict,
+    contest, shape,
+};
+use crate::domain::{Outcome, TransactionalId};
+use crate::policy::{Mode, Preset, RandomIds, Rule};
 use crate::sync::lock;
 
 /// franz-go gives up on a request at ten seconds.
@@ -17,106 +20,6 @@ const LONGEST_HOLD: Duration = Duration::from_secs(5);
 const SHORTEST_HOLD: Duration = Duration::from_millis(250);
 /// How often a held challenger looks whether it may pass.
 const RECHECK: Duration = Duration::from_millis(50);
-
-/// What an InitProducerId asks for.
-#[derive(Clone, Debug)]
-pub struct Start {
-    pub id: Option<TransactionalId>,
-    /// `None` where the broker applies none.
-    pub timeout: Option<Duration>,
-    /// It gives the producer id that it already has.
-    pub recovering: bool,
-}
-
-/// What a verdict took from an id's record, but for its earlier takeovers.
-#[derive(Clone, Debug, Default)]
-pub struct Circumstances {
-    /// The cluster has the id.
-    pub known: bool,
-    /// It came on a connection of the id's holder.
-    pub by_holder: bool,
-    /// Its holder, if that is connected and not the caller, and how long it has been idle.
-    pub holder: Option<(Identity, Duration)>,
-}
-
-/// One InitProducerId, from its arrival to its answer. Each must end in [`Ledger::withdraw`] or,
-/// once admitted, in [`Ledger::conclude`].
-#[derive(Debug)]
-pub struct Application {
-    start: Start,
-    caller: Caller,
-    ruling: Ruling,
-    /// What the id and the timeout alone say against it.
-    flaw: Option<Reason>,
-    arrived_at: Moment,
-    /// When it was last judged: for one that was let through, when that was.
-    judged_at: Moment,
-    /// The last, and the mode in which it was made.
-    objection: Option<(Objection, Mode)>,
-    /// At that objection, or else at its arrival.
-    circumstances: Circumstances,
-    deadline: Moment,
-    tokens: Option<Tokens>,
-    /// If the broker grants it, a live holder is fenced.
-    takeover: bool,
-}
-
-impl Application {
-    pub fn id(&self) -> Option<&TransactionalId> {
-        self.start.id.as_ref()
-    }
-
-    pub fn caller(&self) -> &Caller {
-        &self.caller
-    }
-
-    pub fn rule(&self) -> &Rule {
-        &self.ruling.rule
-    }
-
-    pub fn ruling(&self) -> &Ruling {
-        &self.ruling
-    }
-
-    pub fn arrived_at(&self) -> Moment {
-        self.arrived_at
-    }
-
-    pub fn objection(&self) -> Option<&(Objection, Mode)> {
-        self.objection.as_ref()
-    }
-
-    /// All that it takes to judge it again. `outcome` is the broker's answer, if it was forwarded.
-    pub fn scene(&self, outcome: Option<Outcome>) -> Scene {
-        let mut circumstances = self.circumstances.clone();
-        circumstances.known |= self.id().is_some() && outcome.is_some_and(shows_an_old_id);
-        Scene {
-            client: self.caller.identity().clone(),
-            start: self.start.clone(),
-            circumstances,
-            held: self.judged_at.since(self.arrived_at),
-            outcome,
-        }
-    }
-
-    fn note_circumstances(&mut self, record: &Record, now: Moment) {
-        let holder = record.holder.as_deref();
-        let by_holder = holder.is_some_and(|holder| holder.has_link(&self.caller.link));
-        self.circumstances = Circumstances {
-            known: record.known,
-            by_holder,
-            holder: holder.filter(|_| !by_holder).and_then(|holder| {
-                let idle = holder.idle_for(&self.caller, now)?;
-                Some((holder.identity().clone(), idle))
-            }),
-        };
-    }
-}
-
-/// A later epoch shows that the cluster had the id, though the proxy may not have known.
-fn shows_an_old_id(outcome: Outcome) -> bool {
-    matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch != Epoch(0))
-}
 
 /// An objection, and for a delay, when to look again.
 type Hindrance = (Objection, Moment);
@@ -142,7 +45,7 @@ impl Ledger {
             circumstances: Circumstances::default(),
             deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
             tokens: None,
-            takeover: false,
+            takeover: None,
         }
     }
 
@@ -190,7 +93,12 @@ impl Ledger {
         application: &mut Application,
         now: Moment,
     ) -> Option<Objection> {
-        let checked = self.with_record(application, |it, record| self.check(it, record, now));
+        let checked = self.with_record(application, |application, record| {
+            if let Some(record) = &record {
+                application.note_circumstances(record, now);
+            }
+            self.check(application, record, now)
+        });
         checked.err().map(|(objection, _)| objection)
     }
 
@@ -280,7 +188,9 @@ impl Ledger {
                 return Ok(());
             }
             let judged = contest::judge(record, caller, &ruling.rule, now);
-            application.takeover = judged.map_err(|objection| (objection, now + RECHECK))?;
+            let takes_over = judged.map_err(|objection| (objection, now + RECHECK))?;
+            let holder = record.holder.as_ref().filter(|_| takes_over);
+            application.takeover = holder.map(|holder| holder.identity().clone());
             if record.known {
                 return Ok(());
             }
@@ -346,9 +256,11 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     if let Some(transaction) = record.transaction_mut() {
         transaction.touched_at = now;
     }
-    if application.takeover && matches!(outcome, Outcome::Accepted(_) | Outcome::Busy) {
+    if let Some(holder) = &application.takeover
+        && matches!(outcome, Outcome::Accepted(_) | Outcome::Busy)
+    {
         let contest = record.contest.get_or_insert_default();
-        contest.count_takeover(caller, now);
+        contest.count_takeover(caller, holder, now);
     }
     if let Outcome::Accepted(Some(producer)) = outcome
         && let Some(holder) = record.install(producer, caller, || application.ruling.clone(), now)

@@ -21,8 +21,8 @@ const MAX_INSTANCES: usize = 8;
 /// The history of an id that more than one producer has wanted.
 #[derive(Debug, Default)]
 pub(super) struct Contest {
-    /// From a live holder.
-    last_takeover: Option<Moment>,
+    /// When it was last taken from a live holder, and from whom.
+    last_takeover: Option<(Moment, Identity)>,
     /// The id counts as flapping until then.
     flapping_until: Moment,
     /// The first and the latest of each principal's challenges to this holder. A held request has
@@ -57,12 +57,18 @@ impl Contest {
         self.taking_over = None;
     }
 
-    pub fn count_takeover(&mut self, challenger: &Caller, now: Moment) {
-        let previous = self.last_takeover.replace(now);
-        if previous.is_some_and(|previous| now.since(previous) < FLAP_WINDOW) {
+    pub fn count_takeover(&mut self, challenger: &Caller, holder: &Identity, now: Moment) {
+        let previous = self.last_takeover.replace((now, holder.clone()));
+        if previous.is_some_and(|(previous, _)| now.since(previous) < FLAP_WINDOW) {
             self.flapping_until = now + FLAP_WINDOW;
         }
         self.taking_over = Some((challenger.clone(), now));
+    }
+
+    /// When the last takeover was, if it was from this instance.
+    pub fn fenced_at(&self, client: &Identity) -> Option<Moment> {
+        let (at, holder) = self.last_takeover.as_ref()?;
+        is(client, &holder.principal, holder.source).then_some(*at)
     }
 
     /// Whether another challenger has fenced the holder, and is about to come back for its epoch.

@@ -5,11 +5,13 @@
 #![deny(clippy::disallowed_methods)]
 
 mod admission;
+mod application;
 mod budget;
 mod contest;
 mod ledger;
 mod link;
 mod moment;
+mod prefix;
 mod record;
 mod rehearsal;
 pub mod shape;
@@ -19,11 +21,11 @@ mod tests;
 mod verdict;
 mod work;
 
-pub use admission::{Application, Circumstances, Start};
+pub use application::{Application, Circumstances, Start};
 pub use ledger::{Census, Ledger};
 pub use link::{Caller, Close, Link};
 pub use moment::Moment;
-pub use rehearsal::{Rehearsal, Scene};
+pub use rehearsal::{Rehearsal, Scene, Take};
 pub use straggler::{Description, Doubt, Finding, Obstacle, Resolution, Suspect, Terms};
 pub use verdict::{Action, Objection, Reason, Verdict};
 pub use work::{Effort, Writer};

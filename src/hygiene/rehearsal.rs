@@ -23,6 +23,15 @@ pub struct Scene {
     pub outcome: Option<Outcome>,
 }
 
+/// What a policy makes of a scene.
+pub struct Take {
+    pub ruling: Ruling,
+    /// What enforcing does.
+    pub objection: Option<Objection>,
+    /// See [`Ledger::shared_prefix`].
+    pub lost_id: Option<TransactionalId>,
+}
+
 pub struct Rehearsal {
     ledger: Ledger,
     producers: i64,
@@ -38,9 +47,8 @@ impl Rehearsal {
         }
     }
 
-    /// The rule for a start at `time`, and what enforcing it does. As in observe mode, an objection
-    /// does not change what happened next.
-    pub fn play(&mut self, scene: &Scene, time: Duration) -> (Ruling, Option<Objection>) {
+    /// As in observe mode, an objection does not change what happened next.
+    pub fn play(&mut self, scene: &Scene, time: Duration) -> Take {
         let now = Moment::START + LEAD + time;
         if now.since(self.tidied_at) > TIDY_INTERVAL {
             self.ledger.tidy(now);
@@ -68,10 +76,14 @@ impl Rehearsal {
             None if objection.is_none() => granted,
             None => Outcome::Refused,
         };
-        let ruling = application.ruling().clone();
+        let take = Take {
+            ruling: application.ruling().clone(),
+            objection,
+            lost_id: self.ledger.shared_prefix(&application, outcome, now),
+        };
         self.ledger.conclude(application, outcome, now);
         caller.close(Close::ByClient, now);
-        (ruling, objection)
+        take
     }
 
     /// Makes the id's record say what the scene does, and gives its holder's open connection.

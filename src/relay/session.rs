@@ -160,6 +160,9 @@ impl Session {
             Interest::Start(application) => {
                 let rule = Arc::clone(&application.rule().name);
                 reporter.start_ended(&application, Some(outcome), now);
+                if let Some(lost) = ledger.shared_prefix(&application, outcome, now) {
+                    reporter.shared_prefix(&application, &lost);
+                }
                 if ledger.conclude(*application, outcome, now) {
                     reporter.producer_id_granted(&rule);
                 }

@@ -30,7 +30,8 @@ impl Reason {
             Self::RandomId(_) => "random_id",
             Self::IdNotAllowed { .. } => "id_not_allowed",
             Self::Timeout { .. } => "transaction_timeout",
-            Self::Duplicate { .. } | Self::RivalStarting => "duplicate_id",
+            Self::Duplicate { .. } => "duplicate_id",
+            Self::RivalStarting => "rival_starting",
             Self::ProducerIdRate(_) => "producer_id_rate",
             Self::TransactionalIdRate(_) => "transactional_id_rate",
             Self::Aborting => "abort_under_way",
@@ -177,6 +178,20 @@ impl Grounds {
                 "nothing: it starts as soon as that is done".into(),
             ),
         }
+    }
+}
+
+impl Explanation {
+    /// For a client that went on with a later number after it had lost this id.
+    pub fn shared_prefix(lost: &TransactionalId) -> Self {
+        let why = format!(
+            "it was fenced from `{}` and went on with a later number, as Spring Kafka does when \
+            two instances share a prefix",
+            shown(lost.as_str())
+        );
+        let fix = "give each running instance a transaction-id prefix of its own; \
+            duplicate_ids = \"reject\" keeps one from fencing the other meanwhile";
+        Self::new("shared_prefix", why, fix)
     }
 }
 

@@ -26,6 +26,12 @@ pub(super) struct VerdictLabels {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct FindingLabels {
+    pub rule: String,
+    pub reason: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub(super) struct AbortLabels {
     pub rule: String,
     pub outcome: &'static str,
@@ -58,6 +64,7 @@ pub(super) struct Metrics {
     pub policy_expired_rules: Gauge,
     pub granted: Family<RuleLabels, Counter>,
     pub verdicts: Family<VerdictLabels, Counter>,
+    pub findings: Family<FindingLabels, Counter>,
     pub stragglers: Family<AbortLabels, Counter>,
 }
 
@@ -95,6 +102,7 @@ impl Metrics {
         r.register("policy_expired_rules", "Rules that are past their date", self.policy_expired_rules.clone());
         r.register("producer_ids_granted", "New producer ids that brokers gave out", self.granted.clone());
         r.register("verdicts", "Producer starts refused or delayed", self.verdicts.clone());
+        r.register("findings", "Faults that are reported and never enforced", self.findings.clone());
         r.register("stragglers", "Transactions whose producer had gone", self.stragglers.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));

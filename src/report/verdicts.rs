@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::metrics::{RuleLabels, VerdictLabels};
-use super::{Grounds, Reporter, producer_event};
-use crate::domain::Outcome;
+use super::metrics::{FindingLabels, RuleLabels, VerdictLabels};
+use super::{Explanation, Grounds, Reporter, producer_event};
+use crate::domain::{Outcome, TransactionalId};
 use crate::hygiene::{Action, Application, Moment};
 use crate::policy::Mode;
 
@@ -52,6 +52,28 @@ impl Reporter {
         if let Some(audit) = &self.audit {
             audit.start(application, outcome, now);
         }
+    }
+
+    /// It was granted a later number after it had lost this id.
+    pub fn shared_prefix(&self, application: &Application, lost: &TransactionalId) {
+        let (client, rule) = (application.caller().identity(), application.rule());
+        let explanation = Explanation::shared_prefix(lost);
+        let labels = FindingLabels {
+            rule: rule.name.to_string(),
+            reason: explanation.reason,
+        };
+        self.metrics.findings.get_or_create(&labels).inc();
+        producer_event!(
+            warn,
+            "finding",
+            client,
+            application.id(),
+            rule,
+            application.ruling().policy,
+            rule.mode,
+            explanation,
+            "two instances seem to share a prefix"
+        );
     }
 
     pub fn producer_id_granted(&self, rule: &Arc<str>) {

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::domain::TransactionalId;
 use crate::hygiene::{Objection, Rehearsal, Scene};
 use crate::policy::{Policy, Rule};
 use crate::report::Grounds;
@@ -18,6 +19,8 @@ pub(super) struct Played<'a> {
     pub time: Duration,
     pub rule: &'a Rule,
     pub objection: Option<&'a Objection>,
+    /// What it was fenced from, before it went on with this id.
+    pub lost_id: Option<&'a TransactionalId>,
 }
 
 impl Played<'_> {
@@ -47,13 +50,14 @@ pub(super) fn play(history: &History, policy: &Arc<Policy>, mut each: impl FnMut
         due.extend(time_of(index, repeat + 1));
         let record = &starts[index].1;
         let scene = record.scene();
-        let (ruling, objection) = rehearsal.play(&scene, time);
+        let take = rehearsal.play(&scene, time);
         each(Played {
             record,
             scene: &scene,
             time,
-            rule: &ruling.rule,
-            objection: objection.as_ref(),
+            rule: &take.ruling.rule,
+            objection: take.objection.as_ref(),
+            lost_id: take.lost_id.as_ref(),
         });
     }
 }

@@ -69,10 +69,11 @@ impl Treatment {
     }
 
     /// A wait for an abort or for a rival's start is no policy's doing, and is over in a moment.
-    fn recorded(record: &StartRecord, had_holder: bool) -> Self {
+    fn recorded(record: &StartRecord) -> Self {
         match record.reason.as_deref() {
-            Some("abort_under_way") => Self::new(Verdict::Admit, None, record.mode),
-            Some("duplicate_id") if !had_holder => Self::new(Verdict::Admit, None, record.mode),
+            Some("abort_under_way" | "rival_starting") => {
+                Self::new(Verdict::Admit, None, record.mode)
+            }
             reason => Self::new(record.verdict, reason, record.mode),
         }
     }
@@ -142,7 +143,7 @@ impl Tally {
 pub fn replay(history: &History, policy: &Arc<Policy>, enforce: bool) -> Replay {
     let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
     play(history, policy, |played| {
-        let was = Treatment::recorded(played.record, played.scene.circumstances.holder.is_some());
+        let was = Treatment::recorded(played.record);
         let now = Treatment::new(
             Verdict::of(played.objection),
             played.objection.map(|objection| objection.reason.name()),

@@ -198,6 +198,16 @@ fn ids_that_come_back_only_until_the_next_deploy_are_listed() {
     assert_eq!(offenders, json!([]));
 }
 
+#[test]
+fn two_instances_with_one_prefix_are_listed() {
+    let holder =
+        json!({"principal": "shop", "source": "10.0.0.1", "client_id": "app", "idle_ms": 5});
+    let takeover =
+        json!({"transactional_id": "tx-0", "known": true, "holder": holder, "source": "10.0.0.2"});
+    let (_, offenders) = suggested(&history([id("tx-0"), takeover, id("tx-1")]));
+    assert_eq!(offenders, json!([["shared_prefix", "tx-*"]]));
+}
+
 fn by(client_id: &str, id: impl Into<String>) -> Value {
     json!({"transactional_id": id.into(), "client_id": client_id})
 }

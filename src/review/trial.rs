@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::domain::{Identity, Principal};
-use crate::hygiene::{Circumstances, Rehearsal, Scene, Start};
+use crate::hygiene::{Circumstances, Rehearsal, Scene, Start, Take};
 use crate::policy::{Mode, Policy, Setting};
 use crate::report::Grounds;
 use crate::report::audit::record::Verdict;
@@ -51,7 +51,9 @@ impl Trial {
             held: Duration::ZERO,
             outcome: None,
         };
-        let (ruling, objection) = Rehearsal::new(Arc::clone(policy)).play(&scene, Duration::ZERO);
+        let Take {
+            ruling, objection, ..
+        } = Rehearsal::new(Arc::clone(policy)).play(&scene, Duration::ZERO);
         let (rule, id) = (&ruling.rule, scene.start.id.as_ref());
         Judgement {
             rule: Arc::clone(&rule.name),

@@ -36,6 +36,7 @@ fn with_their_own_prefixes_two_instances_copy_exactly_once_across_a_kill() {
     feed.assert_exact();
     scene.assert_untroubled(&mut steady);
     scene.assert_untroubled(&mut restarted);
+    assert_eq!(scene.proxy.metric("fencepost_findings_total", ""), 0.0);
     assert_eq!(scene.ids(), prefixes.map(|it| it + "0"));
 }
 
@@ -65,10 +66,10 @@ fn with_one_prefix_and_reused_suffixes_the_fencing_loop_ends_with_one_winner() {
     assert_only_duplicates(&scene);
 }
 
-/// One takeover is all that the proxy sees, and the recommended policy lets two pass. The output
-/// may have gaps: a container that is fenced skips the rest of what it had polled.
+/// There is one takeover, and the recommended policy lets two pass. The output may have gaps: a
+/// container that is fenced skips the rest of what it had polled.
 #[test]
-fn with_one_prefix_and_counted_suffixes_the_fenced_instance_moves_to_the_next_id() {
+fn with_one_prefix_and_counted_suffixes_the_fenced_instance_is_reported_as_it_moves_on() {
     let scene = Scene::undeclared();
     let mut feed = scene.feed();
 
@@ -78,6 +79,10 @@ fn with_one_prefix_and_counted_suffixes_the_fenced_instance_moves_to_the_next_id
     feed.until_copied();
     assert!(!first.failures().is_empty());
     scene.assert_untroubled(&mut second);
+    let (finding, name) = (scene.proxy.event("finding"), &scene.route.name);
+    assert_eq!(finding["reason"], "shared_prefix");
+    assert_eq!(finding["transactional_id"], format!("{name}-1"));
+    assert!(finding["why"].to_string().contains(&format!("`{name}-0`")));
 }
 
 #[test]

@@ -190,10 +190,6 @@ fn logrotate_loses_no_record() {
         );
         fs::write(folder.join("rotate.conf"), config).unwrap();
         let mut logrotate = Command::new("logrotate");
-        logrotate.env(
-            "PATH",
-            format!("{}:/usr/sbin:/usr/local/sbin", env!("PATH")),
-        );
         logrotate
             .current_dir(&folder)
             .args(["--force", "--state", "state", "rotate.conf"]);

@@ -231,3 +231,26 @@ fn a_crash_loop_is_not_flapping() {
     }
     assert!(!world.is_kept_out(1, "id"));
 }
+
+#[test]
+fn a_fenced_instance_that_goes_on_with_a_later_number_shares_a_prefix() {
+    let world = World::new("[default]\nduplicate_ids = 'reject-flapping'");
+    let (first, other) = (world.connect(1), world.connect(1));
+    world.init(&first, "tx-0", 0);
+    world.init(&other, "tx-1", 0);
+    world.init(&world.connect(2), "tx-0", 1);
+    let lost = |host: u8, id: &str| {
+        let (application, _) = world.ask(&world.connect(host), fresh(Some(id)));
+        let (ledger, granted) = (&world.ledger, Outcome::Accepted(None));
+        let lost = ledger.shared_prefix(&application, granted, world.now());
+        ledger.conclude(application, Outcome::Refused, world.now());
+        lost
+    };
+    assert_eq!(lost(1, "tx-2"), Some("tx-0".into()));
+    assert_eq!(
+        [lost(2, "tx-2"), lost(1, "tx-1"), lost(1, "other-1")],
+        [None, None, None]
+    );
+    world.skip(seconds(300));
+    assert_eq!(lost(1, "tx-2"), None);
+}

@@ -23,7 +23,7 @@ const MIN_CHURN: u64 = 10;
 pub struct Offender {
     #[serde(flatten)]
     pub who: Who,
-    /// What enforcing does. Churn alone is admitted.
+    /// What enforcing does. Churn and a shared prefix are admitted.
     pub verdict: Verdict,
     /// How many of its starts that is.
     pub affected: u64,
@@ -49,6 +49,15 @@ pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
             let key = (Verdict::of(Some(objection)), objection.reason.name());
             let words = || (0, played.grounds().map(|grounds| grounds.explanation));
             conduct.objections.entry(key).or_insert_with(words).0 += 1;
+        }
+        if let Some(lost) = played.lost_id {
+            let explanation = Explanation::shared_prefix(lost);
+            let key = (Verdict::Admit, explanation.reason);
+            conduct
+                .objections
+                .entry(key)
+                .or_insert((0, Some(explanation)))
+                .0 += 1;
         }
         let granted = matches!(scene.outcome, Some(Outcome::Accepted(_)));
         if let Some(id) = scene

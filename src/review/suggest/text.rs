@@ -71,7 +71,7 @@ pub(super) fn offenders(offenders: &[Offender]) -> String {
         let fate = match offender.verdict {
             Verdict::Refuse => "would be refused",
             Verdict::Delay => "would be delayed",
-            Verdict::Admit => "took a new id",
+            Verdict::Admit => "would pass, with a fault",
         };
         let (starts, words) = (count(offender.who.starts, "start"), &offender.explanation);
         draft.text += "#\n";

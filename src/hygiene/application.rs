@@ -1,0 +1,116 @@
+//! One producer's start, and what is noted of it on its way through admission.
+
+use std::time::Duration;
+
+use super::budget::Tokens;
+use super::record::Record;
+use super::{Caller, Moment, Objection, Reason, Scene};
+use crate::domain::{Epoch, Identity, Outcome, TransactionalId};
+use crate::policy::{Mode, Rule, Ruling};
+
+/// What an InitProducerId asks for.
+#[derive(Clone, Debug)]
+pub struct Start {
+    pub id: Option<TransactionalId>,
+    /// `None` where the broker applies none.
+    pub timeout: Option<Duration>,
+    /// It gives the producer id that it already has.
+    pub recovering: bool,
+}
+
+/// What a verdict took from an id's record, but for its earlier takeovers.
+#[derive(Clone, Debug, Default)]
+pub struct Circumstances {
+    /// The cluster has the id.
+    pub known: bool,
+    /// It came on a connection of the id's holder.
+    pub by_holder: bool,
+    /// Its holder, if that is connected and not the caller, and how long it has been idle.
+    pub holder: Option<(Identity, Duration)>,
+}
+
+/// One InitProducerId, from its arrival to its answer. Each must end in [`super::Ledger::withdraw`] or,
+/// once admitted, in [`super::Ledger::conclude`].
+#[derive(Debug)]
+pub struct Application {
+    pub(super) start: Start,
+    pub(super) caller: Caller,
+    pub(super) ruling: Ruling,
+    /// What the id and the timeout alone say against it.
+    pub(super) flaw: Option<Reason>,
+    pub(super) arrived_at: Moment,
+    /// When it was last judged: for one that was let through, when that was.
+    pub(super) judged_at: Moment,
+    /// The last, and the mode in which it was made.
+    pub(super) objection: Option<(Objection, Mode)>,
+    /// At that objection, or else at its arrival.
+    pub(super) circumstances: Circumstances,
+    pub(super) deadline: Moment,
+    pub(super) tokens: Option<Tokens>,
+    /// The live holder that is fenced if the broker grants it.
+    pub(super) takeover: Option<Identity>,
+}
+
+impl Application {
+    pub fn id(&self) -> Option<&TransactionalId> {
+        self.start.id.as_ref()
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn rule(&self) -> &Rule {
+        &self.ruling.rule
+    }
+
+    pub fn ruling(&self) -> &Ruling {
+        &self.ruling
+    }
+
+    pub fn arrived_at(&self) -> Moment {
+        self.arrived_at
+    }
+
+    pub fn objection(&self) -> Option<&(Objection, Mode)> {
+        self.objection.as_ref()
+    }
+
+    /// Whether it is a new producer, with an id that no connected one holds.
+    pub(super) fn is_uncontested(&self) -> bool {
+        !self.start.recovering
+            && !self.circumstances.by_holder
+            && self.circumstances.holder.is_none()
+    }
+
+    /// All that it takes to judge it again. `outcome` is the broker's answer, if it was forwarded.
+    pub fn scene(&self, outcome: Option<Outcome>) -> Scene {
+        let mut circumstances = self.circumstances.clone();
+        circumstances.known |= self.id().is_some() && outcome.is_some_and(shows_an_old_id);
+        Scene {
+            client: self.caller.identity().clone(),
+            start: self.start.clone(),
+            circumstances,
+            held: self.judged_at.since(self.arrived_at),
+            outcome,
+        }
+    }
+
+    pub(super) fn note_circumstances(&mut self, record: &Record, now: Moment) {
+        let holder = record.holder.as_deref();
+        let by_holder = holder.is_some_and(|holder| holder.has_link(&self.caller.link));
+        self.circumstances = Circumstances {
+            known: record.known,
+            by_holder,
+            holder: holder.filter(|_| !by_holder).and_then(|holder| {
+                let idle = holder.idle_for(&self.caller, now)?;
+                Some((holder.identity().clone(), idle))
+            }),
+        };
+    }
+}
+
+/// A later epoch shows that the cluster had the id, though the proxy may not have known.
+pub(super) fn shows_an_old_id(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::Accepted(Some(producer)) if producer.epoch != Epoch(0))
+}
