@@ -27,6 +27,7 @@ fn with_its_preset_it_copies_exactly_once_across_fencing_failovers_and_a_kill() 
 
     feed.assert_exact();
     scene.assert_untroubled(&mut restarted.application);
+    scene.assert_suggested(Some("kafka-connect"));
     let leader_id = format!("connect-cluster-{name}");
     assert_eq!(scene.ids(), [leader_id, task_id(0), task_id(1)]);
 }

@@ -33,6 +33,7 @@ fn with_its_preset_it_copies_exactly_once_across_a_kill(naming: Naming) {
 
     feed.assert_exact();
     scene.assert_untroubled(&mut second);
+    scene.assert_suggested(Some("flink"));
     let ids = scene.ids();
     let has_tenth = ids.contains(&format!("{name}-7-10"));
     assert_eq!(has_tenth, naming == Naming::Incrementing, "{ids:?}");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use testbed::frameworks::{Application, Route};
 use testbed::{Api, Client, Cluster, Launch, Library, PATIENCE, Proxy, wait_until};
 
 const RECOMMENDED: &str = include_str!("../../policies/recommended.toml");
+const BINARY: &str = env!("CARGO_BIN_EXE_fencepost");
 const PARTITIONS: u16 = 2;
 /// Twice the time for which a broker holds a fetch.
 const QUIET: Duration = Duration::from_secs(1);
@@ -54,10 +56,9 @@ impl Scene {
         static COUNT: AtomicU32 = AtomicU32::new(100);
         let name = format!("scene{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let policy = format!("{RECOMMENDED}\n{}", rules.replace("NAME", &name));
-        let binary = Path::new(env!("CARGO_BIN_EXE_fencepost"));
-        let proxy = Launch::new(binary, &CLUSTER.bootstrap())
+        let proxy = Launch::new(Path::new(BINARY), &CLUSTER.bootstrap())
             .file("policy.toml", &policy)
-            .flags(&["--policy", "policy.toml"])
+            .flags(&["--policy", "policy.toml", "--audit", "audit.log"])
             .ready();
         let bootstrap = proxy.bootstrap();
         let route = Route { bootstrap, name };
@@ -98,6 +99,19 @@ impl Scene {
     pub fn committed(&self) -> i64 {
         let stable = |partition| CLUSTER.last_stable_offset(&self.route.output(), partition);
         (0..PARTITIONS).map(stable).sum()
+    }
+
+    /// From the audit log, `policy suggest` gives this preset and no other, and finds no offender.
+    #[track_caller]
+    pub fn assert_suggested(&self, preset: Option<&str>) {
+        let mut suggest = Command::new(BINARY);
+        suggest.args(["policy", "suggest", "audit.log"]);
+        let output = suggest.current_dir(self.proxy.folder()).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        let presets = text.lines().filter_map(|it| it.strip_prefix("preset = "));
+        let presets: Vec<_> = presets.map(|it| it.trim_matches('"')).collect();
+        assert_eq!(presets, preset.as_slice(), "{text}");
+        assert!(text.contains("# No offenders"), "{text}");
     }
 
     /// The application met no error and went through the proxy alone, which hindered nobody.

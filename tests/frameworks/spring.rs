@@ -36,6 +36,7 @@ fn with_their_own_prefixes_two_instances_copy_exactly_once_across_a_kill() {
     feed.assert_exact();
     scene.assert_untroubled(&mut steady);
     scene.assert_untroubled(&mut restarted);
+    scene.assert_suggested(None);
     assert_eq!(scene.proxy.metric("fencepost_findings_total", ""), 0.0);
     assert_eq!(scene.ids(), prefixes.map(|it| it + "0"));
 }

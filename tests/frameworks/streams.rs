@@ -18,6 +18,7 @@ fn with_its_preset_it_copies_exactly_once_across_a_kill() {
 
     feed.assert_exact();
     scene.assert_untroubled(&mut second);
+    scene.assert_suggested(Some("kafka-streams"));
     // Each start had a UUID of its own, so only the timeout ended the first one's transaction.
     assert_eq!(scene.ids().len(), 2, "{:?}", scene.ids());
 }

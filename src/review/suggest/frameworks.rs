@@ -22,71 +22,32 @@ pub(super) struct Frameworks(BTreeMap<(Framework, String), Evidence>);
 #[derive(Default)]
 struct Evidence {
     certain: bool,
-    /// The last numbers of a pool's ids, or of the first subtask's.
+    /// Or so many of these numbers must follow each other.
     numbers: BTreeSet<u64>,
     needed: usize,
 }
 
+/// What one start adds to that.
+enum Clue {
+    None,
+    Certain,
+    Number { number: u64, needed: usize },
+}
+
 impl Frameworks {
     pub fn add(&mut self, scene: &Scene) {
-        let (Some(id), client_id) = (&scene.start.id, &*scene.client.client_id) else {
+        let Some((framework, pattern, clue)) = sighting(scene) else {
             return;
-        };
-        let Some(framework) = shape::framework(id.as_str(), client_id) else {
-            return;
-        };
-        let id = id.as_str();
-        let without_number = id.trim_end_matches(|c: char| c.is_ascii_digit());
-        let numbered = || match without_number.len() < id.len() {
-            true => literal(without_number) + ANY_NUMBER,
-            false => literal(id),
-        };
-        let (pattern, certain, number, needed) = match (framework, shape::flink_parts(id)) {
-            ((_, Preset::KafkaStreams), _) => {
-                let name = shape::streams_application(id).unwrap_or_default();
-                let pattern = streams_pattern(name);
-                // Spring's ids end in a number too, and often hold a UUID.
-                let threaded = client_id.contains("-StreamThread-");
-                (
-                    pattern,
-                    threaded && shape::random_part(name).is_none(),
-                    None,
-                    1,
-                )
-            }
-            ((_, Preset::KafkaConnect), _) => (numbered(), true, None, 1),
-            (("Flink", _), Some((job, subtask, number))) => {
-                let Some(prefix) = job_pattern(job) else {
-                    return;
-                };
-                // Flink gives a producer one id after another, and it keeps its first client id.
-                let first_id = client_id
-                    .strip_prefix("producer-")
-                    .filter(|first| *first != id);
-                let reused = first_id
-                    .and_then(shape::flink_parts)
-                    .is_some_and(|it| it.0 == job)
-                    || scene.circumstances.by_holder && !scene.start.recovering;
-                let pattern = format!("{prefix}-{ANY_NUMBER}-{ANY_NUMBER}");
-                (
-                    pattern,
-                    reused,
-                    (subtask == 0).then_some(number),
-                    MIN_CHECKPOINTS,
-                )
-            }
-            (("Flink", _), None) => (
-                numbered(),
-                false,
-                id[without_number.len()..].parse().ok(),
-                MIN_POOL,
-            ),
-            _ => (shape::stem(id), true, None, 1),
         };
         let evidence = self.0.entry((framework, pattern)).or_default();
-        evidence.certain |= certain;
-        evidence.numbers.extend(number);
-        evidence.needed = needed;
+        match clue {
+            Clue::None => {}
+            Clue::Certain => evidence.certain = true,
+            Clue::Number { number, needed } => {
+                evidence.numbers.insert(number);
+                evidence.needed = needed;
+            }
+        }
     }
 
     /// Whether `id` is of a Streams application that gets its preset, and so needs no exception.
@@ -96,7 +57,7 @@ impl Frameworks {
                 ("Kafka Streams", Preset::KafkaStreams),
                 streams_pattern(name),
             );
-            self.0.get(&key).is_some_and(|evidence| evidence.certain)
+            self.0.contains_key(&key)
         })
     }
 
@@ -116,14 +77,51 @@ impl Frameworks {
     }
 }
 
+fn sighting(scene: &Scene) -> Option<(Framework, String, Clue)> {
+    let (id, client_id) = (scene.start.id.as_ref()?.as_str(), &scene.client.client_id);
+    let framework = shape::framework(id, client_id)?;
+    let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
+    let number = id[name.len()..].parse().ok();
+    let numbered = literal(name) + number.map_or("", |_| ANY_NUMBER);
+    let (pattern, clue) = match framework {
+        // Spring's ids end in a number too, and often hold a UUID.
+        ("Kafka Streams", _) if !client_id.contains("-StreamThread-") => return None,
+        (_, Preset::KafkaStreams) => {
+            let application = shape::streams_application(id)?;
+            let stable = shape::random_part(application).is_none();
+            stable.then(|| (streams_pattern(application), Clue::Certain))?
+        }
+        (_, Preset::KafkaConnect) => (numbered, Clue::Certain),
+        ("Flink", _) if shape::flink_parts(id).is_some() => flink(id, scene)?,
+        ("Flink", _) => {
+            let (number, needed) = (number?, MIN_POOL);
+            (numbered, Clue::Number { number, needed })
+        }
+        _ => (shape::stem(id), Clue::Certain),
+    };
+    Some((framework, pattern, clue))
+}
+
 fn streams_pattern(application: &str) -> String {
     format!("{}-{ANY_UUID}-{ANY_NUMBER}", literal(application))
 }
 
-/// A job's prefix may change at each deploy. `None` if all of it does.
-fn job_pattern(job: &str) -> Option<String> {
-    match shape::random_part(job) {
-        None => Some(literal(job)),
-        Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic)),
-    }
+fn flink(id: &str, scene: &Scene) -> Option<(String, Clue)> {
+    let (job, subtask, number) = shape::flink_parts(id)?;
+    // A job's prefix may change at each deploy. If all of it does, no pattern is narrow enough.
+    let prefix = match shape::random_part(job) {
+        None => literal(job),
+        Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic))?,
+    };
+    // Flink gives a producer one id after another, and it keeps its first client id.
+    let first_id = scene.client.client_id.strip_prefix("producer-");
+    let first = first_id.filter(|it| *it != id).and_then(shape::flink_parts);
+    let again = scene.circumstances.by_holder && !scene.start.recovering;
+    let needed = MIN_CHECKPOINTS;
+    let clue = match subtask {
+        _ if again || first.is_some_and(|(first_job, ..)| first_job == job) => Clue::Certain,
+        0 => Clue::Number { number, needed },
+        _ => Clue::None,
+    };
+    Some((format!("{prefix}-{ANY_NUMBER}-{ANY_NUMBER}"), clue))
 }
