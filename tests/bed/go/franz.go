@@ -110,6 +110,12 @@ func (f *franz) send(r record) error {
 	return f.producer.ProduceSync(context.Background(), message).FirstErr()
 }
 
+func (f *franz) enqueue(r record) error {
+	message := &kgo.Record{Topic: r.topic, Partition: r.partition, Value: []byte(r.value)}
+	f.producer.Produce(context.Background(), message, nil)
+	return nil
+}
+
 // A session commits what it has polled, so that is the only offset that can be asked for.
 func (f *franz) sendOffset(r record) error {
 	polled := f.session.Client().UncommittedOffsets()[r.topic][r.partition].Offset

@@ -30,6 +30,8 @@ type library interface {
 	initTransactions() error
 	begin() error
 	send(record) error
+	// enqueue returns as soon as the library has taken the record.
+	enqueue(record) error
 	sendOffset(record) error
 	commit() error
 	abort() error
@@ -48,14 +50,20 @@ type sharer interface {
 	take(timeout time.Duration) ([]string, error)
 }
 
+var pods fleet
+
+func newLibrary() library {
+	return map[string]library{"franz-go": &franz{}, "sarama": &saramaDriver{}}[os.Args[1]]
+}
+
 func main() {
-	lib := map[string]library{"franz-go": &franz{}, "sarama": &saramaDriver{}}[os.Args[1]]
+	lib := newLibrary()
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
 		words := strings.Split(lines.Text(), "\t")
 		reply, err := run(lib, words[0], words[1:])
 		if err != nil {
-			fmt.Println("error\t" + strings.Join(strings.Fields(err.Error()), " "))
+			fmt.Println("error\t" + oneLine(err))
 		} else {
 			fmt.Println(strings.Join(append([]string{"ok"}, reply...), "\t"))
 		}
@@ -74,6 +82,8 @@ func run(lib library, command string, args []string) ([]string, error) {
 		return nil, lib.begin()
 	case "send":
 		return nil, lib.send(record{topic: args[0], partition: int32(number(args[1])), value: args[2]})
+	case "enqueue":
+		return nil, lib.enqueue(record{topic: args[0], partition: int32(number(args[1])), value: args[2]})
 	case "offsets":
 		next := record{topic: args[0], partition: int32(number(args[1])), offset: number(args[2])}
 		return nil, lib.sendOffset(next)
@@ -101,6 +111,8 @@ func run(lib library, command string, args []string) ([]string, error) {
 		return nil, lib.(sharer).share(args[0], parseSettings(args[1:]))
 	case "take":
 		return lib.(sharer).take(milliseconds(args[0]))
+	case "fleet":
+		return pods.run(int(number(args[0])), args[1:]), nil
 	}
 	return nil, fmt.Errorf("unknown command %s", command)
 }
@@ -128,6 +140,10 @@ func version(module string) ([]string, error) {
 		}
 	}
 	return nil, fmt.Errorf("%s is not in this build", module)
+}
+
+func oneLine(err error) string {
+	return strings.Join(strings.Fields(err.Error()), " ")
 }
 
 func number(text string) int64 {

@@ -107,6 +107,15 @@ func (d *saramaDriver) send(r record) error {
 	return err
 }
 
+// The synchronous producer wraps the other kind, and neither exists until it has its producer id.
+func (d *saramaDriver) enqueue(r record) error {
+	err := d.initTransactions()
+	if err == nil {
+		go d.send(r)
+	}
+	return err
+}
+
 func (d *saramaDriver) sendOffset(r record) error {
 	offsets := map[string][]*sarama.PartitionOffsetMetadata{
 		r.topic: {{Partition: r.partition, Offset: r.offset, LeaderEpoch: -1}},

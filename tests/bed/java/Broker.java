@@ -1,4 +1,12 @@
-import java.io.OutputStream;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import javax.management.JMException;
+import javax.management.ObjectName;
 import kafka.Kafka;
 import kafka.tools.StorageTool;
 
@@ -14,19 +22,34 @@ public final class Broker {
     if (StorageTool.execute(format, System.out) != 0) {
       System.exit(1);
     }
-    Thread lifeline = new Thread(Broker::haltWhenInputEnds);
+    Thread lifeline = new Thread(Broker::serveUntilInputEnds);
     lifeline.setDaemon(true);
     lifeline.start();
     Kafka.main(new String[] {args[0]});
   }
 
-  /** Standard input ends when the tests do, however they end, so no broker outlives them. */
-  private static void haltWhenInputEnds() {
+  /**
+   * Each line names a JMX gauge, and a file to write its value to. Standard input ends when the tests
+   * do, however they end, so no broker outlives them.
+   */
+  private static void serveUntilInputEnds() {
+    BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     try {
-      System.in.transferTo(OutputStream.nullOutputStream());
-    } catch (java.io.IOException e) {
+      for (String line = in.readLine(); line != null; line = in.readLine()) {
+        String[] words = line.split("\t");
+        Files.writeString(Path.of(words[1]), gauge(words[0]) + "\n");
+      }
+    } catch (IOException e) {
       e.printStackTrace();
     }
     Runtime.getRuntime().halt(0);
+  }
+
+  private static Object gauge(String bean) {
+    try {
+      return ManagementFactory.getPlatformMBeanServer().getAttribute(new ObjectName(bean), "Value");
+    } catch (JMException e) {
+      return e;
+    }
   }
 }

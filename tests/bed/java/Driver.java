@@ -17,6 +17,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /** The Java client behind the commands of tests/bed/src/client.rs. */
 public final class Driver implements Commands {
+  private final Fleet fleet = new Fleet();
   private KafkaProducer<String, String> producer;
   private KafkaConsumer<String, String> consumer;
   private ShareMember shareMember;
@@ -44,10 +45,8 @@ public final class Driver implements Commands {
       }
       case "init" -> producer.initTransactions();
       case "begin" -> producer.beginTransaction();
-      case "send" ->
-          producer
-              .send(new ProducerRecord<>(args.get(0), Integer.valueOf(args.get(1)), null, args.get(2)))
-              .get();
+      case "send" -> producer.send(record(args)).get();
+      case "enqueue" -> producer.send(record(args));
       case "offsets" ->
           producer.sendOffsetsToTransaction(
               Map.of(partition(args), new OffsetAndMetadata(Long.parseLong(args.get(2)))),
@@ -74,6 +73,9 @@ public final class Driver implements Commands {
       case "take" -> {
         return shareMember.take(Duration.ofMillis(Long.parseLong(args.get(0))));
       }
+      case "fleet" -> {
+        return fleet.run(Driver::new, args);
+      }
       default -> throw new IllegalArgumentException("unknown command " + command);
     }
     return List.of();
@@ -97,6 +99,10 @@ public final class Driver implements Commands {
 
   static String word(ConsumerRecord<String, String> record) {
     return record.partition() + ":" + record.offset() + ":" + record.value();
+  }
+
+  private static ProducerRecord<String, String> record(List<String> args) {
+    return new ProducerRecord<>(args.get(0), Integer.valueOf(args.get(1)), null, args.get(2));
   }
 
   private static TopicPartition partition(List<String> args) {

@@ -9,6 +9,7 @@ class Driver {
   #connected;
   #transaction;
   #member;
+  #pods = [];
 
   version() {
     return [require("kafkajs/package.json").version];
@@ -36,6 +37,11 @@ class Driver {
     await this.#connect();
     const messages = [{ partition: Number(partition), value }];
     await (this.#transaction ?? this.#producer).send({ topic, messages });
+  }
+
+  async enqueue(...record) {
+    await this.#connect();
+    this.send(...record).catch(console.error);
   }
 
   async offsets(topic, partition, offset) {
@@ -107,10 +113,36 @@ class Driver {
     this.#member = undefined;
   }
 
+  // Many drivers in one process, for tests/bed/src/fleet.rs.
+  fleet(size, ...words) {
+    const runs = Array.from({ length: Number(size) }, (_, number) => {
+      this.#pods[number] ??= new Driver();
+      return follow(this.#pods[number], words.join("\t").replaceAll("{pod}", number));
+    });
+    return Promise.all(runs);
+  }
+
   // An idempotent producer asks for its producer id as it connects, so that waits for its first use.
   #connect() {
     this.#connected ??= this.#producer.connect();
     return this.#connected;
+  }
+}
+
+function oneLine(error) {
+  return String(error).replace(/\s+/g, " ");
+}
+
+async function follow(pod, script) {
+  const began = Date.now();
+  try {
+    for (const step of script.split("\t&&\t")) {
+      const [command, ...args] = step.split("\t");
+      await pod[command](...args);
+    }
+    return `${Date.now() - began}`;
+  } catch (error) {
+    return `${Date.now() - began} ${oneLine(error)}`;
   }
 }
 
@@ -121,7 +153,7 @@ async function main() {
     try {
       console.log(["ok", ...((await driver[command](...args)) ?? [])].join("\t"));
     } catch (error) {
-      console.log(`error\t${String(error).replace(/\s+/g, " ")}`);
+      console.log(`error\t${oneLine(error)}`);
     }
   }
   process.exit(0);

@@ -52,6 +52,11 @@ class Driver:
         )
 
     @on_loop
+    async def enqueue(self, topic, partition, value):
+        await self._start()
+        await self._producer.send(topic, value.encode(), partition=int(partition))
+
+    @on_loop
     async def offsets(self, topic, partition, offset):
         offsets = {aiokafka.TopicPartition(topic, int(partition)): int(offset)}
         await self._producer.send_offsets_to_transaction(offsets, self._group)

@@ -28,6 +28,9 @@ class Driver:
     def send(self, topic, partition, value):
         self._producer.send(topic, value.encode(), partition=int(partition)).get()
 
+    def enqueue(self, topic, partition, value):
+        self._producer.send(topic, value.encode(), partition=int(partition))
+
     def offsets(self, topic, partition, offset):
         where = kafka.TopicPartition(topic, int(partition))
         self._producer.send_offsets_to_transaction(

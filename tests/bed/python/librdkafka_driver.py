@@ -11,6 +11,8 @@ from confluent_kafka import (
 )
 
 TIMEOUT_S = 60
+# Leaves it to the library's settings when a call gives up.
+NO_TIMEOUT = -1
 
 
 def fields(record):
@@ -20,7 +22,8 @@ def fields(record):
 
 
 class Driver:
-    def __init__(self):
+    def __init__(self, timeout_s):
+        self._timeout_s = timeout_s
         self._producer = None
         self._consumer = None
         self._topics = set()
@@ -33,7 +36,7 @@ class Driver:
         self._topics.clear()
 
     def init(self):
-        self._producer.init_transactions(TIMEOUT_S)
+        self._producer.init_transactions(self._timeout_s)
 
     def begin(self):
         self._producer.begin_transaction()
@@ -43,7 +46,7 @@ class Driver:
         # Without this, the first write to a topic waits for a one-second timer. Later writes
         # skip it, because it is not retried when its broker stops.
         if topic not in self._topics:
-            self._producer.list_topics(topic, TIMEOUT_S)
+            self._producer.list_topics(topic, self._timeout_s)
             self._topics.add(topic)
         self._producer.produce(
             topic,
@@ -51,22 +54,30 @@ class Driver:
             partition=int(partition),
             on_delivery=lambda error, _: reports.append(error),
         )
-        self._producer.flush(TIMEOUT_S)
-        if reports != [None]:
+        try:
+            self._producer.flush(self._timeout_s)
+        except SystemError as error:
+            # The binding's answer to a fatal error and a delivery report in one poll.
+            raise error.__cause__ from None
+        # Comparing a KafkaError with None raises TypeError.
+        if not reports or reports[0] is not None:
             raise KafkaException(*reports or ["not delivered in time"])
+
+    def enqueue(self, topic, partition, value):
+        self._producer.produce(topic, value, partition=int(partition))
 
     def offsets(self, topic, partition, offset):
         self._producer.send_offsets_to_transaction(
             [TopicPartition(topic, int(partition), int(offset))],
             self._consumer.consumer_group_metadata(),
-            TIMEOUT_S,
+            self._timeout_s,
         )
 
     def commit(self):
-        self._producer.commit_transaction(TIMEOUT_S)
+        self._producer.commit_transaction(self._timeout_s)
 
     def abort(self):
-        self._producer.abort_transaction(TIMEOUT_S)
+        self._producer.abort_transaction(self._timeout_s)
 
     def consumer(self, *pairs):
         self.leave()
@@ -107,4 +118,4 @@ class Driver:
 
 
 if __name__ == "__main__":
-    serve(Driver(), KafkaException)
+    serve(Driver(TIMEOUT_S), KafkaException, lambda: Driver(NO_TIMEOUT))

@@ -36,9 +36,7 @@ impl Client {
     }
 
     pub fn start_with(library: Library, bootstrap: &str, access: &Access) -> Self {
-        let mut command = library.driver();
-        command.env("JDK_JAVA_OPTIONS", &access.java_options);
-        let driver = Driver::start(&format!("{library}-").to_lowercase(), command);
+        let driver = library.start_driver(access);
         let mut connection = access.settings(library);
         connection.push(format!("bootstrap.servers={bootstrap}"));
         let connection = connection.join("\t");

@@ -114,6 +114,11 @@ impl Cluster {
         self.nodes[&node].log()
     }
 
+    /// The value of a JMX gauge in a node's own JVM.
+    pub fn gauge(&self, node: i64, bean: &str) -> i64 {
+        self.nodes[&node].gauge(bean)
+    }
+
     pub fn address(&self, node: i64) -> String {
         self.address_on(PLAIN, node)
     }

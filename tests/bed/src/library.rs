@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::process::{cache, cache_with, java, repository};
+use crate::Access;
+use crate::process::{Driver, cache, cache_with, java, repository};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {
@@ -18,6 +19,12 @@ pub enum Library {
 }
 
 impl Library {
+    pub(crate) fn start_driver(self, access: &Access) -> Driver {
+        let mut command = self.driver();
+        command.env("JDK_JAVA_OPTIONS", &access.java_options);
+        Driver::start(&format!("{self}-").to_lowercase(), command)
+    }
+
     pub(crate) fn driver(self) -> Command {
         let optional = |path: &str| cache_with(Some("clients")).join(path);
         match self {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use crate::process::{Process, java_on, scratch};
-use crate::{Line, free_ports, wait_until};
+use crate::{Line, free_ports, wait_for, wait_until};
 
 const CLUSTER_ID: &str = "ZmVuY2Vwb3N0LXRlc3RiZQ";
 const MAX_LISTENERS: u16 = 8;
@@ -131,6 +131,17 @@ impl Node {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.join("log")).unwrap()).into_owned()
+    }
+
+    pub fn gauge(&self, bean: &str) -> i64 {
+        let answer = tempfile::NamedTempFile::new_in(&self.folder).unwrap();
+        let process = self.process.as_ref().unwrap();
+        process.tell(&[bean, answer.path().to_str().unwrap()]);
+        wait_for(bean, || {
+            let text = fs::read_to_string(answer.path()).unwrap();
+            let value = text.strip_suffix('\n')?;
+            Some(value.parse().expect(value))
+        })
     }
 
     fn properties(&self, blueprint: &Blueprint) -> String {

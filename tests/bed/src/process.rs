@@ -7,9 +7,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use crate::{Line, PATIENCE};
 
@@ -89,6 +90,12 @@ impl Process {
         Self::start(Command::new("sh").args(["-c", &script]))
     }
 
+    /// Writes one command to its standard input.
+    pub fn tell(&self, words: &[&str]) {
+        let mut input = self.0.stdin.as_ref().unwrap();
+        let _ = input.write_all((words.join("\t") + "\n").as_bytes());
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.0.try_wait().unwrap().is_some()
     }
@@ -121,7 +128,7 @@ impl Drop for Process {
 pub(crate) struct Driver {
     pub process: Process,
     replies: Receiver<String>,
-    log: PathBuf,
+    pub log: PathBuf,
 }
 
 impl Driver {
@@ -144,14 +151,25 @@ impl Driver {
     }
 
     pub fn ask(&mut self, words: &[&str]) -> Result<Vec<String>, String> {
-        let input = self.process.0.stdin.as_mut().unwrap();
-        let _ = input.write_all((words.join("\t") + "\n").as_bytes());
-        let Ok(reply) = self.replies.recv_timeout(PATIENCE) else {
-            panic!("no reply to {:?}: see {}", words[0], self.log.display());
+        let reply = self.ask_within(PATIENCE, words);
+        reply.unwrap_or_else(|| panic!("no reply to {:?}: see {}", words[0], self.log.display()))
+    }
+
+    /// `None` if it is still at work after `limit`.
+    pub fn ask_within(
+        &mut self,
+        limit: Duration,
+        words: &[&str],
+    ) -> Option<Result<Vec<String>, String>> {
+        self.process.tell(words);
+        let reply = match self.replies.recv_timeout(limit) {
+            Ok(reply) => reply,
+            Err(RecvTimeoutError::Timeout) => return None,
+            Err(_) => panic!("it ended at {:?}: see {}", words[0], self.log.display()),
         };
-        match reply.strip_prefix("error\t") {
+        Some(match reply.strip_prefix("error\t") {
             Some(error) => Err(error.replace('\t', ", caused by ")),
             None => Ok(reply.split('\t').skip(1).map(String::from).collect()),
-        }
+        })
     }
 }
