@@ -1,0 +1,89 @@
+//! A producer that recovers from an error by asking for a new epoch, at the worst of times.
+
+use std::thread;
+
+use testbed::requests::producer_in;
+use testbed::{Client, Cluster, Library, PATIENCE, wait_until};
+
+use crate::churn::{self, Churn};
+use crate::scene::{
+    MAIN_LIBRARIES, Scene, address, pod, share_of_machine, side_by_side, start_broker, topic,
+};
+
+/// New producers an hour, which is several times what the budget refills.
+const OVERSPENDING: u32 = 360_000;
+/// More than the test needs. It stops the churn sooner.
+const ROUNDS: u32 = 30;
+const RECOVERIES: i64 = 3;
+
+/// Lets the client send a record that the broker will find too large.
+fn roomy(library: Library) -> &'static str {
+    match library {
+        Library::Java => "max.request.size=2000000",
+        _ => "message.max.bytes=2000000",
+    }
+}
+
+/// Has the broker reject a write. That leaves a gap in the producer's sequence numbers, which only
+/// a new epoch mends.
+fn fail_and_abort(client: &mut Client, library: Library, topic: &str) {
+    client.begin().unwrap();
+    client.send(topic, 0, "aborted").unwrap();
+    client.send(topic, 0, &"x".repeat(1_100_000)).unwrap_err();
+    client.abort().unwrap();
+    if library == Library::Librdkafka {
+        // It asks only once the broker has complained of the gap.
+        client.transact(topic, "after the gap").unwrap_err();
+        client.abort().unwrap();
+    }
+}
+
+fn recover(cluster: &Cluster, library: Library) {
+    let scene = Scene::with_pod_network(cluster);
+    let (name, elsewhere) = (topic(cluster), topic(cluster));
+    let [mut rival, mut client] = [1, 2].map(|host| pod(library, &scene.bootstrap(), host));
+    for _ in 0..2 {
+        rival.init(&name, &[]).unwrap();
+        client.init(&name, &[roomy(library)]).unwrap();
+    }
+    let (producer_id, epoch) = producer_in(&cluster.describe(&name));
+    let churn = Churn::start(&scene.bootstrap(), &elsewhere, OVERSPENDING, ROUNDS);
+    wait_until("the budget to be spent", || {
+        scene.verdicts("producer_id_rate") > 0
+    });
+
+    thread::scope(|scope| {
+        let challenge = scope.spawn(|| rival.init(&name, &[]));
+        wait_until("the flapping to keep the rival out", || {
+            scene.verdicts("duplicate_id") > 0
+        });
+
+        for round in 0..RECOVERIES {
+            fail_and_abort(&mut client, library, &name);
+            client.transact(&name, &round.to_string()).unwrap();
+        }
+
+        // Before protocol v2, only an InitProducerId gives a new epoch.
+        let recovered = producer_in(&cluster.describe(&name));
+        assert_eq!(recovered, (producer_id, epoch + RECOVERIES));
+        client.kill();
+        let _ = challenge.join().unwrap();
+    });
+
+    churn.stop();
+    assert_eq!(
+        scene.hindered("source"),
+        [1, churn::HOST].map(address).into()
+    );
+    let mut reader = Client::start(Library::Librdkafka, &cluster.bootstrap());
+    reader.subscribe(&name, &name);
+    assert_eq!(reader.poll_values(3, PATIENCE), ["0", "1", "2"]);
+}
+
+#[test]
+fn a_new_epoch_is_not_delayed_while_the_budget_is_spent_and_the_id_is_flapping() {
+    let _turn = share_of_machine();
+    // Under protocol v2, Java gets a new epoch from EndTxn, which the proxy never judges.
+    let cluster = start_broker(0);
+    side_by_side(MAIN_LIBRARIES, |library| recover(&cluster, library));
+}

@@ -1,0 +1,199 @@
+//! What a short-lived producer, such as a serverless function, goes through once its principal's
+//! hourly budget is spent. Each has its library's default settings.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use testbed::{Fleet, Library, Report, Step, wait_until};
+
+use crate::budgets::STORM;
+use crate::churn::{Churn, ROUND};
+use crate::scene::{
+    CLUSTER, MAIN_LIBRARIES, OTHER_LIBRARIES, Scene, TENANT, allowance, direct, figure, login,
+    rates, side_by_side, topic, whole_machine,
+};
+
+/// Longer than the longest default timeout, which is librdkafka's five minutes.
+const WATCH: Duration = Duration::from_secs(320);
+/// In a storm a few requests win a token by chance. Such a producer is replaced, this many times.
+const TRIES: usize = 3;
+/// Enough for every try. The test stops the storm sooner.
+const ROUNDS: u32 = 220;
+/// How long a process that does not flush lives on after its last call.
+const LINGER: Duration = Duration::from_secs(2);
+const IDEMPOTENT: Step = Step::Producer(&["enable.idempotence=true"]);
+
+/// How it ended, or `None` if it was still waiting after [`WATCH`].
+type Ending = Option<Report>;
+
+fn worked(ending: &Ending) -> bool {
+    ending.as_ref().is_some_and(|it| it.error.is_none())
+}
+
+fn shown(ending: &Ending) -> String {
+    let Some(Report { took, error }) = ending else {
+        return format!("still waits after {WATCH:?}");
+    };
+    let took = took.as_secs_f64();
+    match error {
+        None => format!("works after {took:.1} s"),
+        Some(error) => format!("fails after {took:.0} s: {error}"),
+    }
+}
+
+fn function(library: Library, bootstrap: &str) -> Fleet {
+    Fleet::start(library, 1, bootstrap, &login(TENANT))
+}
+
+fn invoke(function: &mut Fleet, steps: &[Step]) -> Ending {
+    Some(function.run_within(WATCH, steps)?.remove(0))
+}
+
+fn init(library: Library, bootstrap: &str, id: &str) -> Ending {
+    let id = format!("transactional.id={id}");
+    let steps = [Step::Producer(&[&id]), Step::Init];
+    invoke(&mut function(library, bootstrap), &steps)
+}
+
+/// The ending of the first producer that wins no token.
+fn starved(start: impl Fn() -> Ending) -> Ending {
+    let mut endings = (0..TRIES).map(|_| start());
+    let found = endings.find(|ending| !worked(ending));
+    found.expect("every producer got through the storm")
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Case {
+    IdempotentSend,
+    InitWithNewId,
+    InitWithKnownId,
+    SendWithoutIdempotence,
+    ExitWithoutFlush,
+}
+
+impl Case {
+    const ALL: [Self; 5] = [
+        Self::IdempotentSend,
+        Self::InitWithNewId,
+        Self::InitWithKnownId,
+        Self::SendWithoutIdempotence,
+        Self::ExitWithoutFlush,
+    ];
+
+    fn in_the_storm(self, library: Library, bootstrap: &str) -> String {
+        let name = topic(&CLUSTER);
+        let send = |producer| {
+            let mut function = function(library, bootstrap);
+            invoke(&mut function, &[producer, Step::Send(&name)])
+        };
+        let ending = match self {
+            Self::IdempotentSend => starved(|| send(IDEMPOTENT)),
+            Self::InitWithNewId => starved(|| init(library, bootstrap, &topic(&CLUSTER))),
+            // It connects as an idempotent producer first.
+            Self::InitWithKnownId if library == Library::KafkaJs => {
+                starved(|| init(library, bootstrap, &known_id(library)))
+            }
+            Self::InitWithKnownId => free(init(library, bootstrap, &known_id(library))),
+            Self::SendWithoutIdempotence => {
+                free(send(Step::Producer(&["enable.idempotence=false"])))
+            }
+            Self::ExitWithoutFlush => return exit_without_flush(library, bootstrap),
+        };
+        shown(&ending)
+    }
+}
+
+fn known_id(library: Library) -> String {
+    format!("known-{library}").to_lowercase()
+}
+
+#[track_caller]
+fn free(ending: Ending) -> Ending {
+    assert!(worked(&ending), "{ending:?}");
+    ending
+}
+
+fn exit_without_flush(library: Library, bootstrap: &str) -> String {
+    for _ in 0..TRIES {
+        let (mut function, name) = (function(library, bootstrap), topic(&CLUSTER));
+        let ending = invoke(&mut function, &[IDEMPOTENT, Step::Enqueue(&name)]);
+        sleep(LINGER);
+        drop(function);
+        if CLUSTER.end_offset(&name, 0) == 0 {
+            let fate = if worked(&ending) { "lost" } else { "not taken" };
+            return format!("{fate}: the call {}", shown(&ending));
+        }
+    }
+    panic!("every {library} producer got through the storm");
+}
+
+/// The control: with a budget to spend, a record that nobody flushes arrives by itself.
+fn unflushed_record_arrives(library: Library, bootstrap: &str) -> String {
+    let (mut function, name) = (function(library, bootstrap), topic(&CLUSTER));
+    free(invoke(&mut function, &[IDEMPOTENT, Step::Enqueue(&name)]));
+    let began = Instant::now();
+    wait_until("the record", || CLUSTER.end_offset(&name, 0) == 1);
+    format!("arrives {:.1} s later", began.elapsed().as_secs_f64())
+}
+
+/// One invocation after another, with nobody else asking: the first that finds no token at all.
+fn send_in_turn(library: Library, scene: &Scene) -> Ending {
+    let (mut function, name) = (function(library, &scene.bootstrap()), topic(&CLUSTER));
+    let mut send = || free(invoke(&mut function, &[IDEMPOTENT, Step::Send(&name)]));
+    let delays = scene.verdicts("delay");
+    wait_until("the tokens that had built up to be spent", || {
+        send();
+        scene.verdicts("delay") > delays
+    });
+    send()
+}
+
+#[test]
+#[ignore = "scripts/over-budget runs it"]
+fn a_short_lived_producer_over_budget_is_slowed_alone_and_starved_in_a_storm() {
+    let _turn = whole_machine();
+    let libraries = [&MAIN_LIBRARIES[..], &OTHER_LIBRARIES].concat();
+    for library in &libraries {
+        free(init(*library, &direct(), &known_id(*library)));
+    }
+    let scene = Scene::new();
+    let bootstrap = scene.bootstrap();
+    let began = Instant::now();
+    for library in &libraries {
+        let text = unflushed_record_arrives(*library, &bootstrap);
+        figure("Within budget: no flush", library, &text);
+    }
+
+    let churn = Churn::start(&bootstrap, &topic(&CLUSTER), STORM, ROUNDS);
+    let (hourly, _) = rates().pop().unwrap();
+    for part in [hourly / 2, hourly] {
+        wait_until("the hourly budget to be spent", || {
+            scene.ids_granted() >= part as usize
+        });
+    }
+    // The refill of the time that took must go too. After it, a whole hold passes with few grants.
+    wait_until("the hourly rate to be the limit", || {
+        let before = scene.ids_granted();
+        sleep(ROUND);
+        scene.ids_granted() - before < allowance(Duration::ZERO)
+    });
+    let cases = Case::ALL.into_iter();
+    let cases = cases.flat_map(|case| libraries.iter().map(move |library| (case, *library)));
+    let rows = side_by_side(cases, |(case, library)| {
+        (case, library, case.in_the_storm(library, &bootstrap))
+    });
+    let totals = churn.stop();
+
+    for (case, library, text) in rows {
+        figure(&format!("In a storm: {case:?}"), library, &text);
+    }
+    let (rate, time) = (totals.millions_an_hour(), totals.asking);
+    let result = format!("{rate:.2} million an hour for {time:.0?}");
+    figure("That storm", "raw", &result);
+    for library in &libraries {
+        let text = shown(&send_in_turn(*library, &scene));
+        figure("Alone: IdempotentSend", library, &text);
+    }
+    assert!(scene.ids_granted() <= allowance(began.elapsed()));
+    assert_eq!(scene.verdicts("refusal"), 0);
+}
