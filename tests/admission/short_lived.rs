@@ -18,9 +18,11 @@ const WATCH: Duration = Duration::from_secs(320);
 /// In a storm a few requests win a token by chance. Such a producer is replaced, this many times.
 const TRIES: usize = 3;
 /// Enough for every try. The test stops the storm sooner.
-const ROUNDS: u32 = 220;
+const ROUNDS: u32 = 230;
 /// How long a process that does not flush lives on after its last call.
 const LINGER: Duration = Duration::from_secs(2);
+/// Between the processes' starts, so that their figures hold no wait for a core.
+const STAGGER: Duration = Duration::from_secs(2);
 const IDEMPOTENT: Step = Step::Producer(&["enable.idempotence=true"]);
 
 /// How it ended, or `None` if it was still waiting after [`WATCH`].
@@ -62,46 +64,39 @@ fn starved(start: impl Fn() -> Ending) -> Ending {
     found.expect("every producer got through the storm")
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Case {
-    IdempotentSend,
-    InitWithNewId,
-    InitWithKnownId,
-    SendWithoutIdempotence,
-    ExitWithoutFlush,
+fn send(library: Library, bootstrap: &str, producer: Step) -> Ending {
+    let (mut function, name) = (function(library, bootstrap), topic(&CLUSTER));
+    invoke(&mut function, &[producer, Step::Send(&name)])
 }
 
-impl Case {
-    const ALL: [Self; 5] = [
-        Self::IdempotentSend,
-        Self::InitWithNewId,
-        Self::InitWithKnownId,
-        Self::SendWithoutIdempotence,
-        Self::ExitWithoutFlush,
-    ];
+/// Its name, and what a library's function goes through at a bootstrap address.
+type Case = (&'static str, fn(Library, &str) -> String);
 
-    fn in_the_storm(self, library: Library, bootstrap: &str) -> String {
-        let name = topic(&CLUSTER);
-        let send = |producer| {
-            let mut function = function(library, bootstrap);
-            invoke(&mut function, &[producer, Step::Send(&name)])
-        };
-        let ending = match self {
-            Self::IdempotentSend => starved(|| send(IDEMPOTENT)),
-            Self::InitWithNewId => starved(|| init(library, bootstrap, &topic(&CLUSTER))),
+/// These need a new producer id, and take minutes.
+const STARVED: [Case; 3] = [
+    ("first idempotent send", |library, at| {
+        shown(&starved(|| send(library, at, IDEMPOTENT)))
+    }),
+    ("init with a new id", |library, at| {
+        shown(&starved(|| init(library, at, &topic(&CLUSTER))))
+    }),
+    ("exit without a flush", exit_without_flush),
+];
+
+const FREE: [Case; 2] = [
+    ("init with a known id", |library, at| {
+        let init = || init(library, at, &known_id(library));
+        match library {
             // It connects as an idempotent producer first.
-            Self::InitWithKnownId if library == Library::KafkaJs => {
-                starved(|| init(library, bootstrap, &known_id(library)))
-            }
-            Self::InitWithKnownId => free(init(library, bootstrap, &known_id(library))),
-            Self::SendWithoutIdempotence => {
-                free(send(Step::Producer(&["enable.idempotence=false"])))
-            }
-            Self::ExitWithoutFlush => return exit_without_flush(library, bootstrap),
-        };
-        shown(&ending)
-    }
-}
+            Library::KafkaJs => shown(&starved(init)),
+            _ => shown(&free(init())),
+        }
+    }),
+    ("send without idempotence", |library, at| {
+        let producer = Step::Producer(&["enable.idempotence=false"]);
+        shown(&free(send(library, at, producer)))
+    }),
+];
 
 fn known_id(library: Library) -> String {
     format!("known-{library}").to_lowercase()
@@ -177,22 +172,26 @@ fn a_short_lived_producer_over_budget_is_slowed_alone_and_starved_in_a_storm() {
         sleep(ROUND);
         scene.ids_granted() - before < allowance(Duration::ZERO)
     });
-    let cases = Case::ALL.into_iter();
-    let cases = cases.flat_map(|case| libraries.iter().map(move |library| (case, *library)));
-    let rows = side_by_side(cases, |(case, library)| {
-        (case, library, case.in_the_storm(library, &bootstrap))
+    let each = |cases: &[Case]| -> Vec<_> {
+        let pairs = |case: Case| libraries.iter().map(move |library| (case, *library));
+        cases.iter().copied().flat_map(pairs).collect()
+    };
+    let cases = [each(&STARVED), each(&FREE)].concat();
+    let rows = side_by_side(cases.into_iter().zip(0..), |((case, library), place)| {
+        sleep(STAGGER * place);
+        (case.0, library, case.1(library, &bootstrap))
     });
     let totals = churn.stop();
 
     for (case, library, text) in rows {
-        figure(&format!("In a storm: {case:?}"), library, &text);
+        figure(&format!("In a storm: {case}"), library, &text);
     }
     let (rate, time) = (totals.millions_an_hour(), totals.asking);
     let result = format!("{rate:.2} million an hour for {time:.0?}");
     figure("That storm", "raw", &result);
     for library in &libraries {
         let text = shown(&send_in_turn(*library, &scene));
-        figure("Alone: IdempotentSend", library, &text);
+        figure("Alone: first idempotent send", library, &text);
     }
     assert!(scene.ids_granted() <= allowance(began.elapsed()));
     assert_eq!(scene.verdicts("refusal"), 0);
