@@ -89,7 +89,7 @@ fn a_storm_is_held_to_its_budget_and_no_other_tenant_is_delayed() {
     storm_through_the_proxy(1);
 }
 
-/// The rate for each second alone would let half as many again through.
+/// Long enough that the rate for each second alone would let a thousand more through.
 #[test]
 #[ignore = "scripts/over-budget runs it"]
 fn a_long_storm_is_held_to_the_hourly_budget() {

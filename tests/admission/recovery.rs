@@ -7,7 +7,8 @@ use testbed::{Client, Cluster, Library, PATIENCE, wait_until};
 
 use crate::churn::{self, Churn};
 use crate::scene::{
-    MAIN_LIBRARIES, Scene, address, pod, share_of_machine, side_by_side, start_broker, topic,
+    MAIN_LIBRARIES, Scene, address, figure, pod, share_of_machine, side_by_side, start_broker,
+    topic,
 };
 
 /// New producers an hour, which is several times what the budget refills.
@@ -24,8 +25,8 @@ fn roomy(library: Library) -> &'static str {
     }
 }
 
-/// Has the broker reject a write. That leaves a gap in the producer's sequence numbers, which only
-/// a new epoch mends.
+/// Has the broker reject a write. That leaves a gap in the producer's sequence numbers, which it
+/// mends with a new epoch.
 fn fail_and_abort(client: &mut Client, library: Library, topic: &str) {
     client.begin().unwrap();
     client.send(topic, 0, "aborted").unwrap();
@@ -52,32 +53,38 @@ fn recover(cluster: &Cluster, library: Library) {
         scene.verdicts("producer_id_rate") > 0
     });
 
+    let mut committed = Vec::new();
     thread::scope(|scope| {
         let challenge = scope.spawn(|| rival.init(&name, &[]));
         wait_until("the flapping to keep the rival out", || {
             scene.verdicts("duplicate_id") > 0
         });
 
-        for round in 0..RECOVERIES {
+        // Before protocol v2, only an InitProducerId gives a new epoch. Now and then a client mends
+        // the gap without one.
+        wait_until("new epochs", || {
             fail_and_abort(&mut client, library, &name);
-            client.transact(&name, &round.to_string()).unwrap();
-        }
+            committed.push(committed.len().to_string());
+            client.transact(&name, committed.last().unwrap()).unwrap();
+            let (same_id, new_epoch) = producer_in(&cluster.describe(&name));
+            assert_eq!(same_id, producer_id, "{library}");
+            new_epoch >= epoch + RECOVERIES
+        });
 
-        // Before protocol v2, only an InitProducerId gives a new epoch.
-        let recovered = producer_in(&cluster.describe(&name));
-        assert_eq!(recovered, (producer_id, epoch + RECOVERIES));
         client.kill();
         let _ = challenge.join().unwrap();
     });
 
     churn.stop();
+    let result = format!("{RECOVERIES} new epochs in {} errors", committed.len());
+    figure("Recovery", library, &result);
     assert_eq!(
         scene.hindered("source"),
         [1, churn::HOST].map(address).into()
     );
     let mut reader = Client::start(Library::Librdkafka, &cluster.bootstrap());
     reader.subscribe(&name, &name);
-    assert_eq!(reader.poll_values(3, PATIENCE), ["0", "1", "2"]);
+    assert_eq!(reader.poll_values(committed.len(), PATIENCE), committed);
 }
 
 #[test]
