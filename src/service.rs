@@ -109,9 +109,9 @@ impl Service {
         let open =
             |path: &PathBuf| Audit::open(path).map_err(|it| ServiceError::Audit(path.clone(), it));
         let audit = settings.audit.as_ref().map(open).transpose()?;
-        announce(&settings, &tls, &policy);
-
         let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit)));
+        announce(&reporter, &settings, &tls, &policy);
+
         let ledger = Arc::new(Ledger::new(
             Arc::new(policy),
             settings.limits.max_tracked_ids,

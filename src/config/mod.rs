@@ -20,7 +20,7 @@ pub use file::{Limits, Shutdown};
 pub use files::{read_bytes, visible_entries};
 use ipnet::IpNet;
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
-pub use policy_files::{load_policy, read_toml_files};
+pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 use toml::Spanned;

@@ -11,6 +11,8 @@ pub(super) const MAX_FILES: usize = 1_000;
 /// The link that Kubernetes swaps to update a volume. It adds and removes the visible links after.
 const KUBERNETES_DATA: &str = "..data";
 const MAX_TRIES: usize = 5;
+/// Where a policy's cases are. A folder, since every `*.toml` file beside its files is one of them.
+pub const CASES_FOLDER: &str = "tests";
 
 pub fn load_policy(path: &Path) -> Result<Policy, ConfigError> {
     Ok(Policy::compile(&read_toml_files(path)?)?)
@@ -31,6 +33,18 @@ pub fn read_toml_files(path: &Path) -> Result<Vec<Source>, ConfigError> {
     Err(ConfigError::Unsteady(path.to_owned()))
 }
 
+/// The first `*.toml` file of each folder inside a policy's: someone may take it to be in force.
+pub fn stray_files(path: &Path) -> Vec<PathBuf> {
+    let entries = |folder: &Path| visible_entries(folder).unwrap_or_default().into_iter();
+    let folders = entries(path).filter(|entry| !entry.ends_with(CASES_FOLDER));
+    let first = |folder: PathBuf| entries(&folder).find(|file| is_toml(file));
+    folders.filter_map(first).collect()
+}
+
+fn is_toml(file: &Path) -> bool {
+    (file.extension()).is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+}
+
 /// Where a folder's files really are. `None` for a single file, which is read in one step.
 fn revision(path: &Path) -> Result<Option<PathBuf>, ConfigError> {
     if !path.is_dir() {
@@ -48,7 +62,7 @@ fn read_revision(path: &Path, folder: Option<&Path>) -> Result<Vec<Source>, Conf
         return Ok(vec![source(path, path)?]);
     };
     let mut files = visible_entries(folder)?;
-    files.retain(|file| file.extension().is_some_and(|it| it == "toml"));
+    files.retain(|file| is_toml(file));
     match files.len() {
         0 => return Err(ConfigError::EmptyFolder(path.to_owned())),
         1..=MAX_FILES => {}

@@ -20,12 +20,20 @@ impl Matcher {
         self.source.is_empty() && patterns.iter().all(|list| list.is_empty())
     }
 
+    pub fn matches_everyone(&self) -> bool {
+        let names = is_open(&self.principal) && is_open(&self.client_id);
+        names && self.transactional_id.is_empty() && self.takes_any_source()
+    }
+
     /// Whether it asks for something that a client cannot simply choose.
     pub fn names_a_client(&self) -> bool {
-        let any_source = self.source.iter().any(|network| network.prefix_len() == 0);
         let anonymous = |glob: &Glob| glob.matches(Principal::Anonymous.name());
         let any_principal = self.principal.is_empty() || self.principal.iter().any(anonymous);
-        !any_principal || !(self.source.is_empty() || any_source)
+        !(any_principal && self.takes_any_source())
+    }
+
+    fn takes_any_source(&self) -> bool {
+        self.source.is_empty() || self.source.iter().any(|network| network.prefix_len() == 0)
     }
 
     pub fn matches(&self, client: &Identity, id: Option<&TransactionalId>) -> bool {

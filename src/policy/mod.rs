@@ -28,7 +28,7 @@ pub use preset::Preset;
 pub use rule::{DuplicateIds, Mode, RandomIds, RatePer, Rule};
 use schemars::generate::SchemaSettings;
 pub use source::{Diagnostic, Source};
-pub use typo::unknown_key;
+pub use typo::unknown;
 pub use value::Rate;
 pub use warnings::Warning;
 

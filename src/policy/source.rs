@@ -92,10 +92,16 @@ impl Source {
 
     fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         toml::from_str(&self.text).map_err(|error| {
-            self.error(
-                error.span().unwrap_or(0..0),
-                &typo::with_guess(error.message()),
-            )
+            let span = error.span().unwrap_or(0..0);
+            let mut message = error.message().to_owned();
+            // As for `random_ids = true`. Only a wrong word gets the list of the right ones.
+            if message == "wanted string or table" {
+                let (mut text, word) = (self.text.clone(), &self.text[span.clone()]);
+                text.replace_range(span.clone(), &toml::Value::from(word).to_string());
+                let error = toml::from_str::<T>(&text).err();
+                message = error.map_or(message, |error| error.message().to_owned());
+            }
+            self.error(span, &typo::with_guess(&message))
         })
     }
 

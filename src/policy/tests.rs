@@ -209,6 +209,9 @@ fn an_error_names_its_line_and_cause() {
         (rule, "accept_data_loss = true", "does nothing here"),
         (rule, "abort_silent_after = '9s'", "unknown field"),
         (rule, "preset = 'streams'", "`kafka-streams`"),
+        (rule, "random_ids = true", "expected `allow` or `reject`"),
+        (rule, "mode = ['observe']", "did you mean `observe`?"),
+        (rule, "max_aborts_per_minute = 5", "goes at the top"),
         (rule, "preset = 'flnk'", "did you mean `flink`?"),
         (rule, "mode = 'Observe'", "did you mean `observe`?"),
         (
@@ -270,6 +273,15 @@ fn a_risky_rule_is_valid_with_a_warning() {
             "match.transactional_id = '*'\nabort_disconnected_after = '3s'",
             "loses its data",
         ),
+        (
+            "match.principal = '*'\nabort_disconnected_after = '3s'",
+            "loses its data",
+        ),
+        (
+            "match.source = '0.0.0.0/0'\nabort_disconnected_after = '3s'",
+            "loses its data",
+        ),
+        ("random_ids = 'allow'", "applies to every producer"),
         (
             "match.client_id = 'job'\npreset = 'flink'",
             "any client can claim",
@@ -341,7 +353,7 @@ fn a_rule_is_shadowed_only_if_an_earlier_one_matches_all_that_it_does() {
 fn an_exception_warns_from_the_day_after_its_date_and_still_applies() {
     for (date, count) in [("2030-06-01", 0), ("2030-05-31", 1), ("'2001-01-01'", 1)] {
         let policy = format!(
-            "{STRICT_DEFAULT}[[rule]]\nname = 'r'\nowner = 'Carts'\nrandom_ids = 'allow'\nexpires = {date}"
+            "{STRICT_DEFAULT}[[rule]]\nname = 'r'\nowner = 'Carts'\nmatch.client_id = 'app'\nrandom_ids = 'allow'\nexpires = {date}"
         );
         let warnings = warnings(&policy);
         assert_eq!(warnings.len(), count, "{date}");

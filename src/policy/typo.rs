@@ -2,10 +2,15 @@
 
 /// The keys that are most often written without the `match.` before them.
 const MATCH_KEYS: [&str; 4] = ["principal", "transactional_id", "client_id", "source"];
+/// TOML puts these into whichever table they are written after.
+const TOP_KEYS: [&str; 2] = ["version", "max_aborts_per_minute"];
 
-pub fn unknown_key(key: &str, valid: &[&str]) -> String {
+/// `kind` is such as "field" or "verdict".
+pub fn unknown(kind: &str, word: &str, valid: &[&str]) -> String {
     let valid = valid.join("`, `");
-    with_guess(&format!("unknown field `{key}`, expected one of `{valid}`"))
+    with_guess(&format!(
+        "unknown {kind} `{word}`, expected one of `{valid}`"
+    ))
 }
 
 /// Adds a guess to serde's complaint of an unknown field or variant, which lists the valid ones.
@@ -16,6 +21,9 @@ pub(super) fn with_guess(message: &str) -> String {
         let valid: Vec<&str> = valid.split('`').skip(1).step_by(2).collect();
         if valid.contains(&"match") && MATCH_KEYS.contains(&word) {
             return Some(format!("{unknown}`: did you mean `match.{word}`?"));
+        }
+        if valid.contains(&"match") && TOP_KEYS.contains(&word) {
+            return Some(format!("`{word}` goes at the top, before any table"));
         }
         let nearest = nearest(word, &valid)?;
         Some(format!("{unknown}`: did you mean `{nearest}`?"))

@@ -42,9 +42,8 @@ pub(super) fn of_rule(
         });
     };
     let matcher = &rule.matcher;
-    if let Some(span) = section.name.span()
-        && let Some(first) = earlier.iter().find(|first| first.matcher.covers(matcher))
-    {
+    let shadow = earlier.iter().find(|first| first.matcher.covers(matcher));
+    if let (Some(span), Some(first)) = (section.name.span(), shadow) {
         let effect = match rule.preset {
             Some(Preset::Flink) => "it only keeps aborts away",
             _ => "it never applies",
@@ -54,6 +53,21 @@ pub(super) fn of_rule(
             first.name
         );
         warn("shadowed", span, &cause, None);
+    }
+    if let Some(span) = section.name.span()
+        && matcher.is_empty()
+    {
+        let cause = "a rule with no `match` applies to every producer, in place of `[default]`: \
+            say whose it is, or set its keys there";
+        warn("unsafe_match", span, cause, None);
+    }
+    if let Some(span) = section.abort_disconnected_after.span()
+        && rule.may_abort()
+        && matcher.matches_everyone()
+    {
+        let cause = "this `match` holds for every producer, so the rule also aborts a Flink job that \
+            no `flink` rule declares, and that loses its data";
+        warn("unsafe_match", span, cause, None);
     }
     if let Some(span) = (section.r#match.get()).and_then(|keys| keys.transactional_id.span())
         && matcher.transactional_id.iter().any(Glob::matches_all)
@@ -82,9 +96,10 @@ pub(super) fn of_rule(
     if let (Some(span), Some(date)) = (section.expires.span(), &rule.expires) {
         let whose = rule.owner.as_ref().map(|owner| format!(" of {owner}"));
         let cause = format!(
-            "the exception {:?}{} expired on {date}, and still applies: remove it, or move the date",
+            "the exception {:?}{} expired on {date}{}: remove it, or move the date",
             rule.name,
-            whose.unwrap_or_default()
+            whose.unwrap_or_default(),
+            shadow.map_or(", and still applies", |_| "")
         );
         warn("expired", span, &cause, Some(date.clone()));
     }

@@ -82,7 +82,8 @@ impl Reporter {
         self.metrics.locked_out.set(1);
         let fix = "give the proxy a login that the brokers accept, in [login]";
         let message = "clients are relayed and admission is enforced, but the proxy cannot abort \
-            transactions or list existing ids, and learns of brokers only from clients' traffic";
+            transactions, list existing ids or tell a client why its id is refused, and learns of \
+            brokers only from clients' traffic";
         warn!(event = "locked_out", why, fix, "{message}");
     }
 

@@ -1,12 +1,16 @@
 //! What the proxy says as it starts: how it is set up, and what of that may not be meant.
 
+use serde_json::json;
 use tracing::{info, warn};
 
+use super::Reporter;
+use super::audit::record::STARTED;
 use crate::config::{Settings, Shared};
 use crate::policy::Policy;
 use crate::tls::Tls;
 
-pub fn announce(settings: &Settings, tls: &Tls, policy: &Policy) {
+pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Policy) {
+    reporter.audit_event(STARTED, policy.hash, json!({}));
     let source = settings.policy.as_ref();
     info!(
         event = "started",

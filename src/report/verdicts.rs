@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::audit::record::Verdict;
 use super::metrics::{FindingLabels, RuleLabels, VerdictLabels};
 use super::{Explanation, Grounds, Reporter, producer_event};
 use crate::domain::{Outcome, TransactionalId};
@@ -22,7 +23,7 @@ impl Reporter {
         };
         let labels = VerdictLabels {
             rule: rule.name.to_string(),
-            verdict: event,
+            verdict: Verdict::of(Some(objection)).name(),
             reason: grounds.explanation.reason,
             mode: mode.name(),
         };

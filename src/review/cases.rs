@@ -1,6 +1,6 @@
 //! Expected verdicts, kept in files beside a policy. These field names are their keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,12 @@ use toml::Spanned;
 
 use super::{Judgement, Trial};
 use crate::policy::value::{Line, Written};
-use crate::policy::{Diagnostic, Policy, Source, unknown_key};
+use crate::policy::{Diagnostic, Policy, Source, unknown};
 
 const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
+const VERDICTS: [&str; 2] = ["admit", "refuse"];
+const NEVER_DELAYED: &str = "a case's producer is alone and its budgets are unspent, so it is never \
+    delayed: expect the key itself, as in `expect.producer_id_rate = \"20/s\"`";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -109,8 +112,16 @@ fn compare(
     for (key, expected) in expectations {
         let Some(found) = facts.get(key.get_ref().as_str()) else {
             let valid: Vec<_> = facts.keys().copied().collect();
-            return Err(source.error(key.span(), &unknown_key(key.get_ref(), &valid)));
+            return Err(source.error(key.span(), &unknown("field", key.get_ref(), &valid)));
         };
+        let verdict = expected.as_str().filter(|_| key.get_ref() == "verdict");
+        if let Some(verdict) = verdict.filter(|it| !VERDICTS.contains(it)) {
+            let cause = match verdict {
+                "delay" => NEVER_DELAYED.to_owned(),
+                _ => unknown("verdict", verdict, &VERDICTS),
+            };
+            return Err(source.error(key.span(), &cause));
+        }
         let expected = match expected {
             toml::Value::Datetime(date) => json!(date.to_string()),
             other => json!(other),
@@ -127,15 +138,15 @@ fn compare(
     Ok(mismatches)
 }
 
-/// As in a policy, one value is a list of one, and `"90s"` is `"1m 30s"`.
-fn normal(value: &Value) -> Vec<String> {
+/// As in a policy, one value is a list of one, a list has no order, and `"90s"` is `"1m 30s"`.
+fn normal(value: &Value) -> BTreeSet<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(normal).collect(),
         Value::String(text) => match humantime::parse_duration(text) {
-            Ok(duration) => vec![format!("{duration:?}")],
-            Err(_) => vec![text.clone()],
+            Ok(duration) => [format!("{duration:?}")].into(),
+            Err(_) => [text.clone()].into(),
         },
-        Value::Null => vec!["off".to_owned()],
-        other => vec![other.to_string()],
+        Value::Null => ["off".to_owned()].into(),
+        other => [other.to_string()].into(),
     }
 }

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::domain::TransactionalId;
-use crate::hygiene::{Objection, Rehearsal, Scene};
+use crate::hygiene::{Objection, Rehearsal, Scene, Take};
 use crate::policy::{Policy, Rule};
 use crate::report::Grounds;
 use crate::report::audit::History;
@@ -17,6 +18,8 @@ pub(super) struct Played<'a> {
     pub scene: &'a Scene,
     /// Since the log's first start.
     pub time: Duration,
+    /// How often the proxy had started by then.
+    life: usize,
     pub rule: &'a Rule,
     pub objection: Option<&'a Objection>,
     /// What it was fenced from, before it went on with this id.
@@ -35,6 +38,35 @@ impl Played<'_> {
     }
 }
 
+/// A proxy with one policy, which forgets what the recorded one did whenever that restarted.
+pub(super) struct StandIn {
+    policy: Arc<Policy>,
+    rehearsal: Rehearsal,
+    life: usize,
+}
+
+impl StandIn {
+    pub fn new(policy: &Arc<Policy>) -> Self {
+        Self {
+            policy: Arc::clone(policy),
+            rehearsal: Rehearsal::new(Arc::clone(policy)),
+            life: 0,
+        }
+    }
+
+    /// Judges a start that another has judged.
+    pub fn follow(&mut self, played: &Played<'_>) -> Take {
+        self.play(played.scene, played.time, played.life)
+    }
+
+    fn play(&mut self, scene: &Scene, time: Duration, life: usize) -> Take {
+        if mem::replace(&mut self.life, life) != life {
+            self.rehearsal = Rehearsal::new(Arc::clone(&self.policy));
+        }
+        self.rehearsal.play(scene, time)
+    }
+}
+
 pub(super) fn play(history: &History, policy: &Arc<Policy>, mut each: impl FnMut(Played<'_>)) {
     let starts = &history.starts;
     let time_of = |record: usize, repeat: u32| {
@@ -42,7 +74,7 @@ pub(super) fn play(history: &History, policy: &Arc<Policy>, mut each: impl FnMut
         let first = first.duration_since(starts.first()?.0).ok()?;
         (repeat < repeats.count).then(|| Reverse((first + repeats.offset(repeat), record, repeat)))
     };
-    let mut rehearsal = Rehearsal::new(Arc::clone(policy));
+    let mut proxy = StandIn::new(policy);
     // The next record, and the next repeat of each that has begun.
     let mut due = BinaryHeap::from_iter(time_of(0, 0));
     while let Some(Reverse((time, index, repeat))) = due.pop() {
@@ -50,11 +82,13 @@ pub(super) fn play(history: &History, policy: &Arc<Policy>, mut each: impl FnMut
         due.extend(time_of(index, repeat + 1));
         let record = &starts[index].1;
         let scene = record.scene();
-        let take = rehearsal.play(&scene, time);
+        let life = (history.restarts).partition_point(|at| *at <= starts[0].0 + time);
+        let take = proxy.play(&scene, time, life);
         each(Played {
             record,
             scene: &scene,
             time,
+            life,
             rule: &take.ruling.rule,
             objection: take.objection.as_ref(),
             lost_id: take.lost_id.as_ref(),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::playback::{Played, play};
+use super::playback::{Played, StandIn, play};
 use super::who::{Groups, Who};
+use crate::hygiene::Objection;
 use crate::policy::{Mode, Policy};
 use crate::report::Grounds;
 use crate::report::audit::History;
@@ -68,6 +69,11 @@ impl Treatment {
         }
     }
 
+    fn judged(objection: Option<&Objection>, mode: Mode) -> Self {
+        let reason = objection.map(|objection| objection.reason.name());
+        Self::new(Verdict::of(objection), reason, mode)
+    }
+
     /// A wait for an abort or for a rival's start is no policy's doing, and is over in a moment.
     fn recorded(record: &StartRecord) -> Self {
         match record.reason.as_deref() {
@@ -126,10 +132,13 @@ impl Tally {
         change.starts += 1;
     }
 
-    /// Which of a burst's starts find a bucket empty turns on microseconds, which no log holds.
-    fn into_changes(self) -> Vec<Change> {
-        let same_delays = (self.delays.values())
-            .all(|&[was, now]| was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE));
+    /// Which of a burst's starts find a bucket empty turns on microseconds, which no log holds. So a
+    /// comparison with the record cannot be `exact`.
+    fn into_changes(self, exact: bool) -> Vec<Change> {
+        let same_delays = !exact
+            && (self.delays.values()).all(|&[was, now]| {
+                was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE)
+            });
         let is_timing = |it: &Treatment| it.is_by_budget() || it.verdict == Verdict::Admit;
         let is_noise = |it: &Change| same_delays && is_timing(&it.was) && is_timing(&it.now);
         let mut changes: Vec<_> = self.changes.into_values().collect();
@@ -139,25 +148,32 @@ impl Tally {
     }
 }
 
-/// With `enforce`, as if no rule were in observe mode.
-pub fn replay(history: &History, policy: &Arc<Policy>, enforce: bool) -> Replay {
+/// Compares `policy` with `baseline`, or else with what was recorded. With `enforce`, it is as if no
+/// rule of `policy` were in observe mode.
+pub fn replay(
+    history: &History,
+    policy: &Arc<Policy>,
+    baseline: Option<&Arc<Policy>>,
+    enforce: bool,
+) -> Replay {
     let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
+    let mut baseline = baseline.map(StandIn::new);
     play(history, policy, |played| {
-        let was = Treatment::recorded(played.record);
-        let now = Treatment::new(
-            Verdict::of(played.objection),
-            played.objection.map(|objection| objection.reason.name()),
-            if enforce {
-                Mode::Enforce
-            } else {
-                played.rule.mode
-            },
-        );
+        let was = match baseline.as_mut().map(|it| it.follow(&played)) {
+            Some(take) => Treatment::judged(take.objection.as_ref(), take.ruling.rule.mode),
+            None => Treatment::recorded(played.record),
+        };
+        let mode = if enforce {
+            Mode::Enforce
+        } else {
+            played.rule.mode
+        };
+        let now = Treatment::judged(played.objection, mode);
         groups.add(played.scene).add(was, now, &played);
         starts += 1;
     });
     let differences = groups.finish().map(|(who, tally)| Difference {
-        changes: tally.into_changes(),
+        changes: tally.into_changes(baseline.is_some()),
         who,
     });
     let mut differences: Vec<_> = differences.filter(|it| !it.changes.is_empty()).collect();

@@ -44,7 +44,7 @@ fn id(id: impl Into<String>) -> Value {
 /// Each as `[shift, stem, starts, reason]`.
 fn changes(history: &History, keys: &str, enforce: bool) -> Value {
     let policy = policy(&format!("version = 1\n[default]\n{keys}"));
-    let differences = replay(history, &policy, enforce).differences;
+    let differences = replay(history, &policy, None, enforce).differences;
     let changes = differences.iter().flat_map(|it| {
         (it.changes.iter())
             .map(|change| json!([change.shift, it.who.stem, change.starts, change.now.reason]))
@@ -101,6 +101,34 @@ fn a_few_recorded_delays_do_not_hide_many_new_ones_nor_one_rule_another() {
     let log = history([from("10.0.0.1"), from("10.0.0.2")]);
     let rules = "random_ids = 'reject'\n[[rule]]\nname = 'eu'\nmatch.source = '10.0.0.1'";
     assert_eq!(changes(&log, rules, false).as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_replay_forgets_budgets_where_the_proxy_restarted() {
+    let mut log = history((0..6).map(|n| id(format!("job-{n}"))));
+    let keys = "transactional_id_rate = '3/h'";
+    assert_eq!(changes(&log, keys, false)[0][2], 3);
+
+    log.restarts = vec![SystemTime::UNIX_EPOCH + Duration::from_millis(2_500)];
+    assert_eq!(changes(&log, keys, false), json!([]));
+}
+
+#[test]
+fn against_a_baseline_only_what_the_change_does_is_shown() {
+    let log = history([id(UUIDS[0]), json!({"count": 1_000, "span_ms": 999})]);
+    let enforcing = |rate: &str| {
+        policy(&format!(
+            "version = 1\n[default]\nrandom_ids = 'reject'\nproducer_id_rate = '{rate}'"
+        ))
+    };
+    let shifts = |rate: &str| -> Vec<_> {
+        let replay = replay(&log, &enforcing(rate), Some(&enforcing("100/h")), false);
+        replay.differences.iter().map(|it| it.shift()).collect()
+    };
+
+    assert_eq!(shifts("100/h"), []);
+    assert_eq!(shifts("99/h"), [Shift::Worse]);
+    assert_eq!(shifts("101/h"), [Shift::Better]);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn storm_through_the_proxy(rounds: u32) {
     assert!(counted >= allowance(Duration::ZERO), "{totals:?}");
     assert!(meanwhile > 0);
     assert_eq!(scene.hindered("principal"), [TENANT.to_owned()].into());
-    assert_eq!(scene.verdicts("refusal"), 0);
+    assert_eq!(scene.verdicts("refuse"), 0);
 }
 
 #[test]

@@ -40,6 +40,7 @@ fn two_replicas(library: Library) {
         loser.tally().refusals > lost.refusals
     });
     winner.assert_steady_for(STEADY);
+    assert!(scene.verdicts("verdict=\"refuse\"") > 0);
     assert_eq!(winner.tally().fenced, won.fenced);
     assert_eq!(loser.tally().starts, lost.starts);
     assert!(fenced_directly > sum(&proxied), "{fenced_directly}");

@@ -77,7 +77,7 @@ fn idempotent_pods(library: Library) {
     print_figures("idempotent", library, &scene, slowest);
     assert_eq!(CLUSTER.end_offset(&name, 0), PODS as i64);
     assert!(scene.ids_granted() >= PODS);
-    assert_eq!(scene.verdicts("refusal"), 0);
+    assert_eq!(scene.verdicts("refuse"), 0);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn transactional_pods(library: Library) {
     if library == Library::KafkaJs {
         // It connects as an idempotent producer first.
         assert!(scene.ids_granted() >= PODS);
-        assert_eq!(scene.verdicts("refusal"), 0);
+        assert_eq!(scene.verdicts("refuse"), 0);
     } else {
         assert_eq!((scene.ids_granted(), scene.verdicts("")), (0, 0));
     }

@@ -194,5 +194,5 @@ fn a_short_lived_producer_over_budget_is_slowed_alone_and_starved_in_a_storm() {
         figure("Alone: first idempotent send", library, &text);
     }
     assert!(scene.ids_granted() <= allowance(began.elapsed()));
-    assert_eq!(scene.verdicts("refusal"), 0);
+    assert_eq!(scene.verdicts("refuse"), 0);
 }

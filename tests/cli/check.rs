@@ -1,5 +1,7 @@
 //! `policy check`.
 
+use std::fs;
+
 use serde_json::json;
 
 use crate::{folder_with, repository, run_in};
@@ -61,9 +63,29 @@ fn a_folder_is_its_visible_toml_files_and_a_warning_does_not_fail_it() {
 }
 
 #[test]
+fn no_toml_file_is_left_out_in_silence() {
+    let rule = b"version = 1\n[[rule]]\nname = 'r'\nmatch.principal = 'a'";
+    let folder = folder_with(&[("A.TOML", rule)]);
+    for inner in ["tests", "payments", ".git"].map(|name| folder.path().join(name)) {
+        fs::create_dir(&inner).unwrap();
+        fs::write(inner.join("b.toml"), rule).unwrap();
+    }
+
+    let json = run_in(folder.path(), "policy check . --json", &[]).json();
+
+    let [warning] = &json["warnings"].as_array().unwrap()[..] else {
+        panic!("{json}");
+    };
+    assert_eq!(
+        json!([json["rules"], warning["kind"], warning["file"]]),
+        json!([1, "unread", "./payments/b.toml"])
+    );
+}
+
+#[test]
 fn json_gives_each_error_and_warning_with_its_place_and_warnings_can_fail_it() {
     let risky =
-        b"version = 1\n[[rule]]\nname = 'all'\nexpires = 2020-01-01\n[[rule]]\nname = 'late'";
+        b"version = 1\n[[rule]]\nname = 'all'\nexpires = 2020-01-01\n[[rule]]\nname = 'late'\nmatch.client_id = 'a'";
     let folder = folder_with(&[
         ("risky.toml", risky),
         ("bad.toml", b"version = 1\n[defaults]"),
@@ -76,7 +98,10 @@ fn json_gives_each_error_and_warning_with_its_place_and_warnings_can_fail_it() {
         .iter()
         .map(|it| json!([it["kind"], it["line"]]))
         .collect();
-    assert_eq!(json!(warnings), json!([["expired", 4], ["shadowed", 6]]));
+    assert_eq!(
+        json!(warnings),
+        json!([["unsafe_match", 3], ["expired", 4], ["shadowed", 6]])
+    );
     assert_eq!((ended.code, &ended.json()["valid"]), (0, &json!(true)));
     assert_eq!(check("risky.toml --deny-warnings").code, 1);
 

@@ -101,6 +101,8 @@ fn a_case_that_fails_exits_with_1_and_one_that_cannot_run_with_2() {
     }
     let json = run_in(folder.path(), "policy test p.toml tests/a.toml --json", &[]).json();
     assert_eq!(json["cases"][0]["mismatches"][0]["found"], "refuse");
+    let reversed = test("[[case]]\nexpect.producer_id_rate = ['2000/h', '20/s']");
+    assert_eq!(reversed.code, 0, "{}", reversed.stdout);
 
     for (case, cause) in [
         ("", "no `[[case]]`"),
@@ -110,6 +112,8 @@ fn a_case_that_fails_exits_with_1_and_one_that_cannot_run_with_2() {
             "[[case]]\nexpect.verdcit = 'admit'",
             "did you mean `verdict`?",
         ),
+        ("[[case]]\nexpect.verdict = 'reject'", "`refuse`"),
+        ("[[case]]\nexpect.verdict = 'delay'", "never delayed"),
         ("[[case]]\nprinciple = 'a'", "did you mean `principal`?"),
     ] {
         let ended = test(case);
@@ -161,11 +165,44 @@ fn the_version_1_audit_log_replays_whole_however_it_was_saved_or_split() {
 }
 
 #[test]
+fn a_baseline_or_a_later_beginning_leaves_out_what_was_enforced_since() {
+    let replay = |flags: &str| {
+        let files = "policies/recommended.toml tests/fixtures/v1/audit.jsonl";
+        policy(&format!("replay {files} --json {flags}"))
+    };
+    for (flags, code, starts) in [
+        ("--baseline policies/recommended.toml", 0, 156),
+        ("--since 2026-11-02", 1, 156),
+        ("--since 1000y", 1, 156),
+        ("--since 2026-11-02T09:01:00Z", 0, 1),
+    ] {
+        let ended = replay(flags);
+        assert_eq!(
+            (ended.code, &ended.json()["starts"]),
+            (code, &json!(starts))
+        );
+    }
+    for (flags, cause) in [
+        ("--since 2026-11-03", "start since 2026-11-03T00:00:00Z"),
+        ("--since 1s", "no producer's start since"),
+        ("--since Monday", "such as 7d"),
+        ("--baseline absent", "absent"),
+    ] {
+        let ended = replay(flags);
+        assert!(
+            ended.code == 2 && ended.stderr.contains(cause),
+            "{}",
+            ended.stderr
+        );
+    }
+}
+
+#[test]
 fn a_line_that_was_cut_is_named_and_what_is_no_audit_log_is_refused() {
     let cut = format!("{AUDIT}{}", &AUDIT[..60]);
     let ended = replay(&[("log", cut.as_bytes())]);
     assert_eq!((ended.code, &ended.json()["starts"]), (1, &json!(156)));
-    assert!(ended.stderr.contains("skipped 1 line") && ended.stderr.contains("log:11"));
+    assert!(ended.stderr.contains("skipped 1 line") && ended.stderr.contains("log:12"));
 
     for (text, cause) in [
         (&b""[..], "no producer's start"),

@@ -166,6 +166,25 @@ fn the_policy_that_made_a_log_replays_it_with_no_difference(mode: &str) {
 cases!(the_policy_that_made_a_log_replays_it_with_no_difference: observing("observe"), enforcing("enforce"));
 
 #[test]
+fn a_log_replays_with_no_difference_across_a_restart_of_the_proxy() {
+    let scene = Scene::new(2, "");
+    let log = scene.proxy.folder().join("both.log");
+    let log = log.to_str().unwrap();
+    let [_, folder] = [1, 2].map(|life| {
+        let launch = scene
+            .launch()
+            .policy("[default]\ntransactional_id_rate = '1/h'");
+        let proxy = launch.flags(&["--audit", log]).ready();
+        let id = format!("{}-{life}", scene.name);
+        start(&mut connect(&scene, &proxy, &id), &id);
+        proxy.stop("INT").folder
+    });
+
+    let (code, replay) = policy(&folder, &format!("replay policy.toml {log}"));
+    assert_eq!((code, &replay["differences"]), (0, &json!([])));
+}
+
+#[test]
 fn logrotate_loses_no_record() {
     let scene = Scene::new(2, "");
     let proxy = scene

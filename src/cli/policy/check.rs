@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::{Answer, diagnostic};
-use crate::config::load_policy;
+use crate::config::{load_policy, stray_files};
+use crate::policy::{Diagnostic, Source};
 use crate::review::count;
 
 pub(super) fn check(path: &Path, deny_warnings: bool) -> Answer {
@@ -20,11 +21,19 @@ pub(super) fn check(path: &Path, deny_warnings: bool) -> Answer {
         }
     };
     let mut warnings = Vec::new();
-    for warning in policy.warnings(SystemTime::now().into()) {
-        eprintln!("{}\n", warning.diagnostic);
-        let mut entry = diagnostic(&warning.diagnostic);
-        entry["kind"] = warning.kind.into();
+    let mut warn = |kind: &str, warning: &Diagnostic| {
+        eprintln!("{warning}\n");
+        let mut entry = diagnostic(warning);
+        entry["kind"] = kind.into();
         warnings.push(entry);
+    };
+    for warning in policy.warnings(SystemTime::now().into()) {
+        warn(warning.kind, &warning.diagnostic);
+    }
+    for file in stray_files(path) {
+        let cause = "the files in this folder are no part of the policy: move them up, or away";
+        let source = Source::new(file.display().to_string(), "");
+        warn("unread", &source.warning(0..0, cause));
     }
     let (rules, hash) = (policy.rules().len(), policy.hash.to_string());
     Answer {

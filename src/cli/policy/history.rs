@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Answer, Failure};
@@ -12,13 +14,24 @@ use crate::report::audit::record::Verdict;
 use crate::report::printable;
 use crate::review::{self, Replay, Shift, Treatment, count};
 
+#[derive(Args)]
+pub(super) struct AuditLog {
+    /// The audit log's files, in any order. `-` is standard input
+    #[arg(required = true)]
+    audit: Vec<PathBuf>,
+    /// Leave out what came before this: an age such as 7d, a date, or a time in UTC
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<SystemTime>,
+}
+
 pub(super) fn replay(
     policy: &Arc<Policy>,
-    audit: &[PathBuf],
+    baseline: Option<&Arc<Policy>>,
+    log: &AuditLog,
     enforce: bool,
 ) -> Result<Answer, Failure> {
-    let history = read(audit)?;
-    let replay = review::replay(&history, policy, enforce);
+    let history = read(log)?;
+    let replay = review::replay(&history, policy, baseline, enforce);
     let differences = replay.differences.iter();
     let worse = differences.filter(|it| it.shift() == Shift::Worse).count();
     let mut json = with_gaps(json!(replay), &history);
@@ -32,8 +45,8 @@ pub(super) fn replay(
     })
 }
 
-pub(super) fn suggest(audit: &[PathBuf]) -> Result<Answer, Failure> {
-    let history = read(audit)?;
+pub(super) fn suggest(log: &AuditLog) -> Result<Answer, Failure> {
+    let history = read(log)?;
     let suggestion = review::suggest(&history).map_err(|error| {
         Failure::Other(format!(
             "cannot suggest a policy for so many: {}",
@@ -47,9 +60,18 @@ pub(super) fn suggest(audit: &[PathBuf]) -> Result<Answer, Failure> {
     })
 }
 
+fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
+    let age = humantime::parse_duration(text).ok();
+    let ago = age.map(|age| SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH));
+    let time = |text: &str| humantime::parse_rfc3339_weak(text).ok();
+    let since = ago.or(time(text)).or(time(&format!("{text}T00:00:00")));
+    (since.map(|since| since.max(UNIX_EPOCH)))
+        .ok_or("expected such as 7d, 2027-03-31 or 2027-03-31T14:00:00Z")
+}
+
 /// Warns of what the log lacks.
-fn read(paths: &[PathBuf]) -> Result<History, Failure> {
-    let history = History::read(paths)?;
+fn read(log: &AuditLog) -> Result<History, Failure> {
+    let history = History::read(&log.audit, log.since)?;
     if let Some(first) = &history.first_skipped {
         let lines = count(history.skipped, "line");
         eprintln!("warning: skipped {lines} that could not be read, the first at {first}");

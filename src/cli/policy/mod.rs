@@ -62,18 +62,19 @@ enum Command {
         /// A policy file, or a folder of them
         #[arg(value_name = "FILE|DIR")]
         policy: PathBuf,
-        /// The audit log's files, in any order. `-` is standard input
-        #[arg(required = true)]
-        audit: Vec<PathBuf>,
+        #[command(flatten)]
+        log: history::AuditLog,
+        /// Compare with this policy, such as the main branch's, and not with the recorded verdicts
+        #[arg(long, value_name = "FILE|DIR")]
+        baseline: Option<PathBuf>,
         /// As if no rule were in observe mode
         #[arg(long)]
         enforce: bool,
     },
     /// Print a first policy that admits an audit log's healthy traffic, and lists the offenders
     Suggest {
-        /// The audit log's files, in any order. `-` is standard input
-        #[arg(required = true)]
-        audit: Vec<PathBuf>,
+        #[command(flatten)]
+        log: history::AuditLog,
     },
     /// Print the JSON Schema of a policy file, for editors
     Schema,
@@ -124,10 +125,14 @@ impl Command {
             Self::Test { policy, cases } => test::test(&load(&policy)?, &policy, cases),
             Self::Replay {
                 policy,
-                audit,
+                log,
+                baseline,
                 enforce,
-            } => history::replay(&load(&policy)?, &audit, enforce),
-            Self::Suggest { audit } => history::suggest(&audit),
+            } => {
+                let baseline = baseline.as_deref().map(load).transpose()?;
+                history::replay(&load(&policy)?, baseline.as_ref(), &log, enforce)
+            }
+            Self::Suggest { log } => history::suggest(&log),
             Self::Schema => {
                 let json = Policy::schema().to_value();
                 let (text, passed) = (format!("{json:#}\n"), true);

@@ -6,13 +6,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Answer, Failure};
-use crate::config::{ConfigError, read_toml_files};
+use crate::config::{CASES_FOLDER, ConfigError, read_toml_files};
 use crate::policy::Policy;
 use crate::report::printable;
 use crate::review::{CaseResult, run_cases};
-
-/// A folder, since every `*.toml` file beside a policy's files is one of them.
-const CASES: &str = "tests";
 
 pub(super) fn test(
     policy: &Arc<Policy>,
@@ -21,9 +18,9 @@ pub(super) fn test(
 ) -> Result<Answer, Failure> {
     if paths.is_empty() {
         let beside = if policy_path.is_dir() {
-            policy_path.join(CASES)
+            policy_path.join(CASES_FOLDER)
         } else {
-            policy_path.with_file_name(CASES)
+            policy_path.with_file_name(CASES_FOLDER)
         };
         if !beside.exists() {
             return Err(Failure::Other(format!(

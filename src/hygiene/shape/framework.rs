@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
+use super::random_part;
 use crate::policy::Preset;
 
 const STREAMS: &str = r"^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
 /// A prefix, a subtask, and a checkpoint or a slot of the subtask's pool.
-const FLINK: &str = r"^(.+)-([0-9]{1,4})-([0-9]{1,8})$";
+const FLINK: &str = r"^(.+)-(0|[1-9][0-9]{0,2})-(0|[1-9][0-9]{0,7})$";
 
 /// The most telling come first.
 const SHAPES: [(&str, Preset, &str); 10] = [
@@ -40,8 +41,8 @@ pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
     if workers.iter().any(|prefix| client_id.starts_with(prefix)) {
         return Some(("Kafka Connect", Preset::KafkaConnect));
     }
-    let (name, preset, _) = SHAPES[SET.matches(id).into_iter().next()?];
-    Some((name, preset))
+    let (name, preset, shape) = SHAPES[SET.matches(id).into_iter().next()?];
+    (shape != FLINK || flink_parts(id).is_some()).then_some((name, preset))
 }
 
 /// The `application.id` with which `id` begins, if it has the form that Kafka Streams gives.
@@ -54,6 +55,10 @@ pub fn streams_application(id: &str) -> Option<&str> {
 pub fn flink_parts(id: &str) -> Option<(&str, u64, u64)> {
     static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(FLINK).expect("a valid regex"));
     let (_, [prefix, subtask, checkpoint]) = FORM.captures(id)?.extract();
+    // The minute and the second of a time are no counters.
+    if random_part(id).is_some_and(|part| part.range.end > prefix.len()) {
+        return None;
+    }
     Some((prefix, subtask.parse().ok()?, checkpoint.parse().ok()?))
 }
 
@@ -79,6 +84,8 @@ mod tests {
             ("carts-2_17", Some(Preset::Rebalancing)),
             ("cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f", None),
             ("host-8080-1773065133456", None),
+            ("job-2026-03-09-14-51-26", None),
+            ("backfill-2026-03-09", None),
             ("cart-writer-17", None),
         ] {
             assert_eq!(framework(id, "app").map(|it| it.1), preset, "{id}");

@@ -1,5 +1,6 @@
 //! What is left of an id without the parts that change.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -29,20 +30,45 @@ fn stable_pieces(mut id: &str) -> Vec<&str> {
             MAX_RANDOM_PARTS => "",
             _ => &id[part.range.end..],
         };
+        if let Some(tail) = short_tokens(id).next().filter(|tail| tail.start == 1) {
+            id = &id[tail.end..];
+        }
     }
     pieces.push(id);
     pieces
 }
 
-/// A pattern that `id` shares with those that differ only in random parts and in numbers, such as a
-/// process id or a counter. The digits in `k8s-` and `-v2-` are part of a name.
+/// The words after the first that may well be random, and are too short to refuse an id for: a Job's
+/// or a DaemonSet's suffix, a little hexadecimal, or letters and digits that take turns.
+fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static WORD: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[-_.:/]([[:alnum:]]+)").expect("a valid regex"));
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let token = "^(?:[bcdfghj-np-tv-xz24-9]{5}|[0-9a-f]*[0-9][0-9a-f]*\
+            |.*(?:[a-z][0-9]+[a-z]|[0-9][a-z]+[0-9]).*)$";
+        Regex::new(&format!("(?i){token}")).expect("a valid regex")
+    });
+    let words = WORD.captures_iter(text).filter_map(|found| found.get(1));
+    let is_token = |word: &str| {
+        (4..=12).contains(&word.len()) && word.contains(char::is_alphabetic) && TOKEN.is_match(word)
+    };
+    let tokens = words.filter(move |word| is_token(word.as_str()));
+    tokens.map(|token| token.range())
+}
+
+/// A pattern that `id` shares with those that differ only in random parts, short tokens and numbers,
+/// such as a process id or a counter. The digits in `k8s-` and `-v2-` are part of a name.
 pub fn stem(id: &str) -> String {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         let number = r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)";
         Regex::new(number).expect("a valid regex")
     });
     let pieces = stable_pieces(id).into_iter().map(literal);
-    let pattern = pieces.collect::<Vec<_>>().join("*");
+    let mut pattern = pieces.collect::<Vec<_>>().join("*");
+    let tokens: Vec<_> = short_tokens(&pattern).collect();
+    for token in tokens.into_iter().rev() {
+        pattern.replace_range(token, "*");
+    }
     let mut pattern = NUMBER.replace_all(&pattern, "${before}*").into_owned();
     while let Some(at) = pattern.find("**").filter(|_| !id.contains('*')) {
         pattern.remove(at);
@@ -75,6 +101,12 @@ mod tests {
             ("export48213-tx", "export*-tx"),
             ("k8s-s3-v2-9-tx", "k8s-s3-v2-*-tx"),
             ("views-3-1874", "views-*-*"),
+            ("job-x7k2p", "job-*"),
+            ("job-bcwzt-tx", "job-*-tx"),
+            ("job-c5fcca", "job-*"),
+            ("job-5a931c", "job-*"),
+            ("job-ui3eao", "job-*"),
+            ("pymts-facade-sha256-2", "pymts-facade-sha*-*"),
             ("7@host", "*@host"),
             (&format!("cart-{UUID}-2"), "cart-*-*"),
             (&format!("cart{{{UUID}}}"), r"cart\{*\}"),
@@ -93,6 +125,8 @@ mod tests {
             (&*format!("cart-{UUID}.tx"), "shop", "cart-0.tx"),
             ("cart-6d4f9b7c58-x2kqp", "shop", "cart-0"),
             (&format!("cart-1773065133456-{UUID}"), "shop", "cart-0"),
+            ("CART-7D9C5B6F48-X2KQP", "shop", "CART-0"),
+            ("tx-015c33b2-df14", "shop", "tx-0"),
             (UUID, "shop", "shop-0"),
             (UUID, UUID, "my-service-0"),
         ] {

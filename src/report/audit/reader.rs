@@ -5,9 +5,10 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use humantime::format_rfc3339_seconds;
 use serde::Deserialize;
 
-use super::record::{StartRecord, VERSION};
+use super::record::{STARTED, StartRecord, VERSION};
 use crate::report::printable;
 
 /// They are all kept in memory, to be put in order.
@@ -29,7 +30,9 @@ pub enum HistoryError {
     NoAuditLog(String),
     #[error("the audit log holds no producer's start")]
     Empty,
-    #[error("more than {MAX_RECORDS} records of starts, the limit: give fewer files")]
+    #[error("the audit log holds no producer's start since {}", format_rfc3339_seconds(*.0))]
+    EmptySince(SystemTime),
+    #[error("more than {MAX_RECORDS} records of starts, the limit: give fewer files, or --since")]
     TooLong,
 }
 
@@ -37,12 +40,16 @@ pub enum HistoryError {
 pub struct History {
     /// Oldest first.
     pub starts: Vec<(SystemTime, StartRecord)>,
+    /// When the proxy itself started, oldest first.
+    pub restarts: Vec<SystemTime>,
     /// Events that the proxy could not write.
     pub dropped: u64,
     /// Lines that are no record, such as one that a crash of the machine cut short.
     pub skipped: u64,
     /// Where the first of those is, and what is wrong with it.
     pub first_skipped: Option<String>,
+    /// Earlier records are left out.
+    pub since: Option<SystemTime>,
 }
 
 #[derive(Deserialize)]
@@ -59,8 +66,11 @@ struct Head {
 
 impl History {
     /// The files may come in any order. `-` is standard input.
-    pub fn read(paths: &[PathBuf]) -> Result<Self, HistoryError> {
-        let mut history = Self::default();
+    pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, HistoryError> {
+        let mut history = Self {
+            since,
+            ..Self::default()
+        };
         for path in paths {
             if path == Path::new("-") {
                 history.add(Path::new("standard input"), io::stdin().lock())?;
@@ -71,9 +81,10 @@ impl History {
             }
         }
         if history.starts.is_empty() {
-            return Err(HistoryError::Empty);
+            return Err(since.map_or(HistoryError::Empty, HistoryError::EmptySince));
         }
         history.starts.sort_by_key(|(time, _)| *time);
+        history.restarts.sort();
         Ok(history)
     }
 
@@ -104,7 +115,7 @@ impl History {
                     first_fault.get_or_insert_with(|| printable(&format!("{}: {cause}", at())));
                 }
             }
-            if self.starts.len() > MAX_RECORDS {
+            if self.starts.len() + self.restarts.len() > MAX_RECORDS {
                 return Err(HistoryError::TooLong);
             }
         }
@@ -117,7 +128,12 @@ impl History {
 
     fn add_record(&mut self, head: &Head, text: &[u8]) -> Result<(), String> {
         let time = humantime::parse_rfc3339(&head.time).map_err(|it| format!("`time`: {it}"))?;
-        if head.event == "dropped" {
+        if self.since.is_some_and(|since| time < since) {
+            return Ok(());
+        }
+        if head.event == STARTED {
+            self.restarts.push(time);
+        } else if head.event == "dropped" {
             self.dropped = self.dropped.saturating_add(head.count);
         } else if head.event == StartRecord::EVENT {
             let record = serde_json::from_slice::<StartRecord>(text);

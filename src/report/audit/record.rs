@@ -13,6 +13,8 @@ use crate::report::Grounds;
 
 /// New fields and events leave it as it is, since readers pass over what they do not know.
 pub(super) const VERSION: u64 = 1;
+/// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted.
+pub(in crate::report) const STARTED: &str = "started";
 
 #[derive(Serialize)]
 pub(super) struct Line<T> {

@@ -4,7 +4,7 @@ use std::process::Command;
 use super::*;
 use crate::domain::{Identity, Principal};
 use crate::hygiene::{Ledger, Start};
-use crate::policy::Policy;
+use crate::policy::{Policy, Source};
 
 struct Bench {
     folder: tempfile::TempDir,
@@ -45,7 +45,7 @@ impl Bench {
     }
 
     fn ids_in(&self, file: &str) -> Vec<String> {
-        let history = History::read(&[self.folder.path().join(file)]).unwrap();
+        let history = History::read(&[self.folder.path().join(file)], None).unwrap();
         assert_eq!(history.skipped, 0);
         let ids = history.starts.iter().map(|(_, it)| it.scene().start.id);
         ids.map(|id| id.unwrap().as_str().to_owned()).collect()
@@ -76,6 +76,9 @@ fn repeats_are_folded_with_their_times_while_those_are_few() {
 #[test]
 fn a_full_batch_still_folds_and_still_takes_other_events() {
     let (bench, mut batch) = (Bench::new(), Batch::default());
+    // Searching 15 MB of ids for random parts would take a debug build half a minute.
+    let unchecked = Policy::compile(&[Source::new("p.toml", "version = 1")]);
+    bench.ledger.set_policy(unchecked.unwrap().into());
     let long = |n: usize| format!("{n:x<30000}");
     let taken =
         (0..1_000).take_while(|n| batch.add(bench.entry(Some(&long(*n * 10 + 1)), "app", 0)));
@@ -117,7 +120,7 @@ fn what_a_full_disk_lost_is_counted_and_then_told_once_in_the_log() {
     ["d", "e"].iter().for_each(|id| bench.write(&audit, id));
 
     assert_eq!(bench.ids_in("log"), ["d", "e"]);
-    assert_eq!(History::read(&[path]).unwrap().dropped, 3);
+    assert_eq!(History::read(&[path], None).unwrap().dropped, 3);
 }
 
 #[test]

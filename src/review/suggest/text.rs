@@ -63,7 +63,8 @@ pub(super) fn offenders(offenders: &[Offender]) -> String {
         0 => "No offenders: enforcing this would have refused and delayed nobody.".to_owned(),
         many => format!(
             "{}. Have each fixed, or give it a rule with an owner and an expiry date, \
-            before you enforce the rule that it falls under.",
+            before you enforce the rule that it falls under. The first rule that matches applies, \
+            so put the new one above that, or in a file whose name sorts earlier.",
             count(many, "offender")
         ),
     });

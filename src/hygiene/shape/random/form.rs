@@ -46,7 +46,7 @@ const TERMS: [(&str, &str); 14] = [
     ("STOP", "(?:$|[^0-9])"),
 ];
 
-const FORMS: [Form; 14] = [
+const FORMS: [Form; 17] = [
     Form {
         kind: UUID,
         pattern: "(HEX{8}(?:(?:%2[Dd]|[[:punct:] ])HEX{4}){3}\
@@ -73,12 +73,31 @@ const FORMS: [Form; 14] = [
         pattern: "(YEAR[-_./]?MONTH[-_./]?DAY(?:[Tt]HOUR[-:]?|[-_ ]HOUR:|[-_]BARE)UNEVENZONE)STOP",
         confirm: |_| true,
     },
+    // Where every joint is the same, the two numbers may as well be a partition and an ordinal.
+    Form {
+        kind: TIMESTAMP,
+        pattern: "(YEAR[-.]MONTH[-.]DAY[_ ]BARE[-_.h]UNEVENZONE)STOP",
+        confirm: |_| true,
+    },
+    // As Chinese, Japanese and Korean write it.
+    Form {
+        kind: TIMESTAMP,
+        pattern: "(YEAR[年년] ?[01]?[0-9][月월] ?[0-3]?[0-9][日일][ _-]?[0-2]?[0-9]\
+            (?:[時时시] ?[0-5]?[0-9][分분] ?[0-5]?[0-9][秒초]|:SIXTY:SIXTY))",
+        confirm: is_after_midnight,
+    },
     // The day or the month first, or the year in two digits.
     Form {
         kind: TIMESTAMP,
         pattern: "((?:[0-3]?[0-9][-./][0-3]?[0-9][-./]YEAR,?[-_ T][0-2]?[0-9][-.:]SIXTY[-.:]SIXTY\
             |(?:[0-3][0-9][0-3][0-9]YEAR|[23][0-9]MONTHDAY)[-_T]HOURSIXTYSIXTY)FRACTIONZONE)STOP",
         confirm: is_after_midnight,
+    },
+    // The same with no joint at all. One AWS account in 3,000 reads so.
+    Form {
+        kind: TIMESTAMP,
+        pattern: "(?:^|[^0-9A-Fa-f])((?:2[4-9]|3[0-3])MONTHDAYHOURSIXTYSIXTY)\\b",
+        confirm: |part| !part.ends_with("0000"),
     },
     // RFC 2822, and web servers' logs.
     Form {
