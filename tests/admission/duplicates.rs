@@ -84,10 +84,10 @@ fn rolling_deploy((old_library, new_library): (Library, Library)) {
     wait_until("the old instance to take the id back and lose it", || {
         old.tally().fenced >= 2 && new.tally().streak >= STEADY
     });
+    scene.await_duplicate();
     let (stopped, fenced) = (old.tally(), new.tally().fenced);
     new.assert_steady_for(STEADY);
     assert_eq!(old.tally().starts, stopped.starts);
-    assert!(scene.verdicts("duplicate_id") > 0);
     let result = format!(
         "fencings: {} of the old, {fenced} of the new",
         stopped.fenced
@@ -128,10 +128,10 @@ fn deploy_from_one_address(library: Library) {
         let tally = old.tally();
         tally.starts > 1 && tally.streak >= STEADY && new.tally().fenced > 0
     });
+    scene.await_duplicate();
     let waiting = new.tally();
     old.assert_steady_for(STEADY);
     assert_eq!(new.tally().commits, waiting.commits);
-    assert!(scene.verdicts("duplicate_id") > 0);
 
     drop(old);
     wait_until("the new instance to work", || new.tally().streak >= STEADY);

@@ -56,9 +56,7 @@ fn recover(cluster: &Cluster, library: Library) {
     let mut committed = Vec::new();
     thread::scope(|scope| {
         let challenge = scope.spawn(|| rival.init(&name, &[]));
-        wait_until("the flapping to keep the rival out", || {
-            scene.verdicts("duplicate_id") > 0
-        });
+        scene.await_duplicate();
 
         // Before protocol v2, only an InitProducerId gives a new epoch. Now and then a client mends
         // the gap without one.

@@ -10,7 +10,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use std::thread;
 use std::time::Duration;
 
-use testbed::{Access, Client, Cluster, Launch, Library, PodNetwork, Proxy};
+use testbed::{Access, Client, Cluster, Launch, Library, PodNetwork, Proxy, wait_until};
 
 const RECOMMENDED: &str = include_str!("../../policies/recommended.toml");
 pub const PASSWORD: &str = "secret";
@@ -164,6 +164,12 @@ impl Scene {
     /// How many starts were refused or delayed, of those whose labels contain `label`.
     pub fn verdicts(&self, label: &str) -> usize {
         self.proxy.metric("fencepost_verdicts_total", label) as usize
+    }
+
+    pub fn await_duplicate(&self) {
+        wait_until("a challenger to be kept from the id", || {
+            self.verdicts("duplicate_id") > 0
+        });
     }
 
     pub fn ids_granted(&self) -> usize {

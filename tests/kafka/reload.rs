@@ -102,7 +102,8 @@ fn a_bad_file_leaves_the_last_good_policy_and_a_date_only_warns() {
     assert_eq!(proxy.event("policy_unchanged")["policy_hash"], hash);
     assert_eq!(rejected(), 0.0);
 
-    let exception = "[[rule]]\nname = 'old \"one\"'\nallowed_ids = 'off'\nexpires = 2020-01-01";
+    let exception = "[[rule]]\nname = 'old \"one\"'\nmatch.source = '127.0.0.1'
+        allowed_ids = 'off'\nexpires = 2020-01-01";
     write(&file, &format!("{good}\n{exception}"));
     assert_eq!(proxy.event("policy_warning")["reason"], "expired");
     let id = format!("foreign-{}", scene.name);
