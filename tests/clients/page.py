@@ -5,6 +5,7 @@ Each file of results is one line of brokers. A scenario that left no record has 
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -137,7 +138,9 @@ def refusals(results):
         own = (result["saw"] for result in results if result["library"] == library)
         # One is enough: a library's errors differ only in the node that they name.
         if error := next(filter(None, own), None):
-            yield f"- {library}: `{error}`"
+            # A port differs at each run, and a message may have backquotes of its own.
+            error = re.sub(r"127\.0\.0\.1:\d+", "HOST:PORT", error)
+            yield f"- {library}: `` {error} ``"
 
 
 def main(*paths):
