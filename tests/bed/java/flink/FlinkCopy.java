@@ -1,7 +1,5 @@
 import java.io.IOException;
-import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
 import org.apache.flink.configuration.Configuration;
@@ -14,13 +12,10 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.ExceptionUtils;
 
 /**
- * A Flink job with the exactly-once Kafka sink, in a MiniCluster, behind the commands of
- * tests/bed/src/frameworks/application.rs. The settings that start with {@code job.} are its own,
- * and the rest are Flink's.
+ * A Flink job with the exactly-once Kafka sink, in a MiniCluster. The settings that start with
+ * {@code job.} are its own, and the rest are Flink's.
  */
-public final class FlinkCopy implements Commands {
-  private final List<String> failures = new CopyOnWriteArrayList<>();
-
+public final class FlinkCopy extends Copier {
   private FlinkCopy() {}
 
   public static void main(String[] args) throws IOException {
@@ -28,18 +23,7 @@ public final class FlinkCopy implements Commands {
   }
 
   @Override
-  public List<String> run(String command, List<String> args) throws Exception {
-    switch (command) {
-      case "copy" -> copy(args.get(0), args.get(1), Driver.settings(args.subList(2, args.size())));
-      case "failures" -> {
-        return failures.stream().map(trace -> trace.replaceAll("\\s+", " ")).toList();
-      }
-      default -> throw new IllegalArgumentException("unknown command " + command);
-    }
-    return List.of();
-  }
-
-  private void copy(String input, String output, Map<String, Object> settings) throws Exception {
+  void copy(String input, String output, Map<String, Object> settings) throws Exception {
     Configuration config = new Configuration();
     settings.forEach((key, value) -> config.setString(key, value.toString()));
     StreamExecutionEnvironment job = StreamExecutionEnvironment.createLocalEnvironment(config);

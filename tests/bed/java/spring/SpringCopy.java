@@ -1,7 +1,5 @@
 import java.io.IOException;
-import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.common.utils.Utils;
@@ -17,13 +15,10 @@ import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 
 /**
- * A Spring Kafka listener that forwards each record in a transaction of its own, behind the
- * commands of tests/bed/src/frameworks/application.rs. The settings that start with {@code spring.}
- * are for its producer factory, and the rest for Kafka's clients.
+ * A Spring Kafka listener that forwards each record in a transaction of its own. The settings that
+ * start with {@code spring.} are for its producer factory, and the rest for Kafka's clients.
  */
-public final class SpringCopy implements Commands, TransactionExecutionListener {
-  private final List<String> failures = new CopyOnWriteArrayList<>();
-
+public final class SpringCopy extends Copier implements TransactionExecutionListener {
   private SpringCopy() {}
 
   public static void main(String[] args) throws IOException {
@@ -31,18 +26,7 @@ public final class SpringCopy implements Commands, TransactionExecutionListener 
   }
 
   @Override
-  public List<String> run(String command, List<String> args) {
-    switch (command) {
-      case "copy" -> copy(args.get(0), args.get(1), Driver.settings(args.subList(2, args.size())));
-      case "failures" -> {
-        return failures.stream().map(trace -> trace.replaceAll("\\s+", " ")).toList();
-      }
-      default -> throw new IllegalArgumentException("unknown command " + command);
-    }
-    return List.of();
-  }
-
-  private void copy(String input, String output, Map<String, Object> settings) {
+  void copy(String input, String output, Map<String, Object> settings) {
     String prefix = (String) settings.remove("spring.prefix");
     int maxCache = Integer.parseInt((String) settings.remove("spring.max-cache"));
     DefaultKafkaProducerFactory<String, String> producers =

@@ -1,6 +1,5 @@
 import java.io.IOException;
-import java.util.List;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.Map;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Utils;
 import org.apache.kafka.streams.KafkaStreams;
@@ -10,13 +9,8 @@ import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThr
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
 
-/**
- * A Kafka Streams application without state, behind the commands of
- * tests/bed/src/frameworks/application.rs.
- */
-public final class StreamsCopy implements Commands {
-  private final List<String> failures = new CopyOnWriteArrayList<>();
-
+/** A Kafka Streams application without state. */
+public final class StreamsCopy extends Copier {
   private StreamsCopy() {}
 
   public static void main(String[] args) throws IOException {
@@ -24,23 +18,11 @@ public final class StreamsCopy implements Commands {
   }
 
   @Override
-  public List<String> run(String command, List<String> args) {
-    switch (command) {
-      case "copy" -> copy(args.get(0), args.get(1), args.subList(2, args.size()));
-      case "failures" -> {
-        return failures.stream().map(trace -> trace.replaceAll("\\s+", " ")).toList();
-      }
-      default -> throw new IllegalArgumentException("unknown command " + command);
-    }
-    return List.of();
-  }
-
-  private void copy(String input, String output, List<String> settings) {
+  void copy(String input, String output, Map<String, Object> settings) {
     StreamsBuilder builder = new StreamsBuilder();
     builder.stream(input, Consumed.with(Serdes.String(), Serdes.String()))
         .to(output, Produced.with(Serdes.String(), Serdes.String()));
-    KafkaStreams streams =
-        new KafkaStreams(builder.build(), new StreamsConfig(Driver.settings(settings)));
+    KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(settings));
     streams.setUncaughtExceptionHandler(
         failure -> {
           failures.add(Utils.stackTrace(failure));
