@@ -92,11 +92,13 @@ fn sighting(scene: &Scene) -> Option<(Framework, String, Clue)> {
             stable.then(|| (streams_pattern(application), Clue::Certain))?
         }
         (_, Preset::KafkaConnect) => (numbered, Clue::Certain),
-        ("Flink", _) if shape::flink_parts(id).is_some() => flink(id, scene)?,
-        ("Flink", _) => {
-            let (number, needed) = (number?, MIN_POOL);
-            (numbered, Clue::Number { number, needed })
-        }
+        ("Flink", _) => match shape::flink_parts(id) {
+            Some(parts) => flink(id, parts, scene)?,
+            None => {
+                let (number, needed) = (number?, MIN_POOL);
+                (numbered, Clue::Number { number, needed })
+            }
+        },
         _ => (shape::stem(id), Clue::Certain),
     };
     Some((framework, pattern, clue))
@@ -106,8 +108,8 @@ fn streams_pattern(application: &str) -> String {
     format!("{}-{ANY_UUID}-{ANY_NUMBER}", literal(application))
 }
 
-fn flink(id: &str, scene: &Scene) -> Option<(String, Clue)> {
-    let (job, subtask, number) = shape::flink_parts(id)?;
+fn flink(id: &str, parts: (&str, u64, u64), scene: &Scene) -> Option<(String, Clue)> {
+    let (job, subtask, number) = parts;
     // A job's prefix may change at each deploy. If all of it does, no pattern is narrow enough.
     let prefix = match shape::random_part(job) {
         None => literal(job),
