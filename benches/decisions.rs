@@ -33,7 +33,7 @@ fn ledger_with(ids: usize) -> (Ledger, Caller) {
         source: [10, 0, 0, 1].into(),
         client_id: "orders".into(),
     };
-    let caller = ledger.caller(&Arc::default(), identity);
+    let caller = ledger.caller(&Arc::default(), identity, NOW);
     (ledger, caller)
 }
 
@@ -61,16 +61,16 @@ fn ledger(c: &mut Criterion) {
         });
         let work = |step: Step| {
             let effort = ledger.begin_work(&caller, id.clone(), producer, step, NOW);
-            ledger.finish_work(effort, Outcome::Accepted(None), NOW)
+            ledger.finish_work(effort, Outcome::Accepted(None), Duration::ZERO, NOW)
         };
         c.bench_with_input(BenchmarkId::new("open and end", ids), &(), |b, ()| {
-            b.iter(|| (work(Step::Write), work(Step::End)));
+            b.iter(|| (work(Step::Write), work(Step::End { commit: true })));
         });
         let writer = work(Step::Write).unwrap();
         c.bench_with_input(BenchmarkId::new("further write", ids), &(), |b, ()| {
             b.iter(|| {
-                assert!(writer.is(black_box(b"orders-7"), producer));
-                writer.clone().wrote(NOW);
+                let write = writer.write(black_box(b"orders-7"), producer, NOW).unwrap();
+                write.end(Outcome::Accepted(None), Duration::ZERO, NOW);
             });
         });
     }

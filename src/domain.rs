@@ -15,7 +15,7 @@ impl fmt::Display for NodeId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProducerId(pub i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +61,18 @@ impl From<&str> for TransactionalId {
 impl Borrow<str> for TransactionalId {
     fn borrow(&self) -> &str {
         &self.0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub index: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.index)
     }
 }
 
@@ -119,8 +131,8 @@ impl Identity {
 pub enum Step {
     /// Produce, AddPartitionsToTxn, AddOffsetsToTxn or TxnOffsetCommit: opens one if none is open.
     Write,
-    /// EndTxn, to commit or to abort.
-    End,
+    /// EndTxn.
+    End { commit: bool },
 }
 
 /// What the broker made of a transactional request.

@@ -3,6 +3,7 @@
 mod abort;
 mod client;
 mod connector;
+mod coordinator;
 mod discovery;
 mod login;
 mod queries;
@@ -12,6 +13,7 @@ mod topology;
 pub use abort::Aborter;
 use client::{Client, ClientError};
 pub use connector::Connector;
+pub use coordinator::Line;
 pub use discovery::{Discovery, Survey};
 pub use login::SaslLogin;
 pub use registry::Registry;

@@ -1,5 +1,7 @@
 //! What the proxy asks of a broker.
 
+use std::sync::Arc;
+
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
     self, DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest,
@@ -8,32 +10,32 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Client, ClientError};
-use crate::domain::{HostPort, NodeId, Producer, TransactionalId};
-use crate::hygiene::Description;
+use crate::domain::{HostPort, NodeId, Partition, Producer, TransactionalId};
+use crate::hygiene::{Description, Method, Receipt};
 use crate::wire::code;
 use crate::wire::request::TRANSACTION_KEY_TYPE;
 
-/// The only two requests that abort another producer's transaction whole. EndTxn before v5 bumps no
-/// epoch, so a producer that is still alive would go on and commit only its second half.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Method {
-    /// Checks the epoch. Below `transaction.version` 2 it fails, and leaves the id stuck.
-    EndTxnV5,
-    /// Checks only the producer id, so a second one could hit a successor's transaction.
-    InitProducerId,
-}
-
-impl Method {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::EndTxnV5 => "EndTxn v5",
-            Self::InitProducerId => "InitProducerId",
-        }
-    }
-}
-
 fn text(id: &TransactionalId) -> StrBytes {
     StrBytes::from_string(id.as_str().to_owned())
+}
+
+fn description(state: &TransactionState) -> Description {
+    let mut partitions = Vec::new();
+    for topic in &state.topics {
+        let name: Arc<str> = topic.topic.as_str().into();
+        partitions.extend(topic.partitions.iter().map(|&index| Partition {
+            topic: Arc::clone(&name),
+            index,
+        }));
+    }
+    partitions.sort();
+    Description {
+        state: state.transaction_state.to_string(),
+        producer: Producer::new(state.producer_id.0, state.producer_epoch),
+        start_time_ms: state.transaction_start_time_ms,
+        timeout_ms: state.transaction_timeout_ms,
+        partitions,
+    }
 }
 
 impl Client {
@@ -95,31 +97,17 @@ impl Client {
         &mut self,
         id: &TransactionalId,
     ) -> Result<Description, ClientError> {
-        let state = self.state(id).await?;
-        Ok(Description {
-            state: state.transaction_state.to_string(),
-            producer: Producer::new(state.producer_id.0, state.producer_epoch),
-            start_time_ms: state.transaction_start_time_ms,
-            timeout_ms: state.transaction_timeout_ms,
-        })
+        Ok(description(&self.state(id).await?))
     }
 
-    pub(super) fn abort_method(&self) -> Method {
-        if self.finalized_level("transaction.version") >= 2 {
-            Method::EndTxnV5
-        } else {
-            Method::InitProducerId
-        }
-    }
-
-    /// Sends one abort by [`Client::abort_method`]. `Ok` says that it may be under way, no more.
     pub(super) async fn abort(
         &mut self,
+        method: Method,
         id: &TransactionalId,
         producer: Producer,
         timeout_ms: i32,
-    ) -> Result<(), ClientError> {
-        let code = match self.abort_method() {
+    ) -> Result<Receipt, ClientError> {
+        let code = match method {
             Method::EndTxnV5 => {
                 let request = EndTxnRequest::default()
                     .with_transactional_id(text(id).into())
@@ -137,11 +125,10 @@ impl Client {
                 self.call(&request, 3..=4).await?.error_code
             }
         };
-        // This is how a working InitProducerId abort answers, and also one that did nothing.
         if code == code::CONCURRENT_TRANSACTIONS {
-            return Ok(());
+            return Ok(Receipt::Busy);
         }
-        self.check(code)
+        self.check(code).map(|()| Receipt::Accepted)
     }
 
     fn host_port(&self, host: &str, port: i32) -> Result<HostPort, ClientError> {

@@ -11,7 +11,7 @@ use super::{
     contest, shape,
 };
 use crate::domain::{Outcome, TransactionalId};
-use crate::policy::{Mode, Preset, RandomIds, Rule};
+use crate::policy::{Mode, OverTimeout, Preset, RandomIds, Rule};
 use crate::sync::lock;
 
 /// franz-go gives up on a request at ten seconds.
@@ -36,6 +36,12 @@ impl Ledger {
         let hold = start.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
         Application {
             flaw: flaw(&start, caller, &ruling.rule),
+            clamp: (excess(&start, &ruling.rule).filter(|_| ruling.clamps())).map(|reason| {
+                Objection {
+                    action: Action::Clamp,
+                    reason,
+                }
+            }),
             start,
             caller: caller.clone(),
             ruling,
@@ -99,7 +105,8 @@ impl Ledger {
             }
             self.check(application, record, now)
         });
-        checked.err().map(|(objection, _)| objection)
+        let objection = checked.err().map(|(objection, _)| objection);
+        objection.or_else(|| application.clamp.clone())
     }
 
     fn with_record<T>(
@@ -168,6 +175,9 @@ impl Ledger {
             }
             record.starting.push(Arc::clone(&application.caller.link));
         }
+        if application.objection.is_none() {
+            application.objection = application.clamp.clone().map(|clamp| (clamp, mode));
+        }
         Verdict::Admit { despite }
     }
 
@@ -215,8 +225,8 @@ fn enforce(
 ) -> Verdict {
     match action {
         Action::Refuse => Verdict::Refuse(reason),
-        Action::Delay if now >= deadline => Verdict::Retry,
-        Action::Delay => Verdict::Hold {
+        _ if now >= deadline => Verdict::Retry,
+        _ => Verdict::Hold {
             until: until.min(deadline),
             reason,
         },
@@ -240,6 +250,10 @@ fn flaw(start: &Start, caller: &Caller, rule: &Rule) -> Option<Reason> {
     {
         return Some(Reason::RandomId(part));
     }
+    excess(start, rule).filter(|_| rule.over_timeout == OverTimeout::Reject)
+}
+
+fn excess(start: &Start, rule: &Rule) -> Option<Reason> {
     let (asked, limit) = (start.timeout?, rule.max_transaction_timeout?);
     (asked > limit).then_some(Reason::Timeout { asked, limit })
 }
@@ -254,7 +268,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         return;
     }
     if let Some(transaction) = record.transaction_mut() {
-        transaction.touched_at = now;
+        transaction.restarted_at = now;
     }
     if let Some(holder) = &application.takeover
         && matches!(outcome, Outcome::Accepted(_) | Outcome::Busy)
@@ -262,12 +276,13 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         let contest = record.contest.get_or_insert_default();
         contest.count_takeover(caller, holder, now);
     }
-    if let Outcome::Accepted(Some(producer)) = outcome
-        && let Some(holder) = record.install(producer, caller, || application.ruling.clone(), now)
+    if let (Some(id), Outcome::Accepted(Some(producer))) = (&start.id, outcome)
+        && let Some(holder) =
+            record.install(id, producer, caller, || application.ruling.clone(), now)
     {
-        holder.fully_seen = true;
-        holder.timeout = start.timeout;
-        holder.last_work.advance(application.judged_at);
+        holder.start_seen = true;
+        holder.timeout = application.lowered_timeout().or(start.timeout);
+        holder.vitals.last_work.advance(application.judged_at);
         holder.bind(&caller.link);
     }
 }

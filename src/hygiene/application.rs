@@ -38,6 +38,8 @@ pub struct Application {
     pub(super) ruling: Ruling,
     /// What the id and the timeout alone say against it.
     pub(super) flaw: Option<Reason>,
+    /// What its timeout says, under `over_timeout = "clamp"`.
+    pub(super) clamp: Option<Objection>,
     pub(super) arrived_at: Moment,
     /// When it was last judged: for one that was let through, when that was.
     pub(super) judged_at: Moment,
@@ -74,6 +76,18 @@ impl Application {
 
     pub fn objection(&self) -> Option<&(Objection, Mode)> {
         self.objection.as_ref()
+    }
+
+    /// In either mode, and besides any other objection.
+    pub fn clamp(&self) -> Option<&Objection> {
+        self.clamp.as_ref()
+    }
+
+    /// The timeout that the broker is to be asked for instead.
+    pub fn lowered_timeout(&self) -> Option<Duration> {
+        let rule = self.rule();
+        let lowered = self.clamp.is_some() && rule.mode == Mode::Enforce;
+        rule.max_transaction_timeout.filter(|_| lowered)
     }
 
     /// Whether it is a new producer, with an id that no connected one holds.

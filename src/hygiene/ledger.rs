@@ -8,8 +8,8 @@ use arc_swap::ArcSwap;
 use dashmap::{DashMap, Entry};
 
 use super::budget::{Bucket, Budgets};
-use super::link::Presence;
 use super::moment::Stamp;
+use super::presence::Presence;
 use super::record::{Holder, Record};
 use super::{Caller, Link, Moment};
 use crate::domain::{Identity, Principal, TransactionalId};
@@ -41,7 +41,7 @@ pub struct Ledger {
     presences: DashMap<Identity, Arc<Presence>>,
     pub(super) budgets: Mutex<Budgets>,
     pub(super) aborts: Mutex<Bucket>,
-    /// Ids that may have an open transaction under a rule that aborts.
+    /// Ids that may have an open transaction.
     pub(super) watched: Mutex<Vec<TransactionalId>>,
     pub(super) last_sweep: Stamp,
     /// When the proxy last found that it had not been running, or not been accepting.
@@ -107,8 +107,8 @@ impl Ledger {
     }
 
     /// Counts a connection under an identity, until the caller leaves or closes.
-    pub fn caller(&self, link: &Arc<Link>, identity: Identity) -> Caller {
-        Caller::join(Arc::clone(link), self.presence(identity))
+    pub fn caller(&self, link: &Arc<Link>, identity: Identity, now: Moment) -> Caller {
+        Caller::join(Arc::clone(link), self.presence(identity), now)
     }
 
     fn presence(&self, identity: Identity) -> Arc<Presence> {

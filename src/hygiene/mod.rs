@@ -4,14 +4,20 @@
 
 #![deny(clippy::disallowed_methods)]
 
+mod abort;
 mod admission;
 mod application;
 mod budget;
 mod contest;
+mod evidence;
+mod hindsight;
 mod ledger;
 mod link;
 mod moment;
 mod prefix;
+mod presence;
+mod pulse;
+mod pursuit;
 mod record;
 mod rehearsal;
 pub mod shape;
@@ -19,13 +25,22 @@ mod straggler;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod waits;
 mod work;
 
+pub use abort::{
+    Coordinator, Description, Ending, Method, Obstacle, Receipt, Trouble, TroubleKind,
+    describe_afresh, strike,
+};
 pub use application::{Application, Circumstances, Start};
+pub use evidence::Doubt;
+pub use hindsight::{Hindsight, Sequel};
 pub use ledger::{Census, Ledger};
-pub use link::{Caller, Close, Link};
+pub use link::{Close, Link};
 pub use moment::Moment;
+pub use presence::{Caller, Errand};
+pub use pursuit::{Conclusion, pursue};
 pub use rehearsal::{Rehearsal, Scene, Take};
-pub use straggler::{Description, Doubt, Finding, Obstacle, Resolution, Suspect, Terms};
+pub use straggler::{Finding, Suspect, Terms};
 pub use verdict::{Action, Objection, Reason, Verdict};
-pub use work::{Effort, Writer};
+pub use work::{Effort, Write, Writer};

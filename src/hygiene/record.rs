@@ -1,14 +1,17 @@
 //! All that is known of one transactional id: its holder, and that holder's open transaction.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::contest::{self, Contest};
-use super::link::Presence;
+use super::hindsight::Observation;
 use super::moment::Stamp;
-use super::straggler::{Case, Terms};
+use super::presence::Presence;
+use super::pulse::Pulse;
+use super::straggler::Case;
+use super::waits::Waits;
 use super::{Caller, Link, Moment};
-use crate::domain::{Identity, Producer};
+use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::Ruling;
 
 /// A producer has one connection to a broker, or two. Past this it is never taken for disconnected.
@@ -25,12 +28,16 @@ pub(super) struct Record {
     pub starting: Vec<Arc<Link>>,
     /// The holder's other transactional requests that are with the broker.
     pub working: u32,
+    /// The EndTxn among them.
+    pub ending: u32,
     /// A suspect for this id is unresolved. There is one at a time.
     pub suspected: bool,
     /// The proxy's own abort is under way.
     pub aborting: bool,
     /// It is on the ledger's list of ids to check for stragglers.
     pub watched: bool,
+    /// Aborts that observe mode reported, until it is known what became of their transaction.
+    pub observations: Vec<Observation>,
 }
 
 #[derive(Debug)]
@@ -39,25 +46,58 @@ pub(super) struct Holder {
     pub ruling: Ruling,
     pub presence: Arc<Presence>,
     pub links: Vec<Arc<Link>>,
-    /// False if it started before the proxy did, or has more connections than are followed.
-    pub fully_seen: bool,
+    /// The proxy has seen it start, or end a transaction.
+    pub start_seen: bool,
+    /// It has more connections than are followed.
+    pub links_lost: bool,
+    /// Its client id is Java's default, made from its transactional id, so no other client has it.
+    pub names_itself: bool,
     /// When its principal and source were first seen with this id.
     pub first_seen: Moment,
-    /// When it sent the last request that the broker accepted. Its connections stamp this directly.
-    pub last_work: Arc<Stamp>,
+    pub vitals: Arc<Vitals>,
     /// `transaction.timeout.ms`, if its start was seen and it is not two-phase.
     pub timeout: Option<Duration>,
     pub transaction: Option<Transaction>,
 }
 
+/// What a holder's connections note directly, without the ledger.
+#[derive(Debug, Default)]
+pub(super) struct Vitals {
+    /// When it sent the last request that the broker accepted.
+    pub last_work: Stamp,
+    /// When one last failed in a way that a client retries.
+    pub last_failure: Stamp,
+    pub writes: Waits,
+    /// Heartbeats on its own connections, and on all that have its identity.
+    pub own_pulse: Mutex<Pulse>,
+    pub any_pulse: Mutex<Pulse>,
+}
+
 #[derive(Debug)]
 pub(super) struct Transaction {
-    /// On which the policy at its opening would abort it.
-    pub terms: Option<Terms>,
+    /// At its opening.
+    pub ruling: Ruling,
     pub opened_at: Moment,
+    /// No evidence clock starts before this.
+    pub restarted_at: Moment,
     /// When the last request that may have changed it was answered.
     pub touched_at: Moment,
+    /// When it last ceased to be a suspect for being disconnected.
+    pub dropped_at: Moment,
     pub case: Case,
+}
+
+impl Transaction {
+    pub fn new(ruling: Ruling, now: Moment) -> Self {
+        Self {
+            ruling,
+            opened_at: now,
+            restarted_at: now,
+            touched_at: now,
+            dropped_at: Moment::START,
+            case: Case::default(),
+        }
+    }
 }
 
 impl Record {
@@ -86,17 +126,18 @@ impl Record {
     /// Whether forgetting it would lose more than that the cluster knows the id.
     pub fn is_in_use(&self) -> bool {
         let connected = self.holder.as_deref().is_some_and(Holder::is_connected);
-        connected || self.transaction().is_some() || self.has_requests_in_flight() || self.suspected
+        connected || self.wants_watching() || self.has_requests_in_flight() || self.suspected
     }
 
     pub fn wants_watching(&self) -> bool {
-        self.transaction().is_some_and(|open| open.terms.is_some())
+        self.transaction().is_some() || !self.observations.is_empty()
     }
 
     /// Makes `producer`, which the broker has accepted from `caller`, the holder. `None` if a later
     /// epoch is already known: answers on different connections come in any order.
     pub fn install(
         &mut self,
+        id: &TransactionalId,
         producer: Producer,
         caller: &Caller,
         ruling: impl FnOnce() -> Ruling,
@@ -125,12 +166,16 @@ impl Record {
             ruling: ruling(),
             presence: Arc::clone(&caller.presence),
             links: Vec::new(),
-            fully_seen: false,
+            start_seen: false,
+            links_lost: false,
+            names_itself: caller.identity().client_id.strip_prefix("producer-")
+                == Some(id.as_str()),
             first_seen,
-            last_work: Arc::default(),
+            vitals: Arc::default(),
             timeout: None,
             transaction: None,
         };
+        caller.presence.welcome(&holder.vitals);
         Some(self.holder.insert(Box::new(holder)))
     }
 
@@ -168,7 +213,7 @@ impl Holder {
 
     /// The connections that were still open when it last worked, or opened since.
     pub fn current_links(&self) -> impl Iterator<Item = &Arc<Link>> {
-        let last_work = self.last_work.get();
+        let last_work = self.vitals.last_work.get();
         self.links
             .iter()
             .filter(move |link| is_current(link, last_work))
@@ -178,12 +223,13 @@ impl Holder {
         if self.has_link(link) {
             return;
         }
-        let last_work = self.last_work.get();
+        let last_work = self.vitals.last_work.get();
         self.links.retain(|link| is_current(link, last_work));
         if self.links.len() < MAX_LINKS {
             self.links.push(Arc::clone(link));
+            link.set_owner(&self.vitals);
         } else {
-            self.fully_seen = false;
+            self.links_lost = true;
         }
     }
 
@@ -200,7 +246,7 @@ impl Holder {
 
     /// Since it worked, or gave a sign of life in an open transaction. `None` with no connection.
     pub fn idle_for(&self, challenger: &Caller, now: Moment) -> Option<Duration> {
-        let mut last = self.last_work.get();
+        let mut last = self.vitals.last_work.get();
         if self.transaction.is_some() {
             let signs = self.links.iter().map(|link| link.last_sign_of_life(now));
             last = signs.fold(last, Moment::max);

@@ -100,9 +100,9 @@ impl Rehearsal {
             let ruling = || self.ledger.ruling(identity, Some(id));
             // One that the log has not shown starting is older than its challenger.
             let seen = now - (*idle).max(Duration::from_nanos(1));
-            if let Some(holder) = record.install(producer, &caller, ruling, seen) {
-                holder.last_work = Arc::default();
-                holder.last_work.advance(now - *idle);
+            if let Some(holder) = record.install(id, producer, &caller, ruling, seen) {
+                holder.vitals = Arc::default();
+                holder.vitals.last_work.advance(now - *idle);
                 holder.bind(&caller.link);
             }
         });
@@ -110,7 +110,8 @@ impl Rehearsal {
     }
 
     fn connect(&self, client: &Identity) -> Caller {
-        self.ledger.caller(&Arc::default(), client.clone())
+        self.ledger
+            .caller(&Arc::default(), client.clone(), Moment::START)
     }
 
     fn new_producer(&mut self) -> Producer {

@@ -1,61 +1,50 @@
-//! Stragglers: open transactions whose producer has crashed, and the checks before one is aborted.
+//! Stragglers: finds the open transactions that meet a trigger, and keeps track of each suspect.
 
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::evidence::{self, Doubt, Evidence};
+use super::hindsight::{self, Hindsight};
 use super::record::{Holder, Record};
-use super::{Close, Ledger, Moment};
+use super::waits::LONG_WAIT;
+use super::{Close, Ledger, Moment, Obstacle};
 use crate::domain::{Identity, Producer, TransactionalId};
-use crate::policy::{Mode, PolicyHash, Rate, Rule, Ruling};
+use crate::policy::{Mode, PolicyHash, Rule, Thresholds, Trigger};
 use crate::sync::lock;
 
 /// A longer gap between sweeps means that the proxy itself was not running.
 const STALL: Duration = Duration::from_secs(1);
-/// A client may have given up on a request that waited this long, and closed for that reason.
-const LONG_WAIT: Duration = Duration::from_secs(1);
-/// The timeout by which a coordinator shows that a transaction is two-phase.
-const TWO_PHASE_TIMEOUT_MS: i32 = i32::MAX;
+/// Three of the clocks run in every healthy transaction, so suspicion begins only this near the end.
+const LEAD: Duration = Duration::from_secs(1);
+/// How long a producer is gone before a transaction that no rule aborts is reported.
+const REPORT_AFTER: Duration = Duration::from_secs(5);
 
 /// How far the proxy has got with one transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Case {
+pub(super) struct Case {
+    stage: Stage,
+    /// A bit for each doubt that has been reported.
+    doubts: u16,
+    /// A bit for each trigger that has fired in observe mode.
+    observed: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Stage {
     #[default]
     Open,
-    /// It was reported as spared, and may still become a suspect.
-    Spared,
     Suspect,
     /// It was dealt with, and is never looked at again.
     Closed,
 }
 
-/// When a transaction is aborted, and whether for real.
+/// On what ground a transaction is aborted, when, and whether for real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terms {
-    /// `abort_disconnected_after`.
+    pub trigger: Trigger,
     pub after: Duration,
     pub mode: Mode,
-}
-
-impl Terms {
-    pub(super) fn of(ruling: &Ruling) -> Option<Self> {
-        Some(Self {
-            after: ruling.abort_disconnected_after()?,
-            mode: ruling.rule.mode,
-        })
-    }
-}
-
-/// Why a producer with no connections is not taken for crashed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
-    /// The proxy did not see it start, so may not know all of its connections.
-    StartNotSeen,
-    NotClosedByClient,
-    RequestWaited,
-    MayBeIdleReaping,
-    /// A client with the same identity has spoken since, and is still connected.
-    LookAlike,
 }
 
 #[derive(Clone, Debug)]
@@ -68,69 +57,62 @@ pub struct Suspect {
     pub terms: Terms,
     /// When its evidence clock started.
     pub since: Moment,
+    raised_at: Moment,
 }
 
 #[derive(Debug)]
 pub enum Finding {
-    /// Must end in [`Ledger::resolve`].
+    /// Must be given to [`super::pursue`].
     Suspect(Suspect),
     Spared(Suspect, Doubt),
-}
-
-/// A coordinator's account of an id.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Description {
-    /// As Kafka names it: `Ongoing`, `PrepareAbort`, `CompleteCommit`...
-    pub state: String,
-    pub producer: Option<Producer>,
-    /// By the broker's clock. Older clients keep one epoch, so only this tells two transactions apart.
-    pub start_time_ms: i64,
-    pub timeout_ms: i32,
-}
-
-/// Why an abort does not go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    /// The producer showed life, a request is in flight, or the evidence clock restarted.
-    EvidenceGone,
-    /// The coordinator no longer has this producer's transaction open.
-    NotOngoing,
-    /// The two descriptions are of different transactions.
-    AnotherTransaction,
-    TwoPhase,
-    TooManyAborts(Rate),
+    Hindsight(Hindsight),
 }
 
 /// What the ledger should make of a suspect's transaction from now on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resolution {
-    /// Nothing was changed. It may be suspected again, and then waits the whole time again.
+pub(super) enum Resolution {
+    /// Nothing was changed, and it may be suspected again.
     Dropped,
-    /// It is no longer open.
+    /// The same, after trouble that the producer may have had too: every clock starts again.
+    Postponed,
+    /// The coordinator does not have it open.
     Ended,
+    Aborted,
     /// It may still be open, and is left to the broker's timeout.
     Left,
 }
 
-impl Description {
-    pub fn is_ongoing(&self, producer: Producer) -> bool {
-        self.state == "Ongoing" && self.producer == Some(producer)
+impl Terms {
+    fn lead(self) -> Duration {
+        LEAD.min(self.after / 4)
+    }
+
+    fn suspicion_begins(self, since: Moment) -> Moment {
+        match self.trigger {
+            Trigger::Disconnected => since,
+            _ => since + self.after - self.lead(),
+        }
     }
 }
 
 impl Suspect {
+    /// Never so soon after it was raised that its two descriptions would be as one.
     pub fn due(&self) -> Moment {
-        self.since + self.terms.after
+        (self.since + self.terms.after).max(self.raised_at + self.terms.lead() / 4)
+    }
+}
+
+impl Case {
+    /// True the first time.
+    fn note(&mut self, doubt: Doubt) -> bool {
+        let bit = 1 << doubt as u16;
+        let is_news = self.doubts & bit == 0;
+        self.doubts |= bit;
+        is_news
     }
 
-    pub fn check(&self, description: &Description) -> Result<(), Obstacle> {
-        if !description.is_ongoing(self.producer) {
-            return Err(Obstacle::NotOngoing);
-        }
-        if description.timeout_ms == TWO_PHASE_TIMEOUT_MS {
-            return Err(Obstacle::TwoPhase);
-        }
-        Ok(())
+    fn is_spent(self, trigger: Trigger) -> bool {
+        self.observed & 1 << trigger as u8 != 0
     }
 }
 
@@ -153,7 +135,7 @@ impl Ledger {
         self.last_stall.advance(now);
     }
 
-    /// Looks at every open transaction that a rule may abort. Call it several times a second.
+    /// Looks at every open transaction. Call it several times a second.
     pub fn sweep(&self, now: Moment) -> Vec<Finding> {
         if self.is_stalled(now) {
             self.last_stall.advance(now);
@@ -163,7 +145,9 @@ impl Ledger {
         let mut watched = mem::take(&mut *lock(&self.watched));
         watched.retain(|id| {
             let still_watched = self.update(id, |record| {
-                findings.extend(self.examine(id, record));
+                let known = hindsight::review(record, self.last_stall.get(), now);
+                findings.extend(known.into_iter().map(Finding::Hindsight));
+                findings.extend(self.examine(id, record, now));
                 record.watched = record.wants_watching();
                 record.watched
             });
@@ -173,46 +157,35 @@ impl Ledger {
         findings
     }
 
-    pub fn evidence_stands(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
-        let stands = self.update(&suspect.id, |record| self.stands(record, suspect, now));
-        stands.unwrap_or(Err(Obstacle::EvidenceGone))
+    pub(super) fn evidence_stands(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
+        self.if_it_stands(suspect, now, |_| ())
     }
 
     /// From here until [`Ledger::end_abort`], every InitProducerId for the id is delayed.
-    pub fn begin_abort(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
-        let begun = self.update(&suspect.id, |record| {
-            self.stands(record, suspect, now)?;
-            record.aborting = true;
-            Ok(())
-        });
-        begun.unwrap_or(Err(Obstacle::EvidenceGone))
+    pub(super) fn begin_abort(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
+        self.if_it_stands(suspect, now, |record| record.aborting = true)
     }
 
-    pub fn end_abort(&self, suspect: &Suspect) {
-        self.update(&suspect.id, |record| record.aborting = false);
-    }
-
-    /// The last check before an abort is sent, on the descriptions from when suspicion began and
-    /// from just now.
-    pub fn confirm(
+    /// In place of an abort. What becomes of the transaction is a later [`Finding::Hindsight`].
+    pub(super) fn observe(
         &self,
         suspect: &Suspect,
-        [first, second]: [&Description; 2],
+        timeout: Duration,
         now: Moment,
     ) -> Result<(), Obstacle> {
-        suspect.check(first)?;
-        suspect.check(second)?;
-        if first.start_time_ms != second.start_time_ms {
-            return Err(Obstacle::AnotherTransaction);
-        }
-        if now < suspect.due() {
-            return Err(Obstacle::EvidenceGone);
-        }
-        self.evidence_stands(suspect, now)
+        self.if_it_stands(suspect, now, |record| {
+            if let Some(holder) = &mut record.holder {
+                holder.timeout = Some(timeout);
+            }
+            if let Some(transaction) = record.transaction_mut() {
+                transaction.case.observed |= 1 << suspect.terms.trigger as u8;
+            }
+            hindsight::begin(record, suspect, now);
+        })
     }
 
     /// Spends one of `max_aborts_per_minute`.
-    pub fn allow_abort(&self, now: Moment) -> Result<(), Obstacle> {
+    pub(super) fn allow_abort(&self, now: Moment) -> Result<(), Obstacle> {
         let (mut bucket, rate) = (lock(&self.aborts), self.policy.load().max_aborts);
         if bucket.ready_at(rate) > now {
             return Err(Obstacle::TooManyAborts(rate));
@@ -221,7 +194,11 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn resolve(&self, suspect: &Suspect, resolution: Resolution, now: Moment) {
+    pub(super) fn end_abort(&self, suspect: &Suspect) {
+        self.update(&suspect.id, |record| record.aborting = false);
+    }
+
+    pub(super) fn resolve(&self, suspect: &Suspect, resolution: Resolution, now: Moment) {
         self.update(&suspect.id, |record| {
             record.suspected = false;
             let Some(holder) = record.holder_if(suspect.producer) else {
@@ -229,17 +206,20 @@ impl Ledger {
             };
             // One that opened since is the next transaction of a producer that was alive after all.
             let same = holder.transaction.as_mut();
-            let Some(transaction) = same.filter(|open| open.case == Case::Suspect) else {
+            let Some(transaction) = same.filter(|open| open.case.stage == Stage::Suspect) else {
                 return;
             };
-            let untouched = transaction.touched_at <= suspect.since;
+            transaction.case.stage = Stage::Open;
+            let untouched = transaction.touched_at <= suspect.raised_at;
             match resolution {
+                Resolution::Aborted => holder.transaction = None,
                 Resolution::Ended if untouched => holder.transaction = None,
-                Resolution::Left => transaction.case = Case::Closed,
-                Resolution::Ended | Resolution::Dropped => {
-                    transaction.case = Case::Open;
-                    transaction.touched_at = now;
+                Resolution::Ended | Resolution::Postponed => transaction.restarted_at = now,
+                Resolution::Left => transaction.case.stage = Stage::Closed,
+                Resolution::Dropped if suspect.terms.trigger == Trigger::Disconnected => {
+                    transaction.dropped_at = now;
                 }
+                Resolution::Dropped => {}
             }
         });
     }
@@ -248,120 +228,130 @@ impl Ledger {
         now.since(self.last_sweep.get()) > STALL
     }
 
-    fn examine(&self, id: &TransactionalId, record: &mut Record) -> Option<Finding> {
+    /// The trigger that will fire first makes it a suspect. Each doubt is reported once.
+    fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Finding> {
         let case = record.transaction()?.case;
-        if record.suspected || case == Case::Closed {
+        if record.suspected || case.stage == Stage::Closed {
             return None;
         }
-        let evidence = self.evidence(record)?;
-        if case == Case::Spared && evidence.is_err() {
-            return None;
+        let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
+        if thresholds.is_empty() {
+            return unruled(id, record.holder.as_deref_mut()?, now);
         }
+        let found = Trigger::ALL.map(|trigger| {
+            let after = thresholds[trigger].filter(|_| !case.is_spent(trigger))?;
+            let evidence = evidence::gather(record, (trigger, after), self.last_stall.get(), now)?;
+            Some((
+                Terms {
+                    trigger,
+                    after,
+                    mode,
+                },
+                evidence,
+            ))
+        });
         let holder = record.holder.as_deref_mut()?;
-        let terms = self.terms(id, holder)?;
-        let suspect = Suspect {
-            id: id.clone(),
-            producer: holder.producer,
-            client: holder.identity().clone(),
-            rule: Arc::clone(&holder.ruling.rule),
-            policy: holder.ruling.policy,
-            terms,
-            since: evidence.unwrap_or_default(),
-        };
-        let transaction = holder.transaction.as_mut()?;
-        match evidence {
-            Ok(_) => {
-                transaction.case = Case::Suspect;
-                record.suspected = true;
-                Some(Finding::Suspect(suspect))
-            }
-            Err(doubt) => {
-                transaction.case = Case::Spared;
-                Some(Finding::Spared(suspect, doubt))
-            }
+        let sound = found.iter().flatten().filter(|(_, it)| it.doubt.is_none());
+        if let Some(&(terms, Evidence { since, .. })) =
+            sound.min_by_key(|(terms, it)| it.since + terms.after)
+            && now >= terms.suspicion_begins(since)
+        {
+            holder.transaction.as_mut()?.case.stage = Stage::Suspect;
+            record.suspected = true;
+            return Some(Finding::Suspect(suspect(id, holder, terms, since, now)));
         }
+        // For a producer with no connection, the first trigger has all that there is to say.
+        let is_gone = thresholds[Trigger::Disconnected].is_some() && !holder.is_connected();
+        let mut doubtful = found
+            .into_iter()
+            .flatten()
+            .filter(|(terms, it)| match terms.trigger {
+                Trigger::Disconnected => true,
+                _ => !is_gone && now >= it.since + terms.after,
+            });
+        let case = &mut holder.transaction.as_mut()?.case;
+        let (terms, evidence) =
+            doubtful.find(|(_, it)| it.doubt.is_some_and(|it| case.note(it)))?;
+        let suspect = suspect(id, holder, terms, evidence.since, now);
+        Some(Finding::Spared(suspect, evidence.doubt?))
     }
 
-    /// The milder of those at the transaction's opening and those of now. `None` if either has none.
-    fn terms(&self, id: &TransactionalId, holder: &mut Holder) -> Option<Terms> {
+    /// The milder of those at the transaction's opening and those of now.
+    fn terms(&self, id: &TransactionalId, holder: &mut Holder) -> Option<(Thresholds, Mode)> {
         self.renew_ruling(id, holder);
-        let (then, now) = (
-            holder.transaction.as_ref()?.terms?,
-            Terms::of(&holder.ruling)?,
-        );
-        Some(Terms {
-            after: then.after.max(now.after),
-            mode: match then.mode {
-                Mode::Observe => Mode::Observe,
-                Mode::Enforce => now.mode,
-            },
-        })
+        let (then, now) = (&holder.transaction.as_ref()?.ruling, &holder.ruling);
+        let mode = match then.rule.mode {
+            Mode::Observe => Mode::Observe,
+            Mode::Enforce => now.rule.mode,
+        };
+        let (then, now) = (then.thresholds(), now.thresholds());
+        Some((
+            Thresholds::from_fn(|it| Some(then[it]?.max(now[it]?))),
+            mode,
+        ))
     }
 
-    fn stands(&self, record: &mut Record, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
-        let stands = !self.is_stalled(now)
-            && (record.holder_if(suspect.producer))
-                .is_some_and(|holder| self.terms(&suspect.id, holder) == Some(suspect.terms))
-            && self.evidence(record) == Some(Ok(suspect.since));
-        stands.then_some(()).ok_or(Obstacle::EvidenceGone)
-    }
-
-    /// When the evidence clock started, or why there is none. `None` while the producer is
-    /// connected, or a request that could change its transaction is with the broker.
-    fn evidence(&self, record: &Record) -> Option<Result<Moment, Doubt>> {
-        let (holder, transaction) = (record.holder.as_deref()?, record.transaction()?);
-        if holder.is_connected() || record.has_requests_in_flight() {
-            return None;
-        }
-        let restart = transaction.touched_at.max(self.last_stall.get());
-        let gone_at = disconnected_at(holder).and_then(|at| past_logins(holder, at));
-        Some(gone_at.map(|gone_at| gone_at.max(restart)))
+    fn if_it_stands(
+        &self,
+        suspect: &Suspect,
+        now: Moment,
+        then: impl FnOnce(&mut Record),
+    ) -> Result<(), Obstacle> {
+        let Terms {
+            trigger,
+            after,
+            mode,
+        } = suspect.terms;
+        let expected = Evidence {
+            since: suspect.since,
+            doubt: None,
+        };
+        let done = self.update(&suspect.id, |record| {
+            let holder = record.holder_if(suspect.producer)?;
+            let (thresholds, mode_now) = self.terms(&suspect.id, holder)?;
+            let stands = !self.is_stalled(now)
+                && record.transaction()?.case.stage == Stage::Suspect
+                && (thresholds[trigger], mode_now) == (Some(after), mode)
+                && evidence::gather(record, (trigger, after), self.last_stall.get(), now)?
+                    == expected;
+            stands.then(|| then(record))
+        });
+        done.flatten().ok_or(Obstacle::EvidenceGone)
     }
 }
 
-fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
-    if !holder.fully_seen || !holder.presence.shared {
-        return Err(Doubt::StartNotSeen);
-    }
-    let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);
-    let (presence, idle_limit) = (&holder.presence, holder.presence.idle_limit());
-    for link in holder.current_links() {
-        match link.closed() {
-            Some((Close::ByClient, at)) => closed_at = closed_at.max(at),
-            Some((Close::AfterWait, _)) => return Err(Doubt::RequestWaited),
-            Some((Close::ByBroker | Close::ByProxy, _)) | None => {
-                return Err(Doubt::NotClosedByClient);
-            }
-        }
-        last_traffic = last_traffic.max(link.last_traffic());
-    }
-    if closed_at.since(last_traffic) >= idle_limit {
-        return Err(Doubt::MayBeIdleReaping);
-    }
-    if !presence.looked_up_after(closed_at) {
-        return Ok(closed_at);
-    }
-    // A Java producer whose connections drop comes back, asks for Metadata once, and then says
-    // nothing for minutes. So one sign of life counts for as long as its sender may be connected.
-    let left_at = presence.last_close.get();
-    if presence.is_connected() {
-        Err(Doubt::LookAlike)
-    } else if presence.last_doubtful_close.get() >= closed_at {
-        Err(Doubt::NotClosedByClient)
-    } else if left_at.since(presence.last_lookup.get()) >= idle_limit {
-        Err(Doubt::MayBeIdleReaping)
-    } else {
-        Ok(left_at.max(closed_at))
-    }
+/// No rule aborts it, and it blocks consumers all the same. A person may want to know.
+fn unruled(id: &TransactionalId, holder: &mut Holder, now: Moment) -> Option<Finding> {
+    let since = evidence::absent_since(holder).filter(|at| now.since(*at) >= REPORT_AFTER)?;
+    let transaction = holder.transaction.as_mut()?;
+    let doubt = match transaction.ruling.commits_late() || holder.ruling.commits_late() {
+        true => Doubt::CommitsLate,
+        false => Doubt::NoRule,
+    };
+    let terms = Terms {
+        trigger: Trigger::Disconnected,
+        after: REPORT_AFTER,
+        mode: holder.ruling.rule.mode,
+    };
+    let is_news = transaction.case.note(doubt);
+    is_news.then(|| Finding::Spared(suspect(id, holder, terms, since, now), doubt))
 }
 
-/// A connection that has not logged in yet, or cannot, may be the producer coming back.
-fn past_logins(holder: &Holder, gone_at: Moment) -> Result<Moment, Doubt> {
-    let strangers = holder.presence.before_login.as_ref();
-    match strangers.filter(|strangers| strangers.looked_up_after(gone_at)) {
-        Some(strangers) if strangers.is_connected() => Err(Doubt::LookAlike),
-        Some(strangers) if strangers.last_cut.get() >= gone_at => Err(Doubt::NotClosedByClient),
-        Some(strangers) => Ok(gone_at.max(strangers.last_close.get())),
-        None => Ok(gone_at),
+fn suspect(
+    id: &TransactionalId,
+    holder: &Holder,
+    terms: Terms,
+    since: Moment,
+    now: Moment,
+) -> Suspect {
+    Suspect {
+        id: id.clone(),
+        producer: holder.producer,
+        client: holder.identity().clone(),
+        rule: Arc::clone(&holder.ruling.rule),
+        policy: holder.ruling.policy,
+        terms,
+        since,
+        raised_at: now,
     }
 }

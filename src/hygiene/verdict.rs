@@ -33,6 +33,8 @@ pub struct Objection {
 pub enum Action {
     Refuse,
     Delay,
+    /// Lower its transaction timeout, and let it pass.
+    Clamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,11 +1,10 @@
 //! Follows the requests inside a transaction. None of them is ever refused or delayed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::moment::Stamp;
-use super::record::{Record, Transaction};
-use super::straggler::{Case, Terms};
-use super::{Caller, Ledger, Moment};
+use super::record::{Record, Transaction, Vitals};
+use super::{Caller, Ledger, Moment, hindsight};
 use crate::domain::{Outcome, Producer, Step, TransactionalId};
 
 /// One request that is with the broker. Each must end in [`Ledger::finish_work`].
@@ -16,28 +15,60 @@ pub struct Effort {
     step: Step,
     caller: Caller,
     sent_at: Moment,
-    /// It is counted in its record's `working`.
-    counted: bool,
+    /// If it came from the holder, and so is counted in its record.
+    vitals: Option<Arc<Vitals>>,
 }
 
 /// Lets a connection note a producer's further Produce requests without the ledger, and so without
 /// a lock. They can open no transaction: under protocol v2 each has a new epoch, and before v2 each
 /// begins with AddPartitionsToTxn.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Writer {
     id: TransactionalId,
     producer: Producer,
-    last_work: Arc<Stamp>,
+    vitals: Arc<Vitals>,
+}
+
+/// One such request that is with the broker. Each must end in [`Write::end`].
+#[derive(Debug)]
+pub struct Write {
+    vitals: Arc<Vitals>,
+    sent_at: Moment,
 }
 
 impl Writer {
-    pub fn is(&self, id: &[u8], producer: Producer) -> bool {
-        self.producer == producer && self.id.as_str().as_bytes() == id
+    /// `None` unless it is of the same producer and epoch.
+    pub fn write(&self, id: &[u8], producer: Producer, now: Moment) -> Option<Write> {
+        (self.producer == producer && self.id.as_str().as_bytes() == id).then(|| {
+            self.vitals.writes.begin(now);
+            Write {
+                vitals: Arc::clone(&self.vitals),
+                sent_at: now,
+            }
+        })
     }
+}
 
-    /// Notes a write that the broker accepted.
-    pub fn wrote(&self, sent_at: Moment) {
-        self.last_work.advance(sent_at);
+impl Write {
+    pub fn end(self, outcome: Outcome, throttle: Duration, now: Moment) {
+        self.vitals.note(outcome, self.sent_at, now);
+        self.vitals.writes.end(throttle, now);
+    }
+}
+
+impl Vitals {
+    fn note(&self, outcome: Outcome, sent_at: Moment, now: Moment) {
+        match outcome {
+            Outcome::Accepted(_) => self.last_work.advance(sent_at),
+            Outcome::Failed | Outcome::Unanswered => self.last_failure.advance(now),
+            Outcome::Busy | Outcome::Refused => {}
+        }
+    }
+}
+
+impl Effort {
+    fn is_end(&self) -> bool {
+        matches!(self.step, Step::End { .. })
     }
 }
 
@@ -50,31 +81,50 @@ impl Ledger {
         step: Step,
         now: Moment,
     ) -> Effort {
-        let counted = self.update(&id, |record| {
-            let by_holder = record.holder_if(producer).is_some();
-            record.working += u32::from(by_holder);
-            by_holder
-        });
-        Effort {
+        let mut effort = Effort {
             id,
             producer,
             step,
             caller: caller.clone(),
             sent_at: now,
-            counted: counted == Some(true),
-        }
+            vitals: None,
+        };
+        let vitals = self.update(&effort.id, |record| {
+            let vitals = Arc::clone(&record.holder_if(producer)?.vitals);
+            vitals.writes.begin(now);
+            record.working += 1;
+            record.ending += u32::from(effort.is_end());
+            Some(vitals)
+        });
+        effort.vitals = vitals.flatten();
+        effort
     }
 
     /// Takes the broker's answer. An accepted write earns a [`Writer`].
-    pub fn finish_work(&self, effort: Effort, outcome: Outcome, now: Moment) -> Option<Writer> {
-        let last_work = self.upsert(&effort.id, |record| {
-            record.working -= u32::from(effort.counted);
-            self.note_work(record, &effort, outcome, now)
+    pub fn finish_work(
+        &self,
+        effort: Effort,
+        outcome: Outcome,
+        throttle: Duration,
+        now: Moment,
+    ) -> Option<Writer> {
+        let vitals = self.upsert(&effort.id, |record| {
+            if let Some(vitals) = &effort.vitals {
+                vitals.writes.end(throttle, now);
+                record.working -= 1;
+                record.ending -= u32::from(effort.is_end());
+            }
+            let vitals = self.note_work(record, &effort, outcome, now)?;
+            if effort.vitals.is_none() {
+                vitals.writes.begin(effort.sent_at);
+                vitals.writes.end(throttle, now);
+            }
+            Some(vitals)
         })?;
         Some(Writer {
             id: effort.id,
             producer: effort.producer,
-            last_work,
+            vitals,
         })
     }
 
@@ -84,37 +134,36 @@ impl Ledger {
         effort: &Effort,
         outcome: Outcome,
         now: Moment,
-    ) -> Option<Arc<Stamp>> {
-        let Effort { caller, .. } = effort;
+    ) -> Option<Arc<Vitals>> {
+        let Effort { id, caller, .. } = effort;
         let holder = match (outcome, effort.step) {
             (Outcome::Refused, _) => return None,
             (Outcome::Accepted(_), Step::Write) => {
-                let ruling = || self.ruling(caller.identity(), Some(&effort.id));
-                record.install(effort.producer, caller, ruling, now)?
+                let ruling = || self.ruling(caller.identity(), Some(id));
+                record.install(id, effort.producer, caller, ruling, now)?
             }
             _ => record.holder_if(effort.producer)?,
         };
-        let accepted = matches!(outcome, Outcome::Accepted(_));
-        if accepted {
-            holder.last_work.advance(effort.sent_at);
-        }
+        holder.vitals.note(outcome, effort.sent_at, now);
         holder.bind(&caller.link);
         match (effort.step, outcome) {
-            (Step::End, Outcome::Accepted(next)) => holder.advance(next.unwrap_or(effort.producer)),
-            (Step::End, _) => {}
-            // Even a write that timed out may have opened one.
-            (Step::Write, _) => {
-                self.renew_ruling(&effort.id, holder);
-                holder.transaction.get_or_insert(Transaction {
-                    terms: Terms::of(&holder.ruling),
-                    opened_at: now,
-                    touched_at: now,
-                    case: Case::default(),
-                });
+            (Step::End { commit }, Outcome::Accepted(next)) => {
+                let ended = holder.transaction.as_ref().map(|it| it.opened_at);
+                holder.advance(next.unwrap_or(effort.producer));
+                // It has now shown its connections to a leader and to its coordinator.
+                holder.start_seen = true;
+                hindsight::note_end(&mut record.observations, ended?, commit);
+                return None;
             }
+            // It may have ended, and then the next write is in a younger one.
+            (Step::End { .. }, _) => holder.transaction.as_mut()?.restarted_at = now,
+            // Even a write that timed out may have opened one.
+            (Step::Write, _) if holder.transaction.is_none() => {
+                self.renew_ruling(id, holder);
+                holder.transaction = Some(Transaction::new(holder.ruling.clone(), now));
+            }
+            (Step::Write, _) => holder.transaction.as_mut()?.touched_at = now,
         }
-        let transaction = holder.transaction.as_mut()?;
-        transaction.touched_at = now;
-        accepted.then(|| Arc::clone(&holder.last_work))
+        matches!(outcome, Outcome::Accepted(_)).then(|| Arc::clone(&holder.vitals))
     }
 }

@@ -106,8 +106,7 @@ fn check_name<'a>(
 }
 
 fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
-    let abort = section.abort_disconnected_after.span();
-    let abort = abort.filter(|_| rule.may_abort());
+    let abort = section.lossy_key(rule);
     let accept = section.accept_data_loss.as_ref();
     let accept = accept.filter(|key| *key.get_ref()).map(Spanned::span);
     let keys = section.r#match.get();
@@ -118,10 +117,12 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
         return Err(source.error(principal.span(), "write the principal without `User:`"));
     }
     if rule.matcher.is_empty() {
-        if let Some(span) = abort {
-            let cause = "`abort_disconnected_after` needs a rule with a `match`: a Flink job that \
-                nobody declared looks like any other producer, and aborting it loses data";
-            return Err(source.error(span, cause));
+        if let Some((key, span)) = abort {
+            let cause = format!(
+                "`{key}` needs a rule with a `match`: a Flink job that nobody declared looks like \
+                any other producer, and aborting it loses data"
+            );
+            return Err(source.error(span, &cause));
         }
         if let Some(span) = section.preset.span() {
             let cause = "`preset` needs a rule with a `match`, to say whose producers it is for";
@@ -129,14 +130,13 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
         }
     }
     match (abort.filter(|_| rule.preset == Some(Preset::Flink)), accept) {
-        (Some(span), None) => {
+        (Some((_, span)), None) => {
             let cause = "Flink commits after a crash what it wrote before, so an abort loses its \
                 data: remove this key, or add `accept_data_loss = true`";
             Err(source.error(span, cause))
         }
         (None, Some(span)) => {
-            let cause =
-                "`accept_data_loss` does nothing here: it is for an abort in a `flink` rule";
+            let cause = "`accept_data_loss` does nothing here: it is for an abort or a clamp in a `flink` rule";
             Err(source.error(span, cause))
         }
         _ => Ok(()),

@@ -2,6 +2,7 @@
 //! what an editor shows of them.
 
 use std::num::NonZeroU32;
+use std::ops::Range;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -15,7 +16,9 @@ use super::glob::{Glob, IdPattern};
 use super::matcher::Matcher;
 use super::origin::Origin;
 use super::value::{Key, Line, Written};
-use super::{DuplicateIds, Mode, Preset, RandomIds, Rate, RatePer, Rule, Source};
+use super::{
+    DuplicateIds, Mode, OverTimeout, Preset, RandomIds, Rate, RatePer, Rule, Source, Trigger,
+};
 
 /// One file of a fencepost policy.
 #[derive(Deserialize, JsonSchema)]
@@ -87,11 +90,19 @@ pub(super) struct Section {
     transactional_id_rate: Key<Written<Option<Vec<Rate>>>>,
     /// Whose budget, within the rule. An anonymous client counts by source.
     rate_per: Key<RatePer>,
-    /// A larger `transaction.timeout.ms` is refused.
+    /// A larger `transaction.timeout.ms` is refused, or lowered: see `over_timeout`.
     max_transaction_timeout: Key<Written<Option<Duration>>>,
+    /// `clamp` lowers a larger timeout, so that the broker aborts. Only in a rule with a `match`.
+    pub over_timeout: Key<OverTimeout>,
     /// Aborts the open transaction of a producer that crashed. Only in a rule with a `match`.
-    pub abort_disconnected_after: Key<Written<Option<Duration>>>,
-    /// Needed to set an abort in a `flink` rule.
+    abort_disconnected_after: Key<Written<Option<Duration>>>,
+    /// Aborts that of a producer whose heartbeat has stopped. Only in a rule with a `match`.
+    abort_silent_after: Key<Written<Option<Duration>>>,
+    /// Aborts a transaction in which nothing is written for so long. Only in a rule with a `match`.
+    abort_no_writes_after: Key<Written<Option<Duration>>>,
+    /// Aborts a transaction that is open for so long, however busy. Only in a rule with a `match`.
+    abort_open_after: Key<Written<Option<Duration>>>,
+    /// Needed to set an abort or a clamp in a `flink` rule.
     pub accept_data_loss: Key<bool>,
 }
 
@@ -147,10 +158,34 @@ impl Section {
             transactional_id_rate: Written(rates) => rates.unwrap_or_default(),
             rate_per: whose => whose,
             max_transaction_timeout: Written(limit) => limit,
+            over_timeout: choice => choice,
             abort_disconnected_after: Written(after) => after,
+            abort_silent_after: Written(after) => after,
+            abort_no_writes_after: Written(after) => after,
+            abort_open_after: Written(after) => after,
         }
         rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
         rule
+    }
+
+    pub fn span_of(&self, trigger: Trigger) -> Option<Range<usize>> {
+        match trigger {
+            Trigger::Disconnected => self.abort_disconnected_after.span(),
+            Trigger::Silent => self.abort_silent_after.span(),
+            Trigger::NoWrites => self.abort_no_writes_after.span(),
+            Trigger::Open => self.abort_open_after.span(),
+        }
+    }
+
+    /// The first key by which `rule`, its own, can end a transaction early.
+    pub fn lossy_key(&self, rule: &Rule) -> Option<(&'static str, Range<usize>)> {
+        match Trigger::ALL.into_iter().find(|it| rule.has_trigger(*it)) {
+            Some(trigger) => Some((trigger.key(), self.span_of(trigger)?)),
+            None if rule.may_clamp() => {
+                Some(("over_timeout = \"clamp\"", self.over_timeout.span()?))
+            }
+            None => None,
+        }
     }
 }
 

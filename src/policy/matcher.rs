@@ -50,6 +50,12 @@ impl Matcher {
             })
     }
 
+    /// Whether its `transactional_id` has a pattern for this id.
+    pub fn names(&self, id: &TransactionalId) -> bool {
+        let mut patterns = self.transactional_id.iter();
+        patterns.any(|glob| glob.matches(id.as_str()))
+    }
+
     /// True only if it matches every producer that `other` does. It may miss that it does.
     pub fn covers(&self, other: &Self) -> bool {
         fn all<T>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {

@@ -13,21 +13,22 @@ mod rule;
 mod source;
 #[cfg(test)]
 mod tests;
+mod trigger;
 mod typo;
 pub mod value;
 mod warnings;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use date::Date;
 pub use glob::literal;
 pub use origin::{Origin, Setting};
 pub use preset::Preset;
-pub use rule::{DuplicateIds, Mode, RandomIds, RatePer, Rule};
+pub use rule::{DuplicateIds, Mode, OverTimeout, RandomIds, RatePer, Rule};
 use schemars::generate::SchemaSettings;
 pub use source::{Diagnostic, Source};
+pub use trigger::{Thresholds, Trigger};
 pub use typo::unknown;
 pub use value::Rate;
 pub use warnings::Warning;
@@ -65,10 +66,17 @@ pub struct Ruling {
 }
 
 impl Ruling {
-    pub fn abort_disconnected_after(&self) -> Option<Duration> {
-        self.rule
-            .abort_disconnected_after
-            .filter(|_| !self.protected)
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds::from_fn(|trigger| self.rule.threshold(trigger).filter(|_| !self.protected))
+    }
+
+    pub fn clamps(&self) -> bool {
+        self.rule.may_clamp() && !self.protected
+    }
+
+    /// Whether it is declared as one that commits, after a crash, what it wrote before.
+    pub fn commits_late(&self) -> bool {
+        self.protected || self.rule.preset == Some(Preset::Flink)
     }
 }
 
@@ -106,12 +114,17 @@ impl Policy {
         &self.default
     }
 
+    /// The first `flink` rule that names this id, whoever its producer is.
+    pub fn flink_rule_for(&self, id: &TransactionalId) -> Option<&Rule> {
+        let mut rules = self.rules.iter().map(Arc::as_ref);
+        rules.find(|rule| rule.preset == Some(Preset::Flink) && rule.matcher.names(id))
+    }
+
     pub fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
         let applies = |rule: &Rule| rule.matcher.matches(client, id);
         let mut rules = self.rules.iter();
         let rule = rules.find(|rule| applies(rule)).unwrap_or(&self.default);
-        let protected = rule.may_abort()
-            && rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
+        let protected = rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
         Ruling {
             rule: Arc::clone(rule),
             policy: self.hash,

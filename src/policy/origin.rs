@@ -7,7 +7,7 @@ use humantime::format_duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Rule, Ruling};
+use super::{Rule, Ruling, Trigger};
 
 /// With the `FILE:LINE` of the key, or of `preset`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,7 +16,7 @@ pub enum Origin {
     Rule(String),
     Preset(String),
     Default(String),
-    /// An abort is off, because a later rule with the `flink` preset matches too.
+    /// An abort or a clamp is off, because a later rule with the `flink` preset matches too.
     FlinkRule,
     Unset,
 }
@@ -45,8 +45,12 @@ pub struct Setting {
 impl Ruling {
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = self.rule.settings();
-        let is_forbidden =
-            |it: &&mut Setting| self.protected && it.key == "abort_disconnected_after";
+        let is_forbidden = |it: &&mut Setting| {
+            let is_set =
+                |trigger: &Trigger| trigger.key() == it.key && self.rule.has_trigger(*trigger);
+            let is_clamp = it.key == "over_timeout" && self.rule.may_clamp();
+            self.protected && (is_clamp || Trigger::ALL.iter().any(is_set))
+        };
         for abort in settings.iter_mut().filter(is_forbidden) {
             (abort.value, abort.origin) = ("off".into(), Origin::FlinkRule);
         }
@@ -78,21 +82,22 @@ impl Rule {
                 "max_transaction_timeout",
                 limit(self.max_transaction_timeout),
             ),
+            ("over_timeout", json!(self.over_timeout)),
             ("duplicate_ids", json!(self.duplicate_ids)),
             ("holder_ttl", limit(Some(self.holder_ttl))),
             ("producer_id_rate", list(&self.producer_id_rate)),
             ("transactional_id_rate", list(&self.transactional_id_rate)),
             ("rate_per", json!(self.rate_per)),
-            (
-                "abort_disconnected_after",
-                limit(self.abort_disconnected_after),
-            ),
         ];
-        let settings = values.map(|(key, value)| Setting {
-            key,
-            value,
-            origin: self.origins.get(key).cloned().unwrap_or(Origin::Unset),
-        });
-        settings.into()
+        let aborts = Trigger::ALL.map(|it| (it.key(), limit(self.threshold(it))));
+        let settings = values
+            .into_iter()
+            .chain(aborts)
+            .map(|(key, value)| Setting {
+                key,
+                value,
+                origin: self.origins.get(key).cloned().unwrap_or(Origin::Unset),
+            });
+        settings.collect()
     }
 }

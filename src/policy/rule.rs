@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::glob::IdPattern;
 use super::matcher::Matcher;
 use super::origin::Origin;
-use super::{Date, Preset, Rate};
+use super::{Date, Preset, Rate, Trigger};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
@@ -53,6 +53,13 @@ pub enum RatePer {
     Rule,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OverTimeout {
+    Reject,
+    Clamp,
+}
+
 /// An empty list stands for a limit that is off.
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -71,8 +78,12 @@ pub struct Rule {
     pub transactional_id_rate: Vec<Rate>,
     pub rate_per: RatePer,
     pub max_transaction_timeout: Option<Duration>,
-    /// Read through [`super::Ruling`], since another rule can forbid it.
+    pub over_timeout: OverTimeout,
+    /// These four are read through [`super::Ruling`], since another rule can forbid them.
     pub(super) abort_disconnected_after: Option<Duration>,
+    pub(super) abort_silent_after: Option<Duration>,
+    pub(super) abort_no_writes_after: Option<Duration>,
+    pub(super) abort_open_after: Option<Duration>,
     /// For each key that something sets.
     pub(super) origins: BTreeMap<&'static str, Origin>,
 }
@@ -98,12 +109,33 @@ impl Rule {
             transactional_id_rate: Vec::new(),
             rate_per: RatePer::Principal,
             max_transaction_timeout: None,
+            over_timeout: OverTimeout::Reject,
             abort_disconnected_after: None,
+            abort_silent_after: None,
+            abort_no_writes_after: None,
+            abort_open_after: None,
             origins: BTreeMap::new(),
         }
     }
 
+    pub(super) fn threshold(&self, trigger: Trigger) -> Option<Duration> {
+        match trigger {
+            Trigger::Disconnected => self.abort_disconnected_after,
+            Trigger::Silent => self.abort_silent_after,
+            Trigger::NoWrites => self.abort_no_writes_after,
+            Trigger::Open => self.abort_open_after,
+        }
+    }
+
+    pub fn has_trigger(&self, trigger: Trigger) -> bool {
+        self.threshold(trigger).is_some()
+    }
+
     pub fn may_abort(&self) -> bool {
-        self.abort_disconnected_after.is_some()
+        Trigger::ALL.iter().any(|it| self.has_trigger(*it))
+    }
+
+    pub(super) fn may_clamp(&self) -> bool {
+        self.over_timeout == OverTimeout::Clamp
     }
 }

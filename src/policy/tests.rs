@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use super::*;
 use crate::domain::Principal;
 
@@ -118,12 +120,12 @@ fn a_flink_rule_protects_from_aborts_wherever_it_stands() {
     let aborts = "[[rule]]\nname = 'a'\nmatch.client_id = 'app'\nabort_disconnected_after = '3s'\n";
     let flink = "[[rule]]\nname = 'f'\nmatch.transactional_id = 'sink-*'\npreset = 'flink'\n";
     for policy in [format!("{aborts}{flink}"), format!("{flink}{aborts}")] {
-        let after = |id| ruling_for(&policy, id).abort_disconnected_after();
+        let after = |id| ruling_for(&policy, id).thresholds()[Trigger::Disconnected];
         assert_eq!(after("sink-1-1"), None);
         assert_eq!(after("other"), Some(Duration::from_secs(3)));
     }
     let accepted = format!("{flink}abort_disconnected_after = '9s'\naccept_data_loss = true");
-    let after = ruling_for(&accepted, "sink-1-1").abort_disconnected_after();
+    let after = ruling_for(&accepted, "sink-1-1").thresholds()[Trigger::Disconnected];
     assert_eq!(after, Some(Duration::from_secs(9)));
 }
 
@@ -207,7 +209,37 @@ fn an_error_names_its_line_and_cause() {
         ),
         (rule, "match.topic = 'a'", "unknown field `topic`"),
         (rule, "accept_data_loss = true", "does nothing here"),
-        (rule, "abort_silent_after = '9s'", "unknown field"),
+        (rule, "abort_idle_after = '9s'", "unknown field"),
+        (
+            "[default]\n",
+            "abort_silent_after = '9s'",
+            "`abort_silent_after` needs a rule",
+        ),
+        (
+            "[default]\n",
+            "abort_no_writes_after = '9s'",
+            "`abort_no_writes_after` needs a rule",
+        ),
+        (
+            "[default]\n",
+            "abort_open_after = '9s'",
+            "`abort_open_after` needs a rule",
+        ),
+        (
+            "[default]\n",
+            "over_timeout = 'clamp'",
+            "needs a rule with a `match`",
+        ),
+        (
+            &format!("{rule}preset = 'flink'\n"),
+            "over_timeout = 'clamp'",
+            "accept_data_loss",
+        ),
+        (
+            &format!("{rule}preset = 'flink'\n"),
+            "abort_open_after = '1h'",
+            "accept_data_loss",
+        ),
         (rule, "preset = 'streams'", "`kafka-streams`"),
         (rule, "random_ids = true", "expected `allow` or `reject`"),
         (rule, "mode = ['observe']", "did you mean `observe`?"),
@@ -280,6 +312,18 @@ fn a_risky_rule_is_valid_with_a_warning() {
         (
             "match.source = '0.0.0.0/0'\nabort_disconnected_after = '3s'",
             "loses its data",
+        ),
+        (
+            "match.principal = '*'\nmax_transaction_timeout = '1m'\nover_timeout = 'clamp'",
+            "loses its data",
+        ),
+        (
+            "match.client_id = 'a'\nover_timeout = 'clamp'",
+            "nothing to clamp to",
+        ),
+        (
+            "match.client_id = 'a'\nabort_silent_after = '900ms'",
+            "to reconnect",
         ),
         ("random_ids = 'allow'", "applies to every producer"),
         (

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::date::Date;
 use super::file::Section;
 use super::glob::Glob;
-use super::{Diagnostic, Preset, Rule, Source};
+use super::{Diagnostic, Preset, Rule, Source, Trigger};
 
 /// Clients wait up to a second between tries to reconnect.
 const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
@@ -61,8 +61,8 @@ pub(super) fn of_rule(
             say whose it is, or set its keys there";
         warn("unsafe_match", span, cause, None);
     }
-    if let Some(span) = section.abort_disconnected_after.span()
-        && rule.may_abort()
+    let lossy_key = section.lossy_key(rule);
+    if let Some((_, span)) = lossy_key.clone()
         && matcher.matches_everyone()
     {
         let cause = "this `match` holds for every producer, so the rule also aborts a Flink job that \
@@ -72,7 +72,7 @@ pub(super) fn of_rule(
     if let Some(span) = (section.r#match.get()).and_then(|keys| keys.transactional_id.span())
         && matcher.transactional_id.iter().any(Glob::matches_all)
     {
-        let cause = if rule.may_abort() {
+        let cause = if lossy_key.is_some() {
             "`\"*\"` matches every transactional id, so this rule also aborts a Flink job that no \
             `flink` rule declares, and that loses its data"
         } else {
@@ -87,11 +87,21 @@ pub(super) fn of_rule(
             client id: name its `match.principal` or `match.source`";
         warn("unsafe_match", span, cause, None);
     }
-    if let Some(span) = section.abort_disconnected_after.span()
-        && (rule.abort_disconnected_after).is_some_and(|after| after < SHORTEST_SAFE_ABORT)
+    for trigger in Trigger::ALL {
+        if let Some(span) = section.span_of(trigger)
+            && (rule.threshold(trigger)).is_some_and(|after| after < SHORTEST_SAFE_ABORT)
+        {
+            let cause =
+                "a living producer may need a second to reconnect, and would be aborted first";
+            warn("hasty_abort", span, cause, None);
+        }
+    }
+    if let Some(span) = section.over_timeout.span()
+        && rule.may_clamp()
+        && rule.max_transaction_timeout.is_none()
     {
-        let cause = "a living producer may need a second to reconnect, and would be aborted first";
-        warn("hasty_abort", span, cause, None);
+        let cause = "there is nothing to clamp to: set `max_transaction_timeout`";
+        warn("no_effect", span, cause, None);
     }
     if let (Some(span), Some(date)) = (section.expires.span(), &rule.expires) {
         let whose = rule.owner.as_ref().map(|owner| format!(" of {owner}"));

@@ -101,7 +101,7 @@ async fn open(
     let mut arrival = relay.receive(client, peer, route).await?;
     let Arrival { peer, route, .. } = arrival;
     let mut connection = Connection {
-        session: Session::new(Arc::clone(relay), peer, arrival.principal.clone()),
+        session: Session::new(Arc::clone(relay), peer, arrival.principal.clone(), route),
         unheard: None,
         requests: Lane::default(),
         responses: Lane::default(),
@@ -129,6 +129,7 @@ async fn open(
         }
     }
     connection.decide_requests(relay.clock.now());
+    connection.note_traffic(relay.clock.now());
     if connection.inflow != Inflow::Open
         && connection.session.queue.is_empty()
         && !connection.requests.has_output()
@@ -153,6 +154,9 @@ impl Connection {
             }
             let forwarded = self.forward_requests(cx, client, broker, now);
             let returned = self.return_responses(cx, client, broker, now);
+            if (forwarded || returned) && self.inflow == Inflow::Open {
+                self.note_traffic(now);
+            }
             if self.broker_ended && !self.responses.has_output() {
                 // For TLS's goodbye, if there is room for it.
                 let _ = Pin::new(client).poll_shutdown(cx);
@@ -177,6 +181,16 @@ impl Connection {
                 return Poll::Ready(());
             }
         }
+    }
+
+    /// A client that has sent half a request is not waiting, unless the broker is slow to read it.
+    fn note_traffic(&self, now: Moment) {
+        let Session {
+            queue, held, link, ..
+        } = &self.session;
+        let unfinished = usize::from(!self.requests.is_between_frames());
+        let waits = queue.len() > unfinished || self.requests.has_output() || held.is_some();
+        link.traffic(waits, now);
     }
 
     /// Half-closes a leaving connection once nothing is owed. True if that was now. Closing it whole

@@ -42,7 +42,7 @@ impl Session {
         let id = (self.shows_reasons && !left).then(|| TransactionalId::from_bytes(lookup.id));
         let foreseen = id.and_then(|id| Some((ledger.foresee_refusal(&caller, &id, now)?, id)));
         let Some((application, id)) = foreseen else {
-            return Fate::Pass(Interest::None);
+            return Fate::Pass(Interest::Lookup(caller.errand(false, now)));
         };
         match inquiry {
             Some(Inquiry::Answered(Some(false))) => {
@@ -69,7 +69,7 @@ impl Session {
                 return Fate::Hold;
             }
         }
-        Fate::Pass(Interest::None)
+        Fate::Pass(Interest::Lookup(caller.errand(false, now)))
     }
 
     pub fn is_inquiring(&self) -> bool {

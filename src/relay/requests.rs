@@ -8,13 +8,15 @@ use super::session::{Interest, Owed, Sent, Session, Standing};
 use crate::domain::TransactionalId;
 use crate::hygiene::{Application, Moment, Reason, Start, Verdict};
 use crate::wire::request::{self, Body, Head, Init, Work};
-use crate::wire::{Api, Fault, code, reply};
+use crate::wire::{Api, Edit, Fault, code, reply};
 
 /// Past this many unanswered requests, the client is not read until some are answered.
 const MAX_IN_FLIGHT: usize = 1024;
 
 pub(super) enum Fate {
     Pass(Interest),
+    /// An admitted start, with a lower timeout.
+    Clamp(Interest, Edit),
     Hold,
     Answer(Vec<u8>),
     Drop,
@@ -41,7 +43,6 @@ impl Session {
             if self.held.is_some() || self.is_inquiring() {
                 break;
             }
-            self.link.traffic(!self.queue.is_empty(), now);
         }
         Ok(())
     }
@@ -52,25 +53,34 @@ impl Session {
         }
         let head = request::head(lane.undecided(), self.relay.limits.max_request_bytes)?;
         trace!(event = "request", peer = %self.peer, call = ?head.call, bytes = head.len);
-        match self.fate(&head, left, now) {
-            Fate::Hold => {}
-            Fate::Drop => lane.remove(head.len),
+        let (len, correlation, call) = (head.len, head.correlation, head.call);
+        let expects_response = head.expects_response;
+        let interest = match self.fate(&head, left, now) {
+            Fate::Hold => return Ok(()),
+            Fate::Drop => {
+                lane.remove(len);
+                return Ok(());
+            }
             Fate::Answer(reply) => {
                 self.queue.push_back(Owed::Reply(reply));
-                lane.remove(head.len);
+                lane.remove(len);
+                return Ok(());
             }
-            Fate::Pass(interest) => {
-                if head.expects_response {
-                    self.queue.push_back(Owed::Response(Sent {
-                        correlation: head.correlation,
-                        call: head.call,
-                        at: now,
-                        interest,
-                    }));
-                }
-                lane.pass(head.len);
+            Fate::Clamp(interest, edit) => {
+                lane.edit(vec![edit]);
+                interest
             }
+            Fate::Pass(interest) => interest,
+        };
+        if expects_response {
+            self.queue.push_back(Owed::Response(Sent {
+                correlation,
+                call,
+                at: now,
+                interest,
+            }));
         }
+        lane.pass(len);
         Ok(())
     }
 
@@ -88,9 +98,13 @@ impl Session {
         }
         self.wrote_unacknowledged |= !head.expects_response;
         match &head.body {
-            Body::Other => {}
+            Body::Other => {
+                self.worked();
+                return Fate::Pass(Interest::None);
+            }
+            Body::Telemetry => return Fate::Pass(Interest::None),
             Body::Greeting { software } => {
-                self.caller(head.client_id, now).greeted(software, now);
+                self.caller(head.client_id, now).greeted(software);
                 self.shows_reasons = shows_reasons(software);
             }
             Body::FutureGreeting => {
@@ -99,30 +113,32 @@ impl Session {
             Body::Handshake {
                 mechanism,
                 bare_tokens,
-            } => {
-                self.caller(head.client_id, now).looked_up(now);
-                self.login.handshake(*mechanism, *bare_tokens);
-            }
+            } => self.login.handshake(*mechanism, *bare_tokens),
             Body::Token(token) => self.login.offer(*token),
             // In mid-login a broker answers anything, with an error.
-            _ if self.has_yet_to_log_in() && self.login.is_under_way() => {}
+            _ if self.has_yet_to_log_in() && self.login.is_under_way() => {
+                return Fate::Pass(Interest::None);
+            }
             _ if self.has_yet_to_log_in() => return Fate::Pass(Interest::Answered),
-            Body::Lookup => self.caller(head.client_id, now).looked_up(now),
+            Body::Lookup => {}
             Body::CoordinatorLookup(lookup) => return self.look_up(head, lookup, left, now),
             Body::Work(work) => return Fate::Pass(self.follow(head, work, now)),
             Body::Init(init) => return self.admit(head, init, left, now),
         }
-        Fate::Pass(Interest::None)
+        let is_metadata = head.call.is_some_and(|call| call.api == Api::Metadata);
+        let errand = self.caller(head.client_id, now).errand(is_metadata, now);
+        Fate::Pass(Interest::Lookup(errand))
     }
 
     fn follow(&mut self, head: &Head<'_>, work: &Work<'_>, now: Moment) -> Interest {
         if let Some(writer) = &self.writer
             && head.call.is_some_and(|call| call.api == Api::Produce)
-            && writer.is(work.transactional_id, work.producer)
+            && let Some(write) = writer.write(work.transactional_id, work.producer, now)
         {
-            return Interest::Write(writer.clone());
+            return Interest::Write(write);
         }
         let caller = self.caller(head.client_id, now);
+        caller.worked();
         let id = TransactionalId::from_bytes(work.transactional_id);
         let ledger = &self.relay.ledger;
         let effort = ledger.begin_work(&caller, id, work.producer, work.step, now);
@@ -142,7 +158,13 @@ impl Session {
                 if despite.is_some() {
                     reporter.objected(&application);
                 }
-                return Fate::Pass(Interest::Start(application));
+                reporter.clamped(&application);
+                return match application.lowered_timeout() {
+                    Some(timeout) => {
+                        Fate::Clamp(Interest::Start(application), init.with_timeout(timeout))
+                    }
+                    None => Fate::Pass(Interest::Start(application)),
+                };
             }
             Some(Verdict::Hold { until, .. }) => {
                 if !was_held {
@@ -174,6 +196,7 @@ impl Session {
             recovering: init.current.is_some(),
         };
         let caller = self.caller(head.client_id, now);
+        caller.worked();
         Box::new(self.relay.ledger.apply(&caller, start, now))
     }
 }

@@ -20,7 +20,6 @@ impl Session {
                 Err(Fault::Incomplete) => break,
                 result => result?,
             }
-            self.link.traffic(!self.queue.is_empty(), now);
         }
         Ok(self.queue.len() < owed)
     }
@@ -43,6 +42,7 @@ impl Session {
         let content = call.map(|call| response::content(lane.undecided(), call));
         let Content {
             outcome,
+            throttle,
             answer,
             endpoints,
             mut edits,
@@ -62,7 +62,7 @@ impl Session {
         lane.edit(edits);
         lane.pass(len);
         if let Some(Owed::Response(sent)) = self.queue.pop_front() {
-            self.settle(sent, outcome.unwrap_or(Outcome::Failed), now);
+            self.settle(sent, outcome.unwrap_or(Outcome::Failed), throttle, now);
         }
         if let Some(answer) = answer {
             self.note_answer(answer, now);

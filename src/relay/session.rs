@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Relay;
 use super::login::Login;
 use super::lookups::Inquiry;
+use super::{Relay, Route};
 use crate::domain::{Identity, Outcome, Principal};
-use crate::hygiene::{Application, Caller, Close, Effort, Link, Moment, Writer};
+use crate::hygiene::{Application, Caller, Close, Effort, Errand, Link, Moment, Write, Writer};
 use crate::wire::Call;
 
 /// For this long after a late response, a close may still be the client giving up on it.
@@ -70,15 +70,16 @@ pub(super) enum Interest {
     Answered,
     Start(Box<Application>),
     Work(Box<Effort>),
-    Write(Writer),
+    Write(Write),
+    Lookup(Errand),
 }
 
 impl Session {
-    pub fn new(relay: Arc<Relay>, peer: SocketAddr, principal: Principal) -> Self {
+    pub fn new(relay: Arc<Relay>, peer: SocketAddr, principal: Principal, route: Route) -> Self {
         Self {
             relay,
             peer,
-            link: Arc::default(),
+            link: Link::new(matches!(route, Route::Bootstrap)),
             principal,
             login: Login::default(),
             standing: Standing::Serving,
@@ -114,9 +115,16 @@ impl Session {
                 source: self.peer.ip().to_canonical(),
                 client_id: client_id.into(),
             };
-            self.relay.ledger.caller(&self.link, identity)
+            self.relay.ledger.caller(&self.link, identity, now)
         });
         caller.clone()
+    }
+
+    /// Notes a request that is no lookup.
+    pub fn worked(&self) {
+        if let Some(caller) = &self.caller {
+            caller.worked();
+        }
     }
 
     /// Moves the connection to the principal that it has logged in as. That is a sign of life.
@@ -143,7 +151,7 @@ impl Session {
     }
 
     /// Tells the ledger how a forwarded request ended.
-    pub fn settle(&mut self, sent: Sent, outcome: Outcome, now: Moment) {
+    pub fn settle(&mut self, sent: Sent, outcome: Outcome, throttle: Duration, now: Moment) {
         let Relay {
             ledger, reporter, ..
         } = &*self.relay;
@@ -167,11 +175,11 @@ impl Session {
                     reporter.producer_id_granted(&rule);
                 }
             }
-            Interest::Work(effort) => self.writer = ledger.finish_work(*effort, outcome, now),
-            Interest::Write(writer) if matches!(outcome, Outcome::Accepted(_)) => {
-                writer.wrote(sent.at);
+            Interest::Work(effort) => {
+                self.writer = ledger.finish_work(*effort, outcome, throttle, now);
             }
-            Interest::Write(_) => {}
+            Interest::Write(write) => write.end(outcome, throttle, now),
+            Interest::Lookup(errand) => errand.end(outcome, throttle, now),
         }
     }
 
@@ -214,7 +222,7 @@ impl Drop for Session {
         self.close(Close::ByProxy, now);
         while let Some(owed) = self.queue.pop_front() {
             if let Owed::Response(sent) = owed {
-                self.settle(sent, Outcome::Unanswered, now);
+                self.settle(sent, Outcome::Unanswered, Duration::ZERO, now);
             }
         }
     }

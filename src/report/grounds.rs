@@ -141,8 +141,12 @@ impl Grounds {
             ),
             Reason::Timeout { asked, limit } => (
                 format!(
-                    "it asks for a transaction timeout of {}, and the limit is {}",
+                    "it asks for a transaction timeout of {}, and {} {}",
                     format_duration(*asked),
+                    match objection.action {
+                        Action::Clamp => "the broker is to abort its transactions after",
+                        _ => "the limit is",
+                    },
                     format_duration(*limit)
                 ),
                 format!(
@@ -209,7 +213,7 @@ fn duplicate(holder: &Identity, flapping: bool, action: Action, rule: &Rule) -> 
         shown(&holder.client_id),
         match action {
             Action::Delay => format!("; this one waits up to {ttl} for it to stop"),
-            Action::Refuse => format!(", and did not stop within {ttl}"),
+            _ => format!(", and did not stop within {ttl}"),
         }
     )
 }

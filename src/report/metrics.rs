@@ -66,6 +66,7 @@ pub(super) struct Metrics {
     pub verdicts: Family<VerdictLabels, Counter>,
     pub findings: Family<FindingLabels, Counter>,
     pub stragglers: Family<AbortLabels, Counter>,
+    pub hindsights: Family<AbortLabels, Counter>,
 }
 
 /// What is counted elsewhere.
@@ -101,9 +102,10 @@ impl Metrics {
         r.register("policy_rejected", "1 while the policy's files cannot be used", self.policy_rejected.clone());
         r.register("policy_expired_rules", "Rules that are past their date", self.policy_expired_rules.clone());
         r.register("producer_ids_granted", "New producer ids that brokers gave out", self.granted.clone());
-        r.register("verdicts", "Producer starts refused or delayed", self.verdicts.clone());
+        r.register("verdicts", "Producer starts refused, delayed or clamped", self.verdicts.clone());
         r.register("findings", "Faults that are reported and never enforced", self.findings.clone());
-        r.register("stragglers", "Transactions whose producer had gone", self.stragglers.clone());
+        r.register("stragglers", "Transactions that seemed abandoned", self.stragglers.clone());
+        r.register("hindsights", "What became of those that observe mode would have aborted", self.hindsights.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
         r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);

@@ -6,6 +6,7 @@
 mod aborts;
 pub mod admin;
 pub mod audit;
+mod doubts;
 mod grounds;
 pub mod log;
 mod metrics;
@@ -17,14 +18,13 @@ mod text;
 mod traffic;
 mod verdicts;
 
-pub use aborts::Ending;
 use audit::Audit;
 pub use grounds::Grounds;
 use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
-pub use text::{printable, printable_json, shown};
+pub use text::{listed, printable, printable_json, shown};
 pub use traffic::Side;
 
 use crate::policy::PolicyHash;

@@ -4,7 +4,7 @@ use serde_json::json;
 use tracing::{error, info, warn};
 
 use super::Reporter;
-use crate::policy::{Policy, PolicyHash, Warning};
+use crate::policy::{Policy, PolicyHash, Trigger, Warning};
 
 impl Reporter {
     /// For the first policy too.
@@ -24,8 +24,10 @@ impl Reporter {
         if policy.rules().iter().any(|rule| rule.may_abort()) {
             let message = "aborts are on, and assume that each producer uses this one proxy alone";
             warn!(event = "assuming_alone", "{message}");
-            if behind_balancer {
-                let message = "aborts are on, and a balancer's closes look like a producer's crash";
+            let mut rules = policy.rules().iter();
+            if behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected)) {
+                let message = "a balancer's closes look like a producer's crash: prefer \
+                    abort_silent_after to abort_disconnected_after";
                 warn!(event = "aborting_behind_balancer", "{message}");
             }
         }

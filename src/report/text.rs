@@ -35,3 +35,11 @@ pub fn printable_json(json: &str) -> String {
     }
     escaped
 }
+
+/// The first of many, with how many more there are.
+pub fn listed(items: &[impl ToString]) -> String {
+    const MAX_LISTED: usize = 20;
+    let first = items.iter().take(MAX_LISTED).map(ToString::to_string);
+    let more = (items.len() > MAX_LISTED).then(|| format!("and {} more", items.len() - MAX_LISTED));
+    first.chain(more).collect::<Vec<_>>().join(", ")
+}

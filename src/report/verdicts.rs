@@ -6,13 +6,24 @@ use super::audit::record::Verdict;
 use super::metrics::{FindingLabels, RuleLabels, VerdictLabels};
 use super::{Explanation, Grounds, Reporter, producer_event};
 use crate::domain::{Outcome, TransactionalId};
-use crate::hygiene::{Action, Application, Moment};
+use crate::hygiene::{Action, Application, Moment, Objection};
 use crate::policy::Mode;
 
 impl Reporter {
     /// Reports the objection that was last made to it, and gives the words for that.
     pub fn objected(&self, application: &Application) -> Option<Grounds> {
         let (objection, mode) = application.objection()?;
+        Some(self.verdict(application, objection, *mode))
+    }
+
+    /// For one that is admitted, whatever else was held against it.
+    pub fn clamped(&self, application: &Application) {
+        if let Some(clamp) = application.clamp() {
+            self.verdict(application, clamp, application.rule().mode);
+        }
+    }
+
+    fn verdict(&self, application: &Application, objection: &Objection, mode: Mode) -> Grounds {
         let (client, rule) = (application.caller().identity(), application.rule());
         let grounds = Grounds::of(objection, rule, client, application.id());
         let (event, message) = match (objection.action, mode) {
@@ -20,6 +31,8 @@ impl Reporter {
             (Action::Refuse, Mode::Observe) => ("refusal", "would refuse a producer"),
             (Action::Delay, Mode::Enforce) => ("delay", "delayed a producer"),
             (Action::Delay, Mode::Observe) => ("delay", "would delay a producer"),
+            (Action::Clamp, Mode::Enforce) => ("clamp", "lowered a producer's timeout"),
+            (Action::Clamp, Mode::Observe) => ("clamp", "would lower a producer's timeout"),
         };
         let labels = VerdictLabels {
             rule: rule.name.to_string(),
@@ -45,7 +58,7 @@ impl Reporter {
                 "{message}"
             );
         }
-        Some(grounds)
+        grounds
     }
 
     /// `outcome` is the broker's answer, if it was forwarded.

@@ -15,7 +15,7 @@ use crate::policy::value::{Line, Written};
 use crate::policy::{Diagnostic, Policy, Source, unknown};
 
 const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
-const VERDICTS: [&str; 2] = ["admit", "refuse"];
+const VERDICTS: [&str; 3] = ["admit", "clamp", "refuse"];
 const NEVER_DELAYED: &str = "a case's producer is alone and its budgets are unspent, so it is never \
     delayed: expect the key itself, as in `expect.producer_id_rate = \"20/s\"`";
 

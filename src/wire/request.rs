@@ -1,10 +1,11 @@
 //! The head of a request: enough of its first bytes to decide what becomes of it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::reader::{Read, Reader};
 use super::sasl::{Mechanism, Token};
-use super::{Api, Call, Fault, SIZE_BYTES};
+use super::{Api, Call, Edit, Fault, SIZE_BYTES};
 use crate::domain::{Producer, Step};
 
 /// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
@@ -12,6 +13,9 @@ pub const MAX_HEAD_BYTES: usize = 128 * 1024;
 
 /// FindCoordinator's, for a transactional id.
 pub const TRANSACTION_KEY_TYPE: i8 = 1;
+
+/// GetTelemetrySubscriptions and PushTelemetry.
+const TELEMETRY_KEYS: [i16; 2] = [71, 72];
 
 /// In a record batch's header, which is never compressed.
 const MAGIC_OFFSET: usize = 16;
@@ -38,6 +42,8 @@ pub struct Head<'a> {
 pub enum Body<'a> {
     /// Nothing in it matters to the proxy.
     Other,
+    /// A client's metrics, which any kind of client sends on any of its connections.
+    Telemetry,
     /// ApiVersions, with the client library's name if it gives one.
     Greeting {
         software: &'a [u8],
@@ -67,6 +73,19 @@ pub struct Init<'a> {
     pub timeout: Option<Duration>,
     /// Given by a producer that is recovering from an error.
     pub current: Option<Producer>,
+    /// Where in the frame the timeout lies.
+    timeout_at: Range<usize>,
+}
+
+impl Init<'_> {
+    /// Has it ask for `timeout` instead. The frame keeps its length.
+    pub fn with_timeout(&self, timeout: Duration) -> Edit {
+        let millis = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
+        Edit {
+            range: self.timeout_at.clone(),
+            bytes: millis.max(1).to_be_bytes().into(),
+        }
+    }
 }
 
 /// A FindCoordinator for one transactional id, in a version whose response has a message.
@@ -111,6 +130,9 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         body: Body::Other,
     };
     let Some(api) = Api::from_key(key) else {
+        if TELEMETRY_KEYS.contains(&key) {
+            head.body = Body::Telemetry;
+        }
         return Ok(head);
     };
     if !(0..=api.newest_read()).contains(&version) {
@@ -157,7 +179,10 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             let (id, _group) = (r.string()?, r.string()?);
             work(id, r.producer()?, Step::Write)
         }
-        Api::EndTxn => work(r.string()?, r.producer()?, Step::End),
+        Api::EndTxn => {
+            let (id, producer, commit) = (r.string()?, r.producer()?, r.bool()?);
+            work(id, producer, Step::End { commit })
+        }
         Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
     };
     Ok(head)
@@ -193,7 +218,9 @@ fn find_coordinator<'a>(r: &mut Reader<'a>, version: i16) -> Read<Body<'a>> {
 fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
     r.whole()?;
     let transactional_id = r.string()?;
+    let at = r.position();
     let timeout_ms = u64::try_from(r.i32()?).unwrap_or(0);
+    let timeout_at = at..r.position();
     let current = if version >= 3 { r.producer()? } else { None };
     let two_phase = version >= 6 && r.bool()?;
     let has_timeout = transactional_id.is_some() && !two_phase;
@@ -202,6 +229,7 @@ fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
         transactional_id,
         timeout: has_timeout.then_some(Duration::from_millis(timeout_ms)),
         current,
+        timeout_at,
     })
 }
 

@@ -1,5 +1,7 @@
 //! What a response says of a transaction, and where in it the broker's addresses and versions are.
 
+use std::time::Duration;
+
 use super::addresses::{Edit, Endpoints};
 use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
@@ -7,8 +9,9 @@ use super::sasl::Answer;
 use super::{Api, Call, code};
 use crate::domain::Outcome;
 
-const THROTTLE_BYTES: usize = 4;
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
+/// A longer Metadata response is for a whole cluster. It streams, and its topics are not read.
+const MAX_READ_METADATA_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Head {
@@ -19,8 +22,10 @@ pub struct Head {
 
 #[derive(Debug, Default)]
 pub struct Content {
-    /// For the APIs that transactions use.
+    /// For the APIs that transactions use. Metadata has failed if it lacks a topic or a leader.
     pub outcome: Option<Outcome>,
+    /// For the same, and FindCoordinator: how long the broker tells the client to hold back.
+    pub throttle: Duration,
     /// For SaslHandshake and SaslAuthenticate.
     pub answer: Option<Answer>,
     pub endpoints: Endpoints,
@@ -45,7 +50,7 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     match api {
         Api::Fetch if version < FETCH_WITH_ADDRESSES => return Ok(content),
         // Its brokers come first, and its topics can be many megabytes.
-        Api::Metadata => {}
+        Api::Metadata if r.frame_len() > MAX_READ_METADATA_BYTES => {}
         _ => r.whole()?,
     }
     r.skip(4)?; // correlation id
@@ -54,16 +59,30 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     if api != Api::ApiVersions {
         r.skip_tags()?;
     }
+    if starts_with_throttle(call) {
+        content.throttle = throttle(r)?;
+    }
     match api {
         Api::Produce => {
             content.outcome = Some(produce(r, version)?);
+            if version >= 1 {
+                content.throttle = throttle(r)?;
+            }
             if version >= PRODUCE_WITH_ADDRESSES {
-                r.skip(THROTTLE_BYTES)?;
                 content.endpoints = Endpoints::in_first_tag(r)?;
             }
         }
         Api::Fetch => content.endpoints = fetch(r)?,
-        Api::Metadata => content.endpoints = metadata(r, version)?,
+        Api::Metadata => {
+            content.endpoints = metadata(r, version)?;
+            let unread = r.frame_len() > MAX_READ_METADATA_BYTES;
+            let complete = unread || has_every_leader(r, version) == Ok(true);
+            content.outcome = Some(if complete {
+                Outcome::Accepted(None)
+            } else {
+                Outcome::Failed
+            });
+        }
         Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
         Api::DescribeCluster => content.endpoints = describe_cluster(r, version)?,
         Api::ShareFetch | Api::ShareAcknowledge => content.endpoints = share(r, call)?,
@@ -73,12 +92,22 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::EndTxn => content.outcome = Some(single(r, version >= 5)?),
         Api::AddOffsetsToTxn => content.outcome = Some(single(r, false)?),
         Api::AddPartitionsToTxn => content.outcome = Some(add_partitions(r, version)?),
-        Api::TxnOffsetCommit => {
-            r.skip(THROTTLE_BYTES)?;
-            content.outcome = Some(by_partition(r, version >= 6)?);
-        }
+        Api::TxnOffsetCommit => content.outcome = Some(by_partition(r, version >= 6)?),
     }
     Ok(content)
+}
+
+fn starts_with_throttle(Call { api, version }: Call) -> bool {
+    match api {
+        Api::Produce | Api::ApiVersions | Api::SaslHandshake | Api::SaslAuthenticate => false,
+        Api::Metadata => version >= 3,
+        Api::FindCoordinator => version >= 1,
+        _ => true,
+    }
+}
+
+fn throttle(r: &mut Reader<'_>) -> Read<Duration> {
+    Ok(Duration::from_millis(r.i32()?.try_into().unwrap_or(0)))
 }
 
 fn sasl(r: &mut Reader<'_>, api: Api) -> Read<Answer> {
@@ -93,7 +122,6 @@ fn sasl(r: &mut Reader<'_>, api: Api) -> Read<Answer> {
 }
 
 fn single(r: &mut Reader<'_>, gives_producer: bool) -> Read<Outcome> {
-    r.skip(THROTTLE_BYTES)?;
     Ok(match code::outcome(r.i16()?) {
         Outcome::Accepted(_) if gives_producer => Outcome::Accepted(r.producer()?),
         outcome => outcome,
@@ -115,7 +143,6 @@ fn by_partition(r: &mut Reader<'_>, topics_by_id: bool) -> Read<Outcome> {
 
 fn add_partitions(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
     if version < 4 {
-        r.skip(THROTTLE_BYTES)?;
         return by_partition(r, false);
     }
     let overall = single(r, false)?;
@@ -146,7 +173,7 @@ fn produce(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
 }
 
 fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
-    r.skip(THROTTLE_BYTES + 2 + 4)?; // error, session
+    r.skip(2 + 4)?; // error, session
     r.each(|r| {
         r.skip_topic(true)?;
         r.each(|r| {
@@ -160,9 +187,6 @@ fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
 }
 
 fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
-    if version >= 3 {
-        r.skip(THROTTLE_BYTES)?;
-    }
     Endpoints::in_array(r, |r| {
         if version >= 1 {
             r.skip_string()
@@ -172,11 +196,32 @@ fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     })
 }
 
+/// Reads what follows a Metadata response's brokers.
+fn has_every_leader(r: &mut Reader<'_>, version: i16) -> Read<bool> {
+    let since = |first: i16| usize::from(version >= first);
+    if version >= 2 {
+        r.skip_string()?; // cluster id
+    }
+    r.skip(4 * since(1))?; // controller
+    let mut complete = true;
+    r.each(|r| {
+        complete &= r.i16()? == code::NONE;
+        r.skip_string()?; // name
+        r.skip(16 * since(10) + since(1))?; // id, internal
+        r.each(|r| {
+            r.skip(2 + 4)?; // error, partition
+            complete &= r.i32()? >= 0;
+            r.skip(4 * since(7))?; // leader epoch
+            // The replicas, those in sync, and those that are offline.
+            (0..2 + since(5)).try_for_each(|_| r.count().and_then(|count| r.skip(4 * count)))
+        })?;
+        r.skip(4 * since(8)) // operations
+    })?;
+    Ok(complete)
+}
+
 fn find_coordinator(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     let mut endpoints = Endpoints::default();
-    if version >= 1 {
-        r.skip(THROTTLE_BYTES)?;
-    }
     if version >= 4 {
         r.each(|r| {
             r.skip_string()?; // key
@@ -195,7 +240,6 @@ fn find_coordinator(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
 }
 
 fn describe_cluster(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
-    r.skip(THROTTLE_BYTES)?;
     skip_error(r)?;
     r.skip(usize::from(version >= 1))?; // endpoint type
     r.skip_string()?; // cluster id
@@ -208,7 +252,6 @@ fn describe_cluster(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
 
 fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
     let fetch = call.api == Api::ShareFetch;
-    r.skip(THROTTLE_BYTES)?;
     skip_error(r)?;
     if call.version >= if fetch { 1 } else { 2 } {
         r.skip(4)?; // lock timeout

@@ -53,7 +53,8 @@ fn stage(
         Some(
             json!({"throttleTimeMs": 0, "transactionStates": [{"errorCode": it.describe_error,
             "transactionalId": "id", "transactionState": it.state, "transactionTimeoutMs": 60_000,
-            "transactionStartTimeMs": 1, "producerId": 7, "producerEpoch": 3, "topics": []}]}),
+            "transactionStartTimeMs": 1, "producerId": 7, "producerEpoch": 3 + i32::from(it.state != "Ongoing"),
+            "topics": []}]}),
         )
     };
     let broker = Broker::start(POLICY, "", Arc::new(script));

@@ -50,7 +50,7 @@ pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
     Answer {
         text: lines.map(|line| printable(&line) + "\n").collect(),
         json,
-        passed: judgement.verdict == Verdict::Admit,
+        passed: judgement.verdict != Verdict::Refuse,
     }
 }
 

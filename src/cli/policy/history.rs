@@ -130,6 +130,7 @@ fn treatment(treatment: &Treatment) -> String {
     match (treatment.verdict, treatment.mode) {
         (Verdict::Admit, _) => "admitted".to_owned(),
         (verdict, Some(Mode::Observe)) => format!("admitted (would {}: {reason})", verdict.name()),
+        (Verdict::Clamp, _) => format!("clamped ({reason})"),
         (Verdict::Delay, _) => format!("delayed ({reason})"),
         (Verdict::Refuse, _) => format!("refused ({reason})"),
     }

@@ -73,7 +73,8 @@ fn a_writer_keeps_its_holder_live_without_the_ledger() {
     let writer = world.write(&holder, "id", 0).unwrap();
     world.skip(seconds(60));
     assert!(!world.is_kept_out(2, "id"));
-    writer.wrote(world.now());
+    let write = writer.write(b"id", producer(0), world.now()).unwrap();
+    write.end(Outcome::Accepted(None), Duration::ZERO, world.now());
     assert!(world.is_kept_out(2, "id"));
 }
 

@@ -2,11 +2,15 @@
 
 mod admission;
 mod budgets;
+mod clamps;
 mod duplicates;
+mod heartbeats;
+mod hindsight;
 mod principals;
 mod reloads;
 mod stragglers;
 mod tables;
+mod triggers;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -18,6 +22,7 @@ use crate::policy::{Policy, Source};
 
 const TICK: Duration = Duration::from_millis(100);
 const ADMIT: Verdict = Verdict::Admit { despite: None };
+const COMMIT: Step = Step::End { commit: true };
 
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -91,12 +96,14 @@ impl World {
             source: [10, 0, 0, host].into(),
             client_id: client_id.into(),
         };
-        let caller = self.ledger.caller(&Arc::default(), identity);
-        caller.greeted(software.as_bytes(), self.now());
+        let caller = self.ledger.caller(&Arc::default(), identity, self.now());
+        caller.greeted(software.as_bytes());
+        caller.looked_up(self.now());
         caller
     }
 
     fn ask(&self, caller: &Caller, start: Start) -> (Application, Verdict) {
+        caller.worked();
         let mut application = self.ledger.apply(caller, start, self.now());
         let verdict = self.ledger.judge(&mut application, self.now());
         (application, verdict)
@@ -133,9 +140,10 @@ impl World {
         outcome: Outcome,
     ) -> Option<Writer> {
         caller.link.traffic(false, self.now());
+        caller.worked();
         let ledger = &self.ledger;
         let effort = ledger.begin_work(caller, id.into(), producer(epoch), step, self.now());
-        ledger.finish_work(effort, outcome, self.now())
+        ledger.finish_work(effort, outcome, Duration::ZERO, self.now())
     }
 
     fn write(&self, caller: &Caller, id: &str, epoch: i16) -> Option<Writer> {
@@ -143,7 +151,7 @@ impl World {
     }
 
     fn commit(&self, caller: &Caller, id: &str, epoch: i16) {
-        self.work(caller, id, epoch, Step::End, Outcome::Accepted(None));
+        self.work(caller, id, epoch, COMMIT, Outcome::Accepted(None));
     }
 
     fn crash(&self, caller: &Caller) {

@@ -8,7 +8,7 @@ impl World {
             source: [10, 0, 0, host].into(),
             client_id: "app".into(),
         };
-        self.ledger.caller(&Arc::default(), identity)
+        self.ledger.caller(&Arc::default(), identity, self.now())
     }
 }
 

@@ -1,6 +1,6 @@
 use super::stragglers::ABORTS;
 use super::*;
-use crate::policy::Mode;
+use crate::policy::{Mode, Trigger};
 
 impl World {
     fn reload(&self, policy: &str) {
@@ -69,8 +69,12 @@ fn an_abort_needs_both_the_rule_at_the_opening_and_the_rule_of_now() {
         ABORTS.replace("3s", "9s"),
     );
     let terms = |after, mode| {
-        let after = seconds(after);
-        Some(Terms { after, mode })
+        let (trigger, after) = (Trigger::Disconnected, seconds(after));
+        Some(Terms {
+            trigger,
+            after,
+            mode,
+        })
     };
     for (at_opening, now, expected) in [
         (ABORTS, "", None),

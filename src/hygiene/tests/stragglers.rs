@@ -1,4 +1,5 @@
 use super::*;
+use crate::hygiene::straggler::Resolution;
 
 pub(super) const ABORTS: &str = r#"
     max_aborts_per_minute = 2
@@ -31,6 +32,7 @@ fn ongoing() -> Description {
         producer: Some(producer(0)),
         start_time_ms: 1_000,
         timeout_ms: 900_000,
+        partitions: Vec::new(),
     }
 }
 
@@ -43,6 +45,7 @@ impl World {
         findings.pop().map(|finding| match finding {
             Finding::Suspect(suspect) => Ok(suspect),
             Finding::Spared(_, doubt) => Err(doubt),
+            Finding::Hindsight(hindsight) => panic!("{hindsight:?}"),
         })
     }
 
@@ -50,8 +53,12 @@ impl World {
         self.finding().unwrap().unwrap_err()
     }
 
-    fn confirm(&self, suspect: &Suspect) -> Result<(), Obstacle> {
-        self.ledger.confirm(suspect, [&ongoing(); 2], self.now())
+    /// Whether it would be aborted now, if the coordinator agreed.
+    pub(super) fn confirm(&self, suspect: &Suspect) -> Result<(), Obstacle> {
+        if self.now() < suspect.due() {
+            return Err(Obstacle::EvidenceGone);
+        }
+        self.ledger.evidence_stands(suspect, self.now())
     }
 }
 
@@ -90,7 +97,7 @@ fn a_producer_that_crashes_between_transactions_is_not_suspected() {
 fn a_write_that_timed_out_opens_a_transaction_at_the_epoch_that_end_txn_gave() {
     let (world, links) = writing("apache-kafka-java");
     let next = Outcome::Accepted(Producer::new(7, 1));
-    world.work(&links[0], "id", 0, Step::End, next);
+    world.work(&links[0], "id", 0, COMMIT, next);
     world.work(&links[1], "id", 1, Step::Write, Outcome::Failed);
     links.iter().for_each(|link| world.crash(link));
     assert_eq!(world.finding().unwrap().unwrap().producer, producer(1));
@@ -164,7 +171,7 @@ fn a_library_that_names_itself_only_once_keeps_its_idle_limit() {
         links.iter().for_each(|link| world.crash(link));
         world.wait(seconds(60));
         let identity = links[0].identity().clone();
-        let unnamed = world.ledger.caller(&Arc::default(), identity);
+        let unnamed = world.ledger.caller(&Arc::default(), identity, world.now());
         world.write(&unnamed, "id", 0);
         world.wait(seconds(30));
         world.crash(&unnamed);
@@ -211,6 +218,18 @@ fn a_producer_that_started_before_the_proxy_is_not_taken_for_crashed() {
     world.write(&leader, "id", 0);
     world.crash(&leader);
     assert_eq!(world.doubt(), Doubt::StartNotSeen);
+}
+
+#[test]
+fn once_it_has_been_seen_to_end_a_transaction_it_is() {
+    let world = World::new(ABORTS);
+    let links = [(); 2].map(|()| world.connect(1));
+    world.write(&links[1], "id", 0);
+    world.commit(&links[0], "id", 0);
+    world.write(&links[1], "id", 0);
+    world.wait(TICK);
+    links.iter().for_each(|link| world.crash(link));
+    assert!(world.finding().unwrap().is_ok());
 }
 
 #[test]
@@ -269,17 +288,15 @@ fn a_request_in_flight_or_an_end_in_between_stops_the_abort() {
     ledger.conclude(application, Outcome::Refused, world.now());
     assert_eq!(world.confirm(&suspect), Ok(()), "a refusal changes nothing");
 
-    let end = ledger.begin_work(&stranger, "id".into(), producer(0), Step::End, world.now());
+    let end = ledger.begin_work(&stranger, "id".into(), producer(0), COMMIT, world.now());
     assert_eq!(world.confirm(&suspect), Err(Obstacle::EvidenceGone));
     world.crash(&stranger);
-    ledger.finish_work(end, Outcome::Unanswered, world.now());
+    ledger.finish_work(end, Outcome::Unanswered, Duration::ZERO, world.now());
     assert_eq!(world.confirm(&suspect), Err(Obstacle::EvidenceGone));
 }
 
 #[test]
 fn both_descriptions_must_show_the_same_ordinary_transaction() {
-    let (world, suspect) = crashed();
-    world.wait(seconds(3));
     let changes: [(fn(&mut Description), _); 5] = [
         (|it| it.state = "PrepareCommit".into(), Obstacle::NotOngoing),
         (|it| it.producer = Producer::new(7, 1), Obstacle::NotOngoing),
@@ -290,12 +307,9 @@ fn both_descriptions_must_show_the_same_ordinary_transaction() {
     for (change, obstacle) in changes {
         let (same, mut changed) = (ongoing(), ongoing());
         change(&mut changed);
-        for pair in [[&same, &changed], [&changed, &same]] {
-            assert_eq!(
-                world.ledger.confirm(&suspect, pair, world.now()),
-                Err(obstacle)
-            );
-        }
+        assert_eq!(same.confirm(&same, producer(0)), Ok(()));
+        assert_eq!(same.confirm(&changed, producer(0)), Err(obstacle));
+        assert_eq!(changed.confirm(&same, producer(0)), Err(obstacle));
     }
 }
 

@@ -43,6 +43,7 @@ impl<T> Line<T> {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Admit,
+    Clamp,
     Delay,
     Refuse,
 }
@@ -50,6 +51,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(objection: Option<&Objection>) -> Self {
         objection.map_or(Self::Admit, |objection| match objection.action {
+            Action::Clamp => Self::Clamp,
             Action::Delay => Self::Delay,
             Action::Refuse => Self::Refuse,
         })
@@ -58,6 +60,7 @@ impl Verdict {
     pub fn name(self) -> &'static str {
         match self {
             Self::Admit => "admit",
+            Self::Clamp => "clamp",
             Self::Delay => "delay",
             Self::Refuse => "refuse",
         }

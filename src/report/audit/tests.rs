@@ -30,7 +30,7 @@ impl Bench {
             timeout: None,
             recovering: false,
         };
-        let caller = self.ledger.caller(&Arc::default(), client);
+        let caller = self.ledger.caller(&Arc::default(), client, Moment::START);
         self.ledger.apply(&caller, start, Moment::START)
     }
 

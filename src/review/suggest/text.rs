@@ -72,6 +72,7 @@ pub(super) fn offenders(offenders: &[Offender]) -> String {
         let fate = match offender.verdict {
             Verdict::Refuse => "would be refused",
             Verdict::Delay => "would be delayed",
+            Verdict::Clamp => "would be clamped",
             Verdict::Admit => "would pass, with a fault",
         };
         let (starts, words) = (count(offender.who.starts, "start"), &offender.explanation);

@@ -1,0 +1,210 @@
+//! Aborting one transaction whole, whoever decided on it. docs/aborting.md gives each step's reason.
+
+use std::time::Duration;
+
+use super::Moment;
+use crate::domain::{Partition, Producer};
+use crate::policy::Rate;
+
+/// The timeout by which a coordinator shows that a transaction is two-phase.
+const TWO_PHASE_TIMEOUT_MS: i32 = i32::MAX;
+const SETTLE_INTERVAL: Duration = Duration::from_millis(25);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The way to one id's coordinator, and the time. The simulation has a model in its place.
+pub trait Coordinator {
+    fn now(&self) -> Moment;
+
+    /// Drops the connection meanwhile.
+    fn sleep_until(&mut self, until: Moment) -> impl Future<Output = ()>;
+
+    /// Finds the coordinator anew, and gives its cluster's finalized `transaction.version`.
+    fn connect(&mut self) -> impl Future<Output = Result<i16, Trouble>>;
+
+    fn describe(&mut self) -> impl Future<Output = Result<Description, Trouble>>;
+
+    /// Sends one request.
+    fn abort(
+        &mut self,
+        method: Method,
+        producer: Producer,
+        timeout_ms: i32,
+    ) -> impl Future<Output = Result<Receipt, Trouble>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipt {
+    Accepted,
+    /// CONCURRENT_TRANSACTIONS: how a working InitProducerId abort answers, and also a request that
+    /// did nothing.
+    Busy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TroubleKind {
+    /// The brokers do not let the proxy do it.
+    Denied,
+    Unsupported,
+    /// The broker answered with another error, and so did nothing.
+    Rejected,
+    /// The request may yet take effect.
+    Unanswered,
+}
+
+/// A coordinator's account of an id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    /// As Kafka names it: `Ongoing`, `PrepareAbort`, `CompleteCommit`... Empty for an unknown id.
+    pub state: String,
+    pub producer: Option<Producer>,
+    /// By the broker's clock. Older clients keep one epoch, so only this tells two transactions apart.
+    pub start_time_ms: i64,
+    pub timeout_ms: i32,
+    /// Those of its partitions that the proxy may describe, in order.
+    pub partitions: Vec<Partition>,
+}
+
+/// The only two requests that abort another producer's transaction whole. EndTxn before v5 bumps no
+/// epoch, so a producer that is still alive would go on and commit only its second half.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Checks the epoch. Below `transaction.version` 2 it fails, and leaves the id stuck.
+    EndTxnV5,
+    /// Checks only the producer id, so a second one could hit a successor's transaction.
+    InitProducerId,
+}
+
+/// Why an abort does not go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// The producer showed life, a request is in flight, or the evidence clock restarted.
+    EvidenceGone,
+    /// The coordinator no longer has this producer's transaction open.
+    NotOngoing,
+    /// The two descriptions are of different transactions.
+    AnotherTransaction,
+    TwoPhase,
+    TooManyAborts(Rate),
+}
+
+/// How an abort that passed every check ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// `state` is the coordinator's last word on it.
+    Aborted {
+        method: Method,
+        state: String,
+    },
+    /// The rule is in observe mode, so nothing was sent.
+    Observed,
+    /// Something else ended the transaction first.
+    Overtaken {
+        state: String,
+    },
+    Failed(Trouble),
+}
+
+impl Method {
+    pub fn at(transaction_version: i16) -> Self {
+        match transaction_version {
+            2.. => Self::EndTxnV5,
+            _ => Self::InitProducerId,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::EndTxnV5 => "EndTxn v5",
+            Self::InitProducerId => "InitProducerId",
+        }
+    }
+}
+
+impl Description {
+    pub fn is_ongoing(&self) -> bool {
+        self.state == "Ongoing"
+    }
+
+    /// Whether it shows a transaction of `producer` that may be aborted.
+    pub fn check(&self, producer: Producer) -> Result<(), Obstacle> {
+        if !self.is_ongoing() || self.producer != Some(producer) {
+            return Err(Obstacle::NotOngoing);
+        }
+        if self.timeout_ms == TWO_PHASE_TIMEOUT_MS {
+            return Err(Obstacle::TwoPhase);
+        }
+        Ok(())
+    }
+
+    /// The same for this later description, which must be of the transaction that `first` is.
+    pub fn confirm(&self, first: &Self, producer: Producer) -> Result<(), Obstacle> {
+        first.check(producer)?;
+        self.check(producer)?;
+        if self.start_time_ms != first.start_time_ms {
+            return Err(Obstacle::AnotherTransaction);
+        }
+        Ok(())
+    }
+
+    fn is_unchanged_from(&self, before: &Self) -> bool {
+        (&self.state, self.producer, self.start_time_ms)
+            == (&before.state, before.producer, before.start_time_ms)
+    }
+}
+
+pub async fn describe_afresh(coordinator: &mut impl Coordinator) -> Result<Description, Trouble> {
+    coordinator.connect().await?;
+    coordinator.describe().await
+}
+
+/// Sends one abort for the transaction that was just described on this connection. Then describes
+/// until it has ended, one way or the other.
+pub async fn strike(
+    coordinator: &mut impl Coordinator,
+    method: Method,
+    (producer, before): (Producer, &Description),
+) -> Ending {
+    let sent = coordinator.abort(method, producer, before.timeout_ms).await;
+    let kind = sent.as_ref().err().map(|trouble| trouble.kind);
+    let lost = kind == Some(TroubleKind::Unanswered);
+    let rejected = kind.is_some() && !lost;
+    // A producer's own abort may leave the epoch as it was, and ours never does.
+    let is_ours = |it: &Description| it.state.ends_with("Abort") && it.producer != before.producer;
+    let (deadline, mut last) = (coordinator.now() + SETTLE_TIMEOUT, before.clone());
+    while coordinator.now() < deadline {
+        if let Ok(description) = describe_afresh(coordinator).await {
+            last = description;
+            // Without an answer the abort may yet arrive, so successors wait out the whole timeout.
+            let pending = last.state.starts_with("Prepare")
+                || last.is_unchanged_from(before) && !rejected
+                || lost && !is_ours(&last);
+            if !pending {
+                break;
+            }
+        }
+        let next = coordinator.now() + SETTLE_INTERVAL;
+        coordinator.sleep_until(next).await;
+    }
+    let (name, state) = (method.name(), last.state.clone());
+    match (method, sent) {
+        // Once prepared, the coordinator finishes it whatever happens.
+        _ if is_ours(&last) && !rejected => Ending::Aborted { method, state },
+        // A producer that lives on may have begun anew already.
+        (Method::EndTxnV5, Ok(Receipt::Accepted)) => Ending::Aborted { method, state },
+        _ if !last.is_unchanged_from(before) => Ending::Overtaken { state },
+        (_, Ok(_)) => Ending::Failed(Trouble {
+            kind: TroubleKind::Rejected,
+            cause: format!("{name} was sent, and the coordinator did not act on it"),
+        }),
+        (_, Err(Trouble { kind, cause })) => Ending::Failed(Trouble {
+            kind,
+            cause: format!("{name} was sent: {cause}"),
+        }),
+    }
+}

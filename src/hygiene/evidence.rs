@@ -1,0 +1,208 @@
+//! For each trigger: since when a transaction has met it, and any reason to doubt that.
+//!
+//! A producer is never blamed for the proxy's trouble or a broker's, so each clock starts again
+//! after either.
+
+use std::time::Duration;
+
+use super::record::{Holder, Record, Transaction};
+use super::{Close, Moment};
+use crate::policy::Trigger;
+use crate::sync::lock;
+
+/// Why a transaction that seems abandoned is left alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The proxy did not see it start, so may not know all of its connections.
+    StartNotSeen,
+    NotClosedByClient,
+    RequestWaited,
+    MayBeIdleReaping,
+    /// A client with the same identity has spoken since, and is still connected.
+    LookAlike,
+    NoHeartbeat,
+    /// The only heartbeat may be that of another client with the same identity.
+    SharedHeartbeat,
+    /// A connection was cut, or a write failed, and nothing has been written since.
+    BrokerTrouble,
+    /// Its rule says that another process may yet commit it.
+    CommitsLate,
+    NoRule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Evidence {
+    pub since: Moment,
+    pub doubt: Option<Doubt>,
+}
+
+/// `stall` is when the proxy last had trouble of its own. `None` while the trigger is not met, or a
+/// request that bears on it is with the broker.
+pub(super) fn gather(
+    record: &Record,
+    (trigger, threshold): (Trigger, Duration),
+    stall: Moment,
+    now: Moment,
+) -> Option<Evidence> {
+    let (holder, transaction) = (record.holder.as_deref()?, record.transaction()?);
+    let in_flight = match trigger {
+        Trigger::Open => !record.starting.is_empty() || record.ending > 0,
+        _ => record.has_requests_in_flight(),
+    };
+    if in_flight {
+        return None;
+    }
+    let (since, doubt) = match trigger {
+        Trigger::Disconnected if holder.is_connected() => return None,
+        Trigger::Disconnected => match gone_at(holder) {
+            Ok(at) => (at.max(transaction.dropped_at), None),
+            Err(doubt) => (holder.presence.last_close.get(), Some(doubt)),
+        },
+        Trigger::Silent => (last_life(holder, now), heartbeat(holder, threshold).err()),
+        Trigger::NoWrites => {
+            let unmended = last_fault(holder) > holder.vitals.last_work.get();
+            let since = last_write(holder, now).max(last_hindrance(record, holder, now));
+            (since, unmended.then_some(Doubt::BrokerTrouble))
+        }
+        Trigger::Open => (last_hindrance(record, holder, now), None),
+    };
+    let since = since.max(floor(trigger, transaction)).max(stall);
+    // Its other connections could not find its identity, so their signs of life are missing.
+    let doubt = (!holder.presence.shared)
+        .then_some(Doubt::StartNotSeen)
+        .or(doubt);
+    Some(Evidence { since, doubt })
+}
+
+fn floor(trigger: Trigger, transaction: &Transaction) -> Moment {
+    match trigger {
+        Trigger::Open => transaction.restarted_at,
+        _ => transaction.restarted_at.max(transaction.touched_at),
+    }
+}
+
+/// When the producer was last connected, unless it may well be alive.
+pub(super) fn absent_since(holder: &Holder) -> Option<Moment> {
+    let presence = &holder.presence;
+    match gone_at(holder) {
+        _ if holder.is_connected() => None,
+        Ok(at) => Some(at),
+        Err(Doubt::MayBeIdleReaping | Doubt::LookAlike) => None,
+        Err(_) => (!presence.is_connected()).then(|| presence.latest(|it| it.last_close.get())),
+    }
+}
+
+fn gone_at(holder: &Holder) -> Result<Moment, Doubt> {
+    disconnected_at(holder).and_then(|at| past_logins(holder, at))
+}
+
+fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
+    if !holder.start_seen || holder.links_lost {
+        return Err(Doubt::StartNotSeen);
+    }
+    let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);
+    let (presence, idle_limit) = (&holder.presence, holder.presence.idle_limit());
+    for link in holder.current_links() {
+        match link.closed() {
+            Some((Close::ByClient, at)) => closed_at = closed_at.max(at),
+            Some((Close::AfterWait, _)) => return Err(Doubt::RequestWaited),
+            Some((Close::ByBroker | Close::ByProxy, _)) | None => {
+                return Err(Doubt::NotClosedByClient);
+            }
+        }
+        last_traffic = last_traffic.max(link.last_traffic());
+    }
+    if closed_at.since(last_traffic) >= idle_limit {
+        return Err(Doubt::MayBeIdleReaping);
+    }
+    if !presence.looked_up_after(closed_at) {
+        return Ok(closed_at);
+    }
+    // A Java producer whose connections drop comes back, asks for Metadata once, and then says
+    // nothing for minutes. So one sign of life counts for as long as its sender may be connected.
+    let left_at = presence.last_close.get();
+    if presence.is_connected() {
+        Err(Doubt::LookAlike)
+    } else if presence.last_doubtful_close.get() >= closed_at {
+        Err(Doubt::NotClosedByClient)
+    } else if left_at.since(presence.last_lookup.get()) >= idle_limit {
+        Err(Doubt::MayBeIdleReaping)
+    } else {
+        Ok(left_at.max(closed_at))
+    }
+}
+
+/// A connection that has not logged in yet, or cannot, may be the producer coming back.
+fn past_logins(holder: &Holder, gone_at: Moment) -> Result<Moment, Doubt> {
+    let strangers = holder.presence.before_login.as_ref();
+    match strangers.filter(|strangers| strangers.looked_up_after(gone_at)) {
+        Some(strangers) if strangers.is_connected() => Err(Doubt::LookAlike),
+        Some(strangers) if strangers.last_cut.get() >= gone_at => Err(Doubt::NotClosedByClient),
+        Some(strangers) => Ok(gone_at.max(strangers.last_close.get())),
+        None => Ok(gone_at),
+    }
+}
+
+fn last_life(holder: &Holder, now: Moment) -> Moment {
+    let own = holder.links.iter().map(|link| link.last_sign_of_life(now));
+    let lookups =
+        (holder.presence).latest(|it| it.lookups.last_busy(now).max(it.last_lookup.get()));
+    own.fold(lookups.max(last_write(holder, now)), Moment::max)
+}
+
+fn last_write(holder: &Holder, now: Moment) -> Moment {
+    if is_in_mid_request(holder) {
+        let traffic = holder.links.iter().map(|link| link.last_traffic());
+        return traffic.fold(holder.vitals.writes.last_busy(Moment::START), Moment::max);
+    }
+    holder.vitals.writes.last_busy(now)
+}
+
+/// Whether it is the client that a write waits for, having sent only part of it.
+fn is_in_mid_request(holder: &Holder) -> bool {
+    holder.vitals.writes.is_waiting() && !holder.links.iter().any(|link| link.is_waiting())
+}
+
+/// The last connection that was cut, or write that failed.
+fn last_fault(holder: &Holder) -> Moment {
+    let cut = holder.presence.latest(|it| it.last_cut.get());
+    cut.max(holder.vitals.last_failure.get())
+}
+
+/// When the cluster last kept the producer from getting on.
+fn last_hindrance(record: &Record, holder: &Holder, now: Moment) -> Moment {
+    let client_owes = record.working == 0 && is_in_mid_request(holder);
+    let writes =
+        (holder.vitals.writes).last_hindered(if client_owes { Moment::START } else { now });
+    let lookups =
+        (holder.presence).latest(|it| it.lookups.last_hindered(now).max(it.last_bad_news.get()));
+    writes.max(lookups).max(last_fault(holder))
+}
+
+/// Trouble makes any client ask for Metadata again and again, or stay away for a while. So a
+/// heartbeat must have been shown since the last.
+fn heartbeat(holder: &Holder, threshold: Duration) -> Result<(), Doubt> {
+    let Holder {
+        presence, vitals, ..
+    } = holder;
+    let (calm, timer) = (
+        last_fault(holder).max(presence.last_bad_news.get()),
+        presence.has_timer(),
+    );
+    if lock(&vitals.own_pulse).is_steady(threshold, calm, timer) {
+        return Ok(());
+    }
+    let closes = holder
+        .links
+        .iter()
+        .filter_map(|link| Some(link.closed()?.1));
+    let gone_at = closes.max().filter(|_| !holder.is_connected());
+    let kept = calm.max(presence.beats_lost_at(gone_at));
+    if !lock(&vitals.any_pulse).is_steady(threshold, kept, timer) {
+        Err(Doubt::NoHeartbeat)
+    } else if !holder.names_itself && presence.has_others_than(&holder.links) {
+        Err(Doubt::SharedHeartbeat)
+    } else {
+        Ok(())
+    }
+}

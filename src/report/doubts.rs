@@ -1,0 +1,112 @@
+//! The words for each straggler that is left alone.
+
+use humantime::format_duration;
+
+use super::Explanation;
+use crate::hygiene::{Doubt, Obstacle, Terms, Trouble};
+
+pub(super) const LEFT_OPEN: &str = "if the producer is dead, restart it with the same \
+    transactional.id, or run `fencepost abort`; else the broker aborts the transaction at its timeout";
+
+impl Explanation {
+    pub(super) fn of_doubt(doubt: Doubt, terms: Terms) -> Self {
+        let after = format_duration(terms.after);
+        let gone = |reason, but: &str| {
+            let why = format!("its producer has no connection left, but {but}");
+            Self::new(reason, why, LEFT_OPEN)
+        };
+        let own_id = format!("give each producer a client.id of its own; {LEFT_OPEN}");
+        match doubt {
+            Doubt::StartNotSeen => Self::new(
+                "start_not_seen",
+                "the proxy did not see its producer start, so may not know all of its connections",
+                LEFT_OPEN,
+            ),
+            Doubt::NotClosedByClient => {
+                gone("not_closed_by_client", "the broker or the proxy closed one")
+            }
+            Doubt::RequestWaited => {
+                gone("request_waited", "it may have given up on a slow request")
+            }
+            Doubt::MayBeIdleReaping => {
+                gone("idle", "its library may have closed them for being idle")
+            }
+            Doubt::LookAlike => Self {
+                fix: own_id,
+                ..gone(
+                    "look_alike",
+                    "a client with its source and client id has spoken since",
+                )
+            },
+            Doubt::NoHeartbeat => Self::new(
+                "no_heartbeat",
+                format!("its producer has been silent for {after}, but has shown no heartbeat"),
+                format!(
+                    "have it refresh its metadata every {} ms (metadata.max.age.ms, or in \
+                    librdkafka topic.metadata.refresh.interval.ms); {LEFT_OPEN}",
+                    terms.after.as_millis() / 3
+                ),
+            ),
+            Doubt::SharedHeartbeat => Self::new(
+                "shared_heartbeat",
+                format!(
+                    "its producer has been silent for {after}, but the heartbeat that stopped may \
+                    be that of another client with its source and client id"
+                ),
+                format!("set its client.id to `producer-` and its transactional.id; {LEFT_OPEN}"),
+            ),
+            Doubt::BrokerTrouble => Self::new(
+                "broker_trouble",
+                format!(
+                    "nothing has been written for {after}, but a connection was cut or a write \
+                    failed, so its producer may be waiting to try again"
+                ),
+                LEFT_OPEN,
+            ),
+            Doubt::CommitsLate => Self::new(
+                "commits_late",
+                format!(
+                    "its producer has been gone for {after}, but a `flink` rule says that it may \
+                    commit after a restart, so an abort could lose data"
+                ),
+                "restore the job from its last checkpoint; only if its data may be lost, run \
+                `fencepost abort --accept-data-loss`",
+            ),
+            Doubt::NoRule => Self::new(
+                "no_rule",
+                format!("its producer has been gone for {after}, and no rule aborts it"),
+                format!("unless it is of an engine that commits late, such as Flink: {LEFT_OPEN}"),
+            ),
+        }
+    }
+
+    /// `None` where nothing is blocked, or it will be looked at again.
+    pub(super) fn of_obstacle(obstacle: Obstacle) -> Option<Self> {
+        Some(match obstacle {
+            Obstacle::EvidenceGone | Obstacle::NotOngoing => return None,
+            Obstacle::AnotherTransaction => Self::new(
+                "another_transaction",
+                "its producer has begun a new transaction that the proxy did not see",
+                "send all of a producer's connections through this one proxy",
+            ),
+            Obstacle::TwoPhase => Self::new(
+                "two_phase",
+                "the transaction is two-phase, so only its own coordinator knows how it must end",
+                "recover it from the system that began it",
+            ),
+            Obstacle::TooManyAborts(rate) => Self::new(
+                "max_aborts_per_minute",
+                format!("over {rate} aborts suggests a fault of the network or the proxy"),
+                format!("{LEFT_OPEN}; if so many do fail, raise max_aborts_per_minute"),
+            ),
+        })
+    }
+
+    pub(super) fn of_postponement(trouble: &Trouble) -> Self {
+        Self::new(
+            "coordinator_unavailable",
+            format!("its coordinator cannot be asked: {}", trouble.cause),
+            "nothing: the wait starts again when the coordinator answers",
+        )
+    }
+}
