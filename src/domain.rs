@@ -150,7 +150,7 @@ pub enum Outcome {
     Unanswered,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostPort {
     /// A name or an IP address, without brackets.
     pub host: String,

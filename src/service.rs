@@ -13,8 +13,11 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
-use crate::cluster::{Aborter, Connector, Discovery, Registry, SaslLogin, Survey, Topology};
-use crate::config::{Settings, Shutdown};
+use crate::cluster::{
+    Aborter, Connector, Discovery, Inspector, Registry, Scanner, SetupError, Survey,
+    follow_leftovers,
+};
+use crate::config::{Scan, Settings, Shutdown};
 use crate::domain::HostPort;
 use crate::hygiene::Ledger;
 use crate::policy::Policy;
@@ -24,7 +27,6 @@ use crate::report::admin::Admin;
 use crate::report::audit::Audit;
 use crate::report::log::Log;
 use crate::report::{Reporter, announce};
-use crate::tls::{PemError, Tls};
 
 /// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
@@ -42,9 +44,7 @@ pub enum ServiceError {
     #[error(transparent)]
     NodePort(#[from] PortError),
     #[error(transparent)]
-    Certificate(#[from] PemError),
-    #[error("cannot use [login]: {0}")]
-    Login(String),
+    Setup(#[from] SetupError),
     #[error("cannot write to {} (--audit): {}", .0.display(), .1)]
     Audit(PathBuf, io::Error),
     #[error("cannot start: {0}")]
@@ -86,6 +86,7 @@ struct Service {
     relay: Arc<Relay>,
     connector: Arc<Connector>,
     aborter: JoinHandle<()>,
+    scan: Scan,
 }
 
 impl Service {
@@ -96,12 +97,8 @@ impl Service {
         log: &Log,
     ) -> Result<(Self, TcpSocket), ServiceError> {
         let hangup = signal(SignalKind::hangup())?;
-        let tls = Arc::new(Tls::load(
-            &settings.tls,
-            settings.login.certificate.as_ref(),
-        )?);
-        let sasl = settings.login.sasl.clone().map(SaslLogin::new);
-        let sasl = sasl.transpose().map_err(ServiceError::Login)?;
+        let connector = Connector::new(settings.upstream.clone(), &settings.tls, &settings.login)?;
+        let (tls, connector) = (Arc::clone(&connector.tls), Arc::new(connector));
         let (listen, admin) = (&settings.addresses.listen, &settings.admin);
         let admin_port = TcpListener::bind((admin.host.as_str(), admin.port)).await;
         let admin_port = admin_port.map_err(cannot_listen("admin", admin))?;
@@ -128,11 +125,6 @@ impl Service {
         if tls.lacks_identities() {
             reporter.no_identities();
         }
-        let connector = Arc::new(Connector {
-            topology: Arc::new(Topology::new(settings.upstream)),
-            tls: Arc::clone(&tls),
-            sasl,
-        });
         let relay = Arc::new(Relay {
             ledger,
             topology: Arc::clone(&connector.topology),
@@ -165,6 +157,7 @@ impl Service {
             relay,
             connector,
             aborter: tokio::spawn(aborter.run()),
+            scan: settings.scan,
         };
         Ok((service, bootstrap))
     }
@@ -194,6 +187,11 @@ impl Service {
         }
         let listening = relay.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
+        let inspector = || Inspector {
+            connector: Arc::clone(&self.connector),
+        };
+        tokio::spawn(follow_leftovers(inspector(), relay.reporter.clone()));
+        tokio::spawn(Scanner::new(inspector(), relay.reporter.clone(), self.scan).run());
         loop {
             relay.reporter.ready(&addresses.bootstrap());
             sleep(REFRESH_INTERVAL).await;

@@ -1,5 +1,6 @@
 //! The commands, and what they print.
 
+mod abort;
 mod policy;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ enum Command {
     Run(Box<Flags>),
     /// See what a policy will do, before it does it
     Policy(policy::Arguments),
+    /// Abort one open transaction, or a hanging one, straight against the cluster
+    Abort(Box<abort::Arguments>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,12 +59,14 @@ impl Failure {
 }
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
-        Command::Run(flags) => match run(*flags).inspect_err(Failure::print) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(_) => ExitCode::FAILURE,
-        },
-        Command::Policy(arguments) => arguments.run(),
+    let done = match Cli::parse().command {
+        Command::Run(flags) => run(*flags),
+        Command::Policy(arguments) => return arguments.run(),
+        Command::Abort(arguments) => arguments.run(),
+    };
+    match done.inspect_err(Failure::print) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
     }
 }
 

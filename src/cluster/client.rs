@@ -63,10 +63,20 @@ pub enum ClientError {
 
 impl ClientError {
     /// Whether the proxy lacks the right, so that waiting cannot help.
-    pub(super) fn is_denial(&self) -> bool {
+    pub fn is_denial(&self) -> bool {
+        use ResponseError::{
+            ClusterAuthorizationFailed, TopicAuthorizationFailed,
+            TransactionalIdAuthorizationFailed,
+        };
         matches!(
             self,
-            Self::LockedOut(_) | Self::Broker(_, ResponseError::TransactionalIdAuthorizationFailed)
+            Self::LockedOut(_)
+                | Self::Broker(
+                    _,
+                    TransactionalIdAuthorizationFailed
+                        | TopicAuthorizationFailed
+                        | ClusterAuthorizationFailed
+                )
         )
     }
 

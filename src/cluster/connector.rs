@@ -3,18 +3,37 @@
 use std::sync::Arc;
 
 use super::{Client, ClientError, SaslLogin, Topology};
-use crate::domain::{HostPort, TransactionalId};
+use crate::config::{Login, TlsFiles};
+use crate::domain::{HostPort, NodeId, TransactionalId};
 use crate::net::{self, Stream};
 use crate::report::Reporter;
-use crate::tls::Tls;
+use crate::tls::{PemError, Tls};
 
 pub struct Connector {
     pub topology: Arc<Topology>,
     pub tls: Arc<Tls>,
-    pub sasl: Option<SaslLogin>,
+    sasl: Option<SaslLogin>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Certificate(#[from] PemError),
+    #[error("cannot use [login]: {0}")]
+    Login(String),
 }
 
 impl Connector {
+    pub fn new(upstream: Vec<HostPort>, tls: &TlsFiles, login: &Login) -> Result<Self, SetupError> {
+        let tls = Arc::new(Tls::load(tls, login.certificate.as_ref())?);
+        let sasl = login.sasl.clone().map(SaslLogin::new).transpose();
+        Ok(Self {
+            topology: Arc::new(Topology::new(upstream)),
+            tls,
+            sasl: sasl.map_err(SetupError::Login)?,
+        })
+    }
+
     pub fn has_login(&self) -> bool {
         self.sasl.is_some() || self.tls.own_identity().is_some()
     }
@@ -37,6 +56,23 @@ impl Connector {
         Ok(client)
     }
 
+    pub(super) async fn any(&self) -> Result<Client, ClientError> {
+        first_to_answer(self.topology.any_broker(), |address| self.connect(address)).await
+    }
+
+    /// The live brokers, which the topology is told of too.
+    pub async fn brokers(&self) -> Result<Vec<(NodeId, HostPort)>, ClientError> {
+        let ask = |address: HostPort| async {
+            match self.connect(address).await?.brokers().await {
+                Ok(brokers) => Ok(brokers),
+                Err(error) => Err(self.explain(error).await),
+            }
+        };
+        let brokers = first_to_answer(self.topology.any_broker(), ask).await?;
+        self.topology.refresh(&brokers);
+        Ok(brokers)
+    }
+
     /// A new connection each time, so that the coordinator and its features are current.
     pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
         let ask = |address: HostPort| async {
@@ -51,7 +87,7 @@ impl Connector {
     }
 
     /// A listener with SASL hangs up on a request that comes before a login. Asks if that was why.
-    pub(super) async fn explain(&self, error: ClientError) -> ClientError {
+    async fn explain(&self, error: ClientError) -> ClientError {
         if let (ClientError::Closed(address), None) = (&error, &self.sasl)
             && let Ok(client) = self.greet(address).await
         {

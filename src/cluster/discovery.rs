@@ -107,7 +107,7 @@ impl Discovery {
                 for id in connector
                     .connect(address)
                     .await?
-                    .transactional_ids()
+                    .transactional_ids(false, &[])
                     .await?
                 {
                     ledger.learn_id(&id, clock.now());
@@ -142,14 +142,7 @@ impl Discovery {
 
     async fn reconnect(&mut self) -> Result<Brokers, ClientError> {
         let connector = &*self.connector;
-        let ask = |address: HostPort| async {
-            match connector.connect(address).await?.brokers().await {
-                Ok(brokers) => Ok(brokers),
-                Err(error) => Err(connector.explain(error).await),
-            }
-        };
-        let brokers = first_to_answer(connector.topology.any_broker(), ask).await?;
-        connector.topology.refresh(&brokers);
+        let brokers = connector.brokers().await?;
         // Clients are relayed to the addresses that brokers advertise, not to those of --upstream.
         let advertised = brokers.iter().map(|(_, own)| own.clone()).collect();
         let client = first_to_answer(advertised, |address| connector.connect(address)).await;

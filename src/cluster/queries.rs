@@ -1,19 +1,22 @@
-//! What the proxy asks of a broker.
+//! What the proxy asks of any broker, and of a coordinator.
 
+use std::slice;
 use std::sync::Arc;
 
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
-    self, DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest,
+    self, DescribeAclsRequest, DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest,
     InitProducerIdRequest, ListTransactionsRequest, MetadataRequest,
 };
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Client, ClientError};
-use crate::domain::{HostPort, NodeId, Partition, Producer, TransactionalId};
-use crate::hygiene::{Description, Method, Receipt};
+use crate::domain::{HostPort, NodeId, Partition, Producer, ProducerId, TransactionalId};
+use crate::hygiene::{Account, Description, Method, Receipt};
 use crate::wire::code;
 use crate::wire::request::TRANSACTION_KEY_TYPE;
+
+const IDS_PER_REQUEST: usize = 500;
 
 fn text(id: &TransactionalId) -> StrBytes {
     StrBytes::from_string(id.as_str().to_owned())
@@ -31,7 +34,8 @@ fn description(state: &TransactionState) -> Description {
     partitions.sort();
     Description {
         state: state.transaction_state.to_string(),
-        producer: Producer::new(state.producer_id.0, state.producer_epoch),
+        producer: Producer::new(state.producer_id.0, state.producer_epoch)
+            .filter(|_| state.error_code == code::NONE),
         start_time_ms: state.transaction_start_time_ms,
         timeout_ms: state.transaction_timeout_ms,
         partitions,
@@ -53,9 +57,15 @@ impl Client {
         brokers.iter().map(entry).collect()
     }
 
-    /// The ids that this broker coordinates.
-    pub async fn transactional_ids(&mut self) -> Result<Vec<TransactionalId>, ClientError> {
-        let request = ListTransactionsRequest::default();
+    /// The ids that this broker coordinates: all of them, or those with these producer ids.
+    pub async fn transactional_ids(
+        &mut self,
+        only_ongoing: bool,
+        producers: &[ProducerId],
+    ) -> Result<Vec<TransactionalId>, ClientError> {
+        let request = ListTransactionsRequest::default()
+            .with_state_filters(Vec::from_iter(only_ongoing.then(|| "Ongoing".into())))
+            .with_producer_id_filters(producers.iter().map(|id| id.0.into()).collect());
         let listing = self.call(&request, 0..=1).await?;
         self.check(listing.error_code)?;
         let states = listing.transaction_states.iter();
@@ -82,15 +92,72 @@ impl Client {
     }
 
     async fn state(&mut self, id: &TransactionalId) -> Result<TransactionState, ClientError> {
-        let request =
-            DescribeTransactionsRequest::default().with_transactional_ids(vec![text(id).into()]);
-        let mut states = self.call(&request, 0..=0).await?.transaction_states;
-        let state = states.pop().ok_or_else(|| self.not_kafka())?;
-        // An id that has expired has no state, which is an answer too.
-        if state.error_code != code::TRANSACTIONAL_ID_NOT_FOUND {
-            self.check(state.error_code)?;
+        let state = self.states(slice::from_ref(id)).await?.pop();
+        let state = state.ok_or_else(|| self.not_kafka())?;
+        self.check_state(&state).map(|()| state)
+    }
+
+    async fn states(
+        &mut self,
+        ids: &[TransactionalId],
+    ) -> Result<Vec<TransactionState>, ClientError> {
+        let mut states = Vec::new();
+        for some in ids.chunks(IDS_PER_REQUEST) {
+            let ids = some.iter().map(|id| text(id).into()).collect();
+            let request = DescribeTransactionsRequest::default().with_transactional_ids(ids);
+            states.extend(self.call(&request, 0..=0).await?.transaction_states);
         }
-        Ok(state)
+        Ok(states)
+    }
+
+    /// An id that has expired has no state, which is an answer too.
+    fn check_state(&self, state: &TransactionState) -> Result<(), ClientError> {
+        match state.error_code {
+            code::TRANSACTIONAL_ID_NOT_FOUND => Ok(()),
+            code => self.check(code),
+        }
+    }
+
+    pub(super) async fn accounts(
+        &mut self,
+        ids: &[TransactionalId],
+    ) -> Result<Vec<Account>, ClientError> {
+        let states = self.states(ids).await?;
+        let account = |state: &TransactionState| {
+            self.check_state(state)?;
+            Ok((state.transactional_id.as_str().into(), description(state)))
+        };
+        states.iter().map(account).collect()
+    }
+
+    /// Any broker says so, whether or not it coordinates them.
+    pub(super) async fn may_describe(
+        &mut self,
+        ids: &[TransactionalId],
+    ) -> Result<bool, ClientError> {
+        let mut states = self.states(ids).await?.into_iter();
+        Ok(states.all(|it| it.error_code != code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED))
+    }
+
+    /// The names and prefixes in the ACLs on transactional ids.
+    pub(super) async fn ids_in_acls(&mut self) -> Result<Vec<TransactionalId>, ClientError> {
+        const TRANSACTIONAL_ID: i8 = 5;
+        const ANY: i8 = 1;
+        let request = DescribeAclsRequest::default()
+            .with_resource_type_filter(TRANSACTIONAL_ID)
+            .with_resource_name_filter(None)
+            .with_pattern_type_filter(ANY)
+            .with_principal_filter(None)
+            .with_host_filter(None)
+            .with_operation(ANY)
+            .with_permission_type(ANY);
+        let acls = self.call(&request, 1..=3).await?;
+        self.check(acls.error_code)?;
+        Ok(acls
+            .resources
+            .iter()
+            .map(|it| it.resource_name.as_str().into())
+            .collect())
     }
 
     pub(super) async fn describe(
@@ -131,7 +198,7 @@ impl Client {
         self.check(code).map(|()| Receipt::Accepted)
     }
 
-    fn host_port(&self, host: &str, port: i32) -> Result<HostPort, ClientError> {
+    pub(super) fn host_port(&self, host: &str, port: i32) -> Result<HostPort, ClientError> {
         Ok(HostPort {
             host: host.to_owned(),
             port: port.try_into().map_err(|_| self.not_kafka())?,

@@ -1,7 +1,7 @@
 //! The config file as it is written, and the checks between its keys.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -45,6 +45,7 @@ pub(super) struct File {
     pub principals: Principals,
     pub shutdown: Shutdown,
     pub limits: Limits,
+    pub scan: Scan,
 }
 
 #[derive(Deserialize)]
@@ -98,6 +99,25 @@ impl Default for Limits {
             // The broker's own default, `socket.request.max.bytes`.
             max_request_bytes: 100 * 1024 * 1024,
             max_tracked_ids: 1_000_000,
+        }
+    }
+}
+
+/// For hanging transactions.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scan {
+    /// From the end of one pass to the next. `None` for no scan.
+    #[serde(deserialize_with = "unless_off")]
+    pub interval: Option<Duration>,
+    pub partitions_per_second: NonZeroU32,
+}
+
+impl Default for Scan {
+    fn default() -> Self {
+        Self {
+            interval: Some(Duration::from_secs(60)),
+            partitions_per_second: const { NonZeroU32::new(500).unwrap() },
         }
     }
 }
@@ -201,6 +221,10 @@ impl File {
 
 fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     NonZeroUsize::deserialize(input).map(NonZeroUsize::get)
+}
+
+fn unless_off<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    Written::deserialize(input).map(|Written(duration)| duration)
 }
 
 fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {

@@ -1,5 +1,6 @@
 //! How a deployment is set up. Flags win over `FENCEPOST_*` variables, and those over the file.
 
+mod access;
 mod addresses;
 mod file;
 mod files;
@@ -11,19 +12,19 @@ mod tests;
 mod tls;
 
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 use file::File;
-pub use file::{Limits, Shutdown};
+pub use file::{Limits, Scan, Shutdown};
 pub use files::{read_bytes, visible_entries};
 use ipnet::IpNet;
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
-use toml::Spanned;
 
 use crate::domain::{HostPort, NodeId};
 use crate::policy::Diagnostic;
@@ -62,14 +63,8 @@ pub enum ConfigError {
 /// The flags of `fencepost run`.
 #[derive(Debug, clap::Args)]
 pub struct Flags {
-    /// Brokers to discover the cluster from
-    #[arg(
-        long,
-        env = "FENCEPOST_UPSTREAM",
-        value_name = "HOST:PORT,...",
-        value_delimiter = ','
-    )]
-    upstream: Vec<HostPort>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
     /// The clients' bootstrap address. Node n is served on this port + 1 + n
     /// [default: 127.0.0.1:19092]
     #[arg(long, env = "FENCEPOST_LISTEN", value_name = "HOST:PORT")]
@@ -84,9 +79,6 @@ pub struct Flags {
     /// Where /healthz, /readyz and /metrics are served [default: 127.0.0.1:19000]
     #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
     admin: Option<HostPort>,
-    /// A policy file, or a folder of them. Reloaded on change and on SIGHUP [default: the recommended policy, in observe mode]
-    #[arg(long, env = "FENCEPOST_POLICY", value_name = "FILE|DIR")]
-    policy: Option<PathBuf>,
     /// A file to add a JSON line to for each producer's start, abort and change of policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
@@ -96,9 +88,6 @@ pub struct Flags {
     /// The least important lines to write [default: info]
     #[arg(long, env = "FENCEPOST_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<Level>,
-    /// A TOML file with any of these settings, and TLS, logins and limits
-    #[arg(long, env = "FENCEPOST_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -117,35 +106,29 @@ pub struct Settings {
     pub principals: Principals,
     pub shutdown: Shutdown,
     pub limits: Limits,
+    pub scan: Scan,
 }
 
 impl Settings {
     pub fn load(flags: Flags) -> Result<Self, ConfigError> {
-        let file = flags.config.as_deref().map(File::read);
-        let file = file.transpose()?.unwrap_or_default();
+        let mut file = flags.cluster.read_file()?;
         let addresses = addresses(&flags, &file)?;
-        let upstream = Some(flags.upstream).filter(|given| !given.is_empty());
-        let upstream = upstream.or(file.upstream.map(|key| key.0));
-        let mut tls = TlsFiles {
-            clients: file.tls.map(Spanned::into_inner),
-            brokers: file.upstream_tls,
-            identity: (file.upstream_identity.map(Spanned::into_inner)).unwrap_or_default(),
-        };
-        let mut login = file.login.map(Spanned::into_inner).unwrap_or_default();
-        let (mut policy, mut audit) = (file.policy, file.audit);
-        // So that the config and its files can be kept together, and run from anywhere.
-        if let Some(folder) = flags.config.as_deref().and_then(Path::parent) {
-            let paths = tls.paths().into_iter().chain(login.paths());
-            for path in paths.chain(&mut policy).chain(&mut audit) {
-                *path = folder.join(&path);
-            }
-        }
+        let audit = file
+            .audit
+            .take()
+            .map(|path| flags.cluster.folder().join(path));
+        let Access {
+            upstream,
+            tls,
+            login,
+            policy,
+        } = Access::take(&flags.cluster, &mut file)?;
         Ok(Self {
-            upstream: upstream.ok_or(ConfigError::NoUpstream)?,
+            upstream,
             addresses,
             balancers: file.proxy_protocol_from.map_or(Vec::new(), |key| key.0),
             admin: address(&flags.admin, &file.admin, 19000),
-            policy: flags.policy.or(policy),
+            policy,
             audit: flags.audit.or(audit),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             log_level: flags.log_level.or(file.log_level).unwrap_or_default(),
@@ -154,6 +137,7 @@ impl Settings {
             principals: file.principals,
             shutdown: file.shutdown,
             limits: file.limits,
+            scan: file.scan,
         })
     }
 }

@@ -193,6 +193,10 @@ pub async fn strike(
     }
     let (name, state) = (method.name(), last.state.clone());
     match (method, sent) {
+        // It hit the next transaction, or found none and made an empty one.
+        _ if is_ours(&last) && last.start_time_ms != before.start_time_ms => {
+            Ending::Overtaken { state }
+        }
         // Once prepared, the coordinator finishes it whatever happens.
         _ if is_ours(&last) && !rejected => Ending::Aborted { method, state },
         // A producer that lives on may have begun anew already.

@@ -10,6 +10,7 @@ mod application;
 mod budget;
 mod contest;
 mod evidence;
+mod hanging;
 mod hindsight;
 mod ledger;
 mod link;
@@ -34,6 +35,7 @@ pub use abort::{
 };
 pub use application::{Application, Circumstances, Start};
 pub use evidence::Doubt;
+pub use hanging::{Account, Blockage};
 pub use hindsight::{Hindsight, Sequel};
 pub use ledger::{Census, Ledger};
 pub use link::{Close, Link};

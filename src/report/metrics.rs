@@ -67,6 +67,11 @@ pub(super) struct Metrics {
     pub findings: Family<FindingLabels, Counter>,
     pub stragglers: Family<AbortLabels, Counter>,
     pub hindsights: Family<AbortLabels, Counter>,
+    pub found_open: Gauge,
+    pub hanging: Gauge,
+    pub scans: Family<[(&'static str, &'static str); 1], Counter>,
+    pub scanned_partitions: Gauge,
+    pub skipped_partitions: Gauge,
 }
 
 /// What is counted elsewhere.
@@ -106,6 +111,11 @@ impl Metrics {
         r.register("findings", "Faults that are reported and never enforced", self.findings.clone());
         r.register("stragglers", "Transactions that seemed abandoned", self.stragglers.clone());
         r.register("hindsights", "What became of those that observe mode would have aborted", self.hindsights.clone());
+        r.register("found_open_transactions", "Open since before the proxy started", self.found_open.clone());
+        r.register("hanging_transactions", "Open on a partition, and unknown to any coordinator", self.hanging.clone());
+        r.register("scans", "Passes in search of hanging transactions", self.scans.clone());
+        r.register("scanned_partitions", "Partitions that the last pass read", self.scanned_partitions.clone());
+        r.register("skipped_partitions", "Partitions that it could not read", self.skipped_partitions.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
         r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);

@@ -6,6 +6,7 @@
 mod aborts;
 pub mod admin;
 pub mod audit;
+mod blocked;
 mod doubts;
 mod grounds;
 pub mod log;
@@ -19,6 +20,7 @@ mod traffic;
 mod verdicts;
 
 use audit::Audit;
+pub use blocked::timestamp;
 pub use grounds::Grounds;
 use metrics::Metrics;
 use repeats::Repeats;

@@ -87,6 +87,13 @@ impl Reporter {
         warn!(event = "locked_out", why, fix, "{message}");
     }
 
+    /// For work in the background, whose tries would each be a line in a broker's log.
+    pub async fn await_login(&self) {
+        while self.metrics.locked_out.get() == 1 {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+    }
+
     pub fn let_in(&self) {
         if self.metrics.locked_out.set(0) == 1 {
             info!(

@@ -35,11 +35,11 @@ fn explain_gives_the_rule_the_verdict_and_where_each_key_came_from() {
     };
     assert_eq!(
         setting("rate_per"),
-        json!(["rule", "rule", "20-rules.toml:23"])
+        json!(["rule", "rule", "20-rules.toml:27"])
     );
     assert_eq!(
         setting("random_ids"),
-        json!(["allow", "preset", "20-rules.toml:21"])
+        json!(["allow", "preset", "20-rules.toml:25"])
     );
     assert_eq!(
         setting("holder_ttl"),

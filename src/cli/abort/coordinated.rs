@@ -1,0 +1,106 @@
+//! A transaction that its coordinator knows. The operator stands in for the proxy's evidence.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use humantime::format_duration;
+use tokio::sync::Semaphore;
+
+use super::{Consent, Failure, failure, say};
+use crate::clock::Clock;
+use crate::cluster::{Connector, Line};
+use crate::domain::{Producer, TransactionalId};
+use crate::hygiene::{
+    Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
+};
+use crate::report::{listed, timestamp};
+
+pub(super) async fn abort(
+    connector: Arc<Connector>,
+    id: TransactionalId,
+    consent: &Consent,
+) -> Result<(), Failure> {
+    let mut line = Line::new(
+        connector,
+        id.clone(),
+        Clock::start(),
+        Arc::new(Semaphore::new(1)),
+    );
+    let (method, first) = look(&mut line).await?;
+    let Some(producer) = first.producer.filter(|_| first.is_ongoing()) else {
+        let cause = match first.state.as_str() {
+            "" => "the cluster has no such transactional id".to_owned(),
+            state => format!("it has no open transaction: the coordinator says {state}"),
+        };
+        let hint = "If a partition is blocked all the same, name it with --topic and --partition";
+        return Err(failure(format!("{cause}. {hint}")));
+    };
+    show(&id, producer, &first);
+    first.check(producer).map_err(stopped)?;
+    say(format!(
+        "It is to be aborted with {}. Its records are then never read under read_committed, and \
+        its producer, if alive, gets an error.",
+        method.name()
+    ));
+    if !consent.obtain(Some(&id))? {
+        return Ok(());
+    }
+    let (method, second) = look(&mut line).await?;
+    second.confirm(&first, producer).map_err(stopped)?;
+    match strike(&mut line, method, (producer, &second)).await {
+        Ending::Aborted { state, .. } => {
+            say(format!("Aborted: the coordinator says {state}."));
+            Ok(())
+        }
+        Ending::Failed(trouble) => Err(troubled(trouble)),
+        Ending::Overtaken { state } => Err(failure(format!(
+            "it ended by other means as the abort was sent: the coordinator says {state}"
+        ))),
+        Ending::Observed => Ok(()),
+    }
+}
+
+async fn look(line: &mut Line) -> Result<(Method, Description), Failure> {
+    let level = line.connect().await.map_err(troubled)?;
+    Ok((Method::at(level), line.describe().await.map_err(troubled)?))
+}
+
+fn show(id: &TransactionalId, producer: Producer, description: &Description) {
+    let millis = |count: i64| Duration::from_millis(count.unsigned_abs());
+    let age = SystemTime::now().duration_since(UNIX_EPOCH + millis(description.start_time_ms));
+    let age = Duration::from_secs(age.unwrap_or_default().as_secs());
+    let opened = timestamp(description.start_time_ms).unwrap_or_default();
+    say(format!("transactional id: {}", id.as_str()));
+    say(format!(
+        "producer id:      {}, epoch {}",
+        producer.id.0, producer.epoch.0
+    ));
+    say(format!(
+        "opened:           {opened}, {} ago",
+        format_duration(age)
+    ));
+    say(format!(
+        "timeout:          {}",
+        format_duration(millis(description.timeout_ms.into()))
+    ));
+    say(match description.partitions.as_slice() {
+        [] => "blocks:           no topic that this login may describe".to_owned(),
+        partitions => format!("blocks:           {}", listed(partitions)),
+    });
+}
+
+fn stopped(obstacle: Obstacle) -> Failure {
+    failure(match obstacle {
+        Obstacle::TwoPhase => {
+            "it is two-phase, so only the system that began it knows how it must end: recover it there"
+        }
+        _ => "that transaction has ended since it was shown, so nothing was changed",
+    })
+}
+
+fn troubled(Trouble { kind, cause }: Trouble) -> Failure {
+    failure(match kind {
+        TroubleKind::Denied => format!("{cause}: the [login] needs Write on this transactional id"),
+        _ => cause,
+    })
+}

@@ -1,0 +1,139 @@
+//! A transaction that no coordinator knows. Only a marker written to its partition can end it, and
+//! that would tear any other, so it must look the same twice.
+
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::{Consent, Failure, failure, say};
+use crate::cluster::{ClientError, Connector, InspectionError, Inspector};
+use crate::domain::{Partition, ProducerId};
+use crate::hygiene::{Account, Blockage};
+use crate::report::{listed, timestamp};
+
+/// Between the two looks, for a coordinator that is only now taking over.
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) async fn abort(
+    connector: Arc<Connector>,
+    partition: &Partition,
+    producer: Option<ProducerId>,
+    consent: &Consent,
+) -> Result<(), Failure> {
+    let inspector = Inspector { connector };
+    let (hanging, owner) = find(&inspector, partition, producer).await?;
+    show(&hanging, owner.as_ref());
+    if !consent.obtain(owner.as_ref().map(|(id, _)| id))? {
+        return Ok(());
+    }
+    sleep(PAUSE).await;
+    let accounts = inspector.accounts(slice::from_ref(&hanging)).await;
+    let claimed = hanging.is_claimed(&accounts.map_err(failure)?);
+    if claimed || !open_on(&inspector, partition).await?.contains(&hanging) {
+        return Err(failure(
+            "it has been written to, ended or taken up by a coordinator since it was shown, so \
+            nothing was changed",
+        ));
+    }
+    inspector
+        .write_abort_marker(&hanging)
+        .await
+        .map_err(|error| match error {
+            InspectionError::Client(error @ ClientError::Broker(..)) if error.is_denial() => {
+                failure(format!("{error}: the [login] needs Alter on the cluster"))
+            }
+            error => failure(error),
+        })?;
+    let left = open_on(&inspector, partition).await?;
+    if left.iter().any(|it| it.key() == hanging.key()) {
+        return Err(failure(
+            "the marker was accepted, and the transaction is still open",
+        ));
+    }
+    say(match left.first() {
+        None => format!("Aborted: nothing blocks {partition} now."),
+        Some(next) => format!(
+            "Aborted. Another transaction is open there, from offset {}.",
+            next.start_offset
+        ),
+    });
+    Ok(())
+}
+
+async fn open_on(inspector: &Inspector, partition: &Partition) -> Result<Vec<Blockage>, Failure> {
+    inspector.blockages(partition).await.map_err(failure)
+}
+
+async fn find(
+    inspector: &Inspector,
+    partition: &Partition,
+    producer: Option<ProducerId>,
+) -> Result<(Blockage, Option<Account>), Failure> {
+    let mut open = open_on(inspector, partition).await?;
+    open.retain(|it| producer.is_none_or(|id| id == it.producer.id));
+    if open.is_empty() {
+        let whose = producer.map_or(String::new(), |id| format!(" of producer id {}", id.0));
+        return Err(failure(format!(
+            "no transaction{whose} is open on {partition}"
+        )));
+    }
+    let accounts = inspector.accounts(&open).await.map_err(failure)?;
+    let (known, mut hanging): (Vec<_>, Vec<_>) =
+        open.into_iter().partition(|it| it.is_claimed(&accounts));
+    let still_open = open_on(inspector, partition).await?;
+    hanging.retain(|it| still_open.iter().any(|other| other.key() == it.key()));
+    if !hanging.is_empty() {
+        inspector.check_sight(true).await.map_err(failure)?;
+    }
+    match hanging.as_slice() {
+        [one] => Ok((one.clone(), one.owner(&accounts).cloned())),
+        [] if known.is_empty() => Err(failure(format!("nothing hangs on {partition}"))),
+        [] => {
+            let ids = known.iter().filter_map(|it| it.owner(&accounts));
+            let ids: Vec<_> = ids.map(|(id, _)| format!("`{}`", id.as_str())).collect();
+            Err(failure(format!(
+                "nothing hangs on {partition}: a coordinator knows what is open there. To abort \
+                that, give --id with {}",
+                listed(&ids)
+            )))
+        }
+        several => {
+            let entry =
+                |it: &Blockage| format!("{} (from offset {})", it.producer.id.0, it.start_offset);
+            let entries: Vec<_> = several.iter().map(entry).collect();
+            Err(failure(format!(
+                "several transactions hang on {partition}: give --producer-id with one of {}",
+                listed(&entries)
+            )))
+        }
+    }
+}
+
+fn show(hanging: &Blockage, owner: Option<&Account>) {
+    let (producer, written) = (hanging.producer, timestamp(hanging.last_timestamp_ms));
+    let id = owner.map_or("none that a coordinator knows", |(id, _)| id.as_str());
+    say(format!("transactional id: {id}"));
+    say(format!(
+        "producer id:      {}, epoch {}",
+        producer.id.0, producer.epoch.0
+    ));
+    say(format!(
+        "last written:     {}",
+        written.as_deref().unwrap_or("unknown")
+    ));
+    say(format!(
+        "blocks:           {}, from offset {}",
+        hanging.partition, hanging.start_offset
+    ));
+    say(
+        "It hangs, and is to be aborted by a marker on this partition alone. Its records there are \
+        then never read under read_committed, even if the rest of it was committed.",
+    );
+    if owner.is_some_and(|(_, description)| description.is_ongoing()) {
+        say(
+            "Its producer has a transaction open, which these records may belong to: stop it first.",
+        );
+    }
+}

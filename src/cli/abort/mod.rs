@@ -1,0 +1,147 @@
+//! `fencepost abort`: ends one transaction by hand, straight against the cluster.
+
+mod coordinated;
+mod hanging;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::Failure;
+use crate::cluster::Connector;
+use crate::config::{Access, ClusterFlags, load_policy};
+use crate::domain::{Partition, ProducerId, TransactionalId};
+use crate::hygiene::shape;
+use crate::policy::{Policy, Preset};
+use crate::report::printable;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true))]
+pub(super) struct Arguments {
+    /// The transactional.id whose open transaction to abort
+    #[arg(long, visible_alias = "transactional-id", group = "target", allow_hyphen_values = true,
+        value_parser = transactional_id, conflicts_with_all = ["partition", "producer_id"])]
+    id: Option<TransactionalId>,
+    /// For a hanging transaction, which no coordinator knows: the topic that it blocks
+    #[arg(long, group = "target", requires = "partition", value_parser = topic)]
+    topic: Option<Arc<str>>,
+    /// The partition that it blocks
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i32).range(0..))]
+    partition: Option<i32>,
+    /// Which one, if several hang there
+    #[arg(long, value_name = "NUMBER")]
+    producer_id: Option<i64>,
+    /// Show what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    /// Abort even if the id looks like Flink's, or a `flink` rule names it. The job then loses
+    /// what it wrote in that transaction
+    #[arg(long)]
+    accept_data_loss: bool,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+fn transactional_id(text: &str) -> Result<TransactionalId, &'static str> {
+    let fits = (1..=i16::MAX as usize).contains(&text.len());
+    (fits.then(|| text.into())).ok_or("a transactional id has from 1 to 32767 bytes")
+}
+
+fn topic(text: &str) -> Result<Arc<str>, &'static str> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let is_name = (1..=249).contains(&text.len()) && text.chars().all(allowed);
+    (is_name.then(|| text.into()))
+        .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
+}
+
+/// What stands between a plan and its abort.
+struct Consent {
+    dry_run: bool,
+    yes: bool,
+    accept_data_loss: bool,
+    policy: Option<Policy>,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<(), Failure> {
+        let access = Access::load(self.cluster)?;
+        let consent = Consent {
+            dry_run: self.dry_run,
+            yes: self.yes,
+            accept_data_loss: self.accept_data_loss,
+            policy: access.policy.as_deref().map(load_policy).transpose()?,
+        };
+        let connector = Connector::new(access.upstream, &access.tls, &access.login);
+        let connector = Arc::new(connector.map_err(failure)?);
+        let runtime = tokio::runtime::Runtime::new().map_err(failure)?;
+        let done = runtime.block_on(async {
+            let reached = connector.brokers().await;
+            reached.map_err(|error| failure(format!("cannot reach the cluster: {error}")))?;
+            match (self.id, self.topic.zip(self.partition)) {
+                (Some(id), _) => coordinated::abort(connector, id, &consent).await,
+                (None, Some((topic, index))) => {
+                    let (partition, producer) =
+                        (Partition { topic, index }, self.producer_id.map(ProducerId));
+                    hanging::abort(connector, &partition, producer, &consent).await
+                }
+                (None, None) => Err(failure("give --id, or --topic and --partition")),
+            }
+        });
+        // A name lookup that hangs must not hold the exit up.
+        runtime.shutdown_background();
+        done
+    }
+}
+
+impl Consent {
+    /// False for a dry run.
+    fn obtain(&self, id: Option<&TransactionalId>) -> Result<bool, Failure> {
+        if let Some(sign) = id
+            .filter(|_| !self.accept_data_loss)
+            .and_then(|id| self.commits_late(id))
+        {
+            return Err(failure(format!(
+                "{sign}. Such a job commits this transaction when it is restored; after an abort it \
+                runs on, and the data is lost. Restore the job, or add --accept-data-loss"
+            )));
+        }
+        if self.dry_run {
+            say("A dry run: nothing was changed.");
+            return Ok(false);
+        }
+        if self.yes {
+            return Ok(true);
+        }
+        eprint!("Abort it? [y/N] ");
+        let mut answer = String::new();
+        if io::stdin().read_line(&mut answer).map_err(failure)? == 0 {
+            eprintln!();
+        }
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(true),
+            _ => Err(failure(
+                "not confirmed, so nothing was changed: answer y, or give --yes",
+            )),
+        }
+    }
+
+    fn commits_late(&self, id: &TransactionalId) -> Option<String> {
+        if let Some(rule) = self.policy.as_ref().and_then(|it| it.flink_rule_for(id)) {
+            return Some(format!("the `flink` rule {:?} names this id", rule.name));
+        }
+        let (name, preset) = shape::framework(id.as_str(), "")?;
+        (preset == Preset::Flink).then(|| format!("this id looks like one of {name}'s"))
+    }
+}
+
+/// An abort that is under way must not end because nobody reads.
+fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{}", printable(&line.to_string()));
+}
+
+fn failure(cause: impl Display) -> Failure {
+    Failure::Other(printable(&cause.to_string()))
+}

@@ -1,0 +1,155 @@
+//! Compares what partitions have open with what coordinators know.
+//!
+//! A listing leaves out, in silence, the ids that a login may not describe and those whose
+//! coordinator is away. A healthy transaction would then look as if it hung, so both are ruled out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+
+use super::partitions::Placement;
+use super::{Client, ClientError, Connector};
+use crate::domain::{HostPort, Partition, ProducerId, TransactionalId};
+use crate::hygiene::{Account, Blockage};
+
+const COORDINATORS_TOPIC: &str = "__transaction_state";
+/// No ACL names it, so only a right to every id lets a login describe it.
+const ANY_ID: &str = "any id that no ACL names";
+
+#[derive(Debug, thiserror::Error)]
+pub enum InspectionError {
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error("there is no partition {0}")]
+    NoSuchPartition(Partition),
+    #[error("{0} has no leader")]
+    NoLeader(Partition),
+    #[error("cannot read {0}, which takes {1}: {2}")]
+    Unreadable(String, &'static str, ClientError),
+    #[error("a transaction coordinator moved meanwhile")]
+    CoordinatorMoved,
+    #[error(
+        "the login may not describe every transactional id, so a healthy transaction could look as \
+        if it hung: give it Describe on the TransactionalId `*`"
+    )]
+    HiddenIds,
+}
+
+pub struct Inspector {
+    pub connector: Arc<Connector>,
+}
+
+impl Inspector {
+    /// Every broker's ongoing transactions, or those of these producer ids.
+    pub async fn ongoing(&self, producers: &[ProducerId]) -> Result<Vec<Account>, ClientError> {
+        let brokers = self.connector.brokers().await?.into_iter();
+        let accounts = self.ask_each(brokers.map(|(_, address)| address), true, producers);
+        let mut accounts = accounts.await?;
+        accounts.retain(|(_, description)| description.is_ongoing());
+        Ok(accounts)
+    }
+
+    /// What is open on one partition, the oldest first.
+    pub async fn blockages(&self, partition: &Partition) -> Result<Vec<Blockage>, InspectionError> {
+        let mut leader = self.leader(partition).await?;
+        let answer = leader
+            .blockages(std::slice::from_ref(partition))
+            .await?
+            .pop();
+        let (_, open) = answer.ok_or_else(|| leader.not_kafka())?;
+        let mut open = open.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+        open.sort_by_key(|it| it.start_offset);
+        Ok(open)
+    }
+
+    /// All that any coordinator knows of these transactions' producer ids.
+    pub async fn accounts(&self, open: &[Blockage]) -> Result<Vec<Account>, InspectionError> {
+        let producers: BTreeSet<_> = open.iter().map(|it| it.producer.id).collect();
+        let before = self.coordinators().await?;
+        let mut leaders = Vec::new();
+        for placement in &before {
+            let absent = || InspectionError::NoLeader(placement.partition.clone());
+            let leader = placement.leader.clone().ok_or_else(absent)?;
+            if !leaders.contains(&leader) {
+                leaders.push(leader);
+            }
+        }
+        let accounts = self
+            .ask_each(leaders, false, &Vec::from_iter(producers))
+            .await?;
+        if self.coordinators().await? != before {
+            return Err(InspectionError::CoordinatorMoved);
+        }
+        Ok(accounts)
+    }
+
+    /// Whether the login may describe every id. An ACL can hide some from one that may describe
+    /// the rest, so each that an ACL names is tried. If the ACLs cannot be read, `strict` fails.
+    pub async fn check_sight(&self, strict: bool) -> Result<(), InspectionError> {
+        let mut any = self.connector.any().await?;
+        let mut ids = match any.ids_in_acls().await {
+            Ok(ids) => ids,
+            Err(ClientError::Broker(_, ResponseError::SecurityDisabled)) => return Ok(()),
+            Err(ClientError::Broker(..) | ClientError::Unsupported(..)) if !strict => Vec::new(),
+            Err(error) => return Err(unreadable("the ACLs", "Describe on the cluster", error)),
+        };
+        ids.push(TransactionalId::from(ANY_ID));
+        let sees_all = any.may_describe(&ids).await?;
+        sees_all.then_some(()).ok_or(InspectionError::HiddenIds)
+    }
+
+    /// Only for an operator's command, once nothing has changed between two looks.
+    pub async fn write_abort_marker(&self, hanging: &Blockage) -> Result<(), InspectionError> {
+        let mut leader = self.leader(&hanging.partition).await?;
+        Ok(leader.write_abort_marker(hanging).await?)
+    }
+
+    async fn ask_each(
+        &self,
+        brokers: impl IntoIterator<Item = HostPort>,
+        only_ongoing: bool,
+        producers: &[ProducerId],
+    ) -> Result<Vec<Account>, ClientError> {
+        let mut accounts = Vec::new();
+        for address in brokers {
+            let mut broker = self.connector.connect(address).await?;
+            let ids = broker.transactional_ids(only_ongoing, producers).await?;
+            accounts.extend(broker.accounts(&ids).await?);
+        }
+        Ok(accounts)
+    }
+
+    /// None on a cluster that has never had a transactional id.
+    async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
+        let placements = self.placements(COORDINATORS_TOPIC).await;
+        placements.map_err(|error| unreadable(COORDINATORS_TOPIC, "Describe on that topic", error))
+    }
+
+    async fn leader(&self, partition: &Partition) -> Result<Client, InspectionError> {
+        let placements = self.placements(&partition.topic).await;
+        let placements =
+            placements.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+        let placement = placements.into_iter().find(|it| it.partition == *partition);
+        let placement =
+            placement.ok_or_else(|| InspectionError::NoSuchPartition(partition.clone()))?;
+        let leader = placement
+            .leader
+            .ok_or(InspectionError::NoLeader(placement.partition))?;
+        Ok(self.connector.connect(leader).await?)
+    }
+
+    async fn placements(&self, topic: &str) -> Result<Vec<Placement>, ClientError> {
+        match self.connector.any().await?.placements(Some(topic)).await {
+            Err(ClientError::Broker(_, ResponseError::UnknownTopicOrPartition)) => Ok(Vec::new()),
+            answer => answer,
+        }
+    }
+}
+
+fn unreadable(what: impl ToString, right: &'static str, error: ClientError) -> InspectionError {
+    match error.is_denial() {
+        true => InspectionError::Unreadable(what.to_string(), right, error),
+        false => error.into(),
+    }
+}

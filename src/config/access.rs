@@ -1,0 +1,78 @@
+//! How to reach the cluster, which the proxy and `fencepost abort` both need.
+
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+
+use super::file::File;
+use super::{ConfigError, Login, TlsFiles};
+use crate::domain::HostPort;
+
+#[derive(Debug, clap::Args)]
+pub struct ClusterFlags {
+    /// Brokers to discover the cluster from
+    #[arg(
+        long,
+        env = "FENCEPOST_UPSTREAM",
+        value_name = "HOST:PORT,...",
+        value_delimiter = ','
+    )]
+    upstream: Vec<HostPort>,
+    /// A TOML file with any of the proxy's settings, and TLS, logins and limits
+    #[arg(long, env = "FENCEPOST_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A policy file, or a folder of them. The proxy reloads it on change and on SIGHUP [default:
+    /// the recommended policy, in observe mode]
+    #[arg(long, env = "FENCEPOST_POLICY", value_name = "FILE|DIR")]
+    policy: Option<PathBuf>,
+}
+
+pub struct Access {
+    pub upstream: Vec<HostPort>,
+    pub tls: TlsFiles,
+    pub login: Login,
+    pub policy: Option<PathBuf>,
+}
+
+impl ClusterFlags {
+    pub(super) fn read_file(&self) -> Result<File, ConfigError> {
+        let file = self.config.as_deref().map(File::read);
+        Ok(file.transpose()?.unwrap_or_default())
+    }
+
+    /// What the file's paths are relative to, so that it and its files can be kept together.
+    pub(super) fn folder(&self) -> &Path {
+        (self.config.as_deref().and_then(Path::parent)).unwrap_or(Path::new(""))
+    }
+}
+
+impl Access {
+    /// For a command, which serves no client and so needs none of the keys for that.
+    pub fn load(flags: ClusterFlags) -> Result<Self, ConfigError> {
+        let mut file = flags.read_file()?;
+        (file.tls, file.upstream_identity) = (None, None);
+        Self::take(&flags, &mut file)
+    }
+
+    pub(super) fn take(flags: &ClusterFlags, file: &mut File) -> Result<Self, ConfigError> {
+        let upstream = Some(flags.upstream.clone()).filter(|given| !given.is_empty());
+        let upstream = upstream.or(file.upstream.take().map(|key| key.0));
+        let mut tls = TlsFiles {
+            clients: file.tls.take().map(Spanned::into_inner),
+            brokers: file.upstream_tls.take(),
+            identity: (file.upstream_identity.take().map(Spanned::into_inner)).unwrap_or_default(),
+        };
+        let mut login = (file.login.take().map(Spanned::into_inner)).unwrap_or_default();
+        let mut policy = file.policy.take();
+        let paths = tls.paths().into_iter().chain(login.paths());
+        for path in paths.chain(&mut policy) {
+            *path = flags.folder().join(&path);
+        }
+        Ok(Self {
+            upstream: upstream.ok_or(ConfigError::NoUpstream)?,
+            tls,
+            login,
+            policy: flags.policy.clone().or(policy),
+        })
+    }
+}
