@@ -61,6 +61,9 @@ func franzOptions(s settings) []kgo.Opt {
 			add(kgo.TransactionalID(value))
 		case "transaction.timeout.ms":
 			add(kgo.TransactionTimeout(milliseconds(value)))
+		case "metadata.max.age.ms":
+			// It refuses a maximum below its minimum, which is 5 s by default.
+			add(kgo.MetadataMaxAge(milliseconds(value)), kgo.MetadataMinAge(milliseconds(value)))
 		case "group.id":
 			add(kgo.ConsumerGroup(value))
 		case "group.protocol":
@@ -138,6 +141,11 @@ func (f *franz) end(how kgo.TransactionEndTry) error {
 		return errors.New("the session aborted the transaction")
 	}
 	return err
+}
+
+func (f *franz) closeProducer() error {
+	f.producer.Close()
+	return nil
 }
 
 func (f *franz) newConsumer(s settings) error {

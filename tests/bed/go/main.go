@@ -35,6 +35,7 @@ type library interface {
 	sendOffset(record) error
 	commit() error
 	abort() error
+	closeProducer() error
 	newConsumer(settings) error
 	subscribe(topics []string) error
 	// next gives nil if no record comes in time.
@@ -91,6 +92,8 @@ func run(lib library, command string, args []string) ([]string, error) {
 		return nil, lib.commit()
 	case "abort":
 		return nil, lib.abort()
+	case "close":
+		return nil, lib.closeProducer()
 	case "consumer":
 		return nil, lib.newConsumer(parseSettings(args))
 	case "subscribe":

@@ -41,6 +41,8 @@ func saramaConfig(s settings) *sarama.Config {
 			config.Producer.Transaction.ID = value
 		case "transaction.timeout.ms":
 			config.Producer.Transaction.Timeout = milliseconds(value)
+		case "metadata.max.age.ms":
+			config.Metadata.RefreshFrequency = milliseconds(value)
 		case "isolation.level":
 			levels := map[string]sarama.IsolationLevel{"read_committed": sarama.ReadCommitted}
 			config.Consumer.IsolationLevel = choose(key, value, levels)
@@ -126,6 +128,8 @@ func (d *saramaDriver) sendOffset(r record) error {
 func (d *saramaDriver) commit() error { return d.producer.CommitTxn() }
 
 func (d *saramaDriver) abort() error { return d.producer.AbortTxn() }
+
+func (d *saramaDriver) closeProducer() error { return d.producer.Close() }
 
 func (d *saramaDriver) newConsumer(s settings) (err error) {
 	if err := d.leave(); err != nil {

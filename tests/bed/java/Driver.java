@@ -53,6 +53,7 @@ public final class Driver implements Commands {
               consumer.groupMetadata());
       case "commit" -> producer.commitTransaction();
       case "abort" -> producer.abortTransaction();
+      case "close" -> producer.close();
       case "consumer" -> {
         leave();
         Map<String, Object> settings = settings(args);

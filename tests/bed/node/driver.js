@@ -61,6 +61,10 @@ class Driver {
     this.#transaction = undefined;
   }
 
+  async close() {
+    await this.#producer.disconnect();
+  }
+
   async consumer(...pairs) {
     await this.leave();
     const options = configure(pairs);

@@ -72,6 +72,9 @@ function configure(pairs) {
       case "transaction.timeout.ms":
         producer.transactionTimeout = Number(value);
         break;
+      case "metadata.max.age.ms":
+        producer.metadataMaxAge = consumer.metadataMaxAge = Number(value);
+        break;
       case "group.id":
         consumer.groupId = value;
         break;

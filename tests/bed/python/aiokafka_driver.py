@@ -70,6 +70,10 @@ class Driver:
         await self._producer.abort_transaction()
 
     @on_loop
+    async def close(self):
+        await self._producer.stop()
+
+    @on_loop
     async def consumer(self, *pairs):
         await self._leave()
         options = keywords(pairs)

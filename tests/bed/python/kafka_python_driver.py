@@ -44,6 +44,9 @@ class Driver:
     def abort(self):
         self._producer.abort_transaction()
 
+    def close(self):
+        self._producer.close()
+
     def consumer(self, *pairs):
         self.leave()
         self._consumer = kafka.KafkaConsumer(**keywords(pairs))

@@ -16,6 +16,7 @@ TYPES = {
     "enable.idempotence": FLAGS.__getitem__,
     "transactional.id": str,
     "transaction.timeout.ms": int,
+    "metadata.max.age.ms": int,
     "group.id": str,
     "isolation.level": str,
     "auto.offset.reset": str,

@@ -79,6 +79,9 @@ class Driver:
     def abort(self):
         self._producer.abort_transaction(self._timeout_s)
 
+    def close(self):
+        self._producer.close()
+
     def consumer(self, *pairs):
         self.leave()
         self._consumer = Consumer(settings(pairs) | {"fetch.wait.max.ms": 100})

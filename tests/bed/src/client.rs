@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::process::Driver;
-use crate::{Access, Library};
+use crate::{Access, Library, wait_until};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
@@ -155,6 +155,20 @@ impl Client {
     /// Polls the share group once, and waits until the brokers have accepted those records.
     pub fn take(&mut self, timeout: Duration) -> Vec<Record> {
         self.records(&["take", &timeout.as_millis().to_string()])
+    }
+
+    /// Sends it a signal by name, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.driver.process.signal(name);
+    }
+
+    /// Closes the producer in the library's ordinary way, and then lets the process end.
+    pub fn exit(mut self) -> Result<(), String> {
+        let closed = self.tell(&["close"]);
+        let process = &mut self.driver.process;
+        drop(process.0.stdin.take());
+        wait_until("the client to exit", || process.has_ended());
+        closed
     }
 
     /// `kill -9`.

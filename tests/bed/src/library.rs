@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use crate::Access;
 use crate::process::{Driver, cache, cache_with, java, repository};
@@ -19,6 +20,15 @@ pub enum Library {
 }
 
 impl Library {
+    /// The setting by which it asks for Metadata this often. KafkaJS does so only as it sends.
+    pub fn heartbeat(self, period: Duration) -> String {
+        let key = match self {
+            Self::Librdkafka => "topic.metadata.refresh.interval.ms",
+            _ => "metadata.max.age.ms",
+        };
+        format!("{key}={}", period.as_millis())
+    }
+
     pub(crate) fn start_driver(self, access: &Access) -> Driver {
         let mut command = self.driver();
         command.env("JDK_JAVA_OPTIONS", &access.java_options);
