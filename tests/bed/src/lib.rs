@@ -12,6 +12,7 @@ pub mod frameworks;
 mod library;
 mod line;
 mod logins;
+mod lossy_network;
 mod node;
 mod pki;
 mod pod_network;
@@ -20,6 +21,7 @@ mod process;
 mod proxy;
 mod raw;
 pub mod requests;
+mod results;
 mod tool;
 
 use std::thread::sleep;
@@ -33,12 +35,14 @@ pub use forwarder::Forwarder;
 pub use library::Library;
 pub use line::Line;
 pub use logins::Logins;
+pub use lossy_network::LossyNetwork;
 pub use pki::{Authority, Certificate, openssl};
 pub use pod_network::PodNetwork;
 pub use ports::free_ports;
 pub use process::scratch;
 pub use proxy::{Launch, Proxy};
 pub use raw::{Api, Raw, Request, batch, framed, response};
+pub use results::save_result;
 pub use tool::tool;
 
 /// One test for each set of arguments to a function of the same name.

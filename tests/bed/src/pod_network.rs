@@ -51,14 +51,20 @@ impl PodNetwork {
     }
 }
 
-async fn forward(mut client: TcpStream, port: u16) -> io::Result<()> {
+/// Reads a connection's first request as far as its client id. Gives those bytes, and the id.
+pub(crate) async fn read_client_id(client: &mut TcpStream) -> io::Result<(Vec<u8>, String)> {
     let mut head = vec![0; CLIENT_ID_AT];
     client.read_exact(&mut head).await?;
     let length = u16::from_be_bytes([head[CLIENT_ID_AT - 2], head[CLIENT_ID_AT - 1]]);
     head.resize(CLIENT_ID_AT + usize::from(length), 0);
     client.read_exact(&mut head[CLIENT_ID_AT..]).await?;
-    let source = String::from_utf8_lossy(&head[CLIENT_ID_AT..]).parse();
-    let source: Ipv4Addr = source.expect("a client.id that is an address");
+    let id = String::from_utf8_lossy(&head[CLIENT_ID_AT..]).into_owned();
+    Ok((head, id))
+}
+
+async fn forward(mut client: TcpStream, port: u16) -> io::Result<()> {
+    let (head, id) = read_client_id(&mut client).await?;
+    let source: Ipv4Addr = id.parse().expect("a client.id that is an address");
 
     let mut proxy = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true)?;
