@@ -1,0 +1,64 @@
+//! Each fault through the proxy, to a producer that is alone on its host.
+
+use testbed::Library;
+
+use crate::fault::{Fault, Remedy};
+use crate::results::Outcome;
+use crate::scene::{ADVISED, DEFAULT_ID, NO_HEARTBEAT, Scene, Setup};
+
+pub fn run(mut scene: Scene, setup: Setup, fault: Fault, remedy: Remedy) -> Outcome {
+    let producer = scene.straggler_to_be(setup);
+    scene.suffer(producer, fault, remedy)
+}
+
+fn a_killed_producer_is_disconnected(library: Library) -> Outcome {
+    let scene = Scene::proxied(library);
+    run(scene, ADVISED, Fault::Kill, Remedy::Disconnected)
+}
+slow_scenario!(a_killed_producer_is_disconnected);
+
+pub fn a_frozen_producer_is_silent(library: Library) -> Outcome {
+    let remedy = Remedy::for_silence(library);
+    run(Scene::proxied(library), ADVISED, Fault::Freeze, remedy)
+}
+slow_scenario!(a_frozen_producer_is_silent);
+
+fn a_producer_that_was_never_idle_is_silent_once_frozen(library: Library) -> Outcome {
+    let mut scene = Scene::proxied(library);
+    let producer = scene.busy_straggler_to_be();
+    scene.suffer(producer, Fault::Freeze, Remedy::for_silence(library))
+}
+slow_scenario!(a_producer_that_was_never_idle_is_silent_once_frozen);
+
+fn a_producer_whose_packets_are_dropped_is_silent(library: Library) -> Outcome {
+    let scene = Scene::proxied_over_a_lossy_network(library);
+    let remedy = Remedy::for_silence(library);
+    run(scene, ADVISED, Fault::DroppedPackets, remedy)
+}
+slow_scenario!(a_producer_whose_packets_are_dropped_is_silent);
+
+fn a_producer_that_exits_aborts_or_is_disconnected(library: Library) -> Outcome {
+    let remedy = Remedy::for_an_exit(library, Remedy::Disconnected);
+    run(Scene::proxied(library), ADVISED, Fault::CleanExit, remedy)
+}
+slow_scenario!(a_producer_that_exits_aborts_or_is_disconnected);
+
+fn a_default_client_id_does_not_hide_a_kill(library: Library) -> Outcome {
+    let scene = Scene::proxied(library);
+    run(scene, DEFAULT_ID, Fault::Kill, Remedy::Disconnected)
+}
+slow_scenario!(a_default_client_id_does_not_hide_a_kill);
+
+fn a_default_client_id_does_not_hide_a_freeze(library: Library) -> Outcome {
+    let remedy = Remedy::for_silence(library);
+    run(Scene::proxied(library), DEFAULT_ID, Fault::Freeze, remedy)
+}
+slow_scenario!(a_default_client_id_does_not_hide_a_freeze);
+
+fn a_frozen_producer_with_no_heartbeat_is_left_to_no_writes(library: Library) -> Outcome {
+    let scene = Scene::proxied(library);
+    let outcome = run(scene, NO_HEARTBEAT, Fault::Freeze, Remedy::NoWrites);
+    assert_eq!(outcome.spared, ["no_heartbeat"]);
+    outcome
+}
+slow_scenario!(a_frozen_producer_with_no_heartbeat_is_left_to_no_writes);
