@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use testbed::requests::{error, produce};
-use testbed::{Api, Client, PATIENCE};
+use testbed::{Api, Client, Library, PATIENCE};
 
 use crate::brokers::CLUSTER;
 use crate::scene::{BEAT, Scene, Setup, words};
@@ -29,7 +29,7 @@ impl Neighbour {
         let name = format!("beside-{}", scene.name);
         CLUSTER.create_topic(&name, 1);
         let (mut client, settings) = (scene.client(), scene.settings(setup));
-        let settings = words(&settings);
+        let mut settings = words(&settings);
         match role {
             Role::IdleProducer => {
                 client.new_producer(&[&settings[..], &["enable.idempotence=false"]].concat());
@@ -39,6 +39,10 @@ impl Neighbour {
             Role::Consumer => {
                 let record = produce(&CLUSTER, &name, -1, "to read");
                 assert_eq!(error(&CLUSTER.call(0, Api::Produce, 9, &record)), 0);
+                if scene.library == Library::KafkaJs {
+                    // It asks for Metadata only between fetches, which wait for 5 s by default.
+                    settings.push("fetch.wait.max.ms=200");
+                }
                 client.subscribe_with(&name, &name, &settings);
                 assert_eq!(client.poll(1, PATIENCE).len(), 1);
             }

@@ -78,6 +78,9 @@ function configure(pairs) {
       case "group.id":
         consumer.groupId = value;
         break;
+      case "fetch.wait.max.ms":
+        consumer.maxWaitTimeInMs = Number(value);
+        break;
       case "isolation.level":
         consumer.readUncommitted = choose({ read_committed: false });
         break;
