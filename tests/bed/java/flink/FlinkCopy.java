@@ -1,7 +1,9 @@
 import java.io.IOException;
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
+import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.connector.base.DeliveryGuarantee;
 import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
@@ -9,6 +11,9 @@ import org.apache.flink.connector.kafka.sink.KafkaSink;
 import org.apache.flink.connector.kafka.sink.TransactionNamingStrategy;
 import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
+import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
+import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 import org.apache.flink.util.ExceptionUtils;
 
 /**
@@ -29,6 +34,8 @@ public final class FlinkCopy extends Copier {
     StreamExecutionEnvironment job = StreamExecutionEnvironment.createLocalEnvironment(config);
     job.fromSource(source(input, config), WatermarkStrategy.noWatermarks(), "input")
         .uid("input")
+        .transform("pause", Types.STRING, new Pause())
+        .uid("pause")
         .sinkTo(sink(output, config))
         .uid("output");
     job.executeAsync()
@@ -57,5 +64,38 @@ public final class FlinkCopy extends Copier {
                 .setValueSerializationSchema(new SimpleStringSchema())
                 .build())
         .build();
+  }
+
+  /**
+   * Can stop every subtask just after its snapshot for one checkpoint. Other threads complete the
+   * checkpoint, but the committer shares the stopped one, and so never hears of it.
+   */
+  private static final class Pause extends AbstractStreamOperator<String>
+      implements OneInputStreamOperator<String, String> {
+    private static final long serialVersionUID = 1;
+    private static final String POINT = "Checkpoint";
+
+    /** The first subtask to reach a checkpoint decides for all. */
+    private static final Map<Long, Boolean> STOPS = new ConcurrentHashMap<>();
+
+    private boolean hasRecords;
+
+    @Override
+    public void processElement(StreamRecord<String> record) {
+      hasRecords = true;
+      output.collect(record);
+    }
+
+    @Override
+    public void prepareSnapshotPreBarrier(long checkpoint) {
+      if (STOPS.computeIfAbsent(checkpoint, key -> hasRecords && pausesAt(POINT))) {
+        // Mail is read in order, once the snapshot is taken, and before any more input.
+        getContainingTask()
+            .getMailboxExecutorFactory()
+            .createExecutor(0)
+            .execute(() -> waitAt(POINT, Long.toString(checkpoint)), "pause");
+      }
+      hasRecords = false;
+    }
   }
 }

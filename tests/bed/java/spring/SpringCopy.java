@@ -1,5 +1,7 @@
 import java.io.IOException;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.kafka.common.utils.Utils;
@@ -7,6 +9,8 @@ import org.springframework.kafka.core.DefaultKafkaConsumerFactory;
 import org.springframework.kafka.core.DefaultKafkaProducerFactory;
 import org.springframework.kafka.core.DefaultTransactionIdSuffixStrategy;
 import org.springframework.kafka.core.KafkaTemplate;
+import org.springframework.kafka.event.ConsumerStoppedEvent;
+import org.springframework.kafka.listener.BatchMessageListener;
 import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.listener.MessageListener;
@@ -15,8 +19,8 @@ import org.springframework.transaction.TransactionExecution;
 import org.springframework.transaction.TransactionExecutionListener;
 
 /**
- * A Spring Kafka listener that forwards each record in a transaction of its own. The settings that
- * start with {@code spring.} are for its producer factory, and the rest for Kafka's clients.
+ * A Spring Kafka listener that forwards each record, or each poll, in a transaction of its own. The
+ * settings that start with {@code spring.} are its own, and the rest are for Kafka's clients.
  */
 public final class SpringCopy extends Copier implements TransactionExecutionListener {
   private SpringCopy() {}
@@ -29,8 +33,15 @@ public final class SpringCopy extends Copier implements TransactionExecutionList
   void copy(String input, String output, Map<String, Object> settings) {
     String prefix = (String) settings.remove("spring.prefix");
     int maxCache = Integer.parseInt((String) settings.remove("spring.max-cache"));
+    boolean batches = Boolean.parseBoolean((String) settings.remove("spring.batches"));
+    boolean restarts = Boolean.parseBoolean((String) settings.remove("spring.restart-when-fenced"));
     DefaultKafkaProducerFactory<String, String> producers =
-        new DefaultKafkaProducerFactory<>(settings, new StringSerializer(), new StringSerializer());
+        new DefaultKafkaProducerFactory<>(settings) {
+          @Override
+          protected Producer<String, String> createRawProducer(Map<String, Object> config) {
+            return new PausingProducer<>(config, new StringSerializer(), new StringSerializer());
+          }
+        };
     producers.setTransactionIdPrefix(prefix);
     producers.setTransactionIdSuffixStrategy(new DefaultTransactionIdSuffixStrategy(maxCache));
     KafkaTemplate<String, String> template = new KafkaTemplate<>(producers);
@@ -46,13 +57,26 @@ public final class SpringCopy extends Copier implements TransactionExecutionList
             throw failure;
           }
         };
-    ContainerProperties container = new ContainerProperties(input);
-    container.setKafkaAwareTransactionManager(transactions);
-    container.setMessageListener(listener);
+    BatchMessageListener<String, String> batchListener = poll -> poll.forEach(listener::onMessage);
+    ContainerProperties properties = new ContainerProperties(input);
+    properties.setKafkaAwareTransactionManager(transactions);
+    properties.setMessageListener(batches ? batchListener : listener);
+    properties.setStopContainerWhenFenced(restarts);
     DefaultKafkaConsumerFactory<String, String> consumers =
         new DefaultKafkaConsumerFactory<>(
             settings, new StringDeserializer(), new StringDeserializer());
-    new KafkaMessageListenerContainer<>(consumers, container).start();
+    KafkaMessageListenerContainer<String, String> container =
+        new KafkaMessageListenerContainer<>(consumers, properties);
+    container.setApplicationEventPublisher(
+        event -> {
+          if (restarts
+              && event instanceof ConsumerStoppedEvent stopped
+              && stopped.getReason() == ConsumerStoppedEvent.Reason.FENCED) {
+            // The event comes on the thread that is ending.
+            CompletableFuture.runAsync(container::start);
+          }
+        });
+    container.start();
   }
 
   @Override

@@ -1,5 +1,7 @@
 import java.io.IOException;
 import java.util.Map;
+import org.apache.kafka.clients.producer.Producer;
+import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.common.utils.Utils;
 import org.apache.kafka.streams.KafkaStreams;
@@ -8,8 +10,12 @@ import org.apache.kafka.streams.StreamsConfig;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
 
-/** A Kafka Streams application without state. */
+/**
+ * A Kafka Streams application without state. The setting {@code streams.on-failure} is its answer
+ * to an uncaught exception, and the rest are Streams' own.
+ */
 public final class StreamsCopy extends Copier {
   private StreamsCopy() {}
 
@@ -19,14 +25,23 @@ public final class StreamsCopy extends Copier {
 
   @Override
   void copy(String input, String output, Map<String, Object> settings) {
+    StreamThreadExceptionResponse onFailure =
+        StreamThreadExceptionResponse.valueOf((String) settings.remove("streams.on-failure"));
     StreamsBuilder builder = new StreamsBuilder();
     builder.stream(input, Consumed.with(Serdes.String(), Serdes.String()))
         .to(output, Produced.with(Serdes.String(), Serdes.String()));
-    KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(settings));
+    DefaultKafkaClientSupplier clients =
+        new DefaultKafkaClientSupplier() {
+          @Override
+          public Producer<byte[], byte[]> getProducer(Map<String, Object> config) {
+            return new PausingProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
+          }
+        };
+    KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(settings), clients);
     streams.setUncaughtExceptionHandler(
         failure -> {
           failures.add(Utils.stackTrace(failure));
-          return StreamThreadExceptionResponse.SHUTDOWN_CLIENT;
+          return onFailure;
         });
     streams.start();
   }

@@ -18,6 +18,19 @@ impl Route {
     }
 }
 
+/// Where an application can be made to wait, in a transaction that holds a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    /// Streams and Spring: before another record.
+    Send,
+    /// Streams and Spring: before the consumer's offsets.
+    Offsets,
+    /// Streams and Spring: after the offsets.
+    Commit,
+    /// Flink: after the snapshot for a checkpoint, and before the news that it is complete.
+    Checkpoint,
+}
+
 /// Killed with SIGKILL when dropped.
 pub struct Application(Driver);
 
@@ -45,6 +58,20 @@ impl Application {
     /// The stack trace of each error that the framework has given the application so far.
     pub fn failures(&mut self) -> Vec<String> {
         self.0.ask(&["failures"]).unwrap()
+    }
+
+    /// Threads that reach this point from now on wait there. Its clients' own threads run on.
+    pub fn pause_at(&mut self, point: Point) {
+        self.tell(&["pause", &format!("{point:?}")]);
+    }
+
+    /// For each thread that waits, its transactional id, or in Flink its checkpoint's number.
+    pub fn waiting(&mut self) -> Vec<String> {
+        self.0.ask(&["waiting"]).unwrap()
+    }
+
+    pub fn resume(&mut self) {
+        self.tell(&["resume"]);
     }
 
     /// The ports that it is connected to.

@@ -6,7 +6,7 @@ mod flink;
 mod spring;
 mod streams;
 
-pub use application::{Application, Route};
+pub use application::{Application, Point, Route};
 pub use connect::Worker;
 pub use flink::{FlinkJob, Naming};
 pub use spring::{SpringListener, Suffixes};

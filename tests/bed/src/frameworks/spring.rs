@@ -21,6 +21,11 @@ pub struct SpringListener<'a> {
 
 impl SpringListener<'_> {
     pub fn start(&self) -> Application {
+        self.start_with(&[])
+    }
+
+    /// These `key=value` settings win over the usual ones.
+    pub fn start_with(&self, more: &[&str]) -> Application {
         let max_cache = match self.suffixes {
             Suffixes::Counted => 0,
             Suffixes::Reused => 1,
@@ -39,6 +44,6 @@ impl SpringListener<'_> {
             // A member learns of a newcomer at its next heartbeat.
             "heartbeat.interval.ms=500",
         ];
-        Application::launch("spring", "SpringCopy").copy(self.route, &settings)
+        Application::launch("spring", "SpringCopy").copy(self.route, &[&settings, more].concat())
     }
 }

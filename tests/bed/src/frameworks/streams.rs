@@ -10,14 +10,21 @@ pub struct StreamsCopy<'a> {
 
 impl StreamsCopy<'_> {
     pub fn start(&self) -> Application {
+        self.start_with(&[])
+    }
+
+    /// These `key=value` settings win over the usual ones.
+    pub fn start_with(&self, more: &[&str]) -> Application {
         let settings = [
             &format!("bootstrap.servers={}", self.route.bootstrap),
             &format!("application.id={}", self.route.name),
             "processing.guarantee=exactly_once_v2",
             // A restart need not wait for the dead member's session to end.
             "group.instance.id=only",
+            // What Streams does without a handler.
+            "streams.on-failure=SHUTDOWN_CLIENT",
         ];
-        Application::launch("streams", "StreamsCopy").copy(self.route, &settings)
+        Application::launch("streams", "StreamsCopy").copy(self.route, &[&settings, more].concat())
     }
 }
 
