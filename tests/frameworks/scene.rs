@@ -17,15 +17,30 @@ const PARTITIONS: u16 = 2;
 /// Twice the time for which a broker holds a fetch.
 const QUIET: Duration = Duration::from_secs(1);
 
-pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| {
-    Cluster::plan(1, 2)
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| start_broker(2));
+static CLUSTER_AT_0: LazyLock<Cluster> = LazyLock::new(|| start_broker(0));
+
+fn start_broker(transaction_version: u8) -> Cluster {
+    Cluster::plan(1, transaction_version)
         // Flink asks for an hour.
         .with_properties("transaction.max.timeout.ms=3600000")
         .with_properties("transaction.abort.timed.out.transaction.cleanup.interval.ms=500")
         .start()
-});
+}
+
+/// A rule of these keys for every transactional id that holds the scene's name.
+pub fn rule(keys: &str) -> String {
+    format!(
+        "[[rule]]
+        name = 'declared'
+        match.source = '127.0.0.1'
+        match.transactional_id = ['NAME-*', 'connect-cluster-NAME']
+        {keys}"
+    )
+}
 
 pub struct Scene {
+    pub cluster: &'static Cluster,
     pub proxy: Proxy,
     /// Through the proxy. No other test uses its name.
     pub route: Route,
@@ -36,39 +51,41 @@ impl Scene {
         Self::with_rule(&format!("preset = '{preset}'"))
     }
 
-    /// With a rule of these keys for every transactional id that holds the scene's name.
     pub fn with_rule(keys: &str) -> Self {
-        Self::start(&format!(
-            "[[rule]]
-            name = 'declared'
-            match.source = '127.0.0.1'
-            match.transactional_id = ['NAME-*', 'connect-cluster-NAME']
-            {keys}"
-        ))
+        Self::start(2, &rule(keys))
     }
 
     /// With the recommended policy as it is.
     pub fn undeclared() -> Self {
-        Self::start("")
+        Self::start(2, "")
     }
 
-    fn start(rules: &str) -> Self {
+    /// In `rules`, `NAME` stands for the scene's name.
+    pub fn start(transaction_version: u8, rules: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(100);
+        let cluster: &Cluster = match transaction_version {
+            0 => &CLUSTER_AT_0,
+            _ => &CLUSTER,
+        };
         let name = format!("scene{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let policy = format!("{RECOMMENDED}\n{}", rules.replace("NAME", &name));
-        let proxy = Launch::new(Path::new(BINARY), &CLUSTER.bootstrap())
+        let proxy = Launch::new(Path::new(BINARY), &cluster.bootstrap())
             .file("policy.toml", &policy)
             .flags(&["--policy", "policy.toml", "--audit", "audit.log"])
             .ready();
         let bootstrap = proxy.bootstrap();
         let route = Route { bootstrap, name };
-        CLUSTER.create_topic(&route.name, PARTITIONS);
-        CLUSTER.create_topic(&route.output(), PARTITIONS);
-        Self { proxy, route }
+        cluster.create_topic(&route.name, PARTITIONS);
+        cluster.create_topic(&route.output(), PARTITIONS);
+        Self {
+            cluster,
+            proxy,
+            route,
+        }
     }
 
     pub fn feed(&self) -> Feed<'_> {
-        let mut client = Client::start(Library::Librdkafka, &CLUSTER.bootstrap());
+        let mut client = Client::start(Library::Librdkafka, &self.cluster.bootstrap());
         client.new_producer(&[]);
         client.subscribe(&format!("{}-reader", self.route.name), &self.route.output());
         Feed {
@@ -84,9 +101,14 @@ impl Scene {
         self.ids_in(&[])
     }
 
+    /// Those of them that have a transaction open.
+    pub fn open_ids(&self) -> Vec<String> {
+        self.ids_in(&["Ongoing"])
+    }
+
     fn ids_in(&self, states: &[&str]) -> Vec<String> {
         let request = json!({"stateFilters": states, "producerIdFilters": []});
-        let response = CLUSTER.call(0, Api::ListTransactions, 0, &request);
+        let response = self.cluster.call(0, Api::ListTransactions, 0, &request);
         let mut ids: Vec<_> = (response["transactionStates"].as_array().unwrap().iter())
             .map(|it| it["transactionalId"].as_str().unwrap().to_owned())
             .filter(|id| id.contains(&self.route.name))
@@ -97,8 +119,17 @@ impl Scene {
 
     /// How far the output can be read, over all of its partitions.
     pub fn committed(&self) -> i64 {
-        let stable = |partition| CLUSTER.last_stable_offset(&self.route.output(), partition);
+        let stable = |partition| {
+            self.cluster
+                .last_stable_offset(&self.route.output(), partition)
+        };
         (0..PARTITIONS).map(stable).sum()
+    }
+
+    /// How much of the output is in open transactions, or behind one.
+    pub fn blocked(&self) -> i64 {
+        let end = |partition| self.cluster.end_offset(&self.route.output(), partition);
+        (0..PARTITIONS).map(end).sum::<i64>() - self.committed()
     }
 
     /// From the audit log, `policy suggest` gives this preset and no other, and finds no offender.
@@ -118,7 +149,7 @@ impl Scene {
     #[track_caller]
     pub fn assert_untroubled(&self, application: &mut Application) {
         assert_eq!(application.failures(), [""; 0]);
-        let (peers, broker) = (application.peers(), CLUSTER.address(0));
+        let (peers, broker) = (application.peers(), self.cluster.address(0));
         assert!(peers.contains(&self.proxy.port(0)), "{peers:?}");
         let is_direct = |port| broker.ends_with(&format!(":{port}"));
         assert!(!peers.iter().any(is_direct), "{peers:?} has {broker}");
@@ -163,7 +194,7 @@ impl Feed<'_> {
         let scene = self.scene;
         self.until("an open transaction", || {
             application.signal("STOP");
-            let open = scene.ids_in(&["Ongoing"]);
+            let open = scene.open_ids();
             let caught = open.iter().any(|id| id.starts_with(prefix));
             application.signal(if caught { "KILL" } else { "CONT" });
             caught
@@ -173,6 +204,22 @@ impl Feed<'_> {
     /// The output has each number once, and nothing else.
     #[track_caller]
     pub fn assert_exact(mut self) {
+        let copies = self.miscopied();
+        assert!(copies.is_empty(), "copies, of {}: {copies:?}", self.sent);
+    }
+
+    /// The application goes on copying, but some numbers never come. None comes twice.
+    #[track_caller]
+    pub fn assert_gaps(mut self) {
+        let copies = self.miscopied();
+        assert!(!copies.is_empty(), "all {} came once", self.sent);
+        assert!(copies.values().all(|count| *count == 0), "{copies:?}");
+        println!("lost, of {}: {:?}", self.sent, copies.keys());
+    }
+
+    /// The count of each number that the output has too often or too seldom.
+    #[track_caller]
+    fn miscopied(&mut self) -> BTreeMap<usize, usize> {
         self.until_copied();
         let missing = self.sent.saturating_sub(self.read.len());
         self.read
@@ -183,7 +230,7 @@ impl Feed<'_> {
             *copies.entry(value.parse().unwrap()).or_default() += 1;
         }
         copies.retain(|number, count| *count != 1 || *number >= self.sent);
-        assert!(copies.is_empty(), "copies, of {}: {copies:?}", self.sent);
+        copies
     }
 
     fn send(&mut self) {

@@ -1,0 +1,144 @@
+//! Flink, killed between a checkpoint and its commit, under a policy that aborts everyone.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use testbed::frameworks::{FlinkJob, Naming, Point};
+use testbed::{Client, Library, wait_for, wait_until};
+
+use crate::scene::{Feed, Scene, rule};
+
+const ABORT_EVERYONE: &str = "[[rule]]
+    name = 'everyone'
+    match.transactional_id = '*'
+    abort_disconnected_after = '1s'
+    abort_silent_after = '2s'
+    abort_no_writes_after = '3s'
+    abort_open_after = '4s'
+    max_transaction_timeout = '5s'
+    over_timeout = 'clamp'
+    # The first rule admits the job too, and pooled ids look like duplicates.
+    duplicate_ids = 'allow'
+    ";
+/// The longest of those limits.
+const CLAMP: Duration = Duration::from_secs(5);
+const FLINK_TIMEOUT_MS: u32 = 3_600_000;
+
+fn with_a_flink_rule_it_loses_nothing(transaction_version: u8, naming: Naming) {
+    let rules = ABORT_EVERYONE.to_owned() + &rule("preset = 'flink'");
+    let scene = Scene::start(transaction_version, &rules);
+    let (job, mut feed) = (FlinkJob::new(&scene.route, naming), scene.feed());
+
+    let pending = kill_before_the_commit(&scene, &job, &mut feed);
+    let killed = Instant::now();
+
+    let bystander = crash_a_bystander(&scene);
+    await_abort(&scene, &bystander);
+    for transaction in &pending {
+        let id = &transaction["transactionalId"];
+        let spared = await_event(&scene, "spared", id.as_str().unwrap());
+        assert_eq!(spared["reason"], "commits_late");
+        let reported = spared["partitions"].as_str().unwrap().split(", ");
+        let reported: BTreeSet<_> = reported.map(String::from).collect();
+        assert_eq!(reported, partitions(transaction));
+        assert_eq!(transaction["transactionTimeoutMs"], FLINK_TIMEOUT_MS);
+    }
+    // That nothing happens takes time to show.
+    sleep((2 * CLAMP).saturating_sub(killed.elapsed()));
+    assert_eq!(open_transactions(&scene), pending);
+
+    let mut restored = job.start();
+    feed.assert_exact();
+    assert_eq!(restored.failures(), [""; 0]);
+    assert_eq!(scene.proxy.events("abort").len(), 1);
+}
+mod with_a_flink_rule_it_loses_nothing {
+    use super::Naming::{Incrementing, Pooling};
+
+    #[test]
+    fn incrementing_at_2() {
+        super::with_a_flink_rule_it_loses_nothing(2, Incrementing);
+    }
+    slow_cases!(with_a_flink_rule_it_loses_nothing: incrementing_at_0(0, Incrementing),
+        pooling_at_2(2, Pooling), pooling_at_0(0, Pooling));
+}
+
+fn without_one_it_loses_records_and_runs_on(transaction_version: u8) {
+    let scene = Scene::start(transaction_version, ABORT_EVERYONE);
+    let job = FlinkJob::new(&scene.route, Naming::Incrementing);
+    let mut feed = scene.feed();
+
+    for transaction in kill_before_the_commit(&scene, &job, &mut feed) {
+        await_abort(&scene, transaction["transactionalId"].as_str().unwrap());
+    }
+
+    let mut restored = job.start();
+    feed.assert_gaps();
+    assert_eq!(restored.failures(), [""; 0]);
+}
+mod without_one_it_loses_records_and_runs_on {
+    slow_cases!(without_one_it_loses_records_and_runs_on: at_2(2), at_0(0));
+}
+
+/// Gives the transactions that the last checkpoint holds, as their coordinator describes them.
+fn kill_before_the_commit(scene: &Scene, job: &FlinkJob, feed: &mut Feed) -> Vec<Value> {
+    let mut application = job.start();
+    feed.until_copied();
+    application.pause_at(Point::Checkpoint);
+    feed.until("every subtask to take its snapshot", || {
+        application.waiting().len() == usize::from(job.parallelism)
+    });
+    let checkpoint = application.waiting()[0].parse().ok();
+    wait_until("the checkpoint to be complete", || {
+        job.checkpoint() == checkpoint
+    });
+    drop(application);
+
+    // No subtask has read input since its snapshot, so the checkpoint counts all of this as written.
+    let pending = open_transactions(scene);
+    assert_eq!(job.checkpoint(), checkpoint);
+    assert!(!pending.is_empty() && scene.blocked() > 0, "{pending:?}");
+    pending
+}
+
+/// Gives its id. Its record goes to the job's output, and is no number that the job copies.
+fn crash_a_bystander(scene: &Scene) -> String {
+    let id = format!("bystander{}", scene.proxy.port(0));
+    let mut client = Client::start(Library::Librdkafka, &scene.route.bootstrap);
+    client.init(&id, &[]).unwrap();
+    let timeout = scene.cluster.describe(&id)["transactionTimeoutMs"].take();
+    assert_eq!(timeout, CLAMP.as_millis() as u64);
+    client.begin().unwrap();
+    client.send(&scene.route.output(), 0, "999999").unwrap();
+    client.kill();
+    id
+}
+
+fn open_transactions(scene: &Scene) -> Vec<Value> {
+    let ids = scene.open_ids();
+    ids.iter().map(|id| scene.cluster.describe(id)).collect()
+}
+
+fn partitions(transaction: &Value) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for topic in transaction["topics"].as_array().unwrap() {
+        let name = |index| format!("{}-{index}", topic["topic"].as_str().unwrap());
+        names.extend(topic["partitions"].as_array().unwrap().iter().map(name));
+    }
+    names
+}
+
+#[track_caller]
+fn await_abort(scene: &Scene, id: &str) {
+    assert_eq!(await_event(scene, "abort", id)["outcome"], "aborted");
+}
+
+#[track_caller]
+fn await_event(scene: &Scene, event: &str, id: &str) -> Value {
+    wait_for(&format!("{event:?} for {id}"), || {
+        let mut events = scene.proxy.events(event).into_iter();
+        events.find(|it| it["transactional_id"] == id)
+    })
+}
