@@ -180,7 +180,6 @@ pub async fn strike(
     while coordinator.now() < deadline {
         if let Ok(description) = describe_afresh(coordinator).await {
             last = description;
-            // Without an answer the abort may yet arrive, so successors wait out the whole timeout.
             let pending = last.state.starts_with("Prepare")
                 || last.is_unchanged_from(before) && !rejected
                 || lost && !is_ours(&last);
@@ -190,6 +189,10 @@ pub async fn strike(
         }
         let next = coordinator.now() + SETTLE_INTERVAL;
         coordinator.sleep_until(next).await;
+    }
+    // It may yet arrive, even if the transaction has been aborted, and would hit a successor's.
+    if lost && method == Method::InitProducerId {
+        coordinator.sleep_until(deadline).await;
     }
     let (name, state) = (method.name(), last.state.clone());
     match (method, sent) {

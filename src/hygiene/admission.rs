@@ -280,7 +280,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         && let Some(holder) =
             record.install(id, producer, caller, || application.ruling.clone(), now)
     {
-        holder.start_seen = true;
+        holder.init_seen = true;
         holder.timeout = application.lowered_timeout().or(start.timeout);
         holder.vitals.last_work.advance(application.judged_at);
         holder.bind(&caller.link);

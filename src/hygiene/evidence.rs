@@ -97,7 +97,7 @@ fn gone_at(holder: &Holder) -> Result<Moment, Doubt> {
 }
 
 fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
-    if !holder.start_seen || holder.links_lost {
+    if !holder.init_seen && !holder.end_seen || holder.links_lost {
         return Err(Doubt::StartNotSeen);
     }
     let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);
@@ -160,7 +160,7 @@ fn last_write(holder: &Holder, now: Moment) -> Moment {
 
 /// Whether it is the client that a write waits for, having sent only part of it.
 fn is_in_mid_request(holder: &Holder) -> bool {
-    holder.vitals.writes.is_waiting() && !holder.links.iter().any(|link| link.is_waiting())
+    holder.vitals.writes.is_waiting() && !holder.current_links().any(|link| link.was_left_waiting())
 }
 
 /// The last connection that was cut, or write that failed.
@@ -198,9 +198,10 @@ fn heartbeat(holder: &Holder, threshold: Duration) -> Result<(), Doubt> {
         .filter_map(|link| Some(link.closed()?.1));
     let gone_at = closes.max().filter(|_| !holder.is_connected());
     let kept = calm.max(presence.beats_lost_at(gone_at));
+    let is_alone = holder.init_seen && !presence.has_arrivals_besides(&holder.links);
     if !lock(&vitals.any_pulse).is_steady(threshold, kept, timer) {
         Err(Doubt::NoHeartbeat)
-    } else if !holder.names_itself && presence.has_others_than(&holder.links) {
+    } else if presence.has_workers_besides(&holder.links) || !is_alone && !holder.names_itself {
         Err(Doubt::SharedHeartbeat)
     } else {
         Ok(())

@@ -51,7 +51,12 @@ impl Link {
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.closed().is_none() && self.waits.load(Ordering::Acquire)
+        self.closed().is_none() && self.was_left_waiting()
+    }
+
+    /// By its last traffic, though it may have closed since.
+    pub(super) fn was_left_waiting(&self) -> bool {
+        self.waits.load(Ordering::Acquire)
     }
 
     pub(super) fn last_sign_of_life(&self, now: Moment) -> Moment {

@@ -19,6 +19,10 @@ const NOT_GREETED: u64 = u64::MAX;
 const REORDERING: Duration = Duration::from_millis(250);
 /// A client may close its bootstrap connection this long before it opens the next.
 const BETWEEN_CONNECTIONS: Duration = Duration::from_millis(250);
+/// A client whose connections were cut may take this long to come back.
+const AFTER_A_CUT: Duration = Duration::from_secs(60);
+/// In place of the arrivals of clients that came before the proxy did.
+const UNCOUNTED: usize = usize::MAX / 2;
 /// Closes this near each other are one process's end.
 const TOGETHER: Duration = Duration::from_secs(1);
 
@@ -69,7 +73,7 @@ pub(super) struct Presence {
     open: AtomicUsize,
     /// Those of the open connections that have carried more than lookups.
     working: AtomicUsize,
-    /// Connections to the bootstrap address, since it last had no connection at all.
+    /// Connections to the bootstrap address, since the last that found every other client gone.
     arrivals: AtomicUsize,
 }
 
@@ -92,7 +96,7 @@ impl Presence {
             newest: Mutex::default(),
             open: AtomicUsize::new(0),
             working: AtomicUsize::new(0),
-            arrivals: AtomicUsize::new(0),
+            arrivals: AtomicUsize::new(UNCOUNTED),
         }
     }
 
@@ -129,12 +133,16 @@ impl Presence {
         self.open.load(Ordering::Acquire) > 0
     }
 
-    /// Whether there seems to be a client besides the producer whose connections these are.
-    pub fn has_others_than(&self, own: &[Arc<Link>]) -> bool {
+    /// Whether a client is at work besides the producer whose connections these are.
+    pub fn has_workers_besides(&self, own: &[Arc<Link>]) -> bool {
         let open = own.iter().filter(|link| link.closed().is_none()).count();
-        let bootstrapped = own.iter().filter(|link| link.bootstrap).count();
         self.working.load(Ordering::Acquire) > open
-            || self.arrivals.load(Ordering::Acquire) > bootstrapped + 1
+    }
+
+    /// Whether another may have arrived, and asks for nothing but Metadata.
+    pub fn has_arrivals_besides(&self, own: &[Arc<Link>]) -> bool {
+        let bootstrapped = own.iter().filter(|link| link.bootstrap).count();
+        self.arrivals.load(Ordering::Acquire) > bootstrapped + 1
     }
 
     /// When a connection that had carried a heartbeat last closed. If the producer's own all closed
@@ -178,7 +186,10 @@ pub struct Errand {
 impl Caller {
     pub(super) fn join(link: Arc<Link>, presence: Arc<Presence>, now: Moment) -> Self {
         let first = presence.open.fetch_add(1, Ordering::AcqRel) == 0;
-        if first && now.since(presence.last_close.get()) > BETWEEN_CONNECTIONS {
+        let is_past = |at: Moment, wait: Duration| at == Moment::START || now.since(at) > wait;
+        let all_left = is_past(presence.last_close.get(), BETWEEN_CONNECTIONS)
+            && is_past(presence.last_cut.get(), AFTER_A_CUT);
+        if first && all_left && link.bootstrap {
             presence.arrivals.store(0, Ordering::Release);
         }
         (presence.arrivals).fetch_add(link.bootstrap.into(), Ordering::AcqRel);

@@ -46,11 +46,12 @@ pub(super) struct Holder {
     pub ruling: Ruling,
     pub presence: Arc<Presence>,
     pub links: Vec<Arc<Link>>,
-    /// The proxy has seen it start, or end a transaction.
-    pub start_seen: bool,
+    pub init_seen: bool,
+    /// The proxy has seen it end a transaction.
+    pub end_seen: bool,
     /// It has more connections than are followed.
     pub links_lost: bool,
-    /// Its client id is Java's default, made from its transactional id, so no other client has it.
+    /// Its client id is Java's default, made from its transactional id, which only a rival for that id shares.
     pub names_itself: bool,
     /// When its principal and source were first seen with this id.
     pub first_seen: Moment,
@@ -166,7 +167,8 @@ impl Record {
             ruling: ruling(),
             presence: Arc::clone(&caller.presence),
             links: Vec::new(),
-            start_seen: false,
+            init_seen: false,
+            end_seen: false,
             links_lost: false,
             names_itself: caller.identity().client_id.strip_prefix("producer-")
                 == Some(id.as_str()),

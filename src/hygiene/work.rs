@@ -151,7 +151,7 @@ impl Ledger {
                 let ended = holder.transaction.as_ref().map(|it| it.opened_at);
                 holder.advance(next.unwrap_or(effort.producer));
                 // It has now shown its connections to a leader and to its coordinator.
-                holder.start_seen = true;
+                holder.end_seen = true;
                 hindsight::note_end(&mut record.observations, ended?, commit);
                 return None;
             }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use fencepost::hygiene::shape::random_part;
+use testbed::Dice;
 
-use crate::dice::Dice;
 use crate::shapes::{SHAPES, stable_lead, uuid};
 
 const DRAWS: u32 = 1_000;

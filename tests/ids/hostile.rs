@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use fencepost::hygiene::shape::random_part;
 use proptest::prelude::*;
+use testbed::Dice;
 
-use crate::dice::Dice;
 use crate::shapes::SHAPES;
 
 const MAX_LEN: usize = 32 * 1024;

@@ -2,7 +2,6 @@
 
 mod caught;
 mod debian;
-mod dice;
 mod hostile;
 mod shapes;
 mod spared;

@@ -1,6 +1,6 @@
 //! The ways that programs make up an id.
 
-use crate::dice::Dice;
+use testbed::Dice;
 
 const HEX: &str = "0123456789abcdef";
 const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";

@@ -1,9 +1,9 @@
 //! Names that people chose are left alone.
 
 use fencepost::hygiene::shape::random_part;
+use testbed::Dice;
 
 use crate::debian;
-use crate::dice::Dice;
 use crate::styles::STYLES;
 
 #[test]

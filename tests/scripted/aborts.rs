@@ -88,7 +88,7 @@ fn an_abort_that_does_nothing_is_reported_and_never_sent_again() {
 
 #[test]
 fn a_successor_reaches_the_broker_only_when_the_abort_has_settled() {
-    let (broker, coordinator, [client, _server]) = stage(0, None);
+    let (broker, coordinator, [client, _server]) = stage(0, Some(51));
     drop(client);
     wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
 
@@ -106,6 +106,21 @@ fn a_successor_reaches_the_broker_only_when_the_abort_has_settled() {
     coordinator.lock().unwrap().state = "CompleteAbort";
     answer(&mut server, &init_response(0));
     assert_eq!(successor.receive(&sent)["errorCode"], 0);
+    assert_eq!(broker.proxy.event("abort")["outcome"], "aborted");
+}
+
+#[test]
+fn an_unanswered_abort_keeps_successors_out_though_the_transaction_has_been_aborted() {
+    let (broker, coordinator, [client, _server]) = stage(0, None);
+    drop(client);
+    wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
+    coordinator.lock().unwrap().state = "CompleteAbort";
+
+    let response = broker
+        .client()
+        .call(Api::InitProducerId, 4, &init_request());
+
+    assert_eq!(response["errorCode"], 14);
     assert_eq!(broker.proxy.event("abort")["outcome"], "aborted");
 }
 

@@ -21,7 +21,7 @@ impl World {
         }
     }
 
-    fn bootstrap(&self, client_id: &str) -> Caller {
+    pub(super) fn bootstrap(&self, client_id: &str) -> Caller {
         let mut identity = self.connect_as(2, client_id, "").identity().clone();
         identity.source = [10, 0, 0, 1].into();
         self.ledger.caller(&Link::new(true), identity, self.now())
@@ -105,13 +105,53 @@ fn a_neighbour_that_freezes_causes_no_abort() {
             consumer.worked();
             consumer
         },
-        |world| [(); 2].map(|()| world.bootstrap("app"))[1].clone(),
+        |world| world.bootstrap("app"),
     ];
     for neighbour in neighbours {
         let (world, _producer, _) = opened(SILENT);
         world.beat_for(&neighbour(&world), seconds(60));
         assert_eq!(world.assert_spared(), [Doubt::SharedHeartbeat]);
     }
+}
+
+#[test]
+fn a_neighbour_from_before_the_proxy_or_a_cut_causes_no_abort() {
+    let arrivals: [fn(&World) -> Caller; 3] = [
+        |world| {
+            let (neighbour, _) = (world.connect(1), world.bootstrap("app"));
+            world.init(&world.connect(1), "id", 0);
+            neighbour
+        },
+        |world| {
+            world.bootstrap("app").close(Close::ByBroker, world.now());
+            world.wait(seconds(5));
+            world.bootstrap("app");
+            world.init(&world.connect(1), "id", 0);
+            world.connect(1)
+        },
+        // The producer is the one from before.
+        |world| world.bootstrap("app"),
+    ];
+    for arrive in arrivals {
+        let world = World::new(&rule(SILENT));
+        let neighbour = arrive(&world);
+        world.write(&world.connect(1), "id", 0);
+        world.beat_for(&neighbour, seconds(60));
+        assert_eq!(world.assert_spared(), [Doubt::SharedHeartbeat]);
+    }
+}
+
+#[test]
+fn a_fenced_predecessor_with_the_same_default_client_id_causes_no_abort() {
+    let world = World::new(&rule(SILENT));
+    let [old, new] = [0, 1].map(|epoch| {
+        let producer = world.connect_as(1, "producer-id", "apache-kafka-java");
+        world.init(&producer, "id", epoch);
+        producer
+    });
+    world.write(&new, "id", 1);
+    world.beat_for(&old, seconds(60));
+    assert_eq!(world.assert_spared(), [Doubt::SharedHeartbeat]);
 }
 
 #[test]

@@ -6,9 +6,10 @@ pub(super) fn rule(keys: &str) -> String {
     format!("[[rule]]\nname = 'r'\nmatch.transactional_id = 'id'\n{keys}\n")
 }
 
-/// A Java producer that has just opened a transaction, on its one connection.
+/// A Java producer that has just opened a transaction, on the one connection that it has left.
 pub(super) fn opened(keys: &str) -> (World, Caller, Writer) {
     let world = World::new(&rule(keys));
+    world.crash(&world.bootstrap("app"));
     let producer = world.connect(1);
     world.init(&producer, "id", 0);
     let writer = world.write(&producer, "id", 0).unwrap();
@@ -245,4 +246,15 @@ fn a_transaction_that_no_rule_aborts_is_reported_once_its_producer_has_gone() {
         world.crash(&producer);
         assert_eq!(world.assert_spared(), [doubt]);
     }
+}
+
+#[test]
+fn a_write_that_a_broker_holds_counts_after_its_connection_has_closed() {
+    let (world, client, writer) = opened("abort_no_writes_after = '10s'");
+    let write = writer.write(b"id", producer(0), world.now()).unwrap();
+    client.link.traffic(true, world.now());
+    world.crash(&client);
+    assert!(world.abort_within(seconds(60)).is_none());
+    write.end(WRITTEN.0, WRITTEN.1, world.now());
+    world.assert_aborted_in(seconds(10), Trigger::NoWrites);
 }

@@ -1,7 +1,7 @@
-//! A seeded generator, so that every run draws the same ids.
+//! A seeded generator, so that every run draws the same.
 
 /// SplitMix64.
-pub struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
     /// Each name has its own sequence, so a new shape leaves the figures of the others alone.
@@ -25,6 +25,10 @@ impl Dice {
 
     pub fn within(&mut self, range: std::ops::Range<u64>) -> u64 {
         range.start + self.bits() % (range.end - range.start)
+    }
+
+    pub fn percent(&mut self, chance: u64) -> bool {
+        self.within(0..100) < chance
     }
 
     pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
