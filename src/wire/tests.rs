@@ -1,6 +1,8 @@
 //! The readers against `kafka-protocol`, and against garbage. Versions that the crate lacks are
 //! tested through a real broker.
 
+use std::ops::RangeInclusive;
+
 use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
@@ -247,5 +249,58 @@ proptest! {
                 prop_assert_eq!(framed(&rewritten[4..]), rewritten);
             }
         }
+    }
+}
+
+#[test]
+fn metadata_has_failed_if_it_lacks_a_topic_or_a_leader_and_is_short_enough_to_be_read() {
+    for (error, leader, partitions, complete) in [
+        (0, 1, 2, true),
+        (3, 1, 0, false),
+        (0, -1, 2, false),
+        (0, -1, 5_000, true),
+    ] {
+        let partition = metadata_response::MetadataResponsePartition::default()
+            .with_leader_id(leader.into())
+            .with_replica_nodes(vec![1.into(), 2.into()]);
+        let healthy = metadata_response::MetadataResponseTopic::default()
+            .with_partitions(vec![partition.clone().with_leader_id(0.into())]);
+        let other =
+            (healthy.clone().with_error_code(error)).with_partitions(vec![partition; partitions]);
+        let body = MetadataResponse::default().with_topics(vec![healthy, other]);
+        for version in 0..=13 {
+            let api = Api::Metadata;
+            let content = response::content(&response_frame(&body, version), Call { api, version });
+            let accepted = content.unwrap().outcome == Some(Outcome::Accepted(None));
+            assert_eq!(accepted, complete, "v{version}");
+        }
+    }
+}
+
+#[test]
+fn a_throttle_is_read_wherever_a_response_has_it() {
+    fn check<R: Encodable + HeaderVersion>(api: Api, versions: RangeInclusive<i16>, body: R) {
+        for version in versions {
+            let content = response::content(&response_frame(&body, version), Call { api, version });
+            assert_eq!(
+                content.unwrap().throttle.as_millis(),
+                1_234,
+                "{api:?} v{version}"
+            );
+        }
+    }
+    macro_rules! check {
+        ($($api:ident: $versions:expr, $body:ident;)+) => {
+            $(check(Api::$api, $versions, $body::default().with_throttle_time_ms(1_234));)+
+        };
+    }
+    check! {
+        Produce: 3..=13, ProduceResponse;
+        Metadata: 3..=13, MetadataResponse;
+        FindCoordinator: 1..=6, FindCoordinatorResponse;
+        AddPartitionsToTxn: 0..=5, AddPartitionsToTxnResponse;
+        AddOffsetsToTxn: 0..=4, AddOffsetsToTxnResponse;
+        TxnOffsetCommit: 0..=5, TxnOffsetCommitResponse;
+        EndTxn: 0..=5, EndTxnResponse;
     }
 }

@@ -1,7 +1,10 @@
 //! The cluster changes under one load and one proxy process.
 
-use testbed::{Access, Client, Cluster, Library, Proxy, wait_for, wait_until};
+use std::time::Duration;
 
+use testbed::{Access, Client, Cluster, Library, Proxy, wait_until};
+
+use crate::idlers::Idlers;
 use crate::journal::PARTITIONS;
 use crate::load::Load;
 use crate::stage::{Stage, UPSTREAM};
@@ -10,6 +13,8 @@ use crate::workers::{TOPIC, init};
 /// The leaders of these topics' partitions are the coordinators.
 const COORDINATING: [&str; 2] = ["__transaction_state", "__consumer_offsets"];
 const FOUNDERS: [i64; 3] = [0, 1, 2];
+/// Longer than every threshold, and shorter than a broker's session.
+const STALL: Duration = Duration::from_secs(7);
 const NEWCOMER: i64 = 3;
 const WITH_NEWCOMER: [i64; 3] = [NEWCOMER, 0, 1];
 
@@ -21,6 +26,7 @@ fn nothing_is_lost_doubled_or_sent_direct_while_the_cluster_changes() {
     let load = Load::start(&proxy.bootstrap(), &Access::default());
     load.await_progress("the start");
     let cluster = &mut stage.cluster;
+    let idlers = Idlers::start(cluster, &proxy);
 
     move_leaders_and_coordinators(cluster, &load, [1, 2, 0]);
     crash_a_producer(&proxy, &load, "crashed-at-0", "InitProducerId");
@@ -29,10 +35,13 @@ fn nothing_is_lost_doubled_or_sent_direct_while_the_cluster_changes() {
     restart_each_broker(cluster, &load);
     await_protocol_v2(cluster);
     move_leaders_and_coordinators(cluster, &load, [2, 0, 1]);
+    cluster.stall(2, STALL);
+    load.await_progress("a broker stalled");
     add_a_broker(cluster, &load);
     move_the_first_upstream_broker(cluster, &load, &proxy);
     remove_the_added_broker(cluster, &load);
 
+    idlers.commit();
     stage.verify(load, &proxy, &["crashed-at-0", "crashed-at-2"]);
 }
 
@@ -86,10 +95,7 @@ fn crash_a_producer(proxy: &Proxy, load: &Load, id: &str, method: &str) {
     }
     testbed::crash(producer);
 
-    let line = wait_for("the abort", || {
-        let mut aborts = proxy.events("abort").into_iter();
-        aborts.find(|line| line["transactional_id"] == id)
-    });
+    let line = proxy.event_with("abort", "transactional_id", id);
     assert_eq!(line["outcome"], "aborted", "{line}");
     assert!(line["why"].as_str().unwrap().contains(method), "{line}");
     load.await_progress(&format!("an abort by {method}"));

@@ -4,6 +4,7 @@
 
 mod brokers;
 mod checker;
+mod idlers;
 mod journal;
 mod load;
 mod restarts;

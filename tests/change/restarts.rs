@@ -1,9 +1,12 @@
 //! The proxy restarts under load.
 
 use std::net::TcpStream;
+use std::thread::sleep;
+use std::time::Duration;
 
 use testbed::{Access, Cluster, Forwarder, Launch, Proxy, free_ports, wait_until};
 
+use crate::idlers::Idlers;
 use crate::journal::{Fate, Journal, PARTITIONS};
 use crate::load::Load;
 use crate::stage::Stage;
@@ -17,7 +20,12 @@ fn after_a_restart_clients_come_back_by_the_nodes_ports_and_no_transaction_fails
     let mut stage = Stage::new(2);
     let mut proxy = stage.launch().ready();
     let load = load_without_bootstrap(&proxy);
+    let idlers = Idlers::start(&stage.cluster, &proxy);
 
+    proxy.signal("STOP");
+    sleep(Duration::from_secs(7));
+    proxy.signal("CONT");
+    load.await_progress("SIGSTOP for longer than every threshold");
     proxy = terminate(proxy).ready();
     load.await_progress("SIGTERM");
     for _ in 0..KILLS {
@@ -32,6 +40,7 @@ fn after_a_restart_clients_come_back_by_the_nodes_ports_and_no_transaction_fails
     proxy.event("locked_out");
     load.await_progress("a start with no login, and so with no broker known");
 
+    idlers.commit();
     let journal = stage.verify(load, &proxy, &[]);
     assert_no_transaction_failed(&stage.cluster, &journal);
 }

@@ -27,12 +27,21 @@ const LOG_HANDSHAKES: &str =
     "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.common.network.Selector=info";
 const EVERY_CHECK: &str = "
     [[rule]]
+    name = 'idlers'
+    match.transactional_id = 'idler-*'
+    abort_disconnected_after = '3s'
+    abort_silent_after = '4s'
+
+    [[rule]]
     name = 'load'
     match.source = '127.0.0.0/8'
     random_ids = 'reject'
     duplicate_ids = 'reject'
     producer_id_rate = '20/s'
-    abort_disconnected_after = '3s'";
+    abort_disconnected_after = '3s'
+    abort_silent_after = '4s'
+    abort_no_writes_after = '5s'
+    abort_open_after = '6s'";
 
 pub struct Stage {
     pub cluster: Cluster,

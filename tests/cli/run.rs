@@ -31,6 +31,7 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let (busy, free) = (busy.local_addr().unwrap(), free_ports(1));
     let run = "run --upstream 127.0.0.1:1";
+    let abort = "abort --upstream 127.0.0.1:1";
     for (arguments, code, cause) in [
         (
             "policy check absent.toml".to_owned(),
@@ -45,6 +46,13 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
             "empty holds no *.toml file",
         ),
         ("run".to_owned(), 1, "give --upstream"),
+        ("abort --id a".to_owned(), 1, "give --upstream"),
+        (abort.to_owned(), 2, "--id"),
+        (format!("{abort} --topic t"), 2, "--partition"),
+        (format!("{abort} --id a --partition 0"), 2, "cannot be used"),
+        (format!("{abort} --id="), 2, "from 1 to 32767 bytes"),
+        (format!("{abort} --topic t/u --partition 0"), 2, "249"),
+        (format!("{abort} --id a"), 1, "cannot reach the cluster"),
         ("run --upstream kafka".to_owned(), 2, "expected HOST:PORT"),
         (format!("{run} --log-format xml"), 2, "text, json"),
         (format!("{run} --state-topic t"), 2, "unexpected argument"),

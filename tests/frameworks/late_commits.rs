@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use testbed::frameworks::{FlinkJob, Naming, Point};
-use testbed::{Client, Library, wait_for, wait_until};
+use testbed::{Client, Library, wait_until};
 
 use crate::scene::{Feed, Scene, rule};
 
@@ -38,7 +38,9 @@ fn with_a_flink_rule_it_loses_nothing(transaction_version: u8, naming: Naming) {
     await_abort(&scene, &bystander);
     for transaction in &pending {
         let id = &transaction["transactionalId"];
-        let spared = await_event(&scene, "spared", id.as_str().unwrap());
+        let spared = scene
+            .proxy
+            .event_with("spared", "transactional_id", id.as_str().unwrap());
         assert_eq!(spared["reason"], "commits_late");
         let reported = spared["partitions"].as_str().unwrap().split(", ");
         let reported: BTreeSet<_> = reported.map(String::from).collect();
@@ -132,13 +134,6 @@ fn partitions(transaction: &Value) -> BTreeSet<String> {
 
 #[track_caller]
 fn await_abort(scene: &Scene, id: &str) {
-    assert_eq!(await_event(scene, "abort", id)["outcome"], "aborted");
-}
-
-#[track_caller]
-fn await_event(scene: &Scene, event: &str, id: &str) -> Value {
-    wait_for(&format!("{event:?} for {id}"), || {
-        let mut events = scene.proxy.events(event).into_iter();
-        events.find(|it| it["transactional_id"] == id)
-    })
+    let line = scene.proxy.event_with("abort", "transactional_id", id);
+    assert_eq!(line["outcome"], "aborted");
 }

@@ -3,8 +3,10 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::thread::sleep;
+use std::time::Duration;
 
-use testbed::requests::{error, fresh_init, start};
+use testbed::requests::{end, error, fresh_init, start, succeed};
 use testbed::{Api, Library, Proxy, Raw, wait_until};
 
 use crate::scene::Scene;
@@ -71,6 +73,32 @@ fn a_changed_file_applies_to_open_connections_and_keeps_budgets_holders_and_tran
     assert_eq!(ask(&mut scene.raw_to_coordinator(name), name), DELAYED);
     holder.send(name, 0, "after").unwrap();
     holder.commit().unwrap();
+}
+
+#[test]
+fn a_transaction_is_aborted_only_if_the_policies_before_and_after_a_reload_both_say_so() {
+    let aborts = |ids: &str| {
+        format!(
+            "[[rule]]\nname = 'r'\nmatch.transactional_id = {ids}\nabort_no_writes_after = '4s'"
+        )
+    };
+    let scene = Scene::new(2, &aborts("['*-before', '*-both']"));
+    let ids = ["before", "after", "both"].map(|id| format!("{}-{id}", scene.name));
+    let [before, after, _both] = ids.each_ref().map(|id| scene.open_transaction(id));
+
+    write(
+        &scene.proxy.folder().join("policy.toml"),
+        &aborts("['*-after', '*-both']"),
+    );
+    scene.proxy.signal("HUP");
+    await_loads(&scene.proxy, 2);
+
+    assert_eq!(scene.proxy.event("abort")["transactional_id"], ids[2]);
+    sleep(Duration::from_secs(5));
+    for (id, (mut raw, producer)) in ids.iter().zip([before, after]) {
+        succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, true));
+    }
+    assert_eq!(scene.proxy.events("abort").len(), 1);
 }
 
 #[test]

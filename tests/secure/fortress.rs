@@ -69,6 +69,14 @@ pub static OUTPOST: LazyLock<Cluster> = LazyLock::new(|| {
     planned.start()
 });
 
+/// Another such, for one test alone. It lets a transaction hang.
+pub fn lax_outpost() -> Cluster {
+    let planned = Cluster::plan(1, 0).on(Line::Oldest);
+    let planned = with_sasl(planned, &FORTRESS.logins.lock().unwrap());
+    let lax = "transaction.partition.verification.enable=false";
+    planned.with_properties(lax).start()
+}
+
 /// Adds the authorizer, the users and the `SASL` listener.
 fn with_sasl(cluster: Cluster, logins: &Logins) -> Cluster {
     let kerberos = format!(
@@ -149,7 +157,9 @@ pub fn topic_in(cluster: &Cluster) -> String {
 #[derive(Clone, Copy)]
 pub enum Right {
     All = 2,
+    Read = 3,
     Write = 4,
+    Alter = 7,
     Describe = 8,
 }
 
@@ -157,19 +167,35 @@ pub enum Right {
 pub enum Resource {
     Topic = 2,
     Group = 3,
+    Cluster = 4,
     TransactionalId = 5,
 }
 
-/// Allows `user` something on every resource whose name begins with `prefix`.
+/// Allows `user` something on every resource whose name begins with `prefix`, which may be `*`.
 pub fn allow(cluster: &Cluster, user: &str, right: Right, resource: Resource, prefix: &str) {
+    add_acl(cluster, user, (3, right), resource, prefix);
+}
+
+pub fn deny(cluster: &Cluster, user: &str, right: Right, resource: Resource, prefix: &str) {
+    add_acl(cluster, user, (2, right), resource, prefix);
+}
+
+fn add_acl(
+    cluster: &Cluster,
+    user: &str,
+    (permission, right): (i8, Right),
+    resource: Resource,
+    prefix: &str,
+) {
     let (principal, right, resource) = (format!("User:{user}"), right as i8, resource as i8);
-    let acl = json!({"resourceType": resource, "resourceName": prefix, "resourcePatternType": 4,
-        "principal": principal, "host": "*", "operation": right, "permissionType": 3});
+    let pattern = if prefix == "*" { 3 } else { 4 };
+    let acl = json!({"resourceType": resource, "resourceName": prefix, "resourcePatternType": pattern,
+        "principal": principal, "host": "*", "operation": right, "permissionType": permission});
     let created = cluster.call(0, Api::CreateAcls, 3, &json!({"creations": [acl]}));
     assert_eq!(error(&created), 0, "{created}");
     let filter = json!({"resourceTypeFilter": resource, "resourceNameFilter": prefix,
-        "patternTypeFilter": 4, "principalFilter": principal, "hostFilter": null,
-        "operation": right, "permissionType": 3});
+        "patternTypeFilter": pattern, "principalFilter": principal, "hostFilter": null,
+        "operation": right, "permissionType": permission});
     for address in cluster.bootstrap().split(',') {
         wait_until("every broker to have the ACL", || {
             Raw::connect(address).call(Api::DescribeAcls, 3, &filter)["resources"] != json!([])

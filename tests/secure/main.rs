@@ -5,6 +5,7 @@ extern crate testbed;
 
 mod addresses;
 mod balancers;
+mod by_hand;
 mod fortress;
 mod identities;
 mod kerberos;

@@ -80,6 +80,14 @@ impl Cluster {
         }
     }
 
+    /// Brokers learn of it a little later.
+    pub fn set_write_quota(&self, client_id: &str, bytes_per_second: f64) {
+        let entry = json!({"entity": [{"entityType": "client-id", "entityName": client_id}],
+            "ops": [{"key": "producer_byte_rate", "value": bytes_per_second, "remove": false}]});
+        let request = json!({"entries": [entry], "validateOnly": false});
+        self.change(Api::AlterClientQuotas, 1, &request);
+    }
+
     /// For each partition, how many transactions wrote to it and then got an abort marker.
     pub fn aborted_transactions(&self, topic: &str) -> Vec<usize> {
         let count = |(partition, leader)| {

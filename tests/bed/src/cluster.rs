@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::net::TcpStream;
+use std::thread::sleep;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -107,6 +109,13 @@ impl Cluster {
     /// Ends a node with SIGKILL.
     pub fn kill(&mut self, node: i64) {
         self.nodes.get_mut(&node).unwrap().kill();
+    }
+
+    /// Stops a node with SIGSTOP for this long.
+    pub fn stall(&self, node: i64, duration: Duration) {
+        self.nodes[&node].signal("STOP");
+        sleep(duration);
+        self.nodes[&node].signal("CONT");
     }
 
     /// What a node has logged so far.

@@ -118,6 +118,10 @@ impl Node {
         self.process = None;
     }
 
+    pub fn signal(&self, name: &str) {
+        self.process.as_ref().unwrap().signal(name);
+    }
+
     pub fn stop(&mut self) {
         let mut process = self.process.take().unwrap();
         process.signal("TERM");

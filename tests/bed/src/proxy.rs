@@ -187,4 +187,12 @@ impl Proxy {
         let what = format!("{event:?} in {}", self.log.display());
         wait_for(&what, || self.events(event).into_iter().next())
     }
+
+    /// The same, for one whose `field` has this value.
+    #[track_caller]
+    pub fn event_with(&self, event: &str, field: &str, value: &str) -> Value {
+        let what = format!("{event:?} for {value} in {}", self.log.display());
+        let found = || self.events(event).into_iter().find(|it| it[field] == value);
+        wait_for(&what, found)
+    }
 }

@@ -1,0 +1,107 @@
+//! `fencepost abort`, for a transaction that its coordinator knows.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+
+use testbed::requests::{end, open, start, succeed};
+use testbed::{Api, Ended, Library};
+
+use crate::scene::Scene;
+
+/// Answers the command's question, once `meanwhile` has run.
+pub fn answer_after(mut command: Command, answer: &str, meanwhile: impl FnOnce()) -> Ended {
+    let mut child = Ended::spawn(&mut command);
+    let mut question = Vec::new();
+    let mut stderr = BufReader::new(child.stderr.as_mut().unwrap());
+    stderr.read_until(b']', &mut question).unwrap();
+    assert_eq!(String::from_utf8_lossy(&question), "Abort it? [y/N]");
+    meanwhile();
+    Ended::answering(child, &format!("{answer}\r\n"))
+}
+
+fn it_shows_its_plan_and_aborts_only_with_consent(version: u8, method: &str) {
+    let scene = Scene::new(version, "");
+    let id = &scene.name;
+    scene
+        .abort(&["--id", id])
+        .assert(1, "no such transactional id");
+    let mut producer = scene.in_transaction(Library::Librdkafka, id, &[]);
+    let answer = |text| answer_after(scene.abort_command(&["--id", id]), text, || ());
+
+    let plan = scene.abort(&["--id", id, "--dry-run", "--yes"]);
+    for words in [
+        method,
+        &format!("{id}-0"),
+        "timeout:          15m",
+        "A dry run",
+    ] {
+        plan.assert(0, words);
+    }
+    for refused in [answer("n"), answer(""), scene.abort(&["--id", id])] {
+        refused.assert(1, "not confirmed");
+    }
+    assert_eq!(scene.state(id), "Ongoing");
+
+    answer("Yes").assert(0, "Aborted: the coordinator says CompleteAbort");
+
+    assert!(producer.commit().unwrap_err().contains("fenced"));
+    assert_eq!(scene.committed(), [""; 0]);
+    scene
+        .abort(&["--id", id, "-y"])
+        .assert(1, "no open transaction");
+}
+cases!(it_shows_its_plan_and_aborts_only_with_consent:
+    at_2(2, "EndTxn v5"), at_0(0, "InitProducerId"));
+
+fn a_transaction_begun_while_it_asks_is_left_alone(version: u8, new_epoch: bool) {
+    let scene = Scene::new(version, "");
+    let id = &scene.name;
+    let (mut raw, mut producer) = scene.open_transaction(id);
+
+    let ended = answer_after(scene.abort_command(&["--id", id]), "y", || {
+        if new_epoch {
+            producer = start(&mut raw, id);
+        } else {
+            succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, true));
+        }
+        open(&mut raw, id, producer, id);
+    });
+
+    ended.assert(1, "nothing was changed");
+    succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, true));
+}
+cases!(a_transaction_begun_while_it_asks_is_left_alone:
+    by_a_successor_at_0(0, true), on_the_same_epoch_at_2(2, false));
+
+#[test]
+fn an_id_that_is_flinks_by_its_look_or_by_the_policy_needs_the_loss_accepted() {
+    let scene = Scene::new(2, "");
+    let policy = scene.proxy.folder().join("flink.toml");
+    let text =
+        "version = 1\n[[rule]]\nname = 'jet'\nmatch.transactional_id = '*-jet'\npreset = 'flink'";
+    fs::write(&policy, text).unwrap();
+
+    for (suffix, sign) in [("sink-3-17", "looks like"), ("jet", "rule \"jet\"")] {
+        let id = format!("{}-{suffix}", scene.name);
+        scene.open_transaction(&id);
+        let flags = ["--id", &id, "--yes", "--policy", policy.to_str().unwrap()];
+
+        scene.abort(&flags).assert(1, sign);
+        assert_eq!(scene.state(&id), "Ongoing");
+        let accepted = scene.abort(&[&flags[..], &["--accept-data-loss"]].concat());
+        accepted.assert(0, "Aborted");
+    }
+}
+
+#[test]
+fn an_ids_control_characters_do_not_reach_the_terminal() {
+    let scene = Scene::new(2, "");
+    let id = format!("{}\u{1b}[2J\nAborted", scene.name);
+    scene.open_transaction(&id);
+
+    let plan = scene.abort(&["--id", &id, "--dry-run"]);
+
+    plan.assert(0, "[2J\\nAborted");
+    assert!(!plan.stdout.contains('\u{1b}'));
+}

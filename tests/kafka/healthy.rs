@@ -1,0 +1,141 @@
+//! Healthy producers that look like stragglers. tests/change has those under a changing cluster and
+//! a stopped or killed proxy, and tests/stragglers those of each library.
+
+use std::io::Write;
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use testbed::requests::{end, error, fresh_init, metadata, open, produce_in, producer_in, succeed};
+use testbed::{Api, Library, Request, batch, wait_until};
+
+use crate::scene::{Scene, Turn, rule};
+
+const AFTER: Duration = Duration::from_secs(3);
+const BEAT: Duration = Duration::from_millis(300);
+const EVERY_TRIGGER: &str = "abort_disconnected_after = '3s'
+    abort_silent_after = '3s'
+    abort_no_writes_after = '3s'
+    abort_open_after = '3s'";
+
+#[track_caller]
+fn assert_unsuspected(scene: &Scene) {
+    assert_eq!(scene.proxy.events("abort").first(), None);
+}
+
+#[test]
+fn a_pause_of_ten_session_timeouts_commits() {
+    let keys = "abort_disconnected_after = '3s'\nabort_silent_after = '3s'";
+    let scene = Scene::new(2, &rule(keys));
+    let producers = [Library::Java, Library::Librdkafka].map(|library| {
+        let id = format!("{}-{library}", scene.name);
+        scene.in_transaction(library, &id, &[&library.heartbeat(BEAT)])
+    });
+
+    sleep(AFTER * 10);
+
+    for mut producer in producers {
+        producer.commit().unwrap();
+    }
+    assert_eq!(scene.committed(), ["open", "open"]);
+    assert_eq!(scene.proxy.metric("fencepost_stragglers_total", ""), 0.0);
+}
+
+/// Java holds back for as long as it is told. librdkafka sends on, and the broker does not read.
+fn a_throttled_producer_commits(library: Library) {
+    let scene = Scene::new(2, &rule(EVERY_TRIGGER));
+    scene.cluster.set_write_quota(&scene.name, 10_000.0);
+    let (client_id, mut producer) = (format!("client.id={}", scene.name), scene.client(library));
+    let settings = [&*client_id, &library.heartbeat(BEAT)];
+    producer.init(&scene.name, &settings).unwrap();
+    producer.transact(&scene.name, "small").unwrap();
+    sleep(AFTER * 2 + BEAT * 4);
+
+    producer.begin().unwrap();
+    producer.send(&scene.name, 0, &"x".repeat(180_000)).unwrap();
+    let began = Instant::now();
+    producer.send(&scene.name, 0, "held back").unwrap();
+
+    assert!(began.elapsed() > AFTER * 2, "{:?}", began.elapsed());
+    producer.commit().unwrap();
+    assert_eq!(scene.committed().len(), 3);
+    assert_unsuspected(&scene);
+}
+with_each_client!(a_throttled_producer_commits);
+
+#[test]
+fn a_producer_that_the_proxy_does_not_read_for_backpressure_commits() {
+    const COPIES: usize = 100;
+    let scene = Scene::lax(Turn::alone(), &rule(EVERY_TRIGGER));
+    let (cluster, id) = (scene.cluster, &scene.name);
+    let mut raw = scene.raw(0);
+    let producer = testbed::requests::start(&mut raw, id);
+    let mut write = produce_in(cluster, id, producer, id, 0);
+    let records = batch(Some(producer), 0, &"x".repeat(500_000));
+    write["topicData"][0]["partitionData"][0]["records"] = records.into();
+    let write = Request::new(Api::Produce, 9, "raw", &write);
+    let began = Instant::now();
+    while began.elapsed() < AFTER * 2 + BEAT * 2 {
+        raw.call(Api::Metadata, 12, &metadata());
+        sleep(BEAT);
+    }
+    open(&mut raw, id, producer, id);
+
+    let blocked = thread::scope(|scope| {
+        scope.spawn(|| cluster.stall(0, AFTER * 2));
+        sleep(BEAT);
+        let began = Instant::now();
+        // The broker takes all but the first for retries.
+        raw.stream.write_all(&write.frame.repeat(COPIES)).unwrap();
+        began.elapsed()
+    });
+
+    assert!(blocked > AFTER, "{blocked:?}");
+    for _ in 0..COPIES {
+        assert_eq!(error(&raw.receive(&write)), 0);
+    }
+    succeed(&mut raw, Api::EndTxn, 3, &end(id, producer, true));
+    assert_unsuspected(&scene);
+}
+
+fn an_old_clients_short_transactions_on_one_epoch_are_not_one_long_one(version: u8) {
+    let scene = Scene::new(version, &rule(EVERY_TRIGGER));
+    let mut producer = scene.in_transaction(Library::Librdkafka, &scene.name, &[]);
+    let epoch = scene.cluster.describe(&scene.name)["producerEpoch"].take();
+
+    for _ in 0..12 {
+        sleep(AFTER / 4);
+        producer.commit().unwrap();
+        producer.begin().unwrap();
+        producer.send(&scene.name, 0, "open").unwrap();
+    }
+
+    assert_eq!(scene.cluster.describe(&scene.name)["producerEpoch"], epoch);
+    assert_unsuspected(&scene);
+}
+at_each_version!(an_old_clients_short_transactions_on_one_epoch_are_not_one_long_one);
+
+#[test]
+fn a_two_phase_transaction_is_neither_clamped_nor_aborted() {
+    let keys = format!("{EVERY_TRIGGER}\nmax_transaction_timeout = '3s'\nover_timeout = 'clamp'");
+    let scene = Scene::lax(Turn::shared(), &rule(&keys));
+    let (id, mut raw) = (&scene.name, scene.raw(0));
+    let mut init = fresh_init(id);
+    init["enable2Pc"] = true.into();
+    let producer = producer_in(&succeed(&mut raw, Api::InitProducerId, 6, &init));
+    let write = produce_in(scene.cluster, id, producer, id, 0);
+    succeed(&mut raw, Api::Produce, 12, &write);
+
+    testbed::crash(raw);
+
+    wait_until("the report", || {
+        scene
+            .proxy
+            .metric("fencepost_stragglers_total", "two_phase")
+            == 1.0
+    });
+    scene.abort(&["--id", id, "--yes"]).assert(1, "two-phase");
+    sleep(AFTER);
+    succeed(&mut scene.raw(0), Api::EndTxn, 5, &end(id, producer, true));
+    assert_eq!(scene.committed(), ["record-0"]);
+    assert_unsuspected(&scene);
+}
