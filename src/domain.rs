@@ -165,6 +165,9 @@ impl FromStr for HostPort {
         if let Some((scheme, _)) = text.split_once("://") {
             return Err(format!("expected HOST:PORT, without the {scheme}:// part"));
         }
+        if text.contains(',') {
+            return Err(r#"expected one HOST:PORT: write several as ["a:9092", "b:9092"]"#.into());
+        }
         let (host, port) = text
             .rsplit_once(':')
             .ok_or("expected HOST:PORT, such as kafka-1:9092")?;
@@ -217,6 +220,7 @@ mod tests {
             ("kafka:0", "1 to 65535"),
             ("kafka:70000", "1 to 65535"),
             (":9092", "not a host name"),
+            ("a:9092,b:9092", "write several as"),
             ("a b:9092", "not a host name"),
             ("PLAINTEXT://kafka:9092", "without the PLAINTEXT://"),
         ] {

@@ -71,6 +71,9 @@ impl Aborter {
 
     /// Reports it with the partitions that it blocks, unless it turns out to have ended.
     async fn spare(self: Arc<Self>, suspect: Suspect, doubt: Doubt) {
+        if self.reporter.is_locked_out() {
+            return self.reporter.spared(&suspect, doubt, &[]);
+        }
         let mut line = self.line(&suspect, &self.inquiries);
         match timeout(INQUIRY_TIMEOUT, describe_afresh(&mut line)).await {
             Ok(Ok(found)) if !found.is_ongoing() || found.producer != Some(suspect.producer) => {}

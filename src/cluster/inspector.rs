@@ -4,6 +4,7 @@
 //! coordinator is away. A healthy transaction would then look as if it hung, so both are ruled out.
 
 use std::collections::BTreeSet;
+use std::slice;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -52,15 +53,7 @@ impl Inspector {
 
     /// What is open on one partition, the oldest first.
     pub async fn blockages(&self, partition: &Partition) -> Result<Vec<Blockage>, InspectionError> {
-        let mut leader = self.leader(partition).await?;
-        let answer = leader
-            .blockages(std::slice::from_ref(partition))
-            .await?
-            .pop();
-        let (_, open) = answer.ok_or_else(|| leader.not_kafka())?;
-        let mut open = open.map_err(|error| unreadable(partition, "Read on the topic", error))?;
-        open.sort_by_key(|it| it.start_offset);
-        Ok(open)
+        open_on(&mut self.leader(partition).await?, partition).await
     }
 
     /// All that any coordinator knows of these transactions' producer ids.
@@ -74,6 +67,10 @@ impl Inspector {
             if !leaders.contains(&leader) {
                 leaders.push(leader);
             }
+        }
+        if before.is_empty() {
+            let brokers = self.connector.brokers().await?;
+            leaders.extend(brokers.into_iter().map(|(_, address)| address));
         }
         let accounts = self
             .ask_each(leaders, false, &Vec::from_iter(producers))
@@ -99,10 +96,20 @@ impl Inspector {
         sees_all.then_some(()).ok_or(InspectionError::HiddenIds)
     }
 
-    /// Only for an operator's command, once nothing has changed between two looks.
-    pub async fn write_abort_marker(&self, hanging: &Blockage) -> Result<(), InspectionError> {
+    /// Only for an operator's command. False, with nothing written, if it is no longer as it was.
+    /// The last look and the marker follow each other on one connection, to leave a write least time.
+    pub async fn write_abort_marker(&self, hanging: &Blockage) -> Result<bool, InspectionError> {
         let mut leader = self.leader(&hanging.partition).await?;
-        Ok(leader.write_abort_marker(hanging).await?)
+        let accounts = self.accounts(slice::from_ref(hanging)).await?;
+        if hanging.is_claimed(&accounts)
+            || !open_on(&mut leader, &hanging.partition)
+                .await?
+                .contains(hanging)
+        {
+            return Ok(false);
+        }
+        leader.write_abort_marker(hanging).await?;
+        Ok(true)
     }
 
     async fn ask_each(
@@ -120,7 +127,7 @@ impl Inspector {
         Ok(accounts)
     }
 
-    /// None on a cluster that has never had a transactional id.
+    /// None on a cluster that has never had a transactional id, or keeps them elsewhere.
     async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
         let placements = self.placements(COORDINATORS_TOPIC).await;
         placements.map_err(|error| unreadable(COORDINATORS_TOPIC, "Describe on that topic", error))
@@ -145,6 +152,17 @@ impl Inspector {
             answer => answer,
         }
     }
+}
+
+async fn open_on(
+    leader: &mut Client,
+    partition: &Partition,
+) -> Result<Vec<Blockage>, InspectionError> {
+    let answer = leader.blockages(slice::from_ref(partition)).await?.pop();
+    let (_, open) = answer.ok_or_else(|| leader.not_kafka())?;
+    let mut open = open.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+    open.sort_by_key(|it| it.start_offset);
+    Ok(open)
 }
 
 fn unreadable(what: impl ToString, right: &'static str, error: ClientError) -> InspectionError {

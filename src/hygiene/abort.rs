@@ -106,6 +106,8 @@ pub enum Ending {
     /// Something else ended the transaction first.
     Overtaken {
         state: String,
+        /// The next has been aborted, perhaps by this.
+        hit_next: bool,
     },
     Failed(Trouble),
 }
@@ -197,14 +199,18 @@ pub async fn strike(
     let (name, state) = (method.name(), last.state.clone());
     match (method, sent) {
         // It hit the next transaction, or found none and made an empty one.
-        _ if is_ours(&last) && last.start_time_ms != before.start_time_ms => {
-            Ending::Overtaken { state }
-        }
+        _ if is_ours(&last) && last.start_time_ms != before.start_time_ms => Ending::Overtaken {
+            state,
+            hit_next: !rejected,
+        },
         // Once prepared, the coordinator finishes it whatever happens.
         _ if is_ours(&last) && !rejected => Ending::Aborted { method, state },
         // A producer that lives on may have begun anew already.
         (Method::EndTxnV5, Ok(Receipt::Accepted)) => Ending::Aborted { method, state },
-        _ if !last.is_unchanged_from(before) => Ending::Overtaken { state },
+        _ if !last.is_unchanged_from(before) => Ending::Overtaken {
+            state,
+            hit_next: false,
+        },
         (_, Ok(_)) => Ending::Failed(Trouble {
             kind: TroubleKind::Rejected,
             cause: format!("{name} was sent, and the coordinator did not act on it"),

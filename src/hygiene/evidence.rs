@@ -25,6 +25,8 @@ pub enum Doubt {
     SharedHeartbeat,
     /// A connection was cut, or a write failed, and nothing has been written since.
     BrokerTrouble,
+    /// Its time would be up, had trouble not started its clock again.
+    ClockRestarted,
     /// Its rule says that another process may yet commit it.
     CommitsLate,
     NoRule,
@@ -47,7 +49,12 @@ pub(super) fn gather(
     let (holder, transaction) = (record.holder.as_deref()?, record.transaction()?);
     let in_flight = match trigger {
         Trigger::Open => !record.starting.is_empty() || record.ending > 0,
-        _ => record.has_requests_in_flight(),
+        Trigger::Disconnected => record.has_requests_in_flight(),
+        Trigger::Silent | Trigger::NoWrites => {
+            !record.starting.is_empty()
+                || record.ending > 0
+                || !record.working.is_empty() && !is_in_mid_request(record, holder)
+        }
     };
     if in_flight {
         return None;
@@ -58,10 +65,13 @@ pub(super) fn gather(
             Ok(at) => (at.max(transaction.dropped_at), None),
             Err(doubt) => (holder.presence.last_close.get(), Some(doubt)),
         },
-        Trigger::Silent => (last_life(holder, now), heartbeat(holder, threshold).err()),
+        Trigger::Silent => (
+            last_life(record, holder, now),
+            heartbeat(holder, threshold).err(),
+        ),
         Trigger::NoWrites => {
             let unmended = last_fault(holder) > holder.vitals.last_work.get();
-            let since = last_write(holder, now).max(last_hindrance(record, holder, now));
+            let since = last_write(record, holder, now).max(last_hindrance(record, holder, now));
             (since, unmended.then_some(Doubt::BrokerTrouble))
         }
         Trigger::Open => (last_hindrance(record, holder, now), None),
@@ -72,6 +82,25 @@ pub(super) fn gather(
         .then_some(Doubt::StartNotSeen)
         .or(doubt);
     Some(Evidence { since, doubt })
+}
+
+/// Whether its clock started again at `since` after its time would have been up. Trouble that never
+/// ends would otherwise keep it from being aborted, and from being reported.
+pub(super) fn is_put_off(
+    holder: &Holder,
+    (trigger, threshold): (Trigger, Duration),
+    since: Moment,
+) -> bool {
+    holder
+        .transaction
+        .as_ref()
+        .is_some_and(|transaction| match trigger {
+            Trigger::Open => since >= transaction.opened_at + threshold,
+            Trigger::NoWrites => {
+                since >= transaction.touched_at.max(holder.vitals.last_work.get()) + threshold
+            }
+            Trigger::Disconnected | Trigger::Silent => false,
+        })
 }
 
 fn floor(trigger: Trigger, transaction: &Transaction) -> Moment {
@@ -143,24 +172,26 @@ fn past_logins(holder: &Holder, gone_at: Moment) -> Result<Moment, Doubt> {
     }
 }
 
-fn last_life(holder: &Holder, now: Moment) -> Moment {
+fn last_life(record: &Record, holder: &Holder, now: Moment) -> Moment {
     let own = holder.links.iter().map(|link| link.last_sign_of_life(now));
     let lookups =
         (holder.presence).latest(|it| it.lookups.last_busy(now).max(it.last_lookup.get()));
-    own.fold(lookups.max(last_write(holder, now)), Moment::max)
+    own.fold(lookups.max(last_write(record, holder, now)), Moment::max)
 }
 
-fn last_write(holder: &Holder, now: Moment) -> Moment {
-    if is_in_mid_request(holder) {
-        let traffic = holder.links.iter().map(|link| link.last_traffic());
+fn last_write(record: &Record, holder: &Holder, now: Moment) -> Moment {
+    if is_in_mid_request(record, holder) {
+        let links = holder.links.iter().chain(&record.working);
+        let traffic = links.map(|link| link.last_traffic());
         return traffic.fold(holder.vitals.writes.last_busy(Moment::START), Moment::max);
     }
     holder.vitals.writes.last_busy(now)
 }
 
 /// Whether it is the client that a write waits for, having sent only part of it.
-fn is_in_mid_request(holder: &Holder) -> bool {
-    holder.vitals.writes.is_waiting() && !holder.current_links().any(|link| link.was_left_waiting())
+fn is_in_mid_request(record: &Record, holder: &Holder) -> bool {
+    let mut links = holder.current_links().chain(&record.working);
+    holder.vitals.writes.is_waiting() && !links.any(|link| link.was_left_waiting())
 }
 
 /// The last connection that was cut, or write that failed.
@@ -171,11 +202,11 @@ fn last_fault(holder: &Holder) -> Moment {
 
 /// When the cluster last kept the producer from getting on.
 fn last_hindrance(record: &Record, holder: &Holder, now: Moment) -> Moment {
-    let client_owes = record.working == 0 && is_in_mid_request(holder);
+    let client_owes = is_in_mid_request(record, holder);
     let writes =
         (holder.vitals.writes).last_hindered(if client_owes { Moment::START } else { now });
     let lookups =
-        (holder.presence).latest(|it| it.lookups.last_hindered(now).max(it.last_bad_news.get()));
+        (holder.presence).latest(|it| it.lookups.last_hindered(now).max(it.last_leaderless.get()));
     writes.max(lookups).max(last_fault(holder))
 }
 
@@ -185,11 +216,9 @@ fn heartbeat(holder: &Holder, threshold: Duration) -> Result<(), Doubt> {
     let Holder {
         presence, vitals, ..
     } = holder;
-    let (calm, timer) = (
-        last_fault(holder).max(presence.last_bad_news.get()),
-        presence.has_timer(),
-    );
-    if lock(&vitals.own_pulse).is_steady(threshold, calm, timer) {
+    let calm = last_fault(holder).max(presence.last_bad_news.get());
+    let (last_work, timer) = (vitals.last_work.get(), presence.has_timer());
+    if lock(&vitals.own_pulse).is_steady(threshold, (calm, last_work), timer) {
         return Ok(());
     }
     let closes = holder
@@ -198,8 +227,8 @@ fn heartbeat(holder: &Holder, threshold: Duration) -> Result<(), Doubt> {
         .filter_map(|link| Some(link.closed()?.1));
     let gone_at = closes.max().filter(|_| !holder.is_connected());
     let kept = calm.max(presence.beats_lost_at(gone_at));
-    let is_alone = holder.init_seen && !presence.has_arrivals_besides(&holder.links);
-    if !lock(&vitals.any_pulse).is_steady(threshold, kept, timer) {
+    let is_alone = holder.init_seen && !presence.has_other_arrivals();
+    if !lock(&vitals.any_pulse).is_steady(threshold, (kept, last_work), timer) {
         Err(Doubt::NoHeartbeat)
     } else if presence.has_workers_besides(&holder.links) || !is_alone && !holder.names_itself {
         Err(Doubt::SharedHeartbeat)

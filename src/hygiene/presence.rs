@@ -60,6 +60,8 @@ pub(super) struct Presence {
     pub lookups: Waits,
     /// The last Metadata response that lacked a topic or a leader.
     pub last_bad_news: Stamp,
+    /// The last of those that was the cluster's fault, as a missing topic is not.
+    pub last_leaderless: Stamp,
     pub last_close: Stamp,
     /// The last close that was not plainly the client's.
     pub last_doubtful_close: Stamp,
@@ -89,6 +91,7 @@ impl Presence {
             last_lookup: Stamp::default(),
             lookups: Waits::default(),
             last_bad_news: Stamp::default(),
+            last_leaderless: Stamp::default(),
             last_close: Stamp::default(),
             last_doubtful_close: Stamp::default(),
             last_cut: Stamp::default(),
@@ -140,9 +143,8 @@ impl Presence {
     }
 
     /// Whether another may have arrived, and asks for nothing but Metadata.
-    pub fn has_arrivals_besides(&self, own: &[Arc<Link>]) -> bool {
-        let bootstrapped = own.iter().filter(|link| link.bootstrap).count();
-        self.arrivals.load(Ordering::Acquire) > bootstrapped + 1
+    pub fn has_other_arrivals(&self) -> bool {
+        self.arrivals.load(Ordering::Acquire) > 1
     }
 
     /// When a connection that had carried a heartbeat last closed. If the producer's own all closed
@@ -173,6 +175,8 @@ pub struct Caller {
 #[derive(Debug, Default)]
 struct Carried {
     work: AtomicBool,
+    /// Work inside a transaction.
+    writes: AtomicBool,
     heartbeat: AtomicBool,
 }
 
@@ -228,6 +232,10 @@ impl Caller {
         }
     }
 
+    pub(super) fn wrote(&self) {
+        self.carried.writes.store(true, Ordering::Release);
+    }
+
     /// Notes the library's name from ApiVersions, which may be empty.
     pub fn greeted(&self, software: &[u8]) {
         let (idle_limit, has_timer) = habits(software);
@@ -243,7 +251,10 @@ impl Caller {
     /// Only the first call for a connection counts.
     pub fn close(&self, how: Close, now: Moment) {
         if self.link.closed.set((how, now)).is_ok() {
-            if how != Close::ByClient {
+            // A fetch is meant to wait, so a consumer's end says nothing of the cluster.
+            let Carried { work, writes, .. } = &*self.carried;
+            let consumes = work.load(Ordering::Acquire) && !writes.load(Ordering::Acquire);
+            if how != Close::ByClient && !(how == Close::AfterWait && consumes) {
                 self.presence.last_cut.advance(now);
             }
             self.part(how, now);
@@ -287,7 +298,11 @@ impl Errand {
                     lock(&newest.any_pulse).beat(newest.last_work.get(), now);
                 }
             }
-            _ => presence.last_bad_news.advance(now),
+            Outcome::Refused => presence.last_bad_news.advance(now),
+            _ => {
+                presence.last_bad_news.advance(now);
+                presence.last_leaderless.advance(now);
+            }
         }
         presence.lookups.end(throttle, now);
     }

@@ -41,13 +41,21 @@ impl Pulse {
     }
 
     /// Whether the last beats, after `from`, kept coming for twice `threshold` with no gap as long
-    /// as it. Unless its library has a `timer` for them, some must have come while it was idle.
-    pub fn is_steady(&self, threshold: Duration, from: Moment, timer: bool) -> bool {
+    /// as it, and the producer has not worked on for as long without one. Unless its library has a
+    /// `timer` for them, some must have come while it was idle.
+    pub fn is_steady(
+        &self,
+        threshold: Duration,
+        (from, last_work): (Moment, Moment),
+        timer: bool,
+    ) -> bool {
         let Some((_, start)) = self.gaps.iter().rfind(|(gap, _)| *gap >= threshold) else {
             return false;
         };
         let start = from.max(*start);
-        self.last.since(start) >= threshold * 2 && (timer || self.last_unprompted > start)
+        self.last.since(start) >= threshold * 2
+            && last_work.since(self.last) < threshold
+            && (timer || self.last_unprompted > start)
     }
 }
 
@@ -73,7 +81,7 @@ mod tests {
                 pulse.beat(Moment::START, now);
             }
             let run: u64 = gaps[1..].iter().rev().take_while(|gap| **gap < threshold).sum();
-            let steady = pulse.is_steady(Duration::from_millis(threshold), Moment::START, true);
+            let steady = pulse.is_steady(Duration::from_millis(threshold), (Moment::START, now), true);
             prop_assert!(pulse.gaps.len() <= MAX_GAPS);
             prop_assert!(steady == (run >= threshold * 2) || !steady && falling);
         }

@@ -52,9 +52,8 @@ pub async fn pursue(
         Conclusion::Ended(Ending::Overtaken { .. }) | Conclusion::Stopped(Obstacle::NotOngoing) => {
             Resolution::Ended
         }
-        Conclusion::Ended(Ending::Observed) | Conclusion::Stopped(Obstacle::EvidenceGone) => {
-            Resolution::Dropped
-        }
+        Conclusion::Ended(Ending::Observed) => Resolution::Observed,
+        Conclusion::Stopped(Obstacle::EvidenceGone) => Resolution::Dropped,
         // Another transaction shows a producer at work where the proxy cannot see it.
         Conclusion::Ended(Ending::Failed(_)) | Conclusion::Stopped(_) => Resolution::Left,
         Conclusion::Postponed(_) => {

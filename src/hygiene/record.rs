@@ -26,8 +26,8 @@ pub(super) struct Record {
     pub contest: Option<Box<Contest>>,
     /// The connection of each InitProducerId that is with the broker.
     pub starting: Vec<Arc<Link>>,
-    /// The holder's other transactional requests that are with the broker.
-    pub working: u32,
+    /// The same for the holder's other transactional requests.
+    pub working: Vec<Arc<Link>>,
     /// The EndTxn among them.
     pub ending: u32,
     /// A suspect for this id is unresolved. There is one at a time.
@@ -79,6 +79,8 @@ pub(super) struct Transaction {
     /// At its opening.
     pub ruling: Ruling,
     pub opened_at: Moment,
+    /// Until the broker has accepted a write in it, it may not exist.
+    pub confirmed: bool,
     /// No evidence clock starts before this.
     pub restarted_at: Moment,
     /// When the last request that may have changed it was answered.
@@ -93,6 +95,7 @@ impl Transaction {
         Self {
             ruling,
             opened_at: now,
+            confirmed: false,
             restarted_at: now,
             touched_at: now,
             dropped_at: Moment::START,
@@ -116,7 +119,7 @@ impl Record {
     }
 
     pub fn has_requests_in_flight(&self) -> bool {
-        !self.starting.is_empty() || self.working > 0
+        !self.starting.is_empty() || !self.working.is_empty()
     }
 
     pub fn is_starting_elsewhere(&self, link: &Arc<Link>) -> bool {

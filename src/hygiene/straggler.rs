@@ -73,7 +73,9 @@ pub enum Finding {
 pub(super) enum Resolution {
     /// Nothing was changed, and it may be suspected again.
     Dropped,
-    /// The same, after trouble that the producer may have had too: every clock starts again.
+    /// It was reported in observe mode, and its clock runs on for the hindsight.
+    Observed,
+    /// Nothing was changed, after trouble that the producer may have had too: every clock starts again.
     Postponed,
     /// The coordinator does not have it open.
     Ended,
@@ -219,7 +221,7 @@ impl Ledger {
                 Resolution::Dropped if suspect.terms.trigger == Trigger::Disconnected => {
                     transaction.dropped_at = now;
                 }
-                Resolution::Dropped => {}
+                Resolution::Dropped | Resolution::Observed => {}
             }
         });
     }
@@ -262,18 +264,23 @@ impl Ledger {
         }
         // For a producer with no connection, the first trigger has all that there is to say.
         let is_gone = thresholds[Trigger::Disconnected].is_some() && !holder.is_connected();
-        let mut doubtful = found
-            .into_iter()
-            .flatten()
-            .filter(|(terms, it)| match terms.trigger {
-                Trigger::Disconnected => true,
-                _ => !is_gone && now >= it.since + terms.after,
-            });
+        let doubts = found.map(|found| {
+            let (terms, Evidence { since, doubt }) = found?;
+            let doubt = match doubt {
+                _ if terms.trigger == Trigger::Disconnected => doubt,
+                _ if is_gone => None,
+                Some(_) => doubt.filter(|_| now >= since + terms.after),
+                None => evidence::is_put_off(holder, (terms.trigger, terms.after), since)
+                    .then_some(Doubt::ClockRestarted),
+            };
+            Some((terms, since, doubt?))
+        });
         let case = &mut holder.transaction.as_mut()?.case;
-        let (terms, evidence) =
-            doubtful.find(|(_, it)| it.doubt.is_some_and(|it| case.note(it)))?;
-        let suspect = suspect(id, holder, terms, evidence.since, now);
-        Some(Finding::Spared(suspect, evidence.doubt?))
+        let (terms, since, doubt) = doubts.into_iter().flatten().find(|it| case.note(it.2))?;
+        Some(Finding::Spared(
+            suspect(id, holder, terms, since, now),
+            doubt,
+        ))
     }
 
     /// The milder of those at the transaction's opening and those of now.

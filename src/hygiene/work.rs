@@ -81,6 +81,7 @@ impl Ledger {
         step: Step,
         now: Moment,
     ) -> Effort {
+        caller.wrote();
         let mut effort = Effort {
             id,
             producer,
@@ -92,7 +93,7 @@ impl Ledger {
         let vitals = self.update(&effort.id, |record| {
             let vitals = Arc::clone(&record.holder_if(producer)?.vitals);
             vitals.writes.begin(now);
-            record.working += 1;
+            record.working.push(Arc::clone(&caller.link));
             record.ending += u32::from(effort.is_end());
             Some(vitals)
         });
@@ -111,7 +112,10 @@ impl Ledger {
         let vitals = self.upsert(&effort.id, |record| {
             if let Some(vitals) = &effort.vitals {
                 vitals.writes.end(throttle, now);
-                record.working -= 1;
+                let mut working = record.working.iter();
+                if let Some(own) = working.position(|link| Arc::ptr_eq(link, &effort.caller.link)) {
+                    record.working.swap_remove(own);
+                }
                 record.ending -= u32::from(effort.is_end());
             }
             let vitals = self.note_work(record, &effort, outcome, now)?;
@@ -121,7 +125,8 @@ impl Ledger {
             }
             Some(vitals)
         })?;
-        Some(Writer {
+        // A full table keeps no record, and further writes must try for one again.
+        (Arc::strong_count(&vitals) > 1).then_some(Writer {
             id: effort.id,
             producer: effort.producer,
             vitals,
@@ -144,6 +149,9 @@ impl Ledger {
             }
             _ => record.holder_if(effort.producer)?,
         };
+        let accepted = matches!(outcome, Outcome::Accepted(_));
+        // One that was overtaken may belong to a transaction that has ended.
+        let confirms = accepted && effort.sent_at >= holder.vitals.last_work.get();
         holder.vitals.note(outcome, effort.sent_at, now);
         holder.bind(&caller.link);
         match (effort.step, outcome) {
@@ -158,12 +166,18 @@ impl Ledger {
             // It may have ended, and then the next write is in a younger one.
             (Step::End { .. }, _) => holder.transaction.as_mut()?.restarted_at = now,
             // Even a write that timed out may have opened one.
-            (Step::Write, _) if holder.transaction.is_none() => {
-                self.renew_ruling(id, holder);
-                holder.transaction = Some(Transaction::new(holder.ruling.clone(), now));
+            (Step::Write, _) => {
+                if holder.transaction.is_none() {
+                    self.renew_ruling(id, holder);
+                }
+                let open = || Transaction::new(holder.ruling.clone(), now);
+                let transaction = holder.transaction.get_or_insert_with(open);
+                transaction.touched_at = now;
+                if !transaction.confirmed {
+                    (transaction.confirmed, transaction.restarted_at) = (confirms, now);
+                }
             }
-            (Step::Write, _) => holder.transaction.as_mut()?.touched_at = now,
         }
-        matches!(outcome, Outcome::Accepted(_)).then(|| Arc::clone(&holder.vitals))
+        accepted.then(|| Arc::clone(&holder.vitals))
     }
 }

@@ -41,12 +41,6 @@ impl Thresholds {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-
-    /// Those that are on.
-    pub fn iter(&self) -> impl Iterator<Item = (Trigger, Duration)> {
-        let triggers = Trigger::ALL.into_iter();
-        triggers.filter_map(|trigger| Some((trigger, self[trigger]?)))
-    }
 }
 
 impl Index<Trigger> for Thresholds {

@@ -87,9 +87,8 @@ impl Reporter {
                 ("aborted", "aborted a transaction")
             }
             Ending::Observed => ("observed", "would abort a transaction"),
-            Ending::Overtaken { state } => {
-                explanation.why +=
-                    &format!("; it ended by other means, and the coordinator says {state}");
+            Ending::Overtaken { state, hit_next } => {
+                explanation.why += &format!("; {}", overtaken(state, *hit_next));
                 ("overtaken", "an abort came second")
             }
             Ending::Failed(trouble) => {
@@ -138,6 +137,14 @@ impl Reporter {
         self.audit_event("straggler", suspect.policy, fields);
         partitions
     }
+}
+
+pub fn overtaken(state: &str, hit_next: bool) -> String {
+    let next = match hit_next {
+        true => "; the abort may have fenced its producer, and ended its next transaction, whole",
+        false => "",
+    };
+    format!("it ended by other means as the abort was sent, and the coordinator says {state}{next}")
 }
 
 fn grounds(Terms { trigger, after, .. }: Terms) -> Explanation {

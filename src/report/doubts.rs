@@ -63,6 +63,16 @@ impl Explanation {
                 ),
                 LEFT_OPEN,
             ),
+            Doubt::ClockRestarted => Self::new(
+                "clock_restarted",
+                format!(
+                    "its {} of {after} would be up, but a stall, a throttle, a failed request or \
+                    Metadata without a leader started the clock again",
+                    terms.trigger.key()
+                ),
+                "nothing, unless it stays open: then look for a partition with no leader, or a \
+                client that asks for over 1 MiB of Metadata",
+            ),
             Doubt::CommitsLate => Self::new(
                 "commits_late",
                 format!(

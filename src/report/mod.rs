@@ -19,6 +19,7 @@ mod text;
 mod traffic;
 mod verdicts;
 
+pub use aborts::overtaken;
 use audit::Audit;
 pub use blocked::timestamp;
 pub use grounds::Grounds;

@@ -87,9 +87,13 @@ impl Reporter {
         warn!(event = "locked_out", why, fix, "{message}");
     }
 
+    pub fn is_locked_out(&self) -> bool {
+        self.metrics.locked_out.get() == 1
+    }
+
     /// For work in the background, whose tries would each be a line in a broker's log.
     pub async fn await_login(&self) {
-        while self.metrics.locked_out.get() == 1 {
+        while self.is_locked_out() {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
     }

@@ -3,7 +3,9 @@
 use crate::domain::Outcome;
 
 pub const NONE: i16 = 0;
+pub const UNKNOWN_TOPIC_OR_PARTITION: i16 = 3;
 pub const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
+pub const INVALID_TOPIC_EXCEPTION: i16 = 17;
 pub const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
 pub const GROUP_AUTHORIZATION_FAILED: i16 = 30;
 pub const CLUSTER_AUTHORIZATION_FAILED: i16 = 31;
@@ -18,6 +20,7 @@ pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: i16 = 53;
 pub const OPERATION_NOT_ATTEMPTED: i16 = 55;
 pub const FENCED_INSTANCE_ID: i16 = 82;
 pub const PRODUCER_FENCED: i16 = 90;
+pub const UNKNOWN_TOPIC_ID: i16 = 100;
 pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
 
 pub fn outcome(code: i16) -> Outcome {

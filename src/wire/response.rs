@@ -10,8 +10,9 @@ use super::{Api, Call, code};
 use crate::domain::Outcome;
 
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
-/// A longer Metadata response is for a whole cluster. It streams, and its topics are not read.
-const MAX_READ_METADATA_BYTES: usize = 64 * 1024;
+/// A longer Metadata response is for a whole cluster. It streams, and for all that is known
+/// of its topics, one has no leader.
+const MAX_READ_METADATA_BYTES: usize = 1024 * 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Head {
@@ -22,7 +23,8 @@ pub struct Head {
 
 #[derive(Debug, Default)]
 pub struct Content {
-    /// For the APIs that transactions use. Metadata has failed if it lacks a topic or a leader.
+    /// For the APIs that transactions use. Metadata is refused if it lacks a topic, and has failed
+    /// if it lacks a leader.
     pub outcome: Option<Outcome>,
     /// For the same, and FindCoordinator: how long the broker tells the client to hold back.
     pub throttle: Duration,
@@ -75,13 +77,9 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::Fetch => content.endpoints = fetch(r)?,
         Api::Metadata => {
             content.endpoints = metadata(r, version)?;
-            let unread = r.frame_len() > MAX_READ_METADATA_BYTES;
-            let complete = unread || has_every_leader(r, version) == Ok(true);
-            content.outcome = Some(if complete {
-                Outcome::Accepted(None)
-            } else {
-                Outcome::Failed
-            });
+            let is_short = r.frame_len() <= MAX_READ_METADATA_BYTES;
+            let outcome = is_short.then(|| topics(r, version).ok()).flatten();
+            content.outcome = Some(outcome.unwrap_or(Outcome::Failed));
         }
         Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
         Api::DescribeCluster => content.endpoints = describe_cluster(r, version)?,
@@ -197,27 +195,38 @@ fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
 }
 
 /// Reads what follows a Metadata response's brokers.
-fn has_every_leader(r: &mut Reader<'_>, version: i16) -> Read<bool> {
+fn topics(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
     let since = |first: i16| usize::from(version >= first);
     if version >= 2 {
         r.skip_string()?; // cluster id
     }
     r.skip(4 * since(1))?; // controller
-    let mut complete = true;
+    let (mut found, mut led) = (true, true);
     r.each(|r| {
-        complete &= r.i16()? == code::NONE;
+        match r.i16()? {
+            code::NONE => {}
+            code::UNKNOWN_TOPIC_OR_PARTITION
+            | code::INVALID_TOPIC_EXCEPTION
+            | code::TOPIC_AUTHORIZATION_FAILED
+            | code::UNKNOWN_TOPIC_ID => found = false,
+            _ => led = false,
+        }
         r.skip_string()?; // name
         r.skip(16 * since(10) + since(1))?; // id, internal
         r.each(|r| {
             r.skip(2 + 4)?; // error, partition
-            complete &= r.i32()? >= 0;
+            led &= r.i32()? >= 0;
             r.skip(4 * since(7))?; // leader epoch
             // The replicas, those in sync, and those that are offline.
             (0..2 + since(5)).try_for_each(|_| r.count().and_then(|count| r.skip(4 * count)))
         })?;
         r.skip(4 * since(8)) // operations
     })?;
-    Ok(complete)
+    Ok(match (led, found) {
+        (false, _) => Outcome::Failed,
+        (true, false) => Outcome::Refused,
+        (true, true) => Outcome::Accepted(None),
+    })
 }
 
 fn find_coordinator(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {

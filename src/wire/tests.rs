@@ -253,12 +253,14 @@ proptest! {
 }
 
 #[test]
-fn metadata_has_failed_if_it_lacks_a_topic_or_a_leader_and_is_short_enough_to_be_read() {
-    for (error, leader, partitions, complete) in [
-        (0, 1, 2, true),
-        (3, 1, 0, false),
-        (0, -1, 2, false),
-        (0, -1, 5_000, true),
+fn metadata_is_refused_without_a_topic_and_has_failed_without_a_leader_or_unread() {
+    for (error, leader, partitions, outcome) in [
+        (0, 1, 2, Outcome::Accepted(None)),
+        (0, 1, 5_000, Outcome::Accepted(None)),
+        (3, 1, 0, Outcome::Refused),
+        (5, 1, 0, Outcome::Failed),
+        (0, -1, 5_000, Outcome::Failed),
+        (0, 1, 50_000, Outcome::Failed),
     ] {
         let partition = metadata_response::MetadataResponsePartition::default()
             .with_leader_id(leader.into())
@@ -271,8 +273,7 @@ fn metadata_has_failed_if_it_lacks_a_topic_or_a_leader_and_is_short_enough_to_be
         for version in 0..=13 {
             let api = Api::Metadata;
             let content = response::content(&response_frame(&body, version), Call { api, version });
-            let accepted = content.unwrap().outcome == Some(Outcome::Accepted(None));
-            assert_eq!(accepted, complete, "v{version}");
+            assert_eq!(content.unwrap().outcome, Some(outcome), "v{version}");
         }
     }
 }

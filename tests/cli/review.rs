@@ -141,12 +141,19 @@ fn the_version_1_audit_log_replays_whole_however_it_was_saved_or_split() {
     let json = clean.json();
     let counts =
         ["starts", "worse", "skipped_lines", "dropped_events"].map(|key| json[key].clone());
-    assert_eq!((clean.code, json!(counts)), (1, json!([156, 1, 0, 7])));
+    assert_eq!((clean.code, json!(counts)), (1, json!([157, 1, 0, 7])));
     let differences = json["differences"].as_array().unwrap().iter();
     let shifts: Value = differences
         .map(|it| json!([it["stem"], it["changes"][0]["shift"]]))
         .collect();
-    assert_eq!(shifts, json!([["cart-*", "worse"], ["export-*", "better"]]));
+    assert_eq!(
+        shifts,
+        json!([
+            ["cart-*", "worse"],
+            ["ledger-*", "better"],
+            ["export-*", "better"]
+        ])
+    );
     assert!(clean.stderr.contains("dropped 7 events"));
 
     let saved = format!("\u{feff}{}\r\n", AUDIT.replace('\n', "\r\n"));
@@ -171,10 +178,10 @@ fn a_baseline_or_a_later_beginning_leaves_out_what_was_enforced_since() {
         policy(&format!("replay {files} --json {flags}"))
     };
     for (flags, code, starts) in [
-        ("--baseline policies/recommended.toml", 0, 156),
-        ("--since 2026-11-02", 1, 156),
-        ("--since 1000y", 1, 156),
-        ("--since 2026-11-02T09:01:00Z", 0, 1),
+        ("--baseline policies/recommended.toml", 0, 157),
+        ("--since 2026-11-02", 1, 157),
+        ("--since 1000y", 1, 157),
+        ("--since 2026-11-02T09:01:00Z", 0, 2),
     ] {
         let ended = replay(flags);
         assert_eq!(
@@ -201,8 +208,8 @@ fn a_baseline_or_a_later_beginning_leaves_out_what_was_enforced_since() {
 fn a_line_that_was_cut_is_named_and_what_is_no_audit_log_is_refused() {
     let cut = format!("{AUDIT}{}", &AUDIT[..60]);
     let ended = replay(&[("log", cut.as_bytes())]);
-    assert_eq!((ended.code, &ended.json()["starts"]), (1, &json!(156)));
-    assert!(ended.stderr.contains("skipped 1 line") && ended.stderr.contains("log:12"));
+    assert_eq!((ended.code, &ended.json()["starts"]), (1, &json!(157)));
+    assert!(ended.stderr.contains("skipped 1 line") && ended.stderr.contains("log:15"));
 
     for (text, cause) in [
         (&b""[..], "no producer's start"),

@@ -12,7 +12,7 @@ const LOGIN: &str = "[login]\nmechanism = 'PLAIN'\nusername = 'fencepost'\npassw
 
 fn abort(cluster: &Cluster, arguments: &[&str]) -> Ended {
     let config = scratch("abort-").join("config.toml");
-    let upstream = cluster.bootstrap_on("SASL");
+    let upstream = cluster.address_on("SASL", 0);
     fs::write(
         &config,
         format!("version = 1\nupstream = '{upstream}'\n{LOGIN}"),

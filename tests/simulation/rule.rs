@@ -46,8 +46,10 @@ impl Rule {
     pub fn policy(self) -> Arc<Policy> {
         let rule = |name| format!("[[rule]]\nname = '{name}'\nmatch.source = '10.0.0.0/8'\n");
         let mut text = format!("version = 1\n{}", rule("aborts"));
-        for (trigger, after) in self.thresholds.iter() {
-            text += &format!("{} = '{after:?}'\n", trigger.key());
+        for trigger in Trigger::ALL {
+            if let Some(after) = self.thresholds[trigger] {
+                text += &format!("{} = '{after:?}'\n", trigger.key());
+            }
         }
         if self.observes {
             text += "mode = 'observe'\n";

@@ -13,7 +13,7 @@ use crate::domain::{Producer, TransactionalId};
 use crate::hygiene::{
     Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
 };
-use crate::report::{listed, timestamp};
+use crate::report::{listed, overtaken, timestamp};
 
 pub(super) async fn abort(
     connector: Arc<Connector>,
@@ -53,9 +53,7 @@ pub(super) async fn abort(
             Ok(())
         }
         Ending::Failed(trouble) => Err(troubled(trouble)),
-        Ending::Overtaken { state } => Err(failure(format!(
-            "it ended by other means as the abort was sent: the coordinator says {state}"
-        ))),
+        Ending::Overtaken { state, hit_next } => Err(failure(overtaken(&state, hit_next))),
         Ending::Observed => Ok(()),
     }
 }

@@ -1,7 +1,6 @@
 //! A transaction that no coordinator knows. Only a marker written to its partition can end it, and
 //! that would tear any other, so it must look the same twice.
 
-use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,23 +28,19 @@ pub(super) async fn abort(
         return Ok(());
     }
     sleep(PAUSE).await;
-    let accounts = inspector.accounts(slice::from_ref(&hanging)).await;
-    let claimed = hanging.is_claimed(&accounts.map_err(failure)?);
-    if claimed || !open_on(&inspector, partition).await?.contains(&hanging) {
+    let written = inspector.write_abort_marker(&hanging).await;
+    let written = written.map_err(|error| match error {
+        InspectionError::Client(error @ ClientError::Broker(..)) if error.is_denial() => {
+            failure(format!("{error}: the [login] needs Alter on the cluster"))
+        }
+        error => failure(error),
+    })?;
+    if !written {
         return Err(failure(
             "it has been written to, ended or taken up by a coordinator since it was shown, so \
             nothing was changed",
         ));
     }
-    inspector
-        .write_abort_marker(&hanging)
-        .await
-        .map_err(|error| match error {
-            InspectionError::Client(error @ ClientError::Broker(..)) if error.is_denial() => {
-                failure(format!("{error}: the [login] needs Alter on the cluster"))
-            }
-            error => failure(error),
-        })?;
     let left = open_on(&inspector, partition).await?;
     if left.iter().any(|it| it.key() == hanging.key()) {
         return Err(failure(

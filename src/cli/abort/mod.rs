@@ -12,7 +12,7 @@ use crate::cluster::Connector;
 use crate::config::{Access, ClusterFlags, load_policy};
 use crate::domain::{Partition, ProducerId, TransactionalId};
 use crate::hygiene::shape;
-use crate::policy::{Policy, Preset};
+use crate::policy::Policy;
 use crate::report::printable;
 
 #[derive(clap::Args)]
@@ -132,8 +132,8 @@ impl Consent {
         if let Some(rule) = self.policy.as_ref().and_then(|it| it.flink_rule_for(id)) {
             return Some(format!("the `flink` rule {:?} names this id", rule.name));
         }
-        let (name, preset) = shape::framework(id.as_str(), "")?;
-        (preset == Preset::Flink).then(|| format!("this id looks like one of {name}'s"))
+        let name = shape::late_committer(id.as_str())?;
+        Some(format!("this id looks like one of {name}'s"))
     }
 }
 

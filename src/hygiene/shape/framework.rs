@@ -45,6 +45,17 @@ pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
     (shape != FLINK || flink_parts(id).is_some()).then_some((name, preset))
 }
 
+/// The engine that commits late whose id this may be. Data is at stake, so it errs towards naming one.
+pub fn late_committer(id: &str) -> Option<&'static str> {
+    static WIDE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r".-(0|[1-9][0-9]{0,4})-(0|[1-9][0-9]*)$").expect("a valid regex")
+    });
+    match framework(id, "") {
+        Some((name, Preset::Flink)) => Some(name),
+        _ => WIDE.is_match(id).then_some("Flink"),
+    }
+}
+
 /// The `application.id` with which `id` begins, if it has the form that Kafka Streams gives.
 pub fn streams_application(id: &str) -> Option<&str> {
     static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(STREAMS).expect("a valid regex"));
@@ -92,5 +103,13 @@ mod tests {
         }
         let task = framework("ingest-orders-0", "connector-producer-orders-0");
         assert_eq!(task, Some(("Kafka Connect", Preset::KafkaConnect)));
+    }
+
+    #[test]
+    fn flink_may_have_any_number_of_subtasks_and_checkpoints() {
+        for id in ["sink-0-1", "sink-32767-77", "sink-3-123456789"] {
+            assert_eq!(late_committer(id), Some("Flink"), "{id}");
+        }
+        assert_eq!(late_committer("cart-writer-17"), None);
     }
 }

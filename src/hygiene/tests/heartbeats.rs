@@ -225,3 +225,25 @@ fn a_lookup_that_waits_or_is_throttled_is_a_sign_of_life() {
     errand.end(Outcome::Failed, seconds(30), world.now());
     world.assert_aborted_in(seconds(40), Trigger::Silent);
 }
+
+#[test]
+fn a_producer_that_works_on_without_its_heartbeat_has_none() {
+    let (world, producer, writer) = opened(SILENT);
+    world.beat_for(&producer, seconds(60));
+    for _ in 0..4 {
+        world.wait(PERIOD);
+        world.produce(&producer, &writer, TICK, WRITTEN);
+    }
+    assert_eq!(world.assert_spared(), [Doubt::NoHeartbeat]);
+}
+
+#[test]
+fn a_crash_in_the_middle_of_a_long_fetch_is_no_trouble_of_the_clusters() {
+    let (world, producer, _) = opened(SILENT);
+    let consumer = world.connect(1);
+    consumer.worked();
+    world.beat_for(&producer, seconds(60));
+    consumer.close(Close::AfterWait, world.now());
+    world.crash(&producer);
+    world.assert_aborted_in(seconds(10), Trigger::Silent);
+}

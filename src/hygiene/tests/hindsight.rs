@@ -12,7 +12,7 @@ impl World {
             .observe(&suspect, seconds(900), self.now())
             .unwrap();
         self.ledger
-            .resolve(&suspect, Resolution::Dropped, self.now());
+            .resolve(&suspect, Resolution::Observed, self.now());
     }
 
     fn hindsights(&self) -> Vec<(Trigger, Sequel, Duration)> {
@@ -48,7 +48,8 @@ fn each_trigger_is_observed_once_and_then_told_with_how_long_it_really_took() {
 
 #[test]
 fn every_other_end_is_told_too() {
-    let ends: [(fn(&World, &Caller), _); 3] = [
+    type End = fn(&World, &Caller);
+    let ends: [(End, _); 3] = [
         (
             |world, producer| {
                 let abort = Step::End { commit: false };
@@ -74,4 +75,15 @@ fn every_other_end_is_told_too() {
             [(Trigger::NoWrites, sequel, seconds(10))]
         );
     }
+}
+
+#[test]
+fn an_absence_is_told_in_full() {
+    let (world, producer, _) = opened("mode = 'observe'\nabort_disconnected_after = '3s'");
+    world.crash(&producer);
+    world.assert_observed_in(seconds(3), Trigger::Disconnected);
+    world.wait(seconds(7));
+    world.commit(&world.connect(1), "id", 0);
+    let expected = (Trigger::Disconnected, Sequel::Committed, seconds(10));
+    assert_eq!(world.hindsights(), [expected]);
 }

@@ -54,3 +54,11 @@ fn a_transaction_ends_at_its_timeout_and_an_unused_id_after_a_week() {
         assert_eq!((census.tracked_ids, census.open_transactions), expected);
     }
 }
+
+#[test]
+fn writes_that_a_full_table_missed_do_not_go_on_past_it() {
+    let world = World::with_room(REJECT, 1);
+    let caller = world.connect(1);
+    assert!(world.write(&caller, "kept", 0).is_some());
+    assert!(world.write(&caller, "missed", 0).is_none());
+}

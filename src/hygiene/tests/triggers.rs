@@ -106,6 +106,7 @@ fn a_busy_transaction_is_aborted_for_being_open_with_a_write_in_flight() {
         world.write(&producer, "id", 0);
     }
     let ledger = &world.ledger;
+    producer.link.traffic(true, world.now());
     ledger.begin_work(
         &producer,
         "id".into(),
@@ -257,4 +258,58 @@ fn a_write_that_a_broker_holds_counts_after_its_connection_has_closed() {
     assert!(world.abort_within(seconds(60)).is_none());
     write.end(WRITTEN.0, WRITTEN.1, world.now());
     world.assert_aborted_in(seconds(10), Trigger::NoWrites);
+}
+
+#[test]
+fn nor_is_one_that_stops_in_its_first_write_on_a_connection() {
+    for trigger in [Trigger::NoWrites, Trigger::Open] {
+        for sent_whole in [false, true] {
+            let (world, ..) = opened(&format!("{} = '10s'", trigger.key()));
+            let (leader, now) = (world.connect(1), world.now());
+            (world.ledger).begin_work(&leader, "id".into(), producer(0), Step::Write, now);
+            leader.link.traffic(sent_whole, now);
+            assert_eq!(world.abort_within(seconds(10)).is_none(), sent_whole);
+        }
+    }
+}
+
+#[test]
+fn a_transaction_does_not_inherit_the_clock_of_one_that_never_was() {
+    let ghosts: [fn(&World, &Caller); 2] = [
+        |world, on| {
+            world.commit(on, "id", 0);
+            world.work(on, "id", 0, Step::Write, Outcome::Busy);
+        },
+        |world, on| {
+            let ledger = &world.ledger;
+            let late = ledger.begin_work(on, "id".into(), producer(0), Step::Write, world.now());
+            world.wait(TICK);
+            world.commit(on, "id", 0);
+            ledger.finish_work(late, WRITTEN.0, WRITTEN.1, world.now());
+        },
+    ];
+    for ghost in ghosts {
+        let (world, producer, _) = opened("abort_open_after = '10s'");
+        ghost(&world, &producer);
+        world.wait(seconds(8));
+        world.write(&producer, "id", 0);
+        world.assert_aborted_in(seconds(10), Trigger::Open);
+    }
+}
+
+#[test]
+fn a_missing_topic_stops_no_clock_and_a_lasting_lack_of_a_leader_is_reported() {
+    for trigger in [Trigger::NoWrites, Trigger::Open] {
+        for (answer, aborted) in [(Outcome::Refused, true), (Outcome::Failed, false)] {
+            let (world, producer, _) = opened(&format!("{} = '10s'", trigger.key()));
+            let abort = (0..9).find_map(|_| {
+                let errand = producer.errand(true, world.now());
+                errand.end(answer, Duration::ZERO, world.now());
+                world.abort_within(seconds(3))
+            });
+            let findings = world.findings.take();
+            let reported = matches!(findings[..], [Finding::Spared(_, Doubt::ClockRestarted)]);
+            assert_eq!((abort.is_some(), reported), (aborted, !aborted));
+        }
+    }
 }
