@@ -27,8 +27,9 @@ const LOG_HANDSHAKES: &str =
     "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.common.network.Selector=info";
 const EVERY_CHECK: &str = "
     [[rule]]
-    name = 'idlers'
-    match.transactional_id = 'idler-*'
+    name = 'pausing'
+    # The latter can hang by itself for five seconds: see CLOSE_IDLE.
+    match.transactional_id = ['idler-*', 'librdkafka-consumer']
     abort_disconnected_after = '3s'
     abort_silent_after = '4s'
 

@@ -57,6 +57,24 @@ cases!(a_crash_is_aborted_and_large_records_pass:
     librdkafka_with_tls_to_the_brokers(testbed::Library::Librdkafka, false, true),
     librdkafka_with_tls_on_both_sides(testbed::Library::Librdkafka, true, true));
 
+/// As those do that have waited for a stalled broker. The proxy's goodbye then follows its handshake at once.
+#[test]
+fn clients_that_leave_before_the_brokers_handshake_has_ended_do_no_harm() {
+    let proxy = launch("TLS").config(&upstream_tls()).ready();
+    let request = Request::new(Api::Metadata, 13, "raw", &metadata());
+
+    for _ in 0..100 {
+        let mut raw = Raw::connect(&proxy.address(0));
+        raw.stream.write_all(&request.frame).unwrap();
+    }
+
+    assert!(answers(&mut Raw::connect(&proxy.address(0))));
+    wait_until("them to end", || {
+        proxy.metric("fencepost_connections", "") == 0.0
+    });
+    assert!(!proxy.log().contains("panicked"), "{}", proxy.log());
+}
+
 #[test]
 fn everything_sent_with_acks_0_before_a_close_reaches_the_broker() {
     let (
