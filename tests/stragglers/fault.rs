@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use testbed::{Client, Library};
 
 use crate::results::Outcome;
-use crate::scene::{DISCONNECTED, NO_WRITES, SILENT, Scene, TIMEOUT};
+use crate::scene::{BEAT, DISCONNECTED, NO_WRITES, SILENT, Scene, TIMEOUT};
 
 /// How long after its threshold a trigger may take to move a consumer.
 const MARGIN: Duration = Duration::from_secs(1);
@@ -100,9 +100,12 @@ impl Scene {
 
     fn assert_in_time(&self, remedy: Remedy, struck: SystemTime, moved: SystemTime) {
         let heard = || self.arrivals("").pop().unwrap();
+        // A neighbour goes on speaking, so then the producer's last beat is known only roughly.
+        let has_neighbour = || heard() > struck + BEAT;
         let (began, ended) = (self.last_write.start, self.last_write.end);
         let (earliest, latest) = match remedy {
             Remedy::Disconnected => (struck + DISCONNECTED, struck + DISCONNECTED),
+            Remedy::Silent if has_neighbour() => (struck + SILENT - BEAT * 2, struck + SILENT),
             Remedy::Silent => (heard() + SILENT, heard() + SILENT),
             Remedy::NoWrites => (began + NO_WRITES, ended + NO_WRITES),
             Remedy::Close => (struck, struck),

@@ -26,7 +26,11 @@ slow_scenario!(a_frozen_producer_is_silent);
 fn a_producer_that_was_never_idle_is_silent_once_frozen(library: Library) -> Outcome {
     let mut scene = Scene::proxied(library);
     let producer = scene.busy_straggler_to_be();
-    scene.suffer(producer, Fault::Freeze, Remedy::for_silence(library))
+    let remedy = match library {
+        Library::Aiokafka => Remedy::NoWrites,
+        _ => Remedy::for_silence(library),
+    };
+    scene.suffer(producer, Fault::Freeze, remedy)
 }
 slow_scenario!(a_producer_that_was_never_idle_is_silent_once_frozen);
 

@@ -100,9 +100,10 @@ abort_no_writes_after = "20s"
 
 {variations}
 
-*Never idle* commits a few transactions each second until the fault. *Default id* is alone on its host. *Neighbour*
-has the default client id too, beside a working producer of the same library with a heartbeat. Only Java's default
-tells the two apart, since it holds the transactional id.
+*Never idle* commits a few transactions each second until the fault. aiokafka, like KafkaJS, does not give its name, so
+its heartbeat counts only once two beats have come with no write between them. *Default id* is alone on its host.
+*Neighbour* has the default client id too, beside a working producer of the same library with a heartbeat. Only Java's
+default tells the two apart, since it holds the transactional id.
 
 ## Healthy producers
 

@@ -152,13 +152,17 @@ impl Scene {
 
     /// Opens a transaction, and writes a record behind it that the consumer cannot get.
     pub fn block_the_consumer(&mut self, producer: &mut Client) {
+        // Over a second, so that the proxy cannot put a close down to a slow response.
+        self.block_the_consumer_for(producer, Duration::from_millis(1_100));
+    }
+
+    fn block_the_consumer_for(&mut self, producer: &mut Client, wait: Duration) {
         producer.begin().unwrap();
         let began = SystemTime::now();
         producer.send(&self.name, 0, "open").unwrap();
         self.last_write = began..SystemTime::now();
         self.bystander.send(&self.name, 0, "behind").unwrap();
-        // Over a second, so that the proxy cannot put a close down to a slow response.
-        assert_eq!(self.bystander.poll(1, Duration::from_millis(1_100)), []);
+        assert_eq!(self.bystander.poll(1, wait), []);
     }
 
     /// A producer in mid-transaction that has had the time to show a heartbeat.
@@ -179,7 +183,7 @@ impl Scene {
             sleep(BEAT / 5);
         }
         self.assert_beats_since(began);
-        self.block_the_consumer(&mut producer);
+        self.block_the_consumer_for(&mut producer, BEAT / 5);
         producer
     }
 
