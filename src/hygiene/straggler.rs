@@ -113,7 +113,7 @@ impl Case {
         is_news
     }
 
-    fn is_spent(self, trigger: Trigger) -> bool {
+    fn was_observed(self, trigger: Trigger) -> bool {
         self.observed & 1 << trigger as u8 != 0
     }
 }
@@ -241,7 +241,8 @@ impl Ledger {
             return unruled(id, record.holder.as_deref_mut()?, now);
         }
         let found = Trigger::ALL.map(|trigger| {
-            let after = thresholds[trigger].filter(|_| !case.is_spent(trigger))?;
+            let is_spent = mode == Mode::Observe && case.was_observed(trigger);
+            let after = thresholds[trigger].filter(|_| !is_spent)?;
             let evidence = evidence::gather(record, (trigger, after), self.last_stall.get(), now)?;
             Some((
                 Terms {

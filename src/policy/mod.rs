@@ -120,6 +120,14 @@ impl Policy {
         rules.find(|rule| rule.preset == Some(Preset::Flink) && rule.matcher.names(id))
     }
 
+    /// The `flink` rules that name no id, so that any may be theirs.
+    pub fn flink_rules_for_any_id(&self) -> impl Iterator<Item = &Rule> {
+        let rules = self.rules.iter().map(Arc::as_ref);
+        rules.filter(|rule| {
+            rule.preset == Some(Preset::Flink) && rule.matcher.transactional_id.is_empty()
+        })
+    }
+
     pub fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
         let applies = |rule: &Rule| rule.matcher.matches(client, id);
         let mut rules = self.rules.iter();

@@ -101,6 +101,9 @@ impl Source {
                 let error = toml::from_str::<T>(&text).err();
                 message = error.map_or(message, |error| error.message().to_owned());
             }
+            if let Some((found, _)) = message.rsplit_once(", expected a nonzero ") {
+                message = format!("{found}, expected a whole number, 1 or more, within range");
+            }
             self.error(span, &typo::with_guess(&message))
         })
     }

@@ -188,7 +188,7 @@ fn an_error_names_its_line_and_cause() {
         ),
         ("", "[rule]", "double brackets"),
         ("", "[[rule]]", "needs a `name`"),
-        ("", "max_aborts_per_minute = 0", "nonzero"),
+        ("", "max_aborts_per_minute = 0", "a whole number, 1 or more"),
         ("[[rule]]\n", "name = 'default'", "pick another name"),
         ("[[rule]]\n", "name = \"a\\nb\"", "one line"),
         (
@@ -262,7 +262,7 @@ fn an_error_names_its_line_and_cause() {
             "did you mean `transactional_id`?",
         ),
         (rule, "principal = 'a'", "did you mean `match.principal`?"),
-        (rule, "producer_id_rate = 'none'", "\"off\" unsets"),
+        (rule, "producer_id_rate = 'none'", "\"off\" turns it off"),
         (rule, "help = \"a\\nb\"", "one line"),
         (rule, "expires = '31.03.2027'", "such as 2027-03-31"),
         (rule, "expires = '2027-02-30'", "such as 2027-03-31"),
@@ -324,6 +324,18 @@ fn a_risky_rule_is_valid_with_a_warning() {
         (
             "match.client_id = 'a'\nabort_silent_after = '900ms'",
             "to reconnect",
+        ),
+        (
+            "match.client_id = 'a'\nover_timeout = 'clamp'\nmax_transaction_timeout = '1ms'",
+            "to reconnect",
+        ),
+        (
+            "match.client_id = 'a'\nabort_silent_after = '20s'\nabort_open_after = '5s'",
+            "`abort_open_after` is shorter",
+        ),
+        (
+            "match.client_id = 'a'\nabort_open_after = '5m'\nmax_transaction_timeout = '1m'",
+            "`max_transaction_timeout` is shorter",
         ),
         ("random_ids = 'allow'", "applies to every producer"),
         (

@@ -153,7 +153,7 @@ impl<T: Value> Value for Option<T> {
 
     fn from_text(text: &str) -> Result<Self, String> {
         let value = (text != "off").then(|| T::from_text(text)).transpose();
-        value.map_err(|cause| format!(r#"{cause}; "off" unsets the key"#))
+        value.map_err(|cause| format!(r#"{cause}; "off" turns it off"#))
     }
 
     fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
@@ -198,7 +198,12 @@ impl Value for Duration {
     fn from_text(text: &str) -> Result<Self, String> {
         let duration = humantime::parse_duration(text).map_err(|_| unexpected::<Self>(text))?;
         if !(Duration::from_millis(1)..=LONGEST_DURATION).contains(&duration) {
-            return Err(format!("{text:?} is not between 1ms and 30d"));
+            let hint = if text.contains('M') {
+                ": `M` is months, and `m` minutes"
+            } else {
+                ""
+            };
+            return Err(format!("{text:?} is not between 1ms and 30d{hint}"));
         }
         Ok(duration)
     }

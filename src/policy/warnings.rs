@@ -10,6 +10,7 @@ use super::{Diagnostic, Preset, Rule, Source, Trigger};
 
 /// Clients wait up to a second between tries to reconnect.
 const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
+const HASTY: &str = "a living producer may need a second to reconnect, and would be aborted first";
 
 #[derive(Debug)]
 pub struct Warning {
@@ -88,20 +89,34 @@ pub(super) fn of_rule(
         warn("unsafe_match", span, cause, None);
     }
     for trigger in Trigger::ALL {
-        if let Some(span) = section.span_of(trigger)
-            && (rule.threshold(trigger)).is_some_and(|after| after < SHORTEST_SAFE_ABORT)
+        let Some((span, after)) = section.span_of(trigger).zip(rule.threshold(trigger)) else {
+            continue;
+        };
+        let limits = [
+            (Trigger::Open.key(), rule.abort_open_after),
+            ("max_transaction_timeout", rule.max_transaction_timeout),
+        ];
+        if after < SHORTEST_SAFE_ABORT {
+            warn("hasty_abort", span, HASTY, None);
+        } else if let Some((key, _)) = limits
+            .iter()
+            .find(|(_, limit)| limit.is_some_and(|it| it < after))
         {
-            let cause =
-                "a living producer may need a second to reconnect, and would be aborted first";
-            warn("hasty_abort", span, cause, None);
+            let cause = format!(
+                "`{key}` is shorter, and ends the transaction first: lower this, or raise that"
+            );
+            warn("no_effect", span, &cause, None);
         }
     }
-    if let Some(span) = section.over_timeout.span()
-        && rule.may_clamp()
-        && rule.max_transaction_timeout.is_none()
-    {
-        let cause = "there is nothing to clamp to: set `max_transaction_timeout`";
-        warn("no_effect", span, cause, None);
+    if let Some(span) = section.over_timeout.span().filter(|_| rule.may_clamp()) {
+        match rule.max_transaction_timeout {
+            None => {
+                let cause = "there is nothing to clamp to: set `max_transaction_timeout`";
+                warn("no_effect", span, cause, None);
+            }
+            Some(limit) if limit < SHORTEST_SAFE_ABORT => warn("hasty_abort", span, HASTY, None),
+            Some(_) => {}
+        }
     }
     if let (Some(span), Some(date)) = (section.expires.span(), &rule.expires) {
         let whose = rule.owner.as_ref().map(|owner| format!(" of {owner}"));

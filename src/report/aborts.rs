@@ -54,8 +54,8 @@ impl Reporter {
             Sequel::Expired => ("expired", "nobody was seen to end it before its timeout"),
         };
         let fix = match hindsight.sequel {
-            Sequel::Committed => format!(
-                "enforcing would have aborted a healthy transaction: raise {} well above {}",
+            Sequel::Committed | Sequel::RolledBack => format!(
+                "enforcing would have fenced a healthy producer: raise {} well above {}",
                 trigger.key(),
                 format_duration(Duration::from_millis(longest_ms))
             ),

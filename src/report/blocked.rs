@@ -87,7 +87,7 @@ impl Reporter {
         metrics.scanned_partitions.set(partitions as i64);
         metrics.skipped_partitions.set(skipped as i64);
         metrics.scans.get_or_create(&[("outcome", "done")]).inc();
-        let message = "looked for hanging transactions, in the topics that the login may read";
+        let message = "looked for hanging transactions, in every topic that it may read";
         match is_news {
             true => info!(event = "scanned", partitions, skipped, why, "{message}"),
             false => debug!(event = "scanned", partitions, skipped, why, "{message}"),

@@ -42,9 +42,11 @@ impl Explanation {
                 "no_heartbeat",
                 format!("its producer has been silent for {after}, but has shown no heartbeat"),
                 format!(
-                    "have it refresh its metadata every {} ms (metadata.max.age.ms, or in \
-                    librdkafka topic.metadata.refresh.interval.ms); {LEFT_OPEN}",
-                    terms.after.as_millis() / 3
+                    "have it refresh its metadata at least every {} ms (metadata.max.age.ms, or in \
+                    librdkafka topic.metadata.refresh.interval.ms), which counts once it has gone on \
+                    for {}; {LEFT_OPEN}",
+                    terms.after.as_millis() / 3,
+                    format_duration(terms.after * 2)
                 ),
             ),
             Doubt::SharedHeartbeat => Self::new(
@@ -85,7 +87,9 @@ impl Explanation {
             Doubt::NoRule => Self::new(
                 "no_rule",
                 format!("its producer has been gone for {after}, and no rule aborts it"),
-                format!("unless it is of an engine that commits late, such as Flink: {LEFT_OPEN}"),
+                format!(
+                    "if it is Flink, or commits late as Flink does, restore the job. Otherwise, {LEFT_OPEN}"
+                ),
             ),
         }
     }

@@ -92,6 +92,17 @@ fn an_id_that_is_flinks_by_its_look_or_by_the_policy_needs_the_loss_accepted() {
         let accepted = scene.abort(&[&flags[..], &["--accept-data-loss"]].concat());
         accepted.assert(0, "Aborted");
     }
+
+    fs::write(&policy, text.replace("transactional_id", "principal")).unwrap();
+    scene.open_transaction(&format!("{}-any", scene.name));
+    let flags = [
+        "--id",
+        &format!("{}-any", scene.name),
+        "--dry-run",
+        "--policy",
+        policy.to_str().unwrap(),
+    ];
+    scene.abort(&flags).assert(0, "goes by who the producer is");
 }
 
 #[test]

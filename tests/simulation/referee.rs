@@ -158,8 +158,13 @@ impl World {
             // A heartbeat nearly as slow as the threshold can be late by chance.
             Trigger::Silent => {
                 let is_missed = |beat: Duration| was_down || beat < after && beat + JITTER > after;
-                // One that dies together with a look-alike cannot be told from it.
-                let is_lent = process.dead.get() && self.has_look_alike(process);
+                // A look-alike cannot be told from it if they die together, or if it had yet to
+                // come back to a restarted proxy when this one started.
+                let came_first = proxy.started_at > Moment::START
+                    && facts.started_at.is_some_and(|at| {
+                        at > proxy.started_at && at < proxy.started_at + AFTERMATH
+                    });
+                let is_lent = (process.dead.get() || came_first) && self.has_look_alike(process);
                 (process.heartbeat.is_some_and(is_missed) || is_lent) && is_idle(facts.any)
             }
             Trigger::NoWrites => is_idle(facts.writes),

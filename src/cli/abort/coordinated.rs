@@ -28,9 +28,10 @@ pub(super) async fn abort(
     );
     let (method, first) = look(&mut line).await?;
     let Some(producer) = first.producer.filter(|_| first.is_ongoing()) else {
+        let id = id.as_str();
         let cause = match first.state.as_str() {
-            "" => "the cluster has no such transactional id".to_owned(),
-            state => format!("it has no open transaction: the coordinator says {state}"),
+            "" => format!("the cluster has no such transactional id as `{id}`"),
+            state => format!("`{id}` has no open transaction: the coordinator says {state}"),
         };
         let hint = "If a partition is blocked all the same, name it with --topic and --partition";
         return Err(failure(format!("{cause}. {hint}")));

@@ -104,9 +104,18 @@ impl Consent {
             .and_then(|id| self.commits_late(id))
         {
             return Err(failure(format!(
-                "{sign}. Such a job commits this transaction when it is restored; after an abort it \
-                runs on, and the data is lost. Restore the job, or add --accept-data-loss"
+                "{sign}. Such a job counts on this transaction being committed after a restore: after \
+                an abort it runs on, and the data is lost. Restore the job first. If the data may go, \
+                or this is no such job, add --accept-data-loss"
             )));
+        }
+        let rules = self.policy.iter().flat_map(Policy::flink_rules_for_any_id);
+        for rule in rules.filter(|_| !self.accept_data_loss) {
+            say(format!(
+                "The `flink` rule {:?} goes by who the producer is, which the cluster does not \
+                record. If this is one of its jobs, an abort loses data.",
+                rule.name
+            ));
         }
         if self.dry_run {
             say("A dry run: nothing was changed.");

@@ -1,7 +1,7 @@
-use super::triggers::opened;
+use super::triggers::{opened, rule};
 use super::*;
 use crate::hygiene::straggler::Resolution;
-use crate::policy::Trigger;
+use crate::policy::{Mode, Trigger};
 
 const OBSERVED: &str = "mode = 'observe'\nabort_no_writes_after = '10s'\nabort_open_after = '30s'";
 
@@ -86,4 +86,17 @@ fn an_absence_is_told_in_full() {
     world.commit(&world.connect(1), "id", 0);
     let expected = (Trigger::Disconnected, Sequel::Committed, seconds(10));
     assert_eq!(world.hindsights(), [expected]);
+}
+
+#[test]
+fn one_that_was_observed_between_two_reloads_is_aborted_after_the_second() {
+    let keys = "abort_no_writes_after = '10s'";
+    let (world, ..) = opened(keys);
+    world.ledger.set_policy(compile(&rule(OBSERVED)));
+    world.assert_observed_in(seconds(10), Trigger::NoWrites);
+    world.ledger.set_policy(compile(&rule(keys)));
+    assert_eq!(
+        world.abort_within(seconds(1)).unwrap().terms.mode,
+        Mode::Enforce
+    );
 }
