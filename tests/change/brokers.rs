@@ -19,6 +19,7 @@ const NEWCOMER: i64 = 3;
 const WITH_NEWCOMER: [i64; 3] = [NEWCOMER, 0, 1];
 
 #[test]
+#[ignore = "scripts/test --test change -- --ignored runs it"]
 fn nothing_is_lost_doubled_or_sent_direct_while_the_cluster_changes() {
     let mut stage = Stage::new(0);
     place_everything(&stage.cluster, FOUNDERS);
