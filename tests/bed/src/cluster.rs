@@ -61,6 +61,12 @@ impl Cluster {
         self
     }
 
+    /// With JVMs that start slower and run faster.
+    pub fn at_full_speed(mut self) -> Self {
+        self.blueprint.full_speed = true;
+        self
+    }
+
     /// Starts the brokers, and waits until they can coordinate transactions and groups.
     pub fn start(mut self) -> Self {
         for node in self.nodes.values_mut() {

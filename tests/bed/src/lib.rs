@@ -43,7 +43,7 @@ pub use lossy_network::LossyNetwork;
 pub use pki::{Authority, Certificate, openssl};
 pub use pod_network::PodNetwork;
 pub use ports::free_ports;
-pub use process::scratch;
+pub use process::{Driver, Process, scratch};
 pub use proxy::{Launch, Proxy};
 pub use raw::{Api, Raw, Request, batch, framed, response};
 pub use results::save_result;

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use crate::process::{Process, java_on, scratch};
+use crate::process::{FULL_SPEED, Process, java_on, scratch};
 use crate::{Line, free_ports, wait_for, wait_until};
 
 const CLUSTER_ID: &str = "ZmVuY2Vwb3N0LXRlc3RiZQ";
@@ -35,6 +35,7 @@ pub(crate) struct Blueprint {
     pub properties: String,
     pub format_options: Vec<String>,
     pub java_options: String,
+    pub full_speed: bool,
     /// Each controller's id and address.
     voters: Vec<(i64, String)>,
     transaction_version: u8,
@@ -48,6 +49,7 @@ impl Blueprint {
             properties: String::new(),
             format_options: Vec::new(),
             java_options: String::new(),
+            full_speed: false,
             voters,
             transaction_version,
         }
@@ -96,6 +98,7 @@ impl Node {
             // So that a password among the arguments need not be ASCII.
             .env("LC_ALL", "C.UTF-8")
             .env("JDK_JAVA_OPTIONS", &blueprint.java_options)
+            .envs(blueprint.full_speed.then_some(FULL_SPEED))
             .arg(properties)
             .args(["--cluster-id", CLUSTER_ID, "--ignore-formatted"])
             .args(line.format_options(blueprint.transaction_version))

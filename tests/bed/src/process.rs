@@ -60,6 +60,10 @@ pub(crate) fn java_on(line: Line, main_class: &str) -> Command {
     java_with(&line.jars(), main_class)
 }
 
+/// Undoes that, for a benchmark. Unlike `JDK_JAVA_OPTIONS`, this variable wins over the arguments.
+pub(crate) const FULL_SPEED: (&str, &str) =
+    ("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4 -Xms2g -Xmx2g");
+
 /// With the jars and classes in `folder` in place of Kafka's.
 pub(crate) fn java_with(folder: &Path, main_class: &str) -> Command {
     let (classes, folder) = (cache().join("classes"), folder.display());
@@ -75,7 +79,7 @@ pub(crate) fn java_with(folder: &Path, main_class: &str) -> Command {
 }
 
 /// Killed with SIGKILL when dropped.
-pub(crate) struct Process(pub Child);
+pub struct Process(pub Child);
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
@@ -125,13 +129,20 @@ impl Drop for Process {
     }
 }
 
-pub(crate) struct Driver {
+pub struct Driver {
     pub process: Process,
     replies: Receiver<String>,
     pub log: PathBuf,
 }
 
 impl Driver {
+    /// The benchmark's Java clients.
+    pub fn load() -> Self {
+        let mut command = java("Load");
+        command.envs([FULL_SPEED]);
+        Self::start("load-", command)
+    }
+
     pub fn start(name: &str, mut command: Command) -> Self {
         let log = scratch(name).join("log");
         command.stdout(Stdio::piped());

@@ -12,6 +12,7 @@ use crate::{PATIENCE, free_ports, wait_for, wait_until};
 /// How a proxy is to be started. Its ports are known before it is.
 pub struct Launch {
     command: Command,
+    limits: String,
     /// The admin port is the one before this.
     pub port: u16,
     /// Where it runs, and where its files are.
@@ -22,15 +23,18 @@ impl Launch {
     /// With a JSON log.
     pub fn new(binary: &Path, upstream: &str) -> Self {
         let (port, folder) = (free_ports(8) + 1, scratch("proxy-"));
-        let mut command = Command::new(binary);
+        let mut command = Command::new("sh");
         command
             .current_dir(&folder)
+            .args(["-c", r#"eval "$LIMITS" 'exec "$0" "$@"'"#])
+            .arg(binary)
             .args(["run", "--upstream", upstream])
             .env("FENCEPOST_LISTEN", format!("127.0.0.1:{port}"))
             .env("FENCEPOST_ADMIN", format!("127.0.0.1:{}", port - 1))
             .env("FENCEPOST_LOG_FORMAT", "json");
         Self {
             command,
+            limits: String::new(),
             port,
             folder,
         }
@@ -68,11 +72,18 @@ impl Launch {
         self.file("config.toml", &format!("version = 1\n{text}"))
     }
 
+    /// Under a limit as `ulimit` takes it, such as `-n 64`.
+    pub fn ulimit(mut self, limit: &str) -> Self {
+        self.limits += &format!("ulimit {limit} && ");
+        self
+    }
+
     /// Starts it without waiting.
     pub fn spawn(mut self) -> Proxy {
         let log = self.folder.join("log");
         let output = File::options().create(true).append(true).open(&log);
-        let process = Process::start(self.command.stderr(output.unwrap()));
+        let command = self.command.env("LIMITS", &self.limits);
+        let process = Process::start(command.stderr(output.unwrap()));
         Proxy {
             _lifeline: process.lifeline(),
             process,
@@ -99,6 +110,10 @@ impl Proxy {
         self.signal(signal);
         wait_until("the proxy to end", || self.has_ended());
         self.launch
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
     }
 
     pub fn folder(&self) -> &Path {

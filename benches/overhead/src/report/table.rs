@@ -1,0 +1,45 @@
+//! A Markdown table for each suite and measure.
+
+use comfy_table::Table;
+use comfy_table::presets::ASCII_MARKDOWN;
+
+use crate::figure::{Figure, Series, Target, rounded};
+
+pub fn render(groups: &[Vec<&Figure>]) -> String {
+    let tables: Vec<_> = groups.iter().map(|group| table(group)).collect();
+    tables.join("\n")
+}
+
+fn table(group: &[&Figure]) -> String {
+    let first = group[0];
+    let mut title = format!(
+        "{}: {} ({})",
+        first.suite, first.measure.name, first.measure.unit
+    );
+    let mut header = vec!["case".to_owned()];
+    header.extend(first.series.iter().map(|it| it.name.clone()));
+    if let Some([base, own]) = first.series.last_chunk().filter(|_| first.ratio.is_some()) {
+        header.push(format!("{} / {}", own.name, base.name));
+    }
+    if let Some(Target { must, aim }) = first.measure.target {
+        title += &format!(", must {must}, aim {aim}");
+        header.push("meets".to_owned());
+    }
+    let mut table = Table::new();
+    table.load_style(ASCII_MARKDOWN).set_header(header);
+    for figure in group {
+        let mut row = vec![figure.case.clone()];
+        row.extend(figure.series.iter().map(value));
+        row.extend(figure.ratio.map(|it| it.to_string()));
+        row.extend(figure.verdict.map(|it| it.name().to_owned()));
+        table.add_row(row);
+    }
+    format!("### {title}\n\n{table}\n")
+}
+
+fn value(series: &Series) -> String {
+    match series.rounds.len() {
+        1 => rounded(series.spread.median),
+        _ => series.spread.to_string(),
+    }
+}

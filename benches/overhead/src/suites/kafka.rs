@@ -1,0 +1,115 @@
+//! The headline: Apache Kafka, and its Java client.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use testbed::{Authority, Cluster, free_ports, scratch};
+
+use crate::bench::Bench;
+use crate::case::Work::{Fetch, Produce, Transact};
+use crate::case::{Case, LARGE, MEDIUM, SMALL};
+use crate::compare::compare;
+use crate::gauge::Gauge;
+use crate::java::{Java, Route};
+use crate::proxies::{self, HaProxy, PREFIX};
+
+const SUITE: &str = "kafka";
+/// For each route, before a case. On two cores the JVMs take about this long to compile its code.
+const WARM_UP: Duration = Duration::from_secs(3);
+/// The brokers' listeners that HAProxy stands before, without TLS and with it.
+const BEHIND_HAPROXY: [&str; 2] = ["HAPROXY", "HAPROXYTLS"];
+
+pub fn cases() -> Vec<Case> {
+    Case::all(&[
+        // A Java producer has two connections or three, so the last is over a thousand.
+        (Produce, SMALL, &[1, 500]),
+        (Produce, MEDIUM, &[16]),
+        (Produce, LARGE, &[1]),
+        (Fetch, SMALL, &[1]),
+        (Fetch, MEDIUM, &[16]),
+        (Fetch, LARGE, &[1]),
+        (Transact, SMALL, &[1, 16]),
+    ])
+}
+
+pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
+    let mut cases = cases();
+    cases.retain(|case| bench.wants(SUITE, &case.to_string()));
+    if cases.is_empty() {
+        return Ok(());
+    }
+    eprintln!("starting Kafka");
+    // In memory, since a disk's stalls would hide a proxy's.
+    let data = tempfile::tempdir_in("/dev/shm")?;
+    let (authority, ports) = (Authority::new("bench"), [free_ports(1), free_ports(1)]);
+    let cluster = start_cluster(data.path(), &authority, ports);
+    let trust = scratch("client-").join("client.properties");
+    let settings = "security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location";
+    fs::write(&trust, format!("{settings}={}", authority.root()))?;
+    let java = Java::start(PREFIX);
+    for cases in cases.chunk_by(|one, other| one.tls == other.tls) {
+        let tls = cases[0].tls;
+        let (certificate, trust) = tls.then(|| (authority.server(), &*trust)).unzip();
+        let (port, listener) = (ports[usize::from(tls)], BEHIND_HAPROXY[usize::from(tls)]);
+        let upstream = cluster.bootstrap_on(listener);
+        let haproxy = HaProxy::start(bench, port, &upstream, certificate.as_ref())?;
+        let fencepost = proxies::fencepost(bench, &cluster.bootstrap(), certificate.as_ref())?;
+        let direct = cluster.bootstrap_on(if tls { "SSL" } else { "PLAINTEXT" });
+        let gauge = Gauge(fencepost.pid());
+        let routes = [
+            java.route("direct", &direct, trust, None)?,
+            java.route("HAProxy", &haproxy.address, trust, Some(haproxy.gauge()))?,
+            java.route("fencepost", &fencepost.bootstrap(), trust, Some(gauge))?,
+        ];
+        anyhow::ensure!(
+            routes[1].brokers == [&*haproxy.address],
+            "HAProxy is bypassed"
+        );
+        for case in cases {
+            measure(bench, &java, &routes, (SUITE, &case.to_string()), *case)?;
+        }
+        proxies::ensure_all_passed(&fencepost)?;
+    }
+    Ok(())
+}
+
+pub fn measure(
+    bench: &mut Bench,
+    java: &Java,
+    routes: &[Route],
+    name: (&'static str, &str),
+    case: Case,
+) -> anyhow::Result<()> {
+    java.with_clients(case, routes, |contenders| {
+        for contender in contenders.iter_mut().filter(|_| !bench.options.small) {
+            contender.take_turn(None, WARM_UP)?;
+        }
+        compare(bench, name, contenders, case.work != Fetch)
+    })
+}
+
+/// The listeners behind HAProxy advertise its `ports`.
+fn start_cluster(data: &Path, authority: &Authority, ports: [u16; 2]) -> Cluster {
+    let mut cluster = Cluster::plan(1, 2).with_listener("SSL", "SSL", "127.0.0.1");
+    let mut advertised = ["PLAINTEXT", "SSL"]
+        .map(|name| format!("{name}://{}", cluster.bootstrap_on(name)))
+        .join(",");
+    for (name, port) in BEHIND_HAPROXY.iter().zip(ports) {
+        cluster = cluster.with_listener(name, "PLAINTEXT", "127.0.0.1");
+        advertised += &format!(",{name}://127.0.0.1:{port}");
+    }
+    let properties = format!(
+        "advertised.listeners={advertised}
+        log.dirs={}
+        log.index.size.max.bytes=10485760
+        log.initial.task.delay.ms=0
+        log.retention.check.interval.ms=500
+        log.segment.delete.delay.ms=0
+        socket.listen.backlog.size=1024
+        {}",
+        data.display(),
+        authority.broker_properties()
+    );
+    cluster.with_properties(&properties).at_full_speed().start()
+}

@@ -1,0 +1,97 @@
+//! Resident memory, for idle connections and for full tables.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use testbed::free_ports;
+
+use super::ids;
+use crate::bench::Bench;
+use crate::case::{SMALL, Work};
+use crate::figure::{Figure, Measure};
+use crate::gauge::{Gauge, KIB, MIB};
+use crate::proxies::{self, HaProxy};
+use crate::stub::{Broker, CLIENTS, Crowd, Task, Tls};
+
+const SUITE: &str = "memory";
+const PER_CONNECTION: Measure = Measure::new("memory per idle connection", "KiB");
+const TABLES: Measure = Measure::new("memory in all", "MiB").with_target(300.0, 150.0);
+/// Files that each process needs besides two for a connection.
+const OTHER_FILES: usize = 400;
+/// The proxy lets a holder go when it has been idle for 20 s, looks every 10 s, and its allocator
+/// then takes 10 s to give the pages back.
+const SETTLING: Duration = Duration::from_secs(45);
+
+pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
+    let count = bench
+        .scaled(10_000)
+        .min((bench.max_files - OTHER_FILES) / 2);
+    for (tls, security) in [(false, "plain"), (true, "TLS")] {
+        let case = format!("idle x{count} {security}");
+        if bench.wants(SUITE, &case) {
+            idle(bench, &case, count, tls)?;
+        }
+    }
+    let count = bench.scaled(1_000_000);
+    let case = format!("{count} ids, {} open transactions", count / 10);
+    if bench.wants(SUITE, &case) {
+        tables(bench, &case, count)?;
+    }
+    Ok(())
+}
+
+/// Waits until a proxy that has just seen this many producers start is done with them.
+pub fn settle(bench: &Bench, producers: usize) {
+    if producers > 0 && !bench.options.small {
+        sleep(SETTLING);
+    }
+}
+
+fn idle(bench: &mut Bench, case: &str, count: usize, tls: bool) -> anyhow::Result<()> {
+    eprintln!("{SUITE} {case}");
+    let tls = tls.then(Tls::new).transpose()?;
+    let (certificate, connector) = tls
+        .as_ref()
+        .map(|it| (&it.certificate, &it.connector))
+        .unzip();
+    let each = |address: &str, gauge: Gauge| {
+        let task = Task::Do(Work::Produce, SMALL);
+        let _first = Crowd::connect(address, connector, ("first", 10), task)?;
+        let before = gauge.resident()?;
+        let _crowd = Crowd::connect(address, connector, ("idle", count), task)?;
+        anyhow::Ok((gauge.resident()? - before) / count as f64 / KIB)
+    };
+    // Each has its own broker, whose files are closed when it ends.
+    let theirs = {
+        let broker = Broker::start(None)?;
+        let haproxy = HaProxy::start(bench, free_ports(1), &broker.address, certificate)?;
+        each(&haproxy.address, haproxy.gauge())?
+    };
+    let broker = Broker::start(None)?;
+    let proxy = proxies::fencepost(bench, &broker.address, certificate)?;
+    let own = each(&proxy.address(0), Gauge(proxy.pid()))?;
+    let measure = match tls {
+        Some(_) => PER_CONNECTION,
+        None => PER_CONNECTION.with_target(5.0, 3.0),
+    };
+    let values = [("HAProxy", theirs), ("fencepost", own)];
+    bench.record(Figure::single((SUITE, case), measure, &values));
+    Ok(())
+}
+
+fn tables(bench: &mut Bench, case: &str, count: usize) -> anyhow::Result<()> {
+    eprintln!("{SUITE} {case}");
+    let broker = Broker::start(None)?;
+    let proxy = proxies::fencepost(bench, &broker.address, None)?;
+    let gauge = Gauge(proxy.pid());
+    let empty = gauge.resident()?;
+    let _producers = CLIENTS.block_on(ids::fill(&proxy, count))?;
+    settle(bench, count);
+    let values = [
+        ("empty", empty / MIB),
+        ("peak", gauge.peak_resident()? / MIB),
+        ("settled", gauge.resident()? / MIB),
+    ];
+    bench.record(Figure::single((SUITE, case), TABLES, &values));
+    proxies::ensure_all_passed(&proxy)
+}
