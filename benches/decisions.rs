@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use fencepost::domain::{Identity, Outcome, Principal, Producer, Step, TransactionalId};
-use fencepost::hygiene::{Caller, Ledger, Moment, Start, Verdict, shape};
+use fencepost::hygiene::{Caller, Ledger, Moment, Room, Start, Verdict, shape};
 use fencepost::policy::{Policy, Source};
 
 const POLICY: &str = r#"
@@ -24,7 +24,7 @@ const NOW: Moment = Moment::START;
 
 fn ledger_with(ids: usize) -> (Ledger, Caller) {
     let policy = Policy::compile(&[Source::new("bench", POLICY)]).unwrap();
-    let ledger = Ledger::new(policy.into(), 2 * ids);
+    let ledger = Ledger::new(policy.into(), Room::of(2 * ids));
     for n in 0..ids {
         ledger.learn_id(&format!("orders-{n}").as_str().into(), NOW);
     }

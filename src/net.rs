@@ -1,6 +1,7 @@
 //! TCP as the relay and the proxy's own client both use it.
 
 use std::io;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
@@ -9,6 +10,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
 
+use crate::config::Sockets;
 use crate::domain::HostPort;
 
 /// Short enough that a client, which waits about ten seconds, outlasts two dead bootstrap addresses.
@@ -38,6 +40,26 @@ pub async fn within<T>(
 pub fn is_hang_up(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
+}
+
+/// The kernel caps both sizes, Linux at `net.core.rmem_max` and `wmem_max`.
+pub fn size_buffers(stream: &TcpStream, sockets: &Sockets) -> io::Result<()> {
+    let (socket, bytes) = (SockRef::from(stream), |size: NonZeroU32| {
+        size.get().min(i32::MAX as u32) as usize
+    });
+    if let Some(size) = sockets.receive_buffer_bytes {
+        socket.set_recv_buffer_size(bytes(size))?;
+    }
+    if let Some(size) = sockets.send_buffer_bytes {
+        socket.set_send_buffer_size(bytes(size))?;
+    }
+    Ok(())
+}
+
+/// Whether the process, or the whole system, may open no more files.
+pub fn is_out_of_files(error: &io::Error) -> bool {
+    const ENFILE_AND_EMFILE: [Option<i32>; 2] = [Some(23), Some(24)];
+    ENFILE_AND_EMFILE.contains(&error.raw_os_error())
 }
 
 pub fn tune(stream: &TcpStream) -> io::Result<()> {

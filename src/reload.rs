@@ -9,7 +9,7 @@ use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::config::read_toml_files;
+use crate::config::{Limits, read_toml_files};
 use crate::hygiene::Ledger;
 use crate::policy::{Date, Policy, Source};
 use crate::report::Reporter;
@@ -21,6 +21,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub struct Reloader {
     /// `None` for the built-in policy.
     path: Option<PathBuf>,
+    limits: Limits,
     ledger: Arc<Ledger>,
     reporter: Arc<Reporter>,
     behind_balancer: bool,
@@ -35,6 +36,7 @@ impl Reloader {
     /// Reports the ledger's policy as the first.
     pub fn new(
         path: Option<PathBuf>,
+        limits: Limits,
         ledger: Arc<Ledger>,
         reporter: Arc<Reporter>,
         behind_balancer: bool,
@@ -42,6 +44,7 @@ impl Reloader {
         reporter.policy_loaded(&ledger.policy(), behind_balancer);
         let mut reloader = Self {
             path,
+            limits,
             ledger,
             reporter,
             behind_balancer,
@@ -74,7 +77,7 @@ impl Reloader {
     /// passes through states that are valid, and that nobody meant.
     fn look(&mut self, asked: bool) {
         let Some(path) = &self.path else { return };
-        let reading = read_toml_files(path).map_err(|error| error.to_string());
+        let reading = read_toml_files(path, &self.limits).map_err(|error| error.to_string());
         let steady = self.last.take().filter(|(last, _)| *last == reading);
         let done = steady.as_ref().is_some_and(|(_, done)| *done);
         let due = asked || steady.is_some() && !done;
@@ -85,7 +88,9 @@ impl Reloader {
     }
 
     fn take_up(&mut self, reading: &Result<Vec<Source>, String>, asked: bool) {
-        let policy = match reading.as_deref().map(Policy::compile) {
+        let compile =
+            |sources: &[Source]| Policy::compile_within(sources, self.limits.max_policy_rules);
+        let policy = match reading.as_deref().map(compile) {
             Err(why) => return self.reject(None, why),
             Ok(Err(error)) => return self.reject(Some(&error.location()), &error.cause),
             Ok(Ok(policy)) => Arc::new(policy),

@@ -21,12 +21,12 @@ use crate::config::{Scan, Settings, Shutdown};
 use crate::domain::HostPort;
 use crate::hygiene::Ledger;
 use crate::policy::Policy;
-use crate::relay::{NodePorts, PortError, Relay, Route, reserve_port};
+use crate::relay::{Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, reserve_port};
 use crate::reload::Reloader;
 use crate::report::admin::Admin;
 use crate::report::audit::Audit;
 use crate::report::log::Log;
-use crate::report::{Reporter, announce};
+use crate::report::{AdminPort, Reporter, announce};
 
 /// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
@@ -53,15 +53,14 @@ pub enum ServiceError {
 
 /// Serves until SIGINT or SIGTERM.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
-    // The usual soft limit of 1024 would end at 500 connections.
-    rlimit::increase_nofile_limit(u64::MAX)?;
+    let files = Files::claim()?;
     let log = Log::start(settings.log_format, settings.log_level);
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut shutdown = settings.shutdown;
-        let (service, bootstrap) = Service::start(settings, policy, &log).await?;
+        let (service, bootstrap) = Service::start(settings, policy, files, &log).await?;
         tokio::select! {
             failed = service.follow_cluster(bootstrap) => return failed,
             _ = terminate.recv() => {}
@@ -94,6 +93,7 @@ impl Service {
     async fn start(
         settings: Settings,
         policy: Policy,
+        files: Files,
         log: &Log,
     ) -> Result<(Self, TcpSocket), ServiceError> {
         let hangup = signal(SignalKind::hangup())?;
@@ -109,13 +109,11 @@ impl Service {
         let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit)));
         announce(&reporter, &settings, &tls, &policy);
 
-        let ledger = Arc::new(Ledger::new(
-            Arc::new(policy),
-            settings.limits.max_tracked_ids,
-        ));
+        let ledger = Arc::new(Ledger::new(Arc::new(policy), settings.limits.room()));
         let behind_balancer = !settings.balancers.is_empty();
         let reloader = Reloader::new(
             settings.policy,
+            settings.limits,
             ledger.clone(),
             reporter.clone(),
             behind_balancer,
@@ -125,6 +123,11 @@ impl Service {
         if tls.lacks_identities() {
             reporter.no_identities();
         }
+        let wanted = settings.limits.max_connections;
+        if files.connections() < wanted {
+            reporter.few_files(files.limit, files.connections(), Files::needed_for(wanted));
+        }
+        let splices = settings.sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
         let relay = Arc::new(Relay {
             ledger,
             topology: Arc::clone(&connector.topology),
@@ -132,6 +135,10 @@ impl Service {
             reporter: Arc::clone(&reporter),
             clock,
             limits: settings.limits,
+            sockets: settings.sockets,
+            quotas: Quotas::new(&settings.limits),
+            pipes: splices.then(|| Pipes::open(files.for_pipes())),
+            files,
             ports: NodePorts::new(settings.addresses, address.ip()),
             tls,
             balancers: settings.balancers,
@@ -142,14 +149,16 @@ impl Service {
         let admin = Admin {
             reporter: Arc::clone(&reporter),
             ledger: Arc::clone(&relay.ledger),
+            quotas: relay.quotas.clone(),
             dropped_log_lines: log.dropped.clone(),
         };
-        tokio::spawn(axum::serve(admin_port, admin.routes()).into_future());
+        tokio::spawn(axum::serve(AdminPort::new(admin_port), admin.routes()).into_future());
         every(TIDY_INTERVAL, &relay, |relay| {
             relay.ledger.tidy(relay.clock.now())
         });
         every(RELOAD_INTERVAL, &relay, |relay| {
-            relay.tls.reload(&relay.reporter)
+            relay.tls.reload(&relay.reporter);
+            relay.report_limits();
         });
         tokio::spawn(Arc::clone(&connector).renew_login(Arc::clone(&reporter)));
         let aborter = Aborter::new(relay.ledger.clone(), connector.clone(), reporter, clock);

@@ -72,7 +72,8 @@ pub fn main() -> ExitCode {
 
 fn run(flags: Flags) -> Result<(), Failure> {
     let settings = Settings::load(flags)?;
-    let policy = settings.policy.as_deref().map(config::load_policy);
+    let policy = settings.policy.as_deref();
+    let policy = policy.map(|path| config::load_policy(path, &settings.limits));
     let policy = policy.transpose()?.unwrap_or_else(Policy::built_in);
     Ok(service::run(settings, policy)?)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 
 use super::file::File;
-use super::{ConfigError, Login, TlsFiles};
+use super::{ConfigError, Limits, Login, TlsFiles};
 use crate::domain::HostPort;
 
 #[derive(Debug, clap::Args)]
@@ -32,6 +32,7 @@ pub struct Access {
     pub tls: TlsFiles,
     pub login: Login,
     pub policy: Option<PathBuf>,
+    pub limits: Limits,
 }
 
 impl ClusterFlags {
@@ -73,6 +74,7 @@ impl Access {
             tls,
             login,
             policy: flags.policy.clone().or(policy),
+            limits: file.limits,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The config file as it is written, and the checks between its keys.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use super::addresses::{Advertise, Layout};
 use super::tls::{BrokerSide, ClientSide, Shared, UpstreamIdentity};
-use super::{ConfigError, Login, Principals, files};
+use super::{ConfigError, Limits, Login, Principals, Sockets, files};
 use crate::domain::{HostPort, NodeId};
 use crate::policy::value::{Value, Written};
 use crate::policy::{Diagnostic, Source};
@@ -45,6 +45,7 @@ pub(super) struct File {
     pub principals: Principals,
     pub shutdown: Shutdown,
     pub limits: Limits,
+    pub sockets: Sockets,
     pub scan: Scan,
 }
 
@@ -77,28 +78,6 @@ impl Default for Shutdown {
             spread: Duration::from_secs(5),
             // Within the 30 s that Kubernetes gives.
             timeout: Duration::from_secs(25),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    #[serde(deserialize_with = "positive")]
-    pub max_connections: usize,
-    #[serde(deserialize_with = "positive")]
-    pub max_request_bytes: usize,
-    #[serde(deserialize_with = "positive")]
-    pub max_tracked_ids: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            max_connections: 20_000,
-            // The broker's own default, `socket.request.max.bytes`.
-            max_request_bytes: 100 * 1024 * 1024,
-            max_tracked_ids: 1_000_000,
         }
     }
 }
@@ -217,10 +196,6 @@ impl File {
             None => Ok(()),
         }
     }
-}
-
-fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
-    NonZeroUsize::deserialize(input).map(NonZeroUsize::get)
 }
 
 fn unless_off<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {

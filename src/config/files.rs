@@ -7,25 +7,34 @@ use std::path::{Path, PathBuf};
 use super::ConfigError;
 use crate::policy::Source;
 
-pub(super) const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
 
 pub(super) fn read(path: &Path) -> Result<Source, ConfigError> {
     Ok(Source::new(path.display().to_string(), read_text(path)?))
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
-    io::read_to_string(&*read_bytes(path)?).map_err(unreadable(path))
+    text(path, &read_bytes(path)?)
+}
+
+pub(super) fn text(path: &Path, bytes: &[u8]) -> Result<String, ConfigError> {
+    io::read_to_string(bytes).map_err(unreadable(path))
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    read_within(path, MAX_FILE_BYTES)?.ok_or_else(|| ConfigError::TooLarge(path.to_owned()))
+}
+
+/// `None` if it is longer than `limit`.
+pub(super) fn read_within(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, ConfigError> {
     let mut bytes = Vec::new();
     fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take((limit as u64).saturating_add(1))
+                .read_to_end(&mut bytes)
+        })
         .map_err(unreadable(path))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(ConfigError::TooLarge(path.to_owned()));
-    }
-    Ok(bytes)
+    Ok((bytes.len() <= limit).then_some(bytes))
 }
 
 /// As a shell's `*` would give them: in name order, and without the hidden ones that editors and

@@ -4,6 +4,7 @@ mod access;
 mod addresses;
 mod file;
 mod files;
+mod limits;
 mod login;
 mod policy_files;
 mod principals;
@@ -12,15 +13,16 @@ mod tests;
 mod tls;
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 use file::File;
-pub use file::{Limits, Scan, Shutdown};
+pub use file::{Scan, Shutdown};
 pub use files::{read_bytes, visible_entries};
 use ipnet::IpNet;
+pub use limits::{Limits, Sockets};
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
@@ -42,6 +44,8 @@ pub enum ConfigError {
     },
     #[error("{} is larger than {} MiB, the limit", .0.display(), files::MAX_FILE_BYTES >> 20)]
     TooLarge(PathBuf),
+    #[error("{} is larger than {} bytes, the limit, unless the config file raises limits.max_policy_bytes", .0.display(), .1)]
+    PolicyTooLarge(PathBuf, usize),
     #[error("{} holds no *.toml file", .0.display())]
     EmptyFolder(PathBuf),
     #[error("{} holds more than {} *.toml files, the limit", .0.display(), policy_files::MAX_FILES)]
@@ -106,6 +110,7 @@ pub struct Settings {
     pub principals: Principals,
     pub shutdown: Shutdown,
     pub limits: Limits,
+    pub sockets: Sockets,
     pub scan: Scan,
 }
 
@@ -122,6 +127,7 @@ impl Settings {
             tls,
             login,
             policy,
+            limits,
         } = Access::take(&flags.cluster, &mut file)?;
         Ok(Self {
             upstream,
@@ -136,10 +142,20 @@ impl Settings {
             login,
             principals: file.principals,
             shutdown: file.shutdown,
-            limits: file.limits,
+            limits,
+            sockets: file.sockets,
             scan: file.scan,
         })
     }
+}
+
+/// For a command that needs no more of a config file than its limits.
+pub fn load_limits(config: Option<&Path>) -> Result<Limits, ConfigError> {
+    Ok(config
+        .map(File::read)
+        .transpose()?
+        .unwrap_or_default()
+        .limits)
 }
 
 fn address(flag: &Option<HostPort>, key: &Option<Written<HostPort>>, port: u16) -> HostPort {

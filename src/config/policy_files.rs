@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::ConfigError;
-use super::files::{read_text, unreadable, visible_entries};
+use super::files::{read_within, text, unreadable, visible_entries};
+use super::{ConfigError, Limits};
 use crate::policy::{Policy, Source};
 
 pub(super) const MAX_FILES: usize = 1_000;
@@ -14,18 +14,19 @@ const MAX_TRIES: usize = 5;
 /// Where a policy's cases are. A folder, since every `*.toml` file beside its files is one of them.
 pub const CASES_FOLDER: &str = "tests";
 
-pub fn load_policy(path: &Path) -> Result<Policy, ConfigError> {
-    Ok(Policy::compile(&read_toml_files(path)?)?)
+pub fn load_policy(path: &Path, limits: &Limits) -> Result<Policy, ConfigError> {
+    let sources = read_toml_files(path, limits)?;
+    Ok(Policy::compile_within(&sources, limits.max_policy_rules)?)
 }
 
 /// A file, or a folder's `*.toml` files in name order.
 ///
 /// git-sync and Kubernetes swap a link to a new revision and delete the old. So links are followed
 /// once for all the files, and a reading counts only if they still lead to the same place after it.
-pub fn read_toml_files(path: &Path) -> Result<Vec<Source>, ConfigError> {
+pub fn read_toml_files(path: &Path, limits: &Limits) -> Result<Vec<Source>, ConfigError> {
     for _ in 0..MAX_TRIES {
         let revision = revision(path)?;
-        let sources = read_revision(path, revision.as_deref());
+        let sources = read_revision(path, revision.as_deref(), limits.max_policy_bytes);
         if self::revision(path)? == revision {
             return sources;
         }
@@ -55,9 +56,21 @@ fn revision(path: &Path) -> Result<Option<PathBuf>, ConfigError> {
     folder.map(Some).map_err(unreadable(path))
 }
 
-fn read_revision(path: &Path, folder: Option<&Path>) -> Result<Vec<Source>, ConfigError> {
-    let source =
-        |shown: &Path, real: &Path| Ok(Source::new(shown.display().to_string(), read_text(real)?));
+fn read_revision(
+    path: &Path,
+    folder: Option<&Path>,
+    limit: usize,
+) -> Result<Vec<Source>, ConfigError> {
+    let mut room = limit;
+    let mut source = |shown: &Path, real: &Path| {
+        let bytes = read_within(real, room)?;
+        let bytes = bytes.ok_or_else(|| ConfigError::PolicyTooLarge(path.to_owned(), limit))?;
+        room -= bytes.len();
+        Ok(Source::new(
+            shown.display().to_string(),
+            text(real, &bytes)?,
+        ))
+    };
     let Some(folder) = folder else {
         return Ok(vec![source(path, path)?]);
     };

@@ -1,3 +1,4 @@
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use clap::Parser;
@@ -55,15 +56,29 @@ fn a_version_1_config_opens_whole() {
     );
     assert_eq!(settings.policy, Some(fixture("policy")));
     assert_eq!(settings.log_format, Format::Json);
-    let Limits {
-        max_connections,
-        max_request_bytes,
-        max_tracked_ids,
-    } = settings.limits;
-    assert_eq!(
-        [max_connections, max_request_bytes, max_tracked_ids],
-        [5_000, 2 << 20, 50_000]
-    );
+    let limits = Limits {
+        max_connections: 5_000,
+        max_connections_per_source: 500,
+        first_request_timeout: Duration::from_secs(60),
+        handshake_timeout: Duration::from_secs(5),
+        head_timeout: Duration::from_secs(10),
+        max_request_bytes: 2 << 20,
+        max_requests_in_flight: 64,
+        max_held_requests: 100,
+        max_buffer_bytes: 1 << 20,
+        max_whole_response_bytes: 64 << 20,
+        max_tracked_ids: 50_000,
+        max_holders: 4_000,
+        max_budgets: 3_000,
+        max_policy_bytes: 8 << 20,
+        max_policy_rules: 20_000,
+    };
+    let sockets = Sockets {
+        receive_buffer_bytes: NonZeroU32::new(128 << 10),
+        send_buffer_bytes: NonZeroU32::new(256 << 10),
+        splice: false,
+    };
+    assert_eq!((settings.limits, settings.sockets), (limits, sockets));
 }
 
 #[test]

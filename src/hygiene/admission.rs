@@ -63,7 +63,7 @@ impl Ledger {
         id: &TransactionalId,
         now: Moment,
     ) -> Option<Application> {
-        if self.update(id, |record| record.known) == Some(true) {
+        if self.upsert(id, |record| record.known) {
             return None;
         }
         let start = Start {
@@ -263,6 +263,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     let mut starting = record.starting.iter();
     if let Some(own) = starting.position(|link| Arc::ptr_eq(link, &caller.link)) {
         record.starting.swap_remove(own);
+        record.starting.shrink_to_fit();
     }
     if outcome == Outcome::Refused {
         return;

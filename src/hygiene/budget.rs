@@ -191,5 +191,6 @@ impl Budgets {
     pub fn forget_full(&mut self, now: Moment) {
         self.accounts
             .retain(|_, buckets| buckets.iter().any(|(_, bucket)| bucket.full_at > now));
+        self.accounts.shrink_to(2 * self.accounts.len());
     }
 }

@@ -1,63 +1,63 @@
-//! The tables that all connections share, and what keeps them within their bounds.
+//! The tables that all connections share.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use dashmap::{DashMap, Entry};
 
 use super::budget::{Bucket, Budgets};
+use super::dormant::Dormant;
 use super::moment::Stamp;
 use super::presence::Presence;
 use super::record::{Holder, Record};
-use super::{Caller, Link, Moment};
+use super::room::Slots;
+use super::watch::Watch;
+use super::{Caller, Link, Moment, Room};
 use crate::domain::{Identity, Principal, TransactionalId};
-use crate::policy::{Policy, Ruling};
+use crate::policy::{Policy, PolicyHash, Ruling};
 use crate::sync::lock;
 
 /// Many, so that tidying one never holds a connection up for long.
-const SHARDS: usize = 256;
-/// An id takes one more slot for each this many bytes, so that long ids cannot break the bound.
+pub(super) const SHARDS: usize = 256;
+/// A record takes one more slot for each this many bytes, so that long ids cannot break the bound.
 const BYTES_PER_SLOT: usize = 256;
-const MAX_BUDGETS: usize = 100_000;
-const DAY: Duration = Duration::from_secs(86_400);
-/// Unused ids are forgotten at the first of these ages, which is the broker's default for the same.
-/// While the table is nearly full, each next age is tried.
-const FORGET_AFTER: [Duration; 4] = [
-    DAY.saturating_mul(7),
-    DAY,
-    Duration::from_secs(3_600),
-    Duration::from_secs(60),
-];
-/// The broker looks for timed-out transactions every ten seconds.
-const TIMEOUT_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Ledger {
     pub(super) policy: ArcSwap<Policy>,
-    ids: DashMap<TransactionalId, Record>,
+    /// An id is in one of these two. It moves between them under the lock of its record's shard.
+    pub(super) records: DashMap<TransactionalId, Box<Record>>,
+    pub(super) dormant: Dormant,
     /// Each lasts as long as a connection or a holder refers to it.
-    presences: DashMap<Identity, Arc<Presence>>,
+    pub(super) presences: DashMap<Identity, Arc<Presence>>,
     pub(super) budgets: Mutex<Budgets>,
     pub(super) aborts: Mutex<Bucket>,
-    /// Ids that may have an open transaction.
-    pub(super) watched: Mutex<Vec<TransactionalId>>,
+    /// Ids that may have an open transaction, under the policy of the last sweep.
+    pub(super) watched: Mutex<(Vec<Watch>, PolicyHash)>,
+    /// Those that the next sweep adds to them.
+    pub(super) newly_watched: Mutex<Vec<Watch>>,
     pub(super) last_sweep: Stamp,
     /// When the proxy last found that it had not been running, or not been accepting.
     pub(super) last_stall: Stamp,
-    max_slots: usize,
-    slots: AtomicUsize,
+    /// The same for single sources, which were at their limit of connections.
+    pub(super) turned_away: Mutex<HashMap<IpAddr, Moment>>,
+    pub(super) ids: Slots,
+    pub(super) holders: Slots,
+    pub(super) identities: Slots,
     open_transactions: AtomicUsize,
-    id_overflows: AtomicU64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub tracked_ids: usize,
+    pub holders: usize,
     pub open_transactions: usize,
     /// Requests that passed untracked, for want of room in each table.
     pub id_overflows: u64,
+    pub holder_overflows: u64,
     pub budget_overflows: u64,
 }
 
@@ -66,20 +66,23 @@ fn slots(id: &TransactionalId) -> usize {
 }
 
 impl Ledger {
-    pub fn new(policy: Arc<Policy>, max_tracked_ids: usize) -> Self {
+    pub fn new(policy: Arc<Policy>, room: Room) -> Self {
         Self {
             policy: ArcSwap::new(policy),
-            ids: DashMap::with_shard_amount(SHARDS),
+            records: DashMap::with_shard_amount(SHARDS),
+            dormant: Dormant::new(),
             presences: DashMap::with_shard_amount(SHARDS),
-            budgets: Mutex::new(Budgets::new(MAX_BUDGETS)),
+            budgets: Mutex::new(Budgets::new(room.budgets)),
             aborts: Mutex::default(),
             watched: Mutex::default(),
+            newly_watched: Mutex::default(),
             last_sweep: Stamp::default(),
             last_stall: Stamp::default(),
-            max_slots: max_tracked_ids,
-            slots: AtomicUsize::new(0),
+            turned_away: Mutex::default(),
+            ids: Slots::new(room.ids),
+            holders: Slots::new(room.holders),
+            identities: Slots::new(room.holders),
             open_transactions: AtomicUsize::new(0),
-            id_overflows: AtomicU64::new(0),
         }
     }
 
@@ -121,12 +124,17 @@ impl Ledger {
                 ..identity.clone()
             })
         });
-        if self.presences.len() >= self.max_slots {
-            self.id_overflows.fetch_add(1, Relaxed);
-            return Arc::new(Presence::new(identity, false, before_login));
+        match self.presences.entry(identity.clone()) {
+            Entry::Occupied(entry) => Arc::clone(entry.get()),
+            Entry::Vacant(entry) => {
+                let shared = self.identities.claim(1);
+                let presence = Arc::new(Presence::new(identity, shared, before_login));
+                if shared {
+                    entry.insert(Arc::clone(&presence));
+                }
+                presence
+            }
         }
-        let entry = self.presences.entry(identity.clone());
-        Arc::clone(&entry.or_insert_with(|| Arc::new(Presence::new(identity, true, before_login))))
     }
 
     /// Notes an id that the cluster already has.
@@ -139,31 +147,13 @@ impl Ledger {
 
     pub fn census(&self) -> Census {
         Census {
-            tracked_ids: self.ids.len(),
+            tracked_ids: self.ids.used(),
+            holders: self.holders.used(),
             open_transactions: self.open_transactions.load(Relaxed),
-            id_overflows: self.id_overflows.load(Relaxed),
+            id_overflows: self.ids.overflows(),
+            holder_overflows: self.holders.overflows() + self.identities.overflows(),
             budget_overflows: lock(&self.budgets).overflows,
         }
-    }
-
-    /// Forgets what is no longer of use. It visits every id, so it is for every few seconds.
-    pub fn tidy(&self, now: Moment) {
-        for max_age in FORGET_AFTER {
-            self.ids.retain(|id, record| {
-                self.change(id, record, |record| expire_transaction(record, now));
-                let keep = record.is_in_use() || now.since(record.last_used) < max_age;
-                if !keep {
-                    self.release(id);
-                }
-                keep
-            });
-            if self.slots.load(Relaxed) < self.max_slots - self.max_slots / 10 {
-                break;
-            }
-        }
-        self.presences
-            .retain(|_, presence| Arc::strong_count(presence) > 1);
-        lock(&self.budgets).forget_full(now);
     }
 
     /// Changes an id's record, if it has one.
@@ -172,36 +162,57 @@ impl Ledger {
         id: &TransactionalId,
         edit: impl FnOnce(&mut Record) -> T,
     ) -> Option<T> {
-        let mut record = self.ids.get_mut(id)?;
+        let mut record = self.records.get_mut(id)?;
         Some(self.change(id, &mut record, edit))
     }
 
     /// Changes an id's record, or a blank one. A record is kept only if it then says something,
     /// so an id that the proxy or the broker refuses takes no room.
     pub(super) fn upsert<T>(&self, id: &TransactionalId, edit: impl FnOnce(&mut Record) -> T) -> T {
-        let says_something = |record: &Record| record.known || record.is_in_use();
-        match self.ids.entry(id.clone()) {
+        match self.records.entry(id.clone()) {
             Entry::Occupied(mut entry) => {
                 let result = self.change(id, entry.get_mut(), edit);
-                if !says_something(entry.get()) {
+                if !entry.get().is_worth_keeping() {
+                    self.retire(id, entry.get());
                     entry.remove();
-                    self.release(id);
                 }
                 result
             }
             Entry::Vacant(entry) => {
-                let mut record = Record::default();
+                let last_used = self.dormant.take(id);
+                let mut record = Record {
+                    known: last_used.is_some(),
+                    last_used: last_used.unwrap_or_default(),
+                    ..Record::default()
+                };
                 let result = edit(&mut record);
-                if says_something(&record) && self.claim(id) {
-                    self.account(id, false, &mut record);
-                    entry.insert(record);
+                let keeps = record.is_worth_keeping();
+                if last_used.is_some() || (keeps || record.known) && self.ids.claim(1) {
+                    if keeps && self.holders.claim(slots(id)) {
+                        self.account(id, false, &mut record);
+                        entry.insert(Box::new(record));
+                    } else {
+                        self.put_to_sleep(id, &record);
+                    }
                 }
                 result
             }
         }
     }
 
-    fn change<T>(
+    /// For a record that is about to be removed.
+    pub(super) fn retire(&self, id: &TransactionalId, record: &Record) {
+        self.holders.release(slots(id));
+        self.put_to_sleep(id, record);
+    }
+
+    fn put_to_sleep(&self, id: &TransactionalId, record: &Record) {
+        if !(record.known && self.dormant.insert(id, record.last_used)) {
+            self.ids.release(1);
+        }
+    }
+
+    pub(super) fn change<T>(
         &self,
         id: &TransactionalId,
         record: &mut Record,
@@ -221,30 +232,7 @@ impl Ledger {
         };
         if !record.watched && record.wants_watching() {
             record.watched = true;
-            lock(&self.watched).push(id.clone());
+            lock(&self.newly_watched).push(Watch::new(id, record));
         }
-    }
-
-    fn claim(&self, id: &TransactionalId) -> bool {
-        if self.slots.fetch_add(slots(id), Relaxed) + slots(id) > self.max_slots {
-            self.slots.fetch_sub(slots(id), Relaxed);
-            self.id_overflows.fetch_add(1, Relaxed);
-            return false;
-        }
-        true
-    }
-
-    fn release(&self, id: &TransactionalId) {
-        self.slots.fetch_sub(slots(id), Relaxed);
-    }
-}
-
-/// The broker aborts a transaction at its timeout, and tells nobody.
-fn expire_transaction(record: &mut Record, now: Moment) {
-    if let Some(holder) = &mut record.holder {
-        let lifetime = holder.timeout.unwrap_or(DAY) + TIMEOUT_GRACE;
-        holder
-            .transaction
-            .take_if(|transaction| now.since(transaction.opened_at) > lifetime);
     }
 }

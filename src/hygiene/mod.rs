@@ -9,6 +9,7 @@ mod admission;
 mod application;
 mod budget;
 mod contest;
+mod dormant;
 mod evidence;
 mod hanging;
 mod hindsight;
@@ -21,12 +22,16 @@ mod pulse;
 mod pursuit;
 mod record;
 mod rehearsal;
+mod room;
 pub mod shape;
 mod straggler;
 #[cfg(test)]
 mod tests;
+mod tidy;
+mod trouble;
 mod verdict;
 mod waits;
+mod watch;
 mod work;
 
 pub use abort::{
@@ -43,6 +48,7 @@ pub use moment::Moment;
 pub use presence::{Caller, Errand};
 pub use pursuit::{Conclusion, pursue};
 pub use rehearsal::{Rehearsal, Scene, Take};
+pub use room::Room;
 pub use straggler::{Finding, Suspect, Terms};
 pub use verdict::{Action, Objection, Reason, Verdict};
 pub use work::{Effort, Write, Writer};

@@ -36,6 +36,8 @@ pub(super) struct Record {
     pub aborting: bool,
     /// It is on the ledger's list of ids to check for stragglers.
     pub watched: bool,
+    /// Counts its holders.
+    pub generation: u32,
     /// Aborts that observe mode reported, until it is known what became of their transaction.
     pub observations: Vec<Observation>,
 }
@@ -127,10 +129,18 @@ impl Record {
         starting.any(|other| !Arc::ptr_eq(other, link) && other.closed().is_none())
     }
 
-    /// Whether forgetting it would lose more than that the cluster knows the id.
-    pub fn is_in_use(&self) -> bool {
-        let connected = self.holder.as_deref().is_some_and(Holder::is_connected);
-        connected || self.wants_watching() || self.has_requests_in_flight() || self.suspected
+    /// Whether it says more than that the cluster knows the id.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.holder.is_some() || self.is_busy()
+    }
+
+    /// Whether its holder can be forgotten, at no risk but that of sparing a later transaction.
+    pub fn is_idle(&self, now: Moment) -> bool {
+        !self.is_busy() && !(self.holder.as_deref()).is_some_and(|it| it.is_present(now))
+    }
+
+    fn is_busy(&self) -> bool {
+        self.wants_watching() || self.has_requests_in_flight() || self.suspected
     }
 
     pub fn wants_watching(&self) -> bool {
@@ -181,6 +191,7 @@ impl Record {
             transaction: None,
         };
         caller.presence.welcome(&holder.vitals);
+        (self.watched, self.generation) = (false, self.generation.wrapping_add(1));
         Some(self.holder.insert(Box::new(holder)))
     }
 
@@ -214,6 +225,18 @@ impl Holder {
 
     pub fn is_connected(&self) -> bool {
         self.links.iter().any(|link| link.closed().is_none())
+    }
+
+    /// A connection that starts one id after another keeps only the last of them present, and
+    /// those that may be live. A `Writer` would go on noting writes where nobody looks.
+    fn is_present(&self, now: Moment) -> bool {
+        let is_recent = now.since(self.vitals.last_work.get()) < self.ruling.rule.holder_ttl;
+        let owns = |link: &Link| {
+            link.owner()
+                .is_some_and(|it| Arc::ptr_eq(&it, &self.vitals))
+        };
+        let mut open = self.links.iter().filter(|link| link.closed().is_none());
+        Arc::strong_count(&self.vitals) > 1 || open.any(|link| is_recent || owns(link))
     }
 
     /// The connections that were still open when it last worked, or opened since.

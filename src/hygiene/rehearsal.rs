@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Caller, Circumstances, Close, Ledger, Moment, Objection, Start};
+use super::{Caller, Circumstances, Close, Ledger, Moment, Objection, Room, Start};
 use crate::domain::{Epoch, Identity, Outcome, Producer, ProducerId, TransactionalId};
 use crate::policy::{Policy, Ruling};
 
@@ -41,7 +41,7 @@ pub struct Rehearsal {
 impl Rehearsal {
     pub fn new(policy: Arc<Policy>) -> Self {
         Self {
-            ledger: Ledger::new(policy, usize::MAX),
+            ledger: Ledger::new(policy, Room::of(usize::MAX)),
             producers: 0,
             tidied_at: Moment::START,
         }

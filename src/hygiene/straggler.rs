@@ -7,14 +7,12 @@ use std::time::Duration;
 use super::evidence::{self, Doubt, Evidence};
 use super::hindsight::{self, Hindsight};
 use super::record::{Holder, Record};
-use super::waits::LONG_WAIT;
-use super::{Close, Ledger, Moment, Obstacle};
+use super::watch::{LONGEST_REST, Rest};
+use super::{Ledger, Moment, Obstacle};
 use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::{Mode, PolicyHash, Rule, Thresholds, Trigger};
 use crate::sync::lock;
 
-/// A longer gap between sweeps means that the proxy itself was not running.
-const STALL: Duration = Duration::from_secs(1);
 /// Three of the clocks run in every healthy transaction, so suspicion begins only this near the end.
 const LEAD: Duration = Duration::from_secs(1);
 /// How long a producer is gone before a transaction that no rule aborts is reported.
@@ -119,44 +117,70 @@ impl Case {
 }
 
 impl Ledger {
-    /// How to count a close by the client. `waited` is the longest that a request had lately waited
-    /// on that connection, and `unanswered` whether one still does.
-    pub fn client_close(&self, waited: Duration, unanswered: bool, now: Moment) -> Close {
-        // What is read just after a stall may have been sent long before.
-        let stall = self.last_stall.get();
-        let stalled = self.is_stalled(now) || stall != Moment::START && now.since(stall) < STALL;
-        if waited > LONG_WAIT || unanswered && stalled {
-            Close::AfterWait
-        } else {
-            Close::ByClient
-        }
-    }
-
-    /// The proxy could not take a connection, which may have been any producer coming back.
-    pub fn turned_away(&self, now: Moment) {
-        self.last_stall.advance(now);
-    }
-
-    /// Looks at every open transaction. Call it several times a second.
+    /// Looks at the open transactions. Call it several times a second.
     pub fn sweep(&self, now: Moment) -> Vec<Finding> {
-        if self.is_stalled(now) {
-            self.last_stall.advance(now);
-        }
-        self.last_sweep.advance(now);
+        self.tick(now);
         let mut findings = Vec::new();
-        let mut watched = mem::take(&mut *lock(&self.watched));
-        watched.retain(|id| {
-            let still_watched = self.update(id, |record| {
-                let known = hindsight::review(record, self.last_stall.get(), now);
+        let (watched, swept_under) = &mut *lock(&self.watched);
+        let policy = self.policy.load().hash;
+        let may_rest = mem::replace(swept_under, policy) == policy;
+        watched.append(&mut mem::take(&mut *lock(&self.newly_watched)));
+        watched.retain_mut(|watch| {
+            if may_rest && watch.is_resting(now) {
+                return true;
+            }
+            let rest = self.update(&watch.id, |record| {
+                watch.is_for(record).then_some(())?;
+                let trouble = self.last_trouble(record);
+                let known = hindsight::review(record, trouble, now);
                 findings.extend(known.into_iter().map(Finding::Hindsight));
-                findings.extend(self.examine(id, record, now));
+                findings.extend(self.examine(&watch.id, record, now));
                 record.watched = record.wants_watching();
-                record.watched
+                (record.watched).then(|| self.rest(&watch.id, record, now).unwrap_or_default())
             });
-            still_watched == Some(true)
+            rest.flatten().map(|rest| watch.rest = rest).is_some()
         });
-        lock(&self.watched).append(&mut watched);
+        watched.shrink_to(2 * watched.len());
         findings
+    }
+
+    /// How long nothing can be found of it. An evidence clock may start again, and never earlier.
+    fn rest(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Rest> {
+        if record.suspected || !record.observations.is_empty() {
+            return None;
+        }
+        let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
+        let holder = record.holder.as_deref()?;
+        let is_decided = thresholds.is_empty() || record.transaction()?.case.stage == Stage::Closed;
+        let witness = holder.links.iter().find(|link| link.closed().is_none());
+        let mut until = match witness {
+            Some(_) => now + LONGEST_REST,
+            None if is_decided => now + LEAD / 2,
+            None => return None,
+        };
+        for trigger in Trigger::ALL {
+            if trigger == Trigger::Disconnected && witness.is_some() {
+                continue;
+            }
+            let terms = |after: Duration| Terms {
+                trigger,
+                after,
+                mode,
+            };
+            // The holder's next transaction may open at once.
+            if let Some(next) = holder.ruling.thresholds()[trigger].map(terms) {
+                until = until.min(now + next.after - next.lead());
+            }
+            if let Some(own) = thresholds[trigger].filter(|_| !is_decided).map(terms) {
+                let stall = self.last_trouble(record);
+                let Evidence { since, .. } =
+                    evidence::gather(record, (trigger, own.after), stall, now)?;
+                // Past that time only a doubt protects it, which may lift at any moment.
+                until = until.min(own.suspicion_begins(since).max(now + own.lead() / 4));
+            }
+        }
+        let witness = witness.cloned();
+        Some(Rest { until, witness })
     }
 
     pub(super) fn evidence_stands(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
@@ -226,10 +250,6 @@ impl Ledger {
         });
     }
 
-    fn is_stalled(&self, now: Moment) -> bool {
-        now.since(self.last_sweep.get()) > STALL
-    }
-
     /// The trigger that will fire first makes it a suspect. Each doubt is reported once.
     fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Finding> {
         let case = record.transaction()?.case;
@@ -240,10 +260,11 @@ impl Ledger {
         if thresholds.is_empty() {
             return unruled(id, record.holder.as_deref_mut()?, now);
         }
+        let trouble = self.last_trouble(record);
         let found = Trigger::ALL.map(|trigger| {
             let is_spent = mode == Mode::Observe && case.was_observed(trigger);
             let after = thresholds[trigger].filter(|_| !is_spent)?;
-            let evidence = evidence::gather(record, (trigger, after), self.last_stall.get(), now)?;
+            let evidence = evidence::gather(record, (trigger, after), trouble, now)?;
             Some((
                 Terms {
                     trigger,
@@ -320,7 +341,7 @@ impl Ledger {
             let stands = !self.is_stalled(now)
                 && record.transaction()?.case.stage == Stage::Suspect
                 && (thresholds[trigger], mode_now) == (Some(after), mode)
-                && evidence::gather(record, (trigger, after), self.last_stall.get(), now)?
+                && evidence::gather(record, (trigger, after), self.last_trouble(record), now)?
                     == expected;
             stands.then(|| then(record))
         });

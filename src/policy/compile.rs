@@ -9,15 +9,18 @@ use aws_lc_rs::digest;
 use toml::Spanned;
 
 use super::file::{File, Section};
+use super::index::Index;
 use super::value::{Key, Line, Written};
 use super::{Diagnostic, Mode, Policy, PolicyHash, Preset, Rate, Rule, Source, warnings};
 
 const DEFAULT_MAX_ABORTS: NonZeroU32 = NonZeroU32::new(60).unwrap();
-/// Each start is matched against the rules in turn.
-const MAX_RULES: usize = 5_000;
 
 /// `mode` applies where the policy sets none.
-pub(super) fn compile(sources: &[Source], mode: Mode) -> Result<Policy, Diagnostic> {
+pub(super) fn compile(
+    sources: &[Source],
+    mode: Mode,
+    max_rules: usize,
+) -> Result<Policy, Diagnostic> {
     let mut files = Vec::new();
     for source in sources {
         files.push((source, source.parse::<File>()?));
@@ -34,6 +37,12 @@ pub(super) fn compile(sources: &[Source], mode: Mode) -> Result<Policy, Diagnost
     let (mut rules, mut warnings, mut names) = (Vec::new(), Vec::new(), HashMap::new());
     for (source, file) in &files {
         for section in &file.rule {
+            if rules.len() == max_rules {
+                let cause = format!(
+                    "a policy has at most {max_rules} rules, unless the config file raises limits.max_policy_rules"
+                );
+                return Err(source.error(section.span(), &cause));
+            }
             check_name(source, section, &mut names)?;
             let rule = section.get_ref().resolve(source, &default);
             check_rule(source, section.get_ref(), &rule)?;
@@ -44,6 +53,7 @@ pub(super) fn compile(sources: &[Source], mode: Mode) -> Result<Policy, Diagnost
     Ok(Policy {
         hash: hash(sources, mode)?,
         warnings,
+        index: Index::new(&rules),
         rules,
         default: Arc::new(default),
         max_aborts: Rate {
@@ -97,8 +107,6 @@ fn check_name<'a>(
         format!("{text:?} is how logs and metrics name `[default]`: pick another name")
     } else if let Some(first) = names.insert(text, source) {
         format!("{} already has a rule named {text:?}", first.name())
-    } else if names.len() > MAX_RULES {
-        format!("a policy has at most {MAX_RULES} rules")
     } else {
         return Ok(());
     };

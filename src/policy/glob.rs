@@ -46,6 +46,10 @@ impl Glob {
         &self.text
     }
 
+    pub fn head(&self) -> &str {
+        &self.head
+    }
+
     pub fn matches_all(&self) -> bool {
         !self.as_str().is_empty() && self.as_str().bytes().all(|byte| byte == b'*')
     }

@@ -6,6 +6,7 @@ mod compile;
 mod date;
 mod file;
 mod glob;
+mod index;
 mod matcher;
 mod origin;
 mod preset;
@@ -40,6 +41,7 @@ const RECOMMENDED: &str = include_str!("../../policies/recommended.toml");
 #[derive(Debug)]
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
+    index: index::Index,
     default: Arc<Rule>,
     pub max_aborts: Rate,
     pub hash: PolicyHash,
@@ -81,15 +83,22 @@ impl Ruling {
 }
 
 impl Policy {
+    /// By default. Each is compared with all before it, for the warnings.
+    pub const MAX_RULES: usize = 5_000;
+
     /// Validates the files of one policy, taken in order.
     pub fn compile(sources: &[Source]) -> Result<Self, Diagnostic> {
-        compile::compile(sources, Mode::Enforce)
+        Self::compile_within(sources, Self::MAX_RULES)
+    }
+
+    pub fn compile_within(sources: &[Source], max_rules: usize) -> Result<Self, Diagnostic> {
+        compile::compile(sources, Mode::Enforce, max_rules)
     }
 
     /// The recommended policy, in observe mode.
     pub fn built_in() -> Self {
         let source = Source::new("the built-in policy", RECOMMENDED);
-        let compiled = compile::compile(&[source], Mode::Observe);
+        let compiled = compile::compile(&[source], Mode::Observe, Self::MAX_RULES);
         compiled.expect("a test compiles the built-in policy")
     }
 
@@ -130,7 +139,8 @@ impl Policy {
 
     pub fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
         let applies = |rule: &Rule| rule.matcher.matches(client, id);
-        let mut rules = self.rules.iter();
+        let candidates = self.index.candidates(client, id).into_iter();
+        let mut rules = candidates.map(|place| &self.rules[place]);
         let rule = rules.find(|rule| applies(rule)).unwrap_or(&self.default);
         let protected = rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
         Ruling {

@@ -16,18 +16,16 @@ use tokio::time::{Sleep, sleep_until, timeout};
 use tracing::debug;
 
 use super::doorway::Arrival;
-use super::lane::Lane;
-use super::roster::Seat;
+use super::lane::{FREE_BYTES, Lane};
+use super::roster::{Origin, Seat};
 use super::session::{Session, Standing};
 use super::{Relay, Route};
 use crate::hygiene::{Close, Moment};
 use crate::net::{Stream, is_hang_up};
-use crate::report::Side;
+use crate::report::{Overrun, Side};
 use crate::tls::{Upstream, advice};
 use crate::wire::request::MAX_HEAD_BYTES;
 
-/// A broker's default for idle connections, which cannot apply before there is a broker.
-const FIRST_BYTES_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a connection that one side has closed may go without moving a byte.
 const LINGER: Duration = Duration::from_secs(120);
 /// How long a client that the proxy has closed on may still send. An idle one may never look.
@@ -35,6 +33,9 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// How long a stopping proxy waits for anything but a write. A JoinGroup can take minutes, and
 /// until the proxy has gone, its successor serves nobody.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// The room for unanswered requests that an idle connection keeps.
+const USUAL_IN_FLIGHT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Inflow {
@@ -61,6 +62,7 @@ struct Connection {
     said_goodbye: bool,
     last_progress: Moment,
     timer: Option<Pin<Box<Sleep>>>,
+    _origin: Origin,
 }
 
 pub(super) async fn serve(
@@ -72,7 +74,7 @@ pub(super) async fn serve(
 ) {
     // Boxed, so that an open connection does not carry the state of opening.
     let opening = Box::pin(timeout(
-        FIRST_BYTES_TIMEOUT,
+        relay.limits.first_request_timeout,
         open(&relay, client, peer, route),
     ));
     let opened = tokio::select! {
@@ -98,10 +100,16 @@ async fn open(
     peer: SocketAddr,
     route: Route,
 ) -> Option<(Connection, Stream, Stream)> {
-    let mut arrival = relay.receive(client, peer, route).await?;
-    let Arrival { peer, route, .. } = arrival;
+    let Arrival {
+        stream: mut client,
+        peer,
+        route,
+        principal,
+        identity,
+        origin,
+    } = relay.receive(client, peer, route).await?;
     let mut connection = Connection {
-        session: Session::new(Arc::clone(relay), peer, arrival.principal.clone(), route),
+        session: Session::new(Arc::clone(relay), peer, principal.clone(), route),
         unheard: None,
         requests: Lane::default(),
         responses: Lane::default(),
@@ -112,12 +120,14 @@ async fn open(
         said_goodbye: false,
         last_progress: relay.clock.now(),
         timer: None,
+        _origin: origin,
     };
     // The client speaks first. So a health check costs no broker anything, and a producer that is
     // trying to reach a dead broker still shows that it is alive.
     let first_bytes = poll_fn(|cx| {
-        let filled = connection.requests.poll_fill(cx, &mut arrival.stream);
-        connection.requests.rest();
+        let filled =
+            (connection.requests).poll_fill(cx, &mut client, (None, &relay.quotas.buffers));
+        connection.requests.rest(&relay.quotas.buffers);
         filled
     });
     first_bytes.await.ok().filter(|count| *count > 0)?;
@@ -136,12 +146,12 @@ async fn open(
     {
         return None;
     }
-    let (broker, upstream) = relay.dial(node, &arrival).await?;
-    let principal = arrival.principal.name();
+    let (broker, upstream) = relay.dial(node, peer, identity).await?;
+    let principal = principal.name();
     debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
     connection.unheard = Some(upstream);
     connection.last_progress = relay.clock.now();
-    Some((connection, arrival.stream, broker))
+    Some((connection, client, broker))
 }
 
 impl Connection {
@@ -167,11 +177,7 @@ impl Connection {
             } else if self.grace_end().is_some_and(|end| end <= now) {
                 return Poll::Ready(());
             } else if self.deadline().is_none_or(|end| now < end) {
-                if self.poll_timer(cx, now).is_pending()
-                    && self.session.poll_inquiry(cx).is_pending()
-                {
-                    self.requests.rest();
-                    self.responses.rest();
+                if self.poll_wait(cx, now).is_pending() {
                     return Poll::Pending;
                 }
             } else if self.inflow == Inflow::Open {
@@ -180,6 +186,45 @@ impl Connection {
                 self.session.relay.reporter.lingered(self.session.peer);
                 return Poll::Ready(());
             }
+        }
+    }
+
+    /// Holds as little as it can until there is more to do. Ready if there already is.
+    fn poll_wait(&mut self, cx: &mut Context<'_>, now: Moment) -> Poll<()> {
+        let Session {
+            relay, holdings, ..
+        } = &mut self.session;
+        let review_at = match holdings.review(relay, (&self.requests, &self.responses), now) {
+            Ok(review_at) => review_at,
+            Err(overrun) => {
+                self.cut(overrun);
+                return Poll::Ready(());
+            }
+        };
+        if self.poll_timer(cx, review_at, now).is_ready()
+            || self.session.poll_inquiry(cx).is_ready()
+        {
+            return Poll::Ready(());
+        }
+        let Session { relay, queue, .. } = &mut self.session;
+        self.requests.rest(&relay.quotas.buffers);
+        self.responses.rest(&relay.quotas.buffers);
+        if queue.is_empty() {
+            queue.shrink_to(USUAL_IN_FLIGHT);
+        }
+        Poll::Pending
+    }
+
+    /// Reads no more requests. Those that were forwarded still reach the broker.
+    fn cut(&mut self, overrun: Overrun) {
+        self.session
+            .relay
+            .reporter
+            .overran(self.session.peer, overrun);
+        self.requests.discard_undecided();
+        self.client_deaf |= matches!(overrun, Overrun::SlowReader(_));
+        if self.inflow == Inflow::Open {
+            self.inflow = Inflow::Ended(Close::ByProxy);
         }
     }
 
@@ -218,10 +263,18 @@ impl Connection {
             return false;
         }
         let mut progress = false;
+        let Relay { pipes, quotas, .. } = &*self.session.relay;
+        // Behind a request that waits, the client is read only so that its close is seen.
+        let read_ahead = match self.session.is_blocked() && quotas.buffers.is_spent() {
+            true => FREE_BYTES,
+            false => MAX_HEAD_BYTES,
+        };
         if self.inflow == Inflow::Open
             && !self.requests.has_output()
-            && self.requests.undecided().len() < MAX_HEAD_BYTES
-            && let Poll::Ready(filled) = self.requests.poll_fill(cx, client)
+            && self.requests.undecided().len() < read_ahead
+            && let Poll::Ready(filled) =
+                self.requests
+                    .poll_fill(cx, client, (pipes.as_ref(), &quotas.buffers))
         {
             progress = true;
             self.inflow = match filled {
@@ -275,7 +328,14 @@ impl Connection {
         let mut progress = false;
         // Behind unwritten output even the proxy's own replies wait, or they would pile up here.
         if !self.responses.has_output() && !self.broker_ended {
-            if let Poll::Ready(filled) = self.responses.poll_fill(cx, broker) {
+            let Relay { pipes, quotas, .. } = &*self.session.relay;
+            let sources = (
+                pipes.as_ref().filter(|_| !self.client_deaf),
+                &*quotas.buffers,
+            );
+            if !self.session.holdings.waits_for_memory()
+                && let Poll::Ready(filled) = self.responses.poll_fill(cx, broker, sources)
+            {
                 progress = true;
                 self.broker_ended = !matches!(filled, Ok(1..));
                 // Under TLS 1.3, this is when a broker refuses the certificate that it was shown.
@@ -308,6 +368,7 @@ impl Connection {
             }
         }
         self.responses.discard_output();
+        self.session.holdings.flushed();
         true
     }
 
@@ -328,12 +389,17 @@ impl Connection {
         (!self.session.may_be_writing()).then(|| since + GRACE)
     }
 
-    /// Wakes the task when a held request is to be judged again, or at the deadline.
-    fn poll_timer(&mut self, cx: &mut Context<'_>, now: Moment) -> Poll<()> {
+    /// Wakes the task when a held request is to be judged again, or at a deadline.
+    fn poll_timer(
+        &mut self,
+        cx: &mut Context<'_>,
+        review_at: Option<Moment>,
+        now: Moment,
+    ) -> Poll<()> {
         let held_until = self.session.held.as_ref().map(|(_, until)| *until);
-        let deadlines = [self.deadline().or(held_until), self.grace_end()];
-        let deadline = deadlines.into_iter().flatten().min();
-        let Some(deadline) = deadline.filter(|deadline| *deadline > now) else {
+        let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
+        let ahead = deadlines.into_iter().flatten().filter(|it| *it > now);
+        let Some(deadline) = ahead.min() else {
             self.timer = None;
             return Poll::Pending;
         };

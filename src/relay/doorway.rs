@@ -7,7 +7,9 @@ use std::sync::Arc;
 use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
+use super::roster::Origin;
 use super::{Relay, Route};
 use crate::domain::{Claim, Principal};
 use crate::net::Stream;
@@ -30,12 +32,13 @@ pub(super) struct Arrival {
     pub principal: Principal,
     /// What brokers are shown for it.
     pub identity: Option<Arc<Credential>>,
+    pub origin: Origin,
 }
 
 impl Relay {
     /// `None` if it was rejected, which is reported, or left without a word, as a health check does.
     pub(super) async fn receive(
-        &self,
+        self: &Arc<Self>,
         client: TcpStream,
         mut peer: SocketAddr,
         route: Route,
@@ -48,23 +51,33 @@ impl Relay {
     }
 
     async fn let_in(
-        &self,
+        self: &Arc<Self>,
         mut client: TcpStream,
         peer: &mut SocketAddr,
         route: Route,
     ) -> Result<Arrival, Option<Rejection>> {
-        let from = peer.ip().to_canonical();
-        if self.balancers.iter().any(|net| net.contains(&from)) {
-            *peer = Box::pin(read_header(&mut client)).await?.unwrap_or(*peer);
-        }
+        let (from, patience) = (peer.ip().to_canonical(), self.limits.handshake_timeout);
+        let late = |_| Some(Rejection::SlowHandshake(patience));
         let mut first = [0; 4];
+        if self.balancers.iter().any(|net| net.contains(&from)) {
+            peek(&client, &mut first).await?;
+            let header = Box::pin(timeout(patience, read_header(&mut client))).await;
+            *peer = header.map_err(late)??.unwrap_or(*peer);
+        }
+        let Some(origin) = self.origin(peer.ip().to_canonical()) else {
+            self.ledger
+                .turned_away_from(peer.ip().to_canonical(), self.clock.now());
+            let limit = self.limits.max_connections_per_source;
+            return Err(Some(Rejection::TooManyFromSource(limit)));
+        };
         let first = peek(&client, &mut first).await?;
         if HEADER_STARTS.iter().any(|start| *start == first) {
             return Err(Some(Rejection::UntrustedHeader));
         }
         let greeted = match (&self.tls.clients, starts_tls(first)) {
-            (Some(tls), true) => Box::pin(tls.accept(client))
+            (Some(tls), true) => Box::pin(timeout(patience, tls.accept(client)))
                 .await
+                .map_err(late)?
                 .map_err(handshake_failed)?,
             (Some(_), false) => return Err(Some(Rejection::Plaintext)),
             (None, true) => return Err(Some(Rejection::Tls)),
@@ -86,6 +99,7 @@ impl Relay {
             route: named.map_or(route, Route::Node),
             principal: principal.unwrap_or(Principal::Anonymous),
             identity,
+            origin,
         })
     }
 }

@@ -1,23 +1,33 @@
 //! The bytes in flight in one direction of a connection.
 //!
 //! They are read into a pooled buffer, decided on where they lie, and written from there. The
-//! buffer is held only while it has data, so an idle connection has none.
+//! buffer is held only while it has data, so an idle connection has none. The body of a large frame
+//! may take a pipe instead.
 
 use std::cell::RefCell;
 use std::io;
 use std::mem;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use bytes::BufMut;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::poll_read_buf;
 
+use super::pipe::{Pipe, Pipes};
+use super::quota::{Quota, Share};
+use crate::net::Stream;
 use crate::wire::Edit;
 
 const BUFFER_BYTES: usize = 256 * 1024;
-const POOLED_PER_THREAD: usize = 16;
-/// While a connection waits, up to this much is moved out so that the buffer can serve others.
-const SPILL_BYTES: usize = 16 * 1024;
+const POOLED_PER_THREAD: usize = 4;
+/// What a lane may hold while it waits, with no share of any quota.
+pub(super) const FREE_BYTES: usize = 16 * 1024;
+/// Less than this is cheaper to copy than to splice.
+const SPLICE_FROM_BYTES: usize = 64 * 1024;
+/// After a frame that was spliced, the next is likely to be large too, so little more than its head is read.
+const HEAD_BYTES: usize = 4 * 1024;
 
 thread_local! {
     static POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
@@ -33,8 +43,14 @@ pub(super) struct Lane {
     passing: usize,
     /// That frame is dropped instead.
     dropping: bool,
+    /// The last frame to pass was long enough to splice.
+    was_long: bool,
     /// The length of an undecided frame that must arrive whole.
     awaited: usize,
+    /// What is in it comes before `bytes`.
+    pipe: Option<Pipe>,
+    /// For a buffer that it keeps while it waits.
+    share: Option<Share>,
 }
 
 impl Lane {
@@ -49,12 +65,23 @@ impl Lane {
 
     /// Output counts until it has been flushed, since TLS may still hold some of what was sent.
     pub fn has_output(&self) -> bool {
-        self.cleared > 0
+        self.cleared > 0 || self.pipe.is_some()
+    }
+
+    /// How much of its output has been written.
+    pub fn sent(&self) -> usize {
+        self.sent
+    }
+
+    /// Whether it holds no more than it may for free.
+    pub fn is_light(&self) -> bool {
+        self.bytes.len() <= FREE_BYTES
     }
 
     /// Lets the next frame through: what is here now, and the rest as it arrives.
     pub fn pass(&mut self, frame_len: usize) {
         (self.passing, self.dropping, self.awaited) = (frame_len, false, 0);
+        self.was_long = frame_len >= 2 * SPLICE_FROM_BYTES;
         self.clear_passing();
     }
 
@@ -105,14 +132,49 @@ impl Lane {
 
     pub fn discard_output(&mut self) {
         self.bytes.drain(..self.cleared);
-        (self.sent, self.cleared) = (0, 0);
+        (self.sent, self.cleared, self.pipe) = (0, 0, None);
+        // The room that one frame took must not last for as long as the connection is busy.
+        if self.bytes.capacity() > BUFFER_BYTES && self.awaited == 0 {
+            self.bytes.shrink_to(BUFFER_BYTES);
+        }
     }
 
-    /// Reads once. Zero is the end of the stream.
+    /// Takes what has arrived, when there is no output. Zero is the end of the stream. While
+    /// `buffers` is spent, it takes no more than it may hold for free, unless it has that much and
+    /// still cannot decide.
     pub fn poll_fill(
         &mut self,
         cx: &mut Context<'_>,
+        from: &mut Stream,
+        (pipes, buffers): (Option<&Arc<Pipes>>, &Quota),
+    ) -> Poll<io::Result<usize>> {
+        let mut limit = usize::MAX;
+        if let (Stream::Left(from), Some(pipes)) = (&*from, pipes) {
+            if self.passing >= SPLICE_FROM_BYTES
+                && !self.dropping
+                && ready!(from.poll_read_ready(cx)).is_ok()
+                && let Some(mut pipe) = pipes.take()
+            {
+                let count = ready!(pipe.poll_fill(cx, from, self.passing))?;
+                self.passing -= count;
+                self.pipe = (count > 0).then_some(pipe);
+                return Poll::Ready(Ok(count));
+            }
+            if self.was_long && self.passing < SPLICE_FROM_BYTES && self.bytes.is_empty() {
+                limit = self.passing + HEAD_BYTES;
+            }
+        }
+        if buffers.is_spent() && self.bytes.len() < FREE_BYTES {
+            limit = limit.min(FREE_BYTES - self.bytes.len());
+        }
+        self.poll_read(cx, from, limit)
+    }
+
+    fn poll_read(
+        &mut self,
+        cx: &mut Context<'_>,
         from: &mut (impl AsyncRead + Unpin),
+        limit: usize,
     ) -> Poll<io::Result<usize>> {
         if self.bytes.capacity() < BUFFER_BYTES {
             let pooled = POOL.with_borrow_mut(Vec::pop);
@@ -123,15 +185,28 @@ impl Lane {
         if self.bytes.len() == self.bytes.capacity() {
             // With room to spare for longer addresses.
             let missing = self.awaited.saturating_sub(self.undecided().len());
-            self.bytes.reserve_exact(missing + SPILL_BYTES);
+            self.bytes.reserve_exact(missing + FREE_BYTES);
         }
-        let count = ready!(poll_read_buf(Pin::new(from), cx, &mut self.bytes))?;
+        let room = &mut (&mut self.bytes).limit(limit);
+        let count = ready!(poll_read_buf(Pin::new(from), cx, room))?;
         self.clear_passing();
         Poll::Ready(Ok(count))
     }
 
     /// Writes all that is cleared.
-    pub fn poll_flush(
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>, to: &mut Stream) -> Poll<io::Result<()>> {
+        match (&mut self.pipe, &*to) {
+            (None, _) => {}
+            (Some(pipe), Stream::Left(to)) => ready!(pipe.poll_flush(cx, to))?,
+            (Some(_), Stream::Right(_)) => {
+                return Poll::Ready(Err(io::ErrorKind::Unsupported.into()));
+            }
+        }
+        self.pipe = None;
+        self.poll_write(cx, to)
+    }
+
+    fn poll_write(
         &mut self,
         cx: &mut Context<'_>,
         to: &mut (impl AsyncWrite + Unpin),
@@ -148,9 +223,16 @@ impl Lane {
         Poll::Ready(Ok(()))
     }
 
-    /// Gives the buffer back before the connection waits, unless much is in it.
-    pub fn rest(&mut self) {
-        if self.bytes.capacity() < BUFFER_BYTES || self.bytes.len() > SPILL_BYTES {
+    /// Gives the buffer back before the connection waits, or if much is in it, counts it among
+    /// `buffers`.
+    pub fn rest(&mut self, buffers: &Arc<Quota>) {
+        if !self.is_light() {
+            self.share
+                .get_or_insert_with(|| buffers.force(BUFFER_BYTES));
+            return;
+        }
+        self.share = None;
+        if self.bytes.capacity() < BUFFER_BYTES {
             return;
         }
         let spilled = self.bytes.clone();
@@ -183,13 +265,13 @@ mod tests {
     fn fill(lane: &mut Lane, mut bytes: &[u8]) {
         let cx = &mut Context::from_waker(Waker::noop());
         while !bytes.is_empty() {
-            assert!(lane.poll_fill(cx, &mut bytes).is_ready());
+            assert!(lane.poll_read(cx, &mut bytes, usize::MAX).is_ready());
         }
     }
 
     fn flush(lane: &mut Lane) -> Vec<u8> {
         let (cx, mut out) = (&mut Context::from_waker(Waker::noop()), Vec::new());
-        assert!(lane.poll_flush(cx, &mut out).is_ready());
+        assert!(lane.poll_write(cx, &mut out).is_ready());
         out
     }
 
@@ -233,12 +315,12 @@ mod tests {
     fn a_waiting_lane_keeps_its_bytes_but_no_buffer() {
         let mut lane = Lane::default();
         fill(&mut lane, b"head");
-        lane.rest();
+        lane.rest(&Quota::new(1));
         assert_eq!(lane.bytes.capacity(), 4);
         fill(&mut lane, b"!");
         lane.pass(5);
         assert_eq!(flush(&mut lane), b"head!");
-        lane.rest();
+        lane.rest(&Quota::new(1));
         assert_eq!(lane.bytes.capacity(), 0);
     }
 
@@ -248,6 +330,6 @@ mod tests {
         lane.await_whole(frame.len());
         fill(&mut lane, &frame);
         assert_eq!(lane.undecided(), frame);
-        assert_eq!(lane.bytes.capacity(), frame.len() + SPILL_BYTES);
+        assert_eq!(lane.bytes.capacity(), frame.len() + FREE_BYTES);
     }
 }

@@ -9,14 +9,13 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::sleep;
 
-use super::doorway::Arrival;
 use super::{Relay, connection};
 use crate::domain::{HostPort, NodeId};
 use crate::net::{self, Stream};
-use crate::tls::Upstream;
+use crate::tls::{Credential, Upstream};
 
 const BACKLOG: u32 = 1024;
-/// Accepting fails when file descriptors run out, and would fail again at once.
+/// Whatever made accepting fail would do so again at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 /// Where a port leads.
@@ -58,18 +57,22 @@ impl Relay {
                 Err(error) => {
                     self.ledger.turned_away(self.clock.now());
                     self.reporter.cannot_accept(&error);
-                    sleep(ACCEPT_BACKOFF).await;
+                    if !(net::is_out_of_files(&error) && self.turn_one_away(&listener)) {
+                        sleep(ACCEPT_BACKOFF).await;
+                    }
                     continue;
                 }
             };
             let Some(seat) = self.seat() else {
+                let limit = self.max_connections();
+                let for_want_of_files = limit < self.limits.max_connections;
                 self.reporter
-                    .too_many_connections(peer, self.limits.max_connections);
+                    .too_many_connections(peer, limit, for_want_of_files);
                 self.ledger.turned_away(self.clock.now());
                 continue;
             };
             // This fails only for a connection that has already gone.
-            if net::tune(&client).is_ok() {
+            if net::tune(&client).is_ok() && net::size_buffers(&client, &self.sockets).is_ok() {
                 tokio::spawn(connection::serve(
                     Arc::clone(&self),
                     seat,
@@ -81,20 +84,34 @@ impl Relay {
         }
     }
 
+    /// Left in the backlog, it would wait for its own timeout before trying another address.
+    fn turn_one_away(&self, listener: &TcpListener) -> bool {
+        (self.files).with_spare(|| SockRef::from(listener).accept().is_ok())
+    }
+
     /// Another broker is tried only where any will do, and only before a byte is forwarded.
     pub(super) async fn dial(
         &self,
         node: Option<HostPort>,
-        client: &Arrival,
+        peer: SocketAddr,
+        identity: Option<Arc<Credential>>,
     ) -> Option<(Stream, Upstream)> {
         for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
             let dialled = net::dial(&address).await;
+            let dialled = dialled.and_then(|it| net::size_buffers(&it, &self.sockets).map(|()| it));
+            // That is no fault of the broker's.
+            if let Err(error) = &dialled
+                && net::is_out_of_files(error)
+            {
+                self.reporter.cannot_accept(error);
+                return None;
+            }
             if self.topology.note_reachable(&address, dialled.is_ok()) {
                 self.reporter
                     .broker_dialled(&address, dialled.as_ref().err());
             }
             let Ok(broker) = dialled else { continue };
-            let identity = client.identity.clone();
+            let identity = identity.clone();
             let upstream = Upstream { address, identity };
             let Some(tls) = &self.tls.brokers else {
                 return Some((Stream::Left(broker), upstream));
@@ -102,9 +119,7 @@ impl Relay {
             let (host, identity) = (&upstream.address.host, upstream.identity.as_deref());
             match tls.connect(broker, host, identity).await.0 {
                 Ok(broker) => return Some((broker, upstream)),
-                Err(cause) => self
-                    .reporter
-                    .upstream_tls_failed(client.peer, &upstream, &cause),
+                Err(cause) => self.reporter.upstream_tls_failed(peer, &upstream, &cause),
             }
         }
         self.reporter.no_broker();

@@ -2,11 +2,15 @@
 
 mod connection;
 mod doorway;
+mod files;
+mod holdings;
 mod lane;
 mod listener;
 mod login;
 mod lookups;
+mod pipe;
 mod ports;
+mod quota;
 mod requests;
 mod responses;
 mod roster;
@@ -14,15 +18,18 @@ mod session;
 
 use std::sync::Arc;
 
+pub use files::Files;
 use ipnet::IpNet;
 pub use listener::{Route, reserve_port};
+pub use pipe::Pipes;
 pub use ports::{NodePorts, PortError};
+pub use quota::Quotas;
 pub use roster::Roster;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Clock;
 use crate::cluster::{Registry, Topology};
-use crate::config::{Limits, Principals};
+use crate::config::{Limits, Principals, Sockets};
 use crate::hygiene::Ledger;
 use crate::report::Reporter;
 use crate::tls::Tls;
@@ -35,6 +42,11 @@ pub struct Relay {
     pub reporter: Arc<Reporter>,
     pub clock: Clock,
     pub limits: Limits,
+    pub sockets: Sockets,
+    pub files: Files,
+    pub quotas: Quotas,
+    /// Only if both sides are plaintext.
+    pub pipes: Option<Arc<Pipes>>,
     pub ports: NodePorts,
     pub tls: Arc<Tls>,
     /// Those that begin each connection with a PROXY header.
@@ -43,4 +55,17 @@ pub struct Relay {
     pub roster: Roster,
     /// Closes every port.
     pub closing: CancellationToken,
+}
+
+impl Relay {
+    /// Those that are reached with nothing refused. It is for every few seconds.
+    pub fn report_limits(&self) {
+        let (reporter, buffers) = (&self.reporter, &self.quotas.buffers);
+        reporter.tables(self.ledger.census(), self.limits.room());
+        if buffers.is_spent() {
+            let consequence =
+                "slow peers hold the buffers, so connections are read 16 KiB at a time";
+            reporter.limit_reached("max_buffer_bytes", buffers.limit, consequence);
+        }
+    }
 }

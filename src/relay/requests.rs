@@ -10,9 +10,6 @@ use crate::hygiene::{Application, Moment, Reason, Start, Verdict};
 use crate::wire::request::{self, Body, Head, Init, Work};
 use crate::wire::{Api, Edit, Fault, code, reply};
 
-/// Past this many unanswered requests, the client is not read until some are answered.
-const MAX_IN_FLIGHT: usize = 1024;
-
 pub(super) enum Fate {
     Pass(Interest),
     /// An admitted start, with a lower timeout.
@@ -25,21 +22,33 @@ pub(super) enum Fate {
 impl Session {
     /// Whether the next request must wait for a response.
     pub fn is_paused(&self) -> bool {
-        self.queue.len() >= MAX_IN_FLIGHT || self.login.awaits_broker()
+        self.queue.len() >= self.relay.limits.max_requests_in_flight || self.login.awaits_broker()
+    }
+
+    /// Whether the next request waits for anything but the rest of its head.
+    pub fn is_blocked(&self) -> bool {
+        self.held.is_some() || self.is_inquiring() || self.is_paused()
     }
 
     /// Decides on as many of the lane's requests as can be. Once the client has `left`, nothing is
     /// held, so that what it sent behind a held request still reaches the broker.
     pub fn read_requests(&mut self, lane: &mut Lane, left: bool, now: Moment) -> Result<(), Fault> {
+        let mut head_since = self.holdings.head_since.take();
         let held = self.held.as_ref().is_some_and(|(_, until)| now < *until);
         if (held || self.is_inquiring()) && !left {
             return Ok(());
         }
         while !lane.undecided().is_empty() && !self.is_paused() {
             match self.next_request(lane, left, now) {
-                Err(Fault::Incomplete) => break,
+                Err(Fault::Incomplete) => {
+                    // Behind a slow broker the client is not read, and so is not to blame.
+                    let is_read = !left && !lane.has_output();
+                    self.holdings.head_since = is_read.then(|| head_since.unwrap_or(now));
+                    break;
+                }
                 result => result?,
             }
+            head_since = None;
             if self.held.is_some() || self.is_inquiring() {
                 break;
             }
@@ -146,6 +155,7 @@ impl Session {
     }
 
     fn admit(&mut self, head: &Head<'_>, init: &Init<'_>, left: bool, now: Moment) -> Fate {
+        let share = self.held_share.take();
         let (mut application, was_held) = match self.held.take() {
             Some((application, _)) => (application, true),
             None => (self.apply(head, init, now), false),
@@ -170,9 +180,17 @@ impl Session {
                 if !was_held {
                     reporter.objected(&application);
                 }
-                if !left {
-                    self.held = Some((application, until));
-                    return Fate::Hold;
+                let quota = &self.relay.quotas.held_requests;
+                match share.or_else(|| quota.take(1)) {
+                    _ if left => {}
+                    Some(share) => {
+                        (self.held, self.held_share) = (Some((application, until)), Some(share));
+                        return Fate::Hold;
+                    }
+                    None => {
+                        let consequence = "a delayed producer is told to retry, and not held first";
+                        reporter.limit_reached("max_held_requests", quota.limit, consequence);
+                    }
                 }
                 code::COORDINATOR_LOAD_IN_PROGRESS
             }

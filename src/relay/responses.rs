@@ -7,10 +7,6 @@ use crate::hygiene::Moment;
 use crate::wire::response::{self, Content};
 use crate::wire::{Edit, Fault};
 
-/// For a response that cannot leave before all of it has arrived. The largest is a ShareFetch,
-/// which brokers keep to 55 MiB by default.
-const MAX_BUFFERED_BYTES: usize = 256 * 1024 * 1024;
-
 impl Session {
     /// Clears as many of the lane's responses as can be. True if that paid anything owed.
     pub fn read_responses(&mut self, lane: &mut Lane, now: Moment) -> Result<bool, Fault> {
@@ -39,24 +35,24 @@ impl Session {
             Some(Owed::Response(sent)) if sent.correlation == head.correlation => sent.call,
             _ => return Err(Fault::Malformed("a response answers no request in turn")),
         };
-        let content = call.map(|call| response::content(lane.undecided(), call));
+        let content = call.map(|call| (call.api, response::content(lane.undecided(), call)));
         let Content {
             outcome,
             throttle,
             answer,
             endpoints,
             mut edits,
-        } = match content.transpose() {
-            Err(Fault::Incomplete) if head.len > MAX_BUFFERED_BYTES => {
-                let (size, limit) = (head.len, MAX_BUFFERED_BYTES);
-                return Err(Fault::TooLarge { size, limit });
-            }
-            Err(Fault::Incomplete) => {
-                lane.await_whole(head.len);
+        } = match content {
+            Some((api, Err(Fault::Incomplete))) => {
+                if self.holdings.claim_whole(&self.relay, api, head.len, now)? {
+                    lane.await_whole(head.len);
+                }
                 return Err(Fault::Incomplete);
             }
-            content => content?.unwrap_or_default(),
+            Some((_, content)) => content?,
+            None => Content::default(),
         };
+        self.holdings.passed(now);
         edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
         let len = Edit::resized(head.len, &edits);
         lane.edit(edits);

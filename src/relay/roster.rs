@@ -1,6 +1,8 @@
 //! Every open client connection, so that their number is bounded and each can be asked to end.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -22,6 +24,7 @@ struct Seats {
     issued: u64,
     /// Oldest first. `None` once it has been asked to end.
     open: BTreeMap<u64, Option<oneshot::Sender<()>>>,
+    by_source: BTreeMap<IpAddr, usize>,
 }
 
 /// Counts one connection for as long as it lives.
@@ -40,11 +43,40 @@ impl Drop for Seat {
     }
 }
 
+/// Counts one connection under its client's address, which a balancer tells only after a while.
+pub(super) struct Origin(Arc<Relay>, IpAddr);
+
+impl Drop for Origin {
+    fn drop(&mut self) {
+        if let Entry::Occupied(mut count) = lock(&self.0.roster.0).by_source.entry(self.1) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}
+
 impl Relay {
-    /// `None` if `limits.max_connections` are open.
+    /// `limits.max_connections`, or as many as there are files for.
+    pub fn max_connections(&self) -> usize {
+        self.limits.max_connections.min(self.files.connections())
+    }
+
+    /// `None` if the source has `limits.max_connections_per_source`.
+    pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
+        let seats = &mut *lock(&self.roster.0);
+        let count = seats.by_source.entry(source).or_default();
+        (*count < self.limits.max_connections_per_source).then(|| {
+            *count += 1;
+            Origin(Arc::clone(self), source)
+        })
+    }
+
+    /// `None` if there is no room.
     pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
         let seats = &mut *lock(&self.roster.0);
-        if seats.open.len() >= self.limits.max_connections {
+        if seats.open.len() >= self.max_connections() {
             return None;
         }
         let (sender, dismissal) = oneshot::channel();

@@ -5,8 +5,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::holdings::Holdings;
 use super::login::Login;
 use super::lookups::Inquiry;
+use super::quota::Share;
 use super::{Relay, Route};
 use crate::domain::{Identity, Outcome, Principal};
 use crate::hygiene::{Application, Caller, Close, Effort, Errand, Link, Moment, Write, Writer};
@@ -28,6 +30,9 @@ pub(super) struct Session {
     pub queue: VecDeque<Owed>,
     /// The InitProducerId that the undecided requests start with, and when to judge it again.
     pub held: Option<(Box<Application>, Moment)>,
+    /// For as long as one is held.
+    pub held_share: Option<Share>,
+    pub holdings: Holdings,
     pub inquiry: Option<Inquiry>,
     /// Its library can be told the reason for a refusal.
     pub shows_reasons: bool,
@@ -86,6 +91,8 @@ impl Session {
             caller: None,
             queue: VecDeque::new(),
             held: None,
+            held_share: None,
+            holdings: Holdings::default(),
             inquiry: None,
             shows_reasons: false,
             writer: None,
@@ -208,7 +215,7 @@ impl Session {
         if let Some((application, _)) = self.held.take() {
             self.withdraw(*application, now);
         }
-        self.inquiry = None;
+        (self.held_share, self.inquiry, self.holdings.head_since) = (None, None, None);
         if let Some(caller) = &self.caller {
             caller.close(how, now);
         }

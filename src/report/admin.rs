@@ -14,6 +14,7 @@ use super::Reporter;
 use super::audit::Audit;
 use super::metrics::Readings;
 use crate::hygiene::Ledger;
+use crate::relay::Quotas;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -21,6 +22,7 @@ const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=
 pub struct Admin {
     pub reporter: Arc<Reporter>,
     pub ledger: Arc<Ledger>,
+    pub quotas: Quotas,
     pub dropped_log_lines: ErrorCounter,
 }
 
@@ -48,6 +50,7 @@ async fn readyz(State(admin): State<Admin>) -> (StatusCode, &'static str) {
 async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, StatusCode> {
     let page = admin.reporter.metrics.render(Readings {
         census: admin.ledger.census(),
+        buffer_bytes: admin.quotas.buffer_bytes(),
         policy: admin.ledger.policy().hash,
         dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
         dropped_audit_records: admin.reporter.audit.as_ref().map_or(0, Audit::dropped),

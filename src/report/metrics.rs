@@ -55,6 +55,7 @@ pub(super) struct Metrics {
     pub nodes_unserved: Gauge,
     pub connections: Gauge,
     pub connection_failures: Family<CauseLabels, Counter>,
+    pub limits_reached: Family<[(&'static str, &'static str); 1], Counter>,
     pub locked_out: Gauge,
     pub logins_failed: Counter,
     pub certificate_expiry: Family<PurposeLabels, Gauge>,
@@ -77,6 +78,7 @@ pub(super) struct Metrics {
 /// What is counted elsewhere.
 pub(super) struct Readings {
     pub census: Census,
+    pub buffer_bytes: usize,
     pub policy: PolicyHash,
     pub dropped_log_lines: u64,
     pub dropped_audit_records: u64,
@@ -86,10 +88,11 @@ impl Metrics {
     /// In the OpenMetrics text format.
     #[rustfmt::skip]
     pub fn render(&self, readings: Readings) -> Result<String, fmt::Error> {
-        let Readings { census, policy, dropped_log_lines, dropped_audit_records } = readings;
+        let Readings { census, buffer_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
         let overflows = Family::<[(&str, &str); 1], Counter>::default();
         overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
+        overflows.get_or_create(&[("table", "holders")]).inc_by(census.holder_overflows);
         overflows.get_or_create(&[("table", "budgets")]).inc_by(census.budget_overflows);
 
         let mut r = Registry::with_prefix("fencepost");
@@ -98,6 +101,8 @@ impl Metrics {
         r.register("nodes_unserved", "Nodes whose port could not be opened", self.nodes_unserved.clone());
         r.register("connections", "Open client connections", self.connections.clone());
         r.register("connection_failures", "Client connections that the proxy ended", self.connection_failures.clone());
+        r.register("buffer_bytes", "Memory held for slow peers and unfinished responses", gauge(buffer_bytes));
+        r.register("limits_reached", "Times that a limit on memory or held requests slowed a client", self.limits_reached.clone());
         r.register("locked_out", "1 while the brokers accept no login of the proxy's own", self.locked_out.clone());
         r.register("logins_failed", "Clients' SASL logins that a broker refused", self.logins_failed.clone());
         r.register("certificate_expiry_timestamp_seconds", "When a certificate in use expires", self.certificate_expiry.clone());
@@ -117,6 +122,7 @@ impl Metrics {
         r.register("scanned_partitions", "Partitions that the last pass read", self.scanned_partitions.clone());
         r.register("skipped_partitions", "Partitions that it could not read", self.skipped_partitions.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
+        r.register("holders", "Those of them whose holder is kept", gauge(census.holders));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
         r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);
         r.register("log_lines_dropped", "Log lines lost to a slow reader", ConstCounter::new(dropped_log_lines));

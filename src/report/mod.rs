@@ -5,10 +5,12 @@
 
 mod aborts;
 pub mod admin;
+mod admin_port;
 pub mod audit;
 mod blocked;
 mod doubts;
 mod grounds;
+mod limits;
 pub mod log;
 mod metrics;
 mod policy;
@@ -19,10 +21,14 @@ mod text;
 mod traffic;
 mod verdicts;
 
+use std::sync::Mutex;
+
 pub use aborts::overtaken;
+pub use admin_port::AdminPort;
 use audit::Audit;
 pub use blocked::timestamp;
 pub use grounds::Grounds;
+pub use limits::Overrun;
 use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
@@ -30,6 +36,7 @@ pub use start::announce;
 pub use text::{listed, printable, printable_json, shown};
 pub use traffic::Side;
 
+use crate::hygiene::Census;
 use crate::policy::PolicyHash;
 
 #[derive(Default)]
@@ -39,6 +46,7 @@ pub struct Reporter {
     /// Apart from the others, so that starts over budget cannot crowd out failures.
     storms: Repeats,
     audit: Option<Audit>,
+    last_census: Mutex<Census>,
 }
 
 impl Reporter {

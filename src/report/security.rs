@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use tracing::{debug, error, info, warn};
 
@@ -21,6 +22,9 @@ pub enum Rejection {
     NoIdentity(String),
     NoHeader,
     UntrustedHeader,
+    /// With the limit.
+    SlowHandshake(Duration),
+    TooManyFromSource(usize),
 }
 
 impl Reporter {
@@ -94,7 +98,7 @@ impl Reporter {
     /// For work in the background, whose tries would each be a line in a broker's log.
     pub async fn await_login(&self) {
         while self.is_locked_out() {
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
@@ -171,6 +175,19 @@ fn explain(rejection: &Rejection) -> Explanation {
             "proxy_header_untrusted",
             "a PROXY header came from an address that is not a listed balancer's",
             "if it is a balancer, add it to proxy_protocol_from",
+        ),
+        Rejection::SlowHandshake(limit) => Explanation::new(
+            "handshake_timeout",
+            format!(
+                "it began a TLS handshake or a PROXY header, and had not finished after {limit:?}"
+            ),
+            "check the client and its network, or raise limits.handshake_timeout",
+        ),
+        Rejection::TooManyFromSource(limit) => Explanation::new(
+            "too_many_from_source",
+            format!("its address already has {limit} connections"),
+            "look for a client that leaks them. If many hosts share the address, as behind a \
+            balancer without the PROXY protocol, raise limits.max_connections_per_source",
         ),
     }
 }

@@ -22,25 +22,6 @@ impl Reporter {
         self.metrics.connections.set(open as i64);
     }
 
-    pub fn too_many_connections(&self, peer: SocketAddr, limit: usize) {
-        if self.overloaded("too_many_connections") {
-            let fix = "raise limits.max_connections";
-            warn!(event = "too_many_connections", %peer, limit, fix, "turned a client away");
-        }
-    }
-
-    pub fn cannot_accept(&self, cause: &io::Error) {
-        if self.overloaded("accept_failed") {
-            let fix = "if files ran out, raise the limit on open files: each connection takes two";
-            error!(
-                event = "accept_failed",
-                why = cause.to_string(),
-                fix,
-                "cannot accept clients"
-            );
-        }
-    }
-
     pub fn bad_frame(&self, side: Side, peer: SocketAddr, fault: Fault) {
         let (event, message) = match side {
             Side::Client => (
@@ -57,6 +38,7 @@ impl Reporter {
                 "check that the client speaks Kafka; if the request is meant to be \
                 this large, raise limits.max_request_bytes",
             ),
+            (Side::Broker, Fault::TooLarge { .. }) => Some("raise limits.max_whole_response_bytes"),
             _ => None,
         };
         self.connection_failed(event);
@@ -64,10 +46,6 @@ impl Reporter {
         if self.repeats.is_due((event, peer.ip(), &why)) {
             warn!(event, %peer, why, fix, "{message}");
         }
-    }
-
-    pub fn never_spoke(&self) {
-        self.connection_failed("never_spoke");
     }
 
     pub fn lingered(&self, peer: SocketAddr) {
@@ -147,11 +125,5 @@ impl Reporter {
     pub(super) fn connection_failed(&self, cause: &'static str) {
         let failures = &self.metrics.connection_failures;
         failures.get_or_create(&CauseLabels { cause }).inc();
-    }
-
-    /// Counts it, and says whether to log it.
-    fn overloaded(&self, cause: &'static str) -> bool {
-        self.connection_failed(cause);
-        self.repeats.is_due(cause)
     }
 }

@@ -39,7 +39,11 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
             "cannot read absent.toml: No such file",
         ),
         ("policy check utf16.toml".to_owned(), 1, "UTF-8"),
-        ("policy check huge.toml".to_owned(), 1, "larger than 4 MiB"),
+        (
+            "policy check huge.toml".to_owned(),
+            1,
+            "larger than 4194304 bytes",
+        ),
         (
             "policy check empty".to_owned(),
             1,

@@ -21,6 +21,10 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(policy: &str, config: &str, script: Script) -> Self {
+        Self::launched(script, |launch| launch.policy(policy).config(config))
+    }
+
+    pub fn launched(script: Script, set_up: impl FnOnce(Launch) -> Launch) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap().to_string();
         let (sender, relayed) = mpsc::channel();
@@ -31,10 +35,7 @@ impl Broker {
             }
         });
         let binary = Path::new(env!("CARGO_BIN_EXE_fencepost"));
-        let proxy = Launch::new(binary, &address)
-            .policy(policy)
-            .config(config)
-            .ready();
+        let proxy = set_up(Launch::new(binary, &address)).ready();
         Self { proxy, relayed }
     }
 

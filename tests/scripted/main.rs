@@ -2,6 +2,8 @@
 
 mod aborts;
 mod broker;
+mod buffers;
 mod discovery;
+mod limits;
 mod relay;
 mod shutdown;

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use serde_json::json;
 use testbed::requests::api_versions;
-use testbed::{Api, batch, framed, wait_until};
+use testbed::{Api, batch, framed};
 
 use crate::broker::{Broker, answer};
 
 /// API key 10000, version 3, correlation id 9, and nothing that Kafka would call a client id.
-const VENDOR_HEAD: &[u8] = b"\x27\x10\0\x03\0\0\0\x09\xff\x00\x80";
-const CORRELATION: &[u8] = b"\0\0\0\x09";
-const MIB: usize = 1 << 20;
+pub const VENDOR_HEAD: &[u8] = b"\x27\x10\0\x03\0\0\0\x09\xff\x00\x80";
+pub const CORRELATION: &[u8] = b"\0\0\0\x09";
+pub const MIB: usize = 1 << 20;
 
-fn vendor_frame(head: &[u8], size: usize) -> Vec<u8> {
+pub fn vendor_frame(head: &[u8], size: usize) -> Vec<u8> {
     let body = (0..size - head.len()).map(|n| (n % 251) as u8);
     framed(&head.iter().copied().chain(body).collect::<Vec<_>>())
 }
@@ -43,6 +43,15 @@ fn an_unknown_api_passes_untouched_and_each_part_leaves_before_the_next_arrives(
         server.write_all(part).unwrap();
         expect(&mut client, part);
     }
+}
+
+/// Whether nothing arrives for half a second.
+pub fn stays_quiet(stream: &TcpStream) -> bool {
+    let patience = stream.read_timeout().unwrap();
+    (stream.set_read_timeout(Some(Duration::from_millis(500)))).unwrap();
+    let peeked = stream.peek(&mut [0]);
+    stream.set_read_timeout(patience).unwrap();
+    peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
 /// Writes until the socket has taken nothing for a second, and gives how much it took.
@@ -150,26 +159,6 @@ fn share_responses_lose_the_address_at_their_end_even_for_a_node_that_is_new() {
         }
     }
     assert!(TcpStream::connect(broker.proxy.address(2)).is_ok());
-}
-
-#[test]
-fn past_a_limit_the_refusal_is_at_once_and_others_go_on() {
-    let broker = Broker::configured("limits = { max_connections = 2, max_request_bytes = 1000 }");
-    let (mut first, mut second) = (broker.client(), broker.client());
-    let connections = || broker.proxy.metric("fencepost_connections", "");
-    wait_until("both to be accepted", || connections() == 2.0);
-
-    assert!(broker.client().is_closed_next());
-    assert_eq!(broker.proxy.event("too_many_connections")["limit"], 2);
-    second.stream.write_all(&1_001_u32.to_be_bytes()).unwrap();
-    assert!(second.is_closed_next());
-
-    first
-        .stream
-        .write_all(&vendor_frame(VENDOR_HEAD, 1_000))
-        .unwrap();
-    assert_eq!(broker.accept().read_frame().unwrap().len(), 1_000);
-    wait_until("the seats to be free", || connections() == 0.0);
 }
 
 #[test]

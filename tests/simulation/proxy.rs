@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use fencepost::domain::{Outcome, Producer};
 use fencepost::hygiene::{
-    Conclusion, Coordinator, Description, Ending, Finding, Ledger, Method, Moment, Receipt,
+    Conclusion, Coordinator, Description, Ending, Finding, Ledger, Method, Moment, Receipt, Room,
     Suspect, Trouble, TroubleKind, pursue,
 };
 
@@ -27,7 +27,7 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(rule: Rule, started_at: Moment) -> Rc<Self> {
         Rc::new(Self {
-            ledger: Ledger::new(rule.policy(), 100),
+            ledger: Ledger::new(rule.policy(), Room::of(100)),
             started_at,
             stopped_until: Cell::default(),
             killed: Cell::new(false),

@@ -5,6 +5,7 @@ mod hanging;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Failure;
@@ -68,11 +69,12 @@ struct Consent {
 impl Arguments {
     pub fn run(self) -> Result<(), Failure> {
         let access = Access::load(self.cluster)?;
+        let load = |path: &Path| load_policy(path, &access.limits);
         let consent = Consent {
             dry_run: self.dry_run,
             yes: self.yes,
             accept_data_loss: self.accept_data_loss,
-            policy: access.policy.as_deref().map(load_policy).transpose()?,
+            policy: access.policy.as_deref().map(load).transpose()?,
         };
         let connector = Connector::new(access.upstream, &access.tls, &access.login);
         let connector = Arc::new(connector.map_err(failure)?);

@@ -6,12 +6,12 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::{Answer, diagnostic};
-use crate::config::{load_policy, stray_files};
+use crate::config::{Limits, load_policy, stray_files};
 use crate::policy::{Diagnostic, Source};
 use crate::review::count;
 
-pub(super) fn check(path: &Path, deny_warnings: bool) -> Answer {
-    let policy = match load_policy(path) {
+pub(super) fn check(path: &Path, limits: &Limits, deny_warnings: bool) -> Answer {
+    let policy = match load_policy(path, limits) {
         Ok(policy) => policy,
         Err(error) => {
             let mut answer = Answer::failed(&error.into());

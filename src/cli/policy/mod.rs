@@ -14,7 +14,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::Failure;
-use crate::config::load_policy;
+use crate::config::{load_limits, load_policy};
 use crate::policy::{Diagnostic, Policy};
 use crate::report::printable_json;
 
@@ -28,6 +28,9 @@ pub(super) struct Arguments {
     /// Print one JSON object, for scripts
     #[arg(long, global = true)]
     json: bool,
+    /// The proxy's config file, if it raises the limits on a policy's size
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -90,7 +93,7 @@ struct Answer {
 
 impl Arguments {
     pub fn run(self) -> ExitCode {
-        let (answer, code) = match self.command.answer() {
+        let (answer, code) = match self.command.answer(self.config.as_deref()) {
             Ok(answer) => {
                 let code = u8::from(!answer.passed);
                 (answer, code)
@@ -114,15 +117,16 @@ impl Arguments {
 }
 
 impl Command {
-    fn answer(self) -> Result<Answer, Failure> {
-        let load = |path: &Path| load_policy(path).map(Arc::new);
+    fn answer(self, config: Option<&Path>) -> Result<Answer, Failure> {
+        let limits = &load_limits(config)?;
+        let load = |path: &Path| load_policy(path, limits).map(Arc::new);
         match self {
             Self::Check {
                 policy,
                 deny_warnings,
-            } => Ok(check::check(&policy, deny_warnings)),
+            } => Ok(check::check(&policy, limits, deny_warnings)),
             Self::Explain { policy, producer } => Ok(explain::explain(&load(&policy)?, producer)),
-            Self::Test { policy, cases } => test::test(&load(&policy)?, &policy, cases),
+            Self::Test { policy, cases } => test::test(&load(&policy)?, &policy, limits, cases),
             Self::Replay {
                 policy,
                 log,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Answer, Failure};
-use crate::config::{CASES_FOLDER, ConfigError, read_toml_files};
+use crate::config::{CASES_FOLDER, ConfigError, Limits, read_toml_files};
 use crate::policy::Policy;
 use crate::report::printable;
 use crate::review::{CaseResult, run_cases};
@@ -14,6 +14,7 @@ use crate::review::{CaseResult, run_cases};
 pub(super) fn test(
     policy: &Arc<Policy>,
     policy_path: &Path,
+    limits: &Limits,
     mut paths: Vec<PathBuf>,
 ) -> Result<Answer, Failure> {
     if paths.is_empty() {
@@ -32,7 +33,7 @@ pub(super) fn test(
     }
     let mut results = Vec::new();
     for path in paths {
-        for source in read_toml_files(&path)? {
+        for source in read_toml_files(&path, limits)? {
             results.extend(run_cases(policy, &source).map_err(ConfigError::from)?);
         }
     }

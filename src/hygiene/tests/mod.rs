@@ -8,6 +8,7 @@ mod heartbeats;
 mod hindsight;
 mod principals;
 mod reloads;
+mod rests;
 mod stragglers;
 mod tables;
 mod triggers;
@@ -53,12 +54,12 @@ struct World {
 
 impl World {
     fn new(policy: &str) -> Self {
-        Self::with_room(policy, 1_000)
+        Self::with_room(policy, Room::of(1_000))
     }
 
-    fn with_room(policy: &str, max_tracked_ids: usize) -> Self {
+    fn with_room(policy: &str, room: Room) -> Self {
         let world = Self {
-            ledger: Ledger::new(compile(policy), max_tracked_ids),
+            ledger: Ledger::new(compile(policy), room),
             now: Cell::new(Moment::START),
             findings: RefCell::default(),
         };

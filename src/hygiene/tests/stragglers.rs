@@ -202,8 +202,21 @@ fn the_clock_restarts_when_the_proxy_turns_a_connection_away() {
 }
 
 #[test]
+fn a_source_that_is_turned_away_puts_off_no_abort_but_its_own() {
+    let (world, suspect) = crashed();
+    world.wait(seconds(3));
+    for (host, expected) in [(2, Ok(())), (1, Err(Obstacle::EvidenceGone))] {
+        (world.ledger).turned_away_from([10, 0, 0, host].into(), world.now());
+        assert_eq!(
+            world.ledger.evidence_stands(&suspect, world.now()),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_producer_whose_identity_found_no_room_is_not_taken_for_crashed() {
-    let world = World::with_room(ABORTS, 1);
+    let world = World::with_room(ABORTS, Room::of(1));
     let (_first, second) = (world.connect(1), world.connect(2));
     world.init(&second, "id", 0);
     world.write(&second, "id", 0);

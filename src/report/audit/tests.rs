@@ -15,7 +15,7 @@ impl Bench {
     fn new() -> Self {
         Self {
             folder: tempfile::tempdir().unwrap(),
-            ledger: Ledger::new(Policy::built_in().into(), 1_000),
+            ledger: Ledger::new(Policy::built_in().into(), crate::hygiene::Room::of(1_000)),
         }
     }
 

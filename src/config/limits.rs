@@ -1,0 +1,120 @@
+//! The config file's `[limits]` and `[sockets]`. docs/limits.md says what happens past each limit.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::hygiene::Room;
+use crate::policy::Policy;
+use crate::policy::value::Written;
+
+const MIB: usize = 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "positive")]
+    pub max_connections: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_connections_per_source: usize,
+    /// From a connection's opening.
+    #[serde(deserialize_with = "duration")]
+    pub first_request_timeout: Duration,
+    /// For a PROXY header, and for a TLS handshake, each from its first byte.
+    #[serde(deserialize_with = "duration")]
+    pub handshake_timeout: Duration,
+    /// From a request's first byte until it can be decided on.
+    #[serde(deserialize_with = "duration")]
+    pub head_timeout: Duration,
+    #[serde(deserialize_with = "positive")]
+    pub max_request_bytes: usize,
+    /// On one connection.
+    #[serde(deserialize_with = "positive")]
+    pub max_requests_in_flight: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_held_requests: usize,
+    /// Of all the connections that wait for a slow peer.
+    #[serde(deserialize_with = "positive")]
+    pub max_buffer_bytes: usize,
+    /// Of all the responses that cannot leave before they have arrived whole.
+    #[serde(deserialize_with = "positive")]
+    pub max_whole_response_bytes: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_tracked_ids: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_holders: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_budgets: usize,
+    /// Of all its files.
+    #[serde(deserialize_with = "positive")]
+    pub max_policy_bytes: usize,
+    #[serde(deserialize_with = "positive")]
+    pub max_policy_rules: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_connections: 20_000,
+            max_connections_per_source: 10_000,
+            // A broker's default for idle connections. sarama opens some long before it uses them.
+            first_request_timeout: Duration::from_secs(600),
+            // The longest that Java and librdkafka give a connection to be set up.
+            handshake_timeout: Duration::from_secs(30),
+            // Clients give up on a request sooner.
+            head_timeout: Duration::from_secs(60),
+            // The broker's own default, `socket.request.max.bytes`.
+            max_request_bytes: 100 * MIB,
+            max_requests_in_flight: 1_024,
+            max_held_requests: 10_000,
+            max_buffer_bytes: 64 * MIB,
+            // The largest is a ShareFetch, which brokers keep to 55 MiB by default.
+            max_whole_response_bytes: 256 * MIB,
+            max_tracked_ids: 2_000_000,
+            max_holders: 200_000,
+            max_budgets: 100_000,
+            max_policy_bytes: 4 * MIB,
+            max_policy_rules: Policy::MAX_RULES,
+        }
+    }
+}
+
+impl Limits {
+    pub fn room(&self) -> Room {
+        Room {
+            ids: self.max_tracked_ids,
+            holders: self.max_holders,
+            budgets: self.max_budgets,
+        }
+    }
+}
+
+/// For relayed connections, to clients and to brokers alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sockets {
+    /// `None` leaves it to the kernel, which grows it as the connection needs.
+    pub receive_buffer_bytes: Option<NonZeroU32>,
+    pub send_buffer_bytes: Option<NonZeroU32>,
+    /// Whether large plaintext frames pass without being copied, on Linux.
+    pub splice: bool,
+}
+
+impl Default for Sockets {
+    fn default() -> Self {
+        Self {
+            receive_buffer_bytes: None,
+            send_buffer_bytes: None,
+            splice: true,
+        }
+    }
+}
+
+fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    NonZeroUsize::deserialize(input).map(NonZeroUsize::get)
+}
+
+fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    Written::deserialize(input).map(|Written(duration)| duration)
+}

@@ -1,0 +1,122 @@
+//! Moves the body of a large frame from one socket to another inside the kernel, with `splice`.
+//!
+//! A pipe is held only while it has data. When slow readers hold them all, frames are copied.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, ready};
+
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+use crate::sync::lock;
+
+/// Together they take half of the 64 MiB that Linux gives a user's pipes.
+const PIPES: usize = 32;
+const PIPE_BYTES: usize = 1024 * 1024;
+
+type Ends = (PipeReader, PipeWriter);
+
+/// Those that are empty.
+#[derive(Debug, Default)]
+pub struct Pipes(Mutex<Vec<Ends>>);
+
+#[derive(Debug)]
+pub(super) struct Pipe {
+    /// `None` only while it is dropped.
+    ends: Option<Ends>,
+    bytes: usize,
+    home: Arc<Pipes>,
+}
+
+impl Pipes {
+    /// As many as can be had of those that it wants, with at most `files` file descriptors.
+    pub fn open(files: usize) -> Arc<Self> {
+        let ends = (0..PIPES.min(files / 2)).map_while(|_| system::open().ok());
+        Arc::new(Self(Mutex::new(ends.collect())))
+    }
+
+    pub(super) fn take(self: &Arc<Self>) -> Option<Pipe> {
+        Some(Pipe {
+            ends: Some(lock(&self.0).pop()?),
+            bytes: 0,
+            home: Arc::clone(self),
+        })
+    }
+}
+
+impl Pipe {
+    /// Takes up to `limit` bytes into an empty pipe. Zero is the end of the stream.
+    pub fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &TcpStream,
+        limit: usize,
+    ) -> Poll<io::Result<usize>> {
+        let (_, inlet) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        let splice = || system::splice(from.as_fd(), inlet.as_fd(), limit.min(PIPE_BYTES));
+        loop {
+            ready!(from.poll_read_ready(cx))?;
+            match from.try_io(Interest::READABLE, splice) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                taken => return Poll::Ready(taken.inspect(|count| self.bytes = *count)),
+            }
+        }
+    }
+
+    /// Writes all that it has.
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>, to: &TcpStream) -> Poll<io::Result<()>> {
+        let (outlet, _) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
+        while self.bytes > 0 {
+            ready!(to.poll_write_ready(cx))?;
+            let splice = || system::splice(outlet.as_fd(), to.as_fd(), self.bytes);
+            match to.try_io(Interest::WRITABLE, splice) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                sent => self.bytes -= sent?,
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+/// One that still has data is replaced, or that would reach another client.
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        let empty = self.ends.take().filter(|_| self.bytes == 0);
+        let ends = empty.or_else(|| system::open().ok());
+        lock(&self.home.0).extend(ends);
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use rustix::pipe::{SpliceFlags, fcntl_setpipe_size};
+
+    use super::*;
+
+    pub fn open() -> io::Result<Ends> {
+        let ends = io::pipe()?;
+        fcntl_setpipe_size(&ends.1, PIPE_BYTES)?;
+        Ok(ends)
+    }
+
+    pub fn splice(from: BorrowedFd<'_>, to: BorrowedFd<'_>, limit: usize) -> io::Result<usize> {
+        let flags = SpliceFlags::NONBLOCK;
+        Ok(rustix::pipe::splice(from, None, to, None, limit, flags)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::*;
+
+    pub fn open() -> io::Result<Ends> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn splice(_: BorrowedFd<'_>, _: BorrowedFd<'_>, _: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
