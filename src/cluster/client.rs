@@ -17,7 +17,7 @@ use crate::domain::HostPort;
 use crate::net::{Stream, is_hang_up};
 use crate::report::Side;
 use crate::tls::{advice, is_alert};
-use crate::wire::{SIZE_BYTES, set_size, starts_tls};
+use crate::wire::{SIZE_BYTES, code, outline, set_size, starts_tls};
 
 const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,8 +44,8 @@ pub enum ClientError {
     LockedOut(String),
     #[error("{0} sent no response within {REQUEST_TIMEOUT:?}")]
     Timeout(HostPort),
-    #[error("{0} does not answer as a Kafka listener would")]
-    NotKafka(HostPort),
+    #[error("{0} does not answer as a Kafka listener would: {1}")]
+    NotKafka(HostPort, String),
     #[error(
         "{0} offers no version of {1} that fencepost can use: is it a controller, or older than Kafka 3?"
     )]
@@ -154,7 +154,11 @@ impl Client {
     }
 
     pub(super) fn not_kafka(&self) -> ClientError {
-        ClientError::NotKafka(self.address.clone())
+        self.garbled("its response does not fit the request")
+    }
+
+    fn garbled(&self, how: impl ToString) -> ClientError {
+        ClientError::NotKafka(self.address.clone(), how.to_string())
     }
 
     fn unsupported<R: Request>(&self) -> ClientError {
@@ -167,6 +171,7 @@ impl Client {
         request: &R,
         version: i16,
     ) -> Result<R::Response, ClientError> {
+        debug_assert!(outline::exists(R::KEY, version), "add it to wire::outline");
         self.correlation = self.correlation.wrapping_add(1);
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
@@ -180,14 +185,19 @@ impl Client {
         set_size(&mut frame);
 
         let response = timeout(REQUEST_TIMEOUT, self.exchange(&frame)).await;
-        let mut response = response.map_err(|_| ClientError::Timeout(self.address.clone()))??;
+        let response = response.map_err(|_| ClientError::Timeout(self.address.clone()))??;
+        if R::KEY == ApiVersionsRequest::KEY && lacks_version(&response) {
+            return Err(self.unsupported::<R>());
+        }
+        outline::check(&response, R::KEY, version).map_err(|fault| self.garbled(fault))?;
+        let mut response = Bytes::from(response).split_off(SIZE_BYTES);
         ResponseHeader::decode(&mut response, R::Response::header_version(version))
             .and_then(|_| R::Response::decode(&mut response, version))
             .map_err(|_| self.not_kafka())
     }
 
-    /// `kafka-protocol` sizes its arrays from the wire, so it sees only what echoes our correlation id.
-    async fn exchange(&mut self, frame: &[u8]) -> Result<Bytes, ClientError> {
+    /// Gives the whole frame that answers `frame`.
+    async fn exchange(&mut self, frame: &[u8]) -> Result<Vec<u8>, ClientError> {
         let (stream, address) = (&mut self.stream, &self.address);
         let failed = |cause: io::Error| match advice(Side::Broker, &cause) {
             Some(_) => ClientError::Tls(address.clone(), cause),
@@ -200,16 +210,39 @@ impl Client {
         if starts_tls(&size.to_be_bytes()) {
             return Err(ClientError::SpeaksTls(address.clone()));
         }
-        let (size, correlation) = (size as usize, self.correlation.to_be_bytes());
-        if !(correlation.len()..=MAX_RESPONSE_BYTES).contains(&size)
-            || stream.read_i32().await.map_err(failed)? != self.correlation
-        {
-            return Err(ClientError::NotKafka(address.clone()));
+        if !(size_of::<i32>()..=MAX_RESPONSE_BYTES).contains(&(size as usize)) {
+            return Err(self.garbled(no_size(size)));
         }
-        let mut response = vec![0; size];
-        let (head, rest) = response.split_at_mut(correlation.len());
-        head.copy_from_slice(&correlation);
-        stream.read_exact(rest).await.map_err(failed)?;
-        Ok(response.into())
+        let correlation = stream.read_i32().await.map_err(failed)?;
+        let mut response = [size.to_be_bytes(), correlation.to_be_bytes()].concat();
+        if frame.starts_with(&response) {
+            return Err(self.garbled("it sends the request back"));
+        }
+        if correlation != self.correlation {
+            return Err(self.garbled("its response lacks the request's correlation id"));
+        }
+        // The buffer grows with what arrives, and not by what is declared.
+        let mut rest = stream.take(u64::from(size) - size_of::<i32>() as u64);
+        rest.read_to_end(&mut response).await.map_err(failed)?;
+        if rest.limit() > 0 {
+            return Err(failed(io::ErrorKind::UnexpectedEof.into()));
+        }
+        Ok(response)
+    }
+}
+
+/// Whether this ApiVersions response is the one that comes in v0, whatever was asked for.
+fn lacks_version(response: &[u8]) -> bool {
+    let body = &response[SIZE_BYTES + size_of::<i32>()..];
+    body.starts_with(&code::UNSUPPORTED_VERSION.to_be_bytes())
+}
+
+/// Says what came in place of a size. The first letters of a greeting often name its protocol.
+fn no_size(size: u32) -> String {
+    let bytes = size.to_be_bytes();
+    if bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) {
+        format!("it sends text that begins with `{}`", bytes.escape_ascii())
+    } else {
+        format!("it declares a response of {} bytes", size.cast_signed())
     }
 }

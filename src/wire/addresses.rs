@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reader::{Read, Reader};
-use super::{Fault, SIZE_BYTES, string, varint};
+use super::{SIZE_BYTES, string, varint};
 use crate::domain::{HostPort, NodeId};
 
 /// Replaces a range of a frame. A list of them is in the frame's order, and none overlap.
@@ -67,10 +67,7 @@ impl Endpoints {
         let size_at = r.position();
         let size = r.varint()?;
         let start = r.position();
-        let mut endpoints = Self::in_array(r, Reader::skip_string)?;
-        if r.position() - start != size {
-            return Err(Fault::Malformed("a tagged field's size is wrong"));
-        }
+        let mut endpoints = r.exactly(size, |r| Self::in_array(r, Reader::skip_string))?;
         endpoints.tag = Some((size_at..start, size));
         Ok(endpoints)
     }

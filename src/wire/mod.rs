@@ -7,6 +7,7 @@
 mod addresses;
 mod api;
 pub mod code;
+pub mod outline;
 mod reader;
 pub mod reply;
 pub mod request;

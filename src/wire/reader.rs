@@ -143,6 +143,21 @@ impl<'a> Reader<'a> {
         self.bytes().map(drop)
     }
 
+    /// Skips an array of 32-bit numbers.
+    pub fn skip_ints(&mut self) -> Read<()> {
+        let count = self.count()?;
+        self.skip(count.saturating_mul(4))
+    }
+
+    /// Reads the value of a tagged field that declares `size` bytes.
+    pub fn exactly<T>(&mut self, size: usize, value: impl FnOnce(&mut Self) -> Read<T>) -> Read<T> {
+        let start = self.at;
+        let value = value(self)?;
+        (self.at - start == size)
+            .then_some(value)
+            .ok_or(Fault::Malformed("a tagged field's size is wrong"))
+    }
+
     /// Reads each structure of an array with `fields`, and skips its tagged fields. However many
     /// the array declares, this ends with the frame, since every structure takes a byte or more.
     pub fn each(&mut self, mut fields: impl FnMut(&mut Self) -> Read<()>) -> Read<()> {

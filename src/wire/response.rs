@@ -218,7 +218,7 @@ fn topics(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
             led &= r.i32()? >= 0;
             r.skip(4 * since(7))?; // leader epoch
             // The replicas, those in sync, and those that are offline.
-            (0..2 + since(5)).try_for_each(|_| r.count().and_then(|count| r.skip(4 * count)))
+            (0..2 + since(5)).try_for_each(|_| r.skip_ints())
         })?;
         r.skip(4 * since(8)) // operations
     })?;

@@ -4,6 +4,7 @@ mod check;
 mod review;
 mod run;
 mod schema;
+mod upstream;
 
 use std::fs;
 use std::path::Path;

@@ -1,0 +1,107 @@
+//! Vets a response to the proxy's own client before `kafka-protocol` decodes it.
+//!
+//! That crate allocates for an array as many entries as it declares, and a failed allocation ends
+//! the process. So each response is walked here first, to see that its entries are all there.
+
+use kafka_protocol::messages::ApiKey;
+
+use self::Field::{Features, Fixed, Ints, Since, Structs, Text, Texts};
+use super::Fault;
+use super::reader::{Read, Reader};
+
+enum Field {
+    /// So many bytes of numbers, flags and ids.
+    Fixed(usize),
+    Text,
+    Ints,
+    Texts,
+    Structs(&'static [Field]),
+    Since(i16, &'static Field),
+    /// The tagged fields of ApiVersions, two of which are arrays.
+    Features,
+}
+
+/// The first flexible version, the newest that is outlined, and the fields up to the last array.
+#[rustfmt::skip]
+fn outline(key: ApiKey) -> Option<(i16, i16, &'static [Field])> {
+    Some(match key {
+        ApiKey::ApiVersions => (3, 4, &[
+            Fixed(2), Structs(&[Fixed(6)]), Since(1, &Fixed(4)), Since(3, &Features),
+        ]),
+        ApiKey::Metadata => (9, 13, &[
+            Since(3, &Fixed(4)),
+            Structs(&[Fixed(4), Text, Fixed(4), Since(1, &Text)]), // brokers
+            Since(2, &Text), Since(1, &Fixed(4)),
+            Structs(&[ // topics
+                Fixed(2), Text, Since(10, &Fixed(16)), Since(1, &Fixed(1)),
+                Structs(&[Fixed(10), Since(7, &Fixed(4)), Ints, Ints, Since(5, &Ints)]),
+                Since(8, &Fixed(4)),
+            ]),
+        ]),
+        ApiKey::SaslHandshake => (i16::MAX, 1, &[Fixed(2), Texts]),
+        ApiKey::WriteTxnMarkers => (1, 1, &[
+            Structs(&[Fixed(8), Structs(&[Text, Structs(&[Fixed(6)])])]),
+        ]),
+        ApiKey::DescribeAcls => (2, 3, &[
+            Fixed(6), Text,
+            Structs(&[Fixed(1), Text, Since(1, &Fixed(1)), Structs(&[Text, Text, Fixed(2)])]),
+        ]),
+        ApiKey::DescribeProducers => (0, 0, &[
+            Fixed(4), Structs(&[Text, Structs(&[Fixed(6), Text, Structs(&[Fixed(36)])])]),
+        ]),
+        ApiKey::DescribeTransactions => (0, 0, &[
+            Fixed(4), Structs(&[Fixed(2), Text, Text, Fixed(22), Structs(&[Text, Ints])]),
+        ]),
+        ApiKey::ListTransactions => (0, 2, &[Fixed(6), Texts, Structs(&[Text, Fixed(8), Text])]),
+        ApiKey::FindCoordinator => (3, 3, &[]),
+        ApiKey::InitProducerId => (2, 5, &[]),
+        ApiKey::EndTxn => (3, 5, &[]),
+        ApiKey::SaslAuthenticate => (2, 2, &[]),
+        _ => return None,
+    })
+}
+
+/// Whether [`check`] knows the response to this request.
+pub fn exists(key: i16, version: i16) -> bool {
+    let outline = ApiKey::try_from(key).ok().and_then(outline);
+    outline.is_some_and(|(_, newest, _)| (0..=newest).contains(&version))
+}
+
+/// Passes the response that `bytes` start with only if each array is as long as it declares.
+pub fn check(bytes: &[u8], key: i16, version: i16) -> Read<()> {
+    let (first_flexible, _, fields) = (ApiKey::try_from(key).ok().and_then(outline))
+        .filter(|_| exists(key, version))
+        .ok_or(Fault::Malformed("the response has no outline"))?;
+    let r = &mut Reader::frame(bytes)?;
+    r.whole()?;
+    r.skip(4)?; // correlation id
+    r.flexible = version >= first_flexible;
+    if key != ApiKey::ApiVersions as i16 {
+        r.skip_tags()?;
+    }
+    walk(r, fields, version)
+}
+
+fn walk(r: &mut Reader<'_>, fields: &[Field], version: i16) -> Read<()> {
+    fields.iter().try_for_each(|field| match field {
+        Fixed(len) => r.skip(*len),
+        Text => r.skip_string(),
+        Ints => r.skip_ints(),
+        Texts => (0..r.count()?).try_for_each(|_| r.skip_string()),
+        Structs(fields) => r.each(|r| walk(r, fields, version)),
+        Since(first, _) if version < *first => Ok(()),
+        Since(_, field) => walk(r, std::slice::from_ref(field), version),
+        Features => (0..r.varint()?).try_for_each(|_| feature_tag(r)),
+    })
+}
+
+/// The crate reads a tag that it knows by its type, whatever size it declares, so the two must agree.
+fn feature_tag(r: &mut Reader<'_>) -> Read<()> {
+    let (tag, size) = (r.varint()?, r.varint()?);
+    r.exactly(size, |r| match tag {
+        0 | 2 => r.each(|r| r.skip_string().and_then(|()| r.skip(2 + 2))),
+        1 => r.skip(8),
+        3 => r.skip(1),
+        _ => r.skip(size),
+    })
+}
