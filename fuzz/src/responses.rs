@@ -1,0 +1,109 @@
+//! A broker's bytes get one reading however they arrive, and a rewrite leaves a sound frame.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fencepost::domain::{HostPort, NodeId, Outcome};
+use fencepost::wire::sasl::Answer;
+use fencepost::wire::{Call, Edit, Fault, outline, request, response};
+
+use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
+
+/// Every version of every API that is read, with its key. The reader itself is asked, so that
+/// none can be added and left out here.
+pub static CALLS: LazyLock<Vec<(i16, Call)>> = LazyLock::new(|| {
+    let api = |key: i16| {
+        let frame = framed(&[&key.to_be_bytes()[..], &[0; 64]].concat());
+        Some((key, request::head(&frame, frame.len()).unwrap().call?.api))
+    };
+    let apis = (0..=i16::MAX).filter_map(api);
+    apis.flat_map(|(key, api)| {
+        (0..=api.newest_read()).map(move |version| (key, Call { api, version }))
+    })
+    .collect()
+});
+
+/// Every key and version that the proxy's own client can vet the response to.
+pub static OUTLINED: LazyLock<Vec<(i16, i16)>> = LazyLock::new(|| {
+    let keys = (0..=i16::MAX).filter(|key| outline::exists(*key, 0));
+    keys.flat_map(|key| {
+        let versions = (0..).take_while(move |version| outline::exists(key, *version));
+        versions.map(move |version| (key, version))
+    })
+    .collect()
+});
+
+/// All that the relay takes from a response.
+#[derive(Debug, PartialEq)]
+pub struct Reading {
+    pub outcome: Option<Outcome>,
+    pub throttle: Duration,
+    pub answer: Option<Answer>,
+    pub addresses: Vec<(NodeId, HostPort)>,
+    pub edits: Vec<Edit>,
+}
+
+/// Shorter than most hosts for some nodes, and for others long enough to need a wider length.
+pub fn advertised(NodeId(node): NodeId) -> HostPort {
+    let len = [1, 9, 126, 127, 253][node as usize % 5];
+    HostPort {
+        host: "p".repeat(len),
+        port: node as u16 ^ 0x8000,
+    }
+}
+
+pub fn read(bytes: &[u8], call: Call) -> Result<Reading, Fault> {
+    let len = response::head(bytes)?.len;
+    let content = response::content(bytes, call)?;
+    let (mut addresses, mut edits) = (Vec::new(), content.edits);
+    edits.extend(content.endpoints.rewrite(len, |node, own| {
+        addresses.push((node, own));
+        advertised(node)
+    }));
+    Ok(Reading {
+        outcome: content.outcome,
+        throttle: content.throttle,
+        answer: content.answer,
+        addresses,
+        edits,
+    })
+}
+
+/// The first byte picks the call that the rest answers.
+pub fn check(input: &[u8]) {
+    let Some((pick, rest)) = input.split_first() else {
+        return;
+    };
+    let (_, call) = CALLS[usize::from(*pick) % CALLS.len()];
+    check_stream(rest, call);
+    // Few inputs begin with their own size.
+    let frame = framed(rest);
+    check_stream(&frame, call);
+
+    let (key, version) = OUTLINED[usize::from(*pick) % OUTLINED.len()];
+    let vet = |part| outline::check(part, key, version);
+    let _either = read_in_parts(&frame, some_cuts(&frame), vet);
+}
+
+fn check_stream(bytes: &[u8], call: Call) {
+    let Ok(before) = read_in_parts(bytes, some_cuts(bytes), |part| read(part, call)) else {
+        return;
+    };
+    let len = declared_len(bytes).unwrap();
+    let arrived = &bytes[..len.min(bytes.len())];
+    let rewritten = edited(arrived, &before.edits);
+    let to_come = len - arrived.len();
+    assert_eq!(declared_len(&rewritten), Some(rewritten.len() + to_come));
+    if to_come > 0 {
+        return;
+    }
+    let after = read(&rewritten, call).unwrap();
+    assert_eq!(
+        (after.outcome, after.throttle, after.answer),
+        (before.outcome, before.throttle, before.answer)
+    );
+    let nodes = before.addresses.iter().map(|(node, _)| *node);
+    let addresses: Vec<_> = nodes.map(|node| (node, advertised(node))).collect();
+    assert_eq!(after.addresses, addresses);
+    assert_eq!(edited(&rewritten, &after.edits), rewritten);
+}

@@ -1,0 +1,5 @@
+//! Hands libFuzzer's inputs to the checks in `src/responses.rs`.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| fencepost_fuzz::responses::check(input));
