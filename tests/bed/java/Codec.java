@@ -8,14 +8,19 @@ import java.lang.reflect.Method;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Base64;
+import java.util.HashMap;
 import java.util.HexFormat;
+import java.util.Iterator;
 import java.util.List;
+import java.util.Map;
 import org.apache.kafka.common.compress.Compression;
 import org.apache.kafka.common.message.RequestHeaderData;
 import org.apache.kafka.common.message.ResponseHeaderData;
 import org.apache.kafka.common.protocol.ApiKeys;
 import org.apache.kafka.common.protocol.ApiMessage;
 import org.apache.kafka.common.protocol.ByteBufferAccessor;
+import org.apache.kafka.common.protocol.Message;
+import org.apache.kafka.common.protocol.types.RawTaggedField;
 import org.apache.kafka.common.record.internal.MemoryRecords;
 import org.apache.kafka.common.record.internal.SimpleRecord;
 import org.apache.kafka.common.requests.RequestUtils;
@@ -24,6 +29,9 @@ import org.apache.kafka.common.requests.RequestUtils;
 public final class Codec implements Commands {
   private static final ObjectMapper JSON =
       new ObjectMapper().enable(JsonParser.Feature.ALLOW_COMMENTS);
+  private static final Map<String, JsonNode> SCHEMAS = new HashMap<>();
+  /** In any structure: tagged fields that no schema has, as pairs of a tag and its base64. */
+  private static final String UNKNOWN_TAGS = "_tags";
 
   private Codec() {}
 
@@ -42,6 +50,8 @@ public final class Codec implements Commands {
       case "request" -> request(api, version, args.subList(2, args.size()));
       case "response" -> response(api, version, args.subList(2, args.size()));
       case "decode" -> decode(api, version, args.get(2));
+      case "schema" -> List.of(schema(blank(api, args.get(2))).toString());
+      case "encode" -> encode(api, version, args.subList(2, args.size()));
       default -> throw new IllegalArgumentException("unknown command " + command);
     };
   }
@@ -68,14 +78,62 @@ public final class Codec implements Commands {
     return hex(RequestUtils.serialize(header, api.responseHeaderVersion(version), body, version));
   }
 
-  private static ApiMessage read(ApiMessage blank, short version, String json) throws Exception {
-    String name = blank.getClass().getSimpleName().replaceFirst("Data$", "");
-    JsonNode body = JSON.readTree(json);
-    try (InputStream schema = Codec.class.getResourceAsStream("/common/message/" + name + ".json")) {
-      dropAbsentFields(body, JSON.readTree(schema), version);
+  /** Takes "Request" or "Response", the whole header and the body. */
+  private static List<String> encode(ApiKeys api, short version, List<String> args)
+      throws Exception {
+    boolean isRequest = args.get(0).equals("Request");
+    short headerVersion =
+        isRequest ? api.requestHeaderVersion(version) : api.responseHeaderVersion(version);
+    ApiMessage header = isRequest ? new RequestHeaderData() : new ResponseHeaderData();
+    header = read(header, headerVersion, args.get(1));
+    ApiMessage body = read(blank(api, args.get(0)), version, args.get(2));
+    return hex(RequestUtils.serialize(header, headerVersion, body, version));
+  }
+
+  private static ApiMessage blank(ApiKeys api, String kind) {
+    return kind.equals("Request") ? api.messageType.newRequest() : api.messageType.newResponse();
+  }
+
+  private static JsonNode schema(ApiMessage message) throws IOException {
+    String name = message.getClass().getSimpleName().replaceFirst("Data$", "");
+    if (!SCHEMAS.containsKey(name)) {
+      try (InputStream in = Codec.class.getResourceAsStream("/common/message/" + name + ".json")) {
+        SCHEMAS.put(name, JSON.readTree(in));
+      }
     }
+    return SCHEMAS.get(name);
+  }
+
+  private static ApiMessage read(ApiMessage blank, short version, String json) throws Exception {
+    JsonNode body = JSON.readTree(json);
+    dropAbsentFields(body, schema(blank), version);
     Method read = converter(blank).getMethod("read", JsonNode.class, short.class);
-    return (ApiMessage) read.invoke(null, body, version);
+    ApiMessage message = (ApiMessage) read.invoke(null, body, version);
+    if (body.findValue(UNKNOWN_TAGS) != null) {
+      addUnknownTags(message, body);
+    }
+    return message;
+  }
+
+  /** Kafka's JSON converters know nothing of them. */
+  private static void addUnknownTags(Object value, JsonNode json) throws Exception {
+    if (value instanceof Iterable<?> items) {
+      Iterator<JsonNode> each = json.elements();
+      for (Object item : items) {
+        addUnknownTags(item, each.next());
+      }
+    } else if (value instanceof Message message) {
+      for (JsonNode tag : json.path(UNKNOWN_TAGS)) {
+        RawTaggedField field = new RawTaggedField(tag.get(0).asInt(), tag.get(1).binaryValue());
+        message.unknownTaggedFields().add(field);
+      }
+      for (Map.Entry<String, JsonNode> field : json.properties()) {
+        if (field.getValue().isContainerNode() && !field.getKey().equals(UNKNOWN_TAGS)) {
+          Object inner = message.getClass().getMethod(field.getKey()).invoke(message);
+          addUnknownTags(inner, field.getValue());
+        }
+      }
+    }
   }
 
   /** So that one body can serve for every version. */

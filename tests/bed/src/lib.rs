@@ -45,7 +45,7 @@ pub use pod_network::PodNetwork;
 pub use ports::free_ports;
 pub use process::scratch;
 pub use proxy::{Launch, Proxy};
-pub use raw::{Api, Raw, Request, batch, framed, response};
+pub use raw::{Api, Direction, Raw, Request, Schema, batch, framed, response};
 pub use results::save_result;
 pub use tool::tool;
 

@@ -4,12 +4,12 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Mutex, OnceLock};
 
 use serde_json::Value;
 
-use crate::PATIENCE;
-use crate::process::{Driver, java};
+use crate::process::{Driver, java_on};
+use crate::{Line, PATIENCE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -45,10 +45,72 @@ pub enum Api {
 }
 
 fn codec(words: &[&str]) -> Vec<String> {
-    static CODEC: LazyLock<Mutex<Driver>> =
-        LazyLock::new(|| Mutex::new(Driver::start("codec-", java("Codec"))));
-    let reply = CODEC.lock().unwrap().ask(words);
+    codec_on(Line::Newest, words)
+}
+
+fn codec_on(line: Line, words: &[&str]) -> Vec<String> {
+    static CODECS: [OnceLock<Mutex<Driver>>; 2] = [const { OnceLock::new() }; 2];
+    let start = || Mutex::new(Driver::start("codec-", java_on(line, "Codec")));
+    let codec = CODECS[line as usize].get_or_init(start);
+    let reply = codec.lock().unwrap().ask(words);
     reply.unwrap_or_else(|error| panic!("{:?}: {error}", &words[..3]))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Request,
+    Response,
+}
+
+/// One version of a message, as the newest release that has that version defines it.
+pub struct Schema {
+    line: Line,
+    pub key: i16,
+    pub version: i16,
+    pub direction: Direction,
+    /// Kafka's own definition, of all versions.
+    pub definition: Value,
+}
+
+impl Schema {
+    pub fn of(key: i16, version: i16, direction: Direction) -> Self {
+        let on = |line| {
+            let words = ["schema", &key.to_string(), "0", &format!("{direction:?}")];
+            let schema = Self {
+                line,
+                key,
+                version,
+                direction,
+                definition: codec_on(line, &words)[0].parse().unwrap(),
+            };
+            (schema.is_among(&schema.definition["validVersions"])).then_some(schema)
+        };
+        let schema = on(Line::Newest).or_else(|| on(Line::Oldest));
+        schema.unwrap_or_else(|| panic!("no release at hand has v{version} of API {key}"))
+    }
+
+    /// `versions` is as definitions have it: `3`, `3+`, `3-5`, `none`, or absent.
+    pub fn is_among(&self, versions: &Value) -> bool {
+        let Some(range) = versions.as_str().filter(|range| *range != "none") else {
+            return false;
+        };
+        let range = range.replace('+', "-32767");
+        let (first, last) = range.split_once('-').unwrap_or((&range, &range));
+        (first.parse().unwrap()..=last.parse().unwrap()).contains(&self.version)
+    }
+
+    /// The whole frame. Any structure may have `_tags`: pairs of an unknown tag and its base64.
+    pub fn encode(&self, header: &Value, body: &Value) -> Vec<u8> {
+        let words = [
+            "encode",
+            &self.key.to_string(),
+            &self.version.to_string(),
+            &format!("{:?}", self.direction),
+            &header.to_string(),
+            &body.to_string(),
+        ];
+        framed(&hex::decode(&codec_on(self.line, &words)[0]).unwrap())
+    }
 }
 
 /// A batch of one record, as a Produce request's JSON takes it. A producer id makes it transactional.
