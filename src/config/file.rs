@@ -14,7 +14,7 @@ use super::addresses::{Advertise, Layout};
 use super::tls::{BrokerSide, ClientSide, Shared, UpstreamIdentity};
 use super::{ConfigError, Login, Principals, files};
 use crate::domain::{HostPort, NodeId};
-use crate::policy::value::{Value, Written};
+use crate::policy::value::{Value, Written, parse_duration};
 use crate::policy::{Diagnostic, Source};
 use crate::report::log::{Format, Level};
 
@@ -238,8 +238,8 @@ impl Value for Pause {
     const EXPECTED: &str = Duration::EXPECTED;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        match humantime::parse_duration(text) {
-            Ok(Duration::ZERO) => Ok(Self(Duration::ZERO)),
+        match parse_duration(text) {
+            Some(Duration::ZERO) => Ok(Self(Duration::ZERO)),
             _ => Duration::from_text(text).map(Self),
         }
     }

@@ -86,6 +86,20 @@ fn split_head(pattern: &str) -> (String, &str) {
     }
 }
 
+/// globset gives `**` beside a slash the meaning that it has in paths, and `**/` would match any id.
+fn single_stars(pattern: &str) -> String {
+    let (mut single, mut rest) = (String::new(), pattern.chars().peekable());
+    while let Some(next) = rest.next() {
+        single.push(next);
+        match next {
+            '\\' => single.extend(rest.next()),
+            '*' => while rest.next_if_eq(&'*').is_some() {},
+            _ => {}
+        }
+    }
+    single
+}
+
 /// A pattern that matches `text` alone.
 pub fn literal(text: &str) -> String {
     let escape = |c: char| {
@@ -118,7 +132,10 @@ impl Value for Glob {
                 "a pattern has at most {limit} bytes from its first wildcard on: write it as a list"
             ));
         }
-        let glob = GlobBuilder::new(text).backslash_escape(true).build();
+        let glob = GlobBuilder::new(&single_stars(text))
+            .backslash_escape(true)
+            .empty_alternates(true)
+            .build();
         let glob = glob.map_err(|error| format!("invalid pattern {text:?}: {}", error.kind()))?;
         let rest = match rest {
             "" => Rest::Nothing,
@@ -210,6 +227,23 @@ mod tests {
             assert!(glob.matches(text), "{text:?}");
         }
         assert!(!glob.matches("az/"));
+    }
+
+    #[test]
+    fn two_stars_mean_what_one_does_and_a_choice_may_be_empty() {
+        for (pattern, matched, unmatched) in [
+            ("**/", "a/", "a"),
+            ("**/b", "a/b", "b"),
+            ("a/**/b", "a/x/y/b", "a/b"),
+            (r"?\**", "a*b", "ab"),
+            ("pay{,-eu}", "pay", "pay-"),
+        ] {
+            let glob = Glob::from_text(pattern).unwrap();
+            assert!(
+                glob.matches(matched) && !glob.matches(unmatched),
+                "{pattern}"
+            );
+        }
     }
 
     #[test]

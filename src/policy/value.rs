@@ -192,11 +192,18 @@ fn unexpected<T: Value>(text: &str) -> String {
     format!("invalid value {text:?}, expected {}", T::EXPECTED)
 }
 
+/// `humantime` panics where a sum comes to exactly 2^64 seconds. Even years need more digits for that.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    const MAX_DIGITS: usize = 11;
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    (digits <= MAX_DIGITS).then(|| humantime::parse_duration(text).ok())?
+}
+
 impl Value for Duration {
     const EXPECTED: &str = r#"a duration with its unit, such as "500ms", "3s" or "5m""#;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        let duration = humantime::parse_duration(text).map_err(|_| unexpected::<Self>(text))?;
+        let duration = parse_duration(text).ok_or_else(|| unexpected::<Self>(text))?;
         if !(Duration::from_millis(1)..=LONGEST_DURATION).contains(&duration) {
             let hint = if text.contains('M') {
                 ": `M` is months, and `m` minutes"

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::{Judgement, Trial};
-use crate::policy::value::{Line, Written};
+use crate::policy::value::{Line, Written, parse_duration};
 use crate::policy::{Diagnostic, Policy, Source, unknown};
 
 const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
@@ -142,9 +142,9 @@ fn compare(
 fn normal(value: &Value) -> BTreeSet<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(normal).collect(),
-        Value::String(text) => match humantime::parse_duration(text) {
-            Ok(duration) => [format!("{duration:?}")].into(),
-            Err(_) => [text.clone()].into(),
+        Value::String(text) => match parse_duration(text) {
+            Some(duration) => [format!("{duration:?}")].into(),
+            None => [text.clone()].into(),
         },
         Value::Null => ["off".to_owned()].into(),
         other => [other.to_string()].into(),

@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Answer, Failure};
+use crate::policy::value::parse_duration;
 use crate::policy::{Mode, Policy};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
@@ -61,7 +62,7 @@ pub(super) fn suggest(log: &AuditLog) -> Result<Answer, Failure> {
 }
 
 fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
-    let age = humantime::parse_duration(text).ok();
+    let age = parse_duration(text);
     let ago = age.map(|age| SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH));
     let time = |text: &str| humantime::parse_rfc3339_weak(text).ok();
     let since = ago.or(time(text)).or(time(&format!("{text}T00:00:00")));

@@ -22,6 +22,11 @@ fn an_error_names_its_line_and_cause() {
         ("[default]\n", "holder_ttl = '5M'", "between 1ms and 30d"),
         (
             "[default]\n",
+            "holder_ttl = '18446744073709551615s 1000ms'",
+            "a duration with its unit",
+        ),
+        (
+            "[default]\n",
             "holder_ttl = 'off'",
             "a duration with its unit",
         ),
