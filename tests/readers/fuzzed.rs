@@ -1,7 +1,7 @@
 //! The fuzz targets' checks, on damaged copies of good input. `scripts/fuzz` searches far longer.
 
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use testbed::Dice;
 
@@ -32,13 +32,19 @@ fn a_damaged_request_gets_one_decision() {
     }
 }
 
+/// With `FUZZ_SEEDS`, it leaves the sound inputs in that folder for `scripts/fuzz` to start from.
 #[test]
 fn a_damaged_response_is_refused_or_rewritten_to_a_sound_frame() {
     let mut dice = Dice::new("responses");
-    for (call, sample) in &*RESPONSES {
+    let seeds = env::var_os("FUZZ_SEEDS").map(PathBuf::from);
+    for (index, (call, sample)) in RESPONSES.iter().enumerate() {
         let pick = CALLS.iter().position(|it| it.1 == *call).unwrap();
         let pick = [u8::try_from(pick).unwrap()];
-        let check = |payload: &[u8]| responses::check(&[&pick, payload].concat());
+        let input = |payload: &[u8]| [&pick, payload].concat();
+        if let Some(seeds) = &seeds {
+            fs::write(seeds.join(index.to_string()), input(&sample.frame[4..])).unwrap();
+        }
+        let check = |payload: &[u8]| responses::check(&input(payload));
         damage(&mut dice, &sample.frame[4..], 2, check);
     }
 }
