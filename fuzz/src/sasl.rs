@@ -57,8 +57,10 @@ fn check_claim(mechanism: Mechanism, claim: Claim, first: &str, last: &str) {
             assert!(from_name.starts_with(&name) && !name.contains('\0'));
         }
         (Mechanism::Scram, Claim::Name(name)) => {
-            let unescaped = first.replace("=2C", ",").replace("=3D", "=");
-            assert!(unescaped.contains(&name) && first.contains(",n="));
+            let mut names = first
+                .split(',')
+                .filter_map(|field| field.strip_prefix("n="));
+            assert!(names.any(|it| it.replace("=2C", ",").replace("=3D", "=") == name));
         }
         (Mechanism::OAuthBearer, Claim::TokenPayload(payload)) => {
             assert!(last.contains(&format!(".{payload}.")));
