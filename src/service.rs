@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
@@ -21,7 +22,9 @@ use crate::config::{Scan, Settings, Shutdown};
 use crate::domain::HostPort;
 use crate::hygiene::Ledger;
 use crate::policy::Policy;
-use crate::relay::{Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, reserve_port};
+use crate::relay::{
+    Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, Workers, reserve_port,
+};
 use crate::reload::Reloader;
 use crate::report::admin::Admin;
 use crate::report::audit::Audit;
@@ -53,9 +56,13 @@ pub enum ServiceError {
 
 /// Serves until SIGINT or SIGTERM.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
-    let files = Files::claim()?;
+    let files = Files::claim(settings.threads)?;
     let log = Log::start(settings.log_format, settings.log_level);
-    let runtime = tokio::runtime::Runtime::new()?;
+    // For all but relaying. With two threads, a long listing of ids holds nothing else up.
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
     let served = runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -125,7 +132,7 @@ impl Service {
         }
         let wanted = settings.limits.max_connections;
         if files.connections() < wanted {
-            reporter.few_files(files.limit, files.connections(), Files::needed_for(wanted));
+            reporter.few_files(files.limit, files.connections(), files.needed_for(wanted));
         }
         let splices = settings.sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
         let relay = Arc::new(Relay {
@@ -138,6 +145,7 @@ impl Service {
             sockets: settings.sockets,
             quotas: Quotas::new(&settings.limits),
             pipes: splices.then(|| Pipes::open(files.for_pipes())),
+            workers: Workers::start(settings.threads, clock)?,
             files,
             ports: NodePorts::new(settings.addresses, address.ip()),
             tls,
@@ -162,10 +170,11 @@ impl Service {
         });
         tokio::spawn(Arc::clone(&connector).renew_login(Arc::clone(&reporter)));
         let aborter = Aborter::new(relay.ledger.clone(), connector.clone(), reporter, clock);
+        let workers = Arc::clone(&relay.workers);
         let service = Self {
             relay,
             connector,
-            aborter: tokio::spawn(aborter.run()),
+            aborter: tokio::spawn(aborter.run(move || workers.caught_up_at())),
             scan: settings.scan,
         };
         Ok((service, bootstrap))

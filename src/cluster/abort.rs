@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Connector, Line};
 use crate::clock::Clock;
-use crate::hygiene::{Doubt, Finding, Ledger, Suspect, describe_afresh, pursue};
+use crate::hygiene::{Doubt, Finding, Ledger, Moment, Suspect, describe_afresh, pursue};
 use crate::report::Reporter;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -45,8 +45,10 @@ impl Aborter {
         })
     }
 
-    pub async fn run(self: Arc<Self>) {
+    /// `caught_up_at` is asked for [`Ledger::relayed_until`].
+    pub async fn run(self: Arc<Self>, caught_up_at: impl Fn() -> Moment) {
         loop {
+            self.ledger.relayed_until(caught_up_at());
             for finding in self.ledger.sweep(self.clock.now()) {
                 let this = Arc::clone(&self);
                 match finding {

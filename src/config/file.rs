@@ -1,7 +1,7 @@
 //! The config file as it is written, and the checks between its keys.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -44,6 +44,7 @@ pub(super) struct File {
     pub login: Option<Spanned<Login>>,
     pub principals: Principals,
     pub shutdown: Shutdown,
+    pub threads: Option<NonZeroU8>,
     pub limits: Limits,
     pub sockets: Sockets,
     pub scan: Scan,

@@ -13,6 +13,7 @@ mod tests;
 mod tls;
 
 use std::net::IpAddr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 pub use access::{Access, ClusterFlags};
@@ -109,6 +110,8 @@ pub struct Settings {
     pub login: Login,
     pub principals: Principals,
     pub shutdown: Shutdown,
+    /// That relay.
+    pub threads: NonZeroUsize,
     pub limits: Limits,
     pub sockets: Sockets,
     pub scan: Scan,
@@ -143,6 +146,7 @@ impl Settings {
             principals: file.principals,
             shutdown: file.shutdown,
             limits,
+            threads: file.threads.map_or_else(cores, Into::into),
             sockets: file.sockets,
             scan: file.scan,
         })
@@ -156,6 +160,11 @@ pub fn load_limits(config: Option<&Path>) -> Result<Limits, ConfigError> {
         .transpose()?
         .unwrap_or_default()
         .limits)
+}
+
+/// Within a container's limit on CPU.
+fn cores() -> NonZeroUsize {
+    std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
 }
 
 fn address(flag: &Option<HostPort>, key: &Option<Written<HostPort>>, port: u16) -> HostPort {

@@ -56,6 +56,7 @@ fn a_version_1_config_opens_whole() {
     );
     assert_eq!(settings.policy, Some(fixture("policy")));
     assert_eq!(settings.log_format, Format::Json);
+    assert_eq!(settings.threads.get(), 3);
     let limits = Limits {
         max_connections: 5_000,
         max_connections_per_source: 500,

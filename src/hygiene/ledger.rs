@@ -40,6 +40,7 @@ pub struct Ledger {
     /// Those that the next sweep adds to them.
     pub(super) newly_watched: Mutex<Vec<Watch>>,
     pub(super) last_sweep: Stamp,
+    pub(super) last_relayed: Mutex<Option<Moment>>,
     /// When the proxy last found that it had not been running, or not been accepting.
     pub(super) last_stall: Stamp,
     /// The same for single sources, which were at their limit of connections.
@@ -77,6 +78,7 @@ impl Ledger {
             watched: Mutex::default(),
             newly_watched: Mutex::default(),
             last_sweep: Stamp::default(),
+            last_relayed: Mutex::default(),
             last_stall: Stamp::default(),
             turned_away: Mutex::default(),
             ids: Slots::new(room.ids),

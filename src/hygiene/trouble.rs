@@ -41,6 +41,12 @@ impl Ledger {
         sources.insert(source, now);
     }
 
+    /// Connections are served by other threads than that of the sweeps, and one of those alone may
+    /// have stalled. All had caught up at this moment.
+    pub fn relayed_until(&self, moment: Moment) {
+        *lock(&self.last_relayed) = Some(moment);
+    }
+
     /// Notes a sweep.
     pub(super) fn tick(&self, now: Moment) {
         if self.is_stalled(now) {
@@ -50,7 +56,8 @@ impl Ledger {
     }
 
     pub(super) fn is_stalled(&self, now: Moment) -> bool {
-        now.since(self.last_sweep.get()) > STALL
+        let is_late = |last: Moment| now.since(last) > STALL;
+        is_late(self.last_sweep.get()) || lock(&self.last_relayed).is_some_and(is_late)
     }
 
     /// When the proxy may last have kept this id's holder out.

@@ -68,7 +68,7 @@ struct Connection {
 pub(super) async fn serve(
     relay: Arc<Relay>,
     mut seat: Seat,
-    client: TcpStream,
+    client: std::net::TcpStream,
     peer: SocketAddr,
     route: Route,
 ) {
@@ -96,10 +96,11 @@ pub(super) async fn serve(
 
 async fn open(
     relay: &Arc<Relay>,
-    client: TcpStream,
+    client: std::net::TcpStream,
     peer: SocketAddr,
     route: Route,
 ) -> Option<(Connection, Stream, Stream)> {
+    let client = TcpStream::from_std(client).ok()?;
     let Arrival {
         stream: mut client,
         peer,
@@ -125,6 +126,7 @@ async fn open(
     // The client speaks first. So a health check costs no broker anything, and a producer that is
     // trying to reach a dead broker still shows that it is alive.
     let first_bytes = poll_fn(|cx| {
+        connection.requests.wake();
         let filled =
             (connection.requests).poll_fill(cx, &mut client, (None, &relay.quotas.buffers));
         connection.requests.rest(&relay.quotas.buffers);
@@ -156,6 +158,8 @@ async fn open(
 
 impl Connection {
     fn poll(&mut self, cx: &mut Context<'_>, client: &mut Stream, broker: &mut Stream) -> Poll<()> {
+        self.requests.wake();
+        self.responses.wake();
         loop {
             let now = self.session.relay.clock.now();
             // Some clients take a close in mid-login for a wrong password, and give up.

@@ -3,31 +3,36 @@
 
 use std::fs::File;
 use std::io;
+use std::num::NonZeroUsize;
 use std::sync::Mutex;
 
 use crate::sync::lock;
 
 /// For ports, pipes, the admin port's clients and the proxy's own connections.
-const RESERVE: usize = 384;
+const RESERVE: usize = 376;
+/// What a thread's runtime takes.
+const PER_THREAD: usize = 4;
 
 pub struct Files {
     pub limit: usize,
+    wanted_reserve: usize,
     /// Should they run out all the same, closing this makes room to turn a client away.
     spare: Mutex<Option<File>>,
 }
 
 impl Files {
     /// Raises the soft limit to the hard one. The usual 1024 would end at 500 connections.
-    pub fn claim() -> io::Result<Self> {
+    pub fn claim(threads: NonZeroUsize) -> io::Result<Self> {
         let limit = rlimit::increase_nofile_limit(u64::MAX)?;
         Ok(Self {
             limit: limit.try_into().unwrap_or(usize::MAX),
+            wanted_reserve: RESERVE + PER_THREAD * threads.get(),
             spare: Mutex::new(spare()),
         })
     }
 
     fn reserve(&self) -> usize {
-        RESERVE.min(self.limit / 2)
+        self.wanted_reserve.min(self.limit / 2)
     }
 
     pub fn for_pipes(&self) -> usize {
@@ -40,8 +45,10 @@ impl Files {
     }
 
     /// The limit that would do for so many.
-    pub fn needed_for(connections: usize) -> usize {
-        connections.saturating_mul(2).saturating_add(RESERVE)
+    pub fn needed_for(&self, connections: usize) -> usize {
+        connections
+            .saturating_mul(2)
+            .saturating_add(self.wanted_reserve)
     }
 
     /// Runs `work` with one more file to be had.

@@ -45,6 +45,8 @@ pub(super) struct Lane {
     dropping: bool,
     /// The last frame to pass was long enough to splice.
     was_long: bool,
+    /// Its source has had nothing since the task was last woken, and will wake it again.
+    is_dry: bool,
     /// The length of an undecided frame that must arrive whole.
     awaited: usize,
     /// What is in it comes before `bytes`.
@@ -139,10 +141,29 @@ impl Lane {
         }
     }
 
-    /// Takes what has arrived, when there is no output. Zero is the end of the stream. While
-    /// `buffers` is spent, it takes no more than it may hold for free, unless it has that much and
-    /// still cannot decide.
+    /// For each time that its task is polled.
+    pub fn wake(&mut self) {
+        self.is_dry = false;
+    }
+
+    /// Takes what has arrived, when there is no output. Zero is the end of the stream.
     pub fn poll_fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &mut Stream,
+        means: (Option<&Arc<Pipes>>, &Quota),
+    ) -> Poll<io::Result<usize>> {
+        if self.is_dry {
+            return Poll::Pending;
+        }
+        let taken = self.poll_take(cx, from, means);
+        self.is_dry = taken.is_pending();
+        taken
+    }
+
+    /// While `buffers` is spent, it takes no more than it may hold for free, unless it has that much
+    /// and still cannot decide.
+    fn poll_take(
         &mut self,
         cx: &mut Context<'_>,
         from: &mut Stream,

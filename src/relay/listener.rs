@@ -71,16 +71,13 @@ impl Relay {
                 self.ledger.turned_away(self.clock.now());
                 continue;
             };
-            // This fails only for a connection that has already gone.
-            if net::tune(&client).is_ok() && net::size_buffers(&client, &self.sockets).is_ok() {
-                tokio::spawn(connection::serve(
-                    Arc::clone(&self),
-                    seat,
-                    client,
-                    peer,
-                    route,
-                ));
-            }
+            let relay = Arc::clone(&self);
+            // These fail only for a connection that has already gone.
+            let tuned = net::tune(&client).and_then(|()| net::size_buffers(&client, &self.sockets));
+            let Ok(client) = tuned.and_then(|()| client.into_std()) else {
+                continue;
+            };
+            (self.workers).spawn(connection::serve(relay, seat, client, peer, route));
         }
     }
 

@@ -15,6 +15,7 @@ mod requests;
 mod responses;
 mod roster;
 mod session;
+mod workers;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use ports::{NodePorts, PortError};
 pub use quota::Quotas;
 pub use roster::Roster;
 use tokio_util::sync::CancellationToken;
+pub use workers::Workers;
 
 use crate::clock::Clock;
 use crate::cluster::{Registry, Topology};
@@ -43,6 +45,7 @@ pub struct Relay {
     pub clock: Clock,
     pub limits: Limits,
     pub sockets: Sockets,
+    pub workers: Arc<Workers>,
     pub files: Files,
     pub quotas: Quotas,
     /// Only if both sides are plaintext.

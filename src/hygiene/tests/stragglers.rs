@@ -202,6 +202,15 @@ fn the_clock_restarts_when_the_proxy_turns_a_connection_away() {
 }
 
 #[test]
+fn the_clock_restarts_when_one_thread_has_not_relayed_though_sweeps_went_on() {
+    let (world, suspect) = crashed();
+    world.ledger.relayed_until(world.now());
+    world.wait(seconds(3));
+    world.ledger.relayed_until(world.now());
+    assert_eq!(world.confirm(&suspect), Err(Obstacle::EvidenceGone));
+}
+
+#[test]
 fn a_source_that_is_turned_away_puts_off_no_abort_but_its_own() {
     let (world, suspect) = crashed();
     world.wait(seconds(3));

@@ -97,6 +97,8 @@ abstract class Worker {
     Writer(Properties settings, String topic, int bytes, int number, boolean commitsEach) {
       super(number);
       settings.put("transaction.timeout.ms", "300000");
+      // A transaction that follows another at once is told to retry.
+      settings.put("retry.backoff.ms", "1");
       producer = producer(settings, bytes);
       record = record(topic, number, bytes);
       this.commitsEach = commitsEach;

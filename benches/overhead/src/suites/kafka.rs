@@ -101,6 +101,7 @@ fn start_cluster(data: &Path, authority: &Authority, ports: [u16; 2]) -> Cluster
     }
     let properties = format!(
         "advertised.listeners={advertised}
+        add.partitions.to.txn.retry.backoff.ms=1
         log.dirs={}
         log.index.size.max.bytes=10485760
         log.initial.task.delay.ms=0

@@ -15,6 +15,7 @@ use crate::stub::{Broker, CLIENTS, Crowd, Task, Tls};
 
 const SUITE: &str = "memory";
 const PER_CONNECTION: Measure = Measure::new("memory per idle connection", "KiB");
+const IDLE_CPU: Measure = Measure::new("CPU while idle", "% of a core");
 const TABLES: Measure = Measure::new("memory in all", "MiB").with_target(300.0, 150.0);
 /// Files that each process needs besides two for a connection.
 const OTHER_FILES: usize = 400;
@@ -54,12 +55,16 @@ fn idle(bench: &mut Bench, case: &str, count: usize, tls: bool) -> anyhow::Resul
         .as_ref()
         .map(|it| (&it.certificate, &it.connector))
         .unzip();
+    let turn = bench.turn();
     let each = |address: &str, gauge: Gauge| {
         let task = Task::Do(Work::Produce, SMALL);
         let _first = Crowd::connect(address, connector, ("first", 10), task)?;
         let before = gauge.resident()?;
         let _crowd = Crowd::connect(address, connector, ("idle", count), task)?;
-        anyhow::Ok((gauge.resident()? - before) / count as f64 / KIB)
+        let (spent, pause) = (gauge.cpu()?, 40 * turn);
+        sleep(pause);
+        let cpu = (gauge.cpu()? - spent).div_duration_f64(pause) * 100.0;
+        anyhow::Ok([(gauge.resident()? - before) / count as f64 / KIB, cpu])
     };
     // Each has its own broker, whose files are closed when it ends.
     let theirs = {
@@ -74,8 +79,10 @@ fn idle(bench: &mut Bench, case: &str, count: usize, tls: bool) -> anyhow::Resul
         Some(_) => PER_CONNECTION,
         None => PER_CONNECTION.with_target(5.0, 3.0),
     };
-    let values = [("HAProxy", theirs), ("fencepost", own)];
-    bench.record(Figure::single((SUITE, case), measure, &values));
+    for (n, measure) in [measure, IDLE_CPU].into_iter().enumerate() {
+        let values = [("HAProxy", theirs[n]), ("fencepost", own[n])];
+        bench.record(Figure::single((SUITE, case), measure, &values));
+    }
     Ok(())
 }
 

@@ -1,0 +1,82 @@
+//! The threads that relay. Each has a runtime of its own, and keeps a connection for its whole life.
+//!
+//! A shared runtime lets one thread at a time wait for sockets, and moves connections between cores.
+//! With a hundred busy connections that cost about a tenth of the throughput.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::time::sleep;
+
+use crate::clock::Clock;
+use crate::hygiene::Moment;
+use crate::sync::lock;
+
+/// Well within what the ledger takes for a stall.
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Workers {
+    workers: Vec<Worker>,
+    assigned: AtomicUsize,
+    shuffle: RandomState,
+}
+
+struct Worker {
+    handle: Handle,
+    last_tick: Arc<Mutex<Moment>>,
+}
+
+impl Workers {
+    /// They run until the process ends.
+    pub fn start(count: NonZeroUsize, clock: Clock) -> io::Result<Arc<Self>> {
+        let workers = (0..count.get()).map(|_| Worker::start(clock));
+        Ok(Arc::new(Self {
+            workers: workers.collect::<io::Result<_>>()?,
+            assigned: AtomicUsize::new(0),
+            shuffle: RandomState::new(),
+        }))
+    }
+
+    /// Each takes its turn, but each round starts anywhere. Clients open their connections in a
+    /// pattern, which could otherwise put all the busy ones on one thread.
+    pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let (turn, count) = (
+            self.assigned.fetch_add(1, Ordering::Relaxed),
+            self.workers.len(),
+        );
+        let first = self.shuffle.hash_one(turn / count) as usize % count;
+        self.workers[(first + turn % count) % count]
+            .handle
+            .spawn(task);
+    }
+
+    /// When the one that is furthest behind last had time to spare.
+    pub fn caught_up_at(&self) -> Moment {
+        let ticks = self.workers.iter().map(|it| *lock(&it.last_tick));
+        ticks.min().unwrap_or_default()
+    }
+}
+
+impl Worker {
+    fn start(clock: Clock) -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (handle, last_tick) = (runtime.handle().clone(), Arc::new(Mutex::new(clock.now())));
+        let own = Arc::clone(&last_tick);
+        // As a task, so that it queues behind the connections.
+        runtime.spawn(async move {
+            loop {
+                sleep(TICK).await;
+                *lock(&own) = clock.now();
+            }
+        });
+        let thread = thread::Builder::new().name("relay".to_owned());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Self { handle, last_tick })
+    }
+}
