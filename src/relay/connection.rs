@@ -5,13 +5,14 @@
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
+use tokio::task::yield_now;
 use tokio::time::{Sleep, sleep_until, timeout};
 use tracing::debug;
 
@@ -79,13 +80,13 @@ pub(super) async fn serve(
     ));
     let opened = tokio::select! {
         opened = opening => opened.inspect_err(|_| relay.reporter.never_spoke()),
-        _ = &mut seat.dismissal => return,
+        () = poll_fn(|cx| seat.poll_dismissal(cx)) => return,
     };
     let Ok(Some((mut connection, mut client, mut broker))) = opened else {
         return;
     };
     poll_fn(|cx| {
-        if connection.dismissed_at.is_none() && Pin::new(&mut seat.dismissal).poll(cx).is_ready() {
+        if connection.dismissed_at.is_none() && seat.poll_dismissal(cx).is_ready() {
             connection.dismissed_at = Some(relay.clock.now());
         }
         connection.poll(cx, &mut client, &mut broker)
@@ -178,6 +179,11 @@ impl Connection {
             }
             if forwarded || returned || self.say_goodbye(cx, client) {
                 self.last_progress = now;
+                if self.requests.has_had_its_turn() || self.responses.has_had_its_turn() {
+                    self.rest();
+                    // It is woken after the connections whose sockets have become ready meanwhile.
+                    ready!(pin!(yield_now()).poll(cx));
+                }
             } else if self.grace_end().is_some_and(|end| end <= now) {
                 return Poll::Ready(());
             } else if self.deadline().is_none_or(|end| now < end) {
@@ -210,13 +216,17 @@ impl Connection {
         {
             return Poll::Ready(());
         }
+        self.rest();
+        Poll::Pending
+    }
+
+    fn rest(&mut self) {
         let Session { relay, queue, .. } = &mut self.session;
         self.requests.rest(&relay.quotas.buffers);
         self.responses.rest(&relay.quotas.buffers);
         if queue.is_empty() {
             queue.shrink_to(USUAL_IN_FLIGHT);
         }
-        Poll::Pending
     }
 
     /// Reads no more requests. Those that were forwarded still reach the broker.

@@ -47,6 +47,8 @@ pub(super) struct Lane {
     was_long: bool,
     /// Its source has had nothing since the task was last woken, and will wake it again.
     is_dry: bool,
+    /// How much it has taken since then.
+    taken: usize,
     /// The length of an undecided frame that must arrive whole.
     awaited: usize,
     /// What is in it comes before `bytes`.
@@ -143,7 +145,12 @@ impl Lane {
 
     /// For each time that its task is polled.
     pub fn wake(&mut self) {
-        self.is_dry = false;
+        (self.is_dry, self.taken) = (false, 0);
+    }
+
+    /// Whether other connections should have the thread now.
+    pub fn has_had_its_turn(&self) -> bool {
+        self.taken >= BUFFER_BYTES
     }
 
     /// Takes what has arrived, when there is no output. Zero is the end of the stream.
@@ -157,7 +164,11 @@ impl Lane {
             return Poll::Pending;
         }
         let taken = self.poll_take(cx, from, means);
-        self.is_dry = taken.is_pending();
+        match taken {
+            Poll::Pending => self.is_dry = true,
+            Poll::Ready(Ok(count)) => self.taken += count,
+            Poll::Ready(Err(_)) => {}
+        }
         taken
     }
 

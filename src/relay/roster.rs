@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Relay;
@@ -17,7 +21,10 @@ const LONGEST_GAP: Duration = Duration::from_millis(100);
 const RECHECK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
-pub struct Roster(Mutex<Seats>);
+pub struct Roster {
+    seats: Mutex<Seats>,
+    is_draining: AtomicBool,
+}
 
 #[derive(Default)]
 struct Seats {
@@ -32,12 +39,27 @@ pub(super) struct Seat {
     relay: Arc<Relay>,
     number: u64,
     /// One for each connection, since waiting on a shared signal would take a lock at every poll.
-    pub dismissal: oneshot::Receiver<()>,
+    dismissal: oneshot::Receiver<()>,
+    is_listening: bool,
+}
+
+impl Seat {
+    /// For one task. After the first call it costs no cache miss, until the proxy stops.
+    pub fn poll_dismissal(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.is_listening && !self.relay.roster.is_draining.load(Ordering::SeqCst) {
+            return Poll::Pending;
+        }
+        self.is_listening = true;
+        // Out of budget, it would return without having left its waker.
+        Pin::new(&mut unconstrained(&mut self.dismissal))
+            .poll(cx)
+            .map(drop)
+    }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let open = &mut lock(&self.relay.roster.0).open;
+        let open = &mut lock(&self.relay.roster.seats).open;
         open.remove(&self.number);
         self.relay.reporter.set_connections(open.len());
     }
@@ -48,7 +70,7 @@ pub(super) struct Origin(Arc<Relay>, IpAddr);
 
 impl Drop for Origin {
     fn drop(&mut self) {
-        if let Entry::Occupied(mut count) = lock(&self.0.roster.0).by_source.entry(self.1) {
+        if let Entry::Occupied(mut count) = lock(&self.0.roster.seats).by_source.entry(self.1) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {
                 count.remove();
@@ -65,7 +87,7 @@ impl Relay {
 
     /// `None` if the source has `limits.max_connections_per_source`.
     pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
-        let seats = &mut *lock(&self.roster.0);
+        let seats = &mut *lock(&self.roster.seats);
         let count = seats.by_source.entry(source).or_default();
         (*count < self.limits.max_connections_per_source).then(|| {
             *count += 1;
@@ -75,7 +97,7 @@ impl Relay {
 
     /// `None` if there is no room.
     pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
-        let seats = &mut *lock(&self.roster.0);
+        let seats = &mut *lock(&self.roster.seats);
         if seats.open.len() >= self.max_connections() {
             return None;
         }
@@ -89,18 +111,20 @@ impl Relay {
             relay: Arc::clone(self),
             number: seats.issued,
             dismissal,
+            is_listening: false,
         })
     }
 
     pub fn open_connections(&self) -> usize {
-        lock(&self.roster.0).open.len()
+        lock(&self.roster.seats).open.len()
     }
 
     /// Closes the ports, asks the connections to end one by one over `spread`, and waits for them.
     pub async fn drain(&self, spread: Duration) {
+        self.roster.is_draining.store(true, Ordering::SeqCst);
         self.closing.cancel();
         let senders: Vec<_> = {
-            let open = &mut lock(&self.roster.0).open;
+            let open = &mut lock(&self.roster.seats).open;
             open.values_mut().filter_map(Option::take).collect()
         };
         let gap = spread.div_f64(senders.len().max(1) as f64).min(LONGEST_GAP);

@@ -115,3 +115,35 @@ fn json_gives_each_error_and_warning_with_its_place_and_warnings_can_fail_it() {
     assert_eq!(ended.code, 1);
     assert!(ended.stderr.contains("bad.toml:2"));
 }
+
+#[test]
+fn a_policy_past_its_limits_is_refused_unless_the_config_file_raises_them() {
+    let rule = |name: &str| {
+        format!("version = 1\n[[rule]]\nname = '{name}'\nmatch.principal = '{name}'\n")
+    };
+    let folder = folder_with(&[
+        ("a.toml", rule("a").as_bytes()),
+        ("b.toml", rule("b").as_bytes()),
+    ]);
+    let bytes = 2 * rule("a").len();
+    for (limits, cause) in [
+        (
+            format!("max_policy_bytes = {}", bytes - 1),
+            "limits.max_policy_bytes",
+        ),
+        ("max_policy_rules = 1".to_owned(), "limits.max_policy_rules"),
+        (
+            format!("max_policy_bytes = {bytes}\nmax_policy_rules = 2"),
+            "",
+        ),
+    ] {
+        fs::write(
+            folder.path().join("config"),
+            format!("version = 1\n[limits]\n{limits}"),
+        )
+        .unwrap();
+        let ended = run_in(folder.path(), "policy check . --config config", &[]);
+        assert_eq!(ended.code, i32::from(!cause.is_empty()), "{}", ended.stderr);
+        assert!(ended.stderr.contains(cause), "{}", ended.stderr);
+    }
+}

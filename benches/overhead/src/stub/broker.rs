@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::runtime::Runtime;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::runtime::{Handle, Runtime};
 use tokio_rustls::TlsAcceptor;
 
 use super::{BUFFER_BYTES, Tls, background, skip};
@@ -30,13 +30,16 @@ const OFFERED: [(ApiKey, i16); 7] = [
 ];
 
 pub struct Broker {
-    _runtime: Runtime,
+    /// The first accepts connections, and the last serves them.
+    runtimes: Vec<Runtime>,
+    node: Arc<Node>,
     pub address: String,
     pub tls_address: Option<String>,
 }
 
 struct Node {
     port: u16,
+    serving: Mutex<Handle>,
     producers: AtomicI64,
     /// Responses without their correlation id, by API and the size of their records.
     ready: Mutex<HashMap<(i16, i32), Bytes>>,
@@ -49,6 +52,7 @@ impl Broker {
         let (listener, address) = listen()?;
         let node = Arc::new(Node {
             port: address.port(),
+            serving: runtime.handle().clone().into(),
             producers: AtomicI64::new(0),
             ready: Mutex::default(),
         });
@@ -56,15 +60,28 @@ impl Broker {
         let mut tls_address = None;
         if let Some(tls) = tls {
             let (listener, address) = listen()?;
-            runtime.spawn(node.accept(listener, Some(tls.acceptor.clone())));
+            runtime.spawn(Arc::clone(&node).accept(listener, Some(tls.acceptor.clone())));
             tls_address = Some(address.to_string());
         }
         Ok(Self {
-            _runtime: runtime,
+            runtimes: vec![runtime],
+            node,
             address: address.to_string(),
             tls_address,
         })
     }
+
+    /// Serves later connections on another thread, so that here they do not hold up those before.
+    pub fn set_apart(&mut self) -> anyhow::Result<()> {
+        let runtime = background()?;
+        *lock(&self.node.serving) = runtime.handle().clone();
+        self.runtimes.push(runtime);
+        Ok(())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under a lock")
 }
 
 fn listen() -> anyhow::Result<(TcpListener, SocketAddr)> {
@@ -91,7 +108,9 @@ impl Node {
     async fn accept(self: Arc<Self>, listener: TcpListener, tls: Option<TlsAcceptor>) {
         while let Ok((stream, _)) = listener.accept().await {
             let (node, tls) = (Arc::clone(&self), tls.clone());
-            tokio::spawn(async move {
+            let stream = stream.into_std();
+            lock(&self.serving).spawn(async move {
+                let stream = TcpStream::from_std(stream?)?;
                 match tls {
                     Some(tls) => node.serve(tls.accept(stream).await?).await,
                     None => node.serve(stream).await,
@@ -112,9 +131,10 @@ impl Node {
             if key == ApiKey::Produce as i16 {
                 skip(&mut stream, size - PRODUCE_HEAD_BYTES).await?;
             } else {
-                request.resize(size, 0);
-                let rest = &mut request[PRODUCE_HEAD_BYTES..];
-                stream.read_exact(rest).await?;
+                let mut rest = (&mut stream).take((size - PRODUCE_HEAD_BYTES) as u64);
+                while rest.limit() > 0 {
+                    ensure!(rest.read_buf(&mut request).await? > 0, "the client left");
+                }
             }
             let body = self.answer(key, version, &request)?;
             let head = [body.len() as u32 + 4, correlation].map(u32::to_be_bytes);
@@ -184,7 +204,7 @@ impl Node {
         size: i32,
         make: impl FnOnce(Option<Bytes>) -> anyhow::Result<Bytes>,
     ) -> anyhow::Result<Bytes> {
-        let mut ready = self.ready.lock().expect("nothing panics under this lock");
+        let mut ready = lock(&self.ready);
         if let Some(response) = ready.get(&(key, size)) {
             return Ok(response.clone());
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
 use kafka_protocol::messages::ShareFetchRequest;
+use testbed::free_ports;
 use tokio::time::timeout;
 
 use super::bystander::Bystander;
@@ -13,7 +14,7 @@ use super::ids;
 use crate::bench::Bench;
 use crate::figure::{Figure, Measure};
 use crate::gauge::{Gauge, MIB};
-use crate::proxies;
+use crate::proxies::{self, HaProxy};
 use crate::stub::{Broker, CLIENTS, Client, padding};
 
 const SUITE: &str = "abuse";
@@ -66,14 +67,25 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
 }
 
 fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow::Result<()> {
-    let broker = Broker::start(None)?;
+    let length = 10 * bench.turn();
+    let beside_haproxy = {
+        let mut broker = Broker::start(None)?;
+        let haproxy = HaProxy::start(bench, free_ports(1), &broker.address, None)?;
+        let mut bystander = Bystander::connect(&haproxy.address)?;
+        broker.set_apart()?;
+        bystander
+            .during(|| abuse.commit(&haproxy.address, 0..count, length))?
+            .1
+    };
+    let mut broker = Broker::start(None)?;
     let mut launch = proxies::launch(bench, &broker.address, 0).ulimit(MEMORY_CAP);
     if abuse == Abuse::Connections {
         launch = launch.ulimit("-n 512");
     }
     let proxy = proxies::start(launch)?;
-    let (address, gauge, length) = (proxy.address(0), Gauge(proxy.pid()), 10 * bench.turn());
+    let (address, gauge) = (proxy.address(0), Gauge(proxy.pid()));
     let mut bystander = Bystander::connect(&address)?;
+    broker.set_apart()?;
     let ((), calm) = bystander.during(|| {
         sleep(length);
         Ok(())
@@ -91,7 +103,11 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let memory = [("before", before), ("peak", peak), ("after", after)];
     let memory = memory.map(|(when, bytes)| (when, bytes / MIB));
     bench.record(Figure::single((SUITE, case), MEMORY, &memory));
-    let latency = [("before", calm), ("during", during)];
+    let latency = [
+        ("no abuse", calm),
+        ("HAProxy", beside_haproxy),
+        ("fencepost", during),
+    ];
     bench.record(Figure::single((SUITE, case), LATENCY, &latency));
     // The ids themselves are meant to be remembered.
     let came_back = after <= allowed || abuse == Abuse::FreshIds && after < peak / 2.0;

@@ -13,7 +13,7 @@ use crate::figure::quantile;
 use crate::proxies::PREFIX;
 use crate::stub::{Client, Producer};
 
-const INTERVAL: Duration = Duration::from_millis(5);
+const INTERVAL: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Bystander {
@@ -35,7 +35,7 @@ impl Bystander {
         })
     }
 
-    /// Commits a transaction and fetches 200 times a second for as long as `meanwhile` runs. Also
+    /// Commits a transaction and fetches 40 times a second for as long as `meanwhile` runs. Also
     /// gives the p99 of that, in milliseconds from when each was due.
     pub fn during<T>(
         &mut self,

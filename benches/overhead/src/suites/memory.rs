@@ -18,7 +18,7 @@ const PER_CONNECTION: Measure = Measure::new("memory per idle connection", "KiB"
 const IDLE_CPU: Measure = Measure::new("CPU while idle", "% of a core");
 const TABLES: Measure = Measure::new("memory in all", "MiB").with_target(300.0, 150.0);
 /// Files that each process needs besides two for a connection.
-const OTHER_FILES: usize = 400;
+const OTHER_FILES: usize = 500;
 /// The proxy lets a holder go when it has been idle for 20 s, looks every 10 s, and its allocator
 /// then takes 10 s to give the pages back.
 const SETTLING: Duration = Duration::from_secs(45);

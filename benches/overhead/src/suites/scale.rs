@@ -1,76 +1,101 @@
 //! Whether a request costs more with ten times the connections, ids or rules.
 
-use super::ids;
+use testbed::free_ports;
+
+use super::{ids, memory};
 use crate::bench::Bench;
 use crate::case::{SMALL, Work};
 use crate::compare::{CPU, Contender, Rounds, Turn};
 use crate::figure::Figure;
 use crate::gauge::Gauge;
-use crate::proxies;
+use crate::proxies::{self, HaProxy};
 use crate::stub::{Broker, CLIENTS, Crowd, Task};
 
 const SUITE: &str = "scale";
+const TRANSACT: Task = Task::Do(Work::Transact, SMALL);
+/// Connections at work, unless those are what grows.
+const BUSY: usize = 100;
 
-#[derive(Clone, Copy)]
-struct Size {
-    connections: usize,
-    ids: usize,
-    rules: usize,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Growing {
+    Busy,
+    /// The same through HAProxy, to tell the kernel's part from fencepost's.
+    BusyOnHaProxy,
+    Idle,
+    /// A tenth of them have an open transaction.
+    Ids,
+    Rules,
 }
 
-const BASE: Size = Size {
-    connections: 100,
-    ids: 0,
-    rules: 1,
-};
-
 pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
-    let transact = Task::Do(Work::Transact, SMALL);
-    let connections = [100, 1_000].map(|connections| Size {
-        connections,
-        ..BASE
-    });
-    let ids = [100_000, 1_000_000].map(|ids| Size { ids, ..BASE });
-    let rules = [500, 5_000].map(|rules| Size { rules, ..BASE });
-    for (case, task, sizes) in [
-        ("transact, 100 to 1000 connections", transact, connections),
-        ("transact, 100000 to 1000000 ids", transact, ids),
-        ("start, 100000 to 1000000 ids", Task::Start, ids),
-        ("transact, 500 to 5000 rules", transact, rules),
-        ("start, 500 to 5000 rules", Task::Start, rules),
+    let both = [("transact", TRANSACT), ("start", Task::Start)];
+    for (growing, what, size, tasks) in [
+        (Growing::Busy, "busy connections", BUSY, &both[..1]),
+        (
+            Growing::BusyOnHaProxy,
+            "busy connections, HAProxy",
+            BUSY,
+            &both[..1],
+        ),
+        (Growing::Idle, "idle connections", 800, &both[..1]),
+        (Growing::Ids, "ids", bench.scaled(100_000), &both[..]),
+        (Growing::Rules, "rules", 500, &both[..]),
     ] {
-        if bench.wants(SUITE, case) {
-            measure(bench, case, task, sizes)?;
+        let case = |(name, task): &(&str, Task)| (format!("{name}, from {size} {what}"), *task);
+        let cases = tasks.iter().map(case);
+        let cases: Vec<_> = cases.filter(|(case, _)| bench.wants(SUITE, case)).collect();
+        if !cases.is_empty() {
+            measure(bench, growing, size, &cases)?;
         }
     }
     Ok(())
 }
 
-fn measure(bench: &mut Bench, case: &str, task: Task, sizes: [Size; 2]) -> anyhow::Result<()> {
+fn measure(
+    bench: &mut Bench,
+    growing: Growing,
+    size: usize,
+    cases: &[(String, Task)],
+) -> anyhow::Result<()> {
     let broker = Broker::start(None)?;
-    let (mut running, mut contenders) = (Vec::new(), Vec::new());
-    for (name, size) in ["before", "tenfold"].into_iter().zip(sizes) {
-        let launch = proxies::launch(bench, &broker.address, size.rules - 1);
-        let proxy = proxies::start(launch)?;
-        let producers = CLIENTS.block_on(ids::fill(&proxy, bench.scaled(size.ids)))?;
-        // Those that filled its table may have left it no room for these.
-        super::memory::settle(bench, size.ids);
-        let load = Crowd::connect(&proxy.address(0), None, ("client", size.connections), task)?;
-        let gauge = Some(Gauge(proxy.pid()));
-        contenders.push(Contender {
-            name,
-            load,
-            proxy: gauge,
-        });
-        running.push((proxy, producers));
+    let (mut fenceposts, mut others, mut contenders) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, size) in [("before", size), ("tenfold", 10 * size)] {
+        let count = |kind: Growing| (growing == kind).then_some(size);
+        let other_rules = count(Growing::Rules).map_or(0, |rules| rules - 1);
+        let fencepost = proxies::start(proxies::launch(bench, &broker.address, other_rules))?;
+        let haproxy = count(Growing::BusyOnHaProxy)
+            .map(|_| HaProxy::start(bench, free_ports(1), &broker.address, None));
+        let haproxy = haproxy.transpose()?;
+        let (address, gauge) = match &haproxy {
+            Some(haproxy) => (haproxy.address.clone(), haproxy.gauge()),
+            None => (fencepost.address(0), Gauge(fencepost.pid())),
+        };
+        let ids = count(Growing::Ids).unwrap_or(0);
+        let producers = CLIENTS.block_on(ids::fill(&fencepost, ids))?;
+        memory::settle(bench, ids);
+        let connect =
+            |name: &str, count: usize| Crowd::connect(&address, None, (name, count), TRANSACT);
+        let idle = connect("idle", count(Growing::Idle).unwrap_or(0))?;
+        let busy = count(Growing::Busy).or(count(Growing::BusyOnHaProxy));
+        let (load, proxy) = (connect("busy", busy.unwrap_or(BUSY))?, Some(gauge));
+        contenders.push(Contender { name, load, proxy });
+        fenceposts.push(fencepost);
+        others.push((idle, producers, haproxy));
     }
-    let what = format!("{SUITE} {case}");
-    let rounds = Rounds::play(bench, &what, &mut contenders, (None, 2 * bench.turn()))?;
-    let (measure, series) = (
-        CPU.with_target(1.2, 1.0),
-        rounds.series(Turn::cpu_per_request),
-    );
-    bench.record(Figure::compared((SUITE, case), measure, series));
-    let mut proxies = running.iter().map(|(proxy, _)| proxy);
-    proxies.try_for_each(proxies::ensure_all_passed)
+    for (case, task) in cases {
+        contenders.iter_mut().for_each(|it| it.load.task = *task);
+        // Long enough that each holds its share of the proxy's work in the background.
+        let (what, length) = (format!("{SUITE} {case}"), 2 * bench.turn());
+        let rounds = Rounds::play(bench, &what, &mut contenders, (None, length))?;
+        let mut figure = Figure::compared(
+            (SUITE, case),
+            CPU.with_target(1.2, 1.0),
+            rounds.series(Turn::cpu_per_request),
+        );
+        figure
+            .verdict
+            .take_if(|_| growing == Growing::BusyOnHaProxy);
+        bench.record(figure);
+    }
+    fenceposts.iter().try_for_each(proxies::ensure_all_passed)
 }

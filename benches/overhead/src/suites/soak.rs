@@ -24,7 +24,7 @@ const LIMITS: &str = "limits = { max_tracked_ids = 200000, max_holders = 50000 }
 const FRESH_IDS: usize = 20_000;
 
 pub fn run(bench: &mut Bench, length: Duration) -> anyhow::Result<()> {
-    let broker = Broker::start(None)?;
+    let mut broker = Broker::start(None)?;
     let launch = proxies::launch(bench, &broker.address, 0).config(LIMITS);
     let proxy = proxies::start(launch.ulimit(MEMORY_CAP))?;
     let (address, gauge) = (proxy.address(0), Gauge(proxy.pid()));
@@ -32,7 +32,9 @@ pub fn run(bench: &mut Bench, length: Duration) -> anyhow::Result<()> {
     let progress = bench.progress(&format!("{SUITE} {case}"), length.as_secs());
     let (start, mut quarters) = (Instant::now(), [const { Vec::new() }; 4]);
     let (mut rounds, mut requests) = (0, 0.0);
-    Bystander::connect(&address)?.during(|| {
+    let mut bystander = Bystander::connect(&address)?;
+    broker.set_apart()?;
+    bystander.during(|| {
         while start.elapsed() < length {
             let quarter = (4.0 * start.elapsed().div_duration_f64(length)) as usize;
             requests += round(&address, rounds)?;

@@ -1,0 +1,97 @@
+//! The benchmark runs from end to end, small and brief. No figure here says anything of speed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use testbed::{Cluster, Ended, Launch, scratch};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_overhead");
+
+/// `cargo test` builds both, unless it is told to test this package alone.
+fn fencepost() -> PathBuf {
+    Path::new(BINARY).with_file_name("fencepost")
+}
+
+/// Also gives the JSON that it wrote, and the folder.
+fn bench(arguments: &[&str]) -> (Ended, Value, PathBuf) {
+    let (mut command, out) = (Command::new(BINARY), scratch("results-"));
+    command.args(["--small", "--rounds", "1", "--turn", "20"]);
+    command.arg("--fencepost").arg(fencepost());
+    let ended = Ended::after(command.arg("--out").arg(&out).args(arguments));
+    let json = fs::read(out.join("results.json"));
+    let json = json.map_or(Value::Null, |it| serde_json::from_slice(&it).unwrap());
+    (ended, json, out)
+}
+
+/// The names of the first such figure's columns, each of which must have a value.
+fn columns<'a>(results: &'a Value, suite: &str, measure: &str) -> Vec<&'a str> {
+    let mut figures = results["figures"].as_array().unwrap().iter();
+    let figure = figures.find(|it| it["suite"] == suite && it["measure"]["name"] == measure);
+    let series = figure.expect(measure)["series"].as_array().unwrap();
+    assert!(series.iter().all(|it| it["median"].as_f64() > Some(0.0)));
+    series
+        .iter()
+        .map(|it| it["name"].as_str().unwrap())
+        .collect()
+}
+
+/// One test, since two runs at once would share a folder.
+#[test]
+fn each_suite_gives_its_figures_and_so_does_a_cluster_of_ones_own() {
+    let wanted = [
+        "kafka produce 1MiB plain",
+        "stub transact x1 TLS",
+        "stub fetch 1MiB x1 plain",
+        "scale start ids",
+        "memory ids",
+        "abuse",
+    ];
+    let (ended, results, out) = bench(&wanted.map(|it| ["--only", it]).concat());
+    assert_eq!(ended.code, 0, "{}", ended.stderr);
+    let routes = ["direct", "HAProxy", "fencepost"];
+    assert_eq!(columns(&results, "kafka", "latency p99"), routes);
+    assert_eq!(columns(&results, "stub", "throughput"), routes);
+    assert_eq!(columns(&results, "stub", "CPU per GiB"), routes[1..]);
+    assert_eq!(
+        columns(&results, "scale", "CPU per request"),
+        ["before", "tenfold"]
+    );
+    assert_eq!(columns(&results, "memory", "memory in all").len(), 3);
+    assert_eq!(columns(&results, "abuse", "memory under abuse").len(), 3);
+    assert!(
+        ended.stdout.contains("fencepost / HAProxy"),
+        "{}",
+        ended.stdout
+    );
+    assert!(
+        fs::read_to_string(out.join("results.svg"))
+            .unwrap()
+            .contains("<circle")
+    );
+
+    let cluster = Cluster::plan(1, 2).start();
+    let proxy = Launch::new(&fencepost(), &cluster.bootstrap()).ready();
+    let (direct, proxied) = (cluster.bootstrap(), proxy.bootstrap());
+    let (ended, results, _) = bench(&[
+        "--direct",
+        &direct,
+        "--proxied",
+        &proxied,
+        "--only",
+        "fetch 200B",
+    ]);
+    assert_eq!(ended.code, 0, "{}", ended.stderr);
+    assert_eq!(
+        columns(&results, "own", "throughput"),
+        ["direct", "fencepost"]
+    );
+
+    let (ended, ..) = bench(&["--direct", &direct, "--proxied", &direct]);
+    assert!(
+        ended.code == 1 && ended.stderr.contains("both lead to"),
+        "{}",
+        ended.stderr
+    );
+}
