@@ -347,9 +347,8 @@ impl Connection {
                 pipes.as_ref().filter(|_| !self.client_deaf),
                 &*quotas.buffers,
             );
-            if !self.session.holdings.waits_for_memory()
-                && let Poll::Ready(filled) = self.responses.poll_fill(cx, broker, sources)
-            {
+            let waited = self.session.holdings.waits_for_memory();
+            if !waited && let Poll::Ready(filled) = self.responses.poll_fill(cx, broker, sources) {
                 progress = true;
                 self.broker_ended = !matches!(filled, Ok(1..));
                 // Under TLS 1.3, this is when a broker refuses the certificate that it was shown.
@@ -361,7 +360,7 @@ impl Connection {
                 }
             }
             match self.session.read_responses(&mut self.responses, now) {
-                Ok(paid) => progress |= paid,
+                Ok(paid) => progress |= paid || waited && !self.session.holdings.waits_for_memory(),
                 Err(fault) => {
                     let Session { relay, peer, .. } = &self.session;
                     relay.reporter.bad_frame(Side::Broker, *peer, fault);

@@ -24,6 +24,8 @@ const LATENCY: Measure = Measure::new("a bystander's latency p99", "ms");
 pub const MEMORY_CAP: &str = "-d 786432";
 /// Memory is back when no more than this share of its rise is left, or no more than the pools keep.
 const LEFT: (f64, f64) = (0.2, 16.0 * MIB);
+/// After a flood of ids, each is meant to be remembered, and so are the last holders.
+const REMEMBERED: (f64, f64) = (30.0, 64.0 * MIB);
 const RECOVERY: Duration = Duration::from_secs(90);
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 
@@ -93,7 +95,11 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let before = gauge.resident()?;
     let ((), during) = bystander.during(|| abuse.commit(&address, 0..count, length))?;
     let (peak, ended) = (gauge.peak_resident()?, Instant::now());
-    let allowed = before + ((peak - before) * LEFT.0).max(LEFT.1);
+    let allowed = before
+        + match abuse {
+            Abuse::FreshIds => REMEMBERED.0 * count as f64 + REMEMBERED.1,
+            _ => ((peak - before) * LEFT.0).max(LEFT.1),
+        };
     // Until it has stopped falling, too.
     let (mut last, mut after) = (f64::INFINITY, peak);
     while (after > allowed || last - after > MIB) && ended.elapsed() < RECOVERY {
@@ -109,9 +115,10 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
         ("fencepost", during),
     ];
     bench.record(Figure::single((SUITE, case), LATENCY, &latency));
-    // The ids themselves are meant to be remembered.
-    let came_back = after <= allowed || abuse == Abuse::FreshIds && after < peak / 2.0;
-    ensure!(came_back, "the memory did not come back in {RECOVERY:?}");
+    ensure!(
+        after <= allowed,
+        "the memory did not come back in {RECOVERY:?}"
+    );
     let newcomer = Client::connect(&address, None, "newcomer".to_owned());
     CLIENTS.block_on(newcomer).context("it serves nobody new")?;
     Ok(())
