@@ -158,6 +158,7 @@ impl Service {
             reporter: Arc::clone(&reporter),
             ledger: Arc::clone(&relay.ledger),
             quotas: relay.quotas.clone(),
+            pipes: relay.pipes.clone(),
             dropped_log_lines: log.dropped.clone(),
         };
         tokio::spawn(axum::serve(AdminPort::new(admin_port), admin.routes()).into_future());

@@ -29,6 +29,9 @@ pub struct Limits {
     pub head_timeout: Duration,
     #[serde(deserialize_with = "positive")]
     pub max_request_bytes: usize,
+    /// Connections that have sent over 16 KiB of a head, and not all of it.
+    #[serde(deserialize_with = "positive")]
+    pub max_long_heads: usize,
     /// On one connection.
     #[serde(deserialize_with = "positive")]
     pub max_requests_in_flight: usize,
@@ -66,6 +69,7 @@ impl Default for Limits {
             head_timeout: Duration::from_secs(60),
             // The broker's own default, `socket.request.max.bytes`.
             max_request_bytes: 100 * MIB,
+            max_long_heads: 256,
             max_requests_in_flight: 1_024,
             max_held_requests: 10_000,
             max_buffer_bytes: 64 * MIB,

@@ -64,6 +64,7 @@ fn a_version_1_config_opens_whole() {
         handshake_timeout: Duration::from_secs(5),
         head_timeout: Duration::from_secs(10),
         max_request_bytes: 2 << 20,
+        max_long_heads: 8,
         max_requests_in_flight: 64,
         max_held_requests: 100,
         max_buffer_bytes: 1 << 20,

@@ -263,7 +263,6 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     let mut starting = record.starting.iter();
     if let Some(own) = starting.position(|link| Arc::ptr_eq(link, &caller.link)) {
         record.starting.swap_remove(own);
-        record.starting.shrink_to_fit();
     }
     if outcome == Outcome::Refused {
         return;

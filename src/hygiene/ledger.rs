@@ -62,7 +62,7 @@ pub struct Census {
     pub budget_overflows: u64,
 }
 
-fn slots(id: &TransactionalId) -> usize {
+pub(super) fn slots(id: &TransactionalId) -> usize {
     1 + id.as_str().len() / BYTES_PER_SLOT
 }
 

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::contest::{self, Contest};
 use super::hindsight::Observation;
 use super::moment::Stamp;
@@ -17,6 +19,9 @@ use crate::policy::Ruling;
 /// A producer has one connection to a broker, or two. Past this it is never taken for disconnected.
 const MAX_LINKS: usize = 1024;
 
+/// The usual few take no allocation, and so no cache miss.
+type Links = SmallVec<[Arc<Link>; 2]>;
+
 #[derive(Debug, Default)]
 pub(super) struct Record {
     /// Whether the cluster has the id, so that starting with it costs no new producer id.
@@ -25,9 +30,9 @@ pub(super) struct Record {
     pub holder: Option<Box<Holder>>,
     pub contest: Option<Box<Contest>>,
     /// The connection of each InitProducerId that is with the broker.
-    pub starting: Vec<Arc<Link>>,
+    pub starting: Links,
     /// The same for the holder's other transactional requests.
-    pub working: Vec<Arc<Link>>,
+    pub working: Links,
     /// The EndTxn among them.
     pub ending: u32,
     /// A suspect for this id is unresolved. There is one at a time.
@@ -47,7 +52,7 @@ pub(super) struct Holder {
     pub producer: Producer,
     pub ruling: Ruling,
     pub presence: Arc<Presence>,
-    pub links: Vec<Arc<Link>>,
+    pub links: Links,
     pub init_seen: bool,
     /// The proxy has seen it end a transaction.
     pub end_seen: bool,
@@ -179,7 +184,7 @@ impl Record {
             producer,
             ruling: ruling(),
             presence: Arc::clone(&caller.presence),
-            links: Vec::new(),
+            links: Links::new(),
             init_seen: false,
             end_seen: false,
             links_lost: false,

@@ -1,11 +1,13 @@
 //! Keeps the tables from filling. An open transaction is never forgotten, nor a producer at work.
 
 use std::hash::Hash;
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
 
+use super::ledger::slots;
 use super::record::Record;
 use super::{Ledger, Moment};
 use crate::sync::lock;
@@ -41,12 +43,14 @@ impl Ledger {
         for mut entry in self.records.iter_mut() {
             let (id, record) = entry.pair_mut();
             self.change(id, record, |record| expire_transaction(record, now));
-            idle.extend(record.is_idle(now).then_some(record.last_used));
+            if record.is_idle(now) {
+                idle.extend(repeat_n(record.last_used, slots(id)));
+            }
         }
         let excess = idle.len().saturating_sub(self.holders.limit / 10);
         if let Some(mut cull) = Cull::new(idle, excess, now) {
             self.records.retain(|id, record| {
-                let retires = record.is_idle(now) && cull.takes(record.last_used);
+                let retires = record.is_idle(now) && cull.takes(record.last_used, slots(id));
                 if retires {
                     self.retire(id, record);
                 }
@@ -63,7 +67,7 @@ impl Ledger {
         let ages = ages.filter(|at| excess > 0 || now.since(*at) >= FORGET_AFTER);
         if let Some(mut cull) = Cull::new(ages.collect(), excess, now) {
             dormant.retain(|_, last_used| {
-                let forgets = cull.takes(*last_used);
+                let forgets = cull.takes(*last_used, 1);
                 if forgets {
                     self.ids.release(1);
                 }
@@ -76,12 +80,12 @@ impl Ledger {
 /// Picks those that were used longest ago.
 struct Cull {
     last: Moment,
-    /// How many that were used at `last` itself may still go.
+    /// How many slots may still be freed of those that were used at `last` itself.
     ties: usize,
 }
 
 impl Cull {
-    /// Of `excess` among `ages`, or of all that are a week old if those are more.
+    /// Of `excess` among `ages`, which has one for each slot, or of all that are a week old if those are more.
     fn new(mut ages: Vec<Moment>, excess: usize, now: Moment) -> Option<Self> {
         let expired = ages.iter().filter(|at| now.since(**at) >= FORGET_AFTER);
         let count = expired.count().max(excess).min(ages.len());
@@ -92,9 +96,11 @@ impl Cull {
         })
     }
 
-    fn takes(&mut self, last_used: Moment) -> bool {
+    fn takes(&mut self, last_used: Moment, slots: usize) -> bool {
         let is_tie = last_used == self.last && self.ties > 0;
-        self.ties -= usize::from(is_tie);
+        if is_tie {
+            self.ties = self.ties.saturating_sub(slots);
+        }
         is_tie || last_used < self.last
     }
 }

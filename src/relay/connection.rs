@@ -18,7 +18,7 @@ use tracing::debug;
 
 use super::doorway::Arrival;
 use super::lane::{FREE_BYTES, Lane};
-use super::roster::{Origin, Seat};
+use super::roster::Seat;
 use super::session::{Session, Standing};
 use super::{Relay, Route};
 use crate::hygiene::{Close, Moment};
@@ -34,9 +34,6 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 /// How long a stopping proxy waits for anything but a write. A JoinGroup can take minutes, and
 /// until the proxy has gone, its successor serves nobody.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// The room for unanswered requests that an idle connection keeps.
-const USUAL_IN_FLIGHT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Inflow {
@@ -63,7 +60,6 @@ struct Connection {
     said_goodbye: bool,
     last_progress: Moment,
     timer: Option<Pin<Box<Sleep>>>,
-    _origin: Origin,
 }
 
 pub(super) async fn serve(
@@ -78,18 +74,19 @@ pub(super) async fn serve(
         relay.limits.first_request_timeout,
         open(&relay, client, peer, route),
     ));
-    let opened = tokio::select! {
+    let mut opened = tokio::select! {
         opened = opening => opened.inspect_err(|_| relay.reporter.never_spoke()),
         () = poll_fn(|cx| seat.poll_dismissal(cx)) => return,
     };
-    let Ok(Some((mut connection, mut client, mut broker))) = opened else {
+    // Moved out, they would take room in the task twice.
+    let Ok(Some((connection, client, broker))) = &mut opened else {
         return;
     };
     poll_fn(|cx| {
         if connection.dismissed_at.is_none() && seat.poll_dismissal(cx).is_ready() {
             connection.dismissed_at = Some(relay.clock.now());
         }
-        connection.poll(cx, &mut client, &mut broker)
+        connection.poll(cx, client, broker)
     })
     .await;
     debug!(event = "closed", peer = %connection.session.peer, "a connection ended");
@@ -111,7 +108,7 @@ async fn open(
         origin,
     } = relay.receive(client, peer, route).await?;
     let mut connection = Connection {
-        session: Session::new(Arc::clone(relay), peer, principal.clone(), route),
+        session: Session::new(Arc::clone(relay), peer, principal.clone(), route, origin),
         unheard: None,
         requests: Lane::default(),
         responses: Lane::default(),
@@ -122,7 +119,6 @@ async fn open(
         said_goodbye: false,
         last_progress: relay.clock.now(),
         timer: None,
-        _origin: origin,
     };
     // The client speaks first. So a health check costs no broker anything, and a producer that is
     // trying to reach a dead broker still shows that it is alive.
@@ -221,12 +217,15 @@ impl Connection {
     }
 
     fn rest(&mut self) {
-        let Session { relay, queue, .. } = &mut self.session;
+        let Session {
+            relay,
+            queue,
+            holdings,
+            ..
+        } = &mut self.session;
         self.requests.rest(&relay.quotas.buffers);
         self.responses.rest(&relay.quotas.buffers);
-        if queue.is_empty() {
-            queue.shrink_to(USUAL_IN_FLIGHT);
-        }
+        holdings.count_queue(queue, &relay.quotas.buffers);
     }
 
     /// Reads no more requests. Those that were forwarded still reach the broker.

@@ -1,10 +1,14 @@
-//! What an unfinished frame may hold of the proxy's memory, and for how long.
+//! What a connection's unfinished frames and unanswered requests may hold of the proxy's memory, and for how long.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
-use super::quota::Share;
+use super::quota::{Quota, Share};
+use super::roster::Origin;
+use super::session::Owed;
 use crate::hygiene::Moment;
 use crate::report::Overrun;
 use crate::wire::{Api, Fault};
@@ -15,12 +19,21 @@ const RETRY: Duration = Duration::from_millis(20);
 /// client gives up after 30 s.
 const STALL: Duration = Duration::from_secs(10);
 
+/// How long a long head may take once half of those allowed are waited for. The others' places then
+/// free up for a login with a Kerberos ticket, the only real request that has one.
+const HURRIED: Duration = Duration::from_secs(1);
+/// Unanswered requests that a connection may have with no share of the buffers.
+pub(super) const FREE_IN_FLIGHT: usize = 16;
+/// About what each takes, with its transactional id.
+const IN_FLIGHT_BYTES: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Holdings {
     /// Since when the rest of a request's head has been the client's to send.
     pub head_since: Option<Moment>,
-    long_head: Option<Share>,
-    /// Boxed, since most connections never have one.
+    /// With the time that it has. These are boxed, since most connections never have one.
+    long_head: Option<Box<(Share, Duration)>>,
+    long_queue: Option<Box<Share>>,
     whole: Option<Box<Whole>>,
 }
 
@@ -30,9 +43,9 @@ enum Whole {
     Waiting {
         retry_at: Moment,
     },
-    Arriving(Share),
+    Arriving(Vec<Share>),
     Leaving {
-        share: Share,
+        shares: Vec<Share>,
         /// When it was last seen to move, and how much had then been sent.
         mark: (Moment, usize),
     },
@@ -42,14 +55,16 @@ impl Holdings {
     /// Asks for the memory of the response that the undecided ones start with. True if it has it.
     pub fn claim_whole(
         &mut self,
-        relay: &Relay,
+        (relay, origin): (&Relay, &Origin),
         api: Api,
         len: usize,
         now: Moment,
     ) -> Result<bool, Fault> {
-        let quota = match api {
-            Api::Fetch | Api::ShareFetch => &relay.quotas.whole_records,
-            _ => &relay.quotas.whole_others,
+        let (own, quota) = match api {
+            Api::Fetch | Api::ShareFetch => {
+                (Some(&origin.whole_records), &relay.quotas.whole_records)
+            }
+            _ => (None, &relay.quotas.whole_others),
         };
         if len > quota.limit {
             let (size, limit) = (len, quota.limit);
@@ -62,8 +77,9 @@ impl Holdings {
             None => len > FREE_BYTES,
         };
         if is_due {
-            let share = quota.take(len);
-            if share.is_none() && self.whole.is_none() {
+            let take = |quota: &Arc<Quota>| quota.take(len.min(quota.limit));
+            let shares: Option<_> = own.into_iter().chain([quota]).map(take).collect();
+            if shares.is_none() && self.whole.is_none() {
                 let consequence = "a response waits for others to leave";
                 (relay.reporter).limit_reached(
                     "max_whole_response_bytes",
@@ -72,7 +88,7 @@ impl Holdings {
                 );
             }
             let retry_at = now + RETRY;
-            let whole = share.map_or(Whole::Waiting { retry_at }, Whole::Arriving);
+            let whole = shares.map_or(Whole::Waiting { retry_at }, Whole::Arriving);
             self.whole = Some(Box::new(whole));
         }
         Ok(matches!(
@@ -85,9 +101,9 @@ impl Holdings {
     pub fn passed(&mut self, now: Moment) {
         self.whole = self.whole.take().and_then(|whole| match *whole {
             Whole::Waiting { .. } => None,
-            Whole::Arriving(share) | Whole::Leaving { share, .. } => {
+            Whole::Arriving(shares) | Whole::Leaving { shares, .. } => {
                 let mark = (now, 0);
-                Some(Box::new(Whole::Leaving { share, mark }))
+                Some(Box::new(Whole::Leaving { shares, mark }))
             }
         });
     }
@@ -96,6 +112,16 @@ impl Holdings {
     pub fn flushed(&mut self) {
         self.whole
             .take_if(|it| matches!(**it, Whole::Leaving { .. }));
+    }
+
+    /// For a connection that is about to wait.
+    pub fn count_queue(&mut self, queue: &mut VecDeque<Owed>, buffers: &Arc<Quota>) {
+        if queue.len() > FREE_IN_FLIGHT {
+            self.long_queue = Some(Box::new(buffers.force(queue.capacity() * IN_FLIGHT_BYTES)));
+        } else if queue.capacity() > FREE_IN_FLIGHT {
+            queue.shrink_to(FREE_IN_FLIGHT);
+            self.long_queue = None;
+        }
     }
 
     pub fn waits_for_memory(&self) -> bool {
@@ -109,24 +135,36 @@ impl Holdings {
         (requests, responses): (&Lane, &Lane),
         now: Moment,
     ) -> Result<Option<Moment>, Overrun> {
-        let patience = relay.limits.head_timeout;
-        let head_due = self.head_since.map(|since| since + patience);
-        if head_due.is_some_and(|due| due <= now) {
-            return Err(Overrun::SlowHead(patience));
-        }
-        if head_due.is_none() || requests.is_light() {
+        let mut patience = relay.limits.head_timeout;
+        if self.head_since.is_none() || requests.is_light() {
             self.long_head = None;
         } else if self.long_head.is_none() {
-            let share = relay.quotas.long_heads.take(1);
-            self.long_head = Some(share.ok_or(Overrun::TooManyLongHeads)?);
+            let quota = &relay.quotas.long_heads;
+            let share = quota.take(1).ok_or(Overrun::TooManyLongHeads)?;
+            let is_crowded = quota.used() > quota.limit.div_ceil(2);
+            let own = if is_crowded { HURRIED } else { patience };
+            self.long_head = Some(Box::new((share, own)));
+        }
+        let hurried = (self.long_head.as_ref())
+            .map(|it| it.1)
+            .filter(|own| *own < patience);
+        patience = hurried.unwrap_or(patience);
+        let head_due = self.head_since.map(|since| since + patience);
+        if head_due.is_some_and(|due| due <= now) {
+            return Err(hurried.map_or(Overrun::SlowHead(patience), |_| Overrun::TooManyLongHeads));
         }
         let whole_due = match self.whole.as_deref_mut() {
             None | Some(Whole::Arriving(_)) => None,
             Some(Whole::Waiting { retry_at }) => Some(*retry_at),
-            Some(Whole::Leaving { share, mark }) => {
+            Some(Whole::Leaving { shares, mark }) => {
                 let has_moved = responses.sent() != mark.1;
                 if has_moved || mark.0 + STALL <= now {
-                    if share.was_wanted() && !has_moved {
+                    let wanted = shares
+                        .iter_mut()
+                        .map(Share::was_wanted)
+                        .filter(|it| *it)
+                        .count();
+                    if wanted > 0 && !has_moved {
                         return Err(Overrun::SlowReader(STALL));
                     }
                     *mark = (now, responses.sent());

@@ -139,7 +139,7 @@ impl Lane {
         (self.sent, self.cleared, self.pipe) = (0, 0, None);
         // The room that one frame took must not last for as long as the connection is busy.
         if self.bytes.capacity() > BUFFER_BYTES && self.awaited == 0 {
-            self.bytes.shrink_to(BUFFER_BYTES);
+            self.bytes = self.bytes.clone();
         }
     }
 

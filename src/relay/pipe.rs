@@ -4,6 +4,7 @@
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
@@ -18,13 +19,15 @@ const PIPE_BYTES: usize = 1024 * 1024;
 
 type Ends = (PipeReader, PipeWriter);
 
-/// Those that are empty.
-#[derive(Debug, Default)]
-pub struct Pipes(Mutex<Vec<Ends>>);
+#[derive(Debug)]
+pub struct Pipes {
+    /// `None` in place of one that is to be opened anew.
+    empty: Mutex<Vec<Option<Ends>>>,
+    spliced_bytes: AtomicU64,
+}
 
 #[derive(Debug)]
 pub(super) struct Pipe {
-    /// `None` only while it is dropped.
     ends: Option<Ends>,
     bytes: usize,
     home: Arc<Pipes>,
@@ -34,15 +37,24 @@ impl Pipes {
     /// As many as can be had of those that it wants, with at most `files` file descriptors.
     pub fn open(files: usize) -> Arc<Self> {
         let ends = (0..PIPES.min(files / 2)).map_while(|_| system::open().ok());
-        Arc::new(Self(Mutex::new(ends.collect())))
+        Arc::new(Self {
+            empty: Mutex::new(ends.map(Some).collect()),
+            spliced_bytes: AtomicU64::new(0),
+        })
+    }
+
+    pub fn spliced_bytes(&self) -> u64 {
+        self.spliced_bytes.load(Ordering::Relaxed)
     }
 
     pub(super) fn take(self: &Arc<Self>) -> Option<Pipe> {
-        Some(Pipe {
-            ends: Some(lock(&self.0).pop()?),
+        let ends = lock(&self.empty).pop()?;
+        let pipe = Pipe {
+            ends: ends.or_else(|| system::open().ok()),
             bytes: 0,
             home: Arc::clone(self),
-        })
+        };
+        pipe.ends.is_some().then_some(pipe)
     }
 }
 
@@ -60,7 +72,11 @@ impl Pipe {
             ready!(from.poll_read_ready(cx))?;
             match from.try_io(Interest::READABLE, splice) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                taken => return Poll::Ready(taken.inspect(|count| self.bytes = *count)),
+                taken => {
+                    self.bytes = taken?;
+                    (self.home.spliced_bytes).fetch_add(self.bytes as u64, Ordering::Relaxed);
+                    return Poll::Ready(Ok(self.bytes));
+                }
             }
         }
     }
@@ -81,12 +97,11 @@ impl Pipe {
     }
 }
 
-/// One that still has data is replaced, or that would reach another client.
+/// One that still has data is closed, or that would reach another client.
 impl Drop for Pipe {
     fn drop(&mut self) {
-        let empty = self.ends.take().filter(|_| self.bytes == 0);
-        let ends = empty.or_else(|| system::open().ok());
-        lock(&self.home.0).extend(ends);
+        let ends = self.ends.take().filter(|_| self.bytes == 0);
+        lock(&self.home.empty).push(ends);
     }
 }
 

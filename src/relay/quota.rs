@@ -5,9 +5,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::config::Limits;
 
-/// Real heads are far shorter than a lane may hold, but for a Kerberos ticket, which arrives at once.
-const MAX_LONG_HEADS: usize = 128;
-
 #[derive(Clone)]
 pub struct Quotas {
     /// In bytes. Past it, lanes read no more than they may hold without a share.
@@ -27,7 +24,7 @@ impl Quotas {
             buffers: Quota::new(limits.max_buffer_bytes),
             whole_records: Quota::new(limits.max_whole_response_bytes),
             whole_others: Quota::new(limits.max_whole_response_bytes),
-            long_heads: Quota::new(MAX_LONG_HEADS),
+            long_heads: Quota::new(limits.max_long_heads),
             held_requests: Quota::new(limits.max_held_requests),
         }
     }

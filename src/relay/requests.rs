@@ -2,6 +2,7 @@
 
 use tracing::trace;
 
+use super::holdings::FREE_IN_FLIGHT;
 use super::lane::Lane;
 use super::lookups::shows_reasons;
 use super::session::{Interest, Owed, Sent, Session, Standing};
@@ -22,7 +23,7 @@ pub(super) enum Fate {
 impl Session {
     /// Whether the next request must wait for a response.
     pub fn is_paused(&self) -> bool {
-        self.queue.len() >= self.relay.limits.max_requests_in_flight || self.login.awaits_broker()
+        self.queue.len() >= self.max_in_flight || self.login.awaits_broker()
     }
 
     /// Whether the next request waits for anything but the rest of its head.
@@ -33,6 +34,10 @@ impl Session {
     /// Decides on as many of the lane's requests as can be. Once the client has `left`, nothing is
     /// held, so that what it sent behind a held request still reaches the broker.
     pub fn read_requests(&mut self, lane: &mut Lane, left: bool, now: Moment) -> Result<(), Fault> {
+        self.max_in_flight = self.relay.limits.max_requests_in_flight;
+        if self.relay.quotas.buffers.is_spent() {
+            self.max_in_flight = self.max_in_flight.min(FREE_IN_FLIGHT);
+        }
         let mut head_since = self.holdings.head_since.take();
         let held = self.held.as_ref().is_some_and(|(_, until)| now < *until);
         if (held || self.is_inquiring()) && !left {

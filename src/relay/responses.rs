@@ -44,7 +44,13 @@ impl Session {
             mut edits,
         } = match content {
             Some((api, Err(Fault::Incomplete))) => {
-                if self.holdings.claim_whole(&self.relay, api, head.len, now)? {
+                // Behind unwritten output the broker is not read, and the memory would lie idle.
+                let (relay, origin) = (&self.relay, &self.origin);
+                if !lane.has_output()
+                    && self
+                        .holdings
+                        .claim_whole((relay, origin), api, head.len, now)?
+                {
                     lane.await_whole(head.len);
                 }
                 return Err(Fault::Incomplete);

@@ -14,6 +14,7 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Relay;
+use super::quota::Quota;
 use crate::sync::lock;
 
 /// A few connections are no herd, and need not take the whole spread.
@@ -31,7 +32,7 @@ struct Seats {
     issued: u64,
     /// Oldest first. `None` once it has been asked to end.
     open: BTreeMap<u64, Option<oneshot::Sender<()>>>,
-    by_source: BTreeMap<IpAddr, usize>,
+    by_source: BTreeMap<IpAddr, (usize, Arc<Quota>)>,
 }
 
 /// Counts one connection for as long as it lives.
@@ -66,14 +67,20 @@ impl Drop for Seat {
 }
 
 /// Counts one connection under its client's address, which a balancer tells only after a while.
-pub(super) struct Origin(Arc<Relay>, IpAddr);
+pub(super) struct Origin {
+    relay: Arc<Relay>,
+    source: IpAddr,
+    /// The source's half of the memory for whole responses with records, so that a frozen host leaves others some.
+    pub whole_records: Arc<Quota>,
+}
 
 impl Drop for Origin {
     fn drop(&mut self) {
-        if let Entry::Occupied(mut count) = lock(&self.0.roster.seats).by_source.entry(self.1) {
-            *count.get_mut() -= 1;
-            if *count.get() == 0 {
-                count.remove();
+        let sources = &mut lock(&self.relay.roster.seats).by_source;
+        if let Entry::Occupied(mut entry) = sources.entry(self.source) {
+            entry.get_mut().0 -= 1;
+            if entry.get().0 == 0 {
+                entry.remove();
             }
         }
     }
@@ -88,10 +95,15 @@ impl Relay {
     /// `None` if the source has `limits.max_connections_per_source`.
     pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
         let seats = &mut *lock(&self.roster.seats);
-        let count = seats.by_source.entry(source).or_default();
+        let first = || (0, Quota::new(self.limits.max_whole_response_bytes / 2));
+        let (count, quota) = seats.by_source.entry(source).or_insert_with(first);
         (*count < self.limits.max_connections_per_source).then(|| {
             *count += 1;
-            Origin(Arc::clone(self), source)
+            Origin {
+                relay: Arc::clone(self),
+                source,
+                whole_records: Arc::clone(quota),
+            }
         })
     }
 

@@ -9,6 +9,7 @@ use super::holdings::Holdings;
 use super::login::Login;
 use super::lookups::Inquiry;
 use super::quota::Share;
+use super::roster::Origin;
 use super::{Relay, Route};
 use crate::domain::{Identity, Outcome, Principal};
 use crate::hygiene::{Application, Caller, Close, Effort, Errand, Link, Moment, Write, Writer};
@@ -20,6 +21,7 @@ const AFTERMATH: Duration = Duration::from_secs(1);
 pub(super) struct Session {
     pub relay: Arc<Relay>,
     pub peer: SocketAddr,
+    pub origin: Origin,
     pub link: Arc<Link>,
     /// By its certificate, until a login shows a name.
     pub principal: Principal,
@@ -28,6 +30,8 @@ pub(super) struct Session {
     caller: Option<Caller>,
     /// What the client is owed, in the order that it asked.
     pub queue: VecDeque<Owed>,
+    /// As of the last decisions. It is lower while memory is short.
+    pub max_in_flight: usize,
     /// The InitProducerId that the undecided requests start with, and when to judge it again.
     pub held: Option<(Box<Application>, Moment)>,
     /// For as long as one is held.
@@ -80,10 +84,18 @@ pub(super) enum Interest {
 }
 
 impl Session {
-    pub fn new(relay: Arc<Relay>, peer: SocketAddr, principal: Principal, route: Route) -> Self {
+    pub fn new(
+        relay: Arc<Relay>,
+        peer: SocketAddr,
+        principal: Principal,
+        route: Route,
+        origin: Origin,
+    ) -> Self {
         Self {
+            max_in_flight: relay.limits.max_requests_in_flight,
             relay,
             peer,
+            origin,
             link: Link::new(matches!(route, Route::Bootstrap)),
             principal,
             login: Login::default(),

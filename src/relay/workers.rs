@@ -80,3 +80,33 @@ impl Worker {
         Ok(Self { handle, last_tick })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use testbed::wait_until;
+
+    use super::*;
+
+    #[test]
+    fn one_thread_that_is_stuck_holds_back_the_time_until_it_goes_on() {
+        let clock = Clock::start();
+        let workers = Workers::start(NonZeroUsize::new(2).unwrap(), clock).unwrap();
+        let ((release, released), (stuck, is_stuck)) = (mpsc::channel::<()>(), mpsc::channel());
+        workers.spawn(async move {
+            stuck.send(clock.now()).unwrap();
+            let _ = released.recv();
+        });
+        let stuck_at = is_stuck.recv().unwrap();
+
+        let ticks = || workers.workers.iter().map(|it| *lock(&it.last_tick));
+        wait_until("the other to tick", || {
+            ticks().any(|at| at > stuck_at + TICK)
+        });
+        assert!(workers.caught_up_at() <= stuck_at);
+
+        drop(release);
+        wait_until("it to catch up", || workers.caught_up_at() > stuck_at);
+    }
+}

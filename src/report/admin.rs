@@ -14,7 +14,7 @@ use super::Reporter;
 use super::audit::Audit;
 use super::metrics::Readings;
 use crate::hygiene::Ledger;
-use crate::relay::Quotas;
+use crate::relay::{Pipes, Quotas};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -23,6 +23,7 @@ pub struct Admin {
     pub reporter: Arc<Reporter>,
     pub ledger: Arc<Ledger>,
     pub quotas: Quotas,
+    pub pipes: Option<Arc<Pipes>>,
     pub dropped_log_lines: ErrorCounter,
 }
 
@@ -51,6 +52,7 @@ async fn metrics(State(admin): State<Admin>) -> Result<impl IntoResponse, Status
     let page = admin.reporter.metrics.render(Readings {
         census: admin.ledger.census(),
         buffer_bytes: admin.quotas.buffer_bytes(),
+        spliced_bytes: admin.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
         policy: admin.ledger.policy().hash,
         dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
         dropped_audit_records: admin.reporter.audit.as_ref().map_or(0, Audit::dropped),

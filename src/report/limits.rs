@@ -62,7 +62,7 @@ impl Reporter {
             Overrun::TooManyLongHeads => (
                 "too_many_long_heads",
                 "it stopped over 16 KiB into a request's head, as many others have".to_owned(),
-                "check that the client speaks Kafka",
+                "look for clients that do not speak Kafka, or raise limits.max_long_heads",
             ),
             Overrun::SlowReader(limit) => (
                 "slow_reader",

@@ -79,6 +79,7 @@ pub(super) struct Metrics {
 pub(super) struct Readings {
     pub census: Census,
     pub buffer_bytes: usize,
+    pub spliced_bytes: u64,
     pub policy: PolicyHash,
     pub dropped_log_lines: u64,
     pub dropped_audit_records: u64,
@@ -88,7 +89,7 @@ impl Metrics {
     /// In the OpenMetrics text format.
     #[rustfmt::skip]
     pub fn render(&self, readings: Readings) -> Result<String, fmt::Error> {
-        let Readings { census, buffer_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
+        let Readings { census, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
         let overflows = Family::<[(&str, &str); 1], Counter>::default();
         overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
@@ -102,6 +103,7 @@ impl Metrics {
         r.register("connections", "Open client connections", self.connections.clone());
         r.register("connection_failures", "Client connections that the proxy ended", self.connection_failures.clone());
         r.register("buffer_bytes", "Memory held for slow peers and unfinished responses", gauge(buffer_bytes));
+        r.register("spliced_bytes", "Bytes that passed without being copied", ConstCounter::new(spliced_bytes));
         r.register("limits_reached", "Times that a limit on memory or held requests slowed a client", self.limits_reached.clone());
         r.register("locked_out", "1 while the brokers accept no login of the proxy's own", self.locked_out.clone());
         r.register("logins_failed", "Clients' SASL logins that a broker refused", self.logins_failed.clone());

@@ -59,6 +59,12 @@ fn frames_pass_intact_beside_a_stalled_reader_and_none_of_its_bytes_follow(confi
         broker.assert_names("limit_reached", ("key", key), key);
     }
 
+    let spliced = broker.proxy.metric("fencepost_spliced_bytes_total", "");
+    assert_eq!(
+        spliced > MIB as f64,
+        config.is_empty() && cfg!(target_os = "linux")
+    );
+
     drop(slow);
     wait_until("it to be gone", || {
         broker.proxy.metric("fencepost_connections", "") == 0.0
@@ -90,27 +96,56 @@ fn small_socket_buffers_stop_a_writer_soon() {
 }
 
 #[test]
-fn only_so_many_may_stop_far_into_a_head() {
-    let broker = Broker::plain();
-    // Metadata v12, whose header has a tagged field of 64 KiB.
-    let mut head = b"\0\x0f\0\0\0\x03\0\x0c\0\0\0\x01\0\0\x01\0\x80\x80\x04".to_vec();
-    head.resize(20_000, 0);
-    let mut clients: Vec<_> = (0..130).map(|_| broker.client()).collect();
-
-    for client in &mut clients {
-        client.stream.write_all(&head).unwrap();
-    }
+fn only_so_many_may_stop_far_into_a_head_and_half_the_places_soon_free_up() {
+    let broker = Broker::limited("max_long_heads = 4, head_timeout = '10m'");
+    // Metadata v12, whose header has a tagged field of 32 KiB.
+    let mut request = b"\0\x03\0\x0c\0\0\0\x01\0\0\x01\0\x80\x80\x02".to_vec();
+    request.resize(40_000, 0);
+    let request = framed(&request);
+    let stop = |_| {
+        let mut client = broker.client();
+        client.stream.write_all(&request[..20_000]).unwrap();
+        client
+    };
+    let _stopped: Vec<_> = (0..6).map(stop).collect();
 
     let cut = || (broker.proxy).metric("fencepost_connection_failures_total", "long_heads");
-    wait_until("two to be cut", || cut() == 2.0);
+    wait_until("all but two to be cut", || cut() == 4.0);
+    broker.assert_names(
+        "client_cut",
+        ("reason", "too_many_long_heads"),
+        "max_long_heads",
+    );
+}
+
+#[test]
+fn a_long_queue_of_unanswered_requests_counts_among_the_buffers_and_then_others_are_kept_short() {
+    let broker = Broker::limited("max_buffer_bytes = 10_000");
+    let pipeline = |forwarded: usize| {
+        let mut client = broker.client();
+        let mut server = broker.serves(&mut client, None);
+        client
+            .stream
+            .write_all(&framed(VENDOR_HEAD).repeat(100))
+            .unwrap();
+        (0..forwarded).for_each(|_| drop(server.read_frame().unwrap()));
+        assert!(stays_quiet(&server.stream));
+        (client, server)
+    };
+    let (_first, (_client, mut server)) = (pipeline(100), pipeline(16));
+
+    for _ in 16..100 {
+        server.stream.write_all(&framed(CORRELATION)).unwrap();
+        assert_eq!(server.read_frame().unwrap(), VENDOR_HEAD);
+    }
 }
 
 /// Sends a ShareFetch, and has its broker begin to send 12 MiB, more than the kernel's buffers take.
-fn share_fetch(broker: &Broker) -> Raw {
+fn share_fetch(broker: &Broker, host: u8) -> Raw {
     let request = json!({"groupId": "g", "memberId": "m", "shareSessionEpoch": 1, "maxWaitMs": 0,
         "minBytes": 0, "maxBytes": 1, "maxRecords": 1, "batchSize": 1, "topics": [],
         "forgottenTopicsData": []});
-    let mut client = broker.client();
+    let mut client = broker.client_from([127, 0, 0, host]);
     SockRef::from(&client.stream)
         .set_recv_buffer_size(65_536)
         .unwrap();
@@ -133,16 +168,16 @@ fn share_fetch(broker: &Broker) -> Raw {
 }
 
 #[test]
-fn a_whole_response_waits_for_memory_and_a_reader_that_hogs_it_is_cut() {
-    let broker = Broker::limited("max_whole_response_bytes = 20_000_000");
-    let mut hog = share_fetch(&broker);
+fn a_whole_response_waits_for_its_own_hosts_memory_and_a_reader_that_hogs_it_is_cut() {
+    let broker = Broker::limited("max_whole_response_bytes = 30_000_000");
+    let mut hog = share_fetch(&broker, 1);
     hog.stream.peek(&mut [0]).unwrap();
 
-    let mut patient = share_fetch(&broker);
+    let mut patient = share_fetch(&broker, 1);
 
     let key = "max_whole_response_bytes";
     broker.assert_names("limit_reached", ("key", key), key);
-    assert!(stays_quiet(&patient.stream));
+    assert!(share_fetch(&broker, 2).read_frame().is_ok());
     assert_all_sizes_pass(&broker);
     assert_eq!(patient.read_frame().unwrap().len(), 12 * MIB);
     broker.assert_names("client_cut", ("reason", "slow_reader"), key);
@@ -153,7 +188,7 @@ fn a_whole_response_waits_for_memory_and_a_reader_that_hogs_it_is_cut() {
 fn a_whole_response_that_could_never_fit_is_refused_at_its_first_bytes() {
     let broker = Broker::limited("max_whole_response_bytes = 10_000_000");
 
-    assert!(share_fetch(&broker).is_closed_next());
+    assert!(share_fetch(&broker, 1).is_closed_next());
 
     let fix = broker.proxy.event("bad_response")["fix"].to_string();
     assert!(fix.contains("limits.max_whole_response_bytes"), "{fix}");

@@ -33,7 +33,7 @@ impl Broker {
         });
     }
 
-    fn client_from(&self, source: [u8; 4]) -> Raw {
+    pub fn client_from(&self, source: [u8; 4]) -> Raw {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         socket.bind(&SocketAddr::from((source, 0)).into()).unwrap();
         let proxy: SocketAddr = self.proxy.address(0).parse().unwrap();

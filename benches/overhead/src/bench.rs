@@ -34,6 +34,10 @@ impl Bench {
         only.is_empty() || only.iter().any(|words| words.split([' ', ',']).all(has))
     }
 
+    pub fn rounds(&self) -> usize {
+        self.options.rounds as usize
+    }
+
     pub fn turn(&self) -> Duration {
         Duration::from_millis(self.options.turn)
     }

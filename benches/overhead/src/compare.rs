@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use crate::bench::Bench;
-use crate::figure::{Figure, Measure, Series};
+use crate::figure::{Figure, Measure, Series, quantile};
 use crate::gauge::{Gauge, MIB};
 
 const THROUGHPUT: Measure = Measure::new("throughput", "per second").with_target(0.95, 1.05);
@@ -14,6 +14,8 @@ const CPU_PER_GIB: Measure = Measure::new("CPU per GiB", "s").with_target(1.15, 
 const PACED_CPU: Measure = Measure::new("CPU per paced request", "µs").with_target(1.15, 0.9);
 const P50: Measure = Measure::new("latency p50", "ms").with_target(1.1, 1.0);
 const P99: Measure = Measure::new("latency p99", "ms").with_target(1.1, 1.0);
+/// A stall in a few rounds moves no median. This shows it, and has no spread to judge it by.
+const POOLED_P99: Measure = Measure::new("latency p99 of all rounds together", "ms");
 const OFFERED: Measure = Measure::new("offered rate", "per second");
 
 /// The fixed rate is this share of what the slowest route managed.
@@ -28,8 +30,8 @@ pub struct Tally {
     /// In both directions.
     pub bytes: f64,
     pub took: Duration,
-    /// At a fixed rate: the p50 and the p99.
-    pub latency: [Duration; 2],
+    /// Of each operation, at a fixed rate.
+    pub latencies_ms: Vec<f64>,
 }
 
 /// Clients that are connected by one route.
@@ -72,8 +74,8 @@ impl Turn {
         Some(self.cpu?.as_secs_f64() * 1024.0 * MIB / self.tally.bytes)
     }
 
-    fn latency(&self, which: usize) -> Option<f64> {
-        Some(self.tally.latency[which].as_secs_f64() * 1e3)
+    fn latency(&self, share: f64) -> Option<f64> {
+        Some(quantile(&self.tally.latencies_ms, share))
     }
 }
 
@@ -100,9 +102,9 @@ impl Rounds {
         bench: &Bench,
         what: &str,
         contenders: &mut [Contender<L>],
-        (rate, length): (Option<f64>, Duration),
+        (rate, length, rounds): (Option<f64>, Duration, usize),
     ) -> anyhow::Result<Self> {
-        let (count, rounds) = (contenders.len(), bench.options.rounds as usize);
+        let count = contenders.len();
         let progress = bench.progress(what, (count * (rounds + 1)) as u64);
         let mut turns: Vec<_> = contenders.iter().map(|it| (it.name, Vec::new())).collect();
         for round in 0..=rounds {
@@ -115,6 +117,17 @@ impl Rounds {
             }
         }
         Ok(Self(turns))
+    }
+
+    fn pooled_latency(&self, share: f64) -> Vec<Series> {
+        let series = self.0.iter().map(|(name, turns)| {
+            let all = turns.iter().flat_map(|turn| &turn.tally.latencies_ms);
+            Series::new(
+                name,
+                vec![quantile(&all.copied().collect::<Vec<_>>(), share)],
+            )
+        });
+        series.collect()
     }
 
     pub fn series(&self, value: impl Fn(&Turn) -> Option<f64>) -> Vec<Series> {
@@ -142,7 +155,12 @@ pub fn compare<L: Load>(
         }
     };
     let what = format!("{} {}", name.0, name.1);
-    let rounds = Rounds::play(bench, &what, contenders, (None, bench.turn()))?;
+    let rounds = Rounds::play(
+        bench,
+        &what,
+        contenders,
+        (None, bench.turn(), bench.rounds()),
+    )?;
     let throughput = rounds.series(Turn::throughput);
     let medians = throughput.iter().map(|it| it.spread.median);
     let rate = (medians.fold(f64::INFINITY, f64::min) * OFFERED_SHARE).ceil();
@@ -151,10 +169,16 @@ pub fn compare<L: Load>(
     record(bench, CPU_PER_GIB, rounds.series(Turn::cpu_per_gib));
     if paced {
         let what = format!("{what}, at {rate} a second");
-        let rounds = Rounds::play(bench, &what, contenders, (Some(rate), 2 * bench.turn()))?;
+        let rounds = Rounds::play(
+            bench,
+            &what,
+            contenders,
+            (Some(rate), 2 * bench.turn(), bench.rounds()),
+        )?;
         bench.record(Figure::single(name, OFFERED, &[("each route", rate)]));
-        record(bench, P50, rounds.series(|turn| turn.latency(0)));
-        record(bench, P99, rounds.series(|turn| turn.latency(1)));
+        record(bench, P50, rounds.series(|turn| turn.latency(0.5)));
+        record(bench, P99, rounds.series(|turn| turn.latency(0.99)));
+        record(bench, POOLED_P99, rounds.pooled_latency(0.99));
         record(bench, PACED_CPU, rounds.series(Turn::cpu_per_request));
     }
     Ok(())

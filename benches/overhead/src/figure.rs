@@ -59,7 +59,7 @@ pub fn quantile(values: &[f64], share: f64) -> f64 {
 pub enum Verdict {
     Aim,
     Must,
-    /// The median misses, by less than the spread.
+    /// What it must keep to lies between the quartiles.
     WithinSpread,
     Missed,
 }
@@ -67,11 +67,13 @@ pub enum Verdict {
 impl Verdict {
     fn of(spread: Spread, Target { must, aim }: Target) -> Self {
         let meets = |value: f64, bound: f64| (value - bound) * (aim - must) >= 0.0;
-        if meets(spread.median, aim) {
+        let quartiles = [spread.low, spread.high];
+        let both_meet = |bound: f64| quartiles.iter().all(|it| meets(*it, bound));
+        if both_meet(aim) {
             Self::Aim
-        } else if meets(spread.median, must) {
+        } else if both_meet(must) {
             Self::Must
-        } else if meets(spread.low, must) || meets(spread.high, must) {
+        } else if quartiles.iter().any(|it| meets(*it, must)) {
             Self::WithinSpread
         } else {
             Self::Missed
@@ -168,7 +170,10 @@ pub fn rounded(value: f64) -> String {
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [low, median, high] = [self.low, self.median, self.high].map(rounded);
-        write!(f, "{median} ({low}-{high})")
+        match self.low == self.high {
+            true => write!(f, "{median}"),
+            false => write!(f, "{median} ({low}-{high})"),
+        }
     }
 }
 
@@ -200,11 +205,11 @@ mod tests {
     }
 
     #[test]
-    fn a_target_is_missed_only_by_more_than_the_spread_of_the_rounds_ratios() {
+    fn a_target_is_met_or_missed_only_by_more_than_the_spread_of_the_rounds_ratios() {
         for (own, expected) in [
-            ([0.8, 0.8, 0.9, 3.0, 3.0], Verdict::Aim),
-            ([0.8, 0.8, 1.1, 3.0, 3.0], Verdict::Must),
-            ([1.0, 1.1, 1.2, 3.0, 3.0], Verdict::WithinSpread),
+            ([0.8, 0.8, 0.8, 0.9, 3.0], Verdict::Aim),
+            ([0.8, 0.8, 0.8, 1.1, 3.0], Verdict::Must),
+            ([1.0, 1.1, 1.1, 3.0, 3.0], Verdict::WithinSpread),
             ([0.1, 1.2, 1.2, 1.2, 1.2], Verdict::Missed),
         ] {
             assert_eq!(verdict(1.15, 0.9, own), Some(expected), "{own:?}");

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use testbed::Driver;
 
 use crate::case::{Case, Work};
@@ -73,7 +73,7 @@ impl Java {
             if case.work == Work::Fetch {
                 self.ask(&["fill", first, &topic, &bytes])?;
             }
-            let open = |route: &Route| self.open(case, route, &topic);
+            let open = |route: &Route| self.open(case, (route, routes), &topic);
             work(&mut routes.iter().map(open).collect::<Result<Vec<_>, _>>()?)
         })();
         let deleted = self.ask(&["delete", first, &topic]).map(drop);
@@ -85,13 +85,33 @@ impl Java {
     fn open(
         &self,
         case: Case,
-        route: &Route,
+        (route, all): (&Route, &[Route]),
         topic: &str,
     ) -> anyhow::Result<Contender<Clients<'_>>> {
         let (java, name) = (self, route.name);
         let ids = format!("{}-{}-", self.prefix, name.to_lowercase());
         let [bytes, clients] = [case.bytes, case.clients].map(|it| it.to_string());
-        let before = self.peers();
+        let ports = |route: &Route| -> HashSet<u16> {
+            let addresses = route
+                .brokers
+                .iter()
+                .map(String::as_str)
+                .chain(route.bootstrap.split(','));
+            addresses
+                .filter_map(|it| it.rsplit(':').next()?.parse().ok())
+                .collect()
+        };
+        let foreign = &all.iter().flat_map(ports).collect::<HashSet<_>>() - &ports(route);
+        let strays = || {
+            self.driver
+                .borrow()
+                .process
+                .peers()
+                .iter()
+                .filter(|port| foreign.contains(port))
+                .count()
+        };
+        let before = strays();
         let opened = self.ask(&[
             "open",
             name,
@@ -108,18 +128,8 @@ impl Java {
             proxy: route.proxy,
         };
         contender.take_turn(None, Duration::from_millis(100))?;
-        let own = route.brokers.iter().map(String::as_str);
-        let own: Vec<_> = own.chain(route.bootstrap.split(',')).collect();
-        for port in self.peers().difference(&before) {
-            if !own.iter().any(|it| it.ends_with(&format!(":{port}"))) {
-                bail!("a client left its route ({name}) for port {port}");
-            }
-        }
+        ensure!(strays() <= before, "a client left its route ({name})");
         Ok(contender)
-    }
-
-    fn peers(&self) -> HashSet<u16> {
-        self.driver.borrow().process.peers().into_iter().collect()
     }
 
     fn ask(&self, words: &[&str]) -> anyhow::Result<Vec<String>> {
@@ -144,16 +154,16 @@ impl Load for Clients<'_> {
         let (rate, millis) = (rate.unwrap_or(0.0), length.as_millis().to_string());
         let reply = (self.java).ask(&["run", self.route, &rate.to_string(), &millis])?;
         let numbers: Result<Vec<f64>, _> = reply.iter().map(|it| it.parse()).collect();
-        let [operations, requests, bytes, took, p50, p99] = numbers?[..] else {
+        let numbers = numbers?;
+        let [operations, requests, bytes, took, ref latencies @ ..] = numbers[..] else {
             bail!("the clients' tally is {reply:?}");
         };
-        let duration = |nanos: f64| Duration::from_secs_f64(nanos / 1e9);
         Ok(Tally {
             operations,
             requests,
             bytes,
-            took: duration(took),
-            latency: [p50, p99].map(duration),
+            took: Duration::from_secs_f64(took / 1e9),
+            latencies_ms: latencies.iter().map(|nanos| nanos / 1e6).collect(),
         })
     }
 

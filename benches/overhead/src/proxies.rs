@@ -1,4 +1,4 @@
-//! The two proxies, set up to do the same job.
+//! The two proxies. HAProxy copies every byte, as it does by default, where fencepost may splice.
 
 use std::fs::{self, File};
 use std::net::TcpStream;

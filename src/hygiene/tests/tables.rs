@@ -48,9 +48,14 @@ fn a_full_table_admits_and_counts_and_keeps_what_it_has() {
 
 #[test]
 fn a_long_ids_holder_takes_room_by_its_length() {
-    let world = with_holders(REJECT, 100);
-    world.init(&world.connect(1), &"x".repeat(30_000), 0);
-    assert_eq!(world.ledger.census().holders, 0);
+    let world = with_holders(REJECT, 200);
+    for letter in ["x", "y"] {
+        let caller = world.connect(1);
+        world.init(&caller, &letter.repeat(30_000), 0);
+        world.crash(&caller);
+    }
+    assert_eq!(world.ledger.census().holders, 118);
+    assert_eq!(world.tidy_after(0).holders, 0);
 }
 
 #[test]

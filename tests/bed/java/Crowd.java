@@ -1,6 +1,5 @@
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
@@ -9,7 +8,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
-import java.util.stream.Stream;
+import java.util.stream.LongStream;
 
 /** The clients of one route, each on a thread of its own. */
 final class Crowd {
@@ -43,7 +42,7 @@ final class Crowd {
    * Offers this many operations a second, or with 0 as many as are taken. Latency counts from when
    * an operation was due, so one that waits behind a stall is late too.
    *
-   * @return operations, requests, their bytes, and in nanoseconds the length, the p50 and the p99
+   * @return operations, requests, their bytes, and in nanoseconds the length and each latency
    */
   List<String> run(double rate, Duration length) throws Exception {
     long[] latencies = new long[(int) Math.ceil(rate * length.toNanos() / 1e9)];
@@ -76,11 +75,8 @@ final class Crowd {
         });
     requests += total("request-total");
     bytes += total("outgoing-byte-total") + total("incoming-byte-total");
-    Arrays.sort(latencies);
-    return Stream.of(
-            operations.get(), requests, bytes, finished.get(), at(latencies, 50), at(latencies, 99))
-        .map(String::valueOf)
-        .toList();
+    LongStream totals = LongStream.of(operations.get(), (long) requests, (long) bytes, finished.get());
+    return LongStream.concat(totals, LongStream.of(latencies)).mapToObj(String::valueOf).toList();
   }
 
   void close() throws Exception {
@@ -90,10 +86,6 @@ final class Crowd {
 
   private double total(String metric) {
     return workers.stream().mapToDouble(worker -> worker.metric(metric)).sum();
-  }
-
-  private static long at(long[] sorted, int percentile) {
-    return sorted.length == 0 ? 0 : sorted[(sorted.length * percentile + 99) / 100 - 1];
   }
 
   private static long awaitTime(long time) {

@@ -12,9 +12,12 @@ const TICKS: [f64; 7] = [0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0];
 
 /// `None` if nothing was compared.
 pub fn render(groups: &[Vec<&Figure>]) -> Option<String> {
-    // CPU per GiB has the ratios of CPU per request.
-    let plotted =
-        |group: &&Vec<&Figure>| group[0].ratio.is_some() && group[0].measure.name != "CPU per GiB";
+    // CPU per GiB has the ratios of CPU per request, and the other has no spread.
+    let plotted = |group: &&Vec<&Figure>| {
+        group[0].ratio.is_some()
+            && !["CPU per GiB", "latency p99 of all rounds together"]
+                .contains(&group[0].measure.name)
+    };
     let groups: Vec<_> = groups.iter().filter(plotted).collect();
     let (mut body, mut top) = (String::new(), 0.0);
     for row in groups.chunks(COLUMNS) {

@@ -3,7 +3,7 @@
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
-use crate::figure::{Figure, Series, Target, rounded};
+use crate::figure::{Figure, Target};
 
 pub fn render(groups: &[Vec<&Figure>]) -> String {
     let tables: Vec<_> = groups.iter().map(|group| table(group)).collect();
@@ -29,17 +29,10 @@ fn table(group: &[&Figure]) -> String {
     table.load_style(ASCII_MARKDOWN).set_header(header);
     for figure in group {
         let mut row = vec![figure.case.clone()];
-        row.extend(figure.series.iter().map(value));
+        row.extend(figure.series.iter().map(|it| it.spread.to_string()));
         row.extend(figure.ratio.map(|it| it.to_string()));
         row.extend(figure.verdict.map(|it| it.name().to_owned()));
         table.add_row(row);
     }
     format!("### {title}\n\n{table}\n")
-}
-
-fn value(series: &Series) -> String {
-    match series.rounds.len() {
-        1 => rounded(series.spread.median),
-        _ => series.spread.to_string(),
-    }
 }

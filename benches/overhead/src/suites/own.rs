@@ -69,6 +69,15 @@ pub fn run(bench: &mut Bench, direct: &str) -> anyhow::Result<()> {
         "--direct and --proxied both lead to {}: one of them is not what it is said to be",
         proxied.brokers.join(",")
     );
+    ensure!(
+        local.is_none()
+            || proxied
+                .brokers
+                .iter()
+                .all(|it| it.starts_with("127.0.0.1:")),
+        "--proxy-config sends clients to {}: take `advertise` out of its `nodes`",
+        proxied.brokers.join(",")
+    );
     let routes = [direct_route, proxied];
     for case in kafka::cases() {
         // Whether there is TLS is up to the client's properties.

@@ -84,9 +84,12 @@ fn measure(
     }
     for (case, task) in cases {
         contenders.iter_mut().for_each(|it| it.load.task = *task);
-        // Long enough that each holds its share of the proxy's work in the background.
-        let (what, length) = (format!("{SUITE} {case}"), 2 * bench.turn());
-        let rounds = Rounds::play(bench, &what, &mut contenders, (None, length))?;
+        let turns = match growing {
+            // The proxy visits every id each ten seconds, and each turn must hold one such visit.
+            Growing::Ids => (None, 20 * bench.turn(), bench.rounds().div_ceil(3)),
+            _ => (None, bench.turn(), bench.rounds()),
+        };
+        let rounds = Rounds::play(bench, &format!("{SUITE} {case}"), &mut contenders, turns)?;
         let mut figure = Figure::compared(
             (SUITE, case),
             CPU.with_target(1.2, 1.0),
