@@ -8,7 +8,7 @@ use crate::bench::Bench;
 use crate::figure::{Figure, Measure, Series, quantile};
 use crate::gauge::{Gauge, MIB};
 
-const THROUGHPUT: Measure = Measure::new("throughput", "per second").with_target(0.95, 1.05);
+pub const THROUGHPUT: Measure = Measure::new("throughput", "per second").with_target(0.95, 1.05);
 pub const CPU: Measure = Measure::new("CPU per request", "µs").with_target(1.15, 0.9);
 const CPU_PER_GIB: Measure = Measure::new("CPU per GiB", "s").with_target(1.15, 0.9);
 const PACED_CPU: Measure = Measure::new("CPU per paced request", "µs").with_target(1.15, 0.9);
@@ -62,7 +62,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    fn throughput(&self) -> Option<f64> {
+    pub fn throughput(&self) -> Option<f64> {
         Some(self.tally.operations / self.tally.took.as_secs_f64())
     }
 

@@ -8,6 +8,7 @@ mod memory;
 pub mod own;
 mod scale;
 mod soak;
+mod sockets;
 mod stub;
 
 use std::time::Duration;
@@ -21,6 +22,13 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     if let Some(direct) = bench.options.own.direct.clone() {
         return own::run(bench, &direct);
     }
-    let suites = [kafka::run, stub::run, scale::run, memory::run, abuse::run];
+    let suites = [
+        kafka::run,
+        stub::run,
+        sockets::run,
+        scale::run,
+        memory::run,
+        abuse::run,
+    ];
     suites.iter().try_for_each(|run| run(bench))
 }
