@@ -153,10 +153,14 @@ impl Session {
         }
         let caller = self.caller(head.client_id, now);
         caller.worked();
-        let id = TransactionalId::from_bytes(work.transactional_id);
+        let bytes = work.transactional_id;
+        self.last_id.take_if(|id| id.as_str().as_bytes() != bytes);
+        let id = self
+            .last_id
+            .get_or_insert_with(|| TransactionalId::from_bytes(bytes));
         let ledger = &self.relay.ledger;
-        let effort = ledger.begin_work(&caller, id, work.producer, work.step, now);
-        Interest::Work(Box::new(effort))
+        let effort = ledger.begin_work(&caller, id.clone(), work.producer, work.step, now);
+        Interest::Work(effort)
     }
 
     fn admit(&mut self, head: &Head<'_>, init: &Init<'_>, left: bool, now: Moment) -> Fate {

@@ -61,7 +61,9 @@ impl Session {
         self.holdings.passed(now);
         edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
         let len = Edit::resized(head.len, &edits);
-        lane.edit(edits);
+        if !edits.is_empty() {
+            lane.edit(edits);
+        }
         lane.pass(len);
         if let Some(Owed::Response(sent)) = self.queue.pop_front() {
             self.settle(sent, outcome.unwrap_or(Outcome::Failed), throttle, now);

@@ -11,7 +11,7 @@ use super::lookups::Inquiry;
 use super::quota::Share;
 use super::roster::Origin;
 use super::{Relay, Route};
-use crate::domain::{Identity, Outcome, Principal};
+use crate::domain::{Identity, Outcome, Principal, TransactionalId};
 use crate::hygiene::{Application, Caller, Close, Effort, Errand, Link, Moment, Write, Writer};
 use crate::wire::Call;
 
@@ -41,6 +41,8 @@ pub(super) struct Session {
     /// Its library can be told the reason for a refusal.
     pub shows_reasons: bool,
     pub writer: Option<Writer>,
+    /// That of its last transactional request, which the next most likely has too.
+    pub last_id: Option<TransactionalId>,
     /// It has sent a Produce with acks=0, which the broker may have yet to read.
     pub wrote_unacknowledged: bool,
     /// The longest wait for a recent response, and when that came.
@@ -78,7 +80,7 @@ pub(super) enum Interest {
     /// Any answer shows that the broker serves clients that have not logged in.
     Answered,
     Start(Box<Application>),
-    Work(Box<Effort>),
+    Work(Effort),
     Write(Write),
     Lookup(Errand),
 }
@@ -108,6 +110,7 @@ impl Session {
             inquiry: None,
             shows_reasons: false,
             writer: None,
+            last_id: None,
             wrote_unacknowledged: false,
             slowest: (Duration::ZERO, Moment::START),
         }
@@ -115,7 +118,6 @@ impl Session {
 
     /// The connection under this client id. Kafka takes one from each request, so it can change.
     pub fn caller(&mut self, client_id: &[u8], now: Moment) -> Caller {
-        let client_id = Identity::client_id(client_id);
         let principal = if self.has_yet_to_log_in() {
             &Principal::Anonymous
         } else {
@@ -123,7 +125,9 @@ impl Session {
         };
         let stale = |caller: &mut Caller| {
             let identity = caller.identity();
-            *identity.client_id != client_id || identity.principal != *principal
+            let own = &*identity.client_id;
+            own.as_bytes() != client_id && own != Identity::client_id(client_id)
+                || identity.principal != *principal
         };
         if let Some(previous) = self.caller.take_if(stale) {
             previous.leave(now);
@@ -132,7 +136,7 @@ impl Session {
             let identity = Identity {
                 principal: principal.clone(),
                 source: self.peer.ip().to_canonical(),
-                client_id: client_id.into(),
+                client_id: Identity::client_id(client_id).into(),
             };
             self.relay.ledger.caller(&self.link, identity, now)
         });
@@ -195,7 +199,7 @@ impl Session {
                 }
             }
             Interest::Work(effort) => {
-                self.writer = ledger.finish_work(*effort, outcome, throttle, now);
+                self.writer = ledger.finish_work(effort, outcome, throttle, now);
             }
             Interest::Write(write) => write.end(outcome, throttle, now),
             Interest::Lookup(errand) => errand.end(outcome, throttle, now),

@@ -12,17 +12,18 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
-use tokio::time::sleep;
+use tokio::task::yield_now;
 
 use crate::clock::Clock;
 use crate::hygiene::Moment;
 use crate::sync::lock;
 
 /// Well within what the ledger takes for a stall.
-const TICK: Duration = Duration::from_millis(250);
+const TICK: Duration = Duration::from_millis(200);
 
 pub struct Workers {
     workers: Vec<Worker>,
+    clock: Clock,
     assigned: AtomicUsize,
     shuffle: RandomState,
 }
@@ -38,6 +39,7 @@ impl Workers {
         let workers = (0..count.get()).map(|_| Worker::start(clock));
         Ok(Arc::new(Self {
             workers: workers.collect::<io::Result<_>>()?,
+            clock,
             assigned: AtomicUsize::new(0),
             shuffle: RandomState::new(),
         }))
@@ -56,9 +58,10 @@ impl Workers {
             .spawn(task);
     }
 
-    /// When the one that is furthest behind last had time to spare.
+    /// When the one that is furthest behind last had time to spare. It is to be asked several times
+    /// a second, since that is what has them look. A timer of their own would cost every wait.
     pub fn caught_up_at(&self) -> Moment {
-        let ticks = self.workers.iter().map(|it| *lock(&it.last_tick));
+        let ticks = self.workers.iter().map(|it| it.tick(self.clock));
         ticks.min().unwrap_or_default()
     }
 }
@@ -67,17 +70,25 @@ impl Worker {
     fn start(clock: Clock) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (handle, last_tick) = (runtime.handle().clone(), Arc::new(Mutex::new(clock.now())));
-        let own = Arc::clone(&last_tick);
-        // As a task, so that it queues behind the connections.
-        runtime.spawn(async move {
-            loop {
-                sleep(TICK).await;
-                *lock(&own) = clock.now();
-            }
-        });
         let thread = thread::Builder::new().name("relay".to_owned());
         thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         Ok(Self { handle, last_tick })
+    }
+
+    fn tick(&self, clock: Clock) -> Moment {
+        let (last, is_asked) = (
+            *lock(&self.last_tick),
+            Arc::strong_count(&self.last_tick) > 1,
+        );
+        if !is_asked && clock.now().since(last) >= TICK {
+            let last_tick = Arc::clone(&self.last_tick);
+            self.handle.spawn(async move {
+                // Behind the connections that are ready.
+                yield_now().await;
+                *lock(&last_tick) = clock.now();
+            });
+        }
+        last
     }
 }
 
@@ -100,7 +111,7 @@ mod tests {
         });
         let stuck_at = is_stuck.recv().unwrap();
 
-        let ticks = || workers.workers.iter().map(|it| *lock(&it.last_tick));
+        let ticks = || workers.workers.iter().map(|it| it.tick(clock));
         wait_until("the other to tick", || {
             ticks().any(|at| at > stuck_at + TICK)
         });

@@ -2,21 +2,23 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use testbed::{Authority, Cluster, free_ports, scratch};
+use testbed::{Authority, Cluster, Process, free_ports, scratch};
 
 use crate::bench::Bench;
 use crate::case::Work::{Fetch, Produce, Transact};
 use crate::case::{Case, LARGE, MEDIUM, SMALL};
-use crate::compare::compare;
+use crate::compare::{Contender, compare};
 use crate::gauge::Gauge;
-use crate::java::{Java, Route};
+use crate::java::{Clients, Java, Route};
 use crate::proxies::{self, HaProxy, PREFIX};
 
 const SUITE: &str = "kafka";
-/// For each route, before a case. On two cores the JVMs take about this long to compile its code.
-const WARM_UP: Duration = Duration::from_secs(3);
+/// Warming up ends when this many turns in a row have set no record by a twentieth.
+const STEADY_TURNS: usize = 8;
+const MAX_WARMING_TURNS: usize = 90;
 /// The brokers' listeners that HAProxy stands before, without TLS and with it.
 const BEHIND_HAPROXY: [&str; 2] = ["HAPROXY", "HAPROXYTLS"];
 
@@ -42,6 +44,9 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     eprintln!("starting Kafka");
     // In memory, since a disk's stalls would hide a proxy's.
     let data = tempfile::tempdir_in("/dev/shm")?;
+    // For Ctrl-C, after which nothing is dropped.
+    let clean_up = r#"trap '' INT TERM; read -r _; sleep 2; rm -rf "$0""#;
+    let _cleaner = Process::start(Command::new("sh").args(["-c", clean_up]).arg(data.path()));
     let (authority, ports) = (Authority::new("bench"), [free_ports(1), free_ports(1)]);
     let cluster = start_cluster(data.path(), &authority, ports);
     let trust = scratch("client-").join("client.properties");
@@ -82,11 +87,27 @@ pub fn measure(
     case: Case,
 ) -> anyhow::Result<()> {
     java.with_clients(case, routes, |contenders| {
-        for contender in contenders.iter_mut().filter(|_| !bench.options.small) {
-            contender.take_turn(None, WARM_UP)?;
+        if !bench.options.small {
+            eprintln!("{} {}, warming up", name.0, name.1);
+            warm_up(contenders)?;
         }
         compare(bench, name, contenders, case.work != Fetch)
     })
+}
+
+/// The JVMs go on compiling for up to a minute, and get several times faster meanwhile.
+fn warm_up(contenders: &mut [Contender<Clients<'_>>]) -> anyhow::Result<()> {
+    let (mut record, mut set_at) = (0.0, 0);
+    for turn in 0..MAX_WARMING_TURNS {
+        let next = &mut contenders[turn % contenders.len()];
+        let throughput = next.take_turn(None, Duration::from_secs(1))?.throughput();
+        match throughput.filter(|it| *it > record * 1.05) {
+            Some(throughput) => (record, set_at) = (throughput, turn),
+            None if turn - set_at >= STEADY_TURNS => break,
+            None => {}
+        }
+    }
+    Ok(())
 }
 
 /// The listeners behind HAProxy advertise its `ports`.
