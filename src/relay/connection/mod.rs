@@ -3,37 +3,26 @@
 //! Each direction reads only when all that it has cleared is written, so a slow reader slows its
 //! writer, as on a direct connection, and nothing queues up in between.
 
-use std::future::poll_fn;
-use std::net::SocketAddr;
+mod deadlines;
+mod task;
+
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use tokio::io::AsyncWrite;
-use tokio::net::TcpStream;
 use tokio::task::yield_now;
-use tokio::time::{Sleep, sleep_until, timeout};
-use tracing::debug;
+use tokio::time::Sleep;
 
-use super::doorway::Arrival;
+use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
-use super::roster::Seat;
 use super::session::{Session, Standing};
-use super::{Relay, Route};
 use crate::hygiene::{Close, Moment};
 use crate::net::{Stream, is_hang_up};
 use crate::report::{Overrun, Side};
 use crate::tls::{Upstream, advice};
 use crate::wire::request::MAX_HEAD_BYTES;
 
-/// How long a connection that one side has closed may go without moving a byte.
-const LINGER: Duration = Duration::from_secs(120);
-/// How long a client that the proxy has closed on may still send. An idle one may never look.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-/// How long a stopping proxy waits for anything but a write. A JoinGroup can take minutes, and
-/// until the proxy has gone, its successor serves nobody.
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) use task::serve;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Inflow {
@@ -60,97 +49,6 @@ struct Connection {
     said_goodbye: bool,
     last_progress: Moment,
     timer: Option<Pin<Box<Sleep>>>,
-}
-
-pub(super) async fn serve(
-    relay: Arc<Relay>,
-    mut seat: Seat,
-    client: std::net::TcpStream,
-    peer: SocketAddr,
-    route: Route,
-) {
-    // Boxed, so that an open connection does not carry the state of opening.
-    let opening = Box::pin(timeout(
-        relay.limits.first_request_timeout,
-        open(&relay, client, peer, route),
-    ));
-    let mut opened = tokio::select! {
-        opened = opening => opened.inspect_err(|_| relay.reporter.never_spoke()),
-        () = poll_fn(|cx| seat.poll_dismissal(cx)) => return,
-    };
-    // Moved out, they would take room in the task twice.
-    let Ok(Some((connection, client, broker))) = &mut opened else {
-        return;
-    };
-    poll_fn(|cx| {
-        if connection.dismissed_at.is_none() && seat.poll_dismissal(cx).is_ready() {
-            connection.dismissed_at = Some(relay.clock.now());
-        }
-        connection.poll(cx, client, broker)
-    })
-    .await;
-    debug!(event = "closed", peer = %connection.session.peer, "a connection ended");
-}
-
-async fn open(
-    relay: &Arc<Relay>,
-    client: std::net::TcpStream,
-    peer: SocketAddr,
-    route: Route,
-) -> Option<(Connection, Stream, Stream)> {
-    let client = TcpStream::from_std(client).ok()?;
-    let Arrival {
-        stream: mut client,
-        peer,
-        route,
-        principal,
-        identity,
-        origin,
-    } = relay.receive(client, peer, route).await?;
-    let mut connection = Connection {
-        session: Session::new(Arc::clone(relay), peer, principal.clone(), route, origin),
-        unheard: None,
-        requests: Lane::default(),
-        responses: Lane::default(),
-        inflow: Inflow::Open,
-        broker_ended: false,
-        client_deaf: false,
-        dismissed_at: None,
-        said_goodbye: false,
-        last_progress: relay.clock.now(),
-        timer: None,
-    };
-    // The client speaks first. So a health check costs no broker anything, and a producer that is
-    // trying to reach a dead broker still shows that it is alive.
-    let first_bytes = poll_fn(|cx| {
-        connection.requests.wake();
-        let filled =
-            (connection.requests).poll_fill(cx, &mut client, (None, &relay.quotas.buffers));
-        connection.requests.rest(&relay.quotas.buffers);
-        filled
-    });
-    first_bytes.await.ok().filter(|count| *count > 0)?;
-    let mut node = None;
-    if let Route::Node(wanted) = route {
-        node = relay.topology.address_of(wanted);
-        if node.is_none() {
-            connection.session.standing = Standing::Borrowed;
-        }
-    }
-    connection.decide_requests(relay.clock.now());
-    connection.note_traffic(relay.clock.now());
-    if connection.inflow != Inflow::Open
-        && connection.session.queue.is_empty()
-        && !connection.requests.has_output()
-    {
-        return None;
-    }
-    let (broker, upstream) = relay.dial(node, peer, identity).await?;
-    let principal = principal.name();
-    debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
-    connection.unheard = Some(upstream);
-    connection.last_progress = relay.clock.now();
-    Some((connection, client, broker))
 }
 
 impl Connection {
@@ -382,46 +280,5 @@ impl Connection {
         self.responses.discard_output();
         self.session.holdings.flushed();
         true
-    }
-
-    /// When to stop waiting for a connection that is ending.
-    fn deadline(&self) -> Option<Moment> {
-        let patience = match self.inflow {
-            Inflow::Open if !self.said_goodbye => return None,
-            // Behind a slow broker, the client's last words have yet to be read.
-            Inflow::Open if !self.requests.has_output() => LAST_WORDS,
-            _ => LINGER,
-        };
-        Some(self.last_progress + patience)
-    }
-
-    /// When a stopping proxy gives up on it.
-    fn grace_end(&self) -> Option<Moment> {
-        let since = self.dismissed_at?.max(self.last_progress);
-        (!self.session.may_be_writing()).then(|| since + GRACE)
-    }
-
-    /// Wakes the task when a held request is to be judged again, or at a deadline.
-    fn poll_timer(
-        &mut self,
-        cx: &mut Context<'_>,
-        review_at: Option<Moment>,
-        now: Moment,
-    ) -> Poll<()> {
-        let held_until = self.session.held.as_ref().map(|(_, until)| *until);
-        let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
-        let ahead = deadlines.into_iter().flatten().filter(|it| *it > now);
-        let Some(deadline) = ahead.min() else {
-            self.timer = None;
-            return Poll::Pending;
-        };
-        let deadline = self.session.relay.clock.instant(deadline);
-        let timer = self
-            .timer
-            .get_or_insert_with(|| Box::pin(sleep_until(deadline)));
-        if timer.deadline() != deadline {
-            timer.as_mut().reset(deadline);
-        }
-        timer.as_mut().poll(cx)
     }
 }

@@ -1,0 +1,108 @@
+//! A connection's task: it waits for the client's first bytes, dials a broker, and relays until the end.
+
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tracing::debug;
+
+use super::{Connection, Inflow};
+use crate::net::Stream;
+use crate::relay::doorway::Arrival;
+use crate::relay::lane::Lane;
+use crate::relay::roster::Seat;
+use crate::relay::session::{Session, Standing};
+use crate::relay::{Relay, Route};
+
+pub(in crate::relay) async fn serve(
+    relay: Arc<Relay>,
+    mut seat: Seat,
+    client: std::net::TcpStream,
+    peer: SocketAddr,
+    route: Route,
+) {
+    // Boxed, so that an open connection does not carry the state of opening.
+    let opening = Box::pin(timeout(
+        relay.limits.first_request_timeout,
+        open(&relay, client, peer, route),
+    ));
+    let mut opened = tokio::select! {
+        opened = opening => opened.inspect_err(|_| relay.reporter.never_spoke()),
+        () = poll_fn(|cx| seat.poll_dismissal(cx)) => return,
+    };
+    // Moved out, they would take room in the task twice.
+    let Ok(Some((connection, client, broker))) = &mut opened else {
+        return;
+    };
+    poll_fn(|cx| {
+        if connection.dismissed_at.is_none() && seat.poll_dismissal(cx).is_ready() {
+            connection.dismissed_at = Some(relay.clock.now());
+        }
+        connection.poll(cx, client, broker)
+    })
+    .await;
+    debug!(event = "closed", peer = %connection.session.peer, "a connection ended");
+}
+
+async fn open(
+    relay: &Arc<Relay>,
+    client: std::net::TcpStream,
+    peer: SocketAddr,
+    route: Route,
+) -> Option<(Connection, Stream, Stream)> {
+    let client = TcpStream::from_std(client).ok()?;
+    let Arrival {
+        stream: mut client,
+        peer,
+        route,
+        principal,
+        identity,
+        origin,
+    } = relay.receive(client, peer, route).await?;
+    let mut connection = Connection {
+        session: Session::new(Arc::clone(relay), peer, principal.clone(), route, origin),
+        unheard: None,
+        requests: Lane::default(),
+        responses: Lane::default(),
+        inflow: Inflow::Open,
+        broker_ended: false,
+        client_deaf: false,
+        dismissed_at: None,
+        said_goodbye: false,
+        last_progress: relay.clock.now(),
+        timer: None,
+    };
+    // The client speaks first. So a health check costs no broker anything, and a producer that is
+    // trying to reach a dead broker still shows that it is alive.
+    let first_bytes = poll_fn(|cx| {
+        connection.requests.wake();
+        let filled =
+            (connection.requests).poll_fill(cx, &mut client, (None, &relay.quotas.buffers));
+        connection.requests.rest(&relay.quotas.buffers);
+        filled
+    });
+    first_bytes.await.ok().filter(|count| *count > 0)?;
+    let mut node = None;
+    if let Route::Node(wanted) = route {
+        node = relay.topology.address_of(wanted);
+        if node.is_none() {
+            connection.session.standing = Standing::Borrowed;
+        }
+    }
+    connection.decide_requests(relay.clock.now());
+    connection.note_traffic(relay.clock.now());
+    if connection.inflow != Inflow::Open
+        && connection.session.queue.is_empty()
+        && !connection.requests.has_output()
+    {
+        return None;
+    }
+    let (broker, upstream) = relay.dial(node, peer, identity).await?;
+    let principal = principal.name();
+    debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
+    connection.unheard = Some(upstream);
+    connection.last_progress = relay.clock.now();
+    Some((connection, client, broker))
+}
