@@ -12,14 +12,17 @@ use tokio::time::timeout;
 use super::bystander::Bystander;
 use super::ids;
 use crate::bench::Bench;
-use crate::figure::{Figure, Measure};
+use crate::figure::{Figure, Measure, quantile};
 use crate::gauge::{Gauge, MIB};
 use crate::proxies::{self, HaProxy};
 use crate::stub::{Broker, CLIENTS, Client, padding};
 
 const SUITE: &str = "abuse";
 const MEMORY: Measure = Measure::new("memory under abuse", "MiB");
-const LATENCY: Measure = Measure::new("a bystander's latency p99", "ms");
+const LATENCIES: [(Measure, f64); 2] = [
+    (Measure::new("a bystander's latency p50", "ms"), 0.5),
+    (Measure::new("a bystander's latency p99", "ms"), 0.99),
+];
 /// In KiB, of all that it has mapped to write to, resident or not. Past this it would abort.
 pub const MEMORY_CAP: &str = "-d 786432";
 /// Memory is back when no more than this share of its rise is left, or no more than the pools keep.
@@ -109,12 +112,14 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let memory = [("before", before), ("peak", peak), ("after", after)];
     let memory = memory.map(|(when, bytes)| (when, bytes / MIB));
     bench.record(Figure::single((SUITE, case), MEMORY, &memory));
-    let latency = [
-        ("no abuse", calm),
-        ("HAProxy", beside_haproxy),
-        ("fencepost", during),
-    ];
-    bench.record(Figure::single((SUITE, case), LATENCY, &latency));
+    for (measure, share) in LATENCIES {
+        let latency = [
+            ("no abuse", quantile(&calm, share)),
+            ("HAProxy", quantile(&beside_haproxy, share)),
+            ("fencepost", quantile(&during, share)),
+        ];
+        bench.record(Figure::single((SUITE, case), measure, &latency));
+    }
     ensure!(
         after <= allowed,
         "the memory did not come back in {RECOVERY:?}"

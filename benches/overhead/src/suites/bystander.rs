@@ -9,7 +9,6 @@ use tokio::runtime::Builder;
 use tokio::time::timeout;
 
 use crate::case::{MEDIUM, SMALL};
-use crate::figure::quantile;
 use crate::proxies::PREFIX;
 use crate::stub::{Client, Producer};
 
@@ -36,11 +35,11 @@ impl Bystander {
     }
 
     /// Commits a transaction and fetches 40 times a second for as long as `meanwhile` runs. Also
-    /// gives the p99 of that, in milliseconds from when each was due.
+    /// gives how long each took, in milliseconds from when it was due.
     pub fn during<T>(
         &mut self,
         meanwhile: impl FnOnce() -> anyhow::Result<T>,
-    ) -> anyhow::Result<(T, f64)> {
+    ) -> anyhow::Result<(T, Vec<f64>)> {
         let done = AtomicBool::new(false);
         let (result, latencies) = thread::scope(|scope| {
             let worker = scope.spawn(|| self.work(&done));
@@ -49,7 +48,7 @@ impl Bystander {
             (result, worker.join().expect("the bystander panicked"))
         });
         let latencies = latencies.context("the bystander was hurt")?;
-        Ok((result?, quantile(&latencies, 0.99)))
+        Ok((result?, latencies))
     }
 
     fn work(&mut self, done: &AtomicBool) -> anyhow::Result<Vec<f64>> {
