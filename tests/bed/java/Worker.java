@@ -121,7 +121,9 @@ abstract class Worker {
     void operate(Runnable done) throws Exception {
       if (commitsEach) {
         producer.beginTransaction();
-        producer.send(record);
+        // The client's sender thread looks for unsent records, and only then for an EndTxn. Paused
+        // between the two, it sends the EndTxn first, which under protocol v2 is a fatal error.
+        producer.send(record).get();
         producer.commitTransaction();
         done.run();
         return;
