@@ -1,0 +1,81 @@
+# One broker behind the proxy, to try it out. Clients on this host use 127.0.0.1:19092.
+#
+#   docker compose --file deploy/compose.yaml up --build --wait
+#   docker compose --file deploy/compose.yaml exec fencepost fencepost status
+name: fencepost
+
+services:
+  fencepost:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    depends_on: [kafka]
+    environment:
+      FENCEPOST_UPSTREAM: kafka:9092
+      FENCEPOST_LISTEN: 0.0.0.0:19092
+      FENCEPOST_ADVERTISE: 127.0.0.1
+      FENCEPOST_FIRST_NODE_ID: 1
+      FENCEPOST_ADMIN: 0.0.0.0:19000
+      FENCEPOST_POLICY: /etc/fencepost/policies/recommended.toml
+      FENCEPOST_AUDIT: /var/lib/fencepost/audit.log
+    ports:
+      - 127.0.0.1:19092:19092 # bootstrap
+      - 127.0.0.1:19093:19093 # node 1
+      - 127.0.0.1:19000:19000 # admin
+    networks: [default, brokers]
+    volumes:
+      # The folder, since a mount of one file does not follow an editor that replaces it.
+      - ../policies:/etc/fencepost/policies:ro
+      - state:/var/lib/fencepost
+    healthcheck:
+      # The image has no curl.
+      test:
+        - CMD
+        - bash
+        - -c
+        - >-
+          exec 3<>/dev/tcp/127.0.0.1/19000
+          && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
+          && grep -q '^HTTP/1.. 200' <&3
+      interval: 5s
+      timeout: 3s
+      start_period: 1m
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    ulimits:
+      nofile: 65536
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  # It publishes no port, and shares a network with the proxy alone.
+  kafka:
+    image: apache/kafka:4.4.0
+    environment:
+      CLUSTER_ID: TzpG3HwtTWS3TbfikFzScg
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      # The internal topics ask for three brokers by default.
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR: 1
+    networks: [brokers]
+    volumes:
+      - data:/var/lib/kafka/data
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+networks:
+  brokers:
+    internal: true
+
+volumes:
+  data:
+  state:

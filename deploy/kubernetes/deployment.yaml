@@ -1,0 +1,101 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fencepost
+  labels:
+    app.kubernetes.io/name: fencepost
+spec:
+  # Proxies share nothing, and aborts are safe only if each producer uses one alone.
+  replicas: 1
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fencepost
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: fencepost
+    spec:
+      # The Service would add variables named FENCEPOST_*, among which the proxy looks for its settings.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      # Longer than shutdown.timeout, which is 25s by default.
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        # Otherwise each mount would open the admin token to the group.
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: fencepost
+          image: fencepost
+          args: [run]
+          # Variables and not flags, so that commands under `kubectl exec` have them too.
+          env:
+            - name: FENCEPOST_CONFIG
+              value: /etc/fencepost/config/fencepost.toml
+            - name: FENCEPOST_STATE_DIR
+              value: /var/lib/fencepost
+          ports:
+            - name: bootstrap
+              containerPort: 19092
+            - name: admin
+              containerPort: 19000
+          # Only readiness depends on the brokers. A restart would not bring them back.
+          startupProbe:
+            httpGet:
+              path: /healthz
+              port: admin
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: admin
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 5
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: admin
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 3
+          # No limit on CPU, since throttling would stall every client. docs/limits.md has what takes memory.
+          resources:
+            requests:
+              cpu: "1"
+              memory: 1Gi
+            limits:
+              memory: 1Gi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: config
+              mountPath: /etc/fencepost/config
+              readOnly: true
+            # The whole folder: Kubernetes never updates a subPath.
+            - name: policy
+              mountPath: /etc/fencepost/policy
+              readOnly: true
+            - name: state
+              mountPath: /var/lib/fencepost
+      volumes:
+        - name: config
+          configMap:
+            name: fencepost-config
+        - name: policy
+          configMap:
+            name: fencepost-policy
+        - name: state
+          persistentVolumeClaim:
+            claimName: fencepost-state

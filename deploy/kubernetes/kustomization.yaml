@@ -1,0 +1,30 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+# `advertise` in fencepost.toml names it too.
+namespace: kafka
+
+resources:
+  - deployment.yaml
+  - service.yaml
+  - volume-claim.yaml
+  # Add this once every client uses the proxy. It cuts off those that do not.
+  # - network-policy.yaml
+
+images:
+  # Build deploy/Dockerfile, and push it to a registry of yours.
+  - name: fencepost
+    newName: registry.example.com/fencepost
+    newTag: 0.1.0
+
+configMapGenerator:
+  # The proxy reads its config only at start. The hash in this one's name makes a change restart it.
+  - name: fencepost-config
+    files:
+      - fencepost.toml
+  # With no hash, a change reaches the running proxy.
+  - name: fencepost-policy
+    files:
+      - policy/default.toml
+    options:
+      disableNameSuffixHash: true
