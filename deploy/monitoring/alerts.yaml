@@ -1,0 +1,156 @@
+# Prometheus rules. docs/monitoring.md explains the thresholds, and alerts.test.yaml tests each rule.
+groups:
+  - name: fencepost-transactions
+    rules:
+      # Raise it above your longest healthy transaction, such as a Flink job's checkpoint interval.
+      - alert: FencepostTransactionOpenTooLong
+        expr: fencepost_oldest_open_transaction_age_seconds > 120
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A transaction has been open for {{ $value | humanizeDuration }}, and blocks read_committed consumers.
+          runbook: docs/runbook.md#consumers-are-blocked
+
+      - alert: FencepostTransactionOpenSinceStart
+        expr: fencepost_found_open_transactions > 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: A transaction from before the proxy started is still open, and blocks read_committed consumers.
+          runbook: docs/runbook.md#consumers-are-blocked
+
+      - alert: FencepostTransactionHanging
+        expr: fencepost_hanging_transactions > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A transaction hangs, and blocks read_committed consumers until someone aborts it.
+          runbook: docs/runbook.md#consumers-are-blocked
+
+      # A series appears with its first failure, which increase() does not see. So one that is new counts too,
+      # unless it only looks new because a scrape failed.
+      - alert: FencepostAbortsFailing
+        expr: |
+          sum by (job, instance, rule) (
+            increase(fencepost_stragglers_total{outcome="failed"}[15m]) > 0
+            or (
+              fencepost_stragglers_total{outcome="failed"}
+              unless fencepost_stragglers_total{outcome="failed"} offset 15m
+              unless on (job, instance) up offset 15m == 0
+            )
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: An abort under the rule {{ $labels.rule }} failed, so its transaction was left to the broker's timeout.
+          runbook: docs/runbook.md#consumers-are-blocked
+
+      - alert: FencepostCommitsSlow
+        expr: |
+          histogram_quantile(0.99, sum by (job, instance, le) (rate(fencepost_commit_latency_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The 99th percentile of commit latency is over a second.
+          runbook: docs/runbook.md#commits-are-slow
+
+  # A burst of a few minutes leaves the window before `for` is over, however large it is.
+  - name: fencepost-producer-ids
+    rules:
+      # Half of the recommended budget, so that it also fires for a leak that the budget holds back.
+      - alert: FencepostProducerIdsGrowing
+        expr: sum by (job, instance, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Clients under the rule {{ $labels.rule }} keep taking producer ids, {{ $value | humanize }} an hour.
+          runbook: docs/runbook.md#producer-ids-keep-growing
+
+      - alert: FencepostProducerIdStorm
+        expr: sum by (job, instance, rule) (rate(fencepost_producer_ids_granted_total[5m])) * 3600 > 100000
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: Clients under the rule {{ $labels.rule }} take {{ $value | humanize }} producer ids an hour, which fills the brokers' memory.
+          runbook: docs/runbook.md#producer-ids-keep-growing
+
+  - name: fencepost-proxy
+    rules:
+      # The one rule that needs the scrape job's name.
+      - alert: FencepostDown
+        expr: up{job="fencepost"} == 0 or absent(up{job="fencepost"})
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus cannot scrape the proxy. If it is down, its clients cannot reach Kafka.
+          runbook: docs/runbook.md#the-proxy-is-not-ready
+
+      - alert: FencepostNotReady
+        expr: fencepost_ready == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The proxy runs, and cannot serve clients.
+          runbook: docs/runbook.md#the-proxy-is-not-ready
+
+      - alert: FencepostNodeUnserved
+        expr: fencepost_nodes_unserved > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A broker has no port on the proxy, so clients cannot reach its partitions.
+          runbook: docs/runbook.md#the-proxy-is-not-ready
+
+      - alert: FencepostLockedOut
+        expr: fencepost_locked_out == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The brokers refuse the proxy's own login, so it can neither abort nor scan.
+          runbook: docs/runbook.md#the-proxy-is-not-ready
+
+      - alert: FencepostPolicyRejected
+        expr: fencepost_policy_rejected == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The policy's files cannot be used. The last good policy is in force, and a restart would fail.
+          runbook: docs/runbook.md#a-policy-change-did-not-take
+
+      - alert: FencepostOverrideLeftOn
+        expr: fencepost_overrides > 0
+        for: 4h
+        labels:
+          severity: warning
+        annotations:
+          summary: An override has been in force for four hours. End it, or put the change in the policy.
+          runbook: docs/runbook.md#the-proxy-is-the-problem
+
+      - alert: FencepostCertificateExpiring
+        expr: fencepost_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.purpose }} certificate has less than 14 days left.
+          runbook: docs/runbook.md#a-certificate-is-about-to-expire
+
+      - alert: FencepostCertificateRejected
+        expr: fencepost_certificates_rejected > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A certificate's files cannot be used. The last good one is in force only until a restart.
+          runbook: docs/runbook.md#a-certificate-is-about-to-expire
