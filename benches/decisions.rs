@@ -66,7 +66,7 @@ fn ledger(c: &mut Criterion) {
         c.bench_with_input(BenchmarkId::new("open and end", ids), &(), |b, ()| {
             b.iter(|| (work(Step::Write), work(Step::End { commit: true })));
         });
-        let writer = work(Step::Write).unwrap();
+        let writer = work(Step::Write).writer.unwrap();
         c.bench_with_input(BenchmarkId::new("further write", ids), &(), |b, ()| {
             b.iter(|| {
                 let write = writer.write(black_box(b"orders-7"), producer, NOW).unwrap();

@@ -58,6 +58,15 @@ impl From<&str> for TransactionalId {
     }
 }
 
+impl FromStr for TransactionalId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let fits = (1..=i16::MAX as usize).contains(&text.len());
+        (fits.then(|| text.into())).ok_or("a transactional id has from 1 to 32767 bytes")
+    }
+}
+
 impl Borrow<str> for TransactionalId {
     fn borrow(&self) -> &str {
         &self.0
@@ -74,6 +83,20 @@ impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.index)
     }
+}
+
+pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let is_name = (1..=249).contains(&text.len()) && text.chars().all(allowed);
+    (is_name.then(|| text.into()))
+        .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
+}
+
+/// A topic as a frame names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic<'a> {
+    Name(&'a [u8]),
+    Id([u8; 16]),
 }
 
 /// Who a client logged in as, without Kafka's `User:` prefix.
@@ -126,6 +149,31 @@ impl Identity {
     }
 }
 
+/// A principal, or the address of an anonymous client.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Tenant {
+    Principal(Arc<str>),
+    Source(IpAddr),
+}
+
+impl Tenant {
+    pub fn of(client: &Identity) -> Self {
+        match &client.principal {
+            Principal::Named(name) => Self::Principal(Arc::clone(name)),
+            Principal::Anonymous => Self::Source(client.source),
+        }
+    }
+}
+
+impl fmt::Display for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Principal(name) => name.fmt(f),
+            Self::Source(address) => address.fmt(f),
+        }
+    }
+}
+
 /// What a request does to a producer's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -148,6 +196,15 @@ pub enum Outcome {
     Failed,
     /// The connection ended first. The request may have taken effect.
     Unanswered,
+}
+
+/// A broker's error that an operator is told of. Of several in one response, the first counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Complaint {
+    /// The producer has lost its epoch or its transaction. With Kafka's name for the error.
+    Fenced(&'static str),
+    OutOfSequence,
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

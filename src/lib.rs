@@ -2,6 +2,7 @@
 
 #![doc(hidden)]
 
+mod assess;
 pub mod cli;
 mod clock;
 mod cluster;
@@ -9,6 +10,7 @@ mod config;
 pub mod domain;
 pub mod hygiene;
 mod net;
+mod overrides;
 pub mod policy;
 mod relay;
 mod reload;
@@ -16,5 +18,6 @@ mod report;
 mod review;
 mod service;
 mod sync;
+mod table;
 mod tls;
 pub mod wire;

@@ -15,25 +15,27 @@ use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::cluster::{
-    Aborter, Connector, Discovery, Inspector, Registry, Scanner, SetupError, Survey,
-    follow_leftovers,
+    Aborter, Connector, Discovery, Inspector, Registry, SetupError, Survey, check_up,
+    follow_leftovers, scan_for_hanging,
 };
-use crate::config::{Scan, Settings, Shutdown};
+use crate::config::{AdminSettings, Scan, Settings, Shutdown, Token};
 use crate::domain::HostPort;
 use crate::hygiene::Ledger;
+use crate::overrides::{BadFile, Overrides};
 use crate::policy::Policy;
 use crate::relay::{
     Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, Workers, reserve_port,
 };
 use crate::reload::Reloader;
-use crate::report::admin::Admin;
+use crate::report::admin::{Admin, Guard};
 use crate::report::audit::Audit;
 use crate::report::log::Log;
-use crate::report::{AdminPort, Reporter, announce};
+use crate::report::{Reporter, announce};
 
 /// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 const TIDY_INTERVAL: Duration = Duration::from_secs(10);
+const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -50,6 +52,10 @@ pub enum ServiceError {
     Setup(#[from] SetupError),
     #[error("cannot write to {} (--audit): {}", .0.display(), .1)]
     Audit(PathBuf, io::Error),
+    #[error(transparent)]
+    Overrides(#[from] BadFile),
+    #[error("cannot use the admin token: {0}")]
+    Token(String),
     #[error("cannot start: {0}")]
     Runtime(#[from] io::Error),
 }
@@ -90,7 +96,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
 
 struct Service {
     relay: Arc<Relay>,
-    connector: Arc<Connector>,
+    inspector: Inspector,
     aborter: JoinHandle<()>,
     scan: Scan,
 }
@@ -106,7 +112,7 @@ impl Service {
         let hangup = signal(SignalKind::hangup())?;
         let connector = Connector::new(settings.upstream.clone(), &settings.tls, &settings.login)?;
         let (tls, connector) = (Arc::clone(&connector.tls), Arc::new(connector));
-        let (listen, admin) = (&settings.addresses.listen, &settings.admin);
+        let (listen, admin) = (&settings.addresses.listen, &settings.admin.address);
         let admin_port = TcpListener::bind((admin.host.as_str(), admin.port)).await;
         let admin_port = admin_port.map_err(cannot_listen("admin", admin))?;
         let (bootstrap, address) = reserve(listen).map_err(cannot_listen("listen", listen))?;
@@ -117,6 +123,13 @@ impl Service {
         announce(&reporter, &settings, &tls, &policy);
 
         let ledger = Arc::new(Ledger::new(Arc::new(policy), settings.limits.room()));
+        let guard = guard(&settings.admin, &admin_port, &reporter)?;
+        let stored = settings.admin.overrides_file(listen);
+        let overrides = Arc::new(Overrides::restore(
+            stored,
+            ledger.clone(),
+            reporter.clone(),
+        )?);
         let behind_balancer = !settings.balancers.is_empty();
         let reloader = Reloader::new(
             settings.policy,
@@ -137,6 +150,7 @@ impl Service {
         let splices = settings.sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
         let relay = Arc::new(Relay {
             ledger,
+            lookout: Default::default(),
             topology: Arc::clone(&connector.topology),
             registry: Arc::new(Registry::new(Arc::clone(&connector))),
             reporter: Arc::clone(&reporter),
@@ -154,14 +168,13 @@ impl Service {
             roster: Default::default(),
             closing: Default::default(),
         });
-        let admin = Admin {
-            reporter: Arc::clone(&reporter),
-            ledger: Arc::clone(&relay.ledger),
-            quotas: relay.quotas.clone(),
-            pipes: relay.pipes.clone(),
-            dropped_log_lines: log.dropped.clone(),
+        let inspector = Inspector {
+            connector: Arc::clone(&connector),
         };
-        tokio::spawn(axum::serve(AdminPort::new(admin_port), admin.routes()).into_future());
+        every(EXPIRY_INTERVAL, &overrides, Overrides::expire);
+        let dropped = log.dropped.clone();
+        let admin = Admin::new(relay.clone(), inspector.clone(), overrides, guard, dropped);
+        tokio::spawn(admin.serve(admin_port));
         every(TIDY_INTERVAL, &relay, |relay| {
             relay.ledger.tidy(relay.clock.now())
         });
@@ -170,11 +183,11 @@ impl Service {
             relay.report_limits();
         });
         tokio::spawn(Arc::clone(&connector).renew_login(Arc::clone(&reporter)));
-        let aborter = Aborter::new(relay.ledger.clone(), connector.clone(), reporter, clock);
+        let aborter = Aborter::new(relay.ledger.clone(), connector, reporter, clock);
         let workers = Arc::clone(&relay.workers);
         let service = Self {
             relay,
-            connector,
+            inspector,
             aborter: tokio::spawn(aborter.run(move || workers.caught_up_at())),
             scan: settings.scan,
         };
@@ -184,7 +197,8 @@ impl Service {
     /// Opens the ports once the cluster answers, and more as brokers join. Only fails.
     async fn follow_cluster(&self, bootstrap: TcpSocket) -> Result<(), ServiceError> {
         let (relay, addresses) = (&self.relay, &self.relay.ports.addresses);
-        let mut discovery = Discovery::new(self.connector.clone(), relay.reporter.clone());
+        let (inspector, reporter) = (|| self.inspector.clone(), || relay.reporter.clone());
+        let mut discovery = Discovery::new(inspector().connector, reporter());
         let mut nodes = addresses.listed_nodes();
         match discovery.survey().await {
             Survey::Brokers(brokers) => {
@@ -206,11 +220,14 @@ impl Service {
         }
         let listening = relay.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
-        let inspector = || Inspector {
-            connector: Arc::clone(&self.connector),
-        };
-        tokio::spawn(follow_leftovers(inspector(), relay.reporter.clone()));
-        tokio::spawn(Scanner::new(inspector(), relay.reporter.clone(), self.scan).run());
+        tokio::spawn(follow_leftovers(inspector(), reporter()));
+        tokio::spawn(scan_for_hanging(inspector(), reporter(), self.scan));
+        tokio::spawn(check_up(
+            inspector(),
+            relay.ledger.clone(),
+            reporter(),
+            relay.clock,
+        ));
         loop {
             relay.reporter.ready(&addresses.bootstrap());
             sleep(REFRESH_INTERVAL).await;
@@ -239,14 +256,30 @@ impl Service {
     }
 }
 
+/// A token that was given must be usable. The proxy serves clients without one of its own.
+fn guard(
+    settings: &AdminSettings,
+    port: &TcpListener,
+    reporter: &Reporter,
+) -> Result<Guard, ServiceError> {
+    let token = settings.token.clone();
+    match (token.provide().and_then(|()| token.read()), &token) {
+        (Err(why), Token::Given(_)) => return Err(ServiceError::Token(why)),
+        (Err(why), Token::Own(_)) => reporter.no_admin_token(&why),
+        (Ok(_), _) => {}
+    }
+    let on_loopback = port.local_addr()?.ip().to_canonical().is_loopback();
+    Ok(Guard { token, on_loopback })
+}
+
 /// Runs work that blocks, again and again.
-fn every(interval: Duration, relay: &Arc<Relay>, work: fn(&Relay)) {
-    let relay = Arc::clone(relay);
+fn every<T: Send + Sync + 'static>(interval: Duration, shared: &Arc<T>, work: fn(&T)) {
+    let shared = Arc::clone(shared);
     tokio::spawn(async move {
         loop {
             sleep(interval).await;
-            let relay = Arc::clone(&relay);
-            let _ = spawn_blocking(move || work(&relay)).await;
+            let shared = Arc::clone(&shared);
+            let _ = spawn_blocking(move || work(&shared)).await;
         }
     });
 }

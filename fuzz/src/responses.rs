@@ -25,12 +25,10 @@ pub static CALLS: LazyLock<Vec<(i16, Call)>> = LazyLock::new(|| {
 
 /// Every key and version that the proxy's own client can vet the response to.
 pub static OUTLINED: LazyLock<Vec<(i16, i16)>> = LazyLock::new(|| {
-    let keys = (0..=i16::MAX).filter(|key| outline::exists(*key, 0));
-    keys.flat_map(|key| {
-        let versions = (0..).take_while(move |version| outline::exists(key, *version));
-        versions.map(move |version| (key, version))
-    })
-    .collect()
+    let pairs = (0..128).flat_map(|key| (0..32).map(move |version| (key, version)));
+    pairs
+        .filter(|(key, version)| outline::exists(*key, *version))
+        .collect()
 });
 
 /// All that the relay takes from a response.

@@ -1,15 +1,24 @@
 //! The commands, and what they print.
 
 mod abort;
+mod on_call;
+mod output;
 mod policy;
+mod scan;
 
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
-use crate::config::{self, ConfigError, Flags, Settings};
+use crate::cluster::Connector;
+use crate::config::{self, Access, ConfigError, Flags, Settings};
 use crate::policy::{Diagnostic, Policy};
 use crate::report::audit::HistoryError;
+use crate::report::printable;
 use crate::service::{self, ServiceError};
 
 /// A Kafka protocol proxy that enforces transactional hygiene
@@ -22,12 +31,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Report on a cluster's ids, transactions and settings. It needs no proxy, and changes nothing
+    Scan(Box<scan::Arguments>),
     /// Relay clients to a cluster, under a policy
     Run(Box<Flags>),
     /// See what a policy will do, before it does it
     Policy(policy::Arguments),
+    #[command(flatten)]
+    OnCall(on_call::Command),
     /// Abort one open transaction, or a hanging one, straight against the cluster
     Abort(Box<abort::Arguments>),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +77,10 @@ pub fn main() -> ExitCode {
     let done = match Cli::parse().command {
         Command::Run(flags) => run(*flags),
         Command::Policy(arguments) => return arguments.run(),
+        Command::Scan(arguments) => return arguments.run(),
+        Command::OnCall(command) => return command.run(),
         Command::Abort(arguments) => arguments.run(),
+        Command::Completions { shell } => completions(shell),
     };
     match done.inspect_err(Failure::print) {
         Ok(()) => ExitCode::SUCCESS,
@@ -76,4 +94,32 @@ fn run(flags: Flags) -> Result<(), Failure> {
     let policy = policy.map(|path| config::load_policy(path, &settings.limits));
     let policy = policy.transpose()?.unwrap_or_else(Policy::built_in);
     Ok(service::run(settings, policy)?)
+}
+
+fn completions(shell: Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fencepost", &mut script);
+    io::stdout().write_all(&script).map_err(failure)
+}
+
+/// For a command that talks straight to the cluster.
+fn with_cluster<T>(
+    access: Access,
+    work: impl AsyncFnOnce(Arc<Connector>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let connector = Connector::new(access.upstream, &access.tls, &access.login);
+    let connector = Arc::new(connector.map_err(failure)?);
+    let runtime = tokio::runtime::Runtime::new().map_err(failure)?;
+    let done = runtime.block_on(async {
+        let reached = connector.brokers().await;
+        reached.map_err(|error| failure(format!("cannot reach the cluster: {error}")))?;
+        work(connector).await
+    });
+    // A name lookup that hangs must not hold the exit up.
+    runtime.shutdown_background();
+    done
+}
+
+fn failure(cause: impl Display) -> Failure {
+    Failure::Other(printable(&cause.to_string()))
 }

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Connector, Line};
 use crate::clock::Clock;
-use crate::hygiene::{Doubt, Finding, Ledger, Moment, Suspect, describe_afresh, pursue};
+use crate::hygiene::{Doubt, Ledger, Moment, Sighting, Suspect, describe_afresh, pursue};
 use crate::report::Reporter;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -49,14 +49,18 @@ impl Aborter {
     pub async fn run(self: Arc<Self>, caught_up_at: impl Fn() -> Moment) {
         loop {
             self.ledger.relayed_until(caught_up_at());
-            for finding in self.ledger.sweep(self.clock.now()) {
+            for sighting in self.ledger.sweep(self.clock.now()) {
                 let this = Arc::clone(&self);
-                match finding {
-                    Finding::Suspect(suspect) => drop(tokio::spawn(this.pursue(suspect))),
-                    Finding::Spared(suspect, doubt) => {
+                match sighting {
+                    Sighting::Suspect(suspect) => drop(tokio::spawn(this.pursue(suspect))),
+                    Sighting::Spared(suspect, doubt) => {
                         drop(tokio::spawn(this.spare(suspect, doubt)));
                     }
-                    Finding::Hindsight(hindsight) => self.reporter.hindsight(&hindsight),
+                    Sighting::Hindsight(hindsight) => self.reporter.hindsight(&hindsight),
+                    Sighting::Finding(finding, id, client) => {
+                        let ruling = self.ledger.ruling(&client, Some(&id));
+                        self.reporter.found(&finding, &client, Some(&id), &ruling);
+                    }
                 }
             }
             sleep(SWEEP_INTERVAL).await;

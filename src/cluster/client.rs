@@ -65,7 +65,7 @@ impl ClientError {
     /// Whether the proxy lacks the right, so that waiting cannot help.
     pub fn is_denial(&self) -> bool {
         use ResponseError::{
-            ClusterAuthorizationFailed, TopicAuthorizationFailed,
+            ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed,
             TransactionalIdAuthorizationFailed,
         };
         matches!(
@@ -75,6 +75,7 @@ impl ClientError {
                     _,
                     TransactionalIdAuthorizationFailed
                         | TopicAuthorizationFailed
+                        | GroupAuthorizationFailed
                         | ClusterAuthorizationFailed
                 )
         )

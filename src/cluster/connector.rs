@@ -8,6 +8,7 @@ use crate::domain::{HostPort, NodeId, TransactionalId};
 use crate::net::{self, Stream};
 use crate::report::Reporter;
 use crate::tls::{PemError, Tls};
+use crate::wire::request::TRANSACTION_KEY_TYPE;
 
 pub struct Connector {
     pub topology: Arc<Topology>,
@@ -75,9 +76,13 @@ impl Connector {
 
     /// A new connection each time, so that the coordinator and its features are current.
     pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
+        self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await
+    }
+
+    pub(super) async fn coordinator_of(&self, key: &str, kind: i8) -> Result<Client, ClientError> {
         let ask = |address: HostPort| async {
             let mut any = self.connect(address).await?;
-            Ok((any.coordinator(id).await?, any))
+            Ok((any.coordinator(key, kind).await?, any))
         };
         let (coordinator, any) = first_to_answer(self.topology.any_broker(), ask).await?;
         if coordinator == any.address {

@@ -107,7 +107,7 @@ impl Discovery {
                 for id in connector
                     .connect(address)
                     .await?
-                    .transactional_ids(false, &[])
+                    .transactional_ids(&[], &[])
                     .await?
                 {
                     ledger.learn_id(&id, clock.now());

@@ -14,7 +14,7 @@ use super::{Client, ClientError, Connector};
 use crate::domain::{HostPort, Partition, ProducerId, TransactionalId};
 use crate::hygiene::{Account, Blockage};
 
-const COORDINATORS_TOPIC: &str = "__transaction_state";
+pub(super) const COORDINATORS_TOPIC: &str = "__transaction_state";
 /// No ACL names it, so only a right to every id lets a login describe it.
 const ANY_ID: &str = "any id that no ACL names";
 
@@ -37,6 +37,7 @@ pub enum InspectionError {
     HiddenIds,
 }
 
+#[derive(Clone)]
 pub struct Inspector {
     pub connector: Arc<Connector>,
 }
@@ -45,7 +46,7 @@ impl Inspector {
     /// Every broker's ongoing transactions, or those of these producer ids.
     pub async fn ongoing(&self, producers: &[ProducerId]) -> Result<Vec<Account>, ClientError> {
         let brokers = self.connector.brokers().await?.into_iter();
-        let accounts = self.ask_each(brokers.map(|(_, address)| address), true, producers);
+        let accounts = self.ask_each(brokers.map(|(_, address)| address), &["Ongoing"], producers);
         let mut accounts = accounts.await?;
         accounts.retain(|(_, description)| description.is_ongoing());
         Ok(accounts)
@@ -73,7 +74,7 @@ impl Inspector {
             leaders.extend(brokers.into_iter().map(|(_, address)| address));
         }
         let accounts = self
-            .ask_each(leaders, false, &Vec::from_iter(producers))
+            .ask_each(leaders, &[], &Vec::from_iter(producers))
             .await?;
         if self.coordinators().await? != before {
             return Err(InspectionError::CoordinatorMoved);
@@ -115,13 +116,13 @@ impl Inspector {
     async fn ask_each(
         &self,
         brokers: impl IntoIterator<Item = HostPort>,
-        only_ongoing: bool,
+        states: &[&'static str],
         producers: &[ProducerId],
     ) -> Result<Vec<Account>, ClientError> {
         let mut accounts = Vec::new();
         for address in brokers {
             let mut broker = self.connector.connect(address).await?;
-            let ids = broker.transactional_ids(only_ongoing, producers).await?;
+            let ids = broker.transactional_ids(states, producers).await?;
             accounts.extend(broker.accounts(&ids).await?);
         }
         Ok(accounts)
@@ -146,7 +147,11 @@ impl Inspector {
         Ok(self.connector.connect(leader).await?)
     }
 
-    async fn placements(&self, topic: &str) -> Result<Vec<Placement>, ClientError> {
+    pub async fn has_topic(&self, topic: &str) -> Result<bool, ClientError> {
+        Ok(!self.placements(topic).await?.is_empty())
+    }
+
+    pub(super) async fn placements(&self, topic: &str) -> Result<Vec<Placement>, ClientError> {
         match self.connector.any().await?.placements(Some(topic)).await {
             Err(ClientError::Broker(_, ResponseError::UnknownTopicOrPartition)) => Ok(Vec::new()),
             answer => answer,
@@ -158,9 +163,10 @@ async fn open_on(
     leader: &mut Client,
     partition: &Partition,
 ) -> Result<Vec<Blockage>, InspectionError> {
-    let answer = leader.blockages(slice::from_ref(partition)).await?.pop();
-    let (_, open) = answer.ok_or_else(|| leader.not_kafka())?;
-    let mut open = open.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+    let answer = leader.producers(slice::from_ref(partition)).await?.pop();
+    let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
+    let found = found.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+    let mut open = found.open;
     open.sort_by_key(|it| it.start_offset);
     Ok(open)
 }

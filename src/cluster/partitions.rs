@@ -1,34 +1,64 @@
 //! What the proxy asks of a partition's leader.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::write_txn_markers_request::{
     WritableTxnMarker, WritableTxnMarkerTopic,
 };
 use kafka_protocol::messages::{
-    DescribeProducersRequest, MetadataRequest, TopicName, WriteTxnMarkersRequest,
+    DescribeProducersRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse, TopicName,
+    WriteTxnMarkersRequest,
 };
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Client, ClientError};
 use crate::domain::{HostPort, Partition, Producer};
 use crate::hygiene::Blockage;
+use crate::wire::code;
+
+pub(super) const PARTITIONS_PER_REQUEST: usize = 50;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Placement {
     pub partition: Partition,
     pub leader: Option<HostPort>,
     pub leader_epoch: i32,
+    pub replicas: usize,
 }
 
-/// For each partition that was asked about.
-pub(super) type Producers = Vec<(Partition, Result<Vec<Blockage>, ClientError>)>;
+/// Those that a leader keeps for one partition.
+pub(super) struct Producers {
+    pub count: usize,
+    pub open: Vec<Blockage>,
+}
 
 fn topic_name(name: &str) -> TopicName {
     StrBytes::from_string(name.to_owned()).into()
+}
+
+/// As requests name them. They must be in order.
+pub(super) fn by_topic(partitions: &[Partition]) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
+    let topics = partitions.chunk_by(|a, b| a.topic == b.topic);
+    topics.map(|same| {
+        (
+            topic_name(&same[0].topic),
+            same.iter().map(|it| it.index).collect(),
+        )
+    })
+}
+
+pub(super) fn by_leader(
+    led: impl IntoIterator<Item = (HostPort, Partition)>,
+) -> BTreeMap<HostPort, Vec<Partition>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (leader, partition) in led {
+        groups.entry(leader).or_default().push(partition);
+    }
+    groups
 }
 
 impl Client {
@@ -37,20 +67,40 @@ impl Client {
         &mut self,
         topic: Option<&str>,
     ) -> Result<Vec<Placement>, ClientError> {
-        let named = |name| vec![MetadataRequestTopic::default().with_name(Some(topic_name(name)))];
+        let metadata = self.metadata(topic.map(|it| [it].into()).as_ref()).await?;
+        if topic.is_some() {
+            (metadata.topics.iter()).try_for_each(|found| self.check(found.error_code))?;
+        }
+        self.place(&metadata)
+    }
+
+    /// The same for those of these topics that exist, and that the login may describe.
+    pub(super) async fn placements_of(
+        &mut self,
+        topics: &BTreeSet<&str>,
+    ) -> Result<Vec<Placement>, ClientError> {
+        let metadata = self.metadata(Some(topics)).await?;
+        self.place(&metadata)
+    }
+
+    async fn metadata(
+        &mut self,
+        topics: Option<&BTreeSet<&str>>,
+    ) -> Result<MetadataResponse, ClientError> {
+        let named = |name: &&str| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
         let request = MetadataRequest::default()
-            .with_topics(topic.map(named))
+            .with_topics(topics.map(|names| names.iter().map(named).collect()))
             .with_allow_auto_topic_creation(false);
-        let metadata = self.call(&request, 4..=12).await?;
+        self.call(&request, 4..=12).await
+    }
+
+    fn place(&self, metadata: &MetadataResponse) -> Result<Vec<Placement>, ClientError> {
         let mut brokers = HashMap::new();
         for broker in &metadata.brokers {
             brokers.insert(broker.node_id, self.host_port(&broker.host, broker.port)?);
         }
         let mut placements = Vec::new();
         for found in &metadata.topics {
-            if topic.is_some() {
-                self.check(found.error_code)?;
-            }
             let name: Arc<str> = found.name.as_ref().map_or("", |name| name.as_str()).into();
             placements.extend(found.partitions.iter().map(|it| Placement {
                 partition: Partition {
@@ -59,21 +109,20 @@ impl Client {
                 },
                 leader: brokers.get(&it.leader_id).cloned(),
                 leader_epoch: it.leader_epoch,
+                replicas: it.replica_nodes.len(),
             }));
         }
         placements.sort_by(|a, b| a.partition.cmp(&b.partition));
         Ok(placements)
     }
 
-    /// The open transactions of partitions that this broker leads.
-    pub(super) async fn blockages(
+    /// For each of these partitions, which this broker leads.
+    pub(super) async fn producers(
         &mut self,
         partitions: &[Partition],
-    ) -> Result<Producers, ClientError> {
-        let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|same| {
-            TopicRequest::default()
-                .with_name(topic_name(&same[0].topic))
-                .with_partition_indexes(same.iter().map(|it| it.index).collect())
+    ) -> Result<Vec<(Partition, Result<Producers, ClientError>)>, ClientError> {
+        let topics = by_topic(partitions).map(|(name, indexes)| {
+            (TopicRequest::default().with_name(name)).with_partition_indexes(indexes)
         });
         let request = DescribeProducersRequest::default().with_topics(topics.collect());
         let mut answers = Vec::new();
@@ -99,11 +148,45 @@ impl Client {
                             coordinator_epoch: it.coordinator_epoch,
                         })
                     });
-                let open = self.check(found.error_code).map(|()| open.collect());
-                answers.push((partition, open));
+                let producers = self.check(found.error_code).map(|()| Producers {
+                    count: found.active_producers.len(),
+                    open: open.collect(),
+                });
+                answers.push((partition, producers));
             }
         }
         Ok(answers)
+    }
+
+    /// The high watermarks of those that it can tell.
+    pub(super) async fn ends(
+        &mut self,
+        partitions: &[Partition],
+    ) -> Result<HashMap<Partition, i64>, ClientError> {
+        const LATEST: i64 = -1;
+        const CONSUMER: i32 = -1;
+        let latest = |index: i32| {
+            (ListOffsetsPartition::default().with_partition_index(index)).with_timestamp(LATEST)
+        };
+        let topics = by_topic(partitions).map(|(name, indexes)| {
+            let partitions = indexes.into_iter().map(latest).collect();
+            (ListOffsetsTopic::default().with_name(name)).with_partitions(partitions)
+        });
+        let request = ListOffsetsRequest::default()
+            .with_replica_id(CONSUMER.into())
+            .with_topics(topics.collect());
+        let mut ends = HashMap::new();
+        for found in self.call(&request, 6..=6).await?.topics {
+            for it in found
+                .partitions
+                .iter()
+                .filter(|it| it.error_code == code::NONE)
+            {
+                let (topic, index) = (found.name.as_str().into(), it.partition_index);
+                ends.insert(Partition { topic, index }, it.offset);
+            }
+        }
+        Ok(ends)
     }
 
     /// Bypasses the coordinator, and so tears any transaction that one still knows.

@@ -14,7 +14,6 @@ use super::{Client, ClientError};
 use crate::domain::{HostPort, NodeId, Partition, Producer, ProducerId, TransactionalId};
 use crate::hygiene::{Account, Description, Method, Receipt};
 use crate::wire::code;
-use crate::wire::request::TRANSACTION_KEY_TYPE;
 
 const IDS_PER_REQUEST: usize = 500;
 
@@ -42,6 +41,10 @@ fn description(state: &TransactionState) -> Description {
     }
 }
 
+fn account(state: &TransactionState) -> Account {
+    (state.transactional_id.as_str().into(), description(state))
+}
+
 impl Client {
     /// The live brokers, at least one, with the addresses that they advertise.
     pub async fn brokers(&mut self) -> Result<Vec<(NodeId, HostPort)>, ClientError> {
@@ -57,14 +60,15 @@ impl Client {
         brokers.iter().map(entry).collect()
     }
 
-    /// The ids that this broker coordinates: all of them, or those with these producer ids.
+    /// The ids that this broker coordinates: all of them, or those in these states and with these
+    /// producer ids.
     pub async fn transactional_ids(
         &mut self,
-        only_ongoing: bool,
+        states: &[&'static str],
         producers: &[ProducerId],
     ) -> Result<Vec<TransactionalId>, ClientError> {
         let request = ListTransactionsRequest::default()
-            .with_state_filters(Vec::from_iter(only_ongoing.then(|| "Ongoing".into())))
+            .with_state_filters(states.iter().map(|state| (*state).into()).collect())
             .with_producer_id_filters(producers.iter().map(|id| id.0.into()).collect());
         let listing = self.call(&request, 0..=1).await?;
         self.check(listing.error_code)?;
@@ -76,11 +80,12 @@ impl Client {
 
     pub(super) async fn coordinator(
         &mut self,
-        id: &TransactionalId,
+        key: &str,
+        key_type: i8,
     ) -> Result<HostPort, ClientError> {
         let request = FindCoordinatorRequest::default()
-            .with_key(text(id))
-            .with_key_type(TRANSACTION_KEY_TYPE);
+            .with_key(StrBytes::from_string(key.to_owned()))
+            .with_key_type(key_type);
         let found = self.call(&request, 1..=3).await?;
         self.check(found.error_code)?;
         self.host_port(&found.host, found.port)
@@ -123,11 +128,18 @@ impl Client {
         ids: &[TransactionalId],
     ) -> Result<Vec<Account>, ClientError> {
         let states = self.states(ids).await?;
-        let account = |state: &TransactionState| {
-            self.check_state(state)?;
-            Ok((state.transactional_id.as_str().into(), description(state)))
-        };
-        states.iter().map(account).collect()
+        let checked = |state: &TransactionState| self.check_state(state).map(|()| account(state));
+        states.iter().map(checked).collect()
+    }
+
+    /// Of those that this broker coordinates, and that the login may describe.
+    pub(super) async fn own_accounts(
+        &mut self,
+        ids: &[TransactionalId],
+    ) -> Result<Vec<Account>, ClientError> {
+        let states = self.states(ids).await?;
+        let own = states.iter().filter(|it| self.check_state(it).is_ok());
+        Ok(own.map(account).collect())
     }
 
     /// Any broker says so, whether or not it coordinates them.

@@ -26,6 +26,28 @@ struct State {
     turn: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeState {
+    Up,
+    /// The last try to connect a client to it failed.
+    Unreachable,
+    /// The cluster no longer lists it.
+    Absent,
+    /// The proxy cannot ask the cluster.
+    Unknown,
+}
+
+impl NodeState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Up => "up",
+            Self::Unreachable => "unreachable",
+            Self::Absent => "absent",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 impl Topology {
     pub fn new(seeds: Vec<HostPort>) -> Self {
         Self {
@@ -57,6 +79,18 @@ impl Topology {
         state.unreachable.retain(|address| {
             self.seeds.contains(address) || state.nodes.values().any(|own| own == address)
         });
+    }
+
+    pub fn nodes(&self) -> Vec<(NodeId, HostPort, NodeState)> {
+        let state = lock(&self.state);
+        let state_of = |address: &HostPort| match () {
+            () if !state.live.is_empty() && !state.live.contains(address) => NodeState::Absent,
+            () if state.unreachable.contains(address) => NodeState::Unreachable,
+            () if state.live.is_empty() => NodeState::Unknown,
+            () => NodeState::Up,
+        };
+        let nodes = state.nodes.iter();
+        (nodes.map(|(node, address)| (*node, address.clone(), state_of(address)))).collect()
     }
 
     pub fn address_of(&self, node: NodeId) -> Option<HostPort> {

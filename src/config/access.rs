@@ -1,4 +1,4 @@
-//! How to reach the cluster, which the proxy and `fencepost abort` both need.
+//! How to reach the cluster, which the proxy, `fencepost scan` and `fencepost abort` all need.
 
 use std::path::{Path, PathBuf};
 

@@ -34,6 +34,8 @@ pub(super) struct File {
     nodes: Option<Spanned<Vec<Spanned<Node>>>>,
     pub proxy_protocol_from: Option<Written<Vec<IpNet>>>,
     pub admin: Option<Written<HostPort>>,
+    pub admin_token_file: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
     pub log_format: Option<Format>,

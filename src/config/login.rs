@@ -42,21 +42,20 @@ pub enum Secret {
 impl Secret {
     pub fn read(&self) -> Result<String, String> {
         // Neither is named, since a secret is easily written where its place belongs.
-        let (text, place) = match self {
-            Self::File(path) => {
-                let place = "the file that the `*_file` key names";
-                let text = read_text(path).map_err(|error| match error {
-                    ConfigError::Unreadable { cause, .. } => {
-                        format!("cannot read {place}: {cause}")
-                    }
-                    other => other.to_string(),
-                })?;
-                (text, place)
-            }
-            Self::Variable(name) => {
-                let place = "the environment variable that the `*_env` key names";
-                (std::env::var(name).unwrap_or_default(), place)
-            }
+        self.read_from(match self {
+            Self::File(_) => "the file that the `*_file` key names",
+            Self::Variable(_) => "the environment variable that the `*_env` key names",
+        })
+    }
+
+    /// Errors call it `place`.
+    pub(super) fn read_from(&self, place: &str) -> Result<String, String> {
+        let text = match self {
+            Self::File(path) => read_text(path).map_err(|error| match error {
+                ConfigError::Unreadable { cause, .. } => format!("cannot read {place}: {cause}"),
+                other => other.to_string(),
+            })?,
+            Self::Variable(name) => std::env::var(name).unwrap_or_default(),
         };
         // Editors and `echo` add these.
         let secret = text.trim_start_matches('\u{feff}');

@@ -2,6 +2,7 @@
 
 mod access;
 mod addresses;
+mod admin;
 mod file;
 mod files;
 mod limits;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
+pub use admin::{AdminFlags, AdminSettings, Token};
 use file::File;
 pub use file::{Scan, Shutdown};
 pub use files::{read_bytes, visible_entries};
@@ -81,9 +83,8 @@ pub struct Flags {
     /// The node id that is served on the port after --listen [default: 0]
     #[arg(long, env = "FENCEPOST_FIRST_NODE_ID", value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
     first_node_id: Option<i32>,
-    /// Where /healthz, /readyz and /metrics are served [default: 127.0.0.1:19000]
-    #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
-    admin: Option<HostPort>,
+    #[command(flatten)]
+    admin: AdminFlags,
     /// A file to add a JSON line to for each producer's start, abort and change of policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
@@ -101,7 +102,7 @@ pub struct Settings {
     pub addresses: Addresses,
     /// Those that begin each connection with a PROXY header.
     pub balancers: Vec<IpNet>,
-    pub admin: HostPort,
+    pub admin: AdminSettings,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
     pub log_format: Format,
@@ -121,6 +122,7 @@ impl Settings {
     pub fn load(flags: Flags) -> Result<Self, ConfigError> {
         let mut file = flags.cluster.read_file()?;
         let addresses = addresses(&flags, &file)?;
+        let admin = AdminSettings::new(&flags.admin, &file, flags.cluster.folder());
         let audit = file
             .audit
             .take()
@@ -136,7 +138,7 @@ impl Settings {
             upstream,
             addresses,
             balancers: file.proxy_protocol_from.map_or(Vec::new(), |key| key.0),
-            admin: address(&flags.admin, &file.admin, 19000),
+            admin,
             policy,
             audit: flags.audit.or(audit),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),

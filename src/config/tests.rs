@@ -44,7 +44,7 @@ fn advertised(settings: &Settings, node: i32) -> String {
 fn a_version_1_config_opens_whole() {
     let settings = load(&fixture("config.toml")).unwrap();
 
-    let own = [&settings.addresses.listen, &settings.admin];
+    let own = [&settings.addresses.listen, &settings.admin.address];
     let addresses = settings.upstream.iter().chain(own).map(ToString::to_string);
     assert_eq!(
         addresses.collect::<Vec<_>>().join(" "),
@@ -55,6 +55,9 @@ fn a_version_1_config_opens_whole() {
         "Some(29093) fencepost.invalid:29093"
     );
     assert_eq!(settings.policy, Some(fixture("policy")));
+    assert_eq!(settings.admin.state_dir, fixture("state"));
+    let token = Token::Given(Secret::File(fixture("admin-token")));
+    assert_eq!(settings.admin.token, token);
     assert_eq!(settings.log_format, Format::Json);
     assert_eq!(settings.threads.get(), 3);
     let limits = Limits {

@@ -7,7 +7,7 @@ use crate::domain::{Partition, Producer};
 use crate::policy::Rate;
 
 /// The timeout by which a coordinator shows that a transaction is two-phase.
-const TWO_PHASE_TIMEOUT_MS: i32 = i32::MAX;
+pub(super) const TWO_PHASE_TIMEOUT_MS: i32 = i32::MAX;
 const SETTLE_INTERVAL: Duration = Duration::from_millis(25);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -131,6 +131,15 @@ impl Method {
 impl Description {
     pub fn is_ongoing(&self) -> bool {
         self.state == "Ongoing"
+    }
+
+    /// Whether it blocks consumers: one that is ending does so until its markers are written.
+    pub fn is_open(&self) -> bool {
+        self.is_ongoing() || self.state.starts_with("Prepare")
+    }
+
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms.unsigned_abs().into())
     }
 
     /// Whether it shows a transaction of `producer` that may be aborted.

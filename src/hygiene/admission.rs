@@ -10,7 +10,7 @@ use super::{
     Action, Application, Caller, Circumstances, Ledger, Moment, Objection, Reason, Start, Verdict,
     contest, shape,
 };
-use crate::domain::{Outcome, TransactionalId};
+use crate::domain::{Identity, Outcome, TransactionalId};
 use crate::policy::{Mode, OverTimeout, Preset, RandomIds, Rule};
 use crate::sync::lock;
 
@@ -35,7 +35,8 @@ impl Ledger {
         // librdkafka's request timeout follows its transaction timeout.
         let hold = start.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
         Application {
-            flaw: flaw(&start, caller, &ruling.rule),
+            mode: self.mode(&ruling.rule, caller.identity()),
+            flaw: flaw(&start, caller.identity(), &ruling.rule),
             clamp: (excess(&start, &ruling.rule).filter(|_| ruling.clamps())).map(|reason| {
                 Objection {
                     action: Action::Clamp,
@@ -73,7 +74,7 @@ impl Ledger {
         };
         let mut application = self.apply(caller, start, now);
         let (action, reason) = (Action::Refuse, application.flaw.clone()?);
-        let mode = application.rule().mode;
+        let mode = application.mode;
         application.objection = Some((Objection { action, reason }, mode));
         (mode == Mode::Enforce).then_some(application)
     }
@@ -152,7 +153,8 @@ impl Ledger {
         now: Moment,
     ) -> Verdict {
         application.judged_at = now;
-        let mode = application.rule().mode;
+        let mode = self.mode(application.rule(), application.caller.identity());
+        application.mode = mode;
         let hindrance = self.check(application, record.as_deref_mut(), now).err();
         if let Some(record) = &record
             && (hindrance.is_some() || application.objection.is_none())
@@ -233,9 +235,9 @@ fn enforce(
     }
 }
 
-fn flaw(start: &Start, caller: &Caller, rule: &Rule) -> Option<Reason> {
+pub(super) fn flaw(start: &Start, client: &Identity, rule: &Rule) -> Option<Reason> {
     let id = start.id.as_ref().filter(|_| !start.recovering)?.as_str();
-    let principal = &caller.identity().principal;
+    let principal = &client.principal;
     let allowed = &rule.allowed_ids;
     if !allowed.is_empty() && !allowed.iter().any(|entry| entry.matches(id, principal)) {
         let patterns = allowed.iter().map(|entry| entry.shown_to(principal));
@@ -280,7 +282,7 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         && let Some(holder) =
             record.install(id, producer, caller, || application.ruling.clone(), now)
     {
-        holder.init_seen = true;
+        (holder.init_seen, holder.has_written) = (true, false);
         holder.timeout = application.lowered_timeout().or(start.timeout);
         holder.vitals.last_work.advance(application.judged_at);
         holder.bind(&caller.link);

@@ -36,6 +36,8 @@ pub struct Application {
     pub(super) start: Start,
     pub(super) caller: Caller,
     pub(super) ruling: Ruling,
+    /// Its rule's, unless an override covered it when it was last judged.
+    pub(super) mode: Mode,
     /// What the id and the timeout alone say against it.
     pub(super) flaw: Option<Reason>,
     /// What its timeout says, under `over_timeout = "clamp"`.
@@ -70,6 +72,14 @@ impl Application {
         &self.ruling
     }
 
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub fn is_recovering(&self) -> bool {
+        self.start.recovering
+    }
+
     pub fn arrived_at(&self) -> Moment {
         self.arrived_at
     }
@@ -85,9 +95,8 @@ impl Application {
 
     /// The timeout that the broker is to be asked for instead.
     pub fn lowered_timeout(&self) -> Option<Duration> {
-        let rule = self.rule();
-        let lowered = self.clamp.is_some() && rule.mode == Mode::Enforce;
-        rule.max_transaction_timeout.filter(|_| lowered)
+        let lowered = self.clamp.is_some() && self.mode == Mode::Enforce;
+        self.rule().max_transaction_timeout.filter(|_| lowered)
     }
 
     /// Whether it is a new producer, with an id that no connected one holds.

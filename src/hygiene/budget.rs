@@ -1,12 +1,11 @@
 //! Budgets of producer ids, as token buckets.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Moment, Reason};
-use crate::domain::{Identity, Principal};
+use crate::domain::{Identity, Tenant};
 use crate::policy::{Rate, RatePer, Rule};
 
 /// A bucket is the moment at which it will be full again, so it needs no refilling.
@@ -48,14 +47,8 @@ impl Bucket {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Account {
     rule: Arc<str>,
-    owner: Owner,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Owner {
-    Everyone,
-    Source(IpAddr),
-    Principal(Arc<str>),
+    /// `None` for all of the rule's clients together.
+    owner: Option<Tenant>,
 }
 
 /// One of a rule's rates.
@@ -148,10 +141,10 @@ impl Budgets {
         }
         let account = Account {
             rule: Arc::clone(&rule.name),
-            owner: match (rule.rate_per, &client.principal) {
-                (RatePer::Rule, _) => Owner::Everyone,
-                (RatePer::Principal, Principal::Named(name)) => Owner::Principal(Arc::clone(name)),
-                (RatePer::Source | RatePer::Principal, _) => Owner::Source(client.source),
+            owner: match rule.rate_per {
+                RatePer::Rule => None,
+                RatePer::Principal => Some(Tenant::of(client)),
+                RatePer::Source => Some(Tenant::Source(client.source)),
             },
         };
         if self.accounts.len() >= self.capacity && !self.accounts.contains_key(&account) {

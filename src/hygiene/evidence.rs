@@ -172,7 +172,7 @@ fn past_logins(holder: &Holder, gone_at: Moment) -> Result<Moment, Doubt> {
     }
 }
 
-fn last_life(record: &Record, holder: &Holder, now: Moment) -> Moment {
+pub(super) fn last_life(record: &Record, holder: &Holder, now: Moment) -> Moment {
     let own = holder.links.iter().map(|link| link.last_sign_of_life(now));
     let lookups =
         (holder.presence).latest(|it| it.lookups.last_busy(now).max(it.last_lookup.get()));

@@ -20,7 +20,16 @@ pub struct Blockage {
 /// A coordinator's account of an id whose producer id is on some partition.
 pub type Account = (TransactionalId, Description);
 
+/// One that no coordinator claims, with the id that has its producer id, if any does.
+pub type Hanging = (Blockage, Option<TransactionalId>);
+
 impl Blockage {
+    /// What ends it, if it hangs.
+    pub fn abort_command(&self) -> String {
+        let (Partition { topic, index }, id) = (&self.partition, self.producer.id.0);
+        format!("fencepost abort --topic {topic} --partition {index} --producer-id {id}")
+    }
+
     /// The same for as long as the transaction is open.
     pub fn key(&self) -> (Partition, i64) {
         (self.partition.clone(), self.start_offset)

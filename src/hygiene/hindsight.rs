@@ -34,6 +34,12 @@ pub(super) struct Observation {
     sequel: Option<Sequel>,
 }
 
+impl Observation {
+    pub fn has_ended(&self) -> bool {
+        self.sequel.is_some()
+    }
+}
+
 pub(super) fn begin(record: &mut Record, suspect: &Suspect, now: Moment) {
     if let Some(opened_at) = record.transaction().map(|it| it.opened_at) {
         record.observations.push(Observation {

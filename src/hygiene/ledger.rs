@@ -15,7 +15,7 @@ use super::presence::Presence;
 use super::record::{Holder, Record};
 use super::room::Slots;
 use super::watch::Watch;
-use super::{Caller, Link, Moment, Room};
+use super::{Caller, Link, Moment, Room, Scope};
 use crate::domain::{Identity, Principal, TransactionalId};
 use crate::policy::{Policy, PolicyHash, Ruling};
 use crate::sync::lock;
@@ -28,6 +28,7 @@ const BYTES_PER_SLOT: usize = 256;
 #[derive(Debug)]
 pub struct Ledger {
     pub(super) policy: ArcSwap<Policy>,
+    pub(super) overrides: ArcSwap<Vec<Scope>>,
     /// An id is in one of these two. It moves between them under the lock of its record's shard.
     pub(super) records: DashMap<TransactionalId, Box<Record>>,
     pub(super) dormant: Dormant,
@@ -70,6 +71,7 @@ impl Ledger {
     pub fn new(policy: Arc<Policy>, room: Room) -> Self {
         Self {
             policy: ArcSwap::new(policy),
+            overrides: ArcSwap::default(),
             records: DashMap::with_shard_amount(SHARDS),
             dormant: Dormant::new(),
             presences: DashMap::with_shard_amount(SHARDS),
@@ -97,7 +99,7 @@ impl Ledger {
         self.policy.store(policy);
     }
 
-    pub(super) fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
+    pub fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
         self.policy.load().ruling(client, id)
     }
 

@@ -54,6 +54,8 @@ pub(super) struct Presence {
     /// broker.
     idle_limit: AtomicU64,
     has_timer: AtomicBool,
+    /// The name and the version that were last given.
+    software: Mutex<Option<Arc<str>>>,
     /// The last Metadata, FindCoordinator, ApiVersions or SASL request.
     pub last_lookup: Stamp,
     last_lookup_on: Mutex<Weak<Link>>,
@@ -87,6 +89,7 @@ impl Presence {
             before_login,
             idle_limit: AtomicU64::new(NOT_GREETED),
             has_timer: AtomicBool::new(false),
+            software: Mutex::default(),
             last_lookup_on: Mutex::default(),
             last_lookup: Stamp::default(),
             lookups: Waits::default(),
@@ -121,6 +124,11 @@ impl Presence {
     pub fn has_timer(&self) -> bool {
         self.has_timer.load(Ordering::Acquire)
             || self.before_login.as_deref().is_some_and(Self::has_timer)
+    }
+
+    pub fn software(&self) -> Option<Arc<str>> {
+        let own = lock(&self.software).clone();
+        own.or_else(|| self.before_login.as_ref()?.software())
     }
 
     pub fn looked_up_after(&self, close: Moment) -> bool {
@@ -241,6 +249,15 @@ impl Caller {
         let (idle_limit, has_timer) = habits(software);
         (self.presence.idle_limit).fetch_min(idle_limit, Ordering::AcqRel);
         (self.presence.has_timer).fetch_or(has_timer, Ordering::AcqRel);
+    }
+
+    /// Notes the same name and its version, for people.
+    pub fn runs(&self, software: &[u8], version: &[u8]) {
+        let part = |text| String::from_utf8_lossy(<[u8]>::get(text, ..64).unwrap_or(text));
+        if !software.is_empty() {
+            let words = format!("{} {}", part(software), part(version));
+            *lock(&self.presence.software) = Some(words.into());
+        }
     }
 
     /// The connection goes on under another client id or principal.

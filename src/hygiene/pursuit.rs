@@ -99,8 +99,7 @@ async fn attempt(
     ledger.evidence_stands(suspect, coordinator.now())?;
     second.confirm(&first, suspect.producer)?;
     if suspect.terms.mode == Mode::Observe {
-        let timeout = Duration::from_millis(second.timeout_ms.unsigned_abs().into());
-        ledger.observe(suspect, timeout, coordinator.now())?;
+        ledger.observe(suspect, second.timeout(), coordinator.now())?;
         return Ok(Ending::Observed);
     }
     ledger.allow_abort(coordinator.now())?;

@@ -12,7 +12,7 @@ use super::presence::Presence;
 use super::pulse::Pulse;
 use super::straggler::Case;
 use super::waits::Waits;
-use super::{Caller, Link, Moment};
+use super::{Caller, Link, Loss, Moment};
 use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::Ruling;
 
@@ -62,8 +62,14 @@ pub(super) struct Holder {
     pub names_itself: bool,
     /// When its principal and source were first seen with this id.
     pub first_seen: Moment,
+    /// When it became the holder.
+    pub since: Moment,
+    /// Since its last start.
+    pub has_written: bool,
+    /// What has fenced it, as far as is known. It is only reported.
+    pub loss: Option<Box<Loss>>,
     pub vitals: Arc<Vitals>,
-    /// `transaction.timeout.ms`, if its start was seen and it is not two-phase.
+    /// `transaction.timeout.ms`, if its start or its coordinator has shown it and it is not two-phase.
     pub timeout: Option<Duration>,
     pub transaction: Option<Transaction>,
 }
@@ -94,6 +100,8 @@ pub(super) struct Transaction {
     pub touched_at: Moment,
     /// When it last ceased to be a suspect for being disconnected.
     pub dropped_at: Moment,
+    /// It has been looked at for that.
+    pub near_timeout: bool,
     pub case: Case,
 }
 
@@ -106,6 +114,7 @@ impl Transaction {
             restarted_at: now,
             touched_at: now,
             dropped_at: Moment::START,
+            near_timeout: false,
             case: Case::default(),
         }
     }
@@ -191,6 +200,9 @@ impl Record {
             names_itself: caller.identity().client_id.strip_prefix("producer-")
                 == Some(id.as_str()),
             first_seen,
+            since: now,
+            has_written: false,
+            loss: None,
             vitals: Arc::default(),
             timeout: None,
             transaction: None,
@@ -269,7 +281,7 @@ impl Holder {
     /// Moves on to a new epoch, which no transaction outlives.
     pub fn advance(&mut self, producer: Producer) {
         self.producer = producer;
-        self.transaction = None;
+        (self.transaction, self.loss) = (None, None);
     }
 
     pub fn is_live(&self, challenger: &Caller, ttl: Duration, now: Moment) -> bool {

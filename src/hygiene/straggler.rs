@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::evidence::{self, Doubt, Evidence};
-use super::hindsight::{self, Hindsight};
+use super::hindsight::{self, Hindsight, Observation};
+use super::overdue::{near_timeout, next_look};
 use super::record::{Holder, Record};
 use super::watch::{LONGEST_REST, Rest};
-use super::{Ledger, Moment, Obstacle};
+use super::{Finding, Ledger, Loss, Moment, Obstacle};
 use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::{Mode, PolicyHash, Rule, Thresholds, Trigger};
 use crate::sync::lock;
@@ -59,11 +60,13 @@ pub struct Suspect {
 }
 
 #[derive(Debug)]
-pub enum Finding {
+pub enum Sighting {
     /// Must be given to [`super::pursue`].
     Suspect(Suspect),
     Spared(Suspect, Doubt),
     Hindsight(Hindsight),
+    /// With the id and its holder.
+    Finding(Finding, TransactionalId, Identity),
 }
 
 /// What the ledger should make of a suspect's transaction from now on.
@@ -118,9 +121,9 @@ impl Case {
 
 impl Ledger {
     /// Looks at the open transactions. Call it several times a second.
-    pub fn sweep(&self, now: Moment) -> Vec<Finding> {
+    pub fn sweep(&self, now: Moment) -> Vec<Sighting> {
         self.tick(now);
-        let mut findings = Vec::new();
+        let mut sightings = Vec::new();
         let (watched, swept_under) = &mut *lock(&self.watched);
         let policy = self.policy.load().hash;
         let may_rest = mem::replace(swept_under, policy) == policy;
@@ -133,15 +136,16 @@ impl Ledger {
                 watch.is_for(record).then_some(())?;
                 let trouble = self.last_trouble(record);
                 let known = hindsight::review(record, trouble, now);
-                findings.extend(known.into_iter().map(Finding::Hindsight));
-                findings.extend(self.examine(&watch.id, record, now));
+                sightings.extend(known.into_iter().map(Sighting::Hindsight));
+                sightings.extend(self.examine(&watch.id, record, now));
+                sightings.extend(near_timeout(&watch.id, record, now));
                 record.watched = record.wants_watching();
                 (record.watched).then(|| self.rest(&watch.id, record, now).unwrap_or_default())
             });
             rest.flatten().map(|rest| watch.rest = rest).is_some()
         });
         watched.shrink_to(2 * watched.len());
-        findings
+        sightings
     }
 
     /// How long nothing can be found of it. An evidence clock may start again, and never earlier.
@@ -158,6 +162,7 @@ impl Ledger {
             None if is_decided => now + LEAD / 2,
             None => return None,
         };
+        until = until.min(next_look(holder, now));
         for trigger in Trigger::ALL {
             if trigger == Trigger::Disconnected && witness.is_some() {
                 continue;
@@ -192,7 +197,7 @@ impl Ledger {
         self.if_it_stands(suspect, now, |record| record.aborting = true)
     }
 
-    /// In place of an abort. What becomes of the transaction is a later [`Finding::Hindsight`].
+    /// In place of an abort. What becomes of the transaction is a later [`Sighting::Hindsight`].
     pub(super) fn observe(
         &self,
         suspect: &Suspect,
@@ -238,8 +243,15 @@ impl Ledger {
             transaction.case.stage = Stage::Open;
             let untouched = transaction.touched_at <= suspect.raised_at;
             match resolution {
-                Resolution::Aborted => holder.transaction = None,
-                Resolution::Ended if untouched => holder.transaction = None,
+                Resolution::Aborted => {
+                    (holder.transaction, holder.loss) = (None, Some(Box::new(Loss::Aborted)));
+                    // They were made under an override, which has ended.
+                    record.observations.retain(Observation::has_ended);
+                }
+                Resolution::Ended if untouched => {
+                    holder.note_loss(now);
+                    holder.transaction = None;
+                }
                 Resolution::Ended | Resolution::Postponed => transaction.restarted_at = now,
                 Resolution::Left => transaction.case.stage = Stage::Closed,
                 Resolution::Dropped if suspect.terms.trigger == Trigger::Disconnected => {
@@ -251,7 +263,7 @@ impl Ledger {
     }
 
     /// The trigger that will fire first makes it a suspect. Each doubt is reported once.
-    fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Finding> {
+    fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Sighting> {
         let case = record.transaction()?.case;
         if record.suspected || case.stage == Stage::Closed {
             return None;
@@ -282,7 +294,7 @@ impl Ledger {
         {
             holder.transaction.as_mut()?.case.stage = Stage::Suspect;
             record.suspected = true;
-            return Some(Finding::Suspect(suspect(id, holder, terms, since, now)));
+            return Some(Sighting::Suspect(suspect(id, holder, terms, since, now)));
         }
         // For a producer with no connection, the first trigger has all that there is to say.
         let is_gone = thresholds[Trigger::Disconnected].is_some() && !holder.is_connected();
@@ -299,7 +311,7 @@ impl Ledger {
         });
         let case = &mut holder.transaction.as_mut()?.case;
         let (terms, since, doubt) = doubts.into_iter().flatten().find(|it| case.note(it.2))?;
-        Some(Finding::Spared(
+        Some(Sighting::Spared(
             suspect(id, holder, terms, since, now),
             doubt,
         ))
@@ -309,9 +321,9 @@ impl Ledger {
     fn terms(&self, id: &TransactionalId, holder: &mut Holder) -> Option<(Thresholds, Mode)> {
         self.renew_ruling(id, holder);
         let (then, now) = (&holder.transaction.as_ref()?.ruling, &holder.ruling);
-        let mode = match then.rule.mode {
+        let mode = match self.abort_mode(&then.rule, holder.identity()) {
             Mode::Observe => Mode::Observe,
-            Mode::Enforce => now.rule.mode,
+            Mode::Enforce => self.abort_mode(&now.rule, holder.identity()),
         };
         let (then, now) = (then.thresholds(), now.thresholds());
         Some((
@@ -350,7 +362,7 @@ impl Ledger {
 }
 
 /// No rule aborts it, and it blocks consumers all the same. A person may want to know.
-fn unruled(id: &TransactionalId, holder: &mut Holder, now: Moment) -> Option<Finding> {
+fn unruled(id: &TransactionalId, holder: &mut Holder, now: Moment) -> Option<Sighting> {
     let since = evidence::absent_since(holder).filter(|at| now.since(*at) >= REPORT_AFTER)?;
     let transaction = holder.transaction.as_mut()?;
     let doubt = match transaction.ruling.commits_late() || holder.ruling.commits_late() {
@@ -363,7 +375,7 @@ fn unruled(id: &TransactionalId, holder: &mut Holder, now: Moment) -> Option<Fin
         mode: holder.ruling.rule.mode,
     };
     let is_news = transaction.case.note(doubt);
-    is_news.then(|| Finding::Spared(suspect(id, holder, terms, since, now), doubt))
+    is_news.then(|| Sighting::Spared(suspect(id, holder, terms, since, now), doubt))
 }
 
 fn suspect(

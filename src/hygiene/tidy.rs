@@ -109,9 +109,10 @@ impl Cull {
 fn expire_transaction(record: &mut Record, now: Moment) {
     if let Some(holder) = &mut record.holder {
         let lifetime = holder.timeout.unwrap_or(DAY) + TIMEOUT_GRACE;
-        holder
-            .transaction
-            .take_if(|transaction| now.since(transaction.opened_at) > lifetime);
+        if (holder.transaction.as_ref()).is_some_and(|it| now.since(it.opened_at) > lifetime) {
+            holder.note_loss(now);
+            holder.transaction = None;
+        }
     }
 }
 

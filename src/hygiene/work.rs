@@ -1,5 +1,6 @@
 //! Follows the requests inside a transaction. None of them is ever refused or delayed.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,9 @@ use crate::domain::{Outcome, Producer, Step, TransactionalId};
 /// One request that is with the broker. Each must end in [`Ledger::finish_work`].
 #[derive(Debug)]
 pub struct Effort {
-    id: TransactionalId,
-    producer: Producer,
-    step: Step,
+    pub id: TransactionalId,
+    pub producer: Producer,
+    pub step: Step,
     caller: Caller,
     sent_at: Moment,
     /// If it came from the holder, and so is counted in its record.
@@ -24,7 +25,7 @@ pub struct Effort {
 /// begins with AddPartitionsToTxn.
 #[derive(Debug)]
 pub struct Writer {
-    id: TransactionalId,
+    pub id: TransactionalId,
     producer: Producer,
     vitals: Arc<Vitals>,
 }
@@ -32,8 +33,27 @@ pub struct Writer {
 /// One such request that is with the broker. Each must end in [`Write::end`].
 #[derive(Debug)]
 pub struct Write {
+    pub producer: Producer,
     vitals: Arc<Vitals>,
     sent_at: Moment,
+}
+
+/// What came of an [`Effort`].
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// Earned by an accepted write.
+    pub writer: Option<Writer>,
+    pub milestone: Option<Milestone>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// Since the producer's start.
+    FirstWrite,
+    Ended {
+        commit: bool,
+        open_for: Duration,
+    },
 }
 
 impl Writer {
@@ -42,6 +62,7 @@ impl Writer {
         (self.producer == producer && self.id.as_str().as_bytes() == id).then(|| {
             self.vitals.writes.begin(now);
             Write {
+                producer,
                 vitals: Arc::clone(&self.vitals),
                 sent_at: now,
             }
@@ -67,6 +88,11 @@ impl Vitals {
 }
 
 impl Effort {
+    /// Whether the broker has accepted this producer and epoch before.
+    pub fn is_the_holders(&self) -> bool {
+        self.vitals.is_some()
+    }
+
     fn is_end(&self) -> bool {
         matches!(self.step, Step::End { .. })
     }
@@ -101,14 +127,15 @@ impl Ledger {
         effort
     }
 
-    /// Takes the broker's answer. An accepted write earns a [`Writer`].
+    /// Takes the broker's answer.
     pub fn finish_work(
         &self,
         effort: Effort,
         outcome: Outcome,
         throttle: Duration,
         now: Moment,
-    ) -> Option<Writer> {
+    ) -> Progress {
+        let mut milestone = None;
         let vitals = self.upsert(&effort.id, |record| {
             if let Some(vitals) = &effort.vitals {
                 vitals.writes.end(throttle, now);
@@ -118,19 +145,21 @@ impl Ledger {
                 }
                 record.ending -= u32::from(effort.is_end());
             }
-            let vitals = self.note_work(record, &effort, outcome, now)?;
+            let vitals = self.note_work(record, &effort, outcome, &mut milestone, now)?;
             if effort.vitals.is_none() {
                 vitals.writes.begin(effort.sent_at);
                 vitals.writes.end(throttle, now);
             }
             Some(vitals)
-        })?;
+        });
         // A full table keeps no record, and further writes must try for one again.
-        (Arc::strong_count(&vitals) > 1).then_some(Writer {
+        let vitals = vitals.filter(|vitals| Arc::strong_count(vitals) > 1);
+        let writer = vitals.map(|vitals| Writer {
             id: effort.id,
             producer: effort.producer,
             vitals,
-        })
+        });
+        Progress { writer, milestone }
     }
 
     fn note_work(
@@ -138,6 +167,7 @@ impl Ledger {
         record: &mut Record,
         effort: &Effort,
         outcome: Outcome,
+        milestone: &mut Option<Milestone>,
         now: Moment,
     ) -> Option<Arc<Vitals>> {
         let Effort { id, caller, .. } = effort;
@@ -160,13 +190,20 @@ impl Ledger {
                 holder.advance(next.unwrap_or(effort.producer));
                 // It has now shown its connections to a leader and to its coordinator.
                 holder.end_seen = true;
-                hindsight::note_end(&mut record.observations, ended?, commit);
+                let (opened_at, open_for) = (ended?, now.since(ended?));
+                hindsight::note_end(&mut record.observations, opened_at, commit);
+                *milestone = Some(Milestone::Ended { commit, open_for });
                 return None;
             }
             // It may have ended, and then the next write is in a younger one.
             (Step::End { .. }, _) => holder.transaction.as_mut()?.restarted_at = now,
             // Even a write that timed out may have opened one.
             (Step::Write, _) => {
+                if accepted {
+                    let is_first = !mem::replace(&mut holder.has_written, true);
+                    *milestone = is_first.then_some(Milestone::FirstWrite);
+                    holder.loss = None;
+                }
                 if holder.transaction.is_none() {
                     self.renew_ruling(id, holder);
                 }

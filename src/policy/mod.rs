@@ -123,6 +123,12 @@ impl Policy {
         &self.default
     }
 
+    /// With `[default]`.
+    pub fn enforcing_rules(&self) -> usize {
+        let rules = self.rules.iter().chain([&self.default]);
+        rules.filter(|rule| rule.mode == Mode::Enforce).count()
+    }
+
     /// The first `flink` rule that names this id, whoever its producer is.
     pub fn flink_rule_for(&self, id: &TransactionalId) -> Option<&Rule> {
         let mut rules = self.rules.iter().map(Arc::as_ref);

@@ -8,6 +8,7 @@ mod lane;
 mod listener;
 mod login;
 mod lookups;
+mod notes;
 mod pipe;
 mod ports;
 mod quota;
@@ -32,13 +33,14 @@ pub use workers::Workers;
 use crate::clock::Clock;
 use crate::cluster::{Registry, Topology};
 use crate::config::{Limits, Principals, Sockets};
-use crate::hygiene::Ledger;
+use crate::hygiene::{Ledger, Lookout};
 use crate::report::Reporter;
 use crate::tls::Tls;
 
 /// What every connection shares.
 pub struct Relay {
     pub ledger: Arc<Ledger>,
+    pub lookout: Lookout,
     pub topology: Arc<Topology>,
     pub registry: Arc<Registry>,
     pub reporter: Arc<Reporter>,

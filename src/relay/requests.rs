@@ -86,6 +86,9 @@ impl Session {
             }
             Fate::Pass(interest) => interest,
         };
+        if let Some(call) = call {
+            self.note_request(lane.undecided(), call, &interest, now);
+        }
         if expects_response {
             self.queue.push_back(Owed::Response(Sent {
                 correlation,
@@ -117,8 +120,10 @@ impl Session {
                 return Fate::Pass(Interest::None);
             }
             Body::Telemetry => return Fate::Pass(Interest::None),
-            Body::Greeting { software } => {
-                self.caller(head.client_id, now).greeted(software);
+            Body::Greeting { software, version } => {
+                let caller = self.caller(head.client_id, now);
+                caller.greeted(software);
+                caller.runs(software, version);
                 self.shows_reasons = shows_reasons(software);
             }
             Body::FutureGreeting => {

@@ -38,6 +38,7 @@ impl Session {
         let content = call.map(|call| (call.api, response::content(lane.undecided(), call)));
         let Content {
             outcome,
+            complaint,
             throttle,
             answer,
             endpoints,
@@ -59,15 +60,17 @@ impl Session {
             None => Content::default(),
         };
         self.holdings.passed(now);
+        let Some(Owed::Response(sent)) = self.queue.pop_front() else {
+            return Ok(());
+        };
+        self.note_response(lane.undecided(), &sent, complaint, now);
         edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
         let len = Edit::resized(head.len, &edits);
         if !edits.is_empty() {
             lane.edit(edits);
         }
         lane.pass(len);
-        if let Some(Owed::Response(sent)) = self.queue.pop_front() {
-            self.settle(sent, outcome.unwrap_or(Outcome::Failed), throttle, now);
-        }
+        self.settle(sent, outcome.unwrap_or(Outcome::Failed), throttle, now);
         if let Some(answer) = answer {
             self.note_answer(answer, now);
         }

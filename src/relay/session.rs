@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::holdings::Holdings;
 use super::login::Login;
 use super::lookups::Inquiry;
+use super::notes::Notes;
 use super::quota::Share;
 use super::roster::Origin;
 use super::{Relay, Route};
@@ -27,7 +28,8 @@ pub(super) struct Session {
     pub principal: Principal,
     pub login: Login,
     pub standing: Standing,
-    caller: Option<Caller>,
+    pub caller: Option<Caller>,
+    pub notes: Notes,
     /// What the client is owed, in the order that it asked.
     pub queue: VecDeque<Owed>,
     /// As of the last decisions. It is lower while memory is short.
@@ -103,6 +105,7 @@ impl Session {
             login: Login::default(),
             standing: Standing::Serving,
             caller: None,
+            notes: Notes::default(),
             queue: VecDeque::new(),
             held: None,
             held_share: None,
@@ -175,9 +178,6 @@ impl Session {
 
     /// Tells the ledger how a forwarded request ended.
     pub fn settle(&mut self, sent: Sent, outcome: Outcome, throttle: Duration, now: Moment) {
-        let Relay {
-            ledger, reporter, ..
-        } = &*self.relay;
         let waited = now.since(sent.at);
         if waited >= self.slowest.0 || now.since(self.slowest.1) > AFTERMATH {
             self.slowest = (waited, now);
@@ -185,21 +185,12 @@ impl Session {
         match sent.interest {
             Interest::None => {}
             Interest::Answered if outcome == Outcome::Unanswered => {
-                reporter.login_skipped(self.peer)
+                self.relay.reporter.login_skipped(self.peer)
             }
             Interest::Answered => self.relay.topology.set_demands_sasl(false),
-            Interest::Start(application) => {
-                let rule = Arc::clone(&application.rule().name);
-                reporter.start_ended(&application, Some(outcome), now);
-                if let Some(lost) = ledger.shared_prefix(&application, outcome, now) {
-                    reporter.shared_prefix(&application, &lost);
-                }
-                if ledger.conclude(*application, outcome, now) {
-                    reporter.producer_id_granted(&rule);
-                }
-            }
+            Interest::Start(application) => self.conclude(*application, outcome, now),
             Interest::Work(effort) => {
-                self.writer = ledger.finish_work(effort, outcome, throttle, now);
+                self.writer = self.finish_work(effort, (outcome, throttle), waited, now);
             }
             Interest::Write(write) => write.end(outcome, throttle, now),
             Interest::Lookup(errand) => errand.end(outcome, throttle, now),
@@ -208,7 +199,7 @@ impl Session {
 
     /// Ends a start that is not forwarded.
     pub fn withdraw(&self, application: Application, now: Moment) {
-        self.relay.reporter.start_ended(&application, None, now);
+        self.start_ended(&application, None, now);
         self.relay.ledger.withdraw(application);
     }
 
@@ -243,6 +234,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         let now = self.relay.clock.now();
         self.close(Close::ByProxy, now);
+        self.note_close(now);
         while let Some(owed) = self.queue.pop_front() {
             if let Owed::Response(sent) = owed {
                 self.settle(sent, Outcome::Unanswered, Duration::ZERO, now);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::doubts::LEFT_OPEN;
 use super::metrics::AbortLabels;
-use super::{Explanation, Reporter, listed, producer_event};
+use super::{Event, Explanation, Reporter, Who, listed, producer_event};
 use crate::domain::Partition;
 use crate::hygiene::{Conclusion, Doubt, Ending, Hindsight, Sequel, Suspect, Terms, TroubleKind};
 use crate::policy::Trigger;
@@ -132,6 +132,19 @@ impl Reporter {
     ) -> Option<String> {
         let (labels, mut fields) = account(suspect, outcome, explanation);
         self.metrics.stragglers.get_or_create(&labels).inc();
+        let is_abort = outcome != "spared";
+        let event = if is_abort {
+            Event::Abort
+        } else {
+            Event::Spared
+        };
+        let (kind, who) = (
+            (event, suspect.terms.mode),
+            Who::new(&suspect.client, &suspect.rule),
+        );
+        let mut entry = (self.journal).entry(kind, Some(&suspect.id), who, explanation);
+        entry.outcome = is_abort.then(|| outcome.to_owned());
+        self.journal.add(entry);
         let partitions = (!blocked.is_empty()).then(|| listed(blocked));
         fields["partitions"] = json!(partitions);
         self.audit_event("straggler", suspect.policy, fields);

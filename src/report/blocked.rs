@@ -1,21 +1,12 @@
 //! Events about open transactions that the proxy knows of only from the cluster.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use tracing::{debug, info, warn};
 
-use super::{Reporter, listed, shown};
-use crate::domain::TransactionalId;
-use crate::hygiene::{Account, Blockage};
+use super::{Reporter, Severity, listed, shown, timestamp};
+use crate::hygiene::{Account, Blockage, Hanging};
+use crate::sync::lock;
 
-/// One of Kafka's timestamps. `None` for what is no date, since a producer may send any.
-pub fn timestamp(millis: i64) -> Option<String> {
-    const YEAR_10000_MS: u64 = 253_402_300_800_000;
-    let millis = u64::try_from(millis)
-        .ok()
-        .filter(|it| *it < YEAR_10000_MS)?;
-    Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(millis)).to_string())
-}
+const MAX_HANGING: usize = 10_000;
 
 impl Reporter {
     /// `named` are the oldest of `total`.
@@ -45,7 +36,14 @@ impl Reporter {
         self.metrics.found_open.set(count as i64);
     }
 
-    pub fn hanging(&self, blockage: &Blockage, id: Option<&TransactionalId>) {
+    /// Each is logged once.
+    pub fn hanging(&self, (blockage, id): Hanging) {
+        let known = &mut *lock(&self.hanging);
+        if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
+            return;
+        }
+        known.insert(blockage.key(), (blockage.clone(), id.clone()));
+        self.metrics.hanging.set(known.len() as i64);
         let (partition, producer_id) = (&blockage.partition, blockage.producer.id.0);
         warn!(
             event = "hanging",
@@ -54,31 +52,36 @@ impl Reporter {
             start_offset = blockage.start_offset,
             producer_id,
             epoch = blockage.producer.epoch.0,
-            transactional_id = id.map(|id| shown(id.as_str())).as_deref(),
+            transactional_id = id.as_ref().map(|id| shown(id.as_str())).as_deref(),
             last_written_at = timestamp(blockage.last_timestamp_ms),
             why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
                 consumers and compaction",
-            fix = format!(
-                "fencepost abort --topic {} --partition {} --producer-id {producer_id}",
-                partition.topic, partition.index
-            ),
+            fix = blockage.abort_command(),
             "a transaction hangs"
         );
     }
 
-    pub fn hanging_ended(&self, blockage: &Blockage) {
-        info!(
-            event = "hanging_ended",
-            topic = &*blockage.partition.topic,
-            partition = blockage.partition.index,
-            start_offset = blockage.start_offset,
-            producer_id = blockage.producer.id.0,
-            "a transaction hangs no more"
-        );
+    pub fn keep_hanging(&self, stays: impl Fn(&Blockage) -> bool) {
+        let known = &mut *lock(&self.hanging);
+        known.retain(|_, (blockage, _)| {
+            if !stays(blockage) {
+                info!(
+                    event = "hanging_ended",
+                    topic = &*blockage.partition.topic,
+                    partition = blockage.partition.index,
+                    start_offset = blockage.start_offset,
+                    producer_id = blockage.producer.id.0,
+                    "a transaction hangs no more"
+                );
+            }
+            stays(blockage)
+        });
+        self.metrics.hanging.set(known.len() as i64);
     }
 
-    pub fn set_hanging(&self, count: usize) {
-        self.metrics.hanging.set(count as i64);
+    /// As of the last pass.
+    pub(super) fn known_hanging(&self) -> Vec<Hanging> {
+        lock(&self.hanging).values().cloned().collect()
     }
 
     /// `why` is the reason for the first partition that was skipped.
@@ -87,6 +90,7 @@ impl Reporter {
         metrics.scanned_partitions.set(partitions as i64);
         metrics.skipped_partitions.set(skipped as i64);
         metrics.scans.get_or_create(&[("outcome", "done")]).inc();
+        self.clear("scan_failed");
         let message = "looked for hanging transactions, in every topic that it may read";
         match is_news {
             true => info!(event = "scanned", partitions, skipped, why, "{message}"),
@@ -97,11 +101,16 @@ impl Reporter {
     pub fn scan_failed(&self, why: &str, is_news: bool) {
         let scans = &self.metrics.scans;
         scans.get_or_create(&[("outcome", "failed")]).inc();
+        let message = "cannot look for hanging transactions";
+        let fix = "give the proxy's login the rights to scan, or set [scan] interval to \"off\"";
+        self.raise(
+            Severity::Notice,
+            "scan_failed",
+            format!("{message}: {why}"),
+            fix,
+        );
         if is_news {
-            warn!(
-                event = "scan_failed",
-                why, "cannot look for hanging transactions"
-            );
+            warn!(event = "scan_failed", why, "{message}");
         }
     }
 }

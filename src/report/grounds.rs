@@ -5,7 +5,7 @@ use std::sync::Arc;
 use humantime::format_duration;
 use serde::Serialize;
 
-use super::{Explanation, printable, shown};
+use super::{Explanation, described, printable, shown};
 use crate::domain::{Identity, Principal, TransactionalId};
 use crate::hygiene::{Action, Objection, Reason, shape};
 use crate::policy::{Preset, Rule};
@@ -185,32 +185,16 @@ impl Grounds {
     }
 }
 
-impl Explanation {
-    /// For a client that went on with a later number after it had lost this id.
-    pub fn shared_prefix(lost: &TransactionalId) -> Self {
-        let why = format!(
-            "it was fenced from `{}` and went on with a later number, as Spring Kafka does when \
-            two instances share a prefix",
-            shown(lost.as_str())
-        );
-        let fix = "give each running instance a transaction-id prefix of its own; \
-            duplicate_ids = \"reject\" keeps one from fencing the other meanwhile";
-        Self::new("shared_prefix", why, fix)
-    }
-}
-
 fn duplicate(holder: &Identity, flapping: bool, action: Action, rule: &Rule) -> String {
     let ttl = format_duration(rule.holder_ttl);
     format!(
-        "{}a live producer holds the id (principal {}, source {}, client id `{}`){}",
+        "{}a live producer holds the id ({}){}",
         if flapping {
             "the id keeps changing hands, and "
         } else {
             ""
         },
-        shown(holder.principal.name()),
-        holder.source,
-        shown(&holder.client_id),
+        described(holder),
         match action {
             Action::Delay => format!("; this one waits up to {ttl} for it to stop"),
             _ => format!(", and did not stop within {ttl}"),

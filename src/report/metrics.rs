@@ -1,6 +1,8 @@
 //! The metrics' names and labels. A label's values come from the policy or from a fixed set.
 
 use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -9,6 +11,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
+use super::histogram::{Histogram, Series};
 use crate::hygiene::Census;
 use crate::policy::PolicyHash;
 
@@ -39,6 +42,12 @@ pub(super) struct AbortLabels {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub(super) struct FencingLabels {
+    pub rule: String,
+    pub error: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub(super) struct CauseLabels {
     pub cause: &'static str,
 }
@@ -63,7 +72,14 @@ pub(super) struct Metrics {
     pub policy_loads: Counter,
     pub policy_rejected: Gauge,
     pub policy_expired_rules: Gauge,
+    pub policy_enforcing_rules: Gauge,
+    pub overrides: Gauge,
     pub granted: Family<RuleLabels, Counter>,
+    pub granted_named: Family<RuleLabels, Counter>,
+    pub fencing_errors: Family<FencingLabels, Counter>,
+    /// Of transactions that their producers aborted, and of those that they committed.
+    pub durations: [Arc<Histogram>; 2],
+    pub commit_latency: Arc<Histogram>,
     pub verdicts: Family<VerdictLabels, Counter>,
     pub findings: Family<FindingLabels, Counter>,
     pub stragglers: Family<AbortLabels, Counter>,
@@ -78,6 +94,7 @@ pub(super) struct Metrics {
 /// What is counted elsewhere.
 pub(super) struct Readings {
     pub census: Census,
+    pub oldest_open: Duration,
     pub buffer_bytes: usize,
     pub spliced_bytes: u64,
     pub policy: PolicyHash,
@@ -89,7 +106,7 @@ impl Metrics {
     /// In the OpenMetrics text format.
     #[rustfmt::skip]
     pub fn render(&self, readings: Readings) -> Result<String, fmt::Error> {
-        let Readings { census, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
+        let Readings { census, oldest_open, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
         let overflows = Family::<[(&str, &str); 1], Counter>::default();
         overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
@@ -113,7 +130,11 @@ impl Metrics {
         r.register("policy_loads", "Policies put in force, the first among them", self.policy_loads.clone());
         r.register("policy_rejected", "1 while the policy's files cannot be used", self.policy_rejected.clone());
         r.register("policy_expired_rules", "Rules that are past their date", self.policy_expired_rules.clone());
+        r.register("policy_enforcing_rules", "Rules that are not in observe mode, the default among them", self.policy_enforcing_rules.clone());
+        r.register("overrides", "Overrides in force", self.overrides.clone());
         r.register("producer_ids_granted", "New producer ids that brokers gave out", self.granted.clone());
+        r.register("transactional_ids_granted", "New producer ids that came with a transactional id", self.granted_named.clone());
+        r.register("fencing_errors", "Responses that told a producer it had lost its id or transaction", self.fencing_errors.clone());
         r.register("verdicts", "Producer starts refused, delayed or clamped", self.verdicts.clone());
         r.register("findings", "Faults that are reported and never enforced", self.findings.clone());
         r.register("stragglers", "Transactions that seemed abandoned", self.stragglers.clone());
@@ -126,6 +147,12 @@ impl Metrics {
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("holders", "Those of them whose holder is kept", gauge(census.holders));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));
+        r.register("oldest_open_transaction_age_seconds", "Age of the oldest transaction that is open, or 0", ConstGauge::new(oldest_open.as_secs_f64()));
+        let outcomes = ["abort", "commit"].map(|outcome| Some([("outcome", outcome)]));
+        let durations = Series(outcomes.into_iter().zip(self.durations.clone()).collect());
+        r.register("transaction_duration_seconds", "From a transaction's first write to its producer's end of it", durations);
+        let commits = Series(vec![(None, self.commit_latency.clone())]);
+        r.register("commit_latency_seconds", "From forwarding a commit to the broker's acceptance", commits);
         r.register("table_overflows", "Times that a full table let something pass unchecked", overflows);
         r.register("log_lines_dropped", "Log lines lost to a slow reader", ConstCounter::new(dropped_log_lines));
         r.register("audit_records_dropped", "Events lost to a flood or a failed write", ConstCounter::new(dropped_audit_records));

@@ -1,51 +1,66 @@
 //! What an operator sees: the log, the audit log, the metrics and the admin port.
 //!
 //! Text that a client chose goes into a log line only as a string field, which both formats
-//! escape, and never into a metric. docs/operating.md lists every event and metric.
+//! escape, and never into a metric. docs/operating.md lists every event, and
+//! docs/monitoring.md every metric.
 
 mod aborts;
 pub mod admin;
-mod admin_port;
 pub mod audit;
 mod blocked;
+mod concerns;
 mod doubts;
+mod findings;
 mod grounds;
+mod histogram;
+mod holders;
+mod journal;
 mod limits;
 pub mod log;
 mod metrics;
+mod operators;
 mod policy;
 mod repeats;
 mod security;
 mod start;
 mod text;
+mod time;
 mod traffic;
 mod verdicts;
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 pub use aborts::overtaken;
-pub use admin_port::AdminPort;
 use audit::Audit;
-pub use blocked::timestamp;
+pub use concerns::{Concern, Severity};
 pub use grounds::Grounds;
+use journal::Journal;
+pub use journal::{Entry, Event, Who};
 pub use limits::Overrun;
 use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
-pub use text::{listed, printable, printable_json, shown};
+pub use text::{described, listed, printable, printable_json, shown};
+pub use time::{Time, roughly, timestamp};
 pub use traffic::Side;
 
-use crate::hygiene::Census;
+use crate::domain::Partition;
+use crate::hygiene::{Census, Hanging};
 use crate::policy::PolicyHash;
 
 #[derive(Default)]
 pub struct Reporter {
     metrics: Metrics,
     repeats: Repeats,
-    /// Apart from the others, so that starts over budget cannot crowd out failures.
+    /// Apart from the others, so that starts over budget and fenced producers cannot crowd out failures.
     storms: Repeats,
     audit: Option<Audit>,
+    journal: Journal,
+    concerns: Mutex<BTreeMap<&'static str, Concern>>,
+    /// By [`Blockage::key`](crate::hygiene::Blockage::key).
+    hanging: Mutex<BTreeMap<(Partition, i64), Hanging>>,
     last_census: Mutex<Census>,
 }
 

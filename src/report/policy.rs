@@ -3,7 +3,7 @@
 use serde_json::json;
 use tracing::{error, info, warn};
 
-use super::Reporter;
+use super::{Reporter, Severity};
 use crate::policy::{Policy, PolicyHash, Trigger, Warning};
 
 impl Reporter {
@@ -19,8 +19,9 @@ impl Reporter {
             "a policy is in force"
         );
         self.audit_event("policy_loaded", policy.hash, json!({"rules": rules}));
-        self.metrics.policy_rejected.set(0);
+        self.policy_is_usable();
         self.metrics.policy_loads.inc();
+        (self.metrics.policy_enforcing_rules).set(policy.enforcing_rules() as i64);
         if policy.rules().iter().any(|rule| rule.may_abort()) {
             let message = "aborts are on, and assume that each producer uses this one proxy alone";
             warn!(event = "assuming_alone", "{message}");
@@ -34,7 +35,7 @@ impl Reporter {
     }
 
     pub fn policy_unchanged(&self, hash: PolicyHash) {
-        self.metrics.policy_rejected.set(0);
+        self.policy_is_usable();
         let message = "the files hold the policy that is in force";
         info!(event = "policy_unchanged", policy_hash = %hash, "{message}");
     }
@@ -43,8 +44,21 @@ impl Reporter {
     pub fn policy_rejected(&self, at: Option<&str>, why: &str, in_force: PolicyHash) {
         self.metrics.policy_rejected.set(1);
         let message = "cannot use the policy's files: the last good policy stays in force";
+        let place = at.map(|at| format!("{at}: ")).unwrap_or_default();
+        let fix = "mend the files or revert them, and try them with `fencepost policy check`";
+        self.raise(
+            Severity::Warning,
+            "policy_rejected",
+            format!("{message}: {place}{why}"),
+            fix,
+        );
         error!(event = "policy_rejected", at, why, policy_hash = %in_force, "{message}");
         self.audit_event("policy_rejected", in_force, json!({"at": at, "why": why}));
+    }
+
+    fn policy_is_usable(&self) {
+        self.metrics.policy_rejected.set(0);
+        self.clear("policy_rejected");
     }
 
     /// Of the policy in force. `all` logs each, and else only the expired exceptions are.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tracing::{debug, error, info, warn};
 
 use super::metrics::PurposeLabels;
-use super::{Explanation, Reporter, Side, shown};
+use super::{Explanation, Reporter, Severity, Side, Time, shown};
 use crate::domain::Principal;
 use crate::tls::{Upstream, advice, is_alert};
 use crate::wire::sasl::Mechanism;
@@ -88,6 +88,12 @@ impl Reporter {
         let message = "clients are relayed and admission is enforced, but the proxy cannot abort \
             transactions, list existing ids or tell a client why its id is refused, and learns of \
             brokers only from clients' traffic";
+        self.raise(
+            Severity::Warning,
+            "locked_out",
+            format!("{why}: {message}"),
+            fix,
+        );
         warn!(event = "locked_out", why, fix, "{message}");
     }
 
@@ -104,6 +110,7 @@ impl Reporter {
 
     pub fn let_in(&self) {
         if self.metrics.locked_out.set(0) == 1 {
+            self.clear("locked_out");
             info!(
                 event = "let_in",
                 "the brokers now accept the proxy's own login"
@@ -126,6 +133,11 @@ impl Reporter {
 
     pub fn certificate_rejected(&self, why: &str) {
         let message = "cannot use a file: what it last held that was good stays in force";
+        let (words, fix) = (
+            format!("{message}: {why}"),
+            "mend the file, or put the old one back",
+        );
+        self.raise(Severity::Warning, "certificate_rejected", words, fix);
         error!(event = "certificate_rejected", why, "{message}");
     }
 
@@ -137,8 +149,24 @@ impl Reporter {
         }
     }
 
+    pub(super) fn certificate_expiries(&self) -> Vec<(&'static str, Time)> {
+        let expiry = |purpose: &'static str| {
+            let seconds = self
+                .metrics
+                .certificate_expiry
+                .get(&PurposeLabels { purpose })?
+                .get();
+            Some((purpose, Time::from_millis(seconds.saturating_mul(1_000))?))
+        };
+        let purposes = ["server", "login", "shared", "per_client"];
+        purposes.into_iter().filter_map(expiry).collect()
+    }
+
     pub fn set_certificates_rejected(&self, count: usize) {
         self.metrics.certificates_rejected.set(count as i64);
+        if count == 0 {
+            self.clear("certificate_rejected");
+        }
     }
 }
 

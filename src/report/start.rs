@@ -15,7 +15,7 @@ pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Po
     info!(
         event = "started",
         version = env!("CARGO_PKG_VERSION"),
-        admin = %settings.admin,
+        admin = %settings.admin.address,
         policy = source.map_or("built-in".into(), |path| path.display().to_string()),
         policy_hash = %policy.hash,
         "started"

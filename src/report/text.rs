@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::domain::Identity;
+
 const MAX_SHOWN_BYTES: usize = 300;
 /// Rust escapes these too, for the sake of its own quotes.
 const PLAIN: [char; 3] = ['"', '\'', '\\'];
@@ -12,6 +14,14 @@ pub fn shown(text: &str) -> Cow<'_, str> {
         Some((at, _)) => format!("{}...", &text[..at]).into(),
         None => text.into(),
     }
+}
+
+pub fn described(client: &Identity) -> String {
+    let (principal, client_id) = (shown(client.principal.name()), shown(&client.client_id));
+    format!(
+        "principal {principal}, source {}, client id `{client_id}`",
+        client.source
+    )
 }
 
 /// With an escape for each character that does not print as itself.

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 
 use tracing::{error, info, warn};
 
-use super::Reporter;
 use super::metrics::CauseLabels;
+use super::{Reporter, Severity};
 use crate::domain::{HostPort, NodeId};
 use crate::wire::Fault;
 
@@ -75,6 +75,8 @@ impl Reporter {
 
     pub fn node_unserved(&self, cause: &impl Display) {
         let why = cause.to_string();
+        let fix = "clients find that node down until it has a port";
+        self.raise(Severity::Critical, "node_unserved", why.clone(), fix);
         error!(
             event = "node_unserved",
             why, "clients will find this node down"
@@ -84,16 +86,27 @@ impl Reporter {
     pub fn set_nodes(&self, served: usize, unserved: usize) {
         self.metrics.nodes_served.set(served as i64);
         self.metrics.nodes_unserved.set(unserved as i64);
+        if unserved == 0 {
+            self.clear("node_unserved");
+        }
     }
 
     pub fn ready(&self, bootstrap: &HostPort) {
         if self.metrics.ready.set(1) == 0 {
+            self.clear("cluster_unreachable");
             info!(event = "ready", %bootstrap, "ready for clients");
         }
     }
 
     pub fn not_ready(&self, why: &str) {
         self.metrics.ready.set(0);
+        let fix = "check the brokers, --upstream, and the network between them and the proxy";
+        self.raise(
+            Severity::Critical,
+            "cluster_unreachable",
+            why.to_owned(),
+            fix,
+        );
         warn!(
             event = "cluster_unreachable",
             why, "waiting for the cluster"

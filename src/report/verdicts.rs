@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::audit::record::Verdict;
-use super::metrics::{FindingLabels, RuleLabels, VerdictLabels};
-use super::{Explanation, Grounds, Reporter, producer_event};
-use crate::domain::{Outcome, TransactionalId};
+use super::metrics::{RuleLabels, VerdictLabels};
+use super::{Event, Grounds, Reporter, Who, producer_event};
+use crate::domain::Outcome;
 use crate::hygiene::{Action, Application, Moment, Objection};
 use crate::policy::Mode;
 
@@ -19,7 +19,7 @@ impl Reporter {
     /// For one that is admitted, whatever else was held against it.
     pub fn clamped(&self, application: &Application) {
         if let Some(clamp) = application.clamp() {
-            self.verdict(application, clamp, application.rule().mode);
+            self.verdict(application, clamp, application.mode());
         }
     }
 
@@ -27,12 +27,12 @@ impl Reporter {
         let (client, rule) = (application.caller().identity(), application.rule());
         let grounds = Grounds::of(objection, rule, client, application.id());
         let (event, message) = match (objection.action, mode) {
-            (Action::Refuse, Mode::Enforce) => ("refusal", "refused a producer"),
-            (Action::Refuse, Mode::Observe) => ("refusal", "would refuse a producer"),
-            (Action::Delay, Mode::Enforce) => ("delay", "delayed a producer"),
-            (Action::Delay, Mode::Observe) => ("delay", "would delay a producer"),
-            (Action::Clamp, Mode::Enforce) => ("clamp", "lowered a producer's timeout"),
-            (Action::Clamp, Mode::Observe) => ("clamp", "would lower a producer's timeout"),
+            (Action::Refuse, Mode::Enforce) => (Event::Refusal, "refused a producer"),
+            (Action::Refuse, Mode::Observe) => (Event::Refusal, "would refuse a producer"),
+            (Action::Delay, Mode::Enforce) => (Event::Delay, "delayed a producer"),
+            (Action::Delay, Mode::Observe) => (Event::Delay, "would delay a producer"),
+            (Action::Clamp, Mode::Enforce) => (Event::Clamp, "lowered a producer's timeout"),
+            (Action::Clamp, Mode::Observe) => (Event::Clamp, "would lower a producer's timeout"),
         };
         let labels = VerdictLabels {
             rule: rule.name.to_string(),
@@ -41,12 +41,16 @@ impl Reporter {
             mode: mode.name(),
         };
         self.metrics.verdicts.get_or_create(&labels).inc();
+        let (who, words) = (Who::new(client, rule), &grounds.explanation);
+        let mut entry = (self.journal).entry((event, mode), application.id(), who, words);
         // A storm has a new id or client id at each start, and one stem.
+        entry.stem = (grounds.stem.clone()).filter(|_| objection.reason.is_budget());
+        self.journal.add(entry);
         let line = (&labels, &client.principal, client.source, &grounds.stem);
         if !objection.reason.is_budget() || self.storms.is_due(line) {
             producer_event!(
                 warn,
-                event,
+                event.name(),
                 client,
                 application.id(),
                 rule,
@@ -68,32 +72,13 @@ impl Reporter {
         }
     }
 
-    /// It was granted a later number after it had lost this id.
-    pub fn shared_prefix(&self, application: &Application, lost: &TransactionalId) {
-        let (client, rule) = (application.caller().identity(), application.rule());
-        let explanation = Explanation::shared_prefix(lost);
-        let labels = FindingLabels {
-            rule: rule.name.to_string(),
-            reason: explanation.reason,
-        };
-        self.metrics.findings.get_or_create(&labels).inc();
-        producer_event!(
-            warn,
-            "finding",
-            client,
-            application.id(),
-            rule,
-            application.ruling().policy,
-            rule.mode,
-            explanation,
-            "two instances seem to share a prefix"
-        );
-    }
-
-    pub fn producer_id_granted(&self, rule: &Arc<str>) {
+    pub fn producer_id_granted(&self, rule: &Arc<str>, transactional: bool) {
         let labels = RuleLabels {
             rule: rule.to_string(),
         };
         self.metrics.granted.get_or_create(&labels).inc();
+        if transactional {
+            self.metrics.granted_named.get_or_create(&labels).inc();
+        }
     }
 }

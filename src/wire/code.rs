@@ -1,6 +1,6 @@
 //! The error codes that the proxy sends or acts on.
 
-use crate::domain::Outcome;
+use crate::domain::{Complaint, Outcome};
 
 pub const NONE: i16 = 0;
 pub const UNKNOWN_TOPIC_OR_PARTITION: i16 = 3;
@@ -11,6 +11,7 @@ pub const GROUP_AUTHORIZATION_FAILED: i16 = 30;
 pub const CLUSTER_AUTHORIZATION_FAILED: i16 = 31;
 pub const UNSUPPORTED_SASL_MECHANISM: i16 = 33;
 pub const UNSUPPORTED_VERSION: i16 = 35;
+pub const OUT_OF_ORDER_SEQUENCE_NUMBER: i16 = 45;
 pub const INVALID_PRODUCER_EPOCH: i16 = 47;
 pub const INVALID_TXN_STATE: i16 = 48;
 pub const INVALID_PRODUCER_ID_MAPPING: i16 = 49;
@@ -19,6 +20,7 @@ pub const CONCURRENT_TRANSACTIONS: i16 = 51;
 pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: i16 = 53;
 pub const OPERATION_NOT_ATTEMPTED: i16 = 55;
 pub const FENCED_INSTANCE_ID: i16 = 82;
+pub const UNSTABLE_OFFSET_COMMIT: i16 = 88;
 pub const PRODUCER_FENCED: i16 = 90;
 pub const UNKNOWN_TOPIC_ID: i16 = 100;
 pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
@@ -39,6 +41,18 @@ pub fn outcome(code: i16) -> Outcome {
         | PRODUCER_FENCED => Outcome::Refused,
         _ => Outcome::Failed,
     }
+}
+
+pub(super) fn complaint(code: i16) -> Option<Complaint> {
+    Some(match code {
+        NONE => return None,
+        OUT_OF_ORDER_SEQUENCE_NUMBER => Complaint::OutOfSequence,
+        INVALID_PRODUCER_EPOCH => Complaint::Fenced("INVALID_PRODUCER_EPOCH"),
+        INVALID_TXN_STATE => Complaint::Fenced("INVALID_TXN_STATE"),
+        INVALID_PRODUCER_ID_MAPPING => Complaint::Fenced("INVALID_PRODUCER_ID_MAPPING"),
+        PRODUCER_FENCED => Complaint::Fenced("PRODUCER_FENCED"),
+        _ => Complaint::Other,
+    })
 }
 
 /// A request over several partitions is accepted if any took it, and refused only if all refused.

@@ -12,7 +12,9 @@ mod reader;
 pub mod reply;
 pub mod request;
 pub mod response;
+pub mod sample;
 pub mod sasl;
+pub mod subscription;
 #[cfg(test)]
 mod tests;
 

@@ -3,9 +3,11 @@
 //! That crate allocates for an array as many entries as it declares, and a failed allocation ends
 //! the process. So each response is walked here first, to see that its entries are all there.
 
+use std::ops::RangeInclusive;
+
 use kafka_protocol::messages::ApiKey;
 
-use self::Field::{Features, Fixed, Ints, Since, Structs, Text, Texts};
+use self::Field::{Bytes, Features, Fixed, Ints, Since, Struct, Structs, Text, Texts};
 use super::Fault;
 use super::reader::{Read, Reader};
 
@@ -13,22 +15,26 @@ enum Field {
     /// So many bytes of numbers, flags and ids.
     Fixed(usize),
     Text,
+    Bytes,
     Ints,
     Texts,
+    Struct(&'static [Field]),
     Structs(&'static [Field]),
     Since(i16, &'static Field),
     /// The tagged fields of ApiVersions, two of which are arrays.
     Features,
 }
 
-/// The first flexible version, the newest that is outlined, and the fields up to the last array.
+const ASSIGNMENT: Field = Struct(&[Structs(&[Fixed(16), Text, Ints])]);
+
+/// The first flexible version, those that are outlined, and the fields up to the last array.
 #[rustfmt::skip]
-fn outline(key: ApiKey) -> Option<(i16, i16, &'static [Field])> {
+fn outline(key: ApiKey) -> Option<(i16, RangeInclusive<i16>, &'static [Field])> {
     Some(match key {
-        ApiKey::ApiVersions => (3, 4, &[
+        ApiKey::ApiVersions => (3, 0..=4, &[
             Fixed(2), Structs(&[Fixed(6)]), Since(1, &Fixed(4)), Since(3, &Features),
         ]),
-        ApiKey::Metadata => (9, 13, &[
+        ApiKey::Metadata => (9, 0..=13, &[
             Since(3, &Fixed(4)),
             Structs(&[Fixed(4), Text, Fixed(4), Since(1, &Text)]), // brokers
             Since(2, &Text), Since(1, &Fixed(4)),
@@ -38,25 +44,52 @@ fn outline(key: ApiKey) -> Option<(i16, i16, &'static [Field])> {
                 Since(8, &Fixed(4)),
             ]),
         ]),
-        ApiKey::SaslHandshake => (i16::MAX, 1, &[Fixed(2), Texts]),
-        ApiKey::WriteTxnMarkers => (1, 1, &[
+        ApiKey::SaslHandshake => (i16::MAX, 0..=1, &[Fixed(2), Texts]),
+        ApiKey::WriteTxnMarkers => (1, 0..=1, &[
             Structs(&[Fixed(8), Structs(&[Text, Structs(&[Fixed(6)])])]),
         ]),
-        ApiKey::DescribeAcls => (2, 3, &[
+        ApiKey::DescribeAcls => (2, 0..=3, &[
             Fixed(6), Text,
             Structs(&[Fixed(1), Text, Since(1, &Fixed(1)), Structs(&[Text, Text, Fixed(2)])]),
         ]),
-        ApiKey::DescribeProducers => (0, 0, &[
+        ApiKey::DescribeProducers => (0, 0..=0, &[
             Fixed(4), Structs(&[Text, Structs(&[Fixed(6), Text, Structs(&[Fixed(36)])])]),
         ]),
-        ApiKey::DescribeTransactions => (0, 0, &[
+        ApiKey::DescribeTransactions => (0, 0..=0, &[
             Fixed(4), Structs(&[Fixed(2), Text, Text, Fixed(22), Structs(&[Text, Ints])]),
         ]),
-        ApiKey::ListTransactions => (0, 2, &[Fixed(6), Texts, Structs(&[Text, Fixed(8), Text])]),
-        ApiKey::FindCoordinator => (3, 3, &[]),
-        ApiKey::InitProducerId => (2, 5, &[]),
-        ApiKey::EndTxn => (3, 5, &[]),
-        ApiKey::SaslAuthenticate => (2, 2, &[]),
+        ApiKey::ListTransactions => (0, 0..=2, &[Fixed(6), Texts, Structs(&[Text, Fixed(8), Text])]),
+        ApiKey::ListOffsets => (6, 6..=6, &[Fixed(4), Structs(&[Text, Structs(&[Fixed(26)])])]),
+        ApiKey::OffsetFetch => (6, 7..=7, &[
+            Fixed(4), Structs(&[Text, Structs(&[Fixed(16), Text, Fixed(2)])]),
+        ]),
+        ApiKey::DescribeGroups => (5, 5..=5, &[
+            Fixed(4),
+            Structs(&[
+                Fixed(2), Text, Text, Text, Text,
+                Structs(&[Text, Text, Text, Text, Bytes, Bytes]), // members
+                Fixed(4),
+            ]),
+        ]),
+        ApiKey::ConsumerGroupDescribe => (0, 0..=0, &[
+            Fixed(4),
+            Structs(&[
+                Fixed(2), Text, Text, Text, Fixed(8), Text,
+                Structs(&[Text, Text, Text, Fixed(4), Text, Text, Texts, Text, ASSIGNMENT, ASSIGNMENT]),
+                Fixed(4),
+            ]),
+        ]),
+        ApiKey::DescribeConfigs => (4, 4..=4, &[
+            Fixed(4),
+            Structs(&[
+                Fixed(2), Text, Fixed(1), Text,
+                Structs(&[Text, Text, Fixed(3), Structs(&[Text, Text, Fixed(1)]), Fixed(1), Text]),
+            ]),
+        ]),
+        ApiKey::FindCoordinator => (3, 0..=3, &[]),
+        ApiKey::InitProducerId => (2, 0..=5, &[]),
+        ApiKey::EndTxn => (3, 0..=5, &[]),
+        ApiKey::SaslAuthenticate => (2, 0..=2, &[]),
         _ => return None,
     })
 }
@@ -64,7 +97,7 @@ fn outline(key: ApiKey) -> Option<(i16, i16, &'static [Field])> {
 /// Whether [`check`] knows the response to this request.
 pub fn exists(key: i16, version: i16) -> bool {
     let outline = ApiKey::try_from(key).ok().and_then(outline);
-    outline.is_some_and(|(_, newest, _)| (0..=newest).contains(&version))
+    outline.is_some_and(|(_, versions, _)| versions.contains(&version))
 }
 
 /// Passes the response that `bytes` start with only if each array is as long as it declares.
@@ -86,7 +119,9 @@ fn walk(r: &mut Reader<'_>, fields: &[Field], version: i16) -> Read<()> {
     fields.iter().try_for_each(|field| match field {
         Fixed(len) => r.skip(*len),
         Text => r.skip_string(),
+        Bytes => r.skip_bytes(),
         Ints => r.skip_ints(),
+        Struct(fields) => walk(r, fields, version).and_then(|()| r.skip_tags()),
         Texts => (0..r.count()?).try_for_each(|_| r.skip_string()),
         Structs(fields) => r.each(|r| walk(r, fields, version)),
         Since(first, _) if version < *first => Ok(()),

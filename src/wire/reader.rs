@@ -1,7 +1,7 @@
 //! A cursor over a frame, or over as much of it as has arrived.
 
 use super::{Api, SIZE_BYTES};
-use crate::domain::Producer;
+use crate::domain::{Producer, Topic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -73,7 +73,7 @@ impl<'a> Reader<'a> {
         self.take(count).map(drop)
     }
 
-    fn fixed<const N: usize>(&mut self) -> Read<[u8; N]> {
+    pub fn fixed<const N: usize>(&mut self) -> Read<[u8; N]> {
         let bytes = self.take(N)?.first_chunk();
         bytes.copied().ok_or(Fault::Incomplete)
     }
@@ -168,12 +168,11 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Skips a topic's name, or the id that newer versions have in its place.
-    pub fn skip_topic(&mut self, by_id: bool) -> Read<()> {
-        if by_id {
-            self.skip(16)
-        } else {
-            self.skip_string()
+    /// A topic's name, or the id that newer versions have in its place.
+    pub fn topic(&mut self, by_id: bool) -> Read<Topic<'a>> {
+        match by_id {
+            true => self.fixed().map(Topic::Id),
+            false => Ok(Topic::Name(self.string()?.unwrap_or_default())),
         }
     }
 

@@ -44,9 +44,10 @@ pub enum Body<'a> {
     Other,
     /// A client's metrics, which any kind of client sends on any of its connections.
     Telemetry,
-    /// ApiVersions, with the client library's name if it gives one.
+    /// ApiVersions, with the client library's name and version if it gives them.
     Greeting {
         software: &'a [u8],
+        version: &'a [u8],
     },
     /// ApiVersions in a version too new to read. The whole frame has arrived.
     FutureGreeting,
@@ -159,9 +160,11 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             }
         }
         Api::ApiVersions => {
-            let name = if version >= 3 { r.string()? } else { None };
-            let software = name.unwrap_or_default();
-            Body::Greeting { software }
+            let mut word = || if version >= 3 { r.string() } else { Ok(None) };
+            Body::Greeting {
+                software: word()?.unwrap_or_default(),
+                version: word()?.unwrap_or_default(),
+            }
         }
         Api::SaslHandshake => Body::Handshake {
             mechanism: Mechanism::named(r.string()?.unwrap_or_default()),
@@ -248,7 +251,7 @@ fn first_batch_producer(r: &mut Reader<'_>, version: i16) -> Read<Option<Produce
     if r.count()? == 0 {
         return Ok(None);
     }
-    r.skip_topic(version >= 13)?;
+    r.topic(version >= 13)?;
     if r.count()? == 0 {
         return Ok(None);
     }

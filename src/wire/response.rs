@@ -7,7 +7,7 @@ use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
 use super::sasl::Answer;
 use super::{Api, Call, code};
-use crate::domain::Outcome;
+use crate::domain::{Complaint, Outcome, Topic};
 
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
 /// A longer Metadata response is for a whole cluster. It streams, and for all that is known
@@ -26,6 +26,8 @@ pub struct Content {
     /// For the APIs that transactions use. Metadata is refused if it lacks a topic, and has failed
     /// if it lacks a leader.
     pub outcome: Option<Outcome>,
+    /// For the same but Metadata.
+    pub complaint: Option<Complaint>,
     /// For the same, and FindCoordinator: how long the broker tells the client to hold back.
     pub throttle: Duration,
     /// For SaslHandshake and SaslAuthenticate.
@@ -33,6 +35,15 @@ pub struct Content {
     pub endpoints: Endpoints,
     /// For ApiVersions: lowers the offered versions to those that the proxy can read.
     pub edits: Vec<Edit>,
+}
+
+impl Content {
+    /// Takes the error code of one of the partitions that a request was for.
+    fn add(&mut self, code: i16) {
+        let so_far = self.outcome.unwrap_or(Outcome::Refused);
+        self.outcome = Some(code::combine(so_far, code));
+        self.complaint = self.complaint.or(code::complaint(code));
+    }
 }
 
 pub fn head(bytes: &[u8]) -> Read<Head> {
@@ -47,7 +58,7 @@ pub fn head(bytes: &[u8]) -> Read<Head> {
 /// interest need not have arrived.
 pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     let Call { api, version } = call;
-    let r = &mut Reader::frame(bytes)?;
+    let r = Reader::frame(bytes)?;
     let mut content = Content::default();
     match api {
         Api::Fetch if version < FETCH_WITH_ADDRESSES => return Ok(content),
@@ -55,18 +66,14 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::Metadata if r.frame_len() > MAX_READ_METADATA_BYTES => {}
         _ => r.whole()?,
     }
-    r.skip(4)?; // correlation id
-    r.flexible = call.is_flexible();
-    // A client must be able to read this one header before it knows any version.
-    if api != Api::ApiVersions {
-        r.skip_tags()?;
-    }
+    let r = &mut body(r, call)?;
     if starts_with_throttle(call) {
         content.throttle = throttle(r)?;
     }
     match api {
         Api::Produce => {
-            content.outcome = Some(produce(r, version)?);
+            content.outcome = Some(Outcome::Refused);
+            produce(r, version, |_, code| content.add(code))?;
             if version >= 1 {
                 content.throttle = throttle(r)?;
             }
@@ -78,7 +85,9 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::Metadata => {
             content.endpoints = metadata(r, version)?;
             let is_short = r.frame_len() <= MAX_READ_METADATA_BYTES;
-            let outcome = is_short.then(|| topics(r, version).ok()).flatten();
+            let outcome = is_short
+                .then(|| topics(r, version, |_, _| ()).ok())
+                .flatten();
             content.outcome = Some(outcome.unwrap_or(Outcome::Failed));
         }
         Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
@@ -86,13 +95,24 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::ShareFetch | Api::ShareAcknowledge => content.endpoints = share(r, call)?,
         Api::ApiVersions => content.edits = api_versions(r)?,
         Api::SaslHandshake | Api::SaslAuthenticate => content.answer = Some(sasl(r, api)?),
-        Api::InitProducerId => content.outcome = Some(single(r, true)?),
-        Api::EndTxn => content.outcome = Some(single(r, version >= 5)?),
-        Api::AddOffsetsToTxn => content.outcome = Some(single(r, false)?),
-        Api::AddPartitionsToTxn => content.outcome = Some(add_partitions(r, version)?),
-        Api::TxnOffsetCommit => content.outcome = Some(by_partition(r, version >= 6)?),
+        Api::InitProducerId => single(r, true, &mut content)?,
+        Api::EndTxn => single(r, version >= 5, &mut content)?,
+        Api::AddOffsetsToTxn => single(r, false, &mut content)?,
+        Api::AddPartitionsToTxn => add_partitions(r, version, &mut content)?,
+        Api::TxnOffsetCommit => by_partition(r, version >= 6, &mut content)?,
     }
     Ok(content)
+}
+
+/// Passes the header.
+pub(super) fn body(mut r: Reader<'_>, call: Call) -> Read<Reader<'_>> {
+    r.skip(4)?; // correlation id
+    r.flexible = call.is_flexible();
+    // A client must be able to read this one header before it knows any version.
+    if call.api != Api::ApiVersions {
+        r.skip_tags()?;
+    }
+    Ok(r)
 }
 
 fn starts_with_throttle(Call { api, version }: Call) -> bool {
@@ -119,45 +139,47 @@ fn sasl(r: &mut Reader<'_>, api: Api) -> Read<Answer> {
     Ok(Answer::of(r.bytes()?))
 }
 
-fn single(r: &mut Reader<'_>, gives_producer: bool) -> Read<Outcome> {
-    Ok(match code::outcome(r.i16()?) {
-        Outcome::Accepted(_) if gives_producer => Outcome::Accepted(r.producer()?),
-        outcome => outcome,
+fn single(r: &mut Reader<'_>, gives_producer: bool, content: &mut Content) -> Read<()> {
+    content.add(r.i16()?);
+    if gives_producer && let Some(Outcome::Accepted(next)) = &mut content.outcome {
+        *next = r.producer()?;
+    }
+    Ok(())
+}
+
+fn by_partition(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Content) -> Read<()> {
+    content.outcome = Some(Outcome::Refused);
+    r.each(|r| {
+        r.topic(topics_by_id)?;
+        r.each(|r| {
+            r.skip(4)?; // partition
+            r.i16().map(|code| content.add(code))
+        })
     })
 }
 
-fn by_partition(r: &mut Reader<'_>, topics_by_id: bool) -> Read<Outcome> {
-    let mut outcome = Outcome::Refused;
-    r.each(|r| {
-        r.skip_topic(topics_by_id)?;
-        r.each(|r| {
-            r.skip(4)?; // partition
-            outcome = code::combine(outcome, r.i16()?);
-            Ok(())
-        })
-    })?;
-    Ok(outcome)
+fn add_partitions(r: &mut Reader<'_>, version: i16, content: &mut Content) -> Read<()> {
+    if version >= 4 {
+        single(r, false, content)?;
+        if content.complaint.is_some() || r.count()? == 0 {
+            return Ok(());
+        }
+        r.skip_string()?; // transactional id
+    }
+    by_partition(r, false, content)
 }
 
-fn add_partitions(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
-    if version < 4 {
-        return by_partition(r, false);
-    }
-    let overall = single(r, false)?;
-    if overall != Outcome::Accepted(None) || r.count()? == 0 {
-        return Ok(overall);
-    }
-    r.skip_string()?; // transactional id
-    by_partition(r, false)
-}
-
-fn produce(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
-    let mut outcome = Outcome::Refused;
+/// `found` is given each partition's topic and error code.
+pub(super) fn produce<'a>(
+    r: &mut Reader<'a>,
+    version: i16,
+    mut found: impl FnMut(Topic<'a>, i16),
+) -> Read<()> {
     r.each(|r| {
-        r.skip_topic(version >= 13)?;
+        let topic = r.topic(version >= 13)?;
         r.each(|r| {
             r.skip(4)?; // partition
-            outcome = code::combine(outcome, r.i16()?);
+            found(topic, r.i16()?);
             // The base offset, then the append time from v2 and the log's start from v5.
             r.skip(8 * (1 + usize::from(version >= 2) + usize::from(version >= 5)))?;
             if version >= 8 {
@@ -166,14 +188,13 @@ fn produce(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
             }
             Ok(())
         })
-    })?;
-    Ok(outcome)
+    })
 }
 
 fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
     r.skip(2 + 4)?; // error, session
     r.each(|r| {
-        r.skip_topic(true)?;
+        r.topic(true)?;
         r.each(|r| {
             r.skip(4 + 2 + 3 * 8)?; // partition, error, three offsets
             r.each(|r| r.skip(2 * 8))?; // aborted transactions
@@ -184,7 +205,7 @@ fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
     Endpoints::in_first_tag(r)
 }
 
-fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
+pub(super) fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     Endpoints::in_array(r, |r| {
         if version >= 1 {
             r.skip_string()
@@ -194,8 +215,12 @@ fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     })
 }
 
-/// Reads what follows a Metadata response's brokers.
-fn topics(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
+/// Reads what follows a Metadata response's brokers. `named` is given each topic that has an id.
+pub(super) fn topics<'a>(
+    r: &mut Reader<'a>,
+    version: i16,
+    mut named: impl FnMut([u8; 16], &'a [u8]),
+) -> Read<Outcome> {
     let since = |first: i16| usize::from(version >= first);
     if version >= 2 {
         r.skip_string()?; // cluster id
@@ -211,8 +236,14 @@ fn topics(r: &mut Reader<'_>, version: i16) -> Read<Outcome> {
             | code::UNKNOWN_TOPIC_ID => found = false,
             _ => led = false,
         }
-        r.skip_string()?; // name
-        r.skip(16 * since(10) + since(1))?; // id, internal
+        let name = r.string()?;
+        if version >= 10
+            && let (Some(name), id) = (name, r.fixed()?)
+            && id != [0; 16]
+        {
+            named(id, name);
+        }
+        r.skip(since(1))?; // internal
         r.each(|r| {
             r.skip(2 + 4)?; // error, partition
             led &= r.i32()? >= 0;
@@ -266,7 +297,7 @@ fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
         r.skip(4)?; // lock timeout
     }
     r.each(|r| {
-        r.skip_topic(true)?;
+        r.topic(true)?;
         r.each(|r| {
             r.skip(4)?; // partition
             skip_error(r)?;

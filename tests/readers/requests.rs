@@ -132,6 +132,7 @@ fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -
         }
         Api::ApiVersions => Body::Greeting {
             software: text(&body["clientSoftwareName"]).unwrap_or_default(),
+            version: text(&body["clientSoftwareVersion"]).unwrap_or_default(),
         },
         Api::SaslHandshake => Body::Handshake {
             mechanism: match body["mechanism"].as_str().unwrap() {

@@ -172,7 +172,8 @@ impl Connection {
         let ledger = &self.proxy.ledger;
         let effort = ledger.begin_work(caller, ID.into(), producer(epoch), step, world.now());
         let outcome = self.forward(world, request).await;
-        (self.writer).replace(ledger.finish_work(effort, outcome, Duration::ZERO, world.now()));
+        let progress = ledger.finish_work(effort, outcome, Duration::ZERO, world.now());
+        self.writer.replace(progress.writer);
         outcome
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use fencepost::domain::{Outcome, Producer};
 use fencepost::hygiene::{
-    Conclusion, Coordinator, Description, Ending, Finding, Ledger, Method, Moment, Receipt, Room,
+    Conclusion, Coordinator, Description, Ending, Ledger, Method, Moment, Receipt, Room, Sighting,
     Suspect, Trouble, TroubleKind, pursue,
 };
 
@@ -46,14 +46,15 @@ impl Proxy {
     pub async fn sweep(self: Rc<Self>, world: Rc<World>) {
         world.time.sleep_until(self.started_at).await;
         while self.runs(&world).await {
-            for finding in self.ledger.sweep(world.now()) {
-                match finding {
-                    Finding::Suspect(suspect) => {
+            for sighting in self.ledger.sweep(world.now()) {
+                match sighting {
+                    Sighting::Suspect(suspect) => {
                         let pursuit = Rc::clone(&self).pursue(Rc::clone(&world), suspect);
                         world.time.spawn(pursuit);
                     }
-                    Finding::Spared(_, doubt) => world.trace(format_args!("spared: {doubt:?}")),
-                    Finding::Hindsight(_) => world.count("hindsight"),
+                    Sighting::Spared(_, doubt) => world.trace(format_args!("spared: {doubt:?}")),
+                    Sighting::Hindsight(_) => world.count("hindsight"),
+                    Sighting::Finding(..) => {}
                 }
             }
             world.time.sleep(ms(100)).await;

@@ -8,10 +8,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Failure;
-use crate::cluster::Connector;
+use super::{Failure, failure, with_cluster};
 use crate::config::{Access, ClusterFlags, load_policy};
-use crate::domain::{Partition, ProducerId, TransactionalId};
+use crate::domain::{Partition, ProducerId, TransactionalId, parse_topic};
 use crate::hygiene::shape;
 use crate::policy::Policy;
 use crate::report::printable;
@@ -21,10 +20,10 @@ use crate::report::printable;
 pub(super) struct Arguments {
     /// The transactional.id whose open transaction to abort
     #[arg(long, visible_alias = "transactional-id", group = "target", allow_hyphen_values = true,
-        value_parser = transactional_id, conflicts_with_all = ["partition", "producer_id"])]
+        conflicts_with_all = ["partition", "producer_id"])]
     id: Option<TransactionalId>,
     /// For a hanging transaction, which no coordinator knows: the topic that it blocks
-    #[arg(long, group = "target", requires = "partition", value_parser = topic)]
+    #[arg(long, group = "target", requires = "partition", value_parser = parse_topic)]
     topic: Option<Arc<str>>,
     /// The partition that it blocks
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i32).range(0..))]
@@ -46,18 +45,6 @@ pub(super) struct Arguments {
     cluster: ClusterFlags,
 }
 
-fn transactional_id(text: &str) -> Result<TransactionalId, &'static str> {
-    let fits = (1..=i16::MAX as usize).contains(&text.len());
-    (fits.then(|| text.into())).ok_or("a transactional id has from 1 to 32767 bytes")
-}
-
-fn topic(text: &str) -> Result<Arc<str>, &'static str> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let is_name = (1..=249).contains(&text.len()) && text.chars().all(allowed);
-    (is_name.then(|| text.into()))
-        .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
-}
-
 /// What stands between a plan and its abort.
 struct Consent {
     dry_run: bool,
@@ -76,12 +63,7 @@ impl Arguments {
             accept_data_loss: self.accept_data_loss,
             policy: access.policy.as_deref().map(load).transpose()?,
         };
-        let connector = Connector::new(access.upstream, &access.tls, &access.login);
-        let connector = Arc::new(connector.map_err(failure)?);
-        let runtime = tokio::runtime::Runtime::new().map_err(failure)?;
-        let done = runtime.block_on(async {
-            let reached = connector.brokers().await;
-            reached.map_err(|error| failure(format!("cannot reach the cluster: {error}")))?;
+        with_cluster(access, async |connector| {
             match (self.id, self.topic.zip(self.partition)) {
                 (Some(id), _) => coordinated::abort(connector, id, &consent).await,
                 (None, Some((topic, index))) => {
@@ -91,10 +73,7 @@ impl Arguments {
                 }
                 (None, None) => Err(failure("give --id, or --topic and --partition")),
             }
-        });
-        // A name lookup that hangs must not hold the exit up.
-        runtime.shutdown_background();
-        done
+        })
     }
 }
 
@@ -151,8 +130,4 @@ impl Consent {
 /// An abort that is under way must not end because nobody reads.
 fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&line.to_string()));
-}
-
-fn failure(cause: impl Display) -> Failure {
-    Failure::Other(printable(&cause.to_string()))
 }

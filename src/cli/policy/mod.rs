@@ -5,21 +5,16 @@ mod explain;
 mod history;
 mod test;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
 
 use super::Failure;
+use super::output::{self, Answer, diagnostic};
 use crate::config::{load_limits, load_policy};
-use crate::policy::{Diagnostic, Policy};
-use crate::report::printable_json;
-
-/// For a question that could not be answered, as for a bad flag.
-const TROUBLE: u8 = 2;
+use crate::policy::Policy;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -83,36 +78,9 @@ enum Command {
     Schema,
 }
 
-/// What a command found, for people and for scripts.
-struct Answer {
-    text: String,
-    json: Value,
-    /// Whether a pipeline should go on.
-    passed: bool,
-}
-
 impl Arguments {
     pub fn run(self) -> ExitCode {
-        let (answer, code) = match self.command.answer(self.config.as_deref()) {
-            Ok(answer) => {
-                let code = u8::from(!answer.passed);
-                (answer, code)
-            }
-            Err(failure) => (Answer::failed(&failure), TROUBLE),
-        };
-        let text = if self.json {
-            printable_json(&format!("{:#}\n", answer.json))
-        } else {
-            answer.text
-        };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                eprintln!("error: cannot write to standard output: {cause}");
-                TROUBLE.into()
-            }
-            // The exit code is the answer, even if nobody reads the rest.
-            _ => code.into(),
-        }
+        output::print(self.command.answer(self.config.as_deref()), self.json)
     }
 }
 
@@ -144,22 +112,4 @@ impl Command {
             }
         }
     }
-}
-
-impl Answer {
-    /// Prints the failure on standard error, whatever the format.
-    fn failed(failure: &Failure) -> Self {
-        failure.print();
-        let unplaced = || json!({"file": null, "line": null, "message": failure.to_string()});
-        let error = failure.diagnostic().map_or_else(unplaced, diagnostic);
-        Self {
-            text: String::new(),
-            json: json!({"errors": [error]}),
-            passed: false,
-        }
-    }
-}
-
-fn diagnostic(diagnostic: &Diagnostic) -> Value {
-    json!({"file": diagnostic.file, "line": diagnostic.line, "message": diagnostic.cause})
 }

@@ -17,11 +17,11 @@ impl World {
 
     fn hindsights(&self) -> Vec<(Trigger, Sequel, Duration)> {
         self.wait(TICK);
-        let summary = |finding| match finding {
-            Finding::Hindsight(it) => (it.suspect.terms.trigger, it.sequel, it.longest),
+        let summary = |sighting| match sighting {
+            Sighting::Hindsight(it) => (it.suspect.terms.trigger, it.sequel, it.longest),
             other => panic!("{other:?}"),
         };
-        self.findings.take().into_iter().map(summary).collect()
+        self.sightings.take().into_iter().map(summary).collect()
     }
 }
 

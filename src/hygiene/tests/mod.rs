@@ -4,8 +4,11 @@ mod admission;
 mod budgets;
 mod clamps;
 mod duplicates;
+mod findings;
 mod heartbeats;
 mod hindsight;
+mod losses;
+mod overrides;
 mod principals;
 mod reloads;
 mod rests;
@@ -49,6 +52,7 @@ fn compile(policy: &str) -> Arc<Policy> {
 struct World {
     ledger: Ledger,
     now: Cell<Moment>,
+    sightings: RefCell<Vec<Sighting>>,
     findings: RefCell<Vec<Finding>>,
 }
 
@@ -61,6 +65,7 @@ impl World {
         let world = Self {
             ledger: Ledger::new(compile(policy), room),
             now: Cell::new(Moment::START),
+            sightings: RefCell::default(),
             findings: RefCell::default(),
         };
         world.wait(seconds(2));
@@ -76,8 +81,12 @@ impl World {
         let end = self.now() + duration;
         while self.now() < end {
             self.now.set(end.min(self.now() + TICK));
-            let findings = self.ledger.sweep(self.now());
-            self.findings.borrow_mut().extend(findings);
+            for sighting in self.ledger.sweep(self.now()) {
+                match sighting {
+                    Sighting::Finding(finding, ..) => self.findings.borrow_mut().push(finding),
+                    other => self.sightings.borrow_mut().push(other),
+                }
+            }
         }
     }
 
@@ -144,7 +153,7 @@ impl World {
         caller.worked();
         let ledger = &self.ledger;
         let effort = ledger.begin_work(caller, id.into(), producer(epoch), step, self.now());
-        ledger.finish_work(effort, outcome, Duration::ZERO, self.now())
+        (ledger.finish_work(effort, outcome, Duration::ZERO, self.now())).writer
     }
 
     fn write(&self, caller: &Caller, id: &str, epoch: i16) -> Option<Writer> {

@@ -84,7 +84,7 @@ fn another_principal_on_the_host_hides_a_crash_only_until_it_has_logged_in() {
     let logged_in_at = world.now();
     unknown.leave(logged_in_at);
     world.log_in(1, "bob").looked_up(logged_in_at);
-    let suspect = world.finding().unwrap().unwrap();
+    let suspect = world.sighting().unwrap().unwrap();
     assert_eq!(suspect.due(), logged_in_at + seconds(3));
 }
 

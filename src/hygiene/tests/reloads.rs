@@ -93,7 +93,7 @@ fn an_abort_needs_both_the_rule_at_the_opening_and_the_rule_of_now() {
         world.reload(now);
         world.wait(TICK);
         world.crash(&producer);
-        let found = world.finding().map(|suspect| suspect.unwrap().terms);
+        let found = world.sighting().map(|suspect| suspect.unwrap().terms);
         assert_eq!(found, expected, "{at_opening} {now}");
     }
 }
@@ -106,7 +106,7 @@ fn a_reload_stops_an_abort_that_is_being_waited_for() {
     world.write(&producer, "id", 0);
     world.wait(TICK);
     world.crash(&producer);
-    let suspect = world.finding().unwrap().unwrap();
+    let suspect = world.sighting().unwrap().unwrap();
 
     world.reload(&format!("{ABORTS}[[rule]]\nname = 'other'"));
     assert_eq!(world.ledger.evidence_stands(&suspect, world.now()), Ok(()));

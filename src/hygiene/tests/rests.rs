@@ -24,7 +24,7 @@ fn a_healthy_transaction_rests_until_its_connection_closes() {
     assert!(rests());
     world.crash(&caller);
     assert!(!rests());
-    assert!(world.finding().unwrap().is_ok());
+    assert!(world.sighting().unwrap().is_ok());
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_successors_crash_is_seen_at_once_though_its_zombie_stays_connected() {
     world.init(&successor, "id", 1);
     world.write(&successor, "id", 1);
     world.crash(&successor);
-    assert_eq!(world.finding().unwrap().unwrap().producer, producer(1));
+    assert_eq!(world.sighting().unwrap().unwrap().producer, producer(1));
 }
 
 #[test]
@@ -46,6 +46,6 @@ fn the_next_transaction_is_found_in_time_under_a_rule_that_has_since_got_a_trigg
     world.write(&caller, "id", 0);
     let opened_at = world.now();
     world.wait(seconds(2) - 3 * TICK);
-    let suspect = world.finding().unwrap().unwrap();
+    let suspect = world.sighting().unwrap().unwrap();
     assert_eq!(suspect.due(), opened_at + seconds(2));
 }

@@ -22,7 +22,7 @@ fn writing(software: &str) -> (World, [Caller; 2]) {
 fn crashed() -> (World, Suspect) {
     let (world, links) = writing("apache-kafka-java");
     links.iter().for_each(|link| world.crash(link));
-    let suspect = world.finding().unwrap().unwrap();
+    let suspect = world.sighting().unwrap().unwrap();
     (world, suspect)
 }
 
@@ -38,19 +38,19 @@ fn ongoing() -> Description {
 
 impl World {
     /// What the next sweep, and any since the last call, found.
-    pub(super) fn finding(&self) -> Option<Result<Suspect, Doubt>> {
+    pub(super) fn sighting(&self) -> Option<Result<Suspect, Doubt>> {
         self.wait(TICK);
-        let mut findings = self.findings.take();
-        assert!(findings.len() <= 1, "{findings:?}");
-        findings.pop().map(|finding| match finding {
-            Finding::Suspect(suspect) => Ok(suspect),
-            Finding::Spared(_, doubt) => Err(doubt),
-            Finding::Hindsight(hindsight) => panic!("{hindsight:?}"),
+        let mut sightings = self.sightings.take();
+        assert!(sightings.len() <= 1, "{sightings:?}");
+        sightings.pop().map(|sighting| match sighting {
+            Sighting::Suspect(suspect) => Ok(suspect),
+            Sighting::Spared(_, doubt) => Err(doubt),
+            other => panic!("{other:?}"),
         })
     }
 
     pub(super) fn doubt(&self) -> Doubt {
-        self.finding().unwrap().unwrap_err()
+        self.sighting().unwrap().unwrap_err()
     }
 
     /// Whether it would be aborted now, if the coordinator agreed.
@@ -74,7 +74,7 @@ fn a_crashed_producer_is_abortable_at_its_threshold_and_not_before() {
         .ledger
         .resolve(&suspect, Resolution::Ended, world.now());
     assert_eq!(world.ledger.census().open_transactions, 0);
-    assert!(world.finding().is_none());
+    assert!(world.sighting().is_none());
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_quiet_producer_with_one_connection_left_is_not_suspected() {
     let (world, links) = writing("apache-kafka-java");
     world.crash(&links[1]);
     world.wait(seconds(600));
-    assert!(world.finding().is_none());
+    assert!(world.sighting().is_none());
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_producer_that_crashes_between_transactions_is_not_suspected() {
     let (world, links) = writing("apache-kafka-java");
     world.commit(&links[0], "id", 0);
     links.iter().for_each(|link| world.crash(link));
-    assert!(world.finding().is_none());
+    assert!(world.sighting().is_none());
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_write_that_timed_out_opens_a_transaction_at_the_epoch_that_end_txn_gave() {
     world.work(&links[0], "id", 0, COMMIT, next);
     world.work(&links[1], "id", 1, Step::Write, Outcome::Failed);
     links.iter().for_each(|link| world.crash(link));
-    assert_eq!(world.finding().unwrap().unwrap().producer, producer(1));
+    assert_eq!(world.sighting().unwrap().unwrap().producer, producer(1));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_close_that_was_not_plainly_the_clients_is_no_evidence() {
         world.crash(&links[1]);
         assert_eq!(world.doubt(), doubt);
         world.wait(seconds(60));
-        assert!(world.finding().is_none(), "it is reported once");
+        assert!(world.sighting().is_none(), "it is reported once");
     }
 }
 
@@ -126,7 +126,7 @@ fn a_brokers_close_is_forgotten_once_the_producer_has_worked_again() {
     world.wait(seconds(1));
     world.write(&links[1], "id", 0);
     world.crash(&links[1]);
-    assert!(world.finding().unwrap().is_ok());
+    assert!(world.sighting().unwrap().is_ok());
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn a_close_at_the_librarys_idle_limit_is_no_evidence() {
         world.wait(seconds(idle));
         links.iter().for_each(|link| world.crash(link));
         let doubt = may_be_reaping.then_some(Doubt::MayBeIdleReaping);
-        assert_eq!(world.finding().unwrap().err(), doubt, "{software} {idle}");
+        assert_eq!(world.sighting().unwrap().err(), doubt, "{software} {idle}");
     }
 }
 
@@ -175,7 +175,7 @@ fn a_library_that_names_itself_only_once_keeps_its_idle_limit() {
         world.write(&unnamed, "id", 0);
         world.wait(seconds(30));
         world.crash(&unnamed);
-        assert_eq!(world.finding().unwrap().is_err(), spared, "{software}");
+        assert_eq!(world.sighting().unwrap().is_err(), spared, "{software}");
     }
 }
 
@@ -189,7 +189,7 @@ fn a_lookup_noted_just_before_the_close_counts_if_its_connection_stays() {
         world.wait(TICK);
         links.iter().for_each(|link| world.crash(link));
         let doubt = stays.then_some(Doubt::LookAlike);
-        assert_eq!(world.finding().unwrap().err(), doubt);
+        assert_eq!(world.sighting().unwrap().err(), doubt);
     }
 }
 
@@ -251,7 +251,7 @@ fn once_it_has_been_seen_to_end_a_transaction_it_is() {
     world.write(&links[1], "id", 0);
     world.wait(TICK);
     links.iter().for_each(|link| world.crash(link));
-    assert!(world.finding().unwrap().is_ok());
+    assert!(world.sighting().unwrap().is_ok());
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn one_lookup_after_the_close_puts_the_abort_off_for_as_long_as_its_sender_stays
     world.crash(&returned);
     let left_at = world.now();
     assert_eq!(
-        world.finding().unwrap().unwrap().due(),
+        world.sighting().unwrap().unwrap().due(),
         left_at + seconds(3)
     );
 }
@@ -293,7 +293,7 @@ fn the_clock_restarts_after_the_proxy_itself_stalls() {
         .ledger
         .resolve(&suspect, Resolution::Dropped, world.now());
     let due = world.now() + seconds(3);
-    assert_eq!(world.finding().unwrap().unwrap().due(), due);
+    assert_eq!(world.sighting().unwrap().unwrap().due(), due);
 }
 
 #[test]
@@ -376,7 +376,7 @@ fn a_transaction_that_was_left_is_never_tried_again() {
         .ledger
         .resolve(&suspect, Resolution::Left, world.now());
     world.wait(seconds(60));
-    assert!(world.finding().is_none());
+    assert!(world.sighting().is_none());
 }
 
 #[test]

@@ -22,21 +22,21 @@ impl World {
         let end = self.now() + limit;
         while self.now() < end {
             self.wait(TICK);
-            let mut findings = self.findings.borrow_mut();
-            let Some(at) = findings
+            let mut sightings = self.sightings.borrow_mut();
+            let Some(at) = sightings
                 .iter()
-                .position(|it| matches!(it, Finding::Suspect(_)))
+                .position(|it| matches!(it, Sighting::Suspect(_)))
             else {
                 continue;
             };
-            let Finding::Suspect(suspect) = findings.remove(at) else {
+            let Sighting::Suspect(suspect) = sightings.remove(at) else {
                 continue;
             };
             if self.ledger.evidence_stands(&suspect, self.now()).is_err() {
                 self.ledger
                     .resolve(&suspect, Resolution::Dropped, self.now());
             } else if self.now() < suspect.due() {
-                findings.push(Finding::Suspect(suspect));
+                sightings.push(Sighting::Suspect(suspect));
             } else {
                 return Some(suspect);
             }
@@ -61,11 +61,11 @@ impl World {
     pub(super) fn assert_spared(&self) -> Vec<Doubt> {
         let aborted = self.abort_within(seconds(3_600));
         assert!(aborted.is_none(), "{aborted:?}");
-        let doubt = |finding| match finding {
-            Finding::Spared(_, doubt) => doubt,
+        let doubt = |sighting| match sighting {
+            Sighting::Spared(_, doubt) => doubt,
             other => panic!("{other:?}"),
         };
-        self.findings.take().into_iter().map(doubt).collect()
+        self.sightings.take().into_iter().map(doubt).collect()
     }
 
     /// A further Produce, which the broker answers after `wait`.
@@ -307,8 +307,8 @@ fn a_missing_topic_stops_no_clock_and_a_lasting_lack_of_a_leader_is_reported() {
                 errand.end(answer, Duration::ZERO, world.now());
                 world.abort_within(seconds(3))
             });
-            let findings = world.findings.take();
-            let reported = matches!(findings[..], [Finding::Spared(_, Doubt::ClockRestarted)]);
+            let sightings = world.sightings.take();
+            let reported = matches!(sightings[..], [Sighting::Spared(_, Doubt::ClockRestarted)]);
             assert_eq!((abort.is_some(), reported), (aborted, !aborted));
         }
     }

@@ -37,7 +37,8 @@ pub(super) struct Starts {
     scene: Scene,
     rule: Arc<Rule>,
     policy: PolicyHash,
-    objection: Option<(Objection, Mode)>,
+    mode: Mode,
+    objection: Option<Objection>,
     count: u32,
     first: SystemTime,
     last: SystemTime,
@@ -118,11 +119,13 @@ impl Entry {
 
 impl Starts {
     pub fn new(application: &Application, outcome: Option<Outcome>, at: SystemTime) -> Box<Self> {
+        let objection = application.objection();
         Box::new(Self {
             scene: application.scene(outcome),
             rule: Arc::clone(&application.ruling().rule),
             policy: application.ruling().policy,
-            objection: application.objection().cloned(),
+            mode: objection.map_or(application.mode(), |(_, mode)| *mode),
+            objection: objection.map(|(objection, _)| objection.clone()),
             count: 1,
             first: at,
             last: at,
@@ -150,19 +153,15 @@ impl Starts {
             (&start.id, start.timeout, start.recovering),
             (circumstances.known, circumstances.by_holder),
             holder.map(|holder| (holder, held)),
-            (self.policy, &self.rule.name),
-            objection.map(|(it, _)| (Verdict::of(Some(it)), it.reason.name())),
+            (self.policy, &self.rule.name, self.mode),
+            objection.map(|it| (Verdict::of(Some(it)), it.reason.name())),
             outcome.as_ref().map(mem::discriminant),
         ))
     }
 
     fn line(&self) -> Line<StartRecord> {
         let Self { scene, rule, .. } = self;
-        let (objection, mode) = self
-            .objection
-            .as_ref()
-            .map(|(it, mode)| (it, *mode))
-            .unzip();
+        let objection = self.objection.as_ref();
         let grounds =
             objection.map(|it| Grounds::of(it, rule, &scene.client, scene.start.id.as_ref()));
         let offset =
@@ -178,7 +177,7 @@ impl Starts {
                 .collect(),
         };
         repeats.offsets_ms.sort_unstable();
-        let verdict = (Verdict::of(objection), mode.unwrap_or(rule.mode));
+        let verdict = (Verdict::of(objection), self.mode);
         let record = StartRecord::new(scene, rule, verdict, grounds, repeats);
         Line::new(StartRecord::EVENT, self.first, self.policy, record)
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::survey::came_back;
 use crate::domain::{Outcome, TransactionalId};
-use crate::hygiene::shape;
+use crate::hygiene::{Finding, shape};
 use crate::policy::Policy;
 use crate::report::Explanation;
 use crate::report::audit::History;
@@ -51,7 +51,8 @@ pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
             conduct.objections.entry(key).or_insert_with(words).0 += 1;
         }
         if let Some(lost) = played.lost_id {
-            let explanation = Explanation::shared_prefix(lost);
+            let explanation =
+                Explanation::of_finding(&Finding::SharedPrefix { lost: lost.clone() });
             let key = (Verdict::Admit, explanation.reason);
             conduct
                 .objections

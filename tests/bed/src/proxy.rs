@@ -31,6 +31,7 @@ impl Launch {
             .args(["run", "--upstream", upstream])
             .env("FENCEPOST_LISTEN", format!("127.0.0.1:{port}"))
             .env("FENCEPOST_ADMIN", format!("127.0.0.1:{}", port - 1))
+            .env("FENCEPOST_STATE_DIR", &folder)
             .env("FENCEPOST_LOG_FORMAT", "json");
         Self {
             command,

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use axum::serve::Listener;
+use axum::extract::connect_info::Connected;
+use axum::serve::{IncomingStream, Listener};
 use tokio::io::{DuplexStream, copy_bidirectional, duplex};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -17,6 +18,15 @@ pub struct AdminPort {
     listener: TcpListener,
     /// Each task owns a client's socket.
     clients: VecDeque<JoinHandle<io::Result<(u64, u64)>>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
+
+impl Connected<IncomingStream<'_, AdminPort>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, AdminPort>) -> Self {
+        Self(stream.remote_addr().ip().to_canonical())
+    }
 }
 
 impl AdminPort {

@@ -1,0 +1,247 @@
+//! What `fencepost scan` finds in a cluster, with no proxy and no policy. It only reads, one request
+//! at a time but for the open transactions. These field names are the keys of its `--json`.
+
+mod ids;
+mod settings;
+
+use std::cmp::Reverse;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use ids::Family;
+use ids::{Families, Ids};
+use serde::Serialize;
+pub use settings::Setting;
+
+use crate::cluster::{ClientError, Inspector, News};
+use crate::domain::{HostPort, NodeId, Partition};
+use crate::hygiene::{Account, Hanging};
+use crate::report::{Time, listed, shown};
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub partitions_per_second: NonZeroU32,
+    /// A transaction is long from this age.
+    pub longer_than: Duration,
+    /// Of each list.
+    pub top: usize,
+}
+
+/// How far it has got with one of its steps.
+pub struct Progress {
+    pub step: &'static str,
+    pub done: usize,
+    pub total: usize,
+}
+
+#[derive(Serialize)]
+pub struct Assessment {
+    pub time: Time,
+    pub brokers: usize,
+    pub transactional_ids: Ids,
+    pub producer_ids: ProducerIds,
+    pub transactions: Transactions,
+    pub settings: Vec<Setting>,
+    /// What ACLs hid, or a failure left out.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ProducerIds {
+    /// One that wrote to several partitions counts in each, as it does in a broker's memory.
+    pub total: usize,
+    pub partitions_read: usize,
+    pub partitions_skipped: usize,
+    pub most: Vec<Crowded>,
+}
+
+#[derive(Serialize)]
+pub struct Crowded {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub producer_ids: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct Transactions {
+    pub open: usize,
+    pub long_count: usize,
+    pub long: Vec<Long>,
+    /// `None` if that could not be told.
+    pub hanging_count: Option<usize>,
+    pub hanging: Vec<Hung>,
+}
+
+#[derive(Serialize)]
+pub struct Long {
+    pub transactional_id: String,
+    pub state: String,
+    pub opened_at: Time,
+    pub timeout_ms: i32,
+    pub partitions: String,
+}
+
+#[derive(Serialize)]
+pub struct Hung {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub start_offset: i64,
+    pub producer_id: i64,
+    pub transactional_id: Option<String>,
+    pub last_written_at: Option<Time>,
+    pub fix: String,
+}
+
+/// It fails only if the cluster cannot be reached at all.
+pub async fn assess(
+    inspector: &Inspector,
+    plan: Plan,
+    progress: impl Fn(Progress),
+) -> Result<Assessment, ClientError> {
+    let brokers = inspector.connector.brokers().await?;
+    let mut gaps = Vec::new();
+    let transactional_ids = list_ids(inspector, &brokers, &progress, &mut gaps).await;
+    let transactions = match inspector.open_transactions().await {
+        Ok(open) => {
+            gaps.extend(open.gaps);
+            Transactions::among(open.found, plan)
+        }
+        Err(error) => {
+            gaps.push(format!("the open transactions are missing: {error}"));
+            Transactions::default()
+        }
+    };
+    let mut assessment = Assessment {
+        time: Time::now(),
+        brokers: brokers.len(),
+        transactional_ids: transactional_ids.top(plan.top),
+        producer_ids: ProducerIds::default(),
+        transactions,
+        settings: settings::read(inspector, &brokers, &mut gaps).await,
+        gaps,
+    };
+    if let Err(error) = assessment.read_partitions(inspector, plan, progress).await {
+        (assessment.gaps).push(format!("the partitions are missing: {error}"));
+    }
+    Ok(assessment)
+}
+
+async fn list_ids(
+    inspector: &Inspector,
+    brokers: &[(NodeId, HostPort)],
+    progress: &impl Fn(Progress),
+    gaps: &mut Vec<String>,
+) -> Families {
+    let (mut families, step, total) = (Families::default(), "brokers' ids", brokers.len());
+    for (done, (node, address)) in brokers.iter().enumerate() {
+        progress(Progress { step, done, total });
+        match inspector.ids_on(address).await {
+            Ok(ids) => ids.iter().for_each(|id| families.add(id)),
+            Err(error) => gaps.push(format!("the ids of node {node} are missing: {error}")),
+        }
+    }
+    families
+}
+
+impl Assessment {
+    async fn read_partitions(
+        &mut self,
+        inspector: &Inspector,
+        plan: Plan,
+        progress: impl Fn(Progress),
+    ) -> Result<(), ClientError> {
+        let (mut counts, mut hanging, mut total) = (Vec::new(), Vec::new(), 0);
+        let tell = |news: News| {
+            match news {
+                News::Partitions(count) => total = count,
+                News::Read(partition, count) => counts.push((Reverse(count), partition)),
+                News::Hanging(found) => hanging.push(found),
+            }
+            let (step, done) = ("partitions", counts.len());
+            progress(Progress { step, done, total });
+        };
+        let round = inspector.pass(plan.partitions_per_second, tell).await?;
+        counts.sort();
+        let crowded = counts
+            .iter()
+            .take(plan.top)
+            .filter(|(count, _)| count.0 > 0);
+        self.producer_ids = ProducerIds {
+            total: counts.iter().map(|(count, _)| count.0).sum(),
+            partitions_read: counts.len(),
+            partitions_skipped: round.skipped.len(),
+            most: crowded
+                .map(|(count, it)| Crowded::new(it, count.0))
+                .collect(),
+        };
+        self.transactions.hanging_count = round.unchecked.is_none().then_some(hanging.len());
+        self.transactions.hanging = hanging.iter().take(plan.top).map(Hung::new).collect();
+        if let Some(cause) = round.cause {
+            let mut topics: Vec<_> = round.skipped.iter().map(|it| &it.topic).collect();
+            topics.dedup();
+            self.gaps.push(format!(
+                "{} partitions were not read, which takes a leader and Read on the topic: {} ({cause})",
+                round.skipped.len(),
+                listed(&topics)
+            ));
+        }
+        let unchecked = round
+            .unchecked
+            .map(|why| format!("cannot tell what hangs: {why}"));
+        self.gaps.extend(unchecked);
+        if !inspector.may_describe_any_topic().await? {
+            let gap = "ACLs may hide topics: the login lacks Describe on some or all of them";
+            self.gaps.push(gap.to_owned());
+        }
+        Ok(())
+    }
+}
+
+impl Transactions {
+    fn among(open: Vec<Account>, plan: Plan) -> Self {
+        let now = Time::now();
+        let long = open.iter().filter_map(|(id, description)| {
+            let opened_at = Time::from_millis(description.start_time_ms)?;
+            (now.since(opened_at) >= plan.longer_than).then(|| Long {
+                transactional_id: shown(id.as_str()).into_owned(),
+                state: description.state.clone(),
+                opened_at,
+                timeout_ms: description.timeout_ms,
+                partitions: listed(&description.partitions),
+            })
+        });
+        let mut long: Vec<_> = long.collect();
+        long.sort_by_key(|it| it.opened_at);
+        Self {
+            open: open.len(),
+            long_count: long.len(),
+            long: long.into_iter().take(plan.top).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Crowded {
+    fn new(partition: &Partition, producer_ids: usize) -> Self {
+        Self {
+            topic: Arc::clone(&partition.topic),
+            partition: partition.index,
+            producer_ids,
+        }
+    }
+}
+
+impl Hung {
+    fn new((blockage, id): &Hanging) -> Self {
+        Self {
+            topic: Arc::clone(&blockage.partition.topic),
+            partition: blockage.partition.index,
+            start_offset: blockage.start_offset,
+            producer_id: blockage.producer.id.0,
+            transactional_id: id.as_ref().map(|id| shown(id.as_str()).into_owned()),
+            last_written_at: Time::from_millis(blockage.last_timestamp_ms),
+            fix: blockage.abort_command(),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The commands that ask a running proxy, through its admin API.
+
+mod overrides;
+mod remote;
+mod status;
+mod transactions;
+mod why;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use remote::Remote;
+
+use super::Failure;
+use super::output::{self, Answer};
+use crate::config::{AdminFlags, AdminSettings};
+use crate::domain::TransactionalId;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Show a running proxy's brokers and policy, and what needs attention. Exit with 1 if any is critical
+    Status(Common),
+    /// List the open transactions, oldest first, with their owners and what they hold back
+    Transactions {
+        #[command(flatten)]
+        filter: transactions::Filter,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Tell what has happened to a transactional id, such as who fenced it, and what to change
+    Why {
+        /// The transactional.id
+        id: TransactionalId,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Put a principal, a rule or everything in observe mode, or pause aborts, for a while. With no
+    /// flag, list the overrides in force
+    Override {
+        #[command(flatten)]
+        change: overrides::Change,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Common {
+    /// Print one JSON object, for scripts
+    #[arg(long)]
+    json: bool,
+    /// The proxy's config file, for its `admin`, `admin_token_file` and `state_dir`
+    #[arg(long, env = "FENCEPOST_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    admin: AdminFlags,
+}
+
+impl Command {
+    pub fn run(self) -> ExitCode {
+        match self {
+            Self::Status(common) => common.ask(status::status),
+            Self::Transactions { filter, common } => common.ask(|proxy| filter.list(proxy)),
+            Self::Why { id, common } => common.ask(|proxy| why::why(proxy, &id)),
+            Self::Override { change, common } => common.ask(|proxy| change.make(proxy)),
+        }
+    }
+}
+
+impl Common {
+    fn ask(self, question: impl FnOnce(&Remote) -> Result<Answer, Failure>) -> ExitCode {
+        let settings = AdminSettings::load(&self.admin, self.config.as_deref());
+        let proxy = settings.map(Remote::new).map_err(Failure::from);
+        output::print(proxy.and_then(|proxy| question(&proxy)), self.json)
+    }
+}

@@ -1,0 +1,53 @@
+//! `fencepost status`.
+
+use super::{Answer, Failure, Remote};
+use crate::cli::output::{Text, or_dash};
+use crate::report::admin::model::Status;
+use crate::report::{Severity, roughly};
+
+pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
+    let status: Status = proxy.get("status", &[])?;
+    let (mut text, policy) = (Text::default(), &status.policy);
+    let life = format!(
+        "{} at {}, version {}, up for {}",
+        if status.ready { "ready" } else { "NOT READY" },
+        status.bootstrap,
+        status.version,
+        roughly(status.time.since(status.started_at))
+    );
+    let mut mode = policy.mode.clone();
+    if (1..policy.rules).contains(&policy.enforcing_rules) {
+        mode += &format!(
+            " ({} of {} rules enforce)",
+            policy.enforcing_rules, policy.rules
+        );
+    }
+    if !status.overrides.is_empty() {
+        mode += ", with overrides";
+    }
+    text.paragraph("Proxy              ", &life);
+    text.paragraph("Policy             ", &format!("{}, {mode}", policy.hash));
+    text.paragraph("Connections        ", &status.connections.to_string());
+    text.paragraph("Open transactions  ", &status.open_transactions.to_string());
+    text.gap();
+    let brokers = status.brokers.iter().map(|it| {
+        let advertised = or_dash(it.advertised.as_ref());
+        [
+            it.node.to_string(),
+            it.address.clone(),
+            advertised,
+            it.state.clone(),
+        ]
+    });
+    text.table(["NODE", "BROKER", "SERVED AT", "STATE"], brokers);
+    match status.attention.is_empty() {
+        true => text.heading("Nothing needs attention."),
+        false => text.gap(),
+    }
+    text.concerns(&status.attention);
+    let passed = (status.attention.iter()).all(|it| it.severity != Severity::Critical);
+    Ok(Answer {
+        passed,
+        ..Answer::new(text, &status)
+    })
+}

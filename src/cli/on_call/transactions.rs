@@ -1,0 +1,147 @@
+//! `fencepost transactions`.
+
+use std::cmp::Reverse;
+use std::num::NonZeroUsize;
+
+use super::{Answer, Failure, Remote};
+use crate::cli::output::{Text, or_dash};
+use crate::report::admin::MAX_PAGE;
+use crate::report::admin::model::{Blocked, Transaction, Transactions};
+use crate::report::{Time, roughly};
+
+const MAX_SHOWN_PARTITIONS: usize = 3;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Filter {
+    /// Only those that block this topic
+    #[arg(long, value_name = "NAME", conflicts_with = "group")]
+    topic: Option<String>,
+    /// Only those that block this consumer group's topics, or its offsets
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// At most so many
+    #[arg(long, value_name = "NUMBER", default_value = "50")]
+    limit: NonZeroUsize,
+}
+
+impl Filter {
+    pub(super) fn list(&self, proxy: &Remote) -> Result<Answer, Failure> {
+        let mut all = self.page(proxy, None, self.limit.get())?;
+        while let (Some(after), wanted @ 1..) = (
+            all.page.next.as_deref(),
+            self.limit.get().saturating_sub(all.page.items.len()),
+        ) {
+            let more = self.page(proxy, Some(after), wanted)?;
+            all.page.items.extend(more.page.items);
+            all.page.next = more.page.next;
+            all.gaps.extend(more.gaps);
+        }
+        all.gaps.sort();
+        all.gaps.dedup();
+        Ok(Answer::new(show(&all), &all))
+    }
+
+    fn page(
+        &self,
+        proxy: &Remote,
+        after: Option<&str>,
+        wanted: usize,
+    ) -> Result<Transactions, Failure> {
+        let limit = wanted.min(MAX_PAGE).to_string();
+        let query = [
+            ("topic", self.topic.as_deref()),
+            ("group", self.group.as_deref()),
+            ("limit", Some(&limit)),
+            ("after", after),
+        ];
+        proxy.get("transactions", &query)
+    }
+}
+
+fn show(all: &Transactions) -> Text {
+    let (mut text, items) = (Text::default(), &all.page.items);
+    let header = [
+        "AGE",
+        "TRANSACTIONAL ID",
+        "HOLDS BACK",
+        "OWNER",
+        "SOURCE",
+        "SOFTWARE",
+        "LAST SIGN OF LIFE",
+        "PARTITIONS",
+    ];
+    match items.is_empty() {
+        true => text.heading("No open transaction was found."),
+        false => text.table(header, items.iter().map(|it| row(it, all.time))),
+    }
+    if all.page.next.is_some() {
+        let (shown, total) = (items.len(), all.page.total);
+        text.heading(&format!(
+            "These are the oldest {shown} of {total}: --limit shows more."
+        ));
+    }
+    if items
+        .iter()
+        .any(|it| it.holder.is_none() && it.state != Transaction::HANGING)
+    {
+        text.heading(
+            "One with no source has not written through this proxy since that started. Its producer \
+            may be connected directly.",
+        );
+    }
+    if items.iter().any(|it| it.state == Transaction::HANGING) {
+        text.heading(
+            "No timeout ends one that is hanging: see `fencepost abort --topic --partition`. Its age \
+            is that of its last record.",
+        );
+    }
+    text.gaps(&all.gaps);
+    text
+}
+
+fn row(transaction: &Transaction, now: Time) -> [String; 8] {
+    let holder = transaction.holder.as_ref();
+    let mut name = (transaction.transactional_id.clone())
+        .unwrap_or_else(|| format!("producer id {}", transaction.producer_id));
+    if transaction.state != "Ongoing" {
+        name += &format!(" ({})", transaction.state);
+    }
+    let owner = holder.map(|it| match &it.who.owner {
+        Some(owner) => format!("{} ({owner})", it.who.principal),
+        None => it.who.principal.clone(),
+    });
+    let life = holder.map(|it| {
+        let gone = if it.connected { "" } else { ", disconnected" };
+        format!("{} ago{gone}", roughly(now.since(it.last_sign_of_life)))
+    });
+    [
+        roughly(now.since(transaction.opened_at)),
+        name,
+        or_dash(transaction.held_back),
+        or_dash(owner),
+        or_dash(holder.map(|it| it.who.source)),
+        or_dash(holder.and_then(|it| it.software.as_ref())),
+        or_dash(life),
+        partitions(transaction.partitions.iter().collect()),
+    ]
+}
+
+/// Those that hold most back.
+fn partitions(mut all: Vec<&Blocked>) -> String {
+    all.sort_by_key(|it| Reverse(it.held_back));
+    let more = all
+        .len()
+        .checked_sub(MAX_SHOWN_PARTITIONS)
+        .filter(|more| *more > 0);
+    let first = all
+        .iter()
+        .take(MAX_SHOWN_PARTITIONS)
+        .map(|it| match it.held_back {
+            Some(count) if all.len() > 1 => format!("{} ({count})", it.place()),
+            _ => it.place().to_string(),
+        });
+    let words: Vec<_> = first
+        .chain(more.map(|more| format!("and {more} more")))
+        .collect();
+    or_dash((!words.is_empty()).then(|| words.join(", ")))
+}

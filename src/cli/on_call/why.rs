@@ -1,0 +1,86 @@
+//! `fencepost why`.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::{Answer, Failure, Remote};
+use crate::cli::output::Text;
+use crate::domain::TransactionalId;
+use crate::report::admin::model::{Described, Holder, Why};
+use crate::report::{Entry, Time, roughly};
+
+pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failure> {
+    let why: Why = proxy.get("why", &[("id", Some(id.as_str()))])?;
+    let (mut text, summary) = (Text::default(), &why.summary);
+    let when = summary
+        .time
+        .map(|at| format!("{at}, {} ago", roughly(why.time.since(at))));
+    let who = why.story.first().map(|it| &it.who);
+    let who = who.or(why.holder.as_ref().map(|it| &it.who));
+    let rule = who.map(|who| {
+        let words = [Some(&who.rule), who.owner.as_ref(), who.help.as_ref()];
+        Vec::from_iter(words.into_iter().flatten().map(|it| &**it)).join(", ")
+    });
+    for (label, words) in [
+        ("What         ", Some(summary.why.clone())),
+        ("When         ", when),
+        ("Fix          ", Some(summary.fix.clone())),
+        ("Rule         ", rule),
+        (
+            "Holder       ",
+            why.holder.as_ref().map(|it| holder(it, why.time)),
+        ),
+        ("Coordinator  ", why.coordinator.as_ref().map(coordinator)),
+    ] {
+        text.paragraph(label, &words.unwrap_or_default());
+    }
+    if !why.story.is_empty() {
+        text.gap();
+        let header = ["TIME", "EVENT", "COUNT", "PRINCIPAL", "SOURCE", "DETAIL"];
+        text.table(header, why.story.iter().rev().map(row));
+    }
+    text.gaps(&why.gaps);
+    Ok(Answer::new(text, &why))
+}
+
+fn holder(holder: &Holder, now: Time) -> String {
+    let software = holder.software.as_ref().map(|it| format!(", {it}"));
+    format!(
+        "{} at {}, client id `{}`{}, since {}; {}, last sign of life {} ago",
+        holder.who.principal,
+        holder.who.source,
+        holder.who.client_id,
+        software.unwrap_or_default(),
+        holder.since,
+        if holder.connected {
+            "connected"
+        } else {
+            "disconnected"
+        },
+        roughly(now.since(holder.last_sign_of_life))
+    )
+}
+
+fn coordinator(described: &Described) -> String {
+    let opened = described.opened_at.map(|at| format!(" since {at}"));
+    format!(
+        "{}{}, producer id {}, epoch {}, timeout {}",
+        described.state,
+        opened.unwrap_or_default(),
+        described.producer_id,
+        described.epoch,
+        format_duration(Duration::from_millis(described.timeout_ms))
+    )
+}
+
+fn row(entry: &Entry) -> [String; 6] {
+    [
+        entry.time.to_string(),
+        entry.title().to_owned(),
+        entry.count.to_string(),
+        entry.who.principal.clone(),
+        entry.who.source.to_string(),
+        entry.why.clone(),
+    ]
+}

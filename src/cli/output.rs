@@ -1,0 +1,138 @@
+//! How a command's answer is printed: as text for people, or as one JSON object for scripts.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Failure;
+use crate::policy::Diagnostic;
+use crate::report::{Concern, Severity, printable, printable_json};
+
+/// For a question that could not be answered, as for a bad flag.
+const TROUBLE: u8 = 2;
+const WIDTH: usize = 110;
+
+pub(super) struct Answer {
+    pub text: String,
+    pub json: Value,
+    /// Whether a pipeline should go on.
+    pub passed: bool,
+}
+
+impl Answer {
+    pub fn new(text: Text, found: &impl Serialize) -> Self {
+        Self {
+            text: text.0,
+            json: json!(found),
+            passed: true,
+        }
+    }
+
+    /// Prints the failure on standard error, whatever the format.
+    pub fn failed(failure: &Failure) -> Self {
+        failure.print();
+        let unplaced = || json!({"file": null, "line": null, "message": failure.to_string()});
+        let error = failure.diagnostic().map_or_else(unplaced, diagnostic);
+        Self {
+            text: String::new(),
+            json: json!({"errors": [error]}),
+            passed: false,
+        }
+    }
+}
+
+pub(super) fn diagnostic(diagnostic: &Diagnostic) -> Value {
+    json!({"file": diagnostic.file, "line": diagnostic.line, "message": diagnostic.cause})
+}
+
+pub(super) fn print(answer: Result<Answer, Failure>, as_json: bool) -> ExitCode {
+    let (code, answer) = match answer {
+        Ok(answer) => (u8::from(!answer.passed), answer),
+        Err(failure) => (TROUBLE, Answer::failed(&failure)),
+    };
+    let text = if as_json {
+        printable_json(&format!("{:#}\n", answer.json))
+    } else {
+        answer.text
+    };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            eprintln!("error: cannot write to standard output: {cause}");
+            TROUBLE.into()
+        }
+        // The exit code is the answer, even if nobody reads the rest.
+        _ => code.into(),
+    }
+}
+
+/// All that is added to it is escaped, since any of it may be a client's.
+#[derive(Default)]
+pub(super) struct Text(String);
+
+impl Text {
+    /// An empty line, unless nothing is above it.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() {
+            self.0.push('\n');
+        }
+    }
+
+    pub fn heading(&mut self, words: &str) {
+        self.gap();
+        self.paragraph("", words);
+    }
+
+    /// Its later lines are indented to clear the label.
+    pub fn paragraph(&mut self, label: &str, words: &str) {
+        let indent = " ".repeat(label.len());
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(label)
+            .subsequent_indent(&indent)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        if !words.is_empty() {
+            self.0 += &(textwrap::fill(&printable(words), options) + "\n");
+        }
+    }
+
+    pub fn table<const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(header);
+        table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 2));
+        }
+        self.0 += &(table.trim_fmt() + "\n");
+    }
+
+    pub fn concerns(&mut self, concerns: &[Concern]) {
+        for concern in concerns {
+            let label = match concern.severity {
+                Severity::Critical => "CRITICAL  ",
+                Severity::Warning => "warning   ",
+                Severity::Notice => "notice    ",
+            };
+            self.paragraph(label, &concern.why);
+            self.paragraph("     fix  ", &concern.fix);
+        }
+    }
+
+    /// What an answer lacks.
+    pub fn gaps(&mut self, gaps: &[String]) {
+        if !gaps.is_empty() {
+            self.gap();
+        }
+        (gaps.iter()).for_each(|gap| self.paragraph("Incomplete: ", gap));
+    }
+}
+
+pub(super) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}

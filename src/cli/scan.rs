@@ -1,0 +1,208 @@
+//! `fencepost scan`: a report on a cluster, with no proxy.
+
+use std::cell::Cell;
+use std::num::NonZeroU32;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use humantime::format_duration;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::output::{self, Answer, Text, or_dash};
+use super::{Failure, failure, with_cluster};
+use crate::assess::{Assessment, Family, Plan, Progress, Setting, assess};
+use crate::cluster::Inspector;
+use crate::config::{Access, ClusterFlags};
+use crate::policy::value::Value;
+use crate::report::{Concern, Severity, listed, roughly};
+
+/// Where there is no terminal for a bar.
+const LINE_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[command(mut_arg("policy", |flag| flag.hide(true)))]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    /// Report the transactions that are open for this long
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = Duration::from_text)]
+    longer_than: Duration,
+    /// How fast to ask leaders for their producer ids
+    #[arg(long, value_name = "NUMBER", default_value = "500")]
+    partitions_per_second: NonZeroU32,
+    /// The most entries in each list
+    #[arg(long, value_name = "NUMBER", default_value = "10")]
+    top: usize,
+    /// Print one JSON object, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self) -> ExitCode {
+        let plan = Plan {
+            partitions_per_second: self.partitions_per_second,
+            longer_than: self.longer_than,
+            top: self.top,
+        };
+        output::print(scan(self.cluster, plan), self.json)
+    }
+}
+
+fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
+    let found = with_cluster(Access::load(cluster)?, async |connector| {
+        let inspector = Inspector { connector };
+        assess(&inspector, plan, progress()).await.map_err(failure)
+    })?;
+    let mut text = Text::default();
+    text.heading(&format!(
+        "A cluster of {} brokers, at {}",
+        found.brokers, found.time
+    ));
+    ids(&mut text, &found);
+    producers(&mut text, &found);
+    transactions(&mut text, &found, plan);
+    settings(&mut text, &found.settings);
+    text.gaps(&found.gaps);
+    Ok(Answer::new(text, &found))
+}
+
+/// On standard error.
+fn progress() -> impl Fn(Progress) {
+    let style = ProgressStyle::with_template("reading {msg} {bar:30} {pos}/{len}");
+    let bar = ProgressBar::new(0).with_style(style.expect("a valid template"));
+    let (bar, last) = (bar.with_finish(ProgressFinish::AndClear), Cell::new(None));
+    move |Progress { step, done, total }: Progress| {
+        bar.set_message(step);
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        let is_recent =
+            |(before, at): (&str, Instant)| before == step && at.elapsed() < LINE_INTERVAL;
+        if bar.is_hidden() && !last.get().is_some_and(is_recent) {
+            eprintln!("reading {step}: {done} of {total}");
+            last.set(Some((step, Instant::now())));
+        }
+    }
+}
+
+fn ids(text: &mut Text, found: &Assessment) {
+    let ids = &found.transactional_ids;
+    let (total, random) = (ids.total, ids.random);
+    text.heading(&format!(
+        "Transactional ids: {total}, of which {random} look random"
+    ));
+    let row = |it: &Family| {
+        let (part, preset) = (it.random_part.as_ref(), it.preset.map(|it| it.name()));
+        [
+            it.count.to_string(),
+            it.stem.clone(),
+            or_dash(part),
+            or_dash(preset),
+            it.example.clone(),
+        ]
+    };
+    let stems: Vec<_> = ids
+        .random_stems
+        .iter()
+        .chain(&ids.other_large_stems)
+        .collect();
+    if !stems.is_empty() {
+        let header = ["IDS", "STEM", "RANDOM PART", "LIKELY PRESET", "EXAMPLE"];
+        text.table(header, stems.into_iter().map(row));
+    }
+    if let more @ 1.. = ids.stems_left_out {
+        text.paragraph("", &format!("And {more} more stems: --top shows them."));
+    }
+    if random > 0 {
+        let fix = "a random id never fences its predecessor: use a stable one for each instance";
+        text.paragraph("Fix: ", fix);
+    }
+}
+
+fn producers(text: &mut Text, found: &Assessment) {
+    let ids = &found.producer_ids;
+    let (total, read) = (ids.total, ids.partitions_read);
+    text.heading(&format!(
+        "Producer ids that leaders keep: {total}, in {read} partitions"
+    ));
+    let rows = ids.most.iter();
+    let rows = rows.map(|it| {
+        [
+            it.producer_ids.to_string(),
+            format!("{}-{}", it.topic, it.partition),
+        ]
+    });
+    if !ids.most.is_empty() {
+        text.table(["PRODUCER IDS", "PARTITION"], rows);
+    }
+}
+
+fn transactions(text: &mut Text, found: &Assessment, plan: Plan) {
+    let all = &found.transactions;
+    let (open, long, age) = (all.open, all.long_count, format_duration(plan.longer_than));
+    text.heading(&format!(
+        "Open transactions: {open}, of which {long} for over {age}"
+    ));
+    let rows = all.long.iter().map(|it| {
+        let timeout = Duration::from_millis(it.timeout_ms.unsigned_abs().into());
+        let age = roughly(found.time.since(it.opened_at));
+        [
+            age,
+            it.transactional_id.clone(),
+            it.state.clone(),
+            roughly(timeout),
+            it.partitions.clone(),
+        ]
+    });
+    if !all.long.is_empty() {
+        text.table(
+            ["AGE", "TRANSACTIONAL ID", "STATE", "TIMEOUT", "PARTITIONS"],
+            rows,
+        );
+    }
+    let count = all
+        .hanging_count
+        .map_or("unknown".to_owned(), |count| count.to_string());
+    text.heading(&format!(
+        "Hanging transactions, which no timeout ends: {count}"
+    ));
+    let rows = all.hanging.iter().map(|it| {
+        let id = or_dash(it.transactional_id.as_ref());
+        [
+            or_dash(it.last_written_at),
+            id,
+            it.start_offset.to_string(),
+            it.fix.clone(),
+        ]
+    });
+    if !all.hanging.is_empty() {
+        text.table(
+            ["LAST WRITE", "TRANSACTIONAL ID", "FROM OFFSET", "TO END IT"],
+            rows,
+        );
+    }
+}
+
+fn settings(text: &mut Text, settings: &[Setting]) {
+    let concern = |it: &Setting| {
+        let why = format!("{} is {}: {}", it.name, it.value, it.risk?);
+        Some(Concern::new(Severity::Warning, it.name, why, it.fix?))
+    };
+    let risks: Vec<_> = settings.iter().filter_map(concern).collect();
+    if settings.is_empty() {
+        return text.heading("Settings: unknown");
+    }
+    text.heading(&format!("Settings: {} at risk", risks.len()));
+    let rows = settings.iter().map(|it| {
+        let place = match it.nodes.is_empty() {
+            true => "__transaction_state".to_owned(),
+            false => format!("node {}", listed(&it.nodes)),
+        };
+        [it.name.to_owned(), it.value.clone(), place]
+    });
+    text.table(["SETTING", "VALUE", "ON"], rows);
+    if !risks.is_empty() {
+        text.gap();
+    }
+    text.concerns(&risks);
+}

@@ -1,0 +1,46 @@
+//! Asks the coordinators about the transactions that have been open for a while. So the proxy learns
+//! the timeout of a producer that started before it did, and of a transaction that was ended elsewhere.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::Inspector;
+use crate::clock::Clock;
+use crate::hygiene::Ledger;
+use crate::report::Reporter;
+
+const INTERVAL: Duration = Duration::from_secs(15);
+const YOUNGEST: Duration = Duration::from_secs(5);
+/// The oldest.
+const MAX_CHECKED: usize = 1_000;
+
+pub async fn check_up(
+    inspector: Inspector,
+    ledger: Arc<Ledger>,
+    reporter: Arc<Reporter>,
+    clock: Clock,
+) {
+    loop {
+        sleep(INTERVAL).await;
+        reporter.await_login().await;
+        let shared = Arc::clone(&ledger);
+        let open = spawn_blocking(move || shared.openings()).await;
+        let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);
+        let old = open.take_while(|(at, _)| clock.now().since(*at) >= YOUNGEST);
+        let old: HashMap<_, _> = old.map(|(at, id)| (id, at)).collect();
+        if old.is_empty() {
+            continue;
+        }
+        // Discovery reports a cluster that cannot be reached.
+        let ids = Vec::from_iter(old.keys().cloned());
+        for (id, description) in inspector.describe_all(&ids).await.unwrap_or_default() {
+            if let Some(opened_at) = old.get(&id) {
+                ledger.checked(&id, *opened_at, &description, clock.now());
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What a consumer group reads, and so which transactions can block it.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, OffsetFetchRequest,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::partitions::by_topic;
+use super::{Client, ClientError, Inspector};
+use crate::domain::Partition;
+use crate::wire::{code, subscription};
+
+const OFFSETS_TOPIC: &str = "__consumer_offsets";
+const GROUP_KEY_TYPE: i8 = 0;
+
+pub struct Group {
+    /// Those that its members subscribe to, and those for which it has offsets.
+    pub topics: BTreeSet<String>,
+    /// Where its offsets are kept, if a transaction has some pending there. A member that is given
+    /// such a partition waits for that to end.
+    pub pending_in: Option<Partition>,
+}
+
+impl Inspector {
+    pub async fn group(&self, name: &str) -> Result<Group, ClientError> {
+        let id = GroupId(StrBytes::from_string(name.to_owned()));
+        let connecting = self.connector.coordinator_of(name, GROUP_KEY_TYPE);
+        let mut coordinator = connecting.await?;
+        let request = OffsetFetchRequest::default().with_group_id(id.clone());
+        let all = request.clone().with_topics(None);
+        let offsets = coordinator.call(&all, 7..=7).await?;
+        coordinator.check(offsets.error_code)?;
+        let mut topics = coordinator.subscriptions(id).await?;
+        topics.extend(offsets.topics.iter().map(|it| it.name.to_string()));
+
+        let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
+        let placements = coordinator.placements_of(&names.collect()).await?;
+        let partitions = placements.into_iter().map(|it| it.partition);
+        let (homes, read): (Vec<_>, Vec<_>) =
+            partitions.partition(|it| &*it.topic == OFFSETS_TOPIC);
+        let read = by_topic(&read).map(|(name, indexes)| {
+            (OffsetFetchRequestTopic::default().with_name(name)).with_partition_indexes(indexes)
+        });
+        let stable = (request.with_topics(Some(read.collect()))).with_require_stable(true);
+        let stable = coordinator.call(&stable, 7..=7).await?.topics;
+        let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
+        let is_pending = answers.any(|it| it.error_code == code::UNSTABLE_OFFSET_COMMIT);
+        let home = place(name).checked_rem(homes.len()).filter(|_| is_pending);
+        let pending_in = home.map(|index| homes[index].clone());
+        Ok(Group { topics, pending_in })
+    }
+}
+
+impl Client {
+    /// Each request knows the groups of one protocol, and has an error for the others.
+    async fn subscriptions(&mut self, id: GroupId) -> Result<BTreeSet<String>, ClientError> {
+        let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
+        let mut groups = self.call(&classic, 5..=5).await?.groups;
+        groups.retain(|group| group.protocol_type.as_str() == "consumer");
+        let members = groups.iter().flat_map(|group| &group.members);
+        let mut topics: BTreeSet<_> = members
+            .flat_map(|member| subscription::topics(&member.member_metadata))
+            .collect();
+        let newer = ConsumerGroupDescribeRequest::default().with_group_ids(vec![id]);
+        let groups = match self.call(&newer, 0..=0).await {
+            Err(ClientError::Unsupported(..)) => Vec::new(),
+            answer => answer?.groups,
+        };
+        for member in groups.iter().flat_map(|group| &group.members) {
+            let assigned = member.assignment.topic_partitions.iter();
+            let names = (assigned.map(|it| &it.topic_name)).chain(&member.subscribed_topic_names);
+            topics.extend(names.map(|name| name.to_string()));
+        }
+        Ok(topics)
+    }
+}
+
+/// A broker keeps a group in the partition that this gives, modulo their number: Java's hash of its
+/// name, without the sign.
+fn place(name: &str) -> usize {
+    let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
+    let hash = name.encode_utf16().fold(0, step);
+    hash.checked_abs().unwrap_or(0) as usize
+}

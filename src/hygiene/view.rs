@@ -1,0 +1,122 @@
+//! What the ledger holds, copied out for a person to look at.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::record::Record;
+use super::{Action, Ledger, Loss, Moment, Objection, Start, admission, evidence};
+use crate::domain::{Identity, Producer, TransactionalId};
+use crate::policy::Rule;
+
+/// An id's holder.
+#[derive(Clone, Debug)]
+pub struct Holding {
+    pub id: TransactionalId,
+    pub producer: Producer,
+    pub client: Identity,
+    /// Its library's name and version.
+    pub software: Option<Arc<str>>,
+    pub rule: Arc<Rule>,
+    pub since: Moment,
+    pub connected: bool,
+    pub last_life: Moment,
+    pub timeout: Option<Duration>,
+    /// Its rule lowers timeouts.
+    pub clamped: bool,
+    /// Of a transaction that it has open, for all that the proxy knows.
+    pub opened_at: Option<Moment>,
+    pub loss: Option<Loss>,
+}
+
+/// A running producer whose next start the policy objects to.
+#[derive(Debug)]
+pub struct Doomed {
+    pub id: TransactionalId,
+    pub client: Identity,
+    pub rule: Arc<Rule>,
+    pub objection: Objection,
+}
+
+fn opened_at(record: &Record) -> Option<Moment> {
+    let holder = record.holder.as_deref().filter(|it| it.loss.is_none())?;
+    Some(holder.transaction.as_ref()?.opened_at)
+}
+
+fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding> {
+    let holder = record.holder.as_deref()?;
+    Some(Holding {
+        id: id.clone(),
+        producer: holder.producer,
+        client: holder.identity().clone(),
+        software: holder.presence.software(),
+        rule: Arc::clone(&holder.ruling.rule),
+        since: holder.since,
+        connected: holder.is_connected(),
+        last_life: evidence::last_life(record, holder, now).min(now),
+        timeout: holder.timeout,
+        clamped: holder.ruling.clamps(),
+        opened_at: opened_at(record),
+        loss: holder.loss.as_deref().cloned(),
+    })
+}
+
+/// All but the first visit every holder, so they are for a thread that may block.
+impl Ledger {
+    pub fn holding(&self, id: &TransactionalId, now: Moment) -> Option<Holding> {
+        self.update(id, |record| {
+            self.renew_ruling(id, record.holder.as_deref_mut()?);
+            holding(id, record, now)
+        })?
+    }
+
+    /// When each open transaction opened, the oldest first.
+    pub fn openings(&self) -> Vec<(Moment, TransactionalId)> {
+        let records = self.records.iter();
+        let open = records.filter_map(|entry| Some((opened_at(&entry)?, entry.key().clone())));
+        let mut open: Vec<_> = open.collect();
+        open.sort_unstable();
+        open
+    }
+
+    pub fn has_principal(&self, name: &str) -> bool {
+        (self.presences.iter()).any(|it| it.key().principal.name() == name)
+    }
+
+    pub fn oldest_opening(&self) -> Option<Moment> {
+        self.records.iter().filter_map(|it| opened_at(&it)).min()
+    }
+
+    /// The connected holders that would be refused for their id or their timeout, in either mode.
+    pub fn doomed(&self) -> Vec<Doomed> {
+        let running = self.records.iter().filter_map(|entry| {
+            let holder = entry.holder.as_deref()?;
+            let runs = holder.is_connected() && holder.loss.is_none();
+            runs.then(|| {
+                (
+                    entry.key().clone(),
+                    holder.identity().clone(),
+                    holder.timeout,
+                )
+            })
+        });
+        // Judged with no shard locked.
+        let running: Vec<_> = running.collect();
+        let judge = |(id, client, timeout): (TransactionalId, Identity, Option<Duration>)| {
+            let rule = self.ruling(&client, Some(&id)).rule;
+            let start = Start {
+                id: Some(id.clone()),
+                timeout,
+                recovering: false,
+            };
+            let (action, reason) = (Action::Refuse, admission::flaw(&start, &client, &rule)?);
+            let objection = Objection { action, reason };
+            Some(Doomed {
+                id,
+                client,
+                rule,
+                objection,
+            })
+        };
+        running.into_iter().filter_map(judge).collect()
+    }
+}

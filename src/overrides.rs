@@ -1,0 +1,230 @@
+//! Keeps operators' overrides in force for their time, and in a file across restarts.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, fs};
+
+use serde::{Deserialize, Serialize};
+
+use crate::hygiene::{Ledger, Scope};
+use crate::report::{Reporter, Time};
+use crate::sync::lock;
+
+pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);
+pub const MAX_OVERRIDES: usize = 100;
+const VERSION: u64 = 1;
+
+/// These field names, and the next types', are the file's keys and the admin API's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Override {
+    #[serde(flatten)]
+    pub target: Target,
+    pub since: Time,
+    pub until: Time,
+    pub note: Option<String>,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub scope: Kind,
+    /// Of a principal or a rule.
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    All,
+    Principal,
+    Rule,
+    Aborts,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u64,
+    overrides: T,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::Principal => "principal",
+            Self::Rule => "rule",
+            Self::Aborts => "aborts",
+        }
+    }
+}
+
+impl Target {
+    fn scope(&self) -> Scope {
+        let name = self.name.as_deref().unwrap_or_default().into();
+        match self.scope {
+            Kind::All => Scope::Everything,
+            Kind::Principal => Scope::Principal(name),
+            Kind::Rule => Scope::Rule(name),
+            Kind::Aborts => Scope::Aborts,
+        }
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Target { scope, name } = &self.target;
+        match (scope, name.as_deref().unwrap_or_default()) {
+            (Kind::All, _) => write!(f, "everything is in observe mode"),
+            (Kind::Aborts, _) => write!(f, "aborts are paused"),
+            (scope, name) => write!(f, "the {} `{name}` is in observe mode", scope.name()),
+        }?;
+        write!(f, " until {}, by {}", self.until, self.by)?;
+        (self.note.as_ref()).map_or(Ok(()), |note| write!(f, ": {note}"))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {}. Mend it, or remove it to start with no overrides", .0.display(), .1)]
+pub struct BadFile(PathBuf, String);
+
+/// Whether a change, which is in force either way, will outlast the process.
+pub type Saved = Result<(), String>;
+
+pub struct Overrides {
+    file: PathBuf,
+    ledger: Arc<Ledger>,
+    reporter: Arc<Reporter>,
+    in_force: Mutex<Vec<Override>>,
+    /// Held while the file is written, so that a slow disk delays no expiry.
+    writing: Mutex<()>,
+}
+
+impl Overrides {
+    pub fn restore(
+        file: PathBuf,
+        ledger: Arc<Ledger>,
+        reporter: Arc<Reporter>,
+    ) -> Result<Self, BadFile> {
+        let stored = match fs::read_to_string(&file) {
+            Ok(text) => parse(&text).map_err(|cause| BadFile(file.clone(), cause))?,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                return Err(BadFile(file, cause.to_string()));
+            }
+            Err(cause) => {
+                reporter.state_unusable(Some(&format!("cannot read {}: {cause}", file.display())));
+                Vec::new()
+            }
+        };
+        let overrides = Self {
+            file,
+            ledger,
+            reporter,
+            in_force: Mutex::default(),
+            writing: Mutex::default(),
+        };
+        overrides.change(|in_force| {
+            in_force.extend(stored.into_iter().filter(|it| it.until > Time::now()));
+            (in_force.iter()).for_each(|it| overrides.report("restored", it, Some(&it.by)));
+        });
+        Ok(overrides)
+    }
+
+    pub fn list(&self) -> Vec<Override> {
+        lock(&self.in_force).clone()
+    }
+
+    /// In place of any with the same target. `None` if there are too many. It blocks.
+    pub fn set(&self, new: &Override) -> Option<Saved> {
+        self.change(|in_force| {
+            in_force.retain(|it| it.target != new.target);
+            (in_force.len() < MAX_OVERRIDES).then(|| in_force.push(new.clone()))
+        })?;
+        self.report("set", new, Some(&new.by));
+        Some(self.save())
+    }
+
+    /// `None` if there is no such override. It blocks.
+    pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
+        let lifted = self.change(|all| all.extract_if(.., |it| it.target == *target).next())?;
+        self.report("lifted", &lifted, Some(by));
+        Some(self.save())
+    }
+
+    /// By the wall clock, since that is what outlasts a restart. It is for every second or so.
+    pub fn expire(&self) {
+        let is_over = |it: &mut Override| it.until <= Time::now();
+        for expired in self.change(|all| all.extract_if(.., is_over).collect::<Vec<_>>()) {
+            self.report("expired", &expired, None);
+        }
+    }
+
+    fn change<T>(&self, edit: impl FnOnce(&mut Vec<Override>) -> T) -> T {
+        let in_force = &mut *lock(&self.in_force);
+        let result = edit(in_force);
+        (self.ledger).set_overrides(in_force.iter().map(|it| it.target.scope()).collect());
+        self.reporter.set_overrides(in_force.len());
+        result
+    }
+
+    fn report(&self, action: &'static str, it: &Override, by: Option<&str>) {
+        (self.reporter).overrode(action, it, by, self.ledger.policy().hash);
+    }
+
+    fn save(&self) -> Saved {
+        let _turn = lock(&self.writing);
+        let saved = write(&self.file, self.list());
+        let saved = saved.map_err(|cause| format!("cannot write {}: {cause}", self.file.display()));
+        (self.reporter).state_unusable(saved.as_ref().err().map(String::as_str));
+        saved
+    }
+}
+
+fn parse(text: &str) -> Result<Vec<Override>, String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let Stored::<serde::de::IgnoredAny> { version, .. } =
+        serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if version != VERSION {
+        return Err(format!(
+            "it has version {version}, and this release reads {VERSION}"
+        ));
+    }
+    let stored = serde_json::from_str::<Stored<_>>(text);
+    Ok(stored.map_err(|error| error.to_string())?.overrides)
+}
+
+/// A crash leaves the old file or the new one, whole.
+fn write(file: &Path, overrides: Vec<Override>) -> io::Result<()> {
+    let folder = file.parent().unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)?;
+    let mut next = tempfile::NamedTempFile::new_in(folder)?;
+    let version = VERSION;
+    serde_json::to_writer_pretty(&next, &Stored { version, overrides })?;
+    writeln!(next)?;
+    next.as_file().sync_all()?;
+    next.persist(file)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_1_file_opens_whole_and_is_written_the_same() {
+        let fixture = include_str!("../tests/fixtures/v1/overrides.json");
+        let (overrides, folder) = (parse(fixture).unwrap(), tempfile::tempdir().unwrap());
+
+        let scopes: Vec<_> = overrides.iter().map(|it| it.target.scope()).collect();
+        let named = [
+            Scope::Principal("payments".into()),
+            Scope::Rule("data".into()),
+        ];
+        assert_eq!(scopes, [[Scope::Everything, Scope::Aborts], named].concat());
+        let file = folder.path().join("state/overrides.json");
+        write(&file, overrides).unwrap();
+        assert_eq!(fs::read_to_string(file).unwrap(), fixture);
+    }
+}

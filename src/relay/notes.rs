@@ -1,0 +1,208 @@
+//! Tells the lookout and the reporter what a connection shows of its client, beyond what verdicts need.
+//!
+//! A Fetch or a Produce costs one comparison here, but for a sample every ten seconds.
+
+use std::time::Duration;
+
+use super::Relay;
+use super::session::{Interest, Sent, Session};
+use crate::domain::{Complaint, Outcome, Producer, Step, TransactionalId};
+use crate::hygiene::{Application, Effort, Finding, Milestone, Moment, Reason, Writer};
+use crate::report::Explanation;
+use crate::wire::{Api, Call, sample};
+
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
+/// Batches that were sent behind one that failed are out of order for that reason alone.
+const AFTER_AN_ERROR: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// When the next sample of each kind is due.
+    fetch: Moment,
+    write: Moment,
+    offsets: Moment,
+    /// Until when a gap in sequence numbers has an innocent cause.
+    gaps_excused: Moment,
+    produces: u8,
+}
+
+fn is_due(next: &mut Moment, now: Moment) -> bool {
+    let is_due = now >= *next;
+    if is_due {
+        *next = now + SAMPLE_INTERVAL;
+    }
+    is_due
+}
+
+impl Session {
+    /// For a request that is forwarded, with what has arrived of it.
+    pub fn note_request(&mut self, bytes: &[u8], call: Call, interest: &Interest, now: Moment) {
+        match (call.api, interest) {
+            (Api::Produce, _) => self.notes.produces = self.notes.produces.saturating_add(1),
+            (Api::Fetch, _) if now >= self.notes.fetch => self.sample_fetch(bytes, call, now),
+            (Api::TxnOffsetCommit, Interest::Work(effort))
+                if effort.is_the_holders()
+                    && is_due(&mut self.notes.offsets, now)
+                    && sample::lacks_group_metadata(bytes, call) =>
+            {
+                self.report([Finding::NoGroupMetadata], Some(&effort.id));
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn sample_fetch(&mut self, bytes: &[u8], call: Call, now: Moment) {
+        let topics = sample::uncommitted_topics(bytes, call);
+        // An idle consumer names no topic, and its next request may.
+        if self.has_yet_to_log_in() || topics.as_ref().is_some_and(Vec::is_empty) {
+            return;
+        }
+        self.notes.fetch = now + SAMPLE_INTERVAL;
+        let (topics, known) = (topics.into_iter().flatten(), &self.relay.lookout.topics);
+        self.report(
+            topics.filter_map(|it| known.read_uncommitted(it, now)),
+            None,
+        );
+    }
+
+    /// For a response that has been read, before it is settled.
+    pub fn note_response(
+        &mut self,
+        bytes: &[u8],
+        sent: &Sent,
+        complaint: Option<Complaint>,
+        now: Moment,
+    ) {
+        let Some(call) = sent.call else { return };
+        let topics = &self.relay.lookout.topics;
+        let producer = match &sent.interest {
+            Interest::Work(effort) => Some((&effort.id, effort.producer)),
+            Interest::Write(write) => self.last_id.as_ref().map(|id| (id, write.producer)),
+            _ => None,
+        };
+        match (call.api, complaint) {
+            (Api::Metadata, _) => {
+                let named = sample::topic_ids(bytes, call).into_iter();
+                named.for_each(|(id, name)| topics.learn(id, name));
+            }
+            (Api::Produce, None) if producer.is_some() && is_due(&mut self.notes.write, now) => {
+                let written = sample::topics_written(bytes, call).into_iter();
+                written.for_each(|topic| topics.written_in_transaction(topic, now));
+            }
+            (_, Some(Complaint::Fenced(error))) => {
+                producer.inspect(|(id, producer)| self.fenced(id, *producer, error, now));
+            }
+            (Api::Produce, Some(Complaint::OutOfSequence)) if now >= self.notes.gaps_excused => {
+                self.report([Finding::OutOfSequence], producer.map(|(id, _)| id));
+            }
+            (Api::Produce, Some(Complaint::Other)) => {
+                self.notes.gaps_excused = now + AFTER_AN_ERROR
+            }
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn fenced(&self, id: &TransactionalId, producer: Producer, error: &'static str, now: Moment) {
+        let Relay {
+            ledger,
+            lookout,
+            reporter,
+            ..
+        } = &*self.relay;
+        let Some(caller) = &self.caller else { return };
+        if let Some(loss) = ledger.loss(caller, id, producer, now) {
+            let ruling = ledger.ruling(caller.identity(), Some(id));
+            let words = Explanation::of_loss(&loss, ruling.clamps(), now);
+            reporter.fenced((caller.identity(), id), &ruling, error, words);
+            self.report(lookout.fencings.told(id, producer, now), Some(id));
+        }
+    }
+
+    /// Settles a start that the broker has answered.
+    pub fn conclude(&self, application: Application, outcome: Outcome, now: Moment) {
+        let Relay {
+            ledger,
+            lookout,
+            reporter,
+            ..
+        } = &*self.relay;
+        self.start_ended(&application, Some(outcome), now);
+        let (caller, id) = (application.caller().clone(), application.id().cloned());
+        let (client, ruling) = (caller.identity(), application.ruling().clone());
+        if let Some(takeover) = ledger.takeover(&application, outcome, now) {
+            reporter.took_over(&application, &takeover);
+        }
+        let lost = ledger.shared_prefix(&application, outcome, now);
+        let mut findings = Vec::from_iter(lost.map(|lost| Finding::SharedPrefix { lost }));
+        if let Outcome::Accepted(Some(producer)) = outcome {
+            reporter.started(&application, producer);
+            // Flink has a producer for each checkpoint, however little that holds.
+            if !application.is_recovering() && !ruling.commits_late() {
+                findings.extend(lookout.churn.started(client, now));
+            }
+        }
+        if ledger.conclude(application, outcome, now) {
+            reporter.producer_id_granted(&ruling.rule.name, id.is_some());
+            let kind = (id.is_some(), ruling.commits_late());
+            findings.extend(lookout.tenants.granted(client, kind, now));
+        }
+        for finding in findings {
+            reporter.found(&finding, client, id.as_ref(), &ruling);
+        }
+    }
+
+    /// `outcome` is the broker's answer, if it was forwarded.
+    pub fn start_ended(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
+        self.relay.reporter.start_ended(application, outcome, now);
+        let reason = application.objection().map(|(it, _)| &it.reason);
+        if reason.is_some_and(Reason::is_budget) {
+            (self.relay.lookout.tenants).over_budget(application.caller().identity(), now);
+        }
+    }
+
+    /// Settles a request inside a transaction, which had `waited` for its answer.
+    pub fn finish_work(
+        &self,
+        effort: Effort,
+        (outcome, throttle): (Outcome, Duration),
+        waited: Duration,
+        now: Moment,
+    ) -> Option<Writer> {
+        let Relay {
+            ledger, reporter, ..
+        } = &*self.relay;
+        if let (Step::End { commit: true }, Outcome::Accepted(_)) = (effort.step, outcome) {
+            reporter.committed(waited);
+        }
+        let progress = ledger.finish_work(effort, outcome, throttle, now);
+        match (progress.milestone, &progress.writer, &self.caller) {
+            (Some(Milestone::Ended { commit, open_for }), ..) => {
+                reporter.transaction_ended(commit, open_for);
+            }
+            (Some(Milestone::FirstWrite), Some(Writer { id, .. }), Some(caller)) => {
+                let ruling = || ledger.ruling(caller.identity(), Some(id));
+                let finding = self.relay.lookout.subtasks.first_write(caller, id, ruling);
+                self.report(finding, Some(id));
+            }
+            _ => {}
+        }
+        progress.writer
+    }
+
+    /// For its end.
+    pub fn note_close(&self, now: Moment) {
+        if let (1, Some(caller)) = (self.notes.produces, &self.caller) {
+            (self.relay.lookout.churn).closed_after_one_write(caller.identity(), now);
+        }
+    }
+
+    fn report(&self, findings: impl IntoIterator<Item = Finding>, id: Option<&TransactionalId>) {
+        let Some(caller) = &self.caller else { return };
+        for finding in findings {
+            let (client, relay) = (caller.identity(), &self.relay);
+            (relay.reporter).found(&finding, client, id, &relay.ledger.ruling(client, id));
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Whatever needs a person's attention, the worst first. Like cases are one item.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::task::spawn_blocking;
+
+use super::Admin;
+use super::model::Transaction;
+use super::snapshot::Snapshot;
+use crate::cluster::NodeState;
+use crate::domain::Tenant;
+use crate::hygiene::{Doomed, shape};
+use crate::policy::{Date, Mode};
+use crate::report::Severity::{Critical, Notice, Warning};
+use crate::report::audit::Audit;
+use crate::report::{Concern, Entry, Event, Grounds, Time, roughly, shown};
+
+/// The default `transaction.timeout.ms`.
+const LONG: Duration = Duration::from_secs(60);
+const GONE: Duration = Duration::from_secs(10);
+const RECENT_VERDICTS: Duration = Duration::from_secs(600);
+const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
+const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
+const MAX_OF_A_KIND: usize = 10;
+
+impl Admin {
+    pub(super) fn attention(&self, snapshot: &Snapshot, doomed: &[Concern]) -> Vec<Concern> {
+        let (reporter, now) = (&self.relay.reporter, Time::now());
+        let mut all = reporter.concerns();
+        all.extend(self.unreachable_brokers());
+        all.extend(blocking(&snapshot.transactions, now));
+        all.extend(self.overrides.list().iter().map(|it| {
+            let fix =
+                "mend the cause or the policy before then; `fencepost override --lift` ends it";
+            Concern::new(Warning, "override", it.to_string(), fix)
+        }));
+        all.extend(self.certificates(now));
+        all.extend(doomed.iter().cloned());
+        all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
+        all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
+        all.extend(self.upkeep());
+        all.sort_by_key(|it| it.severity);
+        all
+    }
+
+    /// Running producers that the policy would refuse at their next start.
+    pub(super) async fn doomed(&self) -> Arc<Vec<Concern>> {
+        let ledger = Arc::clone(&self.relay.ledger);
+        let work = move || {
+            let like = |it: &Doomed| {
+                let (reason, stem) = (it.objection.reason.name(), shape::stem(it.id.as_str()));
+                (
+                    Arc::clone(&it.rule.name),
+                    reason,
+                    Tenant::of(&it.client),
+                    stem,
+                )
+            };
+            few(groups(ledger.doomed(), like)
+                .map(|same| doomed(&same))
+                .collect())
+        };
+        let work = async { spawn_blocking(work).await.unwrap_or_default() };
+        self.doomed.get(work).await
+    }
+
+    fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
+        let nodes = self.relay.topology.nodes().into_iter();
+        let cut_off = nodes.filter(|(.., state)| *state == NodeState::Unreachable);
+        cut_off.map(|(node, address, _)| {
+            let why = format!("clients cannot be relayed to node {node}, at {address}");
+            let fix = "check that broker, and the network between it and the proxy";
+            Concern::new(Critical, "broker_unreachable", why, fix)
+        })
+    }
+
+    fn certificates(&self, now: Time) -> Vec<Concern> {
+        let expiries = self.relay.reporter.certificate_expiries().into_iter();
+        let near = expiries.filter(|(_, at)| at.since(now) < CERTIFICATE_NOTICE);
+        let concern = |(purpose, at): (&str, Time)| {
+            let (severity, verb) = match at <= now {
+                true => (Critical, "expired"),
+                false => (Warning, "expires"),
+            };
+            let why = format!("the `{purpose}` certificate {verb} at {at}");
+            let fix = "replace its files, which takes no restart";
+            Concern::new(severity, "certificate_expiry", why, fix)
+        };
+        near.map(concern).collect()
+    }
+
+    fn upkeep(&self) -> Vec<Concern> {
+        let (relay, policy) = (&self.relay, self.relay.ledger.policy());
+        let warnings = policy.warnings(Date::from(SystemTime::now()));
+        let expired = warnings.filter(|it| it.is_expiry()).map(|it| {
+            let why = format!("{}: {}", it.diagnostic.location(), it.diagnostic.cause);
+            Concern::new(
+                Notice,
+                "expired_rule",
+                why,
+                "remove the rule, or give it a later date",
+            )
+        });
+        let mut all = few(expired.collect());
+        let census = relay.ledger.census();
+        let overflows = census.id_overflows + census.holder_overflows + census.budget_overflows;
+        if overflows > 0 {
+            let why = format!("a full table has let {overflows} requests pass unchecked");
+            let fix = "raise the limit that the log's `limit_reached` names";
+            all.push(Concern::new(Notice, "table_overflow", why, fix));
+        }
+        if let dropped @ 1.. = relay.reporter.audit.as_ref().map_or(0, Audit::dropped) {
+            let why = format!("{dropped} events are missing from the audit log");
+            let fix = "look for `audit_failed` in the log, and at the disk";
+            all.push(Concern::new(Notice, "audit_dropped", why, fix));
+        }
+        all
+    }
+}
+
+fn blocking(transactions: &[Transaction], now: Time) -> impl Iterator<Item = Concern> {
+    let is_gone = |it: &Transaction| {
+        let holder = it.holder.as_ref();
+        holder.is_some_and(|it| !it.connected && now.since(it.last_sign_of_life) >= GONE)
+    };
+    let kind = |it: &&Transaction| match () {
+        () if it.state == Transaction::HANGING => Some((
+            (Critical, "hanging"),
+            "no coordinator knows, so that no timeout will end",
+            "`fencepost transactions` names the partitions, for `fencepost abort --topic --partition`",
+        )),
+        () if is_gone(it) => Some((
+            (Critical, "abandoned"),
+            "a producer with no connection has left open",
+            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id`",
+        )),
+        () if now.since(it.opened_at) >= LONG => Some((
+            (Warning, "long_transaction"),
+            "is open for over a minute",
+            "`fencepost transactions` shows its owner, and what it holds back",
+        )),
+        () => None,
+    };
+    let concerns = groups(transactions, kind).filter_map(|same| {
+        let (((severity, reason), what, fix), oldest) = (kind(&same[0])?, same[0]);
+        let name = match &oldest.transactional_id {
+            Some(id) => format!("`{id}`"),
+            None => format!("producer id {}", oldest.producer_id),
+        };
+        let why = format!(
+            "read_committed consumers wait behind a transaction that {what}: {name}, for {}{}",
+            roughly(now.since(oldest.opened_at)),
+            and_others(same.len())
+        );
+        Some(Concern::new(severity, reason, why, fix))
+    });
+    concerns.collect::<Vec<_>>().into_iter()
+}
+
+fn doomed(same: &[Doomed]) -> Concern {
+    let first = &same[0];
+    let words = Grounds::of(
+        &first.objection,
+        &first.rule,
+        &first.client,
+        Some(&first.id),
+    );
+    let (severity, unless) = match first.rule.mode {
+        Mode::Enforce => (Warning, ""),
+        Mode::Observe => (Notice, ", were it enforcing,"),
+    };
+    let why = format!(
+        "the rule `{}`{unless} would refuse the next start of `{}`{}, of {}: {}",
+        first.rule.name,
+        shown(first.id.as_str()),
+        and_others(same.len()),
+        shown(&Tenant::of(&first.client).to_string()),
+        words.explanation.why
+    );
+    Concern::new(
+        severity,
+        "refused_at_next_start",
+        why,
+        words.explanation.fix,
+    )
+}
+
+/// `entries` come newest first.
+fn recent(mut entries: Vec<Entry>, within: Duration, now: Time) -> Vec<Concern> {
+    entries.retain(|it| now.since(it.time) < within);
+    let like = |it: &Entry| {
+        let (who, what) = (
+            &it.who,
+            (it.event.name(), it.reason.clone(), it.outcome.clone()),
+        );
+        (what, it.mode, Arc::clone(&who.rule), who.principal.clone())
+    };
+    let concern = |same: Vec<Entry>| {
+        let (last, count) = (&same[0], same.iter().map(|it| it.count).sum::<u64>());
+        let severity = match (last.event, last.mode) {
+            (Event::Finding, _) | (Event::Refusal | Event::Delay | Event::Abort, Mode::Enforce) => {
+                Warning
+            }
+            _ => Notice,
+        };
+        let id = last.transactional_id.as_ref();
+        let why = format!(
+            "{}, {count} in all, the last {} ago for `{}` ({} at {}): {}",
+            last.title(),
+            roughly(now.since(last.time)),
+            id.unwrap_or(&last.who.client_id),
+            last.who.principal,
+            last.who.source,
+            last.why
+        );
+        Concern::new(severity, &last.reason, why, &last.fix)
+    };
+    few(groups(entries, like).map(concern).collect())
+}
+
+/// The largest first. Each keeps its items' order, and none is empty.
+fn groups<T, K: Ord>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+    groups.into_iter()
+}
+
+/// The worst, and how many more there are.
+fn few(mut concerns: Vec<Concern>) -> Vec<Concern> {
+    concerns.sort_by_key(|it| it.severity);
+    let rest = concerns.split_off(concerns.len().min(MAX_OF_A_KIND));
+    concerns.extend(rest.first().map(|next| {
+        let why = format!(
+            "{} more items are left out, such as `{}`",
+            rest.len(),
+            next.reason
+        );
+        Concern::new(
+            next.severity,
+            "more",
+            why,
+            "they show as those above are mended",
+        )
+    }));
+    concerns
+}
+
+fn and_others(count: usize) -> String {
+    match count {
+        1 => String::new(),
+        _ => format!(" (and {} more)", count - 1),
+    }
+}

@@ -1,0 +1,174 @@
+//! The admin API's objects. These field names are its keys, and those of the commands' `--json`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hygiene::{Holding, Moment};
+use crate::overrides::{Override, Target};
+use crate::report::{Concern, Entry, Time, Who};
+
+#[derive(Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// On all pages.
+    pub total: usize,
+    /// What to give as `after` for the next.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub time: Time,
+    pub started_at: Time,
+    pub ready: bool,
+    pub bootstrap: String,
+    pub connections: usize,
+    pub open_transactions: usize,
+    pub brokers: Vec<Broker>,
+    pub policy: PolicyState,
+    pub overrides: Vec<Override>,
+    pub attention: Vec<Concern>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Broker {
+    pub node: i32,
+    pub address: String,
+    /// Where clients are told that it is.
+    pub advertised: Option<String>,
+    pub state: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PolicyState {
+    pub hash: String,
+    pub mode: String,
+    /// With `[default]`.
+    pub rules: usize,
+    pub enforcing_rules: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Transactions {
+    pub time: Time,
+    #[serde(flatten)]
+    pub page: Page<Transaction>,
+    /// Of all pages.
+    pub ages: Vec<AgeGroup>,
+    /// What is missing from the answer, and why.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AgeGroup {
+    pub under_ms: Option<u64>,
+    pub count: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Transaction {
+    pub transactional_id: Option<String>,
+    /// The coordinator's word, or [`Self::HANGING`] or [`Self::UNCONFIRMED`].
+    pub state: String,
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub opened_at: Time,
+    pub timeout_ms: Option<u64>,
+    pub holder: Option<Holder>,
+    pub partitions: Vec<Blocked>,
+    /// Over those of its partitions for which it is known.
+    pub held_back: Option<i64>,
+}
+
+impl Transaction {
+    pub const HANGING: &str = "Hanging";
+    /// The proxy saw it open, and could not ask its coordinator.
+    pub const UNCONFIRMED: &str = "Unconfirmed";
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Blocked {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub start_offset: Option<i64>,
+    pub held_back: Option<i64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub who: Who,
+    pub software: Option<Arc<str>>,
+    pub since: Time,
+    pub connected: bool,
+    pub last_sign_of_life: Time,
+}
+
+impl Holder {
+    pub(super) fn new(holding: &Holding, now: Moment) -> Self {
+        Self {
+            who: Who::new(&holding.client, &holding.rule),
+            software: holding.software.clone(),
+            since: Time::of(holding.since, now),
+            connected: holding.connected,
+            last_sign_of_life: Time::of(holding.last_life, now),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Why {
+    pub time: Time,
+    pub transactional_id: String,
+    pub summary: Summary,
+    pub holder: Option<Holder>,
+    pub coordinator: Option<Described>,
+    /// The newest first.
+    pub story: Vec<Entry>,
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub time: Option<Time>,
+    pub reason: String,
+    pub why: String,
+    pub fix: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Described {
+    pub state: String,
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub timeout_ms: u64,
+    /// Of its open transaction.
+    pub opened_at: Option<Time>,
+}
+
+#[derive(Serialize)]
+pub struct TenantIds {
+    pub tenant: String,
+    pub total: u64,
+    /// The current minute is last.
+    pub by_minute: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewOverride {
+    #[serde(flatten)]
+    pub target: Target,
+    #[serde(rename = "for")]
+    pub duration: String,
+    pub note: Option<String>,
+    pub by: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Overridden {
+    pub overrides: Vec<Override>,
+    pub warnings: Vec<String>,
+}

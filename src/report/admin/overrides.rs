@@ -1,0 +1,144 @@
+//! `/v1/overrides`: the one route that changes anything.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{ConnectInfo, Query, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use tokio::task::spawn_blocking;
+
+use super::model::{NewOverride, Overridden};
+use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
+use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Saved, Target};
+use crate::policy::value::Value;
+use crate::policy::{Rule, unknown};
+use crate::report::{Time, shown};
+
+const MAX_TEXT_BYTES: usize = 1_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Lifted {
+    scope: Kind,
+    name: Option<String>,
+    by: Option<String>,
+}
+
+pub(super) async fn list(State(admin): Shared) -> Answer<Overridden> {
+    admin.overridden(Ok(()), None)
+}
+
+pub(super) async fn set(
+    State(admin): Shared,
+    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    body: Result<Json<NewOverride>, JsonRejection>,
+) -> Reply<Overridden> {
+    let NewOverride {
+        target,
+        duration,
+        note,
+        by,
+    } = body?.0;
+    let duration = Duration::from_text(&duration).map_err(Refusal::bad)?;
+    if duration > LONGEST {
+        let cause = "an override lasts at most 7d: for longer, change the policy";
+        return Err(Refusal::bad(cause));
+    }
+    let target = normalised(target)?;
+    let doubt = admin.look_for(&target)?;
+    let since = Time::now();
+    let new = Override {
+        target,
+        since,
+        until: Time(since.0 + duration),
+        note: short("note", note)?,
+        by: author(by, peer)?,
+    };
+    let overrides = admin.overrides.clone();
+    let saved = spawn_blocking(move || overrides.set(&new)).await?;
+    let full = format!("there are {MAX_OVERRIDES} overrides, the limit: lift some, or cover all");
+    let saved = saved.ok_or(Refusal(StatusCode::CONFLICT, full))?;
+    Ok(admin.overridden(saved, doubt))
+}
+
+pub(super) async fn lift(
+    State(admin): Shared,
+    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    query: Result<Query<Lifted>, QueryRejection>,
+) -> Reply<Overridden> {
+    let Lifted { scope, name, by } = query?.0;
+    let (target, by) = (normalised(Target { scope, name })?, author(by, peer)?);
+    let overrides = admin.overrides.clone();
+    let saved = spawn_blocking(move || overrides.lift(&target, &by)).await?;
+    let absent = || Refusal(StatusCode::NOT_FOUND, "no such override is in force".into());
+    Ok(admin.overridden(saved.ok_or_else(absent)?, None))
+}
+
+impl Admin {
+    fn overridden(&self, saved: Saved, doubt: Option<String>) -> Answer<Overridden> {
+        let unsaved = saved.map_err(|why| format!("the change will not survive a restart: {why}"));
+        Answer(Overridden {
+            overrides: self.overrides.list(),
+            warnings: unsaved.err().into_iter().chain(doubt).collect(),
+        })
+    }
+
+    /// An override for a misspelt name would seem to work, and do nothing. A principal may yet connect,
+    /// so that gets only a warning.
+    fn look_for(&self, target: &Target) -> Result<Option<String>, Refusal> {
+        let (ledger, name) = (
+            &self.relay.ledger,
+            target.name.as_deref().unwrap_or_default(),
+        );
+        let policy = ledger.policy();
+        let rules = policy.rules().iter().map(|rule| &*rule.name);
+        let rules: Vec<_> = rules.chain([Rule::DEFAULT_NAME]).collect();
+        let verdicts = || self.relay.reporter.journal.verdicts().into_iter();
+        match target.scope {
+            Kind::Rule if !rules.contains(&name) => {
+                Err(Refusal::bad(unknown("rule", name, &rules)))
+            }
+            Kind::Principal
+                if !ledger.has_principal(name)
+                    && !verdicts().any(|it| it.who.principal == name) =>
+            {
+                let name = shown(name);
+                Ok(Some(format!(
+                    "the proxy knows of no client with the principal `{name}`"
+                )))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+fn normalised(Target { scope, name }: Target) -> Result<Target, Refusal> {
+    let name = match (scope, short("name", name)?) {
+        (Kind::All | Kind::Aborts, None) => None,
+        (Kind::Principal, Some(name)) => Some(name.trim_start_matches("User:").to_owned()),
+        (Kind::Rule, name @ Some(_)) => name,
+        _ => {
+            return Err(Refusal::bad(
+                "the scopes `principal` and `rule` take a `name`, and no other does",
+            ));
+        }
+    };
+    Ok(Target { scope, name })
+}
+
+/// The name is only what the caller says, and the address is what the proxy sees.
+fn author(name: Option<String>, peer: IpAddr) -> Result<String, Refusal> {
+    Ok(short("by", name)?.map_or(peer.to_string(), |name| format!("{name} at {peer}")))
+}
+
+fn short(field: &str, text: Option<String>) -> Result<Option<String>, Refusal> {
+    match text {
+        Some(text) if text.len() > MAX_TEXT_BYTES => Err(Refusal::bad(format!(
+            "`{field}` has at most {MAX_TEXT_BYTES} bytes"
+        ))),
+        text => Ok(text.filter(|text| !text.is_empty())),
+    }
+}

@@ -1,0 +1,159 @@
+//! Every open transaction: what the coordinators know, with the holders that the proxy knows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+
+use super::Admin;
+use super::model::{Blocked, Holder, Transaction};
+use super::paging::Key;
+use crate::cluster::Partial;
+use crate::domain::{Partition, Producer, TransactionalId};
+use crate::hygiene::{Account, Hanging, Holding};
+use crate::relay::Relay;
+use crate::report::{Time, shown};
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    /// The oldest first.
+    pub transactions: Vec<Transaction>,
+    pub gaps: Vec<String>,
+}
+
+impl Transaction {
+    fn new(id: Option<&TransactionalId>, state: &str, producer: Producer, opened_at: Time) -> Self {
+        Self {
+            transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
+            state: state.to_owned(),
+            producer_id: producer.id.0,
+            epoch: producer.epoch.0,
+            opened_at,
+            timeout_ms: None,
+            holder: None,
+            partitions: Vec::new(),
+            held_back: None,
+        }
+    }
+
+    pub(super) fn key(&self) -> Key {
+        (self.opened_at.millis(), self.producer_id.cast_unsigned())
+    }
+}
+
+impl Blocked {
+    fn new(partition: &Partition) -> Self {
+        Self {
+            topic: Arc::clone(&partition.topic),
+            partition: partition.index,
+            start_offset: None,
+            held_back: None,
+        }
+    }
+
+    pub fn place(&self) -> Partition {
+        let (topic, index) = (Arc::clone(&self.topic), self.partition);
+        Partition { topic, index }
+    }
+}
+
+impl Admin {
+    pub(super) async fn snapshot(&self) -> Arc<Snapshot> {
+        let work = async {
+            let listing = self.ask(self.inspector.open_transactions());
+            let (listing, hanging) = tokio::join!(listing, self.still_hanging());
+            let listing = listing.unwrap_or_else(|gap| Partial {
+                found: Vec::new(),
+                gaps: vec![gap],
+            });
+            let relay = Arc::clone(&self.relay);
+            let joined = spawn_blocking(move || join(&relay, listing, hanging));
+            joined.await.unwrap_or_default()
+        };
+        self.snapshot.get(work).await
+    }
+
+    /// The last pass may be a minute old, and a person may have ended one since.
+    async fn still_hanging(&self) -> Vec<Hanging> {
+        let mut hanging = self.relay.reporter.known_hanging();
+        let partitions = hanging.iter().map(|(it, _)| it.partition.clone()).collect();
+        if let Ok(Partial { found, .. }) = self.ask(self.inspector.backlogs(&partitions)).await {
+            hanging.retain(|(blockage, _)| {
+                let open = found.get(&blockage.partition).map(|it| &it.open);
+                open.is_none_or(|open| open.iter().any(|it| it.key() == blockage.key()))
+            });
+        }
+        hanging
+    }
+}
+
+fn join(relay: &Relay, listing: Partial<Vec<Account>>, mut hanging: Vec<Hanging>) -> Snapshot {
+    let Partial { found, gaps } = listing;
+    let mut transactions: Vec<_> = found.iter().filter_map(|it| listed(relay, it)).collect();
+    if !gaps.is_empty() {
+        let listed: HashSet<_> = found.iter().map(|(id, _)| id).collect();
+        let own = relay.ledger.openings().into_iter();
+        let unlisted = own.filter(|(_, id)| !listed.contains(id));
+        transactions.extend(unlisted.filter_map(|(_, id)| unconfirmed(relay, &id)));
+    }
+    hanging.sort_by_key(|(it, _)| it.producer.id);
+    let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
+    transactions.extend(by_producer.map(|same| {
+        let (first, id) = &same[0];
+        // A partition keeps only the time of its last record.
+        let written_at = Time::from_millis(first.last_timestamp_ms).unwrap_or_else(Time::now);
+        Transaction {
+            partitions: same
+                .iter()
+                .map(|(it, _)| Blocked::new(&it.partition))
+                .collect(),
+            ..Transaction::new(
+                id.as_ref(),
+                Transaction::HANGING,
+                first.producer,
+                written_at,
+            )
+        }
+    }));
+    transactions.sort_by_key(Transaction::key);
+    Snapshot { transactions, gaps }
+}
+
+fn listed(relay: &Relay, (id, description): &Account) -> Option<Transaction> {
+    let (producer, now) = (description.producer?, relay.clock.now());
+    // Its holder may have committed since, and gone on to later epochs. A later one than the holder's
+    // is a direct producer's, unless the coordinator has raised it to end the transaction.
+    let is_its_own = |it: &Holding| {
+        let is_current = it.producer.epoch >= producer.epoch || !description.is_ongoing();
+        it.producer.id == producer.id && is_current
+    };
+    let holding = relay.ledger.holding(id, now).filter(is_its_own);
+    let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
+    Some(Transaction {
+        timeout_ms: Some(millis(description.timeout())),
+        holder: holding.map(|it| Holder::new(&it, now)),
+        partitions: description.partitions.iter().map(Blocked::new).collect(),
+        ..Transaction::new(Some(id), &description.state, producer, opened_at)
+    })
+}
+
+fn unconfirmed(relay: &Relay, id: &TransactionalId) -> Option<Transaction> {
+    let now = relay.clock.now();
+    let holding = relay.ledger.holding(id, now)?;
+    let opened_at = Time::of(holding.opened_at?, now);
+    Some(Transaction {
+        timeout_ms: holding.timeout.map(millis),
+        holder: Some(Holder::new(&holding, now)),
+        ..Transaction::new(
+            Some(id),
+            Transaction::UNCONFIRMED,
+            holding.producer,
+            opened_at,
+        )
+    })
+}
+
+pub(super) fn millis(span: Duration) -> u64 {
+    span.as_millis() as u64
+}

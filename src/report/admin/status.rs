@@ -1,0 +1,44 @@
+//! `/v1/status`: the proxy at a glance.
+
+use axum::extract::State;
+
+use super::model::{Broker, PolicyState, Status};
+use super::{Answer, Shared};
+use crate::hygiene::Moment;
+use crate::report::Time;
+
+pub(super) async fn status(State(admin): Shared) -> Answer<Status> {
+    let (snapshot, doomed) = tokio::join!(admin.snapshot(), admin.doomed());
+    let (relay, policy) = (&admin.relay, admin.relay.ledger.policy());
+    let brokers = relay.topology.nodes().into_iter();
+    let brokers = brokers.map(|(node, address, state)| Broker {
+        node: node.0,
+        address: address.to_string(),
+        advertised: (relay.ports.addresses.place(node).ok()).map(|it| it.advertised.to_string()),
+        state: state.name().to_owned(),
+    });
+    let (rules, enforcing_rules) = (policy.rules().len() + 1, policy.enforcing_rules());
+    let mode = match enforcing_rules {
+        0 => "observe",
+        all if all == rules => "enforce",
+        _ => "mixed",
+    };
+    Answer(Status {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        time: Time::now(),
+        started_at: Time::of(Moment::START, relay.clock.now()),
+        ready: relay.reporter.is_ready(),
+        bootstrap: relay.ports.addresses.bootstrap().to_string(),
+        connections: relay.open_connections(),
+        open_transactions: snapshot.transactions.len(),
+        brokers: brokers.collect(),
+        policy: PolicyState {
+            hash: policy.hash.to_string(),
+            mode: mode.to_owned(),
+            rules,
+            enforcing_rules,
+        },
+        overrides: admin.overrides.list(),
+        attention: admin.attention(&snapshot, &doomed),
+    })
+}

@@ -1,0 +1,131 @@
+//! `/v1/why`: one id's story, and the one thing in it that most likely explains an application's error.
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+
+use super::model::{Described, Holder, Summary, Why};
+use super::snapshot::millis;
+use super::{Answer, Refusal, Reply, Shared};
+use crate::domain::TransactionalId;
+use crate::hygiene::{Description, Holding, Loss, Moment};
+use crate::policy::Mode;
+use crate::report::{Entry, Event, Explanation, Time};
+
+const MAX_ENTRIES: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Subject {
+    id: String,
+}
+
+pub(super) async fn why(
+    State(admin): Shared,
+    subject: Result<Query<Subject>, QueryRejection>,
+) -> Reply<Why> {
+    let id: TransactionalId = subject?.id.parse().map_err(Refusal::bad)?;
+    let (ledger, clock) = (&admin.relay.ledger, admin.relay.clock);
+    let opened_at = ledger.holding(&id, clock.now()).and_then(|it| it.opened_at);
+    let description = admin.ask(admin.inspector.describe(&id)).await;
+    let now = clock.now();
+    if let (Some(opened_at), Ok(description)) = (opened_at, &description) {
+        ledger.checked(&id, opened_at, description, now);
+    }
+    let holding = ledger.holding(&id, now);
+    let mut story = admin.relay.reporter.journal.story(&id);
+    let unseen = holding.as_ref().and_then(|it| loss_of(it, now));
+    let told = story.iter().find(|it| explains(it)).map(Summary::from);
+    let milder = || {
+        story
+            .iter()
+            .find(|it| it.event != Event::Start)
+            .map(Summary::from)
+    };
+    let summary = (unseen.into_iter().chain(told).max_by_key(|it| it.time))
+        .or_else(milder)
+        .unwrap_or_else(|| nothing(holding.is_some() || !story.is_empty(), &description, now));
+    story.truncate(MAX_ENTRIES);
+    Ok(Answer(Why {
+        time: Time::now(),
+        transactional_id: id.as_str().to_owned(),
+        summary,
+        holder: holding.map(|it| Holder::new(&it, now)),
+        coordinator: description.as_ref().ok().and_then(described),
+        story,
+        gaps: description.err().into_iter().collect(),
+    }))
+}
+
+/// Whether a client felt it. The error that follows an abort says less than the abort does.
+fn explains(entry: &Entry) -> bool {
+    match entry.event {
+        Event::Takeover => true,
+        Event::Fenced => entry.reason != "aborted",
+        Event::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
+        Event::Refusal | Event::Delay => entry.mode == Mode::Enforce,
+        Event::Start | Event::Clamp | Event::Spared | Event::Finding => false,
+    }
+}
+
+impl From<&Entry> for Summary {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            time: Some(entry.time),
+            reason: entry.reason.clone(),
+            why: format!("{}: {}", entry.title(), entry.why),
+            fix: entry.fix.clone(),
+        }
+    }
+}
+
+/// One that the holder may not have been told of yet. The story has the other kinds.
+fn loss_of(holding: &Holding, now: Moment) -> Option<Summary> {
+    let loss = holding.loss.as_ref()?;
+    let at = match loss {
+        Loss::TimedOut { opened_at, timeout } => *opened_at + *timeout,
+        Loss::Unexplained => holding.since,
+        Loss::Takeover { .. } | Loss::Aborted => return None,
+    };
+    let Explanation { reason, why, fix } = Explanation::of_loss(loss, holding.clamped, now);
+    Some(Summary {
+        time: Some(Time::of(at, now)),
+        reason: reason.to_owned(),
+        why,
+        fix,
+    })
+}
+
+fn nothing(was_seen: bool, description: &Result<Description, String>, now: Moment) -> Summary {
+    let started = Time::of(Moment::START, now);
+    let (reason, why, fix) = match description {
+        _ if was_seen => ("no_trouble", "the proxy has seen no trouble with it", ""),
+        Ok(Description { producer: None, .. }) => (
+            "unknown_id",
+            "the cluster has no such id, and the proxy remembers no start with it",
+            "check its spelling: a framework adds to the id or the prefix that it is given",
+        ),
+        _ => (
+            "not_seen",
+            "the proxy remembers no start and no write with it",
+            "check that its producer connects through this proxy; the audit log goes further back",
+        ),
+    };
+    Summary {
+        time: None,
+        reason: reason.to_owned(),
+        why: format!("{why} since it started, at {started}"),
+        fix: fix.to_owned(),
+    }
+}
+
+fn described(description: &Description) -> Option<Described> {
+    let producer = description.producer?;
+    Some(Described {
+        state: description.state.clone(),
+        producer_id: producer.id.0,
+        epoch: producer.epoch.0,
+        timeout_ms: millis(description.timeout()),
+        opened_at: Time::from_millis(description.start_time_ms).filter(|_| description.is_open()),
+    })
+}

@@ -1,0 +1,56 @@
+//! The proxy's own troubles, for as long as each lasts. `fencepost status` lists them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Reporter;
+use crate::sync::lock;
+
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Clients are being harmed.
+    Critical,
+    Warning,
+    Notice,
+}
+
+/// Its field names are those of the admin API.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Concern {
+    pub severity: Severity,
+    pub reason: String,
+    pub why: String,
+    pub fix: String,
+}
+
+impl Concern {
+    pub fn new(
+        severity: Severity,
+        reason: &str,
+        why: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity,
+            reason: reason.to_owned(),
+            why: why.into(),
+            fix: fix.into(),
+        }
+    }
+}
+
+impl Reporter {
+    /// In place of any with the same reason.
+    pub(super) fn raise(&self, severity: Severity, reason: &'static str, why: String, fix: &str) {
+        lock(&self.concerns).insert(reason, Concern::new(severity, reason, why, fix));
+    }
+
+    pub(super) fn clear(&self, reason: &'static str) {
+        lock(&self.concerns).remove(reason);
+    }
+
+    pub(super) fn concerns(&self) -> Vec<Concern> {
+        lock(&self.concerns).values().cloned().collect()
+    }
+}

@@ -1,0 +1,229 @@
+//! What has lately happened to each producer, for `fencepost why` and the admin API.
+//!
+//! Repeats are folded into their latest. Each kind has a table of its own, so that a storm of starts
+//! or refusals does not push an abort out.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Explanation, Time, shown};
+use crate::domain::{Identity, TransactionalId};
+use crate::hygiene::shape;
+use crate::policy::{Mode, Rule};
+use crate::table::Table;
+
+/// A finding that goes on is logged again after this long.
+const REMINDER: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Start,
+    Takeover,
+    Fenced,
+    Refusal,
+    Delay,
+    Clamp,
+    Abort,
+    Spared,
+    Finding,
+}
+
+impl Event {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Takeover => "takeover",
+            Self::Fenced => "fenced",
+            Self::Refusal => "refusal",
+            Self::Delay => "delay",
+            Self::Clamp => "clamp",
+            Self::Abort => "abort",
+            Self::Spared => "spared",
+            Self::Finding => "finding",
+        }
+    }
+}
+
+/// A client, and the rule that applies to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Who {
+    pub principal: String,
+    pub source: IpAddr,
+    pub client_id: String,
+    pub rule: Arc<str>,
+    pub owner: Option<Arc<str>>,
+    pub help: Option<Arc<str>>,
+}
+
+impl Who {
+    pub fn new(client: &Identity, rule: &Rule) -> Self {
+        Self {
+            principal: shown(client.principal.name()).into_owned(),
+            source: client.source,
+            client_id: shown(&client.client_id).into_owned(),
+            rule: Arc::clone(&rule.name),
+            owner: rule.owner.clone(),
+            help: rule.help.clone(),
+        }
+    }
+}
+
+/// Its field names are those of the admin API.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub time: Time,
+    pub first_time: Time,
+    pub count: u64,
+    pub event: Event,
+    pub reason: String,
+    /// Of an abort.
+    pub outcome: Option<String>,
+    pub mode: Mode,
+    pub transactional_id: Option<String>,
+    /// If it stands for all the ids with this stem.
+    pub stem: Option<String>,
+    #[serde(flatten)]
+    pub who: Who,
+    pub why: String,
+    pub fix: String,
+    /// Rises with each that is added or repeated.
+    #[serde(skip)]
+    pub sequence: u64,
+    /// Of the whole id, which may have been cut short.
+    #[serde(skip)]
+    digest: u64,
+    #[serde(skip)]
+    logged_at: Option<Time>,
+}
+
+impl Entry {
+    /// What happened, in a word or three.
+    pub fn title(&self) -> &'static str {
+        let is_observed = self.mode == Mode::Observe;
+        match (self.event, self.outcome.as_deref()) {
+            (Event::Refusal, _) if is_observed => "would refuse",
+            (Event::Delay, _) if is_observed => "would delay",
+            (Event::Clamp, _) if is_observed => "would clamp",
+            (Event::Abort, _) if is_observed => "would abort",
+            (Event::Refusal, _) => "refused",
+            (Event::Delay, _) => "delayed",
+            (Event::Clamp, _) => "clamped",
+            (Event::Abort, Some("aborted")) => "aborted",
+            (Event::Abort, _) => "tried to abort",
+            (Event::Spared, _) => "left open",
+            (event, _) => event.name(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Journal {
+    starts: Table<u64, Entry, 10_000>,
+    verdicts: Table<u64, Entry, 5_000>,
+    troubles: Table<u64, Entry, 5_000>,
+    findings: Table<u64, Entry, 2_000>,
+    sequence: AtomicU64,
+}
+
+impl Journal {
+    pub(super) fn entry(
+        &self,
+        (event, mode): (Event, Mode),
+        id: Option<&TransactionalId>,
+        who: Who,
+        words: &Explanation,
+    ) -> Entry {
+        let time = Time::now();
+        Entry {
+            time,
+            first_time: time,
+            count: 1,
+            event,
+            reason: words.reason.to_owned(),
+            outcome: None,
+            mode,
+            transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
+            stem: None,
+            who,
+            why: words.why.clone(),
+            fix: words.fix.clone(),
+            sequence: self.sequence.fetch_add(1, Relaxed),
+            digest: self.starts.digest(id),
+            logged_at: None,
+        }
+    }
+
+    pub(super) fn add(&self, entry: Entry) {
+        let subject = entry.stem.is_none().then_some(entry.digest);
+        match entry.event {
+            Event::Start => fold(&self.starts, entry, subject),
+            Event::Refusal | Event::Delay | Event::Clamp => fold(&self.verdicts, entry, subject),
+            _ => fold(&self.troubles, entry, subject),
+        };
+    }
+
+    /// One finding stands for a host's like ids, or for one topic. True if it is to be logged.
+    pub(super) fn add_finding(&self, mut entry: Entry, topic: Option<&str>) -> bool {
+        if let Some(id) = &entry.transactional_id {
+            self.add(entry.clone());
+            entry.stem = Some(shape::stem(id));
+        }
+        fold(&self.findings, entry, topic)
+    }
+
+    /// The newest first, as in all that follow.
+    pub fn story(&self, id: &TransactionalId) -> Vec<Entry> {
+        let digest = self.starts.digest(Some(id));
+        let stem = shown(&shape::stem(id.as_str())).into_owned();
+        let is_of_it = |it: &Entry| it.digest == digest || it.stem.as_ref() == Some(&stem);
+        let mut entries = copy(&self.starts, is_of_it);
+        entries.extend(copy(&self.verdicts, is_of_it));
+        entries.extend(copy(&self.troubles, is_of_it));
+        newest_first(entries)
+    }
+
+    /// Refusals, delays, clamps and aborts.
+    pub fn verdicts(&self) -> Vec<Entry> {
+        let mut entries = copy(&self.verdicts, |_| true);
+        entries.extend(copy(&self.troubles, |it| it.event == Event::Abort));
+        newest_first(entries)
+    }
+
+    pub fn findings(&self) -> Vec<Entry> {
+        newest_first(copy(&self.findings, |_| true))
+    }
+}
+
+/// True for the first of its kind, and then once in each [`REMINDER`].
+fn fold<const N: usize>(table: &Table<u64, Entry, N>, mut entry: Entry, about: impl Hash) -> bool {
+    let Entry { who, .. } = &entry;
+    let what = (entry.event, &entry.reason, &entry.outcome, entry.mode);
+    let key = table.digest((what, &entry.stem, about, &who.principal, who.source));
+    let mut entries = table.lock();
+    if let Some(earlier) = entries.peek(&key) {
+        (entry.first_time, entry.count) = (earlier.first_time, earlier.count + 1);
+        entry.logged_at = (earlier.logged_at).filter(|at| entry.time.since(*at) < REMINDER);
+    }
+    let is_news = entry.logged_at.is_none();
+    entry.logged_at.get_or_insert(entry.time);
+    entries.put(key, entry);
+    is_news
+}
+
+fn copy<const N: usize>(table: &Table<u64, Entry, N>, keep: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+    let entries = table.lock();
+    let kept = entries.iter().filter(|(_, entry)| keep(entry));
+    kept.map(|(_, entry)| entry.clone()).collect()
+}
+
+fn newest_first(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_unstable_by_key(|entry| Reverse(entry.sequence));
+    entries
+}

@@ -1,0 +1,70 @@
+//! Times and spans as people and the admin API see them.
+
+use std::fmt;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::hygiene::Moment;
+
+/// In UTC. It prints to the second, and is stored to the millisecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Time(pub SystemTime);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(SystemTime::now())
+    }
+
+    pub fn of(moment: Moment, now: Moment) -> Self {
+        Self(SystemTime::now() - now.since(moment))
+    }
+
+    /// One of Kafka's timestamps. `None` for what is no date, since a producer may send any.
+    pub fn from_millis(millis: i64) -> Option<Self> {
+        const YEAR_10000_MS: u64 = 253_402_300_800_000;
+        let millis = u64::try_from(millis).ok();
+        let millis = millis.filter(|it| *it < YEAR_10000_MS)?;
+        Some(Self(UNIX_EPOCH + Duration::from_millis(millis)))
+    }
+
+    pub fn millis(self) -> u64 {
+        self.since(Self(UNIX_EPOCH)).as_millis() as u64
+    }
+
+    /// Zero if `earlier` is not, as by another machine's clock.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_rfc3339_seconds(self.0).fmt(f)
+    }
+}
+
+impl From<Time> for String {
+    fn from(time: Time) -> Self {
+        humantime::format_rfc3339_millis(time.0).to_string()
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = humantime::TimestampError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        humantime::parse_rfc3339(&text).map(Self)
+    }
+}
+
+pub fn timestamp(millis: i64) -> Option<String> {
+    Time::from_millis(millis).map(|time| time.to_string())
+}
+
+/// In whole seconds, and in its two largest units.
+pub fn roughly(span: Duration) -> String {
+    let words = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();
+    words.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,35 @@
+//! A shared table with a bound, which forgets the entry that was used longest ago.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, MutexGuard};
+
+use lru::LruCache;
+
+use crate::sync::lock;
+
+pub struct Table<K, V, const ENTRIES: usize> {
+    entries: Mutex<LruCache<K, V>>,
+    key: RandomState,
+}
+
+impl<K: Eq + Hash, V, const ENTRIES: usize> Default for Table<K, V, ENTRIES> {
+    fn default() -> Self {
+        let bound = const { NonZeroUsize::new(ENTRIES).unwrap() };
+        Self {
+            entries: Mutex::new(LruCache::sparse(bound)),
+            key: RandomState::new(),
+        }
+    }
+}
+
+impl<K, V, const ENTRIES: usize> Table<K, V, ENTRIES> {
+    pub fn lock(&self) -> MutexGuard<'_, LruCache<K, V>> {
+        lock(&self.entries)
+    }
+
+    /// A key of a fixed size, for text that a client chose.
+    pub fn digest(&self, value: impl Hash) -> u64 {
+        self.key.hash_one(value)
+    }
+}
