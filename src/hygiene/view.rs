@@ -19,6 +19,8 @@ pub struct Holding {
     pub rule: Arc<Rule>,
     pub since: Moment,
     pub connected: bool,
+    /// `None` also if it has no connection and may well be alive.
+    pub gone_since: Option<Moment>,
     pub last_life: Moment,
     pub timeout: Option<Duration>,
     /// Its rule lowers timeouts.
@@ -52,6 +54,7 @@ fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding
         rule: Arc::clone(&holder.ruling.rule),
         since: holder.since,
         connected: holder.is_connected(),
+        gone_since: evidence::absent_since(holder),
         last_life: evidence::last_life(record, holder, now).min(now),
         timeout: holder.timeout,
         clamped: holder.ruling.clamps(),

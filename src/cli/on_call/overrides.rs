@@ -2,7 +2,7 @@
 
 use super::{Answer, Failure, Remote};
 use crate::cli::output::{Text, or_dash};
-use crate::overrides::{Kind, Target};
+use crate::overrides::Kind;
 use crate::report::admin::model::{NewOverride, Overridden};
 use crate::report::{Time, printable, roughly};
 
@@ -52,18 +52,16 @@ impl Change {
         let (name, note, by) = (self.principal.or(self.rule), self.note, self.by);
         let answer: Overridden = match (scope, self.duration) {
             (None, _) => proxy.get(ROUTE, &[]),
-            (Some(scope), Some(duration)) => {
-                let target = Target { scope, name };
-                proxy.post(
-                    ROUTE,
-                    NewOverride {
-                        target,
-                        duration,
-                        note,
-                        by,
-                    },
-                )
-            }
+            (Some(scope), Some(duration)) => proxy.post(
+                ROUTE,
+                NewOverride {
+                    scope,
+                    name,
+                    duration,
+                    note,
+                    by,
+                },
+            ),
             (Some(scope), None) => {
                 let query = [
                     ("scope", Some(scope.name())),

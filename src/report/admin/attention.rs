@@ -19,14 +19,14 @@ use crate::report::{Concern, Entry, Event, Grounds, Time, roughly, shown};
 
 /// The default `transaction.timeout.ms`.
 const LONG: Duration = Duration::from_secs(60);
-const GONE: Duration = Duration::from_secs(10);
+const GONE: Duration = Duration::from_secs(5);
 const RECENT_VERDICTS: Duration = Duration::from_secs(600);
 const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
 const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
 const MAX_OF_A_KIND: usize = 10;
 
 impl Admin {
-    pub(super) fn attention(&self, snapshot: &Snapshot, doomed: &[Concern]) -> Vec<Concern> {
+    pub(super) fn attention(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
         let (reporter, now) = (&self.relay.reporter, Time::now());
         let mut all = reporter.concerns();
         all.extend(self.unreachable_brokers());
@@ -37,7 +37,7 @@ impl Admin {
             Concern::new(Warning, "override", it.to_string(), fix)
         }));
         all.extend(self.certificates(now));
-        all.extend(doomed.iter().cloned());
+        all.extend(doomed);
         all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
         all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
         all.extend(self.upkeep());
@@ -46,7 +46,8 @@ impl Admin {
     }
 
     /// Running producers that the policy would refuse at their next start.
-    pub(super) async fn doomed(&self) -> Arc<Vec<Concern>> {
+    pub(super) async fn doomed(&self) -> Vec<Concern> {
+        let policy = self.relay.ledger.policy().hash;
         let ledger = Arc::clone(&self.relay.ledger);
         let work = move || {
             let like = |it: &Doomed| {
@@ -62,8 +63,9 @@ impl Admin {
                 .map(|same| doomed(&same))
                 .collect())
         };
-        let work = async { spawn_blocking(work).await.unwrap_or_default() };
-        self.doomed.get(work).await
+        let work = async { (policy, spawn_blocking(work).await.unwrap_or_default()) };
+        let found = self.doomed.get(|(under, _)| *under == policy, work).await;
+        found.1.clone()
     }
 
     fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
@@ -122,35 +124,36 @@ impl Admin {
 
 fn blocking(transactions: &[Transaction], now: Time) -> impl Iterator<Item = Concern> {
     let is_gone = |it: &Transaction| {
-        let holder = it.holder.as_ref();
-        holder.is_some_and(|it| !it.connected && now.since(it.last_sign_of_life) >= GONE)
+        let since = it.holder.as_ref().and_then(|it| it.gone_since);
+        since.is_some_and(|since| now.since(since) >= GONE)
     };
     let kind = |it: &&Transaction| match () {
         () if it.state == Transaction::HANGING => Some((
-            (Critical, "hanging"),
-            "no coordinator knows, so that no timeout will end",
-            "`fencepost transactions` names the partitions, for `fencepost abort --topic --partition`",
+            (
+                Critical,
+                "hanging",
+                "which no coordinator knows and no timeout will end",
+            ),
+            "`fencepost transactions` names its partitions: give each to `fencepost abort`",
         )),
         () if is_gone(it) => Some((
-            (Critical, "abandoned"),
-            "a producer with no connection has left open",
-            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id`",
+            (Critical, "abandoned", "whose producer has gone"),
+            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID`",
         )),
         () if now.since(it.opened_at) >= LONG => Some((
-            (Warning, "long_transaction"),
-            "is open for over a minute",
+            (Warning, "long_transaction", "which is still open"),
             "`fencepost transactions` shows its owner, and what it holds back",
         )),
         () => None,
     };
     let concerns = groups(transactions, kind).filter_map(|same| {
-        let (((severity, reason), what, fix), oldest) = (kind(&same[0])?, same[0]);
+        let (((severity, reason, which), fix), oldest) = (kind(&same[0])?, same[0]);
         let name = match &oldest.transactional_id {
             Some(id) => format!("`{id}`"),
             None => format!("producer id {}", oldest.producer_id),
         };
         let why = format!(
-            "read_committed consumers wait behind a transaction that {what}: {name}, for {}{}",
+            "for {}, read_committed consumers have been blocked by the transaction of {name}, {which}{}",
             roughly(now.since(oldest.opened_at)),
             and_others(same.len())
         );
@@ -206,13 +209,17 @@ fn recent(mut entries: Vec<Entry>, within: Duration, now: Time) -> Vec<Concern> 
             _ => Notice,
         };
         let id = last.transactional_id.as_ref();
+        let what = match last.event {
+            Event::Finding => String::new(),
+            _ => format!("{} ", last.title()),
+        };
         let why = format!(
-            "{}, {count} in all, the last {} ago for `{}` ({} at {}): {}",
-            last.title(),
-            roughly(now.since(last.time)),
+            "{what}`{}` of {} at {}, {} ago{}: {}",
             id.unwrap_or(&last.who.client_id),
             last.who.principal,
             last.who.source,
+            roughly(now.since(last.time)),
+            and_others(count as usize),
             last.why
         );
         Concern::new(severity, &last.reason, why, &last.fix)
@@ -257,6 +264,6 @@ fn few(mut concerns: Vec<Concern>) -> Vec<Concern> {
 fn and_others(count: usize) -> String {
     match count {
         1 => String::new(),
-        _ => format!(" (and {} more)", count - 1),
+        _ => format!(" (and {} more like it)", count - 1),
     }
 }

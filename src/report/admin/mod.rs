@@ -41,6 +41,7 @@ use super::metrics::Readings;
 use super::{Concern, printable_json};
 use crate::cluster::{ClientError, Inspector};
 use crate::overrides::Overrides;
+use crate::policy::PolicyHash;
 use crate::relay::{Pipes, Relay};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -55,7 +56,7 @@ pub struct Admin {
     guard: Guard,
     dropped_log_lines: ErrorCounter,
     snapshot: Recent<Snapshot>,
-    doomed: Recent<Vec<Concern>>,
+    doomed: Recent<(PolicyHash, Vec<Concern>)>,
 }
 
 type Shared = State<Arc<Admin>>;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::hygiene::{Holding, Moment};
-use crate::overrides::{Override, Target};
+use crate::overrides::{Kind, Override};
 use crate::report::{Concern, Entry, Time, Who};
 
 #[derive(Serialize, Deserialize)]
@@ -103,6 +103,7 @@ pub struct Holder {
     pub software: Option<Arc<str>>,
     pub since: Time,
     pub connected: bool,
+    pub gone_since: Option<Time>,
     pub last_sign_of_life: Time,
 }
 
@@ -113,6 +114,7 @@ impl Holder {
             software: holding.software.clone(),
             since: Time::of(holding.since, now),
             connected: holding.connected,
+            gone_since: holding.gone_since.map(|at| Time::of(at, now)),
             last_sign_of_life: Time::of(holding.last_life, now),
         }
     }
@@ -159,8 +161,8 @@ pub struct TenantIds {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewOverride {
-    #[serde(flatten)]
-    pub target: Target,
+    pub scope: Kind,
+    pub name: Option<String>,
     #[serde(rename = "for")]
     pub duration: String,
     pub note: Option<String>,

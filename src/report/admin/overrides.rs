@@ -37,7 +37,8 @@ pub(super) async fn set(
     body: Result<Json<NewOverride>, JsonRejection>,
 ) -> Reply<Overridden> {
     let NewOverride {
-        target,
+        scope,
+        name,
         duration,
         note,
         by,
@@ -47,7 +48,7 @@ pub(super) async fn set(
         let cause = "an override lasts at most 7d: for longer, change the policy";
         return Err(Refusal::bad(cause));
     }
-    let target = normalised(target)?;
+    let target = normalised(Target { scope, name })?;
     let doubt = admin.look_for(&target)?;
     let since = Time::now();
     let new = Override {
@@ -116,10 +117,13 @@ impl Admin {
 }
 
 fn normalised(Target { scope, name }: Target) -> Result<Target, Refusal> {
-    let name = match (scope, short("name", name)?) {
+    let bare = |name: String| match name.strip_prefix("User:") {
+        Some(bare) if scope == Kind::Principal => bare.to_owned(),
+        _ => name,
+    };
+    let name = match (scope, short("name", name.map(bare))?) {
         (Kind::All | Kind::Aborts, None) => None,
-        (Kind::Principal, Some(name)) => Some(name.trim_start_matches("User:").to_owned()),
-        (Kind::Rule, name @ Some(_)) => name,
+        (Kind::Principal | Kind::Rule, name @ Some(_)) => name,
         _ => {
             return Err(Refusal::bad(
                 "the scopes `principal` and `rule` take a `name`, and no other does",

@@ -19,10 +19,13 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T: Send + Sync + 'static> Recent<T> {
-    pub async fn get(&self, work: impl Future<Output = T>) -> Arc<T> {
+    /// An earlier answer serves only if it still `holds`.
+    pub async fn get(&self, holds: impl Fn(&T) -> bool, work: impl Future<Output = T>) -> Arc<T> {
         let mut last = self.0.lock().await;
         let fresh = last.as_ref().filter(|(_, until)| Instant::now() < *until);
-        if let Some(answer) = fresh.and_then(|(answer, _)| answer.upgrade()) {
+        if let Some(answer) = fresh.and_then(|(answer, _)| answer.upgrade())
+            && holds(&answer)
+        {
             return answer;
         }
         let began = Instant::now();

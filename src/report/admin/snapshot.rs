@@ -71,7 +71,7 @@ impl Admin {
             let joined = spawn_blocking(move || join(&relay, listing, hanging));
             joined.await.unwrap_or_default()
         };
-        self.snapshot.get(work).await
+        self.snapshot.get(|_| true, work).await
     }
 
     /// The last pass may be a minute old, and a person may have ended one since.

@@ -39,6 +39,6 @@ pub(super) async fn status(State(admin): Shared) -> Answer<Status> {
             enforcing_rules,
         },
         overrides: admin.overrides.list(),
-        attention: admin.attention(&snapshot, &doomed),
+        attention: admin.attention(&snapshot, doomed),
     })
 }

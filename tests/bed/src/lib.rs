@@ -4,6 +4,7 @@
 
 mod access;
 mod admin;
+mod browser;
 mod client;
 mod cluster;
 mod command;
@@ -11,6 +12,7 @@ mod dice;
 mod fleet;
 mod forwarder;
 pub mod frameworks;
+mod http;
 mod library;
 mod line;
 mod logins;
@@ -30,12 +32,14 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use access::Access;
+pub use browser::Browser;
 pub use client::{Client, Record};
 pub use cluster::Cluster;
 pub use command::Ended;
 pub use dice::Dice;
 pub use fleet::{Fleet, Report, Step};
 pub use forwarder::Forwarder;
+pub use http::http;
 pub use library::Library;
 pub use line::Line;
 pub use logins::Logins;

@@ -7,11 +7,12 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::process::{Process, scratch};
-use crate::{PATIENCE, free_ports, wait_for, wait_until};
+use crate::{Ended, free_ports, http, wait_for, wait_until};
 
 /// How a proxy is to be started. Its ports are known before it is.
 pub struct Launch {
     command: Command,
+    binary: PathBuf,
     limits: String,
     /// The admin port is the one before this.
     pub port: u16,
@@ -35,6 +36,7 @@ impl Launch {
             .env("FENCEPOST_LOG_FORMAT", "json");
         Self {
             command,
+            binary: binary.to_owned(),
             limits: String::new(),
             port,
             folder,
@@ -161,12 +163,29 @@ impl Proxy {
 
     /// The status and body of an admin route, if the port answers.
     pub fn get(&self, path: &str) -> Option<(u16, String)> {
-        let request = ureq::get(self.admin_url() + path).config();
-        let request = request.timeout_global(Some(PATIENCE));
-        let request = request.http_status_as_error(false).proxy(None).build();
-        let mut response = request.call().ok()?;
-        let body = response.body_mut().read_to_string().ok()?;
-        Some((response.status().as_u16(), body))
+        http("GET", &(self.admin_url() + path), &[], "")
+    }
+
+    /// The answer of a route under `/v1/`.
+    #[track_caller]
+    pub fn api(&self, route: &str) -> Value {
+        let (status, body) = self.get(&format!("/v1/{route}")).unwrap();
+        assert_eq!(status, 200, "{route}: {body}");
+        body.parse().unwrap()
+    }
+
+    /// The one that it has made for itself.
+    pub fn token(&self) -> String {
+        let text = fs::read_to_string(self.folder().join("admin-token"));
+        text.unwrap().trim().to_owned()
+    }
+
+    /// Runs one of its commands beside it, in its folder and with its variables.
+    pub fn command(&self, arguments: &[&str]) -> Ended {
+        let variables = self.launch.command.get_envs();
+        let mut command = Command::new(&self.launch.binary);
+        command.envs(variables.filter_map(|(name, value)| Some((name, value?))));
+        Ended::after(command.current_dir(self.folder()).args(arguments))
     }
 
     /// The sum of a metric's series whose labels contain `labels`.

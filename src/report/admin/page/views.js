@@ -67,7 +67,7 @@ export function transactions({ time, items, total, ages, gaps }) {
     const open = age(it.opened_at);
     const life = it.holder ? Math.min(open, age(it.holder.last_sign_of_life)) : open;
     const silent = it.holder?.connected && life < QUIET_MS ? 0 : life;
-    const isLost = it.state === "Hanging" || it.holder?.connected === false;
+    const isLost = it.state === "Hanging" || it.holder?.gone_since;
     const mood = isLost ? ".gone" : it.holder ? "" : ".unknown";
     const track = element(
       "div.track",
@@ -93,7 +93,7 @@ export function transactions({ time, items, total, ages, gaps }) {
     element("th.number", "Age"),
     element("th.wide", element("div.track", ...axis)),
   ];
-  const key = "A bar is solid up to its producer's last sign of life, and red if that has no connection.";
+  const key = "A bar is solid up to its producer's last sign of life, and red if that has gone.";
   return [ageGroups(total, ages), table(head, items.map(row)), element("p.quiet", key), ...notes];
 }
 

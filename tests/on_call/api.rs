@@ -1,0 +1,158 @@
+//! Who may call the admin API, and what it makes of bad requests.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+use testbed::http;
+
+use crate::scene::*;
+
+const READS: [&str; 7] = [
+    "status",
+    "transactions",
+    "why?id=a",
+    "verdicts",
+    "findings",
+    "producer-ids",
+    "overrides",
+];
+const CHANGE: &str = r#"{"scope": "all", "for": "1h"}"#;
+const JSON: (&str, &str) = ("content-type", "application/json");
+
+impl Scene {
+    fn call(
+        &self,
+        method: &str,
+        route: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> (u16, String) {
+        let url = format!("{}/v1/{route}", self.proxy.admin_url());
+        http(method, &url, headers, body).unwrap()
+    }
+
+    fn bearer(&self) -> String {
+        format!("Bearer {}", self.proxy.token())
+    }
+}
+
+/// It listens on every address, and is called on loopback alone.
+pub fn off_loopback(launch: testbed::Launch) -> testbed::Launch {
+    let admin = format!("0.0.0.0:{}", launch.port - 1);
+    launch.env("FENCEPOST_ADMIN", &admin)
+}
+
+#[test]
+fn on_loopback_only_a_change_takes_the_token() {
+    let scene = Scene::new("");
+    for route in READS {
+        assert_eq!(scene.call("GET", route, &[], "").0, 200, "{route}");
+    }
+    let bearer = scene.bearer();
+    for offered in [
+        JSON,
+        ("authorization", &bearer[..bearer.len() - 1]),
+        ("cookie", &bearer),
+    ] {
+        assert_eq!(
+            scene.call("POST", "overrides", &[JSON, offered], CHANGE).0,
+            401
+        );
+        assert_eq!(
+            scene
+                .call("DELETE", "overrides?scope=all", &[offered], "")
+                .0,
+            401
+        );
+    }
+    assert_eq!(scene.proxy.api("overrides")["overrides"], json!([]));
+    assert_eq!(
+        scene.audited("admin_denied", 1)[0]["route"],
+        "/v1/overrides"
+    );
+
+    let allowed = scene.call(
+        "POST",
+        "overrides",
+        &[JSON, ("authorization", &bearer)],
+        CHANGE,
+    );
+
+    assert_eq!(allowed.0, 200, "{allowed:?}");
+    let file = fs::metadata(scene.proxy.folder().join("admin-token")).unwrap();
+    assert_eq!(file.permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn off_loopback_each_read_takes_it_too_and_is_audited_but_probes_and_metrics_do_not() {
+    let scene = Scene::with("", off_loopback);
+    for route in READS {
+        assert_eq!(scene.call("GET", route, &[], "").0, 401, "{route}");
+        let allowed = scene.call("GET", route, &[("authorization", &scene.bearer())], "");
+        assert_eq!(allowed.0, 200, "{route}");
+    }
+    assert_eq!(
+        scene.audited("admin_read", READS.len())[0]["peer"],
+        "127.0.0.1"
+    );
+    for route in ["/", "/healthz", "/readyz", "/metrics"] {
+        assert_eq!(scene.proxy.get(route).unwrap().0, 200, "{route}");
+    }
+    scene.proxy.command(&["override"]).assert(0, "No override");
+    let stranger = scene.proxy.command(&["status", "--state-dir", "elsewhere"]);
+    stranger.assert(2, "FENCEPOST_ADMIN_TOKEN");
+}
+
+#[test]
+fn a_bad_request_gets_its_cause_and_changes_nothing() {
+    let scene = Scene::new("");
+    let headers = [JSON, ("authorization", &scene.bearer())];
+    let long = json!({"scope": "all", "for": "1h", "note": "x".repeat(1_001)}).to_string();
+    for (route, body, status, cause) in [
+        ("verdicts?limit=0", "", 400, "from 1 to 1000"),
+        ("findings?limit=1001", "", 400, "from 1 to 1000"),
+        ("producer-ids?after=7", "", 400, "the last page's `next`"),
+        ("transactions?topics=a", "", 400, "unknown field `topics`"),
+        ("transactions?topic=a&group=b", "", 400, "not both"),
+        ("why", "", 400, "missing field `id`"),
+        ("why?id=", "", 400, "from 1 to 32767 bytes"),
+        ("transaction", "", 404, "no such route"),
+        ("overrides", "{", 400, "EOF"),
+        (
+            "overrides",
+            r#"{"scope": "all"}"#,
+            422,
+            "missing field `for`",
+        ),
+        (
+            "overrides",
+            r#"{"scope": "all", "for": "1h", "rule": "a"}"#,
+            422,
+            "unknown field `rule`",
+        ),
+        (
+            "overrides",
+            r#"{"scope": "all", "name": "a", "for": "1h"}"#,
+            400,
+            "take a `name`",
+        ),
+        (
+            "overrides",
+            r#"{"scope": "principal", "name": "User:", "for": "1h"}"#,
+            400,
+            "take a `name`",
+        ),
+        ("overrides", &long, 400, "at most 1000 bytes"),
+        ("overrides", &" ".repeat(20_000), 413, "length limit"),
+    ] {
+        let method = if body.is_empty() { "GET" } else { "POST" };
+        let (code, answer) = scene.call(method, route, &headers, body);
+        let error = answer.parse::<serde_json::Value>().unwrap()["error"].to_string();
+        assert!(
+            code == status && error.contains(cause),
+            "{route}: {code} {answer}"
+        );
+    }
+    assert_eq!(scene.proxy.api("overrides")["overrides"], json!([]));
+}

@@ -1,0 +1,111 @@
+//! `fencepost status`, on a cluster of its own so that it has nothing else to tell.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use testbed::{Authority, Cluster, Library, wait_for};
+
+use crate::scene::*;
+
+impl Scene {
+    /// Waits until so many things need attention.
+    fn attention(&self, count: usize) -> Value {
+        wait_for(&format!("{count} items in the status"), || {
+            let attention = self.json(&["status"])["attention"].take();
+            (attention.as_array()?.len() == count).then_some(attention)
+        })
+    }
+
+    fn rewrite_policy(&self, text: &str, event: &str) {
+        let before = self.proxy.events(event).len();
+        fs::write(
+            self.proxy.folder().join("policy.toml"),
+            format!("version = 1\n{text}"),
+        )
+        .unwrap();
+        self.proxy.signal("HUP");
+        testbed::wait_until(event, || self.proxy.events(event).len() > before);
+    }
+}
+
+#[test]
+fn it_tells_what_needs_attention_worst_first_and_for_as_long_as_that_lasts() {
+    let scene = Scene::on(cluster(1), "", |launch| launch);
+    let calm = scene.proxy.command(&["status"]);
+    calm.assert(0, "Nothing needs attention");
+    calm.assert(
+        0,
+        &format!(
+            "{}, enforce",
+            scene.proxy.event("started")["policy_hash"]
+                .as_str()
+                .unwrap()
+        ),
+    );
+    let broker = json!({"node": 0, "address": scene.cluster.address(0),
+        "advertised": scene.proxy.address(0), "state": "up"});
+    assert_eq!(scene.json(&["status"])["brokers"], json!([broker]));
+
+    let id = format!("cart-{UUID}");
+    let running = scene.begin(scene.client(Library::Librdkafka), &id, &[]);
+    scene.rewrite_policy(&format!("{RANDOM_IDS}mode = 'observe'"), "policy_loaded");
+    let doomed = &scene.attention(1)[0];
+    assert_eq!(
+        [&doomed["severity"], &doomed["reason"]],
+        ["notice", "refused_at_next_start"]
+    );
+    scene.rewrite_policy(RANDOM_IDS, "policy_loaded");
+    scene.rewrite_policy("[default]\nrandom = 1", "policy_rejected");
+    let attention = scene.attention(2);
+    assert_eq!(each(&attention, "severity"), ["warning"; 2]);
+    assert!(
+        attention[0]["why"].to_string().contains("policy.toml:3"),
+        "{attention}"
+    );
+    assert!(attention[1]["why"].to_string().contains(&id), "{attention}");
+    assert!(scene.json(&["status"])["connections"].as_u64() > Some(0));
+
+    running.kill();
+    scene.attention(1);
+    assert_eq!(
+        each(&scene.attention(2), "reason"),
+        ["abandoned", "policy_rejected"]
+    );
+    scene.proxy.command(&["status"]).assert(1, "CRITICAL");
+
+    scene.rewrite_policy("", "policy_loaded");
+    scene.client(Library::Librdkafka).init(&id, &[]).unwrap();
+    scene.attention(0);
+}
+
+#[test]
+fn without_its_cluster_it_says_so_and_lists_what_the_proxy_saw() {
+    let mut cluster = Cluster::plan(1, 2).start();
+    cluster.create_topic("orders", 1);
+    let proxy = launch(&cluster).ready();
+    let mut raw = testbed::Raw::connect(&proxy.address(0));
+    let producer = testbed::requests::start(&mut raw, "cart");
+    testbed::requests::open(&mut raw, "cart", producer, "orders");
+
+    cluster.kill(0);
+
+    proxy.event("cluster_unreachable");
+    proxy.command(&["status"]).assert(1, "NOT READY");
+    let listed = proxy.command(&["transactions"]);
+    listed.assert(0, "cart (Unconfirmed)");
+    listed.assert(0, "Incomplete: cannot ask the cluster");
+    proxy
+        .command(&["why", "cart"])
+        .assert(0, "it started as producer id");
+}
+
+#[test]
+fn a_certificate_that_is_about_to_expire_needs_attention() {
+    let certificate = Authority::new("clients").server().toml();
+    let scene = Scene::with("", |launch| launch.config(&format!("[tls]\n{certificate}")));
+    let text = unwrapped(&scene.proxy.command(&["status"]).stdout);
+    assert!(
+        text.contains("warning the `server` certificate expires at"),
+        "{text}"
+    );
+}
