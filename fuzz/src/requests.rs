@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost::wire::request::{self, Body};
-use fencepost::wire::{Call, SIZE_BYTES, code, reply, response};
+use fencepost::wire::{Call, SIZE_BYTES, code, reply, response, sample};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 
@@ -22,6 +22,10 @@ fn check_stream(bytes: &[u8]) {
     };
     assert_eq!(Some(head.len), declared_len(bytes));
     assert!(head.len - SIZE_BYTES <= MAX_SIZE);
+    if let Some(call) = head.call {
+        let _either = sample::uncommitted_topics(bytes, call);
+        let _either = sample::lacks_group_metadata(bytes, call);
+    }
     let reply = match &head.body {
         Body::Init(init) => {
             check_clamp(&bytes[..head.len], init);

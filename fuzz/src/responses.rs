@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fencepost::domain::{HostPort, NodeId, Outcome};
 use fencepost::wire::sasl::Answer;
-use fencepost::wire::{Call, Edit, Fault, outline, request, response};
+use fencepost::wire::{Call, Edit, Fault, outline, request, response, sample, subscription};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 
@@ -78,6 +78,7 @@ pub fn check(input: &[u8]) {
     let frame = framed(rest);
     check_stream(&frame, call);
 
+    let _any = subscription::topics(rest);
     let (key, version) = OUTLINED[usize::from(*pick) % OUTLINED.len()];
     let vet = |part| outline::check(part, key, version);
     let _either = read_in_parts(&frame, some_cuts(&frame), vet);
@@ -87,6 +88,10 @@ fn check_stream(bytes: &[u8], call: Call) {
     let Ok(before) = read_in_parts(bytes, some_cuts(bytes), |part| read(part, call)) else {
         return;
     };
+    let _any = (
+        sample::topics_written(bytes, call),
+        sample::topic_ids(bytes, call),
+    );
     let len = declared_len(bytes).unwrap();
     let arrived = &bytes[..len.min(bytes.len())];
     let rewritten = edited(arrived, &before.edits);

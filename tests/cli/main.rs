@@ -1,6 +1,7 @@
 //! The command line, where no broker is needed: what it prints, and how it exits.
 
 mod check;
+mod on_call;
 mod review;
 mod run;
 mod schema;
@@ -21,6 +22,7 @@ fn repository() -> &'static Path {
 fn run_in(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Ended {
     let mut command = Command::new(BINARY);
     command.current_dir(folder).args(arguments.split(' '));
+    command.env("FENCEPOST_STATE_DIR", folder);
     Ended::after(command.envs(variables.iter().copied()))
 }
 

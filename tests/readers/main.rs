@@ -13,5 +13,6 @@ mod requests;
 mod responses;
 mod rewrites;
 mod sample;
+mod second_looks;
 mod second_opinion;
 mod values;

@@ -9,8 +9,8 @@ use testbed::Dice;
 
 /// Each code that the proxy tells apart, and some that it does not. UNSUPPORTED_VERSION changes a
 /// layout, and has a test of its own.
-const ERRORS: [i16; 19] = [
-    -1, 3, 5, 6, 7, 17, 29, 30, 31, 47, 48, 49, 51, 53, 55, 82, 90, 100, 999,
+const ERRORS: [i16; 20] = [
+    -1, 3, 5, 6, 7, 17, 29, 30, 31, 45, 47, 48, 49, 51, 53, 55, 82, 90, 100, 999,
 ];
 
 /// What one message may still take, so that its head stays within what the proxy reads.
@@ -62,6 +62,7 @@ pub fn primitive(name: &str, kind: &str, dice: &mut Dice, room: &mut Room) -> Va
             dice.pick(&[0, error]).into()
         }
         ("Acks", _) => dice.pick(&[-1, -1, 1, 0]).into(),
+        ("IsolationLevel", _) => dice.pick(&[0, 1]).into(),
         ("KeyType", _) => dice.pick(&[0, 1, 1, 2]).into(),
         ("ApiKey", _) => dice.pick(&[0, 1, 1, 2, 3, 17, 18, 22, 79, 10_000]).into(),
         ("MinVersion" | "MaxVersion", _) => dice.within(0..22).into(),

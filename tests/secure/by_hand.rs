@@ -8,7 +8,8 @@ use testbed::{Api, Cluster, Ended, Launch, Raw, scratch};
 
 use crate::fortress::*;
 
-const LOGIN: &str = "[login]\nmechanism = 'PLAIN'\nusername = 'fencepost'\npassword_env = 'SECRET'";
+pub const LOGIN: &str =
+    "[login]\nmechanism = 'PLAIN'\nusername = 'fencepost'\npassword_env = 'SECRET'";
 
 fn abort(cluster: &Cluster, arguments: &[&str]) -> Ended {
     let config = scratch("abort-").join("config.toml");

@@ -161,6 +161,7 @@ pub enum Right {
     Write = 4,
     Alter = 7,
     Describe = 8,
+    DescribeConfigs = 10,
 }
 
 #[derive(Clone, Copy)]

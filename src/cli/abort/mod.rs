@@ -20,7 +20,7 @@ use crate::report::printable;
 pub(super) struct Arguments {
     /// The transactional.id whose open transaction to abort
     #[arg(long, visible_alias = "transactional-id", group = "target", allow_hyphen_values = true,
-        conflicts_with_all = ["partition", "producer_id"])]
+        value_parser = str::parse::<TransactionalId>, conflicts_with_all = ["partition", "producer_id"])]
     id: Option<TransactionalId>,
     /// For a hanging transaction, which no coordinator knows: the topic that it blocks
     #[arg(long, group = "target", requires = "partition", value_parser = parse_topic)]

@@ -31,6 +31,7 @@ pub(super) enum Command {
     /// Tell what has happened to a transactional id, such as who fenced it, and what to change
     Why {
         /// The transactional.id
+        #[arg(value_parser = str::parse::<TransactionalId>)]
         id: TransactionalId,
         #[command(flatten)]
         common: Common,

@@ -71,7 +71,10 @@ impl Admin {
         topic: Option<String>,
         group: Option<String>,
     ) -> Result<Option<Group>, Refusal> {
-        let unavailable = |cause: String| Refusal(StatusCode::BAD_GATEWAY, cause);
+        let unavailable = |cause: String, kind: &str| {
+            let cause = format!("{cause}. This filter takes Describe on the {kind}");
+            Refusal(StatusCode::BAD_GATEWAY, cause)
+        };
         let (readers, absent) = match (topic, group) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => return Err(Refusal::bad("give `topic` or `group`, not both")),
@@ -79,7 +82,9 @@ impl Admin {
                 parse_topic(&topic).map_err(Refusal::bad)?;
                 let exists = self.ask(self.inspector.has_topic(&topic)).await;
                 let absent = format!("the cluster has no topic `{topic}`");
-                let topics = exists.map_err(unavailable)?.then_some(topic);
+                let topics = exists
+                    .map_err(|it| unavailable(it, "topic"))?
+                    .then_some(topic);
                 let (topics, pending_in) = (topics.into_iter().collect(), None);
                 (Group { topics, pending_in }, absent)
             }
@@ -93,7 +98,7 @@ impl Admin {
                     proxy may describe",
                     shown(&name)
                 );
-                (group.map_err(unavailable)?, absent)
+                (group.map_err(|it| unavailable(it, "group"))?, absent)
             }
         };
         match readers.topics.is_empty() {
@@ -114,12 +119,17 @@ impl Admin {
             }
             partitions.insert(blocked.place());
         }
+        let is_blind = |it: &Transaction| it.state == "Ongoing" && it.partitions.is_empty();
+        if transactions.iter().any(is_blind) {
+            let gap = "some transactions' partitions are hidden: the login needs Describe on their topics";
+            gaps.push(gap.to_owned());
+        }
         if partitions.is_empty() {
             return gaps;
         }
         let backlogs = match self.ask(self.inspector.backlogs(&partitions)).await {
             Ok(backlogs) => backlogs,
-            Err(gap) => return vec![gap],
+            Err(gap) => return [gaps, vec![gap]].concat(),
         };
         for transaction in transactions {
             for blocked in &mut transaction.partitions {

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{Process, free_ports, http, scratch, wait_for};
 
-const FLAGS: [&str; 7] = [
+const FLAGS: [&str; 8] = [
+    "--hide-scrollbars",
     "--headless",
     "--disable-gpu",
     "--disable-quic",

@@ -64,7 +64,10 @@ async function load() {
     show(part("more").lastElementChild, more);
     part("more").firstElementChild.textContent = `${more.length} more`;
     part("more").hidden = more.length === 0;
-    show(part("transactions"), open.error ? [sentence("p.critical", open.error.message)] : views.transactions(open));
+    show(
+      part("transactions"),
+      open.error ? [sentence("p.critical", open.error.message)] : views.transactions(open),
+    );
     next = open.next;
     part("older").disabled = cursors.length === 0;
     part("younger").disabled = !next;
@@ -88,7 +91,9 @@ async function refresh() {
   part("trouble").hidden = !failed || (needsToken && !sessionStorage.getItem("token"));
   main.classList.toggle("stale", failed);
   if (failed) {
-    const lead = loaded.status ? "The proxy says" : "The proxy does not answer, so what is shown may be old";
+    const lead = loaded.status
+      ? "The proxy says"
+      : "The proxy does not answer, so what is shown may be old";
     part("trouble").textContent = `${lead}: ${printable(loaded.message)}`;
   } else {
     loaded();

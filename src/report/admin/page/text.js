@@ -49,7 +49,10 @@ export function line(spec, ...children) {
  * @returns {HTMLElement}
  */
 export function sentence(spec, words) {
-  return element(spec, ...words.split("`").map((part, n) => (n % 2 ? element("code", part) : part)));
+  return element(
+    spec,
+    ...words.split("`").map((part, n) => (n % 2 ? element("code", part) : part)),
+  );
 }
 
 /**

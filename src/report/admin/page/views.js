@@ -19,12 +19,17 @@ const VERBS = {
  * @returns {Node[]}
  */
 export function facts({ ready, policy, overrides, brokers, connections, version, time }) {
-  const fact = (name, value, mood = "") => element("div", element("dt", name), element(`dd${mood}`, value));
+  const fact = (name, value, mood = "") =>
+    element("div", element("dt", name), element(`dd${mood}`, value));
   const up = brokers.filter((it) => it.state === "up").length;
   const overridden = overrides.length > 0;
   return [
     fact("Proxy", ready ? "ready" : "not ready", ready ? "" : ".critical"),
-    fact("Mode", policy.mode + (overridden ? ", with overrides" : ""), overridden ? ".warning" : ""),
+    fact(
+      "Mode",
+      policy.mode + (overridden ? ", with overrides" : ""),
+      overridden ? ".warning" : "",
+    ),
     fact("Policy", policy.hash),
     fact("Brokers up", `${up} of ${brokers.length}`),
     fact("Connections", number(connections)),
@@ -109,7 +114,10 @@ function owner({ holder, state }) {
     return [line("p.quiet", "not seen by this proxy")];
   }
   const details = [holder.owner, holder.software, holder.client_id].filter(Boolean);
-  return [line("p", `${holder.principal} at ${holder.source}`), line("p.quiet", details.join(", "))];
+  return [
+    line("p", `${holder.principal} at ${holder.source}`),
+    line("p.quiet", details.join(", ")),
+  ];
 }
 
 /**
@@ -119,8 +127,9 @@ function owner({ holder, state }) {
  */
 function ageGroups(total, ages) {
   const group = ({ under_ms, count }, n) => {
-    const name = under_ms ? ` under ${span(under_ms)}` : ` over ${span(ages[n - 1].under_ms)}`;
-    return count > 0 && element("p.quiet", number(count), name);
+    const [from, to] = [ages[n - 1]?.under_ms, under_ms].map((ms) => ms && span(ms));
+    const name = from && to ? `${from} to ${to}` : from ? `over ${from}` : `under ${to}`;
+    return count > 0 && element("p.quiet", `${name}: ${number(count)}`);
   };
   return element("div.ages", element("b", `${number(total)} open`), ...ages.map(group).reverse());
 }
@@ -142,7 +151,12 @@ export function producerIds({ items, total }) {
       return bar;
     });
     const figures = [total, peak].map((count) => element("td.number", number(count)));
-    return element("tr", element("td", line("p", tenant)), ...figures, element("td", element("div.minutes", ...bars)));
+    return element(
+      "tr",
+      element("td", line("p", tenant)),
+      ...figures,
+      element("td", element("div.minutes", ...bars)),
+    );
   };
   const ends = element("div.ends", element("span", "an hour ago"), element("span", "now"));
   const head = [
@@ -175,10 +189,17 @@ export function entries({ items, total }, now) {
     const who = ` ${it.principal} at ${it.source}, rule ${it.rule}`;
     const name = element("code", it.stem ?? it.transactional_id ?? it.client_id);
     const fix = !verb && sentence("p.quiet", `Fix: ${it.fix}`);
-    const words = element("div", element("p", name, element("span.quiet", who)), sentence("p", it.why), fix);
+    const words = element(
+      "div",
+      element("p", name, element("span.quiet", who)),
+      sentence("p", it.why),
+      fix,
+    );
     return element("div.item", when, words);
   };
-  return items.length ? [...items.map(entry), ...rest(items, total)] : [element("p.quiet", "None.")];
+  return items.length
+    ? [...items.map(entry), ...rest(items, total)]
+    : [element("p.quiet", "None.")];
 }
 
 /**
@@ -196,5 +217,7 @@ function table(head, rows) {
  * @returns {Node[]}
  */
 function rest(shown, total) {
-  return total > shown.length ? [element("p.quiet", `And ${number(total - shown.length)} more.`)] : [];
+  return total > shown.length
+    ? [element("p.quiet", `And ${number(total - shown.length)} more.`)]
+    : [];
 }
