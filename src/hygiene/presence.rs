@@ -1,6 +1,6 @@
 //! All the connections that share one identity: a producer's, and any neighbour's that looks alike.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use crate::domain::{Identity, Outcome};
 use crate::sync::lock;
 
 /// That of franz-go, which calls itself `kgo` unless its user picks another name.
-const SHORTEST_IDLE_LIMIT: u64 = 19;
-const NOT_GREETED: u64 = u64::MAX;
+const SHORTEST_IDLE_LIMIT: u32 = 19;
+const NOT_GREETED: u32 = u32::MAX;
 /// Two connections' tasks can run in either order, so a lookup that a close set off may be noted
 /// this much before it.
 const REORDERING: Duration = Duration::from_millis(250);
@@ -29,7 +29,7 @@ const TOGETHER: Duration = Duration::from_secs(1);
 /// By its name: the seconds that a library lets a connection idle before closing it, and whether it
 /// refreshes its metadata on a timer. The former is its shortest default, less a margin for the gap
 /// between its clock and ours.
-fn habits(software: &[u8]) -> (u64, bool) {
+fn habits(software: &[u8]) -> (u32, bool) {
     match software {
         // KafkaJS and old aiokafka give no name. Neither closes sooner than Java.
         b"" => (530, false),
@@ -52,7 +52,7 @@ pub(super) struct Presence {
     pub before_login: Option<Arc<Presence>>,
     /// These two are kept here, because franz-go names itself only on its first connection to each
     /// broker.
-    idle_limit: AtomicU64,
+    idle_limit: AtomicU32,
     has_timer: AtomicBool,
     /// The name and the version that were last given.
     software: Mutex<Option<Arc<str>>>,
@@ -74,9 +74,9 @@ pub(super) struct Presence {
     beats_lost: Mutex<[Moment; 2]>,
     /// Of the producer that last started under it, which is told of every heartbeat.
     newest: Mutex<Weak<Vitals>>,
-    open: AtomicUsize,
+    open: AtomicU32,
     /// Those of the open connections that have carried more than lookups.
-    working: AtomicUsize,
+    working: AtomicU32,
     /// Connections to the bootstrap address, since the last that found every other client gone.
     arrivals: AtomicUsize,
 }
@@ -87,7 +87,7 @@ impl Presence {
             identity,
             shared: shared && before_login.as_ref().is_none_or(|other| other.shared),
             before_login,
-            idle_limit: AtomicU64::new(NOT_GREETED),
+            idle_limit: AtomicU32::new(NOT_GREETED),
             has_timer: AtomicBool::new(false),
             software: Mutex::default(),
             last_lookup_on: Mutex::default(),
@@ -100,8 +100,8 @@ impl Presence {
             last_cut: Stamp::default(),
             beats_lost: Mutex::default(),
             newest: Mutex::default(),
-            open: AtomicUsize::new(0),
-            working: AtomicUsize::new(0),
+            open: AtomicU32::new(0),
+            working: AtomicU32::new(0),
             arrivals: AtomicUsize::new(UNCOUNTED),
         }
     }
@@ -116,8 +116,8 @@ impl Presence {
         let stated = |presence: &Self| presence.idle_limit.load(Ordering::Acquire);
         let before_login = self.before_login.as_deref().map_or(NOT_GREETED, stated);
         Duration::from_secs(match stated(self).min(before_login) {
-            NOT_GREETED => SHORTEST_IDLE_LIMIT,
-            limit => limit,
+            NOT_GREETED => SHORTEST_IDLE_LIMIT.into(),
+            limit => limit.into(),
         })
     }
 
@@ -147,7 +147,7 @@ impl Presence {
     /// Whether a client is at work besides the producer whose connections these are.
     pub fn has_workers_besides(&self, own: &[Arc<Link>]) -> bool {
         let open = own.iter().filter(|link| link.closed().is_none()).count();
-        self.working.load(Ordering::Acquire) > open
+        self.working.load(Ordering::Acquire) as usize > open
     }
 
     /// Whether another may have arrived, and asks for nothing but Metadata.

@@ -23,7 +23,7 @@ fn it_reports_on_a_cluster_and_changes_nothing(count: usize) {
     let id = |n: usize| match n % 4 {
         0 => format!("clicks-{}-{}", n % 64, n / 64),
         1 => format!("export-{}", 1_773_065_133_456 + n),
-        _ => format!("cart-{}{}", dice.text("0123456789abcdef", 8), &UUID[8..]),
+        _ => format!("cart-{}{}", &UUID[..24], dice.text("0123456789abcdef", 12)),
     };
     crowd::start(
         &cluster.address(0),
