@@ -99,6 +99,8 @@ pub struct Overrides {
     in_force: Mutex<Vec<Override>>,
     /// Held while the file is written, so that a slow disk delays no expiry.
     writing: Mutex<()>,
+    /// Why the file could not be read at the start. It is then never replaced.
+    unread: Option<String>,
 }
 
 impl Overrides {
@@ -107,6 +109,7 @@ impl Overrides {
         ledger: Arc<Ledger>,
         reporter: Arc<Reporter>,
     ) -> Result<Self, BadFile> {
+        let mut unread = None;
         let stored = match fs::read_to_string(&file) {
             Ok(text) => parse(&text).map_err(|cause| BadFile(file.clone(), cause))?,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -114,7 +117,8 @@ impl Overrides {
                 return Err(BadFile(file, cause.to_string()));
             }
             Err(cause) => {
-                reporter.state_unusable(Some(&format!("cannot read {}: {cause}", file.display())));
+                unread = Some(format!("cannot read {}: {cause}", file.display()));
+                reporter.state_unusable(unread.as_deref());
                 Vec::new()
             }
         };
@@ -124,6 +128,7 @@ impl Overrides {
             reporter,
             in_force: Mutex::default(),
             writing: Mutex::default(),
+            unread,
         };
         overrides.change(|in_force| {
             in_force.extend(stored.into_iter().filter(|it| it.until > Time::now()));
@@ -146,11 +151,13 @@ impl Overrides {
         Some(self.save())
     }
 
-    /// `None` if there is no such override. It blocks.
+    /// `None` if there is no such override. It blocks. It saves either way, since an earlier lift may
+    /// have failed to.
     pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
-        let lifted = self.change(|all| all.extract_if(.., |it| it.target == *target).next())?;
-        self.report("lifted", &lifted, Some(by));
-        Some(self.save())
+        let lifted = self.change(|all| all.extract_if(.., |it| it.target == *target).next());
+        (lifted.iter()).for_each(|it| self.report("lifted", it, Some(by)));
+        let saved = self.save();
+        lifted.map(|_| saved)
     }
 
     /// By the wall clock, since that is what outlasts a restart. It is for every second or so.
@@ -174,6 +181,7 @@ impl Overrides {
     }
 
     fn save(&self) -> Saved {
+        self.unread.clone().map_or(Ok(()), Err)?;
         let _turn = lock(&self.writing);
         let saved = write(&self.file, self.list());
         let saved = saved.map_err(|cause| format!("cannot write {}: {cause}", self.file.display()));
@@ -205,7 +213,7 @@ fn write(file: &Path, overrides: Vec<Override>) -> io::Result<()> {
     writeln!(next)?;
     next.as_file().sync_all()?;
     next.persist(file)?;
-    Ok(())
+    fs::File::open(folder)?.sync_all()
 }
 
 #[cfg(test)]

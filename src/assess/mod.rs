@@ -124,6 +124,10 @@ pub async fn assess(
     if let Err(error) = assessment.read_partitions(inspector, plan, progress).await {
         (assessment.gaps).push(format!("the partitions are missing: {error}"));
     }
+    if !inspector.may_describe_any_topic().await.unwrap_or(false) {
+        let gap = "ACLs may hide topics: the login was not found to have Describe on all of them";
+        assessment.gaps.push(gap.to_owned());
+    }
     Ok(assessment)
 }
 
@@ -190,10 +194,6 @@ impl Assessment {
             .unchecked
             .map(|why| format!("cannot tell what hangs: {why}"));
         self.gaps.extend(unchecked);
-        if !inspector.may_describe_any_topic().await? {
-            let gap = "ACLs may hide topics: the login lacks Describe on some or all of them";
-            self.gaps.push(gap.to_owned());
-        }
         Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! Asks the coordinators about the transactions that have been open for a while. So the proxy learns
 //! the timeout of a producer that started before it did, and of a transaction that was ended elsewhere.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,16 +30,14 @@ pub async fn check_up(
         let open = spawn_blocking(move || shared.openings()).await;
         let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);
         let old = open.take_while(|(at, _)| clock.now().since(*at) >= YOUNGEST);
-        let old: HashMap<_, _> = old.map(|(at, id)| (id, at)).collect();
+        let old: Vec<_> = old.map(|(_, id)| id).collect();
         if old.is_empty() {
             continue;
         }
         // Discovery reports a cluster that cannot be reached.
-        let ids = Vec::from_iter(old.keys().cloned());
-        for (id, description) in inspector.describe_all(&ids).await.unwrap_or_default() {
-            if let Some(opened_at) = old.get(&id) {
-                ledger.checked(&id, *opened_at, &description, clock.now());
-            }
+        let asked_at = clock.now();
+        for (id, description) in inspector.describe_all(&old).await.unwrap_or_default() {
+            ledger.checked(&id, asked_at, &description, clock.now());
         }
     }
 }

@@ -11,17 +11,20 @@ use kafka_protocol::protocol::StrBytes;
 use super::partitions::by_topic;
 use super::{Client, ClientError, Inspector};
 use crate::domain::Partition;
+use crate::report::listed;
 use crate::wire::{code, subscription};
 
 const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const GROUP_KEY_TYPE: i8 = 0;
 
+#[derive(Default)]
 pub struct Group {
     /// Those that its members subscribe to, and those for which it has offsets.
     pub topics: BTreeSet<String>,
     /// Where its offsets are kept, if a transaction has some pending there. A member that is given
     /// such a partition waits for that to end.
     pub pending_in: Option<Partition>,
+    pub gaps: Vec<String>,
 }
 
 impl Inspector {
@@ -41,6 +44,15 @@ impl Inspector {
         let partitions = placements.into_iter().map(|it| it.partition);
         let (homes, read): (Vec<_>, Vec<_>) =
             partitions.partition(|it| &*it.topic == OFFSETS_TOPIC);
+        let seen: BTreeSet<_> = read.iter().map(|it| &*it.topic).collect();
+        let unseen: Vec<_> = topics
+            .iter()
+            .filter(|it| !seen.contains(it.as_str()))
+            .collect();
+        let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
+            let topics = listed(&unseen);
+            format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
+        }));
         let read = by_topic(&read).map(|(name, indexes)| {
             (OffsetFetchRequestTopic::default().with_name(name)).with_partition_indexes(indexes)
         });
@@ -50,7 +62,17 @@ impl Inspector {
         let is_pending = answers.any(|it| it.error_code == code::UNSTABLE_OFFSET_COMMIT);
         let home = place(name).checked_rem(homes.len()).filter(|_| is_pending);
         let pending_in = home.map(|index| homes[index].clone());
-        Ok(Group { topics, pending_in })
+        if is_pending && homes.is_empty() {
+            gaps.push(format!(
+                "a transaction has the group's offsets pending, and to name it takes Describe on \
+                {OFFSETS_TOPIC}"
+            ));
+        }
+        Ok(Group {
+            topics,
+            pending_in,
+            gaps,
+        })
     }
 }
 

@@ -129,7 +129,7 @@ impl Inspector {
     }
 
     /// None on a cluster that has never had a transactional id, or keeps them elsewhere.
-    async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
+    pub(super) async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
         let placements = self.placements(COORDINATORS_TOPIC).await;
         placements.map_err(|error| unreadable(COORDINATORS_TOPIC, "Describe on that topic", error))
     }

@@ -37,9 +37,17 @@ impl Inspector {
             let ids = broker.transactional_ids(&OPEN_STATES, &[]).await?;
             broker.own_accounts(&ids).await
         };
-        let mut listing = self.ask_all(self.every_broker(()).await?, ask).await;
+        let listing = self.ask_all(self.every_broker(()).await?, ask);
+        let (mut listing, sight, coordinators) =
+            tokio::join!(listing, self.check_sight(false), self.coordinators());
+        // That takes a right which the rest does not.
+        if (coordinators.iter().flatten()).any(|it| it.leader.is_none()) {
+            let gap =
+                "a partition of __transaction_state has no leader, so its ids have no coordinator";
+            listing.gaps.push(gap.to_owned());
+        }
         listing.found.retain(|(_, it)| it.is_open());
-        match self.check_sight(false).await {
+        match sight {
             Ok(()) => {}
             Err(InspectionError::HiddenIds) => listing.gaps.push(
                 "ACLs may hide transactional ids: the login lacks Describe on some or all of them"
@@ -89,8 +97,14 @@ impl Inspector {
     }
 
     async fn every_broker<Q: Clone>(&self, question: Q) -> Result<Vec<(HostPort, Q)>, ClientError> {
-        let brokers = self.connector.brokers().await?.into_iter();
-        Ok(brokers.map(|(_, at)| (at, question.clone())).collect())
+        let live = || self.connector.topology.live();
+        if live().is_empty() {
+            self.connector.brokers().await?;
+        }
+        Ok(live()
+            .into_iter()
+            .map(|at| (at, question.clone()))
+            .collect())
     }
 
     /// All at once.

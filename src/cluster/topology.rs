@@ -81,6 +81,10 @@ impl Topology {
         });
     }
 
+    pub fn live(&self) -> Vec<HostPort> {
+        lock(&self.state).live.clone()
+    }
+
     pub fn nodes(&self) -> Vec<(NodeId, HostPort, NodeState)> {
         let state = lock(&self.state);
         let state_of = |address: &HostPort| match () {

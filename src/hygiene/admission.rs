@@ -282,7 +282,9 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         && let Some(holder) =
             record.install(id, producer, caller, || application.ruling.clone(), now)
     {
-        (holder.init_seen, holder.has_written) = (true, false);
+        holder.init_seen = true;
+        holder.has_written &= start.recovering;
+        holder.clamped_from = application.lowered_timeout().and(start.timeout);
         holder.timeout = application.lowered_timeout().or(start.timeout);
         holder.vitals.last_work.advance(application.judged_at);
         holder.bind(&caller.link);

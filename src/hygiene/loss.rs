@@ -32,14 +32,26 @@ pub struct Takeover {
 
 impl Holder {
     /// The broker's clock for a transaction starts before the proxy's, by the time that a write takes.
-    pub(super) fn timed_out(&self, now: Moment) -> Option<Loss> {
+    fn timed_out(&self, now: Moment) -> Option<Loss> {
         let (opened_at, timeout) = (self.transaction.as_ref()?.opened_at, self.timeout?);
         let slack = Duration::from_secs(1).min(timeout / 10);
         (now.since(opened_at) + slack >= timeout).then_some(Loss::TimedOut { opened_at, timeout })
     }
 
-    /// Its transaction has ended, and not by its own request. The first cause stays.
-    pub(super) fn note_loss(&mut self, now: Moment) -> Loss {
+    /// For a transaction that was not seen to end, and is no longer open.
+    pub(super) fn forget_transaction(&mut self, now: Moment) {
+        let is_news = self
+            .transaction
+            .as_ref()
+            .is_some_and(|it| it.confirmed && !it.is_over);
+        if is_news && self.loss.is_none() {
+            self.loss = self.timed_out(now).map(Box::new);
+        }
+        self.transaction = None;
+    }
+
+    /// The first cause stays.
+    fn note_loss(&mut self, now: Moment) -> Loss {
         let cause = self.timed_out(now).unwrap_or(Loss::Unexplained);
         Loss::clone(self.loss.get_or_insert_with(|| Box::new(cause)))
     }
@@ -95,27 +107,29 @@ impl Ledger {
         known.flatten().unwrap_or(Some(Loss::Unexplained))
     }
 
-    /// Takes a coordinator's word on the transaction that opened at `opened_at`. It is the only
-    /// way to hear of one that a direct client or a person has ended.
-    pub fn checked(
-        &self,
-        id: &TransactionalId,
-        opened_at: Moment,
-        description: &Description,
-        now: Moment,
-    ) {
+    /// Takes a coordinator's word on an id, as of `asked_at` or later. It is the only way to hear of a
+    /// transaction that a direct client or a person has ended.
+    pub fn checked(&self, id: &TransactionalId, asked_at: Moment, said: &Description, now: Moment) {
         self.update(id, |record| {
-            if record.aborting || record.ending > 0 || record.transaction()?.opened_at != opened_at
-            {
+            let is_changing = record.aborting || record.ending > 0;
+            let holder = record.holder.as_deref_mut().filter(|_| !is_changing)?;
+            let open = holder.transaction.as_mut();
+            let open = open.filter(|it| it.touched_at <= asked_at)?;
+            let is_its_own = said.producer == Some(holder.producer);
+            if is_its_own && said.is_ongoing() {
+                (open.is_over, holder.loss) = (false, None);
+                let is_two_phase = said.timeout_ms == TWO_PHASE_TIMEOUT_MS;
+                holder.timeout = (!is_two_phase).then(|| said.timeout());
                 return None;
             }
-            let holder = record.holder.as_deref_mut()?;
-            if !description.is_open() || description.producer != Some(holder.producer) {
-                holder.note_loss(now);
-            } else if description.timeout_ms != TWO_PHASE_TIMEOUT_MS {
-                holder.timeout = Some(description.timeout());
-            }
-            Some(())
+            open.is_over = !said.is_open() || said.is_ongoing();
+            // Under protocol v2 a commit raises the epoch by one. Its answer may have been lost.
+            let was_committed = said.state.ends_with("Commit")
+                && said.producer.is_some_and(|it| {
+                    let raised = it.epoch.0.checked_sub(holder.producer.epoch.0);
+                    it.id == holder.producer.id && matches!(raised, Some(0 | 1))
+                });
+            (open.confirmed && !was_committed).then(|| holder.note_loss(now))
         });
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn near_timeout(
 ) -> Option<Sighting> {
     let holder = record.holder.as_deref_mut()?;
     let (timeout, open) = (holder.timeout?, holder.transaction.as_mut()?);
-    if open.near_timeout || now.since(open.opened_at) < most_of(timeout) {
+    if open.near_timeout || open.is_over || now.since(open.opened_at) < most_of(timeout) {
         return None;
     }
     open.near_timeout = true;
@@ -32,7 +32,10 @@ pub(super) fn near_timeout(
 
 /// When that could next be so, of its open transaction or of one that follows at once.
 pub(super) fn next_look(holder: &Holder, now: Moment) -> Moment {
-    let open = holder.transaction.as_ref().filter(|it| !it.near_timeout);
+    let open = holder
+        .transaction
+        .as_ref()
+        .filter(|it| !it.near_timeout && !it.is_over);
     open.filter(|_| holder.timeout.is_some())
         .map_or(now, |it| it.opened_at)
         + holder.timeout.map_or(LONGEST_REST, most_of)

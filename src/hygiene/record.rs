@@ -71,6 +71,8 @@ pub(super) struct Holder {
     pub vitals: Arc<Vitals>,
     /// `transaction.timeout.ms`, if its start or its coordinator has shown it and it is not two-phase.
     pub timeout: Option<Duration>,
+    /// What it asked for, if a clamp lowered that.
+    pub clamped_from: Option<Duration>,
     pub transaction: Option<Transaction>,
 }
 
@@ -100,6 +102,8 @@ pub(super) struct Transaction {
     pub touched_at: Moment,
     /// When it last ceased to be a suspect for being disconnected.
     pub dropped_at: Moment,
+    /// Its coordinator says so. It is then not shown as open, and that is all.
+    pub is_over: bool,
     /// It has been looked at for that.
     pub near_timeout: bool,
     pub case: Case,
@@ -114,6 +118,7 @@ impl Transaction {
             restarted_at: now,
             touched_at: now,
             dropped_at: Moment::START,
+            is_over: false,
             near_timeout: false,
             case: Case::default(),
         }
@@ -205,6 +210,7 @@ impl Record {
             loss: None,
             vitals: Arc::default(),
             timeout: None,
+            clamped_from: None,
             transaction: None,
         };
         caller.presence.welcome(&holder.vitals);

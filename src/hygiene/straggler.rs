@@ -248,10 +248,7 @@ impl Ledger {
                     // They were made under an override, which has ended.
                     record.observations.retain(Observation::has_ended);
                 }
-                Resolution::Ended if untouched => {
-                    holder.note_loss(now);
-                    holder.transaction = None;
-                }
+                Resolution::Ended if untouched => holder.forget_transaction(now),
                 Resolution::Ended | Resolution::Postponed => transaction.restarted_at = now,
                 Resolution::Left => transaction.case.stage = Stage::Closed,
                 Resolution::Dropped if suspect.terms.trigger == Trigger::Disconnected => {

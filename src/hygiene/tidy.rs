@@ -110,8 +110,7 @@ fn expire_transaction(record: &mut Record, now: Moment) {
     if let Some(holder) = &mut record.holder {
         let lifetime = holder.timeout.unwrap_or(DAY) + TIMEOUT_GRACE;
         if (holder.transaction.as_ref()).is_some_and(|it| now.since(it.opened_at) > lifetime) {
-            holder.note_loss(now);
-            holder.transaction = None;
+            holder.forget_transaction(now);
         }
     }
 }

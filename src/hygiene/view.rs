@@ -23,7 +23,6 @@ pub struct Holding {
     pub gone_since: Option<Moment>,
     pub last_life: Moment,
     pub timeout: Option<Duration>,
-    /// Its rule lowers timeouts.
     pub clamped: bool,
     /// Of a transaction that it has open, for all that the proxy knows.
     pub opened_at: Option<Moment>,
@@ -40,8 +39,7 @@ pub struct Doomed {
 }
 
 fn opened_at(record: &Record) -> Option<Moment> {
-    let holder = record.holder.as_deref().filter(|it| it.loss.is_none())?;
-    Some(holder.transaction.as_ref()?.opened_at)
+    Some(record.transaction().filter(|it| !it.is_over)?.opened_at)
 }
 
 fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding> {
@@ -57,7 +55,7 @@ fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding
         gone_since: evidence::absent_since(holder),
         last_life: evidence::last_life(record, holder, now).min(now),
         timeout: holder.timeout,
-        clamped: holder.ruling.clamps(),
+        clamped: holder.clamped_from.is_some(),
         opened_at: opened_at(record),
         loss: holder.loss.as_deref().cloned(),
     })
@@ -98,7 +96,7 @@ impl Ledger {
                 (
                     entry.key().clone(),
                     holder.identity().clone(),
-                    holder.timeout,
+                    holder.clamped_from.or(holder.timeout),
                 )
             })
         });

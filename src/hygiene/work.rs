@@ -209,7 +209,7 @@ impl Ledger {
                 }
                 let open = || Transaction::new(holder.ruling.clone(), now);
                 let transaction = holder.transaction.get_or_insert_with(open);
-                transaction.touched_at = now;
+                (transaction.touched_at, transaction.is_over) = (now, false);
                 if !transaction.confirmed {
                     (transaction.confirmed, transaction.restarted_at) = (confirms, now);
                 }

@@ -2,18 +2,19 @@
 //!
 //! A Fetch or a Produce costs one comparison here, but for a sample every ten seconds.
 
+use std::mem;
 use std::time::Duration;
 
 use super::Relay;
 use super::session::{Interest, Sent, Session};
 use crate::domain::{Complaint, Outcome, Producer, Step, TransactionalId};
-use crate::hygiene::{Application, Effort, Finding, Milestone, Moment, Reason, Writer};
+use crate::hygiene::{
+    Application, Caller, Effort, Finding, Lookout, Milestone, Moment, Reason, Writer,
+};
 use crate::report::Explanation;
 use crate::wire::{Api, Call, sample};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
-/// Batches that were sent behind one that failed are out of order for that reason alone.
-const AFTER_AN_ERROR: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Notes {
@@ -21,8 +22,8 @@ pub(super) struct Notes {
     fetch: Moment,
     write: Moment,
     offsets: Moment,
-    /// Until when a gap in sequence numbers has an innocent cause.
-    gaps_excused: Moment,
+    /// Of the last Metadata response. One as long, such as a heartbeat's, most likely says the same.
+    metadata_len: usize,
     produces: u8,
 }
 
@@ -45,7 +46,7 @@ impl Session {
                     && is_due(&mut self.notes.offsets, now)
                     && sample::lacks_group_metadata(bytes, call) =>
             {
-                self.report([Finding::NoGroupMetadata], Some(&effort.id));
+                self.report(Some(Finding::NoGroupMetadata), Some(&effort.id));
             }
             _ => {}
         }
@@ -59,30 +60,30 @@ impl Session {
             return;
         }
         self.notes.fetch = now + SAMPLE_INTERVAL;
-        let (topics, known) = (topics.into_iter().flatten(), &self.relay.lookout.topics);
-        self.report(
-            topics.filter_map(|it| known.read_uncommitted(it, now)),
-            None,
-        );
+        let (mut topics, known) = (topics.into_iter().flatten(), &self.relay.lookout.topics);
+        self.report(topics.find_map(|it| known.read_uncommitted(it, now)), None);
     }
 
     /// For a response that has been read, before it is settled.
     pub fn note_response(
         &mut self,
-        bytes: &[u8],
+        (bytes, len): (&[u8], usize),
         sent: &Sent,
         complaint: Option<Complaint>,
         now: Moment,
     ) {
         let Some(call) = sent.call else { return };
-        let topics = &self.relay.lookout.topics;
+        let Lookout {
+            topics, sequences, ..
+        } = &self.relay.lookout;
+        let client = || self.caller.as_ref().map(Caller::identity);
         let producer = match &sent.interest {
             Interest::Work(effort) => Some((&effort.id, effort.producer)),
             Interest::Write(write) => self.last_id.as_ref().map(|id| (id, write.producer)),
             _ => None,
         };
         match (call.api, complaint) {
-            (Api::Metadata, _) => {
+            (Api::Metadata, _) if mem::replace(&mut self.notes.metadata_len, len) != len => {
                 let named = sample::topic_ids(bytes, call).into_iter();
                 named.for_each(|(id, name)| topics.learn(id, name));
             }
@@ -93,11 +94,12 @@ impl Session {
             (_, Some(Complaint::Fenced(error))) => {
                 producer.inspect(|(id, producer)| self.fenced(id, *producer, error, now));
             }
-            (Api::Produce, Some(Complaint::OutOfSequence)) if now >= self.notes.gaps_excused => {
-                self.report([Finding::OutOfSequence], producer.map(|(id, _)| id));
+            (Api::Produce, Some(Complaint::OutOfSequence)) => {
+                let finding = client().and_then(|client| sequences.gap(client, now));
+                self.report(finding, producer.map(|(id, _)| id));
             }
             (Api::Produce, Some(Complaint::Other)) => {
-                self.notes.gaps_excused = now + AFTER_AN_ERROR
+                client().inspect(|client| sequences.failed(client, now));
             }
             _ => {}
         }
@@ -198,9 +200,8 @@ impl Session {
         }
     }
 
-    fn report(&self, findings: impl IntoIterator<Item = Finding>, id: Option<&TransactionalId>) {
-        let Some(caller) = &self.caller else { return };
-        for finding in findings {
+    fn report(&self, finding: Option<Finding>, id: Option<&TransactionalId>) {
+        if let (Some(finding), Some(caller)) = (finding, &self.caller) {
             let (client, relay) = (caller.identity(), &self.relay);
             (relay.reporter).found(&finding, client, id, &relay.ledger.ruling(client, id));
         }

@@ -63,7 +63,7 @@ impl Session {
         let Some(Owed::Response(sent)) = self.queue.pop_front() else {
             return Ok(());
         };
-        self.note_response(lane.undecided(), &sent, complaint, now);
+        self.note_response((lane.undecided(), head.len), &sent, complaint, now);
         edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
         let len = Edit::resized(head.len, &edits);
         if !edits.is_empty() {

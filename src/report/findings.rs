@@ -23,7 +23,8 @@ impl Reporter {
         };
         let (kind, who) = ((Event::Finding, rule.mode), Who::new(client, rule));
         let entry = self.journal.entry(kind, id, who, &words);
-        if !self.journal.add_finding(entry, topic) {
+        let line = (words.reason, client.clone(), entry.transactional_id.clone());
+        if !self.journal.add_finding(entry) || !self.storms.is_due(line) {
             return;
         }
         let labels = FindingLabels {
@@ -66,7 +67,7 @@ impl Explanation {
                 "it commits offsets in a transaction without its group's generation, so the group \
                 cannot fence it after a rebalance, and two instances can both commit a record's output",
                 "give sendOffsetsToTransaction the consumer's groupMetadata(), as Spring's EOSMode V2 \
-                does; if the library cannot, use one transactional.id for each input partition",
+                does; if the library cannot, or the consumer assigns itself partitions, use one transactional.id for each input partition",
             ),
             Finding::ProducerPerMessage => Self::new(
                 "producer_per_message",

@@ -125,10 +125,10 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Journal {
-    starts: Table<u64, Entry, 10_000>,
-    verdicts: Table<u64, Entry, 5_000>,
-    troubles: Table<u64, Entry, 5_000>,
-    findings: Table<u64, Entry, 2_000>,
+    starts: Table<u64, Arc<Entry>, 10_000>,
+    verdicts: Table<u64, Arc<Entry>, 5_000>,
+    troubles: Table<u64, Arc<Entry>, 5_000>,
+    findings: Table<u64, Arc<Entry>, 2_000>,
     sequence: AtomicU64,
 }
 
@@ -169,40 +169,50 @@ impl Journal {
         };
     }
 
-    /// One finding stands for a host's like ids, or for one topic. True if it is to be logged.
-    pub(super) fn add_finding(&self, mut entry: Entry, topic: Option<&str>) -> bool {
-        if let Some(id) = &entry.transactional_id {
-            self.add(entry.clone());
-            entry.stem = Some(shape::stem(id));
-        }
-        fold(&self.findings, entry, topic)
+    /// One finding stands for a host's like ids, or like client ids. True if it is to be logged.
+    pub(super) fn add_finding(&self, mut entry: Entry) -> bool {
+        entry.stem = entry.transactional_id.as_deref().map(shape::stem);
+        let client = entry
+            .stem
+            .is_none()
+            .then(|| shape::stem(&entry.who.client_id));
+        fold(&self.findings, entry, client)
     }
 
-    /// The newest first, as in all that follow.
-    pub fn story(&self, id: &TransactionalId) -> Vec<Entry> {
+    /// The newest first, as in all that follow. An id with nothing of its own may be one of many
+    /// that a budget holds back, which are one entry.
+    pub fn story(&self, id: &TransactionalId) -> Vec<Arc<Entry>> {
         let digest = self.starts.digest(Some(id));
-        let stem = shown(&shape::stem(id.as_str())).into_owned();
-        let is_of_it = |it: &Entry| it.digest == digest || it.stem.as_ref() == Some(&stem);
-        let mut entries = copy(&self.starts, is_of_it);
-        entries.extend(copy(&self.verdicts, is_of_it));
-        entries.extend(copy(&self.troubles, is_of_it));
+        let is_its_own = |it: &Entry| it.digest == digest;
+        let mut entries = copy(&self.starts, is_its_own);
+        entries.extend(copy(&self.verdicts, is_its_own));
+        entries.extend(copy(&self.troubles, is_its_own));
+        entries.extend(copy(&self.findings, is_its_own));
+        if entries.is_empty() {
+            let stem = shown(&shape::stem(id.as_str())).into_owned();
+            entries = copy(&self.verdicts, |it| it.stem.as_ref() == Some(&stem));
+        }
         newest_first(entries)
     }
 
     /// Refusals, delays, clamps and aborts.
-    pub fn verdicts(&self) -> Vec<Entry> {
+    pub fn verdicts(&self) -> Vec<Arc<Entry>> {
         let mut entries = copy(&self.verdicts, |_| true);
         entries.extend(copy(&self.troubles, |it| it.event == Event::Abort));
         newest_first(entries)
     }
 
-    pub fn findings(&self) -> Vec<Entry> {
+    pub fn findings(&self) -> Vec<Arc<Entry>> {
         newest_first(copy(&self.findings, |_| true))
     }
 }
 
 /// True for the first of its kind, and then once in each [`REMINDER`].
-fn fold<const N: usize>(table: &Table<u64, Entry, N>, mut entry: Entry, about: impl Hash) -> bool {
+fn fold<const N: usize>(
+    table: &Table<u64, Arc<Entry>, N>,
+    mut entry: Entry,
+    about: impl Hash,
+) -> bool {
     let Entry { who, .. } = &entry;
     let what = (entry.event, &entry.reason, &entry.outcome, entry.mode);
     let key = table.digest((what, &entry.stem, about, &who.principal, who.source));
@@ -213,17 +223,20 @@ fn fold<const N: usize>(table: &Table<u64, Entry, N>, mut entry: Entry, about: i
     }
     let is_news = entry.logged_at.is_none();
     entry.logged_at.get_or_insert(entry.time);
-    entries.put(key, entry);
+    entries.put(key, Arc::new(entry));
     is_news
 }
 
-fn copy<const N: usize>(table: &Table<u64, Entry, N>, keep: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+fn copy<const N: usize>(
+    table: &Table<u64, Arc<Entry>, N>,
+    keep: impl Fn(&Entry) -> bool,
+) -> Vec<Arc<Entry>> {
     let entries = table.lock();
     let kept = entries.iter().filter(|(_, entry)| keep(entry));
-    kept.map(|(_, entry)| entry.clone()).collect()
+    kept.map(|(_, entry)| Arc::clone(entry)).collect()
 }
 
-fn newest_first(mut entries: Vec<Entry>) -> Vec<Entry> {
+fn newest_first(mut entries: Vec<Arc<Entry>>) -> Vec<Arc<Entry>> {
     entries.sort_unstable_by_key(|entry| Reverse(entry.sequence));
     entries
 }

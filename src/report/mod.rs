@@ -54,8 +54,10 @@ use crate::policy::PolicyHash;
 pub struct Reporter {
     metrics: Metrics,
     repeats: Repeats,
-    /// Apart from the others, so that starts over budget and fenced producers cannot crowd out failures.
+    /// Apart from the others, so that what is said of producers cannot crowd out failures.
     storms: Repeats,
+    /// And these, which are for the audit log.
+    reads: Repeats,
     audit: Option<Audit>,
     journal: Journal,
     concerns: Mutex<BTreeMap<&'static str, Concern>>,

@@ -67,7 +67,7 @@ impl Reporter {
 
     /// A request for ids and principals that needed the token, and had it.
     pub(super) fn admin_read(&self, peer: IpAddr, route: &str, policy: PolicyHash) {
-        if self.repeats.is_due(("admin_read", peer, route)) {
+        if self.reads.is_due((peer, route)) {
             self.audit_event("admin_read", policy, json!({"peer": peer, "route": route}));
         }
     }

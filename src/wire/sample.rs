@@ -5,7 +5,7 @@ use super::reader::{Read, Reader};
 use super::{Call, code, response};
 use crate::domain::Topic;
 
-/// Of one frame. It bounds the time that a sample takes.
+/// Of one frame. The rest are passed over.
 const MAX_TOPICS: usize = 100;
 /// A longer Metadata response is of a whole cluster, for a tool or a client that names topics anyway.
 const MAX_METADATA_BYTES: usize = 64 * 1024;

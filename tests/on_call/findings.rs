@@ -147,8 +147,9 @@ fn a_gap_in_sequence_numbers_is_found_unless_an_error_came_just_before() {
         scene.assert_no_finding();
         let id = format!("{}-{after_an_error}", scene.name);
         let (_coordinator, producer) = scene.open(&id, "raw");
-        let mut raw = Raw::connect(&scene.proxy.address(0));
-        let mut write = |partition: i32, sequence| {
+        let write = |partition: i32, sequence| {
+            let mut raw = Raw::connect(&scene.proxy.address(0));
+            raw.client_id.clone_from(&id);
             let mut request = produce_in(&scene.cluster, &id, producer, &scene.name, sequence);
             request["topicData"][0]["partitionData"][0]["index"] = partition.into();
             error(&raw.call(Api::Produce, 9, &request))

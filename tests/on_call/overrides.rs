@@ -1,6 +1,8 @@
 //! `fencepost override`: no pull request and no restart.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
 
 use serde_json::json;
 use testbed::{Library, crash};
@@ -140,4 +142,24 @@ fn a_file_that_cannot_be_read_stops_the_start_and_is_left_as_it_is() {
     assert_eq!(proxy.exit_code(), Some(1));
     assert!(proxy.log().contains("it has version 2"), "{}", proxy.log());
     assert_eq!(fs::read_to_string(file).unwrap(), newer);
+}
+
+#[test]
+fn a_proxy_that_has_closed_its_ports_takes_none_since_its_successor_would_not_hear_of_it() {
+    let scene = Scene::with("", |launch| launch.config("[shutdown]\nnotice = '0s'"));
+    let mut writer = scene.raw(&scene.name);
+    let write = testbed::requests::produce(&scene.cluster, &scene.name, -1, "half");
+    let frame = testbed::Request::new(testbed::Api::Produce, 9, "raw", &write).frame;
+    writer.call(testbed::Api::Metadata, 12, &testbed::requests::metadata());
+    writer.stream.write_all(&frame[..frame.len() - 1]).unwrap();
+
+    scene.proxy.signal("TERM");
+
+    let bootstrap = scene.proxy.bootstrap();
+    testbed::wait_until("its ports to close", || {
+        TcpStream::connect(&bootstrap).is_err()
+    });
+    scene
+        .set("--all --for 1h")
+        .assert(2, "give the override to its successor");
 }

@@ -1,10 +1,12 @@
 //! `fencepost transactions`: who is blocking my consumers?
 
+use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use testbed::requests::{end, succeed};
-use testbed::{Api, Library, crash, wait_for, wait_until};
+use testbed::{Api, Cluster, Library, crash, wait_for, wait_until};
 
 use crate::scene::*;
 
@@ -223,4 +225,36 @@ fn a_strangers_text_stays_text_in_the_terminal_the_log_and_the_metrics() {
         !metrics.contains("img") && !metrics.contains(&scene.name),
         "{metrics}"
     );
+}
+
+#[test]
+fn those_whose_coordinator_is_frozen_or_away_are_still_listed_and_the_gap_is_named() {
+    let mut cluster = Cluster::plan(1, 2).start();
+    cluster.add_broker(1);
+    cluster.reassign("__transaction_state", &[vec![0], vec![1], vec![0]]);
+    let mut scene = Scene::on(cluster.into(), "", |launch| launch);
+    let id_at = |node| {
+        let mut ids = (0..).map(|n| format!("id-{n}"));
+        ids.find(|id| scene.cluster.coordinator_of(id) == node)
+            .unwrap()
+    };
+    let _open = [0, 1].map(|node| scene.open(&id_at(node), "raw"));
+    let assert_gap = |scene: &Scene, words: &str| {
+        let listed = wait_for(words, || {
+            Some(scene.json(&["transactions"])).filter(|it| it["gaps"].to_string().contains(words))
+        });
+        assert_eq!(each(&listed["items"], "state"), ["Ongoing", "Unconfirmed"]);
+        assert!(
+            scene.proxy.api("status")["attention"]
+                .to_string()
+                .contains("incomplete")
+        );
+    };
+
+    thread::scope(|scope| {
+        scope.spawn(|| scene.cluster.stall(1, Duration::from_secs(14)));
+        assert_gap(&scene, "sent no response");
+    });
+    Arc::get_mut(&mut scene.cluster).unwrap().stop(1);
+    assert_gap(&scene, "has no leader");
 }

@@ -160,3 +160,28 @@ fn a_refusal_is_told_with_its_fix_and_an_id_with_no_story_says_which_kind_it_is(
     ended.assert(0, "refused: the transactional.id holds a UUID");
     ended.assert(0, "such as `cart-0`");
 }
+
+#[test]
+fn a_budget_that_holds_new_ids_back_is_no_part_of_a_running_siblings_story() {
+    let scene = Scene::new("[default]\ntransactional_id_rate = '1/h'");
+    let [running, new, newer] = [0, 1, 2].map(|n| format!("{}-{n}", scene.name));
+    let _running = scene.open(&running, "raw");
+    let mut held = Vec::new();
+    for id in [&new, &newer] {
+        held.push(scene.raw(id));
+        let start = testbed::requests::fresh_init(id);
+        held.last_mut()
+            .unwrap()
+            .send(testbed::Api::InitProducerId, 4, &start);
+    }
+    wait_until("both delays", || {
+        scene.proxy.api("verdicts")["items"][0]["count"] == 2
+    });
+
+    let reason = |id: &str| scene.json(&["why", id])["summary"]["reason"].take();
+    let delayed = "transactional_id_rate";
+    assert_eq!(
+        [reason(&running), reason(&new), reason(&newer)],
+        ["no_trouble", delayed, delayed]
+    );
+}

@@ -12,8 +12,8 @@ use crate::cli::{Failure, failure};
 use crate::config::AdminSettings;
 use crate::domain::HostPort;
 
-/// An answer can take three questions to the cluster, and each eight seconds.
-const TIMEOUT: Duration = Duration::from_secs(40);
+/// An answer can take four questions to the cluster in turn, and each twelve seconds.
+const TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 

@@ -38,7 +38,7 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
     if !why.story.is_empty() {
         text.gap();
         let header = ["TIME", "EVENT", "COUNT", "PRINCIPAL", "SOURCE", "DETAIL"];
-        text.table(header, why.story.iter().rev().map(row));
+        text.table(header, why.story.iter().rev().map(|it| row(it)));
     }
     text.gaps(&why.gaps);
     Ok(Answer::new(text, &why))

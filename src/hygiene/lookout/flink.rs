@@ -1,5 +1,8 @@
 //! Follows ids of the form `prefix-subtask-checkpoint`, by each one's first write. A restored job
 //! also starts ids only to abort them, and those say nothing of who is at work.
+//!
+//! Spring's and Connect's ids can have that form too. But only Flink gives a producer that is still
+//! connected its next id, so that one connection carries several first writes.
 
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
@@ -13,6 +16,8 @@ use crate::policy::{Preset, Ruling};
 const MAX_STEP: u64 = 64;
 /// A failover takes one turn, and a second failover another.
 const TURNS: u32 = 3;
+/// A subtask has a few producers, and each a connection to each broker.
+const MAX_LINKS: usize = 16;
 
 #[derive(Default)]
 pub struct Subtasks(Table<u64, Subtask, 20_000>);
@@ -23,6 +28,9 @@ struct Subtask {
     before: Option<Job>,
     /// How often those two have taken turns, each while the other was connected.
     turns: u32,
+    /// Of its latest first writes, until one has come twice.
+    links: Vec<Weak<Link>>,
+    is_flink: bool,
 }
 
 struct Job {
@@ -53,26 +61,26 @@ impl Subtasks {
         id: &TransactionalId,
         ruling: impl FnOnce() -> Ruling,
     ) -> Option<Finding> {
-        let (engine, Preset::Flink) = shape::framework(id.as_str(), "")? else {
+        let client = caller.identity();
+        let (engine, Preset::Flink) = shape::framework(id.as_str(), &client.client_id)? else {
             return None;
         };
-        // People name ids `orders-1-2` too, and do not go on to `orders-1-3`.
         if let Some((prefix, subtask, number)) = shape::flink_parts(id.as_str()) {
-            let job = Job {
-                client: caller.identity().clone(),
-                number,
-                link: Arc::downgrade(&caller.link),
-            };
             let mut subtasks = self.0.lock();
             let key = self.0.digest((prefix, subtask));
             let subtask = subtasks.get_or_insert_mut(key, Subtask::default);
-            let counts_up = subtask.follow(job);
+            let (client, link) = (client.clone(), Arc::downgrade(&caller.link));
+            subtask.follow(Job {
+                client,
+                number,
+                link,
+            });
+            subtask.is_flink.then_some(())?;
             if let Some(other) = subtask.before.as_ref().filter(|_| subtask.turns >= TURNS) {
                 let (prefix, other) = (prefix.to_owned(), other.client.clone());
                 subtask.turns = 0;
                 return Some(Finding::SharedSinkPrefix { prefix, other });
             }
-            counts_up.then_some(())?;
         }
         let ruling = ruling();
         let is_declared = ruling.commits_late() || ruling.rule.preset.is_some();
@@ -81,21 +89,19 @@ impl Subtasks {
 }
 
 impl Subtask {
-    /// True if the job that wrote last has gone on to a later number.
-    fn follow(&mut self, job: Job) -> bool {
+    fn follow(&mut self, job: Job) {
+        self.is_flink |= self.links.iter().any(|link| link.ptr_eq(&job.link));
+        self.links
+            .truncate(if self.is_flink { 0 } else { MAX_LINKS - 1 });
+        self.links.insert(0, job.link.clone());
         let last = self.last.take();
-        let counts_up = match last {
-            Some(last) if job.continues(&last) => job.number > last.number,
-            _ => {
-                let returns = |it: &Job| job.continues(it) && job.number != it.number;
-                let takes_turn = self.before.as_ref().is_some_and(returns)
-                    && last.as_ref().is_some_and(Job::is_connected);
-                self.turns = if takes_turn { self.turns + 1 } else { 0 };
-                self.before = last;
-                false
-            }
-        };
+        if !last.as_ref().is_some_and(|last| job.continues(last)) {
+            let returns = |it: &Job| job.continues(it) && job.number != it.number;
+            let takes_turn = self.before.as_ref().is_some_and(returns)
+                && last.as_ref().is_some_and(Job::is_connected);
+            self.turns = if takes_turn { self.turns + 1 } else { 0 };
+            self.before = last;
+        }
         self.last = Some(job);
-        counts_up
     }
 }

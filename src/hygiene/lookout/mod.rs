@@ -6,6 +6,7 @@
 mod churn;
 mod fencing;
 mod flink;
+mod sequences;
 mod tenants;
 mod topics;
 
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use churn::Churn;
 pub use fencing::Fencings;
 pub use flink::Subtasks;
+pub use sequences::Sequences;
 pub use tenants::{MINUTES, Tenants};
 pub use topics::Topics;
 
@@ -58,6 +60,7 @@ pub enum Finding {
 pub struct Lookout {
     pub churn: Churn,
     pub fencings: Fencings,
+    pub sequences: Sequences,
     pub subtasks: Subtasks,
     pub tenants: Tenants,
     pub topics: Topics,

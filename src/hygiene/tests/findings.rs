@@ -1,3 +1,6 @@
+use std::collections::HashMap;
+
+use self::Producers::*;
 use super::*;
 use crate::domain::Topic;
 
@@ -127,18 +130,28 @@ fn a_topic_is_the_same_by_name_and_by_id_and_is_transactional_for_an_hour() {
     assert_eq!(read(Topic::Id([8; 16]), 1), None);
 }
 
-/// The names of what is found as these hosts first write with these ids. Each is connected until
-/// its own next write, or with `failover` until anyone's.
-fn writing(policy: &str, failover: bool, writes: &[(u8, &str)]) -> Vec<&'static str> {
+#[derive(Clone, Copy, PartialEq)]
+enum Producers {
+    /// Each host has one, which goes from id to id.
+    Recycled,
+    /// The same, but a host's ends when another writes.
+    FailingOver,
+    OneForEachId,
+}
+
+/// The names of what is found as these hosts first write with these ids.
+fn writing(policy: &str, producers: Producers, writes: &[(u8, &str)]) -> Vec<&'static str> {
     let (world, subtasks) = (World::new(policy), Lookout::default().subtasks);
-    let mut callers: Vec<Caller> = Vec::new();
+    let mut callers = HashMap::new();
     let write = |(host, id): &(u8, &str)| {
-        callers
-            .iter()
-            .filter(|_| failover)
-            .for_each(|it| world.crash(it));
-        callers.push(world.connect(*host));
-        let (caller, id) = (callers.last().unwrap(), (*id).into());
+        if producers == FailingOver {
+            callers.retain(|(other, _), _| other == host);
+        }
+        let key = (*host, (producers == OneForEachId).then(|| id.to_string()));
+        let (caller, id) = (
+            &*callers.entry(key).or_insert_with(|| world.connect(*host)),
+            (*id).into(),
+        );
         let ruling = || world.ledger.ruling(caller.identity(), Some(&id));
         Some(match subtasks.first_write(caller, &id, ruling)? {
             Finding::UndeclaredFlink { engine } => engine,
@@ -153,36 +166,41 @@ const DECLARED: &str =
     "[[rule]]\nname = 'job'\nmatch.transactional_id = 'sink-*'\npreset = 'flink'";
 
 #[test]
-fn ids_that_count_up_are_flinks_unless_a_rule_says_what_they_are() {
+fn a_producer_that_goes_on_to_the_next_id_is_flinks_unless_a_rule_says_what_it_is() {
     let counting = [(1, "sink-0-7"), (1, "sink-0-8")];
-    assert_eq!(writing("", false, &counting), ["Flink"]);
+    assert_eq!(writing("", Recycled, &counting), ["Flink"]);
     assert_eq!(
-        writing("", false, &[(1, "SeaTunnel4410-902")]),
+        writing("", Recycled, &[(1, "SeaTunnel4410-902")]),
         ["SeaTunnel"]
     );
 
-    assert!(writing(DECLARED, false, &counting).is_empty());
-    assert!(writing(&DECLARED.replace("flink", "rebalancing"), false, &counting).is_empty());
-    let fixed = [
-        (1, "orders-1-2"),
-        (1, "orders-1-2"),
-        (2, "orders-1-3"),
-        (1, "orders-2-4"),
-    ];
-    assert!(writing("", false, &fixed).is_empty());
+    assert!(writing(DECLARED, Recycled, &counting).is_empty());
+    assert!(
+        writing(
+            &DECLARED.replace("flink", "rebalancing"),
+            Recycled,
+            &counting
+        )
+        .is_empty()
+    );
+    assert!(writing("", OneForEachId, &counting).is_empty());
 }
 
 #[test]
 fn two_jobs_that_take_turns_share_a_prefix_and_one_that_moves_or_has_a_pool_does_not() {
-    let turns = |hosts: [u8; 2], firsts: [u64; 2], failover| {
-        let id = |n: usize| format!("sink-0-{}", firsts[n % 2] + n as u64);
-        let ids: Vec<_> = (0..6).map(id).collect();
-        let writes = ids.iter().enumerate().map(|(n, id)| (hosts[n % 2], &**id));
-        writing(DECLARED, failover, &Vec::from_iter(writes))
+    let turns = |hosts: [u8; 2], firsts: [u64; 2], producers| {
+        let id = |n: usize| format!("sink-0-{}", firsts[n / 2 % 2] + n as u64);
+        let ids: Vec<_> = (0..12).map(id).collect();
+        let writes = ids
+            .iter()
+            .enumerate()
+            .map(|(n, id)| (hosts[n / 2 % 2], &**id));
+        writing(DECLARED, producers, &Vec::from_iter(writes))
     };
-    assert_eq!(turns([1, 2], [0, 0], false), ["shared"]);
-    assert_eq!(turns([1, 1], [0, 9_000], false), ["shared"]);
+    assert_eq!(turns([1, 2], [0, 0], Recycled), ["shared"]);
+    assert_eq!(turns([1, 1], [0, 9_000], Recycled), ["shared"]);
 
-    assert!(turns([1, 2], [0, 0], true).is_empty());
-    assert!(turns([1, 1], [0, 3], false).is_empty());
+    assert!(turns([1, 2], [0, 0], FailingOver).is_empty());
+    assert!(turns([1, 1], [0, 3], Recycled).is_empty());
+    assert!(turns([1, 2], [0, 0], OneForEachId).is_empty());
 }

@@ -29,8 +29,7 @@ impl World {
             timeout_ms: 60_000,
             partitions: Vec::new(),
         };
-        let (opened_at, id) = self.ledger.openings().remove(0);
-        (self.ledger).checked(&id, opened_at, &description, self.now());
+        (self.ledger).checked(&"id".into(), self.now(), &description, self.now());
     }
 }
 
@@ -84,7 +83,6 @@ fn an_error_is_put_down_to_the_timeout_only_once_that_has_passed_however_long_ag
             false => Loss::Unexplained,
         };
         assert_eq!(world.loss(&caller, 0), Some(expected));
-        assert_eq!(world.ledger.oldest_opening(), None);
     }
 }
 
@@ -103,6 +101,53 @@ fn the_coordinator_tells_the_timeout_of_an_older_producer_and_of_an_end_elsewher
     world.coordinator_says("Ongoing", 1);
     assert_eq!(holding().loss, Some(Loss::Unexplained));
     assert_eq!(world.ledger.oldest_opening(), None);
+}
+
+#[test]
+fn a_commit_whose_answer_was_lost_and_a_write_that_opened_nothing_are_no_losses() {
+    for (outcome, state, epoch) in [
+        (Outcome::Accepted(None), "CompleteCommit", 0),
+        (Outcome::Accepted(None), "CompleteCommit", 1),
+        (Outcome::Busy, "CompleteAbort", 0),
+    ] {
+        let world = World::new("");
+        let caller = world.connect(1);
+        world.init(&caller, "id", 0);
+        world.work(&caller, "id", 0, Step::Write, outcome);
+
+        world.coordinator_says(state, epoch);
+
+        assert_eq!(world.ledger.oldest_opening(), None);
+        world.skip(2 * TIMEOUT);
+        world.ledger.tidy(world.now());
+        assert_eq!(
+            world
+                .ledger
+                .holding(&"id".into(), world.now())
+                .unwrap()
+                .loss,
+            None
+        );
+    }
+}
+
+#[test]
+fn an_error_that_ended_nothing_hides_no_transaction_and_the_coordinator_puts_it_right() {
+    let world = World::new("");
+    let caller = world.in_transaction(1);
+    assert_eq!(world.loss(&caller, 0), Some(Loss::Unexplained));
+    assert!(world.ledger.oldest_opening().is_some());
+
+    world.coordinator_says("Ongoing", 0);
+
+    assert_eq!(
+        world
+            .ledger
+            .holding(&"id".into(), world.now())
+            .unwrap()
+            .loss,
+        None
+    );
 }
 
 #[test]
@@ -134,7 +179,8 @@ fn each_transaction_that_nears_its_timeout_is_found_once_and_on_time() {
 
 #[test]
 fn a_running_producer_is_doomed_by_a_new_policy_and_one_that_has_gone_is_not() {
-    let world = World::new("");
+    let clamp = "[[rule]]\nname = 'a'\nmatch.transactional_id = 'id'\nover_timeout = 'clamp'";
+    let world = World::new(&format!("{clamp}\nmax_transaction_timeout = '1m'"));
     let caller = world.in_transaction(1);
     assert!(world.ledger.doomed().is_empty());
 

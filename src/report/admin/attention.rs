@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinError, spawn_blocking};
 
 use super::Admin;
 use super::model::Transaction;
@@ -40,13 +40,17 @@ impl Admin {
         all.extend(doomed);
         all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
         all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
+        all.extend(snapshot.gaps.iter().map(|gap| {
+            let why = format!("some open transactions may be missing: {gap}");
+            Concern::new(Notice, "incomplete", why, "")
+        }));
         all.extend(self.upkeep());
         all.sort_by_key(|it| it.severity);
         all
     }
 
     /// Running producers that the policy would refuse at their next start.
-    pub(super) async fn doomed(&self) -> Vec<Concern> {
+    pub(super) async fn doomed(&self) -> Result<Vec<Concern>, JoinError> {
         let policy = self.relay.ledger.policy().hash;
         let ledger = Arc::clone(&self.relay.ledger);
         let work = move || {
@@ -63,9 +67,9 @@ impl Admin {
                 .map(|same| doomed(&same))
                 .collect())
         };
-        let work = async { (policy, spawn_blocking(work).await.unwrap_or_default()) };
-        let found = self.doomed.get(|(under, _)| *under == policy, work).await;
-        found.1.clone()
+        let work = async move { Ok((policy, spawn_blocking(work).await?)) };
+        let found = self.doomed.get(|(under, _)| *under == policy, work).await?;
+        Ok(found.1.clone())
     }
 
     fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
@@ -191,16 +195,16 @@ fn doomed(same: &[Doomed]) -> Concern {
 }
 
 /// `entries` come newest first.
-fn recent(mut entries: Vec<Entry>, within: Duration, now: Time) -> Vec<Concern> {
+fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Concern> {
     entries.retain(|it| now.since(it.time) < within);
-    let like = |it: &Entry| {
+    let like = |it: &Arc<Entry>| {
         let (who, what) = (
             &it.who,
             (it.event.name(), it.reason.clone(), it.outcome.clone()),
         );
         (what, it.mode, Arc::clone(&who.rule), who.principal.clone())
     };
-    let concern = |same: Vec<Entry>| {
+    let concern = |same: Vec<Arc<Entry>>| {
         let (last, count) = (&same[0], same.iter().map(|it| it.count).sum::<u64>());
         let severity = match (last.event, last.mode) {
             (Event::Finding, _) | (Event::Refusal | Event::Delay | Event::Abort, Mode::Enforce) => {

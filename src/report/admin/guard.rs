@@ -76,6 +76,11 @@ pub(super) async fn check(
     let changes = !request.method().is_safe();
     match admin.guard.admit(request.headers(), changes) {
         Ok(took_token) => {
+            let _turn = if changes {
+                None
+            } else {
+                admin.turns.acquire().await.ok()
+            };
             let response = next.run(request).await;
             if took_token && !changes && response.status().is_success() {
                 reporter.admin_read(peer, uri.path(), policy);

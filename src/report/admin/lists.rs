@@ -1,6 +1,7 @@
 //! The routes that list what the proxy remembers: verdicts, findings, and new producer ids.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -12,16 +13,16 @@ use crate::report::{Entry, shown};
 
 type Asked = Result<Query<Paging>, QueryRejection>;
 
-fn newest_first(entry: &Entry) -> Key {
+fn newest_first(entry: &Arc<Entry>) -> Key {
     (u64::MAX - entry.sequence, 0)
 }
 
-pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Entry>> {
+pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
     let verdicts = admin.relay.reporter.journal.verdicts();
     paging?.page(verdicts, newest_first).map(Answer)
 }
 
-pub(super) async fn findings(State(admin): Shared, paging: Asked) -> Reply<Page<Entry>> {
+pub(super) async fn findings(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
     let findings = admin.relay.reporter.journal.findings();
     paging?.page(findings, newest_first).map(Answer)
 }

@@ -32,6 +32,7 @@ use serde::Serialize;
 use serde_json::json;
 use snapshot::Snapshot;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::timeout;
 use tracing_appender::non_blocking::ErrorCounter;
@@ -40,14 +41,16 @@ use super::audit::Audit;
 use super::metrics::Readings;
 use super::{Concern, printable_json};
 use crate::cluster::{ClientError, Inspector};
+use crate::hygiene::Moment;
 use crate::overrides::Overrides;
 use crate::policy::PolicyHash;
 use crate::relay::{Pipes, Relay};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MAX_BODY_BYTES: usize = 16 * 1024;
-/// For each question to the cluster. One broker may use up a request's five seconds, and be left out.
-const PATIENCE: Duration = Duration::from_secs(8);
+const MAX_READS: usize = 8;
+/// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 pub struct Admin {
     relay: Arc<Relay>,
@@ -55,6 +58,9 @@ pub struct Admin {
     overrides: Arc<Overrides>,
     guard: Guard,
     dropped_log_lines: ErrorCounter,
+    /// For reads. A change never waits behind them.
+    turns: Semaphore,
+    oldest: Recent<Option<Moment>>,
     snapshot: Recent<Snapshot>,
     doomed: Recent<(PolicyHash, Vec<Concern>)>,
 }
@@ -75,6 +81,8 @@ impl Admin {
             overrides,
             guard,
             dropped_log_lines,
+            turns: Semaphore::new(MAX_READS),
+            oldest: Recent::default(),
             snapshot: Recent::default(),
             doomed: Recent::default(),
         }
@@ -178,21 +186,19 @@ async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(admin): Shared) -> Result<impl IntoResponse, StatusCode> {
-    let page = spawn_blocking(move || {
-        let relay = &admin.relay;
-        let oldest = relay.ledger.oldest_opening();
-        relay.reporter.metrics.render(Readings {
-            census: relay.ledger.census(),
-            oldest_open: oldest.map_or(Duration::ZERO, |at| relay.clock.now().since(at)),
-            buffer_bytes: relay.quotas.buffer_bytes(),
-            spliced_bytes: relay.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
-            policy: relay.ledger.policy().hash,
-            dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
-            dropped_audit_records: relay.reporter.audit.as_ref().map_or(0, Audit::dropped),
-        })
+async fn metrics(State(admin): Shared) -> Result<impl IntoResponse, Refusal> {
+    let (relay, ledger) = (&admin.relay, Arc::clone(&admin.relay.ledger));
+    let walk = async { spawn_blocking(move || ledger.oldest_opening()).await };
+    let oldest = *admin.oldest.get(|_| true, walk).await?;
+    let page = relay.reporter.metrics.render(Readings {
+        census: relay.ledger.census(),
+        oldest_open: oldest.map_or(Duration::ZERO, |at| relay.clock.now().since(at)),
+        buffer_bytes: relay.quotas.buffer_bytes(),
+        spliced_bytes: relay.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
+        policy: relay.ledger.policy().hash,
+        dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
+        dropped_audit_records: relay.reporter.audit.as_ref().map_or(0, Audit::dropped),
     });
-    let page = page.await.ok().and_then(Result::ok);
-    let page = page.ok_or(StatusCode::INTERNAL_SERVER_ERROR)?;
+    let page = page.map_err(|it| Refusal(StatusCode::INTERNAL_SERVER_ERROR, it.to_string()))?;
     Ok(([(CONTENT_TYPE, OPENMETRICS)], page))
 }

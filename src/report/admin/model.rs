@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::hygiene::{Holding, Moment};
 use crate::overrides::{Kind, Override};
-use crate::report::{Concern, Entry, Time, Who};
+use crate::policy::Mode;
+use crate::report::{Concern, Entry, Event, Time, Who};
 
 #[derive(Serialize, Deserialize)]
 pub struct Page<T> {
@@ -128,13 +129,17 @@ pub struct Why {
     pub holder: Option<Holder>,
     pub coordinator: Option<Described>,
     /// The newest first.
-    pub story: Vec<Entry>,
+    pub story: Vec<Arc<Entry>>,
     pub gaps: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub time: Option<Time>,
+    /// These three are of the entry that it was taken from.
+    pub event: Option<Event>,
+    pub outcome: Option<String>,
+    pub mode: Option<Mode>,
     pub reason: String,
     pub why: String,
     pub fix: String,

@@ -1,6 +1,7 @@
 //! `/v1/overrides`: the one route that changes anything.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -12,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::model::{NewOverride, Overridden};
 use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
-use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Saved, Target};
+use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Overrides, Saved, Target};
 use crate::policy::value::Value;
 use crate::policy::{Rule, unknown};
 use crate::report::{Time, shown};
@@ -58,7 +59,7 @@ pub(super) async fn set(
         note: short("note", note)?,
         by: author(by, peer)?,
     };
-    let overrides = admin.overrides.clone();
+    let overrides = admin.changeable()?;
     let saved = spawn_blocking(move || overrides.set(&new)).await?;
     let full = format!("there are {MAX_OVERRIDES} overrides, the limit: lift some, or cover all");
     let saved = saved.ok_or(Refusal(StatusCode::CONFLICT, full))?;
@@ -72,13 +73,21 @@ pub(super) async fn lift(
 ) -> Reply<Overridden> {
     let Lifted { scope, name, by } = query?.0;
     let (target, by) = (normalised(Target { scope, name })?, author(by, peer)?);
-    let overrides = admin.overrides.clone();
+    let overrides = admin.changeable()?;
     let saved = spawn_blocking(move || overrides.lift(&target, &by)).await?;
     let absent = || Refusal(StatusCode::NOT_FOUND, "no such override is in force".into());
     Ok(admin.overridden(saved.ok_or_else(absent)?, None))
 }
 
 impl Admin {
+    /// Once the ports are closed a successor may have read the file, and would not hear of a change.
+    fn changeable(&self) -> Result<Arc<Overrides>, Refusal> {
+        let cause = "this proxy is stopping: give the override to its successor";
+        let is_open = !self.relay.closing.is_cancelled();
+        (is_open.then(|| Arc::clone(&self.overrides)))
+            .ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()))
+    }
+
     fn overridden(&self, saved: Saved, doubt: Option<String>) -> Answer<Overridden> {
         let unsaved = saved.map_err(|why| format!("the change will not survive a restart: {why}"));
         Answer(Overridden {

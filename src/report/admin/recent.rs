@@ -1,43 +1,90 @@
-//! Shares an answer that is costly to work out. However many ask, the work takes a tenth of the time,
-//! unless one answer takes over a second.
+//! Shares an answer that is costly to work out. However many ask, and however soon they hang up, the
+//! work takes a tenth of the time, unless one answer takes over a second.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
+use tokio::task::JoinError;
 use tokio::time::{Instant, sleep};
 
 const LONGEST: Duration = Duration::from_secs(10);
 
 /// With when it grows stale.
-pub(super) struct Recent<T>(Mutex<Option<(Weak<T>, Instant)>>);
+type Last<T> = Option<(Weak<T>, Instant)>;
+
+pub(super) struct Recent<T>(Arc<Mutex<Last<T>>>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(Arc::default())
     }
 }
 
 impl<T: Send + Sync + 'static> Recent<T> {
     /// An earlier answer serves only if it still `holds`.
-    pub async fn get(&self, holds: impl Fn(&T) -> bool, work: impl Future<Output = T>) -> Arc<T> {
-        let mut last = self.0.lock().await;
+    pub async fn get(
+        &self,
+        holds: impl Fn(&T) -> bool,
+        work: impl Future<Output = Result<T, JoinError>> + Send + 'static,
+    ) -> Result<Arc<T>, JoinError> {
+        let mut last = Arc::clone(&self.0).lock_owned().await;
         let fresh = last.as_ref().filter(|(_, until)| Instant::now() < *until);
         if let Some(answer) = fresh.and_then(|(answer, _)| answer.upgrade())
             && holds(&answer)
         {
-            return answer;
+            return Ok(answer);
         }
-        let began = Instant::now();
-        let answer = Arc::new(work.await);
-        let lifetime = LONGEST.min(began.elapsed() * 9);
-        *last = Some((Arc::downgrade(&answer), Instant::now() + lifetime));
-        // It may be large, so it goes when its time is up, and not at the next question.
-        let kept = Arc::clone(&answer);
-        tokio::spawn(async move {
-            sleep(lifetime).await;
-            drop(kept);
-        });
-        answer
+        let working = async move {
+            let began = Instant::now();
+            let answer = Arc::new(work.await?);
+            let lifetime = LONGEST.min(began.elapsed() * 9);
+            *last = Some((Arc::downgrade(&answer), Instant::now() + lifetime));
+            // It may be large, so it goes when its time is up, and not at the next question.
+            let kept = Arc::clone(&answer);
+            tokio::spawn(async move {
+                sleep(lifetime).await;
+                drop(kept);
+            });
+            Ok(answer)
+        };
+        tokio::spawn(working).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    use tokio::sync::oneshot;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn callers_who_hang_up_start_no_more_work_and_the_next_gets_its_answer() {
+        static STARTS: AtomicU32 = AtomicU32::new(0);
+        let (recent, (finish, finished)) = (Recent::default(), oneshot::channel::<()>());
+        let mut finished = Some(finished);
+        let mut ask = |holds: bool| {
+            let finished = finished.take();
+            let work = async move {
+                let number = STARTS.fetch_add(1, Relaxed);
+                if let Some(finished) = finished {
+                    finished.await.unwrap();
+                }
+                Ok(number)
+            };
+            recent.get(move |_| holds, work)
+        };
+        for _ in 0..10 {
+            timeout(Duration::from_millis(20), ask(true))
+                .await
+                .unwrap_err();
+        }
+        finish.send(()).unwrap();
+
+        assert_eq!(*ask(true).await.unwrap(), 0);
+        assert_eq!(*ask(false).await.unwrap(), 1);
     }
 }

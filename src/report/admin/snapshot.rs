@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinError, spawn_blocking};
 
 use super::Admin;
 use super::model::{Blocked, Holder, Transaction};
@@ -15,7 +15,6 @@ use crate::hygiene::{Account, Hanging, Holding};
 use crate::relay::Relay;
 use crate::report::{Time, shown};
 
-#[derive(Default)]
 pub(super) struct Snapshot {
     /// The oldest first.
     pub transactions: Vec<Transaction>,
@@ -59,19 +58,41 @@ impl Blocked {
 }
 
 impl Admin {
-    pub(super) async fn snapshot(&self) -> Arc<Snapshot> {
-        let work = async {
-            let listing = self.ask(self.inspector.open_transactions());
-            let (listing, hanging) = tokio::join!(listing, self.still_hanging());
-            let listing = listing.unwrap_or_else(|gap| Partial {
-                found: Vec::new(),
-                gaps: vec![gap],
-            });
-            let relay = Arc::clone(&self.relay);
-            let joined = spawn_blocking(move || join(&relay, listing, hanging));
-            joined.await.unwrap_or_default()
+    pub(super) async fn snapshot(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
+        let admin = Arc::clone(self);
+        let work = async move {
+            let (listing, hanging) = tokio::join!(admin.listing(), admin.still_hanging());
+            let (listing, unlisted) = listing?;
+            spawn_blocking(move || join(&admin.relay, listing, &unlisted, hanging)).await
         };
         self.snapshot.get(|_| true, work).await
+    }
+
+    /// With the ids that the proxy has open and no coordinator speaks for. A listing leaves out, in
+    /// silence, those whose coordinator is away.
+    async fn listing(&self) -> Result<(Partial<Vec<Account>>, Vec<TransactionalId>), JoinError> {
+        let (ledger, began) = (Arc::clone(&self.relay.ledger), self.relay.clock.now());
+        let answer = self.ask(self.inspector.open_transactions()).await;
+        let is_answered = answer.is_ok();
+        let mut listing = answer.unwrap_or_else(|gap| Partial {
+            found: Vec::new(),
+            gaps: vec![gap],
+        });
+        let mut listed: HashSet<_> = listing.found.iter().map(|(id, _)| id.clone()).collect();
+        let own = spawn_blocking(move || ledger.openings()).await?.into_iter();
+        let unlisted = own.filter(|(at, id)| *at <= began && !listed.contains(id));
+        let mut unlisted: Vec<_> = unlisted.map(|(_, id)| id).collect();
+        if is_answered && listing.gaps.is_empty() && !unlisted.is_empty() {
+            let heard = self.ask(self.inspector.describe_all(&unlisted)).await;
+            for account in heard.unwrap_or_default() {
+                listed.insert(account.0.clone());
+                (listing.found).extend(account.1.is_open().then_some(account));
+            }
+            unlisted.retain(|id| !listed.contains(id));
+            let gap = "some transactions have no coordinator that answers".to_owned();
+            listing.gaps.extend((!unlisted.is_empty()).then_some(gap));
+        }
+        Ok((listing, unlisted))
     }
 
     /// The last pass may be a minute old, and a person may have ended one since.
@@ -88,15 +109,15 @@ impl Admin {
     }
 }
 
-fn join(relay: &Relay, listing: Partial<Vec<Account>>, mut hanging: Vec<Hanging>) -> Snapshot {
+fn join(
+    relay: &Relay,
+    listing: Partial<Vec<Account>>,
+    unlisted: &[TransactionalId],
+    mut hanging: Vec<Hanging>,
+) -> Snapshot {
     let Partial { found, gaps } = listing;
     let mut transactions: Vec<_> = found.iter().filter_map(|it| listed(relay, it)).collect();
-    if !gaps.is_empty() {
-        let listed: HashSet<_> = found.iter().map(|(id, _)| id).collect();
-        let own = relay.ledger.openings().into_iter();
-        let unlisted = own.filter(|(_, id)| !listed.contains(id));
-        transactions.extend(unlisted.filter_map(|(_, id)| unconfirmed(relay, &id)));
-    }
+    transactions.extend(unlisted.iter().filter_map(|id| unconfirmed(relay, id)));
     hanging.sort_by_key(|(it, _)| it.producer.id);
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
     transactions.extend(by_producer.map(|same| {

@@ -3,12 +3,12 @@
 use axum::extract::State;
 
 use super::model::{Broker, PolicyState, Status};
-use super::{Answer, Shared};
+use super::{Answer, Reply, Shared};
 use crate::hygiene::Moment;
 use crate::report::Time;
 
-pub(super) async fn status(State(admin): Shared) -> Answer<Status> {
-    let (snapshot, doomed) = tokio::join!(admin.snapshot(), admin.doomed());
+pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
+    let (snapshot, doomed) = tokio::try_join!(admin.snapshot(), admin.doomed())?;
     let (relay, policy) = (&admin.relay, admin.relay.ledger.policy());
     let brokers = relay.topology.nodes().into_iter();
     let brokers = brokers.map(|(node, address, state)| Broker {
@@ -23,7 +23,7 @@ pub(super) async fn status(State(admin): Shared) -> Answer<Status> {
         all if all == rules => "enforce",
         _ => "mixed",
     };
-    Answer(Status {
+    Ok(Answer(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time: Time::now(),
         started_at: Time::of(Moment::START, relay.clock.now()),
@@ -40,5 +40,5 @@ pub(super) async fn status(State(admin): Shared) -> Answer<Status> {
         },
         overrides: admin.overrides.list(),
         attention: admin.attention(&snapshot, doomed),
-    })
+    }))
 }

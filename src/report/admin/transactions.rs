@@ -44,7 +44,7 @@ pub(super) async fn transactions(
             readers.topics.contains(&*it.topic) || readers.pending_in == Some(it.place())
         })
     };
-    let (snapshot, time) = (admin.snapshot().await, Time::now());
+    let (snapshot, time) = (admin.snapshot().await?, Time::now());
     let open = snapshot.transactions.iter();
     // One whose partitions are unknown may be the cause.
     let open = open.filter(|it| it.partitions.is_empty() || it.partitions.iter().any(is_read));
@@ -54,6 +54,7 @@ pub(super) async fn transactions(
     let mut items: Vec<_> = items.into_iter().cloned().collect();
     (items.iter_mut()).for_each(|it| it.partitions.retain(is_read));
     let mut gaps = snapshot.gaps.clone();
+    gaps.extend(readers.iter().flat_map(|it| it.gaps.clone()));
     gaps.extend(admin.count_held_back(&mut items).await);
     let page = Page { items, total, next };
     Ok(Answer(Transactions {
@@ -85,8 +86,14 @@ impl Admin {
                 let topics = exists
                     .map_err(|it| unavailable(it, "topic"))?
                     .then_some(topic);
-                let (topics, pending_in) = (topics.into_iter().collect(), None);
-                (Group { topics, pending_in }, absent)
+                let topics = topics.into_iter().collect();
+                (
+                    Group {
+                        topics,
+                        ..Group::default()
+                    },
+                    absent,
+                )
             }
             (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
                 return Err(Refusal::bad("a group's name has from 1 to 32767 bytes"));

@@ -1,5 +1,7 @@
 //! `/v1/why`: one id's story, and the one thing in it that most likely explains an application's error.
 
+use std::sync::Arc;
+
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use serde::Deserialize;
@@ -26,11 +28,11 @@ pub(super) async fn why(
 ) -> Reply<Why> {
     let id: TransactionalId = subject?.id.parse().map_err(Refusal::bad)?;
     let (ledger, clock) = (&admin.relay.ledger, admin.relay.clock);
-    let opened_at = ledger.holding(&id, clock.now()).and_then(|it| it.opened_at);
+    let asked_at = clock.now();
     let description = admin.ask(admin.inspector.describe(&id)).await;
     let now = clock.now();
-    if let (Some(opened_at), Ok(description)) = (opened_at, &description) {
-        ledger.checked(&id, opened_at, description, now);
+    if let Ok(description) = &description {
+        ledger.checked(&id, asked_at, description, now);
     }
     let holding = ledger.holding(&id, now);
     let mut story = admin.relay.reporter.journal.story(&id);
@@ -68,10 +70,13 @@ fn explains(entry: &Entry) -> bool {
     }
 }
 
-impl From<&Entry> for Summary {
-    fn from(entry: &Entry) -> Self {
+impl From<&Arc<Entry>> for Summary {
+    fn from(entry: &Arc<Entry>) -> Self {
         Self {
             time: Some(entry.time),
+            event: Some(entry.event),
+            outcome: entry.outcome.clone(),
+            mode: Some(entry.mode),
             reason: entry.reason.clone(),
             why: format!("{}: {}", entry.title(), entry.why),
             fix: entry.fix.clone(),
@@ -93,6 +98,7 @@ fn loss_of(holding: &Holding, now: Moment) -> Option<Summary> {
         reason: reason.to_owned(),
         why,
         fix,
+        ..Summary::default()
     })
 }
 
@@ -112,10 +118,10 @@ fn nothing(was_seen: bool, description: &Result<Description, String>, now: Momen
         ),
     };
     Summary {
-        time: None,
         reason: reason.to_owned(),
         why: format!("{why} since it started, at {started}"),
         fix: fix.to_owned(),
+        ..Summary::default()
     }
 }
 

@@ -4,7 +4,7 @@ import { element, printable, sentence } from "./text.js";
 import * as views from "./views.js";
 
 const INTERVAL_MS = 5_000;
-const TIMEOUT_MS = 40_000;
+const TIMEOUT_MS = 60_000;
 const MAX_CONCERNS = 3;
 const TRANSACTIONS = 15;
 const OTHERS = 8;
@@ -80,7 +80,7 @@ async function load() {
 /** @returns {Promise<void>} */
 async function refresh() {
   clearTimeout(timer);
-  const own = ++round;
+  const [own, began] = [++round, performance.now()];
   const loaded = await load().catch((error) => error);
   if (own !== round) {
     return;
@@ -100,7 +100,9 @@ async function refresh() {
     main.hidden = false;
   }
   if (!needsToken) {
-    timer = setTimeout(() => document.hidden || refresh(), INTERVAL_MS);
+    // Answers are slow on a cluster in trouble, which is then asked less often.
+    const pause = Math.min(TIMEOUT_MS, Math.max(INTERVAL_MS, 5 * (performance.now() - began)));
+    timer = setTimeout(() => document.hidden || refresh(), pause);
   }
 }
 

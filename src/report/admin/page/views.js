@@ -43,7 +43,7 @@ export function facts({ ready, policy, overrides, brokers, connections, version,
  * @returns {Node}
  */
 export function concern({ severity, why, fix }) {
-  const words = element("div", sentence("p", why), sentence("p.quiet", `Fix: ${fix}`));
+  const words = element("div", sentence("p", why), fix && sentence("p.quiet", `Fix: ${fix}`));
   return element("div.item", element(`p.${severity}`, severity), words);
 }
 
