@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cluster::{Configs, Inspector, TransactionLog};
+use crate::cluster::{ClientError, Configs, Inspector, TransactionLog};
 use crate::domain::{HostPort, NodeId};
 use crate::report::listed;
 
@@ -55,14 +55,21 @@ pub(super) async fn read(
             }
         }
     }
+    let lack = |error: ClientError, right: &str| match error.is_denial() {
+        true => format!("that takes {right} ({error})"),
+        false => error.to_string(),
+    };
     gaps.extend(cause.map(|cause| {
-        let nodes = listed(&unread);
-        format!("the settings of node {nodes} are missing, which take DescribeConfigs on the cluster: {cause}")
+        let cause = lack(cause, "DescribeConfigs on the cluster");
+        format!(
+            "the settings of node {} are missing: {cause}",
+            listed(&unread)
+        )
     }));
     let log = inspector.transaction_log().await.unwrap_or_else(|error| {
-        let right = "Describe on the topic __transaction_state";
+        let cause = lack(error, "Describe on the topic __transaction_state");
         gaps.push(format!(
-            "the transaction log's own replication is missing, which takes {right}: {error}"
+            "the transaction log's own replication is missing: {cause}"
         ));
         None
     });
@@ -135,11 +142,11 @@ fn risk(key: &str, value: &str, number: impl Fn(&str) -> Option<i64>) -> Option<
         ),
         (REPLICAS, Some(..3)) => (
             "the loss of one broker stops or loses the state of transactions",
-            "reassign __transaction_state to three replicas: this key applies only as it is created",
+            "set it to 3, and if __transaction_state exists already, reassign that to three replicas",
         ),
         (MIN_IN_SYNC, Some(..2)) => (
             "a commit that one broker has acknowledged can be lost with that broker",
-            "with three replicas, set min.insync.replicas to 2 on __transaction_state",
+            "with three replicas, set it to 2, and also min.insync.replicas of __transaction_state",
         ),
         (MIN_IN_SYNC, Some(least)) if number(REPLICAS).is_some_and(|all| least >= all) => (
             "transactions stop whenever one broker restarts",

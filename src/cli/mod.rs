@@ -7,12 +7,12 @@ mod policy;
 mod scan;
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+use output::Answer;
 
 use crate::cluster::Connector;
 use crate::config::{self, Access, ConfigError, Flags, Settings};
@@ -80,7 +80,7 @@ pub fn main() -> ExitCode {
         Command::Scan(arguments) => return arguments.run(),
         Command::OnCall(command) => return command.run(),
         Command::Abort(arguments) => arguments.run(),
-        Command::Completions { shell } => completions(shell),
+        Command::Completions { shell } => return output::print(completions(shell), false),
     };
     match done.inspect_err(Failure::print) {
         Ok(()) => ExitCode::SUCCESS,
@@ -96,10 +96,14 @@ fn run(flags: Flags) -> Result<(), Failure> {
     Ok(service::run(settings, policy)?)
 }
 
-fn completions(shell: Shell) -> Result<(), Failure> {
+fn completions(shell: Shell) -> Result<Answer, Failure> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "fencepost", &mut script);
-    io::stdout().write_all(&script).map_err(failure)
+    Ok(Answer {
+        text: String::from_utf8(script).map_err(failure)?,
+        json: Default::default(),
+        passed: true,
+    })
 }
 
 /// For a command that talks straight to the cluster.

@@ -55,10 +55,7 @@ fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
         assess(&inspector, plan, progress()).await.map_err(failure)
     })?;
     let mut text = Text::default();
-    text.heading(&format!(
-        "A cluster of {} brokers, at {}",
-        found.brokers, found.time
-    ));
+    text.heading(&format!("Brokers: {}, at {}", found.brokers, found.time));
     ids(&mut text, &found);
     producers(&mut text, &found);
     transactions(&mut text, &found, plan);
@@ -111,7 +108,7 @@ fn ids(text: &mut Text, found: &Assessment) {
         text.table(header, stems.into_iter().map(row));
     }
     if let more @ 1.. = ids.stems_left_out {
-        text.paragraph("", &format!("And {more} more stems: --top shows them."));
+        text.paragraph("", &format!("Stems left out: {more}. --top shows them."));
     }
     if random > 0 {
         let fix = "a random id never fences its predecessor: use a stable one for each instance";
@@ -159,6 +156,9 @@ fn transactions(text: &mut Text, found: &Assessment, plan: Plan) {
             ["AGE", "TRANSACTIONAL ID", "STATE", "TIMEOUT", "PARTITIONS"],
             rows,
         );
+    }
+    if all.long_count > 0 {
+        text.paragraph("Fix: ", "ask its owner, or restart its producer; `fencepost abort --id` ends one that is abandoned");
     }
     let count = all
         .hanging_count

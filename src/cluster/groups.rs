@@ -1,4 +1,4 @@
-//! What a consumer group reads, and so which transactions can block it.
+//! What a consumer group or a topic's consumers read, and so which transactions can block it.
 
 use std::collections::BTreeSet;
 
@@ -18,9 +18,10 @@ const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const GROUP_KEY_TYPE: i8 = 0;
 
 #[derive(Default)]
-pub struct Group {
-    /// Those that its members subscribe to, and those for which it has offsets.
+pub struct Readers {
+    /// A group's are those that its members subscribe to, and those for which it has offsets.
     pub topics: BTreeSet<String>,
+    pub partitions: BTreeSet<Partition>,
     /// Where its offsets are kept, if a transaction has some pending there. A member that is given
     /// such a partition waits for that to end.
     pub pending_in: Option<Partition>,
@@ -28,7 +29,26 @@ pub struct Group {
 }
 
 impl Inspector {
-    pub async fn group(&self, name: &str) -> Result<Group, ClientError> {
+    /// With no topics if there is no such one.
+    pub async fn topic(&self, name: &str) -> Result<Readers, ClientError> {
+        let placements = self.placements(name).await?;
+        Ok(Readers {
+            topics: placements
+                .first()
+                .map(|_| name.to_owned())
+                .into_iter()
+                .collect(),
+            partitions: placements.into_iter().map(|it| it.partition).collect(),
+            ..Readers::default()
+        })
+    }
+
+    /// The same.
+    pub async fn group(&self, name: &str) -> Result<Readers, ClientError> {
+        // On a new cluster, to look for a coordinator would create that topic.
+        if (self.placements(OFFSETS_TOPIC).await).is_ok_and(|it| it.is_empty()) {
+            return Ok(Readers::default());
+        }
         let id = GroupId(StrBytes::from_string(name.to_owned()));
         let connecting = self.connector.coordinator_of(name, GROUP_KEY_TYPE);
         let mut coordinator = connecting.await?;
@@ -53,10 +73,10 @@ impl Inspector {
             let topics = listed(&unseen);
             format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
         }));
-        let read = by_topic(&read).map(|(name, indexes)| {
+        let asked = by_topic(&read).map(|(name, indexes)| {
             (OffsetFetchRequestTopic::default().with_name(name)).with_partition_indexes(indexes)
         });
-        let stable = (request.with_topics(Some(read.collect()))).with_require_stable(true);
+        let stable = (request.with_topics(Some(asked.collect()))).with_require_stable(true);
         let stable = coordinator.call(&stable, 7..=7).await?.topics;
         let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
         let is_pending = answers.any(|it| it.error_code == code::UNSTABLE_OFFSET_COMMIT);
@@ -68,7 +88,8 @@ impl Inspector {
                 {OFFSETS_TOPIC}"
             ));
         }
-        Ok(Group {
+        Ok(Readers {
+            partitions: read.into_iter().collect(),
             topics,
             pending_in,
             gaps,

@@ -147,10 +147,6 @@ impl Inspector {
         Ok(self.connector.connect(leader).await?)
     }
 
-    pub async fn has_topic(&self, topic: &str) -> Result<bool, ClientError> {
-        Ok(!self.placements(topic).await?.is_empty())
-    }
-
     pub(super) async fn placements(&self, topic: &str) -> Result<Vec<Placement>, ClientError> {
         match self.connector.any().await?.placements(Some(topic)).await {
             Err(ClientError::Broker(_, ResponseError::UnknownTopicOrPartition)) => Ok(Vec::new()),

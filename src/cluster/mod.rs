@@ -27,7 +27,7 @@ pub use client::ClientError;
 pub use connector::{Connector, SetupError};
 pub use coordinator::Line;
 pub use discovery::{Discovery, Survey};
-pub use groups::Group;
+pub use groups::Readers;
 pub use inspector::{InspectionError, Inspector};
 pub use leftovers::follow_leftovers;
 use login::SaslLogin;

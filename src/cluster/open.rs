@@ -53,7 +53,8 @@ impl Inspector {
                 "ACLs may hide transactional ids: the login lacks Describe on some or all of them"
                     .to_owned(),
             ),
-            Err(error) => listing.gaps.push(error.to_string()),
+            Err(_) if !listing.gaps.is_empty() => {}
+            Err(error) => (listing.gaps).push(format!("cannot tell what ACLs hide: {error}")),
         }
         Ok(listing)
     }
@@ -68,6 +69,10 @@ impl Inspector {
     }
 
     pub async fn describe(&self, id: &TransactionalId) -> Result<Description, ClientError> {
+        // On a new cluster, to look for a coordinator would create the coordinators' topic.
+        if self.coordinators().await.is_ok_and(|it| it.is_empty()) {
+            return Ok(Description::default());
+        }
         self.connector.coordinator(id).await?.describe(id).await
     }
 

@@ -78,9 +78,8 @@ impl Token {
     /// At each use, so that a file can be replaced.
     pub fn read(&self) -> Result<String, String> {
         let token = match self {
-            Self::Given(Secret::File(path)) | Self::Own(path) => {
-                Secret::File(path.clone()).read_from("the admin token's file")
-            }
+            Self::Own(path) => Secret::File(path.clone()).read_from(&path.display().to_string()),
+            Self::Given(file @ Secret::File(_)) => file.read_from("the file of --admin-token-file"),
             Self::Given(variable) => variable.read_from(TOKEN_VARIABLE),
         }?;
         let token = token.trim();

@@ -58,7 +58,7 @@ pub enum TroubleKind {
 }
 
 /// A coordinator's account of an id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
     /// As Kafka names it: `Ongoing`, `PrepareAbort`, `CompleteCommit`... Empty for an unknown id.
     pub state: String,

@@ -21,6 +21,8 @@ pub enum Loss {
     },
     /// By something that did not pass through the proxy.
     Unexplained,
+    /// The proxy has no holder for the id, as after its own restart.
+    Unseen,
 }
 
 /// A start that has fenced a connected holder.
@@ -97,14 +99,14 @@ impl Ledger {
                 () if own == theirs && record.aborting => Some(Loss::Aborted),
                 () if own == theirs => Some(holder.note_loss(now)),
                 () if holder.has_link(&caller.link) => None,
-                () if own.id == theirs.id && own.epoch < theirs.epoch => return None,
+                () if own.id == theirs.id && own.epoch < theirs.epoch => Some(Loss::Unexplained),
                 () => Some(Loss::Takeover {
                     by: holder.identity().clone(),
                     at: holder.since,
                 }),
             })
         });
-        known.flatten().unwrap_or(Some(Loss::Unexplained))
+        known.flatten().unwrap_or(Some(Loss::Unseen))
     }
 
     /// Takes a coordinator's word on an id, as of `asked_at` or later. It is the only way to hear of a

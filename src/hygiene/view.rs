@@ -22,6 +22,8 @@ pub struct Holding {
     /// `None` also if it has no connection and may well be alive.
     pub gone_since: Option<Moment>,
     pub last_life: Moment,
+    /// When it sent the last request that a broker accepted.
+    pub last_work: Moment,
     pub timeout: Option<Duration>,
     pub clamped: bool,
     /// Of a transaction that it has open, for all that the proxy knows.
@@ -53,6 +55,7 @@ fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding
         since: holder.since,
         connected: holder.is_connected(),
         gone_since: evidence::absent_since(holder),
+        last_work: holder.vitals.last_work.get(),
         last_life: evidence::last_life(record, holder, now).min(now),
         timeout: holder.timeout,
         clamped: holder.clamped_from.is_some(),

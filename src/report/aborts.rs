@@ -10,7 +10,7 @@ use super::metrics::AbortLabels;
 use super::{Event, Explanation, Reporter, Who, listed, producer_event};
 use crate::domain::Partition;
 use crate::hygiene::{Conclusion, Doubt, Ending, Hindsight, Sequel, Suspect, Terms, TroubleKind};
-use crate::policy::Trigger;
+use crate::policy::{Mode, Trigger};
 
 const NO_RIGHT: &str = "give the proxy a [login] that has Write on this transactional id; until \
     then the broker aborts the transaction at its timeout";
@@ -85,6 +85,10 @@ impl Reporter {
                 let method = method.name();
                 explanation.why += &format!("; after {method} the coordinator says {state}");
                 ("aborted", "aborted a transaction")
+            }
+            Ending::Observed if suspect.rule.mode == Mode::Enforce => {
+                explanation.why += "; an override, or observe mode as it opened, leaves it open";
+                ("observed", "would abort a transaction")
             }
             Ending::Observed => ("observed", "would abort a transaction"),
             Ending::Overtaken { state, hit_next } => {

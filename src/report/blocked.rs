@@ -102,7 +102,7 @@ impl Reporter {
         let scans = &self.metrics.scans;
         scans.get_or_create(&[("outcome", "failed")]).inc();
         let message = "cannot look for hanging transactions";
-        let fix = "give the proxy's login the rights to scan, or set [scan] interval to \"off\"";
+        let fix = "mend that: each pass tries again, unless the [scan] interval is \"off\"";
         self.raise(
             Severity::Notice,
             "scan_failed",

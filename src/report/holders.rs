@@ -109,13 +109,22 @@ impl Explanation {
                     format_duration(*timeout)
                 ),
                 format!(
-                    "find out why it took so long, such as a pause or a slow call inside the \
+                    "if its producer did not die, find the pause or the slow call inside the \
                     transaction; commit more often, or raise transaction.timeout.ms{}",
                     match clamps {
                         true => " and the rule's max_transaction_timeout, which clamps it",
                         false => "",
                     }
                 ),
+            ),
+            Loss::Unseen => Self::new(
+                "unseen",
+                format!(
+                    "it lost its transaction or its id, and the proxy, which started at {}, knows \
+                    nothing of it from before",
+                    Time::of(Moment::START, now)
+                ),
+                "look in the audit log for a start with this id or an abort; with neither, it timed out",
             ),
             Loss::Unexplained => Self::new(
                 "unexplained",

@@ -163,7 +163,10 @@ impl Journal {
     pub(super) fn add(&self, entry: Entry) {
         let subject = entry.stem.is_none().then_some(entry.digest);
         match entry.event {
-            Event::Start => fold(&self.starts, entry, subject),
+            Event::Start => {
+                let client = self.starts.digest(&entry.who.client_id);
+                fold(&self.starts, entry, (subject, client))
+            }
             Event::Refusal | Event::Delay | Event::Clamp => fold(&self.verdicts, entry, subject),
             _ => fold(&self.troubles, entry, subject),
         };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::encoding::{EncodeLabelSet, prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -103,9 +103,9 @@ pub(super) struct Readings {
 }
 
 impl Metrics {
-    /// In the OpenMetrics text format.
+    /// As OpenMetrics, or else in Prometheus's own text format.
     #[rustfmt::skip]
-    pub fn render(&self, readings: Readings) -> Result<String, fmt::Error> {
+    pub fn render(&self, open_metrics: bool, readings: Readings) -> Result<String, fmt::Error> {
         let Readings { census, oldest_open, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
         let overflows = Family::<[(&str, &str); 1], Counter>::default();
@@ -157,7 +157,10 @@ impl Metrics {
         r.register("log_lines_dropped", "Log lines lost to a slow reader", ConstCounter::new(dropped_log_lines));
         r.register("audit_records_dropped", "Events lost to a flood or a failed write", ConstCounter::new(dropped_audit_records));
         let mut page = String::new();
-        text::encode(&mut page, &r)?;
+        match open_metrics {
+            true => text::encode(&mut page, &r)?,
+            false => prometheus_text::encode(&mut page, &r)?,
+        }
         Ok(page)
     }
 }

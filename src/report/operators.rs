@@ -9,6 +9,9 @@ use super::{Reporter, Severity, shown};
 use crate::overrides::Override;
 use crate::policy::PolicyHash;
 
+pub(super) const NO_TOKEN_FIX: &str = "put a token in that file, which takes no restart, or start the \
+    proxy with FENCEPOST_ADMIN_TOKEN or a --state-dir that it may write to";
+
 impl Reporter {
     /// `action` is `set`, `lifted`, `expired` or `restored`, and `by` who did it.
     pub fn overrode(
@@ -53,15 +56,12 @@ impl Reporter {
     }
 
     pub fn no_admin_token(&self, why: &str) {
-        let fix =
-            "set FENCEPOST_ADMIN_TOKEN, or give --state-dir a folder that the proxy may write to";
         let message = "there is no admin token, so `fencepost override` cannot work";
-        warn!(event = "no_admin_token", why, fix, "{message}");
-        self.raise(
-            Severity::Warning,
-            "no_admin_token",
-            format!("{message}: {why}"),
-            fix,
+        warn!(
+            event = "no_admin_token",
+            why,
+            fix = NO_TOKEN_FIX,
+            "{message}"
         );
     }
 

@@ -25,7 +25,10 @@ impl Reporter {
 
     fn verdict(&self, application: &Application, objection: &Objection, mode: Mode) -> Grounds {
         let (client, rule) = (application.caller().identity(), application.rule());
-        let grounds = Grounds::of(objection, rule, client, application.id());
+        let mut grounds = Grounds::of(objection, rule, client, application.id());
+        if (mode, rule.mode) == (Mode::Observe, Mode::Enforce) {
+            grounds.explanation.why += "; an override lets it pass";
+        }
         let (event, message) = match (objection.action, mode) {
             (Action::Refuse, Mode::Enforce) => (Event::Refusal, "refused a producer"),
             (Action::Refuse, Mode::Observe) => (Event::Refusal, "would refuse a producer"),

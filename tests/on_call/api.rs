@@ -1,7 +1,11 @@
 //! Who may call the admin API, and what it makes of bad requests.
 
 use std::fs;
+use std::io::{self, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
+use std::thread::sleep;
+use std::time::Duration;
 
 use serde_json::json;
 use testbed::http;
@@ -85,6 +89,22 @@ fn on_loopback_only_a_change_takes_the_token() {
 }
 
 #[test]
+fn a_refusal_reaches_a_client_whose_body_comes_late() {
+    let scene = Scene::new("");
+    let mut stream = TcpStream::connect(scene.proxy.admin_url().replace("http://", "")).unwrap();
+    let head = "POST /v1/overrides HTTP/1.1\r\nconnection: close\r\ncontent-length: 3\r\n\r\n";
+    for part in [head, "{", " ", "}"] {
+        stream.write_all(part.as_bytes()).unwrap();
+        sleep(Duration::from_millis(100));
+    }
+    assert!(
+        io::read_to_string(stream)
+            .unwrap()
+            .starts_with("HTTP/1.1 401")
+    );
+}
+
+#[test]
 fn off_loopback_each_read_takes_it_too_and_is_audited_but_probes_and_metrics_do_not() {
     let scene = Scene::with("", off_loopback);
     for route in READS {
@@ -144,7 +164,7 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
             "take a `name`",
         ),
         ("overrides", &long, 400, "at most 1000 bytes"),
-        ("overrides", &" ".repeat(20_000), 413, "length limit"),
+        ("overrides", &" ".repeat(16_385), 413, "length limit"),
     ] {
         let method = if body.is_empty() { "GET" } else { "POST" };
         let (code, answer) = scene.call(method, route, &headers, body);

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 use testbed::requests::{end, error, fresh_init, open, succeed};
 use testbed::{
-    Api, Authority, Launch, Process, Proxy, crash, free_ports, http, scratch, wait_until,
+    Api, Authority, Ended, Launch, Process, Proxy, crash, free_ports, http, scratch, wait_until,
 };
 
 use crate::scene::*;
@@ -127,6 +127,9 @@ fn each_query_of_the_dashboard_finds_data_and_each_metric_of_the_alerts_is_there
             commits
         );
     }
+    let (_, page) = scene.proxy.get("/metrics").unwrap();
+    let linter = Ended::spawn(Command::new("promtool").args(["check", "metrics"]));
+    Ended::answering(linter, &page).assert(0, "");
     let alerts = fs::read_to_string(format!("{FOLDER}/alerts.yaml")).unwrap();
     let words = alerts.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for metric in words.filter(|word| word.starts_with("fencepost_")) {

@@ -56,8 +56,10 @@ fn one_is_audited_shown_and_in_force_after_a_restart_until_it_is_lifted() {
     assert!(each(&status["attention"], "reason").contains(&&json!("override")));
     assert_eq!(scene.proxy.metric("fencepost_overrides", ""), 1.0);
 
+    let advice = status["attention"].to_string();
+    let advice = advice.split("`fencepost override ").nth(1).unwrap();
     scene
-        .set("--principal ANONYMOUS --lift")
+        .set(advice.split('`').next().unwrap())
         .assert(0, "No override");
 
     assert!(!scene.admits_a_random_id());
@@ -80,6 +82,10 @@ fn paused_aborts_leave_a_transaction_open_and_go_on_when_the_time_is_up() {
     assert_eq!(scene.proxy.event("abort")["outcome"], "observed");
     assert!(!scene.admits_a_random_id());
     assert_eq!(state(), "Ongoing");
+    scene
+        .proxy
+        .command(&["why", &scene.name])
+        .assert(0, "override");
     scene.set("--aborts --for 1s").assert(0, "aborts");
     scene.proxy.event_with("override", "action", "expired");
     scene.proxy.event_with("abort", "outcome", "aborted");

@@ -79,10 +79,17 @@ fn it_tells_what_needs_attention_worst_first_and_for_as_long_as_that_lasts() {
 }
 
 #[test]
-fn without_its_cluster_it_says_so_and_lists_what_the_proxy_saw() {
-    let mut cluster = Cluster::plan(1, 2).start();
-    cluster.create_topic("orders", 1);
+fn no_command_creates_a_topic_in_a_new_cluster_and_without_that_each_tells_what_the_proxy_saw() {
+    let mut cluster = Cluster::plan(1, 2).start_unused();
     let proxy = launch(&cluster).ready();
+    proxy.command(&["why", "cart"]).assert(0, "no such id");
+    proxy
+        .command(&["transactions", "--group", "carts"])
+        .assert(2, "no group");
+    let scan = ["scan", "--upstream", &cluster.bootstrap()];
+    proxy.command(&scan).assert(0, "in 0 partitions");
+    cluster.create_topic("orders", 1);
+    cluster.coordinator_of("cart");
     let mut raw = testbed::Raw::connect(&proxy.address(0));
     let producer = testbed::requests::start(&mut raw, "cart");
     testbed::requests::open(&mut raw, "cart", producer, "orders");
@@ -93,7 +100,7 @@ fn without_its_cluster_it_says_so_and_lists_what_the_proxy_saw() {
     proxy.command(&["status"]).assert(1, "NOT READY");
     let listed = proxy.command(&["transactions"]);
     listed.assert(0, "cart (Unconfirmed)");
-    listed.assert(0, "Incomplete: cannot ask the cluster");
+    listed.assert(0, "Incomplete: a broker's part is missing");
     proxy
         .command(&["why", "cart"])
         .assert(0, "it started as producer id");

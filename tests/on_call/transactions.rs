@@ -5,8 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::requests::{end, succeed};
-use testbed::{Api, Cluster, Library, crash, wait_for, wait_until};
+use testbed::requests::{end, open, produce_in, start, succeed};
+use testbed::{Api, Cluster, Library, Raw, crash, wait_for, wait_until};
 
 use crate::scene::*;
 
@@ -233,12 +233,23 @@ fn those_whose_coordinator_is_frozen_or_away_are_still_listed_and_the_gap_is_nam
     cluster.add_broker(1);
     cluster.reassign("__transaction_state", &[vec![0], vec![1], vec![0]]);
     let mut scene = Scene::on(cluster.into(), "", |launch| launch);
-    let id_at = |node| {
-        let mut ids = (0..).map(|n| format!("id-{n}"));
+    let id_at = |name: &str, node| {
+        let mut ids = (0..).map(|n| format!("{name}-{n}"));
         ids.find(|id| scene.cluster.coordinator_of(id) == node)
             .unwrap()
     };
-    let _open = [0, 1].map(|node| scene.open(&id_at(node), "raw"));
+    let _open = [0, 1].map(|node| scene.open(&id_at("proxied", node), "raw"));
+    let (id, mut raw) = (id_at("direct", 1), Raw::connect(&scene.cluster.address(1)));
+    scene.cluster.create_topic("orders", 1);
+    let direct = start(&mut raw, &id);
+    open(&mut raw, &id, direct, "orders");
+    let write = produce_in(&scene.cluster, &id, direct, "orders", 0);
+    succeed(
+        &mut Raw::connect(&scene.cluster.address(0)),
+        Api::Produce,
+        9,
+        &write,
+    );
     let assert_gap = |scene: &Scene, words: &str| {
         let listed = wait_for(words, || {
             Some(scene.json(&["transactions"])).filter(|it| it["gaps"].to_string().contains(words))
@@ -257,4 +268,8 @@ fn those_whose_coordinator_is_frozen_or_away_are_still_listed_and_the_gap_is_nam
     });
     Arc::get_mut(&mut scene.cluster).unwrap().stop(1);
     assert_gap(&scene, "has no leader");
+
+    let blocking = scene.blocking("--topic", "orders");
+    assert_eq!(each(&blocking, "producer_id"), [direct.0]);
+    assert_eq!(each(&blocking, "held_back"), [1]);
 }

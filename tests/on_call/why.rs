@@ -96,6 +96,10 @@ fn a_timeout_is_told_before_the_client_notices_and_after_it_has_restarted(librar
             .to_string()
             .contains("transaction.timeout.ms")
     );
+    scene
+        .proxy
+        .command(&["why", &scene.name])
+        .assert(0, "Since then");
     assert_eq!(scene.proxy.event("finding")["reason"], "near_timeout");
 }
 cases!(a_timeout_is_told_before_the_client_notices_and_after_it_has_restarted:
@@ -183,5 +187,24 @@ fn a_budget_that_holds_new_ids_back_is_no_part_of_a_running_siblings_story() {
     assert_eq!(
         [reason(&running), reason(&new), reason(&newer)],
         ["no_trouble", delayed, delayed]
+    );
+}
+
+#[test]
+fn a_timeout_that_spans_a_restart_of_the_proxy_is_told_by_the_coordinator() {
+    let scene = Scene::new("");
+    let settings = ["transaction.timeout.ms=3000"];
+    let mut client = scene.begin(scene.client(Library::Librdkafka), &scene.name, &settings);
+    let proxy = scene.proxy.stop("KILL").ready();
+    let scene = Scene { proxy, ..scene };
+    scene.await_abort();
+
+    scene.fail_to_commit(&mut client);
+
+    let summary = &scene.why()["summary"];
+    assert_eq!(summary["reason"], "unseen");
+    assert!(
+        summary["why"].to_string().contains("timed out after 3s"),
+        "{summary}"
     );
 }

@@ -84,6 +84,9 @@ impl Change {
             ]
         });
         let mut text = Text::default();
+        if self.lift {
+            text.heading("It is lifted.");
+        }
         match answer.overrides.is_empty() {
             true => text.heading("No override is in force."),
             false => text.table(["SCOPE", "NAME", "UNTIL", "BY", "NOTE"], rows),

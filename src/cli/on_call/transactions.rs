@@ -71,7 +71,8 @@ fn show(all: &Transactions) -> Text {
         "PARTITIONS",
     ];
     match items.is_empty() {
-        true => text.heading("No open transaction was found."),
+        true if all.gaps.is_empty() => text.heading("No open transaction was found."),
+        true => text.heading("The answer is incomplete, and has no transaction."),
         false => text.table(header, items.iter().map(|it| row(it, all.time))),
     }
     if all.page.next.is_some() {
@@ -85,7 +86,7 @@ fn show(all: &Transactions) -> Text {
         .any(|it| it.holder.is_none() && it.state != Transaction::HANGING)
     {
         text.heading(
-            "One with no source has not written through this proxy since that started. Its producer \
+            "One with no source has not written through this proxy since the proxy started. Its producer \
             may be connected directly.",
         );
     }
@@ -143,5 +144,8 @@ fn partitions(mut all: Vec<&Blocked>) -> String {
     let words: Vec<_> = first
         .chain(more.map(|more| format!("and {more} more")))
         .collect();
-    or_dash((!words.is_empty()).then(|| words.join(", ")))
+    match words.is_empty() {
+        true => "unknown".to_owned(),
+        false => words.join(", "),
+    }
 }

@@ -22,9 +22,13 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
         let words = [Some(&who.rule), who.owner.as_ref(), who.help.as_ref()];
         Vec::from_iter(words.into_iter().flatten().map(|it| &**it)).join(", ")
     });
+    let worked = why.holder.as_ref().map(|it| it.last_work);
+    let worked = worked.filter(|at| summary.time.is_some_and(|trouble| *at > trouble));
+    let since = worked.map(|at| format!("its holder has been at work, last at {at}"));
     for (label, words) in [
         ("What         ", Some(summary.why.clone())),
         ("When         ", when),
+        ("Since then   ", since),
         ("Fix          ", Some(summary.fix.clone())),
         ("Rule         ", rule),
         (
@@ -37,8 +41,12 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
     }
     if !why.story.is_empty() {
         text.gap();
-        let header = ["TIME", "EVENT", "COUNT", "PRINCIPAL", "SOURCE", "DETAIL"];
-        text.table(header, why.story.iter().rev().map(|it| row(it)));
+    }
+    for entry in why.story.iter().rev() {
+        text.paragraph(
+            &format!("{}  {:<16}", entry.time, entry.title()),
+            &told(entry),
+        );
     }
     text.gaps(&why.gaps);
     Ok(Answer::new(text, &why))
@@ -74,13 +82,16 @@ fn coordinator(described: &Described) -> String {
     )
 }
 
-fn row(entry: &Entry) -> [String; 6] {
-    [
-        entry.time.to_string(),
-        entry.title().to_owned(),
-        entry.count.to_string(),
-        entry.who.principal.clone(),
-        entry.who.source.to_string(),
-        entry.why.clone(),
-    ]
+fn told(
+    Entry {
+        who, count, why, ..
+    }: &Entry,
+) -> String {
+    let repeats = (*count > 1).then(|| format!(", the last of {count}"));
+    format!(
+        "{} at {}{}: {why}",
+        who.principal,
+        who.source,
+        repeats.unwrap_or_default()
+    )
 }

@@ -15,6 +15,7 @@ use crate::hygiene::{Doomed, shape};
 use crate::policy::{Date, Mode};
 use crate::report::Severity::{Critical, Notice, Warning};
 use crate::report::audit::Audit;
+use crate::report::operators::NO_TOKEN_FIX;
 use crate::report::{Concern, Entry, Event, Grounds, Time, roughly, shown};
 
 /// The default `transaction.timeout.ms`.
@@ -32,9 +33,17 @@ impl Admin {
         all.extend(self.unreachable_brokers());
         all.extend(blocking(&snapshot.transactions, now));
         all.extend(self.overrides.list().iter().map(|it| {
-            let fix =
-                "mend the cause or the policy before then; `fencepost override --lift` ends it";
+            let name = it.target.name.as_ref().map(|name| format!(" {name}"));
+            let (scope, name) = (it.target.scope.name(), name.unwrap_or_default());
+            let fix = format!(
+                "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
+            );
             Concern::new(Warning, "override", it.to_string(), fix)
+        }));
+        all.extend(self.guard.token.read().err().map(|why| {
+            let why =
+                format!("there is no admin token, so `fencepost override` cannot work: {why}");
+            Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
         }));
         all.extend(self.certificates(now));
         all.extend(doomed);
@@ -142,7 +151,7 @@ fn blocking(transactions: &[Transaction], now: Time) -> impl Iterator<Item = Con
         )),
         () if is_gone(it) => Some((
             (Critical, "abandoned", "whose producer has gone"),
-            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID`",
+            "restart the producer with the same id, or unless it is Flink, give that --id and your --config to `fencepost abort`",
         )),
         () if now.since(it.opened_at) >= LONG => Some((
             (Warning, "long_transaction", "which is still open"),
@@ -212,6 +221,12 @@ fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Conc
             }
             _ => Notice,
         };
+        // A finding is counted at each sample.
+        let count = if last.event == Event::Finding {
+            same.len()
+        } else {
+            count as usize
+        };
         let id = last.transactional_id.as_ref();
         let what = match last.event {
             Event::Finding => String::new(),
@@ -223,7 +238,7 @@ fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Conc
             last.who.principal,
             last.who.source,
             roughly(now.since(last.time)),
-            and_others(count as usize),
+            and_others(count),
             last.why
         );
         Concern::new(severity, &last.reason, why, &last.fix)

@@ -6,6 +6,7 @@
 
 use std::net::IpAddr;
 
+use axum::body::to_bytes;
 use axum::extract::{ConnectInfo, OriginalUri, Request, State};
 use axum::http::header::{
     AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, WWW_AUTHENTICATE,
@@ -17,7 +18,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use super::{Peer, Refusal, Shared};
+use super::{MAX_BODY_BYTES, Peer, Refusal, Shared};
 use crate::config::Token;
 
 const OWN_FILES_ONLY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -44,7 +45,10 @@ impl Guard {
         let offered = text(AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let why = match (offered, self.token.read()) {
-            (_, Err(_)) => "it takes the admin token, and the proxy cannot read its own",
+            (_, Err(_)) => {
+                let why = "it takes the admin token, and the proxy has none: its log or `fencepost status` says why";
+                return Err((StatusCode::SERVICE_UNAVAILABLE, why));
+            }
             (None, _) => "it takes the admin token, as `Authorization: Bearer TOKEN`",
             (Some((_, offered)), Ok(own))
                 if bool::from(own.as_bytes().ct_eq(offered.as_bytes())) =>
@@ -89,6 +93,8 @@ pub(super) async fn check(
         }
         Err((status, why)) => {
             reporter.admin_denied(peer, uri.path(), why, policy);
+            // A connection that is closed on an unread body is reset, and its answer can be lost.
+            let _ = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
             ([(WWW_AUTHENTICATE, "Bearer")], Refusal(status, why.into())).into_response()
         }
     }

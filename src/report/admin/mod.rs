@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
@@ -47,6 +47,7 @@ use crate::policy::PolicyHash;
 use crate::relay::{Pipes, Relay};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const MAX_READS: usize = 8;
 /// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
@@ -123,6 +124,9 @@ impl Admin {
             () if self.relay.reporter.is_locked_out() => "the proxy has no login".to_owned(),
             () => match timeout(PATIENCE, question).await {
                 Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) if error.is_denial() => {
+                    format!("{error}: the proxy's login needs Describe on what is asked about")
+                }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => format!("no answer came within {PATIENCE:?}"),
             },
@@ -186,19 +190,27 @@ async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(admin): Shared) -> Result<impl IntoResponse, Refusal> {
+async fn metrics(State(admin): Shared, headers: HeaderMap) -> Result<impl IntoResponse, Refusal> {
     let (relay, ledger) = (&admin.relay, Arc::clone(&admin.relay.ledger));
     let walk = async { spawn_blocking(move || ledger.oldest_opening()).await };
     let oldest = *admin.oldest.get(|_| true, walk).await?;
-    let page = relay.reporter.metrics.render(Readings {
-        census: relay.ledger.census(),
-        oldest_open: oldest.map_or(Duration::ZERO, |at| relay.clock.now().since(at)),
-        buffer_bytes: relay.quotas.buffer_bytes(),
-        spliced_bytes: relay.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
-        policy: relay.ledger.policy().hash,
-        dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
-        dropped_audit_records: relay.reporter.audit.as_ref().map_or(0, Audit::dropped),
-    });
+    let accepted = headers.get(ACCEPT).and_then(|it| it.to_str().ok());
+    let is_open = accepted.is_some_and(|it| it.contains("application/openmetrics-text"));
+    let page = relay.reporter.metrics.render(
+        is_open,
+        Readings {
+            census: relay.ledger.census(),
+            oldest_open: oldest.map_or(Duration::ZERO, |at| relay.clock.now().since(at)),
+            buffer_bytes: relay.quotas.buffer_bytes(),
+            spliced_bytes: relay.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
+            policy: relay.ledger.policy().hash,
+            dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
+            dropped_audit_records: relay.reporter.audit.as_ref().map_or(0, Audit::dropped),
+        },
+    );
     let page = page.map_err(|it| Refusal(StatusCode::INTERNAL_SERVER_ERROR, it.to_string()))?;
-    Ok(([(CONTENT_TYPE, OPENMETRICS)], page))
+    Ok((
+        [(CONTENT_TYPE, if is_open { OPENMETRICS } else { PROMETHEUS })],
+        page,
+    ))
 }

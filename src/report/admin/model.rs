@@ -85,7 +85,7 @@ pub struct Transaction {
 
 impl Transaction {
     pub const HANGING: &str = "Hanging";
-    /// The proxy saw it open, and could not ask its coordinator.
+    /// The proxy or a leader has it open, and no coordinator has spoken of it.
     pub const UNCONFIRMED: &str = "Unconfirmed";
 }
 
@@ -106,6 +106,7 @@ pub struct Holder {
     pub connected: bool,
     pub gone_since: Option<Time>,
     pub last_sign_of_life: Time,
+    pub last_work: Time,
 }
 
 impl Holder {
@@ -116,6 +117,7 @@ impl Holder {
             since: Time::of(holding.since, now),
             connected: holding.connected,
             gone_since: holding.gone_since.map(|at| Time::of(at, now)),
+            last_work: Time::of(holding.last_work, now),
             last_sign_of_life: Time::of(holding.last_life, now),
         }
     }

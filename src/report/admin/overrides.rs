@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
@@ -14,7 +13,7 @@ use tokio::task::spawn_blocking;
 use super::model::{NewOverride, Overridden};
 use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
 use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Overrides, Saved, Target};
-use crate::policy::value::Value;
+use crate::policy::value::parse_duration;
 use crate::policy::{Rule, unknown};
 use crate::report::{Time, shown};
 
@@ -44,11 +43,9 @@ pub(super) async fn set(
         note,
         by,
     } = body?.0;
-    let duration = Duration::from_text(&duration).map_err(Refusal::bad)?;
-    if duration > LONGEST {
-        let cause = "an override lasts at most 7d: for longer, change the policy";
-        return Err(Refusal::bad(cause));
-    }
+    let duration = parse_duration(&duration).filter(|it| !it.is_zero() && *it <= LONGEST);
+    let cause = "`for` is a duration with its unit, such as 30m or 2h, and at most 7d";
+    let duration = duration.ok_or(Refusal::bad(cause))?;
     let target = normalised(Target { scope, name })?;
     let doubt = admin.look_for(&target)?;
     let since = Time::now();

@@ -11,7 +11,7 @@ use super::model::{Blocked, Holder, Transaction};
 use super::paging::Key;
 use crate::cluster::Partial;
 use crate::domain::{Partition, Producer, TransactionalId};
-use crate::hygiene::{Account, Hanging, Holding};
+use crate::hygiene::{Account, Blockage, Hanging, Holding};
 use crate::relay::Relay;
 use crate::report::{Time, shown};
 
@@ -36,13 +36,19 @@ impl Transaction {
         }
     }
 
+    /// A partition keeps only the time of its last record.
+    pub(super) fn on_leader(open: &Blockage, id: Option<&TransactionalId>, state: &str) -> Self {
+        let written_at = Time::from_millis(open.last_timestamp_ms).unwrap_or_else(Time::now);
+        Self::new(id, state, open.producer, written_at)
+    }
+
     pub(super) fn key(&self) -> Key {
         (self.opened_at.millis(), self.producer_id.cast_unsigned())
     }
 }
 
 impl Blocked {
-    fn new(partition: &Partition) -> Self {
+    pub(super) fn new(partition: &Partition) -> Self {
         Self {
             topic: Arc::clone(&partition.topic),
             partition: partition.index,
@@ -122,19 +128,12 @@ fn join(
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
     transactions.extend(by_producer.map(|same| {
         let (first, id) = &same[0];
-        // A partition keeps only the time of its last record.
-        let written_at = Time::from_millis(first.last_timestamp_ms).unwrap_or_else(Time::now);
         Transaction {
             partitions: same
                 .iter()
                 .map(|(it, _)| Blocked::new(&it.partition))
                 .collect(),
-            ..Transaction::new(
-                id.as_ref(),
-                Transaction::HANGING,
-                first.producer,
-                written_at,
-            )
+            ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
         }
     }));
     transactions.sort_by_key(Transaction::key);

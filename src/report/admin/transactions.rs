@@ -1,6 +1,6 @@
 //! `/v1/transactions`: who is blocking which consumers, and by how much.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -11,7 +11,7 @@ use super::model::{AgeGroup, Blocked, Page, Transaction, Transactions};
 use super::paging::Paging;
 use super::snapshot::millis;
 use super::{Admin, Answer, Refusal, Reply, Shared};
-use crate::cluster::Group;
+use crate::cluster::Readers;
 use crate::domain::parse_topic;
 use crate::report::{Time, shown};
 
@@ -39,22 +39,23 @@ pub(super) async fn transactions(
         after,
     } = filter?.0;
     let readers = admin.readers(topic, group).await?;
-    let is_read = |it: &Blocked| {
-        readers.as_ref().is_none_or(|readers| {
-            readers.topics.contains(&*it.topic) || readers.pending_in == Some(it.place())
-        })
-    };
     let (snapshot, time) = (admin.snapshot().await?, Time::now());
-    let open = snapshot.transactions.iter();
-    // One whose partitions are unknown may be the cause.
-    let open = open.filter(|it| it.partitions.is_empty() || it.partitions.iter().any(is_read));
-    let open: Vec<_> = open.collect();
+    let mut gaps = snapshot.gaps.clone();
+    let mut filtered = Vec::new();
+    let open: Vec<_> = match readers {
+        None => snapshot.transactions.iter().collect(),
+        Some(readers) => {
+            filtered.extend((snapshot.transactions.iter()).filter_map(|it| it.blocking(&readers)));
+            if !gaps.is_empty() {
+                admin.ask_leaders(&readers, &mut filtered).await;
+            }
+            gaps.extend(readers.gaps);
+            filtered.iter().collect()
+        }
+    };
     let ages = ages(&open, time);
     let Page { items, total, next } = Paging { limit, after }.page(open, |it| it.key())?;
     let mut items: Vec<_> = items.into_iter().cloned().collect();
-    (items.iter_mut()).for_each(|it| it.partitions.retain(is_read));
-    let mut gaps = snapshot.gaps.clone();
-    gaps.extend(readers.iter().flat_map(|it| it.gaps.clone()));
     gaps.extend(admin.count_held_back(&mut items).await);
     let page = Page { items, total, next };
     Ok(Answer(Transactions {
@@ -65,53 +66,84 @@ pub(super) async fn transactions(
     }))
 }
 
+impl Transaction {
+    /// With those of its partitions that block them. One whose partitions are unknown may.
+    fn blocking(&self, readers: &Readers) -> Option<Self> {
+        let is_read = |it: &&Blocked| {
+            readers.topics.contains(&*it.topic) || readers.pending_in == Some(it.place())
+        };
+        let partitions: Vec<_> = self.partitions.iter().filter(is_read).cloned().collect();
+        // One that is ending has only those left that lack its marker.
+        let is_unknown = self.partitions.is_empty() && !self.state.starts_with("Prepare");
+        (is_unknown || !partitions.is_empty()).then(|| Self {
+            partitions,
+            ..self.clone()
+        })
+    }
+}
+
 impl Admin {
     /// A name that is misspelt must not look like one that nothing blocks.
     async fn readers(
         &self,
         topic: Option<String>,
         group: Option<String>,
-    ) -> Result<Option<Group>, Refusal> {
-        let unavailable = |cause: String, kind: &str| {
-            let cause = format!("{cause}. This filter takes Describe on the {kind}");
-            Refusal(StatusCode::BAD_GATEWAY, cause)
-        };
+    ) -> Result<Option<Readers>, Refusal> {
         let (readers, absent) = match (topic, group) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => return Err(Refusal::bad("give `topic` or `group`, not both")),
-            (Some(topic), None) => {
-                parse_topic(&topic).map_err(Refusal::bad)?;
-                let exists = self.ask(self.inspector.has_topic(&topic)).await;
-                let absent = format!("the cluster has no topic `{topic}`");
-                let topics = exists
-                    .map_err(|it| unavailable(it, "topic"))?
-                    .then_some(topic);
-                let topics = topics.into_iter().collect();
-                (
-                    Group {
-                        topics,
-                        ..Group::default()
-                    },
-                    absent,
-                )
+            (Some(name), None) => {
+                parse_topic(&name).map_err(Refusal::bad)?;
+                let absent = format!("the cluster has no topic `{name}`");
+                (self.ask(self.inspector.topic(&name)).await, absent)
             }
             (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
                 return Err(Refusal::bad("a group's name has from 1 to 32767 bytes"));
             }
             (None, Some(name)) => {
-                let group = self.ask(self.inspector.group(&name)).await;
                 let absent = format!(
-                    "the cluster has no group `{}` with members or offsets, in a topic that the \
-                    proxy may describe",
+                    "the cluster has no group `{}` with members or committed offsets, in a topic \
+                    that the proxy may describe",
                     shown(&name)
                 );
-                (group.map_err(|it| unavailable(it, "group"))?, absent)
+                (self.ask(self.inspector.group(&name)).await, absent)
             }
         };
-        match readers.topics.is_empty() {
-            true => Err(Refusal(StatusCode::NOT_FOUND, absent)),
-            false => Ok(Some(readers)),
+        match readers.map_err(|cause| Refusal(StatusCode::BAD_GATEWAY, cause))? {
+            readers if readers.topics.is_empty() => Err(Refusal(StatusCode::NOT_FOUND, absent)),
+            readers => Ok(Some(readers)),
         }
+    }
+
+    /// Where coordinators have not told all, the partitions' leaders still know what is open there.
+    async fn ask_leaders(&self, readers: &Readers, known: &mut Vec<Transaction>) {
+        let partitions = readers.partitions.iter().take(MAX_PARTITIONS).cloned();
+        let Ok(backlogs) = self
+            .ask(self.inspector.backlogs(&partitions.collect()))
+            .await
+        else {
+            return;
+        };
+        let places = known.iter().enumerate();
+        let mut places: HashMap<_, _> = places.map(|(at, it)| (it.producer_id, at)).collect();
+        for blockage in backlogs.found.values().flat_map(|it| &it.open) {
+            let at = *places.entry(blockage.producer.id.0).or_insert_with(|| {
+                known.push(Transaction::on_leader(
+                    blockage,
+                    None,
+                    Transaction::UNCONFIRMED,
+                ));
+                known.len() - 1
+            });
+            let partitions = &mut known[at].partitions;
+            if !partitions.iter().any(|it| it.place() == blockage.partition) {
+                partitions.push(Blocked::new(&blockage.partition));
+            }
+        }
+        if backlogs.found.len() == readers.partitions.len() {
+            known.retain(|it| !it.partitions.is_empty());
+        }
+        known.sort_by_key(Transaction::key);
     }
 
     /// Gives the gaps.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use humantime::format_duration;
 use serde::Deserialize;
 
 use super::model::{Described, Holder, Summary, Why};
@@ -38,15 +39,19 @@ pub(super) async fn why(
     let mut story = admin.relay.reporter.journal.story(&id);
     let unseen = holding.as_ref().and_then(|it| loss_of(it, now));
     let told = story.iter().find(|it| explains(it)).map(Summary::from);
-    let milder = || {
-        story
-            .iter()
-            .find(|it| it.event != Event::Start)
-            .map(Summary::from)
+    let is_open = holding.as_ref().is_some_and(|it| it.opened_at.is_some());
+    let still_holds = |it: &&Arc<Entry>| match it.event {
+        Event::Start => false,
+        Event::Spared => is_open,
+        _ => true,
     };
-    let summary = (unseen.into_iter().chain(told).max_by_key(|it| it.time))
+    let milder = || story.iter().find(still_holds).map(Summary::from);
+    let mut summary = (unseen.into_iter().chain(told).max_by_key(|it| it.time))
         .or_else(milder)
         .unwrap_or_else(|| nothing(holding.is_some() || !story.is_empty(), &description, now));
+    if let ("unseen" | "not_seen", Ok(description)) = (&*summary.reason, &description) {
+        summary.why += &by_the_coordinator(description).unwrap_or_default();
+    }
     story.truncate(MAX_ENTRIES);
     Ok(Answer(Why {
         time: Time::now(),
@@ -90,7 +95,7 @@ fn loss_of(holding: &Holding, now: Moment) -> Option<Summary> {
     let at = match loss {
         Loss::TimedOut { opened_at, timeout } => *opened_at + *timeout,
         Loss::Unexplained => holding.since,
-        Loss::Takeover { .. } | Loss::Aborted => return None,
+        Loss::Takeover { .. } | Loss::Aborted | Loss::Unseen => return None,
     };
     let Explanation { reason, why, fix } = Explanation::of_loss(loss, holding.clamped, now);
     Some(Summary {
@@ -114,7 +119,7 @@ fn nothing(was_seen: bool, description: &Result<Description, String>, now: Momen
         _ => (
             "not_seen",
             "the proxy remembers no start and no write with it",
-            "check that its producer connects through this proxy; the audit log goes further back",
+            "for what came before that, see the audit log; if it has been at work since, it goes round this proxy",
         ),
     };
     Summary {
@@ -122,6 +127,22 @@ fn nothing(was_seen: bool, description: &Result<Description, String>, now: Momen
         why: format!("{why} since it started, at {started}"),
         fix: fix.to_owned(),
         ..Summary::default()
+    }
+}
+
+/// What that alone shows of an id that the proxy did not follow.
+fn by_the_coordinator(description: &Description) -> Option<String> {
+    let opened_at = Time::from_millis(description.start_time_ms)?;
+    let timeout = format_duration(description.timeout());
+    match &*description.state {
+        _ if description.is_open() => Some(format!(
+            ". Its transaction has blocked consumers since {opened_at}"
+        )),
+        "CompleteAbort" if Time::now().since(opened_at) >= description.timeout() => Some(format!(
+            ". Its last transaction opened at {opened_at} and was aborted: unless the application or \
+            a person did that, it timed out after {timeout}"
+        )),
+        _ => None,
     }
 }
 

@@ -68,13 +68,19 @@ impl Cluster {
     }
 
     /// Starts the brokers, and waits until they can coordinate transactions and groups.
-    pub fn start(mut self) -> Self {
+    pub fn start(self) -> Self {
+        let cluster = self.start_unused();
+        cluster.coordinator_of("testbed");
+        cluster.group_coordinator_of("testbed");
+        cluster
+    }
+
+    /// With no internal topic yet.
+    pub fn start_unused(mut self) -> Self {
         for node in self.nodes.values_mut() {
             node.start(&self.blueprint);
         }
         self.await_brokers();
-        self.coordinator_of("testbed");
-        self.group_coordinator_of("testbed");
         self
     }
 
