@@ -17,6 +17,7 @@ mod reload;
 mod report;
 mod review;
 mod service;
+mod staging;
 mod sync;
 mod table;
 mod tls;

@@ -1,15 +1,15 @@
 //! Keeps operators' overrides in force for their time, and in a file across restarts.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 
 use crate::hygiene::{Ledger, Scope};
 use crate::report::{Reporter, Time};
+use crate::staging::{folder_of, stage};
 use crate::sync::lock;
 
 pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);
@@ -205,15 +205,10 @@ fn parse(text: &str) -> Result<Vec<Override>, String> {
 
 /// A crash leaves the old file or the new one, whole.
 fn write(file: &Path, overrides: Vec<Override>) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut next = tempfile::NamedTempFile::new_in(folder)?;
     let version = VERSION;
-    serde_json::to_writer_pretty(&next, &Stored { version, overrides })?;
-    writeln!(next)?;
-    next.as_file().sync_all()?;
-    next.persist(file)?;
-    fs::File::open(folder)?.sync_all()
+    let text = serde_json::to_string_pretty(&Stored { version, overrides })?;
+    stage(file, &text)?.persist(file)?;
+    fs::File::open(folder_of(file))?.sync_all()
 }
 
 #[cfg(test)]

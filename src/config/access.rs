@@ -37,13 +37,11 @@ pub struct Access {
 
 impl ClusterFlags {
     pub(super) fn read_file(&self) -> Result<File, ConfigError> {
-        let file = self.config.as_deref().map(File::read);
-        Ok(file.transpose()?.unwrap_or_default())
+        File::read(self.config.as_deref())
     }
 
-    /// What the file's paths are relative to, so that it and its files can be kept together.
     pub(super) fn folder(&self) -> &Path {
-        (self.config.as_deref().and_then(Path::parent)).unwrap_or(Path::new(""))
+        File::folder(self.config.as_deref())
     }
 }
 

@@ -1,8 +1,7 @@
 //! Where the admin port is and what its token is, which the proxy and its commands must agree on.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
@@ -10,6 +9,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use super::file::File;
 use super::{ConfigError, Secret, address};
 use crate::domain::HostPort;
+use crate::staging::stage;
 
 const TOKEN_VARIABLE: &str = "FENCEPOST_ADMIN_TOKEN";
 const TOKEN_BYTES: std::ops::RangeInclusive<usize> = 16..=1024;
@@ -45,9 +45,7 @@ pub enum Token {
 impl AdminSettings {
     /// For a command that talks to a running proxy.
     pub fn load(flags: &AdminFlags, config: Option<&Path>) -> Result<Self, ConfigError> {
-        let file = config.map(File::read).transpose()?.unwrap_or_default();
-        let folder = config.and_then(Path::parent).unwrap_or(Path::new(""));
-        Ok(Self::new(flags, &file, folder))
+        Ok(Self::new(flags, &File::read(config)?, File::folder(config)))
     }
 
     /// `folder` is the config file's.
@@ -106,11 +104,7 @@ impl Token {
 fn create(path: &Path) -> io::Result<()> {
     let mut random = [0; 24];
     aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random bytes"))?;
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", BASE64.encode(random))?;
-    file.as_file().sync_all()?;
+    let file = stage(path, &BASE64.encode(random))?;
     match file.persist_noclobber(path) {
         Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
         _ => Ok(()),

@@ -105,7 +105,11 @@ impl Default for Scan {
 }
 
 impl File {
-    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+    /// With no path, every key has its default.
+    pub fn read(path: Option<&Path>) -> Result<Self, ConfigError> {
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
         let source = files::read(path)?.hiding(SECRET_WORDS);
         let file: Self = source.parse()?;
         file.check_nodes(&source)?;
@@ -121,6 +125,11 @@ impl File {
             ));
         }
         Ok(file)
+    }
+
+    /// What its paths are relative to, so that it and its files can be kept together.
+    pub fn folder(path: Option<&Path>) -> &Path {
+        path.and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
     pub fn listed_nodes(&self) -> Option<Layout> {

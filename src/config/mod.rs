@@ -157,11 +157,7 @@ impl Settings {
 
 /// For a command that needs no more of a config file than its limits.
 pub fn load_limits(config: Option<&Path>) -> Result<Limits, ConfigError> {
-    Ok(config
-        .map(File::read)
-        .transpose()?
-        .unwrap_or_default()
-        .limits)
+    Ok(File::read(config)?.limits)
 }
 
 /// Within a container's limit on CPU.

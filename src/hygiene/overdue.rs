@@ -32,11 +32,12 @@ pub(super) fn near_timeout(
 
 /// When that could next be so, of its open transaction or of one that follows at once.
 pub(super) fn next_look(holder: &Holder, now: Moment) -> Moment {
+    let Some(timeout) = holder.timeout else {
+        return now + LONGEST_REST;
+    };
     let open = holder
         .transaction
         .as_ref()
         .filter(|it| !it.near_timeout && !it.is_over);
-    open.filter(|_| holder.timeout.is_some())
-        .map_or(now, |it| it.opened_at)
-        + holder.timeout.map_or(LONGEST_REST, most_of)
+    open.map_or(now, |it| it.opened_at) + most_of(timeout)
 }

@@ -11,7 +11,6 @@ use crate::policy::Rule;
 /// An id's holder.
 #[derive(Clone, Debug)]
 pub struct Holding {
-    pub id: TransactionalId,
     pub producer: Producer,
     pub client: Identity,
     /// Its library's name and version.
@@ -44,10 +43,9 @@ fn opened_at(record: &Record) -> Option<Moment> {
     Some(record.transaction().filter(|it| !it.is_over)?.opened_at)
 }
 
-fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding> {
+fn holding(record: &Record, now: Moment) -> Option<Holding> {
     let holder = record.holder.as_deref()?;
     Some(Holding {
-        id: id.clone(),
         producer: holder.producer,
         client: holder.identity().clone(),
         software: holder.presence.software(),
@@ -64,12 +62,12 @@ fn holding(id: &TransactionalId, record: &Record, now: Moment) -> Option<Holding
     })
 }
 
-/// All but the first visit every holder, so they are for a thread that may block.
+/// All but `holding` walk a whole table, so they are for a thread that may block.
 impl Ledger {
     pub fn holding(&self, id: &TransactionalId, now: Moment) -> Option<Holding> {
         self.update(id, |record| {
             self.renew_ruling(id, record.holder.as_deref_mut()?);
-            holding(id, record, now)
+            holding(record, now)
         })?
     }
 

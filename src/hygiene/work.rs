@@ -39,7 +39,7 @@ pub struct Write {
 }
 
 /// What came of an [`Effort`].
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Progress {
     /// Earned by an accepted write.
     pub writer: Option<Writer>,

@@ -86,11 +86,13 @@ impl Reporter {
                 explanation.why += &format!("; after {method} the coordinator says {state}");
                 ("aborted", "aborted a transaction")
             }
-            Ending::Observed if suspect.rule.mode == Mode::Enforce => {
-                explanation.why += "; an override, or observe mode as it opened, leaves it open";
+            Ending::Observed => {
+                if suspect.rule.mode == Mode::Enforce {
+                    explanation.why +=
+                        "; an override, or observe mode as it opened, leaves it open";
+                }
                 ("observed", "would abort a transaction")
             }
-            Ending::Observed => ("observed", "would abort a transaction"),
             Ending::Overtaken { state, hit_next } => {
                 explanation.why += &format!("; {}", overtaken(state, *hit_next));
                 ("overtaken", "an abort came second")

@@ -64,7 +64,8 @@ impl Reporter {
     pub fn keep_hanging(&self, stays: impl Fn(&Blockage) -> bool) {
         let known = &mut *lock(&self.hanging);
         known.retain(|_, (blockage, _)| {
-            if !stays(blockage) {
+            let hangs = stays(blockage);
+            if !hangs {
                 info!(
                     event = "hanging_ended",
                     topic = &*blockage.partition.topic,
@@ -74,7 +75,7 @@ impl Reporter {
                     "a transaction hangs no more"
                 );
             }
-            stays(blockage)
+            hangs
         });
         self.metrics.hanging.set(known.len() as i64);
     }

@@ -16,6 +16,10 @@ const OWN_ID: &str = "give each running instance a transactional.id of its own; 
 impl Reporter {
     /// The broker has granted it.
     pub fn started(&self, application: &Application, producer: Producer) {
+        // An idempotent producer has no story, and a storm of them should cost no words.
+        if application.id().is_none() {
+            return;
+        }
         let (id, epoch) = (producer.id.0, producer.epoch.0);
         let why = format!("it started as producer id {id}, epoch {epoch}");
         let words = Explanation::new("granted", why, "");

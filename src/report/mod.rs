@@ -42,7 +42,7 @@ use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
-pub use text::{described, listed, printable, printable_json, shown};
+pub use text::{described, listed, listed_up_to, printable, printable_json, shown};
 pub use time::{Time, roughly, timestamp};
 pub use traffic::Side;
 

@@ -9,6 +9,7 @@ use super::{Reporter, Severity, shown};
 use crate::overrides::Override;
 use crate::policy::PolicyHash;
 
+pub(super) const NO_TOKEN: &str = "there is no admin token, so `fencepost override` cannot work";
 pub(super) const NO_TOKEN_FIX: &str = "put a token in that file, which takes no restart, or start the \
     proxy with FENCEPOST_ADMIN_TOKEN or a --state-dir that it may write to";
 
@@ -56,12 +57,11 @@ impl Reporter {
     }
 
     pub fn no_admin_token(&self, why: &str) {
-        let message = "there is no admin token, so `fencepost override` cannot work";
         warn!(
             event = "no_admin_token",
             why,
             fix = NO_TOKEN_FIX,
-            "{message}"
+            "{NO_TOKEN}"
         );
     }
 

@@ -49,7 +49,11 @@ pub fn printable_json(json: &str) -> String {
 /// The first of many, with how many more there are.
 pub fn listed(items: &[impl ToString]) -> String {
     const MAX_LISTED: usize = 20;
-    let first = items.iter().take(MAX_LISTED).map(ToString::to_string);
-    let more = (items.len() > MAX_LISTED).then(|| format!("and {} more", items.len() - MAX_LISTED));
+    listed_up_to(MAX_LISTED, items)
+}
+
+pub fn listed_up_to(most: usize, items: &[impl ToString]) -> String {
+    let first = items.iter().take(most).map(ToString::to_string);
+    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
     first.chain(more).collect::<Vec<_>>().join(", ")
 }

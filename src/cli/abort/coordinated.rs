@@ -65,8 +65,8 @@ async fn look(line: &mut Line) -> Result<(Method, Description), Failure> {
 }
 
 fn show(id: &TransactionalId, producer: Producer, description: &Description) {
-    let millis = |count: i64| Duration::from_millis(count.unsigned_abs());
-    let age = SystemTime::now().duration_since(UNIX_EPOCH + millis(description.start_time_ms));
+    let start = Duration::from_millis(description.start_time_ms.unsigned_abs());
+    let age = SystemTime::now().duration_since(UNIX_EPOCH + start);
     let age = Duration::from_secs(age.unwrap_or_default().as_secs());
     let opened = timestamp(description.start_time_ms).unwrap_or_default();
     say(format!("transactional id: {}", id.as_str()));
@@ -80,7 +80,7 @@ fn show(id: &TransactionalId, producer: Producer, description: &Description) {
     ));
     say(format!(
         "timeout:          {}",
-        format_duration(millis(description.timeout_ms.into()))
+        format_duration(description.timeout())
     ));
     say(match description.partitions.as_slice() {
         [] => "blocks:           no topic that this login may describe".to_owned(),

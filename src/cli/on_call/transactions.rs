@@ -7,7 +7,7 @@ use super::{Answer, Failure, Remote};
 use crate::cli::output::{Text, or_dash};
 use crate::report::admin::MAX_PAGE;
 use crate::report::admin::model::{Blocked, Transaction, Transactions};
-use crate::report::{Time, roughly};
+use crate::report::{Time, listed_up_to, roughly};
 
 const MAX_SHOWN_PARTITIONS: usize = 3;
 
@@ -129,23 +129,13 @@ fn row(transaction: &Transaction, now: Time) -> [String; 8] {
 
 /// Those that hold most back.
 fn partitions(mut all: Vec<&Blocked>) -> String {
-    all.sort_by_key(|it| Reverse(it.held_back));
-    let more = all
-        .len()
-        .checked_sub(MAX_SHOWN_PARTITIONS)
-        .filter(|more| *more > 0);
-    let first = all
-        .iter()
-        .take(MAX_SHOWN_PARTITIONS)
-        .map(|it| match it.held_back {
-            Some(count) if all.len() > 1 => format!("{} ({count})", it.place()),
-            _ => it.place().to_string(),
-        });
-    let words: Vec<_> = first
-        .chain(more.map(|more| format!("and {more} more")))
-        .collect();
-    match words.is_empty() {
-        true => "unknown".to_owned(),
-        false => words.join(", "),
+    if all.is_empty() {
+        return "unknown".to_owned();
     }
+    all.sort_by_key(|it| Reverse(it.held_back));
+    let words = all.iter().map(|it| match it.held_back {
+        Some(count) if all.len() > 1 => format!("{} ({count})", it.place()),
+        _ => it.place().to_string(),
+    });
+    listed_up_to(MAX_SHOWN_PARTITIONS, &words.collect::<Vec<_>>())
 }

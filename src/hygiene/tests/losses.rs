@@ -14,6 +14,10 @@ impl World {
         (self.ledger).loss(caller, &"id".into(), producer(epoch), self.now())
     }
 
+    fn recorded_loss(&self) -> Option<Loss> {
+        self.ledger.holding(&"id".into(), self.now()).unwrap().loss
+    }
+
     fn takeover(&self, caller: &Caller, outcome: Outcome) -> Option<Takeover> {
         let (application, _) = self.ask(caller, fresh(Some("id")));
         let takeover = self.ledger.takeover(&application, outcome, self.now());
@@ -120,14 +124,7 @@ fn a_commit_whose_answer_was_lost_and_a_write_that_opened_nothing_are_no_losses(
         assert_eq!(world.ledger.oldest_opening(), None);
         world.skip(2 * TIMEOUT);
         world.ledger.tidy(world.now());
-        assert_eq!(
-            world
-                .ledger
-                .holding(&"id".into(), world.now())
-                .unwrap()
-                .loss,
-            None
-        );
+        assert_eq!(world.recorded_loss(), None);
     }
 }
 
@@ -140,14 +137,7 @@ fn an_error_that_ended_nothing_hides_no_transaction_and_the_coordinator_puts_it_
 
     world.coordinator_says("Ongoing", 0);
 
-    assert_eq!(
-        world
-            .ledger
-            .holding(&"id".into(), world.now())
-            .unwrap()
-            .loss,
-        None
-    );
+    assert_eq!(world.recorded_loss(), None);
 }
 
 #[test]

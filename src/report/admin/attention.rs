@@ -15,7 +15,7 @@ use crate::hygiene::{Doomed, shape};
 use crate::policy::{Date, Mode};
 use crate::report::Severity::{Critical, Notice, Warning};
 use crate::report::audit::Audit;
-use crate::report::operators::NO_TOKEN_FIX;
+use crate::report::operators::{NO_TOKEN, NO_TOKEN_FIX};
 use crate::report::{Concern, Entry, Event, Grounds, Time, roughly, shown};
 
 /// The default `transaction.timeout.ms`.
@@ -41,8 +41,7 @@ impl Admin {
             Concern::new(Warning, "override", it.to_string(), fix)
         }));
         all.extend(self.guard.token.read().err().map(|why| {
-            let why =
-                format!("there is no admin token, so `fencepost override` cannot work: {why}");
+            let why = format!("{NO_TOKEN}: {why}");
             Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
         }));
         all.extend(self.certificates(now));
@@ -135,7 +134,7 @@ impl Admin {
     }
 }
 
-fn blocking(transactions: &[Transaction], now: Time) -> impl Iterator<Item = Concern> {
+fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
     let is_gone = |it: &Transaction| {
         let since = it.holder.as_ref().and_then(|it| it.gone_since);
         since.is_some_and(|since| now.since(since) >= GONE)
@@ -172,7 +171,7 @@ fn blocking(transactions: &[Transaction], now: Time) -> impl Iterator<Item = Con
         );
         Some(Concern::new(severity, reason, why, fix))
     });
-    concerns.collect::<Vec<_>>().into_iter()
+    concerns.collect()
 }
 
 fn doomed(same: &[Doomed]) -> Concern {
@@ -221,17 +220,12 @@ fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Conc
             }
             _ => Notice,
         };
-        // A finding is counted at each sample.
-        let count = if last.event == Event::Finding {
-            same.len()
-        } else {
-            count as usize
+        let (what, count) = match last.event {
+            // A finding is counted at each sample.
+            Event::Finding => (String::new(), same.len()),
+            _ => (format!("{} ", last.title()), count as usize),
         };
         let id = last.transactional_id.as_ref();
-        let what = match last.event {
-            Event::Finding => String::new(),
-            _ => format!("{} ", last.title()),
-        };
         let why = format!(
             "{what}`{}` of {} at {}, {} ago{}: {}",
             id.unwrap_or(&last.who.client_id),

@@ -120,16 +120,17 @@ impl Admin {
         &self,
         question: impl Future<Output = Result<T, ClientError>>,
     ) -> Result<T, String> {
-        let cause = match () {
-            () if self.relay.reporter.is_locked_out() => "the proxy has no login".to_owned(),
-            () => match timeout(PATIENCE, question).await {
+        let cause = if self.relay.reporter.is_locked_out() {
+            "the proxy has no login".to_owned()
+        } else {
+            match timeout(PATIENCE, question).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) if error.is_denial() => {
                     format!("{error}: the proxy's login needs Describe on what is asked about")
                 }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => format!("no answer came within {PATIENCE:?}"),
-            },
+            }
         };
         Err(format!("cannot ask the cluster: {cause}"))
     }
