@@ -19,8 +19,8 @@ pub struct AdminFlags {
     /// Where the status page, the admin API, health and metrics are served [default: 127.0.0.1:19000]
     #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
     admin: Option<HostPort>,
-    /// A file with the admin API's token, unless FENCEPOST_ADMIN_TOKEN holds it [default: `admin-token`
-    /// in the state folder, which the proxy makes]
+    /// A file with the admin API's token [default: the token in FENCEPOST_ADMIN_TOKEN, or else
+    /// `admin-token` in the state folder, which the proxy makes]
     #[arg(long, env = "FENCEPOST_ADMIN_TOKEN_FILE", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
     /// The folder in which the proxy keeps overrides [default: ~/.local/state/fencepost]
