@@ -4,6 +4,7 @@
 
 mod access;
 mod admin;
+mod balancer;
 mod browser;
 mod client;
 mod cluster;
@@ -32,6 +33,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use access::Access;
+pub use balancer::Balancer;
 pub use browser::Browser;
 pub use client::{Client, Record};
 pub use cluster::Cluster;
