@@ -16,10 +16,10 @@ impl Clock {
     }
 
     pub fn now(self) -> Moment {
-        Moment::START + self.start.elapsed()
+        Moment::LAUNCH + self.start.elapsed()
     }
 
     pub fn instant(self, moment: Moment) -> Instant {
-        self.start + moment.since(Moment::START)
+        self.start + moment.since(Moment::LAUNCH)
     }
 }

@@ -14,6 +14,7 @@ mod overrides;
 pub mod policy;
 mod relay;
 mod reload;
+mod replicas;
 mod report;
 mod review;
 mod service;

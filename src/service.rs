@@ -27,6 +27,7 @@ use crate::relay::{
     Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, Workers, reserve_port,
 };
 use crate::reload::Reloader;
+use crate::replicas::{Replicas, UnfitTopic, new_incarnation};
 use crate::report::admin::{Admin, Guard};
 use crate::report::audit::Audit;
 use crate::report::log::Log;
@@ -54,6 +55,8 @@ pub enum ServiceError {
     Audit(PathBuf, io::Error),
     #[error(transparent)]
     Overrides(#[from] BadFile),
+    #[error(transparent)]
+    StateTopic(#[from] UnfitTopic),
     #[error("cannot use the admin token: {0}")]
     Token(String),
     #[error("cannot start: {0}")]
@@ -85,6 +88,9 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        if let Some(replicas) = &service.replicas {
+            replicas.leave().await;
+        }
         let relay = &service.relay;
         relay.reporter.stopped(relay.open_connections());
         Ok(())
@@ -97,6 +103,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
 struct Service {
     relay: Arc<Relay>,
     inspector: Inspector,
+    replicas: Option<Arc<Replicas>>,
     aborter: JoinHandle<()>,
     scan: Scan,
 }
@@ -119,10 +126,16 @@ impl Service {
         let open =
             |path: &PathBuf| Audit::open(path).map_err(|it| ServiceError::Audit(path.clone(), it));
         let audit = settings.audit.as_ref().map(open).transpose()?;
-        let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit)));
+        let group = settings.group.clone().map(|it| (it, new_incarnation()));
+        let name = group.as_ref().map(|(it, _)| Arc::clone(&it.name));
+        let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit, name)));
         announce(&reporter, &settings, &tls, &policy);
 
-        let ledger = Arc::new(Ledger::new(Arc::new(policy), settings.limits.room()));
+        let ledger = Ledger::new(Arc::new(policy), settings.limits.room());
+        let ledger = Arc::new(match &group {
+            Some((_, own)) => ledger.in_group(*own),
+            None => ledger,
+        });
         let guard = guard(&settings.admin, &admin_port, &reporter)?;
         let stored = settings.admin.overrides_file(listen);
         let overrides = Arc::new(Overrides::restore(
@@ -173,8 +186,20 @@ impl Service {
         };
         every(EXPIRY_INTERVAL, &overrides, Overrides::expire);
         let dropped = log.dropped.clone();
-        let admin = Admin::new(relay.clone(), inspector.clone(), overrides, guard, dropped);
-        tokio::spawn(admin.serve(admin_port));
+        let replicas =
+            group.map(|it| Replicas::new(it, relay.clone(), connector.clone(), overrides.clone()));
+        let admin = Admin::new(
+            relay.clone(),
+            inspector.clone(),
+            overrides,
+            replicas.clone(),
+            guard,
+            dropped,
+        );
+        tokio::spawn(Arc::clone(&admin).serve(admin_port));
+        if let Some(replicas) = &replicas {
+            replicas.start(move || admin.own_concerns());
+        }
         every(TIDY_INTERVAL, &relay, |relay| {
             relay.ledger.tidy(relay.clock.now())
         });
@@ -188,6 +213,7 @@ impl Service {
         let service = Self {
             relay,
             inspector,
+            replicas,
             aborter: tokio::spawn(aborter.run(move || workers.caught_up_at())),
             scan: settings.scan,
         };
@@ -212,6 +238,9 @@ impl Service {
                 let likely = addresses.likely_nodes().into_iter();
                 likely.for_each(|node| relay.guess_port(node));
             }
+        }
+        if let Some(replicas) = &self.replicas {
+            replicas.catch_up().await?;
         }
         for node in nodes {
             if let Err(Some(error)) = relay.open_port(node) {
@@ -247,6 +276,7 @@ impl Service {
         // From here a producer that is gone may only have moved to another proxy.
         self.aborter.abort();
         relay.ledger.turned_away(relay.clock.now());
+        self.replicas.iter().for_each(|it| it.stop());
         let was_ready = relay.reporter.is_ready();
         relay.reporter.stopping(relay.open_connections());
         if was_ready {

@@ -11,7 +11,7 @@ use super::inspector::COORDINATORS_TOPIC;
 use super::{Client, ClientError, Inspector};
 use crate::domain::{HostPort, NodeId, TransactionalId};
 
-const TOPIC: i8 = 2;
+pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 /// No ACL names it, so only a right to every topic lets a login describe it.
 const ANY_TOPIC: &str = "fencepost.any-topic-that-no-acl-names";
@@ -69,7 +69,7 @@ impl Inspector {
 }
 
 impl Client {
-    async fn configs(
+    pub(super) async fn configs(
         &mut self,
         kind: i8,
         name: String,

@@ -17,6 +17,7 @@ mod pass;
 mod queries;
 mod registry;
 mod scan;
+mod state_topic;
 mod topology;
 
 pub use abort::Aborter;
@@ -35,4 +36,5 @@ pub use open::Partial;
 pub use pass::News;
 pub use registry::Registry;
 pub use scan::scan_for_hanging;
+pub use state_topic::{Inspection, StateTopic, TopicError};
 pub use topology::{NodeState, Topology};

@@ -36,7 +36,7 @@ pub(super) struct Producers {
     pub open: Vec<Blockage>,
 }
 
-fn topic_name(name: &str) -> TopicName {
+pub(super) fn topic_name(name: &str) -> TopicName {
     StrBytes::from_string(name.to_owned()).into()
 }
 

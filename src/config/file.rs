@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -11,9 +12,10 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::addresses::{Advertise, Layout};
+use super::group::{LEAST_GONE_AFTER, Timing};
 use super::tls::{BrokerSide, ClientSide, Shared, UpstreamIdentity};
 use super::{ConfigError, Limits, Login, Principals, Sockets, files};
-use crate::domain::{HostPort, NodeId};
+use crate::domain::{HostPort, NodeId, parse_topic};
 use crate::policy::value::{Value, Written, parse_duration};
 use crate::policy::{Diagnostic, Source};
 use crate::report::log::{Format, Level};
@@ -36,6 +38,7 @@ pub(super) struct File {
     pub admin: Option<Written<HostPort>>,
     pub admin_token_file: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    pub state_topic: Option<Written<TopicName>>,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
     pub log_format: Option<Format>,
@@ -50,6 +53,7 @@ pub(super) struct File {
     pub limits: Limits,
     pub sockets: Sockets,
     pub scan: Scan,
+    pub replicas: Timing,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +126,11 @@ impl File {
         if notice + spread >= timeout {
             return Err(ConfigError::Conflict(
                 "[shutdown] `timeout` must be longer than `notice` and `spread` together",
+            ));
+        }
+        if file.replicas.gone_after < LEAST_GONE_AFTER {
+            return Err(ConfigError::Conflict(
+                "[replicas] `gone_after` must be 5s or more",
             ));
         }
         Ok(file)
@@ -214,7 +223,7 @@ fn unless_off<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D
     Written::deserialize(input).map(|Written(duration)| duration)
 }
 
-fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+pub(super) fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     Written::<Pause>::deserialize(input).map(|Written(Pause(duration))| duration)
 }
 
@@ -229,6 +238,16 @@ impl Value for Pause {
             Some(Duration::ZERO) => Ok(Self(Duration::ZERO)),
             _ => Duration::from_text(text).map(Self),
         }
+    }
+}
+
+pub(super) struct TopicName(pub Arc<str>);
+
+impl Value for TopicName {
+    const EXPECTED: &str = "a topic's name";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self(parse_topic(text)?))
     }
 }
 

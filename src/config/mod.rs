@@ -5,6 +5,7 @@ mod addresses;
 mod admin;
 mod file;
 mod files;
+mod group;
 mod limits;
 mod login;
 mod policy_files;
@@ -16,6 +17,7 @@ mod tls;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
@@ -24,6 +26,7 @@ pub use admin::{AdminFlags, AdminSettings, Token};
 use file::File;
 pub use file::{Scan, Shutdown};
 pub use files::{read_bytes, visible_entries};
+pub use group::GroupSettings;
 use ipnet::IpNet;
 pub use limits::{Limits, Sockets};
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
@@ -31,7 +34,7 @@ pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 
-use crate::domain::{HostPort, NodeId};
+use crate::domain::{HostPort, NodeId, parse_topic};
 use crate::policy::Diagnostic;
 use crate::policy::value::Written;
 use crate::report::log::{Format, Level};
@@ -88,6 +91,10 @@ pub struct Flags {
     /// A file to add a JSON line to for each producer's start, abort and change of policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
+    /// The topic through which replicas share what they see. It is created if it is missing
+    /// [default: none, for a proxy that is alone]
+    #[arg(long, env = "FENCEPOST_STATE_TOPIC", value_name = "NAME", value_parser = parse_topic)]
+    state_topic: Option<Arc<str>>,
     /// How log lines are written to standard error [default: text]
     #[arg(long, env = "FENCEPOST_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<Format>,
@@ -105,6 +112,8 @@ pub struct Settings {
     pub admin: AdminSettings,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
+    /// `None` for a proxy that is alone.
+    pub group: Option<GroupSettings>,
     pub log_format: Format,
     pub log_level: Level,
     pub tls: TlsFiles,
@@ -127,6 +136,8 @@ impl Settings {
             .audit
             .take()
             .map(|path| flags.cluster.folder().join(path));
+        let topic = (flags.state_topic.clone()).or(file.state_topic.take().map(|key| key.0.0));
+        let group = topic.map(|topic| GroupSettings::new(topic, file.replicas, &admin.address));
         let Access {
             upstream,
             tls,
@@ -141,6 +152,7 @@ impl Settings {
             admin,
             policy,
             audit: flags.audit.or(audit),
+            group,
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             log_level: flags.log_level.or(file.log_level).unwrap_or_default(),
             tls,

@@ -91,6 +91,8 @@ pub enum Obstacle {
     AnotherTransaction,
     TwoPhase,
     TooManyAborts(Rate),
+    /// Another replica has objected, or has not answered in time.
+    NoAgreement,
 }
 
 /// How an abort that passed every check ended.

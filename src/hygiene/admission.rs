@@ -137,11 +137,13 @@ impl Ledger {
                 was_known
             })
         });
+        application.id().inspect(|id| self.tell_soon(id));
         let accepted = matches!(outcome, Outcome::Accepted(Some(_)));
         let granted = accepted && !was_known && !shows_an_old_id(outcome);
         // Without an answer no client has the id, and ACLs may have been why the broker hung up.
-        if !granted {
-            self.withdraw(application);
+        match &application.tokens {
+            Some(tokens) if granted => lock(&self.budgets).spend(tokens),
+            _ => self.withdraw(application),
         }
         granted
     }
@@ -170,7 +172,7 @@ impl Ledger {
         }
         if let Some(record) = record {
             // In any mode: the abort, already on its way, could hit this producer's transaction.
-            if record.aborting {
+            if record.is_aborting(now) {
                 let hindrance = delay(Reason::Aborting, now + RECHECK);
                 application.objection = Some((hindrance.0.clone(), Mode::Enforce));
                 return enforce(hindrance, application.deadline, now);
@@ -213,10 +215,9 @@ impl Ledger {
                 .reserve(&ruling.rule, client, transactional, now, deadline)
                 .map_err(|reason| delay(reason, deadline))?;
         }
-        match application.tokens.as_ref().and_then(|t| t.wait.as_ref()) {
-            Some((ready_at, reason)) if *ready_at > now => Err(delay(reason.clone(), *ready_at)),
-            _ => Ok(()),
-        }
+        let tokens = application.tokens.as_ref();
+        let wait = tokens.and_then(|tokens| lock(&self.budgets).wait(tokens, now));
+        wait.map_or(Ok(()), |(ready_at, reason)| Err(delay(reason, ready_at)))
     }
 }
 
@@ -269,8 +270,8 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
     if outcome == Outcome::Refused {
         return;
     }
-    if let Some(transaction) = record.transaction_mut() {
-        transaction.restarted_at = now;
+    if let Some(holder) = &mut record.holder {
+        holder.restart_clocks(now);
     }
     if let Some(holder) = &application.takeover
         && matches!(outcome, Outcome::Accepted(_) | Outcome::Busy)
@@ -279,8 +280,13 @@ fn note_answer(record: &mut Record, application: &Application, outcome: Outcome,
         contest.count_takeover(caller, holder, now);
     }
     if let (Some(id), Outcome::Accepted(Some(producer))) = (&start.id, outcome)
-        && let Some(holder) =
-            record.install(id, producer, caller, || application.ruling.clone(), now)
+        && let Some(holder) = record.install(
+            id,
+            (producer, !start.recovering),
+            caller,
+            || application.ruling.clone(),
+            now,
+        )
     {
         holder.init_seen = true;
         holder.has_written &= start.recovering;

@@ -15,6 +15,8 @@ use crate::sync::lock;
 pub enum Doubt {
     /// The proxy did not see it start, so may not know all of its connections.
     StartNotSeen,
+    /// It had a connection through a replica that went silent, and has ended no transaction since.
+    ReplicaLost,
     NotClosedByClient,
     RequestWaited,
     MayBeIdleReaping,
@@ -77,11 +79,19 @@ pub(super) fn gather(
         Trigger::Open => (last_hindrance(record, holder, now), None),
     };
     let since = since.max(floor(trigger, transaction)).max(stall);
-    // Its other connections could not find its identity, so their signs of life are missing.
-    let doubt = (!holder.presence.shared)
-        .then_some(Doubt::StartNotSeen)
-        .or(doubt);
+    let doubt = blind_spot(holder).or(doubt);
     Some(Evidence { since, doubt })
+}
+
+fn blind_spot(holder: &Holder) -> Option<Doubt> {
+    let presence = &holder.presence;
+    // Its coordinator may be reached through a replica that was never heard.
+    let is_partial = presence.in_group && !holder.init_seen && !holder.end_seen;
+    // Its other connections could not find its identity, so their signs of life are missing.
+    if !presence.shared || is_partial {
+        return Some(Doubt::StartNotSeen);
+    }
+    holder.is_out_of_sight().then_some(Doubt::ReplicaLost)
 }
 
 /// Whether its clock started again at `since` after its time would have been up. Trouble that never
@@ -218,6 +228,10 @@ fn heartbeat(holder: &Holder, threshold: Duration) -> Result<(), Doubt> {
     } = holder;
     let calm = last_fault(holder).max(presence.last_bad_news.get());
     let (last_work, timer) = (vitals.last_work.get(), presence.has_timer());
+    // A beat would pass for unprompted until the write that called for it is heard of.
+    if presence.in_group && !timer {
+        return Err(Doubt::NoHeartbeat);
+    }
     if lock(&vitals.own_pulse).is_steady(threshold, (calm, last_work), timer) {
         return Ok(());
     }

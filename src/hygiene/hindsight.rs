@@ -5,6 +5,9 @@ use std::time::Duration;
 use super::record::Record;
 use super::{Moment, Suspect, evidence};
 
+/// Its end may have passed another replica, whose news takes this long.
+const NEWS_DELAY: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sequel {
     /// So the abort would have been a mistake.
@@ -30,8 +33,20 @@ pub(super) struct Observation {
     suspect: Suspect,
     /// Tells the transaction from the producer's next.
     opened_at: Moment,
+    /// When it was reported, and when it was last seen to be open.
+    made_at: Moment,
+    open_at: Moment,
     longest: Duration,
     sequel: Option<Sequel>,
+}
+
+impl Sequel {
+    fn of_end(commit: bool) -> Self {
+        match commit {
+            true => Self::Committed,
+            false => Self::RolledBack,
+        }
+    }
 }
 
 impl Observation {
@@ -45,6 +60,8 @@ pub(super) fn begin(record: &mut Record, suspect: &Suspect, now: Moment) {
         record.observations.push(Observation {
             suspect: suspect.clone(),
             opened_at,
+            made_at: now,
+            open_at: now,
             longest: now.since(suspect.since),
             sequel: None,
         });
@@ -53,14 +70,16 @@ pub(super) fn begin(record: &mut Record, suspect: &Suspect, now: Moment) {
 
 /// The broker has accepted the EndTxn of the transaction that opened at `opened_at`.
 pub(super) fn note_end(observations: &mut [Observation], opened_at: Moment, commit: bool) {
-    for observation in observations
-        .iter_mut()
-        .filter(|it| it.opened_at == opened_at)
-    {
-        observation.sequel = Some(match commit {
-            true => Sequel::Committed,
-            false => Sequel::RolledBack,
-        });
+    let same = observations.iter_mut();
+    for observation in same.filter(|it| it.opened_at == opened_at) {
+        observation.sequel = Some(Sequel::of_end(commit));
+    }
+}
+
+/// Another replica has passed an EndTxn of the same holder.
+pub(super) fn hear_of_end(observations: &mut [Observation], at: Moment, commit: bool) {
+    for observation in observations.iter_mut().filter(|it| it.made_at < at) {
+        observation.sequel.get_or_insert(Sequel::of_end(commit));
     }
 }
 
@@ -80,10 +99,16 @@ pub(super) fn review(record: &mut Record, stall: Moment, now: Moment) -> Vec<Hin
                 if let Some(evidence) = evidence.filter(|it| it.doubt.is_none()) {
                     observation.longest = observation.longest.max(now.since(evidence.since));
                 }
+                observation.open_at = now;
                 record.observations.push(observation);
                 continue;
             }
         };
+        let may_hear = holder.is_some_and(|it| it.presence.in_group) && !observation.has_ended();
+        if may_hear && now.since(observation.open_at) < NEWS_DELAY {
+            record.observations.push(observation);
+            continue;
+        }
         known.push(Hindsight {
             suspect: observation.suspect,
             sequel,

@@ -14,6 +14,7 @@ use super::moment::Stamp;
 use super::presence::Presence;
 use super::record::{Holder, Record};
 use super::room::Slots;
+use super::sharing::Sharing;
 use super::watch::Watch;
 use super::{Caller, Link, Moment, Room, Scope};
 use crate::domain::{Identity, Principal, TransactionalId};
@@ -50,6 +51,8 @@ pub struct Ledger {
     pub(super) holders: Slots,
     pub(super) identities: Slots,
     open_transactions: AtomicUsize,
+    /// `None` for a proxy that is alone.
+    pub(super) sharing: Option<Sharing>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +90,7 @@ impl Ledger {
             holders: Slots::new(room.holders),
             identities: Slots::new(room.holders),
             open_transactions: AtomicUsize::new(0),
+            sharing: None,
         }
     }
 
@@ -118,7 +122,7 @@ impl Ledger {
         Caller::join(Arc::clone(link), self.presence(identity), now)
     }
 
-    fn presence(&self, identity: Identity) -> Arc<Presence> {
+    pub(super) fn presence(&self, identity: Identity) -> Arc<Presence> {
         if let Some(known) = self.presences.get(&identity) {
             return Arc::clone(&known);
         }
@@ -132,7 +136,8 @@ impl Ledger {
             Entry::Occupied(entry) => Arc::clone(entry.get()),
             Entry::Vacant(entry) => {
                 let shared = self.identities.claim(1);
-                let presence = Arc::new(Presence::new(identity, shared, before_login));
+                let reach = (shared, self.sharing.is_some());
+                let presence = Arc::new(Presence::new(identity, reach, before_login));
                 if shared {
                     entry.insert(Arc::clone(&presence));
                 }

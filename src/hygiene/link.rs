@@ -3,12 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use serde::{Deserialize, Serialize};
+
 use super::moment::{Moment, Stamp};
 use super::record::Vitals;
+use super::sharing::{Incarnation, Peer};
 use crate::sync::lock;
 
 /// How a connection ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Close {
     ByClient,
     /// By the client, but a request had waited long enough for it to have given up.
@@ -26,6 +30,8 @@ pub struct Link {
     pub(super) closed: OnceLock<(Close, Moment)>,
     /// Of the producer that it last became a connection of.
     owner: Mutex<Weak<Vitals>>,
+    /// The other replica that has it. It is then as that one last told of it.
+    peer: Option<Arc<Peer>>,
 }
 
 impl Link {
@@ -34,6 +40,33 @@ impl Link {
             bootstrap,
             ..Self::default()
         })
+    }
+
+    pub(super) fn elsewhere(
+        peer: &Arc<Peer>,
+        last_traffic: Moment,
+        closed: Option<(Close, Moment)>,
+    ) -> Arc<Self> {
+        let link = Self {
+            peer: Some(Arc::clone(peer)),
+            closed: closed.map_or_else(OnceLock::new, OnceLock::from),
+            ..Self::default()
+        };
+        link.last_traffic.advance(last_traffic);
+        Arc::new(link)
+    }
+
+    pub(super) fn is_own(&self) -> bool {
+        self.peer.is_none()
+    }
+
+    pub(super) fn is_at(&self, peer: Incarnation) -> bool {
+        self.peer.as_ref().is_some_and(|it| it.id == peer)
+    }
+
+    /// Not by stale news.
+    pub(super) fn is_surely_open(&self, now: Moment) -> bool {
+        self.closed().is_none() && self.peer.as_ref().is_none_or(|it| it.is_trusted(now))
     }
 
     /// Notes bytes in either direction, and whether the client now waits for a broker or the proxy.

@@ -93,10 +93,11 @@ impl Ledger {
         now: Moment,
     ) -> Option<Loss> {
         let known = self.update(id, |record| {
+            let is_aborting = record.is_aborting(now);
             let holder = record.holder.as_deref_mut()?;
             let (own, theirs) = (holder.producer, producer);
             Some(match () {
-                () if own == theirs && record.aborting => Some(Loss::Aborted),
+                () if own == theirs && is_aborting => Some(Loss::Aborted),
                 () if own == theirs => Some(holder.note_loss(now)),
                 () if holder.has_link(&caller.link) => None,
                 () if own.id == theirs.id && own.epoch < theirs.epoch => Some(Loss::Unexplained),
@@ -113,7 +114,7 @@ impl Ledger {
     /// transaction that a direct client or a person has ended.
     pub fn checked(&self, id: &TransactionalId, asked_at: Moment, said: &Description, now: Moment) {
         self.update(id, |record| {
-            let is_changing = record.aborting || record.ending > 0;
+            let is_changing = record.is_aborting(now) || record.ending > 0;
             let holder = record.holder.as_deref_mut().filter(|_| !is_changing)?;
             let open = holder.transaction.as_mut();
             let open = open.filter(|it| it.touched_at <= asked_at)?;

@@ -28,6 +28,7 @@ mod record;
 mod rehearsal;
 mod room;
 pub mod shape;
+pub mod sharing;
 mod straggler;
 #[cfg(test)]
 mod tests;
@@ -49,7 +50,7 @@ pub use hanging::{Account, Blockage, Hanging};
 pub use hindsight::{Hindsight, Sequel};
 pub use ledger::{Census, Ledger};
 pub use link::{Close, Link};
-pub use lookout::{Finding, Lookout, MINUTES};
+pub use lookout::{Finding, Granted, Lookout, MINUTES};
 pub use loss::{Loss, Takeover};
 pub use moment::Moment;
 pub use overrides::Scope;

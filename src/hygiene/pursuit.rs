@@ -5,11 +5,12 @@ use std::time::Duration;
 use super::abort::{Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind};
 use super::abort::{describe_afresh, strike};
 use super::straggler::Resolution;
-use super::{Ledger, Suspect};
+use super::{Ledger, Moment, Suspect};
 use crate::domain::Partition;
 use crate::policy::Mode;
 
 const RECHECK: Duration = Duration::from_millis(100);
+const VOTE_RECHECK: Duration = Duration::from_millis(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +46,8 @@ pub async fn pursue(
     let mut blocked = Vec::new();
     let attempt = attempt(ledger, suspect, coordinator, &mut blocked).await;
     let conclusion = attempt.map_or_else(|stop| stop, Conclusion::Ended);
-    ledger.end_abort(suspect);
+    let aborted = matches!(conclusion, Conclusion::Ended(Ending::Aborted { .. }));
+    ledger.end_abort(suspect, aborted);
     report(&conclusion, &blocked);
     let resolution = match conclusion {
         Conclusion::Ended(Ending::Aborted { .. }) => Resolution::Aborted,
@@ -54,6 +56,7 @@ pub async fn pursue(
         }
         Conclusion::Ended(Ending::Observed) => Resolution::Observed,
         Conclusion::Stopped(Obstacle::EvidenceGone) => Resolution::Dropped,
+        Conclusion::Stopped(Obstacle::NoAgreement) => Resolution::Postponed,
         // Another transaction shows a producer at work where the proxy cannot see it.
         Conclusion::Ended(Ending::Failed(_)) | Conclusion::Stopped(_) => Resolution::Left,
         Conclusion::Postponed(_) => {
@@ -90,13 +93,20 @@ async fn attempt(
     }
     let first = first?;
 
+    ledger.propose(suspect, coordinator.now());
+    while !is_carried(ledger, suspect, coordinator.now())? {
+        let next = coordinator.now() + VOTE_RECHECK;
+        coordinator.sleep_until(next).await;
+    }
     let method = Method::at(coordinator.connect().await?);
     if suspect.terms.mode == Mode::Enforce {
         ledger.begin_abort(suspect, coordinator.now())?;
     }
     let second = coordinator.describe().await?;
     note(&second);
-    ledger.evidence_stands(suspect, coordinator.now())?;
+    if !is_carried(ledger, suspect, coordinator.now())? {
+        return Err(Obstacle::EvidenceGone.into());
+    }
     second.confirm(&first, suspect.producer)?;
     if suspect.terms.mode == Mode::Observe {
         ledger.observe(suspect, second.timeout(), coordinator.now())?;
@@ -104,6 +114,12 @@ async fn attempt(
     }
     ledger.allow_abort(coordinator.now())?;
     Ok(strike(coordinator, method, (suspect.producer, &second)).await)
+}
+
+/// An objection comes with the life that it is based on, and is then no news.
+fn is_carried(ledger: &Ledger, suspect: &Suspect, now: Moment) -> Result<bool, Obstacle> {
+    let carried = ledger.is_carried(suspect, now);
+    ledger.evidence_stands(suspect, now).and(carried)
 }
 
 async fn await_coordinator(ledger: &Ledger, suspect: &Suspect, coordinator: &mut impl Coordinator) {

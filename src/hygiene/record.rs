@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::contest::{self, Contest};
 use super::hindsight::Observation;
-use super::moment::Stamp;
+use super::moment::{Joint, Stamp};
 use super::presence::Presence;
 use super::pulse::Pulse;
+use super::sharing::Claim;
 use super::straggler::Case;
 use super::waits::Waits;
 use super::{Caller, Link, Loss, Moment};
@@ -39,6 +40,10 @@ pub(super) struct Record {
     pub suspected: bool,
     /// The proxy's own abort is under way.
     pub aborting: bool,
+    /// Or another replica's.
+    pub claim: Option<Box<Claim>>,
+    /// A digest of what the other replicas were last told.
+    pub told: u64,
     /// It is on the ledger's list of ids to check for stragglers.
     pub watched: bool,
     /// Counts its holders.
@@ -50,6 +55,18 @@ pub(super) struct Record {
 #[derive(Debug)]
 pub(super) struct Holder {
     pub producer: Producer,
+    /// What its start was given, if that was seen. It tells a restart from a new epoch.
+    pub started_as: Option<Producer>,
+    /// Transactions that it has ended in this epoch.
+    pub ends: u32,
+    /// The last that it ended through this replica, and whether with a commit.
+    pub last_end: Option<(Moment, bool)>,
+    /// The last through another.
+    pub end_heard_at: Moment,
+    /// When a replica that had a connection of its was last heard, if that replica is gone.
+    pub lost_sight_at: Moment,
+    /// When a request through this replica last started its transaction's clocks again.
+    pub restarted_here: Moment,
     pub ruling: Ruling,
     pub presence: Arc<Presence>,
     pub links: Links,
@@ -80,13 +97,15 @@ pub(super) struct Holder {
 #[derive(Debug, Default)]
 pub(super) struct Vitals {
     /// When it sent the last request that the broker accepted.
-    pub last_work: Stamp,
+    pub last_work: Joint,
     /// When one last failed in a way that a client retries.
-    pub last_failure: Stamp,
+    pub last_failure: Joint,
     pub writes: Waits,
     /// Heartbeats on its own connections, and on all that have its identity.
     pub own_pulse: Mutex<Pulse>,
     pub any_pulse: Mutex<Pulse>,
+    /// The last of the former that other replicas have not been told of.
+    pub beat: Stamp,
 }
 
 #[derive(Debug)]
@@ -143,6 +162,19 @@ impl Record {
         !self.starting.is_empty() || !self.working.is_empty()
     }
 
+    pub fn is_aborting(&self, now: Moment) -> bool {
+        self.aborting || self.claim.as_ref().is_some_and(|it| now < it.until)
+    }
+
+    /// Whether this is the holder with an epoch that it was given through another replica.
+    pub fn is_behind(&self, producer: Producer, caller: &Caller) -> bool {
+        self.holder.as_deref().is_some_and(|holder| {
+            let own = holder.producer;
+            let is_later = own.id == producer.id && own.epoch < producer.epoch;
+            is_later && caller.presence.in_group && holder.identity() == caller.identity()
+        })
+    }
+
     pub fn is_starting_elsewhere(&self, link: &Arc<Link>) -> bool {
         let mut starting = self.starting.iter();
         starting.any(|other| !Arc::ptr_eq(other, link) && other.closed().is_none())
@@ -166,18 +198,20 @@ impl Record {
         self.transaction().is_some() || !self.observations.is_empty()
     }
 
-    /// Makes `producer`, which the broker has accepted from `caller`, the holder. `None` if a later
-    /// epoch is already known: answers on different connections come in any order.
+    /// Makes `producer`, which the broker has accepted from `caller`, the holder. `is_fresh` if it has
+    /// just started. `None` if a later epoch is already known: answers on different connections come
+    /// in any order.
     pub fn install(
         &mut self,
         id: &TransactionalId,
-        producer: Producer,
+        (producer, is_fresh): (Producer, bool),
         caller: &Caller,
         ruling: impl FnOnce() -> Ruling,
         now: Moment,
     ) -> Option<&mut Holder> {
         self.known = true;
         self.last_used = now;
+        let is_behind = !is_fresh && self.is_behind(producer, caller);
         if let Some(holder) = self.holder.as_deref_mut()
             && holder.producer.id == producer.id
         {
@@ -188,21 +222,41 @@ impl Record {
                 return self.holder.as_deref_mut();
             }
             // The same process with a new epoch keeps its other connections.
-            if holder.has_link(&caller.link) {
+            if is_behind || holder.has_link(&caller.link) {
                 holder.advance(producer);
                 return self.holder.as_deref_mut();
             }
         }
-        let first_seen = self.depose(caller.identity(), now);
+        let holder = self.seat(id, producer, &caller.presence, ruling(), now);
+        holder.started_as = is_fresh.then_some(producer);
+        Some(holder)
+    }
+
+    /// Puts a new holder in place of any other.
+    pub fn seat(
+        &mut self,
+        id: &TransactionalId,
+        producer: Producer,
+        presence: &Arc<Presence>,
+        ruling: Ruling,
+        now: Moment,
+    ) -> &mut Holder {
+        let first_seen = self.depose(&presence.identity, now);
         let holder = Holder {
             producer,
-            ruling: ruling(),
-            presence: Arc::clone(&caller.presence),
+            started_as: None,
+            ends: 0,
+            last_end: None,
+            end_heard_at: Moment::START,
+            lost_sight_at: Moment::START,
+            restarted_here: Moment::START,
+            ruling,
+            presence: Arc::clone(presence),
             links: Links::new(),
             init_seen: false,
             end_seen: false,
             links_lost: false,
-            names_itself: caller.identity().client_id.strip_prefix("producer-")
+            names_itself: presence.identity.client_id.strip_prefix("producer-")
                 == Some(id.as_str()),
             first_seen,
             since: now,
@@ -213,9 +267,9 @@ impl Record {
             clamped_from: None,
             transaction: None,
         };
-        caller.presence.welcome(&holder.vitals);
+        presence.welcome(&holder.vitals);
         (self.watched, self.generation) = (false, self.generation.wrapping_add(1));
-        Some(self.holder.insert(Box::new(holder)))
+        self.holder.insert(Box::new(holder))
     }
 
     /// Drops the holder, and gives when its successor's instance was first seen.
@@ -229,7 +283,8 @@ impl Record {
                 return deposed.first_seen;
             }
             let contest = self.contest.get_or_insert_default();
-            contest.remember(deposed.identity(), deposed.first_seen);
+            let client = deposed.identity();
+            contest.remember(&client.principal, client.source, deposed.first_seen);
         }
         let contest = self.contest.as_ref();
         let seen = contest.and_then(|contest| contest.first_seen(successor));
@@ -276,18 +331,39 @@ impl Holder {
         }
         let last_work = self.vitals.last_work.get();
         self.links.retain(|link| is_current(link, last_work));
-        if self.links.len() < MAX_LINKS {
-            self.links.push(Arc::clone(link));
-            link.set_owner(&self.vitals);
-        } else {
-            self.links_lost = true;
+        link.set_owner(&self.vitals);
+        self.add_link(Arc::clone(link));
+    }
+
+    pub fn add_link(&mut self, link: Arc<Link>) {
+        match self.links.len() < MAX_LINKS {
+            true => self.links.push(link),
+            false => self.links_lost = true,
         }
     }
 
-    /// Moves on to a new epoch, which no transaction outlives.
+    /// Moves on to a new epoch, which no transaction outlives, or past an end in the same one.
     pub fn advance(&mut self, producer: Producer) {
+        self.ends = match producer == self.producer {
+            true => self.ends.saturating_add(1),
+            false => 0,
+        };
         self.producer = producer;
         (self.transaction, self.loss) = (None, None);
+    }
+
+    /// For a request that may have ended its transaction, or is the first to show that it exists.
+    pub fn restart_clocks(&mut self, now: Moment) {
+        self.restarted_here = now;
+        if let Some(transaction) = &mut self.transaction {
+            transaction.restarted_at = now;
+        }
+    }
+
+    /// Whether it may be working through a replica that is no longer heard.
+    pub fn is_out_of_sight(&self) -> bool {
+        let ended_here = self.last_end.map_or(Moment::START, |(at, _)| at);
+        ended_here.max(self.end_heard_at) < self.lost_sight_at
     }
 
     pub fn is_live(&self, challenger: &Caller, ttl: Duration, now: Moment) -> bool {
@@ -306,7 +382,8 @@ impl Holder {
                 last = last.max(self.presence.last_lookup.get());
             }
         }
-        self.is_connected().then(|| now.since(last))
+        let is_connected = self.links.iter().any(|link| link.is_surely_open(now));
+        is_connected.then(|| now.since(last))
     }
 }
 

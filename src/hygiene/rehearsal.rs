@@ -100,7 +100,7 @@ impl Rehearsal {
             let ruling = || self.ledger.ruling(identity, Some(id));
             // One that the log has not shown starting is older than its challenger.
             let seen = now - (*idle).max(Duration::from_nanos(1));
-            if let Some(holder) = record.install(id, producer, &caller, ruling, seen) {
+            if let Some(holder) = record.install(id, (producer, true), &caller, ruling, seen) {
                 holder.vitals = Arc::default();
                 holder.vitals.last_work.advance(now - *idle);
                 holder.bind(&caller.link);

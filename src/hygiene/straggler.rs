@@ -86,7 +86,7 @@ pub(super) enum Resolution {
 }
 
 impl Terms {
-    fn lead(self) -> Duration {
+    pub(super) fn lead(self) -> Duration {
         LEAD.min(self.after / 4)
     }
 
@@ -125,7 +125,7 @@ impl Ledger {
         self.tick(now);
         let mut sightings = Vec::new();
         let (watched, swept_under) = &mut *lock(&self.watched);
-        let policy = self.policy.load().hash;
+        let (policy, leads) = (self.policy.load().hash, self.leads());
         let may_rest = mem::replace(swept_under, policy) == policy;
         watched.append(&mut mem::take(&mut *lock(&self.newly_watched)));
         watched.retain_mut(|watch| {
@@ -134,11 +134,13 @@ impl Ledger {
             }
             let rest = self.update(&watch.id, |record| {
                 watch.is_for(record).then_some(())?;
-                let trouble = self.last_trouble(record);
+                let trouble = self.last_trouble(record, now);
                 let known = hindsight::review(record, trouble, now);
                 sightings.extend(known.into_iter().map(Sighting::Hindsight));
-                sightings.extend(self.examine(&watch.id, record, now));
-                sightings.extend(near_timeout(&watch.id, record, now));
+                if leads {
+                    sightings.extend(self.examine(&watch.id, record, now));
+                }
+                sightings.extend(near_timeout(&watch.id, record, now).filter(|_| leads));
                 record.watched = record.wants_watching();
                 (record.watched).then(|| self.rest(&watch.id, record, now).unwrap_or_default())
             });
@@ -177,7 +179,7 @@ impl Ledger {
                 until = until.min(now + next.after - next.lead());
             }
             if let Some(own) = thresholds[trigger].filter(|_| !is_decided).map(terms) {
-                let stall = self.last_trouble(record);
+                let stall = self.last_trouble(record, now);
                 let Evidence { since, .. } =
                     evidence::gather(record, (trigger, own.after), stall, now)?;
                 // Past that time only a doubt protects it, which may lift at any moment.
@@ -225,7 +227,8 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn end_abort(&self, suspect: &Suspect) {
+    pub(super) fn end_abort(&self, suspect: &Suspect, aborted: bool) {
+        self.end_motion(suspect, aborted);
         self.update(&suspect.id, |record| record.aborting = false);
     }
 
@@ -269,7 +272,7 @@ impl Ledger {
         if thresholds.is_empty() {
             return unruled(id, record.holder.as_deref_mut()?, now);
         }
-        let trouble = self.last_trouble(record);
+        let trouble = self.last_trouble(record, now);
         let found = Trigger::ALL.map(|trigger| {
             let is_spent = mode == Mode::Observe && case.was_observed(trigger);
             let after = thresholds[trigger].filter(|_| !is_spent)?;
@@ -315,7 +318,11 @@ impl Ledger {
     }
 
     /// The milder of those at the transaction's opening and those of now.
-    fn terms(&self, id: &TransactionalId, holder: &mut Holder) -> Option<(Thresholds, Mode)> {
+    pub(super) fn terms(
+        &self,
+        id: &TransactionalId,
+        holder: &mut Holder,
+    ) -> Option<(Thresholds, Mode)> {
         self.renew_ruling(id, holder);
         let (then, now) = (&holder.transaction.as_ref()?.ruling, &holder.ruling);
         let mode = match self.abort_mode(&then.rule, holder.identity()) {
@@ -350,8 +357,12 @@ impl Ledger {
             let stands = !self.is_stalled(now)
                 && record.transaction()?.case.stage == Stage::Suspect
                 && (thresholds[trigger], mode_now) == (Some(after), mode)
-                && evidence::gather(record, (trigger, after), self.last_trouble(record), now)?
-                    == expected;
+                && evidence::gather(
+                    record,
+                    (trigger, after),
+                    self.last_trouble(record, now),
+                    now,
+                )? == expected;
             stands.then(|| then(record))
         });
         done.flatten().ok_or(Obstacle::EvidenceGone)

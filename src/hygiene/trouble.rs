@@ -61,12 +61,13 @@ impl Ledger {
     }
 
     /// When the proxy may last have kept this id's holder out.
-    pub(super) fn last_trouble(&self, record: &Record) -> Moment {
+    pub(super) fn last_trouble(&self, record: &Record, now: Moment) -> Moment {
         let source = record
             .holder
             .as_ref()
             .map(|holder| holder.identity().source);
         let own = source.and_then(|source| lock(&self.turned_away).get(&source).copied());
-        self.last_stall.get().max(own.unwrap_or_default())
+        let general = self.last_stall.get().max(self.last_unsettled(now));
+        general.max(own.unwrap_or_default())
     }
 }

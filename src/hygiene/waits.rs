@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use super::moment::{Moment, Stamp};
+use super::moment::{Joint, Moment};
 
 /// A client that waits longer is being held up, and may give up on its request.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -13,9 +13,9 @@ pub(super) const LONG_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Waits {
     outstanding: AtomicU32,
     /// The last answer with its throttle, or the request that began the present wait.
-    progress: Stamp,
+    progress: Joint,
     /// The end of the last long wait.
-    hindered: Stamp,
+    hindered: Joint,
 }
 
 impl Waits {
@@ -28,7 +28,7 @@ impl Waits {
 
     pub fn end(&self, throttle: Duration, now: Moment) {
         let free_at = now + throttle;
-        if free_at.since(self.progress.get().min(now)) > LONG_WAIT {
+        if free_at.since(self.progress.own().min(now)) > LONG_WAIT {
             self.hindered.advance(free_at);
         }
         self.progress.advance(free_at);
@@ -41,13 +41,27 @@ impl Waits {
 
     /// When it last had a request with a broker, or was throttled. This and the next may lie ahead.
     pub fn last_busy(&self, now: Moment) -> Moment {
-        let waiting = self.is_waiting().then_some(now);
-        self.progress.get().max(waiting.unwrap_or_default())
+        self.own_busy(now).max(self.progress.get())
     }
 
     pub fn last_hindered(&self, now: Moment) -> Moment {
-        let stalled = self.is_waiting() && now.since(self.progress.get()) > LONG_WAIT;
+        self.own_hindered(now).max(self.hindered.get())
+    }
+
+    /// These two leave out the other replicas.
+    pub fn own_busy(&self, now: Moment) -> Moment {
+        let waiting = self.is_waiting().then_some(now);
+        self.progress.own().max(waiting.unwrap_or_default())
+    }
+
+    pub fn own_hindered(&self, now: Moment) -> Moment {
+        let stalled = self.is_waiting() && now.since(self.progress.own()) > LONG_WAIT;
         let stalled = stalled.then_some(now);
-        self.hindered.get().max(stalled.unwrap_or_default())
+        self.hindered.own().max(stalled.unwrap_or_default())
+    }
+
+    pub fn hear(&self, busy: Moment, hindered: Moment) {
+        self.progress.hear(busy);
+        self.hindered.hear(hindered);
     }
 }

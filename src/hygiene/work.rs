@@ -173,15 +173,17 @@ impl Ledger {
         let Effort { id, caller, .. } = effort;
         let holder = match (outcome, effort.step) {
             (Outcome::Refused, _) => return None,
-            (Outcome::Accepted(_), Step::Write) => {
+            (Outcome::Accepted(_), step)
+                if step == Step::Write || record.is_behind(effort.producer, caller) =>
+            {
                 let ruling = || self.ruling(caller.identity(), Some(id));
-                record.install(id, effort.producer, caller, ruling, now)?
+                record.install(id, (effort.producer, false), caller, ruling, now)?
             }
             _ => record.holder_if(effort.producer)?,
         };
         let accepted = matches!(outcome, Outcome::Accepted(_));
         // One that was overtaken may belong to a transaction that has ended.
-        let confirms = accepted && effort.sent_at >= holder.vitals.last_work.get();
+        let confirms = accepted && effort.sent_at >= holder.vitals.last_work.own();
         holder.vitals.note(outcome, effort.sent_at, now);
         holder.bind(&caller.link);
         match (effort.step, outcome) {
@@ -189,14 +191,14 @@ impl Ledger {
                 let ended = holder.transaction.as_ref().map(|it| it.opened_at);
                 holder.advance(next.unwrap_or(effort.producer));
                 // It has now shown its connections to a leader and to its coordinator.
-                holder.end_seen = true;
+                (holder.end_seen, holder.last_end) = (true, Some((now, commit)));
                 let (opened_at, open_for) = (ended?, now.since(ended?));
                 hindsight::note_end(&mut record.observations, opened_at, commit);
                 *milestone = Some(Milestone::Ended { commit, open_for });
                 return None;
             }
             // It may have ended, and then the next write is in a younger one.
-            (Step::End { .. }, _) => holder.transaction.as_mut()?.restarted_at = now,
+            (Step::End { .. }, _) => holder.restart_clocks(now),
             // Even a write that timed out may have opened one.
             (Step::Write, _) => {
                 if accepted {
@@ -207,11 +209,16 @@ impl Ledger {
                 if holder.transaction.is_none() {
                     self.renew_ruling(id, holder);
                 }
+                let is_new = holder.transaction.is_none();
                 let open = || Transaction::new(holder.ruling.clone(), now);
                 let transaction = holder.transaction.get_or_insert_with(open);
                 (transaction.touched_at, transaction.is_over) = (now, false);
                 if !transaction.confirmed {
-                    (transaction.confirmed, transaction.restarted_at) = (confirms, now);
+                    transaction.confirmed = confirms;
+                    // Another replica may have seen it open long before this one saw a write in it.
+                    if !is_new || holder.ends > 0 {
+                        holder.restart_clocks(now);
+                    }
                 }
             }
         }

@@ -16,7 +16,7 @@ pub enum Severity {
 }
 
 /// Its field names are those of the admin API.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Concern {
     pub severity: Severity,
     pub reason: String,

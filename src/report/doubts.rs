@@ -22,6 +22,12 @@ impl Explanation {
                 "the proxy did not see its producer start, so may not know all of its connections",
                 LEFT_OPEN,
             ),
+            Doubt::ReplicaLost => Self::new(
+                "replica_lost",
+                "its producer had a connection through a replica that is no longer heard, and has \
+                ended no transaction since",
+                LEFT_OPEN,
+            ),
             Doubt::NotClosedByClient => {
                 gone("not_closed_by_client", "the broker or the proxy closed one")
             }
@@ -101,7 +107,14 @@ impl Explanation {
             Obstacle::AnotherTransaction => Self::new(
                 "another_transaction",
                 "its producer has begun a new transaction that the proxy did not see",
-                "send all of a producer's connections through this one proxy",
+                "send all of a producer's connections through one proxy, or through replicas that \
+                share a --state-topic",
+            ),
+            Obstacle::NoAgreement => Self::new(
+                "no_agreement",
+                "another replica objected to the abort, or did not answer in time",
+                "nothing: the wait starts again. If it goes on, see whether `fencepost status` \
+                says that the replicas' policies differ",
             ),
             Obstacle::TwoPhase => Self::new(
                 "two_phase",

@@ -126,14 +126,15 @@ impl Explanation {
                 format!(
                     "it lost its transaction or its id, and the proxy, which started at {}, knows \
                     nothing of it from before",
-                    Time::of(Moment::START, now)
+                    Time::of(Moment::LAUNCH, now)
                 ),
                 "look in the audit log for a start with this id or an abort; with neither, it timed out",
             ),
             Loss::Unexplained => Self::new(
                 "unexplained",
-                "it lost its transaction or its id, to nothing that passed through this proxy",
-                "look for a producer with this id that connects directly or through another proxy, \
+                "it lost its transaction or its id, to nothing that this proxy has seen or heard of",
+                "among replicas, ask `fencepost why`, since the news may have come just after. Else \
+                look for a producer with this id that connects directly or through another proxy, \
                 for `fencepost abort` or an admin client's fenceProducers, and for an id that was idle \
                 for longer than transactional.id.expiration.ms",
             ),

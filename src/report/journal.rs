@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 use std::net::IpAddr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -20,6 +21,9 @@ use crate::table::Table;
 
 /// A finding that goes on is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
+/// Of each table, to other replicas: in a second, and to one that joins.
+const MAX_TOLD: usize = 100;
+const MAX_RETOLD: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,6 +97,10 @@ pub struct Entry {
     pub who: Who,
     pub why: String,
     pub fix: String,
+    /// The one of a group that it happened on.
+    pub replica: Option<Arc<str>>,
+    #[serde(skip)]
+    is_heard: bool,
     /// Rises with each that is added or repeated.
     #[serde(skip)]
     pub sequence: u64,
@@ -123,8 +131,20 @@ impl Entry {
     }
 }
 
+/// Another replica's entry. These field names are keys in the state topic.
+#[derive(Serialize, Deserialize)]
+pub struct Retold {
+    /// Its times are by another clock, and serve only to give its span.
+    age_ms: u32,
+    entry: Arc<Entry>,
+}
+
 #[derive(Default)]
 pub struct Journal {
+    /// Its name, in a group.
+    pub(super) replica: Option<Arc<str>>,
+    /// The `sequence` up to which the others have been told.
+    told: AtomicU64,
     starts: Table<u64, Arc<Entry>, 10_000>,
     verdicts: Table<u64, Arc<Entry>, 5_000>,
     troubles: Table<u64, Arc<Entry>, 5_000>,
@@ -133,6 +153,13 @@ pub struct Journal {
 }
 
 impl Journal {
+    pub(super) fn new(replica: Option<Arc<str>>) -> Self {
+        Self {
+            replica,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn entry(
         &self,
         (event, mode): (Event, Mode),
@@ -154,39 +181,112 @@ impl Journal {
             who,
             why: words.why.clone(),
             fix: words.fix.clone(),
-            sequence: self.sequence.fetch_add(1, Relaxed),
-            digest: self.starts.digest(id),
+            replica: self.replica.clone(),
+            is_heard: false,
+            sequence: 0,
+            digest: self.starts.digest(id.map(TransactionalId::as_str)),
             logged_at: None,
         }
     }
 
-    pub(super) fn add(&self, entry: Entry) {
+    /// True if it is the first of its kind, and then once in each [`REMINDER`].
+    pub(super) fn add(&self, entry: Entry) -> bool {
         let subject = entry.stem.is_none().then_some(entry.digest);
         match entry.event {
             Event::Start => {
                 let client = self.starts.digest(&entry.who.client_id);
-                fold(&self.starts, entry, (subject, client))
+                self.fold(&self.starts, entry, (subject, client))
             }
-            Event::Refusal | Event::Delay | Event::Clamp => fold(&self.verdicts, entry, subject),
-            _ => fold(&self.troubles, entry, subject),
-        };
+            Event::Refusal | Event::Delay | Event::Clamp => {
+                self.fold(&self.verdicts, entry, subject)
+            }
+            Event::Finding => {
+                let client = (entry.stem.is_none()).then(|| shape::stem(&entry.who.client_id));
+                self.fold(&self.findings, entry, client)
+            }
+            _ => self.fold(&self.troubles, entry, subject),
+        }
     }
 
-    /// One finding stands for a host's like ids, or like client ids. True if it is to be logged.
+    /// One finding stands for a host's like ids, or like client ids.
     pub(super) fn add_finding(&self, mut entry: Entry) -> bool {
         entry.stem = entry.transactional_id.as_deref().map(shape::stem);
-        let client = entry
-            .stem
-            .is_none()
-            .then(|| shape::stem(&entry.who.client_id));
-        fold(&self.findings, entry, client)
+        self.add(entry)
+    }
+
+    /// The newest of its own that are new. For a replica that joins, the newest of anyone's.
+    pub fn tell(&self, all: bool) -> Vec<Retold> {
+        let upto = self.sequence.load(Relaxed);
+        let from = self.told.swap(upto, Relaxed);
+        let (from, most) = if all {
+            (0, MAX_RETOLD)
+        } else {
+            (from, MAX_TOLD)
+        };
+        let news = (from..upto, most);
+        let keep = |it: &Entry| all || !it.is_heard;
+        let mut entries = newest(&self.starts, &news, keep);
+        entries.extend(newest(&self.verdicts, &news, keep));
+        entries.extend(newest(&self.troubles, &news, keep));
+        entries.extend(newest(&self.findings, &news, keep));
+        let retell = |entry: Arc<Entry>| Retold {
+            age_ms: (Time::now().since(entry.time).as_millis().try_into()).unwrap_or(u32::MAX),
+            entry,
+        };
+        entries.into_iter().rev().map(retell).collect()
+    }
+
+    pub fn hear(&self, Retold { age_ms, entry }: Retold) {
+        let mut entry = Arc::unwrap_or_clone(entry);
+        let (age, span) = (
+            Duration::from_millis(age_ms.into()),
+            entry.time.since(entry.first_time),
+        );
+        entry.time = Time::now().before(age);
+        (entry.first_time, entry.is_heard) = (entry.time.before(span), true);
+        entry.digest = self.starts.digest(entry.transactional_id.as_deref());
+        self.add(entry);
+    }
+
+    fn fold<const N: usize>(
+        &self,
+        table: &Table<u64, Arc<Entry>, N>,
+        mut entry: Entry,
+        about: impl Hash,
+    ) -> bool {
+        let Entry { who, replica, .. } = &entry;
+        let what = (entry.event, &entry.reason, &entry.outcome, entry.mode);
+        let key = table.digest((
+            what,
+            &entry.stem,
+            about,
+            &who.principal,
+            who.source,
+            replica,
+        ));
+        let mut entries = table.lock();
+        match entries.peek(&key) {
+            Some(known) if entry.is_heard && known.count >= entry.count => return false,
+            Some(earlier) if !entry.is_heard => {
+                (entry.first_time, entry.count) =
+                    (earlier.first_time, earlier.count.saturating_add(1));
+                entry.logged_at = (earlier.logged_at).filter(|at| entry.time.since(*at) < REMINDER);
+            }
+            _ => {}
+        }
+        let is_news = entry.logged_at.is_none();
+        entry.logged_at.get_or_insert(entry.time);
+        entry.sequence = self.sequence.fetch_add(1, Relaxed);
+        entries.put(key, Arc::new(entry));
+        is_news
     }
 
     /// The newest first, as in all that follow. An id with nothing of its own may be one of many
     /// that a budget holds back, which are one entry.
     pub fn story(&self, id: &TransactionalId) -> Vec<Arc<Entry>> {
-        let digest = self.starts.digest(Some(id));
-        let is_its_own = |it: &Entry| it.digest == digest;
+        // Another replica tells a long id as it is shown.
+        let digests = [id.as_str(), &shown(id.as_str())].map(|it| self.starts.digest(Some(it)));
+        let is_its_own = |it: &Entry| it.digest == digests[usize::from(it.is_heard)];
         let mut entries = copy(&self.starts, is_its_own);
         entries.extend(copy(&self.verdicts, is_its_own));
         entries.extend(copy(&self.troubles, is_its_own));
@@ -210,24 +310,17 @@ impl Journal {
     }
 }
 
-/// True for the first of its kind, and then once in each [`REMINDER`].
-fn fold<const N: usize>(
+/// Of those with these sequence numbers, at most so many.
+fn newest<const N: usize>(
     table: &Table<u64, Arc<Entry>, N>,
-    mut entry: Entry,
-    about: impl Hash,
-) -> bool {
-    let Entry { who, .. } = &entry;
-    let what = (entry.event, &entry.reason, &entry.outcome, entry.mode);
-    let key = table.digest((what, &entry.stem, about, &who.principal, who.source));
-    let mut entries = table.lock();
-    if let Some(earlier) = entries.peek(&key) {
-        (entry.first_time, entry.count) = (earlier.first_time, earlier.count + 1);
-        entry.logged_at = (earlier.logged_at).filter(|at| entry.time.since(*at) < REMINDER);
-    }
-    let is_news = entry.logged_at.is_none();
-    entry.logged_at.get_or_insert(entry.time);
-    entries.put(key, Arc::new(entry));
-    is_news
+    (sequences, most): &(Range<u64>, usize),
+    keep: impl Fn(&Entry) -> bool,
+) -> Vec<Arc<Entry>> {
+    let entries = table.lock();
+    let recent = entries.iter().map(|(_, entry)| entry);
+    let recent = recent.take_while(|it| it.sequence >= sequences.start);
+    let kept = recent.filter(|it| it.sequence < sequences.end && keep(it));
+    kept.take(*most).cloned().collect()
 }
 
 fn copy<const N: usize>(
@@ -240,6 +333,6 @@ fn copy<const N: usize>(
 }
 
 fn newest_first(mut entries: Vec<Arc<Entry>>) -> Vec<Arc<Entry>> {
-    entries.sort_unstable_by_key(|entry| Reverse(entry.sequence));
+    entries.sort_unstable_by_key(|entry| Reverse((entry.time.millis(), entry.sequence)));
     entries
 }

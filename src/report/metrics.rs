@@ -89,6 +89,13 @@ pub(super) struct Metrics {
     pub scans: Family<[(&'static str, &'static str); 1], Counter>,
     pub scanned_partitions: Gauge,
     pub skipped_partitions: Gauge,
+    pub replicas: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub replica_policies: Gauge,
+    pub aborts_paused: Gauge,
+    pub state_topic_stale: Gauge,
+    pub state_records: Family<[(&'static str, &'static str); 1], Counter>,
+    pub state_bytes: Family<[(&'static str, &'static str); 1], Counter>,
+    pub state_records_unreadable: Counter,
 }
 
 /// What is counted elsewhere.
@@ -144,6 +151,13 @@ impl Metrics {
         r.register("scans", "Passes in search of hanging transactions", self.scans.clone());
         r.register("scanned_partitions", "Partitions that the last pass read", self.scanned_partitions.clone());
         r.register("skipped_partitions", "Partitions that it could not read", self.skipped_partitions.clone());
+        r.register("replicas", "Replicas that this one knows, itself among them", self.replicas.clone());
+        r.register("replica_policies", "Different policies among them", self.replica_policies.clone());
+        r.register("aborts_paused", "1 while the group of replicas is not whole", self.aborts_paused.clone());
+        r.register("state_topic_stale", "1 while this replica cannot use the state topic", self.state_topic_stale.clone());
+        r.register("state_records", "Records of the state topic", self.state_records.clone());
+        r.register("state_bytes", "Bytes in their values", self.state_bytes.clone());
+        r.register("state_records_unreadable", "Those of them that were skipped, whole or in part", self.state_records_unreadable.clone());
         r.register("tracked_ids", "Transactional ids in the table", gauge(census.tracked_ids));
         r.register("holders", "Those of them whose holder is kept", gauge(census.holders));
         r.register("open_transactions", "Transactions seen to open and not to end", gauge(census.open_transactions));

@@ -21,6 +21,7 @@ mod metrics;
 mod operators;
 mod policy;
 mod repeats;
+mod replicas;
 mod security;
 mod start;
 mod text;
@@ -29,14 +30,14 @@ mod traffic;
 mod verdicts;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 pub use aborts::overtaken;
 use audit::Audit;
 pub use concerns::{Concern, Severity};
 pub use grounds::Grounds;
 use journal::Journal;
-pub use journal::{Entry, Event, Who};
+pub use journal::{Entry, Event, Retold, Who};
 pub use limits::Overrun;
 use metrics::Metrics;
 use repeats::Repeats;
@@ -64,14 +65,21 @@ pub struct Reporter {
     /// By [`Blockage::key`](crate::hygiene::Blockage::key).
     hanging: Mutex<BTreeMap<(Partition, i64), Hanging>>,
     last_census: Mutex<Census>,
+    said_of_group: Mutex<replicas::Said>,
 }
 
 impl Reporter {
-    pub fn new(audit: Option<Audit>) -> Self {
+    /// `replica` is its name in a group.
+    pub fn new(audit: Option<Audit>, replica: Option<Arc<str>>) -> Self {
         Self {
             audit,
+            journal: Journal::new(replica),
             ..Self::default()
         }
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.journal
     }
 
     fn audit_event(&self, event: &'static str, policy: PolicyHash, fields: serde_json::Value) {

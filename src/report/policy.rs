@@ -23,8 +23,11 @@ impl Reporter {
         self.metrics.policy_loads.inc();
         (self.metrics.policy_enforcing_rules).set(policy.enforcing_rules() as i64);
         if policy.rules().iter().any(|rule| rule.may_abort()) {
-            let message = "aborts are on, and assume that each producer uses this one proxy alone";
-            warn!(event = "assuming_alone", "{message}");
+            if self.journal.replica.is_none() {
+                let message = "aborts are on, and with no --state-topic they assume that each \
+                    producer uses this one proxy alone";
+                warn!(event = "assuming_alone", "{message}");
+            }
             let mut rules = policy.rules().iter();
             if behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected)) {
                 let message = "a balancer's closes look like a producer's crash: prefer \

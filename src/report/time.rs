@@ -18,7 +18,7 @@ impl Time {
     }
 
     pub fn of(moment: Moment, now: Moment) -> Self {
-        Self(SystemTime::now() - now.since(moment))
+        Self::now().before(now.since(moment))
     }
 
     /// One of Kafka's timestamps. `None` for what is no date, since a producer may send any.
@@ -27,6 +27,11 @@ impl Time {
         let millis = u64::try_from(millis).ok();
         let millis = millis.filter(|it| *it < YEAR_10000_MS)?;
         Some(Self(UNIX_EPOCH + Duration::from_millis(millis)))
+    }
+
+    /// Never before 1970.
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0 - span.min(self.since(Self(UNIX_EPOCH))))
     }
 
     pub fn millis(self) -> u64 {

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod api;
+pub mod batches;
 pub mod code;
 pub mod outline;
 mod reader;

@@ -86,6 +86,13 @@ fn outline(key: ApiKey) -> Option<(i16, RangeInclusive<i16>, &'static [Field])> 
                 Structs(&[Text, Text, Fixed(3), Structs(&[Text, Text, Fixed(1)]), Fixed(1), Text]),
             ]),
         ]),
+        ApiKey::Produce => (9, 8..=8, &[
+            Structs(&[Text, Structs(&[Fixed(30), Structs(&[Fixed(4), Text]), Text])]),
+        ]),
+        ApiKey::Fetch => (12, 10..=10, &[
+            Fixed(10), Structs(&[Text, Structs(&[Fixed(30), Structs(&[Fixed(16)]), Bytes])]),
+        ]),
+        ApiKey::CreateTopics => (5, 4..=4, &[Fixed(4), Structs(&[Text, Fixed(2), Text])]),
         ApiKey::FindCoordinator => (3, 0..=3, &[]),
         ApiKey::InitProducerId => (2, 0..=5, &[]),
         ApiKey::EndTxn => (3, 0..=5, &[]),

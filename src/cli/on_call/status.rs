@@ -29,6 +29,29 @@ pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
     text.paragraph("Policy             ", &format!("{}, {mode}", policy.hash));
     text.paragraph("Connections        ", &status.connections.to_string());
     text.paragraph("Open transactions  ", &status.open_transactions.to_string());
+    if let Some(topic) = &status.state_topic {
+        let aborts = if status.aborts_paused {
+            "; ABORTS ARE PAUSED"
+        } else {
+            ""
+        };
+        let words = format!("{}, through {topic}{aborts}", status.replicas.len());
+        text.paragraph("Replicas           ", &words);
+        text.gap();
+        let replicas = status.replicas.iter().enumerate().map(|(n, it)| {
+            [
+                it.name.clone() + if n == 0 { " (this one)" } else { "" },
+                it.state.clone() + if it.eldest { ", eldest" } else { "" },
+                or_dash(it.version.as_ref()),
+                or_dash(it.policy_hash.as_ref()),
+                or_dash(it.connections.as_ref()),
+            ]
+        });
+        text.table(
+            ["REPLICA", "STATE", "VERSION", "POLICY", "CLIENTS"],
+            replicas,
+        );
+    }
     text.gap();
     let brokers = status.brokers.iter().map(|it| {
         let advertised = or_dash(it.advertised.as_ref());

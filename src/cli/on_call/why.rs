@@ -82,16 +82,17 @@ fn coordinator(described: &Described) -> String {
     )
 }
 
-fn told(
-    Entry {
+fn told(entry: &Entry) -> String {
+    let Entry {
         who, count, why, ..
-    }: &Entry,
-) -> String {
+    } = entry;
+    let replica = entry.replica.as_ref().map(|it| format!(", through {it}"));
     let repeats = (*count > 1).then(|| format!(", the last of {count}"));
     format!(
-        "{} at {}{}: {why}",
+        "{} at {}{}{}: {why}",
         who.principal,
         who.source,
+        replica.unwrap_or_default(),
         repeats.unwrap_or_default()
     )
 }

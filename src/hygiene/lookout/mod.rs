@@ -17,7 +17,7 @@ pub use churn::Churn;
 pub use fencing::Fencings;
 pub use flink::Subtasks;
 pub use sequences::Sequences;
-pub use tenants::{MINUTES, Tenants};
+pub use tenants::{Granted, MINUTES, Tenants};
 pub use topics::Topics;
 
 use crate::domain::{Identity, TransactionalId};

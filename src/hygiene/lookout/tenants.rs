@@ -1,6 +1,9 @@
 //! New producer ids for each tenant, minute by minute over the last hour.
 
+use std::mem;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Finding, Table};
 use crate::domain::{Identity, Tenant};
@@ -19,6 +22,15 @@ const LEAK_PERIODS: usize = 10;
 #[derive(Default)]
 pub struct Tenants(Table<Tenant, Tally, 10_000>);
 
+/// New producer ids that another replica has passed. These field names are keys in the state topic.
+#[derive(Serialize, Deserialize)]
+pub struct Granted {
+    tenant: Tenant,
+    count: u32,
+    /// Those of them with a transactional id.
+    named: u32,
+}
+
 /// The newest minute comes last.
 #[derive(Clone)]
 struct Tally {
@@ -27,6 +39,10 @@ struct Tally {
     /// Those of them with a transactional id.
     named: [u32; MINUTES],
     over_budget_at: Option<Moment>,
+    /// Both counts, since the other replicas were last told.
+    untold: (u32, u32),
+    /// The minute in which its rates were last judged.
+    judged_in: u64,
 }
 
 impl Tally {
@@ -35,10 +51,11 @@ impl Tally {
         granted: [0; MINUTES],
         named: [0; MINUTES],
         over_budget_at: None,
+        untold: (0, 0),
+        judged_in: 0,
     };
 
-    /// True if a new minute has begun.
-    fn advance(&mut self, now: Moment) -> bool {
+    fn advance(&mut self, now: Moment) {
         let minute = self.minute.max(now.since(Moment::START).as_secs() / 60);
         let passed = (minute - self.minute).min(MINUTES as u64) as usize;
         for counts in [&mut self.granted, &mut self.named] {
@@ -46,7 +63,12 @@ impl Tally {
             counts[MINUTES - passed..].fill(0);
         }
         self.minute = minute;
-        passed > 0
+    }
+
+    fn add(&mut self, (count, named): (u32, u32), now: Moment) {
+        self.advance(now);
+        self.granted[MINUTES - 1] = self.granted[MINUTES - 1].saturating_add(count);
+        self.named[MINUTES - 1] = self.named[MINUTES - 1].saturating_add(named);
     }
 
     fn growth(&self) -> Option<Finding> {
@@ -89,9 +111,13 @@ impl Tenants {
     ) -> Option<Finding> {
         let mut tenants = self.0.lock();
         let tally = tenants.get_or_insert_mut(Tenant::of(client), || Tally::EMPTY);
-        let is_due = tally.advance(now);
-        tally.granted[MINUTES - 1] += 1;
-        tally.named[MINUTES - 1] += u32::from(transactional);
+        let (count, named) = (1, u32::from(transactional));
+        tally.add((count, named), now);
+        tally.untold = (
+            tally.untold.0.saturating_add(count),
+            tally.untold.1.saturating_add(named),
+        );
+        let is_due = mem::replace(&mut tally.judged_in, tally.minute) != tally.minute;
         let leak = || tally.leak(now).filter(|_| !expected);
         is_due.then(|| tally.growth().or_else(leak))?
     }
@@ -100,6 +126,31 @@ impl Tenants {
         let mut tenants = self.0.lock();
         let tally = tenants.get_or_insert_mut(Tenant::of(client), || Tally::EMPTY);
         tally.over_budget_at = Some(now);
+    }
+
+    pub fn tell(&self) -> Vec<Granted> {
+        let told = |(tenant, tally): (&Tenant, &mut Tally)| {
+            let (count, named) = mem::take(&mut tally.untold);
+            (count > 0).then(|| Granted {
+                tenant: tenant.clone(),
+                count,
+                named,
+            })
+        };
+        self.0.lock().iter_mut().filter_map(told).collect()
+    }
+
+    pub fn hear(
+        &self,
+        Granted {
+            tenant,
+            count,
+            named,
+        }: Granted,
+        now: Moment,
+    ) {
+        let mut tenants = self.0.lock();
+        (tenants.get_or_insert_mut(tenant, || Tally::EMPTY)).add((count, named), now);
     }
 
     /// Those with a new id in the last hour, and how many in each minute. The current one is last.

@@ -353,7 +353,7 @@ fn every_start_waits_while_an_abort_is_under_way() {
             }
         ));
     }
-    world.ledger.end_abort(&suspect);
+    world.ledger.end_abort(&suspect, false);
     assert!(!world.is_kept_out(2, "id"));
 }
 

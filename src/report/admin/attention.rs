@@ -16,6 +16,7 @@ use crate::policy::{Date, Mode};
 use crate::report::Severity::{Critical, Notice, Warning};
 use crate::report::audit::Audit;
 use crate::report::operators::{NO_TOKEN, NO_TOKEN_FIX};
+use crate::report::replicas::group_concerns;
 use crate::report::{Concern, Entry, Event, Grounds, Time, roughly, shown};
 
 /// The default `transaction.timeout.ms`.
@@ -29,8 +30,10 @@ const MAX_OF_A_KIND: usize = 10;
 impl Admin {
     pub(super) fn attention(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
         let (reporter, now) = (&self.relay.reporter, Time::now());
-        let mut all = reporter.concerns();
-        all.extend(self.unreachable_brokers());
+        let mut all = self.own_concerns();
+        if let Some(replicas) = &self.replicas {
+            all.extend(group_concerns(&replicas.view(), replicas.failure(), &all));
+        }
         all.extend(blocking(&snapshot.transactions, now));
         all.extend(self.overrides.list().iter().map(|it| {
             let name = it.target.name.as_ref().map(|name| format!(" {name}"));
@@ -40,11 +43,6 @@ impl Admin {
             );
             Concern::new(Warning, "override", it.to_string(), fix)
         }));
-        all.extend(self.guard.token.read().err().map(|why| {
-            let why = format!("{NO_TOKEN}: {why}");
-            Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
-        }));
-        all.extend(self.certificates(now));
         all.extend(doomed);
         all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
         all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
@@ -54,6 +52,18 @@ impl Admin {
         }));
         all.extend(self.upkeep());
         all.sort_by_key(|it| it.severity);
+        all
+    }
+
+    /// Those of this process, which other replicas cannot see for themselves.
+    pub fn own_concerns(&self) -> Vec<Concern> {
+        let mut all = self.relay.reporter.concerns();
+        all.extend(self.unreachable_brokers());
+        all.extend(self.guard.token.read().err().map(|why| {
+            let why = format!("{NO_TOKEN}: {why}");
+            Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
+        }));
+        all.extend(self.certificates(Time::now()));
         all
     }
 

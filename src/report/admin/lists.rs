@@ -14,7 +14,7 @@ use crate::report::{Entry, shown};
 type Asked = Result<Query<Paging>, QueryRejection>;
 
 fn newest_first(entry: &Arc<Entry>) -> Key {
-    (u64::MAX - entry.sequence, 0)
+    (u64::MAX - entry.time.millis(), u64::MAX - entry.sequence)
 }
 
 pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {

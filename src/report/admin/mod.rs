@@ -45,6 +45,7 @@ use crate::hygiene::Moment;
 use crate::overrides::Overrides;
 use crate::policy::PolicyHash;
 use crate::relay::{Pipes, Relay};
+use crate::replicas::Replicas;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -57,6 +58,7 @@ pub struct Admin {
     relay: Arc<Relay>,
     inspector: Inspector,
     overrides: Arc<Overrides>,
+    replicas: Option<Arc<Replicas>>,
     guard: Guard,
     dropped_log_lines: ErrorCounter,
     /// For reads. A change never waits behind them.
@@ -73,10 +75,12 @@ impl Admin {
         relay: Arc<Relay>,
         inspector: Inspector,
         overrides: Arc<Overrides>,
+        replicas: Option<Arc<Replicas>>,
         guard: Guard,
         dropped_log_lines: ErrorCounter,
-    ) -> Self {
-        Self {
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            replicas,
             relay,
             inspector,
             overrides,
@@ -86,11 +90,10 @@ impl Admin {
             oldest: Recent::default(),
             snapshot: Recent::default(),
             doomed: Recent::default(),
-        }
+        })
     }
 
-    pub async fn serve(self, listener: TcpListener) {
-        let admin = Arc::new(self);
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         let changes = get(overrides::list).post(overrides::set);
         let api = Router::new()
             .route("/status", get(status::status))
@@ -102,14 +105,14 @@ impl Admin {
             .route("/overrides", changes.delete(overrides::lift))
             .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into()))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-            .layer(middleware::from_fn_with_state(admin.clone(), guard::check));
+            .layer(middleware::from_fn_with_state(self.clone(), guard::check));
         let routes = page::routes()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .nest("/v1", api)
             .layer(middleware::map_response(guard::confine))
-            .with_state(admin);
+            .with_state(self);
         let service = routes.into_make_service_with_connect_info::<Peer>();
         // It never ends: the port outlasts each failure to accept.
         let _ = axum::serve(AdminPort::new(listener), service).await;

@@ -31,6 +31,23 @@ pub struct Status {
     pub policy: PolicyState,
     pub overrides: Vec<Override>,
     pub attention: Vec<Concern>,
+    /// These three are of a group. The replica that answers comes first.
+    pub state_topic: Option<Arc<str>>,
+    pub replicas: Vec<Replica>,
+    pub aborts_paused: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replica {
+    pub name: String,
+    pub state: String,
+    /// It looks for stragglers.
+    pub eldest: bool,
+    pub last_heard: Time,
+    pub version: Option<String>,
+    pub policy_hash: Option<String>,
+    pub connections: Option<usize>,
+    pub started_at: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -28,7 +28,7 @@ pub(super) struct Lifted {
 }
 
 pub(super) async fn list(State(admin): Shared) -> Answer<Overridden> {
-    admin.overridden(Ok(()), None)
+    admin.overridden(Vec::new())
 }
 
 pub(super) async fn set(
@@ -56,11 +56,11 @@ pub(super) async fn set(
         note: short("note", note)?,
         by: author(by, peer)?,
     };
-    let overrides = admin.changeable()?;
-    let saved = spawn_blocking(move || overrides.set(&new)).await?;
+    let changed = admin.change(move |overrides| overrides.set(new)).await?;
     let full = format!("there are {MAX_OVERRIDES} overrides, the limit: lift some, or cover all");
-    let saved = saved.ok_or(Refusal(StatusCode::CONFLICT, full))?;
-    Ok(admin.overridden(saved, doubt))
+    let mut warnings = changed.ok_or(Refusal(StatusCode::CONFLICT, full))?;
+    warnings.extend(doubt);
+    Ok(admin.overridden(warnings))
 }
 
 pub(super) async fn lift(
@@ -70,26 +70,42 @@ pub(super) async fn lift(
 ) -> Reply<Overridden> {
     let Lifted { scope, name, by } = query?.0;
     let (target, by) = (normalised(Target { scope, name })?, author(by, peer)?);
-    let overrides = admin.changeable()?;
-    let saved = spawn_blocking(move || overrides.lift(&target, &by)).await?;
+    let changed = admin
+        .change(move |overrides| overrides.lift(&target, &by))
+        .await?;
     let absent = || Refusal(StatusCode::NOT_FOUND, "no such override is in force".into());
-    Ok(admin.overridden(saved.ok_or_else(absent)?, None))
+    Ok(admin.overridden(changed.ok_or_else(absent)?))
 }
 
 impl Admin {
-    /// Once the ports are closed a successor may have read the file, and would not hear of a change.
-    fn changeable(&self) -> Result<Arc<Overrides>, Refusal> {
-        let cause = "this proxy is stopping: give the override to its successor";
-        let is_open = !self.relay.closing.is_cancelled();
-        (is_open.then(|| Arc::clone(&self.overrides)))
-            .ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()))
+    /// Gives the warnings, if it made a change.
+    async fn change(
+        &self,
+        edit: impl FnOnce(&Overrides) -> Option<Saved> + Send + 'static,
+    ) -> Result<Option<Vec<String>>, Refusal> {
+        // Once the ports are closed a successor may have read the file, and would not hear of a change.
+        if self.relay.closing.is_cancelled() {
+            let cause = "this proxy is stopping: give the override to its successor";
+            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
+        }
+        let (overrides, replicas) = (Arc::clone(&self.overrides), self.replicas.as_ref());
+        let position = replicas.map(|it| it.position());
+        let Some(saved) = spawn_blocking(move || edit(&overrides)).await? else {
+            return Ok(None);
+        };
+        let unsaved = saved.map_err(|why| format!("the change will not survive a restart: {why}"));
+        let mut warnings = Vec::from_iter(unsaved.err());
+        if let Some((replicas, position)) = replicas.zip(position) {
+            warnings.extend(replicas.await_override(position).await.err());
+        }
+        Ok(Some(warnings))
     }
 
-    fn overridden(&self, saved: Saved, doubt: Option<String>) -> Answer<Overridden> {
-        let unsaved = saved.map_err(|why| format!("the change will not survive a restart: {why}"));
+    fn overridden(&self, warnings: Vec<String>) -> Answer<Overridden> {
+        let overrides = self.overrides.list();
         Answer(Overridden {
-            overrides: self.overrides.list(),
-            warnings: unsaved.err().into_iter().chain(doubt).collect(),
+            overrides,
+            warnings,
         })
     }
 

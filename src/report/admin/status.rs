@@ -2,11 +2,12 @@
 
 use axum::extract::State;
 
-use super::model::{Broker, PolicyState, Status};
+use super::model::{Broker, PolicyState, Replica, Status};
 use super::{Answer, Reply, Shared};
 use crate::cluster::NodeState;
 use crate::hygiene::Moment;
-use crate::report::Time;
+use crate::replicas;
+use crate::report::{Time, shown};
 
 pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
     let (snapshot, doomed) = tokio::try_join!(admin.snapshot(), admin.doomed())?;
@@ -27,13 +28,17 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
         all if all == rules => "enforce",
         _ => "mixed",
     };
+    let view = admin.replicas.as_ref().map(|it| it.view());
+    let members = view.iter().flat_map(|it| &it.replicas);
+    let replicas: Vec<_> = members.map(|it| replica(it, relay.clock.now())).collect();
+    let elsewhere = replicas.iter().skip(1).filter_map(|it| it.connections);
     Ok(Answer(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time: Time::now(),
-        started_at: Time::of(Moment::START, relay.clock.now()),
+        started_at: Time::of(Moment::LAUNCH, relay.clock.now()),
         ready,
         bootstrap: relay.ports.addresses.bootstrap().to_string(),
-        connections: relay.open_connections(),
+        connections: elsewhere.fold(relay.open_connections(), usize::saturating_add),
         open_transactions: snapshot.transactions.len(),
         brokers: brokers.collect(),
         policy: PolicyState {
@@ -44,5 +49,23 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
         },
         overrides: admin.overrides.list(),
         attention: admin.attention(&snapshot, doomed),
+        state_topic: admin.replicas.as_ref().map(|it| it.settings.topic.clone()),
+        aborts_paused: view.is_some_and(|it| it.pause.is_some()),
+        replicas,
     }))
+}
+
+fn replica(member: &replicas::Replica, now: Moment) -> Replica {
+    let about = member.about.as_ref();
+    let is_heard = member.state != replicas::State::Missing;
+    Replica {
+        name: shown(&member.name).into_owned(),
+        state: member.state.name().to_owned(),
+        eldest: member.leads,
+        last_heard: Time::of(member.heard_at, now),
+        version: about.map(|(it, _)| it.release.clone()),
+        policy_hash: about.map(|(it, _)| it.policy.clone()),
+        connections: about.filter(|_| is_heard).map(|(it, _)| it.connections),
+        started_at: about.map(|(it, said_at)| Time::of(it.started.at(*said_at), now)),
+    }
 }

@@ -1,6 +1,7 @@
 //! `/v1/why`: one id's story, and the one thing in it that most likely explains an application's error.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -16,6 +17,7 @@ use crate::policy::Mode;
 use crate::report::{Entry, Event, Explanation, Time};
 
 const MAX_ENTRIES: usize = 100;
+const NEWS_DELAY: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +40,10 @@ pub(super) async fn why(
     let holding = ledger.holding(&id, now);
     let mut story = admin.relay.reporter.journal.story(&id);
     let unseen = holding.as_ref().and_then(|it| loss_of(it, now));
-    let told = story.iter().find(|it| explains(it)).map(Summary::from);
+    let told = story
+        .iter()
+        .find(|it| explains(it) && !is_explained(it, &story));
+    let told = told.map(Summary::from);
     let is_open = holding.as_ref().is_some_and(|it| it.opened_at.is_some());
     let still_holds = |it: &&Arc<Entry>| match it.event {
         Event::Start => false,
@@ -75,6 +80,19 @@ fn explains(entry: &Entry) -> bool {
     }
 }
 
+/// A replica can see a producer fenced before it hears from another of the cause.
+fn is_explained(entry: &Entry, story: &[Arc<Entry>]) -> bool {
+    let is_cause = |it: &Arc<Entry>| {
+        let is_near = entry
+            .first_time
+            .since(it.time)
+            .max(it.time.since(entry.time))
+            < NEWS_DELAY;
+        matches!(it.event, Event::Takeover | Event::Abort) && it.replica != entry.replica && is_near
+    };
+    entry.reason == "unexplained" && story.iter().any(is_cause)
+}
+
 impl From<&Arc<Entry>> for Summary {
     fn from(entry: &Arc<Entry>) -> Self {
         Self {
@@ -108,7 +126,7 @@ fn loss_of(holding: &Holding, now: Moment) -> Option<Summary> {
 }
 
 fn nothing(was_seen: bool, description: &Result<Description, String>, now: Moment) -> Summary {
-    let started = Time::of(Moment::START, now);
+    let started = Time::of(Moment::LAUNCH, now);
     let (reason, why, fix) = match description {
         _ if was_seen => ("no_trouble", "the proxy has seen no trouble with it", ""),
         Ok(Description { producer: None, .. }) => (

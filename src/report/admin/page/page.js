@@ -71,6 +71,8 @@ async function load() {
     next = open.next;
     part("older").disabled = cursors.length === 0;
     part("younger").disabled = !next;
+    part("group").hidden = status.replicas.length === 0;
+    show(part("replicas"), views.replicas(status));
     show(part("producer-ids"), views.producerIds(ids));
     show(part("verdicts"), views.entries(verdicts, status.time));
     show(part("findings"), views.entries(findings, status.time));

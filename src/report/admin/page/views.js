@@ -18,11 +18,16 @@ const VERBS = {
  * @param {Answer} status
  * @returns {Node[]}
  */
-export function facts({ ready, policy, overrides, brokers, connections, version, time }) {
+export function facts(status) {
+  const { ready, policy, overrides, brokers, connections, version, time, replicas } = status;
   const fact = (name, value, mood = "") =>
     element("div", element("dt", name), element(`dd${mood}`, value));
   const up = brokers.filter((it) => it.state === "up").length;
   const overridden = overrides.length > 0;
+  const serving = `${replicas.filter((it) => it.state === "serving").length} of ${replicas.length}`;
+  const group = status.aborts_paused
+    ? fact("Replicas", `${serving}, aborts paused`, ".warning")
+    : fact("Replicas", serving);
   return [
     fact("Proxy", ready ? "ready" : "not ready", ready ? "" : ".critical"),
     fact(
@@ -31,11 +36,41 @@ export function facts({ ready, policy, overrides, brokers, connections, version,
       overridden ? ".warning" : "",
     ),
     fact("Policy", policy.hash),
+    ...(replicas.length > 0 ? [group] : []),
     fact("Brokers up", `${up} of ${brokers.length}`),
     fact("Connections", number(connections)),
     fact("Version", version),
     fact("As of", `${time.slice(11, 19)} UTC`),
   ];
+}
+
+/**
+ * @param {Answer} status
+ * @returns {Node[]}
+ */
+export function replicas({ replicas, policy, time }) {
+  const ago = (at) => (at ? span(Math.max(0, Date.parse(time) - Date.parse(at))) : "?");
+  const row = (it, n) =>
+    element(
+      "tr",
+      element("td", line("p", it.name + (n === 0 ? " (this one)" : ""))),
+      element(
+        it.state === "serving" ? "td" : "td.warning",
+        it.state + (it.eldest ? ", eldest" : ""),
+      ),
+      element(
+        it.policy_hash === policy.hash ? "td" : "td.warning",
+        line("p", it.policy_hash ?? "?"),
+      ),
+      element("td", line("p", it.version ?? "?")),
+      element("td.number", it.connections === null ? "?" : number(it.connections)),
+      element("td.number", ago(it.started_at)),
+    );
+  const head = [
+    ...["Name", "State", "Policy", "Version"].map((name) => element("th", name)),
+    ...["Connections", "Up for"].map((name) => element("th.number", name)),
+  ];
+  return [table(head, replicas.map(row))];
 }
 
 /**
@@ -55,7 +90,7 @@ export function concern({ severity, why, fix }) {
 export function transactions({ time, items, total, ages, gaps }) {
   const notes = gaps.map((gap) => sentence("p.warning", `Incomplete: ${gap}`));
   if (items.length === 0) {
-    return [element("p.quiet", "No open transaction was found."), ...notes];
+    return notes.length > 0 ? notes : [element("p.quiet", "No open transaction was found.")];
   }
   const age = (at) => Math.max(0, Date.parse(time) - Date.parse(at));
   const oldest = age(items[0].opened_at);

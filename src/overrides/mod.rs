@@ -1,10 +1,14 @@
 //! Keeps operators' overrides in force for their time, and in a file across restarts.
 
+mod elsewhere;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, fs, io};
 
+pub use elsewhere::Change;
+use elsewhere::History;
 use serde::{Deserialize, Serialize};
 
 use crate::hygiene::{Ledger, Scope};
@@ -97,6 +101,8 @@ pub struct Overrides {
     ledger: Arc<Ledger>,
     reporter: Arc<Reporter>,
     in_force: Mutex<Vec<Override>>,
+    /// Locked after `in_force`.
+    history: Mutex<History>,
     /// Held while the file is written, so that a slow disk delays no expiry.
     writing: Mutex<()>,
     /// Why the file could not be read at the start. It is then never replaced.
@@ -127,6 +133,7 @@ impl Overrides {
             ledger,
             reporter,
             in_force: Mutex::default(),
+            history: Mutex::default(),
             writing: Mutex::default(),
             unread,
         };
@@ -142,12 +149,16 @@ impl Overrides {
     }
 
     /// In place of any with the same target. `None` if there are too many. It blocks.
-    pub fn set(&self, new: &Override) -> Option<Saved> {
+    pub fn set(&self, mut new: Override) -> Option<Saved> {
         self.change(|in_force| {
-            in_force.retain(|it| it.target != new.target);
-            (in_force.len() < MAX_OVERRIDES).then(|| in_force.push(new.clone()))
+            let others = in_force.iter().filter(|it| it.target != new.target);
+            (others.count() < MAX_OVERRIDES).then_some(())?;
+            let replaced = in_force.extract_if(.., |it| it.target == new.target).next();
+            lock(&self.history).set(&mut new, replaced.as_ref());
+            in_force.push(new.clone());
+            Some(())
         })?;
-        self.report("set", new, Some(&new.by));
+        self.report("set", &new, Some(&new.by));
         Some(self.save())
     }
 
@@ -155,7 +166,10 @@ impl Overrides {
     /// have failed to.
     pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
         let lifted = self.change(|all| all.extract_if(.., |it| it.target == *target).next());
-        (lifted.iter()).for_each(|it| self.report("lifted", it, Some(by)));
+        if let Some(lifted) = &lifted {
+            lock(&self.history).lifted(lifted, by);
+            self.report("lifted", lifted, Some(by));
+        }
         let saved = self.save();
         lifted.map(|_| saved)
     }
@@ -164,6 +178,7 @@ impl Overrides {
     pub fn expire(&self) {
         let is_over = |it: &mut Override| it.until <= Time::now();
         for expired in self.change(|all| all.extract_if(.., is_over).collect::<Vec<_>>()) {
+            lock(&self.history).ended(&expired, None);
             self.report("expired", &expired, None);
         }
     }
@@ -217,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_version_1_file_opens_whole_and_is_written_the_same() {
-        let fixture = include_str!("../tests/fixtures/v1/overrides.json");
+        let fixture = include_str!("../../tests/fixtures/v1/overrides.json");
         let (overrides, folder) = (parse(fixture).unwrap(), tempfile::tempdir().unwrap());
 
         let scopes: Vec<_> = overrides.iter().map(|it| it.target.scope()).collect();

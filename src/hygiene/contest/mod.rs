@@ -1,10 +1,15 @@
 //! Duplicates: whether a challenger may take an id from its holder.
 
+mod elsewhere;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use elsewhere::{hear, tell};
+
 use super::record::Record;
+use super::sharing::Incarnation;
 use super::{Action, Caller, Moment, Objection, Reason};
 use crate::domain::{Identity, Principal};
 use crate::policy::{DuplicateIds, Rule};
@@ -32,6 +37,10 @@ pub(super) struct Contest {
     taking_over: Option<(Caller, Moment)>,
     /// Former holders and when each was first seen, the most recently deposed last.
     instances: Vec<(Principal, IpAddr, Moment)>,
+    /// Another replica that has a start under way, and until when that news holds.
+    starting_at: Option<(Incarnation, Moment)>,
+    /// The other replicas have yet to hear of a challenge, or of the end of a start.
+    is_untold: bool,
 }
 
 impl Contest {
@@ -42,19 +51,17 @@ impl Contest {
         found.map(|(_, _, first_seen)| *first_seen)
     }
 
-    pub fn remember(&mut self, deposed: &Identity, first_seen: Moment) {
-        self.instances
-            .retain(|(principal, source, _)| !is(deposed, principal, *source));
+    pub fn remember(&mut self, principal: &Principal, source: IpAddr, first_seen: Moment) {
+        (self.instances).retain(|it| (&it.0, it.1) != (principal, source));
         if self.instances.len() == MAX_INSTANCES {
             self.instances.remove(0);
         }
-        self.instances
-            .push((deposed.principal.clone(), deposed.source, first_seen));
+        self.instances.push((principal.clone(), source, first_seen));
     }
 
     pub fn holder_changed(&mut self) {
         self.challenges.clear();
-        self.taking_over = None;
+        (self.taking_over, self.starting_at) = (None, None);
     }
 
     pub fn count_takeover(&mut self, challenger: &Caller, holder: &Identity, now: Moment) {
@@ -62,7 +69,7 @@ impl Contest {
         if previous.is_some_and(|(previous, _)| now.since(previous) < FLAP_WINDOW) {
             self.flapping_until = now + FLAP_WINDOW;
         }
-        self.taking_over = Some((challenger.clone(), now));
+        (self.taking_over, self.is_untold) = (Some((challenger.clone(), now)), true);
     }
 
     /// When the last takeover was, if it was from this instance.
@@ -75,11 +82,13 @@ impl Contest {
     /// The fenced holder may restart sooner than that. With no live holder it would pass uncounted,
     /// only to be fenced by the retry, round after round.
     fn is_changing_hands(&self, challenger: &Caller, now: Moment) -> bool {
-        self.taking_over.as_ref().is_some_and(|(taker, since)| {
-            now.since(*since) < RETRY_GRACE
-                && taker.link.closed().is_none()
-                && !Arc::ptr_eq(&taker.link, &challenger.link)
-        })
+        self.starting_at.is_some_and(|(_, until)| now < until)
+            || (self.taker(now)).is_some_and(|it| !Arc::ptr_eq(&it.link, &challenger.link))
+    }
+
+    fn taker(&self, now: Moment) -> Option<&Caller> {
+        let (taker, since) = self.taking_over.as_ref()?;
+        (now.since(*since) < RETRY_GRACE && taker.link.closed().is_none()).then_some(taker)
     }
 
     fn is_retry(&self, challenger: &Caller, patience: Duration, now: Moment) -> bool {
@@ -113,6 +122,7 @@ impl Contest {
             clocks.remove(0);
         }
         clocks.push((challenger.clone(), first, now));
+        self.is_untold = true;
         now.since(first)
     }
 }

@@ -1,6 +1,9 @@
 //! Budgets of producer ids, as token buckets.
 
-use std::collections::HashMap;
+mod elsewhere;
+
+use std::collections::{HashMap, VecDeque};
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,18 +77,44 @@ impl Limit {
     }
 }
 
+/// One limit of one account.
+#[derive(Debug)]
+struct Purse {
+    limit: Limit,
+    /// It lacks the tokens that are spoken for, too.
+    bucket: Bucket,
+    /// The tickets of those that are not yet usable, in order.
+    queue: VecDeque<u64>,
+}
+
+impl Purse {
+    fn applies(&self, transactional: bool) -> bool {
+        transactional || !self.limit.transactional
+    }
+
+    /// When a waiting ticket's token is usable. One that another replica uses meanwhile moves it back.
+    fn turn_of(&self, ticket: u64) -> Option<Moment> {
+        let from_it = self.queue.len() - self.queue.binary_search(&ticket).ok()?;
+        let rate = self.limit.rate;
+        Some(self.bucket.ready_at(rate) - interval(rate) * from_it as u32)
+    }
+}
+
 /// A token from each bucket that applies, spoken for and perhaps not yet usable.
 #[derive(Debug)]
 pub(super) struct Tokens {
     account: Account,
     limits: Vec<Limit>,
-    /// With the reason, if they were not usable at once.
-    pub wait: Option<(Moment, Reason)>,
+    transactional: bool,
+    ticket: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct Budgets {
-    accounts: HashMap<Account, Vec<(Limit, Bucket)>>,
+    accounts: HashMap<Account, Vec<Purse>>,
+    tickets: u64,
+    /// Tokens that other replicas have yet to hear of. `None` for a proxy that is alone.
+    tabs: Option<HashMap<(Account, bool), u32>>,
     capacity: usize,
     /// Starts that were admitted free because there was no room for their account.
     pub overflows: u64,
@@ -103,22 +132,40 @@ fn limits(rule: &Rule) -> impl Iterator<Item = Limit> {
 }
 
 /// Gives an account the buckets of its rule as it now is. What was spent in a period stays spent.
-fn adapt(buckets: &mut Vec<(Limit, Bucket)>, rule: &Rule, now: Moment) {
-    if buckets.iter().map(|(limit, _)| *limit).eq(limits(rule)) {
+fn adapt(purses: &mut Vec<Purse>, rule: &Rule, now: Moment) {
+    if purses.iter().map(|it| it.limit).eq(limits(rule)) {
         return;
     }
-    let carry_over = |limit: Limit| {
-        let before = buckets.iter().find(|(old, _)| limit.succeeds(*old));
-        let bucket = before.map(|(old, bucket)| bucket.resized(old.rate, limit.rate, now));
-        (limit, bucket.unwrap_or_default())
-    };
-    *buckets = limits(rule).map(carry_over).collect();
+    let mut old = mem::take(purses);
+    purses.extend(limits(rule).map(|limit| {
+        let before = old.iter_mut().find(|it| limit.succeeds(it.limit));
+        let before = before.map(|it| {
+            let bucket = it.bucket.resized(it.limit.rate, limit.rate, now);
+            (bucket, mem::take(&mut it.queue))
+        });
+        let (bucket, queue) = before.unwrap_or_default();
+        Purse {
+            limit,
+            bucket,
+            queue,
+        }
+    }));
+}
+
+fn longest_wait(
+    ready: impl Iterator<Item = (Moment, Limit)>,
+    now: Moment,
+) -> Option<(Moment, Reason)> {
+    let (ready_at, limit) = ready.max_by_key(|(at, _)| *at)?;
+    (ready_at > now).then(|| (ready_at, limit.reason()))
 }
 
 impl Budgets {
     pub fn new(capacity: usize) -> Self {
         Self {
             accounts: HashMap::new(),
+            tickets: 0,
+            tabs: None,
             capacity,
             overflows: 0,
         }
@@ -134,8 +181,9 @@ impl Budgets {
         now: Moment,
         deadline: Moment,
     ) -> Result<Option<Tokens>, Reason> {
-        let applies = |limit: &Limit| transactional || !limit.transactional;
-        let limits: Vec<_> = limits(rule).filter(applies).collect();
+        let limits: Vec<_> = limits(rule)
+            .filter(|it| transactional || !it.transactional)
+            .collect();
         if limits.is_empty() {
             return Ok(None);
         }
@@ -147,43 +195,78 @@ impl Budgets {
                 RatePer::Source => Some(Tenant::Source(client.source)),
             },
         };
-        if self.accounts.len() >= self.capacity && !self.accounts.contains_key(&account) {
+        self.tickets += 1;
+        let ticket = self.tickets;
+        let Some(purses) = self.purses(&account, rule, now) else {
             self.overflows += 1;
             return Ok(None);
-        }
-        let buckets = self.accounts.entry(account.clone()).or_default();
-        adapt(buckets, rule, now);
-        let wait = (buckets.iter().filter(|(limit, _)| applies(limit)))
-            .map(|(limit, bucket)| (bucket.ready_at(limit.rate), limit.reason()))
-            .filter(|(ready_at, _)| *ready_at > now)
-            .max_by_key(|(ready_at, _)| *ready_at);
+        };
+        let ready = purses.iter().filter(|it| it.applies(transactional));
+        let wait = longest_wait(
+            ready.map(|it| (it.bucket.ready_at(it.limit.rate), it.limit)),
+            now,
+        );
         if let Some((ready_at, reason)) = &wait
             && *ready_at > deadline
         {
             return Err(reason.clone());
         }
-        for (limit, bucket) in buckets.iter_mut().filter(|(limit, _)| applies(limit)) {
-            bucket.take(limit.rate, now);
+        for purse in purses.iter_mut().filter(|it| it.applies(transactional)) {
+            purse.bucket.take(purse.limit.rate, now);
+            purse.queue.extend(wait.is_some().then_some(ticket));
         }
         Ok(Some(Tokens {
             account,
             limits,
-            wait,
+            transactional,
+            ticket,
         }))
     }
 
+    /// `None` if there is no room for the account.
+    fn purses(&mut self, account: &Account, rule: &Rule, now: Moment) -> Option<&mut Vec<Purse>> {
+        (self.accounts.len() < self.capacity || self.accounts.contains_key(account))
+            .then_some(())?;
+        let purses = self.accounts.entry(account.clone()).or_default();
+        adapt(purses, rule, now);
+        Some(purses)
+    }
+
+    /// Until when they are not usable, and why.
+    pub fn wait(&mut self, tokens: &Tokens, now: Moment) -> Option<(Moment, Reason)> {
+        let purses = self.accounts.get(&tokens.account)?.iter();
+        let turns = purses.filter_map(|it| Some((it.turn_of(tokens.ticket)?, it.limit)));
+        let wait = longest_wait(turns, now);
+        if wait.is_none() {
+            self.leave_queue(tokens);
+        }
+        wait
+    }
+
     pub fn give_back(&mut self, tokens: Tokens) {
-        for (limit, bucket) in self.accounts.get_mut(&tokens.account).into_iter().flatten() {
-            if tokens.limits.iter().any(|taken| limit.succeeds(*taken)) {
-                bucket.give_back(limit.rate);
+        self.leave_queue(&tokens);
+        for purse in self.accounts.get_mut(&tokens.account).into_iter().flatten() {
+            if tokens
+                .limits
+                .iter()
+                .any(|taken| purse.limit.succeeds(*taken))
+            {
+                purse.bucket.give_back(purse.limit.rate);
+            }
+        }
+    }
+
+    fn leave_queue(&mut self, tokens: &Tokens) {
+        for purse in self.accounts.get_mut(&tokens.account).into_iter().flatten() {
+            if let Ok(place) = purse.queue.binary_search(&tokens.ticket) {
+                purse.queue.remove(place);
             }
         }
     }
 
     /// A full bucket is the same as none.
     pub fn forget_full(&mut self, now: Moment) {
-        self.accounts
-            .retain(|_, buckets| buckets.iter().any(|(_, bucket)| bucket.full_at > now));
+        (self.accounts).retain(|_, purses| purses.iter().any(|it| it.bucket.full_at > now));
         self.accounts.shrink_to(2 * self.accounts.len());
     }
 }

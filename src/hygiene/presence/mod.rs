@@ -1,11 +1,17 @@
 //! All the connections that share one identity: a producer's, and any neighbour's that looks alike.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+mod elsewhere;
+
+use std::iter::once;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::moment::{Moment, Stamp};
+use elsewhere::Share;
+
+use super::moment::{Joint, Moment, Stamp};
 use super::record::Vitals;
+use super::sharing::Incarnation;
 use super::waits::Waits;
 use super::{Close, Link};
 use crate::domain::{Identity, Outcome};
@@ -47,6 +53,8 @@ pub(super) struct Presence {
     pub identity: Identity,
     /// False if the table had no room for it, so that other connections cannot find it.
     pub shared: bool,
+    /// Other replicas may have some of its connections.
+    pub in_group: bool,
     /// For a named principal: the same source and client id with none, as its connections look
     /// until they have logged in.
     pub before_login: Option<Arc<Presence>>,
@@ -57,18 +65,18 @@ pub(super) struct Presence {
     /// The name and the version that were last given.
     software: Mutex<Option<Arc<str>>>,
     /// The last Metadata, FindCoordinator, ApiVersions or SASL request.
-    pub last_lookup: Stamp,
+    pub last_lookup: Joint,
     last_lookup_on: Mutex<Weak<Link>>,
     pub lookups: Waits,
     /// The last Metadata response that lacked a topic or a leader.
-    pub last_bad_news: Stamp,
+    pub last_bad_news: Joint,
     /// The last of those that was the cluster's fault, as a missing topic is not.
-    pub last_leaderless: Stamp,
-    pub last_close: Stamp,
+    pub last_leaderless: Joint,
+    pub last_close: Joint,
     /// The last close that was not plainly the client's.
-    pub last_doubtful_close: Stamp,
+    pub last_doubtful_close: Joint,
     /// The last of those that ended a connection, as a login does not.
-    pub last_cut: Stamp,
+    pub last_cut: Joint,
     /// The last two closes of connections that had carried a heartbeat, with those that came
     /// together counted as their first.
     beats_lost: Mutex<[Moment; 2]>,
@@ -79,31 +87,57 @@ pub(super) struct Presence {
     working: AtomicU32,
     /// Connections to the bootstrap address, since the last that found every other client gone.
     arrivals: AtomicUsize,
+    /// The rest is for other replicas. These are the last arrival, and the last connection of any kind
+    /// that found every other gone.
+    arrived: Stamp,
+    came: Stamp,
+    /// The last heartbeat that they have not been told of.
+    beat: Stamp,
+    beat_lost: Stamp,
+    has_held: AtomicBool,
+    told: AtomicU64,
+    elsewhere: Mutex<Vec<(Incarnation, Share)>>,
 }
 
 impl Presence {
-    pub fn new(identity: Identity, shared: bool, before_login: Option<Arc<Self>>) -> Self {
+    pub fn new(
+        identity: Identity,
+        (shared, in_group): (bool, bool),
+        before_login: Option<Arc<Self>>,
+    ) -> Self {
         Self {
             identity,
             shared: shared && before_login.as_ref().is_none_or(|other| other.shared),
+            in_group,
             before_login,
             idle_limit: AtomicU32::new(NOT_GREETED),
             has_timer: AtomicBool::new(false),
             software: Mutex::default(),
             last_lookup_on: Mutex::default(),
-            last_lookup: Stamp::default(),
+            last_lookup: Joint::default(),
             lookups: Waits::default(),
-            last_bad_news: Stamp::default(),
-            last_leaderless: Stamp::default(),
-            last_close: Stamp::default(),
-            last_doubtful_close: Stamp::default(),
-            last_cut: Stamp::default(),
+            last_bad_news: Joint::default(),
+            last_leaderless: Joint::default(),
+            last_close: Joint::default(),
+            last_doubtful_close: Joint::default(),
+            last_cut: Joint::default(),
             beats_lost: Mutex::default(),
             newest: Mutex::default(),
             open: AtomicU32::new(0),
             working: AtomicU32::new(0),
             arrivals: AtomicUsize::new(UNCOUNTED),
+            arrived: Stamp::default(),
+            came: Stamp::default(),
+            beat: Stamp::default(),
+            beat_lost: Stamp::default(),
+            has_held: AtomicBool::new(false),
+            told: AtomicU64::new(0),
+            elsewhere: Mutex::default(),
         }
+    }
+
+    pub fn and_before_login(&self) -> impl Iterator<Item = &Self> {
+        once(self).chain(self.before_login.as_deref())
     }
 
     /// The latest of a moment, over its connections before their login and after.
@@ -134,6 +168,9 @@ impl Presence {
     pub fn looked_up_after(&self, close: Moment) -> bool {
         let last = self.last_lookup.get();
         let sender_stays = || {
+            if last > self.last_lookup.own() {
+                return self.is_connected();
+            }
             let link = lock(&self.last_lookup_on).upgrade();
             link.is_some_and(|link| link.closed().is_none())
         };
@@ -141,18 +178,14 @@ impl Presence {
     }
 
     pub fn is_connected(&self) -> bool {
-        self.open.load(Ordering::Acquire) > 0
+        self.shares().iter().any(|it| it.open > 0)
     }
 
     /// Whether a client is at work besides the producer whose connections these are.
     pub fn has_workers_besides(&self, own: &[Arc<Link>]) -> bool {
         let open = own.iter().filter(|link| link.closed().is_none()).count();
-        self.working.load(Ordering::Acquire) as usize > open
-    }
-
-    /// Whether another may have arrived, and asks for nothing but Metadata.
-    pub fn has_other_arrivals(&self) -> bool {
-        self.arrivals.load(Ordering::Acquire) > 1
+        let working = self.shares().into_iter().map(|it| it.working as usize);
+        working.sum::<usize>() > open
     }
 
     /// When a connection that had carried a heartbeat last closed. If the producer's own all closed
@@ -168,6 +201,20 @@ impl Presence {
 
     pub fn welcome(&self, producer: &Arc<Vitals>) {
         *lock(&self.newest) = Arc::downgrade(producer);
+        (self.and_before_login()).for_each(|it| it.has_held.store(true, Ordering::Release));
+    }
+
+    fn credit_beat(&self, at: Moment) {
+        if let Some(newest) = lock(&self.newest).upgrade() {
+            lock(&newest.any_pulse).beat(newest.last_work.get(), at);
+        }
+    }
+
+    fn note_beat_lost(&self, at: Moment) {
+        let lost = &mut *lock(&self.beats_lost);
+        if at.since(lost[1]) >= TOGETHER {
+            *lost = [lost[1], at];
+        }
     }
 }
 
@@ -199,12 +246,18 @@ impl Caller {
     pub(super) fn join(link: Arc<Link>, presence: Arc<Presence>, now: Moment) -> Self {
         let first = presence.open.fetch_add(1, Ordering::AcqRel) == 0;
         let is_past = |at: Moment, wait: Duration| at == Moment::START || now.since(at) > wait;
-        let all_left = is_past(presence.last_close.get(), BETWEEN_CONNECTIONS)
-            && is_past(presence.last_cut.get(), AFTER_A_CUT);
-        if first && all_left && link.bootstrap {
-            presence.arrivals.store(0, Ordering::Release);
+        let all_left = is_past(presence.last_close.own(), BETWEEN_CONNECTIONS)
+            && is_past(presence.last_cut.own(), AFTER_A_CUT);
+        if first && all_left {
+            presence.came.advance(now);
         }
-        (presence.arrivals).fetch_add(link.bootstrap.into(), Ordering::AcqRel);
+        if link.bootstrap {
+            if first && all_left {
+                presence.arrivals.store(0, Ordering::Release);
+            }
+            presence.arrivals.fetch_add(1, Ordering::AcqRel);
+            presence.arrived.advance(now);
+        }
         Self {
             link,
             presence,
@@ -285,10 +338,8 @@ impl Caller {
             presence.last_doubtful_close.advance(now);
         }
         if self.carried.heartbeat.load(Ordering::Acquire) {
-            let lost = &mut *lock(&presence.beats_lost);
-            if now.since(lost[1]) >= TOGETHER {
-                *lost = [lost[1], now];
-            }
+            presence.beat_lost.advance(now);
+            presence.note_beat_lost(now);
         }
         let worked = self.carried.work.swap(false, Ordering::AcqRel);
         presence.working.fetch_sub(worked.into(), Ordering::AcqRel);
@@ -310,10 +361,10 @@ impl Errand {
                 carried.heartbeat.store(true, Ordering::Release);
                 if let Some(owner) = link.owner() {
                     lock(&owner.own_pulse).beat(owner.last_work.get(), now);
+                    owner.beat.advance(now);
                 }
-                if let Some(newest) = lock(&presence.newest).upgrade() {
-                    lock(&newest.any_pulse).beat(newest.last_work.get(), now);
-                }
+                presence.credit_beat(now);
+                presence.beat.advance(now);
             }
             Outcome::Refused => presence.last_bad_news.advance(now),
             _ => {

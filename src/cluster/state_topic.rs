@@ -1,0 +1,248 @@
+//! The one partition through which replicas talk: making it, checking it, appending and reading.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::ResponseError::{TopicAlreadyExists, UnknownTopicOrPartition};
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{
+    CreateTopicsRequest, FetchRequest, ListOffsetsRequest, ProduceRequest, TopicName,
+};
+use kafka_protocol::records::{
+    Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+};
+
+use super::checklist::{Configs, TOPIC};
+use super::partitions::{Placement, topic_name};
+use super::{Client, ClientError, Connector};
+
+/// Each is under the client's own timeout.
+const BROKER_TIMEOUT_MS: i32 = 3_000;
+const LONG_POLL_MS: i32 = 500;
+const MAX_FETCH_BYTES: i32 = 1 << 20;
+const MIN_MESSAGE_BYTES: u64 = 1_000_000;
+const LONG_RETENTION: Duration = Duration::from_secs(86_400);
+/// Only the last few records are ever read again.
+const SETTINGS: [(&str, &str); 5] = [
+    ("cleanup.policy", "delete"),
+    ("compression.type", "producer"),
+    ("max.message.bytes", "1048588"),
+    ("retention.ms", "3600000"),
+    ("segment.bytes", "104857600"),
+];
+
+#[derive(Debug, thiserror::Error)]
+pub enum TopicError {
+    /// It cannot serve as it is set up.
+    #[error("{0}")]
+    Unfit(String),
+    #[error("its partition has no leader")]
+    NoLeader,
+    #[error(transparent)]
+    Client(#[from] ClientError),
+}
+
+/// What came of [`StateTopic::prepare`].
+pub struct Inspection {
+    pub was_created: bool,
+    /// Settings that work, and may not be meant.
+    pub doubts: Vec<String>,
+}
+
+/// A connection to its leader.
+pub struct StateTopic {
+    leader: Client,
+    name: TopicName,
+}
+
+impl StateTopic {
+    /// Creates it if it is missing, and else checks it.
+    pub async fn prepare(connector: &Connector, name: &str) -> Result<Inspection, TopicError> {
+        let mut any = connector.any().await?;
+        let brokers = any.brokers().await?.len();
+        let placements = match any.placements(Some(name)).await {
+            Err(ClientError::Broker(_, UnknownTopicOrPartition)) => {
+                return Ok(Inspection {
+                    was_created: any.create(name, brokers.min(3) as i16).await?,
+                    doubts: Vec::new(),
+                });
+            }
+            answer => answer?,
+        };
+        let keys = SETTINGS.map(|(key, _)| key);
+        let configs = match any.configs(TOPIC, name.to_owned(), &keys).await {
+            Err(error) if error.is_denial() => None,
+            answer => Some(answer?),
+        };
+        Ok(Inspection {
+            was_created: false,
+            doubts: check(&placements, configs, brokers).map_err(TopicError::Unfit)?,
+        })
+    }
+
+    pub async fn open(connector: &Connector, name: &str) -> Result<Self, TopicError> {
+        let placements = connector.any().await?.placements(Some(name)).await?;
+        let leader = placements.into_iter().next().and_then(|it| it.leader);
+        Ok(Self {
+            leader: connector
+                .connect(leader.ok_or(TopicError::NoLeader)?)
+                .await?,
+            name: topic_name(name),
+        })
+    }
+
+    /// False once its login is about to run out.
+    pub fn is_fresh(&self) -> bool {
+        self.leader.is_fresh()
+    }
+
+    /// The offsets that it holds.
+    pub async fn offsets(&mut self) -> Result<Range<i64>, ClientError> {
+        const EARLIEST: i64 = -2;
+        const LATEST: i64 = -1;
+        Ok(self.offset(EARLIEST).await?..self.offset(LATEST).await?)
+    }
+
+    async fn offset(&mut self, which: i64) -> Result<i64, ClientError> {
+        let partition = ListOffsetsPartition::default().with_timestamp(which);
+        let topic = ListOffsetsTopic::default().with_name(self.name.clone());
+        let request = ListOffsetsRequest::default()
+            .with_replica_id((-1).into())
+            .with_topics(vec![topic.with_partitions(vec![partition])]);
+        let topics = self.leader.call(&request, 6..=6).await?.topics;
+        let found = self.only(topics.into_iter().flat_map(|it| it.partitions))?;
+        self.leader.check(found.error_code).map(|()| found.offset)
+    }
+
+    /// With acks=all. `timestamp_ms` is for the broker's retention alone.
+    pub async fn append(&mut self, value: Bytes, timestamp_ms: i64) -> Result<(), ClientError> {
+        let partition =
+            PartitionProduceData::default().with_records(Some(batch(value, timestamp_ms)));
+        let topic = TopicProduceData::default().with_name(self.name.clone());
+        let request = ProduceRequest::default()
+            .with_acks(-1)
+            .with_timeout_ms(BROKER_TIMEOUT_MS)
+            .with_topic_data(vec![topic.with_partition_data(vec![partition])]);
+        let topics = self.leader.call(&request, 8..=8).await?.responses;
+        let answer = self.only(topics.into_iter().flat_map(|it| it.partition_responses))?;
+        self.leader.check(answer.error_code)
+    }
+
+    /// Gives record batches, or after half a second none.
+    pub async fn fetch(&mut self, offset: i64) -> Result<Bytes, ClientError> {
+        let partition = FetchPartition::default()
+            .with_fetch_offset(offset)
+            .with_partition_max_bytes(MAX_FETCH_BYTES);
+        let topic = FetchTopic::default().with_topic(self.name.clone());
+        let request = FetchRequest::default()
+            .with_max_wait_ms(LONG_POLL_MS)
+            .with_min_bytes(1)
+            .with_max_bytes(MAX_FETCH_BYTES)
+            .with_topics(vec![topic.with_partitions(vec![partition])]);
+        let topics = self.leader.call(&request, 10..=10).await?.responses;
+        let found = self.only(topics.into_iter().flat_map(|it| it.partitions))?;
+        self.leader.check(found.error_code)?;
+        Ok(found.records.unwrap_or_default())
+    }
+
+    fn only<T>(&self, mut answers: impl Iterator<Item = T>) -> Result<T, ClientError> {
+        answers.next().ok_or_else(|| self.leader.not_kafka())
+    }
+}
+
+impl Client {
+    /// False if another replica was first.
+    async fn create(&mut self, name: &str, replicas: i16) -> Result<bool, ClientError> {
+        let config = |(key, value): (&'static str, &'static str)| {
+            (CreatableTopicConfig::default().with_name(key.into())).with_value(Some(value.into()))
+        };
+        let topic = CreatableTopic::default()
+            .with_name(topic_name(name))
+            .with_num_partitions(1)
+            .with_replication_factor(replicas)
+            .with_configs(SETTINGS.map(config).into());
+        let request = CreateTopicsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(BROKER_TIMEOUT_MS);
+        let answer = self.call(&request, 4..=4).await?.topics.pop();
+        match self.check(answer.ok_or_else(|| self.not_kafka())?.error_code) {
+            Err(ClientError::Broker(_, TopicAlreadyExists)) => Ok(false),
+            answer => answer.map(|()| true),
+        }
+    }
+}
+
+/// Gives the doubts, or why it cannot serve. `configs` is `None` if the login may not read them.
+fn check(
+    placements: &[Placement],
+    configs: Option<Configs>,
+    brokers: usize,
+) -> Result<Vec<String>, String> {
+    let [Placement { replicas, .. }] = placements else {
+        return Err(format!(
+            "it has {} partitions, and must have one",
+            placements.len()
+        ));
+    };
+    let mut doubts = Vec::new();
+    if *replicas < brokers.min(2) {
+        doubts.push("it has one replica, so aborts pause whenever that broker is down".to_owned());
+    }
+    let Some(configs) = configs else {
+        doubts.push(
+            "its settings were not checked: the login lacks DescribeConfigs on it".to_owned(),
+        );
+        return Ok(doubts);
+    };
+    for (key, value) in &configs {
+        let number = value.parse::<u64>();
+        let wanted = match key.as_str() {
+            "cleanup.policy" if value != "delete" => "delete",
+            "compression.type" if !["producer", "uncompressed"].contains(&&**value) => "producer",
+            "max.message.bytes" if number.as_ref().is_ok_and(|it| *it < MIN_MESSAGE_BYTES) => {
+                "1000000 or more"
+            }
+            "retention.ms"
+                if !number.is_ok_and(|it| Duration::from_millis(it) <= LONG_RETENTION) =>
+            {
+                doubts.push(format!(
+                    "its retention.ms is {value}, where an hour would do"
+                ));
+                continue;
+            }
+            _ => continue,
+        };
+        return Err(format!("its {key} is {value}, and must be {wanted}"));
+    }
+    Ok(doubts)
+}
+
+fn batch(value: Bytes, timestamp: i64) -> Bytes {
+    let record = Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: -1,
+        producer_id: -1,
+        producer_epoch: -1,
+        timestamp_type: TimestampType::Creation,
+        offset: 0,
+        sequence: -1,
+        timestamp,
+        key: None,
+        value: Some(value),
+        headers: Default::default(),
+    };
+    let (mut bytes, compression) = (BytesMut::new(), Compression::None);
+    let options = RecordEncodeOptions {
+        version: 2,
+        compression,
+    };
+    RecordBatchEncoder::encode(&mut bytes, [&record], &options)
+        .expect("it is small and uncompressed");
+    bytes.freeze()
+}

@@ -1,0 +1,55 @@
+//! How a proxy takes part in a group of replicas.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::file::pause;
+use crate::domain::HostPort;
+
+/// A replica counts as missing only after three seconds.
+pub(super) const LEAST_GONE_AFTER: Duration = Duration::from_secs(5);
+
+/// These field names are the keys of `[replicas]`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Timing {
+    #[serde(deserialize_with = "pause")]
+    pub gone_after: Duration,
+    #[serde(deserialize_with = "pause")]
+    pub catch_up: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            gone_after: Duration::from_secs(60),
+            catch_up: Duration::from_secs(10),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupSettings {
+    pub topic: Arc<str>,
+    /// For people: this host, and the port at which to ask it.
+    pub name: Arc<str>,
+    /// How long a missing replica pauses aborts.
+    pub gone_after: Duration,
+    /// The longest that a start waits for what the others know.
+    pub catch_up: Duration,
+}
+
+impl GroupSettings {
+    pub(super) fn new(topic: Arc<str>, timing: Timing, admin: &HostPort) -> Self {
+        let system = rustix::system::uname();
+        let name = format!("{}:{}", system.nodename().to_string_lossy(), admin.port);
+        Self {
+            topic,
+            name: name.into(),
+            gone_after: timing.gone_after,
+            catch_up: timing.catch_up,
+        }
+    }
+}

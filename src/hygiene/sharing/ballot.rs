@@ -1,0 +1,179 @@
+//! Before an abort, every other replica must say that it has seen no life, and is delaying the id.
+
+use std::time::Duration;
+
+use super::news::{Answer, Intent, News, Release};
+use super::{Incarnation, Sharing};
+use crate::domain::TransactionalId;
+use crate::hygiene::record::Record;
+use crate::hygiene::{Ledger, Loss, Moment, Obstacle, Suspect, Terms, evidence};
+use crate::policy::{Mode, Trigger};
+use crate::sync::lock;
+
+/// From an intent to its abort, at most. The answers must come within it too.
+const MANDATE: Duration = Duration::from_secs(5);
+/// How long an id is delayed for a replica that never says that it is done. It covers the mandate, a
+/// request's timeout, and the wait for an abort that got no answer.
+const LONGEST_CLAIM: Duration = Duration::from_secs(20);
+
+/// This replica's own intent.
+#[derive(Debug)]
+pub(super) struct Motion {
+    intent: Intent,
+    made_at: Moment,
+    /// It has been read back, so any other that is heard is later in the log.
+    is_logged: bool,
+    agreed: Vec<Incarnation>,
+    obstacle: Option<Obstacle>,
+}
+
+/// Another replica's, which this one has agreed to.
+#[derive(Debug)]
+pub(in crate::hygiene) struct Claim {
+    by: (Incarnation, u64),
+    pub until: Moment,
+}
+
+impl Sharing {
+    pub(super) fn open_intents(&self) -> Vec<News> {
+        let motions = &lock(&self.motions).0;
+        let intents = motions.values().map(|it| News::Intent(it.intent.clone()));
+        intents.collect()
+    }
+
+    /// Whether another's intent for the id is the first in the log. This replica's own then loses.
+    fn gives_way(&self, id: &TransactionalId) -> bool {
+        lock(&self.motions).0.get_mut(id).is_none_or(|own| {
+            if !own.is_logged {
+                own.obstacle = Some(Obstacle::EvidenceGone);
+            }
+            !own.is_logged
+        })
+    }
+}
+
+impl Ledger {
+    /// Must end in [`Ledger::end_motion`].
+    pub(crate) fn propose(&self, suspect: &Suspect, now: Moment) {
+        let Some(sharing) = &self.sharing else { return };
+        self.tell_soon(&suspect.id);
+        let (motions, count) = &mut *lock(&sharing.motions);
+        *count += 1;
+        let intent = Intent {
+            id: suspect.id.clone(),
+            number: *count,
+            producer: suspect.producer,
+            trigger: suspect.terms.trigger,
+            mode: suspect.terms.mode,
+        };
+        lock(&sharing.outbox).push(News::Intent(intent.clone()));
+        let motion = Motion {
+            intent,
+            made_at: now,
+            is_logged: false,
+            agreed: Vec::new(),
+            obstacle: None,
+        };
+        motions.insert(suspect.id.clone(), motion);
+    }
+
+    /// For this replica's own news, as it is read back.
+    pub fn logged(&self, news: &News) {
+        if let (Some(sharing), News::Intent(intent)) = (&self.sharing, news)
+            && let Some(own) = lock(&sharing.motions).0.get_mut(&intent.id)
+        {
+            own.is_logged |= own.intent.number == intent.number;
+        }
+    }
+
+    /// False while answers are awaited.
+    pub(crate) fn is_carried(&self, suspect: &Suspect, now: Moment) -> Result<bool, Obstacle> {
+        let Some(sharing) = &self.sharing else {
+            return Ok(true);
+        };
+        let peers = lock(&sharing.standing).peers.clone();
+        let motions = &lock(&sharing.motions).0;
+        let motion = motions.get(&suspect.id).ok_or(Obstacle::EvidenceGone)?;
+        motion.obstacle.map_or(Ok(()), Err)?;
+        if now.since(motion.made_at) > MANDATE {
+            return Err(Obstacle::NoAgreement);
+        }
+        Ok(motion.is_logged && peers.iter().all(|peer| motion.agreed.contains(peer)))
+    }
+
+    pub(in crate::hygiene) fn end_motion(&self, suspect: &Suspect, aborted: bool) {
+        let Some(sharing) = &self.sharing else { return };
+        if let Some(Motion { intent, .. }) = lock(&sharing.motions).0.remove(&suspect.id) {
+            lock(&sharing.outbox).push(News::Release(Release {
+                id: intent.id,
+                number: intent.number,
+                aborted: aborted.then_some(intent.producer),
+            }));
+        }
+    }
+
+    pub(super) fn vote(&self, by: Incarnation, intent: &Intent, now: Moment) {
+        let Some(sharing) = &self.sharing else { return };
+        let Intent { id, number, .. } = intent;
+        let agrees = self.update(id, |record| {
+            let claim = record.claim.as_deref().filter(|it| now < it.until);
+            let is_first = claim.is_none_or(|it| it.by.0 == by) && sharing.gives_way(id);
+            let agrees = is_first && self.agrees(record, intent, now).is_some();
+            if agrees && intent.mode == Mode::Enforce {
+                let (by, until) = ((by, *number), now + LONGEST_CLAIM);
+                record.claim = Some(Box::new(Claim { by, until }));
+            }
+            agrees
+        });
+        self.tell_soon(id);
+        lock(&sharing.outbox).push(News::Answer(Answer {
+            id: id.clone(),
+            to: by,
+            number: *number,
+            agrees: agrees == Some(true),
+        }));
+    }
+
+    /// By its own policy and all that it knows, but for heartbeats: it may have joined after the last.
+    fn agrees(&self, record: &mut Record, intent: &Intent, now: Moment) -> Option<()> {
+        let (thresholds, mode) = self.terms(&intent.id, record.holder_if(intent.producer)?)?;
+        let (trigger, after) = (intent.trigger, thresholds[intent.trigger]?);
+        let trouble = self.last_trouble(record, now);
+        let evidence = evidence::gather(record, (trigger, after), trouble, now)?;
+        let terms = Terms {
+            trigger,
+            after,
+            mode,
+        };
+        // Less than that may be the news's delay. The answer brings any such life to the asker.
+        let is_due = evidence.since + after <= now + terms.lead();
+        let is_sure = trigger == Trigger::Silent || evidence.doubt.is_none();
+        let is_allowed = mode == Mode::Enforce || intent.mode == Mode::Observe;
+        (is_due && is_sure && is_allowed && !self.is_stalled(now)).then_some(())
+    }
+
+    pub(super) fn count_vote(&self, by: Incarnation, answer: &Answer) {
+        if let Some(sharing) = self.sharing.as_ref().filter(|it| it.own == answer.to)
+            && let Some(motion) = lock(&sharing.motions).0.get_mut(&answer.id)
+            && motion.intent.number == answer.number
+        {
+            match answer.agrees {
+                true => motion.agreed.push(by),
+                false => _ = motion.obstacle.get_or_insert(Obstacle::NoAgreement),
+            }
+        }
+    }
+
+    pub(super) fn hear_release(&self, by: Incarnation, release: &Release, now: Moment) {
+        self.update(&release.id, |record| {
+            record.claim.take_if(|it| it.by == (by, release.number));
+            if let Some(holder) = release.aborted.and_then(|it| record.holder_if(it)) {
+                (holder.transaction, holder.loss) = (None, Some(Box::new(Loss::Aborted)));
+            }
+        });
+        if release.aborted.is_some() {
+            // So that `max_aborts_per_minute` outlasts a change of the eldest.
+            let _ = self.allow_abort(now);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! One ledger among several, each of which sees only some of a producer's connections.
+//!
+//! Each tells what it has seen itself, and takes what the others tell into its own tables, so the same
+//! decisions are made on the whole picture. That picture is up to a second old, which is why an abort
+//! is first put to every replica. `crate::replicas` carries the news, and knows who is in the group.
+
+mod ballot;
+mod hearing;
+pub mod news;
+mod telling;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+pub(super) use ballot::Claim;
+use ballot::Motion;
+use news::News;
+use serde::{Deserialize, Serialize};
+pub use telling::Extent;
+
+use super::moment::{Joint, Stamp};
+use super::{Ledger, Moment};
+use crate::domain::TransactionalId;
+use crate::sync::lock;
+
+/// Past this, an id's news waits for the next round.
+const MAX_URGENT: usize = 10_000;
+
+/// One run of one replica. It is random, and fits a JSON number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
+/// Another replica.
+#[derive(Debug)]
+pub struct Peer {
+    pub id: Incarnation,
+    trusted_until: Stamp,
+}
+
+impl Peer {
+    pub fn new(id: Incarnation) -> Arc<Self> {
+        let trusted_until = Stamp::default();
+        Arc::new(Self { id, trusted_until })
+    }
+
+    /// After that, its connections keep no challenger out.
+    pub fn trust_until(&self, until: Moment) {
+        self.trusted_until.advance(until);
+    }
+
+    pub(super) fn is_trusted(&self, now: Moment) -> bool {
+        now < self.trusted_until.get()
+    }
+}
+
+/// The group as this replica knows it.
+#[derive(Debug, Default)]
+pub struct Standing {
+    pub peers: Vec<Incarnation>,
+    /// Until then, every member is known to be serving and heard. Aborts need that.
+    pub whole_until: Moment,
+    /// This one looks for stragglers, so that each is reported once.
+    pub leads: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Sharing {
+    own: Incarnation,
+    standing: Mutex<Standing>,
+    /// When the group last changed or was not whole, or as heard, another replica had trouble.
+    unsettled: Joint,
+    urgent: Mutex<Vec<TransactionalId>>,
+    /// Intents, answers and releases.
+    outbox: Mutex<Vec<News>>,
+    /// This replica's own, and how many it has made.
+    motions: Mutex<(HashMap<TransactionalId, Motion>, u64)>,
+}
+
+impl Ledger {
+    /// It aborts nothing until it is given a [`Standing`].
+    pub fn in_group(mut self, own: Incarnation) -> Self {
+        lock(&self.budgets).keep_tabs();
+        self.sharing = Some(Sharing {
+            own,
+            standing: Mutex::default(),
+            unsettled: Joint::default(),
+            urgent: Mutex::default(),
+            outbox: Mutex::default(),
+            motions: Mutex::default(),
+        });
+        self
+    }
+
+    /// After a time in which it could not be heard. It must then tell everything.
+    pub fn rejoin(&self) {
+        lock(&self.budgets).forget_tabs();
+        self.sharing
+            .iter()
+            .for_each(|it| lock(&it.outbox).retain(|it| matches!(it, News::Release(_))));
+    }
+
+    pub fn set_standing(&self, standing: Standing, now: Moment) {
+        let Some(sharing) = &self.sharing else { return };
+        let before = &mut *lock(&sharing.standing);
+        if now >= before.whole_until || before.peers != standing.peers {
+            sharing.unsettled.advance(now);
+        }
+        *before = standing;
+    }
+
+    /// When this replica last had trouble for which no producer may be blamed.
+    pub fn own_trouble(&self) -> Moment {
+        let unsettled = self.sharing.as_ref().map(|it| it.unsettled.own());
+        self.last_stall.get().max(unsettled.unwrap_or_default())
+    }
+
+    /// The same of another, or a gap in what it has told.
+    pub fn hear_of_trouble(&self, at: Moment) {
+        self.sharing.iter().for_each(|it| it.unsettled.hear(at));
+    }
+
+    /// When the group last gave reason to start every evidence clock again.
+    pub(super) fn last_unsettled(&self, now: Moment) -> Moment {
+        self.sharing.as_ref().map_or(Moment::START, |sharing| {
+            if now >= lock(&sharing.standing).whole_until {
+                sharing.unsettled.advance(now);
+            }
+            sharing.unsettled.get()
+        })
+    }
+
+    pub(super) fn leads(&self) -> bool {
+        (self.sharing.as_ref()).is_none_or(|it| lock(&it.standing).leads)
+    }
+
+    /// Has the others told of this id without waiting for the next round.
+    pub(super) fn tell_soon(&self, id: &TransactionalId) {
+        if let Some(sharing) = &self.sharing {
+            let urgent = &mut *lock(&sharing.urgent);
+            urgent.extend((urgent.len() < MAX_URGENT).then(|| id.clone()));
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Replicas: carries what they tell each other through the state topic, on connections of their own.
+//!
+//! Nothing on the data path waits for any of this. docs/replicas.md describes it.
+
+mod group;
+mod member;
+mod notes;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use group::Group;
+pub use group::{Event, Pause, Replica, View};
+pub use member::State;
+use notes::Notebook;
+use record::{About, Phase};
+use tokio::task::block_in_place;
+use tokio::time::{sleep, timeout};
+
+use crate::cluster::{Connector, StateTopic, TopicError};
+use crate::config::GroupSettings;
+use crate::hygiene::Moment;
+use crate::hygiene::sharing::Incarnation;
+use crate::hygiene::sharing::news::Age;
+use crate::overrides::Overrides;
+use crate::relay::Relay;
+use crate::report::{Concern, Time};
+use crate::sync::lock;
+use crate::wire::batches::batches;
+
+/// How long urgent news may wait, and so the least time between two records.
+const TICK: Duration = Duration::from_millis(25);
+const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// After a refusal, since each is a line in a broker's log.
+const REFUSED_INTERVAL: Duration = Duration::from_secs(5);
+/// For the others to confirm an override, and for a goodbye to be written.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot use the topic `{0}` (--state-topic): {1}. Mend it, or name one that does not exist, which is then created"
+)]
+pub struct UnfitTopic(Arc<str>, String);
+
+pub struct Replicas {
+    pub settings: GroupSettings,
+    relay: Arc<Relay>,
+    connector: Arc<Connector>,
+    notebook: Notebook,
+    group: Mutex<Group>,
+    /// Why the topic could last not be used, until it has been.
+    failure: Mutex<Option<Arc<TopicError>>>,
+}
+
+pub fn new_incarnation() -> Incarnation {
+    Incarnation(RandomState::new().hash_one(()) >> 11)
+}
+
+impl Replicas {
+    pub fn new(
+        (settings, own): (GroupSettings, Incarnation),
+        relay: Arc<Relay>,
+        connector: Arc<Connector>,
+        overrides: Arc<Overrides>,
+    ) -> Arc<Self> {
+        let about = About {
+            name: Arc::clone(&settings.name),
+            release: env!("CARGO_PKG_VERSION").to_owned(),
+            policy: relay.ledger.policy().hash.to_string(),
+            connections: 0,
+            started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
+        };
+        let group = Group::new(own, Arc::clone(&relay.ledger), settings.gone_after, about);
+        Arc::new(Self {
+            notebook: Notebook {
+                relay: Arc::clone(&relay),
+                overrides,
+                concerns: Mutex::default(),
+            },
+            group: Mutex::new(group),
+            failure: Mutex::default(),
+            settings,
+            relay,
+            connector,
+        })
+    }
+
+    /// `concerns` gives this replica's own troubles.
+    pub fn start(self: &Arc<Self>, concerns: impl Fn() -> Vec<Concern> + Send + Sync + 'static) {
+        let [writer, reader, reviewer] = [(); 3].map(|()| Arc::clone(self));
+        tokio::spawn(async move {
+            let mut unsent = None;
+            loop {
+                let ended = writer.write(&mut unsent, &concerns).await;
+                writer.recover(ended).await;
+            }
+        });
+        tokio::spawn(async move {
+            loop {
+                reader.recover(reader.read().await).await;
+            }
+        });
+        tokio::spawn(async move {
+            loop {
+                block_in_place(|| reviewer.review());
+                sleep(REVIEW_INTERVAL).await;
+            }
+        });
+    }
+
+    /// Waits until it has what the others know, for at most `catch_up`.
+    pub async fn catch_up(&self) -> Result<(), UnfitTopic> {
+        let settled = || match lock(&self.failure).as_deref() {
+            Some(TopicError::Unfit(why)) => Some(Err(why.clone())),
+            Some(TopicError::Client(error)) if error.is_denial() => Some(Ok(false)),
+            _ => (lock(&self.group).has_caught_up(self.now())).then_some(Ok(true)),
+        };
+        let caught_up = until(self.settings.catch_up, settled)
+            .await
+            .unwrap_or(Ok(false));
+        let unfit = |why| UnfitTopic(Arc::clone(&self.settings.topic), why);
+        self.relay
+            .reporter
+            .caught_up(caught_up.map_err(unfit)?, &self.view());
+        Ok(())
+    }
+
+    pub fn view(&self) -> View {
+        lock(&self.group).view(self.now())
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.failure).as_ref().map(ToString::to_string)
+    }
+
+    /// How far it has read.
+    pub fn position(&self) -> i64 {
+        lock(&self.group).position().map_or(0, |(_, at)| at)
+    }
+
+    /// Waits a little for all to have a change to the overrides that was made at `position`, and
+    /// else says who may not.
+    pub async fn await_override(&self, position: i64) -> Result<(), String> {
+        let unaware = || lock(&self.group).unaware_of_override(position);
+        until(PATIENCE, || unaware().filter(Vec::is_empty)).await;
+        match unaware() {
+            None => {
+                Err("the state topic cannot be used, so no other replica has the change yet".into())
+            }
+            Some(names) if names.is_empty() => Ok(()),
+            Some(names) => Err(format!(
+                "the change has not yet reached {}",
+                names.join(", ")
+            )),
+        }
+    }
+
+    pub fn stop(&self) {
+        lock(&self.group).part(Phase::Stopping);
+    }
+
+    /// So that the others need not wait for it.
+    pub async fn leave(&self) {
+        lock(&self.group).part(Phase::Left);
+        let is_over = |group: &Group| group.has_left() || group.must_join(self.now());
+        until(PATIENCE, || is_over(&lock(&self.group)).then_some(())).await;
+    }
+
+    fn now(&self) -> Moment {
+        self.relay.clock.now()
+    }
+
+    /// On one connection. A record that may not have landed stays in `unsent`.
+    async fn write(
+        &self,
+        unsent: &mut Option<Bytes>,
+        concerns: &impl Fn() -> Vec<Concern>,
+    ) -> Result<(), TopicError> {
+        let (name, reporter) = (&self.settings.topic, &self.relay.reporter);
+        let must_join = || lock(&self.group).must_join(self.now());
+        let joins = must_join();
+        if joins {
+            reporter
+                .state_topic_inspected(name, &StateTopic::prepare(&self.connector, name).await?);
+        }
+        let mut topic = StateTopic::open(&self.connector, name).await?;
+        if joins {
+            let log = topic.offsets().await?;
+            lock(&self.group).join(log, self.now());
+            *unsent = None;
+        }
+        while topic.is_fresh() && !must_join() {
+            if unsent.is_none() {
+                let notes = |extent| self.notebook.tell(extent, concerns);
+                *unsent =
+                    block_in_place(|| lock(&self.group).write(notes, self.now())).map(Bytes::from);
+            }
+            if let Some(record) = unsent.clone() {
+                let bytes = record.len();
+                topic.append(record, Time::now().millis() as i64).await?;
+                reporter.state_record("written", bytes);
+                *unsent = None;
+            }
+            sleep(TICK).await;
+        }
+        Ok(())
+    }
+
+    /// On one connection, and within one stay.
+    async fn read(&self) -> Result<(), TopicError> {
+        let Some((stay, _)) = lock(&self.group).position() else {
+            return Ok(());
+        };
+        let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
+        let position = |group: &Group| group.position().filter(|it| it.0 == stay).map(|it| it.1);
+        while topic.is_fresh()
+            && let Some(offset) = { position(&lock(&self.group)) }
+        {
+            let bytes = topic.fetch(offset).await?;
+            block_in_place(|| {
+                for batch in batches(&bytes) {
+                    let (mut group, mut notes) = (lock(&self.group), Vec::new());
+                    position(&group)?;
+                    for (offset, value) in batch.values.iter().flatten() {
+                        self.relay.reporter.state_record("read", value.len());
+                        notes.extend(group.read(*offset, value, self.now()));
+                    }
+                    // Before its next record says how far it has read.
+                    notes.into_iter().for_each(|note| self.notebook.hear(note));
+                    group.read_to(
+                        batch.next_offset,
+                        batch.values.err().map(|it| it.to_string()),
+                    );
+                }
+                Some(())
+            });
+        }
+        Ok(())
+    }
+
+    async fn recover(&self, ended: Result<(), TopicError>) {
+        let Err(error) = ended else {
+            return sleep(TICK).await;
+        };
+        let is_refused = match &error {
+            TopicError::Client(error) => error.is_denial(),
+            other => matches!(other, TopicError::Unfit(_)),
+        };
+        *lock(&self.failure) = Some(Arc::new(error));
+        sleep(if is_refused {
+            REFUSED_INTERVAL
+        } else {
+            RETRY_INTERVAL
+        })
+        .await;
+    }
+
+    fn review(&self) {
+        let (relay, mut group) = (&self.relay, lock(&self.group));
+        group.about.policy = relay.ledger.policy().hash.to_string();
+        group.about.connections = relay.open_connections();
+        let (events, view) = (group.review(self.now()), group.view(self.now()));
+        drop(group);
+        if view.pause != Some(Pause::Stale) {
+            *lock(&self.failure) = None;
+        }
+        events
+            .iter()
+            .for_each(|event| relay.reporter.group_event(event));
+        relay.reporter.group_is(&view, self.failure());
+    }
+}
+
+async fn until<T>(limit: Duration, probe: impl Fn() -> Option<T>) -> Option<T> {
+    let polling = async {
+        loop {
+            match probe() {
+                Some(found) => return found,
+                None => sleep(TICK).await,
+            }
+        }
+    };
+    timeout(limit, polling).await.ok()
+}

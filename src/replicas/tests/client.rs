@@ -1,0 +1,156 @@
+//! A producer whose connections go to different replicas.
+
+use std::time::Duration;
+
+use super::{World, seconds};
+use crate::domain::{Identity, Outcome, Principal, Producer, Step};
+use crate::hygiene::{Application, Caller, Close, Link, Start, Verdict, Writer};
+
+pub const ID: &str = "id";
+const OK: Outcome = Outcome::Accepted(None);
+
+pub struct Connection {
+    pub at: usize,
+    caller: Caller,
+    link: std::sync::Arc<Link>,
+    writer: Option<Writer>,
+}
+
+impl Connection {
+    pub fn open(world: &World, at: usize, host: u8, bootstrap: bool) -> Self {
+        let client = Identity {
+            principal: Principal::Anonymous,
+            source: [10, 0, 0, host].into(),
+            client_id: "app".into(),
+        };
+        let (link, now) = (Link::new(bootstrap), world.now(at));
+        let caller = world.ledger(at).caller(&link, client, now);
+        caller.greeted(b"apache-kafka-java");
+        caller.looked_up(now);
+        link.traffic(false, now);
+        let writer = None;
+        Self {
+            at,
+            caller,
+            link,
+            writer,
+        }
+    }
+
+    pub fn ask(&self, world: &World, id: Option<&str>) -> (Application, Verdict) {
+        let (ledger, now) = (world.ledger(self.at), world.now(self.at));
+        let start = Start {
+            id: id.map(Into::into),
+            timeout: id.map(|_| seconds(900)),
+            recovering: false,
+        };
+        self.caller.worked();
+        let mut application = ledger.apply(&self.caller, start, now);
+        let verdict = ledger.judge(&mut application, now);
+        (application, verdict)
+    }
+
+    /// Waits out any hold. If it is admitted, the broker grants it.
+    pub fn init(&self, world: &mut World) -> Verdict {
+        let (mut application, mut verdict) = self.ask(world, Some(ID));
+        while let Verdict::Hold { .. } = verdict {
+            world.tick();
+            verdict = (world.ledger(self.at)).judge(&mut application, world.now(self.at));
+        }
+        if let Verdict::Admit { .. } = verdict {
+            (world.cluster.epoch, world.cluster.opened_at) = (world.cluster.epoch + 1, None);
+            let granted = Outcome::Accepted(Producer::new(7, world.cluster.epoch));
+            (world.ledger(self.at)).conclude(application, granted, world.now(self.at));
+        }
+        verdict
+    }
+
+    pub fn beat(&self, world: &World) {
+        let now = world.now(self.at);
+        self.link.traffic(false, now);
+        self.caller.errand(true, now).end(OK, Duration::ZERO, now);
+    }
+
+    pub fn close(&self, world: &World, how: Close) {
+        self.caller.close(how, world.now(self.at));
+    }
+
+    fn work(&mut self, world: &World, epoch: i16, step: Step, outcome: Outcome) {
+        let (ledger, now) = (world.ledger(self.at), world.now(self.at));
+        self.link.traffic(false, now);
+        self.caller.worked();
+        let producer = Producer::new(7, epoch).unwrap();
+        let effort = ledger.begin_work(&self.caller, ID.into(), producer, step, now);
+        self.writer = ledger
+            .finish_work(effort, outcome, Duration::ZERO, now)
+            .writer;
+    }
+}
+
+pub struct Client {
+    /// It speaks protocol v2.
+    bumps: bool,
+    pub host: u8,
+    epoch: i16,
+    pub bootstrap: Connection,
+    pub coordinator: Connection,
+    pub leader: Connection,
+}
+
+impl Client {
+    /// With its bootstrap, coordinator and leader connections at these replicas.
+    pub fn start(world: &mut World, bumps: bool, host: u8, at: [usize; 3]) -> Self {
+        let [bootstrap, coordinator, leader] =
+            [0, 1, 2].map(|n| Connection::open(world, at[n], host, n == 0));
+        assert_eq!(coordinator.init(world), Verdict::Admit { despite: None });
+        let epoch = world.cluster.epoch;
+        Self {
+            bumps,
+            host,
+            epoch,
+            bootstrap,
+            coordinator,
+            leader,
+        }
+    }
+
+    pub fn write(&mut self, world: &mut World) {
+        if world.cluster.opened_at.is_none() && !self.bumps {
+            self.coordinator.work(world, self.epoch, Step::Write, OK);
+        }
+        world.cluster.opened_at.get_or_insert(world.time);
+        let (now, producer) = (
+            world.now(self.leader.at),
+            Producer::new(7, self.epoch).unwrap(),
+        );
+        let writer = self.leader.writer.as_ref();
+        match writer.and_then(|it| it.write(ID.as_bytes(), producer, now)) {
+            Some(write) => write.end(OK, Duration::ZERO, now),
+            None => self.leader.work(world, self.epoch, Step::Write, OK),
+        }
+        self.leader.link.traffic(false, now);
+    }
+
+    pub fn commit(&mut self, world: &mut World) {
+        let next = self.epoch + i16::from(self.bumps);
+        let outcome = Outcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
+        (self.coordinator).work(world, self.epoch, Step::End { commit: true }, outcome);
+        (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
+    }
+
+    /// Does `each` once a second.
+    pub fn goes_on(&mut self, world: &mut World, count: u64, each: fn(&mut Self, &mut World)) {
+        for _ in 0..count {
+            world.wait(seconds(1));
+            each(self, world);
+        }
+    }
+
+    pub fn connections(&mut self) -> [&mut Connection; 3] {
+        [&mut self.bootstrap, &mut self.coordinator, &mut self.leader]
+    }
+
+    pub fn crash(mut self, world: &World) {
+        (self.connections().iter()).for_each(|it| it.close(world, Close::ByClient));
+    }
+}
