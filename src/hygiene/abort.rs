@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Moment;
+use super::sharing::news::Dissent;
 use crate::domain::{Partition, Producer};
 use crate::policy::Rate;
 
@@ -91,8 +92,8 @@ pub enum Obstacle {
     AnotherTransaction,
     TwoPhase,
     TooManyAborts(Rate),
-    /// Another replica has objected, or has not answered in time.
-    NoAgreement,
+    /// Of another replica.
+    NoAgreement(Dissent),
 }
 
 /// How an abort that passed every check ended.

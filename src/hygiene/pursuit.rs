@@ -56,7 +56,7 @@ pub async fn pursue(
         }
         Conclusion::Ended(Ending::Observed) => Resolution::Observed,
         Conclusion::Stopped(Obstacle::EvidenceGone) => Resolution::Dropped,
-        Conclusion::Stopped(Obstacle::NoAgreement) => Resolution::Postponed,
+        Conclusion::Stopped(Obstacle::NoAgreement(_)) => Resolution::Postponed,
         // Another transaction shows a producer at work where the proxy cannot see it.
         Conclusion::Ended(Ending::Failed(_)) | Conclusion::Stopped(_) => Resolution::Left,
         Conclusion::Postponed(_) => {

@@ -319,17 +319,22 @@ impl Holder {
 
     /// The connections that were still open when it last worked, or opened since.
     pub fn current_links(&self) -> impl Iterator<Item = &Arc<Link>> {
-        let last_work = self.vitals.last_work.get();
+        let last_work = self.surely_worked_at();
         self.links
             .iter()
             .filter(move |link| is_current(link, last_work))
+    }
+
+    /// Between replicas, a close and a write a second apart may be heard in either order.
+    fn surely_worked_at(&self) -> Moment {
+        self.vitals.last_work.get() - Duration::from_secs(self.presence.in_group.into())
     }
 
     pub fn bind(&mut self, link: &Arc<Link>) {
         if self.has_link(link) {
             return;
         }
-        let last_work = self.vitals.last_work.get();
+        let last_work = self.surely_worked_at();
         self.links.retain(|link| is_current(link, last_work));
         link.set_owner(&self.vitals);
         self.add_link(Arc::clone(link));

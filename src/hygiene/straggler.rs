@@ -125,7 +125,7 @@ impl Ledger {
         self.tick(now);
         let mut sightings = Vec::new();
         let (watched, swept_under) = &mut *lock(&self.watched);
-        let (policy, leads) = (self.policy.load().hash, self.leads());
+        let (policy, leads) = (self.policy.load().hash, self.looks_for_stragglers(now));
         let may_rest = mem::replace(swept_under, policy) == policy;
         watched.append(&mut mem::take(&mut *lock(&self.newly_watched)));
         watched.retain_mut(|watch| {

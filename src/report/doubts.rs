@@ -3,6 +3,7 @@
 use humantime::format_duration;
 
 use super::Explanation;
+use crate::hygiene::sharing::news::Dissent;
 use crate::hygiene::{Doubt, Obstacle, Terms, Trouble};
 
 pub(super) const LEFT_OPEN: &str = "if the producer is dead, restart it with the same \
@@ -110,11 +111,20 @@ impl Explanation {
                 "send all of a producer's connections through one proxy, or through replicas that \
                 share a --state-topic",
             ),
-            Obstacle::NoAgreement => Self::new(
+            Obstacle::NoAgreement(dissent) => Self::new(
                 "no_agreement",
-                "another replica objected to the abort, or did not answer in time",
-                "nothing: the wait starts again. If it goes on, see whether `fencepost status` \
-                says that the replicas' policies differ",
+                match dissent {
+                    Dissent::Life => "by what another replica has seen, its time is not up",
+                    Dissent::Doubt => "another replica has reason to doubt the evidence",
+                    Dissent::Policy => "another replica's policy or override does not abort it",
+                    Dissent::NotOpen => "another replica does not know it to be open",
+                    Dissent::Second => "another replica was first to take it up",
+                    Dissent::NoAnswer => "another replica did not agree in time",
+                },
+                format!(
+                    "nothing, as the wait starts again. If that goes on, see `fencepost status`, \
+                    and {LEFT_OPEN}"
+                ),
             ),
             Obstacle::TwoPhase => Self::new(
                 "two_phase",

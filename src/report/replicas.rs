@@ -1,5 +1,6 @@
 //! Events, metrics and concerns about the group of replicas.
 
+use std::mem;
 use std::sync::Arc;
 
 use tracing::{info, warn};
@@ -12,6 +13,7 @@ use crate::sync::lock;
 /// What was last logged, so that only changes are.
 #[derive(Default)]
 pub(super) struct Said {
+    doubts: Vec<String>,
     pause: Option<Concern>,
     policies: Option<Concern>,
 }
@@ -24,11 +26,11 @@ impl Reporter {
                 topic, "created the state topic"
             );
         }
-        for why in inspection
-            .doubts
-            .iter()
-            .filter(|why| self.repeats.is_due(why))
-        {
+        let before = mem::replace(
+            &mut lock(&self.said_of_group).doubts,
+            inspection.doubts.clone(),
+        );
+        for why in inspection.doubts.iter().filter(|it| !before.contains(it)) {
             warn!(
                 event = "state_topic_doubtful",
                 topic, why, "the state topic is not as advised"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::news::{Answer, Intent, News, Release};
+use super::news::{Answer, Dissent, Intent, News, Release};
 use super::{Incarnation, Sharing};
 use crate::domain::TransactionalId;
 use crate::hygiene::record::Record;
@@ -96,7 +96,7 @@ impl Ledger {
         let motion = motions.get(&suspect.id).ok_or(Obstacle::EvidenceGone)?;
         motion.obstacle.map_or(Ok(()), Err)?;
         if now.since(motion.made_at) > MANDATE {
-            return Err(Obstacle::NoAgreement);
+            return Err(Obstacle::NoAgreement(Dissent::NoAnswer));
         }
         Ok(motion.is_logged && peers.iter().all(|peer| motion.agreed.contains(peer)))
     }
@@ -115,41 +115,48 @@ impl Ledger {
     pub(super) fn vote(&self, by: Incarnation, intent: &Intent, now: Moment) {
         let Some(sharing) = &self.sharing else { return };
         let Intent { id, number, .. } = intent;
-        let agrees = self.update(id, |record| {
+        let vote = self.update(id, |record| {
             let claim = record.claim.as_deref().filter(|it| now < it.until);
-            let is_first = claim.is_none_or(|it| it.by.0 == by) && sharing.gives_way(id);
-            let agrees = is_first && self.agrees(record, intent, now).is_some();
-            if agrees && intent.mode == Mode::Enforce {
+            if claim.is_some_and(|it| it.by.0 != by) || !sharing.gives_way(id) {
+                return Err(Dissent::Second);
+            }
+            self.weigh(record, intent, now)?;
+            if intent.mode == Mode::Enforce {
                 let (by, until) = ((by, *number), now + LONGEST_CLAIM);
                 record.claim = Some(Box::new(Claim { by, until }));
             }
-            agrees
+            Ok(())
         });
         self.tell_soon(id);
         lock(&sharing.outbox).push(News::Answer(Answer {
             id: id.clone(),
             to: by,
             number: *number,
-            agrees: agrees == Some(true),
+            dissent: vote.unwrap_or(Err(Dissent::NotOpen)).err(),
         }));
     }
 
     /// By its own policy and all that it knows, but for heartbeats: it may have joined after the last.
-    fn agrees(&self, record: &mut Record, intent: &Intent, now: Moment) -> Option<()> {
-        let (thresholds, mode) = self.terms(&intent.id, record.holder_if(intent.producer)?)?;
-        let (trigger, after) = (intent.trigger, thresholds[intent.trigger]?);
+    fn weigh(&self, record: &mut Record, intent: &Intent, now: Moment) -> Result<(), Dissent> {
+        let holder = record.holder_if(intent.producer);
+        let terms = holder.and_then(|holder| self.terms(&intent.id, holder));
+        let (thresholds, mode) = terms.ok_or(Dissent::NotOpen)?;
+        let (trigger, is_allowed) = (intent.trigger, mode == Mode::Enforce || mode == intent.mode);
+        let after = (thresholds[trigger].filter(|_| is_allowed)).ok_or(Dissent::Policy)?;
         let trouble = self.last_trouble(record, now);
-        let evidence = evidence::gather(record, (trigger, after), trouble, now)?;
-        let terms = Terms {
+        let evidence = evidence::gather(record, (trigger, after), trouble, now);
+        // Less than the lead may be the news's delay. The answer brings any such life to the asker.
+        let lead = Terms {
             trigger,
             after,
             mode,
-        };
-        // Less than that may be the news's delay. The answer brings any such life to the asker.
-        let is_due = evidence.since + after <= now + terms.lead();
-        let is_sure = trigger == Trigger::Silent || evidence.doubt.is_none();
-        let is_allowed = mode == Mode::Enforce || intent.mode == Mode::Observe;
-        (is_due && is_sure && is_allowed && !self.is_stalled(now)).then_some(())
+        }
+        .lead();
+        match evidence.filter(|it| it.since + after <= now + lead && !self.is_stalled(now)) {
+            None => Err(Dissent::Life),
+            Some(it) if it.doubt.is_some() && trigger != Trigger::Silent => Err(Dissent::Doubt),
+            Some(_) => Ok(()),
+        }
     }
 
     pub(super) fn count_vote(&self, by: Incarnation, answer: &Answer) {
@@ -157,9 +164,13 @@ impl Ledger {
             && let Some(motion) = lock(&sharing.motions).0.get_mut(&answer.id)
             && motion.intent.number == answer.number
         {
-            match answer.agrees {
-                true => motion.agreed.push(by),
-                false => _ = motion.obstacle.get_or_insert(Obstacle::NoAgreement),
+            match answer.dissent {
+                None => motion.agreed.push(by),
+                Some(dissent) => {
+                    _ = motion
+                        .obstacle
+                        .get_or_insert(Obstacle::NoAgreement(dissent))
+                }
             }
         }
     }

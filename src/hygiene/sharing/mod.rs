@@ -129,8 +129,10 @@ impl Ledger {
         })
     }
 
-    pub(super) fn leads(&self) -> bool {
-        (self.sharing.as_ref()).is_none_or(|it| lock(&it.standing).leads)
+    /// What it would report while the group is not whole would rest on a part of the picture.
+    pub(super) fn looks_for_stragglers(&self, now: Moment) -> bool {
+        let standing = self.sharing.as_ref().map(|it| lock(&it.standing));
+        standing.is_none_or(|it| it.leads && now < it.whole_until)
     }
 
     /// Has the others told of this id without waiting for the next round.

@@ -183,8 +183,9 @@ sparse! {
         id: TransactionalId,
         to: Incarnation,
         number: u64,
-        agrees: bool,
         ;
+        /// With none it agrees, and is delaying the id.
+        dissent: Option<Dissent>,
     }
 
     /// The end of an intent.
@@ -201,4 +202,21 @@ pub struct LinkNews {
     pub(in crate::hygiene) traffic: Age,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(in crate::hygiene) closed: Option<(Close, Age)>,
+}
+
+/// Why a replica does not agree to an abort.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dissent {
+    /// Its time is not up there, for life or for trouble.
+    Life,
+    Doubt,
+    Policy,
+    /// It knows of no such transaction.
+    NotOpen,
+    /// Another's intent is earlier in the log.
+    Second,
+    /// Or none that this release knows.
+    #[serde(other)]
+    NoAnswer,
 }

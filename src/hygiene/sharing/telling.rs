@@ -42,10 +42,11 @@ impl Ledger {
             });
         }
         if extent > Extent::Urgent {
+            let leads = lock(&sharing.standing).leads;
             for mut entry in self.records.iter_mut() {
                 let (id, record) = entry.pair_mut();
                 // The eldest also speaks for those that have left.
-                let is_wanted = all && (record.told != 0 || self.leads());
+                let is_wanted = all && (record.told != 0 || leads);
                 tell_of(id, record, is_wanted, now, &mut news);
             }
             news.extend(self.presences.iter().filter_map(|it| it.tell(all, now)));

@@ -2,6 +2,7 @@ use testbed::cases;
 
 use super::client::{Client, Connection, ID};
 use super::*;
+use crate::hygiene::sharing::news::Dissent;
 use crate::hygiene::{Close, Conclusion, Doubt, Ending, Loss, Obstacle, Reason, Sequel, Verdict};
 
 const SPREAD: [usize; 3] = [0, 1, 2];
@@ -179,7 +180,7 @@ fn a_replica_whose_policy_would_not_abort_objects() {
     assert_eq!(world.cluster.aborts, []);
     assert_eq!(
         world.cluster.conclusions[0],
-        Conclusion::Stopped(Obstacle::NoAgreement)
+        Conclusion::Stopped(Obstacle::NoAgreement(Dissent::Policy))
     );
 }
 
@@ -288,4 +289,57 @@ fn observe_mode_reports_once_and_hears_of_a_commit_on_another_replica() {
         Vec::from_iter(world.hindsights.iter().map(|it| it.sequel)),
         [Sequel::Committed]
     );
+}
+
+#[test]
+fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is_back() {
+    for spread in 0..54 {
+        let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
+        world
+            .replicas
+            .iter_mut()
+            .for_each(|it| it.is_cut_off = true);
+        world.wait(seconds(5));
+        let at = [1, 3, 9].map(|digit| spread / digit % 3);
+        let mut client = Client::start(&mut world, spread >= 27, 1, at);
+        for step in [Client::write, Client::commit, Client::write] {
+            step(&mut client, &mut world);
+            world.tick();
+        }
+        client.crash(&world);
+        world.wait(seconds(10));
+
+        for replica in 0..3 {
+            world.replicas[replica].is_cut_off = false;
+            world.replicas[replica].delay = TICK * (spread + replica) as u32 / 8;
+        }
+        world.wait(seconds(10));
+
+        let cluster = &world.cluster;
+        assert_eq!(
+            cluster.aborts.len(),
+            1,
+            "{at:?}: {:?} {:?}",
+            cluster.conclusions,
+            cluster.doubts
+        );
+    }
+}
+
+#[test]
+fn a_crash_just_after_a_write_counts_though_the_first_news_of_both_was_slow() {
+    let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
+    let new = world.start();
+    world.replicas[new].delay = Duration::from_millis(500);
+    let mut client = Client::start(&mut world, true, 1, [new; 3]);
+    client.write(&mut world);
+    client.crash(&world);
+
+    world.tick();
+    world.replicas[new].delay = Duration::ZERO;
+    world.wait(seconds(1));
+    world.start();
+    world.wait(seconds(10));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.doubts);
 }

@@ -74,7 +74,7 @@ fn config(port: u16, replicas: &[u16]) -> String {
             maxconn 2000
         defaults
             mode tcp
-            balance roundrobin
+            balance static-rr
             option redispatch 1
             timeout connect 5s
             timeout client 1h

@@ -1,0 +1,67 @@
+//! A producer whose connections are spread over the replicas.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use testbed::{Library, PATIENCE, cases, wait_until};
+
+use crate::scene::*;
+
+fn a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once_in_time(
+    library: Library,
+    signal: &str,
+    reason: &str,
+) {
+    let scene = Scene::new(ABORTS);
+    let mut producer = scene.in_transaction(library, &scene.name);
+    let used = scene.each_metric("fencepost_connections", "");
+    assert!(used.iter().filter(|it| **it > 0.0).count() > 1, "{used:?}");
+
+    sleep(AFTER * 3);
+    producer.commit().unwrap();
+    producer.begin().unwrap();
+    producer.send(&scene.name, 0, "last").unwrap();
+    assert!(scene.events("abort").is_empty() && scene.is_blocked());
+    let died = Instant::now();
+    producer.signal(signal);
+    wait_until("consumers to move", || !scene.is_blocked());
+
+    let waited = died.elapsed();
+    println!("{library}, {signal}: consumers moved after {waited:?}");
+    let in_time = AFTER - Duration::from_millis(100)..AFTER + Duration::from_secs(3);
+    assert!(in_time.contains(&waited), "{waited:?}");
+    let mut successor = scene.client(Library::Librdkafka);
+    successor.init(&scene.name, &[]).unwrap();
+    successor.transact(&scene.name, "next").unwrap();
+    successor.subscribe(&scene.name, &scene.name);
+    let mut values = successor.poll_values(7, PATIENCE);
+    values.sort();
+    values.dedup();
+    assert_eq!(values, ["committed", "next", "open"]);
+    assert!(reason.contains(scene.only_abort()["reason"].as_str().unwrap()));
+}
+cases!(a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once_in_time:
+    java_killed(testbed::Library::Java, "KILL", "disconnected or silent"),
+    java_frozen(testbed::Library::Java, "STOP", "silent"),
+    librdkafka_killed(testbed::Library::Librdkafka, "KILL", "disconnected or silent"),
+    librdkafka_frozen(testbed::Library::Librdkafka, "STOP", "silent"));
+
+fn transactions_that_end_on_another_replica_are_not_taken_for_one_that_stays_open(
+    library: Library,
+) {
+    let scene = Scene::new(&format!("{ABORTS}abort_open_after = '5s'"));
+    let mut producer = scene.in_transaction(library, &scene.name);
+
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(12) {
+        producer.commit().unwrap();
+        producer.begin().unwrap();
+        (0..3).for_each(|partition| producer.send(&scene.name, partition, "more").unwrap());
+        sleep(Duration::from_millis(200));
+    }
+
+    assert!(scene.events("abort").is_empty());
+    assert_eq!(scene.only_abort()["reason"], "open");
+}
+cases!(transactions_that_end_on_another_replica_are_not_taken_for_one_that_stays_open:
+    v2(testbed::Library::Java), v1(testbed::Library::Librdkafka));

@@ -1,0 +1,85 @@
+//! The state topic is created if it is missing, and checked if it is there.
+
+use testbed::requests::{produce, succeed};
+use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
+
+use crate::scene::*;
+
+#[test]
+fn replicas_that_start_together_create_it_once_and_any_consumer_can_read_it() {
+    let scene = Scene::new("");
+    let topic = format!("{}-state", scene.name);
+
+    assert_eq!(scene.events("state_topic_created").len(), 1);
+    assert_eq!(scene.cluster.leaders(&topic).len(), 1);
+    let later = launch(&scene.cluster.bootstrap(), &topic).ready();
+    assert_eq!(later.event("caught_up")["replicas"], 4);
+    assert_eq!(later.events("state_topic_doubtful").first(), None);
+    let mut reader = Client::start(Library::Librdkafka, &scene.cluster.bootstrap());
+    reader.subscribe(&topic, &topic);
+    let first = reader.poll_values(1, PATIENCE).remove(0);
+    assert!(first.starts_with(r#"{"version":1,"from":"#), "{first}");
+}
+
+#[test]
+fn one_that_cannot_serve_stops_the_start_and_gets_no_record() {
+    for (partitions, config, cause) in [
+        (2, None, "it has 2 partitions, and must have one"),
+        (
+            1,
+            Some(("cleanup.policy", "compact")),
+            "its cleanup.policy is compact, and must be delete",
+        ),
+        (
+            1,
+            Some(("compression.type", "zstd")),
+            "its compression.type is zstd",
+        ),
+        (
+            1,
+            Some(("max.message.bytes", "1000")),
+            "its max.message.bytes is 1000",
+        ),
+    ] {
+        let topic = fresh_name();
+        create_topic(
+            &SHARED,
+            &topic,
+            &vec![&[0, 1][..]; partitions],
+            config.as_slice(),
+        );
+
+        let mut proxy = launch(&SHARED.bootstrap(), &topic).spawn();
+
+        assert_eq!(proxy.exit_code(), Some(1));
+        let words = format!("cannot use the topic `{topic}` (--state-topic): {cause}");
+        assert!(proxy.log().contains(&words), "{}", proxy.log());
+        assert_eq!(SHARED.end_offset(&topic, 0), 0);
+    }
+}
+
+#[test]
+fn what_cannot_be_read_is_counted_and_skipped_and_a_new_leader_is_followed() {
+    let (name, upstreams) = (fresh_name(), [(); 3].map(|()| SHARED.bootstrap()));
+    let topic = format!("{name}-state");
+    create_topic(&SHARED, &topic, &[&[0, 1, 2]], &[]);
+    let mut scene = Scene::on(SHARED.clone(), name, &upstreams, "");
+
+    let write = produce(&SHARED, &topic, -1, "not \u{1b}[2J JSON");
+    succeed(
+        &mut Raw::connect(&SHARED.address(0)),
+        Api::Produce,
+        9,
+        &write,
+    );
+    SHARED.reassign(&topic, &[vec![1, 2, 0]]);
+    let mut stranger = Client::start(Library::Java, &SHARED.bootstrap());
+    stranger.new_producer(&["compression.type=gzip"]);
+    stranger.send(&topic, 0, "{}").unwrap();
+
+    let counts = |scene: &Scene| scene.each_metric("fencepost_state_records_unreadable_total", "");
+    wait_until("both to be counted", || counts(&scene) == [2.0; 3]);
+    scene.await_whole();
+    assert!(scene.replicas[0].event("state_record_unreadable")["offset"].is_i64());
+    assert_eq!(scene.events("replica_gone").first(), None);
+}

@@ -1,0 +1,79 @@
+//! What the state topic carries, by the size of the group and the number of producers at work.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use testbed::{Driver, scratch};
+
+use crate::scene::*;
+
+const LENGTH: Duration = Duration::from_secs(20);
+
+#[test]
+#[ignore = "a measurement, which takes four minutes"]
+fn the_topics_traffic_at_3_and_at_10_replicas() {
+    let settings = scratch("settings-").join("client.properties");
+    fs::write(&settings, "metadata.max.age.ms=3000\nbuffer.memory=1000000").unwrap();
+    println!("| Replicas | Producers | Records a second | Written | Read, by all together |");
+    for size in [3, 10] {
+        let upstreams = vec![SHARED.bootstrap(); size];
+        let mut scene = Scene::on(SHARED.clone(), fresh_name(), &upstreams, "");
+        let mut load = Driver::load();
+        let mut ask = |words: &[&str]| load.ask(words).unwrap();
+        ask(&[
+            "route",
+            "it",
+            &scene.balancer.bootstrap(),
+            settings.to_str().unwrap(),
+        ]);
+        for producers in [0, 20, 200] {
+            let (count, prefix) = (
+                producers.to_string(),
+                format!("{}-{producers}-", scene.name),
+            );
+            if producers > 0 {
+                ask(&[
+                    "open",
+                    "it",
+                    "transact",
+                    &scene.name,
+                    "200",
+                    &count,
+                    &prefix,
+                ]);
+            }
+            // Each commits once a second.
+            let mut work = |length: Duration| match producers {
+                0 => std::thread::sleep(length),
+                _ => drop(ask(&["run", "it", &count, &length.as_millis().to_string()])),
+            };
+            work(LENGTH / 2);
+            scene.await_whole();
+            let totals = || {
+                let sum = |name, labels| scene.each_metric(name, labels).iter().sum::<f64>();
+                let bytes = ["written", "read"].map(|it| sum("fencepost_state_bytes_total", it));
+                [
+                    sum("fencepost_state_records_total", "written"),
+                    bytes[0],
+                    bytes[1],
+                ]
+            };
+            let (before, began) = (totals(), Instant::now());
+            work(LENGTH);
+            let (after, seconds) = (totals(), began.elapsed().as_secs_f64());
+
+            let [records, written, read] = [0, 1, 2].map(|n| (after[n] - before[n]) / seconds);
+            let (written, read) = (written / 1e3, read / 1e3);
+            println!(
+                "| {size} | {producers} | {records:.1} | {written:.1} kB/s | {read:.1} kB/s |"
+            );
+            assert!(
+                (0.8..1.2).contains(&(read / written / size as f64)),
+                "each reads all"
+            );
+            if producers > 0 {
+                ask(&["close", "it"]);
+            }
+        }
+    }
+}
