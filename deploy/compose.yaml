@@ -1,54 +1,65 @@
-# One broker behind the proxy, to try it out. Clients on this host use 127.0.0.1:19092.
+# One broker behind three replicas and HAProxy, to try it out. Clients on this host use 127.0.0.1:19092.
 #
 #   docker compose --file deploy/compose.yaml up --build --wait
-#   docker compose --file deploy/compose.yaml exec fencepost fencepost status
+#   docker compose --file deploy/compose.yaml exec fencepost-1 fencepost status
 name: fencepost
 
+x-replica: &replica
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  depends_on: [kafka]
+  environment:
+    FENCEPOST_CONFIG: /etc/fencepost/fencepost.toml
+  networks: [default, brokers]
+  volumes:
+    - ./compose.toml:/etc/fencepost/fencepost.toml:ro
+    # The folder, since a mount of one file does not follow an editor that replaces it.
+    - ../policies:/etc/fencepost/policies:ro
+    # With no name, so that each replica has its own.
+    - /var/lib/fencepost
+  healthcheck:
+    # The image has no curl.
+    test:
+      - CMD
+      - bash
+      - -c
+      - >-
+        exec 3<>/dev/tcp/127.0.0.1/19000
+        && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
+        && grep -q '^HTTP/1.. 200' <&3
+    interval: 5s
+    timeout: 3s
+    start_period: 1m
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  ulimits:
+    nofile: 65536
+  stop_grace_period: 30s
+  restart: unless-stopped
+
 services:
-  fencepost:
-    build:
-      context: ..
-      dockerfile: deploy/Dockerfile
-    depends_on: [kafka]
-    environment:
-      FENCEPOST_UPSTREAM: kafka:9092
-      FENCEPOST_LISTEN: 0.0.0.0:19092
-      FENCEPOST_ADVERTISE: 127.0.0.1
-      FENCEPOST_FIRST_NODE_ID: 1
-      FENCEPOST_ADMIN: 0.0.0.0:19000
-      FENCEPOST_POLICY: /etc/fencepost/policies/recommended.toml
-      FENCEPOST_AUDIT: /var/lib/fencepost/audit.log
+  fencepost-1:
+    <<: *replica
+    ports:
+      - 127.0.0.1:19000:19000 # admin
+  fencepost-2: *replica
+  fencepost-3: *replica
+
+  haproxy:
+    image: haproxy:2.6
+    depends_on: [fencepost-1, fencepost-2, fencepost-3]
     ports:
       - 127.0.0.1:19092:19092 # bootstrap
       - 127.0.0.1:19093:19093 # node 1
-      - 127.0.0.1:19000:19000 # admin
-    networks: [default, brokers]
     volumes:
-      # The folder, since a mount of one file does not follow an editor that replaces it.
-      - ../policies:/etc/fencepost/policies:ro
-      - state:/var/lib/fencepost
-    healthcheck:
-      # The image has no curl.
-      test:
-        - CMD
-        - bash
-        - -c
-        - >-
-          exec 3<>/dev/tcp/127.0.0.1/19000
-          && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
-          && grep -q '^HTTP/1.. 200' <&3
-      interval: 5s
-      timeout: 3s
-      start_period: 1m
-    read_only: true
-    cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
+      - ./haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
     ulimits:
       nofile: 65536
-    stop_grace_period: 30s
     restart: unless-stopped
 
-  # It publishes no port, and shares a network with the proxy alone.
+  # It publishes no port, and shares a network with the replicas alone.
   kafka:
     image: apache/kafka:4.4.0
     environment:
@@ -78,4 +89,3 @@ networks:
 
 volumes:
   data:
-  state:

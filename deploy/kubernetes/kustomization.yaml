@@ -5,9 +5,9 @@ kind: Kustomization
 namespace: kafka
 
 resources:
-  - deployment.yaml
+  - stateful-set.yaml
   - service.yaml
-  - volume-claim.yaml
+  - disruption-budget.yaml
   # Add this once every client uses the proxy. It cuts off those that do not.
   # - network-policy.yaml
 

@@ -27,6 +27,8 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: fencepost
+  # With no address of its own, it names each replica for Prometheus.
+  clusterIP: None
   # A proxy that is not ready still has metrics and a status page.
   publishNotReadyAddresses: true
   ports:

@@ -174,7 +174,7 @@ tests:
       - alertname: FencepostProducerIdsGrowing
         eval_time: 75m
         exp_alerts:
-          - exp_labels: { severity: warning, job: fencepost, instance: a, rule: payments }
+          - exp_labels: { severity: warning, job: fencepost, rule: payments }
             exp_annotations:
               summary: Clients under the rule payments keep taking producer ids, 1.98k an hour.
               runbook: docs/runbook.md#producer-ids-keep-growing
@@ -190,7 +190,7 @@ tests:
       - alertname: FencepostProducerIdsGrowing
         eval_time: 75m
         exp_alerts:
-          - exp_labels: { severity: warning, job: fencepost, instance: a, rule: payments }
+          - exp_labels: { severity: warning, job: fencepost, rule: payments }
             exp_annotations:
               summary: Clients under the rule payments keep taking producer ids, 1.98k an hour.
               runbook: docs/runbook.md#producer-ids-keep-growing
@@ -236,7 +236,7 @@ tests:
       - alertname: FencepostProducerIdStorm
         eval_time: 12m
         exp_alerts:
-          - exp_labels: { severity: critical, job: fencepost, instance: a, rule: payments }
+          - exp_labels: { severity: critical, job: fencepost, rule: payments }
             exp_annotations:
               summary: Clients under the rule payments take 4.2M producer ids an hour, which fills the brokers' memory.
               runbook: docs/runbook.md#producer-ids-keep-growing
@@ -391,3 +391,35 @@ tests:
             exp_annotations:
               summary: A certificate's files cannot be used. The last good one is in force only until a restart.
               runbook: docs/runbook.md#a-certificate-is-about-to-expire
+
+  - name: a rolling restart pauses aborts for too short a time, and a replica that is cut off does not
+    interval: 1m
+    input_series:
+      - series: fencepost_aborts_paused{job="fencepost", instance="a"}
+        values: 0 1x2 0x2 1 0x8
+      - series: fencepost_aborts_paused{job="fencepost", instance="b"}
+        values: 0 1x2 0x2 1x7 0
+    alert_rule_test:
+      - { alertname: FencepostAbortsPaused, eval_time: 6m, exp_alerts: [] }
+      - alertname: FencepostAbortsPaused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fencepost }
+            exp_annotations:
+              summary: The replicas do not all hear each other, so nothing is aborted.
+              runbook: docs/runbook.md#aborts-are-paused
+
+  - name: policies differ while one is rolled out, and then for good
+    interval: 1m
+    input_series:
+      - series: fencepost_replica_policies{job="fencepost", instance="a"}
+        values: 1 2x3 1 2x20
+    alert_rule_test:
+      - { alertname: FencepostPoliciesDiffer, eval_time: 17m, exp_alerts: [] }
+      - alertname: FencepostPoliciesDiffer
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fencepost }
+            exp_annotations:
+              summary: The replicas have different policies.
+              runbook: docs/runbook.md#a-policy-change-did-not-take

@@ -63,7 +63,7 @@ groups:
     rules:
       # Half of the recommended budget, so that it also fires for a leak that the budget holds back.
       - alert: FencepostProducerIdsGrowing
-        expr: sum by (job, instance, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
+        expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
         for: 1h
         labels:
           severity: warning
@@ -72,13 +72,34 @@ groups:
           runbook: docs/runbook.md#producer-ids-keep-growing
 
       - alert: FencepostProducerIdStorm
-        expr: sum by (job, instance, rule) (rate(fencepost_producer_ids_granted_total[5m])) * 3600 > 100000
+        expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[5m])) * 3600 > 100000
         for: 10m
         labels:
           severity: critical
         annotations:
           summary: Clients under the rule {{ $labels.rule }} take {{ $value | humanize }} producer ids an hour, which fills the brokers' memory.
           runbook: docs/runbook.md#producer-ids-keep-growing
+
+  - name: fencepost-replicas
+    rules:
+      # Longer than a rolling restart, or than the wait for a replica that is gone.
+      - alert: FencepostAbortsPaused
+        expr: max by (job) (fencepost_aborts_paused) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replicas do not all hear each other, so nothing is aborted.
+          runbook: docs/runbook.md#aborts-are-paused
+
+      - alert: FencepostPoliciesDiffer
+        expr: max by (job) (fencepost_replica_policies) > 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replicas have different policies.
+          runbook: docs/runbook.md#a-policy-change-did-not-take
 
   - name: fencepost-proxy
     rules:

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fencepost::domain::{HostPort, NodeId, Outcome};
+use fencepost::wire::batches::batches;
 use fencepost::wire::sasl::Answer;
 use fencepost::wire::{Call, Edit, Fault, outline, request, response, sample, subscription};
 
@@ -78,7 +79,7 @@ pub fn check(input: &[u8]) {
     let frame = framed(rest);
     check_stream(&frame, call);
 
-    let _any = subscription::topics(rest);
+    let _any = (subscription::topics(rest), batches(rest).count());
     let (key, version) = OUTLINED[usize::from(*pick) % OUTLINED.len()];
     let vet = |part| outline::check(part, key, version);
     let _either = read_in_parts(&frame, some_cuts(&frame), vet);

@@ -5,7 +5,6 @@
 extern crate testbed;
 
 mod api;
-mod crowd;
 mod findings;
 mod monitoring;
 mod overrides;

@@ -80,7 +80,8 @@ fn each_query_of_the_dashboard_finds_data_and_each_metric_of_the_alerts_is_there
     let rule = "[[rule]]\nname = 'jobs'\nmatch.transactional_id = 'NAME-*'\nabort_disconnected_after = '1s'";
     let scene = Scene::new(&format!("{RANDOM_IDS}{rule}"));
     let certificate = Authority::new("clients").server().toml();
-    let secured = Launch::config(launch(&scene.cluster), &format!("[tls]\n{certificate}")).ready();
+    let secured = Launch::config(launch(&scene.cluster), &format!("[tls]\n{certificate}"));
+    let secured = secured.flags(&["--state-topic", "monitored-state"]).ready();
     let prometheus = Prometheus::scraping(&[&scene.proxy, &secured]);
     let id = &scene.name;
     crash(scene.open(&format!("{id}-crashes"), "crashes"));

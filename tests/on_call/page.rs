@@ -4,8 +4,8 @@ use serde_json::json;
 use testbed::{Browser, Library, PATIENCE, crash, scratch};
 
 use crate::api::off_loopback;
-use crate::crowd;
 use crate::scene::*;
+use testbed::crowd;
 
 /// The least contrast between any text and its background, by the formula of WCAG.
 const CONTRAST: &str = "(() => {

@@ -5,8 +5,8 @@ use std::process::Command;
 use serde_json::json;
 use testbed::{Cluster, Dice, Ended, Library};
 
-use crate::crowd;
 use crate::scene::*;
+use testbed::crowd;
 
 fn scan(cluster: &Cluster, flags: &[&str]) -> Ended {
     let mut command = Command::new(BINARY);

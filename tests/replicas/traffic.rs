@@ -1,9 +1,10 @@
 //! What the state topic carries, by the size of the group and the number of producers at work.
 
 use std::fs;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use testbed::{Driver, scratch};
+use testbed::{Cluster, Driver, crowd, scratch, wait_until};
 
 use crate::scene::*;
 
@@ -44,7 +45,7 @@ fn the_topics_traffic_at_3_and_at_10_replicas() {
             }
             // Each commits once a second.
             let mut work = |length: Duration| match producers {
-                0 => std::thread::sleep(length),
+                0 => sleep(length),
                 _ => drop(ask(&["run", "it", &count, &length.as_millis().to_string()])),
             };
             work(LENGTH / 2);
@@ -76,4 +77,39 @@ fn the_topics_traffic_at_3_and_at_10_replicas() {
             }
         }
     }
+}
+
+#[test]
+#[ignore = "a measurement, which takes minutes"]
+fn a_replica_catches_up_on_100_000_open_transactions() {
+    let cluster = Cluster::plan(1, 2).at_full_speed().start();
+    cluster.create_topic("crowded", 1);
+    let start = || {
+        launch(&cluster.bootstrap(), "state")
+            .config("[replicas]\ncatch_up = '2m'")
+            .ready()
+    };
+    let (first, ids) = (
+        start(),
+        Vec::from_iter((0..100_000).map(|n| format!("crowd-{n}"))),
+    );
+    let _connections = crowd::start(&first.address(0), &ids, Some("crowded"));
+    let written = || first.metric("fencepost_state_bytes_total", "written");
+    wait_until("the topic to be calm", || {
+        let before = written();
+        sleep(Duration::from_secs(2));
+        written() - before < 10_000.0
+    });
+
+    let (before, began) = (written(), Instant::now());
+    let second = start();
+
+    println!(
+        "Caught up on {:.0} MB in {:.1?}",
+        (written() - before) / 1e6,
+        began.elapsed()
+    );
+    second.event("caught_up");
+    assert_eq!(second.metric("fencepost_open_transactions", ""), 100_000.0);
+    second.event("aborts_resumed");
 }

@@ -159,6 +159,7 @@ pub enum Right {
     All = 2,
     Read = 3,
     Write = 4,
+    Create = 5,
     Alter = 7,
     Describe = 8,
     DescribeConfigs = 10,

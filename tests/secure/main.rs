@@ -13,6 +13,7 @@ mod on_call;
 mod own_login;
 mod pem_files;
 mod principals;
+mod replicas;
 mod sasl;
 mod tls;
 mod token_endpoint;

@@ -9,6 +9,7 @@ mod browser;
 mod client;
 mod cluster;
 mod command;
+pub mod crowd;
 mod dice;
 mod fleet;
 mod forwarder;

@@ -1,14 +1,16 @@
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: fencepost
   labels:
     app.kubernetes.io/name: fencepost
 spec:
-  # Proxies share nothing, and aborts are safe only if each producer uses one alone.
-  replicas: 1
-  strategy:
-    type: Recreate
+  # They share what they see through `state_topic` in fencepost.toml.
+  replicas: 3
+  serviceName: fencepost-admin
+  # None needs another in order to start. An update still takes one at a time.
+  podManagementPolicy: Parallel
+  minReadySeconds: 10
   selector:
     matchLabels:
       app.kubernetes.io/name: fencepost
@@ -20,7 +22,14 @@ spec:
       # The Service would add variables named FENCEPOST_*, among which the proxy looks for its settings.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # Longer than shutdown.timeout, which is 25s by default.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fencepost
+      # Longer than shutdown.timeout, which is 25s by default, and 2s for its goodbye.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -96,6 +105,12 @@ spec:
         - name: policy
           configMap:
             name: fencepost-policy
-        - name: state
-          persistentVolumeClaim:
-            claimName: fencepost-state
+  # Operators' overrides and the admin token, which outlive the pod.
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 1Gi

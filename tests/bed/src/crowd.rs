@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::thread;
 
-use testbed::{Raw, framed};
+use crate::{Raw, framed};
 
 const CONNECTIONS: usize = 8;
 
@@ -26,7 +26,7 @@ fn call(raw: &mut Raw, key: u8, body: &[&[u8]]) -> Vec<u8> {
 /// They are connected for as long as the result lives.
 pub fn start(address: &str, ids: &[String], topic: Option<&str>) -> Vec<Raw> {
     let one = |raw: &mut Raw, id: &str| {
-        let answer = testbed::wait_for("a producer id", || {
+        let answer = crate::wait_for("a producer id", || {
             let answer = call(raw, 22, &[&string(id), &900_000_u32.to_be_bytes()]);
             (answer[..2] == [0, 0]).then_some(answer)
         });

@@ -1,0 +1,44 @@
+//! The rights that replicas need on their state topic.
+
+use testbed::{Launch, wait_until};
+
+use crate::by_hand::LOGIN;
+use crate::fortress::*;
+
+/// On the oldest line of brokers.
+#[test]
+fn without_its_rights_a_replica_serves_and_says_so_and_with_them_it_joins() {
+    let (cluster, topic) = (&*OUTPOST, "fencepost-state");
+    let start = || {
+        let launch = Launch::new(binary(), &cluster.bootstrap_on("SASL")).env("SECRET", PASSWORD);
+        launch
+            .config(LOGIN)
+            .flags(&["--state-topic", topic])
+            .ready()
+    };
+
+    let first = start();
+
+    first.event("not_caught_up");
+    let paused = first.event_with("aborts_paused", "reason", "state_topic_unavailable");
+    assert!(
+        paused["why"].as_str().unwrap().contains("error 29"),
+        "{paused}"
+    );
+    for right in [Right::Create, Right::Read, Right::Write] {
+        allow(cluster, "fencepost", right, Resource::Topic, topic);
+    }
+    first.event("aborts_resumed");
+    let second = start();
+    let doubt = second.event("state_topic_doubtful");
+    assert!(
+        doubt["why"]
+            .as_str()
+            .unwrap()
+            .contains("lacks DescribeConfigs"),
+        "{doubt}"
+    );
+    wait_until("both to serve", || {
+        first.metric("fencepost_replicas", "serving") == 2.0
+    });
+}
