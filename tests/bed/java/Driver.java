@@ -6,6 +6,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
@@ -47,6 +48,7 @@ public final class Driver implements Commands {
       case "begin" -> producer.beginTransaction();
       case "send" -> producer.send(record(args)).get();
       case "enqueue" -> producer.send(record(args));
+      case "write" -> write(args);
       case "offsets" ->
           producer.sendOffsetsToTransaction(
               Map.of(partition(args), new OffsetAndMetadata(Long.parseLong(args.get(2)))),
@@ -57,10 +59,11 @@ public final class Driver implements Commands {
       case "consumer" -> {
         leave();
         Map<String, Object> settings = settings(args);
-        settings.put("max.poll.records", 1);
+        settings.putIfAbsent("max.poll.records", 1);
         consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
       }
       case "subscribe" -> consumer.subscribe(args);
+      case "assign" -> assign(args);
       case "poll" -> {
         return poll(Integer.parseInt(args.get(0)), Long.parseLong(args.get(1)));
       }
@@ -80,6 +83,28 @@ public final class Driver implements Commands {
       default -> throw new IllegalArgumentException("unknown command " + command);
     }
     return List.of();
+  }
+
+  /** Takes a topic, a partition and a value for each record, and waits for them all. */
+  private void write(List<String> args) throws Exception {
+    List<Future<?>> sent = new ArrayList<>();
+    for (int at = 0; at < args.size(); at += 3) {
+      sent.add(producer.send(record(args.subList(at, at + 3))));
+    }
+    for (Future<?> answer : sent) {
+      answer.get();
+    }
+  }
+
+  /** Takes a topic, a partition and an offset for each. A negative one stands for the group's. */
+  private void assign(List<String> args) {
+    Map<TopicPartition, Long> offsets = new HashMap<>();
+    for (int at = 0; at < args.size(); at += 3) {
+      offsets.put(partition(args.subList(at, at + 3)), Long.parseLong(args.get(at + 2)));
+    }
+    consumer.assign(offsets.keySet());
+    offsets.values().removeIf(offset -> offset < 0);
+    offsets.forEach(consumer::seek);
   }
 
   private List<String> poll(int count, long timeoutMs) {

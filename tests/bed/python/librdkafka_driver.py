@@ -2,6 +2,7 @@
 
 from commands import gather, serve, settings, word
 from confluent_kafka import (
+    OFFSET_STORED,
     Consumer,
     KafkaException,
     Producer,
@@ -19,6 +20,10 @@ def fields(record):
     if record.error():
         raise KafkaException(record.error())
     return record.partition(), record.offset(), record.value()
+
+
+def threes(words):
+    return list(zip(words[::3], words[1::3], words[2::3]))
 
 
 class Driver:
@@ -42,26 +47,31 @@ class Driver:
         self._producer.begin_transaction()
 
     def send(self, topic, partition, value):
-        reports = []
         # Without this, the first write to a topic waits for a one-second timer. Later writes
         # skip it, because it is not retried when its broker stops.
         if topic not in self._topics:
             self._producer.list_topics(topic, self._timeout_s)
             self._topics.add(topic)
-        self._producer.produce(
-            topic,
-            value,
-            partition=int(partition),
-            on_delivery=lambda error, _: reports.append(error),
-        )
+        self.write(topic, partition, value)
+
+    def write(self, *words):
+        records, reports = threes(words), []
+        for topic, partition, value in records:
+            self._producer.produce(
+                topic,
+                value,
+                partition=int(partition),
+                on_delivery=lambda error, _: reports.append(error),
+            )
         try:
             self._producer.flush(self._timeout_s)
         except SystemError as error:
             # The binding's answer to a fatal error and a delivery report in one poll.
             raise error.__cause__ from None
         # Comparing a KafkaError with None raises TypeError.
-        if not reports or reports[0] is not None:
-            raise KafkaException(*reports or ["not delivered in time"])
+        errors = [report for report in reports if report is not None]
+        if errors or len(reports) < len(records):
+            raise KafkaException(*errors[:1] or ["not delivered in time"])
 
     def enqueue(self, topic, partition, value):
         self._producer.produce(topic, value, partition=int(partition))
@@ -88,6 +98,13 @@ class Driver:
 
     def subscribe(self, *topics):
         self._consumer.subscribe(list(topics))
+
+    def assign(self, *words):
+        def place(topic, partition, offset):
+            offset = OFFSET_STORED if int(offset) < 0 else int(offset)
+            return TopicPartition(topic, int(partition), offset)
+
+        self._consumer.assign([place(*each) for each in threes(words)])
 
     def poll(self, count, timeout_ms):
         return gather(self._next_record, count, timeout_ms)

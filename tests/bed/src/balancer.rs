@@ -22,6 +22,11 @@ impl Balancer {
     /// Gives each launch back with the balancer as its advertised address. A config file of theirs
     /// must have [`Self::CONFIG`].
     pub fn before(launches: Vec<Launch>) -> (Self, Vec<Launch>) {
+        Self::reached_at("127.0.0.1", launches)
+    }
+
+    /// The same, where clients reach its ports at another host.
+    pub fn reached_at(host: &str, launches: Vec<Launch>) -> (Self, Vec<Launch>) {
         let (port, folder) = (free_ports(PORTS + 1) + 1, scratch("haproxy-"));
         let replicas: Vec<_> = launches.iter().map(|it| it.port).collect();
         let file = folder.join("haproxy.cfg");
@@ -36,7 +41,7 @@ impl Balancer {
             folder,
         };
         wait_until("HAProxy to listen", || balancer.healthy().is_some());
-        let address = balancer.bootstrap();
+        let address = format!("{host}:{port}");
         let advertise = |it: Launch| it.flags(&["--advertise", &address]);
         (balancer, launches.into_iter().map(advertise).collect())
     }

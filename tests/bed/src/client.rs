@@ -13,7 +13,8 @@ pub struct Record {
 }
 
 impl Record {
-    fn parse(word: &str) -> Option<Self> {
+    /// From a driver's reply to `poll`.
+    pub fn parse(word: &str) -> Option<Self> {
         let mut parts = word.splitn(3, ':');
         Some(Self {
             partition: parts.next()?.parse().ok()?,

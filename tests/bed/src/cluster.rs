@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::node::{Blueprint, Listener, Node, PLAIN};
-use crate::{Api, Line, Raw, wait_for, wait_until};
+use crate::{Api, Line, LossyNetwork, Raw, wait_for, wait_until};
 
 /// Every node has a plaintext listener, which brokers and the methods here use.
 pub struct Cluster {
@@ -39,6 +39,14 @@ impl Cluster {
     /// One more listener on every node. `protocol` is as Kafka names it, such as `SASL_SSL`.
     pub fn with_listener(mut self, name: &str, protocol: &str, host: &str) -> Self {
         let listener = Listener::new(name, protocol, host);
+        self.blueprint.listeners.push(listener);
+        self
+    }
+
+    /// One more plaintext listener, whose clients are sent through a [`LossyNetwork`].
+    pub fn with_lossy_listener(mut self, name: &str) -> Self {
+        let mut listener = Listener::new(name, PLAIN, "127.0.0.1");
+        listener.advertised = Some(LossyNetwork::HOST);
         self.blueprint.listeners.push(listener);
         self
     }

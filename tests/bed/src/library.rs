@@ -29,7 +29,7 @@ impl Library {
         format!("{key}={}", period.as_millis())
     }
 
-    pub(crate) fn start_driver(self, access: &Access) -> Driver {
+    pub fn start_driver(self, access: &Access) -> Driver {
         let mut command = self.driver();
         command.env("JDK_JAVA_OPTIONS", &access.java_options);
         Driver::start(&format!("{self}-").to_lowercase(), command)

@@ -15,6 +15,8 @@ pub(crate) struct Listener {
     name: String,
     protocol: String,
     host: String,
+    /// The host that it advertises, where that is not its own.
+    pub advertised: Option<&'static str>,
 }
 
 impl Listener {
@@ -24,6 +26,7 @@ impl Listener {
             name,
             protocol,
             host,
+            advertised: None,
         }
     }
 }
@@ -157,12 +160,17 @@ impl Node {
             entries.join(",")
         };
         let own = each(&|it| format!("{}://{}", it.name, self.address(blueprint, &it.name)));
+        let advertised = each(&|it| {
+            let address = self.address(blueprint, &it.name);
+            let host = it.advertised.unwrap_or(&it.host);
+            format!("{}://{}", it.name, address.replacen(&it.host, host, 1))
+        });
         let protocols = each(&|it| format!("{}:{}", it.name, it.protocol));
         let (roles, listeners) = if blueprint.voters.iter().any(|(id, _)| *id == self.id) {
             let listeners = format!("{own},CONTROLLER://{}", self.controller());
             ("broker,controller", listeners)
         } else {
-            ("broker", own.clone())
+            ("broker", own)
         };
         let voters = blueprint.voters.iter();
         let voters: Vec<_> = voters.map(|(id, at)| format!("{id}@{at}")).collect();
@@ -173,7 +181,7 @@ impl Node {
             process.roles={roles}
             log.dirs={}
             listeners={listeners}
-            advertised.listeners={own}
+            advertised.listeners={advertised}
             broker.rack=rack-{id}
             controller.listener.names=CONTROLLER
             listener.security.protocol.map={protocols},CONTROLLER:PLAINTEXT

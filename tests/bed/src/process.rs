@@ -173,10 +173,19 @@ impl Driver {
         words: &[&str],
     ) -> Option<Result<Vec<String>, String>> {
         self.process.tell(words);
+        self.reply_within(limit, words[0])
+    }
+
+    /// The reply to a command that its process has been told.
+    pub fn reply_within(
+        &mut self,
+        limit: Duration,
+        command: &str,
+    ) -> Option<Result<Vec<String>, String>> {
         let reply = match self.replies.recv_timeout(limit) {
             Ok(reply) => reply,
             Err(RecvTimeoutError::Timeout) => return None,
-            Err(_) => panic!("it ended at {:?}: see {}", words[0], self.log.display()),
+            Err(_) => panic!("it ended at {command:?}: see {}", self.log.display()),
         };
         Some(match reply.strip_prefix("error\t") {
             Some(error) => Err(error.replace('\t', ", caused by ")),
