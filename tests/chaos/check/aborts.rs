@@ -1,0 +1,91 @@
+//! Finds aborts of producers that the harness had done nothing to.
+//!
+//! An abort is known from a replica's log, or from a marker that its producer did not ask for.
+
+use std::collections::HashMap;
+
+use super::evidence::Index;
+use super::{Anomaly, Kind};
+use crate::history::{End, Millis, Span, Transaction, millis};
+use crate::schedule::{HEARTBEAT, THRESHOLD, TRANSACTION_TIMEOUT};
+
+/// Silence runs from the last heartbeat, which may have come a period and some jitter before the fault.
+const SHORTEST_ABSENCE: Millis = THRESHOLD - HEARTBEAT - 500;
+/// A producer that is let go takes this long to reconnect, and an abort under way to land.
+const RETURN: Millis = 2_000;
+
+pub fn check(index: &Index) -> Vec<Anomaly> {
+    let (mut anomalies, mut markers) = (Vec::new(), HashMap::new());
+    for transaction in &index.evidence.transactions {
+        let aborted = index
+            .records(transaction)
+            .filter(|it| it.ended_in(End::Abort));
+        let first = aborted
+            .filter_map(|it| Some((it.marker?.at, it.entry)))
+            .min_by_key(|it| it.0);
+        let Some((at, entry)) = first.filter(|(at, _)| is_unasked(transaction, *at)) else {
+            continue;
+        };
+        markers.insert((entry.producer_id, i64::from(entry.epoch)), at);
+        if !was_away(index, &transaction.producer, at) {
+            let what = format!("{}: aborted at {at}, unasked", transaction.name());
+            anomalies.push(index.anomaly(Kind::HealthyAborted, &[transaction], what));
+        }
+    }
+    for line in index.evidence.events("abort") {
+        let number = |field: &str| line[field].as_i64().expect(field);
+        let producer = line["transactional_id"].as_str().unwrap();
+        let logged = humantime::parse_rfc3339(line["timestamp"].as_str().unwrap());
+        let is_judged = markers.contains_key(&(number("producer_id"), number("epoch")));
+        let at = millis(logged.unwrap());
+        // It logs when it has seen the outcome, which takes as long as it cannot reach the brokers.
+        let sent = Span {
+            from: if line["outcome"] == "aborted" {
+                at
+            } else {
+                at - SETTLING
+            },
+            to: at,
+        };
+        if !is_judged && !was_away_in(index, producer, sent) {
+            let what = format!("{producer}: a replica logged {line}");
+            anomalies.push(index.anomaly(Kind::HealthyAborted, &[], what));
+        }
+    }
+    anomalies
+}
+
+/// How long the proxy waits for the outcome of an abort.
+const SETTLING: Millis = 10_000;
+
+/// Neither by its producer, nor by that producer's next instance, nor by the broker's timeout.
+fn is_unasked(transaction: &Transaction, at: Millis) -> bool {
+    let given_up = match transaction.asked {
+        Some((End::Abort, asked)) => asked,
+        _ => transaction.span.to,
+    };
+    at < given_up && at < transaction.span.from + TRANSACTION_TIMEOUT
+}
+
+fn was_away(index: &Index, producer: &str, at: Millis) -> bool {
+    was_away_in(index, producer, Span { from: at, to: at })
+}
+
+/// Whether it had been struck, or between instances, for long enough. One may lead into the other.
+fn was_away_in(index: &Index, producer: &str, when: Span) -> bool {
+    let evidence = index.evidence;
+    let absences = evidence.blows(producer).chain(evidence.starts_of(producer));
+    let mut absences: Vec<_> = absences.chain(evidence.stalls.iter().copied()).collect();
+    absences.sort_by_key(|it| it.from);
+    absences.dedup_by(|next, last| {
+        let joins = next.from <= last.to + HEARTBEAT;
+        if joins {
+            last.to = last.to.max(next.to);
+        }
+        joins
+    });
+    absences.iter().any(|it| {
+        let (from, to) = (it.from + SHORTEST_ABSENCE, it.to + RETURN);
+        when.meets(Span { from, to })
+    })
+}

@@ -1,0 +1,124 @@
+//! Carries out planned faults, heals each one, and writes down when.
+
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+use testbed::LossyNetwork;
+
+use crate::history::{Event, History, Span, now};
+use crate::schedule::{Fault, Harm, Planned, Signal};
+use crate::stage::{Replica, Stage};
+use crate::workload::Workload;
+
+/// The client id of the connections that a replica makes for itself.
+const OWN_CLIENT_ID: &str = "fencepost";
+
+pub struct Nemesis<'a> {
+    pub stage: &'a Stage,
+    pub workload: &'a Workload,
+    pub history: &'a History,
+}
+
+impl Nemesis<'_> {
+    /// Returns when all are healed.
+    pub fn inflict(&self, faults: &[Planned]) {
+        thread::scope(|scope| {
+            for planned in faults {
+                scope.spawn(|| self.carry_out(planned));
+            }
+        });
+    }
+
+    fn carry_out(&self, planned: &Planned) {
+        let (stage, lasts) = (self.stage, Duration::from_millis(planned.lasts));
+        sleep(Duration::from_millis(planned.after));
+        if planned.fault.needs_replicas() && stage.replicas.is_empty() {
+            return sleep(lasts);
+        }
+        let from = now();
+        match planned.fault {
+            // Only the producer's own thread knows when the moment has come, so it writes this down.
+            Fault::Producer {
+                ref name,
+                blow,
+                moment,
+            } => {
+                return self.workload.strike(name, blow, moment, lasts);
+            }
+            Fault::ReaderLink { ref name, harm } => damage(&stage.clients, name, harm, lasts),
+            Fault::DelayClients { by } => {
+                damage(
+                    &stage.clients,
+                    LossyNetwork::EVERYONE,
+                    Harm::Delay(by),
+                    lasts,
+                );
+            }
+            Fault::Replica { replica, signal } => {
+                interrupt(&stage.replicas[replica], signal, lasts)
+            }
+            Fault::ReplicaLink {
+                replica,
+                only_own,
+                harm,
+            } => {
+                let whose = if only_own {
+                    OWN_CLIENT_ID
+                } else {
+                    LossyNetwork::EVERYONE
+                };
+                damage(&stage.replicas[replica].upstream, whose, harm, lasts);
+            }
+            Fault::KillBroker { node } => {
+                let mut brokers = stage.brokers.lock().unwrap();
+                brokers.cluster.kill(node);
+                sleep(lasts);
+                brokers.cluster.resume(node);
+                brokers.move_leaders(0);
+            }
+            Fault::PauseBroker { node } => {
+                let mut brokers = stage.brokers.lock().unwrap();
+                brokers.cluster.stall(node, lasts);
+                brokers.move_leaders(0);
+            }
+            Fault::MoveLeaders { by } => stage.brokers.lock().unwrap().move_leaders(by),
+            Fault::ReloadPolicy => stage.change_policy(),
+        }
+        let (fault, span) = (planned.fault.clone(), Span::since(from));
+        self.history.add(&Event::Fault { fault, span });
+    }
+}
+
+pub fn damage(network: &LossyNetwork, client_id: &str, harm: Harm, lasts: Duration) {
+    match harm {
+        Harm::Cut => network.cut(client_id),
+        Harm::Reset => network.reset(client_id),
+        Harm::Delay(by) => network.delay(client_id, Duration::from_millis(by)),
+    }
+    sleep(lasts);
+    network.mend(client_id);
+}
+
+fn interrupt(replica: &Replica, signal: Signal, lasts: Duration) {
+    let mut place = replica.proxy.lock().unwrap();
+    let mut proxy = place.take().unwrap();
+    assert!(
+        !proxy.has_ended(),
+        "a replica ended by itself: see {}",
+        proxy.log_file().display()
+    );
+    *place = Some(match signal {
+        Signal::Pause => {
+            proxy.signal("STOP");
+            sleep(lasts);
+            proxy.signal("CONT");
+            proxy
+        }
+        Signal::Stop => proxy.stop("TERM").ready(),
+        Signal::Kill => {
+            let launch = proxy.stop("KILL");
+            sleep(lasts);
+            launch.ready()
+        }
+    });
+}

@@ -1,0 +1,165 @@
+//! The cast at work, each member on a thread with a process of its own.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle, sleep};
+use std::time::{Duration, Instant};
+
+use testbed::{Dice, PATIENCE, wait_until};
+
+use crate::cast::{CAST, Member, Role};
+use crate::history::{History, Seen};
+use crate::producer::Producer;
+use crate::reader::read;
+use crate::schedule::{Blow, Moment};
+use crate::session::Session;
+use crate::stage::Stage;
+
+pub struct Order {
+    pub blow: Blow,
+    moment: Moment,
+    pub lasts: Duration,
+    pub done: mpsc::Sender<()>,
+}
+
+/// What a member's thread shares with the rest of the harness.
+#[derive(Default)]
+pub struct Post {
+    order: Mutex<Option<Order>>,
+    started: AtomicBool,
+    dismissed: AtomicBool,
+    transactions: AtomicU64,
+    /// For each partition, the offset after the last that it read or copied.
+    positions: Mutex<BTreeMap<i32, i64>>,
+}
+
+impl Post {
+    pub fn has_order(&self) -> bool {
+        self.order.lock().unwrap().is_some()
+    }
+
+    pub fn take_order(&self, moment: Moment) -> Option<Order> {
+        self.order.lock().unwrap().take_if(|it| it.moment == moment)
+    }
+
+    pub fn report_for_work(&self) {
+        self.started.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Ordering::Relaxed)
+    }
+
+    pub fn count_transaction(&self) {
+        self.transactions.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn pass(&self, record: &Seen) {
+        let mut positions = self.positions.lock().unwrap();
+        positions.insert(record.partition, record.offset + 1);
+    }
+
+    pub fn position(&self, partition: i32) -> i64 {
+        *self.positions.lock().unwrap().get(&partition).unwrap_or(&0)
+    }
+}
+
+struct Hand {
+    member: Member,
+    post: Arc<Post>,
+    thread: JoinHandle<()>,
+}
+
+pub struct Workload(Vec<Hand>);
+
+impl Workload {
+    /// Returns when every producer has been initialised.
+    pub fn start(stage: &Stage, history: &Arc<History>, seed: u64) -> Self {
+        let mut seeds = Dice(seed);
+        let hire = |member: Member| {
+            let post = Arc::<Post>::default();
+            let session = Session::new(member, &stage.bootstrap);
+            let (own, history) = (Arc::clone(&post), Arc::clone(history));
+            let (network, dice) = (Arc::clone(&stage.clients), Dice(seeds.bits()));
+            let work = move || match member.role {
+                Role::Reader => read(session, &own, &history),
+                _ => Producer {
+                    session,
+                    post: own,
+                    history,
+                    network,
+                    dice,
+                }
+                .work(),
+            };
+            let thread = thread::Builder::new().name(member.name.into()).spawn(work);
+            Hand {
+                member,
+                post,
+                thread: thread.unwrap(),
+            }
+        };
+        let workload = Self(CAST.iter().copied().map(hire).collect());
+        for hand in workload
+            .0
+            .iter()
+            .filter(|it| it.member.role != Role::Reader)
+        {
+            wait_until(hand.member.name, || {
+                hand.post.started.load(Ordering::Relaxed)
+            });
+        }
+        workload
+    }
+
+    pub fn transactions(&self) -> u64 {
+        let counts = self.0.iter().map(|it| &it.post.transactions);
+        counts.map(|it| it.load(Ordering::Relaxed)).sum()
+    }
+
+    /// Returns when the producer has come to that moment, and the fault is over.
+    pub fn strike(&self, name: &str, blow: Blow, moment: Moment, lasts: Duration) {
+        let hand = self.0.iter().find(|it| it.member.name == name).unwrap();
+        let (done, over) = mpsc::channel();
+        *hand.post.order.lock().unwrap() = Some(Order {
+            blow,
+            moment,
+            lasts,
+            done,
+        });
+        let over = over.recv_timeout(PATIENCE);
+        assert!(over.is_ok(), "{name} has stopped making transactions");
+    }
+
+    /// Lets those in these roles reach `ends`, an offset for each partition, and then stops them.
+    /// What one has not reached in a minute is left for the checker to find lost.
+    pub fn dismiss(&mut self, wanted: impl Fn(Role) -> bool, ends: &BTreeMap<i32, i64>) {
+        let limit = Instant::now() + Duration::from_secs(60);
+        let is_done = |hand: &Hand| {
+            let has_reached = |it| hand.post.position(it) >= *ends.get(&it).unwrap_or(&0);
+            match hand.member.role {
+                Role::Copier(partition) => has_reached(partition),
+                Role::Reader => Role::Reader.partitions().all(has_reached),
+                Role::Writer | Role::Idler => true,
+            }
+        };
+        for hand in self.0.iter().filter(|it| wanted(it.member.role)) {
+            while !is_done(hand) && Instant::now() < limit {
+                sleep(Duration::from_millis(50));
+            }
+            hand.post.dismissed.store(true, Ordering::Relaxed);
+        }
+        for hand in self.0.extract_if(.., |it| wanted(it.member.role)) {
+            hand.thread.join().expect(hand.member.name);
+        }
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        for hand in &self.0 {
+            hand.post.dismissed.store(true, Ordering::Relaxed);
+        }
+    }
+}
