@@ -10,7 +10,7 @@ use testbed::{Dice, LossyNetwork};
 use crate::cast::{Role, TOPIC};
 use crate::faults::damage;
 use crate::history::{COPY_OF, End, Event, History, Outcome, Seen, Span, Transaction, now};
-use crate::schedule::{Blow, Fault, Harm, Moment, THRESHOLD};
+use crate::schedule::{Blow, Fault, Harm, LONGEST_IDLE, Moment, THRESHOLD};
 use crate::session::Session;
 use crate::workload::Post;
 
@@ -138,7 +138,7 @@ impl Producer {
         };
         self.write(transaction, &endings)?;
         if role == Role::Idler {
-            let until = now() + self.dice.within(THRESHOLD + 500..2 * THRESHOLD);
+            let until = now() + self.dice.within(THRESHOLD + 500..LONGEST_IDLE);
             while now() < until && !self.post.has_order() && !self.post.is_dismissed() {
                 sleep(Duration::from_millis(20));
             }

@@ -52,7 +52,7 @@ pub fn run(setup: Setup, enough: impl Fn(Progress) -> bool) -> (PathBuf, Progres
     while !enough(progress) {
         let round = schedule.round();
         nemesis.inflict(&round.storm);
-        // A producer that the storm fenced needs a moment to start again.
+        // With a second to spare, so that the storm excuses nothing in the calm.
         sleep(Duration::from_millis(RECOVERY + 1_000));
         nemesis.inflict(&round.calm);
         progress.rounds += 1;

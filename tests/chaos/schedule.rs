@@ -12,8 +12,10 @@ pub const REPLICAS: usize = 3;
 pub const THRESHOLD: Millis = 3_000;
 pub const HEARTBEAT: Millis = 1_000;
 pub const TRANSACTION_TIMEOUT: Millis = 60_000;
-/// Clients reconnect within two seconds, and must then show a heartbeat for twice the threshold.
-pub const RECOVERY: Millis = 2_000 + 2 * THRESHOLD + HEARTBEAT;
+pub const LONGEST_IDLE: Millis = 2 * THRESHOLD;
+/// A producer finds that its coordinator has moved only when it next ends a transaction. After that
+/// failed request it must show a heartbeat anew, for twice the threshold.
+pub const RECOVERY: Millis = LONGEST_IDLE + 2 * THRESHOLD + HEARTBEAT;
 /// Replicas have three seconds beyond the threshold, and the brokers one to write the markers.
 pub const DEADLINE: Millis = THRESHOLD + 4_000;
 
