@@ -102,11 +102,11 @@ impl Stage {
 
     pub fn save_logs(&self, folder: &Path) {
         for (number, replica) in self.replicas.iter().enumerate() {
-            let mut proxy = replica.proxy.lock().unwrap().take().unwrap();
+            let mut place = replica.proxy.lock().unwrap();
+            let proxy = place.as_mut().unwrap();
             let log = proxy.log_file().to_owned();
             let failed = proxy.has_ended() || proxy.log().contains("panicked");
             assert!(!failed, "a replica failed: see {}", log.display());
-            proxy.stop("INT");
             fs::copy(log, folder.join(replica_log(number))).unwrap();
         }
     }
