@@ -78,7 +78,10 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         let mut shutdown = settings.shutdown;
         let (service, bootstrap) = Service::start(settings, policy, files, &log).await?;
         tokio::select! {
-            failed = service.follow_cluster(bootstrap) => return failed,
+            failed = service.follow_cluster(bootstrap) => {
+                service.leave().await;
+                return failed;
+            }
             _ = terminate.recv() => {}
             // Someone is waiting at a terminal.
             _ = interrupt.recv() => (shutdown.notice, shutdown.spread) = Default::default(),
@@ -88,9 +91,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        if let Some(replicas) = &service.replicas {
-            replicas.leave().await;
-        }
+        service.leave().await;
         let relay = &service.relay;
         relay.reporter.stopped(relay.open_connections());
         Ok(())
@@ -283,6 +284,12 @@ impl Service {
             sleep(shutdown.notice).await;
         }
         relay.drain(shutdown.spread).await;
+    }
+
+    async fn leave(&self) {
+        if let Some(replicas) = &self.replicas {
+            replicas.leave().await;
+        }
     }
 }
 

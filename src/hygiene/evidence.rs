@@ -15,7 +15,7 @@ use crate::sync::lock;
 pub enum Doubt {
     /// The proxy did not see it start, so may not know all of its connections.
     StartNotSeen,
-    /// It had a connection through a replica that went silent, and has ended no transaction since.
+    /// It had a connection through a replica that went silent, and may still have.
     ReplicaLost,
     NotClosedByClient,
     RequestWaited,
@@ -79,11 +79,11 @@ pub(super) fn gather(
         Trigger::Open => (last_hindrance(record, holder, now), None),
     };
     let since = since.max(floor(trigger, transaction)).max(stall);
-    let doubt = blind_spot(holder).or(doubt);
+    let doubt = blind_spot(holder, trigger).or(doubt);
     Some(Evidence { since, doubt })
 }
 
-fn blind_spot(holder: &Holder) -> Option<Doubt> {
+fn blind_spot(holder: &Holder, trigger: Trigger) -> Option<Doubt> {
     let presence = &holder.presence;
     // Its coordinator may be reached through a replica that was never heard.
     let is_partial = presence.in_group && !holder.init_seen && !holder.end_seen;
@@ -91,7 +91,11 @@ fn blind_spot(holder: &Holder) -> Option<Doubt> {
     if !presence.shared || is_partial {
         return Some(Doubt::StartNotSeen);
     }
-    holder.is_out_of_sight().then_some(Doubt::ReplicaLost)
+    let is_out_of_sight = match trigger {
+        Trigger::Disconnected | Trigger::Open => holder.may_end_unseen(),
+        Trigger::Silent | Trigger::NoWrites => holder.may_write_unseen(),
+    };
+    is_out_of_sight.then_some(Doubt::ReplicaLost)
 }
 
 /// Whether its clock started again at `since` after its time would have been up. Trouble that never
@@ -136,7 +140,8 @@ fn gone_at(holder: &Holder) -> Result<Moment, Doubt> {
 }
 
 fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
-    if !holder.init_seen && !holder.end_seen || holder.links_lost {
+    let has_no_links = holder.current_links().next().is_none();
+    if !holder.init_seen && !holder.end_seen || holder.links_lost || has_no_links {
         return Err(Doubt::StartNotSeen);
     }
     let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);

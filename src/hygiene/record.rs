@@ -65,6 +65,8 @@ pub(super) struct Holder {
     pub end_heard_at: Moment,
     /// When a replica that had a connection of its was last heard, if that replica is gone.
     pub lost_sight_at: Moment,
+    /// When it last showed a new connection.
+    pub bound: Joint,
     /// When a request through this replica last started its transaction's clocks again.
     pub restarted_here: Moment,
     pub ruling: Ruling,
@@ -249,6 +251,7 @@ impl Record {
             last_end: None,
             end_heard_at: Moment::START,
             lost_sight_at: Moment::START,
+            bound: Joint::default(),
             restarted_here: Moment::START,
             ruling,
             presence: Arc::clone(presence),
@@ -337,6 +340,7 @@ impl Holder {
         let last_work = self.surely_worked_at();
         self.links.retain(|link| is_current(link, last_work));
         link.set_owner(&self.vitals);
+        self.bound.advance(link.last_traffic());
         self.add_link(Arc::clone(link));
     }
 
@@ -365,8 +369,14 @@ impl Holder {
         }
     }
 
-    /// Whether it may be working through a replica that is no longer heard.
-    pub fn is_out_of_sight(&self) -> bool {
+    /// Whether it may be writing through a replica that is no longer heard. A producer whose replica
+    /// has died makes a new connection, and one whose replica is only cut off has no need to.
+    pub fn may_write_unseen(&self) -> bool {
+        self.may_end_unseen() || self.bound.get() < self.lost_sight_at
+    }
+
+    /// The same for its connection to its coordinator.
+    pub fn may_end_unseen(&self) -> bool {
         let ended_here = self.last_end.map_or(Moment::START, |(at, _)| at);
         ended_here.max(self.end_heard_at) < self.lost_sight_at
     }

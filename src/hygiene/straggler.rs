@@ -19,6 +19,9 @@ const LEAD: Duration = Duration::from_secs(1);
 /// How long a producer is gone before a transaction that no rule aborts is reported.
 const REPORT_AFTER: Duration = Duration::from_secs(5);
 
+/// The same moment is dated a little differently each time that another replica tells of it.
+const LEEWAY: Duration = Duration::from_millis(100);
+
 /// How far the proxy has got with one transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Case {
@@ -57,6 +60,8 @@ pub struct Suspect {
     /// When its evidence clock started.
     pub since: Moment,
     raised_at: Moment,
+    /// By how much that may move. It is waited for too.
+    leeway: Duration,
 }
 
 #[derive(Debug)]
@@ -101,7 +106,7 @@ impl Terms {
 impl Suspect {
     /// Never so soon after it was raised that its two descriptions would be as one.
     pub fn due(&self) -> Moment {
-        (self.since + self.terms.after).max(self.raised_at + self.terms.lead() / 4)
+        (self.since + self.terms.after + self.leeway).max(self.raised_at + self.terms.lead() / 4)
     }
 }
 
@@ -112,6 +117,14 @@ impl Case {
         let is_news = self.doubts & bit == 0;
         self.doubts |= bit;
         is_news
+    }
+
+    pub fn is_closed(self) -> bool {
+        self.stage == Stage::Closed
+    }
+
+    pub fn close(&mut self) {
+        self.stage = Stage::Closed;
     }
 
     fn was_observed(self, trigger: Trigger) -> bool {
@@ -157,7 +170,7 @@ impl Ledger {
         }
         let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
         let holder = record.holder.as_deref()?;
-        let is_decided = thresholds.is_empty() || record.transaction()?.case.stage == Stage::Closed;
+        let is_decided = thresholds.is_empty() || record.transaction()?.case.is_closed();
         let witness = holder.links.iter().find(|link| link.closed().is_none());
         let mut until = match witness {
             Some(_) => now + LONGEST_REST,
@@ -253,7 +266,10 @@ impl Ledger {
                 }
                 Resolution::Ended if untouched => holder.forget_transaction(now),
                 Resolution::Ended | Resolution::Postponed => transaction.restarted_at = now,
-                Resolution::Left => transaction.case.stage = Stage::Closed,
+                Resolution::Left => {
+                    transaction.case.close();
+                    self.tell_soon(&suspect.id);
+                }
                 Resolution::Dropped if suspect.terms.trigger == Trigger::Disconnected => {
                     transaction.dropped_at = now;
                 }
@@ -265,7 +281,7 @@ impl Ledger {
     /// The trigger that will fire first makes it a suspect. Each doubt is reported once.
     fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Sighting> {
         let case = record.transaction()?.case;
-        if record.suspected || case.stage == Stage::Closed {
+        if record.suspected || case.is_closed() {
             return None;
         }
         let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
@@ -347,22 +363,23 @@ impl Ledger {
             after,
             mode,
         } = suspect.terms;
-        let expected = Evidence {
-            since: suspect.since,
-            doubt: None,
-        };
+        let (earliest, latest) = (
+            suspect.since - suspect.leeway,
+            suspect.since + suspect.leeway,
+        );
+        let is_same = |it: Evidence| it.doubt.is_none() && (earliest..=latest).contains(&it.since);
         let done = self.update(&suspect.id, |record| {
             let holder = record.holder_if(suspect.producer)?;
             let (thresholds, mode_now) = self.terms(&suspect.id, holder)?;
             let stands = !self.is_stalled(now)
                 && record.transaction()?.case.stage == Stage::Suspect
                 && (thresholds[trigger], mode_now) == (Some(after), mode)
-                && evidence::gather(
+                && is_same(evidence::gather(
                     record,
                     (trigger, after),
                     self.last_trouble(record, now),
                     now,
-                )? == expected;
+                )?);
             stands.then(|| then(record))
         });
         done.flatten().ok_or(Obstacle::EvidenceGone)
@@ -402,5 +419,6 @@ fn suspect(
         terms,
         since,
         raised_at: now,
+        leeway: LEEWAY * holder.presence.in_group.into(),
     }
 }

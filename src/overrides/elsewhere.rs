@@ -1,7 +1,7 @@
 //! Keeps overrides the same on every replica.
 //!
 //! An override is known by its target and its `since`. Of two for one target the later stands, and one
-//! that has ended never comes back, whatever a returning replica has in its file.
+//! that has ended does not come back from a returning replica's file while any other remembers its end.
 
 use std::mem;
 use std::time::Duration;

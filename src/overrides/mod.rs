@@ -165,11 +165,11 @@ impl Overrides {
     /// `None` if there is no such override. It blocks. It saves either way, since an earlier lift may
     /// have failed to.
     pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
-        let lifted = self.change(|all| all.extract_if(.., |it| it.target == *target).next());
-        if let Some(lifted) = &lifted {
-            lock(&self.history).lifted(lifted, by);
-            self.report("lifted", lifted, Some(by));
-        }
+        let lifted = self.change(|all| {
+            let lifted = all.extract_if(.., |it| it.target == *target).next();
+            lifted.inspect(|it| lock(&self.history).lifted(it, by))
+        });
+        (lifted.iter()).for_each(|it| self.report("lifted", it, Some(by)));
         let saved = self.save();
         lifted.map(|_| saved)
     }

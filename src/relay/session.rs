@@ -225,6 +225,7 @@ impl Session {
         (self.held_share, self.inquiry, self.holdings.head_since) = (None, None, None);
         if let Some(caller) = &self.caller {
             caller.close(how, now);
+            (self.last_id.iter()).for_each(|id| self.relay.ledger.tell_soon(id));
         }
     }
 }

@@ -68,6 +68,8 @@ pub struct Member {
     pub heard_at: Moment,
     /// The same, or later if this replica could not have heard it meanwhile.
     pub awaited_since: Moment,
+    /// Since this replica last joined.
+    pub has_spoken: bool,
     pub sequence: Option<u64>,
     pub joined: i64,
     pub read: i64,
@@ -88,6 +90,7 @@ impl Member {
             state: State::Joining,
             heard_at: now,
             awaited_since: now,
+            has_spoken: false,
             sequence: None,
             joined: i64::MAX,
             read: 0,

@@ -6,11 +6,12 @@ mod group;
 mod member;
 mod notes;
 mod record;
+mod round;
 #[cfg(test)]
 mod tests;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,6 +20,7 @@ pub use group::{Event, Pause, Replica, View};
 pub use member::State;
 use notes::Notebook;
 use record::{About, Phase};
+use round::Round;
 use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 
@@ -31,7 +33,7 @@ use crate::overrides::Overrides;
 use crate::relay::Relay;
 use crate::report::{Concern, Time};
 use crate::sync::lock;
-use crate::wire::batches::batches;
+use crate::wire::batches::{Batch, batches};
 
 /// How long urgent news may wait, and so the least time between two records.
 const TICK: Duration = Duration::from_millis(25);
@@ -108,7 +110,7 @@ impl Replicas {
         });
         tokio::spawn(async move {
             loop {
-                block_in_place(|| reviewer.review());
+                reviewer.review();
                 sleep(REVIEW_INTERVAL).await;
             }
         });
@@ -197,9 +199,7 @@ impl Replicas {
         }
         while topic.is_fresh() && !must_join() {
             if unsent.is_none() {
-                let notes = |extent| self.notebook.tell(extent, concerns);
-                *unsent =
-                    block_in_place(|| lock(&self.group).write(notes, self.now())).map(Bytes::from);
+                *unsent = block_in_place(|| self.next_record(concerns)).map(Bytes::from);
             }
             if let Some(record) = unsent.clone() {
                 let bytes = record.len();
@@ -212,36 +212,46 @@ impl Replicas {
         Ok(())
     }
 
+    /// Here and in [`Self::take`], the slow work is done with the group unlocked.
+    fn next_record(&self, concerns: &impl Fn() -> Vec<Concern>) -> Option<Vec<u8>> {
+        let due = lock(&self.group).due(self.now());
+        let round = due.and_then(|extent| {
+            let notes = self.notebook.tell(extent, concerns);
+            Round::gather(&self.relay.ledger, &notes, extent, self.now())
+        });
+        lock(&self.group).write(round, self.now())
+    }
+
     /// On one connection, and within one stay.
     async fn read(&self) -> Result<(), TopicError> {
         let Some((stay, _)) = lock(&self.group).position() else {
             return Ok(());
         };
         let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
-        let position = |group: &Group| group.position().filter(|it| it.0 == stay).map(|it| it.1);
         while topic.is_fresh()
-            && let Some(offset) = { position(&lock(&self.group)) }
+            && let Some((_, offset)) = self.during(stay).and_then(|it| it.position())
         {
             let bytes = topic.fetch(offset).await?;
-            block_in_place(|| {
-                for batch in batches(&bytes) {
-                    let (mut group, mut notes) = (lock(&self.group), Vec::new());
-                    position(&group)?;
-                    for (offset, value) in batch.values.iter().flatten() {
-                        self.relay.reporter.state_record("read", value.len());
-                        notes.extend(group.read(*offset, value, self.now()));
-                    }
-                    // Before its next record says how far it has read.
-                    notes.into_iter().for_each(|note| self.notebook.hear(note));
-                    group.read_to(
-                        batch.next_offset,
-                        batch.values.err().map(|it| it.to_string()),
-                    );
-                }
-                Some(())
-            });
+            block_in_place(|| batches(&bytes).try_for_each(|batch| self.take(batch, stay)));
         }
         Ok(())
+    }
+
+    /// `None` if it has joined anew since.
+    fn during(&self, stay: Moment) -> Option<MutexGuard<'_, Group>> {
+        Some(lock(&self.group)).filter(|it| it.position().is_some_and(|it| it.0 == stay))
+    }
+
+    fn take(&self, batch: Batch<'_>, stay: Moment) -> Option<()> {
+        for (offset, value) in batch.values.iter().flatten() {
+            self.relay.reporter.state_record("read", value.len());
+            let record = record::read(value);
+            let notes = self.during(stay)?.read(*offset, record, self.now());
+            notes.into_iter().for_each(|note| self.notebook.hear(note));
+        }
+        let fault = batch.values.err().map(|it| it.to_string());
+        self.during(stay)?.read_to(batch.next_offset, fault);
+        Some(())
     }
 
     async fn recover(&self, ended: Result<(), TopicError>) {

@@ -42,6 +42,8 @@ pub struct Record<N> {
     /// Those that it waits for, and since when, so that one that joins will too.
     pub missing: Vec<(Incarnation, Arc<str>, Age)>,
     pub about: About,
+    /// The ages in its news are as of then.
+    pub gathered: Age,
     pub news: Vec<N>,
     /// Each is a [`Note`].
     pub notes: Vec<Box<RawValue>>,

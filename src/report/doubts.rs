@@ -25,8 +25,8 @@ impl Explanation {
             ),
             Doubt::ReplicaLost => Self::new(
                 "replica_lost",
-                "its producer had a connection through a replica that is no longer heard, and has \
-                ended no transaction since",
+                "its producer had a connection through a replica that is no longer heard, and \
+                may still be working through it",
                 LEFT_OPEN,
             ),
             Doubt::NotClosedByClient => {

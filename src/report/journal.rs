@@ -227,7 +227,10 @@ impl Journal {
         let keep = |it: &Entry| all || !it.is_heard;
         let mut entries = newest(&self.starts, &news, keep);
         entries.extend(newest(&self.verdicts, &news, keep));
-        entries.extend(newest(&self.troubles, &news, keep));
+        for is_abort in [true, false] {
+            let keep = |it: &Entry| keep(it) && (it.event == Event::Abort) == is_abort;
+            entries.extend(newest(&self.troubles, &news, keep));
+        }
         entries.extend(newest(&self.findings, &news, keep));
         let retell = |entry: Arc<Entry>| Retold {
             age_ms: (Time::now().since(entry.time).as_millis().try_into()).unwrap_or(u32::MAX),

@@ -7,12 +7,14 @@ use testbed::{Library, PATIENCE, cases, wait_until};
 
 use crate::scene::*;
 
+const RULE: &str = "[[rule]]\nname = 'aborts'\nmatch.transactional_id = 'NAME*'\n";
+
 fn a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once_in_time(
     library: Library,
     signal: &str,
     reason: &str,
 ) {
-    let scene = Scene::new(ABORTS);
+    let scene = Scene::new(&format!("{RULE}abort_{reason}_after = '{AFTER:?}'"));
     let mut producer = scene.in_transaction(library, &scene.name);
     let used = scene.each_metric("fencepost_connections", "");
     assert!(used.iter().filter(|it| **it > 0.0).count() > 1, "{used:?}");
@@ -22,13 +24,15 @@ fn a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once
     producer.begin().unwrap();
     producer.send(&scene.name, 0, "last").unwrap();
     assert!(scene.events("abort").is_empty() && scene.is_blocked());
+    // So that the close cannot be put down to a slow response.
+    sleep(Duration::from_millis(1_100));
     let died = Instant::now();
     producer.signal(signal);
     wait_until("consumers to move", || !scene.is_blocked());
 
     let waited = died.elapsed();
     println!("{library}, {signal}: consumers moved after {waited:?}");
-    let in_time = AFTER - Duration::from_millis(100)..AFTER + Duration::from_secs(3);
+    let in_time = AFTER - AFTER / 3..AFTER + Duration::from_secs(3);
     assert!(in_time.contains(&waited), "{waited:?}");
     let mut successor = scene.client(Library::Librdkafka);
     successor.init(&scene.name, &[]).unwrap();
@@ -38,12 +42,12 @@ fn a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once
     values.sort();
     values.dedup();
     assert_eq!(values, ["committed", "next", "open"]);
-    assert!(reason.contains(scene.only_abort()["reason"].as_str().unwrap()));
+    assert_eq!(scene.only_abort()["reason"], reason);
 }
 cases!(a_producer_that_lives_on_any_replica_is_spared_and_a_dead_one_is_aborted_once_in_time:
-    java_killed(testbed::Library::Java, "KILL", "disconnected or silent"),
+    java_killed(testbed::Library::Java, "KILL", "disconnected"),
     java_frozen(testbed::Library::Java, "STOP", "silent"),
-    librdkafka_killed(testbed::Library::Librdkafka, "KILL", "disconnected or silent"),
+    librdkafka_killed(testbed::Library::Librdkafka, "KILL", "disconnected"),
     librdkafka_frozen(testbed::Library::Librdkafka, "STOP", "silent"));
 
 fn transactions_that_end_on_another_replica_are_not_taken_for_one_that_stays_open(

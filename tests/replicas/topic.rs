@@ -1,5 +1,8 @@
 //! The state topic is created if it is missing, and checked if it is there.
 
+use std::net::TcpListener;
+
+use serde_json::json;
 use testbed::requests::{produce, succeed};
 use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
 
@@ -82,4 +85,35 @@ fn what_cannot_be_read_is_counted_and_skipped_and_a_new_leader_is_followed() {
     scene.await_whole();
     assert!(scene.replicas[0].event("state_record_unreadable")["offset"].is_i64());
     assert_eq!(scene.events("replica_gone").first(), None);
+}
+
+#[test]
+fn one_that_is_deleted_is_made_again() {
+    let mut scene = Scene::new("");
+    let request = json!({"topicNames": [format!("{}-state", scene.name)], "timeoutMs": 60_000});
+
+    succeed(
+        &mut Raw::connect(&SHARED.address(0)),
+        Api::DeleteTopics,
+        5,
+        &request,
+    );
+
+    wait_until("a new one", || {
+        scene.events("state_topic_created").len() == 2
+    });
+    scene.await_whole();
+    assert_eq!(scene.events("replica_gone").first(), None);
+}
+
+#[test]
+fn a_start_that_fails_after_it_has_joined_says_goodbye() {
+    let topic = fresh_name();
+    let other = launch(&SHARED.bootstrap(), &topic).ready();
+    let failing = launch(&SHARED.bootstrap(), &topic);
+    let _taken = TcpListener::bind(("127.0.0.1", failing.port + 1)).unwrap();
+
+    assert_eq!(failing.spawn().exit_code(), Some(1));
+
+    other.event("replica_left");
 }

@@ -11,6 +11,10 @@ use crate::hygiene::Moment;
 use crate::hygiene::sharing::news::{Age, Balance, News, Spent};
 use crate::policy::{Policy, Rate};
 
+/// In time or in tokens, whichever is more. While a tighter policy is rolled out, another replica can
+/// spend many times what this one would allow.
+const MAX_DEBT: (Duration, u32) = (Duration::from_secs(15), 8);
+
 impl Budgets {
     pub fn keep_tabs(&mut self) {
         self.tabs.get_or_insert_default();
@@ -61,7 +65,9 @@ impl Budgets {
     pub fn hear_spent(&mut self, policy: &Policy, news: &Spent, now: Moment) {
         let purses = self.named(policy, &news.rule, &news.owner, now);
         for Purse { limit, bucket, .. } in purses.filter(|it| it.applies(news.transactional)) {
-            bucket.full_at = bucket.full_at.max(now) + interval(limit.rate) * news.count;
+            let (from, each) = (bucket.full_at.max(now), interval(limit.rate));
+            let most = now + limit.rate.period + MAX_DEBT.0.max(each * MAX_DEBT.1);
+            bucket.full_at = (from + each * news.count).min(most.max(from));
         }
     }
 

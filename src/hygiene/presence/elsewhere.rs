@@ -16,6 +16,9 @@ use crate::sync::lock;
 /// For two replicas' news of the same moment.
 const SKEW: Duration = BETWEEN_CONNECTIONS;
 
+/// Shares of replicas that have gone. They come first, the newest first.
+const MAX_LOST: usize = 8;
+
 /// One replica's connections.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Share {
@@ -121,14 +124,23 @@ impl Presence {
         elsewhere.push((peer, share));
     }
 
-    /// What it had open counts as cut.
+    /// What it had open counts as cut. Its share stays, since a neighbour that came by it may be back.
     pub fn lose(&self, peer: Incarnation, at: Moment) {
-        let lost = lock(&self.elsewhere)
-            .extract_if(.., |it| it.0 == peer)
-            .next();
-        if lost.is_some_and(|(_, share)| share.open > 0) {
+        let elsewhere = &mut *lock(&self.elsewhere);
+        let Some((_, mut share)) = elsewhere.extract_if(.., |it| it.0 == peer).next() else {
+            return;
+        };
+        if share.open > 0 {
             let stamps = [&self.last_close, &self.last_doubtful_close, &self.last_cut];
             stamps.iter().for_each(|stamp| stamp.hear(at));
+            (share.open, share.working, share.closed) = (0, 0, at);
+        }
+        elsewhere.insert(0, (Incarnation::NOBODY, share));
+        if elsewhere
+            .get(MAX_LOST)
+            .is_some_and(|it| it.0 == Incarnation::NOBODY)
+        {
+            elsewhere.remove(MAX_LOST);
         }
     }
 }

@@ -6,8 +6,8 @@ use super::news::{Answer, Dissent, Intent, News, Release};
 use super::{Incarnation, Sharing};
 use crate::domain::TransactionalId;
 use crate::hygiene::record::Record;
-use crate::hygiene::{Ledger, Loss, Moment, Obstacle, Suspect, Terms, evidence};
-use crate::policy::{Mode, Trigger};
+use crate::hygiene::{Doubt, Ledger, Loss, Moment, Obstacle, Suspect, Terms, evidence};
+use crate::policy::Mode;
 use crate::sync::lock;
 
 /// From an intent to its abort, at most. The answers must come within it too.
@@ -15,6 +15,8 @@ const MANDATE: Duration = Duration::from_secs(5);
 /// How long an id is delayed for a replica that never says that it is done. It covers the mandate, a
 /// request's timeout, and the wait for an abort that got no answer.
 const LONGEST_CLAIM: Duration = Duration::from_secs(20);
+
+const OF_HEARTBEATS: [Doubt; 2] = [Doubt::NoHeartbeat, Doubt::SharedHeartbeat];
 
 /// This replica's own intent.
 #[derive(Debug)]
@@ -154,7 +156,9 @@ impl Ledger {
         .lead();
         match evidence.filter(|it| it.since + after <= now + lead && !self.is_stalled(now)) {
             None => Err(Dissent::Life),
-            Some(it) if it.doubt.is_some() && trigger != Trigger::Silent => Err(Dissent::Doubt),
+            Some(it) if it.doubt.is_some_and(|it| !OF_HEARTBEATS.contains(&it)) => {
+                Err(Dissent::Doubt)
+            }
             Some(_) => Ok(()),
         }
     }

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Peer;
-use super::news::{Age, HolderNews, News};
+use super::news::{Age, HolderNews, LinkNews, News};
+use super::{Incarnation, Peer};
 use crate::hygiene::pulse::Pulse;
 use crate::hygiene::record::{Holder, Record, Transaction};
 use crate::hygiene::{Close, Ledger, Link, Loss, Moment, contest, hindsight};
@@ -44,14 +44,16 @@ impl Ledger {
     /// A replica has left, or has been silent since `last_heard` for too long. It may yet be relaying
     /// for the producers that had a connection there.
     pub fn lose(&self, peer: &Peer, last_heard: Moment) {
+        let Some(sharing) = &self.sharing else { return };
         for mut record in self.records.iter_mut() {
             let Some(holder) = record.holder.as_deref_mut() else {
                 continue;
             };
-            let theirs = holder.links.iter().filter(|link| link.is_at(peer.id));
-            let cut = theirs.filter(|link| link.closed.set((Close::ByProxy, last_heard)).is_ok());
-            if cut.count() > 0 {
-                holder.lost_sight_at = last_heard;
+            for link in holder.links.iter_mut().filter(|link| link.is_at(peer.id)) {
+                if link.closed.set((Close::ByProxy, last_heard)).is_ok() {
+                    holder.lost_sight_at = last_heard;
+                }
+                *link = Link::elsewhere(&sharing.nobody, link.last_traffic(), link.closed());
             }
         }
         (self.presences.iter()).for_each(|it| it.lose(peer.id, last_heard));
@@ -86,7 +88,17 @@ impl Ledger {
             hindsight::hear_of_end(&mut record.observations, ended.at(now), commit);
         }
         learn_facts(holder, news, now);
-        learn_signs(holder, peer, news, now);
+        learn_signs(holder, news, now);
+        replace_links(holder, peer, &news.links, now);
+        let orphans = holder
+            .current_links()
+            .filter(|it| it.is_at(Incarnation::NOBODY))
+            .count();
+        if let Some(sharing) = &self.sharing
+            && orphans < news.orphans.len()
+        {
+            replace_links(holder, &sharing.nobody, &news.orphans, now);
+        }
         if order == Ordering::Greater {
             holder.advance(news.producer);
         }
@@ -117,6 +129,13 @@ impl Ledger {
                 confirmed: news.ends == 0,
                 ..Transaction::new(holder.ruling.clone(), opened.at(now))
             });
+        }
+        if let Some(open) = holder
+            .transaction
+            .as_mut()
+            .filter(|_| news.left_alone && news.ends == holder.ends)
+        {
+            open.case.close();
         }
     }
 }
@@ -168,14 +187,18 @@ fn learn_facts(holder: &mut Holder, news: &HolderNews, now: Moment) {
     }
 }
 
-fn learn_signs(holder: &mut Holder, peer: &Arc<Peer>, news: &HolderNews, now: Moment) {
+fn learn_signs(holder: &Holder, news: &HolderNews, now: Moment) {
     let (vitals, last) = (&holder.vitals, |age| Age::last(age, now));
     vitals.last_work.hear(last(news.worked));
+    holder.bound.hear(last(news.bound));
     vitals.last_failure.hear(last(news.failed));
     vitals.writes.hear(last(news.busy), last(news.hindered));
     if let Some(beat) = news.beat {
         lock(&vitals.own_pulse).beat(vitals.last_work.get(), beat.at(now));
     }
+}
+
+fn replace_links(holder: &mut Holder, peer: &Arc<Peer>, links: &[LinkNews], now: Moment) {
     // Closing the old ones wakes a watch that rests on one.
     holder.links.retain(|link| {
         let is_replaced = link.is_at(peer.id);
@@ -184,7 +207,7 @@ fn learn_signs(holder: &mut Holder, peer: &Arc<Peer>, news: &HolderNews, now: Mo
         }
         !is_replaced
     });
-    for link in &news.links {
+    for link in links {
         let closed = link.closed.map(|(how, at)| (how, at.at(now)));
         holder.add_link(Link::elsewhere(peer, link.traffic.at(now), closed));
     }

@@ -30,6 +30,10 @@ const MAX_URGENT: usize = 10_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Incarnation(pub u64);
 
+impl Incarnation {
+    pub(super) const NOBODY: Self = Self(u64::MAX);
+}
+
 /// Another replica.
 #[derive(Debug)]
 pub struct Peer {
@@ -66,6 +70,8 @@ pub struct Standing {
 #[derive(Debug)]
 pub(super) struct Sharing {
     own: Incarnation,
+    /// Has the connections of the replicas that have gone.
+    nobody: Arc<Peer>,
     standing: Mutex<Standing>,
     /// When the group last changed or was not whole, or as heard, another replica had trouble.
     unsettled: Joint,
@@ -82,6 +88,7 @@ impl Ledger {
         lock(&self.budgets).keep_tabs();
         self.sharing = Some(Sharing {
             own,
+            nobody: Peer::new(Incarnation::NOBODY),
             standing: Mutex::default(),
             unsettled: Joint::default(),
             urgent: Mutex::default(),
@@ -136,7 +143,7 @@ impl Ledger {
     }
 
     /// Has the others told of this id without waiting for the next round.
-    pub(super) fn tell_soon(&self, id: &TransactionalId) {
+    pub fn tell_soon(&self, id: &TransactionalId) {
         if let Some(sharing) = &self.sharing {
             let urgent = &mut *lock(&sharing.urgent);
             urgent.extend((urgent.len() < MAX_URGENT).then(|| id.clone()));

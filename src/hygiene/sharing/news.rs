@@ -92,6 +92,8 @@ sparse! {
         end_seen: bool,
         links_lost: bool,
         lost_sight: Option<Age>,
+        /// Its connections through replicas that have gone. How they ended is still evidence.
+        orphans: Vec<LinkNews>,
         timeout_ms: Option<u64>,
         clamped_from_ms: Option<u64>,
         taken_over: Option<(Identity, Age)>,
@@ -99,7 +101,10 @@ sparse! {
         ends: u32,
         /// The one after those.
         opened: Option<Age>,
+        left_alone: bool,
         links: Vec<LinkNews>,
+        /// The newest of them.
+        bound: Option<Age>,
         worked: Option<Age>,
         failed: Option<Age>,
         busy: Option<Age>,

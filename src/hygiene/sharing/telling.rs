@@ -4,12 +4,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::Incarnation;
 use super::news::{Age, HolderNews, LinkNews, News};
 use crate::domain::TransactionalId;
 use crate::hygiene::record::{Holder, Record};
-use crate::hygiene::{Ledger, Loss, Moment, contest};
+use crate::hygiene::{Ledger, Link, Loss, Moment, contest};
 use crate::sync::lock;
 
 /// How much is told.
@@ -100,11 +102,17 @@ fn digest(holder: &Holder, now: Moment) -> u64 {
 fn holder_news(id: &TransactionalId, holder: &Holder, now: Moment) -> HolderNews {
     let (age, last) = (|at| Age::of(at, now), |at| Age::of_last(at, now));
     let millis = |span: Option<Duration>| span.map(|it| it.as_millis() as u64);
-    let links = holder.current_links().filter(|it| it.is_own());
-    let links = links.map(|link| LinkNews {
-        traffic: age(link.last_sign_of_life(now)),
-        closed: link.closed().map(|(how, at)| (how, age(at))),
-    });
+    let links = |keep: fn(&Link) -> bool| {
+        let news = |link: &Arc<Link>| LinkNews {
+            traffic: age(link.last_sign_of_life(now)),
+            closed: link.closed().map(|(how, at)| (how, age(at))),
+        };
+        holder
+            .current_links()
+            .filter(|it| keep(it))
+            .map(news)
+            .collect()
+    };
     let (vitals, open) = (&holder.vitals, holder.transaction.as_ref());
     HolderNews {
         id: id.clone(),
@@ -116,7 +124,8 @@ fn holder_news(id: &TransactionalId, holder: &Holder, now: Moment) -> HolderNews
         init_seen: holder.init_seen,
         end_seen: holder.end_seen,
         links_lost: holder.links_lost,
-        lost_sight: last(holder.lost_sight_at).filter(|_| holder.is_out_of_sight()),
+        lost_sight: last(holder.lost_sight_at).filter(|_| holder.may_write_unseen()),
+        orphans: links(|it| it.is_at(Incarnation::NOBODY)),
         timeout_ms: millis(holder.timeout),
         clamped_from_ms: millis(holder.clamped_from),
         taken_over: match holder.loss.as_deref() {
@@ -125,7 +134,9 @@ fn holder_news(id: &TransactionalId, holder: &Holder, now: Moment) -> HolderNews
         },
         ends: holder.ends,
         opened: open.filter(|it| !it.is_over).map(|it| age(it.opened_at)),
-        links: links.collect(),
+        left_alone: open.is_some_and(|it| it.case.is_closed()),
+        links: links(Link::is_own),
+        bound: last(holder.bound.own()),
         worked: last(vitals.last_work.own()),
         failed: last(vitals.last_failure.own()),
         busy: last(vitals.writes.own_busy(now)),

@@ -60,6 +60,7 @@ struct Stay {
     joined: i64,
     joined_at: Moment,
     position: i64,
+    is_in_mid_batch: bool,
     /// Each member must have told everything from this offset or later.
     floor: i64,
     /// When the last of its own records that it has read was written. All from before then is known.
@@ -94,12 +95,13 @@ impl Group {
             joined: log.end,
             joined_at: now,
             position: log.start.max(log.end - HISTORY),
+            is_in_mid_batch: false,
             floor: log.end,
             current_at: None,
             override_at: None,
         });
         for member in self.members.values_mut() {
-            (member.awaited_since, member.told_all) = (now, None);
+            (member.awaited_since, member.told_all, member.has_spoken) = (now, None, false);
         }
         self.outgoing.begin_anew();
         self.ledger.rejoin();
@@ -115,8 +117,12 @@ impl Group {
         self.outgoing.hurry();
     }
 
-    /// Whether it has all that the members who can be heard know.
+    /// Whether it is ready for clients.
     pub fn has_caught_up(&self, now: Moment) -> bool {
+        self.knows_all(now) && self.stay.as_ref().is_some_and(|it| !it.is_in_mid_batch)
+    }
+
+    fn knows_all(&self, now: Moment) -> bool {
         self.is_current(now) && self.needs(now).is_none()
     }
 
@@ -169,14 +175,17 @@ impl Group {
 
     fn needs(&self, now: Moment) -> Option<i64> {
         let floor = self.stay.as_ref()?.floor;
-        let mut heard = self.members.values().filter(|it| it.is_heard(now));
-        heard.any(|it| it.told_all < Some(floor)).then_some(floor)
+        // One that has much to tell can be slow to.
+        let may_tell =
+            |it: &&Member| it.is_heard(now) || it.has_spoken && it.state != State::Unreadable;
+        let mut tellers = self.members.values().filter(may_tell);
+        tellers.any(|it| it.told_all < Some(floor)).then_some(floor)
     }
 
     fn phase(&self, now: Moment) -> Phase {
         // By then each member has written, though the records before the join did not show it.
         let has_listened = |stay: &Stay| now.since(stay.joined_at) >= SILENCE;
-        let is_serving = self.has_caught_up(now) && self.stay.as_ref().is_some_and(has_listened);
+        let is_serving = self.knows_all(now) && self.stay.as_ref().is_some_and(has_listened);
         self.parting.unwrap_or(match is_serving {
             true => Phase::Serving,
             false => Phase::Joining,

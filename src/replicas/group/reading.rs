@@ -7,20 +7,25 @@ use crate::hygiene::Moment;
 use crate::hygiene::sharing::Incarnation;
 use crate::hygiene::sharing::news::{Age, News};
 use crate::replicas::member::{Member, State};
-use crate::replicas::record::{self, Note, Phase, Record, Unreadable};
+use crate::replicas::record::{Note, Phase, Record, Unreadable};
 
 const LATE: Duration = Duration::from_secs(1);
 
 impl Group {
-    /// Gives the notes that are not its own to keep.
-    pub fn read(&mut self, offset: i64, value: &[u8], now: Moment) -> Vec<Note> {
+    /// Gives the notes that are not its own to keep. Once they have been heard, call [`Group::read_to`].
+    pub fn read(
+        &mut self,
+        offset: i64,
+        record: Result<Record<News>, Unreadable>,
+        now: Moment,
+    ) -> Vec<Note> {
         let Some(stay) = self.stay.as_mut().filter(|it| offset >= it.position) else {
             return Vec::new();
         };
-        stay.position = offset + 1;
+        stay.is_in_mid_batch = true;
         // Of unknown age, so it shows only who was there.
         let is_history = offset < stay.joined;
-        let notes = match record::read(value) {
+        let notes = match record {
             Ok(record) if record.from == self.own => self.read_own(offset, &record),
             Ok(record) => self.read_other(offset, &record, is_history, now),
             Err(Unreadable { from, why }) => {
@@ -41,7 +46,7 @@ impl Group {
             let (offset, is_history) = (stay.position, next_offset <= stay.joined);
             let fault = fault.filter(|_| !is_history);
             (self.events).extend(fault.map(|why| Event::Unreadable { offset, why }));
-            stay.position = next_offset;
+            (stay.position, stay.is_in_mid_batch) = (next_offset, false);
         }
     }
 
@@ -78,6 +83,7 @@ impl Group {
         (member.state, member.sequence) = (record.phase.into(), Some(record.sequence));
         (member.joined, member.read) = (record.joined, record.read);
         member.told_all = record.told_all.filter(|_| !is_history);
+        member.has_spoken = !is_history;
         let said_at = (!is_history).then(|| member.date(record.about.started, now));
         let (peer, name) = (member.peer.clone(), member.name.clone());
         let Some(said_at) = said_at else {
@@ -95,9 +101,13 @@ impl Group {
         self.outgoing
             .is_asked(record.needs.max(record.hello.then_some(record.joined)));
         // It may only seem late, by a clock that stopped, and then its news is younger than it seems.
-        let trouble = (now.since(said_at) > LATE).then_some(now);
-        (self.ledger).hear_of_trouble(trouble.unwrap_or(Age::last(record.trouble, said_at)));
-        (record.news.iter()).for_each(|news| self.ledger.hear(&peer, news, said_at, now));
+        self.ledger
+            .hear_of_trouble(match now.since(said_at) > LATE {
+                true => now,
+                false => Age::last(record.trouble, said_at).min(now),
+            });
+        let gathered_at = record.gathered.at(said_at);
+        (record.news.iter()).for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
             self.remove(record.from, Event::Left);
@@ -154,7 +164,7 @@ impl Group {
             if !is_known && now.since(since) >= gone_after {
                 continue;
             }
-            if let Some(member) = self.member(*id, now).filter(|it| it.told_all.is_none()) {
+            if let Some(member) = self.member(*id, now).filter(|it| !it.has_spoken) {
                 member.name = name.clone();
                 member.heard_at = member.heard_at.min(since);
                 member.awaited_since = member.awaited_since.min(since);

@@ -4,32 +4,23 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde_json::value::RawValue;
-
 use super::Group;
 use crate::hygiene::Moment;
 use crate::hygiene::sharing::Extent;
 use crate::hygiene::sharing::news::Age;
 use crate::replicas::member::State;
-use crate::replicas::record::{Note, Phase, Record, VERSION, text};
+use crate::replicas::record::{Phase, Record, VERSION, text};
+use crate::replicas::round::Round;
 
-const ROUND: Duration = Duration::from_secs(1);
-/// A record ends with the item that passes this. A broker takes a MiB.
-const RECORD_BYTES: usize = 200_000;
-/// No id's news is near it, and no note is worth a record that a broker would refuse.
-const MAX_ITEM_BYTES: usize = 500_000;
-
-type Queue = VecDeque<Box<RawValue>>;
+const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Outgoing {
     sequence: u64,
     /// Those that have not been read back, and when each was written.
     in_flight: VecDeque<(u64, Moment)>,
-    /// The rest of a round that takes several records.
-    news: Queue,
-    notes: Queue,
+    /// What is left of it.
+    round: Option<Round>,
     round_at: Moment,
     written_at: Moment,
     is_hurried: bool,
@@ -64,62 +55,48 @@ impl Outgoing {
         self.in_flight.drain(..=at).next_back().map(|it| it.1)
     }
 
-    fn is_empty(&self) -> bool {
-        self.news.is_empty() && self.notes.is_empty()
+    /// It writes no faster than it reads, and so neither does it outrun the others.
+    fn may_write(&self, now: Moment) -> bool {
+        !self.has_left && (self.in_flight.is_empty() || now.since(self.written_at) >= INTERVAL)
     }
 }
 
 impl Group {
-    /// The next record, if one is due. It must be appended before the next call, or the next join.
-    pub fn write(
-        &mut self,
-        notes: impl FnOnce(Extent) -> Vec<Note>,
-        now: Moment,
-    ) -> Option<Vec<u8>> {
+    /// How much to gather for the next call of [`Group::write`], if a new round is due.
+    pub fn due(&mut self, now: Moment) -> Option<Extent> {
         let (out, stay) = (&mut self.outgoing, self.stay.as_ref()?);
-        // It writes no faster than it reads, and so neither does it outrun the others.
-        if out.has_left || !out.in_flight.is_empty() && now.since(out.written_at) < ROUND {
-            return None;
-        }
-        if out.is_empty() {
-            let read = stay.position.max(stay.joined);
-            let extent = match () {
-                () if !out.has_greeted || out.told_all < out.asked.filter(|it| *it <= read) => {
-                    out.telling_all = Some(read);
-                    Extent::Everything
-                }
-                () if out.is_hurried || now.since(out.round_at) >= ROUND => Extent::Changes,
-                () => Extent::Urgent,
-            };
-            (out.news, out.notes) = (queue(&self.ledger.tell(extent, now)), queue(&notes(extent)));
-            match extent {
-                Extent::Urgent if out.is_empty() => return None,
-                Extent::Urgent => {}
-                _ => (out.round_at, out.is_hurried) = (now, false),
+        (out.round.is_none() && out.may_write(now)).then_some(())?;
+        let read = stay.position.max(stay.joined);
+        let extent = match () {
+            () if !out.has_greeted || out.told_all < out.asked.filter(|it| *it <= read) => {
+                out.telling_all = Some(read);
+                Extent::Everything
             }
-        }
-        let record = self.next_record(now)?;
-        Some(text(&record).get().into())
+            () if out.is_hurried || now.since(out.round_at) >= INTERVAL => Extent::Changes,
+            () => return Some(Extent::Urgent),
+        };
+        (out.round_at, out.is_hurried) = (now, false);
+        Some(extent)
     }
 
     pub fn has_left(&self) -> bool {
         self.outgoing.has_left && self.outgoing.in_flight.is_empty()
     }
 
-    fn next_record(&mut self, now: Moment) -> Option<Record<Box<RawValue>>> {
+    /// The next record, if there is one. It must be appended before the next call, or the next join.
+    pub fn write(&mut self, new: Option<Round>, now: Moment) -> Option<Vec<u8>> {
         let (phase, needs) = (self.phase(now), self.needs(now));
         let (out, stay) = (&mut self.outgoing, self.stay.as_ref()?);
-        let mut room = RECORD_BYTES;
-        let (news, notes) = (
-            take(&mut out.news, &mut room),
-            take(&mut out.notes, &mut room),
-        );
-        if out.is_empty() {
-            out.told_all = out.telling_all.take().or(out.told_all);
+        let may_write = out.may_write(now);
+        let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
+        let ([news, notes], gathered) = (round.take(), Age::of(round.at, now));
+        match round.is_over() {
+            true => out.told_all = out.telling_all.take().or(out.told_all),
+            false => out.round = Some(round),
         }
         // Its last word comes after all that its connections did.
         let phase = match phase {
-            Phase::Left if !out.is_empty() || out.is_hurried => Phase::Stopping,
+            Phase::Left if out.round.is_some() || out.is_hurried => Phase::Stopping,
             other => other,
         };
         out.sequence += 1;
@@ -132,7 +109,7 @@ impl Group {
         let missing =
             missing.map(|(id, it)| (*id, it.name.clone(), Age::of(it.awaited_since, now)));
         self.about.started = Age::of(Moment::LAUNCH, now);
-        Some(Record {
+        let record = Record {
             version: VERSION,
             from: self.own,
             sequence: out.sequence,
@@ -145,26 +122,10 @@ impl Group {
             trouble: Age::of_last(self.ledger.own_trouble(), now),
             missing: missing.collect(),
             about: self.about.clone(),
+            gathered,
             news,
             notes,
-        })
+        };
+        Some(text(&record).get().into())
     }
-}
-
-fn queue(items: &[impl Serialize]) -> Queue {
-    let texts = items.iter().map(text);
-    texts
-        .filter(|it| it.get().len() <= MAX_ITEM_BYTES)
-        .collect()
-}
-
-fn take(queue: &mut Queue, room: &mut usize) -> Vec<Box<RawValue>> {
-    let mut taken = Vec::new();
-    while *room > 0
-        && let Some(item) = queue.pop_front()
-    {
-        *room = room.saturating_sub(item.get().len());
-        taken.push(item);
-    }
-    taken
 }

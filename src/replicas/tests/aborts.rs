@@ -245,11 +245,14 @@ fn a_replica_that_is_gone_stops_pausing_aborts_after_its_time() {
 
 #[test]
 fn a_producer_at_work_through_a_replica_that_was_given_up_is_spared() {
-    let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
+    let (mut world, mut client) = open("abort_no_writes_after = '5s'", false);
     world.wait(seconds(2));
 
     world.replicas[2].is_cut_off = true;
-    client.goes_on(&mut world, 120, Client::write);
+    for _ in 0..12 {
+        client.goes_on(&mut world, 10, Client::write);
+        client.commit(&mut world);
+    }
 
     assert_eq!((world.pause(0), &*world.cluster.aborts), (None, &[][..]));
     assert!(world.cluster.doubts.contains(&Doubt::ReplicaLost));
@@ -342,4 +345,79 @@ fn a_crash_just_after_a_write_counts_though_the_first_news_of_both_was_slow() {
     world.wait(seconds(10));
 
     assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.doubts);
+}
+
+#[test]
+fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again() {
+    let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
+    world.wait(seconds(2));
+
+    world.replicas[2].is_running = false;
+    world.wait(seconds(1));
+    client.leader = Connection::open(&world, 0, 1, false);
+    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, |it, world| {
+        it.commit(world);
+        it.write(world);
+    });
+
+    assert_aborted_once(&mut world, 5);
+}
+
+fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left(at: [usize; 3]) {
+    let mut world = World::new(&rule("abort_disconnected_after = '3s'"));
+    let mut client = Client::start(&mut world, true, 1, at);
+    client.write(&mut world);
+    world.wait(seconds(2));
+    for connection in client.connections() {
+        let how = [Close::ByProxy, Close::ByClient][connection.at.min(1)];
+        connection.close(&world, how);
+    }
+
+    for old in [0, 2, 3, 4] {
+        world.leave(old);
+        world.start();
+        world.wait(seconds(15));
+    }
+    world.leave(1);
+    world.wait(seconds(15));
+
+    assert_eq!(world.cluster.aborts, []);
+    assert_eq!(world.cluster.doubts.last(), Some(&Doubt::NotClosedByClient));
+}
+cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left:
+    all([0; 3]), one([1, 0, 1]));
+
+#[test]
+fn a_close_that_is_told_again_a_millisecond_later_does_not_start_the_wait_again() {
+    let (mut world, client) = open("abort_disconnected_after = '10s'", true);
+    world.wait(seconds(2));
+    world.cluster.meanwhile = Some(Box::new(|world| {
+        let later = world.time.as_millis() % 1_000 == 0;
+        world.replicas[2].started += Duration::from_millis(later.into());
+        world.replicas[1].started -= Duration::from_millis(later.into());
+        world.ledger(1).tell_soon(&ID.into());
+    }));
+
+    client.crash(&world);
+
+    assert_aborted_once(&mut world, 10);
+}
+
+#[test]
+fn what_one_eldest_has_left_alone_the_next_does_too() {
+    let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
+    let mut client = Client::start(&mut world, true, 1, [1; 3]);
+    client.write(&mut world);
+    world.cluster.meanwhile = Some(Box::new(|world| world.cluster.opened_at = Some(world.time)));
+    client.crash(&world);
+    world.wait(seconds(5));
+
+    world.cluster.meanwhile = None;
+    world.leave(0);
+    world.wait(seconds(10));
+
+    assert_eq!(
+        world.cluster.conclusions,
+        [Conclusion::Stopped(Obstacle::AnotherTransaction)]
+    );
 }

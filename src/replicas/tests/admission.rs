@@ -172,3 +172,19 @@ fn a_replica_that_joins_catches_up_on_holders_and_budgets() {
         ADMIT
     );
 }
+
+#[test]
+fn a_tighter_budget_that_reaches_one_replica_first_locks_nobody_out_for_hours() {
+    let mut world = World::new("[default]\nproducer_id_rate = '20/s'");
+    let tight = compile("[default]\nproducer_id_rate = '100/h'");
+    world.ledger(1).set_policy(tight.clone());
+    storm(&mut world, 1, seconds(60));
+
+    (0..3).for_each(|at| world.ledger(at).set_policy(tight.clone()));
+    world.wait(seconds(6 * 60));
+
+    assert_eq!(
+        Connection::open(&world, 1, 1, false).ask(&world, None).1,
+        ADMIT
+    );
+}

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::replicas::record::{self, Note};
+use crate::replicas::record::Note;
 
 const VERSION_1: &str = include_str!("../../../tests/fixtures/v1/state-topic.jsonl");
 

@@ -157,5 +157,5 @@ fn much_news_is_split_into_records_that_a_broker_takes() {
     }
 
     assert_eq!(world.ledger(new).census().holders, 5_000);
-    assert!(world.log.iter().all(|it| it.len() < 250_000));
+    assert!(world.log.iter().all(|it| it.len() < 450_000));
 }

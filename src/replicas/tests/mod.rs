@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::group::Group;
-use super::record::{About, Phase};
+use super::record::{self, About, Phase};
+use super::round::Round;
 use super::{Event, Pause, TICK};
 use crate::hygiene::sharing::Incarnation;
 use crate::hygiene::sharing::news::Age;
@@ -155,12 +156,15 @@ impl World {
                 replica.unsent = None;
             }
             if replica.unsent.is_none() {
-                let record = group.write(|_| Vec::new(), now);
+                let gather = |extent| Round::gather(&replica.ledger, &[], extent, now);
+                let round = group.due(now).and_then(gather);
+                let record = group.write(round, now);
                 replica.unsent = record.map(|it| (it, time + replica.delay));
             }
             (self.log).extend(replica.unsent.take_if(|it| it.1 <= time).map(|it| it.0));
             for offset in group.position().unwrap().1..self.log.len() as i64 {
-                group.read(offset, &self.log[offset as usize], now);
+                group.read(offset, record::read(&self.log[offset as usize]), now);
+                group.read_to(offset + 1, None);
             }
         }
         if time.as_millis() % 100 == 0 {

@@ -33,7 +33,9 @@ pub struct Status {
     pub attention: Vec<Concern>,
     /// These three are of a group. The replica that answers comes first.
     pub state_topic: Option<Arc<str>>,
+    #[serde(default)]
     pub replicas: Vec<Replica>,
+    #[serde(default)]
     pub aborts_paused: bool,
 }
 

@@ -22,6 +22,7 @@ pub enum Api {
     SaslHandshake = 17,
     ApiVersions = 18,
     CreateTopics = 19,
+    DeleteTopics = 20,
     InitProducerId = 22,
     AddPartitionsToTxn = 24,
     AddOffsetsToTxn = 25,

@@ -1,0 +1,62 @@
+//! All that a replica has to tell at one moment, which may take several records.
+
+use std::collections::VecDeque;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::record::{Note, text};
+use crate::hygiene::sharing::Extent;
+use crate::hygiene::{Ledger, Moment};
+
+/// A record ends with the item that passes this. A broker takes a MiB.
+const RECORD_BYTES: usize = 400_000;
+/// No id's news is near it, and no note is worth a record that a broker would refuse.
+const MAX_ITEM_BYTES: usize = 500_000;
+
+type Items = VecDeque<Box<RawValue>>;
+
+pub struct Round {
+    pub at: Moment,
+    news: Items,
+    notes: Items,
+}
+
+impl Round {
+    /// `None` if only what is urgent is wanted, and nothing is. Else it may walk the tables.
+    pub fn gather(ledger: &Ledger, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
+        let (news, notes) = (items(&ledger.tell(extent, now)), items(notes));
+        let round = Self {
+            at: now,
+            news,
+            notes,
+        };
+        (extent > Extent::Urgent || !round.is_over()).then_some(round)
+    }
+
+    /// The news and the notes of one record.
+    pub fn take(&mut self) -> [Vec<Box<RawValue>>; 2] {
+        let mut room = RECORD_BYTES;
+        [&mut self.news, &mut self.notes].map(|items| {
+            let mut taken = Vec::new();
+            while room > 0
+                && let Some(item) = items.pop_front()
+            {
+                room = room.saturating_sub(item.get().len());
+                taken.push(item);
+            }
+            taken
+        })
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.news.is_empty() && self.notes.is_empty()
+    }
+}
+
+fn items(values: &[impl Serialize]) -> Items {
+    let texts = values.iter().map(text);
+    texts
+        .filter(|it| it.get().len() <= MAX_ITEM_BYTES)
+        .collect()
+}
