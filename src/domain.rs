@@ -1,6 +1,6 @@
 //! The few Kafka concepts that every other module speaks in.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
@@ -69,12 +69,6 @@ impl FromStr for TransactionalId {
     }
 }
 
-impl Borrow<str> for TransactionalId {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     pub topic: Arc<str>,
@@ -87,9 +81,11 @@ impl fmt::Display for Partition {
     }
 }
 
+pub const MAX_TOPIC_BYTES: usize = 249;
+
 pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let is_name = (1..=249).contains(&text.len()) && text.chars().all(allowed);
+    let is_name = (1..=MAX_TOPIC_BYTES).contains(&text.len()) && text.chars().all(allowed);
     (is_name.then(|| text.into()))
         .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
 }
@@ -117,6 +113,11 @@ impl Principal {
         } else {
             Self::Named(name.into())
         }
+    }
+
+    /// For a name that a person may have copied from an ACL.
+    pub fn without_prefix(name: &str) -> &str {
+        name.strip_prefix("User:").unwrap_or(name)
     }
 
     pub fn name(&self) -> &str {

@@ -4,6 +4,7 @@ use std::io;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -58,8 +59,10 @@ pub fn size_buffers(stream: &TcpStream, sockets: &Sockets) -> io::Result<()> {
 
 /// Whether the process, or the whole system, may open no more files.
 pub fn is_out_of_files(error: &io::Error) -> bool {
-    const ENFILE_AND_EMFILE: [Option<i32>; 2] = [Some(23), Some(24)];
-    ENFILE_AND_EMFILE.contains(&error.raw_os_error())
+    matches!(
+        Errno::from_io_error(error),
+        Some(Errno::NFILE | Errno::MFILE)
+    )
 }
 
 pub fn tune(stream: &TcpStream) -> io::Result<()> {

@@ -14,10 +14,10 @@ use ids::{Families, Ids};
 use serde::Serialize;
 pub use settings::Setting;
 
-use crate::cluster::{ClientError, Inspector, News};
+use crate::cluster::{ClientError, Inspector, PassEvent};
 use crate::domain::{HostPort, NodeId, Partition};
 use crate::hygiene::{Account, Hanging};
-use crate::report::{Time, listed, shown};
+use crate::report::{Time, abort_command, listed, shown};
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -140,7 +140,7 @@ async fn list_ids(
     let (mut families, step, total) = (Families::default(), "brokers' ids", brokers.len());
     for (done, (node, address)) in brokers.iter().enumerate() {
         progress(Progress { step, done, total });
-        match inspector.ids_on(address).await {
+        match inspector.connector.ids_on(address.clone()).await {
             Ok(ids) => ids.iter().for_each(|id| families.add(id)),
             Err(error) => gaps.push(format!("the ids of node {node} are missing: {error}")),
         }
@@ -156,11 +156,11 @@ impl Assessment {
         progress: impl Fn(Progress),
     ) -> Result<(), ClientError> {
         let (mut counts, mut hanging, mut total) = (Vec::new(), Vec::new(), 0);
-        let tell = |news: News| {
+        let tell = |news: PassEvent| {
             match news {
-                News::Partitions(count) => total = count,
-                News::Read(partition, count) => counts.push((Reverse(count), partition)),
-                News::Hanging(found) => hanging.push(found),
+                PassEvent::Partitions(count) => total = count,
+                PassEvent::Read(partition, count) => counts.push((Reverse(count), partition)),
+                PassEvent::Hanging(found) => hanging.push(found),
             }
             let (step, done) = ("partitions", counts.len());
             progress(Progress { step, done, total });
@@ -241,7 +241,7 @@ impl Hung {
             producer_id: blockage.producer.id.0,
             transactional_id: id.as_ref().map(|id| shown(id.as_str()).into_owned()),
             last_written_at: Time::from_millis(blockage.last_timestamp_ms),
-            fix: blockage.abort_command(),
+            fix: abort_command(blockage),
         }
     }
 }

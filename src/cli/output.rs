@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Failure;
 use crate::policy::Diagnostic;
-use crate::report::{Concern, Severity, printable, printable_json};
+use crate::report::{Concern, Severity, printable, printable_json, wrapped};
 
 /// For a question that could not be answered, as for a bad flag.
 const TROUBLE: u8 = 2;
@@ -88,13 +88,8 @@ impl Text {
     /// Its later lines are indented to clear the label.
     pub fn paragraph(&mut self, label: &str, words: &str) {
         let indent = " ".repeat(label.len());
-        let options = textwrap::Options::new(WIDTH)
-            .initial_indent(label)
-            .subsequent_indent(&indent)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation)
-            .break_words(false);
         if !words.is_empty() {
-            self.0 += &(textwrap::fill(&printable(words), options) + "\n");
+            self.0 += &wrapped(words, WIDTH, (label, &indent));
         }
     }
 

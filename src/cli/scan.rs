@@ -12,7 +12,7 @@ use super::output::{self, Answer, Text, or_dash};
 use super::{Failure, failure, with_cluster};
 use crate::assess::{Assessment, Family, Plan, Progress, Setting, assess};
 use crate::cluster::Inspector;
-use crate::config::{Access, ClusterFlags};
+use crate::config::{Access, ClusterFlags, Scan};
 use crate::policy::value::Value;
 use crate::report::{Concern, Severity, listed, roughly};
 
@@ -28,7 +28,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = Duration::from_text)]
     longer_than: Duration,
     /// How fast to ask leaders for their producer ids
-    #[arg(long, value_name = "NUMBER", default_value = "500")]
+    #[arg(long, value_name = "NUMBER", default_value_t = Scan::default().partitions_per_second)]
     partitions_per_second: NonZeroU32,
     /// The most entries in each list
     #[arg(long, value_name = "NUMBER", default_value = "10")]

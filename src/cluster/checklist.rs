@@ -1,22 +1,14 @@
 //! What `fencepost scan` asks besides its pass through the partitions. It changes nothing.
 
-use std::collections::BTreeMap;
-
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::DescribeConfigsRequest;
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::protocol::StrBytes;
 
+use super::configs::{BROKER, Configs, TOPIC};
 use super::inspector::COORDINATORS_TOPIC;
-use super::{Client, ClientError, Inspector};
-use crate::domain::{HostPort, NodeId, TransactionalId};
+use super::{ClientError, Inspector};
+use crate::domain::{HostPort, NodeId};
 
-pub(super) const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
 /// No ACL names it, so only a right to every topic lets a login describe it.
 const ANY_TOPIC: &str = "fencepost.any-topic-that-no-acl-names";
-
-pub type Configs = BTreeMap<String, String>;
 
 /// `__transaction_state` as it is, whatever the brokers would create it as today.
 pub struct TransactionLog {
@@ -27,11 +19,6 @@ pub struct TransactionLog {
 }
 
 impl Inspector {
-    pub async fn ids_on(&self, broker: &HostPort) -> Result<Vec<TransactionalId>, ClientError> {
-        let mut broker = self.connector.connect(broker.clone()).await?;
-        broker.transactional_ids(&[], &[]).await
-    }
-
     pub async fn configs_of(
         &self,
         (node, broker): &(NodeId, HostPort),
@@ -65,27 +52,5 @@ impl Inspector {
             Err(ClientError::Broker(_, ResponseError::TopicAuthorizationFailed)) => Ok(false),
             answer => answer.map(|_| true),
         }
-    }
-}
-
-impl Client {
-    pub(super) async fn configs(
-        &mut self,
-        kind: i8,
-        name: String,
-        keys: &[&'static str],
-    ) -> Result<Configs, ClientError> {
-        let resource = DescribeConfigsResource::default()
-            .with_resource_type(kind)
-            .with_resource_name(StrBytes::from_string(name))
-            .with_configuration_keys(Some(keys.iter().map(|key| (*key).into()).collect()));
-        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-        let result = self.call(&request, 4..=4).await?.results.pop();
-        let result = result.ok_or_else(|| self.not_kafka())?;
-        self.check(result.error_code)?;
-        let configs = result.configs.into_iter();
-        Ok(configs
-            .filter_map(|it| Some((it.name.to_string(), it.value?.to_string())))
-            .collect())
     }
 }

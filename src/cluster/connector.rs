@@ -74,6 +74,14 @@ impl Connector {
         Ok(brokers)
     }
 
+    /// Those that this broker coordinates.
+    pub async fn ids_on(&self, broker: HostPort) -> Result<Vec<TransactionalId>, ClientError> {
+        self.connect(broker)
+            .await?
+            .transactional_ids(&[], &[])
+            .await
+    }
+
     /// A new connection each time, so that the coordinator and its features are current.
     pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
         self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await

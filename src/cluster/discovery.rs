@@ -104,12 +104,7 @@ impl Discovery {
             }
             let (ledger, connector) = (Arc::clone(ledger), Arc::clone(&self.connector));
             let listing = async move {
-                for id in connector
-                    .connect(address)
-                    .await?
-                    .transactional_ids(&[], &[])
-                    .await?
-                {
+                for id in connector.ids_on(address).await? {
                     ledger.learn_id(&id, clock.now());
                 }
                 Ok(())

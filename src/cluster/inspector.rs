@@ -6,13 +6,14 @@
 use std::collections::BTreeSet;
 use std::slice;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
 use super::partitions::Placement;
 use super::{Client, ClientError, Connector};
 use crate::domain::{HostPort, Partition, ProducerId, TransactionalId};
-use crate::hygiene::{Account, Blockage};
+use crate::hygiene::{Account, Blockage, Description};
 
 pub(super) const COORDINATORS_TOPIC: &str = "__transaction_state";
 /// No ACL names it, so only a right to every id lets a login describe it.
@@ -37,6 +38,9 @@ pub enum InspectionError {
     HiddenIds,
 }
 
+/// Between two looks at what seems to hang, for a coordinator that is only now taking over.
+pub const PAUSE: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub struct Inspector {
     pub connector: Arc<Connector>,
@@ -46,7 +50,11 @@ impl Inspector {
     /// Every broker's ongoing transactions, or those of these producer ids.
     pub async fn ongoing(&self, producers: &[ProducerId]) -> Result<Vec<Account>, ClientError> {
         let brokers = self.connector.brokers().await?.into_iter();
-        let accounts = self.ask_each(brokers.map(|(_, address)| address), &["Ongoing"], producers);
+        let accounts = self.ask_each(
+            brokers.map(|(_, address)| address),
+            &[Description::ONGOING],
+            producers,
+        );
         let mut accounts = accounts.await?;
         accounts.retain(|(_, description)| description.is_ongoing());
         Ok(accounts)
@@ -57,8 +65,31 @@ impl Inspector {
         open_on(&mut self.leader(partition).await?, partition).await
     }
 
+    /// Those of one partition's that no coordinator claims, and that are still open after that. With
+    /// the coordinators' accounts of all of them.
+    pub async fn hanging_among(
+        &self,
+        partition: &Partition,
+        open: &[Blockage],
+    ) -> Result<(Vec<Blockage>, Vec<Account>), InspectionError> {
+        let accounts = self.accounts(open).await?;
+        let still_open = self.blockages(partition).await?;
+        let stays = |it: &Blockage| still_open.iter().any(|other| other.key() == it.key());
+        let hanging = open
+            .iter()
+            .filter(|it| !it.is_claimed(&accounts) && stays(it));
+        let hanging: Vec<_> = hanging.cloned().collect();
+        if !hanging.is_empty() {
+            self.check_sight(true).await?;
+        }
+        Ok((hanging, accounts))
+    }
+
     /// All that any coordinator knows of these transactions' producer ids.
-    pub async fn accounts(&self, open: &[Blockage]) -> Result<Vec<Account>, InspectionError> {
+    pub(super) async fn accounts(
+        &self,
+        open: &[Blockage],
+    ) -> Result<Vec<Account>, InspectionError> {
         let producers: BTreeSet<_> = open.iter().map(|it| it.producer.id).collect();
         let before = self.coordinators().await?;
         let mut leaders = Vec::new();

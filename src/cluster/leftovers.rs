@@ -1,5 +1,5 @@
 //! Reports the transactions that were open when the proxy started. Their producers may be connected
-//! directly, so the ledger hears of one only when it writes through the proxy.
+//! directly, so the ledger hears of one only when it writes through the proxy, or another replica tells of it.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -12,7 +12,7 @@ use crate::domain::{HostPort, Partition, TransactionalId};
 use crate::hygiene::{Account, Blockage, Description};
 
 const OPEN_STATES: [&str; 4] = [
-    "Ongoing",
+    Description::ONGOING,
     "PrepareCommit",
     "PrepareAbort",
     "PrepareEpochFence",

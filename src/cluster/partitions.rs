@@ -26,6 +26,7 @@ pub(super) const PARTITIONS_PER_REQUEST: usize = 50;
 pub(super) struct Placement {
     pub partition: Partition,
     pub leader: Option<HostPort>,
+    /// Only compared: it shows a leader that left and came back.
     pub leader_epoch: i32,
     pub replicas: usize,
 }

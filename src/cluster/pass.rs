@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::inspector::PAUSE;
 use super::partitions::{PARTITIONS_PER_REQUEST, Placement, Producers, by_leader};
 use super::{Client, ClientError, InspectionError, Inspector};
 use crate::domain::{HostPort, Partition};
@@ -14,11 +15,9 @@ use crate::hygiene::{Account, Blockage, Hanging};
 
 /// Open transactions are checked in batches of about this many.
 const BATCH: usize = 1_000;
-/// Between two looks, for a coordinator that is only now taking over.
-const PAUSE: Duration = Duration::from_secs(1);
 
 /// What a pass tells as it goes.
-pub enum News {
+pub enum PassEvent {
     Partitions(usize),
     /// With how many producer ids its leader keeps for it.
     Read(Partition, usize),
@@ -26,7 +25,7 @@ pub enum News {
 }
 
 #[derive(Default)]
-pub struct Round {
+pub struct PassReport {
     pub total: usize,
     pub hanging: BTreeSet<(Partition, i64)>,
     pub skipped: BTreeSet<Partition>,
@@ -42,10 +41,10 @@ struct Pass<'a, F> {
     tell: F,
     open: Vec<Blockage>,
     leaders: HashMap<Partition, HostPort>,
-    round: Round,
+    round: PassReport,
 }
 
-impl Round {
+impl PassReport {
     fn skip(&mut self, partitions: &[Partition], cause: impl ToString) {
         self.skipped.extend(partitions.iter().cloned());
         self.cause.get_or_insert_with(|| cause.to_string());
@@ -56,8 +55,8 @@ impl Inspector {
     pub async fn pass(
         &self,
         partitions_per_second: NonZeroU32,
-        tell: impl FnMut(News),
-    ) -> Result<Round, ClientError> {
+        tell: impl FnMut(PassEvent),
+    ) -> Result<PassReport, ClientError> {
         let placements = self.connector.any().await?.placements(None).await?;
         let mut pass = Pass {
             inspector: self,
@@ -65,17 +64,17 @@ impl Inspector {
             tell,
             open: Vec::new(),
             leaders: HashMap::new(),
-            round: Round::default(),
+            round: PassReport::default(),
         };
         pass.run(placements).await;
         Ok(pass.round)
     }
 }
 
-impl<F: FnMut(News)> Pass<'_, F> {
+impl<F: FnMut(PassEvent)> Pass<'_, F> {
     async fn run(&mut self, placements: Vec<Placement>) {
         self.round.total = placements.len();
-        (self.tell)(News::Partitions(placements.len()));
+        (self.tell)(PassEvent::Partitions(placements.len()));
         let mut led = Vec::new();
         for placement in placements {
             match placement.leader {
@@ -131,7 +130,7 @@ impl<F: FnMut(News)> Pass<'_, F> {
                 self.leaders.insert(partition.clone(), leader.clone());
             }
             self.open.extend(open);
-            (self.tell)(News::Read(partition, count));
+            (self.tell)(PassEvent::Read(partition, count));
         }
     }
 
@@ -162,7 +161,7 @@ impl<F: FnMut(News)> Pass<'_, F> {
         for blockage in open {
             self.round.hanging.insert(blockage.key());
             let id = blockage.owner(&accounts).map(|(id, _)| id.clone());
-            (self.tell)(News::Hanging((blockage, id)));
+            (self.tell)(PassEvent::Hanging((blockage, id)));
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use kafka_protocol::records::{
     Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
 };
 
-use super::checklist::{Configs, TOPIC};
+use super::configs::{Configs, TOPIC};
 use super::partitions::{Placement, topic_name};
 use super::{Client, ClientError, Connector};
 
@@ -47,7 +47,7 @@ pub enum TopicError {
 }
 
 /// What came of [`StateTopic::prepare`].
-pub struct Inspection {
+pub struct TopicCheck {
     pub was_created: bool,
     /// Settings that work, and may not be meant.
     pub doubts: Vec<String>,
@@ -61,12 +61,12 @@ pub struct StateTopic {
 
 impl StateTopic {
     /// Creates it if it is missing, and else checks it.
-    pub async fn prepare(connector: &Connector, name: &str) -> Result<Inspection, TopicError> {
+    pub async fn prepare(connector: &Connector, name: &str) -> Result<TopicCheck, TopicError> {
         let mut any = connector.any().await?;
         let brokers = any.brokers().await?.len();
         let placements = match any.placements(Some(name)).await {
             Err(ClientError::Broker(_, UnknownTopicOrPartition)) => {
-                return Ok(Inspection {
+                return Ok(TopicCheck {
                     was_created: any.create(name, brokers.min(3) as i16).await?,
                     doubts: Vec::new(),
                 });
@@ -78,7 +78,7 @@ impl StateTopic {
             Err(error) if error.is_denial() => None,
             answer => Some(answer?),
         };
-        Ok(Inspection {
+        Ok(TopicCheck {
             was_created: false,
             doubts: check(&placements, configs, brokers).map_err(TopicError::Unfit)?,
         })

@@ -94,7 +94,7 @@ impl Default for Shutdown {
 #[serde(default, deny_unknown_fields)]
 pub struct Scan {
     /// From the end of one pass to the next. `None` for no scan.
-    #[serde(deserialize_with = "unless_off")]
+    #[serde(deserialize_with = "written")]
     pub interval: Option<Duration>,
     pub partitions_per_second: NonZeroU32,
 }
@@ -219,12 +219,12 @@ impl File {
     }
 }
 
-fn unless_off<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    Written::deserialize(input).map(|Written(duration)| duration)
+pub(super) fn written<'de, D: Deserializer<'de>, T: Value>(input: D) -> Result<T, D::Error> {
+    Written::deserialize(input).map(|Written(value)| value)
 }
 
 pub(super) fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    Written::<Pause>::deserialize(input).map(|Written(Pause(duration))| duration)
+    written(input).map(|Pause(duration)| duration)
 }
 
 /// A duration that may be none at all.

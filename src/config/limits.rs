@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
+use super::file::written;
 use crate::hygiene::Room;
 use crate::policy::Policy;
-use crate::policy::value::Written;
 
 const MIB: usize = 1024 * 1024;
 
@@ -19,13 +19,13 @@ pub struct Limits {
     #[serde(deserialize_with = "positive")]
     pub max_connections_per_source: usize,
     /// From a connection's opening.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "written")]
     pub first_request_timeout: Duration,
     /// For a PROXY header, and for a TLS handshake, each from its first byte.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "written")]
     pub handshake_timeout: Duration,
     /// From a request's first byte until it can be decided on.
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "written")]
     pub head_timeout: Duration,
     #[serde(deserialize_with = "positive")]
     pub max_request_bytes: usize,
@@ -117,8 +117,4 @@ impl Default for Sockets {
 
 fn positive<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     NonZeroUsize::deserialize(input).map(NonZeroUsize::get)
-}
-
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    Written::deserialize(input).map(|Written(duration)| duration)
 }

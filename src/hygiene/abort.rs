@@ -132,13 +132,20 @@ impl Method {
 }
 
 impl Description {
+    pub const ONGOING: &str = "Ongoing";
+
+    /// Whether a transaction in this state has yet to get its markers.
+    pub fn is_ending(state: &str) -> bool {
+        state.starts_with("Prepare")
+    }
+
     pub fn is_ongoing(&self) -> bool {
-        self.state == "Ongoing"
+        self.state == Self::ONGOING
     }
 
     /// Whether it blocks consumers: one that is ending does so until its markers are written.
     pub fn is_open(&self) -> bool {
-        self.is_ongoing() || self.state.starts_with("Prepare")
+        self.is_ongoing() || Self::is_ending(&self.state)
     }
 
     pub fn timeout(&self) -> Duration {
@@ -194,7 +201,7 @@ pub async fn strike(
     while coordinator.now() < deadline {
         if let Ok(description) = describe_afresh(coordinator).await {
             last = description;
-            let pending = last.state.starts_with("Prepare")
+            let pending = Description::is_ending(&last.state)
                 || last.is_unchanged_from(before) && !rejected
                 || lost && !is_ours(&last);
             if !pending {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::application::shows_an_old_id;
+use super::holder::remove_link;
 use super::record::Record;
 use super::{
     Action, Application, Caller, Circumstances, Ledger, Moment, Objection, Reason, Start, Verdict,
@@ -263,10 +264,7 @@ fn excess(start: &Start, rule: &Rule) -> Option<Reason> {
 
 fn note_answer(record: &mut Record, application: &Application, outcome: Outcome, now: Moment) {
     let Application { caller, start, .. } = application;
-    let mut starting = record.starting.iter();
-    if let Some(own) = starting.position(|link| Arc::ptr_eq(link, &caller.link)) {
-        record.starting.swap_remove(own);
-    }
+    remove_link(&mut record.starting, &caller.link);
     if outcome == Outcome::Refused {
         return;
     }

@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use super::record::{Holder, Record, Transaction};
+use super::holder::{Holder, Transaction};
+use super::record::Record;
 use super::{Close, Moment};
 use crate::policy::Trigger;
 use crate::sync::lock;

@@ -10,6 +10,7 @@ pub struct Blockage {
     pub producer: Producer,
     /// `read_committed` consumers get no further.
     pub start_offset: i64,
+    /// Only compared: it shows a write between two looks.
     pub last_sequence: i32,
     /// Of its last record, which a producer may set as it likes.
     pub last_timestamp_ms: i64,
@@ -24,12 +25,6 @@ pub type Account = (TransactionalId, Description);
 pub type Hanging = (Blockage, Option<TransactionalId>);
 
 impl Blockage {
-    /// What ends it, if it hangs.
-    pub fn abort_command(&self) -> String {
-        let (Partition { topic, index }, id) = (&self.partition, self.producer.id.0);
-        format!("fencepost abort --topic {topic} --partition {index} --producer-id {id}")
-    }
-
     /// The same for as long as the transaction is open.
     pub fn key(&self) -> (Partition, i64) {
         (self.partition.clone(), self.start_offset)

@@ -10,9 +10,10 @@ use dashmap::{DashMap, Entry};
 
 use super::budget::{Bucket, Budgets};
 use super::dormant::Dormant;
+use super::holder::Holder;
 use super::moment::Stamp;
 use super::presence::Presence;
-use super::record::{Holder, Record};
+use super::record::Record;
 use super::room::Slots;
 use super::sharing::Sharing;
 use super::watch::Watch;

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use serde::{Deserialize, Serialize};
 
+use super::holder::Vitals;
 use super::moment::{Moment, Stamp};
-use super::record::Vitals;
 use super::sharing::{Incarnation, Peer};
 use crate::sync::lock;
 

@@ -1,9 +1,9 @@
-//! Why a producer was fenced. A broker's error never says. Nothing here bears on a verdict.
+//! Why a producer was fenced. A broker's error never says.
 
 use std::time::Duration;
 
 use super::abort::TWO_PHASE_TIMEOUT_MS;
-use super::record::Holder;
+use super::holder::Holder;
 use super::{Application, Caller, Description, Ledger, Moment};
 use crate::domain::{Identity, Outcome, Producer, TransactionalId};
 
@@ -50,6 +50,11 @@ impl Holder {
             self.loss = self.timed_out(now).map(Box::new);
         }
         self.transaction = None;
+    }
+
+    /// By the proxy.
+    pub(super) fn note_abort(&mut self) {
+        (self.transaction, self.loss) = (None, Some(Box::new(Loss::Aborted)));
     }
 
     /// The first cause stays.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::record::{Holder, Record};
+use super::holder::Holder;
+use super::record::Record;
 use super::watch::LONGEST_REST;
 use super::{Finding, Moment, Sighting};
 use crate::domain::TransactionalId;

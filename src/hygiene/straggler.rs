@@ -1,24 +1,19 @@
-//! Stragglers: finds the open transactions that meet a trigger, and keeps track of each suspect.
+//! Stragglers: what is known of each suspect, from its raising to its end.
 
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::evidence::{self, Doubt, Evidence};
-use super::hindsight::{self, Hindsight, Observation};
-use super::overdue::{near_timeout, next_look};
-use super::record::{Holder, Record};
-use super::watch::{LONGEST_REST, Rest};
-use super::{Finding, Ledger, Loss, Moment, Obstacle};
+use super::hindsight::{self, Observation};
+use super::holder::Holder;
+use super::record::Record;
+use super::{Ledger, Moment, Obstacle};
 use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::{Mode, PolicyHash, Rule, Thresholds, Trigger};
 use crate::sync::lock;
 
 /// Three of the clocks run in every healthy transaction, so suspicion begins only this near the end.
-const LEAD: Duration = Duration::from_secs(1);
-/// How long a producer is gone before a transaction that no rule aborts is reported.
-const REPORT_AFTER: Duration = Duration::from_secs(5);
-
+pub(super) const LEAD: Duration = Duration::from_secs(1);
 /// The same moment is dated a little differently each time that another replica tells of it.
 const LEEWAY: Duration = Duration::from_millis(100);
 
@@ -64,16 +59,6 @@ pub struct Suspect {
     leeway: Duration,
 }
 
-#[derive(Debug)]
-pub enum Sighting {
-    /// Must be given to [`super::pursue`].
-    Suspect(Suspect),
-    Spared(Suspect, Doubt),
-    Hindsight(Hindsight),
-    /// With the id and its holder.
-    Finding(Finding, TransactionalId, Identity),
-}
-
 /// What the ledger should make of a suspect's transaction from now on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Resolution {
@@ -95,7 +80,7 @@ impl Terms {
         LEAD.min(self.after / 4)
     }
 
-    fn suspicion_begins(self, since: Moment) -> Moment {
+    pub(super) fn suspicion_begins(self, since: Moment) -> Moment {
         match self.trigger {
             Trigger::Disconnected => since,
             _ => since + self.after - self.lead(),
@@ -112,7 +97,7 @@ impl Suspect {
 
 impl Case {
     /// True the first time.
-    fn note(&mut self, doubt: Doubt) -> bool {
+    pub fn note(&mut self, doubt: Doubt) -> bool {
         let bit = 1 << doubt as u16;
         let is_news = self.doubts & bit == 0;
         self.doubts |= bit;
@@ -123,86 +108,20 @@ impl Case {
         self.stage == Stage::Closed
     }
 
+    pub fn suspect(&mut self) {
+        self.stage = Stage::Suspect;
+    }
+
     pub fn close(&mut self) {
         self.stage = Stage::Closed;
     }
 
-    fn was_observed(self, trigger: Trigger) -> bool {
+    pub fn was_observed(self, trigger: Trigger) -> bool {
         self.observed & 1 << trigger as u8 != 0
     }
 }
 
 impl Ledger {
-    /// Looks at the open transactions. Call it several times a second.
-    pub fn sweep(&self, now: Moment) -> Vec<Sighting> {
-        self.tick(now);
-        let mut sightings = Vec::new();
-        let (watched, swept_under) = &mut *lock(&self.watched);
-        let (policy, leads) = (self.policy.load().hash, self.looks_for_stragglers(now));
-        let may_rest = mem::replace(swept_under, policy) == policy;
-        watched.append(&mut mem::take(&mut *lock(&self.newly_watched)));
-        watched.retain_mut(|watch| {
-            if may_rest && watch.is_resting(now) {
-                return true;
-            }
-            let rest = self.update(&watch.id, |record| {
-                watch.is_for(record).then_some(())?;
-                let trouble = self.last_trouble(record, now);
-                let known = hindsight::review(record, trouble, now);
-                sightings.extend(known.into_iter().map(Sighting::Hindsight));
-                if leads {
-                    sightings.extend(self.examine(&watch.id, record, now));
-                }
-                sightings.extend(near_timeout(&watch.id, record, now).filter(|_| leads));
-                record.watched = record.wants_watching();
-                (record.watched).then(|| self.rest(&watch.id, record, now).unwrap_or_default())
-            });
-            rest.flatten().map(|rest| watch.rest = rest).is_some()
-        });
-        watched.shrink_to(2 * watched.len());
-        sightings
-    }
-
-    /// How long nothing can be found of it. An evidence clock may start again, and never earlier.
-    fn rest(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Rest> {
-        if record.suspected || !record.observations.is_empty() {
-            return None;
-        }
-        let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
-        let holder = record.holder.as_deref()?;
-        let is_decided = thresholds.is_empty() || record.transaction()?.case.is_closed();
-        let witness = holder.links.iter().find(|link| link.closed().is_none());
-        let mut until = match witness {
-            Some(_) => now + LONGEST_REST,
-            None if is_decided => now + LEAD / 2,
-            None => return None,
-        };
-        until = until.min(next_look(holder, now));
-        for trigger in Trigger::ALL {
-            if trigger == Trigger::Disconnected && witness.is_some() {
-                continue;
-            }
-            let terms = |after: Duration| Terms {
-                trigger,
-                after,
-                mode,
-            };
-            // The holder's next transaction may open at once.
-            if let Some(next) = holder.ruling.thresholds()[trigger].map(terms) {
-                until = until.min(now + next.after - next.lead());
-            }
-            if let Some(own) = thresholds[trigger].filter(|_| !is_decided).map(terms) {
-                let stall = self.last_trouble(record, now);
-                let Evidence { since, .. } =
-                    evidence::gather(record, (trigger, own.after), stall, now)?;
-                // Past that time only a doubt protects it, which may lift at any moment.
-                until = until.min(own.suspicion_begins(since).max(now + own.lead() / 4));
-            }
-        }
-        let witness = witness.cloned();
-        Some(Rest { until, witness })
-    }
-
     pub(super) fn evidence_stands(&self, suspect: &Suspect, now: Moment) -> Result<(), Obstacle> {
         self.if_it_stands(suspect, now, |_| ())
     }
@@ -260,7 +179,7 @@ impl Ledger {
             let untouched = transaction.touched_at <= suspect.raised_at;
             match resolution {
                 Resolution::Aborted => {
-                    (holder.transaction, holder.loss) = (None, Some(Box::new(Loss::Aborted)));
+                    holder.note_abort();
                     // They were made under an override, which has ended.
                     record.observations.retain(Observation::has_ended);
                 }
@@ -276,61 +195,6 @@ impl Ledger {
                 Resolution::Dropped | Resolution::Observed => {}
             }
         });
-    }
-
-    /// The trigger that will fire first makes it a suspect. Each doubt is reported once.
-    fn examine(&self, id: &TransactionalId, record: &mut Record, now: Moment) -> Option<Sighting> {
-        let case = record.transaction()?.case;
-        if record.suspected || case.is_closed() {
-            return None;
-        }
-        let (thresholds, mode) = self.terms(id, record.holder.as_deref_mut()?)?;
-        if thresholds.is_empty() {
-            return unruled(id, record.holder.as_deref_mut()?, now);
-        }
-        let trouble = self.last_trouble(record, now);
-        let found = Trigger::ALL.map(|trigger| {
-            let is_spent = mode == Mode::Observe && case.was_observed(trigger);
-            let after = thresholds[trigger].filter(|_| !is_spent)?;
-            let evidence = evidence::gather(record, (trigger, after), trouble, now)?;
-            Some((
-                Terms {
-                    trigger,
-                    after,
-                    mode,
-                },
-                evidence,
-            ))
-        });
-        let holder = record.holder.as_deref_mut()?;
-        let sound = found.iter().flatten().filter(|(_, it)| it.doubt.is_none());
-        if let Some(&(terms, Evidence { since, .. })) =
-            sound.min_by_key(|(terms, it)| it.since + terms.after)
-            && now >= terms.suspicion_begins(since)
-        {
-            holder.transaction.as_mut()?.case.stage = Stage::Suspect;
-            record.suspected = true;
-            return Some(Sighting::Suspect(suspect(id, holder, terms, since, now)));
-        }
-        // For a producer with no connection, the first trigger has all that there is to say.
-        let is_gone = thresholds[Trigger::Disconnected].is_some() && !holder.is_connected();
-        let doubts = found.map(|found| {
-            let (terms, Evidence { since, doubt }) = found?;
-            let doubt = match doubt {
-                _ if terms.trigger == Trigger::Disconnected => doubt,
-                _ if is_gone => None,
-                Some(_) => doubt.filter(|_| now >= since + terms.after),
-                None => evidence::is_put_off(holder, (terms.trigger, terms.after), since)
-                    .then_some(Doubt::ClockRestarted),
-            };
-            Some((terms, since, doubt?))
-        });
-        let case = &mut holder.transaction.as_mut()?.case;
-        let (terms, since, doubt) = doubts.into_iter().flatten().find(|it| case.note(it.2))?;
-        Some(Sighting::Spared(
-            suspect(id, holder, terms, since, now),
-            doubt,
-        ))
     }
 
     /// The milder of those at the transaction's opening and those of now.
@@ -386,24 +250,7 @@ impl Ledger {
     }
 }
 
-/// No rule aborts it, and it blocks consumers all the same. A person may want to know.
-fn unruled(id: &TransactionalId, holder: &mut Holder, now: Moment) -> Option<Sighting> {
-    let since = evidence::absent_since(holder).filter(|at| now.since(*at) >= REPORT_AFTER)?;
-    let transaction = holder.transaction.as_mut()?;
-    let doubt = match transaction.ruling.commits_late() || holder.ruling.commits_late() {
-        true => Doubt::CommitsLate,
-        false => Doubt::NoRule,
-    };
-    let terms = Terms {
-        trigger: Trigger::Disconnected,
-        after: REPORT_AFTER,
-        mode: holder.ruling.rule.mode,
-    };
-    let is_news = transaction.case.note(doubt);
-    is_news.then(|| Sighting::Spared(suspect(id, holder, terms, since, now), doubt))
-}
-
-fn suspect(
+pub(super) fn suspect(
     id: &TransactionalId,
     holder: &Holder,
     terms: Terms,

@@ -59,3 +59,23 @@ pub enum Reason {
     /// The proxy is aborting this id's last transaction.
     Aborting,
 }
+
+impl Reason {
+    /// Stable, for machines.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::RandomId(_) => "random_id",
+            Self::IdNotAllowed { .. } => "id_not_allowed",
+            Self::Timeout { .. } => "transaction_timeout",
+            Self::Duplicate { .. } => "duplicate_id",
+            Self::RivalStarting => "rival_starting",
+            Self::ProducerIdRate(_) => "producer_id_rate",
+            Self::TransactionalIdRate(_) => "transactional_id_rate",
+            Self::Aborting => "abort_under_way",
+        }
+    }
+
+    pub fn is_budget(&self) -> bool {
+        matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
+    }
+}

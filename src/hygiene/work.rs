@@ -4,7 +4,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::record::{Record, Transaction, Vitals};
+use super::holder::{Transaction, Vitals, remove_link};
+use super::record::Record;
 use super::{Caller, Ledger, Moment, hindsight};
 use crate::domain::{Outcome, Producer, Step, TransactionalId};
 
@@ -139,10 +140,7 @@ impl Ledger {
         let vitals = self.upsert(&effort.id, |record| {
             if let Some(vitals) = &effort.vitals {
                 vitals.writes.end(throttle, now);
-                let mut working = record.working.iter();
-                if let Some(own) = working.position(|link| Arc::ptr_eq(link, &effort.caller.link)) {
-                    record.working.swap_remove(own);
-                }
+                remove_link(&mut record.working, &effort.caller.link);
                 record.ending -= u32::from(effort.is_end());
             }
             let vitals = self.note_work(record, &effort, outcome, &mut milestone, now)?;

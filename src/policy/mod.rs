@@ -123,10 +123,15 @@ impl Policy {
         &self.default
     }
 
-    /// With `[default]`.
+    /// With `[default]`, which comes last.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.rules.iter().chain([&self.default])
+    }
+
     pub fn enforcing_rules(&self) -> usize {
-        let rules = self.rules.iter().chain([&self.default]);
-        rules.filter(|rule| rule.mode == Mode::Enforce).count()
+        self.all_rules()
+            .filter(|rule| rule.mode == Mode::Enforce)
+            .count()
     }
 
     /// The first `flink` rule that names this id, whoever its producer is.

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::config::Limits;
 
-#[derive(Clone)]
 pub struct Quotas {
     /// In bytes. Past it, lanes read no more than they may hold without a share.
     pub(super) buffers: Arc<Quota>,

@@ -121,9 +121,8 @@ impl Session {
             }
             Body::Telemetry => return Fate::Pass(Interest::None),
             Body::Greeting { software, version } => {
-                let caller = self.caller(head.client_id, now);
-                caller.greeted(software);
-                caller.runs(software, version);
+                let short = |text| String::from_utf8_lossy(<[u8]>::get(text, ..64).unwrap_or(text));
+                (self.caller(head.client_id, now)).greeted(&short(software), &short(version));
                 self.shows_reasons = shows_reasons(software);
             }
             Body::FutureGreeting => {

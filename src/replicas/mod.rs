@@ -188,8 +188,7 @@ impl Replicas {
         let must_join = || lock(&self.group).must_join(self.now());
         let joins = must_join();
         if joins {
-            reporter
-                .state_topic_inspected(name, &StateTopic::prepare(&self.connector, name).await?);
+            reporter.state_topic_checked(name, &StateTopic::prepare(&self.connector, name).await?);
         }
         let mut topic = StateTopic::open(&self.connector, name).await?;
         if joins {

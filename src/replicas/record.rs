@@ -80,6 +80,13 @@ pub enum Note {
     Concerns(Vec<Concern>),
 }
 
+impl Note {
+    /// Of one that this release wrote.
+    pub fn is_override(text: &RawValue) -> bool {
+        text.get().starts_with(r#"{"override""#)
+    }
+}
+
 pub struct Unreadable {
     /// If it is a replica's.
     pub from: Option<Incarnation>,

@@ -3,6 +3,7 @@
 use tracing::{debug, info, warn};
 
 use super::{Reporter, Severity, listed, shown, timestamp};
+use crate::domain::Partition;
 use crate::hygiene::{Account, Blockage, Hanging};
 use crate::sync::lock;
 
@@ -22,7 +23,7 @@ impl Reporter {
                 timeout_ms = description.timeout_ms,
                 partitions = listed(&description.partitions),
                 "a transaction was open before the proxy started, and is left alone unless its \
-                producer writes through it"
+                producer writes through it or through another replica"
             );
         }
         info!(
@@ -56,7 +57,7 @@ impl Reporter {
             last_written_at = timestamp(blockage.last_timestamp_ms),
             why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
                 consumers and compaction",
-            fix = blockage.abort_command(),
+            fix = abort_command(&blockage),
             "a transaction hangs"
         );
     }
@@ -114,4 +115,10 @@ impl Reporter {
             warn!(event = "scan_failed", why, "{message}");
         }
     }
+}
+
+/// What ends it, if it hangs.
+pub fn abort_command(blockage: &Blockage) -> String {
+    let (Partition { topic, index }, id) = (&blockage.partition, blockage.producer.id.0);
+    format!("fencepost abort --topic {topic} --partition {index} --producer-id {id}")
 }

@@ -24,20 +24,6 @@ pub struct Grounds {
 }
 
 impl Reason {
-    /// Stable, for machines.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::RandomId(_) => "random_id",
-            Self::IdNotAllowed { .. } => "id_not_allowed",
-            Self::Timeout { .. } => "transaction_timeout",
-            Self::Duplicate { .. } => "duplicate_id",
-            Self::RivalStarting => "rival_starting",
-            Self::ProducerIdRate(_) => "producer_id_rate",
-            Self::TransactionalIdRate(_) => "transactional_id_rate",
-            Self::Aborting => "abort_under_way",
-        }
-    }
-
     fn is_lifted_by(&self, preset: Preset, id: &str) -> bool {
         match (preset, self) {
             (_, Self::IdNotAllowed { .. }) => false,
@@ -51,10 +37,6 @@ impl Reason {
             }
             (_, reason) => matches!(reason, Self::Duplicate { .. } | Self::RivalStarting),
         }
-    }
-
-    pub fn is_budget(&self) -> bool {
-        matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
     }
 }
 

@@ -47,15 +47,8 @@ pub(super) struct FencingLabels {
     pub error: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub(super) struct CauseLabels {
-    pub cause: &'static str,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-pub(super) struct PurposeLabels {
-    pub purpose: &'static str,
-}
+/// A name, and one of a fixed set of words.
+type Label = [(&'static str, &'static str); 1];
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -63,11 +56,11 @@ pub(super) struct Metrics {
     pub nodes_served: Gauge,
     pub nodes_unserved: Gauge,
     pub connections: Gauge,
-    pub connection_failures: Family<CauseLabels, Counter>,
-    pub limits_reached: Family<[(&'static str, &'static str); 1], Counter>,
+    pub connection_failures: Family<Label, Counter>,
+    pub limits_reached: Family<Label, Counter>,
     pub locked_out: Gauge,
     pub logins_failed: Counter,
-    pub certificate_expiry: Family<PurposeLabels, Gauge>,
+    pub certificate_expiry: Family<Label, Gauge>,
     pub certificates_rejected: Gauge,
     pub policy_loads: Counter,
     pub policy_rejected: Gauge,
@@ -86,15 +79,15 @@ pub(super) struct Metrics {
     pub hindsights: Family<AbortLabels, Counter>,
     pub found_open: Gauge,
     pub hanging: Gauge,
-    pub scans: Family<[(&'static str, &'static str); 1], Counter>,
+    pub scans: Family<Label, Counter>,
     pub scanned_partitions: Gauge,
     pub skipped_partitions: Gauge,
-    pub replicas: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub replicas: Family<Label, Gauge>,
     pub replica_policies: Gauge,
     pub aborts_paused: Gauge,
     pub state_topic_stale: Gauge,
-    pub state_records: Family<[(&'static str, &'static str); 1], Counter>,
-    pub state_bytes: Family<[(&'static str, &'static str); 1], Counter>,
+    pub state_records: Family<Label, Counter>,
+    pub state_bytes: Family<Label, Counter>,
     pub state_records_unreadable: Counter,
 }
 
@@ -115,7 +108,7 @@ impl Metrics {
     pub fn render(&self, open_metrics: bool, readings: Readings) -> Result<String, fmt::Error> {
         let Readings { census, oldest_open, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
         let gauge = |value: usize| ConstGauge::new(value as i64);
-        let overflows = Family::<[(&str, &str); 1], Counter>::default();
+        let overflows = Family::<Label, Counter>::default();
         overflows.get_or_create(&[("table", "ids")]).inc_by(census.id_overflows);
         overflows.get_or_create(&[("table", "holders")]).inc_by(census.holder_overflows);
         overflows.get_or_create(&[("table", "budgets")]).inc_by(census.budget_overflows);

@@ -34,6 +34,7 @@ use std::sync::{Arc, Mutex};
 
 pub use aborts::overtaken;
 use audit::Audit;
+pub use blocked::abort_command;
 pub use concerns::{Concern, Severity};
 pub use grounds::Grounds;
 use journal::Journal;
@@ -43,7 +44,10 @@ use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
-pub use text::{described, listed, listed_up_to, printable, printable_json, shown};
+pub use text::{
+    count, described, listed, listed_up_to, printable, printable_json, printable_lines, shown,
+    wrapped,
+};
 pub use time::{Time, roughly, timestamp};
 pub use traffic::Side;
 
@@ -64,6 +68,7 @@ pub struct Reporter {
     concerns: Mutex<BTreeMap<&'static str, Concern>>,
     /// By [`Blockage::key`](crate::hygiene::Blockage::key).
     hanging: Mutex<BTreeMap<(Partition, i64), Hanging>>,
+    certificate_expiries: Mutex<BTreeMap<&'static str, Option<Time>>>,
     last_census: Mutex<Census>,
     said_of_group: Mutex<replicas::Said>,
 }

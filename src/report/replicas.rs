@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tracing::{info, warn};
 
 use super::{Concern, Reporter, Severity, shown};
-use crate::cluster::Inspection;
+use crate::cluster::TopicCheck;
 use crate::replicas::{Event, Pause, State, View};
 use crate::sync::lock;
 
@@ -19,18 +19,15 @@ pub(super) struct Said {
 }
 
 impl Reporter {
-    pub fn state_topic_inspected(&self, topic: &str, inspection: &Inspection) {
-        if inspection.was_created {
+    pub fn state_topic_checked(&self, topic: &str, check: &TopicCheck) {
+        if check.was_created {
             info!(
                 event = "state_topic_created",
                 topic, "created the state topic"
             );
         }
-        let before = mem::replace(
-            &mut lock(&self.said_of_group).doubts,
-            inspection.doubts.clone(),
-        );
-        for why in inspection.doubts.iter().filter(|it| !before.contains(it)) {
+        let before = mem::replace(&mut lock(&self.said_of_group).doubts, check.doubts.clone());
+        for why in check.doubts.iter().filter(|it| !before.contains(it)) {
             warn!(
                 event = "state_topic_doubtful",
                 topic, why, "the state topic is not as advised"

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tracing::{debug, error, info, warn};
 
-use super::metrics::PurposeLabels;
 use super::{Explanation, Reporter, Severity, Side, Time, shown};
 use crate::domain::Principal;
+use crate::sync::lock;
 use crate::tls::{Upstream, advice, is_alert};
 use crate::wire::sasl::Mechanism;
 
@@ -142,24 +142,20 @@ impl Reporter {
     }
 
     pub fn set_certificate_expiry(&self, purpose: &'static str, unix_time: Option<i64>) {
-        let (expiry, labels) = (&self.metrics.certificate_expiry, PurposeLabels { purpose });
+        let (expiry, labels) = (&self.metrics.certificate_expiry, [("purpose", purpose)]);
         match unix_time {
             Some(time) => drop(expiry.get_or_create(&labels).set(time)),
             None => drop(expiry.remove(&labels)),
         }
+        let time = unix_time.and_then(|it| Time::from_millis(it.saturating_mul(1_000)));
+        lock(&self.certificate_expiries).insert(purpose, time);
     }
 
     pub(super) fn certificate_expiries(&self) -> Vec<(&'static str, Time)> {
-        let expiry = |purpose: &'static str| {
-            let seconds = self
-                .metrics
-                .certificate_expiry
-                .get(&PurposeLabels { purpose })?
-                .get();
-            Some((purpose, Time::from_millis(seconds.saturating_mul(1_000))?))
-        };
-        let purposes = ["server", "login", "shared", "per_client"];
-        purposes.into_iter().filter_map(expiry).collect()
+        let all = lock(&self.certificate_expiries);
+        (all.iter()
+            .filter_map(|(purpose, at)| Some((*purpose, (*at)?))))
+        .collect()
     }
 
     pub fn set_certificates_rejected(&self, count: usize) {

@@ -10,7 +10,9 @@ use crate::policy::Policy;
 use crate::tls::Tls;
 
 pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Policy) {
-    reporter.audit_event(STARTED, policy.hash, json!({}));
+    let group = settings.group.as_ref();
+    let fields = group.map_or(json!({}), |it| json!({"replica": it.name}));
+    reporter.audit_event(STARTED, policy.hash, fields);
     let source = settings.policy.as_ref();
     info!(
         event = "started",

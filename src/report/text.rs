@@ -57,3 +57,24 @@ pub fn listed_up_to(most: usize, items: &[impl ToString]) -> String {
     let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
     first.chain(more).collect::<Vec<_>>().join(", ")
 }
+
+/// Each on a line of its own, and safe for a terminal.
+pub fn printable_lines(lines: impl Iterator<Item = String>) -> String {
+    lines.map(|line| printable(&line) + "\n").collect()
+}
+
+/// The same for a paragraph, whose first line and later ones begin with these. No word is split.
+pub fn wrapped(text: &str, width: usize, (first, rest): (&str, &str)) -> String {
+    let options = textwrap::Options::new(width)
+        .initial_indent(first)
+        .subsequent_indent(rest)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&printable(text), options) + "\n"
+}
+
+/// Such as "1 rule" or "2 rules".
+pub fn count(number: impl ToString, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}

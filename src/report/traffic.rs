@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 
 use tracing::{error, info, warn};
 
-use super::metrics::CauseLabels;
 use super::{Reporter, Severity};
 use crate::domain::{HostPort, NodeId};
 use crate::wire::Fault;
@@ -137,6 +136,6 @@ impl Reporter {
 
     pub(super) fn connection_failed(&self, cause: &'static str) {
         let failures = &self.metrics.connection_failures;
-        failures.get_or_create(&CauseLabels { cause }).inc();
+        failures.get_or_create(&[("cause", cause)]).inc();
     }
 }

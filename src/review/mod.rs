@@ -16,9 +16,3 @@ pub use cases::{CaseResult, run_cases};
 pub use replay::{Replay, Shift, Treatment, replay};
 pub use suggest::suggest;
 pub use trial::{Judgement, Trial};
-
-/// Such as "1 rule" or "2 rules".
-pub fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}

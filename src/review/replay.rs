@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::playback::{Played, StandIn, play};
 use super::who::{Groups, Who};
-use crate::hygiene::Objection;
+use crate::hygiene::{Objection, Reason};
 use crate::policy::{Mode, Policy};
 use crate::report::Grounds;
 use crate::report::audit::History;
@@ -76,8 +76,9 @@ impl Treatment {
 
     /// A wait for an abort or for a rival's start is no policy's doing, and is over in a moment.
     fn recorded(record: &StartRecord) -> Self {
+        let passing = [Reason::Aborting, Reason::RivalStarting].map(|it| it.name());
         match record.reason.as_deref() {
-            Some("abort_under_way" | "rival_starting") => {
+            Some(reason) if passing.contains(&reason) => {
                 Self::new(Verdict::Admit, None, record.mode)
             }
             reason => Self::new(record.verdict, reason, record.mode),

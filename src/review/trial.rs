@@ -34,7 +34,7 @@ pub struct Judgement {
 impl Trial {
     pub fn judge(&self, policy: &Arc<Policy>) -> Judgement {
         let principal = self.principal.as_deref();
-        let principal = principal.map(|name| name.strip_prefix("User:").unwrap_or(name));
+        let principal = principal.map(Principal::without_prefix);
         let scene = Scene {
             client: Identity {
                 principal: principal.map_or(Principal::Anonymous, Principal::from_name),

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::count;
 use crate::domain::{Principal, TransactionalId};
 use crate::hygiene::{Scene, shape};
+use crate::report::count;
 use crate::report::shown;
 
 const LISTED_SOURCES: usize = 5;

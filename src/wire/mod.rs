@@ -19,7 +19,7 @@ pub mod subscription;
 #[cfg(test)]
 mod tests;
 
-pub use addresses::{Edit, Endpoints};
+pub use addresses::Edit;
 pub use api::{Api, Call};
 pub use reader::Fault;
 

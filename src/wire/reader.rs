@@ -18,7 +18,6 @@ pub enum Fault {
 
 pub type Read<T> = Result<T, Fault>;
 
-#[derive(Clone)]
 pub struct Reader<'a> {
     /// What has arrived of this frame, from its first byte.
     bytes: &'a [u8],

@@ -1,5 +1,6 @@
 //! What each test starts from: a cluster, a group behind a balancer, and topics of its own.
 
+use std::env;
 use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -29,8 +30,9 @@ pub static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
 });
 
 pub fn launch(upstream: &str, topic: &str) -> Launch {
-    let launch = Launch::new(Path::new(env!("CARGO_BIN_EXE_fencepost")), upstream);
-    launch.flags(&["--state-topic", topic])
+    // A measurement wants a release build.
+    let binary = env::var_os("REPLICAS_BINARY").unwrap_or(env!("CARGO_BIN_EXE_fencepost").into());
+    Launch::new(Path::new(&binary), upstream).flags(&["--state-topic", topic])
 }
 
 pub fn fresh_name() -> String {

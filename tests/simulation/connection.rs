@@ -125,7 +125,7 @@ impl Connection {
     fn caller(&self, library: &str, now: Moment) -> Caller {
         let greet = || {
             let caller = (self.proxy.ledger).caller(&self.link, self.identity.clone(), now);
-            caller.greeted(library.as_bytes());
+            caller.greeted(library, "1");
             caller
                 .errand(false, now)
                 .end(Outcome::Accepted(None), Duration::ZERO, now);

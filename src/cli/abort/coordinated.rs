@@ -1,7 +1,6 @@
 //! A transaction that its coordinator knows. The operator stands in for the proxy's evidence.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use humantime::format_duration;
 use tokio::sync::Semaphore;
@@ -13,7 +12,7 @@ use crate::domain::{Producer, TransactionalId};
 use crate::hygiene::{
     Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
 };
-use crate::report::{listed, overtaken, timestamp};
+use crate::report::{Time, listed, overtaken, roughly};
 
 pub(super) async fn abort(
     connector: Arc<Connector>,
@@ -65,10 +64,7 @@ async fn look(line: &mut Line) -> Result<(Method, Description), Failure> {
 }
 
 fn show(id: &TransactionalId, producer: Producer, description: &Description) {
-    let start = Duration::from_millis(description.start_time_ms.unsigned_abs());
-    let age = SystemTime::now().duration_since(UNIX_EPOCH + start);
-    let age = Duration::from_secs(age.unwrap_or_default().as_secs());
-    let opened = timestamp(description.start_time_ms).unwrap_or_default();
+    let opened = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     say(format!("transactional id: {}", id.as_str()));
     say(format!(
         "producer id:      {}, epoch {}",
@@ -76,7 +72,7 @@ fn show(id: &TransactionalId, producer: Producer, description: &Description) {
     ));
     say(format!(
         "opened:           {opened}, {} ago",
-        format_duration(age)
+        roughly(Time::now().since(opened))
     ));
     say(format!(
         "timeout:          {}",

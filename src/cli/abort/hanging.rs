@@ -2,18 +2,14 @@
 //! that would tear any other, so it must look the same twice.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::sleep;
 
 use super::{Consent, Failure, failure, say};
-use crate::cluster::{ClientError, Connector, InspectionError, Inspector};
+use crate::cluster::{ClientError, Connector, InspectionError, Inspector, PAUSE};
 use crate::domain::{Partition, ProducerId};
 use crate::hygiene::{Account, Blockage};
 use crate::report::{listed, timestamp};
-
-/// Between the two looks, for a coordinator that is only now taking over.
-const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) async fn abort(
     connector: Arc<Connector>,
@@ -74,14 +70,8 @@ async fn find(
             "no transaction{whose} is open on {partition}"
         )));
     }
-    let accounts = inspector.accounts(&open).await.map_err(failure)?;
-    let (known, mut hanging): (Vec<_>, Vec<_>) =
-        open.into_iter().partition(|it| it.is_claimed(&accounts));
-    let still_open = open_on(inspector, partition).await?;
-    hanging.retain(|it| still_open.iter().any(|other| other.key() == it.key()));
-    if !hanging.is_empty() {
-        inspector.check_sight(true).await.map_err(failure)?;
-    }
+    let (hanging, accounts) = (inspector.hanging_among(partition, &open).await).map_err(failure)?;
+    let known: Vec<_> = open.iter().filter(|it| it.is_claimed(&accounts)).collect();
     match hanging.as_slice() {
         [one] => Ok((one.clone(), one.owner(&accounts).cloned())),
         [] if known.is_empty() => Err(failure(format!("nothing hangs on {partition}"))),

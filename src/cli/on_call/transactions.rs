@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 
 use super::{Answer, Failure, Remote};
 use crate::cli::output::{Text, or_dash};
+use crate::hygiene::Description;
 use crate::report::admin::MAX_PAGE;
 use crate::report::admin::model::{Blocked, Transaction, Transactions};
 use crate::report::{Time, listed_up_to, roughly};
@@ -86,7 +87,7 @@ fn show(all: &Transactions) -> Text {
         .any(|it| it.holder.is_none() && it.state != Transaction::HANGING)
     {
         text.heading(
-            "One with no source has not written through this proxy since the proxy started. Its producer \
+            "One with no source has not been seen to write through this proxy or a replica. Its producer \
             may be connected directly.",
         );
     }
@@ -104,7 +105,7 @@ fn row(transaction: &Transaction, now: Time) -> [String; 8] {
     let holder = transaction.holder.as_ref();
     let mut name = (transaction.transactional_id.clone())
         .unwrap_or_else(|| format!("producer id {}", transaction.producer_id));
-    if transaction.state != "Ongoing" {
+    if transaction.state != Description::ONGOING {
         name += &format!(" ({})", transaction.state);
     }
     let owner = holder.map(|it| match &it.who.owner {

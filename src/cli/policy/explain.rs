@@ -10,7 +10,7 @@ use super::Answer;
 use crate::policy::value::Value;
 use crate::policy::{Mode, Policy, Setting};
 use crate::report::audit::record::Verdict;
-use crate::report::printable;
+use crate::report::printable_lines;
 use crate::review::{Judgement, Trial};
 
 /// A longer value pushes its own line's origin aside, and no other's.
@@ -48,7 +48,7 @@ pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
     json["policy_hash"] = policy.hash.to_string().into();
     let lines = lines(&judgement).into_iter();
     Answer {
-        text: lines.map(|line| printable(&line) + "\n").collect(),
+        text: printable_lines(lines),
         json,
         passed: judgement.verdict != Verdict::Refuse,
     }

@@ -12,8 +12,8 @@ use crate::policy::value::parse_duration;
 use crate::policy::{Mode, Policy};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
-use crate::report::printable;
-use crate::review::{self, Replay, Shift, Treatment, count};
+use crate::report::{count, printable_lines};
+use crate::review::{self, Replay, Shift, Treatment};
 
 #[derive(Args)]
 pub(super) struct AuditLog {
@@ -40,7 +40,7 @@ pub(super) fn replay(
     json["worse"] = worse.into();
     let lines = lines(&replay, worse).into_iter();
     Ok(Answer {
-        text: lines.map(|line| printable(&line) + "\n").collect(),
+        text: printable_lines(lines),
         json,
         passed: worse == 0,
     })

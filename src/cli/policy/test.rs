@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Answer, Failure};
 use crate::config::{CASES_FOLDER, ConfigError, Limits, read_toml_files};
 use crate::policy::Policy;
-use crate::report::printable;
+use crate::report::printable_lines;
 use crate::review::{CaseResult, run_cases};
 
 pub(super) fn test(
@@ -40,7 +40,7 @@ pub(super) fn test(
     let failures: Vec<_> = results.iter().filter(|case| !case.passed).collect();
     let (passed, failed) = (results.len() - failures.len(), failures.len());
     let lines = failures.into_iter().flat_map(failure);
-    let text: String = lines.map(|line| printable(&line) + "\n").collect();
+    let text = printable_lines(lines);
     Ok(Answer {
         text: format!("{text}{passed} passed, {failed} failed\n"),
         json: json!({

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Account, Bucket, Budgets, Limit, Purse, Tokens, interval};
+use super::{Bucket, Budgets, Limit, Payer, Purse, Tokens, interval};
 use crate::domain::Tenant;
 use crate::hygiene::Moment;
 use crate::hygiene::sharing::news::{Age, Balance, News, Spent};
@@ -39,7 +39,7 @@ impl Budgets {
     /// With `all`, also each bucket that is not full.
     pub fn tell(&mut self, all: bool, now: Moment) -> Vec<News> {
         let tabs = self.tabs.iter_mut().flat_map(std::mem::take);
-        let spent = tabs.map(|((Account { rule, owner }, transactional), count)| Spent {
+        let spent = tabs.map(|((Payer { rule, owner }, transactional), count)| Spent {
             rule,
             count,
             owner,
@@ -96,13 +96,9 @@ impl Budgets {
         owner: &Option<Tenant>,
         now: Moment,
     ) -> impl Iterator<Item = &mut Purse> {
-        let mut rules = policy
-            .rules()
-            .iter()
-            .map(|it| &**it)
-            .chain([policy.default_rule()]);
+        let mut rules = policy.all_rules();
         let purses = rules.find(|it| *it.name == *rule).and_then(|rule| {
-            let account = Account {
+            let account = Payer {
                 rule: Arc::clone(&rule.name),
                 owner: owner.clone(),
             };

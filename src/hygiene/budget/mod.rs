@@ -48,7 +48,7 @@ impl Bucket {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Account {
+struct Payer {
     rule: Arc<str>,
     /// `None` for all of the rule's clients together.
     owner: Option<Tenant>,
@@ -103,7 +103,7 @@ impl Purse {
 /// A token from each bucket that applies, spoken for and perhaps not yet usable.
 #[derive(Debug)]
 pub(super) struct Tokens {
-    account: Account,
+    account: Payer,
     limits: Vec<Limit>,
     transactional: bool,
     ticket: u64,
@@ -111,10 +111,10 @@ pub(super) struct Tokens {
 
 #[derive(Debug)]
 pub(super) struct Budgets {
-    accounts: HashMap<Account, Vec<Purse>>,
+    accounts: HashMap<Payer, Vec<Purse>>,
     tickets: u64,
     /// Tokens that other replicas have yet to hear of. `None` for a proxy that is alone.
-    tabs: Option<HashMap<(Account, bool), u32>>,
+    tabs: Option<HashMap<(Payer, bool), u32>>,
     capacity: usize,
     /// Starts that were admitted free because there was no room for their account.
     pub overflows: u64,
@@ -187,7 +187,7 @@ impl Budgets {
         if limits.is_empty() {
             return Ok(None);
         }
-        let account = Account {
+        let account = Payer {
             rule: Arc::clone(&rule.name),
             owner: match rule.rate_per {
                 RatePer::Rule => None,
@@ -224,7 +224,7 @@ impl Budgets {
     }
 
     /// `None` if there is no room for the account.
-    fn purses(&mut self, account: &Account, rule: &Rule, now: Moment) -> Option<&mut Vec<Purse>> {
+    fn purses(&mut self, account: &Payer, rule: &Rule, now: Moment) -> Option<&mut Vec<Purse>> {
         (self.accounts.len() < self.capacity || self.accounts.contains_key(account))
             .then_some(())?;
         let purses = self.accounts.entry(account.clone()).or_default();

@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::{MAX_INSTANCES, SHORTEST_LULL};
+use super::{MAX_INSTANCES, lull};
 use crate::domain::TransactionalId;
 use crate::hygiene::Moment;
 use crate::hygiene::record::Record;
@@ -49,12 +49,11 @@ pub(in crate::hygiene) fn hear(
     news: &ContestNews,
     now: Moment,
 ) {
-    let holder = record.holder.as_deref();
-    let is_same_holder = holder.is_some_and(|it| *it.identity() == news.holder);
-    let since = holder.map_or(now, |it| it.since);
-    let lull = holder.map_or(SHORTEST_LULL, |it| {
-        it.ruling.rule.holder_ttl.max(SHORTEST_LULL)
-    });
+    let Some(holder) = record.holder.as_deref() else {
+        return;
+    };
+    let (is_same_holder, since) = (*holder.identity() == news.holder, holder.since);
+    let lull = lull(&holder.ruling.rule);
     let contest = record.contest.get_or_insert_default();
     contest.starting_at.take_if(|(at, _)| *at == peer);
     if news.starting {

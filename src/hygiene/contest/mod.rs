@@ -127,6 +127,10 @@ impl Contest {
     }
 }
 
+fn lull(rule: &Rule) -> Duration {
+    rule.holder_ttl.max(SHORTEST_LULL)
+}
+
 pub(super) fn is(client: &Identity, principal: &Principal, source: IpAddr) -> bool {
     client.principal == *principal && client.source == source
 }
@@ -156,7 +160,7 @@ pub(super) fn judge(
         return Ok(false);
     };
     let contest = record.contest.get_or_insert_default();
-    let lull = rule.holder_ttl.max(SHORTEST_LULL);
+    let lull = lull(rule);
     if contest.is_retry(challenger, lull, now) {
         return Ok(false);
     }

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Finding, Table};
-use crate::domain::Topic;
+use crate::domain::{MAX_TOPIC_BYTES, Topic};
 use crate::hygiene::Moment;
 
 const MAX_TOPICS: usize = 50_000;
-const MAX_NAME_BYTES: usize = 249;
 /// A topic counts as transactional for this long after a write.
 const RECENT: Duration = Duration::from_secs(3_600);
 
@@ -20,7 +19,7 @@ pub struct Topics {
 }
 
 fn text(name: &[u8]) -> Option<Arc<str>> {
-    (name.len() <= MAX_NAME_BYTES).then(|| String::from_utf8_lossy(name).into())
+    (name.len() <= MAX_TOPIC_BYTES).then(|| String::from_utf8_lossy(name).into())
 }
 
 impl Topics {

@@ -6,7 +6,7 @@ use super::news::{Answer, Dissent, Intent, News, Release};
 use super::{Incarnation, Sharing};
 use crate::domain::TransactionalId;
 use crate::hygiene::record::Record;
-use crate::hygiene::{Doubt, Ledger, Loss, Moment, Obstacle, Suspect, Terms, evidence};
+use crate::hygiene::{Doubt, Ledger, Moment, Obstacle, Suspect, Terms, evidence};
 use crate::policy::Mode;
 use crate::sync::lock;
 
@@ -14,7 +14,7 @@ use crate::sync::lock;
 const MANDATE: Duration = Duration::from_secs(5);
 /// How long an id is delayed for a replica that never says that it is done. It covers the mandate, a
 /// request's timeout, and the wait for an abort that got no answer.
-const LONGEST_CLAIM: Duration = Duration::from_secs(20);
+const LONGEST_PLEDGE: Duration = Duration::from_secs(20);
 
 const OF_HEARTBEATS: [Doubt; 2] = [Doubt::NoHeartbeat, Doubt::SharedHeartbeat];
 
@@ -31,7 +31,7 @@ pub(super) struct Motion {
 
 /// Another replica's, which this one has agreed to.
 #[derive(Debug)]
-pub(in crate::hygiene) struct Claim {
+pub(in crate::hygiene) struct Pledge {
     by: (Incarnation, u64),
     pub until: Moment,
 }
@@ -118,14 +118,14 @@ impl Ledger {
         let Some(sharing) = &self.sharing else { return };
         let Intent { id, number, .. } = intent;
         let vote = self.update(id, |record| {
-            let claim = record.claim.as_deref().filter(|it| now < it.until);
-            if claim.is_some_and(|it| it.by.0 != by) || !sharing.gives_way(id) {
+            let pledge = record.pledge.as_deref().filter(|it| now < it.until);
+            if pledge.is_some_and(|it| it.by.0 != by) || !sharing.gives_way(id) {
                 return Err(Dissent::Second);
             }
             self.weigh(record, intent, now)?;
             if intent.mode == Mode::Enforce {
-                let (by, until) = ((by, *number), now + LONGEST_CLAIM);
-                record.claim = Some(Box::new(Claim { by, until }));
+                let (by, until) = ((by, *number), now + LONGEST_PLEDGE);
+                record.pledge = Some(Box::new(Pledge { by, until }));
             }
             Ok(())
         });
@@ -181,9 +181,9 @@ impl Ledger {
 
     pub(super) fn hear_release(&self, by: Incarnation, release: &Release, now: Moment) {
         self.update(&release.id, |record| {
-            record.claim.take_if(|it| it.by == (by, release.number));
+            record.pledge.take_if(|it| it.by == (by, release.number));
             if let Some(holder) = release.aborted.and_then(|it| record.holder_if(it)) {
-                (holder.transaction, holder.loss) = (None, Some(Box::new(Loss::Aborted)));
+                holder.note_abort();
             }
         });
         if release.aborted.is_some() {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::news::{Age, HolderNews, LinkNews, News};
 use super::{Incarnation, Peer};
+use crate::hygiene::holder::{Holder, Transaction};
 use crate::hygiene::pulse::Pulse;
-use crate::hygiene::record::{Holder, Record, Transaction};
+use crate::hygiene::record::Record;
 use crate::hygiene::{Close, Ledger, Link, Loss, Moment, contest, hindsight};
 use crate::sync::lock;
 

@@ -12,8 +12,8 @@ mod telling;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-pub(super) use ballot::Claim;
 use ballot::Motion;
+pub(super) use ballot::Pledge;
 use news::News;
 use serde::{Deserialize, Serialize};
 pub use telling::Extent;
@@ -64,7 +64,7 @@ pub struct Standing {
     /// Until then, every member is known to be serving and heard. Aborts need that.
     pub whole_until: Moment,
     /// This one looks for stragglers, so that each is reported once.
-    pub leads: bool,
+    pub is_eldest: bool,
 }
 
 #[derive(Debug)]
@@ -139,7 +139,7 @@ impl Ledger {
     /// What it would report while the group is not whole would rest on a part of the picture.
     pub(super) fn looks_for_stragglers(&self, now: Moment) -> bool {
         let standing = self.sharing.as_ref().map(|it| lock(&it.standing));
-        standing.is_none_or(|it| it.leads && now < it.whole_until)
+        standing.is_none_or(|it| it.is_eldest && now < it.whole_until)
     }
 
     /// Has the others told of this id without waiting for the next round.

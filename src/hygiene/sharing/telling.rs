@@ -10,7 +10,8 @@ use std::time::Duration;
 use super::Incarnation;
 use super::news::{Age, HolderNews, LinkNews, News};
 use crate::domain::TransactionalId;
-use crate::hygiene::record::{Holder, Record};
+use crate::hygiene::holder::Holder;
+use crate::hygiene::record::Record;
 use crate::hygiene::{Ledger, Link, Loss, Moment, contest};
 use crate::sync::lock;
 
@@ -44,11 +45,11 @@ impl Ledger {
             });
         }
         if extent > Extent::Urgent {
-            let leads = lock(&sharing.standing).leads;
+            let is_eldest = lock(&sharing.standing).is_eldest;
             for mut entry in self.records.iter_mut() {
                 let (id, record) = entry.pair_mut();
                 // The eldest also speaks for those that have left.
-                let is_wanted = all && (record.told != 0 || leads);
+                let is_wanted = all && (record.told != 0 || is_eldest);
                 tell_of(id, record, is_wanted, now, &mut news);
             }
             news.extend(self.presences.iter().filter_map(|it| it.tell(all, now)));

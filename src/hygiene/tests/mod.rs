@@ -107,7 +107,7 @@ impl World {
             client_id: client_id.into(),
         };
         let caller = self.ledger.caller(&Arc::default(), identity, self.now());
-        caller.greeted(software.as_bytes());
+        caller.greeted(software, "1");
         caller.looked_up(self.now());
         caller
     }

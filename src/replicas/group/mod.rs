@@ -152,7 +152,7 @@ impl Group {
         let standing = Standing {
             peers: self.members.keys().copied().collect(),
             whole_until: self.pause(now).map_or(whole_until, |_| Moment::START),
-            leads: self.eldest(now) == Some(self.own),
+            is_eldest: self.eldest(now) == Some(self.own),
         };
         self.ledger.set_standing(standing, now);
     }

@@ -56,7 +56,7 @@ impl Group {
         {
             stay.current_at = Some(written_at);
             record.news.iter().for_each(|it| self.ledger.logged(it));
-            if (record.notes.iter()).any(|it| it.get().starts_with(r#"{"override""#)) {
+            if (record.notes.iter()).any(|it| Note::is_override(it)) {
                 stay.override_at = Some(offset);
             }
         }
@@ -99,7 +99,7 @@ impl Group {
             stay.floor = offset + 1;
         }
         self.outgoing
-            .is_asked(record.needs.max(record.hello.then_some(record.joined)));
+            .note_asked(record.needs.max(record.hello.then_some(record.joined)));
         // It may only seem late, by a clock that stopped, and then its news is younger than it seems.
         self.ledger
             .hear_of_trouble(match now.since(said_at) > LATE {

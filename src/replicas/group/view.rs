@@ -30,7 +30,7 @@ pub struct View {
 pub struct Replica {
     pub name: Arc<str>,
     pub state: State,
-    pub leads: bool,
+    pub is_eldest: bool,
     pub heard_at: Moment,
     /// With when it was said.
     pub about: Option<(About, Moment)>,
@@ -61,7 +61,7 @@ impl Group {
         let mut replicas = vec![Replica {
             name: Arc::clone(&own.name),
             state: self.phase(now).into(),
-            leads: eldest == Some(self.own),
+            is_eldest: eldest == Some(self.own),
             heard_at: now,
             about: Some((own, now)),
             concerns: Vec::new(),
@@ -69,7 +69,7 @@ impl Group {
         replicas.extend(self.members.iter().map(|(id, member)| Replica {
             name: Arc::clone(&member.name),
             state: member.state(now),
-            leads: eldest == Some(*id),
+            is_eldest: eldest == Some(*id),
             heard_at: member.heard_at,
             about: member.about.clone(),
             concerns: member.concerns.clone(),

@@ -45,7 +45,7 @@ impl Outgoing {
         self.is_hurried = true;
     }
 
-    pub fn is_asked(&mut self, from: Option<i64>) {
+    pub fn note_asked(&mut self, from: Option<i64>) {
         self.asked = self.asked.max(from);
     }
 

@@ -25,7 +25,7 @@ impl Connection {
         };
         let (link, now) = (Link::new(bootstrap), world.now(at));
         let caller = world.ledger(at).caller(&link, client, now);
-        caller.greeted(b"apache-kafka-java");
+        caller.greeted("apache-kafka-java", "4.4.0");
         caller.looked_up(now);
         link.traffic(false, now);
         let writer = None;

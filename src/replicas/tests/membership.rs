@@ -35,7 +35,7 @@ fn one_that_says_goodbye_is_not_waited_for() {
     );
     let view = world.replicas[2].group.view(world.now(2));
     assert_eq!(
-        Vec::from_iter(view.replicas.iter().map(|it| it.leads)),
+        Vec::from_iter(view.replicas.iter().map(|it| it.is_eldest)),
         [false, true]
     );
 }

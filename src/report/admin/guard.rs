@@ -6,6 +6,7 @@
 
 use std::net::IpAddr;
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::body::to_bytes;
 use axum::extract::{ConnectInfo, OriginalUri, Request, State};
 use axum::http::header::{
@@ -16,7 +17,6 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use subtle::ConstantTimeEq;
 
 use super::{MAX_BODY_BYTES, Peer, Refusal, Shared};
 use crate::config::Token;
@@ -51,7 +51,7 @@ impl Guard {
             }
             (None, _) => "it takes the admin token, as `Authorization: Bearer TOKEN`",
             (Some((_, offered)), Ok(own))
-                if bool::from(own.as_bytes().ct_eq(offered.as_bytes())) =>
+                if verify_slices_are_equal(own.as_bytes(), offered.as_bytes()).is_ok() =>
             {
                 return Ok(true);
             }

@@ -12,9 +12,10 @@ use tokio::task::spawn_blocking;
 
 use super::model::{NewOverride, Overridden};
 use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
+use crate::domain::Principal;
 use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Overrides, Saved, Target};
+use crate::policy::unknown;
 use crate::policy::value::parse_duration;
-use crate::policy::{Rule, unknown};
 use crate::report::{Time, shown};
 
 const MAX_TEXT_BYTES: usize = 1_000;
@@ -117,8 +118,7 @@ impl Admin {
             target.name.as_deref().unwrap_or_default(),
         );
         let policy = ledger.policy();
-        let rules = policy.rules().iter().map(|rule| &*rule.name);
-        let rules: Vec<_> = rules.chain([Rule::DEFAULT_NAME]).collect();
+        let rules: Vec<_> = policy.all_rules().map(|rule| &*rule.name).collect();
         let verdicts = || self.relay.reporter.journal.verdicts().into_iter();
         match target.scope {
             Kind::Rule if !rules.contains(&name) => {
@@ -139,8 +139,8 @@ impl Admin {
 }
 
 fn normalised(Target { scope, name }: Target) -> Result<Target, Refusal> {
-    let bare = |name: String| match name.strip_prefix("User:") {
-        Some(bare) if scope == Kind::Principal => bare.to_owned(),
+    let bare = |name: String| match scope {
+        Kind::Principal => Principal::without_prefix(&name).to_owned(),
         _ => name,
     };
     let name = match (scope, short("name", name.map(bare))?) {

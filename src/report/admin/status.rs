@@ -22,7 +22,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
             .name()
             .to_owned(),
     });
-    let (rules, enforcing_rules) = (policy.rules().len() + 1, policy.enforcing_rules());
+    let (rules, enforcing_rules) = (policy.all_rules().count(), policy.enforcing_rules());
     let mode = match enforcing_rules {
         0 => "observe",
         all if all == rules => "enforce",
@@ -57,15 +57,15 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
 
 fn replica(member: &replicas::Replica, now: Moment) -> Replica {
     let about = member.about.as_ref();
-    let is_heard = member.state != replicas::State::Missing;
+    let is_present = member.state != replicas::State::Missing;
     Replica {
         name: shown(&member.name).into_owned(),
         state: member.state.name().to_owned(),
-        eldest: member.leads,
+        eldest: member.is_eldest,
         last_heard: Time::of(member.heard_at, now),
         version: about.map(|(it, _)| it.release.clone()),
         policy_hash: about.map(|(it, _)| it.policy.clone()),
-        connections: about.filter(|_| is_heard).map(|(it, _)| it.connections),
+        connections: about.filter(|_| is_present).map(|(it, _)| it.connections),
         started_at: about.map(|(it, said_at)| Time::of(it.started.at(*said_at), now)),
     }
 }

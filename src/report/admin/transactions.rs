@@ -13,6 +13,7 @@ use super::snapshot::millis;
 use super::{Admin, Answer, Refusal, Reply, Shared};
 use crate::cluster::Readers;
 use crate::domain::parse_topic;
+use crate::hygiene::Description;
 use crate::report::{Time, shown};
 
 /// Of one page. Later ones are listed without their offsets.
@@ -74,7 +75,7 @@ impl Transaction {
         };
         let partitions: Vec<_> = self.partitions.iter().filter(is_read).cloned().collect();
         // One that is ending has only those left that lack its marker.
-        let is_unknown = self.partitions.is_empty() && !self.state.starts_with("Prepare");
+        let is_unknown = self.partitions.is_empty() && !Description::is_ending(&self.state);
         (is_unknown || !partitions.is_empty()).then(|| Self {
             partitions,
             ..self.clone()
@@ -158,7 +159,8 @@ impl Admin {
             }
             partitions.insert(blocked.place());
         }
-        let is_blind = |it: &Transaction| it.state == "Ongoing" && it.partitions.is_empty();
+        let is_blind =
+            |it: &Transaction| it.state == Description::ONGOING && it.partitions.is_empty();
         if transactions.iter().any(is_blind) {
             let gap = "some transactions' partitions are hidden: the login needs Describe on their topics";
             gaps.push(gap.to_owned());

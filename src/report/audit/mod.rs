@@ -99,7 +99,7 @@ fn write_batches(mut file: LogFile, shared: &Shared, flushes: &Receiver<Sender<(
         policy = entries.last().map_or(policy, Entry::policy);
         let missing = shared.dropped.load(Relaxed) - confessed;
         if missing > 0 {
-            let notice = Entry::event("dropped", policy, json!({"count": missing}));
+            let notice = Entry::event(record::DROPPED, policy, json!({"count": missing}));
             entries.insert(0, notice);
         }
         if !entries.is_empty() {

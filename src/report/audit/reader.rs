@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use humantime::format_rfc3339_seconds;
 use serde::Deserialize;
 
-use super::record::{STARTED, StartRecord, VERSION};
+use super::record::{DROPPED, STARTED, StartRecord, VERSION};
 use crate::report::printable;
 
 /// They are all kept in memory, to be put in order.
@@ -62,6 +62,7 @@ struct Head {
     event: String,
     #[serde(default)]
     count: u64,
+    replica: Option<String>,
 }
 
 impl History {
@@ -132,8 +133,8 @@ impl History {
             return Ok(());
         }
         if head.event == STARTED {
-            self.restarts.push(time);
-        } else if head.event == "dropped" {
+            (self.restarts).extend(head.replica.is_none().then_some(time));
+        } else if head.event == DROPPED {
             self.dropped = self.dropped.saturating_add(head.count);
         } else if head.event == StartRecord::EVENT {
             let record = serde_json::from_slice::<StartRecord>(text);

@@ -13,8 +13,10 @@ use crate::report::Grounds;
 
 /// New fields and events leave it as it is, since readers pass over what they do not know.
 pub(super) const VERSION: u64 = 1;
-/// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted.
+/// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted,
+/// unless it is a replica and hears of them from the others.
 pub(in crate::report) const STARTED: &str = "started";
+pub(super) const DROPPED: &str = "dropped";
 
 #[derive(Serialize)]
 pub(super) struct Line<T> {

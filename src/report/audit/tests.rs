@@ -141,3 +141,18 @@ fn a_disk_that_hangs_makes_nobody_wait() {
     }
     assert!(audit.dropped() > 5_000, "{}", audit.dropped());
 }
+
+#[test]
+fn a_replicas_start_is_no_restart_since_the_others_tell_it_their_budgets() {
+    let fixture = include_str!("../../../tests/fixtures/v1/audit.jsonl");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let restarts = |text: &str| {
+        fs::write(file.path(), text).unwrap();
+        let history = History::read(&[file.path().into()], None).unwrap();
+        history.restarts.len()
+    };
+
+    let of_a_replica = fixture.replace(r#""started""#, r#""started","replica":"a:19000""#);
+
+    assert_eq!([restarts(fixture), restarts(&of_a_replica)], [1, 0]);
+}

@@ -16,7 +16,7 @@ const MAX_STARTUP_IDS: u32 = 20;
 
 /// One principal's traffic.
 #[derive(Default)]
-pub(super) struct Tenant {
+pub(super) struct Traffic {
     pub starts: u64,
     /// With whether each came back.
     pub ids: BTreeMap<TransactionalId, bool>,
@@ -35,8 +35,8 @@ pub(super) fn came_back(scene: &Scene) -> bool {
         && !scene.circumstances.by_holder
 }
 
-pub(super) fn survey(history: &History, policy: &Arc<Policy>) -> BTreeMap<Principal, Tenant> {
-    let mut tenants = BTreeMap::<Principal, Tenant>::new();
+pub(super) fn survey(history: &History, policy: &Arc<Policy>) -> BTreeMap<Principal, Traffic> {
+    let mut tenants = BTreeMap::<Principal, Traffic>::new();
     play(history, policy, |played| {
         // The brokers' ACLs keep this client out, so it earns no rule.
         if played.scene.outcome != Some(Outcome::Refused) {
@@ -47,7 +47,7 @@ pub(super) fn survey(history: &History, policy: &Arc<Policy>) -> BTreeMap<Princi
     tenants
 }
 
-impl Tenant {
+impl Traffic {
     fn add(&mut self, played: &Played<'_>) {
         let Scene { client, start, .. } = played.scene;
         self.starts += 1;

@@ -8,13 +8,12 @@ use humantime::format_rfc3339_seconds;
 use serde_json::Value;
 
 use super::offenders::Offender;
-use super::survey::Tenant;
+use super::survey::Traffic;
 use crate::domain::Principal;
 use crate::policy::{Origin, Policy, Preset, Rate, Rule, literal};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
-use crate::report::{printable, printable_json};
-use crate::review::count;
+use crate::report::{count, printable_json, wrapped};
 
 const WIDTH: usize = 100;
 const MAX_NAME_CHARS: usize = 60;
@@ -28,7 +27,7 @@ struct Draft {
 pub(super) fn policy(
     history: &History,
     recommended: &Policy,
-    tenants: &BTreeMap<Principal, Tenant>,
+    tenants: &BTreeMap<Principal, Traffic>,
 ) -> String {
     let mut draft = Draft::default();
     draft.names.insert(Rule::DEFAULT_NAME.to_owned());
@@ -87,7 +86,7 @@ pub(super) fn offenders(offenders: &[Offender]) -> String {
 }
 
 impl Draft {
-    fn tenant(&mut self, principal: &Principal, tenant: &Tenant, default: &Rule) {
+    fn tenant(&mut self, principal: &Principal, tenant: &Traffic, default: &Rule) {
         let is_named = *principal != Principal::Anonymous;
         let restart = tenant.restart_size().filter(|_| is_named);
         let budget = |draft: &mut Self| {
@@ -178,14 +177,7 @@ impl Draft {
     }
 
     fn wrap(&mut self, first: &str, rest: &str, text: &str) {
-        let options = textwrap::Options::new(WIDTH)
-            .initial_indent(first)
-            .subsequent_indent(rest);
-        let options = options
-            .break_words(false)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.text += &textwrap::fill(&printable(text), options);
-        self.text += "\n";
+        self.text += &wrapped(text, WIDTH, (first, rest));
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use super::{InspectionError, Inspector, News};
+use super::{InspectionError, Inspector, PassEvent};
 use crate::config::Scan;
 use crate::report::Reporter;
 
@@ -32,8 +32,8 @@ async fn scan(
     reporter: &Reporter,
     pace: Scan,
 ) -> Result<(usize, usize, Option<String>), InspectionError> {
-    let tell = |news: News| {
-        if let News::Hanging(hanging) = news {
+    let tell = |news: PassEvent| {
+        if let PassEvent::Hanging(hanging) = news {
             reporter.hanging(hanging);
         }
     };
