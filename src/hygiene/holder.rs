@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::moment::{Joint, Stamp};
 use super::presence::Presence;
 use super::pulse::Pulse;
+use super::sharing::Incarnation;
 use super::straggler::Case;
 use super::waits::Waits;
 use super::{Caller, Link, Loss, Moment};
@@ -16,6 +17,9 @@ use crate::policy::Ruling;
 
 /// A producer has one connection to a broker, or two. Past this it is never taken for disconnected.
 const MAX_LINKS: usize = 1024;
+
+/// Of replicas that were given up. The latest decides.
+const MAX_LOST: usize = 8;
 
 /// The usual few take no allocation, and so no cache miss.
 pub(super) type Links = SmallVec<[Arc<Link>; 2]>;
@@ -31,8 +35,8 @@ pub(super) struct Holder {
     pub last_end: Option<(Moment, bool)>,
     /// The last through another.
     pub end_heard_at: Moment,
-    /// When a replica that had a connection of its was last heard, if that replica is gone.
-    pub lost_sight_at: Moment,
+    /// The replicas that were given up while they had a connection of its, and when each was last heard.
+    pub lost_sight: Vec<(Incarnation, Moment)>,
     /// When it last showed a new connection.
     pub bound: Joint,
     /// When a request through this replica last started its transaction's clocks again.
@@ -128,7 +132,7 @@ impl Holder {
             ends: 0,
             last_end: None,
             end_heard_at: Moment::START,
-            lost_sight_at: Moment::START,
+            lost_sight: Vec::new(),
             bound: Joint::default(),
             restarted_here: Moment::START,
             ruling,
@@ -223,16 +227,31 @@ impl Holder {
         }
     }
 
+    pub fn lose_sight(&mut self, replica: Incarnation, last_heard: Moment) {
+        let lost = &mut self.lost_sight;
+        if lost.iter().all(|it| it.0 != replica) {
+            lost.insert(
+                lost.partition_point(|it| it.1 > last_heard),
+                (replica, last_heard),
+            );
+            lost.truncate(MAX_LOST);
+        }
+    }
+
+    fn lost_sight_at(&self) -> Moment {
+        self.lost_sight.first().map_or(Moment::START, |it| it.1)
+    }
+
     /// Whether it may be writing through a replica that is no longer heard. A producer whose replica
     /// has died makes a new connection, and one whose replica is only cut off has no need to.
     pub fn may_write_unseen(&self) -> bool {
-        self.may_end_unseen() || self.bound.get() < self.lost_sight_at
+        self.may_end_unseen() || self.bound.get() < self.lost_sight_at()
     }
 
     /// The same for its connection to its coordinator.
     pub fn may_end_unseen(&self) -> bool {
         let ended_here = self.last_end.map_or(Moment::START, |(at, _)| at);
-        ended_here.max(self.end_heard_at) < self.lost_sight_at
+        ended_here.max(self.end_heard_at) < self.lost_sight_at()
     }
 
     pub fn is_live(&self, challenger: &Caller, ttl: Duration, now: Moment) -> bool {

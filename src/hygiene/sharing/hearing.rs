@@ -50,11 +50,13 @@ impl Ledger {
             let Some(holder) = record.holder.as_deref_mut() else {
                 continue;
             };
+            let mut was_open = false;
             for link in holder.links.iter_mut().filter(|link| link.is_at(peer.id)) {
-                if link.closed.set((Close::ByProxy, last_heard)).is_ok() {
-                    holder.lost_sight_at = last_heard;
-                }
+                was_open |= link.closed.set((Close::ByProxy, last_heard)).is_ok();
                 *link = Link::elsewhere(&sharing.nobody, link.last_traffic(), link.closed());
+            }
+            if was_open {
+                holder.lose_sight(peer.id, last_heard);
             }
         }
         (self.presences.iter()).for_each(|it| it.lose(peer.id, last_heard));
@@ -91,15 +93,7 @@ impl Ledger {
         learn_facts(holder, news, now);
         learn_signs(holder, news, now);
         replace_links(holder, peer, &news.links, now);
-        let orphans = holder
-            .current_links()
-            .filter(|it| it.is_at(Incarnation::NOBODY))
-            .count();
-        if let Some(sharing) = &self.sharing
-            && orphans < news.orphans.len()
-        {
-            replace_links(holder, &sharing.nobody, &news.orphans, now);
-        }
+        self.learn_of_the_gone(holder, peer, news, now);
         if order == Ordering::Greater {
             holder.advance(news.producer);
         }
@@ -107,6 +101,22 @@ impl Ledger {
             self.learn_transaction(holder, news, now);
         }
         restart_clocks(holder, news, now);
+    }
+
+    /// What replicas that are no longer in the group had of it.
+    fn learn_of_the_gone(&self, holder: &mut Holder, peer: &Peer, news: &HolderNews, now: Moment) {
+        let Some(sharing) = &self.sharing else { return };
+        let orphans = (holder.current_links()).filter(|it| it.is_at(Incarnation::NOBODY));
+        if orphans.count() < news.orphans.len() {
+            replace_links(holder, &sharing.nobody, &news.orphans, now);
+        }
+        for (replica, last_heard) in &news.lost_sight {
+            holder.lose_sight(*replica, last_heard.at(now));
+        }
+        // One that was given up may be back.
+        let members = &lock(&sharing.standing).peers;
+        (holder.lost_sight)
+            .retain(|(it, _)| ![peer.id, sharing.own].contains(it) && !members.contains(it));
     }
 
     /// An epoch and a count of ends name one transaction, so no times are compared.
@@ -168,7 +178,7 @@ fn learn_facts(holder: &mut Holder, news: &HolderNews, now: Moment) {
     });
     if has_restarted {
         holder.started_as = None;
-        (holder.since, holder.lost_sight_at) = (news.since.at(now), Moment::START);
+        (holder.since, holder.lost_sight) = (news.since.at(now), Vec::new());
         *lock(&holder.vitals.own_pulse) = Pulse::default();
         *lock(&holder.vitals.any_pulse) = Pulse::default();
     }
@@ -183,9 +193,6 @@ fn learn_facts(holder: &mut Holder, news: &HolderNews, now: Moment) {
     holder.init_seen |= news.init_seen;
     holder.end_seen |= news.end_seen;
     holder.links_lost |= news.links_lost;
-    if holder.lost_sight_at == Moment::START {
-        holder.lost_sight_at = Age::last(news.lost_sight, now);
-    }
 }
 
 fn learn_signs(holder: &Holder, news: &HolderNews, now: Moment) {

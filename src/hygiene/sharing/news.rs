@@ -91,7 +91,7 @@ sparse! {
         init_seen: bool,
         end_seen: bool,
         links_lost: bool,
-        lost_sight: Option<Age>,
+        lost_sight: Vec<(Incarnation, Age)>,
         /// Its connections through replicas that have gone. How they ended is still evidence.
         orphans: Vec<LinkNews>,
         timeout_ms: Option<u64>,

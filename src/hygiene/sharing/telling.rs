@@ -115,6 +115,7 @@ fn holder_news(id: &TransactionalId, holder: &Holder, now: Moment) -> HolderNews
             .collect()
     };
     let (vitals, open) = (&holder.vitals, holder.transaction.as_ref());
+    let lost = (holder.lost_sight.iter()).filter(|_| holder.may_write_unseen());
     HolderNews {
         id: id.clone(),
         client: holder.identity().clone(),
@@ -125,7 +126,7 @@ fn holder_news(id: &TransactionalId, holder: &Holder, now: Moment) -> HolderNews
         init_seen: holder.init_seen,
         end_seen: holder.end_seen,
         links_lost: holder.links_lost,
-        lost_sight: last(holder.lost_sight_at).filter(|_| holder.may_write_unseen()),
+        lost_sight: lost.map(|(replica, at)| (*replica, age(*at))).collect(),
         orphans: links(|it| it.is_at(Incarnation::NOBODY)),
         timeout_ms: millis(holder.timeout),
         clamped_from_ms: millis(holder.clamped_from),

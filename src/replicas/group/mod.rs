@@ -9,7 +9,7 @@ mod reading;
 mod view;
 mod writing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +49,8 @@ pub struct Group {
     /// What it says in place of `Joining` or `Serving`.
     parting: Option<Phase>,
     members: BTreeMap<Incarnation, Member>,
+    /// The last to have said goodbye. One that lags may still list them as missing.
+    departed: VecDeque<Incarnation>,
     stay: Option<Stay>,
     outgoing: Outgoing,
     events: Vec<Event>,
@@ -78,6 +80,7 @@ impl Group {
             about,
             parting: None,
             members: BTreeMap::new(),
+            departed: VecDeque::new(),
             stay: None,
             outgoing: Outgoing::default(),
             events: Vec::new(),

@@ -88,7 +88,7 @@ impl Group {
         let (peer, name) = (member.peer.clone(), member.name.clone());
         let Some(said_at) = said_at else {
             if record.phase == Phase::Left {
-                self.remove(record.from, Event::Left);
+                self.see_off(record.from);
                 self.events.pop();
             }
             return Vec::new();
@@ -110,7 +110,7 @@ impl Group {
         (record.news.iter()).for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
-            self.remove(record.from, Event::Left);
+            self.see_off(record.from);
         }
         notes
     }
@@ -138,6 +138,12 @@ impl Group {
         notes
     }
 
+    fn see_off(&mut self, id: Incarnation) {
+        self.remove(id, Event::Left);
+        self.departed.push_front(id);
+        self.departed.truncate(MAX_MEMBERS);
+    }
+
     /// Notes that it has been heard.
     fn meet(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
         let member = self.member(id, now)?;
@@ -161,7 +167,7 @@ impl Group {
         for (id, name, since) in &record.missing {
             let since = since.at(now);
             let is_known = self.members.contains_key(id);
-            if !is_known && now.since(since) >= gone_after {
+            if !is_known && (now.since(since) >= gone_after || self.departed.contains(id)) {
                 continue;
             }
             if let Some(member) = self.member(*id, now).filter(|it| !it.has_spoken) {

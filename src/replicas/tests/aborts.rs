@@ -421,3 +421,17 @@ fn what_one_eldest_has_left_alone_the_next_does_too() {
         [Conclusion::Stopped(Obstacle::AnotherTransaction)]
     );
 }
+
+fn a_producer_is_watched_again_when_replicas_that_were_given_up_are_back(cut_off: &[usize]) {
+    let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
+    client.goes_on(&mut world, 2, Client::write);
+    (cut_off.iter()).for_each(|at| world.replicas[*at].is_cut_off = true);
+    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::write);
+
+    (world.replicas.iter_mut()).for_each(|it| it.is_cut_off = false);
+    client.goes_on(&mut world, 5, Client::write);
+
+    assert_aborted_once(&mut world, 5);
+}
+cases!(a_producer_is_watched_again_when_replicas_that_were_given_up_are_back:
+    one(&[2]), two(&[1, 2]));

@@ -159,3 +159,16 @@ fn much_news_is_split_into_records_that_a_broker_takes() {
     assert_eq!(world.ledger(new).census().holders, 5_000);
     assert!(world.log.iter().all(|it| it.len() < 450_000));
 }
+
+#[test]
+fn one_that_has_left_is_not_waited_for_on_the_word_of_one_that_lags() {
+    let mut world = World::new("");
+    world.replicas[2].is_cut_off = true;
+    world.leave(0);
+    world.wait(seconds(3));
+
+    world.replicas[2].is_cut_off = false;
+    world.wait(seconds(2));
+
+    assert_eq!([world.pause(1), world.pause(2)], [None, None]);
+}

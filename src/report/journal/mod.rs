@@ -3,14 +3,16 @@
 //! Repeats are folded into their latest. Each kind has a table of its own, so that a storm of starts
 //! or refusals does not push an abort out.
 
+mod elsewhere;
+
 use std::cmp::Reverse;
 use std::hash::Hash;
 use std::net::IpAddr;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+pub use elsewhere::Retold;
 use serde::{Deserialize, Serialize};
 
 use super::{Explanation, Time, shown};
@@ -21,9 +23,6 @@ use crate::table::Table;
 
 /// A finding that goes on is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
-/// Of each table, to other replicas: in a second, and to one that joins.
-const MAX_TOLD: usize = 100;
-const MAX_RETOLD: usize = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -131,14 +130,6 @@ impl Entry {
     }
 }
 
-/// Another replica's entry. These field names are keys in the state topic.
-#[derive(Serialize, Deserialize)]
-pub struct Retold {
-    /// Its times are by another clock, and serve only to give its span.
-    age_ms: u32,
-    entry: Arc<Entry>,
-}
-
 #[derive(Default)]
 pub struct Journal {
     /// Its name, in a group.
@@ -214,43 +205,6 @@ impl Journal {
         self.add(entry)
     }
 
-    /// The newest of its own that are new. For a replica that joins, the newest of anyone's.
-    pub fn tell(&self, all: bool) -> Vec<Retold> {
-        let upto = self.sequence.load(Relaxed);
-        let from = self.told.swap(upto, Relaxed);
-        let (from, most) = if all {
-            (0, MAX_RETOLD)
-        } else {
-            (from, MAX_TOLD)
-        };
-        let news = (from..upto, most);
-        let keep = |it: &Entry| all || !it.is_heard;
-        let mut entries = newest(&self.starts, &news, keep);
-        entries.extend(newest(&self.verdicts, &news, keep));
-        for is_abort in [true, false] {
-            let keep = |it: &Entry| keep(it) && (it.event == Event::Abort) == is_abort;
-            entries.extend(newest(&self.troubles, &news, keep));
-        }
-        entries.extend(newest(&self.findings, &news, keep));
-        let retell = |entry: Arc<Entry>| Retold {
-            age_ms: (Time::now().since(entry.time).as_millis().try_into()).unwrap_or(u32::MAX),
-            entry,
-        };
-        entries.into_iter().rev().map(retell).collect()
-    }
-
-    pub fn hear(&self, Retold { age_ms, entry }: Retold) {
-        let mut entry = Arc::unwrap_or_clone(entry);
-        let (age, span) = (
-            Duration::from_millis(age_ms.into()),
-            entry.time.since(entry.first_time),
-        );
-        entry.time = Time::now().before(age);
-        (entry.first_time, entry.is_heard) = (entry.time.before(span), true);
-        entry.digest = self.starts.digest(entry.transactional_id.as_deref());
-        self.add(entry);
-    }
-
     fn fold<const N: usize>(
         &self,
         table: &Table<u64, Arc<Entry>, N>,
@@ -269,7 +223,7 @@ impl Journal {
         ));
         let mut entries = table.lock();
         match entries.peek(&key) {
-            Some(known) if entry.is_heard && known.count >= entry.count => return false,
+            Some(known) if entry.is_heard && !entry.is_later_than(known) => return false,
             Some(earlier) if !entry.is_heard => {
                 (entry.first_time, entry.count) =
                     (earlier.first_time, earlier.count.saturating_add(1));
@@ -311,19 +265,6 @@ impl Journal {
     pub fn findings(&self) -> Vec<Arc<Entry>> {
         newest_first(copy(&self.findings, |_| true))
     }
-}
-
-/// Of those with these sequence numbers, at most so many.
-fn newest<const N: usize>(
-    table: &Table<u64, Arc<Entry>, N>,
-    (sequences, most): &(Range<u64>, usize),
-    keep: impl Fn(&Entry) -> bool,
-) -> Vec<Arc<Entry>> {
-    let entries = table.lock();
-    let recent = entries.iter().map(|(_, entry)| entry);
-    let recent = recent.take_while(|it| it.sequence >= sequences.start);
-    let kept = recent.filter(|it| it.sequence < sequences.end && keep(it));
-    kept.take(*most).cloned().collect()
 }
 
 fn copy<const N: usize>(
