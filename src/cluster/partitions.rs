@@ -18,7 +18,6 @@ use kafka_protocol::protocol::StrBytes;
 use super::{Client, ClientError};
 use crate::domain::{HostPort, Partition, Producer};
 use crate::hygiene::Blockage;
-use crate::wire::code;
 
 pub(super) const PARTITIONS_PER_REQUEST: usize = 50;
 
@@ -35,6 +34,13 @@ pub(super) struct Placement {
 pub(super) struct Producers {
     pub count: usize,
     pub open: Vec<Blockage>,
+}
+
+/// Of a partition's log, as ListOffsets numbers them.
+#[derive(Clone, Copy)]
+pub(super) enum Edge {
+    Earliest = -2,
+    Latest = -1,
 }
 
 pub(super) fn topic_name(name: &str) -> TopicName {
@@ -164,30 +170,39 @@ impl Client {
         &mut self,
         partitions: &[Partition],
     ) -> Result<HashMap<Partition, i64>, ClientError> {
-        const LATEST: i64 = -1;
+        let answers = self.offsets(partitions, Edge::Latest).await?.into_iter();
+        Ok(answers
+            .filter_map(|(partition, end)| Some((partition, end.ok()?)))
+            .collect())
+    }
+
+    /// For each of these partitions, which this broker leads.
+    pub(super) async fn offsets(
+        &mut self,
+        partitions: &[Partition],
+        edge: Edge,
+    ) -> Result<Vec<(Partition, Result<i64, ClientError>)>, ClientError> {
         const CONSUMER: i32 = -1;
-        let latest = |index: i32| {
-            (ListOffsetsPartition::default().with_partition_index(index)).with_timestamp(LATEST)
+        let asked = |index: i32| {
+            (ListOffsetsPartition::default().with_partition_index(index))
+                .with_timestamp(edge as i64)
         };
         let topics = by_topic(partitions).map(|(name, indexes)| {
-            let partitions = indexes.into_iter().map(latest).collect();
+            let partitions = indexes.into_iter().map(asked).collect();
             (ListOffsetsTopic::default().with_name(name)).with_partitions(partitions)
         });
         let request = ListOffsetsRequest::default()
             .with_replica_id(CONSUMER.into())
             .with_topics(topics.collect());
-        let mut ends = HashMap::new();
+        let mut answers = Vec::new();
         for found in self.call(&request, 6..=6).await?.topics {
-            for it in found
-                .partitions
-                .iter()
-                .filter(|it| it.error_code == code::NONE)
-            {
+            for it in &found.partitions {
                 let (topic, index) = (found.name.as_str().into(), it.partition_index);
-                ends.insert(Partition { topic, index }, it.offset);
+                let offset = self.check(it.error_code).map(|()| it.offset);
+                answers.push((Partition { topic, index }, offset));
             }
         }
-        Ok(ends)
+        Ok(answers)
     }
 
     /// Bypasses the coordinator, and so tears any transaction that one still knows.

@@ -7,18 +7,16 @@ use bytes::{Bytes, BytesMut};
 use kafka_protocol::ResponseError::{TopicAlreadyExists, UnknownTopicOrPartition};
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{
-    CreateTopicsRequest, FetchRequest, ListOffsetsRequest, ProduceRequest, TopicName,
-};
+use kafka_protocol::messages::{CreateTopicsRequest, FetchRequest, ProduceRequest, TopicName};
 use kafka_protocol::records::{
     Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
 };
 
 use super::configs::{Configs, TOPIC};
-use super::partitions::{Placement, topic_name};
+use super::partitions::{Edge, Placement, topic_name};
 use super::{Client, ClientError, Connector};
+use crate::domain::Partition;
 
 /// Each is under the client's own timeout.
 const BROKER_TIMEOUT_MS: i32 = 3_000;
@@ -102,20 +100,16 @@ impl StateTopic {
 
     /// The offsets that it holds.
     pub async fn offsets(&mut self) -> Result<Range<i64>, ClientError> {
-        const EARLIEST: i64 = -2;
-        const LATEST: i64 = -1;
-        Ok(self.offset(EARLIEST).await?..self.offset(LATEST).await?)
+        Ok(self.offset(Edge::Earliest).await?..self.offset(Edge::Latest).await?)
     }
 
-    async fn offset(&mut self, which: i64) -> Result<i64, ClientError> {
-        let partition = ListOffsetsPartition::default().with_timestamp(which);
-        let topic = ListOffsetsTopic::default().with_name(self.name.clone());
-        let request = ListOffsetsRequest::default()
-            .with_replica_id((-1).into())
-            .with_topics(vec![topic.with_partitions(vec![partition])]);
-        let topics = self.leader.call(&request, 6..=6).await?.topics;
-        let found = self.only(topics.into_iter().flat_map(|it| it.partitions))?;
-        self.leader.check(found.error_code).map(|()| found.offset)
+    async fn offset(&mut self, edge: Edge) -> Result<i64, ClientError> {
+        let (topic, index) = (self.name.as_str().into(), 0);
+        let answers = self
+            .leader
+            .offsets(&[Partition { topic, index }], edge)
+            .await?;
+        self.only(answers.into_iter())?.1
     }
 
     /// With acks=all. `timestamp_ms` is for the broker's retention alone.

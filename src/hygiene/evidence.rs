@@ -87,7 +87,7 @@ pub(super) fn gather(
 fn blind_spot(holder: &Holder, trigger: Trigger) -> Option<Doubt> {
     let presence = &holder.presence;
     // Its coordinator may be reached through a replica that was never heard.
-    let is_partial = presence.in_group && !holder.init_seen && !holder.end_seen;
+    let is_partial = presence.in_group && !holder.was_seen_at_coordinator();
     // Its other connections could not find its identity, so their signs of life are missing.
     if !presence.shared || is_partial {
         return Some(Doubt::StartNotSeen);
@@ -142,7 +142,7 @@ fn gone_at(holder: &Holder) -> Result<Moment, Doubt> {
 
 fn disconnected_at(holder: &Holder) -> Result<Moment, Doubt> {
     let has_no_links = holder.current_links().next().is_none();
-    if !holder.init_seen && !holder.end_seen || holder.links_lost || has_no_links {
+    if !holder.was_seen_at_coordinator() || holder.links_lost || has_no_links {
         return Err(Doubt::StartNotSeen);
     }
     let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);

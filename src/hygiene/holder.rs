@@ -202,6 +202,10 @@ impl Holder {
         self.add_link(Arc::clone(link));
     }
 
+    pub fn was_seen_at_coordinator(&self) -> bool {
+        self.init_seen || self.end_seen
+    }
+
     pub fn add_link(&mut self, link: Arc<Link>) {
         match self.links.len() < MAX_LINKS {
             true => self.links.push(link),

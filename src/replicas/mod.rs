@@ -57,7 +57,7 @@ pub struct Replicas {
     notebook: Notebook,
     group: Mutex<Group>,
     /// Why the topic could last not be used, until it has been.
-    failure: Mutex<Option<Arc<TopicError>>>,
+    failure: Mutex<Option<TopicError>>,
 }
 
 pub fn new_incarnation() -> Incarnation {
@@ -118,7 +118,7 @@ impl Replicas {
 
     /// Waits until it has what the others know, for at most `catch_up`.
     pub async fn catch_up(&self) -> Result<(), UnfitTopic> {
-        let settled = || match lock(&self.failure).as_deref() {
+        let settled = || match &*lock(&self.failure) {
             Some(TopicError::Unfit(why)) => Some(Err(why.clone())),
             Some(TopicError::Client(error)) if error.is_denial() => Some(Ok(false)),
             _ => (lock(&self.group).has_caught_up(self.now())).then_some(Ok(true)),
@@ -261,7 +261,7 @@ impl Replicas {
             TopicError::Client(error) => error.is_denial(),
             other => matches!(other, TopicError::Unfit(_)),
         };
-        *lock(&self.failure) = Some(Arc::new(error));
+        *lock(&self.failure) = Some(error);
         sleep(if is_refused {
             REFUSED_INTERVAL
         } else {

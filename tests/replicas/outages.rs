@@ -55,7 +55,7 @@ fn with_one_replica_cut_off_traffic_flows_and_aborts_wait_for_it() {
 fn with_the_topic_unavailable_traffic_flows_a_replica_starts_and_aborts_wait_for_it() {
     let (mut cluster, name) = (Cluster::plan(1, 0).start(), fresh_name());
     cluster.add_broker(1);
-    create_topic(&cluster, &format!("{name}-state"), &[&[1]], &[]);
+    cluster.create_topic_on(&format!("{name}-state"), &[vec![1]], &[]);
     let upstreams = [(); 3].map(|()| cluster.bootstrap());
     let mut scene = Scene::on(Arc::new(cluster), name, &upstreams, ABORTS);
     let doubt = scene.replicas[0].event("state_topic_doubtful")["why"].take();

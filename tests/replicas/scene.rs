@@ -8,12 +8,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::requests::error;
-use testbed::{
-    Api, Balancer, Client, Cluster, Launch, Library, LossyNetwork, Proxy, Raw, wait_for, wait_until,
-};
+use testbed::{Balancer, Client, Cluster, Launch, Library, Proxy, Raw, wait_for, wait_until};
 
-/// A listener that is reached through a [`LossyNetwork`].
+/// A listener that is reached through a [`testbed::LossyNetwork`].
 pub const LOSSY: &str = "LOSSY";
 pub const GONE_AFTER: Duration = Duration::from_secs(12);
 pub const CATCH_UP: Duration = Duration::from_secs(5);
@@ -21,13 +18,8 @@ pub const AFTER: Duration = Duration::from_secs(3);
 pub const ABORTS: &str = "[[rule]]\nname = 'aborts'\nmatch.transactional_id = 'NAME*'
     abort_disconnected_after = '3s'\nabort_silent_after = '3s'\n";
 
-pub static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
-    // For port 0, a broker advertises the port that it has bound.
-    let host = LossyNetwork::HOST;
-    let advertised = format!("advertised.listeners=PLAINTEXT://127.0.0.1:0,{LOSSY}://{host}:0");
-    let cluster = Cluster::plan(3, 2).with_listener(LOSSY, "PLAINTEXT", "127.0.0.1");
-    Arc::new(cluster.with_properties(&advertised).start())
-});
+pub static SHARED: LazyLock<Arc<Cluster>> =
+    LazyLock::new(|| Arc::new(Cluster::plan(3, 2).with_lossy_listener(LOSSY).start()));
 
 pub fn launch(upstream: &str, topic: &str) -> Launch {
     // A measurement wants a release build.
@@ -38,18 +30,6 @@ pub fn launch(upstream: &str, topic: &str) -> Launch {
 pub fn fresh_name() -> String {
     static COUNT: AtomicU32 = AtomicU32::new(100);
     format!("scene{}", COUNT.fetch_add(1, Ordering::Relaxed))
-}
-
-/// Each partition is on the brokers that `layout` gives it.
-pub fn create_topic(cluster: &Cluster, name: &str, layout: &[&[i64]], configs: &[(&str, &str)]) {
-    let assignments = layout.iter().enumerate();
-    let assignments = assignments.map(|(n, on)| json!({"partitionIndex": n, "brokerIds": on}));
-    let configs = (configs.iter()).map(|(name, value)| json!({"name": name, "value": value}));
-    let topic = json!({"name": name, "numPartitions": -1, "replicationFactor": -1,
-        "assignments": Vec::from_iter(assignments), "configs": Vec::from_iter(configs)});
-    let request = json!({"topics": [topic], "timeoutMs": 60_000, "validateOnly": false});
-    assert_eq!(error(&cluster.call(0, Api::CreateTopics, 7, &request)), 0);
-    cluster.await_topic(name);
 }
 
 pub struct Scene {

@@ -45,12 +45,7 @@ fn one_that_cannot_serve_stops_the_start_and_gets_no_record() {
         ),
     ] {
         let topic = fresh_name();
-        create_topic(
-            &SHARED,
-            &topic,
-            &vec![&[0, 1][..]; partitions],
-            config.as_slice(),
-        );
+        SHARED.create_topic_on(&topic, &vec![vec![0, 1]; partitions], config.as_slice());
 
         let mut proxy = launch(&SHARED.bootstrap(), &topic).spawn();
 
@@ -65,7 +60,7 @@ fn one_that_cannot_serve_stops_the_start_and_gets_no_record() {
 fn what_cannot_be_read_is_counted_and_skipped_and_a_new_leader_is_followed() {
     let (name, upstreams) = (fresh_name(), [(); 3].map(|()| SHARED.bootstrap()));
     let topic = format!("{name}-state");
-    create_topic(&SHARED, &topic, &[&[0, 1, 2]], &[]);
+    SHARED.create_topic_on(&topic, &[vec![0, 1, 2]], &[]);
     let mut scene = Scene::on(SHARED.clone(), name, &upstreams, "");
 
     let write = produce(&SHARED, &topic, -1, "not \u{1b}[2J JSON");

@@ -64,7 +64,8 @@ impl Budgets {
 
     pub fn hear_spent(&mut self, policy: &Policy, news: &Spent, now: Moment) {
         let purses = self.named(policy, &news.rule, &news.owner, now);
-        for Purse { limit, bucket, .. } in purses.filter(|it| it.applies(news.transactional)) {
+        for Purse { limit, bucket, .. } in purses.filter(|it| it.limit.applies(news.transactional))
+        {
             let (from, each) = (bucket.full_at.max(now), interval(limit.rate));
             let most = now + limit.rate.period + MAX_DEBT.0.max(each * MAX_DEBT.1);
             bucket.full_at = (from + each * news.count).min(most.max(from));

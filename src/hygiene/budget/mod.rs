@@ -63,6 +63,10 @@ struct Limit {
 }
 
 impl Limit {
+    fn applies(self, transactional: bool) -> bool {
+        transactional || !self.transactional
+    }
+
     /// Whether one stands for the other in a changed rule.
     fn succeeds(self, other: Self) -> bool {
         (self.transactional, self.rate.period) == (other.transactional, other.rate.period)
@@ -88,10 +92,6 @@ struct Purse {
 }
 
 impl Purse {
-    fn applies(&self, transactional: bool) -> bool {
-        transactional || !self.limit.transactional
-    }
-
     /// When a waiting ticket's token is usable. One that another replica uses meanwhile moves it back.
     fn turn_of(&self, ticket: u64) -> Option<Moment> {
         let from_it = self.queue.len() - self.queue.binary_search(&ticket).ok()?;
@@ -182,7 +182,7 @@ impl Budgets {
         deadline: Moment,
     ) -> Result<Option<Tokens>, Reason> {
         let limits: Vec<_> = limits(rule)
-            .filter(|it| transactional || !it.transactional)
+            .filter(|it| it.applies(transactional))
             .collect();
         if limits.is_empty() {
             return Ok(None);
@@ -201,7 +201,7 @@ impl Budgets {
             self.overflows += 1;
             return Ok(None);
         };
-        let ready = purses.iter().filter(|it| it.applies(transactional));
+        let ready = purses.iter().filter(|it| it.limit.applies(transactional));
         let wait = longest_wait(
             ready.map(|it| (it.bucket.ready_at(it.limit.rate), it.limit)),
             now,
@@ -211,7 +211,10 @@ impl Budgets {
         {
             return Err(reason.clone());
         }
-        for purse in purses.iter_mut().filter(|it| it.applies(transactional)) {
+        for purse in purses
+            .iter_mut()
+            .filter(|it| it.limit.applies(transactional))
+        {
             purse.bucket.take(purse.limit.rate, now);
             purse.queue.extend(wait.is_some().then_some(ticket));
         }

@@ -126,8 +126,8 @@ impl Presence {
 
     /// The latest of a moment, over its connections before their login and after.
     pub fn latest(&self, moment: impl Fn(&Self) -> Moment) -> Moment {
-        let before_login = self.before_login.as_deref().map(&moment);
-        moment(self).max(before_login.unwrap_or_default())
+        let moments = self.and_before_login().map(moment);
+        moments.max().unwrap_or_default()
     }
 
     pub fn idle_limit(&self) -> Duration {
@@ -140,8 +140,7 @@ impl Presence {
     }
 
     pub fn has_timer(&self) -> bool {
-        self.has_timer.load(Ordering::Acquire)
-            || self.before_login.as_deref().is_some_and(Self::has_timer)
+        (self.and_before_login()).any(|it| it.has_timer.load(Ordering::Acquire))
     }
 
     pub fn software(&self) -> Option<Arc<str>> {

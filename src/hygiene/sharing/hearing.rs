@@ -113,6 +113,9 @@ impl Ledger {
         for (replica, last_heard) in &news.lost_sight {
             holder.lose_sight(*replica, last_heard.at(now));
         }
+        if holder.lost_sight.is_empty() {
+            return;
+        }
         // One that was given up may be back.
         let members = &lock(&sharing.standing).peers;
         (holder.lost_sight)

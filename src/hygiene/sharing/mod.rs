@@ -121,7 +121,7 @@ impl Ledger {
         self.last_stall.get().max(unsettled.unwrap_or_default())
     }
 
-    /// The same of another, or a gap in what it has told.
+    /// The same of another.
     pub fn hear_of_trouble(&self, at: Moment) {
         self.sharing.iter().for_each(|it| it.unsettled.hear(at));
     }

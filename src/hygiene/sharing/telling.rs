@@ -1,6 +1,7 @@
 //! Finds what the other replicas have yet to hear.
 //!
-//! The data path marks nothing. Each round compares a digest of what was seen here with that of the last.
+//! The data path marks only starts and closes. For all else, each round compares a digest of what was
+//! seen here with that of the last.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
@@ -18,7 +19,7 @@ use crate::sync::lock;
 /// How much is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
-    /// Starts, tokens and ballots. It walks no table.
+    /// Starts, closes, tokens and ballots. It walks no table.
     Urgent,
     Changes,
     /// For a replica that joins, or has missed something.

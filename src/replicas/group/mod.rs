@@ -136,7 +136,8 @@ impl Group {
         let is_gone = |it: &Member| may_judge && now.since(it.awaited_since) >= gone_after;
         let gone = self.members.iter().filter(|(_, it)| is_gone(it));
         for id in gone.map(|(id, _)| *id).collect::<Vec<_>>() {
-            self.remove(id, Event::Gone);
+            let name = self.remove(id);
+            self.events.extend(name.map(Event::Gone));
         }
         self.publish(now);
         std::mem::take(&mut self.events)
@@ -160,11 +161,11 @@ impl Group {
         self.ledger.set_standing(standing, now);
     }
 
-    fn remove(&mut self, id: Incarnation, event: fn(Arc<str>) -> Event) {
-        if let Some(member) = self.members.remove(&id) {
-            self.ledger.lose(&member.peer, member.heard_at);
-            self.events.push(event(member.name));
-        }
+    /// Gives its name.
+    fn remove(&mut self, id: Incarnation) -> Option<Arc<str>> {
+        let member = self.members.remove(&id)?;
+        self.ledger.lose(&member.peer, member.heard_at);
+        Some(member.name)
     }
 
     fn current_until(&self) -> Moment {

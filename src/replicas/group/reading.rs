@@ -26,7 +26,10 @@ impl Group {
         // Of unknown age, so it shows only who was there.
         let is_history = offset < stay.joined;
         let notes = match record {
-            Ok(record) if record.from == self.own => self.read_own(offset, &record),
+            Ok(record) if record.from == self.own => {
+                self.read_own(offset, &record);
+                Vec::new()
+            }
             Ok(record) => self.read_other(offset, &record, is_history, now),
             Err(Unreadable { from, why }) => {
                 if let Some(member) = from.and_then(|from| self.meet(from, now)) {
@@ -50,7 +53,7 @@ impl Group {
         }
     }
 
-    fn read_own(&mut self, offset: i64, record: &Record<News>) -> Vec<Note> {
+    fn read_own(&mut self, offset: i64, record: &Record<News>) {
         if let Some(stay) = &mut self.stay
             && let Some(written_at) = self.outgoing.came_back(record.sequence)
         {
@@ -60,7 +63,6 @@ impl Group {
                 stay.override_at = Some(offset);
             }
         }
-        Vec::new()
     }
 
     fn read_other(
@@ -89,11 +91,11 @@ impl Group {
         let Some(said_at) = said_at else {
             if record.phase == Phase::Left {
                 self.see_off(record.from);
-                self.events.pop();
             }
             return Vec::new();
         };
-        self.events.extend(is_new.then_some(Event::Joined(name)));
+        self.events
+            .extend(is_new.then(|| Event::Joined(name.clone())));
         let is_next = last.is_some_and(|last| last + 1 == record.sequence);
         if let Some(stay) = self.stay.as_mut().filter(|_| !is_next && !record.hello) {
             stay.floor = offset + 1;
@@ -111,6 +113,7 @@ impl Group {
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
             self.see_off(record.from);
+            self.events.push(Event::Left(name));
         }
         notes
     }
@@ -139,7 +142,7 @@ impl Group {
     }
 
     fn see_off(&mut self, id: Incarnation) {
-        self.remove(id, Event::Left);
+        self.remove(id);
         self.departed.push_front(id);
         self.departed.truncate(MAX_MEMBERS);
     }

@@ -19,7 +19,7 @@ pub(super) struct Outgoing {
     sequence: u64,
     /// Those that have not been read back, and when each was written.
     in_flight: VecDeque<(u64, Moment)>,
-    /// What is left of it.
+    /// What is left of the last round, if that took several records.
     round: Option<Round>,
     round_at: Moment,
     written_at: Moment,

@@ -181,19 +181,27 @@ impl Cluster {
     /// Creates a topic whose partition `n` is led by node `n`, with a replica on every founder.
     pub fn create_topic(&self, name: &str, partitions: u16) {
         let replicas = |first: u16| (0..self.founders).map(move |n| (first + n) % self.founders);
-        let assignments: Vec<_> = (0..partitions)
-            .map(|n| json!({"partitionIndex": n, "brokerIds": replicas(n).collect::<Vec<_>>()}))
+        let layout: Vec<_> = (0..partitions)
+            .map(|n| replicas(n).map(i64::from).collect())
             .collect();
-        let topic = json!({"name": name, "numPartitions": -1, "replicationFactor": -1,
-            "assignments": assignments, "configs": []});
-        let request = json!({"topics": [topic], "timeoutMs": 60_000, "validateOnly": false});
-        let created = self.call(0, Api::CreateTopics, 7, &request);
-        assert_eq!(created["topics"][0]["errorCode"], 0, "{created}");
+        self.create_topic_on(name, &layout, &[]);
         for partition in 0..partitions {
             wait_until("the topic's leaders", || {
                 self.offset(name, partition, 0).is_some()
             });
         }
+    }
+
+    /// Each partition is on the brokers that `layout` gives it.
+    pub fn create_topic_on(&self, name: &str, layout: &[Vec<i64>], configs: &[(&str, &str)]) {
+        let assignments = layout.iter().enumerate();
+        let assignments = assignments.map(|(n, on)| json!({"partitionIndex": n, "brokerIds": on}));
+        let configs = (configs.iter()).map(|(name, value)| json!({"name": name, "value": value}));
+        let topic = json!({"name": name, "numPartitions": -1, "replicationFactor": -1,
+            "assignments": Vec::from_iter(assignments), "configs": Vec::from_iter(configs)});
+        let request = json!({"topics": [topic], "timeoutMs": 60_000, "validateOnly": false});
+        let created = self.call(0, Api::CreateTopics, 7, &request);
+        assert_eq!(created["topics"][0]["errorCode"], 0, "{created}");
         self.await_topic(name);
     }
 
