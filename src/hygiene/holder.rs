@@ -16,7 +16,7 @@ use crate::domain::{Identity, Producer, TransactionalId};
 use crate::policy::Ruling;
 
 /// A producer has one connection to a broker, or two. Past this it is never taken for disconnected.
-const MAX_LINKS: usize = 1024;
+pub(super) const MAX_LINKS: usize = 1024;
 
 /// Of replicas that were given up. The latest decides.
 const MAX_LOST: usize = 8;
@@ -197,20 +197,25 @@ impl Holder {
         }
         let last_work = self.surely_worked_at();
         self.links.retain(|link| is_current(link, last_work));
-        link.set_owner(&self.vitals);
-        self.bound.advance(link.last_traffic());
-        self.add_link(Arc::clone(link));
+        // One that is not followed would seem new at each request, and its close would go unseen.
+        if self.add_link(Arc::clone(link)) {
+            link.set_owner(&self.vitals);
+            self.bound.advance(link.last_traffic());
+        }
     }
 
     pub fn was_seen_at_coordinator(&self) -> bool {
         self.init_seen || self.end_seen
     }
 
-    pub fn add_link(&mut self, link: Arc<Link>) {
-        match self.links.len() < MAX_LINKS {
+    /// False if there is no room for it.
+    pub fn add_link(&mut self, link: Arc<Link>) -> bool {
+        let has_room = self.links.len() < MAX_LINKS;
+        match has_room {
             true => self.links.push(link),
             false => self.links_lost = true,
         }
+        has_room
     }
 
     /// Moves on to a new epoch, which no transaction outlives, or past an end in the same one.

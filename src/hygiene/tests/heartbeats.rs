@@ -1,5 +1,6 @@
 use super::triggers::{WRITTEN, opened, rule};
 use super::*;
+use crate::hygiene::holder::MAX_LINKS;
 use crate::policy::Trigger;
 
 const SILENT: &str = "abort_silent_after = '10s'";
@@ -95,6 +96,17 @@ fn a_neighbour_that_leaves_takes_its_heartbeat_along() {
         world.crash(&neighbour);
         assert_eq!(world.assert_spared(), [Doubt::NoHeartbeat]);
     }
+}
+
+#[test]
+fn a_heartbeat_on_a_connection_past_the_limit_is_not_the_producers_own() {
+    let (world, _producer, _) = opened(SILENT);
+    let more = [(); MAX_LINKS].map(|()| world.connect(1));
+    more.iter().for_each(|it| drop(world.write(it, "id", 0)));
+    let last = more.last().unwrap();
+    world.beat_for(last, seconds(60));
+    world.crash(last);
+    assert_eq!(world.assert_spared(), [Doubt::NoHeartbeat]);
 }
 
 #[test]
