@@ -50,13 +50,12 @@ pub(super) fn gather(
     now: Moment,
 ) -> Option<Evidence> {
     let (holder, transaction) = (record.holder.as_deref()?, record.transaction()?);
+    let may_end = !record.starting.is_empty() || record.ending > 0;
     let in_flight = match trigger {
-        Trigger::Open => !record.starting.is_empty() || record.ending > 0,
+        Trigger::Open => may_end,
         Trigger::Disconnected => record.has_requests_in_flight(),
         Trigger::Silent | Trigger::NoWrites => {
-            !record.starting.is_empty()
-                || record.ending > 0
-                || !record.working.is_empty() && !is_in_mid_request(record, holder)
+            may_end || !record.working.is_empty() && !is_in_mid_request(record, holder)
         }
     };
     if in_flight {

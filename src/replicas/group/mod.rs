@@ -19,6 +19,7 @@ use writing::Outgoing;
 
 use super::member::{Member, SILENCE, State};
 use super::record::{About, Phase};
+use crate::hygiene::sharing::news::Age;
 use crate::hygiene::sharing::{Incarnation, Standing};
 use crate::hygiene::{Ledger, Moment};
 
@@ -166,6 +167,13 @@ impl Group {
         let member = self.members.remove(&id)?;
         self.ledger.lose(&member.peer, member.heard_at);
         Some(member.name)
+    }
+
+    fn about_at(&self, now: Moment) -> About {
+        About {
+            started: Age::of(Moment::LAUNCH, now),
+            ..self.about.clone()
+        }
     }
 
     fn current_until(&self) -> Moment {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::Group;
 use crate::hygiene::Moment;
-use crate::hygiene::sharing::news::Age;
 use crate::replicas::member::{SILENCE, State};
 use crate::replicas::record::About;
 use crate::report::Concern;
@@ -56,8 +55,7 @@ impl View {
 impl Group {
     pub fn view(&self, now: Moment) -> View {
         let eldest = self.eldest(now);
-        let mut own = self.about.clone();
-        own.started = Age::of(Moment::LAUNCH, now);
+        let own = self.about_at(now);
         let mut replicas = vec![Replica {
             name: Arc::clone(&own.name),
             state: self.phase(now).into(),

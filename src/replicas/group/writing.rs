@@ -85,7 +85,7 @@ impl Group {
 
     /// The next record, if there is one. It must be appended before the next call, or the next join.
     pub fn write(&mut self, new: Option<Round>, now: Moment) -> Option<Vec<u8>> {
-        let (phase, needs) = (self.phase(now), self.needs(now));
+        let (phase, needs, about) = (self.phase(now), self.needs(now), self.about_at(now));
         let (out, stay) = (&mut self.outgoing, self.stay.as_ref()?);
         let may_write = out.may_write(now);
         let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
@@ -108,7 +108,6 @@ impl Group {
             .filter(|(_, it)| it.state(now) == State::Missing);
         let missing =
             missing.map(|(id, it)| (*id, it.name.clone(), Age::of(it.awaited_since, now)));
-        self.about.started = Age::of(Moment::LAUNCH, now);
         let record = Record {
             version: VERSION,
             from: self.own,
@@ -121,7 +120,7 @@ impl Group {
             told_all: out.told_all,
             trouble: Age::of_last(self.ledger.own_trouble(), now),
             missing: missing.collect(),
-            about: self.about.clone(),
+            about,
             gathered,
             news,
             notes,
