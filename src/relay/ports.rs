@@ -1,6 +1,6 @@
 //! Opens each node's port as the node becomes known.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
@@ -29,9 +29,8 @@ pub enum PortError {
 pub struct NodePorts {
     pub addresses: Addresses,
     listen: IpAddr,
-    /// What clients are told, or `None` where opening has failed. A port stays open when its node
-    /// leaves.
-    nodes: Mutex<HashMap<NodeId, Option<HostPort>>>,
+    /// What clients are told, or why opening has failed. A port stays open when its node leaves.
+    nodes: Mutex<BTreeMap<NodeId, Result<HostPort, String>>>,
 }
 
 impl NodePorts {
@@ -82,15 +81,17 @@ impl Relay {
     ) -> Result<HostPort, Option<PortError>> {
         let mut nodes = lock(&self.ports.nodes);
         let is_news = match nodes.get(&node) {
-            Some(Some(advertised)) => return Ok(advertised.clone()),
+            Some(Ok(advertised)) => return Ok(advertised.clone()),
             before => before.is_none(),
         };
         let opened = self.listen_for(node);
         if exists || opened.is_ok() {
-            nodes.insert(node, opened.as_ref().ok().cloned());
+            nodes.insert(node, opened.as_ref().cloned().map_err(ToString::to_string));
         }
-        let served = nodes.values().flatten().count();
-        self.reporter.set_nodes(served, nodes.len() - served);
+        let unserved = nodes.values().filter_map(|it| it.as_ref().err().cloned());
+        let unserved: Vec<_> = unserved.collect();
+        self.reporter
+            .set_nodes(nodes.len() - unserved.len(), &unserved);
         opened.map_err(|error| is_news.then_some(error))
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Reporter;
+use super::{Reporter, listed_up_to};
 use crate::sync::lock;
 
 /// The worst comes first.
@@ -44,6 +44,20 @@ impl Reporter {
     /// In place of any with the same reason.
     pub(super) fn raise(&self, severity: Severity, reason: &'static str, why: String, fix: &str) {
         lock(&self.concerns).insert(reason, Concern::new(severity, reason, why, fix));
+    }
+
+    /// For faults of one kind that come and go apart. It names the first few of those that last.
+    pub(super) fn raise_while(
+        &self,
+        faults: &[String],
+        (severity, reason): (Severity, &'static str),
+        words: impl FnOnce(String) -> String,
+        fix: &str,
+    ) {
+        match faults {
+            [] => self.clear(reason),
+            _ => self.raise(severity, reason, words(listed_up_to(3, faults)), fix),
+        }
     }
 
     pub(super) fn clear(&self, reason: &'static str) {

@@ -13,6 +13,8 @@ use crate::sync::lock;
 use crate::tls::{Upstream, advice, is_alert};
 use crate::wire::sasl::Mechanism;
 
+const BAD_FILE: &str = "cannot use a file: what it last held that was good stays in force";
+
 /// Why a client was closed on before its first request.
 pub enum Rejection {
     Plaintext,
@@ -132,13 +134,7 @@ impl Reporter {
     }
 
     pub fn certificate_rejected(&self, why: &str) {
-        let message = "cannot use a file: what it last held that was good stays in force";
-        let (words, fix) = (
-            format!("{message}: {why}"),
-            "mend the file, or put the old one back",
-        );
-        self.raise(Severity::Warning, "certificate_rejected", words, fix);
-        error!(event = "certificate_rejected", why, "{message}");
+        error!(event = "certificate_rejected", why, "{BAD_FILE}");
     }
 
     pub fn set_certificate_expiry(&self, purpose: &'static str, unix_time: Option<i64>) {
@@ -158,11 +154,16 @@ impl Reporter {
         .collect()
     }
 
-    pub fn set_certificates_rejected(&self, count: usize) {
-        self.metrics.certificates_rejected.set(count as i64);
-        if count == 0 {
-            self.clear("certificate_rejected");
-        }
+    pub fn set_certificates_rejected(&self, faults: &[String]) {
+        self.metrics.certificates_rejected.set(faults.len() as i64);
+        let words = |faults: String| format!("{BAD_FILE}: {faults}");
+        let fix = "mend the file, or put the old one back";
+        self.raise_while(
+            faults,
+            (Severity::Warning, "certificate_rejected"),
+            words,
+            fix,
+        );
     }
 }
 

@@ -74,20 +74,23 @@ impl Reporter {
 
     pub fn node_unserved(&self, cause: &impl Display) {
         let why = cause.to_string();
-        let fix = "clients find that node down until it has a port";
-        self.raise(Severity::Critical, "node_unserved", why.clone(), fix);
         error!(
             event = "node_unserved",
             why, "clients will find this node down"
         );
     }
 
-    pub fn set_nodes(&self, served: usize, unserved: usize) {
+    /// `unserved` has each one's cause.
+    pub fn set_nodes(&self, served: usize, unserved: &[String]) {
         self.metrics.nodes_served.set(served as i64);
-        self.metrics.nodes_unserved.set(unserved as i64);
-        if unserved == 0 {
-            self.clear("node_unserved");
-        }
+        self.metrics.nodes_unserved.set(unserved.len() as i64);
+        let fix = "clients find that node down until it has a port";
+        self.raise_while(
+            unserved,
+            (Severity::Critical, "node_unserved"),
+            |it| it,
+            fix,
+        );
     }
 
     pub fn ready(&self, bootstrap: &HostPort) {

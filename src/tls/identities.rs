@@ -49,8 +49,8 @@ impl Identities {
         lock(&self.by_subject).values().map(|it| it.expires).min()
     }
 
-    /// Gives how many are bad. One that is gone from the folder is withdrawn.
-    pub fn reload(&self, reporter: &Reporter) -> usize {
+    /// Gives what is wrong with each that is bad. One that is gone from the folder is withdrawn.
+    pub fn reload(&self, reporter: &Reporter) -> Vec<String> {
         let files = &mut *lock(&self.files);
         let fault = keys_in(&self.folder, visible_entries).map_or_else(Some, |(keys, fault)| {
             let mut old = std::mem::take(&mut files.pairs);
@@ -60,10 +60,10 @@ impl Identities {
             }
             fault
         });
-        let listed = note_fault(&mut files.folder_fault, fault.map(Into::into), reporter);
-        let mut rejected = usize::from(!listed);
+        let fault = note_fault(&mut files.folder_fault, fault.map(Into::into), reporter);
+        let mut faults = Vec::from_iter(fault);
         for (key, pair) in &mut files.pairs {
-            rejected += usize::from(!pair.reload(key, reporter));
+            faults.extend(pair.reload(key, reporter));
         }
         let good = files.pairs.values().filter_map(|it| it.watched.as_ref());
         let mut good: Vec<_> = good.map(Watched::current).collect();
@@ -71,12 +71,12 @@ impl Identities {
         good.sort_by_key(|credential| credential.expires);
         let by_subject = good.into_iter().map(|it| (it.subject.clone(), it));
         *lock(&self.by_subject) = by_subject.collect();
-        rejected
+        faults
     }
 }
 
 impl Pair {
-    fn reload(&mut self, key: &Path, reporter: &Reporter) -> bool {
+    fn reload(&mut self, key: &Path, reporter: &Reporter) -> Option<String> {
         if let Some(watched) = &self.watched {
             return watched.reload(reporter);
         }

@@ -89,10 +89,10 @@ impl Tls {
             ("login", self.own.as_ref()),
             ("shared", self.shared.as_ref()),
         ];
-        let mut rejected = 0;
+        let mut faults = Vec::new();
         for (purpose, watched) in credentials {
             if let Some(watched) = watched {
-                rejected += usize::from(!watched.reload(reporter));
+                faults.extend(watched.reload(reporter));
                 reporter.set_certificate_expiry(purpose, Some(watched.current().expires));
             }
         }
@@ -101,11 +101,11 @@ impl Tls {
             self.brokers.as_ref().map(|side| &side.roots),
         ];
         let roots = roots.into_iter().flatten();
-        rejected += roots.filter(|roots| !roots.reload(reporter)).count();
+        faults.extend(roots.filter_map(|roots| roots.reload(reporter)));
         if let Some(identities) = &self.per_client {
-            rejected += identities.reload(reporter);
+            faults.extend(identities.reload(reporter));
             reporter.set_certificate_expiry("per_client", identities.first_expiry());
         }
-        reporter.set_certificates_rejected(rejected);
+        reporter.set_certificates_rejected(&faults);
     }
 }

@@ -1,6 +1,6 @@
 //! Something made from files, which a bad new version of them leaves as it was.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -39,8 +39,8 @@ impl<T: Material> Watched<T> {
         Arc::clone(&lock(&self.current).0)
     }
 
-    /// Takes up any change. False if the files are now bad.
-    pub fn reload(&self, reporter: &Reporter) -> bool {
+    /// Takes up any change. Gives what is wrong with the files now.
+    pub fn reload(&self, reporter: &Reporter) -> Option<String> {
         let reloaded = read(&self.paths).and_then(|(files, hash)| {
             if hash != lock(&self.current).1 {
                 let made = Arc::new(T::from_files(&files)?);
@@ -53,25 +53,24 @@ impl<T: Material> Watched<T> {
     }
 }
 
-/// Reports `now` unless it is as `before`. True if there is no fault.
+/// Reports `now` unless it is as `before`. Gives it in words.
 pub(super) fn note_fault(
     before: &mut Option<String>,
     now: Option<PemError>,
     reporter: &Reporter,
-) -> bool {
+) -> Option<String> {
     let now = now.map(|error| error.to_string());
     if let Some(why) = now.as_ref().filter(|_| now != *before) {
         reporter.certificate_rejected(why);
     }
-    *before = now;
-    before.is_none()
+    before.clone_from(&now);
+    now
 }
 
 /// Contents and not times are compared, since Kubernetes swaps a link and `cp -p` keeps the time.
 fn read(paths: &[PathBuf]) -> Result<(Vec<PemFile>, u64), PemError> {
     let files = paths.iter().map(|path| PemFile::read(path));
     let files: Vec<_> = files.collect::<Result<_, _>>()?;
-    let mut hasher = DefaultHasher::new();
-    files.hash(&mut hasher);
-    Ok((files, hasher.finish()))
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&files);
+    Ok((files, hash))
 }

@@ -61,7 +61,10 @@ fn the_proxy_waits_for_the_cluster_and_follows_its_brokers() {
             .contains("in use")
     );
     assert_eq!(ports_in_metadata(&proxy), [0, proxy.port(0), proxy.port(1)]);
+    let is_in_status = || proxy.api("status").to_string().contains("for node 2");
+    assert!(is_in_status());
     drop(squatter);
+    wait_until("the port", || !is_in_status());
     assert_eq!(
         ports_in_metadata(&proxy),
         [0, 1, 2].map(|node| proxy.port(node))

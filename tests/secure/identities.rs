@@ -112,6 +112,14 @@ fn a_client_is_served_only_while_the_folder_has_its_subject() {
             .contains("broken.crt")
     );
 
+    // The status names what is still bad, whichever went bad last.
+    let status = || proxy.api("status")["attention"].to_string();
+    fs::write(folder.join("worse.key"), "").unwrap();
+    wait_until("the second fault", || status().contains("worse.crt"));
+    fs::remove_file(folder.join("worse.key")).unwrap();
+    wait_until("its end", || !status().contains("worse.crt"));
+    assert!(status().contains("broken.crt"));
+
     fs::remove_dir_all(folder.join("late")).unwrap();
     wait_until("its withdrawal", || answer(Some(&own)).is_none());
 }
