@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
+use std::process::Command;
 
 use serde_json::json;
 use testbed::{Library, crash};
@@ -66,6 +67,22 @@ fn one_is_audited_shown_and_in_force_after_a_restart_until_it_is_lifted() {
     let lines = json!(scene.audited("override", 3));
     assert_eq!(each(&lines, "action"), ["set", "restored", "lifted"]);
     assert!(!scene.restart().admits_a_random_id());
+}
+
+#[test]
+fn the_command_that_lifts_one_can_be_pasted_whatever_the_name() {
+    let (scene, name) = (Scene::new(RANDOM_IDS), "CN=O'Neil App,O=$(acme)");
+    let set = ["override", "--principal", name, "--for", "1h"];
+    scene.proxy.command(&set).assert(0, name);
+
+    let status = scene.json(&["status"]);
+    let mut attention = status["attention"].as_array().unwrap().iter();
+    let advice = &attention.find(|it| it["reason"] == "override").unwrap()["fix"];
+    let command = advice.as_str().unwrap().split('`').nth(1).unwrap();
+    let script = format!("fencepost() {{ printf '%s\\n' \"$@\"; }}; {command}");
+    let shell = Command::new("sh").args(["-c", &script]).output().unwrap();
+    let words = String::from_utf8(shell.stdout).unwrap();
+    assert_eq!(words, format!("override\n--principal\n{name}\n--lift\n"));
 }
 
 #[test]

@@ -36,7 +36,8 @@ impl Admin {
         }
         all.extend(blocking(&snapshot.transactions, now));
         all.extend(self.overrides.list().iter().map(|it| {
-            let name = it.target.name.as_ref().map(|name| format!(" {name}"));
+            let quoted = it.target.name.as_deref().and_then(|name| shlex::try_quote(name).ok());
+            let name = quoted.map(|name| format!(" {name}"));
             let (scope, name) = (it.target.scope.name(), name.unwrap_or_default());
             let fix = format!(
                 "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
