@@ -199,7 +199,9 @@ fn addresses(flags: &Flags, file: &File) -> Result<Addresses, ConfigError> {
             "{node} in --advertise needs a [tls] section: only a TLS hello names the node",
         ));
     }
-    let first_node = (file.first_node_id).map(|id| id.try_into().unwrap_or(i32::MAX));
+    let first_node = file.first_node_id.map(i32::try_from).transpose();
+    let first_node = first_node
+        .map_err(|_| ConfigError::Conflict("`first_node_id` must be from 0 to 2147483647"))?;
     let chosen = [
         (flags.first_node_id.or(first_node)).map(|first| Layout::Offset(NodeId(first))),
         file.listed_nodes(),

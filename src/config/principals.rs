@@ -85,7 +85,7 @@ impl Principals {
         };
         let mapped = self.names.get(&own).cloned().or_else(rewritten);
         let name = mapped.filter(|name| !name.is_empty()).unwrap_or(own);
-        (!name.is_empty()).then(|| Principal::Named(name.into()))
+        (!name.is_empty()).then(|| Principal::from_name(&name))
     }
 
     fn name_in(&self, payload: &str) -> Option<String> {

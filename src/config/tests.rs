@@ -228,10 +228,22 @@ fn keys_that_cannot_work_together_are_named() {
             "[[principals.rewrite]]\nfrom = 'CN=(.*'\nto = '$1'",
             "unclosed group",
         ),
+        ("first_node_id = 2147483648", "from 0 to 2147483647"),
         ("shutdown.timeout = '5s'", "must be longer than"),
     ] {
         let error = written(text).unwrap_err();
         assert!(error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_login_with_kafkas_name_for_no_login_is_anonymous() {
+    let principals = written("principals.names.guest = 'ANONYMOUS'")
+        .unwrap()
+        .principals;
+    for name in ["ANONYMOUS", "guest"] {
+        let principal = principals.resolve(Claim::Name(name.into()));
+        assert_eq!(principal, Some(crate::domain::Principal::Anonymous));
     }
 }
 
