@@ -11,9 +11,10 @@ use ureq::{Agent, Body, RequestBuilder};
 use crate::cli::{Failure, failure};
 use crate::config::AdminSettings;
 use crate::domain::HostPort;
+use crate::report::admin::PATIENCE;
 
-/// An answer can take four questions to the cluster in turn, and each twelve seconds.
-const TIMEOUT: Duration = Duration::from_secs(60);
+/// An answer can take five questions to the cluster in turn.
+const TIMEOUT: Duration = PATIENCE.saturating_mul(6);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 

@@ -52,7 +52,7 @@ const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const MAX_READS: usize = 8;
 /// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
-const PATIENCE: Duration = Duration::from_secs(12);
+pub const PATIENCE: Duration = Duration::from_secs(12);
 
 pub struct Admin {
     relay: Arc<Relay>,
