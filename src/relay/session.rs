@@ -223,7 +223,7 @@ impl Session {
             self.withdraw(*application, now);
         }
         (self.held_share, self.inquiry, self.holdings.head_since) = (None, None, None);
-        if let Some(caller) = &self.caller {
+        if let Some(caller) = self.caller.as_ref().filter(|it| !it.is_closed()) {
             caller.close(how, now);
             (self.last_id.iter()).for_each(|id| self.relay.ledger.tell_soon(id));
         }

@@ -122,6 +122,10 @@ impl Caller {
         self.part(Close::ByProxy, now);
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.link.closed().is_some()
+    }
+
     /// Only the first call for a connection counts.
     pub fn close(&self, how: Close, now: Moment) {
         if self.link.closed.set((how, now)).is_ok() {
