@@ -83,10 +83,14 @@ impl fmt::Display for Partition {
 
 pub const MAX_TOPIC_BYTES: usize = 249;
 
-pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
+/// Topics and hosts take the same characters.
+fn is_name(text: &str, max_bytes: usize) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    let is_name = (1..=MAX_TOPIC_BYTES).contains(&text.len()) && text.chars().all(allowed);
-    (is_name.then(|| text.into()))
+    (1..=max_bytes).contains(&text.len()) && text.chars().all(allowed)
+}
+
+pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
+    (is_name(text, MAX_TOPIC_BYTES).then(|| text.into()))
         .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
 }
 
@@ -107,6 +111,8 @@ pub enum Principal {
 }
 
 impl Principal {
+    pub const PREFIX: &str = "User:";
+
     pub fn from_name(name: &str) -> Self {
         if name == Self::Anonymous.name() {
             Self::Anonymous
@@ -117,7 +123,7 @@ impl Principal {
 
     /// For a name that a person may have copied from an ACL.
     pub fn without_prefix(name: &str) -> &str {
-        name.strip_prefix("User:").unwrap_or(name)
+        name.strip_prefix(Self::PREFIX).unwrap_or(name)
     }
 
     pub fn name(&self) -> &str {
@@ -212,6 +218,13 @@ pub enum Complaint {
     Other,
 }
 
+/// One of the proxy's two peers.
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    Client,
+    Broker,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostPort {
     /// A name or an IP address, without brackets.
@@ -257,8 +270,7 @@ pub fn parse_host(text: &str) -> Result<String, String> {
     if bare.parse::<Ipv6Addr>().is_ok() {
         return Ok(bare.to_owned());
     }
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    if (1..=253).contains(&text.len()) && text.chars().all(allowed) {
+    if is_name(text, 253) {
         return Ok(text.to_owned());
     }
     Err(format!("{text:?} is not a host name or an IP address"))

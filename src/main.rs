@@ -1,3 +1,5 @@
+//! The `fencepost` binary.
+
 /// The system's allocator keeps the pages that a flood of connections or ids took. This one gives
 /// them back within ten seconds, however idle the proxy is by then.
 #[global_allocator]

@@ -8,7 +8,8 @@ use lru::LruCache;
 
 use crate::sync::lock;
 
-pub struct Table<K, V, const ENTRIES: usize> {
+#[derive(Debug)]
+pub struct Table<K: Eq + Hash, V, const ENTRIES: usize> {
     entries: Mutex<LruCache<K, V>>,
     key: RandomState,
 }
@@ -23,7 +24,7 @@ impl<K: Eq + Hash, V, const ENTRIES: usize> Default for Table<K, V, ENTRIES> {
     }
 }
 
-impl<K, V, const ENTRIES: usize> Table<K, V, ENTRIES> {
+impl<K: Eq + Hash, V, const ENTRIES: usize> Table<K, V, ENTRIES> {
     pub fn lock(&self) -> MutexGuard<'_, LruCache<K, V>> {
         lock(&self.entries)
     }

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::output::{self, Answer, Text, or_dash};
 use super::{Failure, failure, with_cluster};
 use crate::assess::{Assessment, Family, Plan, Progress, Setting, assess};
-use crate::cluster::Inspector;
+use crate::cluster::{COORDINATORS_TOPIC, Inspector};
 use crate::config::{Access, ClusterFlags, Scan};
 use crate::policy::value::Value;
 use crate::report::{Concern, Severity, listed, roughly};
@@ -195,7 +195,7 @@ fn settings(text: &mut Text, settings: &[Setting]) {
     text.heading(&format!("Settings: {} at risk", risks.len()));
     let rows = settings.iter().map(|it| {
         let place = match it.nodes.is_empty() {
-            true => "__transaction_state".to_owned(),
+            true => COORDINATORS_TOPIC.to_owned(),
             false => format!("node {}", listed(&it.nodes)),
         };
         [it.name.to_owned(), it.value.clone(), place]

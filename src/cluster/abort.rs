@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Connector, Line};
 use crate::clock::Clock;
-use crate::hygiene::{Doubt, Ledger, Moment, Sighting, Suspect, describe_afresh, pursue};
+use crate::hygiene::{Doubt, Ledger, Moment, Obstacle, Sighting, Suspect, describe_afresh, pursue};
 use crate::report::Reporter;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -82,7 +82,7 @@ impl Aborter {
         }
         let mut line = self.line(&suspect, &self.inquiries);
         match timeout(INQUIRY_TIMEOUT, describe_afresh(&mut line)).await {
-            Ok(Ok(found)) if !found.is_ongoing() || found.producer != Some(suspect.producer) => {}
+            Ok(Ok(found)) if found.check(suspect.producer) == Err(Obstacle::NotOngoing) => {}
             Ok(Ok(found)) => self.reporter.spared(&suspect, doubt, &found.partitions),
             Ok(Err(_)) | Err(_) => self.reporter.spared(&suspect, doubt, &[]),
         }

@@ -25,7 +25,7 @@ pub async fn check_up(
 ) {
     loop {
         sleep(INTERVAL).await;
-        reporter.await_login().await;
+        super::await_login(&reporter).await;
         let shared = Arc::clone(&ledger);
         let open = spawn_blocking(move || shared.openings()).await;
         let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);

@@ -13,9 +13,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use crate::domain::HostPort;
+use crate::domain::{HostPort, Side};
 use crate::net::{Stream, is_hang_up};
-use crate::report::Side;
 use crate::tls::{advice, is_alert};
 use crate::wire::{SIZE_BYTES, code, outline, set_size, starts_tls};
 

@@ -12,7 +12,7 @@ use crate::report::Reporter;
 pub async fn scan_for_hanging(inspector: Inspector, reporter: Arc<Reporter>, pace: Scan) {
     let mut last = None;
     while let Some(interval) = pace.interval {
-        reporter.await_login().await;
+        super::await_login(&reporter).await;
         let result = scan(&inspector, &reporter, pace).await;
         let result = result.map_err(|error| error.to_string());
         let gist = Some(result.clone().map(|(_, _, cause)| cause));

@@ -15,7 +15,7 @@ use super::{Client, ClientError, Connector};
 use crate::domain::{HostPort, Partition, ProducerId, TransactionalId};
 use crate::hygiene::{Account, Blockage, Description};
 
-pub(super) const COORDINATORS_TOPIC: &str = "__transaction_state";
+pub const COORDINATORS_TOPIC: &str = "__transaction_state";
 /// No ACL names it, so only a right to every id lets a login describe it.
 const ANY_ID: &str = "any id that no ACL names";
 

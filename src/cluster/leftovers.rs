@@ -17,7 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 /// Returns once all of them have ended.
 pub async fn follow_leftovers(inspector: Inspector, reporter: Arc<Reporter>) {
     let mut open = loop {
-        reporter.await_login().await;
+        super::await_login(&reporter).await;
         match inspector.ongoing(&[]).await {
             Ok(open) => break open,
             Err(ClientError::Unsupported(..)) => return,
@@ -31,7 +31,7 @@ pub async fn follow_leftovers(inspector: Inspector, reporter: Arc<Reporter>) {
     reporter.found_open(&open, total);
     while !open.is_empty() {
         sleep(INTERVAL).await;
-        reporter.await_login().await;
+        super::await_login(&reporter).await;
         let producers = open.iter().filter_map(|(_, it)| Some(it.producer?.id));
         if let Ok(now) = inspector.ongoing(&Vec::from_iter(producers)).await {
             let key = |(id, it): &Account| (id.clone(), it.start_time_ms);

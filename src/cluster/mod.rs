@@ -21,6 +21,8 @@ mod registry;
 mod state_topic;
 mod topology;
 
+use std::time::Duration;
+
 pub use abort::Aborter;
 pub use checklist::TransactionLog;
 pub use checkup::check_up;
@@ -32,7 +34,7 @@ pub use coordinator::Line;
 pub use discovery::{Discovery, Survey};
 pub use groups::Readers;
 pub use hanging::scan_for_hanging;
-pub use inspector::{InspectionError, Inspector, PAUSE};
+pub use inspector::{COORDINATORS_TOPIC, InspectionError, Inspector, PAUSE};
 pub use leftovers::follow_leftovers;
 use login::SaslLogin;
 pub use open::Partial;
@@ -40,3 +42,12 @@ pub use pass::PassEvent;
 pub use registry::Registry;
 pub use state_topic::{StateTopic, TopicCheck, TopicError};
 pub use topology::{NodeState, Topology};
+
+use crate::report::Reporter;
+
+/// For work in the background, whose tries would each be a line in a broker's log.
+async fn await_login(reporter: &Reporter) {
+    while reporter.is_locked_out() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,24 +1,24 @@
 //! The config file as it is written, and the checks between its keys.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
+use std::num::{NonZeroU8, NonZeroU16};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use ipnet::IpNet;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::addresses::{Advertise, Layout};
 use super::group::{LEAST_GONE_AFTER, Timing};
 use super::tls::{BrokerSide, ClientSide, Shared, UpstreamIdentity};
-use super::{ConfigError, Limits, Login, Principals, Sockets, files};
-use crate::domain::{HostPort, NodeId, parse_topic};
-use crate::policy::value::{Value, Written, parse_duration};
+use super::values::TopicName;
+use super::{
+    ConfigError, Format, Level, Limits, Login, Principals, Scan, Shutdown, Sockets, files,
+};
+use crate::domain::{HostPort, NodeId};
+use crate::policy::value::Written;
 use crate::policy::{Diagnostic, Source};
-use crate::report::log::{Format, Level};
 
 /// An error never shows a line with one of these, in case a secret was written there.
 const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "jaas", "private key"];
@@ -62,50 +62,6 @@ struct Node {
     id: i32,
     port: NonZeroU16,
     advertise: Option<Written<Advertise>>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Shutdown {
-    /// From turning `/readyz` off to closing the ports.
-    #[serde(deserialize_with = "pause")]
-    pub notice: Duration,
-    /// At most this long from asking the first connection to end to asking the last.
-    #[serde(deserialize_with = "pause")]
-    pub spread: Duration,
-    /// From the signal to the exit, whatever is still open.
-    #[serde(deserialize_with = "pause")]
-    pub timeout: Duration,
-}
-
-impl Default for Shutdown {
-    fn default() -> Self {
-        Self {
-            notice: Duration::from_secs(2),
-            spread: Duration::from_secs(5),
-            // Within the 30 s that Kubernetes gives.
-            timeout: Duration::from_secs(25),
-        }
-    }
-}
-
-/// For hanging transactions.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Scan {
-    /// From the end of one pass to the next. `None` for no scan.
-    #[serde(deserialize_with = "written")]
-    pub interval: Option<Duration>,
-    pub partitions_per_second: NonZeroU32,
-}
-
-impl Default for Scan {
-    fn default() -> Self {
-        Self {
-            interval: Some(Duration::from_secs(60)),
-            partitions_per_second: const { NonZeroU32::new(500).unwrap() },
-        }
-    }
 }
 
 impl File {
@@ -216,61 +172,5 @@ impl File {
             Some((_, at, cause)) => Err(source.error(at.clone().unwrap_or_default(), cause)),
             None => Ok(()),
         }
-    }
-}
-
-pub(super) fn written<'de, D: Deserializer<'de>, T: Value>(input: D) -> Result<T, D::Error> {
-    Written::deserialize(input).map(|Written(value)| value)
-}
-
-pub(super) fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    written(input).map(|Pause(duration)| duration)
-}
-
-/// A duration that may be none at all.
-struct Pause(Duration);
-
-impl Value for Pause {
-    const EXPECTED: &str = Duration::EXPECTED;
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        match parse_duration(text) {
-            Some(Duration::ZERO) => Ok(Self(Duration::ZERO)),
-            _ => Duration::from_text(text).map(Self),
-        }
-    }
-}
-
-pub(super) struct TopicName(pub Arc<str>);
-
-impl Value for TopicName {
-    const EXPECTED: &str = "a topic's name";
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self(parse_topic(text)?))
-    }
-}
-
-impl Value for Advertise {
-    const EXPECTED: &str = "a host name or an IP address, with or without a port";
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl Value for HostPort {
-    const EXPECTED: &str = r#"an address such as "kafka-1:9092""#;
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl Value for String {
-    const EXPECTED: &str = "a name, or a list of them";
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(text.to_owned())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::file::pause;
+use super::values::pause;
 use crate::domain::HostPort;
 
 /// A replica counts as missing only after three seconds.

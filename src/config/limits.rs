@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 
-use super::file::written;
+use super::values::written;
 use crate::hygiene::Room;
 use crate::policy::Policy;
 

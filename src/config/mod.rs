@@ -7,12 +7,15 @@ mod file;
 mod files;
 mod group;
 mod limits;
+mod log;
 mod login;
+mod pacing;
 mod policy_files;
 mod principals;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod values;
 
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -24,12 +27,13 @@ pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 pub use admin::{AdminFlags, AdminSettings, Token};
 use file::File;
-pub use file::{Scan, Shutdown};
 pub use files::{read_bytes, visible_entries};
 pub use group::GroupSettings;
 use ipnet::IpNet;
 pub use limits::{Limits, Sockets};
+pub use log::{Format, Level};
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
+pub use pacing::{Scan, Shutdown};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
@@ -37,7 +41,6 @@ pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 use crate::domain::{HostPort, NodeId, parse_topic};
 use crate::policy::Diagnostic;
 use crate::policy::value::Written;
-use crate::report::log::{Format, Level};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -88,7 +91,7 @@ pub struct Flags {
     first_node_id: Option<i32>,
     #[command(flatten)]
     admin: AdminFlags,
-    /// A file to add a JSON line to for each producer's start, abort and change of policy
+    /// A file to add a JSON line to for each producer's start, straggler, override and change of policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
     /// The topic through which replicas share what they see. It is created if it is missing

@@ -23,6 +23,12 @@ pub struct Scene {
     pub outcome: Option<Outcome>,
 }
 
+impl Scene {
+    pub fn is_granted(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::Accepted(_)))
+    }
+}
+
 /// What a policy makes of a scene.
 pub struct Take {
     pub ruling: Ruling,

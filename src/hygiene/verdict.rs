@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Moment;
-use super::shape::RandomPart;
+use super::shape::{self, RandomPart};
 use crate::domain::Identity;
-use crate::policy::Rate;
+use crate::policy::{Preset, Rate};
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -61,6 +61,9 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Their names.
+    pub const BUDGETS: [&str; 2] = ["producer_id_rate", "transactional_id_rate"];
+
     /// Stable, for machines.
     pub fn name(&self) -> &'static str {
         match self {
@@ -69,13 +72,29 @@ impl Reason {
             Self::Timeout { .. } => "transaction_timeout",
             Self::Duplicate { .. } => "duplicate_id",
             Self::RivalStarting => "rival_starting",
-            Self::ProducerIdRate(_) => "producer_id_rate",
-            Self::TransactionalIdRate(_) => "transactional_id_rate",
+            Self::ProducerIdRate(_) => Self::BUDGETS[0],
+            Self::TransactionalIdRate(_) => Self::BUDGETS[1],
             Self::Aborting => "abort_under_way",
         }
     }
 
     pub fn is_budget(&self) -> bool {
-        matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
+        Self::BUDGETS.contains(&self.name())
+    }
+
+    /// Whether `id` would pass under a rule with this preset.
+    pub fn is_lifted_by(&self, preset: Preset, id: &str) -> bool {
+        match (preset, self) {
+            (_, Self::IdNotAllowed { .. }) => false,
+            (Preset::Flink, _) => true,
+            (Preset::KafkaStreams, Self::RandomId(_)) => {
+                shape::streams_application(id).is_some_and(|it| shape::random_part(it).is_none())
+            }
+            (Preset::KafkaStreams, _) => false,
+            (Preset::KafkaConnect, Self::Timeout { asked, .. }) => {
+                *asked <= Preset::CONNECT_TIMEOUT
+            }
+            (_, reason) => matches!(reason, Self::Duplicate { .. } | Self::RivalStarting),
+        }
     }
 }

@@ -11,7 +11,8 @@ use toml::Spanned;
 use super::file::{File, Section};
 use super::index::Index;
 use super::value::{Key, Line, Written};
-use super::{Diagnostic, Mode, Policy, PolicyHash, Preset, Rate, Rule, Source, warnings};
+use super::{Diagnostic, Mode, Policy, PolicyHash, Rate, Rule, Source, warnings};
+use crate::domain::Principal;
 
 const DEFAULT_MAX_ABORTS: NonZeroU32 = NonZeroU32::new(60).unwrap();
 
@@ -120,7 +121,7 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
     let keys = section.r#match.get();
 
     if let Some(principal) = keys.and_then(|keys| keys.principal.as_ref())
-        && (principal.get_ref().0.iter()).any(|glob| glob.as_str().starts_with("User:"))
+        && (principal.get_ref().0.iter()).any(|glob| glob.as_str().starts_with(Principal::PREFIX))
     {
         return Err(source.error(principal.span(), "write the principal without `User:`"));
     }
@@ -137,7 +138,7 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
             return Err(source.error(span, cause));
         }
     }
-    match (abort.filter(|_| rule.preset == Some(Preset::Flink)), accept) {
+    match (abort.filter(|_| rule.is_flink()), accept) {
         (Some((_, span)), None) => {
             let cause = "Flink commits after a crash what it wrote before, so an abort loses its \
                 data: remove this key, or add `accept_data_loss = true`";

@@ -1,19 +1,18 @@
 //! Patterns over ids and names: `*`, `?`, `[a-z]`, `{one,other}`, and `\` to escape.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::Arc;
 
 use globset::GlobBuilder;
-use regex::{Regex, bytes};
+use regex::{bytes, regex};
 
 use super::value::Value;
 use crate::domain::Principal;
-use crate::sync::lock;
+use crate::table::Table;
 
 const PRINCIPAL: &str = "{principal}";
 const MAX_WILD_BYTES: usize = 4096;
-/// For how many principals one pattern is kept compiled. Past this all are compiled anew.
+/// For how many principals one pattern is kept compiled.
 const MAX_COMPILED: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -56,8 +55,6 @@ impl Glob {
 
     /// True only if it matches all that `other` does. It may miss that it does.
     pub fn covers(&self, other: &Self) -> bool {
-        static CHOICE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\[[^\[\]]+\]|\{[^{}]*\}").expect("a valid regex"));
         if !other.head.starts_with(&self.head) {
             return false;
         }
@@ -67,7 +64,7 @@ impl Glob {
             _ if self.text == other.text => true,
             // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
             _ => {
-                let widened = CHOICE.replace_all(&other.text, "*");
+                let widened = regex!(r"\[[^\[\]]+\]|\{[^{}]*\}").replace_all(&other.text, "*");
                 !self.text.contains(['?', '[', '\\'])
                     && !other.text.contains('\\')
                     && !widened.contains(['[', ']', '{', '}'])
@@ -121,9 +118,7 @@ impl Value for Glob {
 
     fn from_text(text: &str) -> Result<Self, String> {
         // A choice of one would be read as its bare text, and hide a misspelt placeholder.
-        static PLACEHOLDER: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?:^|[^\\])(\{[^{},]*\})").expect("a valid regex"));
-        if let Some(found) = PLACEHOLDER.captures(text) {
+        if let Some(found) = regex!(r"(?:^|[^\\])(\{[^{},]*\})").captures(text) {
             return Err(format!(
                 "`{}` means nothing here: the only placeholder is `{PRINCIPAL}`, in allowed_ids",
                 &found[1]
@@ -164,7 +159,7 @@ impl Value for Glob {
 pub enum IdPattern {
     Fixed(Glob),
     /// Has `{principal}` in it. With it, what it has been compiled to for each.
-    PerPrincipal(String, Arc<Mutex<HashMap<Principal, Option<Glob>>>>),
+    PerPrincipal(String, Arc<Table<Principal, Option<Glob>, MAX_COMPILED>>),
 }
 
 impl IdPattern {
@@ -172,12 +167,9 @@ impl IdPattern {
         match self {
             Self::Fixed(glob) => glob.matches(id),
             Self::PerPrincipal(pattern, compiled) => {
-                let mut compiled = lock(compiled);
-                if compiled.len() > MAX_COMPILED {
-                    compiled.clear();
-                }
-                let glob = compiled.entry(principal.clone());
-                let glob = glob.or_insert_with(|| expand(pattern, principal.name()).ok());
+                let mut compiled = compiled.lock();
+                let glob = compiled
+                    .get_or_insert_ref(principal, || expand(pattern, principal.name()).ok());
                 glob.as_ref().is_some_and(|glob| glob.matches(id))
             }
         }

@@ -78,7 +78,7 @@ impl Ruling {
 
     /// Whether it is declared as one that commits, after a crash, what it wrote before.
     pub fn commits_late(&self) -> bool {
-        self.protected || self.rule.preset == Some(Preset::Flink)
+        self.protected || self.rule.is_flink()
     }
 }
 
@@ -137,15 +137,13 @@ impl Policy {
     /// The first `flink` rule that names this id, whoever its producer is.
     pub fn flink_rule_for(&self, id: &TransactionalId) -> Option<&Rule> {
         let mut rules = self.rules.iter().map(Arc::as_ref);
-        rules.find(|rule| rule.preset == Some(Preset::Flink) && rule.matcher.names(id))
+        rules.find(|rule| rule.is_flink() && rule.matcher.names(id))
     }
 
     /// The `flink` rules that name no id, so that any may be theirs.
     pub fn flink_rules_for_any_id(&self) -> impl Iterator<Item = &Rule> {
         let rules = self.rules.iter().map(Arc::as_ref);
-        rules.filter(|rule| {
-            rule.preset == Some(Preset::Flink) && rule.matcher.transactional_id.is_empty()
-        })
+        rules.filter(|rule| rule.is_flink() && rule.matcher.transactional_id.is_empty())
     }
 
     pub fn ruling(&self, client: &Identity, id: Option<&TransactionalId>) -> Ruling {
@@ -153,7 +151,7 @@ impl Policy {
         let candidates = self.index.candidates(client, id).into_iter();
         let mut rules = candidates.map(|place| &self.rules[place]);
         let rule = rules.find(|rule| applies(rule)).unwrap_or(&self.default);
-        let protected = rules.any(|later| later.preset == Some(Preset::Flink) && applies(later));
+        let protected = rules.any(|later| later.is_flink() && applies(later));
         Ruling {
             rule: Arc::clone(rule),
             policy: self.hash,

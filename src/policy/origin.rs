@@ -36,7 +36,8 @@ impl fmt::Display for Origin {
 #[derive(Debug, Serialize)]
 pub struct Setting {
     pub key: &'static str,
-    /// As a policy would write it. Null for a key that is no check, and is not set.
+    /// As a policy would write it, or "off" where a `flink` rule forbids it. Null
+    /// for a key that is no check, and is not set.
     pub value: Value,
     #[serde(flatten)]
     pub origin: Origin,

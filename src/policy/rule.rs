@@ -135,6 +135,10 @@ impl Rule {
         Trigger::ALL.iter().any(|it| self.has_trigger(*it))
     }
 
+    pub(super) fn is_flink(&self) -> bool {
+        self.preset == Some(Preset::Flink)
+    }
+
     pub(super) fn may_clamp(&self) -> bool {
         self.over_timeout == OverTimeout::Clamp
     }

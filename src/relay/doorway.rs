@@ -89,7 +89,7 @@ impl Relay {
         };
         let Greeted { subject, .. } = greeted;
         let identity = self.tls.identity_for(subject.as_deref());
-        let identity = identity.map_err(|NoIdentity| subject.clone().map(Rejection::NoIdentity))?;
+        let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
         let principal = subject.and_then(|subject| self.principals.resolve(Claim::Name(subject)));
         let named = greeted.server_name.as_deref();
         let named = named.and_then(|name| self.ports.addresses.node_named(name));

@@ -1,4 +1,4 @@
-//! Accepts clients, and finds each one its broker.
+//! Accepts clients, and gives each to a thread.
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,9 +10,8 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::sleep;
 
 use super::{Relay, connection};
-use crate::domain::{HostPort, NodeId};
-use crate::net::{self, Stream};
-use crate::tls::{Credential, Upstream};
+use crate::domain::NodeId;
+use crate::net;
 
 const BACKLOG: u32 = 1024;
 /// Whatever made accepting fail would do so again at once.
@@ -84,42 +83,5 @@ impl Relay {
     /// Left in the backlog, it would wait for its own timeout before trying another address.
     fn turn_one_away(&self, listener: &TcpListener) -> bool {
         (self.files).with_spare(|| SockRef::from(listener).accept().is_ok())
-    }
-
-    /// Another broker is tried only where any will do, and only before a byte is forwarded.
-    pub(super) async fn dial(
-        &self,
-        node: Option<HostPort>,
-        peer: SocketAddr,
-        identity: Option<Arc<Credential>>,
-    ) -> Option<(Stream, Upstream)> {
-        for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
-            let dialled = net::dial(&address).await;
-            let dialled = dialled.and_then(|it| net::size_buffers(&it, &self.sockets).map(|()| it));
-            // That is no fault of the broker's.
-            if let Err(error) = &dialled
-                && net::is_out_of_files(error)
-            {
-                self.reporter.cannot_accept(error);
-                return None;
-            }
-            if self.topology.note_reachable(&address, dialled.is_ok()) {
-                self.reporter
-                    .broker_dialled(&address, dialled.as_ref().err());
-            }
-            let Ok(broker) = dialled else { continue };
-            let identity = identity.clone();
-            let upstream = Upstream { address, identity };
-            let Some(tls) = &self.tls.brokers else {
-                return Some((Stream::Left(broker), upstream));
-            };
-            let (host, identity) = (&upstream.address.host, upstream.identity.as_deref());
-            match tls.connect(broker, host, identity).await.0 {
-                Ok(broker) => return Some((broker, upstream)),
-                Err(cause) => self.reporter.upstream_tls_failed(peer, &upstream, &cause),
-            }
-        }
-        self.reporter.no_broker();
-        None
     }
 }

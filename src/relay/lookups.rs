@@ -64,8 +64,7 @@ impl Session {
             Some(Inquiry::Answered(None)) => {}
             Some(Inquiry::Asking(_)) | None => {
                 let registry = Arc::clone(&self.relay.registry);
-                let ask = || Inquiry::Asking(Box::pin(registry.has(id)));
-                self.inquiry = Some(inquiry.unwrap_or_else(ask));
+                self.inquiry = Some(Inquiry::Asking(Box::pin(registry.has(id))));
                 return Fate::Hold;
             }
         }

@@ -1,6 +1,7 @@
 //! The data path: listeners, and one broker connection for each client connection.
 
 mod connection;
+mod dial;
 mod doorway;
 mod files;
 mod holdings;
@@ -16,6 +17,7 @@ mod requests;
 mod responses;
 mod roster;
 mod session;
+mod settle;
 mod workers;
 
 use std::sync::Arc;

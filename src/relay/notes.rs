@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use super::Relay;
 use super::session::{Interest, Sent, Session};
-use crate::domain::{Complaint, Outcome, Producer, Step, TransactionalId};
-use crate::hygiene::{
-    Application, Caller, Effort, Finding, Lookout, Milestone, Moment, Reason, Writer,
-};
+use crate::domain::{Complaint, Producer, TransactionalId};
+use crate::hygiene::{Caller, Finding, Lookout, Moment};
 use crate::report::Explanation;
 use crate::wire::{Api, Call, sample};
 
@@ -122,77 +120,6 @@ impl Session {
         }
     }
 
-    /// Settles a start that the broker has answered.
-    pub fn conclude(&self, application: Application, outcome: Outcome, now: Moment) {
-        let Relay {
-            ledger,
-            lookout,
-            reporter,
-            ..
-        } = &*self.relay;
-        self.start_ended(&application, Some(outcome), now);
-        let (caller, id) = (application.caller().clone(), application.id().cloned());
-        let (client, ruling) = (caller.identity(), application.ruling().clone());
-        if let Some(takeover) = ledger.takeover(&application, outcome, now) {
-            reporter.took_over(&application, &takeover);
-        }
-        let lost = ledger.shared_prefix(&application, outcome, now);
-        let mut findings = Vec::from_iter(lost.map(|lost| Finding::SharedPrefix { lost }));
-        if let Outcome::Accepted(Some(producer)) = outcome {
-            reporter.started(&application, producer);
-            // Flink has a producer for each checkpoint, however little that holds.
-            if !application.is_recovering() && !ruling.commits_late() {
-                findings.extend(lookout.churn.started(client, now));
-            }
-        }
-        if ledger.conclude(application, outcome, now) {
-            reporter.producer_id_granted(&ruling.rule.name, id.is_some());
-            let kind = (id.is_some(), ruling.commits_late());
-            findings.extend(lookout.tenants.granted(client, kind, now));
-        }
-        for finding in findings {
-            reporter.found(&finding, client, id.as_ref(), &ruling);
-        }
-    }
-
-    /// `outcome` is the broker's answer, if it was forwarded.
-    pub fn start_ended(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
-        self.relay.reporter.start_ended(application, outcome, now);
-        let reason = application.objection().map(|(it, _)| &it.reason);
-        if reason.is_some_and(Reason::is_budget) {
-            (self.relay.lookout.tenants).over_budget(application.caller().identity(), now);
-        }
-    }
-
-    /// Settles a request inside a transaction, which had `waited` for its answer.
-    pub fn finish_work(
-        &self,
-        effort: Effort,
-        (outcome, throttle): (Outcome, Duration),
-        waited: Duration,
-        now: Moment,
-    ) -> Option<Writer> {
-        let Relay {
-            ledger, reporter, ..
-        } = &*self.relay;
-        if let (Step::End { commit: true }, Outcome::Accepted(_)) = (effort.step, outcome) {
-            reporter.committed(waited);
-        }
-        let progress = ledger.finish_work(effort, outcome, throttle, now);
-        match (progress.milestone, &progress.writer, &self.caller) {
-            (Some(Milestone::Ended { commit, open_for }), ..) => {
-                reporter.transaction_ended(commit, open_for);
-            }
-            (Some(Milestone::FirstWrite), Some(Writer { id, .. }), Some(caller)) => {
-                let ruling = || ledger.ruling(caller.identity(), Some(id));
-                let finding = self.relay.lookout.subtasks.first_write(caller, id, ruling);
-                self.report(finding, Some(id));
-            }
-            _ => {}
-        }
-        progress.writer
-    }
-
     /// For its end.
     pub fn note_close(&self, now: Moment) {
         if let (1, Some(caller)) = (self.notes.produces, &self.caller) {
@@ -200,7 +127,7 @@ impl Session {
         }
     }
 
-    fn report(&self, finding: Option<Finding>, id: Option<&TransactionalId>) {
+    pub fn report(&self, finding: Option<Finding>, id: Option<&TransactionalId>) {
         if let (Some(finding), Some(caller)) = (finding, &self.caller) {
             let (client, relay) = (caller.identity(), &self.relay);
             (relay.reporter).found(&finding, client, id, &relay.ledger.ruling(client, id));

@@ -5,7 +5,7 @@ use tracing::trace;
 use super::holdings::FREE_IN_FLIGHT;
 use super::lane::Lane;
 use super::lookups::shows_reasons;
-use super::session::{Interest, Owed, Sent, Session, Standing};
+use super::session::{Held, Interest, Owed, Sent, Session, Standing};
 use crate::domain::TransactionalId;
 use crate::hygiene::{Application, Moment, Reason, Start, Verdict};
 use crate::wire::request::{self, Body, Head, Init, Work};
@@ -39,7 +39,7 @@ impl Session {
             self.max_in_flight = self.max_in_flight.min(FREE_IN_FLIGHT);
         }
         let mut head_since = self.holdings.head_since.take();
-        let held = self.held.as_ref().is_some_and(|(_, until)| now < *until);
+        let held = self.held.as_ref().is_some_and(|it| now < it.until);
         if (held || self.is_inquiring()) && !left {
             return Ok(());
         }
@@ -168,11 +168,11 @@ impl Session {
     }
 
     fn admit(&mut self, head: &Head<'_>, init: &Init<'_>, left: bool, now: Moment) -> Fate {
-        let share = self.held_share.take();
-        let (mut application, was_held) = match self.held.take() {
-            Some((application, _)) => (application, true),
-            None => (self.apply(head, init, now), false),
+        let (mut application, share) = match self.held.take() {
+            Some(held) => (held.application, Some(held.share)),
+            None => (self.apply(head, init, now), None),
         };
+        let was_held = share.is_some();
         let (ledger, reporter) = (&self.relay.ledger, &self.relay.reporter);
         // A held request dies with its connection: granted now, it could fence for nothing.
         let verdict = (!was_held || !left).then(|| ledger.judge(&mut application, now));
@@ -197,7 +197,11 @@ impl Session {
                 match share.or_else(|| quota.take(1)) {
                     _ if left => {}
                     Some(share) => {
-                        (self.held, self.held_share) = (Some((application, until)), Some(share));
+                        self.held = Some(Held {
+                            application,
+                            until,
+                            share,
+                        });
                         return Fate::Hold;
                     }
                     None => {

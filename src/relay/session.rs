@@ -34,10 +34,7 @@ pub(super) struct Session {
     pub queue: VecDeque<Owed>,
     /// As of the last decisions. It is lower while memory is short.
     pub max_in_flight: usize,
-    /// The InitProducerId that the undecided requests start with, and when to judge it again.
-    pub held: Option<(Box<Application>, Moment)>,
-    /// For as long as one is held.
-    pub held_share: Option<Share>,
+    pub held: Option<Held>,
     pub holdings: Holdings,
     pub inquiry: Option<Inquiry>,
     /// Its library can be told the reason for a refusal.
@@ -49,6 +46,14 @@ pub(super) struct Session {
     pub wrote_unacknowledged: bool,
     /// The longest wait for a recent response, and when that came.
     slowest: (Duration, Moment),
+}
+
+/// The InitProducerId that the undecided requests start with.
+pub(super) struct Held {
+    pub application: Box<Application>,
+    /// When to judge it again.
+    pub until: Moment,
+    pub share: Share,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,7 +113,6 @@ impl Session {
             notes: Notes::default(),
             queue: VecDeque::new(),
             held: None,
-            held_share: None,
             holdings: Holdings::default(),
             inquiry: None,
             shows_reasons: false,
@@ -176,31 +180,11 @@ impl Session {
         self.wrote_unacknowledged || self.queue.iter().any(writes)
     }
 
-    /// Tells the ledger how a forwarded request ended.
-    pub fn settle(&mut self, sent: Sent, outcome: Outcome, throttle: Duration, now: Moment) {
-        let waited = now.since(sent.at);
+    /// For a request that has been answered.
+    pub fn note_wait(&mut self, waited: Duration, now: Moment) {
         if waited >= self.slowest.0 || now.since(self.slowest.1) > AFTERMATH {
             self.slowest = (waited, now);
         }
-        match sent.interest {
-            Interest::None => {}
-            Interest::Answered if outcome == Outcome::Unanswered => {
-                self.relay.reporter.login_skipped(self.peer)
-            }
-            Interest::Answered => self.relay.topology.set_demands_sasl(false),
-            Interest::Start(application) => self.conclude(*application, outcome, now),
-            Interest::Work(effort) => {
-                self.writer = self.finish_work(effort, (outcome, throttle), waited, now);
-            }
-            Interest::Write(write) => write.end(outcome, throttle, now),
-            Interest::Lookup(errand) => errand.end(outcome, throttle, now),
-        }
-    }
-
-    /// Ends a start that is not forwarded.
-    pub fn withdraw(&self, application: Application, now: Moment) {
-        self.start_ended(&application, None, now);
-        self.relay.ledger.withdraw(application);
     }
 
     /// How to count it that the client has just closed.
@@ -219,10 +203,10 @@ impl Session {
 
     /// No more requests will be read. Only the first call counts.
     pub fn close(&mut self, how: Close, now: Moment) {
-        if let Some((application, _)) = self.held.take() {
-            self.withdraw(*application, now);
+        if let Some(held) = self.held.take() {
+            self.withdraw(*held.application, now);
         }
-        (self.held_share, self.inquiry, self.holdings.head_since) = (None, None, None);
+        (self.inquiry, self.holdings.head_since) = (None, None);
         if let Some(caller) = self.caller.as_ref().filter(|it| !it.is_closed()) {
             caller.close(how, now);
             (self.last_id.iter()).for_each(|id| self.relay.ledger.tell_soon(id));

@@ -23,23 +23,6 @@ pub struct Grounds {
     pub help: Option<Arc<str>>,
 }
 
-impl Reason {
-    fn is_lifted_by(&self, preset: Preset, id: &str) -> bool {
-        match (preset, self) {
-            (_, Self::IdNotAllowed { .. }) => false,
-            (Preset::Flink, _) => true,
-            (Preset::KafkaStreams, Self::RandomId(_)) => {
-                shape::streams_application(id).is_some_and(|it| shape::random_part(it).is_none())
-            }
-            (Preset::KafkaStreams, _) => false,
-            (Preset::KafkaConnect, Self::Timeout { asked, .. }) => {
-                *asked <= Preset::CONNECT_TIMEOUT
-            }
-            (_, reason) => matches!(reason, Self::Duplicate { .. } | Self::RivalStarting),
-        }
-    }
-}
-
 impl Grounds {
     pub fn of(
         objection: &Objection,

@@ -1,29 +1,11 @@
 //! The log: one line for each event, on standard error.
 
-use serde::Deserialize;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+
+use crate::config::{Format, Level};
 
 /// Lines wait here for a slow reader. Past this they are dropped and counted, and traffic goes on.
 const QUEUED_LINES: usize = 16_384;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Level {
-    Error,
-    Warn,
-    #[default]
-    Info,
-    Debug,
-    Trace,
-}
 
 /// Writes out the queued lines when it is dropped.
 pub struct Log {

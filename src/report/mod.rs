@@ -49,7 +49,6 @@ pub use text::{
     wrapped,
 };
 pub use time::{Time, roughly, timestamp};
-pub use traffic::Side;
 
 use crate::domain::Partition;
 use crate::hygiene::{Census, Hanging};

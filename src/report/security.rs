@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tracing::{debug, error, info, warn};
 
-use super::{Explanation, Reporter, Severity, Side, Time, shown};
-use crate::domain::Principal;
+use super::{Explanation, Reporter, Severity, Time, shown};
+use crate::domain::{Principal, Side};
 use crate::sync::lock;
 use crate::tls::{Upstream, advice, is_alert};
 use crate::wire::sasl::Mechanism;
@@ -101,13 +101,6 @@ impl Reporter {
 
     pub fn is_locked_out(&self) -> bool {
         self.metrics.locked_out.get() == 1
-    }
-
-    /// For work in the background, whose tries would each be a line in a broker's log.
-    pub async fn await_login(&self) {
-        while self.is_locked_out() {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
     }
 
     pub fn let_in(&self) {

@@ -7,14 +7,8 @@ use std::net::SocketAddr;
 use tracing::{error, info, warn};
 
 use super::{Reporter, Severity};
-use crate::domain::{HostPort, NodeId};
+use crate::domain::{HostPort, NodeId, Side};
 use crate::wire::Fault;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Side {
-    Client,
-    Broker,
-}
 
 impl Reporter {
     pub fn set_connections(&self, open: usize) {

@@ -94,7 +94,7 @@ impl Treatment {
     }
 
     fn is_by_budget(&self) -> bool {
-        (self.reason.as_ref()).is_some_and(|reason| reason.ends_with("_rate"))
+        (self.reason.as_deref()).is_some_and(|name| Reason::BUDGETS.contains(&name))
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use rustls::{CertificateError, Error};
 
-use crate::report::Side;
+use crate::domain::Side;
 
 /// Whether the other end refused the handshake.
 pub fn is_alert(error: &io::Error) -> bool {

@@ -20,7 +20,7 @@ use crate::config::BrokerSide;
 use crate::domain::HostPort;
 use crate::net::{Stream, within};
 
-/// As long as clients give a whole connection to be set up.
+/// As long as a client first gives a whole connection to be set up.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A broker that a client is relayed to, and what it is shown for that client.

@@ -38,7 +38,7 @@ pub struct Tls {
 }
 
 /// A client proved who it is, and the brokers could not be told.
-pub struct NoIdentity;
+pub struct NoIdentity(pub String);
 
 impl Tls {
     /// A bad file is fatal, unless it is only one client's.
@@ -69,8 +69,8 @@ impl Tls {
         subject: Option<&str>,
     ) -> Result<Option<Arc<Credential>>, NoIdentity> {
         let own = subject.and_then(|subject| self.per_client.as_ref()?.get(subject));
-        if own.is_none() && subject.is_some() && !self.shares {
-            return Err(NoIdentity);
+        if let Some(subject) = subject.filter(|_| own.is_none() && !self.shares) {
+            return Err(NoIdentity(subject.to_owned()));
         }
         Ok(own.or_else(|| self.shared.as_ref().map(Watched::current)))
     }

@@ -3,24 +3,8 @@
 use std::ops::Range;
 
 use super::reader::{Read, Reader};
-use super::{SIZE_BYTES, string, varint};
+use super::{Edit, SIZE_BYTES, string, varint};
 use crate::domain::{HostPort, NodeId};
-
-/// Replaces a range of a frame. A list of them is in the frame's order, and none overlap.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Edit {
-    pub range: Range<usize>,
-    pub bytes: Vec<u8>,
-}
-
-impl Edit {
-    /// The length of something that was `len` bytes long and holds all of `edits`.
-    pub fn resized(len: usize, edits: &[Edit]) -> usize {
-        edits
-            .iter()
-            .fold(len, |len, edit| len + edit.bytes.len() - edit.range.len())
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Endpoints {

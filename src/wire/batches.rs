@@ -1,7 +1,7 @@
 //! Reads the values out of record batches, which the proxy does only for its own state topic.
 
+use super::Fault;
 use super::reader::{Read, Reader};
-use super::{Fault, SIZE_BYTES};
 
 const OFFSET_BYTES: usize = 8;
 const COMPRESSED: i16 = 0b111;
@@ -19,7 +19,7 @@ pub fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> {
     std::iter::from_fn(move || {
         let (base, rest) = bytes.split_first_chunk::<OFFSET_BYTES>()?;
         let (base, mut r) = (i64::from_be_bytes(*base), Reader::frame(rest).ok()?);
-        bytes = rest.get(r.frame_len().max(SIZE_BYTES)..)?;
+        bytes = rest.get(r.frame_len()..)?;
         r.skip(4 + 1 + 4).ok()?; // leader epoch, magic, checksum
         let (attributes, last) = (r.i16().ok()?, r.i32().ok()?);
         Some(Batch {

@@ -8,6 +8,7 @@ mod addresses;
 mod api;
 pub mod batches;
 pub mod code;
+mod edit;
 pub mod outline;
 mod reader;
 pub mod reply;
@@ -19,8 +20,8 @@ pub mod subscription;
 #[cfg(test)]
 mod tests;
 
-pub use addresses::Edit;
 pub use api::{Api, Call};
+pub use edit::Edit;
 pub use reader::Fault;
 
 /// Every frame starts with its size, which does not count these bytes.

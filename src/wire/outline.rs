@@ -101,17 +101,23 @@ fn outline(key: ApiKey) -> Option<(i16, RangeInclusive<i16>, &'static [Field])> 
     })
 }
 
+/// Its first flexible version, and its fields.
+fn find(key: i16, version: i16) -> Option<(i16, &'static [Field])> {
+    let (first_flexible, versions, fields) = outline(ApiKey::try_from(key).ok()?)?;
+    versions
+        .contains(&version)
+        .then_some((first_flexible, fields))
+}
+
 /// Whether [`check`] knows the response to this request.
 pub fn exists(key: i16, version: i16) -> bool {
-    let outline = ApiKey::try_from(key).ok().and_then(outline);
-    outline.is_some_and(|(_, versions, _)| versions.contains(&version))
+    find(key, version).is_some()
 }
 
 /// Passes the response that `bytes` start with only if each array is as long as it declares.
 pub fn check(bytes: &[u8], key: i16, version: i16) -> Read<()> {
-    let (first_flexible, _, fields) = (ApiKey::try_from(key).ok().and_then(outline))
-        .filter(|_| exists(key, version))
-        .ok_or(Fault::Malformed("the response has no outline"))?;
+    let (first_flexible, fields) =
+        find(key, version).ok_or(Fault::Malformed("the response has no outline"))?;
     let r = &mut Reader::frame(bytes)?;
     r.whole()?;
     r.skip(4)?; // correlation id

@@ -1,13 +1,13 @@
 //! The replies that the proxy makes up. All are errors: it never makes up a success.
 //!
-//! They are laid out here because `kafka-protocol` lacks InitProducerId v6.
+//! They are laid out here because one must echo an id's bytes, and `kafka-protocol` takes only UTF-8.
 
 use bytes::BufMut;
+use kafka_protocol::messages::ApiKey;
 
 use super::request::Lookup;
 use super::{Api, Call, SIZE_BYTES, code, set_size, string};
 
-const API_VERSIONS_KEY: i16 = 18;
 const NO_TAGS: u8 = 0;
 
 pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
@@ -52,7 +52,11 @@ pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
     frame(correlation, |out| {
         out.put_i16(code::UNSUPPORTED_VERSION);
         out.put_i32(1);
-        for field in [API_VERSIONS_KEY, 0, Api::ApiVersions.newest_read()] {
+        for field in [
+            ApiKey::ApiVersions as i16,
+            0,
+            Api::ApiVersions.newest_read(),
+        ] {
             out.put_i16(field);
         }
     })

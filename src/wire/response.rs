@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::addresses::{Edit, Endpoints};
+use super::addresses::Endpoints;
 use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
 use super::sasl::Answer;
-use super::{Api, Call, code};
+use super::{Api, Call, Edit, code};
 use crate::domain::{Complaint, Outcome, Topic};
 
 const PRODUCE_WITH_ADDRESSES: i16 = 10;

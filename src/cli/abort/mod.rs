@@ -31,6 +31,15 @@ pub(super) struct Arguments {
     /// Which one, if several hang there
     #[arg(long, value_name = "NUMBER")]
     producer_id: Option<i64>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+// What stands between a plan and its abort. A doc comment would become the command's help.
+#[derive(clap::Args)]
+struct Consent {
     /// Show what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -41,15 +50,7 @@ pub(super) struct Arguments {
     /// what it wrote in that transaction
     #[arg(long)]
     accept_data_loss: bool,
-    #[command(flatten)]
-    cluster: ClusterFlags,
-}
-
-/// What stands between a plan and its abort.
-struct Consent {
-    dry_run: bool,
-    yes: bool,
-    accept_data_loss: bool,
+    #[arg(skip)]
     policy: Option<Policy>,
 }
 
@@ -58,10 +59,8 @@ impl Arguments {
         let access = Access::load(self.cluster)?;
         let load = |path: &Path| load_policy(path, &access.limits);
         let consent = Consent {
-            dry_run: self.dry_run,
-            yes: self.yes,
-            accept_data_loss: self.accept_data_loss,
             policy: access.policy.as_deref().map(load).transpose()?,
+            ..self.consent
         };
         with_cluster(access, async |connector| {
             match (self.id, self.topic.zip(self.partition)) {

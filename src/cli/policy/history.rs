@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{Answer, Failure};
+use crate::cli::failure;
 use crate::policy::value::parse_duration;
 use crate::policy::{Mode, Policy};
 use crate::report::audit::History;
@@ -49,7 +50,7 @@ pub(super) fn replay(
 pub(super) fn suggest(log: &AuditLog) -> Result<Answer, Failure> {
     let history = read(log)?;
     let suggestion = review::suggest(&history).map_err(|error| {
-        Failure::Other(format!(
+        failure(format!(
             "cannot suggest a policy for so many: {}",
             error.cause
         ))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Answer, Failure};
+use crate::cli::failure;
 use crate::config::{CASES_FOLDER, ConfigError, Limits, read_toml_files};
 use crate::policy::Policy;
 use crate::report::printable_lines;
@@ -24,7 +25,7 @@ pub(super) fn test(
             policy_path.with_file_name(CASES_FOLDER)
         };
         if !beside.exists() {
-            return Err(Failure::Other(format!(
+            return Err(failure(format!(
                 "there are no cases to run: put them in {}/*.toml, or name their files",
                 beside.display()
             )));
@@ -39,7 +40,7 @@ pub(super) fn test(
     }
     let failures: Vec<_> = results.iter().filter(|case| !case.passed).collect();
     let (passed, failed) = (results.len() - failures.len(), failures.len());
-    let lines = failures.into_iter().flat_map(failure);
+    let lines = failures.into_iter().flat_map(mismatches);
     let text = printable_lines(lines);
     Ok(Answer {
         text: format!("{text}{passed} passed, {failed} failed\n"),
@@ -53,7 +54,7 @@ pub(super) fn test(
     })
 }
 
-fn failure(case: &CaseResult) -> Vec<String> {
+fn mismatches(case: &CaseResult) -> Vec<String> {
     let name = case.name.as_deref().unwrap_or("a case");
     let mut lines = vec![format!("{}: failed: {name}", case.at)];
     lines.extend(

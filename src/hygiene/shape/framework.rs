@@ -2,10 +2,14 @@
 
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
+use regex::{Regex, RegexSet, regex};
 
 use super::random_part;
 use crate::policy::Preset;
+
+/// Names that [`framework`] gives.
+pub const KAFKA_STREAMS: &str = "Kafka Streams";
+pub const APACHE_FLINK: &str = "Flink";
 
 const STREAMS: &str = r"^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
 /// A prefix, a subtask, and a checkpoint or a slot of the subtask's pool.
@@ -13,7 +17,7 @@ const FLINK: &str = r"^(.+)-(0|[1-9][0-9]{0,2})-(0|[1-9][0-9]{0,7})$";
 
 /// The most telling come first.
 const SHAPES: [(&str, Preset, &str); 10] = [
-    ("Kafka Streams", Preset::KafkaStreams, STREAMS),
+    (KAFKA_STREAMS, Preset::KafkaStreams, STREAMS),
     (
         "Kafka Connect",
         Preset::KafkaConnect,
@@ -25,10 +29,10 @@ const SHAPES: [(&str, Preset, &str); 10] = [
     ("Hive", Preset::Flink, r"^attempt_[0-9]+_[0-9]+_[mr]_[0-9]+"),
     ("Beam", Preset::Rebalancing, r"^producer_[0-9]+_for_"),
     // With exactly_once v1, an id is a task's.
-    ("Kafka Streams", Preset::Rebalancing, r"-[0-9]+_[0-9]+$"),
+    (KAFKA_STREAMS, Preset::Rebalancing, r"-[0-9]+_[0-9]+$"),
     // The old sink's task, operator and slot.
-    ("Flink", Preset::Flink, r".-[0-9a-f]{32}-[0-9]{1,5}$"),
-    ("Flink", Preset::Flink, FLINK),
+    (APACHE_FLINK, Preset::Flink, r".-[0-9a-f]{32}-[0-9]{1,5}$"),
+    (APACHE_FLINK, Preset::Flink, FLINK),
 ];
 
 /// A guess at the framework that made `id`, by name, and the preset that it needs. People choose
@@ -47,12 +51,10 @@ pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
 
 /// The engine that commits late whose id this may be. Data is at stake, so it errs towards naming one.
 pub fn late_committer(id: &str) -> Option<&'static str> {
-    static WIDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r".-(0|[1-9][0-9]{0,4})-(0|[1-9][0-9]*)$").expect("a valid regex")
-    });
+    let wide = regex!(r".-(0|[1-9][0-9]{0,4})-(0|[1-9][0-9]*)$");
     match framework(id, "") {
         Some((name, Preset::Flink)) => Some(name),
-        _ => WIDE.is_match(id).then_some("Flink"),
+        _ => wide.is_match(id).then_some(APACHE_FLINK),
     }
 }
 
@@ -108,7 +110,7 @@ mod tests {
     #[test]
     fn flink_may_have_any_number_of_subtasks_and_checkpoints() {
         for id in ["sink-0-1", "sink-32767-77", "sink-3-123456789"] {
-            assert_eq!(late_committer(id), Some("Flink"), "{id}");
+            assert_eq!(late_committer(id), Some(APACHE_FLINK), "{id}");
         }
         assert_eq!(late_committer("cart-writer-17"), None);
     }

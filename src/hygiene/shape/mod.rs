@@ -4,6 +4,8 @@ mod framework;
 mod random;
 mod stem;
 
-pub use framework::{flink_parts, framework, late_committer, streams_application};
+pub use framework::{
+    APACHE_FLINK, KAFKA_STREAMS, flink_parts, framework, late_committer, streams_application,
+};
 pub use random::{POD_SUFFIX, RandomPart, random_part};
 pub use stem::{stable_id, stem};

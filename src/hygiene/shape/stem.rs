@@ -1,9 +1,8 @@
 //! What is left of an id without the parts that change.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::random_part;
 use crate::policy::literal;
@@ -41,16 +40,14 @@ fn stable_pieces(mut id: &str) -> Vec<&str> {
 /// The words after the first that may well be random, and are too short to refuse an id for: a Job's
 /// or a DaemonSet's suffix, a little hexadecimal, or letters and digits that take turns.
 fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("[-_.:/]([[:alnum:]]+)").expect("a valid regex"));
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let token = "^(?:[bcdfghj-np-tv-xz24-9]{5}|[0-9a-f]*[0-9][0-9a-f]*\
-            |.*(?:[a-z][0-9]+[a-z]|[0-9][a-z]+[0-9]).*)$";
-        Regex::new(&format!("(?i){token}")).expect("a valid regex")
-    });
-    let words = WORD.captures_iter(text).filter_map(|found| found.get(1));
+    let token = regex!(
+        r"(?ix) ^(?: [bcdfghj-np-tv-xz24-9]{5} | [0-9a-f]*[0-9][0-9a-f]*
+        | .*(?:[a-z][0-9]+[a-z]|[0-9][a-z]+[0-9]).* )$"
+    );
+    let words = regex!("[-_.:/]([[:alnum:]]+)").captures_iter(text);
+    let words = words.filter_map(|found| found.get(1));
     let is_token = |word: &str| {
-        (4..=12).contains(&word.len()) && word.contains(char::is_alphabetic) && TOKEN.is_match(word)
+        (4..=12).contains(&word.len()) && word.contains(char::is_alphabetic) && token.is_match(word)
     };
     let tokens = words.filter(move |word| is_token(word.as_str()));
     tokens.map(|token| token.range())
@@ -59,17 +56,14 @@ fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
 /// A pattern that `id` shares with those that differ only in random parts, short tokens and numbers,
 /// such as a process id or a counter. The digits in `k8s-` and `-v2-` are part of a name.
 pub fn stem(id: &str) -> String {
-    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-        let number = r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)";
-        Regex::new(number).expect("a valid regex")
-    });
+    let number = regex!(r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)");
     let pieces = stable_pieces(id).into_iter().map(literal);
     let mut pattern = pieces.collect::<Vec<_>>().join("*");
     let tokens: Vec<_> = short_tokens(&pattern).collect();
     for token in tokens.into_iter().rev() {
         pattern.replace_range(token, "*");
     }
-    let mut pattern = NUMBER.replace_all(&pattern, "${before}*").into_owned();
+    let mut pattern = number.replace_all(&pattern, "${before}*").into_owned();
     while let Some(at) = pattern.find("**").filter(|_| !id.contains('*')) {
         pattern.remove(at);
     }

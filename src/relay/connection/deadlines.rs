@@ -41,7 +41,7 @@ impl Connection {
         review_at: Option<Moment>,
         now: Moment,
     ) -> Poll<()> {
-        let held_until = self.session.held.as_ref().map(|(_, until)| *until);
+        let held_until = self.session.held.as_ref().map(|it| it.until);
         let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
         let ahead = deadlines.into_iter().flatten().filter(|it| *it > now);
         let Some(deadline) = ahead.min() else {

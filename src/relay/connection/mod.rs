@@ -16,9 +16,10 @@ use tokio::time::Sleep;
 use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
 use super::session::{Session, Standing};
+use crate::domain::Side;
 use crate::hygiene::{Close, Moment};
 use crate::net::{Stream, is_hang_up};
-use crate::report::{Overrun, Side};
+use crate::report::Overrun;
 use crate::tls::{Upstream, advice};
 use crate::wire::request::MAX_HEAD_BYTES;
 

@@ -1,4 +1,4 @@
-//! The audit log: one JSON line for each producer's start, abort and change of policy.
+//! The audit log: one JSON line for each producer's start, straggler, and act of an operator.
 //!
 //! Connections only add to a bounded batch in memory, where repeats are folded. A thread of its own
 //! writes that out, so no disk can hold traffic up.

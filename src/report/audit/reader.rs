@@ -49,7 +49,7 @@ pub struct History {
     /// Where the first of those is, and what is wrong with it.
     pub first_skipped: Option<String>,
     /// Earlier records are left out.
-    pub since: Option<SystemTime>,
+    since: Option<SystemTime>,
 }
 
 #[derive(Deserialize)]

@@ -54,7 +54,7 @@ impl Frameworks {
     pub fn claims(&self, id: &str) -> bool {
         shape::streams_application(id).is_some_and(|name| {
             let key = (
-                ("Kafka Streams", Preset::KafkaStreams),
+                (shape::KAFKA_STREAMS, Preset::KafkaStreams),
                 streams_pattern(name),
             );
             self.0.contains_key(&key)
@@ -85,14 +85,14 @@ fn sighting(scene: &Scene) -> Option<(Framework, String, Clue)> {
     let numbered = literal(name) + number.map_or("", |_| ANY_NUMBER);
     let (pattern, clue) = match framework {
         // Spring's ids end in a number too, and often hold a UUID.
-        ("Kafka Streams", _) if !client_id.contains("-StreamThread-") => return None,
+        (shape::KAFKA_STREAMS, _) if !client_id.contains("-StreamThread-") => return None,
         (_, Preset::KafkaStreams) => {
             let application = shape::streams_application(id)?;
             let stable = shape::random_part(application).is_none();
             stable.then(|| (streams_pattern(application), Clue::Certain))?
         }
         (_, Preset::KafkaConnect) => (numbered, Clue::Certain),
-        ("Flink", _) => match shape::flink_parts(id) {
+        (shape::APACHE_FLINK, _) => match shape::flink_parts(id) {
             Some(parts) => flink(id, parts, scene)?,
             None => {
                 let (number, needed) = (number?, MIN_POOL);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::survey::came_back;
-use crate::domain::{Outcome, TransactionalId};
+use crate::domain::TransactionalId;
 use crate::hygiene::{Finding, shape};
 use crate::policy::Policy;
 use crate::report::Explanation;
@@ -60,7 +60,7 @@ pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
                 .or_insert((0, Some(explanation)))
                 .0 += 1;
         }
-        let granted = matches!(scene.outcome, Some(Outcome::Accepted(_)));
+        let granted = scene.is_granted();
         if let Some(id) = scene
             .start
             .id

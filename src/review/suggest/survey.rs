@@ -28,8 +28,7 @@ pub(super) struct Traffic {
 
 /// Whether a new producer began with an id that the cluster had already.
 pub(super) fn came_back(scene: &Scene) -> bool {
-    let granted = matches!(scene.outcome, Some(Outcome::Accepted(_)));
-    granted
+    scene.is_granted()
         && scene.circumstances.known
         && !scene.start.recovering
         && !scene.circumstances.by_holder

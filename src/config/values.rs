@@ -1,0 +1,66 @@
+//! The config file's values that are written as strings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::addresses::Advertise;
+use crate::domain::{HostPort, parse_topic};
+use crate::policy::value::{Value, Written, parse_duration};
+
+pub(super) fn written<'de, D: Deserializer<'de>, T: Value>(input: D) -> Result<T, D::Error> {
+    Written::deserialize(input).map(|Written(value)| value)
+}
+
+pub(super) fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    written(input).map(|Pause(duration)| duration)
+}
+
+/// A duration that may be none at all.
+struct Pause(Duration);
+
+impl Value for Pause {
+    const EXPECTED: &str = Duration::EXPECTED;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        match parse_duration(text) {
+            Some(Duration::ZERO) => Ok(Self(Duration::ZERO)),
+            _ => Duration::from_text(text).map(Self),
+        }
+    }
+}
+
+pub(super) struct TopicName(pub Arc<str>);
+
+impl Value for TopicName {
+    const EXPECTED: &str = "a topic's name";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(Self(parse_topic(text)?))
+    }
+}
+
+impl Value for Advertise {
+    const EXPECTED: &str = "a host name or an IP address, with or without a port";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for HostPort {
+    const EXPECTED: &str = r#"an address such as "kafka-1:9092""#;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for String {
+    const EXPECTED: &str = "a name, or a list of them";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        Ok(text.to_owned())
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds a client its broker.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::Relay;
+use crate::domain::HostPort;
+use crate::net::{self, Stream};
+use crate::tls::{Credential, Upstream};
+
+impl Relay {
+    /// Another broker is tried only where any will do, and only before a byte is forwarded.
+    pub(super) async fn dial(
+        &self,
+        node: Option<HostPort>,
+        peer: SocketAddr,
+        identity: Option<Arc<Credential>>,
+    ) -> Option<(Stream, Upstream)> {
+        for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
+            let dialled = net::dial(&address).await;
+            let dialled = dialled.and_then(|it| net::size_buffers(&it, &self.sockets).map(|()| it));
+            // That is no fault of the broker's.
+            if let Err(error) = &dialled
+                && net::is_out_of_files(error)
+            {
+                self.reporter.cannot_accept(error);
+                return None;
+            }
+            if self.topology.note_reachable(&address, dialled.is_ok()) {
+                self.reporter
+                    .broker_dialled(&address, dialled.as_ref().err());
+            }
+            let Ok(broker) = dialled else { continue };
+            let identity = identity.clone();
+            let upstream = Upstream { address, identity };
+            let Some(tls) = &self.tls.brokers else {
+                return Some((Stream::Left(broker), upstream));
+            };
+            let (host, identity) = (&upstream.address.host, upstream.identity.as_deref());
+            match tls.connect(broker, host, identity).await.0 {
+                Ok(broker) => return Some((broker, upstream)),
+                Err(cause) => self.reporter.upstream_tls_failed(peer, &upstream, &cause),
+            }
+        }
+        self.reporter.no_broker();
+        None
+    }
+}
