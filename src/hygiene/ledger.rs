@@ -228,14 +228,14 @@ impl Ledger {
         record: &mut Record,
         edit: impl FnOnce(&mut Record) -> T,
     ) -> T {
-        let was_open = record.transaction().is_some();
+        let was_open = record.opened_at().is_some();
         let result = edit(record);
         self.account(id, was_open, record);
         result
     }
 
     fn account(&self, id: &TransactionalId, was_open: bool, record: &mut Record) {
-        match (was_open, record.transaction().is_some()) {
+        match (was_open, record.opened_at().is_some()) {
             (false, true) => self.open_transactions.fetch_add(1, Relaxed),
             (true, false) => self.open_transactions.fetch_sub(1, Relaxed),
             _ => 0,

@@ -45,6 +45,11 @@ impl Record {
         self.holder.as_ref()?.transaction.as_ref()
     }
 
+    /// Unless its coordinator has said that it is over.
+    pub fn opened_at(&self) -> Option<Moment> {
+        Some(self.transaction().filter(|it| !it.is_over)?.opened_at)
+    }
+
     pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
         self.holder.as_mut()?.transaction.as_mut()
     }

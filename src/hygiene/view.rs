@@ -39,10 +39,6 @@ pub struct Doomed {
     pub objection: Objection,
 }
 
-fn opened_at(record: &Record) -> Option<Moment> {
-    Some(record.transaction().filter(|it| !it.is_over)?.opened_at)
-}
-
 fn holding(record: &Record, now: Moment) -> Option<Holding> {
     let holder = record.holder.as_deref()?;
     Some(Holding {
@@ -57,7 +53,7 @@ fn holding(record: &Record, now: Moment) -> Option<Holding> {
         last_life: evidence::last_life(record, holder, now).min(now),
         timeout: holder.timeout,
         clamped: holder.clamped_from.is_some(),
-        opened_at: opened_at(record),
+        opened_at: record.opened_at(),
         loss: holder.loss.as_deref().cloned(),
     })
 }
@@ -74,7 +70,7 @@ impl Ledger {
     /// When each open transaction opened, the oldest first.
     pub fn openings(&self) -> Vec<(Moment, TransactionalId)> {
         let records = self.records.iter();
-        let open = records.filter_map(|entry| Some((opened_at(&entry)?, entry.key().clone())));
+        let open = records.filter_map(|entry| Some((entry.opened_at()?, entry.key().clone())));
         let mut open: Vec<_> = open.collect();
         open.sort_unstable();
         open
@@ -85,7 +81,7 @@ impl Ledger {
     }
 
     pub fn oldest_opening(&self) -> Option<Moment> {
-        self.records.iter().filter_map(|it| opened_at(&it)).min()
+        self.records.iter().filter_map(|it| it.opened_at()).min()
     }
 
     /// The connected holders that would be refused for their id or their timeout, in either mode.

@@ -132,11 +132,11 @@ impl Explanation {
             ),
             Loss::Unexplained => Self::new(
                 "unexplained",
-                "it lost its transaction or its id, to nothing that this proxy has seen or heard of",
-                "among replicas, ask `fencepost why`, since the news may have come just after. Else \
-                look for a producer with this id that connects directly or through another proxy, \
+                "it lost its transaction or its id to something outside this proxy",
+                "look for a producer with this id that connects directly or through another proxy, \
                 for `fencepost abort` or an admin client's fenceProducers, and for an id that was idle \
-                for longer than transactional.id.expiration.ms",
+                for longer than transactional.id.expiration.ms. Among replicas the cause may be heard \
+                of a moment later, and is then in the id's story",
             ),
         }
     }

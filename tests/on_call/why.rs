@@ -142,7 +142,10 @@ fn a_producer_that_goes_round_the_proxy_is_blamed_on_nobody_and_raises_no_alert(
         .unwrap();
 
     wait_until("the proxy to hear of it", || oldest() == 0.0);
-    assert_eq!(scene.why()["summary"]["reason"], "unexplained");
+    assert_eq!(scene.proxy.metric("fencepost_open_transactions", ""), 0.0);
+    let summary = scene.why()["summary"].take();
+    assert_eq!(summary["reason"], "unexplained");
+    assert!(summary["time"].is_null(), "{summary}");
 }
 
 #[test]

@@ -105,6 +105,7 @@ fn the_coordinator_tells_the_timeout_of_an_older_producer_and_of_an_end_elsewher
     world.coordinator_says("Ongoing", 1);
     assert_eq!(holding().loss, Some(Loss::Unexplained));
     assert_eq!(world.ledger.oldest_opening(), None);
+    assert_eq!(world.ledger.census().open_transactions, 0);
 }
 
 #[test]

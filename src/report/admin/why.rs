@@ -43,7 +43,6 @@ pub(super) async fn why(
     let told = story
         .iter()
         .find(|it| explains(it) && !is_explained(it, &story));
-    let told = told.map(Summary::from);
     let is_open = holding.as_ref().is_some_and(|it| it.opened_at.is_some());
     let still_holds = |it: &&Arc<Entry>| match it.event {
         Event::Start => false,
@@ -51,7 +50,9 @@ pub(super) async fn why(
         _ => true,
     };
     let milder = || story.iter().find(still_holds).map(Summary::from);
-    let mut summary = (unseen.into_iter().chain(told).max_by_key(|it| it.time))
+    let told = told.map(|it| (it.time, Summary::from(it)));
+    let latest = unseen.into_iter().chain(told).max_by_key(|(at, _)| *at);
+    let mut summary = (latest.map(|(_, summary)| summary))
         .or_else(milder)
         .unwrap_or_else(|| nothing(holding.is_some() || !story.is_empty(), &description, now));
     if let ("unseen" | "not_seen", Ok(description)) = (&*summary.reason, &description) {
@@ -107,22 +108,24 @@ impl From<&Arc<Entry>> for Summary {
     }
 }
 
-/// One that the holder may not have been told of yet. The story has the other kinds.
-fn loss_of(holding: &Holding, now: Moment) -> Option<Summary> {
+/// One that the holder may not have been told of yet, and the earliest that it can have been. The story
+/// has the other kinds.
+fn loss_of(holding: &Holding, now: Moment) -> Option<(Time, Summary)> {
     let loss = holding.loss.as_ref()?;
-    let at = match loss {
-        Loss::TimedOut { opened_at, timeout } => *opened_at + *timeout,
-        Loss::Unexplained => holding.since,
+    let time = match loss {
+        Loss::TimedOut { opened_at, timeout } => Some(Time::of(*opened_at + *timeout, now)),
+        Loss::Unexplained => None,
         Loss::Takeover { .. } | Loss::Aborted | Loss::Unseen => return None,
     };
     let Explanation { reason, why, fix } = Explanation::of_loss(loss, holding.clamped, now);
-    Some(Summary {
-        time: Some(Time::of(at, now)),
+    let summary = Summary {
+        time,
         reason: reason.to_owned(),
         why,
         fix,
         ..Summary::default()
-    })
+    };
+    Some((time.unwrap_or(Time::of(holding.since, now)), summary))
 }
 
 fn nothing(was_seen: bool, description: &Result<Description, String>, now: Moment) -> Summary {
