@@ -228,6 +228,7 @@ fn keys_that_cannot_work_together_are_named() {
             "[[principals.rewrite]]\nfrom = 'CN=(.*'\nto = '$1'",
             "unclosed group",
         ),
+        ("[default]", "belongs in a policy"),
         ("first_node_id = 2147483648", "from 0 to 2147483647"),
         ("shutdown.timeout = '5s'", "must be longer than"),
     ] {

@@ -25,6 +25,16 @@ pub(super) fn with_guess(message: &str) -> String {
         if valid.contains(&"match") && TOP_KEYS.contains(&word) {
             return Some(format!("`{word}` goes at the top, before any table"));
         }
+        if valid.contains(&"upstream") && ["default", "rule"].contains(&word) {
+            return Some(format!(
+                "`{word}` belongs in a policy, which is given as --policy"
+            ));
+        }
+        if valid.contains(&"rule") && ["upstream", "listen", "advertise", "admin"].contains(&word) {
+            return Some(format!(
+                "`{word}` belongs in the config file, which is given as --config"
+            ));
+        }
         let nearest = nearest(word, &valid)?;
         Some(format!("{unknown}`: did you mean `{nearest}`?"))
     };

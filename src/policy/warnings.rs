@@ -85,8 +85,24 @@ pub(super) fn of_rule(
         && !matcher.names_a_client()
     {
         let cause = "any client can claim this preset, since it picks its own transactional id and \
-            client id: name its `match.principal` or `match.source`";
+            client id: name its `match.source`, or a `match.principal` other than ANONYMOUS";
         warn("unsafe_match", span, cause, None);
+    }
+    let patterns = [
+        &matcher.principal,
+        &matcher.transactional_id,
+        &matcher.client_id,
+    ];
+    let is_regex = |it: &&Glob| it.as_str().starts_with('^');
+    if let Some(span) = section.name.span()
+        && let Some(pattern) = patterns.into_iter().flatten().find(is_regex)
+    {
+        let cause = format!(
+            "{:?} matches only what begins with a `^`: patterns are globs, such as \"orders-*\", \
+            and not regular expressions",
+            pattern.as_str()
+        );
+        warn("no_effect", span, &cause, None);
     }
     for trigger in Trigger::ALL {
         let Some((span, after)) = section.span_of(trigger).zip(rule.threshold(trigger)) else {

@@ -121,6 +121,7 @@ fn an_error_names_its_line_and_cause() {
         (rule, "preset = 'streams'", "`kafka-streams`"),
         (rule, "random_ids = true", "expected `allow` or `reject`"),
         (rule, "mode = ['observe']", "did you mean `observe`?"),
+        ("", "upstream = 'kafka:9092'", "belongs in the config file"),
         (rule, "max_aborts_per_minute = 5", "goes at the top"),
         (rule, "preset = 'flnk'", "did you mean `flink`?"),
         (rule, "mode = 'Observe'", "did you mean `observe`?"),

@@ -49,6 +49,14 @@ fn a_risky_rule_is_valid_with_a_warning() {
             "match.client_id = 'a'\nabort_open_after = '5m'\nmax_transaction_timeout = '1m'",
             "`max_transaction_timeout` is shorter",
         ),
+        (
+            "match.transactional_id = ['a', '^pay.*']",
+            "patterns are globs",
+        ),
+        (
+            "match.principal = 'ANONYMOUS'\npreset = 'flink'",
+            "other than ANONYMOUS",
+        ),
         ("random_ids = 'allow'", "applies to every producer"),
         (
             "match.client_id = 'job'\npreset = 'flink'",
