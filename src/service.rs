@@ -250,7 +250,11 @@ impl Service {
         }
         let listening = relay.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
-        tokio::spawn(follow_leftovers(inspector(), reporter()));
+        tokio::spawn(follow_leftovers(
+            inspector(),
+            relay.ledger.clone(),
+            reporter(),
+        ));
         tokio::spawn(scan_for_hanging(inspector(), reporter(), self.scan));
         tokio::spawn(check_up(
             inspector(),

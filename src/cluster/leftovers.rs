@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{ClientError, Inspector};
-use crate::hygiene::Account;
+use crate::hygiene::{Account, Ledger, Moment};
 use crate::report::Reporter;
 
 /// The oldest are named and followed. The others are only counted, once.
@@ -15,7 +15,7 @@ const MAX_FOLLOWED: usize = 1_000;
 const INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns once all of them have ended.
-pub async fn follow_leftovers(inspector: Inspector, reporter: Arc<Reporter>) {
+pub async fn follow_leftovers(inspector: Inspector, ledger: Arc<Ledger>, reporter: Arc<Reporter>) {
     let mut open = loop {
         super::await_login(&reporter).await;
         match inspector.ongoing(&[]).await {
@@ -25,6 +25,17 @@ pub async fn follow_leftovers(inspector: Inspector, reporter: Arc<Reporter>) {
             Err(_) => sleep(INTERVAL).await,
         }
     };
+    // The other replicas have told of these, so they count as any other open transaction does.
+    open.retain(|(id, description)| {
+        let told = ledger
+            .holding(id, Moment::LAUNCH)
+            .filter(|it| it.since < Moment::LAUNCH);
+        told.is_none_or(|it| {
+            description
+                .producer
+                .is_none_or(|own| own.id != it.producer.id)
+        })
+    });
     open.sort_by_key(|(_, description)| description.start_time_ms);
     let total = open.len();
     open.truncate(MAX_FOLLOWED);

@@ -176,23 +176,23 @@ fn check(
     configs: Option<Configs>,
     brokers: usize,
 ) -> Result<Vec<String>, String> {
-    let [Placement { replicas, .. }] = placements else {
-        return Err(format!(
+    let (mut faults, mut doubts) = (Vec::new(), Vec::new());
+    match placements {
+        [Placement { replicas, .. }] if *replicas < brokers.min(2) => doubts.push(
+            "its replication factor is 1, so aborts pause whenever that broker is down".to_owned(),
+        ),
+        [_] => {}
+        _ => faults.push(format!(
             "it has {} partitions, and must have one",
             placements.len()
-        ));
-    };
-    let mut doubts = Vec::new();
-    if *replicas < brokers.min(2) {
-        doubts.push("it has one replica, so aborts pause whenever that broker is down".to_owned());
+        )),
     }
-    let Some(configs) = configs else {
+    if configs.is_none() {
         doubts.push(
             "its settings were not checked: the login lacks DescribeConfigs on it".to_owned(),
         );
-        return Ok(doubts);
-    };
-    for (key, value) in &configs {
+    }
+    for (key, value) in configs.iter().flatten() {
         let number = value.parse::<u64>();
         let wanted = match key.as_str() {
             "cleanup.policy" if value != "delete" => "delete",
@@ -210,9 +210,12 @@ fn check(
             }
             _ => continue,
         };
-        return Err(format!("its {key} is {value}, and must be {wanted}"));
+        faults.push(format!("its {key} is {value}, and must be {wanted}"));
     }
-    Ok(doubts)
+    match faults.is_empty() {
+        true => Ok(doubts),
+        false => Err(faults.join("; ")),
+    }
 }
 
 fn batch(value: Bytes, timestamp: i64) -> Bytes {

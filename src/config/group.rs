@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::values::pause;
-use crate::domain::HostPort;
+use crate::domain::{HostPort, parse_topic};
 
 /// A replica counts as missing only after three seconds.
 pub(super) const LEAST_GONE_AFTER: Duration = Duration::from_secs(5);
@@ -30,10 +30,23 @@ impl Default for Timing {
     }
 }
 
+/// On a new cluster, one of Kafka's own would be created with settings that break it.
+pub(super) fn parse_state_topic(text: &str) -> Result<Arc<str>, &'static str> {
+    match text {
+        "__consumer_offsets"
+        | "__transaction_state"
+        | "__share_group_state"
+        | "__cluster_metadata" => {
+            Err("that is one of Kafka's own topics: name a new one, such as fencepost-state")
+        }
+        _ => parse_topic(text),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct GroupSettings {
     pub topic: Arc<str>,
-    /// For people: this host, and the port at which to ask it.
+    /// For people: its admin address, with this host's name if that address could be any host's.
     pub name: Arc<str>,
     /// How long a missing replica pauses aborts.
     pub gone_after: Duration,
@@ -44,7 +57,11 @@ pub struct GroupSettings {
 impl GroupSettings {
     pub(super) fn new(topic: Arc<str>, timing: Timing, admin: &HostPort) -> Self {
         let system = rustix::system::uname();
-        let name = format!("{}:{}", system.nodename().to_string_lossy(), admin.port);
+        let name = match ["127.0.0.1", "::1", "localhost", "0.0.0.0", "::"].contains(&&*admin.host)
+        {
+            true => format!("{}:{}", system.nodename().to_string_lossy(), admin.port),
+            false => admin.to_string(),
+        };
         Self {
             topic,
             name: name.into(),

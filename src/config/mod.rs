@@ -38,7 +38,7 @@ pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 
-use crate::domain::{HostPort, NodeId, parse_topic};
+use crate::domain::{HostPort, NodeId};
 use crate::policy::Diagnostic;
 use crate::policy::value::Written;
 
@@ -96,7 +96,7 @@ pub struct Flags {
     audit: Option<PathBuf>,
     /// The topic through which replicas share what they see. It is created if it is missing
     /// [default: none, for a proxy that is alone]
-    #[arg(long, env = "FENCEPOST_STATE_TOPIC", value_name = "NAME", value_parser = parse_topic)]
+    #[arg(long, env = "FENCEPOST_STATE_TOPIC", value_name = "NAME", value_parser = group::parse_state_topic)]
     state_topic: Option<Arc<str>>,
     /// How log lines are written to standard error [default: text]
     #[arg(long, env = "FENCEPOST_LOG_FORMAT", value_name = "FORMAT")]

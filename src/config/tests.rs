@@ -228,6 +228,7 @@ fn keys_that_cannot_work_together_are_named() {
             "[[principals.rewrite]]\nfrom = 'CN=(.*'\nto = '$1'",
             "unclosed group",
         ),
+        ("state_topic = '__transaction_state'", "Kafka's own"),
         ("[default]", "belongs in a policy"),
         ("first_node_id = 2147483648", "from 0 to 2147483647"),
         ("shutdown.timeout = '5s'", "must be longer than"),
@@ -246,6 +247,16 @@ fn a_login_with_kafkas_name_for_no_login_is_anonymous() {
         let principal = principals.resolve(Claim::Name(name.into()));
         assert_eq!(principal, Some(crate::domain::Principal::Anonymous));
     }
+}
+
+#[test]
+fn a_replica_with_an_address_of_its_own_is_named_by_it() {
+    let name = |admin: &str| {
+        let settings = written(&format!("state_topic = 't'\nadmin = '{admin}'"));
+        settings.unwrap().group.unwrap().name
+    };
+    assert_eq!(&*name("10.0.0.7:19000"), "10.0.0.7:19000");
+    assert_eq!(name("0.0.0.0:19000"), name("127.0.0.1:19000"));
 }
 
 #[test]

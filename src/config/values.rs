@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 
 use super::addresses::Advertise;
-use crate::domain::{HostPort, parse_topic};
+use super::group::parse_state_topic;
+use crate::domain::HostPort;
 use crate::policy::value::{Value, Written, parse_duration};
 
 pub(super) fn written<'de, D: Deserializer<'de>, T: Value>(input: D) -> Result<T, D::Error> {
@@ -37,7 +38,7 @@ impl Value for TopicName {
     const EXPECTED: &str = "a topic's name";
 
     fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self(parse_topic(text)?))
+        Ok(Self(parse_state_topic(text)?))
     }
 }
 

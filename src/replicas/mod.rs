@@ -41,12 +41,14 @@ const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// After a refusal, since each is a line in a broker's log.
 const REFUSED_INTERVAL: Duration = Duration::from_secs(5);
+/// The topic can be altered at any time, and the next replica to start would be the first to say so.
+const CHECK_INTERVAL: Duration = Duration::from_secs(15);
 /// For the others to confirm an override, and for a goodbye to be written.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot use the topic `{0}` (--state-topic): {1}. Mend it, or name one that does not exist, which is then created"
+    "cannot use the topic `{0}` (--state-topic): {1}. Mend it, or name one that does not exist, which is then created. If it is only the proxy's, it can be deleted instead"
 )]
 pub struct UnfitTopic(Arc<str>, String);
 
@@ -95,7 +97,7 @@ impl Replicas {
 
     /// `concerns` gives this replica's own troubles.
     pub fn start(self: &Arc<Self>, concerns: impl Fn() -> Vec<Concern> + Send + Sync + 'static) {
-        let [writer, reader, reviewer] = [(); 3].map(|()| Arc::clone(self));
+        let [writer, reader, reviewer, checker] = [(); 4].map(|()| Arc::clone(self));
         tokio::spawn(async move {
             let mut unsent = None;
             loop {
@@ -114,6 +116,15 @@ impl Replicas {
                 sleep(REVIEW_INTERVAL).await;
             }
         });
+        tokio::spawn(async move {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                // The writer meets any other failure too.
+                if let Err(TopicError::Unfit(why)) = checker.prepare().await {
+                    (checker.relay.reporter).state_topic_unfit(&checker.settings.topic, &why);
+                }
+            }
+        });
     }
 
     /// Waits until it has what the others know, for at most `catch_up`.
@@ -127,9 +138,8 @@ impl Replicas {
             .await
             .unwrap_or(Ok(false));
         let unfit = |why| UnfitTopic(Arc::clone(&self.settings.topic), why);
-        self.relay
-            .reporter
-            .caught_up(caught_up.map_err(unfit)?, &self.view());
+        let is_complete = caught_up.map_err(unfit)?;
+        (self.relay.reporter).caught_up(is_complete, &self.view(), self.failure());
         Ok(())
     }
 
@@ -178,6 +188,12 @@ impl Replicas {
         self.relay.clock.now()
     }
 
+    async fn prepare(&self) -> Result<(), TopicError> {
+        let check = StateTopic::prepare(&self.connector, &self.settings.topic).await?;
+        (self.relay.reporter).state_topic_checked(&self.settings.topic, &check);
+        Ok(())
+    }
+
     /// On one connection. A record that may not have landed stays in `unsent`.
     async fn write(
         &self,
@@ -188,7 +204,7 @@ impl Replicas {
         let must_join = || lock(&self.group).must_join(self.now());
         let joins = must_join();
         if joins {
-            reporter.state_topic_checked(name, &StateTopic::prepare(&self.connector, name).await?);
+            self.prepare().await?;
         }
         let mut topic = StateTopic::open(&self.connector, name).await?;
         if joins {

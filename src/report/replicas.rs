@@ -7,13 +7,14 @@ use tracing::{info, warn};
 
 use super::{Concern, Reporter, Severity, shown};
 use crate::cluster::TopicCheck;
-use crate::replicas::{Event, Pause, State, View};
+use crate::replicas::{Event, Pause, Replica, State, View};
 use crate::sync::lock;
 
 /// What was last logged, so that only changes are.
 #[derive(Default)]
 pub(super) struct Said {
     doubts: Vec<String>,
+    unfit: Option<String>,
     pause: Option<Concern>,
     policies: Option<Concern>,
 }
@@ -26,6 +27,8 @@ impl Reporter {
                 topic, "created the state topic"
             );
         }
+        self.clear("state_topic_unfit");
+        lock(&self.said_of_group).unfit = None;
         let before = mem::replace(&mut lock(&self.said_of_group).doubts, check.doubts.clone());
         for why in check.doubts.iter().filter(|it| !before.contains(it)) {
             warn!(
@@ -35,13 +38,27 @@ impl Reporter {
         }
     }
 
+    /// For one that has been altered since the start.
+    pub fn state_topic_unfit(&self, topic: &str, why: &str) {
+        let (event, fix) = (
+            "state_topic_unfit",
+            "mend it, or delete it: it is then made again",
+        );
+        let message = "no replica can start with the state topic as it now is";
+        self.raise(Severity::Warning, event, format!("{message}: {why}"), fix);
+        let before = lock(&self.said_of_group).unfit.replace(why.to_owned());
+        if before.as_deref() != Some(why) {
+            warn!(event, topic, why, fix, "{message}");
+        }
+    }
+
     pub fn state_record(&self, direction: &'static str, bytes: usize) {
         let labels = [("direction", direction)];
         self.metrics.state_records.get_or_create(&labels).inc();
         (self.metrics.state_bytes.get_or_create(&labels)).inc_by(bytes as u64);
     }
 
-    pub fn caught_up(&self, is_complete: bool, view: &View) {
+    pub fn caught_up(&self, is_complete: bool, view: &View, why: Option<String>) {
         let replicas = view.replicas.len();
         match is_complete {
             true => info!(
@@ -50,7 +67,7 @@ impl Reporter {
             ),
             false => {
                 let message = "serves without what the other replicas know, until it hears it";
-                warn!(event = "not_caught_up", replicas, "{message}");
+                warn!(event = "not_caught_up", replicas, why, "{message}");
             }
         }
     }
@@ -189,7 +206,12 @@ fn paused(view: &View, failure: Option<String>) -> Option<Concern> {
         State::Stopping => (Severity::Notice, "replica_stopping", "is stopping", ""),
         _ => (Severity::Notice, "replica_joining", "is catching up", ""),
     };
-    let why = format!("aborts are paused while the replica {name} {which}");
+    let is_back = |it: &Replica| it.state != State::Missing && shown(&it.name) == name;
+    let whose = match *state == State::Missing && view.replicas.iter().any(is_back) {
+        true => "an earlier run of the replica",
+        false => "the replica",
+    };
+    let why = format!("aborts are paused while {whose} {name} {which}");
     Some(Concern::new(severity, reason, why, fix))
 }
 

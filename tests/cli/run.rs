@@ -59,6 +59,11 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
         (format!("{abort} --id a"), 1, "cannot reach the cluster"),
         ("run --upstream kafka".to_owned(), 2, "expected HOST:PORT"),
         (format!("{run} --log-format xml"), 2, "text, json"),
+        (
+            format!("{run} --state-topic __consumer_offsets"),
+            2,
+            "Kafka's own",
+        ),
         (format!("{run} --state-topic a/b"), 2, "a topic's name"),
         (
             format!("{run} --advertise proxy/9092"),

@@ -63,6 +63,12 @@ fn each_replica_shows_what_happened_on_the_others_even_after_they_have_restarted
 
     (0..3).for_each(|at| scene.restart(at, "TERM"));
     explains(&scene.replicas[0]);
+    let lines = || scene.events("found_open");
+    let surveyed = scene.replicas[2].event("surveyed");
+    assert!(
+        lines().iter().all(|it| it["transactional_id"] != *busy),
+        "{surveyed}"
+    );
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn with_the_topic_unavailable_traffic_flows_a_replica_starts_and_aborts_wait_for
     let mut scene = Scene::on(Arc::new(cluster), name, &upstreams, ABORTS);
     let doubt = scene.replicas[0].event("state_topic_doubtful")["why"].take();
     assert!(
-        doubt.as_str().unwrap().contains("it has one replica"),
+        doubt.as_str().unwrap().contains("replication factor is 1"),
         "{doubt}"
     );
 

@@ -39,6 +39,8 @@ fn neither_a_rolling_restart_nor_kill_9_fails_a_transaction() {
             (0..3).for_each(|at| scene.restart(at, "TERM"));
             scene.await_whole();
             scene.restart(0, "KILL");
+            let why = attention(&scene.replicas[1], "replica_missing")["why"].to_string();
+            assert!(why.contains("an earlier run of the replica"), "{why}");
             scene.await_whole();
             sleep(AFTER * 2);
         });

@@ -29,6 +29,11 @@ fn one_that_cannot_serve_stops_the_start_and_gets_no_record() {
     for (partitions, config, cause) in [
         (2, None, "it has 2 partitions, and must have one"),
         (
+            2,
+            Some(("compression.type", "zstd")),
+            "it has 2 partitions, and must have one; its compression.type is zstd",
+        ),
+        (
             1,
             Some(("cleanup.policy", "compact")),
             "its cleanup.policy is compact, and must be delete",
@@ -83,22 +88,27 @@ fn what_cannot_be_read_is_counted_and_skipped_and_a_new_leader_is_followed() {
 }
 
 #[test]
-fn one_that_is_deleted_is_made_again() {
+fn one_that_is_altered_is_warned_of_and_once_deleted_is_made_again() {
     let mut scene = Scene::new("");
-    let request = json!({"topicNames": [format!("{}-state", scene.name)], "timeoutMs": 60_000});
+    let topic = format!("{}-state", scene.name);
+    let more = json!({"name": topic, "count": 3, "assignments": null});
+    let request = json!({"topics": [more], "timeoutMs": 60_000, "validateOnly": false});
+    let mut broker = Raw::connect(&SHARED.address(0));
+    succeed(&mut broker, Api::CreatePartitions, 3, &request);
+    let why = attention(&scene.replicas[0], "state_topic_unfit")["why"].to_string();
+    assert!(why.contains("it has 3 partitions"), "{why}");
+    let request = json!({"topicNames": [topic], "timeoutMs": 60_000});
 
-    succeed(
-        &mut Raw::connect(&SHARED.address(0)),
-        Api::DeleteTopics,
-        5,
-        &request,
-    );
+    succeed(&mut broker, Api::DeleteTopics, 5, &request);
 
     wait_until("a new one", || {
         scene.events("state_topic_created").len() == 2
     });
     scene.await_whole();
     assert_eq!(scene.events("replica_gone").first(), None);
+    wait_until("the warning to end", || {
+        !(scene.replicas[0].api("status").to_string()).contains("state_topic_unfit")
+    });
 }
 
 #[test]

@@ -19,7 +19,8 @@ fn without_its_rights_a_replica_serves_and_says_so_and_with_them_it_joins() {
 
     let first = start();
 
-    first.event("not_caught_up");
+    let why = first.event("not_caught_up")["why"].to_string();
+    assert!(why.contains("error 29"), "{why}");
     let paused = first.event_with("aborts_paused", "reason", "state_topic_unavailable");
     assert!(
         paused["why"].as_str().unwrap().contains("error 29"),

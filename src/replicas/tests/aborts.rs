@@ -388,6 +388,25 @@ cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_hav
     all([0; 3]), one([1, 0, 1]));
 
 #[test]
+fn a_producer_whose_replica_left_is_watched_again_once_it_has_written() {
+    for writes in [false, true] {
+        let (mut world, mut client) = open("abort_disconnected_after = '2s'", true);
+        client.leader.close(&world, Close::ByProxy);
+        world.leave(2);
+        world.wait(seconds(10));
+        client.leader = Connection::open(&world, 0, 1, false);
+        if writes {
+            client.write(&mut world);
+        }
+
+        client.crash(&world);
+        world.wait(seconds(30));
+
+        assert_eq!(world.cluster.aborts.len(), usize::from(writes));
+    }
+}
+
+#[test]
 fn a_close_that_is_told_again_a_millisecond_later_does_not_start_the_wait_again() {
     let (mut world, client) = open("abort_disconnected_after = '10s'", true);
     world.wait(seconds(2));

@@ -31,6 +31,7 @@ pub enum Api {
     DescribeAcls = 29,
     CreateAcls = 30,
     SaslAuthenticate = 36,
+    CreatePartitions = 37,
     CreateDelegationToken = 38,
     ElectLeaders = 43,
     AlterPartitionReassignments = 45,
