@@ -1,9 +1,13 @@
 //! The proxy's own troubles, for as long as each lasts. `fencepost status` lists them.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Reporter, listed_up_to};
+use super::{Reporter, Time, listed_up_to};
 use crate::sync::lock;
+
+const RECENT_REJECTIONS: Duration = Duration::from_secs(60);
 
 /// The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +69,10 @@ impl Reporter {
     }
 
     pub(super) fn concerns(&self) -> Vec<Concern> {
-        lock(&self.concerns).values().cloned().collect()
+        let mut all: Vec<_> = lock(&self.concerns).values().cloned().collect();
+        let rejections = &mut *lock(&self.rejections);
+        rejections.retain(|_, (at, _)| Time::now().since(*at) < RECENT_REJECTIONS);
+        all.extend(rejections.values().map(|(_, it)| it.clone()));
+        all
     }
 }

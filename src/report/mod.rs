@@ -65,6 +65,8 @@ pub struct Reporter {
     audit: Option<Audit>,
     journal: Journal,
     concerns: Mutex<BTreeMap<&'static str, Concern>>,
+    /// The last for each reason that a client was turned away.
+    rejections: Mutex<BTreeMap<&'static str, (Time, Concern)>>,
     /// By [`Blockage::key`](crate::hygiene::Blockage::key).
     hanging: Mutex<BTreeMap<(Partition, i64), Hanging>>,
     certificate_expiries: Mutex<BTreeMap<&'static str, Option<Time>>>,

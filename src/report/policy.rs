@@ -22,11 +22,16 @@ impl Reporter {
         self.policy_is_usable();
         self.metrics.policy_loads.inc();
         (self.metrics.policy_enforcing_rules).set(policy.enforcing_rules() as i64);
+        self.clear("assuming_alone");
         if policy.rules().iter().any(|rule| rule.may_abort()) {
             if self.journal.replica.is_none() {
                 let message = "aborts are on, and with no --state-topic they assume that each \
                     producer uses this one proxy alone";
                 warn!(event = "assuming_alone", "{message}");
+                if behind_balancer {
+                    let fix = "if the balancer has other proxies, give them all one --state-topic";
+                    self.raise(Severity::Notice, "assuming_alone", message.to_owned(), fix);
+                }
             }
             let mut rules = policy.rules().iter();
             if behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected)) {

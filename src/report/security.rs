@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tracing::{debug, error, info, warn};
 
-use super::{Explanation, Reporter, Severity, Time, shown};
+use super::{Concern, Explanation, Reporter, Severity, Time, shown};
 use crate::domain::{Principal, Side};
 use crate::sync::lock;
 use crate::tls::{Upstream, advice, is_alert};
@@ -35,6 +35,9 @@ impl Reporter {
         self.connection_failed(reason);
         let (why, fix) = (&*shown(&why), &*fix);
         if self.repeats.is_due((reason, peer.ip(), why)) {
+            let words = format!("a client was turned away: {why}");
+            let concern = Concern::new(Severity::Warning, "client_rejected", words, fix);
+            lock(&self.rejections).insert(reason, (Time::now(), concern));
             warn!(event = "client_rejected", reason, %peer, why, fix, "turned a client away");
         }
     }

@@ -96,7 +96,21 @@ fn a_header_from_anyone_else_or_none_from_a_balancer_is_named() {
         raw.stream.write_all(&[header, &request].concat()).unwrap();
 
         assert!(raw.is_closed_next());
-        assert_eq!(proxy.event("client_rejected")["reason"], reason);
+        let line = proxy.event("client_rejected");
+        assert_eq!(line["reason"], reason);
+        let status = proxy.api("status");
+        let mut attention = status["attention"].as_array().unwrap().iter();
+        assert!(attention.any(|it| it["fix"] == line["fix"]), "{status}");
+    }
+}
+
+#[test]
+fn the_status_says_that_a_proxy_which_aborts_behind_a_balancer_takes_itself_for_alone() {
+    let rule = "[[rule]]\nname = 'r'\nmatch.client_id = 'nobody'\nabort_silent_after = '9s'";
+    for (config, says) in [("proxy_protocol_from = '10.0.0.0/8'", true), ("", false)] {
+        let proxy = launch("PLAINTEXT").config(config).policy(rule).ready();
+        let status = proxy.api("status").to_string();
+        assert_eq!(status.contains("assuming_alone"), says, "{status}");
     }
 }
 

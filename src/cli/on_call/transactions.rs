@@ -73,7 +73,7 @@ fn show(all: &Transactions) -> Text {
     ];
     match items.is_empty() {
         true if all.gaps.is_empty() => text.heading("No open transaction was found."),
-        true => text.heading("The answer is incomplete, and has no transaction."),
+        true => text.heading("No open transaction was found, but the list is incomplete."),
         false => text.table(header, items.iter().map(|it| row(it, all.time))),
     }
     if all.page.next.is_some() {

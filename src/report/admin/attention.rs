@@ -161,7 +161,7 @@ fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
         )),
         () if is_gone(it) => Some((
             (Critical, "abandoned", "whose producer has gone"),
-            "restart the producer with the same id, or unless it is Flink, give that --id and your --config to `fencepost abort`",
+            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID` with --upstream or --config",
         )),
         () if now.since(it.opened_at) >= LONG => Some((
             (Warning, "long_transaction", "which is still open"),
