@@ -42,10 +42,15 @@ x-replica: &replica
 services:
   fencepost-1:
     <<: *replica
+    hostname: fencepost-1
     ports:
       - 127.0.0.1:19000:19000 # admin
-  fencepost-2: *replica
-  fencepost-3: *replica
+  fencepost-2:
+    <<: *replica
+    hostname: fencepost-2
+  fencepost-3:
+    <<: *replica
+    hostname: fencepost-3
 
   haproxy:
     image: haproxy:2.6

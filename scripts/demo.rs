@@ -118,12 +118,16 @@ fn main() {
             "\nBoth stay up until Ctrl-C.\n  \
             bootstrap.servers through fencepost: {}\n  \
             bootstrap.servers direct:            {}\n  \
-            metrics: {}/metrics\n  \
-            log:     {}\n",
+            status page: {}\n  \
+            log:         {}\n\
+            For `fencepost status` and the other on-call commands:\n  \
+            export FENCEPOST_ADMIN={} FENCEPOST_STATE_DIR='{}'\n",
             proxy.bootstrap(),
             cluster.bootstrap(),
             proxy.admin_url(),
-            proxy.log_file().display()
+            proxy.log_file().display(),
+            proxy.admin_url().trim_start_matches("http://"),
+            proxy.folder().display()
         ));
         loop {
             thread::park();
