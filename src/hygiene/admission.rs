@@ -22,6 +22,9 @@ const SHORTEST_HOLD: Duration = Duration::from_millis(250);
 /// How often a held challenger looks whether it may pass.
 const RECHECK: Duration = Duration::from_millis(50);
 
+/// Another replica tells of some closes only in its next round.
+const NEWS_OF_A_CLOSE: Duration = Duration::from_millis(1_500);
+
 /// An objection, and for a delay, when to look again.
 type Hindrance = (Objection, Moment);
 
@@ -158,7 +161,21 @@ impl Ledger {
         application.judged_at = now;
         let mode = self.mode(application.rule(), application.caller.identity());
         application.mode = mode;
-        let hindrance = self.check(application, record.as_deref_mut(), now).err();
+        let mut hindrance = self.check(application, record.as_deref_mut(), now).err();
+        if let Some((
+            Objection {
+                action,
+                reason: Reason::Duplicate { .. },
+            },
+            _,
+        )) = &mut hindrance
+            && mode == Mode::Enforce
+            && record
+                .as_deref()
+                .is_some_and(|it| awaits_news(it, application, now))
+        {
+            *action = Action::Delay;
+        }
         if let Some(record) = &record
             && (hindrance.is_some() || application.objection.is_none())
         {
@@ -220,6 +237,15 @@ impl Ledger {
         let wait = tokens.and_then(|tokens| lock(&self.budgets).wait(tokens, now));
         wait.map_or(Ok(()), |(ready_at, reason)| Err(delay(reason, ready_at)))
     }
+}
+
+/// A holder that is connected only to other replicas may have crashed just before its challenger came.
+fn awaits_news(record: &Record, application: &Application, now: Moment) -> bool {
+    let mut links = record.holder.iter().flat_map(|it| &it.links);
+    now < application
+        .deadline
+        .min(application.arrived_at + NEWS_OF_A_CLOSE)
+        && !links.any(|it| it.is_own() && it.closed().is_none())
 }
 
 fn enforce(

@@ -56,6 +56,26 @@ fn a_restart_after_a_crash_waits_at_most_a_second_for_the_news() {
 }
 
 #[test]
+fn a_challenger_whose_time_has_run_out_is_not_refused_for_a_holder_that_has_just_crashed() {
+    let mut world = World::new(REJECT);
+    let mut holder = Client::start(&mut world, true, 1, [0; 3]);
+    world.wait(seconds(1));
+    let verdicts = [(); 2].map(|()| {
+        holder.write(&mut world);
+        Connection::open(&world, 1, 2, false).init(&mut world)
+    });
+    assert!(matches!(verdicts, [_, Verdict::Refuse(_)]));
+    holder.write(&mut world);
+
+    holder.crash(&world);
+
+    assert_eq!(
+        Connection::open(&world, 1, 2, false).init(&mut world),
+        ADMIT
+    );
+}
+
+#[test]
 fn takeovers_on_different_replicas_add_up_to_flapping() {
     let mut world = World::new("[default]\nduplicate_ids = 'reject-flapping'");
 
