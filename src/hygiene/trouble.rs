@@ -47,9 +47,9 @@ impl Ledger {
         *lock(&self.last_relayed) = Some(moment);
     }
 
-    /// Notes a sweep.
+    /// Notes a sweep. The first ends no stall: nobody could connect before the proxy started.
     pub(super) fn tick(&self, now: Moment) {
-        if self.is_stalled(now) {
+        if self.last_sweep.get() != Moment::START && self.is_stalled(now) {
             self.last_stall.advance(now);
         }
         self.last_sweep.advance(now);

@@ -145,6 +145,16 @@ fn a_close_after_a_long_wait_or_a_stall_may_be_the_client_giving_up() {
 }
 
 #[test]
+fn a_proxy_that_has_just_started_has_not_stalled() {
+    let ledger = Ledger::new(compile(ABORTS), Room::of(10));
+    ledger.sweep(Moment::LAUNCH + TICK);
+
+    let close = ledger.client_close(Duration::ZERO, true, Moment::LAUNCH + TICK * 2);
+
+    assert_eq!(close, Close::ByClient);
+}
+
+#[test]
 fn a_close_at_the_librarys_idle_limit_is_no_evidence() {
     for (software, idle, may_be_reaping) in [
         ("kgo", 10, false),
