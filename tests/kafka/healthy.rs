@@ -25,13 +25,13 @@ fn assert_unsuspected(scene: &Scene) {
 #[test]
 fn a_pause_of_ten_session_timeouts_commits() {
     let keys = "abort_disconnected_after = '3s'\nabort_silent_after = '3s'";
-    let scene = Scene::new(2, &rule(keys));
+    let mut scene = Scene::new(2, &rule(keys));
     let producers = [Library::Java, Library::Librdkafka].map(|library| {
         let id = format!("{}-{library}", scene.name);
         scene.in_transaction(library, &id, &[&library.heartbeat(BEAT)])
     });
 
-    sleep(AFTER * 10);
+    scene.rest(AFTER * 10);
 
     for mut producer in producers {
         producer.commit().unwrap();

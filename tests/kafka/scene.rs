@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::thread::sleep;
+use std::time::Duration;
 
 use testbed::{Client, Cluster, Ended, Launch, Library, PATIENCE, Proxy, Raw};
 
@@ -50,7 +52,7 @@ pub struct Scene {
     pub proxy: Proxy,
     /// A topic of three partitions, and a name that no other test uses as an id or a group.
     pub name: String,
-    _turn: Turn,
+    turn: Option<Turn>,
 }
 
 impl Scene {
@@ -87,8 +89,15 @@ impl Scene {
                 .policy(&policy)
                 .ready(),
             name,
-            _turn: turn,
+            turn: Some(turn),
         }
+    }
+
+    /// Sleeps for at least this long, and meanwhile lets other tests have the machine alone.
+    pub fn rest(&mut self, duration: Duration) {
+        self.turn = None;
+        sleep(duration);
+        self.turn = Some(Turn::shared());
     }
 
     /// Another proxy in front of the same cluster.

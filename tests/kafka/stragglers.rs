@@ -161,8 +161,8 @@ fn a_transaction_begun_on_a_direct_connection_meanwhile_is_left_alone(
     version: u8,
     new_epoch: bool,
 ) {
-    let scene = Scene::alone(version, ABORTS);
-    let (id, topic) = (&scene.name, &scene.name);
+    let mut scene = Scene::alone(version, ABORTS);
+    let id = &scene.name.clone();
     let (proxied, mut producer) = scene.open_transaction(id);
     let mut direct = scene.direct_to_coordinator(id);
 
@@ -173,9 +173,9 @@ fn a_transaction_begun_on_a_direct_connection_meanwhile_is_left_alone(
     } else {
         succeed(&mut direct, Api::EndTxn, 3, &end(id, producer, true));
     }
-    open(&mut direct, id, producer, topic);
+    open(&mut direct, id, producer, id);
 
-    sleep(WELL_PAST + AFTER);
+    scene.rest(WELL_PAST + AFTER);
     succeed(&mut direct, Api::EndTxn, 3, &end(id, producer, true));
     assert!(scene.proxy.events("abort").is_empty());
 }
