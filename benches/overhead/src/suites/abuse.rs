@@ -13,7 +13,7 @@ use super::bystander::Bystander;
 use super::ids;
 use crate::bench::Bench;
 use crate::figure::{Figure, Measure, quantile};
-use crate::gauge::{Gauge, MIB};
+use crate::gauge::{Gauge, KIB, MIB};
 use crate::proxies::{self, HaProxy};
 use crate::stub::{Broker, CLIENTS, Client, padding};
 
@@ -29,6 +29,8 @@ pub const MEMORY_CAP: &str = "-d 786432";
 const LEFT: (f64, f64) = (0.2, 16.0 * MIB);
 /// After a flood of ids, each is meant to be remembered, and so are the last holders.
 const REMEMBERED: (f64, f64) = (30.0, 64.0 * MIB);
+/// So is each producer that a slow writer started: its holder, its identity and its story.
+const PRODUCER: f64 = 2.0 * KIB;
 const RECOVERY: Duration = Duration::from_secs(90);
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 
@@ -98,10 +100,12 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let before = gauge.resident()?;
     let ((), during) = bystander.during(|| abuse.commit(&address, 0..count, length))?;
     let (peak, ended) = (gauge.peak_resident()?, Instant::now());
+    let left = ((peak - before) * LEFT.0).max(LEFT.1);
     let allowed = before
         + match abuse {
             Abuse::FreshIds => REMEMBERED.0 * count as f64 + REMEMBERED.1,
-            _ => ((peak - before) * LEFT.0).max(LEFT.1),
+            Abuse::SlowWriters => left + PRODUCER * (count / 2) as f64,
+            _ => left,
         };
     // Until it has stopped falling, too.
     let (mut last, mut after) = (f64::INFINITY, peak);
