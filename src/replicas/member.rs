@@ -16,6 +16,9 @@ pub const SILENCE: Duration = Duration::from_secs(3);
 /// Clocks drift, and one may stop while its machine is paused, so no estimate is kept for long.
 const WINDOW: Duration = Duration::from_secs(10);
 
+/// By which two records may date the same moment differently.
+const JITTER: Duration = Duration::from_millis(50);
+
 /// The gravest comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
@@ -74,6 +77,8 @@ pub struct Member {
     pub joined: i64,
     pub read: i64,
     pub told_all: Option<i64>,
+    /// When its last record was written.
+    said_at: Option<Moment>,
     /// When it started, by this replica's clock and its quickest record: in the last window, and in
     /// the one that began at `window_at`.
     launches: Option<[Moment; 2]>,
@@ -95,6 +100,7 @@ impl Member {
             joined: i64::MAX,
             read: 0,
             told_all: None,
+            said_at: None,
             launches: None,
             window_at: now,
         }
@@ -109,7 +115,12 @@ impl Member {
             (*last, *current, self.window_at) = (*current, launch, now);
         }
         *current = launch.min(*current);
-        now - launch.since(*last.min(current))
+        *self.said_at.insert(now - launch.since(*last.min(current)))
+    }
+
+    /// All that it has told is from before then, however late that was read.
+    pub fn last_word(&self) -> Moment {
+        (self.said_at).map_or(self.heard_at, |at| self.heard_at.min(at + JITTER))
     }
 
     pub fn state(&self, now: Moment) -> State {

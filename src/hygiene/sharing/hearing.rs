@@ -117,9 +117,9 @@ impl Ledger {
             return;
         }
         // One that was given up may be back.
-        let members = &lock(&sharing.standing).peers;
+        let spoken = &lock(&sharing.standing).spoken;
         (holder.lost_sight)
-            .retain(|(it, _)| ![peer.id, sharing.own].contains(it) && !members.contains(it));
+            .retain(|(it, _)| ![peer.id, sharing.own].contains(it) && !spoken.contains(it));
     }
 
     /// An epoch and a count of ends name one transaction, so no times are compared.

@@ -61,6 +61,8 @@ impl Peer {
 #[derive(Debug, Default)]
 pub struct Standing {
     pub peers: Vec<Incarnation>,
+    /// Those of them that it has heard itself. The rest are waited for on another's word.
+    pub spoken: Vec<Incarnation>,
     /// Until then, every member is known to be serving and heard. Aborts need that.
     pub whole_until: Moment,
     /// This one looks for stragglers, so that each is reported once.

@@ -154,8 +154,10 @@ impl Group {
                 member.peer.trust_until(until);
             }
         }
+        let spoken = self.members.iter().filter(|(_, it)| it.has_spoken);
         let standing = Standing {
             peers: self.members.keys().copied().collect(),
+            spoken: spoken.map(|(id, _)| *id).collect(),
             whole_until: self.pause(now).map_or(whole_until, |_| Moment::START),
             is_eldest: self.eldest(now) == Some(self.own),
         };
@@ -165,7 +167,7 @@ impl Group {
     /// Gives its name.
     fn remove(&mut self, id: Incarnation) -> Option<Arc<str>> {
         let member = self.members.remove(&id)?;
-        self.ledger.lose(&member.peer, member.heard_at);
+        self.ledger.lose(&member.peer, member.last_word());
         Some(member.name)
     }
 

@@ -1,3 +1,5 @@
+use std::mem;
+
 use testbed::cases;
 
 use super::client::{Client, Connection, ID};
@@ -347,20 +349,51 @@ fn a_crash_just_after_a_write_counts_though_the_first_news_of_both_was_slow() {
     assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.doubts);
 }
 
-#[test]
-fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again() {
+/// Another replica is cut off for `outage` seconds, and so reads the dead one's last records late.
+fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again(outage: u64) {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
+    let work = |it: &mut Client, world: &mut World| {
+        it.commit(world);
+        it.write(world);
+    };
+    world.wait(seconds(2));
+    world.replicas[1].is_cut_off = outage > 0;
     world.wait(seconds(2));
 
     world.replicas[2].is_running = false;
     world.wait(seconds(1));
     client.leader = Connection::open(&world, 0, 1, false);
-    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, |it, world| {
-        it.commit(world);
-        it.write(world);
-    });
+    client.goes_on(&mut world, outage, work);
+    world.replicas[1].is_cut_off = false;
+    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, work);
 
     assert_aborted_once(&mut world, 5);
+}
+cases!(a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again:
+    heard_at_once(0), heard_late(4), heard_after_joining_anew(15));
+
+#[test]
+fn a_replica_that_was_given_up_is_not_back_because_a_slow_one_still_waits_for_it() {
+    for later in [0, 300, 600, 900] {
+        let mut world = World::new(&rule("abort_no_writes_after = '5s'"));
+        let mut client = Client::start(&mut world, false, 1, [0, 0, 1]);
+        client.write(&mut world);
+        client.bootstrap = mem::replace(&mut client.leader, Connection::open(&world, 2, 1, false));
+        client.goes_on(&mut world, 3, Client::write);
+
+        world.replicas[2].is_cut_off = true;
+        world.wait(Duration::from_millis(later));
+        let new = world.start();
+        world.replicas[new].delay = Duration::from_millis(900);
+        client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, |it, world| {
+            it.bootstrap.beat(world);
+            it.commit(world);
+            it.write(world);
+        });
+        client.goes_on(&mut world, 20, Client::write);
+
+        assert_eq!(world.cluster.aborts, [], "{later}");
+    }
 }
 
 fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left(at: [usize; 3]) {

@@ -1,6 +1,8 @@
-//! A healthy producer among replicas that come, go, lag and are cut off. Then it dies.
+//! A producer among replicas that come, go, lag and are cut off.
 
 use std::cell::RefCell;
+use std::mem;
+use std::ops::Range;
 use std::rc::Rc;
 
 use testbed::Dice;
@@ -79,10 +81,13 @@ fn disturb(world: &mut World, dice: &mut Dice) {
     }
 }
 
+fn seeds() -> Range<u64> {
+    0..std::env::var("GROUP_SEEDS").map_or(SEEDS, |it| it.parse().unwrap())
+}
+
 #[test]
 fn a_healthy_producer_is_never_aborted_and_a_dead_one_is_on_time() {
-    let seeds = std::env::var("GROUP_SEEDS").map_or(SEEDS, |it| it.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in seeds() {
         let (mut dice, mut world) = (Dice(seed), World::new(&rule(TRIGGERS)));
         let at = [0; 3].map(|_| dice.within(0..3) as usize);
         let worker = Rc::new(RefCell::new(Worker {
@@ -113,15 +118,72 @@ fn a_healthy_producer_is_never_aborted_and_a_dead_one_is_on_time() {
 
         world.cluster.meanwhile = None;
         let mut client = Rc::into_inner(worker).unwrap().into_inner().client;
+        // The worker may have been about to, just within a threshold.
+        client.commit(&mut world);
         for step in [Client::write, Client::commit, Client::write] {
             client.goes_on(&mut world, 1, step);
         }
+        assert_eq!(world.cluster.aborts, [], "seed {seed}");
         world.wait(Duration::from_millis(100));
         client.crash(&world);
         world.wait(seconds(2 + 3));
         assert_eq!(
             world.cluster.aborts.len(),
             1,
+            "seed {seed}: {:?}",
+            world.cluster.doubts
+        );
+    }
+}
+
+/// Its leader's connection is at replica 2, which is given up while the others lag, join and are cut off.
+/// If that one has died the producer moves on, and else it writes on out of sight.
+#[test]
+fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
+    for seed in seeds() {
+        let (mut dice, has_died) = (Dice(seed), seed % 2 == 0);
+        let mut world = World::new(&rule("abort_no_writes_after = '5s'"));
+        let mut client = Client::start(&mut world, seed % 4 < 2, 1, [0, 0, 1]);
+        client.write(&mut world);
+        client.bootstrap = mem::replace(&mut client.leader, Connection::open(&world, 2, 1, false));
+        client.goes_on(&mut world, 3, Client::write);
+        let work = |it: &mut Client, world: &mut World| {
+            it.bootstrap.beat(world);
+            it.commit(world);
+            it.write(world);
+        };
+
+        for round in 0..12 {
+            let others = Vec::from_iter(running(&world).into_iter().filter(|at| *at != 2));
+            (others.iter()).for_each(|at| world.replicas[*at].is_cut_off = false);
+            let at = dice.pick(&others);
+            match dice.within(0..4) {
+                0 => _ = world.start(),
+                1 => world.replicas[at].is_cut_off = true,
+                _ => world.replicas[at].delay = Duration::from_millis(dice.pick(&[0, 200, 900])),
+            }
+            world.wait(TICK * dice.within(0..80) as u32);
+            if round == 0 && has_died {
+                world.replicas[2].is_running = false;
+                world.wait(Duration::from_millis(100));
+                client.leader = Connection::open(&world, 0, 1, false);
+            }
+            world.replicas[2].is_cut_off = true;
+            work(&mut client, &mut world);
+            client.goes_on(&mut world, dice.within(1..12), work);
+        }
+        for (at, replica) in world.replicas.iter_mut().enumerate() {
+            (replica.is_cut_off, replica.delay) = (at == 2, TICK);
+        }
+        client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, work);
+        match has_died {
+            true => world.wait(seconds(5 + 3)),
+            false => client.goes_on(&mut world, 20, Client::write),
+        }
+
+        assert_eq!(
+            world.cluster.aborts.len(),
+            usize::from(has_died),
             "seed {seed}: {:?}",
             world.cluster.doubts
         );
