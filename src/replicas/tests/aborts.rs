@@ -1,5 +1,3 @@
-use std::mem;
-
 use testbed::cases;
 
 use super::client::{Client, Connection, ID};
@@ -376,20 +374,13 @@ cases!(a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again:
 fn a_replica_that_was_given_up_is_not_back_because_a_slow_one_still_waits_for_it() {
     for later in [0, 300, 600, 900] {
         let mut world = World::new(&rule("abort_no_writes_after = '5s'"));
-        let mut client = Client::start(&mut world, false, 1, [0, 0, 1]);
-        client.write(&mut world);
-        client.bootstrap = mem::replace(&mut client.leader, Connection::open(&world, 2, 1, false));
-        client.goes_on(&mut world, 3, Client::write);
+        let mut client = Client::after_its_leader_moved(&mut world, false);
 
         world.replicas[2].is_cut_off = true;
         world.wait(Duration::from_millis(later));
         let new = world.start();
         world.replicas[new].delay = Duration::from_millis(900);
-        client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, |it, world| {
-            it.bootstrap.beat(world);
-            it.commit(world);
-            it.write(world);
-        });
+        client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::begin_the_next);
         client.goes_on(&mut world, 20, Client::write);
 
         assert_eq!(world.cluster.aborts, [], "{later}");

@@ -1,5 +1,6 @@
 //! A producer whose connections go to different replicas.
 
+use std::mem;
 use std::time::Duration;
 
 use super::{World, seconds};
@@ -114,6 +115,15 @@ impl Client {
         }
     }
 
+    /// In a transaction whose writes went through replica 1, and now go through replica 2.
+    pub fn after_its_leader_moved(world: &mut World, bumps: bool) -> Self {
+        let mut client = Self::start(world, bumps, 1, [0, 0, 1]);
+        client.write(world);
+        client.bootstrap = mem::replace(&mut client.leader, Connection::open(world, 2, 1, false));
+        client.goes_on(world, 3, Self::write);
+        client
+    }
+
     pub fn write(&mut self, world: &mut World) {
         if world.cluster.opened_at.is_none() && !self.bumps {
             self.coordinator.work(world, self.epoch, Step::Write, OK);
@@ -136,6 +146,12 @@ impl Client {
         let outcome = Outcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
         (self.coordinator).work(world, self.epoch, Step::End { commit: true }, outcome);
         (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
+    }
+
+    pub fn begin_the_next(&mut self, world: &mut World) {
+        self.bootstrap.beat(world);
+        self.commit(world);
+        self.write(world);
     }
 
     /// Does `each` once a second.

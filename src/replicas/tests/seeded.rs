@@ -1,7 +1,6 @@
 //! A producer among replicas that come, go, lag and are cut off.
 
 use std::cell::RefCell;
-use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -143,15 +142,8 @@ fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
     for seed in seeds() {
         let (mut dice, has_died) = (Dice(seed), seed % 2 == 0);
         let mut world = World::new(&rule("abort_no_writes_after = '5s'"));
-        let mut client = Client::start(&mut world, seed % 4 < 2, 1, [0, 0, 1]);
-        client.write(&mut world);
-        client.bootstrap = mem::replace(&mut client.leader, Connection::open(&world, 2, 1, false));
-        client.goes_on(&mut world, 3, Client::write);
-        let work = |it: &mut Client, world: &mut World| {
-            it.bootstrap.beat(world);
-            it.commit(world);
-            it.write(world);
-        };
+        let mut client = Client::after_its_leader_moved(&mut world, seed % 4 < 2);
+        let work = Client::begin_the_next;
 
         for round in 0..12 {
             let others = Vec::from_iter(running(&world).into_iter().filter(|at| *at != 2));
