@@ -70,6 +70,8 @@ pub(crate) fn java_with(folder: &Path, main_class: &str) -> Command {
     let mut command = Command::new("java");
     command
         .args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
+        .arg("-XX:+UnlockDiagnosticVMOptions")
+        .arg("-XX:-BytecodeVerificationRemote")
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
         .arg("-cp")
