@@ -1,4 +1,4 @@
-//! What `scripts/demo` runs: each scene once on a direct connection and once through the proxy.
+//! What `scripts/demo` runs: each example once on a direct connection and once through the proxy.
 
 use std::io::{Write, stdout};
 use std::path::PathBuf;
@@ -37,33 +37,33 @@ struct Way<'a> {
     cluster: &'a Cluster,
 }
 
-struct Scene {
+struct Example {
     title: &'static str,
     /// Gives whether the harm was prevented, and what was seen.
-    play: fn(&Way<'_>) -> (bool, String),
+    run: fn(&Way<'_>) -> (bool, String),
     /// The proxy's log event that tells of it.
     event: &'static str,
 }
 
-const SCENES: [Scene; 4] = [
-    Scene {
+const EXAMPLES: [Example; 4] = [
+    Example {
         title: "A Java producer has a UUID in its transactional.id",
-        play: random_id,
+        run: random_id,
         event: "refusal",
     },
-    Scene {
+    Example {
         title: "A second Java producer starts with the id of one that is working",
-        play: duplicate,
+        run: duplicate,
         event: "refusal",
     },
-    Scene {
+    Example {
         title: "A librdkafka loop makes a new producer for each message",
-        play: churn,
+        run: churn,
         event: "delay",
     },
-    Scene {
+    Example {
         title: "A librdkafka producer gets kill -9 in a transaction with a 15-minute timeout",
-        play: crash,
+        run: crash,
         event: "abort",
     },
 ];
@@ -92,17 +92,17 @@ fn main() {
             cluster: &cluster,
         }
     });
-    for (number, scene) in (1..).zip(SCENES) {
-        say(&format!("\n{number}. {}\n", scene.title));
-        let earlier = proxy.events(scene.event).len();
+    for (number, example) in (1..).zip(EXAMPLES) {
+        say(&format!("\n{number}. {}\n", example.title));
+        let earlier = proxy.events(example.event).len();
         for way in &ways {
             say(&format!("   {:<11}", format!("{}:", way.name)));
-            let (prevented, seen) = (scene.play)(way);
+            let (prevented, seen) = (example.run)(way);
             say(&(seen + "\n"));
             assert_eq!(prevented, way.name != "direct", "that should not happen");
         }
         let line = testbed::wait_for("the proxy's log", || {
-            proxy.events(scene.event).get(earlier).cloned()
+            proxy.events(example.event).get(earlier).cloned()
         });
         let field = |name: &str| line[name].as_str().unwrap_or_default();
         say(&format!(
@@ -135,11 +135,11 @@ fn main() {
     }
 }
 
-/// The one that `DEMO_BINARY` names, or the one built with this, a folder above the examples.
+/// The one that `DEMO_BINARY` names, or the one that was built beside this program.
 fn binary() -> PathBuf {
-    let examples = std::env::current_exe().unwrap().with_file_name("");
+    let beside = std::env::current_exe().unwrap().with_file_name("fencepost");
     let named = std::env::var_os("DEMO_BINARY");
-    named.map_or(examples.with_file_name("fencepost"), PathBuf::from)
+    named.map_or(beside, PathBuf::from)
 }
 
 fn say(text: &str) {
