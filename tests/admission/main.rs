@@ -1,5 +1,5 @@
 //! The recommended policy, as shipped, between real clients and a real broker: what it must stop,
-//! and what it must let through. docs/admission.md holds the figures that these tests print.
+//! and what it must let through. docs/internals/admission.md holds the figures that these tests print.
 
 mod budgets;
 mod churn;

@@ -1,6 +1,6 @@
 //! Real transactional clients through three replicas to three brokers, under faults from a seed.
 //!
-//! A run leaves a folder of files, and `check` judges it from those alone. docs/guarantees.md has
+//! A run leaves a folder of files, and `check` judges it from those alone. docs/internals/chaos.md has
 //! the method.
 
 mod campaign;

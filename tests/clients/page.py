@@ -1,4 +1,4 @@
-"""Writes docs/clients.md from the records of results.rs: page.py RESULTS... PAGE
+"""Writes docs/reference/clients.md from the records of results.rs: page.py RESULTS... PAGE
 
 Each file of results is one line of brokers. A scenario that left no record has failed, unless
 `LACKING` says why a library has no test of it.

@@ -1,4 +1,4 @@
-"""Writes docs/straggler-clients.md from the records of results.rs: page.py RESULTS PAGE
+"""Writes docs/reference/straggler-clients.md from the records of results.rs: page.py RESULTS PAGE
 
 A scenario that left no record has failed.
 """
@@ -78,7 +78,7 @@ FAILED = "**failed**"
 PAGE = """\
 # Stragglers, client by client
 
-Which [trigger](aborting.md) catches which fault, and the seconds from the fault until a blocked `read_committed`
+Which [trigger](aborts.md) catches which fault, and the seconds from the fault until a blocked `read_committed`
 consumer moves. In brackets is the same with no proxy, at a `transaction.timeout.ms` of 60 s. Each producer has a
 `client.id` of its own and its heartbeat setting at 1 s, under this rule:
 

@@ -1,4 +1,4 @@
-//! What fencepost costs, beside direct connections and HAProxy. docs/performance.md has the method.
+//! What fencepost costs, beside direct connections and HAProxy. docs/internals/performance.md has the method.
 
 mod bench;
 mod budget;
