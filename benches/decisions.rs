@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use fencepost::domain::{Identity, Outcome, Principal, Producer, Step, TransactionalId};
-use fencepost::hygiene::{Caller, Ledger, Moment, Room, Start, StartKind, Verdict, shape};
-use fencepost::policy::{Policy, Source};
+use fencepost_core::base::{
+    Identity, Moment, Outcome, Principal, Producer, TransactionalId, TxnOperation,
+};
+use fencepost_core::hygiene::{Caller, Ledger, Room, Start, StartKind, Verdict, shape};
+use fencepost_core::policy::{Policy, Source};
 
 const POLICY: &str = r#"
     version = 1
@@ -59,14 +61,19 @@ fn ledger(c: &mut Criterion) {
                 ledger.conclude(application, Outcome::Accepted(Some(producer)), NOW)
             });
         });
-        let work = |step: Step| {
+        let work = |step: TxnOperation| {
             let effort = ledger.begin_work(&caller, id.clone(), producer, step, NOW);
             ledger.finish_work(effort, Outcome::Accepted(None), Duration::ZERO, NOW)
         };
         c.bench_with_input(BenchmarkId::new("open and end", ids), &(), |b, ()| {
-            b.iter(|| (work(Step::Write), work(Step::End { commit: true })));
+            b.iter(|| {
+                (
+                    work(TxnOperation::Write),
+                    work(TxnOperation::End { commit: true }),
+                )
+            });
         });
-        let writer = work(Step::Write).writer.unwrap();
+        let writer = work(TxnOperation::Write).writer.unwrap();
         c.bench_with_input(BenchmarkId::new("further write", ids), &(), |b, ()| {
             b.iter(|| {
                 let write = writer.write(black_box(b"orders-7"), producer, NOW).unwrap();

@@ -1,8 +1,7 @@
 //! The one place where real time becomes the decisions' [`Moment`].
 
+use fencepost_core::base::Moment;
 use tokio::time::Instant;
-
-use crate::hygiene::Moment;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {

@@ -4,6 +4,7 @@ use std::io;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use fencepost_core::base::HostPort;
 use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
@@ -12,7 +13,6 @@ use tokio_rustls::TlsStream;
 use tokio_util::either::Either;
 
 use crate::config::Sockets;
-use crate::domain::HostPort;
 
 /// Short enough that a client, which waits about ten seconds, outlasts two dead bootstrap addresses.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -2,18 +2,18 @@
 
 use std::mem;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use fencepost_core::hygiene::Ledger;
+use fencepost_core::policy::{Date, Policy, Source};
+use parking_lot::Mutex;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use crate::config::{Limits, read_toml_files};
-use crate::hygiene::Ledger;
-use crate::policy::{Date, Policy, Source};
 use crate::report::Reporter;
-use crate::sync::lock;
 
 /// Contents and not times are compared, since a swapped link or `cp -p` changes no time.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -62,13 +62,13 @@ impl Reloader {
             let asked = timeout(INTERVAL, hangup.recv()).await.is_ok();
             let shared = Arc::clone(&reloader);
             let look = spawn_blocking(move || {
-                let mut reloader = lock(&shared);
+                let mut reloader = shared.lock();
                 reloader.look(asked);
                 reloader.warn();
             });
             // Whatever a file did to this look, its revert must still be taken up.
             if let Err(panic) = look.await {
-                lock(&reloader).reject(None, &panic.to_string());
+                reloader.lock().reject(None, &panic.to_string());
             }
         }
     }

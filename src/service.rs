@@ -8,6 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::HostPort;
+use fencepost_core::hygiene::Ledger;
+use fencepost_core::policy::Policy;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,11 +23,8 @@ use crate::cluster::{
     follow_leftovers, scan_for_hanging,
 };
 use crate::config::{AdminSettings, Scan, Settings, Shutdown, Token};
-use crate::domain::HostPort;
-use crate::hygiene::Ledger;
 use crate::jobs::Jobs;
 use crate::overrides::{BadFile, Overrides};
-use crate::policy::Policy;
 use crate::relay::{
     Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, Workers, reserve_port,
 };

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use fencepost::wire::{Edit, Fault, SIZE_BYTES, set_size};
+use fencepost_core::wire::{Edit, Fault, SIZE_BYTES, set_size};
 
 pub fn framed(payload: &[u8]) -> Vec<u8> {
     let mut frame = [&[0; SIZE_BYTES], payload].concat();

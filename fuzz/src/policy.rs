@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
-use fencepost::domain::{Identity, Principal, TransactionalId};
-use fencepost::policy::{Diagnostic, Policy, Preset, Ruling, Source};
+use fencepost_core::base::{Identity, Principal, TransactionalId};
+use fencepost_core::policy::{Diagnostic, MatchedRule, Policy, Preset, Source};
 
 /// Parts the files of a folder. TOML allows it nowhere.
 const NEXT_FILE: char = '\0';
@@ -56,7 +56,7 @@ fn check_text(text: &str) {
     }
     let mut applied = BTreeSet::new();
     for (client, id) in producers(text) {
-        let ruling = policy.ruling(&client, id.as_ref());
+        let ruling = policy.matched_rule(&client, id.as_ref());
         check_ruling(&policy, &ruling, &client, id.as_ref());
         applied.insert(ruling.rule.name.clone());
     }
@@ -83,7 +83,12 @@ fn check_diagnostic(diagnostic: &Diagnostic, files: &[&str]) {
     assert!(!rendered.contains('\x1b'), "it can drive a terminal");
 }
 
-fn check_ruling(policy: &Policy, ruling: &Ruling, client: &Identity, id: Option<&TransactionalId>) {
+fn check_ruling(
+    policy: &Policy,
+    ruling: &MatchedRule,
+    client: &Identity,
+    id: Option<&TransactionalId>,
+) {
     let rule = &ruling.rule;
     assert_eq!(ruling.policy, policy.hash);
     let is_default = rule.name == policy.default_rule().name;

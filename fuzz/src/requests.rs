@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use fencepost::wire::request::{self, Body};
-use fencepost::wire::{Call, SIZE_BYTES, code, reply, response, sample};
+use fencepost_core::wire::request::{self, Body};
+use fencepost_core::wire::{Call, SIZE_BYTES, code, reply, response, sample};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use fencepost::domain::{HostPort, NodeId, Outcome};
-use fencepost::wire::batches::batches;
-use fencepost::wire::sasl::Answer;
-use fencepost::wire::{Call, Edit, Fault, outline, request, response, sample, subscription};
+use fencepost_core::base::{HostPort, NodeId, Outcome};
+use fencepost_core::wire::batches::batches;
+use fencepost_core::wire::sasl::Answer;
+use fencepost_core::wire::{Call, Edit, Fault, outline, request, response, sample, subscription};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 

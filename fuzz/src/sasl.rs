@@ -1,7 +1,7 @@
 //! Whatever the tokens say, only the broker's answer proves a login, and no secret is kept.
 
-use fencepost::domain::Claim;
-use fencepost::wire::sasl::{self, Answer, Exchange, Mechanism, Progress, Token};
+use fencepost_core::base::LoginClaim;
+use fencepost_core::wire::sasl::{self, Answer, Exchange, Mechanism, Progress, Token};
 
 use super::frames::{declared_len, framed, read_in_parts, some_cuts};
 
@@ -50,19 +50,19 @@ fn check_exchange(mechanism: Mechanism, input: &[u8]) {
 }
 
 /// It is one field of the token that the broker judged, and not the one with the secret.
-fn check_claim(mechanism: Mechanism, claim: Claim, first: &str, last: &str) {
+fn check_claim(mechanism: Mechanism, claim: LoginClaim, first: &str, last: &str) {
     match (mechanism, claim) {
-        (Mechanism::Plain, Claim::Name(name)) => {
+        (Mechanism::Plain, LoginClaim::Name(name)) => {
             let (_, from_name) = last.split_once('\0').unwrap();
             assert!(from_name.starts_with(&name) && !name.contains('\0'));
         }
-        (Mechanism::Scram, Claim::Name(name)) => {
+        (Mechanism::Scram, LoginClaim::Name(name)) => {
             let mut names = first
                 .split(',')
                 .filter_map(|field| field.strip_prefix("n="));
             assert!(names.any(|it| it.replace("=2C", ",").replace("=3D", "=") == name));
         }
-        (Mechanism::OAuthBearer, Claim::TokenPayload(payload)) => {
+        (Mechanism::OAuthBearer, LoginClaim::TokenPayload(payload)) => {
             assert!(last.contains(&format!(".{payload}.")));
             assert!(!payload.contains(['.', ' ', '\x01']));
         }
@@ -84,6 +84,9 @@ fn check_name(name: &str) {
             exchange.offer(Token(token.as_bytes()));
             progress = exchange.answer(Answer::More);
         }
-        assert_eq!(progress, Progress::Accepted(Some(Claim::Name(name.into()))));
+        assert_eq!(
+            progress,
+            Progress::Accepted(Some(LoginClaim::Name(name.into())))
+        );
     }
 }

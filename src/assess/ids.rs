@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::shape;
+use fencepost_core::policy::Preset;
 use serde::Serialize;
 
-use crate::domain::TransactionalId;
-use crate::hygiene::shape;
-use crate::policy::Preset;
 use crate::report::{Count, shown};
 
 /// From this many, ids that do not look random are listed too: few services have more instances.

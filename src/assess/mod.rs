@@ -15,9 +15,9 @@ use serde::Serialize;
 pub use settings::Setting;
 
 use crate::cluster::{ClientError, Inspector, LISTING_TIMEOUT, PassEvent};
-use crate::domain::{HostPort, NodeId, Partition};
-use crate::hygiene::{Account, Hanging};
 use crate::report::{Count, Time, abort_command, listed, shown};
+use fencepost_core::base::{HostPort, NodeId, Partition};
+use fencepost_core::hygiene::{Account, Hanging};
 
 #[derive(Clone, Copy)]
 pub struct Plan {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use fencepost_core::base::{HostPort, NodeId};
 use serde::Serialize;
 
 use crate::cluster::{ClientError, Configs, Inspector, TransactionLog};
-use crate::domain::{HostPort, NodeId};
 use crate::report::listed;
 
 const ID_EXPIRATION: &str = "transactional.id.expiration.ms";

@@ -12,14 +12,14 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use output::Answer;
+use fencepost_core::policy::{Diagnostic, Policy};
 
 use crate::cluster::Connector;
 use crate::config::{self, Access, ConfigError, Flags, Settings};
-use crate::policy::{Diagnostic, Policy};
 use crate::report::audit::HistoryError;
 use crate::report::printable;
 use crate::service::{self, ServiceError};
+use output::Answer;
 
 /// A Kafka protocol proxy that enforces transactional hygiene
 #[derive(Parser)]

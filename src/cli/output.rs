@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use comfy_table::{Table, presets};
+use fencepost_core::policy::Diagnostic;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Failure;
-use crate::policy::Diagnostic;
 use crate::report::{Concern, Severity, printable, printable_json, wrapped};
 
 /// For a question that could not be answered, as for a bad flag.

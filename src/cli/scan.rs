@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use fencepost_core::policy::value::Value;
 use humantime::format_duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -13,7 +14,6 @@ use super::{Failure, failure, with_cluster};
 use crate::assess::{Assessment, Family, Plan, Progress, Setting, assess};
 use crate::cluster::{COORDINATORS_TOPIC, Inspector};
 use crate::config::{Access, ClusterFlags, Scan};
-use crate::policy::value::Value;
 use crate::report::{Concern, Count, Severity, listed, roughly};
 
 /// Where there is no terminal for a bar.

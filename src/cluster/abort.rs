@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{
+    Doubt, Ledger, Obstacle, Sighting, Suspect, describe_afresh, pursue,
+};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use super::{Connector, Line};
 use crate::clock::Clock;
-use crate::hygiene::{Doubt, Ledger, Moment, Obstacle, Sighting, Suspect, describe_afresh, pursue};
 use crate::jobs::Jobs;
 use crate::report::Reporter;
 

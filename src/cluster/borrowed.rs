@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{HostPort, NodeId};
+
 use super::Client;
-use crate::domain::{HostPort, NodeId};
 use crate::net::Stream;
 
 /// The live brokers. There are none if this one does not say.

@@ -1,9 +1,10 @@
 //! What `fencepost scan` asks besides its pass through the partitions. It changes nothing.
 
+use fencepost_core::base::{HostPort, NodeId};
+
 use super::configs::{BROKER, Configs, TOPIC};
 use super::inspector::COORDINATORS_TOPIC;
 use super::{ClientError, Inspector};
-use crate::domain::{HostPort, NodeId};
 
 /// `__transaction_state` as it is, whatever the brokers would create it as today.
 pub struct TransactionLog {

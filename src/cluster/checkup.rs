@@ -4,12 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::hygiene::Ledger;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::Inspector;
 use crate::clock::Clock;
-use crate::hygiene::Ledger;
 use crate::report::Reporter;
 
 const INTERVAL: Duration = Duration::from_secs(15);

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use fencepost_core::base::{HostPort, Side};
+use fencepost_core::wire::{SIZE_BYTES, code, outline, set_size, starts_tls};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader,
@@ -15,11 +17,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::throttle::{Throttle, ThrottleTime, Throttles};
-use crate::domain::{HostPort, Side};
 use crate::net::{Stream, is_hang_up};
 use crate::report::shown;
 use crate::tls::{advice, is_alert};
-use crate::wire::{SIZE_BYTES, code, outline, set_size, starts_tls};
 
 const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{HostPort, NodeId, TransactionalId};
+use fencepost_core::wire::request::TRANSACTION_KEY_TYPE;
+
 use super::throttle::Throttles;
 use super::{Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
 use crate::config::{Login, TlsFiles};
-use crate::domain::{HostPort, NodeId, TransactionalId};
 use crate::net::{self, Stream};
 use crate::report::Reporter;
 use crate::tls::{PemError, Tls};
-use crate::wire::request::TRANSACTION_KEY_TYPE;
 
 pub struct Connector {
     pub topology: Arc<Topology>,

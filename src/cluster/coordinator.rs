@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{Moment, NodeId, Producer, TransactionalId};
+use fencepost_core::hygiene::{
+    Blockage, Coordinator, Description, Method, Receipt, Routes, Trouble, TroubleKind,
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep_until;
 
 use super::partitions::{Placement, by_leader};
 use super::{Client, ClientError, Connector};
 use crate::clock::Clock;
-use crate::domain::{NodeId, Producer, TransactionalId};
-use crate::hygiene::{
-    Blockage, Coordinator, Description, Method, Moment, Receipt, Routes, Trouble, TroubleKind,
-};
 
 pub struct Line {
     connector: Arc<Connector>,

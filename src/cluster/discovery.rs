@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -11,8 +13,6 @@ use super::connector::first_to_answer;
 use super::id_listing::IdListing;
 use super::{Client, ClientError, Connector};
 use crate::clock::Clock;
-use crate::domain::{HostPort, NodeId};
-use crate::hygiene::Ledger;
 use crate::jobs::Jobs;
 use crate::net;
 use crate::report::Reporter;

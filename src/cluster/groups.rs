@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use fencepost_core::base::{OFFSETS_TOPIC, Partition};
+use fencepost_core::wire::{code, subscription};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, OffsetFetchRequest,
@@ -10,9 +12,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::partitions::by_topic;
 use super::{Client, ClientError, Inspector};
-use crate::domain::{OFFSETS_TOPIC, Partition};
 use crate::report::listed;
-use crate::wire::{code, subscription};
 
 const GROUP_KEY_TYPE: i8 = 0;
 

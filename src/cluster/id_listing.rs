@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -10,8 +12,6 @@ use tokio::time::sleep;
 use super::backoff::Backoff;
 use super::{ClientError, Connector};
 use crate::clock::Clock;
-use crate::domain::{HostPort, NodeId};
-use crate::hygiene::Ledger;
 use crate::report::Reporter;
 
 pub(super) struct IdListing {

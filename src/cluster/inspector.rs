@@ -8,12 +8,12 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, Partition, ProducerId};
+use fencepost_core::hygiene::{Account, Blockage};
 use kafka_protocol::ResponseError;
 
 use super::partitions::Placement;
 use super::{Client, ClientError, Connector, LISTING_TIMEOUT};
-use crate::domain::{HostPort, Partition, ProducerId};
-use crate::hygiene::{Account, Blockage};
 
 pub const COORDINATORS_TOPIC: &str = "__transaction_state";
 

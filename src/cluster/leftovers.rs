@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{Account, Ledger};
 use tokio::time::{Instant, sleep};
 
 use super::backoff::Backoff;
 use super::{Inspector, LISTING_TIMEOUT, Partial};
-use crate::hygiene::{Account, Ledger, Moment};
 use crate::report::{Count, Reporter, Time};
 
 /// The oldest are named and followed. The others wait for a later listing.

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, Partition, TransactionalId};
+use fencepost_core::hygiene::{Account, Blockage, Description};
 use tokio::task::JoinSet;
 
 use super::partitions::{PARTITIONS_PER_REQUEST, by_leader};
 use super::{Client, ClientError, Inspector};
-use crate::domain::{HostPort, Partition, TransactionalId};
-use crate::hygiene::{Account, Blockage, Description};
 
 const OPEN_STATES: [&str; 4] = [
     Description::ONGOING,

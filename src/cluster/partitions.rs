@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use fencepost_core::base::{HostPort, Partition, Producer};
+use fencepost_core::hygiene::Blockage;
+use fencepost_core::wire::code;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -16,9 +19,6 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Client, ClientError, LISTING_TIMEOUT};
-use crate::domain::{HostPort, Partition, Producer};
-use crate::hygiene::Blockage;
-use crate::wire::code;
 
 pub(super) const PARTITIONS_PER_REQUEST: usize = 50;
 

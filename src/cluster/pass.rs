@@ -5,13 +5,13 @@ use std::mem;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, Partition};
+use fencepost_core::hygiene::{Account, Blockage, Hanging};
 use tokio::time::sleep;
 
 use super::inspector::PAUSE;
 use super::partitions::{PARTITIONS_PER_REQUEST, Placement, Producers, by_leader};
 use super::{Client, ClientError, InspectionError, Inspector};
-use crate::domain::{HostPort, Partition};
-use crate::hygiene::{Account, Blockage, Hanging};
 use crate::report::{Count, count, listed};
 
 /// Open transactions are checked in batches of about this many.

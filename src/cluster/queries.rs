@@ -4,6 +4,9 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, NodeId, Partition, Producer, ProducerId, TransactionalId};
+use fencepost_core::hygiene::{Account, Description, Method, Receipt};
+use fencepost_core::wire::code;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
     self, DescribeAclsRequest, DescribeTransactionsRequest, EndTxnRequest, FindCoordinatorRequest,
@@ -12,9 +15,6 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::{Client, ClientError};
-use crate::domain::{HostPort, NodeId, Partition, Producer, ProducerId, TransactionalId};
-use crate::hygiene::{Account, Description, Method, Receipt};
-use crate::wire::code;
 
 const IDS_PER_REQUEST: usize = 500;
 

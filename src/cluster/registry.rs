@@ -1,15 +1,15 @@
 //! Asks the cluster about a transactional id, for a client that is waiting.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::Word;
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::{ClientError, Connector};
-use crate::domain::TransactionalId;
-use crate::hygiene::Word;
-use crate::sync::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// librdkafka can give up on a lookup after not much more, and would then ask again for ever.
@@ -37,7 +37,11 @@ impl Registry {
         let began = Instant::now();
         let asking = async {
             let turn = Arc::clone(&self.turns).acquire_owned().await.ok()?;
-            if lock(&self.paused_until).is_some_and(|until| Instant::now() < until) {
+            if self
+                .paused_until
+                .lock()
+                .is_some_and(|until| Instant::now() < until)
+            {
                 return None;
             }
             // In a task of its own, which learns how it ended even if the client has left.
@@ -48,7 +52,7 @@ impl Registry {
                 let failed = !matches!(answer, Ok(Ok(_) | Err(ClientError::Broker(..))));
                 let unheard = sender.send(answer.ok().and_then(Result::ok)).is_err();
                 if failed || unheard && began.elapsed() > SLOW {
-                    *lock(&self.paused_until) = Some(Instant::now() + PAUSE);
+                    *self.paused_until.lock() = Some(Instant::now() + PAUSE);
                 }
                 drop(turn);
             });

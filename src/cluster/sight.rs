@@ -6,11 +6,11 @@
 
 use std::collections::BTreeSet;
 
+use fencepost_core::base::TransactionalId;
 use kafka_protocol::ResponseError;
 
 use super::inspector::unreadable;
 use super::{Client, ClientError, InspectionError, Inspector};
-use crate::domain::TransactionalId;
 
 const TOPIC: i8 = 2;
 const TRANSACTIONAL_ID: i8 = 5;

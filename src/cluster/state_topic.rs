@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use fencepost_core::base::Partition;
 use kafka_protocol::ResponseError::{TopicAlreadyExists, UnknownTopicOrPartition};
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -16,7 +17,6 @@ use kafka_protocol::records::{
 use super::configs::{Configs, TOPIC};
 use super::partitions::{Edge, Placement, topic_name};
 use super::{Client, ClientError, Connector};
-use crate::domain::Partition;
 
 /// Each is under the client's own timeout.
 const BROKER_TIMEOUT_MS: i32 = 3_000;

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use fencepost_core::base::HostPort;
 use kafka_protocol::messages::{self, ApiKey};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::domain::HostPort;
 use crate::report::Reporter;
-use crate::sync::lock;
 
 /// A throttle is remembered for this long after its end. Brokers measure a rate over about as long.
 const REMEMBERED: Duration = Duration::from_secs(10);
@@ -78,7 +78,7 @@ impl Throttles {
     }
 
     pub(super) fn note(&self, throttle: &Throttle) {
-        lock(&self.last).insert(throttle.quota(), throttle.clone());
+        self.last.lock().insert(throttle.quota(), throttle.clone());
         if let Some(reporter) = self.reporter.get() {
             reporter.throttled(throttle);
         }
@@ -86,7 +86,7 @@ impl Throttles {
 
     /// Gives the throttles that are in force or have only just ended, the longest first.
     pub fn recent(&self) -> Vec<Throttle> {
-        let mut recent: Vec<_> = lock(&self.last).values().cloned().collect();
+        let mut recent: Vec<_> = self.last.lock().values().cloned().collect();
         recent.retain(|throttle| throttle.ends().elapsed() < REMEMBERED);
         recent.sort_by_key(|throttle| std::cmp::Reverse(throttle.duration));
         recent

@@ -1,11 +1,10 @@
 //! Where the brokers really are, and whether they demand a login.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::domain::{HostPort, NodeId};
-use crate::sync::lock;
+use fencepost_core::base::{HostPort, NodeId};
+use parking_lot::Mutex;
 
 #[derive(Debug)]
 pub struct Topology {
@@ -69,11 +68,11 @@ impl Topology {
     }
 
     pub fn learn(&self, node: NodeId, address: HostPort) {
-        lock(&self.state).nodes.insert(node, address);
+        self.state.lock().nodes.insert(node, address);
     }
 
     pub fn refresh(&self, brokers: &[(NodeId, HostPort)]) {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         state.nodes.extend(brokers.iter().cloned());
         state.live = brokers.iter().map(|(_, own)| own.clone()).collect();
         state.unreachable.retain(|address| {
@@ -82,11 +81,11 @@ impl Topology {
     }
 
     pub fn live(&self) -> Vec<HostPort> {
-        lock(&self.state).live.clone()
+        self.state.lock().live.clone()
     }
 
     pub fn nodes(&self) -> Vec<(NodeId, HostPort, NodeState)> {
-        let state = lock(&self.state);
+        let state = self.state.lock();
         let state_of = |address: &HostPort| match () {
             () if !state.live.is_empty() && !state.live.contains(address) => NodeState::Absent,
             () if state.unreachable.contains(address) => NodeState::Unreachable,
@@ -98,14 +97,14 @@ impl Topology {
     }
 
     pub fn address_of(&self, node: NodeId) -> Option<HostPort> {
-        lock(&self.state).nodes.get(&node).cloned()
+        self.state.lock().nodes.get(&node).cloned()
     }
 
     /// Addresses to try in order. The live brokers take turns at coming first, so that one that
     /// accepts and then hangs costs a client one try. The seeds follow, and the unreachable go last.
     /// If the proxy cannot ask who is live, the seeds take turns, and all that it has heard of follow.
     pub fn any_broker(&self) -> Vec<HostPort> {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.turn = state.turn.wrapping_add(1);
         let (mut addresses, others) = if state.live.is_empty() {
             (self.seeds.clone(), state.nodes.values().cloned().collect())
@@ -125,7 +124,7 @@ impl Topology {
 
     /// True if that is news.
     pub fn note_reachable(&self, address: &HostPort, reachable: bool) -> bool {
-        let unreachable = &mut lock(&self.state).unreachable;
+        let unreachable = &mut self.state.lock().unreachable;
         let changed = unreachable.contains(address) == reachable;
         unreachable.retain(|other| other != address);
         if !reachable {

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use fencepost_core::base::HostPort;
 use toml::Spanned;
 
 use super::file::File;
 use super::{ConfigError, Limits, Login, TlsFiles};
-use crate::domain::HostPort;
 
 #[derive(Debug, clap::Args)]
 pub struct ClusterFlags {

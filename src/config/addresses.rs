@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use crate::domain::{HostPort, NodeId, parse_host};
+use fencepost_core::base::{HostPort, NodeId, parse_host};
 
 /// In the advertised host, it puts every node on one port, under a name of its own.
 const NODE: &str = "{node}";

@@ -6,10 +6,10 @@ use std::{env, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
+use fencepost_core::base::HostPort;
 
 use super::file::File;
 use super::{ConfigError, Secret, address};
-use crate::domain::HostPort;
 use crate::staging::stage;
 
 const TOKEN_VARIABLE: &str = "FENCEPOST_ADMIN_TOKEN";

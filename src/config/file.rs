@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU16};
 use std::path::{Path, PathBuf};
 
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::policy::value::Written;
+use fencepost_core::policy::{Diagnostic, Source};
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -16,9 +19,6 @@ use super::values::TopicName;
 use super::{
     ConfigError, Format, Level, Limits, Login, Principals, Scan, Shutdown, Sockets, files,
 };
-use crate::domain::{HostPort, NodeId};
-use crate::policy::value::Written;
-use crate::policy::{Diagnostic, Source};
 
 /// An error never shows a line with one of these, in case a secret was written there.
 const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "jaas", "private key"];

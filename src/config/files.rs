@@ -4,8 +4,9 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use fencepost_core::policy::Source;
+
 use super::ConfigError;
-use crate::policy::Source;
 
 pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{HostPort, parse_topic};
 use serde::Deserialize;
 
 use super::values::pause;
-use crate::domain::{HostPort, parse_topic};
 
 /// A replica counts as missing only after three seconds.
 pub(super) const LEAST_GONE_AFTER: Duration = Duration::from_secs(5);

@@ -3,11 +3,11 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
+use fencepost_core::hygiene::Room;
+use fencepost_core::policy::Policy;
 use serde::{Deserialize, Deserializer};
 
 use super::values::written;
-use crate::hygiene::Room;
-use crate::policy::Policy;
 
 const MIB: usize = 1024 * 1024;
 

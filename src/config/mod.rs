@@ -11,7 +11,6 @@ mod log;
 mod login;
 mod pacing;
 mod policy_files;
-mod principals;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -26,6 +25,7 @@ pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 pub use admin::{AdminFlags, AdminSettings, Token};
+pub use fencepost_core::policy::Principals;
 use file::File;
 pub use files::{read_bytes, visible_entries};
 pub use group::GroupSettings;
@@ -35,12 +35,11 @@ pub use log::{Format, Level};
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
 pub use pacing::{Scan, Shutdown};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
-pub use principals::Principals;
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
 
-use crate::domain::{HostPort, NodeId};
-use crate::policy::Diagnostic;
-use crate::policy::value::Written;
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::policy::Diagnostic;
+use fencepost_core::policy::value::Written;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {

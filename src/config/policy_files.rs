@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use fencepost_core::policy::{Policy, Source};
+
 use super::files::{read_within, text, unreadable, visible_entries};
 use super::{ConfigError, Limits};
-use crate::policy::{Policy, Source};
 
 pub(super) const MAX_FILES: usize = 1_000;
 /// The link that Kubernetes swaps to update a volume. It adds and removes the visible links after.

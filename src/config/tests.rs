@@ -1,12 +1,11 @@
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
-
-use std::path::Path;
+use fencepost_core::base::LoginClaim;
 
 use super::*;
-use crate::domain::Claim;
 
 #[derive(Parser)]
 struct Run {
@@ -118,10 +117,10 @@ fn a_version_1_config_with_tls_and_a_password_opens_whole() {
     );
     assert_eq!(sasl.secret, Secret::File(fixture("password")));
     // The token's claims are {"sub":"x","azp":"payments"}.
-    let token = Claim::TokenPayload("eyJzdWIiOiJ4IiwiYXpwIjoicGF5bWVudHMifQ".into());
+    let token = LoginClaim::TokenPayload("eyJzdWIiOiJ4IiwiYXpwIjoicGF5bWVudHMifQ".into());
     for claim in [
-        Claim::Name("KEY123".into()),
-        Claim::Name("CN=payments".into()),
+        LoginClaim::Name("KEY123".into()),
+        LoginClaim::Name("CN=payments".into()),
         token,
     ] {
         assert_eq!(
@@ -244,8 +243,8 @@ fn a_login_with_kafkas_name_for_no_login_is_anonymous() {
         .unwrap()
         .principals;
     for name in ["ANONYMOUS", "guest"] {
-        let principal = principals.resolve(Claim::Name(name.into()));
-        assert_eq!(principal, Some(crate::domain::Principal::Anonymous));
+        let principal = principals.resolve(LoginClaim::Name(name.into()));
+        assert_eq!(principal, Some(fencepost_core::base::Principal::Anonymous));
     }
 }
 

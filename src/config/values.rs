@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::policy::value::{Value, Written, parse_duration};
 use serde::{Deserialize, Deserializer};
 
 use super::addresses::Advertise;
 use super::group::parse_state_topic;
-use crate::domain::HostPort;
-use crate::policy::value::{Value, Written, parse_duration};
 
 pub(super) fn written<'de, D: Deserializer<'de>, T: Value>(input: D) -> Result<T, D::Error> {
     Written::deserialize(input).map(|Written(value)| value)
@@ -47,21 +46,5 @@ impl Value for Advertise {
 
     fn from_text(text: &str) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl Value for HostPort {
-    const EXPECTED: &str = r#"an address such as "kafka-1:9092""#;
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl Value for String {
-    const EXPECTED: &str = "a name, or a list of them";
-
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(text.to_owned())
     }
 }

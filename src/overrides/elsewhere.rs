@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{LONGEST, MAX_OVERRIDES, Override, Overrides, Target};
 use crate::report::Time;
-use crate::sync::lock;
 
 const MAX_ENDED: usize = 10 * MAX_OVERRIDES;
 
@@ -65,7 +64,7 @@ impl History {
 impl Overrides {
     /// All that it knows, if that has changed here.
     pub fn tell(&self, is_wanted: bool) -> Vec<Change> {
-        let (in_force, history) = (lock(&self.in_force), &mut *lock(&self.history));
+        let (in_force, history) = (self.in_force.lock(), &mut *self.history.lock());
         if !mem::take(&mut history.is_untold) && !is_wanted {
             return Vec::new();
         }
@@ -89,7 +88,7 @@ impl Overrides {
         }: Change,
     ) {
         let outcome = self.change(|in_force| {
-            let history = &mut *lock(&self.history);
+            let history = &mut *self.history.lock();
             let mut ended = history.ended.iter().map(|(it, _)| it);
             let is_stale = ended.any(|it| it.target == of.target && it.since >= of.since);
             let own = in_force.iter().position(|it| it.target == of.target);

@@ -3,18 +3,19 @@
 mod elsewhere;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, fs, io};
+
+use parking_lot::Mutex;
 
 pub use elsewhere::Change;
 use elsewhere::History;
 use serde::{Deserialize, Serialize};
 
-use crate::hygiene::{Ledger, Scope};
 use crate::report::{Reporter, Time};
 use crate::staging::{folder_of, stage};
-use crate::sync::lock;
+use fencepost_core::hygiene::{Ledger, Scope};
 
 pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);
 pub const MAX_OVERRIDES: usize = 100;
@@ -131,7 +132,7 @@ impl Overrides {
             file_state: Mutex::new(FileState::Unread),
         };
         match overrides.read_file() {
-            Ok(()) => *lock(&overrides.file_state) = FileState::Current,
+            Ok(()) => *overrides.file_state.lock() = FileState::Current,
             Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
                 return Err(BadFile(overrides.file, cause.to_string()));
             }
@@ -144,7 +145,7 @@ impl Overrides {
     }
 
     pub fn list(&self) -> Vec<Override> {
-        lock(&self.in_force).clone()
+        self.in_force.lock().clone()
     }
 
     /// In place of any with the same target. `None` if there are too many. It blocks.
@@ -153,7 +154,7 @@ impl Overrides {
             let others = in_force.iter().filter(|it| it.target != new.target);
             (others.count() < MAX_OVERRIDES).then_some(())?;
             let replaced = in_force.extract_if(.., |it| it.target == new.target).next();
-            lock(&self.history).set(&mut new, replaced.as_ref());
+            self.history.lock().set(&mut new, replaced.as_ref());
             in_force.push(new.clone());
             Some(())
         })?;
@@ -165,7 +166,7 @@ impl Overrides {
     pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
         let lifted = self.change(|all| {
             let lifted = all.extract_if(.., |it| it.target == *target).next();
-            lifted.inspect(|it| lock(&self.history).lifted(it, by))
+            lifted.inspect(|it| self.history.lock().lifted(it, by))
         })?;
         self.report("lifted", &lifted, Some(by));
         Some(self.save())
@@ -174,7 +175,7 @@ impl Overrides {
     /// Brings the file up to date if an earlier attempt failed. Call this every second or so, and as the
     /// proxy stops. It blocks, and does not report the same failure again.
     pub fn retry_save(&self) {
-        let state = &mut *lock(&self.file_state);
+        let state = &mut *self.file_state.lock();
         if *state != FileState::Current && self.update_file(state).is_ok() {
             self.reporter.state_unusable(None);
         }
@@ -184,13 +185,13 @@ impl Overrides {
     pub fn expire(&self) {
         let is_over = |it: &mut Override| it.until <= Time::now();
         for expired in self.change(|all| all.extract_if(.., is_over).collect::<Vec<_>>()) {
-            lock(&self.history).ended(&expired, None);
+            self.history.lock().ended(&expired, None);
             self.report("expired", &expired, None);
         }
     }
 
     fn change<T>(&self, edit: impl FnOnce(&mut Vec<Override>) -> T) -> T {
-        let in_force = &mut *lock(&self.in_force);
+        let in_force = &mut *self.in_force.lock();
         let result = edit(in_force);
         (self.ledger).set_overrides(in_force.iter().map(|it| it.target.scope()).collect());
         self.reporter.set_overrides(in_force.len());
@@ -203,7 +204,7 @@ impl Overrides {
 
     /// Reports a failure, which `retry_save` then follows up.
     fn save(&self) -> Saved {
-        let state = &mut *lock(&self.file_state);
+        let state = &mut *self.file_state.lock();
         let saved = self.update_file(state);
         (self.reporter).state_unusable(saved.as_ref().err().map(String::as_str));
         saved
@@ -227,7 +228,7 @@ impl Overrides {
             text => parse(&text?).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?,
         };
         self.change(|in_force| {
-            let history = lock(&self.history);
+            let history = self.history.lock();
             let has_changed = |target: &Target| {
                 history.has_ended(target) || in_force.iter().any(|it| it.target == *target)
             };

@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fencepost_core::base::{HostPort, NodeId};
+
 use super::Relay;
 use crate::cluster::{brokers_over, demands_sasl};
-use crate::domain::{HostPort, NodeId};
 use crate::net::{self, Stream};
 use crate::tls::{Credential, Upstream};
 

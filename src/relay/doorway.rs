@@ -4,6 +4,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fencepost_core::base::{LoginClaim, Principal};
+use fencepost_core::wire::starts_tls;
 use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -11,11 +13,9 @@ use tokio::time::timeout;
 
 use super::roster::Origin;
 use super::{Relay, Route};
-use crate::domain::{Claim, Principal};
 use crate::net::Stream;
 use crate::report::Rejection;
 use crate::tls::{Credential, Greeted, NoIdentity};
-use crate::wire::starts_tls;
 
 /// Balancers' headers are under 200 bytes, unless they carry a certificate.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -90,7 +90,8 @@ impl Relay {
         let Greeted { subject, .. } = greeted;
         let identity = self.tls.identity_for(subject.as_deref());
         let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
-        let principal = subject.and_then(|subject| self.principals.resolve(Claim::Name(subject)));
+        let principal =
+            subject.and_then(|subject| self.principals.resolve(LoginClaim::Name(subject)));
         let named = greeted.server_name.as_deref();
         let named = named.and_then(|name| self.ports.addresses.node_named(name));
         Ok(Arrival {

@@ -4,9 +4,8 @@
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
-use std::sync::Mutex;
 
-use crate::sync::lock;
+use parking_lot::Mutex;
 
 /// For ports, pipes, the admin port's clients and the proxy's own connections.
 const RESERVE: usize = 376;
@@ -53,7 +52,7 @@ impl Files {
 
     /// Runs `work` with one more file to be had.
     pub(super) fn with_spare<T>(&self, work: impl FnOnce() -> T) -> T {
-        let mut kept = lock(&self.spare);
+        let mut kept = self.spare.lock();
         *kept = None;
         let result = work();
         *kept = spare();

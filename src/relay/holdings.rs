@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{Moment, Quota, Share};
+use fencepost_core::wire::{Api, Fault};
+
 use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
-use super::quota::{Quota, Share};
 use super::roster::Origin;
 use super::session::Owed;
-use crate::hygiene::Moment;
 use crate::report::Overrun;
-use crate::wire::{Api, Fault};
 
 /// How often a response that waits for memory asks again.
 const RETRY: Duration = Duration::from_millis(20);

@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::Word;
+
 use crate::cluster::Registry;
-use crate::domain::TransactionalId;
-use crate::hygiene::Word;
 
 #[derive(Default)]
 pub(super) enum Inquiry {

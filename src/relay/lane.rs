@@ -5,20 +5,19 @@
 //! may take a pipe instead.
 
 use std::cell::RefCell;
-use std::io;
-use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::{io, mem};
 
 use bytes::BufMut;
+use fencepost_core::base::{Quota, Share};
+use fencepost_core::wire::Edit;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::poll_read_buf;
 
 use super::pipe::{Pipe, Pipes};
-use super::quota::{Quota, Share};
 use crate::net::Stream;
-use crate::wire::Edit;
 
 const BUFFER_BYTES: usize = 256 * 1024;
 const POOLED_PER_THREAD: usize = 4;

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::NodeId;
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::sleep;
 
 use super::{Relay, connection};
-use crate::domain::NodeId;
 use crate::net;
 
 const BACKLOG: u32 = 1024;

@@ -3,12 +3,12 @@
 //! No request is decided on while a step of it is with the broker, since the answer says who sends
 //! what follows, and whether that is a request at all. The broker takes them one at a time too.
 
+use fencepost_core::base::{LoginClaim, Moment};
+use fencepost_core::wire::Fault;
+use fencepost_core::wire::sasl::{self, Answer, Exchange, Mechanism, Progress, Token};
+
 use super::lane::Lane;
 use super::session::{Session, Standing};
-use crate::domain::Claim;
-use crate::hygiene::Moment;
-use crate::wire::Fault;
-use crate::wire::sasl::{self, Answer, Exchange, Mechanism, Progress, Token};
 
 #[derive(Default)]
 pub(super) struct Login {
@@ -148,7 +148,7 @@ impl Session {
         }
     }
 
-    fn logged_in(&mut self, mechanism: Mechanism, claim: Option<Claim>, now: Moment) {
+    fn logged_in(&mut self, mechanism: Mechanism, claim: Option<LoginClaim>, now: Moment) {
         let login = &mut self.login;
         (login.exchange, login.done) = (None, true);
         login.trailing = mechanism == Mechanism::Opaque;

@@ -3,13 +3,14 @@
 //! Clients repeat that lookup in mid-transaction, and Flink's recovery needs it. So it is refused
 //! only for an id that the cluster has never seen. Any doubt leaves it to InitProducerId.
 
+use fencepost_core::base::{Moment, TransactionalId};
+use fencepost_core::hygiene::{Library, Word};
+use fencepost_core::wire::request::{Head, Lookup};
+use fencepost_core::wire::{code, reply};
+
 use super::inquiry::Inquiry;
 use super::requests::Fate;
 use super::session::{Interest, Session};
-use crate::domain::TransactionalId;
-use crate::hygiene::{Library, Moment, Word};
-use crate::wire::request::{Head, Lookup};
-use crate::wire::{code, reply};
 
 /// Whether a library shows the message of a failed lookup, and fails at once. The others retry, or
 /// give an error that says less than that of a refused InitProducerId.

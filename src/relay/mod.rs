@@ -37,9 +37,9 @@ pub use workers::Workers;
 use crate::clock::Clock;
 use crate::cluster::{Registry, Topology};
 use crate::config::{Limits, Principals, Sockets};
-use crate::hygiene::{Ledger, Lookout};
 use crate::report::Reporter;
 use crate::tls::Tls;
+use fencepost_core::hygiene::{Ledger, Lookout};
 
 /// What every connection shares.
 pub struct Relay {

@@ -5,12 +5,13 @@
 use std::mem;
 use std::time::Duration;
 
+use fencepost_core::base::{BrokerError, Moment, Producer, TransactionalId};
+use fencepost_core::hygiene::{Caller, Finding, Lookout};
+use fencepost_core::wire::{Api, Call, sample};
+
 use super::Relay;
 use super::session::{Interest, Sent, Session};
-use crate::domain::{Complaint, Producer, TransactionalId};
-use crate::hygiene::{Caller, Finding, Lookout, Moment};
 use crate::report::Explanation;
-use crate::wire::{Api, Call, sample};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -67,7 +68,7 @@ impl Session {
         &mut self,
         (bytes, len): (&[u8], usize),
         sent: &Sent,
-        complaint: Option<Complaint>,
+        complaint: Option<BrokerError>,
         now: Moment,
     ) {
         let Some(call) = sent.call else { return };
@@ -89,14 +90,14 @@ impl Session {
                 let written = sample::topics_written(bytes, call).into_iter();
                 written.for_each(|topic| topics.written_in_transaction(topic, now));
             }
-            (_, Some(Complaint::Fenced(error))) => {
+            (_, Some(BrokerError::Fenced(error))) => {
                 producer.inspect(|(id, producer)| self.fenced(id, *producer, error, now));
             }
-            (Api::Produce, Some(Complaint::OutOfSequence)) => {
+            (Api::Produce, Some(BrokerError::OutOfSequence)) => {
                 let finding = client().and_then(|client| sequences.gap(client, now));
                 self.report(finding, producer.map(|(id, _)| id));
             }
-            (Api::Produce, Some(Complaint::Other)) => {
+            (Api::Produce, Some(BrokerError::Other)) => {
                 client().inspect(|client| sequences.failed(client, now));
             }
             _ => {}

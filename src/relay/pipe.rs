@@ -4,14 +4,13 @@
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
+use parking_lot::Mutex;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
-
-use crate::sync::lock;
 
 /// Together they take half of the 64 MiB that Linux gives a user's pipes.
 const PIPES: usize = 32;
@@ -48,7 +47,7 @@ impl Pipes {
     }
 
     pub(super) fn take(self: &Arc<Self>) -> Option<Pipe> {
-        let ends = lock(&self.empty).pop()?;
+        let ends = self.empty.lock().pop()?;
         let pipe = Pipe {
             ends: ends.or_else(|| system::open().ok()),
             bytes: 0,
@@ -101,7 +100,7 @@ impl Pipe {
 impl Drop for Pipe {
     fn drop(&mut self) {
         let ends = self.ends.take().filter(|_| self.bytes == 0);
-        lock(&self.home.empty).push(ends);
+        self.home.empty.lock().push(ends);
     }
 }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use fencepost_core::base::{HostPort, NodeId};
+use parking_lot::Mutex;
 
 use super::{Relay, Route, reserve_port};
 use crate::config::{Addresses, NoPort};
-use crate::domain::{HostPort, NodeId};
-use crate::sync::lock;
 
 /// Given for a node that has no port. Nothing listens there, so to clients that one broker is down,
 /// where the broker's own address would take them round the proxy and a busy port to a stranger.
@@ -79,7 +80,7 @@ impl Relay {
         node: NodeId,
         exists: bool,
     ) -> Result<HostPort, Option<PortError>> {
-        let mut nodes = lock(&self.ports.nodes);
+        let mut nodes = self.ports.nodes.lock();
         let is_news = match nodes.get(&node) {
             Some(Ok(advertised)) => return Ok(advertised.clone()),
             before => before.is_none(),

@@ -1,5 +1,11 @@
 //! Decides on each request from its head: pass it, hold it, or answer it.
 
+use fencepost_core::base::{Moment, TransactionalId};
+use fencepost_core::hygiene::{Application, Reason, Start, StartKind, Verdict, Word};
+use fencepost_core::policy::Mode;
+use fencepost_core::wire::request::{self, Body, Head, Init, Work};
+use fencepost_core::wire::sasl::Mechanism;
+use fencepost_core::wire::{Api, Edit, Fault, code, reply};
 use tracing::trace;
 
 use super::holdings::FREE_IN_FLIGHT;
@@ -7,12 +13,6 @@ use super::inquiry::Inquiry;
 use super::lane::Lane;
 use super::lookups::shows_reasons;
 use super::session::{Held, Interest, Owed, Sent, Session, Standing};
-use crate::domain::TransactionalId;
-use crate::hygiene::{Application, Moment, Reason, Start, StartKind, Verdict, Word};
-use crate::policy::Mode;
-use crate::wire::request::{self, Body, Head, Init, Work};
-use crate::wire::sasl::Mechanism;
-use crate::wire::{Api, Edit, Fault, code, reply};
 
 pub(super) enum Fate {
     Pass(Interest),

@@ -1,11 +1,11 @@
 //! Matches each response to its request, rewrites it, and slots the proxy's own replies in.
 
+use fencepost_core::base::{Moment, Outcome};
+use fencepost_core::wire::response::{self, Content};
+use fencepost_core::wire::{Edit, Fault};
+
 use super::lane::Lane;
 use super::session::{Owed, Session};
-use crate::domain::Outcome;
-use crate::hygiene::Moment;
-use crate::wire::response::{self, Content};
-use crate::wire::{Edit, Fault};
 
 impl Session {
     /// Clears as many of the lane's responses as can be. True if that paid anything owed.

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::net::IpAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use fencepost_core::base::Quota;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Relay;
-use super::quota::Quota;
-use crate::sync::lock;
 
 /// A few connections are no herd, and need not take the whole spread.
 const LONGEST_GAP: Duration = Duration::from_millis(100);
@@ -60,7 +60,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let open = &mut lock(&self.relay.roster.seats).open;
+        let open = &mut self.relay.roster.seats.lock().open;
         open.remove(&self.number);
         self.relay.reporter.set_connections(open.len());
     }
@@ -76,7 +76,7 @@ pub(super) struct Origin {
 
 impl Drop for Origin {
     fn drop(&mut self) {
-        let sources = &mut lock(&self.relay.roster.seats).by_source;
+        let sources = &mut self.relay.roster.seats.lock().by_source;
         if let Entry::Occupied(mut entry) = sources.entry(self.source) {
             entry.get_mut().0 -= 1;
             if entry.get().0 == 0 {
@@ -94,7 +94,7 @@ impl Relay {
 
     /// `None` if the source has `limits.max_connections_per_source`.
     pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
-        let seats = &mut *lock(&self.roster.seats);
+        let seats = &mut *self.roster.seats.lock();
         let first = || (0, Quota::new(self.limits.max_whole_response_bytes / 2));
         let (count, quota) = seats.by_source.entry(source).or_insert_with(first);
         (*count < self.limits.max_connections_per_source).then(|| {
@@ -109,7 +109,7 @@ impl Relay {
 
     /// `None` if there is no room.
     pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
-        let seats = &mut *lock(&self.roster.seats);
+        let seats = &mut *self.roster.seats.lock();
         if seats.open.len() >= self.max_connections() {
             return None;
         }
@@ -128,7 +128,7 @@ impl Relay {
     }
 
     pub fn open_connections(&self) -> usize {
-        lock(&self.roster.seats).open.len()
+        self.roster.seats.lock().open.len()
     }
 
     /// Closes the ports, asks the connections to end one by one over `spread`, and waits for them.
@@ -136,7 +136,7 @@ impl Relay {
         self.roster.is_draining.store(true, Ordering::SeqCst);
         self.closing.cancel();
         let senders: Vec<_> = {
-            let open = &mut lock(&self.roster.seats).open;
+            let open = &mut self.roster.seats.lock().open;
             open.values_mut().filter_map(Option::take).collect()
         };
         let gap = spread.div_f64(senders.len().max(1) as f64).min(LONGEST_GAP);

@@ -5,16 +5,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{Identity, Moment, NodeId, Outcome, Principal, Share, TransactionalId};
+use fencepost_core::hygiene::{Application, Caller, Close, Effort, Errand, Link, Write, Writer};
+use fencepost_core::wire::Call;
+
 use super::holdings::Holdings;
 use super::inquiry::Inquiry;
 use super::login::Login;
 use super::notes::Notes;
-use super::quota::Share;
 use super::roster::Origin;
 use super::{Relay, Route};
-use crate::domain::{Identity, NodeId, Outcome, Principal, TransactionalId};
-use crate::hygiene::{Application, Caller, Close, Effort, Errand, Link, Moment, Write, Writer};
-use crate::wire::Call;
 
 /// For this long after a late response, a close may still be the client giving up on it.
 const AFTERMATH: Duration = Duration::from_secs(1);

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use fencepost_core::base::{Moment, Outcome, TxnOperation};
+use fencepost_core::hygiene::{Application, Effort, Finding, Milestone, Reason, Writer};
+
 use super::Relay;
 use super::session::{Interest, Sent, Session};
-use crate::domain::{Outcome, Step};
-use crate::hygiene::{Application, Effort, Finding, Milestone, Moment, Reason, Writer};
 
 impl Session {
     /// For one that was forwarded.
@@ -89,7 +90,7 @@ impl Session {
         let Relay {
             ledger, reporter, ..
         } = &*self.relay;
-        if let (Step::End { commit: true }, Outcome::Accepted(_)) = (effort.step, outcome) {
+        if let (TxnOperation::End { commit: true }, Outcome::Accepted(_)) = (effort.step, outcome) {
             reporter.committed(waited);
         }
         let progress = ledger.finish_work(effort, outcome, throttle, now);

@@ -1,10 +1,10 @@
 //! Replaces a broker's fencing error, for a producer whose transaction fencepost has aborted.
 
+use fencepost_core::base::{Moment, Remedy, TxnOperation};
+use fencepost_core::wire::response::Content;
+
 use super::inquiry::Inquiry;
 use super::session::{Interest, Owed, Session};
-use crate::domain::{Remedy, Step};
-use crate::hygiene::Moment;
-use crate::wire::response::Content;
 
 impl Session {
     /// Handles the next response, which has a fencing error. False if it must wait for the coordinator's word.
@@ -15,7 +15,7 @@ impl Session {
         };
         let (id, producer, step) = match (&sent.interest, &self.last_id) {
             (Interest::Work(effort), _) => (&effort.id, effort.producer, effort.step),
-            (Interest::Write(write), Some(id)) => (id, write.producer, Step::Write),
+            (Interest::Write(write), Some(id)) => (id, write.producer, TxnOperation::Write),
             _ => return true,
         };
         let ledger = &self.relay.ledger;

@@ -4,19 +4,18 @@
 //! With a hundred busy connections that cost about a tenth of the throughput.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
+use fencepost_core::base::Moment;
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::yield_now;
 
 use crate::clock::Clock;
-use crate::hygiene::Moment;
-use crate::sync::lock;
 
 /// Well within what the ledger takes for a stall.
 const TICK: Duration = Duration::from_millis(200);
@@ -77,7 +76,7 @@ impl Worker {
 
     fn tick(&self, clock: Clock) -> Moment {
         let (last, is_asked) = (
-            *lock(&self.last_tick),
+            *self.last_tick.lock(),
             Arc::strong_count(&self.last_tick) > 1,
         );
         if !is_asked && clock.now().since(last) >= TICK {
@@ -85,7 +84,7 @@ impl Worker {
             self.handle.spawn(async move {
                 // Behind the connections that are ready.
                 yield_now().await;
-                *lock(&last_tick) = clock.now();
+                *last_tick.lock() = clock.now();
             });
         }
         last

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::hygiene::sharing::{Incarnation, Peer};
+
 use super::record::{About, Phase};
-use crate::hygiene::Moment;
-use crate::hygiene::sharing::news::Age;
-use crate::hygiene::sharing::{Incarnation, Peer};
 use crate::report::Concern;
 
 /// A replica writes each second. One that has not been heard for this long is missing, and one that

@@ -12,10 +12,12 @@ mod round;
 mod tests;
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+
 use group::Group;
 pub use group::{Event, Pause, Replica, View};
 pub use member::State;
@@ -28,15 +30,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::{Connector, StateTopic, TopicError};
 use crate::config::GroupSettings;
-use crate::hygiene::Moment;
-use crate::hygiene::sharing::Incarnation;
-use crate::hygiene::sharing::news::Age;
 use crate::jobs::Jobs;
 use crate::overrides::Overrides;
 use crate::relay::Relay;
 use crate::report::{Concern, Time};
-use crate::sync::lock;
-use crate::wire::batches::{Batch, batches};
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::Incarnation;
+use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::wire::batches::{Batch, batches};
 
 /// How long urgent news may wait, and so the least time between two records.
 const TICK: Duration = Duration::from_millis(25);
@@ -136,10 +137,10 @@ impl Replicas {
 
     /// Waits until it has what the others know, for at most `catch_up`.
     pub async fn catch_up(&self) -> Result<(), UnfitTopic> {
-        let settled = || match &*lock(&self.failure) {
+        let settled = || match &*self.failure.lock() {
             Some((_, TopicError::Unfit(why))) => Some(Err(why.clone())),
             Some((_, error)) if error.is_denial() => Some(Ok(false)),
-            _ => (lock(&self.group).has_caught_up(self.now())).then_some(Ok(true)),
+            _ => (self.group.lock().has_caught_up(self.now())).then_some(Ok(true)),
         };
         let caught_up = until(self.settings.catch_up, settled)
             .await
@@ -151,23 +152,23 @@ impl Replicas {
     }
 
     pub fn view(&self) -> View {
-        lock(&self.group).view(self.now())
+        self.group.lock().view(self.now())
     }
 
     pub fn failure(&self) -> Option<Outage> {
         let throttle = self.connector.throttles.recent().into_iter().next();
-        Outage::latest(lock(&self.failure).as_ref(), throttle)
+        Outage::latest(self.failure.lock().as_ref(), throttle)
     }
 
     /// How far it has read.
     pub fn position(&self) -> i64 {
-        lock(&self.group).position().map_or(0, |(_, at)| at)
+        self.group.lock().position().map_or(0, |(_, at)| at)
     }
 
     /// Waits a little for all to have a change to the overrides that was made at `position`, and
     /// else says who may not.
     pub async fn await_override(&self, position: i64) -> Result<(), String> {
-        let unaware = || lock(&self.group).unaware_of_override(position);
+        let unaware = || self.group.lock().unaware_of_override(position);
         until(PATIENCE, || unaware().filter(Vec::is_empty)).await;
         let delay = match unaware() {
             None => "the state topic cannot be used, so no other replica has the change yet".into(),
@@ -178,14 +179,14 @@ impl Replicas {
     }
 
     pub fn stop(&self) {
-        lock(&self.group).part(Phase::Stopping);
+        self.group.lock().part(Phase::Stopping);
     }
 
     /// So that the others need not wait for it.
     pub async fn leave(&self) {
-        lock(&self.group).part(Phase::Left);
+        self.group.lock().part(Phase::Left);
         let is_over = |group: &Group| group.has_left() || group.must_join(self.now());
-        until(PATIENCE, || is_over(&lock(&self.group)).then_some(())).await;
+        until(PATIENCE, || is_over(&self.group.lock()).then_some(())).await;
     }
 
     fn now(&self) -> Moment {
@@ -205,7 +206,7 @@ impl Replicas {
         concerns: &impl Fn() -> Vec<Concern>,
     ) -> Result<(), TopicError> {
         let (name, reporter) = (&self.settings.topic, &self.relay.reporter);
-        let must_join = || lock(&self.group).must_join(self.now());
+        let must_join = || self.group.lock().must_join(self.now());
         let joins = must_join();
         if joins {
             self.prepare().await?;
@@ -213,7 +214,7 @@ impl Replicas {
         let mut topic = StateTopic::open(&self.connector, name).await?;
         if joins {
             let log = topic.offsets().await?;
-            lock(&self.group).join(log, self.now());
+            self.group.lock().join(log, self.now());
             *unsent = None;
         }
         while topic.is_fresh() && !must_join() {
@@ -234,17 +235,17 @@ impl Replicas {
 
     /// Here and in [`Self::take`], the slow work is done with the group unlocked.
     fn next_record(&self, concerns: &impl Fn() -> Vec<Concern>) -> Option<Vec<u8>> {
-        let due = lock(&self.group).due(self.now());
+        let due = self.group.lock().due(self.now());
         let round = due.and_then(|extent| {
             let notes = self.notebook.tell(extent, concerns);
             Round::gather(&self.relay.ledger, &notes, extent, self.now())
         });
-        lock(&self.group).write(round, self.now())
+        self.group.lock().write(round, self.now())
     }
 
     /// On one connection, and within one stay.
     async fn read(&self) -> Result<(), TopicError> {
-        let Some((stay, _)) = lock(&self.group).position() else {
+        let Some((stay, _)) = self.group.lock().position() else {
             return Ok(());
         };
         let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
@@ -260,7 +261,7 @@ impl Replicas {
 
     /// `None` if it has joined anew since.
     fn during(&self, stay: Moment) -> Option<MutexGuard<'_, Group>> {
-        Some(lock(&self.group)).filter(|it| it.position().is_some_and(|it| it.0 == stay))
+        Some(self.group.lock()).filter(|it| it.position().is_some_and(|it| it.0 == stay))
     }
 
     fn take(&self, batch: Batch<'_>, stay: Moment) -> Option<()> {
@@ -280,7 +281,7 @@ impl Replicas {
             return sleep(TICK).await;
         };
         let is_refused = error.is_refusal();
-        *lock(&self.failure) = Some((Instant::now(), error));
+        *self.failure.lock() = Some((Instant::now(), error));
         sleep(if is_refused {
             REFUSED_INTERVAL
         } else {
@@ -290,13 +291,13 @@ impl Replicas {
     }
 
     fn review(&self) {
-        let (relay, mut group) = (&self.relay, lock(&self.group));
+        let (relay, mut group) = (&self.relay, self.group.lock());
         group.about.policy = relay.ledger.policy().hash.to_string();
         group.about.connections = relay.open_connections();
         let (events, view) = (group.review(self.now()), group.view(self.now()));
         drop(group);
         if view.pause != Some(Pause::Stale) {
-            *lock(&self.failure) = None;
+            *self.failure.lock() = None;
         }
         events
             .iter()

@@ -1,13 +1,14 @@
 //! What replicas tell each other for people's sake: stories, overrides, counts and troubles.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use fencepost_core::hygiene::sharing::Extent;
+use parking_lot::Mutex;
 
 use super::record::Note;
-use crate::hygiene::sharing::Extent;
 use crate::overrides::Overrides;
 use crate::relay::Relay;
 use crate::report::Concern;
-use crate::sync::lock;
 
 pub struct Notebook {
     pub relay: Arc<Relay>,
@@ -23,7 +24,7 @@ impl Notebook {
         if extent == Extent::Urgent {
             return notes;
         }
-        let (told, concerns) = (&mut *lock(&self.concerns), concerns());
+        let (told, concerns) = (&mut *self.concerns.lock(), concerns());
         if all || *told != concerns {
             told.clone_from(&concerns);
             notes.push(Note::Concerns(concerns));

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use fencepost_core::hygiene::Granted;
+use fencepost_core::hygiene::sharing::Incarnation;
+use fencepost_core::hygiene::sharing::news::{Age, News};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::hygiene::Granted;
-use crate::hygiene::sharing::Incarnation;
-use crate::hygiene::sharing::news::{Age, News};
 use crate::overrides::Change;
 use crate::report::{Concern, Retold};
 

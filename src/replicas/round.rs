@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::Ledger;
+use fencepost_core::hygiene::sharing::Extent;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::record::{Note, text};
-use crate::hygiene::sharing::Extent;
-use crate::hygiene::{Ledger, Moment};
 
 /// A record ends with the item that passes this. A broker takes a MiB.
 const RECORD_BYTES: usize = 400_000;

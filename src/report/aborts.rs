@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use fencepost_core::base::Partition;
+use fencepost_core::hygiene::{
+    Conclusion, Doubt, Ending, Hindsight, Method, Sequel, Suspect, Terms, TroubleKind,
+};
+use fencepost_core::policy::{Mode, Trigger};
 use humantime::format_duration;
 use serde_json::{Value, json};
 use tracing::warn;
@@ -9,11 +14,6 @@ use tracing::warn;
 use super::doubts::{NO_FENCING, NO_FENCING_FIX};
 use super::metrics::AbortLabels;
 use super::{Event, Explanation, Reporter, Severity, Time, Who, listed, producer_event, shown};
-use crate::domain::Partition;
-use crate::hygiene::{
-    Conclusion, Doubt, Ending, Hindsight, Method, Sequel, Suspect, Terms, TroubleKind,
-};
-use crate::policy::{Mode, Trigger};
 
 const TRIED_AGAIN: &str = "the abort is tried again until the transaction ends";
 const UNFENCED_FIX: &str = "stop that producer, and look for a transaction of which only a part was \

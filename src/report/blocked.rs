@@ -1,11 +1,10 @@
 //! Events about open transactions that the proxy knows of only from the cluster.
 
+use fencepost_core::base::Partition;
+use fencepost_core::hygiene::{Account, Blockage, Hanging};
 use tracing::{info, warn};
 
 use super::{Count, Reporter, listed, shown, timestamp};
-use crate::domain::Partition;
-use crate::hygiene::{Account, Blockage, Hanging};
-use crate::sync::lock;
 
 const MAX_HANGING: usize = 10_000;
 
@@ -39,12 +38,12 @@ impl Reporter {
     }
 
     pub fn set_found_open(&self, count: Count) {
-        *lock(&self.metrics.found_open) = count;
+        *self.metrics.found_open.lock() = count;
     }
 
     /// Each is logged once.
     pub fn hanging(&self, (blockage, id): Hanging) {
-        let known = &mut *lock(&self.hanging);
+        let known = &mut *self.hanging.lock();
         if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
             return;
         }
@@ -67,7 +66,7 @@ impl Reporter {
     }
 
     pub fn keep_hanging(&self, stays: impl Fn(&Blockage) -> bool) {
-        let known = &mut *lock(&self.hanging);
+        let known = &mut *self.hanging.lock();
         known.retain(|_, (blockage, _)| {
             let hangs = stays(blockage);
             if !hangs {
@@ -86,12 +85,12 @@ impl Reporter {
 
     /// As of the last pass.
     pub fn known_hanging(&self) -> Vec<Hanging> {
-        lock(&self.hanging).values().cloned().collect()
+        self.hanging.lock().values().cloned().collect()
     }
 
     pub(super) fn hanging_count(&self) -> Count {
         let is_complete = self.scan_state().gap().is_none();
-        Count::new(lock(&self.hanging).len(), is_complete)
+        Count::new(self.hanging.lock().len(), is_complete)
     }
 }
 

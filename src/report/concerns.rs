@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Reporter, Time, listed_up_to};
-use crate::sync::lock;
 
 const RECENT_REJECTIONS: Duration = Duration::from_secs(60);
 
@@ -47,7 +46,9 @@ impl Concern {
 impl Reporter {
     /// In place of any with the same reason.
     pub(super) fn raise(&self, severity: Severity, reason: &'static str, why: String, fix: &str) {
-        lock(&self.concerns).insert(reason, Concern::new(severity, reason, why, fix));
+        self.concerns
+            .lock()
+            .insert(reason, Concern::new(severity, reason, why, fix));
     }
 
     /// For faults of one kind that come and go apart. It names the first few of those that last.
@@ -65,12 +66,12 @@ impl Reporter {
     }
 
     pub(super) fn clear(&self, reason: &'static str) {
-        lock(&self.concerns).remove(reason);
+        self.concerns.lock().remove(reason);
     }
 
     pub(super) fn concerns(&self) -> Vec<Concern> {
-        let mut all: Vec<_> = lock(&self.concerns).values().cloned().collect();
-        let rejections = &mut *lock(&self.rejections);
+        let mut all: Vec<_> = self.concerns.lock().values().cloned().collect();
+        let rejections = &mut *self.rejections.lock();
         rejections.retain(|_, (at, _)| Time::now().since(*at) < RECENT_REJECTIONS);
         all.extend(rejections.values().map(|(_, it)| it.clone()));
         all

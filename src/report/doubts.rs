@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use fencepost_core::hygiene::sharing::news::Dissent;
+use fencepost_core::hygiene::{Doubt, Obstacle, Trouble};
 use humantime::format_duration;
 
 use super::Explanation;
-use crate::hygiene::sharing::news::Dissent;
-use crate::hygiene::{Doubt, Obstacle, Trouble};
 
 pub const NO_FENCING: &str = "the brokers do not offer the APIs of Apache Kafka, so an abort is not \
     known to fence the producer, which could then commit a part of its transaction";

@@ -1,12 +1,12 @@
 //! Counts, logs and keeps findings, and has the words for each.
 
+use fencepost_core::base::{Identity, TransactionalId};
+use fencepost_core::hygiene::Finding;
+use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use super::metrics::FindingLabels;
 use super::{Event, Explanation, Reporter, Who, described, producer_event, shown};
-use crate::domain::{Identity, TransactionalId};
-use crate::hygiene::Finding;
-use crate::policy::Ruling;
 
 impl Reporter {
     pub fn found(
@@ -14,7 +14,7 @@ impl Reporter {
         finding: &Finding,
         client: &Identity,
         id: Option<&TransactionalId>,
-        Ruling { rule, policy, .. }: &Ruling,
+        MatchedRule { rule, policy, .. }: &MatchedRule,
     ) {
         let words = Explanation::of_finding(finding);
         let topic = match finding {

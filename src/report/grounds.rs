@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{Identity, Principal, TransactionalId};
+use fencepost_core::hygiene::{Action, Objection, Reason, shape};
+use fencepost_core::policy::{Preset, Rule};
 use humantime::format_duration;
 use serde::Serialize;
 
 use super::{Explanation, described, printable, shown};
-use crate::domain::{Identity, Principal, TransactionalId};
-use crate::hygiene::{Action, Objection, Reason, shape};
-use crate::policy::{Preset, Rule};
 
 #[derive(Debug, Serialize)]
 pub struct Grounds {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use fencepost_core::base::{Identity, Moment, Producer, TransactionalId};
+use fencepost_core::hygiene::{Application, Loss, Takeover};
+use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use super::metrics::FencingLabels;
 use super::{Event, Explanation, Reporter, Time, Who, described, producer_event};
-use crate::domain::{Identity, Producer, TransactionalId};
-use crate::hygiene::{Application, Loss, Moment, Takeover};
-use crate::policy::Ruling;
 
 const OWN_ID: &str = "give each running instance a transactional.id of its own; if that one \
     replaced it, as in a deploy or a rebalance, nothing is wrong, and the fenced one must stop";
@@ -52,7 +52,7 @@ impl Reporter {
     pub fn fenced(
         &self,
         (client, id): (&Identity, &TransactionalId),
-        Ruling { rule, policy, .. }: &Ruling,
+        MatchedRule { rule, policy, .. }: &MatchedRule,
         error: &'static str,
         mut words: Explanation,
     ) {

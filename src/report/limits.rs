@@ -4,11 +4,10 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use fencepost_core::hygiene::{Census, Room};
 use tracing::{error, warn};
 
 use super::Reporter;
-use crate::hygiene::{Census, Room};
-use crate::sync::lock;
 
 /// Why a connection that was being relayed was closed.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +86,7 @@ impl Reporter {
 
     /// Reports each table that has overflowed since the last call.
     pub fn tables(&self, census: Census, room: Room) {
-        let before = std::mem::replace(&mut *lock(&self.last_census), census);
+        let before = std::mem::replace(&mut *self.last_census.lock(), census);
         if census.id_overflows > before.id_overflows {
             let consequence = "new ids are admitted, and nothing is kept of them";
             self.log_limit("max_tracked_ids", room.ids, consequence);

@@ -1,9 +1,12 @@
 //! The metrics' names and labels. A label's values come from the policy or from a fixed set.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::hygiene::Census;
+use fencepost_core::policy::PolicyHash;
+use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -14,9 +17,6 @@ use prometheus_client::registry::Registry;
 use super::Count;
 use super::histogram::{Histogram, Series};
 use super::scan::ScanState;
-use crate::hygiene::Census;
-use crate::policy::PolicyHash;
-use crate::sync::lock;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub(super) struct RuleLabels {
@@ -149,7 +149,7 @@ impl Metrics {
         let blind = (!matches!(scan, ScanState::Off)).then(|| scan.gap().is_some().into());
         // What is unknown has no series, so that nothing takes it for zero.
         for (name, help, value) in [
-            ("found_open_transactions", "Open since before the proxy started", lock(&self.found_open).known()),
+            ("found_open_transactions", "Open since before the proxy started", self.found_open.lock().known()),
             ("hanging_transactions", "Open on a partition, and unknown to any coordinator", hanging.known()),
             ("scan_blind", "1 while the scan may miss hanging transactions", blind),
             ("scanned_partitions", "Partitions that the last pass read", read),

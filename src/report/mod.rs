@@ -32,7 +32,9 @@ mod traffic;
 mod verdicts;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use aborts::{overtaken, unfenced};
 use audit::Audit;
@@ -40,6 +42,9 @@ pub use blocked::abort_command;
 pub use concerns::{Concern, Severity};
 pub use count::Count;
 pub use doubts::{NO_FENCING, NO_FENCING_FIX};
+pub use fencepost_core::base::text::{
+    count, described, listed, listed_up_to, printable, printable_json, printable_lines, shown,
+};
 pub use grounds::Grounds;
 use journal::Journal;
 pub use journal::{Entry, Event, Retold, Who};
@@ -48,15 +53,12 @@ use metrics::Metrics;
 use repeats::Repeats;
 pub use security::Rejection;
 pub use start::announce;
-pub use text::{
-    count, described, listed, listed_up_to, printable, printable_json, printable_lines, shown,
-    wrapped,
-};
+pub use text::wrapped;
 pub use time::{Time, roughly, timestamp};
 
-use crate::domain::Partition;
-use crate::hygiene::{Census, Hanging};
-use crate::policy::PolicyHash;
+use fencepost_core::base::Partition;
+use fencepost_core::hygiene::{Census, Hanging};
+use fencepost_core::policy::PolicyHash;
 
 #[derive(Default)]
 pub struct Reporter {
@@ -71,7 +73,7 @@ pub struct Reporter {
     concerns: Mutex<BTreeMap<&'static str, Concern>>,
     /// The last for each reason that a client was turned away.
     rejections: Mutex<BTreeMap<&'static str, (Time, Concern)>>,
-    /// By [`Blockage::key`](crate::hygiene::Blockage::key).
+    /// By [`Blockage::key`](fencepost_core::hygiene::Blockage::key).
     hanging: Mutex<BTreeMap<(Partition, i64), Hanging>>,
     scan: Mutex<scan::ScanState>,
     certificate_expiries: Mutex<BTreeMap<&'static str, Option<Time>>>,

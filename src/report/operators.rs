@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
+use fencepost_core::policy::PolicyHash;
 use serde_json::json;
 use tracing::{error, warn};
 
 use super::{Reporter, Severity, shown};
 use crate::overrides::Override;
-use crate::policy::PolicyHash;
 
 pub(super) const NO_TOKEN: &str = "there is no admin token, so `fencepost override` cannot work";
 pub(super) const NO_TOKEN_FIX: &str = "put a token in that file, which takes no restart, or start the \

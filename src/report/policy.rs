@@ -1,10 +1,10 @@
 //! Events about the policy in force.
 
+use fencepost_core::policy::{Policy, PolicyHash, Trigger, Warning};
 use serde_json::json;
 use tracing::{error, info, warn};
 
 use super::{Reporter, Severity};
-use crate::policy::{Policy, PolicyHash, Trigger, Warning};
 
 impl Reporter {
     /// For the first policy too.

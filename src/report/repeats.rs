@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::sync::lock;
+use parking_lot::Mutex;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 /// Past this many different lines in an interval, the others are not written.
@@ -22,7 +21,7 @@ impl Repeats {
     }
 
     fn is_due_at(&self, line: impl Hash, now: Instant) -> bool {
-        let written = &mut *lock(&self.0);
+        let written = &mut *self.0.lock();
         let is_recent = |at: &Instant| now.saturating_duration_since(*at) < INTERVAL;
         let key = written.hasher().hash_one(line);
         if written.get(&key).is_some_and(is_recent) {

@@ -8,7 +8,6 @@ use tracing::{info, warn};
 use super::{Concern, Reporter, Severity, shown};
 use crate::cluster::TopicCheck;
 use crate::replicas::{Event, Outage, Pause, Replica, State, View};
-use crate::sync::lock;
 
 /// What was last logged, so that only changes are.
 #[derive(Default)]
@@ -28,8 +27,8 @@ impl Reporter {
             );
         }
         self.clear("state_topic_unfit");
-        lock(&self.said_of_group).unfit = None;
-        let before = mem::replace(&mut lock(&self.said_of_group).doubts, check.doubts.clone());
+        self.said_of_group.lock().unfit = None;
+        let before = mem::replace(&mut self.said_of_group.lock().doubts, check.doubts.clone());
         for why in check.doubts.iter().filter(|it| !before.contains(it)) {
             warn!(
                 event = "state_topic_doubtful",
@@ -46,7 +45,7 @@ impl Reporter {
         );
         let message = "no replica can start with the state topic as it now is";
         self.raise(Severity::Warning, event, format!("{message}: {why}"), fix);
-        let before = lock(&self.said_of_group).unfit.replace(why.to_owned());
+        let before = self.said_of_group.lock().unfit.replace(why.to_owned());
         if before.as_deref() != Some(why) {
             warn!(event, topic, why, fix, "{message}");
         }
@@ -109,7 +108,7 @@ impl Reporter {
         metrics.aborts_paused.set(view.pause.is_some().into());
         (metrics.state_topic_stale).set((view.pause == Some(Pause::Stale)).into());
         metrics.replica_policies.set(view.policies().len() as i64);
-        let said = &mut *lock(&self.said_of_group);
+        let said = &mut *self.said_of_group.lock();
         let (pause, policies) = (paused(view, failure), policies_differ(view));
         // A cause can be worded anew at each try.
         let is_news = |it: &Concern| {

@@ -4,7 +4,6 @@ use tracing::{debug, info, warn};
 
 use super::{Count, Reporter, Severity};
 use crate::cluster::PassReport;
-use crate::sync::lock;
 
 #[derive(Clone, Default)]
 pub(super) enum ScanState {
@@ -36,14 +35,14 @@ impl ScanState {
 
 impl Reporter {
     pub(super) fn scan_state(&self) -> ScanState {
-        lock(&self.scan).clone()
+        self.scan.lock().clone()
     }
 
     /// Gives the gap of the state before.
     pub(super) fn set_scan_state(&self, state: ScanState) -> Option<String> {
         self.clear("scan_failed");
         self.clear("scan_incomplete");
-        std::mem::replace(&mut *lock(&self.scan), state).gap()
+        std::mem::replace(&mut *self.scan.lock(), state).gap()
     }
 
     /// Says what an answer that lists open transactions may lack, since the hanging ones are a part of it.

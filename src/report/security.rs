@@ -5,14 +5,13 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
+use fencepost_core::base::{Principal, Side};
+use fencepost_core::wire::sasl::Mechanism;
 use tracing::{debug, error, info, warn};
 
 use super::{Concern, Explanation, Reporter, Severity, Time, shown};
 use crate::cluster::Throttle;
-use crate::domain::{Principal, Side};
-use crate::sync::lock;
 use crate::tls::{Upstream, advice, is_alert};
-use crate::wire::sasl::Mechanism;
 
 const BAD_FILE: &str = "cannot use a file: what it last held that was good stays in force";
 
@@ -38,7 +37,9 @@ impl Reporter {
         if self.repeats.is_due((reason, peer.ip(), why)) {
             let words = format!("a client was turned away: {why}");
             let concern = Concern::new(Severity::Warning, "client_rejected", words, fix);
-            lock(&self.rejections).insert(reason, (Time::now(), concern));
+            self.rejections
+                .lock()
+                .insert(reason, (Time::now(), concern));
             warn!(event = "client_rejected", reason, %peer, why, fix, "turned a client away");
         }
     }
@@ -156,11 +157,11 @@ impl Reporter {
             None => drop(expiry.remove(&labels)),
         }
         let time = unix_time.and_then(|it| Time::from_millis(it.saturating_mul(1_000)));
-        lock(&self.certificate_expiries).insert(purpose, time);
+        self.certificate_expiries.lock().insert(purpose, time);
     }
 
     pub(super) fn certificate_expiries(&self) -> Vec<(&'static str, Time)> {
-        let all = lock(&self.certificate_expiries);
+        let all = self.certificate_expiries.lock();
         (all.iter()
             .filter_map(|(purpose, at)| Some((*purpose, (*at)?))))
         .collect()

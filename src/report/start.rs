@@ -1,5 +1,6 @@
 //! What the proxy says as it starts: how it is set up, and what of that may not be meant.
 
+use fencepost_core::policy::Policy;
 use serde_json::json;
 use tracing::{info, warn};
 
@@ -7,7 +8,6 @@ use super::Reporter;
 use super::audit::record::STARTED;
 use super::scan::ScanState;
 use crate::config::{Settings, Shared};
-use crate::policy::Policy;
 use crate::tls::Tls;
 
 pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Policy) {

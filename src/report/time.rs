@@ -3,9 +3,8 @@
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use fencepost_core::base::Moment;
 use serde::{Deserialize, Serialize};
-
-use crate::hygiene::Moment;
 
 /// In UTC. It prints to the second, and is stored to the millisecond.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::io;
 use std::net::SocketAddr;
 
+use fencepost_core::base::{HostPort, NodeId, Side};
+use fencepost_core::wire::Fault;
 use tracing::{error, info, warn};
 
 use super::{Reporter, Severity};
-use crate::domain::{HostPort, NodeId, Side};
-use crate::wire::Fault;
 
 impl Reporter {
     pub fn set_connections(&self, open: usize) {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{Moment, Outcome};
+use fencepost_core::hygiene::{Action, Application, Objection};
+use fencepost_core::policy::Mode;
+
 use super::audit::record::Verdict;
 use super::metrics::{RuleLabels, VerdictLabels};
 use super::{Event, Explanation, Grounds, Reporter, Who, producer_event};
-use crate::domain::Outcome;
-use crate::hygiene::{Action, Application, Moment, Objection};
-use crate::policy::Mode;
 
 impl Reporter {
     /// Reports the objection that was last made to it, and gives the words for that.

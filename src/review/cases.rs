@@ -5,14 +5,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::policy::value::{Line, Written, parse_duration};
+use fencepost_core::policy::{Diagnostic, Policy, Source, unknown};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use toml::Spanned;
 
 use super::{Judgement, Trial};
-use crate::policy::value::{Line, Written, parse_duration};
-use crate::policy::{Diagnostic, Policy, Source, unknown};
 
 const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
 const VERDICTS: [&str; 3] = ["admit", "clamp", "refuse"];

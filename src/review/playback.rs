@@ -6,9 +6,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::TransactionalId;
-use crate::hygiene::{Objection, Rehearsal, Scene, Take};
-use crate::policy::{Policy, Rule};
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::{Objection, Rehearsal, Scene, Take};
+use fencepost_core::policy::{Policy, Rule};
+
 use crate::report::Grounds;
 use crate::report::audit::History;
 use crate::report::audit::record::StartRecord;

@@ -4,12 +4,12 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fencepost_core::hygiene::{Objection, Reason};
+use fencepost_core::policy::{Mode, Policy};
 use serde::Serialize;
 
 use super::playback::{Played, StandIn, play};
 use super::who::{Groups, Who};
-use crate::hygiene::{Objection, Reason};
-use crate::policy::{Mode, Policy};
 use crate::report::Grounds;
 use crate::report::audit::History;
 use crate::report::audit::record::{StartRecord, Verdict};

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use fencepost_core::policy::{Policy, Source};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::policy::{Policy, Source};
 use crate::report::audit::History;
 
 const UUIDS: [&str; 3] = [

@@ -4,11 +4,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{Identity, Principal};
+use fencepost_core::hygiene::{Circumstances, Rehearsal, Scene, Start, StartKind, Take};
+use fencepost_core::policy::{Mode, Policy, Setting};
 use serde::Serialize;
 
-use crate::domain::{Identity, Principal};
-use crate::hygiene::{Circumstances, Rehearsal, Scene, Start, StartKind, Take};
-use crate::policy::{Mode, Policy, Setting};
 use crate::report::Grounds;
 use crate::report::audit::record::Verdict;
 

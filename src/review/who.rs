@@ -5,12 +5,11 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use fencepost_core::base::{Principal, TransactionalId};
+use fencepost_core::hygiene::{Scene, shape};
 use serde::Serialize;
 
-use crate::domain::{Principal, TransactionalId};
-use crate::hygiene::{Scene, shape};
-use crate::report::count;
-use crate::report::shown;
+use crate::report::{count, shown};
 
 const LISTED_SOURCES: usize = 5;
 

@@ -2,9 +2,8 @@
 
 use std::io;
 
+use fencepost_core::base::Side;
 use rustls::{CertificateError, Error};
-
-use crate::domain::Side;
 
 /// Whether the other end refused the handshake.
 pub fn is_alert(error: &io::Error) -> bool {

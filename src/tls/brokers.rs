@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use fencepost_core::base::HostPort;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{self, ResolvesClientCert, Resumption};
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
@@ -17,7 +18,6 @@ use tokio_rustls::TlsConnector;
 
 use super::{Credential, PROVIDER, PemError, Roots, Watched};
 use crate::config::BrokerSide;
-use crate::domain::HostPort;
 use crate::net::{Stream, within};
 
 /// As long as a client first gives a whole connection to be set up.

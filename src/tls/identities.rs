@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::watched::{Watched, note_fault};
 use super::{Credential, PemError};
 use crate::config::{ConfigError, KeyPair, visible_entries};
 use crate::report::Reporter;
-use crate::sync::lock;
 
 pub(super) struct Identities {
     folder: PathBuf,
@@ -42,16 +43,16 @@ impl Identities {
     }
 
     pub fn get(&self, subject: &str) -> Option<Arc<Credential>> {
-        lock(&self.by_subject).get(subject).cloned()
+        self.by_subject.lock().get(subject).cloned()
     }
 
     pub fn first_expiry(&self) -> Option<i64> {
-        lock(&self.by_subject).values().map(|it| it.expires).min()
+        self.by_subject.lock().values().map(|it| it.expires).min()
     }
 
     /// Gives what is wrong with each that is bad. One that is gone from the folder is withdrawn.
     pub fn reload(&self, reporter: &Reporter) -> Vec<String> {
-        let files = &mut *lock(&self.files);
+        let files = &mut *self.files.lock();
         let fault = keys_in(&self.folder, visible_entries).map_or_else(Some, |(keys, fault)| {
             let mut old = std::mem::take(&mut files.pairs);
             for key in keys {
@@ -70,7 +71,7 @@ impl Identities {
         // Of two for one subject, as during a rotation, the one that lasts longer wins.
         good.sort_by_key(|credential| credential.expires);
         let by_subject = good.into_iter().map(|it| (it.subject.clone(), it));
-        *lock(&self.by_subject) = by_subject.collect();
+        *self.by_subject.lock() = by_subject.collect();
         faults
     }
 }

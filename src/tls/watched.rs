@@ -2,13 +2,14 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::pem::{Material, PemFile};
 use super::{Credential, PemError};
 use crate::config::KeyPair;
 use crate::report::Reporter;
-use crate::sync::lock;
 
 pub(super) struct Watched<T> {
     paths: Vec<PathBuf>,
@@ -36,20 +37,20 @@ impl<T: Material> Watched<T> {
     }
 
     pub fn current(&self) -> Arc<T> {
-        Arc::clone(&lock(&self.current).0)
+        Arc::clone(&self.current.lock().0)
     }
 
     /// Takes up any change. Gives what is wrong with the files now.
     pub fn reload(&self, reporter: &Reporter) -> Option<String> {
         let reloaded = read(&self.paths).and_then(|(files, hash)| {
-            if hash != lock(&self.current).1 {
+            if hash != self.current.lock().1 {
                 let made = Arc::new(T::from_files(&files)?);
-                *lock(&self.current) = (made, hash);
+                *self.current.lock() = (made, hash);
                 reporter.certificate_loaded(&self.paths[0]);
             }
             Ok(())
         });
-        note_fault(&mut lock(&self.fault), reloaded.err(), reporter)
+        note_fault(&mut self.fault.lock(), reloaded.err(), reporter)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The vetting of responses to the proxy's own client passes all that Kafka writes, and no array
 //! that declares more than it has.
 
-use fencepost::wire::outline;
+use fencepost_core::wire::outline;
 use serde_json::Value;
 use testbed::{Direction, Schema, framed};
 

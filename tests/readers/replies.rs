@@ -1,7 +1,7 @@
 //! A reply that the proxy makes up is, byte for byte, what Kafka writes for that error.
 
-use fencepost::wire::request::Body;
-use fencepost::wire::{Api, code, reply};
+use fencepost_core::wire::request::Body;
+use fencepost_core::wire::{Api, code, reply};
 use serde_json::{Value, json};
 use testbed::{Dice, Direction, Schema};
 

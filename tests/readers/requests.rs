@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use fencepost::domain::{Producer, Step};
-use fencepost::wire::request::{self, Body, Head, Init, Lookup, Work};
-use fencepost::wire::sasl::{Mechanism, Token};
-use fencepost::wire::{Api, Call, Fault};
+use fencepost_core::base::{Producer, TxnOperation};
+use fencepost_core::wire::request::{self, Body, Head, Init, Lookup, Work};
+use fencepost_core::wire::sasl::{Mechanism, Token};
+use fencepost_core::wire::{Api, Call, Fault};
 use kafka_protocol::records::RecordBatchDecoder;
 use serde_json::Value;
 
@@ -123,12 +123,14 @@ fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -
     Some(match api {
         Api::InitProducerId => return None,
         Api::Produce if body["acks"] == 0 => Body::Other,
-        Api::Produce => work(id, first_batch_producer(body), Step::Write),
-        Api::AddOffsetsToTxn | Api::TxnOffsetCommit => work(id, producer(body), Step::Offsets),
+        Api::Produce => work(id, first_batch_producer(body), TxnOperation::Write),
+        Api::AddOffsetsToTxn | Api::TxnOffsetCommit => {
+            work(id, producer(body), TxnOperation::Offsets)
+        }
         Api::AddPartitionsToTxn => add_partitions(body),
         Api::EndTxn => {
             let commit = body["committed"] == true;
-            work(id, producer(body), Step::End { commit })
+            work(id, producer(body), TxnOperation::End { commit })
         }
         Api::ApiVersions => Body::Greeting {
             software: text(&body["clientSoftwareName"]).unwrap_or_default(),
@@ -158,7 +160,7 @@ fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -
     })
 }
 
-fn work(id: &Value, producer: Option<Producer>, step: Step) -> Body<'_> {
+fn work(id: &Value, producer: Option<Producer>, step: TxnOperation) -> Body<'_> {
     match (text(id), producer) {
         (Some(transactional_id), Some(producer)) => Body::Work(Work {
             transactional_id,
@@ -173,12 +175,14 @@ fn add_partitions(body: &Value) -> Body<'_> {
     if let Some(id) = body.get("v3AndBelowTransactionalId") {
         let epoch = int(&body["v3AndBelowProducerEpoch"]) as i16;
         let producer = Producer::new(int(&body["v3AndBelowProducerId"]), epoch);
-        return work(id, producer, Step::Write);
+        return work(id, producer, TxnOperation::Write);
     }
     match entries(&body["transactions"]) {
-        [only] if only["verifyOnly"] == false => {
-            work(&only["transactionalId"], producer(only), Step::Write)
-        }
+        [only] if only["verifyOnly"] == false => work(
+            &only["transactionalId"],
+            producer(only),
+            TxnOperation::Write,
+        ),
         _ => Body::Other,
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fencepost::domain::Outcome;
-use fencepost::wire::response::{self, Head};
-use fencepost::wire::sasl::Answer;
-use fencepost::wire::{Api, Call};
+use fencepost_core::base::Outcome;
+use fencepost_core::wire::response::{self, Head};
+use fencepost_core::wire::sasl::Answer;
+use fencepost_core::wire::{Api, Call};
 use kafka_protocol::ResponseError::{self, *};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! A rewritten response is, byte for byte, what Kafka writes with other addresses or versions.
 
-use fencepost::domain::{HostPort, NodeId, Outcome};
-use fencepost::wire::{Api, Call, code};
+use fencepost_core::base::{HostPort, NodeId, Outcome};
+use fencepost_core::wire::{Api, Call, code};
 use serde_json::{Value, json};
 use testbed::{Direction, Schema};
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use base64::prelude::*;
-use fencepost::domain::Producer;
-use fencepost::wire::Call;
+use fencepost_core::base::Producer;
+use fencepost_core::wire::Call;
 use serde_json::Value;
 use testbed::{Dice, Direction, Schema};
 

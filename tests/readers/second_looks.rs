@@ -1,8 +1,8 @@
 //! What the findings' samples read of a frame is what Kafka wrote into it.
 
 use base64::prelude::*;
-use fencepost::domain::{Complaint, Topic};
-use fencepost::wire::{Api, Call, response, sample};
+use fencepost_core::base::{BrokerError, Topic};
+use fencepost_core::wire::{Api, Call, response, sample};
 use serde_json::Value;
 
 use crate::sample::{REQUESTS, RESPONSES, Sample, entries, int, text};
@@ -72,12 +72,12 @@ fn a_produce_response_gives_the_topics_that_took_a_write_and_its_first_error() {
             .flat_map(codes)
             .find(|code| *code != 0)
             .map(|code| match code {
-                45 => Complaint::OutOfSequence,
-                47 => Complaint::Fenced("INVALID_PRODUCER_EPOCH"),
-                48 => Complaint::Fenced("INVALID_TXN_STATE"),
-                49 => Complaint::Fenced("INVALID_PRODUCER_ID_MAPPING"),
-                90 => Complaint::Fenced("PRODUCER_FENCED"),
-                _ => Complaint::Other,
+                45 => BrokerError::OutOfSequence,
+                47 => BrokerError::Fenced("INVALID_PRODUCER_EPOCH"),
+                48 => BrokerError::Fenced("INVALID_TXN_STATE"),
+                49 => BrokerError::Fenced("INVALID_PRODUCER_ID_MAPPING"),
+                90 => BrokerError::Fenced("PRODUCER_FENCED"),
+                _ => BrokerError::Other,
             });
         let content = response::content(&produce.frame, call).unwrap();
         assert_eq!(content.complaint, complaint, "{produce}");

@@ -1,7 +1,7 @@
 //! `kafka-protocol` on the frames that the readers are held to, in every version that it has.
 
 use bytes::Bytes;
-use fencepost::wire::{Api, SIZE_BYTES};
+use fencepost_core::wire::{Api, SIZE_BYTES};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
 use testbed::{Direction, framed};

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fencepost::domain::{Outcome, Producer};
-use fencepost::hygiene::{Description, Moment};
+use fencepost_core::base::{Moment, Outcome, Producer};
+use fencepost_core::hygiene::Description;
 
 use crate::time::ms;
 

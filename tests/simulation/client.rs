@@ -4,8 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost::domain::{Identity, Outcome};
-use fencepost::hygiene::Moment;
+use fencepost_core::base::{Identity, Moment, Outcome};
 
 use crate::broker::{Request, Unit};
 use crate::connection::{Connection, Message};

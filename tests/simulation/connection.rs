@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost::domain::{Identity, Outcome, Step};
-use fencepost::hygiene::{Application, Caller, Close, Link, Moment, Start, Verdict, Word, Writer};
+use fencepost_core::base::{Identity, Moment, Outcome, TxnOperation};
+use fencepost_core::hygiene::{Application, Caller, Close, Link, Start, Verdict, Word, Writer};
 
 use crate::broker::{Request, producer};
 use crate::client::{ID, Process};
@@ -162,11 +162,11 @@ impl Connection {
                     write.end(outcome, Duration::ZERO, world.now());
                     return outcome;
                 }
-                (epoch, Step::Write)
+                (epoch, TxnOperation::Write)
             }
             Some(Request::End { epoch, commit, .. }) => {
                 let commit = commit.is_some();
-                (epoch, Step::End { commit })
+                (epoch, TxnOperation::End { commit })
             }
         };
         let ledger = &self.proxy.ledger;

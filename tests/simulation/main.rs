@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::thread::{self, available_parallelism};
 
-use fencepost::policy::Trigger;
+use fencepost_core::policy::Trigger;
 
 use referee::{Promise, Violation};
 use schedule::{Tally, run};

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::future::pending;
 use std::rc::Rc;
 
-use fencepost::domain::{Outcome, Producer};
-use fencepost::hygiene::{
-    Blockage, Conclusion, Coordinator, Description, Ending, Ledger, Method, Moment, Receipt, Room,
-    Routes, Sighting, Suspect, Trouble, TroubleKind, pursue,
+use fencepost_core::base::{Moment, Outcome, Producer};
+use fencepost_core::hygiene::{
+    Blockage, Conclusion, Coordinator, Description, Ending, Ledger, Method, Receipt, Room, Routes,
+    Sighting, Suspect, Trouble, TroubleKind, pursue,
 };
 
 use crate::broker::Request;

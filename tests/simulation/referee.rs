@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost::domain::Outcome;
-use fencepost::hygiene::{Moment, Suspect};
-use fencepost::policy::Trigger;
+use fencepost_core::base::{Moment, Outcome};
+use fencepost_core::hygiene::Suspect;
+use fencepost_core::policy::Trigger;
 
 use crate::broker::{Request, Unit};
 use crate::client::Process;

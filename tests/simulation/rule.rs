@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost::policy::{Policy, Source, Thresholds, Trigger};
+use fencepost_core::policy::{Policy, Source, Thresholds, Trigger};
 use testbed::Dice;
 
 use crate::client::ID;

@@ -4,8 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use fencepost::domain::{Identity, Principal};
-use fencepost::hygiene::Moment;
+use fencepost_core::base::{Identity, Moment, Principal};
 use testbed::Dice;
 
 use crate::client::{ID, Process};

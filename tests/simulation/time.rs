@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use fencepost::hygiene::Moment;
+use fencepost_core::base::Moment;
 
 type Task = Pin<Box<dyn Future<Output = ()>>>;
 

@@ -7,8 +7,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost::domain::Outcome;
-use fencepost::hygiene::Moment;
+use fencepost_core::base::{Moment, Outcome};
 use testbed::Dice;
 
 use crate::broker::{Broker, Request};

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{Producer, TransactionalId};
+use fencepost_core::hygiene::{
+    Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
+};
 use humantime::format_duration;
 use tokio::sync::Semaphore;
 
 use super::{Consent, Failure, Target, failure, say};
 use crate::clock::Clock;
 use crate::cluster::{Connector, Line};
-use crate::domain::{Producer, TransactionalId};
-use crate::hygiene::{
-    Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
-};
 use crate::report::{NO_FENCING, NO_FENCING_FIX, Time, listed, overtaken, roughly, unfenced};
 
 pub(super) async fn abort(

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::{Partition, ProducerId};
+use fencepost_core::hygiene::{Account, Blockage};
 use tokio::time::sleep;
 
 use super::{Consent, Failure, Target, failure, say};
 use crate::cluster::{ClientError, Connector, InspectionError, Inspector, PAUSE};
-use crate::domain::{Partition, ProducerId};
-use crate::hygiene::{Account, Blockage};
 use crate::report::{listed, timestamp};
 
 pub(super) async fn abort(

@@ -1,10 +1,11 @@
 //! Whether an abort by hand would lose data. The id is judged as under a rule that names it.
 
+use fencepost_core::base::{Producer, TransactionalId};
+use fencepost_core::hygiene::{Committer, shape};
+use fencepost_core::policy::Policy;
+
 use super::say;
 use crate::cli::on_call::Remote;
-use crate::domain::{Producer, TransactionalId};
-use crate::hygiene::{Committer, shape};
-use crate::policy::Policy;
 use crate::report::admin::model::{Holder, Why};
 
 /// What the cluster shows of the transaction that is to be aborted.

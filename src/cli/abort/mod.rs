@@ -9,13 +9,13 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use loss::{Sources, Target};
+use fencepost_core::base::{Partition, ProducerId, TransactionalId, parse_topic};
 
 use super::on_call::Remote;
 use super::{Failure, failure, with_cluster};
 use crate::config::{Access, AdminFlags, AdminSettings, ClusterFlags, load_policy};
-use crate::domain::{Partition, ProducerId, TransactionalId, parse_topic};
 use crate::report::printable;
+use loss::{Sources, Target};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]

@@ -15,7 +15,7 @@ pub(super) use remote::Remote;
 use super::Failure;
 use super::output::{self, Answer};
 use crate::config::{AdminFlags, AdminSettings};
-use crate::domain::TransactionalId;
+use fencepost_core::base::TransactionalId;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fencepost_core::base::HostPort;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ureq::http::{Response, StatusCode};
@@ -10,7 +11,6 @@ use ureq::{Agent, Body, RequestBuilder};
 
 use crate::cli::{Failure, failure};
 use crate::config::{AdminSettings, Token};
-use crate::domain::HostPort;
 use crate::report::admin::PATIENCE;
 
 /// An answer can take five questions to the cluster in turn.

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
+use fencepost_core::hygiene::Description;
+
 use super::{Answer, Failure, Remote};
 use crate::cli::output::{Text, or_dash};
-use crate::hygiene::Description;
 use crate::report::admin::MAX_PAGE;
 use crate::report::admin::model::{Blocked, Transaction, Transactions};
 use crate::report::{Time, listed_up_to, roughly};

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use fencepost_core::base::TransactionalId;
 use humantime::format_duration;
 
 use super::{Answer, Failure, Remote};
 use crate::cli::output::Text;
-use crate::domain::TransactionalId;
 use crate::report::admin::model::{Described, Holder, Why};
 use crate::report::{Entry, Time, roughly};
 

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::SystemTime;
 
+use fencepost_core::policy::{Diagnostic, Source};
 use serde_json::json;
 
 use super::{Answer, diagnostic};
 use crate::config::{Limits, load_policy, stray_files};
-use crate::policy::{Diagnostic, Source};
 use crate::report::count;
 
 pub(super) fn check(path: &Path, limits: &Limits, deny_warnings: bool) -> Answer {

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::policy::value::Value;
+use fencepost_core::policy::{Mode, Policy, Setting};
 use serde_json::json;
 
 use super::Answer;
-use crate::policy::value::Value;
-use crate::policy::{Mode, Policy, Setting};
 use crate::report::audit::record::Verdict;
 use crate::report::printable_lines;
 use crate::review::{Judgement, Trial};

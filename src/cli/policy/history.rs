@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use clap::Args;
+use fencepost_core::policy::value::parse_duration;
+use fencepost_core::policy::{Mode, Policy};
 use serde_json::{Value, json};
 
 use super::{Answer, Failure};
 use crate::cli::failure;
-use crate::policy::value::parse_duration;
-use crate::policy::{Mode, Policy};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
 use crate::report::{count, printable_lines};

@@ -10,11 +10,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
+use fencepost_core::policy::Policy;
 
 use super::Failure;
 use super::output::{self, Answer, diagnostic};
 use crate::config::{load_limits, load_policy};
-use crate::policy::Policy;
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use fencepost_core::policy::Policy;
 use serde_json::json;
 
 use super::{Answer, Failure};
 use crate::cli::failure;
 use crate::config::{CASES_FOLDER, ConfigError, Limits, read_toml_files};
-use crate::policy::Policy;
 use crate::report::printable_lines;
 use crate::review::{CaseResult, run_cases};
 

@@ -6,13 +6,13 @@ mod tokens;
 use std::time::Duration;
 
 use bytes::Bytes;
+use fencepost_core::wire::code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
-use scram::Scram;
-use tokens::Tokens;
 
 use super::{Client, ClientError, Topology};
 use crate::config::{Mechanism, Sasl};
-use crate::wire::code;
+use scram::Scram;
+use tokens::Tokens;
 
 /// A token or a session is given up once this much of its life has passed.
 const RENEW_AT: f64 = 0.75;

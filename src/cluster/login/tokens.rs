@@ -1,10 +1,11 @@
 //! Bearer tokens from an OAuth endpoint, by the client credentials grant.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -13,7 +14,6 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use super::RENEW_AT;
 use crate::config::{Secret, TokenEndpoint};
 use crate::report::Reporter;
-use crate::sync::lock;
 use crate::tls::{PROVIDER, Roots};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -81,7 +81,8 @@ impl Tokens {
     /// The latest token, or a new one if that is past `good_until`.
     async fn get(&self, good_until: fn(&Token) -> Instant) -> Result<Token, String> {
         let good = || {
-            lock(&self.latest)
+            self.latest
+                .lock()
                 .clone()
                 .filter(|it| Instant::now() < good_until(it))
         };
@@ -96,7 +97,7 @@ impl Tokens {
         let token = spawn_blocking(move || source.fetch()).await;
         let token = token.unwrap_or_else(|error| Err(error.to_string()));
         let token = token.map_err(|why| format!("no token from login.token_url: {why}"))?;
-        Ok(lock(&self.latest).insert(token).clone())
+        Ok(self.latest.lock().insert(token).clone())
     }
 }
 

@@ -3,10 +3,10 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
 use tokio::time::sleep_until;
 
 use super::{Connection, Inflow};
-use crate::hygiene::Moment;
 
 /// How long a connection that one side has closed may go without moving a byte.
 const LINGER: Duration = Duration::from_secs(120);

@@ -9,6 +9,9 @@ mod task;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
+use fencepost_core::base::{Moment, Side};
+use fencepost_core::hygiene::Close;
+use fencepost_core::wire::request::MAX_HEAD_BYTES;
 use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::Sleep;
@@ -16,12 +19,9 @@ use tokio::time::Sleep;
 use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
 use super::session::{Session, Standing};
-use crate::domain::Side;
-use crate::hygiene::{Close, Moment};
 use crate::net::{Stream, is_hang_up};
 use crate::report::Overrun;
 use crate::tls::{Upstream, advice};
-use crate::wire::request::MAX_HEAD_BYTES;
 
 pub(super) use task::serve;
 

@@ -19,9 +19,10 @@ use writing::Outgoing;
 
 use super::member::{Member, SILENCE, State};
 use super::record::{About, Phase};
-use crate::hygiene::sharing::news::Age;
-use crate::hygiene::sharing::{Incarnation, Standing};
-use crate::hygiene::{Ledger, Moment};
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::Ledger;
+use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::hygiene::sharing::{Incarnation, Standing};
 
 /// A replica that has not read its own records for this long skips what it has missed, and joins anew.
 const BEHIND: Duration = Duration::from_secs(10);

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::Incarnation;
+use fencepost_core::hygiene::sharing::news::{Age, News};
+
 use super::{Event, Group, MAX_MEMBERS};
-use crate::hygiene::Moment;
-use crate::hygiene::sharing::Incarnation;
-use crate::hygiene::sharing::news::{Age, News};
 use crate::replicas::member::{Member, State};
 use crate::replicas::record::{Note, Phase, Record, Unreadable};
 

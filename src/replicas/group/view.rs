@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fencepost_core::base::Moment;
+
 use super::Group;
-use crate::hygiene::Moment;
 use crate::replicas::member::{SILENCE, State};
 use crate::replicas::record::About;
 use crate::report::Concern;

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::Extent;
+use fencepost_core::hygiene::sharing::news::Age;
+
 use super::Group;
-use crate::hygiene::Moment;
-use crate::hygiene::sharing::Extent;
-use crate::hygiene::sharing::news::Age;
 use crate::replicas::member::State;
 use crate::replicas::record::{Phase, Record, VERSION, text};
 use crate::replicas::round::Round;

@@ -1,9 +1,11 @@
+use fencepost_core::hygiene::sharing::news::Dissent;
+use fencepost_core::hygiene::{
+    Close, Conclusion, Doubt, Ending, Loss, Obstacle, Reason, Sequel, Verdict,
+};
 use testbed::cases;
 
 use super::client::{Client, Connection, ID};
 use super::*;
-use crate::hygiene::sharing::news::Dissent;
-use crate::hygiene::{Close, Conclusion, Doubt, Ending, Loss, Obstacle, Reason, Sequel, Verdict};
 
 pub(super) const SPREAD: [usize; 3] = [0, 1, 2];
 

@@ -1,7 +1,8 @@
+use fencepost_core::base::{Outcome, Producer};
+use fencepost_core::hygiene::{Application, Doubt, Reason, Verdict};
+
 use super::client::{Client, Connection, ID};
 use super::*;
-use crate::domain::{Outcome, Producer};
-use crate::hygiene::{Application, Doubt, Reason, Verdict};
 
 const ADMIT: Verdict = Verdict::Admit { despite: None };
 const REJECT: &str = "[default]\nduplicate_ids = 'reject'\nholder_ttl = '8s'";

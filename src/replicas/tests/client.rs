@@ -3,11 +3,12 @@
 use std::mem;
 use std::time::Duration;
 
-use super::{World, seconds};
-use crate::domain::{Identity, Outcome, Principal, Producer, Step};
-use crate::hygiene::{
+use fencepost_core::base::{Identity, Outcome, Principal, Producer, TxnOperation};
+use fencepost_core::hygiene::{
     Application, Caller, Close, Link, Loss, Start, StartKind, Verdict, Word, Writer,
 };
+
+use super::{World, seconds};
 
 pub const ID: &str = "id";
 const OK: Outcome = Outcome::Accepted(None);
@@ -89,7 +90,7 @@ impl Connection {
         self.caller.close(how, world.now(self.at));
     }
 
-    fn work(&mut self, world: &World, epoch: i16, step: Step, outcome: Outcome) {
+    fn work(&mut self, world: &World, epoch: i16, step: TxnOperation, outcome: Outcome) {
         let (ledger, now) = (world.ledger(self.at), world.now(self.at));
         self.link.traffic(false, now);
         self.caller.worked();
@@ -148,7 +149,8 @@ impl Client {
 
     pub fn write(&mut self, world: &mut World) {
         if world.cluster.opened_at.is_none() && !self.bumps {
-            self.coordinator.work(world, self.epoch, Step::Write, OK);
+            self.coordinator
+                .work(world, self.epoch, TxnOperation::Write, OK);
         }
         world.cluster.opened_at.get_or_insert(world.time);
         let (now, producer) = (
@@ -158,7 +160,7 @@ impl Client {
         let writer = self.leader.writer.as_ref();
         match writer.and_then(|it| it.write(ID.as_bytes(), producer, now)) {
             Some(write) => write.end(OK, Duration::ZERO, now),
-            None => self.leader.work(world, self.epoch, Step::Write, OK),
+            None => self.leader.work(world, self.epoch, TxnOperation::Write, OK),
         }
         self.leader.link.traffic(false, now);
     }
@@ -166,7 +168,12 @@ impl Client {
     pub fn commit(&mut self, world: &mut World) {
         let next = self.epoch + i16::from(self.bumps);
         let outcome = Outcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
-        (self.coordinator).work(world, self.epoch, Step::End { commit: true }, outcome);
+        (self.coordinator).work(
+            world,
+            self.epoch,
+            TxnOperation::End { commit: true },
+            outcome,
+        );
         (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
     }
 

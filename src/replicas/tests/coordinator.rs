@@ -4,12 +4,13 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use super::World;
-use crate::domain::Producer;
-use crate::hygiene::{
-    Blockage, Conclusion, Coordinator, Description, Doubt, Method, Moment, Receipt, Routes,
-    Suspect, Trouble, pursue,
+use fencepost_core::base::{Moment, Producer};
+use fencepost_core::hygiene::{
+    Blockage, Conclusion, Coordinator, Description, Doubt, Method, Receipt, Routes, Suspect,
+    Trouble, pursue,
 };
+
+use super::World;
 
 type Hook = Box<dyn FnMut(&mut World)>;
 

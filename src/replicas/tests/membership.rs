@@ -1,6 +1,7 @@
+use fencepost_core::base::{Outcome, Producer};
+
 use super::client::{Client, Connection};
 use super::*;
-use crate::domain::{Outcome, Producer};
 use crate::replicas::State;
 
 fn waits_for(name: &str, state: State) -> Option<Pause> {
@@ -84,7 +85,7 @@ fn a_record_that_lands_twice_counts_once() {
 
     let asked = [0; 2].map(|_| Connection::open(&world, 1, 1, false).ask(&world, None).1);
     assert_eq!(
-        asked.map(|it| matches!(it, crate::hygiene::Verdict::Admit { .. })),
+        asked.map(|it| matches!(it, fencepost_core::hygiene::Verdict::Admit { .. })),
         [true, false]
     );
 }

@@ -13,14 +13,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::Incarnation;
+use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::hygiene::{Hindsight, Ledger, Room, Sighting, Suspect};
+use fencepost_core::policy::{Policy, Source};
+
 use super::group::Group;
 use super::record::{self, About, Phase};
 use super::round::Round;
 use super::{Event, Pause, TICK};
-use crate::hygiene::sharing::Incarnation;
-use crate::hygiene::sharing::news::Age;
-use crate::hygiene::{Hindsight, Ledger, Moment, Room, Sighting, Suspect};
-use crate::policy::{Policy, Source};
 
 const GONE_AFTER: Duration = Duration::from_secs(30);
 

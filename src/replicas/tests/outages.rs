@@ -1,11 +1,11 @@
 //! Aborts while replicas are cut off, given up or gone.
 
+use fencepost_core::hygiene::{Close, Conclusion, Doubt, Obstacle};
 use testbed::cases;
 
 use super::aborts::{SPREAD, assert_aborted_once, open, rule};
 use super::client::{Client, Connection};
 use super::*;
-use crate::hygiene::{Close, Conclusion, Doubt, Obstacle};
 
 fn aborts_pause_while_replicas_are_cut_off_and_then_go_on(cut_off: &[usize], outage: u64) {
     let (mut world, client) = open("abort_disconnected_after = '5s'", true);

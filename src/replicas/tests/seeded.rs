@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
+use fencepost_core::hygiene::Close;
 use testbed::Dice;
 
 use super::client::{Client, Connection};
 use super::*;
-use crate::hygiene::Close;
 
 const SEEDS: u64 = 40;
 const TRIGGERS: &str = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'

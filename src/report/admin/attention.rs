@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use fencepost_core::base::Tenant;
+use fencepost_core::hygiene::{Doomed, shape};
+use fencepost_core::policy::{Date, Mode};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::Admin;
 use super::model::Transaction;
 use super::snapshot::Snapshot;
 use crate::cluster::{NodeState, Throttle};
-use crate::domain::Tenant;
-use crate::hygiene::{Doomed, shape};
-use crate::policy::{Date, Mode};
 use crate::report::Severity::{Critical, Notice, Warning};
 use crate::report::audit::Audit;
 use crate::report::operators::{NO_TOKEN, NO_TOKEN_FIX};

@@ -41,11 +41,11 @@ use super::audit::Audit;
 use super::metrics::Readings;
 use super::{Concern, printable_json};
 use crate::cluster::{ClientError, Inspector};
-use crate::hygiene::Moment;
 use crate::overrides::Overrides;
-use crate::policy::PolicyHash;
 use crate::relay::{Pipes, Relay};
 use crate::replicas::Replicas;
+use fencepost_core::base::Moment;
+use fencepost_core::policy::PolicyHash;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{Committer, Holding};
+use fencepost_core::policy::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::hygiene::{Committer, Holding, Moment};
 use crate::overrides::{Kind, Override};
-use crate::policy::Mode;
 use crate::report::{Concern, Count, Entry, Event, Time, Who};
 
 #[derive(Serialize, Deserialize)]

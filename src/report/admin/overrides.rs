@@ -7,15 +7,15 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{ConnectInfo, Query, State};
 use axum::http::StatusCode;
+use fencepost_core::base::Principal;
+use fencepost_core::policy::unknown;
+use fencepost_core::policy::value::parse_duration;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
 use super::model::{NewOverride, Overridden};
 use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
-use crate::domain::Principal;
 use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Overrides, Saved, Target};
-use crate::policy::unknown;
-use crate::policy::value::parse_duration;
 use crate::report::{Time, shown};
 
 const MAX_TEXT_BYTES: usize = 1_000;

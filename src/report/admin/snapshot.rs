@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::{Partition, Producer, TransactionalId};
+use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::Admin;
 use super::model::{Blocked, Holder, Transaction};
 use super::paging::Key;
 use crate::cluster::Partial;
-use crate::domain::{Partition, Producer, TransactionalId};
-use crate::hygiene::{Account, Blockage, Hanging, Holding};
 use crate::relay::Relay;
 use crate::report::{Time, shown};
 

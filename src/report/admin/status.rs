@@ -1,11 +1,11 @@
 //! `/v1/status`: the proxy at a glance.
 
 use axum::extract::State;
+use fencepost_core::base::Moment;
 
 use super::model::{Broker, PolicyState, Replica, Status, Transaction};
 use super::{Answer, Reply, Shared};
 use crate::cluster::NodeState;
-use crate::hygiene::Moment;
 use crate::replicas;
 use crate::report::{Count, Time, shown};
 

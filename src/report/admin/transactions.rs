@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use fencepost_core::base::parse_topic;
+use fencepost_core::hygiene::Description;
 use serde::Deserialize;
 
 use super::model::{AgeGroup, Blocked, Page, Transaction, Transactions};
@@ -12,8 +14,6 @@ use super::paging::Paging;
 use super::snapshot::millis;
 use super::{Admin, Answer, Refusal, Reply, Shared};
 use crate::cluster::Readers;
-use crate::domain::parse_topic;
-use crate::hygiene::Description;
 use crate::report::{Time, shown};
 
 /// Of one page. Later ones are listed without their offsets.

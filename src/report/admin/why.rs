@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use fencepost_core::base::{Moment, TransactionalId};
+use fencepost_core::hygiene::{Description, Holding, Loss};
+use fencepost_core::policy::Mode;
 use humantime::format_duration;
 use serde::Deserialize;
 
 use super::model::{Described, Holder, Summary, Why};
 use super::snapshot::millis;
 use super::{Answer, Refusal, Reply, Shared};
-use crate::domain::TransactionalId;
-use crate::hygiene::{Description, Holding, Loss, Moment};
-use crate::policy::Mode;
 use crate::report::{Entry, Event, Explanation, Time};
 
 const MAX_ENTRIES: usize = 100;

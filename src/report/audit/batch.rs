@@ -6,12 +6,12 @@ use std::mem;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use fencepost_core::base::Outcome;
+use fencepost_core::hygiene::{Application, Objection, Scene};
+use fencepost_core::policy::{Mode, PolicyHash, Rule};
 use serde_json::Value;
 
 use super::record::{Line, Repeats, StartRecord, Verdict, millis};
-use crate::domain::Outcome;
-use crate::hygiene::{Application, Objection, Scene};
-use crate::policy::{Mode, PolicyHash, Rule};
 use crate::report::{Grounds, printable_json};
 
 const MAX_BYTES: usize = 16 << 20;

@@ -10,13 +10,14 @@ pub mod record;
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
-use std::{mem, thread};
+use std::{io, mem, thread};
+
+use parking_lot::Mutex;
 
 use batch::{Batch, Entry, Starts};
 use file::LogFile;
@@ -24,10 +25,10 @@ pub use reader::{History, HistoryError};
 use serde_json::{Value, json};
 use tracing::{error, info};
 
-use crate::domain::Outcome;
-use crate::hygiene::{Application, Moment};
-use crate::policy::PolicyHash;
-use crate::sync::lock;
+use fencepost_core::base::Moment;
+use fencepost_core::base::Outcome;
+use fencepost_core::hygiene::Application;
+use fencepost_core::policy::PolicyHash;
 
 /// Also how long repeats are folded for, which a replay of a rate per second needs to be short.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -84,7 +85,7 @@ impl Audit {
     }
 
     fn add(&self, entry: Entry) {
-        if !lock(&self.shared.batch).add(entry) {
+        if !self.shared.batch.lock().add(entry) {
             self.shared.dropped.fetch_add(1, Relaxed);
         }
     }
@@ -95,7 +96,7 @@ fn write_batches(mut file: LogFile, shared: &Shared, flushes: &Receiver<Sender<(
     let (mut confessed, mut fault, mut policy) = (0, None, PolicyHash::default());
     loop {
         let request = flushes.recv_timeout(INTERVAL);
-        let mut entries = mem::take(&mut *lock(&shared.batch)).into_entries();
+        let mut entries = mem::take(&mut *shared.batch.lock()).into_entries();
         policy = entries.last().map_or(policy, Entry::policy);
         let missing = shared.dropped.load(Relaxed) - confessed;
         if missing > 0 {

@@ -4,13 +4,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
-use crate::domain::{Identity, Outcome, Principal, TransactionalId};
-use crate::hygiene::{
+use fencepost_core::base::{Identity, Outcome, Principal, TransactionalId};
+use fencepost_core::hygiene::{
     Action, Circumstances, Committer, Objection, Reason, Scene, Start, StartKind,
 };
-use crate::policy::{Mode, PolicyHash, Rule};
+use fencepost_core::policy::{Mode, PolicyHash, Rule};
+use serde::{Deserialize, Serialize};
+
 use crate::report::Grounds;
 
 /// New fields and events leave it as it is, since readers pass over what they do not know.

@@ -1,10 +1,11 @@
 use std::fs;
 use std::process::Command;
 
+use fencepost_core::base::{Identity, Principal};
+use fencepost_core::hygiene::{Ledger, Start, StartKind};
+use fencepost_core::policy::{Policy, Source};
+
 use super::*;
-use crate::domain::{Identity, Principal};
-use crate::hygiene::{Ledger, Start, StartKind};
-use crate::policy::{Policy, Source};
 
 struct Bench {
     folder: tempfile::TempDir,
@@ -15,7 +16,10 @@ impl Bench {
     fn new() -> Self {
         Self {
             folder: tempfile::tempdir().unwrap(),
-            ledger: Ledger::new(Policy::built_in().into(), crate::hygiene::Room::of(1_000)),
+            ledger: Ledger::new(
+                Policy::built_in().into(),
+                fencepost_core::hygiene::Room::of(1_000),
+            ),
         }
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use fencepost_core::base::LruTable;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Event, Journal};
 use crate::report::Time;
-use crate::table::Table;
 
 /// Of each table, to other replicas: in a second, and to one that joins.
 const MAX_TOLD: usize = 100;
@@ -71,7 +71,7 @@ impl Journal {
 
 /// Of those with these sequence numbers, at most so many.
 fn newest<const N: usize>(
-    table: &Table<u64, Arc<Entry>, N>,
+    table: &LruTable<u64, Arc<Entry>, N>,
     (sequences, most): &(Range<u64>, usize),
     keep: impl Fn(&Entry) -> bool,
 ) -> Vec<Arc<Entry>> {
@@ -85,9 +85,9 @@ fn newest<const N: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{Identity, Principal};
-    use crate::policy::{Mode, Policy};
     use crate::report::{Explanation, Who};
+    use fencepost_core::base::{Identity, Principal};
+    use fencepost_core::policy::{Mode, Policy};
 
     fn add(journal: &Journal, event: Event, id: &str) {
         let client = Identity {

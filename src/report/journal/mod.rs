@@ -16,10 +16,10 @@ pub use elsewhere::Retold;
 use serde::{Deserialize, Serialize};
 
 use super::{Explanation, Time, shown};
-use crate::domain::{Identity, TransactionalId};
-use crate::hygiene::shape;
-use crate::policy::{Mode, Rule};
-use crate::table::Table;
+use fencepost_core::base::LruTable;
+use fencepost_core::base::{Identity, TransactionalId};
+use fencepost_core::hygiene::shape;
+use fencepost_core::policy::{Mode, Rule};
 
 /// A finding that goes on is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
@@ -136,10 +136,10 @@ pub struct Journal {
     pub(super) replica: Option<Arc<str>>,
     /// The `sequence` up to which the others have been told.
     told: AtomicU64,
-    starts: Table<u64, Arc<Entry>, 10_000>,
-    verdicts: Table<u64, Arc<Entry>, 5_000>,
-    troubles: Table<u64, Arc<Entry>, 5_000>,
-    findings: Table<u64, Arc<Entry>, 2_000>,
+    starts: LruTable<u64, Arc<Entry>, 10_000>,
+    verdicts: LruTable<u64, Arc<Entry>, 5_000>,
+    troubles: LruTable<u64, Arc<Entry>, 5_000>,
+    findings: LruTable<u64, Arc<Entry>, 2_000>,
     sequence: AtomicU64,
 }
 
@@ -207,7 +207,7 @@ impl Journal {
 
     fn fold<const N: usize>(
         &self,
-        table: &Table<u64, Arc<Entry>, N>,
+        table: &LruTable<u64, Arc<Entry>, N>,
         mut entry: Entry,
         about: impl Hash,
     ) -> bool {
@@ -268,7 +268,7 @@ impl Journal {
 }
 
 fn copy<const N: usize>(
-    table: &Table<u64, Arc<Entry>, N>,
+    table: &LruTable<u64, Arc<Entry>, N>,
     keep: impl Fn(&Entry) -> bool,
 ) -> Vec<Arc<Entry>> {
     let entries = table.lock();

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::hygiene::{Scene, shape};
-use crate::policy::{Preset, literal};
+use fencepost_core::hygiene::{Scene, shape};
+use fencepost_core::policy::{Preset, literal};
 
 /// Flink's old sink keeps five ids for each subtask.
 const MIN_POOL: usize = 5;

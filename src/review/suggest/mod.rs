@@ -8,11 +8,11 @@ mod text;
 
 use std::sync::Arc;
 
-use offenders::Offender;
+use fencepost_core::policy::{Diagnostic, Policy, Source};
 use serde::Serialize;
 
-use crate::policy::{Diagnostic, Policy, Source};
 use crate::report::audit::History;
+use offenders::Offender;
 
 #[derive(Debug, Serialize)]
 pub struct Suggestion {

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::{Finding, Scene, shape};
+use fencepost_core::policy::Policy;
 use serde::Serialize;
 
 use super::survey::came_back;
-use crate::domain::TransactionalId;
-use crate::hygiene::{Finding, Scene, shape};
-use crate::policy::Policy;
 use crate::report::Explanation;
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use fencepost_core::base::{Outcome, Principal, TransactionalId};
+use fencepost_core::hygiene::{Reason, Scene, shape};
+use fencepost_core::policy::Policy;
+
 use super::frameworks::Frameworks;
-use crate::domain::{Outcome, Principal, TransactionalId};
-use crate::hygiene::{Reason, Scene, shape};
-use crate::policy::Policy;
 use crate::report::audit::History;
 use crate::review::playback::{Played, play};
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use fencepost_core::base::Principal;
+use fencepost_core::policy::{Origin, Policy, Preset, Rate, Rule, literal};
 use humantime::format_rfc3339_seconds;
 use serde_json::Value;
 
 use super::offenders::Offender;
 use super::survey::Traffic;
-use crate::domain::Principal;
-use crate::policy::{Origin, Policy, Preset, Rate, Rule, literal};
 use crate::report::audit::History;
 use crate::report::audit::record::Verdict;
 use crate::report::{count, printable_json, wrapped};

@@ -1,0 +1,108 @@
+//! Kafka's value types: brokers, producers, transactional ids, topics and partitions.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub i32);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProducerId(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Epoch(pub i16);
+
+/// One incarnation of a producer, as the broker fences it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Producer {
+    pub id: ProducerId,
+    pub epoch: Epoch,
+}
+
+impl Producer {
+    /// `None` for the negative id by which the protocol says "no producer".
+    pub fn new(id: i64, epoch: i16) -> Option<Self> {
+        (id >= 0).then_some(Self {
+            id: ProducerId(id),
+            epoch: Epoch(epoch),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TransactionalId(Arc<str>);
+
+impl TransactionalId {
+    /// Replaces what is not UTF-8, as the broker does.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(String::from_utf8_lossy(bytes).into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&str> for TransactionalId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl FromStr for TransactionalId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let fits = (1..=i16::MAX as usize).contains(&text.len());
+        (fits.then(|| text.into())).ok_or("a transactional id has from 1 to 32767 bytes")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub index: i32,
+}
+
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+impl Partition {
+    pub fn holds_offsets(&self) -> bool {
+        &*self.topic == OFFSETS_TOPIC
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.index)
+    }
+}
+
+pub const MAX_TOPIC_BYTES: usize = 249;
+
+/// Topics and hosts take the same characters.
+pub(super) fn is_name(text: &str, max_bytes: usize) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    (1..=max_bytes).contains(&text.len()) && text.chars().all(allowed)
+}
+
+pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
+    (is_name(text, MAX_TOPIC_BYTES).then(|| text.into()))
+        .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
+}
+
+/// A topic as a frame names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic<'a> {
+    Name(&'a [u8]),
+    Id([u8; 16]),
+}

@@ -1,0 +1,289 @@
+//! Patterns over ids and names: `*`, `?`, `[a-z]`, `{one,other}`, and `\` to escape.
+
+use std::fmt;
+use std::sync::Arc;
+
+use globset::GlobBuilder;
+use regex::{bytes, regex};
+
+use super::value::Value;
+use crate::base::{LruTable, Principal};
+
+const PRINCIPAL: &str = "{principal}";
+const MAX_WILD_BYTES: usize = 4096;
+/// For how many principals one pattern is kept compiled.
+const MAX_COMPILED: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Glob {
+    text: String,
+    /// The plain text before the first wildcard, which rules most ids out with no regex.
+    head: String,
+    rest: Rest,
+}
+
+#[derive(Clone, Debug)]
+enum Rest {
+    Nothing,
+    Anything,
+    /// For the whole pattern.
+    Regex(bytes::Regex),
+}
+
+impl Glob {
+    pub fn matches(&self, text: &str) -> bool {
+        text.strip_prefix(&self.head)
+            .is_some_and(|rest| match &self.rest {
+                Rest::Nothing => rest.is_empty(),
+                Rest::Anything => true,
+                Rest::Regex(regex) => regex.is_match(text.as_bytes()),
+            })
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn head(&self) -> &str {
+        &self.head
+    }
+
+    pub fn matches_all(&self) -> bool {
+        !self.as_str().is_empty() && self.as_str().bytes().all(|byte| byte == b'*')
+    }
+
+    /// True only if it matches all that `other` does. It may miss that it does.
+    pub fn covers(&self, other: &Self) -> bool {
+        if !other.head.starts_with(&self.head) {
+            return false;
+        }
+        match (&self.rest, &other.rest) {
+            (Rest::Anything, _) => true,
+            (_, Rest::Nothing) => self.matches(&other.head),
+            _ if self.text == other.text => true,
+            // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
+            _ => {
+                let widened = regex!(r"\[[^\[\]]+\]|\{[^{}]*\}").replace_all(&other.text, "*");
+                !self.text.contains(['?', '[', '\\'])
+                    && !other.text.contains('\\')
+                    && !widened.contains(['[', ']', '{', '}'])
+                    && self.matches(&widened)
+            }
+        }
+    }
+}
+
+/// The text that a pattern begins with, unescaped, and the pattern from its first wildcard on.
+fn split_head(pattern: &str) -> (String, &str) {
+    let (mut head, mut rest) = (String::new(), pattern.chars());
+    loop {
+        let before = rest.as_str();
+        match rest.next() {
+            Some('\\') => head.extend(rest.next()),
+            None | Some('*' | '?' | '[' | '{') => return (head, before),
+            Some(plain) => head.push(plain),
+        }
+    }
+}
+
+/// globset gives `**` beside a slash the meaning that it has in paths, and `**/` would match any id.
+fn single_stars(pattern: &str) -> String {
+    let (mut single, mut rest) = (String::new(), pattern.chars().peekable());
+    while let Some(next) = rest.next() {
+        single.push(next);
+        match next {
+            '\\' => single.extend(rest.next()),
+            '*' => while rest.next_if_eq(&'*').is_some() {},
+            _ => {}
+        }
+    }
+    single
+}
+
+/// A pattern that matches `text` alone.
+pub fn literal(text: &str) -> String {
+    let escape = |c: char| {
+        r"\*?[]{}"
+            .contains(c)
+            .then_some('\\')
+            .into_iter()
+            .chain([c])
+    };
+    text.chars().flat_map(escape).collect()
+}
+
+impl Value for Glob {
+    const EXPECTED: &str = r#"a pattern such as "orders-*", or a list of them"#;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        // A choice of one would be read as its bare text, and hide a misspelt placeholder.
+        if let Some(found) = regex!(r"(?:^|[^\\])(\{[^{},]*\})").captures(text) {
+            return Err(format!(
+                "`{}` means nothing here: the only placeholder is `{PRINCIPAL}`, in allowed_ids",
+                &found[1]
+            ));
+        }
+        let (head, rest) = split_head(text);
+        if rest.len() > MAX_WILD_BYTES {
+            let limit = MAX_WILD_BYTES;
+            return Err(format!(
+                "a pattern has at most {limit} bytes from its first wildcard on: write it as a list"
+            ));
+        }
+        let glob = GlobBuilder::new(&single_stars(text))
+            .backslash_escape(true)
+            .empty_alternates(true)
+            .build();
+        let glob = glob.map_err(|error| format!("invalid pattern {text:?}: {}", error.kind()))?;
+        let rest = match rest {
+            "" => Rest::Nothing,
+            "*" => Rest::Anything,
+            // globset's own matcher panics where this fails.
+            _ => {
+                let regex = bytes::RegexBuilder::new(glob.regex())
+                    .dot_matches_new_line(true)
+                    .build();
+                Rest::Regex(
+                    regex.map_err(|_| "the pattern is too deeply nested: write it as a list")?,
+                )
+            }
+        };
+        let text = text.to_owned();
+        Ok(Self { text, head, rest })
+    }
+}
+
+/// An entry of `allowed_ids`.
+#[derive(Clone, Debug)]
+pub enum IdPattern {
+    Fixed(Glob),
+    /// Has `{principal}` in it. With it, what it has been compiled to for each.
+    PerPrincipal(String, Arc<LruTable<Principal, Option<Glob>, MAX_COMPILED>>),
+}
+
+impl IdPattern {
+    pub fn matches(&self, id: &str, principal: &Principal) -> bool {
+        match self {
+            Self::Fixed(glob) => glob.matches(id),
+            Self::PerPrincipal(pattern, compiled) => {
+                let mut compiled = compiled.lock();
+                let glob = compiled
+                    .get_or_insert_ref(principal, || expand(pattern, principal.name()).ok());
+                glob.as_ref().is_some_and(|glob| glob.matches(id))
+            }
+        }
+    }
+
+    /// As it reads for one principal.
+    pub fn shown_to(&self, principal: &Principal) -> String {
+        match self {
+            Self::Fixed(glob) => glob.as_str().to_owned(),
+            Self::PerPrincipal(pattern, _) => pattern.replace(PRINCIPAL, principal.name()),
+        }
+    }
+}
+
+impl fmt::Display for IdPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Fixed(glob) => glob.as_str(),
+            Self::PerPrincipal(pattern, _) => pattern,
+        })
+    }
+}
+
+impl Value for IdPattern {
+    const EXPECTED: &str = Glob::EXPECTED;
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        if !text.contains(PRINCIPAL) {
+            return Glob::from_text(text).map(Self::Fixed);
+        }
+        Glob::from_text(&text.replace(PRINCIPAL, "PRINCIPAL"))?;
+        Ok(Self::PerPrincipal(text.to_owned(), Arc::default()))
+    }
+}
+
+/// A principal's name is literal text, whatever it holds.
+fn expand(pattern: &str, name: &str) -> Result<Glob, String> {
+    // Even a comma, since the placeholder may stand among choices.
+    let literal: String = name.chars().flat_map(|c| ['\\', c]).collect();
+    Glob::from_text(&pattern.replace(PRINCIPAL, &literal))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_crosses_any_character() {
+        let glob = Glob::from_text("a*z").unwrap();
+        for text in ["az", "a/b/z", "a.\n.z", "a订单z"] {
+            assert!(glob.matches(text), "{text:?}");
+        }
+        assert!(!glob.matches("az/"));
+    }
+
+    #[test]
+    fn two_stars_mean_what_one_does_and_a_choice_may_be_empty() {
+        for (pattern, matched, unmatched) in [
+            ("**/", "a/", "a"),
+            ("**/b", "a/b", "b"),
+            ("a/**/b", "a/x/y/b", "a/b"),
+            (r"?\**", "a*b", "ab"),
+            ("pay{,-eu}", "pay", "pay-"),
+        ] {
+            let glob = Glob::from_text(pattern).unwrap();
+            assert!(
+                glob.matches(matched) && !glob.matches(unmatched),
+                "{pattern}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_literal_matches_its_own_text_and_no_other() {
+        for text in ["a*", "{tenant}-[1]", r"a\b?", "{a,b}", "订单"] {
+            let glob = Glob::from_text(&literal(text)).unwrap();
+            assert!(glob.matches(text) && !glob.matches("a"), "{text}");
+        }
+    }
+
+    #[test]
+    fn one_pattern_covers_another_only_if_it_matches_all_that_the_other_does() {
+        for (wide, narrow, covers) in [
+            ("pay-*", "pay-eu-*", true),
+            ("pay-*", "pay-{eu,us}-[0-9]?", true),
+            ("{pay,cart}-*", "cart-1", true),
+            ("*", r"a\*", true),
+            ("pay-?", "pay-?", true),
+            ("pay-eu-*", "pay-*", false),
+            ("pay-?", "pay-*", false),
+            ("*a*", "[ab]", false),
+            ("*d*", "{a,{b,c}d}", false),
+        ] {
+            let [a, b] = [wide, narrow].map(|text| Glob::from_text(text).unwrap());
+            assert_eq!(a.covers(&b), covers, "{wide} {narrow}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_is_too_large_or_too_deep_is_an_error() {
+        let tenants: Vec<_> = (0..20_000).map(|n| format!("{n:x}-{n:030}")).collect();
+        let large = format!("{{{}}}", tenants.join(","));
+        for pattern in [
+            large,
+            "{a,".repeat(300) + &"}".repeat(300),
+            "{a,".repeat(200_000) + &"}".repeat(200_000),
+        ] {
+            assert!(Glob::from_text(&pattern).is_err());
+        }
+    }
+
+    #[test]
+    fn a_principal_is_not_a_pattern() {
+        let glob = expand("{principal}-*", "CN={a},O=[b]*").unwrap();
+        assert!(glob.matches("CN={a},O=[b]*-1"));
+        assert!(!glob.matches("CN=a,O=bb-1"));
+    }
+}

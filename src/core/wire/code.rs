@@ -1,0 +1,86 @@
+//! The error codes that the proxy sends or acts on.
+
+use super::{Api, Call};
+use crate::base::{BrokerError, Outcome, Remedy, TxnOperation};
+
+pub const NONE: i16 = 0;
+pub const UNKNOWN_TOPIC_OR_PARTITION: i16 = 3;
+pub const COORDINATOR_LOAD_IN_PROGRESS: i16 = 14;
+pub const INVALID_TOPIC_EXCEPTION: i16 = 17;
+pub const TOPIC_AUTHORIZATION_FAILED: i16 = 29;
+pub const GROUP_AUTHORIZATION_FAILED: i16 = 30;
+pub const CLUSTER_AUTHORIZATION_FAILED: i16 = 31;
+pub const UNSUPPORTED_SASL_MECHANISM: i16 = 33;
+pub const UNSUPPORTED_VERSION: i16 = 35;
+pub const OUT_OF_ORDER_SEQUENCE_NUMBER: i16 = 45;
+pub const INVALID_PRODUCER_EPOCH: i16 = 47;
+pub const INVALID_TXN_STATE: i16 = 48;
+pub const INVALID_PRODUCER_ID_MAPPING: i16 = 49;
+pub const INVALID_TRANSACTION_TIMEOUT: i16 = 50;
+pub const CONCURRENT_TRANSACTIONS: i16 = 51;
+pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: i16 = 53;
+pub const OPERATION_NOT_ATTEMPTED: i16 = 55;
+pub const FENCED_INSTANCE_ID: i16 = 82;
+pub const UNSTABLE_OFFSET_COMMIT: i16 = 88;
+pub const PRODUCER_FENCED: i16 = 90;
+pub const UNKNOWN_TOPIC_ID: i16 = 100;
+pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
+pub const TRANSACTION_ABORTABLE: i16 = 120;
+
+pub fn outcome(code: i16) -> Outcome {
+    match code {
+        NONE => Outcome::Accepted(None),
+        CONCURRENT_TRANSACTIONS => Outcome::Busy,
+        TOPIC_AUTHORIZATION_FAILED
+        | GROUP_AUTHORIZATION_FAILED
+        | CLUSTER_AUTHORIZATION_FAILED
+        | INVALID_PRODUCER_EPOCH
+        | INVALID_TXN_STATE
+        | INVALID_PRODUCER_ID_MAPPING
+        | TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+        | OPERATION_NOT_ATTEMPTED
+        | FENCED_INSTANCE_ID
+        | PRODUCER_FENCED => Outcome::Refused,
+        _ => Outcome::Failed,
+    }
+}
+
+pub(super) fn complaint(code: i16) -> Option<BrokerError> {
+    Some(match code {
+        NONE => return None,
+        OUT_OF_ORDER_SEQUENCE_NUMBER => BrokerError::OutOfSequence,
+        INVALID_PRODUCER_EPOCH => BrokerError::Fenced("INVALID_PRODUCER_EPOCH"),
+        INVALID_TXN_STATE => BrokerError::Fenced("INVALID_TXN_STATE"),
+        INVALID_PRODUCER_ID_MAPPING => BrokerError::Fenced("INVALID_PRODUCER_ID_MAPPING"),
+        PRODUCER_FENCED => BrokerError::Fenced("PRODUCER_FENCED"),
+        _ => BrokerError::Other,
+    })
+}
+
+/// The error by which the Java client brings `remedy` about, in place of the fencing error `code`.
+pub(super) fn replacement(
+    code: i16,
+    remedy: Remedy,
+    Call { api, version }: Call,
+    step: TxnOperation,
+) -> i16 {
+    // Only under transaction protocol v2 does a producer's own abort give it the new epoch.
+    let may_go_on = version >= 5 && step != (TxnOperation::End { commit: false });
+    match (remedy, api) {
+        (Remedy::None, _) => code,
+        (Remedy::Fence, _) if code == PRODUCER_FENCED => code,
+        (Remedy::Fence, _) | (Remedy::Abort, Api::Produce) => INVALID_PRODUCER_EPOCH,
+        // INVALID_TXN_STATE is fatal everywhere but in a Produce.
+        (Remedy::Restart, Api::Produce) => INVALID_PRODUCER_ID_MAPPING,
+        (Remedy::Abort, Api::TxnOffsetCommit | Api::EndTxn) if may_go_on => TRANSACTION_ABORTABLE,
+        (Remedy::Abort | Remedy::Restart, _) => INVALID_TXN_STATE,
+    }
+}
+
+/// A request over several partitions is accepted if any took it, and refused only if all refused.
+pub(super) fn combine(so_far: Outcome, code: i16) -> Outcome {
+    match (so_far, outcome(code)) {
+        (Outcome::Accepted(_), _) | (_, Outcome::Refused) => so_far,
+        (_, next) => next,
+    }
+}

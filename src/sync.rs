@@ -1,7 +1,0 @@
-//! Locking that outlives a panic, so that one connection's fault cannot become every connection's.
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
