@@ -14,9 +14,9 @@ x-replica: &replica
   networks: [default, brokers]
   volumes:
     - ./compose.toml:/etc/fencepost/fencepost.toml:ro
-    # The folder, since a mount of one file does not follow an editor that replaces it.
+    # Mount the folder, because a mounted file goes stale when an editor replaces it.
     - ../policies:/etc/fencepost/policies:ro
-    # With no name, so that each replica has its own.
+    # The volume has no name, so that each replica gets its own.
     - /var/lib/fencepost
   healthcheck:
     # The image has no curl.
@@ -64,7 +64,7 @@ services:
       nofile: 65536
     restart: unless-stopped
 
-  # It publishes no port, and shares a network with the replicas alone.
+  # The broker publishes no port, and shares a network with the replicas alone.
   kafka:
     image: apache/kafka:4.4.0
     environment:

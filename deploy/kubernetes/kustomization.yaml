@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
-# `advertise` in fencepost.toml names it too.
+# `advertise` in fencepost.toml names this namespace too.
 namespace: kafka
 
 resources:
@@ -18,7 +18,7 @@ images:
     newTag: 0.1.0
 
 configMapGenerator:
-  # The proxy reads its config only at start. The hash in this one's name makes a change restart it.
+  # The proxy reads its config only at start. The hash in this ConfigMap's name makes a change restart the pods.
   - name: fencepost-config
     files:
       - fencepost.toml

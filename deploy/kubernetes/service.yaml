@@ -7,7 +7,7 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: fencepost
-  # List a node's port before its broker joins. docs/addresses.md has the layouts for other ids.
+  # List a node's port before its broker joins. docs/reference/addresses.md has the layouts for other ids.
   ports:
     - { name: bootstrap, port: 19092 }
     - { name: node-0, port: 19093 }
@@ -17,7 +17,7 @@ spec:
     - { name: node-4, port: 19097 }
     - { name: node-5, port: 19098 }
 ---
-# Apart from the clients' Service, so that exposing that does not expose this.
+# A separate Service, so that exposing the clients' ports does not expose the admin port.
 apiVersion: v1
 kind: Service
 metadata:
@@ -27,7 +27,7 @@ metadata:
 spec:
   selector:
     app.kubernetes.io/name: fencepost
-  # With no address of its own, it names each replica for Prometheus.
+  # A headless Service names each replica for Prometheus.
   clusterIP: None
   # A proxy that is not ready still has metrics and a status page.
   publishNotReadyAddresses: true

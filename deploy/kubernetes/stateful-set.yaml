@@ -5,10 +5,10 @@ metadata:
   labels:
     app.kubernetes.io/name: fencepost
 spec:
-  # They share what they see through `state_topic` in fencepost.toml.
+  # The replicas share what they see through `state_topic` in fencepost.toml.
   replicas: 3
   serviceName: fencepost-admin
-  # None needs another in order to start. An update still takes one at a time.
+  # The replicas can start in any order. An update still restarts one at a time.
   podManagementPolicy: Parallel
   minReadySeconds: 10
   selector:
@@ -29,7 +29,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: fencepost
-      # Longer than shutdown.timeout, which is 25s by default, and 2s for its goodbye.
+      # This covers shutdown.timeout, which is 25s by default, and 2s for telling the other replicas.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -76,7 +76,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
-          # No limit on CPU, since throttling would stall every client. docs/limits.md has what takes memory.
+          # A CPU limit would stall every client. docs/reference/limits.md says what takes memory.
           resources:
             requests:
               cpu: "1"

@@ -1,8 +1,8 @@
-# Prometheus rules. docs/monitoring.md explains the thresholds, and alerts.test.yaml tests each rule.
+# Prometheus rules. docs/reference/metrics.md explains the thresholds, and alerts.test.yaml tests each rule.
 groups:
   - name: fencepost-transactions
     rules:
-      # Raise it above your longest healthy transaction, such as a Flink job's checkpoint interval.
+      # Raise the threshold above your longest healthy transaction, such as a Flink job's checkpoint interval.
       - alert: FencepostTransactionOpenTooLong
         expr: fencepost_oldest_open_transaction_age_seconds > 120
         for: 1m
@@ -40,7 +40,7 @@ groups:
           summary: The scan cannot see every partition, so a transaction may hang with no alert. `fencepost status` says why.
           runbook: docs/runbook.md#consumers-are-blocked
 
-      # A series appears with its first failure, which increase() does not see. So one that is new counts too,
+      # A series appears with its first failure, which increase() does not see. So a new series counts too,
       # unless it only looks new because a scrape failed.
       - alert: FencepostAbortsFailing
         expr: |
@@ -58,7 +58,7 @@ groups:
           summary: An abort under the rule {{ $labels.rule }} failed. It is tried again until the transaction ends.
           runbook: docs/runbook.md#consumers-are-blocked
 
-      # It fires until the proxy restarts, as `fencepost status` shows it until then.
+      # This alert fires until the proxy restarts, like the item in `fencepost status`.
       - alert: FencepostAbortUnfenced
         expr: sum by (job, instance) (fencepost_stragglers_total{outcome="unfenced"}) > 0
         labels:
@@ -80,7 +80,7 @@ groups:
   # A burst of a few minutes leaves the window before `for` is over, however large it is.
   - name: fencepost-producer-ids
     rules:
-      # Half of the recommended budget, so that it also fires for a leak that the budget holds back.
+      # Half of the recommended budget, so that the alert also fires for a leak that the budget holds back.
       - alert: FencepostProducerIdsGrowing
         expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
         for: 1h
