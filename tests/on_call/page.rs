@@ -1,4 +1,4 @@
-//! The status page in Chromium. Its screenshots stay in `.cache/run/on_call/`.
+//! The status page in Chromium. Its screenshots stay in `target/run/on_call/`.
 
 use serde_json::json;
 use testbed::{Browser, Library, PATIENCE, crash, scratch};

@@ -23,7 +23,7 @@ public final class Driver implements Commands {
   private KafkaConsumer<String, String> consumer;
   private ShareMember shareMember;
 
-  private Driver() {}
+  Driver() {}
 
   public static void main(String[] args) throws IOException {
     Commands.serve(new Driver());

@@ -32,7 +32,7 @@ pub(crate) fn cache_with(part: Option<&'static str>) -> PathBuf {
     });
     let part = part.unwrap_or_default();
     assert!(set_up, "setup failed: run scripts/setup --install {part}");
-    repository().join(".cache")
+    repository().join(".cache").canonicalize().unwrap()
 }
 
 /// A new folder for one process's files. It stays, for its logs, until the program's next run.
@@ -41,7 +41,7 @@ pub fn scratch(name: &str) -> PathBuf {
         let program = std::env::current_exe().unwrap();
         let program = program.file_name().unwrap().to_string_lossy();
         let run = repository()
-            .join(".cache/run")
+            .join("target/run")
             .join(program.split('-').next().unwrap());
         let _ = fs::remove_dir_all(&run);
         fs::create_dir_all(&run).unwrap();
@@ -57,7 +57,13 @@ pub(crate) fn java(main_class: &str) -> Command {
 }
 
 pub(crate) fn java_on(line: Line, main_class: &str) -> Command {
-    java_with(&line.jars(), main_class)
+    let mut command = jvm(&format!("{}/*", line.jars().display()));
+    let archive = cache().join("archive/kafka.jsa");
+    if line == Line::Newest && archive.exists() {
+        command.arg(format!("-XX:SharedArchiveFile={}", archive.display()));
+    }
+    command.arg(main_class);
+    command
 }
 
 /// Undoes that, for a benchmark. Unlike `JDK_JAVA_OPTIONS`, this variable wins over the arguments.
@@ -66,17 +72,25 @@ pub(crate) const FULL_SPEED: (&str, &str) =
 
 /// With the jars and classes in `folder` in place of Kafka's.
 pub(crate) fn java_with(folder: &Path, main_class: &str) -> Command {
-    let (classes, folder) = (cache().join("classes"), folder.display());
+    let mut command = jvm(&format!("{0}:{0}/*", folder.display()));
+    command.arg(main_class);
+    command
+}
+
+/// The drivers come first on the class path, as they did when `scripts/setup` made the class archive.
+fn jvm(class_path: &str) -> Command {
+    let drivers = cache().join("classes/drivers.jar");
     let mut command = Command::new("java");
     command
         .args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
         .arg("-XX:+UnlockDiagnosticVMOptions")
         .arg("-XX:-BytecodeVerificationRemote")
+        // The JVM's own warnings would otherwise appear among a driver's replies.
+        .args(["-Xlog:disable", "-Xlog:all=warning:stderr"])
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         .arg("-Dorg.slf4j.simpleLogger.showDateTime=true")
         .arg("-cp")
-        .arg(format!("{}:{folder}:{folder}/*", classes.display()))
-        .arg(main_class);
+        .arg(format!("{}:{class_path}", drivers.display()));
     command
 }
 
