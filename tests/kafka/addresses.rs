@@ -142,7 +142,7 @@ fn a_share_fetch_from_the_wrong_leader_names_only_the_proxy() {
     compare(Api::ShareFetch, 1, |scene, member| share(scene, member, 0));
 }
 
-/// A broker names a leader here only if it moves in mid-request, so tests/scripted has that case.
+/// A broker names a leader here only if it moves in mid-request, so share_responses.rs has that case.
 #[test]
 fn a_share_acknowledge_without_addresses_is_unchanged() {
     compare(Api::ShareAcknowledge, i16::MAX, |scene, member| {

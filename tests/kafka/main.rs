@@ -40,6 +40,7 @@ mod recoveries;
 mod relay;
 mod reload;
 mod scene;
+mod share_responses;
 mod shutdown;
 mod stragglers;
 mod survivors;

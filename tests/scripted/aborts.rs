@@ -5,10 +5,18 @@ use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-use testbed::{Api, Raw, wait_until};
+use kafka_protocol::messages::describe_transactions_response::TransactionState;
+use kafka_protocol::messages::{
+    AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, ApiKey, DescribeTransactionsResponse, GroupId,
+    MetadataRequest, MetadataResponse,
+};
+use testbed::{Raw, wait_until};
 
-use crate::broker::{APACHE_KAFKA, Broker, answer, listing};
+use crate::broker::messages::{
+    EPOCH, PRODUCER_ID, init_request, init_response, listing, transactional_id,
+};
+use crate::broker::wire::{answer, call, receive, send};
+use crate::broker::{APACHE_KAFKA, Broker, Reply, reply};
 
 const RULE: &str = "[[rule]]\nname = 'r'\nmatch.client_id = 'raw'";
 
@@ -21,28 +29,46 @@ struct Coordinator {
     aborts: u32,
 }
 
-fn init_request() -> Value {
-    json!({"transactionalId": "id", "transactionTimeoutMs": 60_000, "producerId": -1, "producerEpoch": -1})
-}
+impl Coordinator {
+    fn reply_to(&mut self, key: ApiKey) -> Option<Reply> {
+        match key {
+            ApiKey::ListTransactions => reply(listing(0, &[])),
+            ApiKey::InitProducerId => {
+                self.aborts += 1;
+                reply(init_response(self.abort_error?))
+            }
+            _ => reply(self.description()),
+        }
+    }
 
-fn init_response(error: i16) -> Value {
-    json!({"throttleTimeMs": 0, "errorCode": error, "producerId": 7, "producerEpoch": 3})
+    fn description(&self) -> DescribeTransactionsResponse {
+        let has_fenced = self.fences && self.state != "Ongoing";
+        let state = TransactionState::default()
+            .with_error_code(self.describe_error)
+            .with_transactional_id(transactional_id("id"))
+            .with_transaction_state(self.state.into())
+            .with_transaction_timeout_ms(60_000)
+            .with_transaction_start_time_ms(1)
+            .with_producer_id(PRODUCER_ID.into())
+            .with_producer_epoch(EPOCH + i16::from(has_fenced));
+        DescribeTransactionsResponse::default().with_transaction_states(vec![state])
+    }
 }
 
 /// A producer with an open transaction. The pair is its end of the connection, and the broker's.
-type Stage = (Broker, Arc<Mutex<Coordinator>>, [Raw; 2]);
+type OpenTransaction = (Broker, Arc<Mutex<Coordinator>>, [Raw; 2]);
 
-fn stage(describe_error: i16, abort_error: Option<i16>) -> Stage {
-    stage_with(APACHE_KAFKA, "", "1s", describe_error, abort_error)
+fn open_transaction(describe_error: i16, abort_error: Option<i16>) -> OpenTransaction {
+    open_transaction_with(APACHE_KAFKA, "", "1s", describe_error, abort_error)
 }
 
-fn stage_with(
+fn open_transaction_with(
     apis: &'static [i16],
     config: &str,
     after: &str,
     describe_error: i16,
     abort_error: Option<i16>,
-) -> Stage {
+) -> OpenTransaction {
     let coordinator = Arc::new(Mutex::new(Coordinator {
         describe_error,
         state: "Ongoing",
@@ -51,43 +77,31 @@ fn stage_with(
         aborts: 0,
     }));
     let scripted = coordinator.clone();
-    let script = move |key: i16| {
-        let mut it = scripted.lock().unwrap();
-        if key == Api::ListTransactions as i16 {
-            return Some(listing(0, &[]));
-        }
-        if key == Api::InitProducerId as i16 {
-            it.aborts += 1;
-            return it.abort_error.map(init_response);
-        }
-        Some(
-            json!({"throttleTimeMs": 0, "transactionStates": [{"errorCode": it.describe_error,
-            "transactionalId": "id", "transactionState": it.state, "transactionTimeoutMs": 60_000,
-            "transactionStartTimeMs": 1, "producerId": 7, "producerEpoch": 3 + i32::from(it.fences && it.state != "Ongoing"),
-            "topics": []}]}),
-        )
-    };
+    let script = move |key| scripted.lock().unwrap().reply_to(key);
     let broker = Broker::offering(apis, Arc::new(script), |it| {
         it.policy(&format!("{RULE}\nabort_disconnected_after = '{after}'"))
             .config(config)
     });
     let mut client = broker.client();
-    let sent = client.send(Api::InitProducerId, 4, &init_request());
+    let sent = send(&mut client, 4, &init_request("id"));
     let mut server = broker.accept();
     answer(&mut server, &init_response(0));
-    client.receive(&sent);
-    let open =
-        json!({"transactionalId": "id", "producerId": 7, "producerEpoch": 3, "groupId": "g"});
-    let sent = client.send(Api::AddOffsetsToTxn, 3, &open);
-    answer(&mut server, &json!({"throttleTimeMs": 0, "errorCode": 0}));
-    client.receive(&sent);
+    receive(&mut client, sent);
+    let open = AddOffsetsToTxnRequest::default()
+        .with_transactional_id(transactional_id("id"))
+        .with_producer_id(PRODUCER_ID.into())
+        .with_producer_epoch(EPOCH)
+        .with_group_id(GroupId("g".into()));
+    let sent = send(&mut client, 3, &open);
+    answer(&mut server, &AddOffsetsToTxnResponse::default());
+    receive(&mut client, sent);
     // So that time spent setting up is not taken for a slow broker.
     sleep(Duration::from_millis(1_100));
     (broker, coordinator, [client, server])
 }
 
 fn an_abort_that_does_nothing_is_reported_once_and_tried_again(abort_error: Option<i16>) {
-    let (broker, coordinator, [client, _server]) = stage(0, abort_error);
+    let (broker, coordinator, [client, _server]) = open_transaction(0, abort_error);
     let before = broker.own_connections();
     drop(client);
 
@@ -106,7 +120,7 @@ testbed::cases!(an_abort_that_does_nothing_is_reported_once_and_tried_again:
 
 #[test]
 fn an_abort_that_leaves_the_epoch_as_it_was_raises_an_alarm() {
-    let (broker, coordinator, [client, _server]) = stage(0, Some(51));
+    let (broker, coordinator, [client, _server]) = open_transaction(0, Some(51));
     coordinator.lock().unwrap().fences = false;
     drop(client);
     wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
@@ -118,7 +132,8 @@ fn an_abort_that_leaves_the_epoch_as_it_was_raises_an_alarm() {
 }
 
 fn nothing_is_aborted_where_fencing_is_not_known(apis: &'static [i16]) {
-    let (broker, coordinator, [client, _server]) = stage_with(apis, "", "1s", 0, Some(51));
+    let (broker, coordinator, [client, _server]) =
+        open_transaction_with(apis, "", "1s", 0, Some(51));
     let words = "not known to fence";
     assert!(broker.proxy.event("no_fencing").to_string().contains(words));
     let status = broker.proxy.api("status");
@@ -137,7 +152,7 @@ testbed::cases!(nothing_is_aborted_where_fencing_is_not_known:
 #[test]
 fn an_operator_can_vouch_for_another_brokers_fencing() {
     let (broker, coordinator, [client, _server]) =
-        stage_with(&[], "assume_fencing = true", "1s", 0, Some(51));
+        open_transaction_with(&[], "assume_fencing = true", "1s", 0, Some(51));
 
     drop(client);
 
@@ -147,16 +162,16 @@ fn an_operator_can_vouch_for_another_brokers_fencing() {
 
 #[test]
 fn a_successor_reaches_the_broker_only_when_the_abort_has_settled() {
-    let (broker, coordinator, [client, _server]) = stage(0, Some(51));
+    let (broker, coordinator, [client, _server]) = open_transaction(0, Some(51));
     drop(client);
     wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
 
     let mut successor = broker.client();
-    let lookup = successor.send(Api::Metadata, 0, &json!({"topics": []}));
+    let lookup = send(&mut successor, 0, &MetadataRequest::default());
     let mut server = broker.accept();
-    answer(&mut server, &json!({"brokers": [], "topics": []}));
-    successor.receive(&lookup);
-    let sent = successor.send(Api::InitProducerId, 4, &init_request());
+    answer(&mut server, &MetadataResponse::default());
+    receive(&mut successor, lookup);
+    let sent = send(&mut successor, 4, &init_request("id"));
     assert_eq!(broker.proxy.event("delay")["reason"], "abort_under_way");
     server.stream.set_nonblocking(true).unwrap();
     assert!(server.stream.peek(&mut [0]).is_err());
@@ -164,28 +179,26 @@ fn a_successor_reaches_the_broker_only_when_the_abort_has_settled() {
 
     coordinator.lock().unwrap().state = "CompleteAbort";
     answer(&mut server, &init_response(0));
-    assert_eq!(successor.receive(&sent)["errorCode"], 0);
+    assert_eq!(receive(&mut successor, sent).error_code, 0);
     assert_eq!(broker.proxy.event("abort")["outcome"], "aborted");
 }
 
 #[test]
 fn an_unanswered_abort_keeps_successors_out_though_the_transaction_has_been_aborted() {
-    let (broker, coordinator, [client, _server]) = stage(0, None);
+    let (broker, coordinator, [client, _server]) = open_transaction(0, None);
     drop(client);
     wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
     coordinator.lock().unwrap().state = "CompleteAbort";
 
-    let response = broker
-        .client()
-        .call(Api::InitProducerId, 4, &init_request());
+    let response = call(&mut broker.client(), 4, &init_request("id"));
 
-    assert_eq!(response["errorCode"], 14);
+    assert_eq!(response.error_code, 14);
     assert_eq!(broker.proxy.event("abort")["outcome"], "aborted");
 }
 
 #[test]
 fn the_clock_starts_again_when_an_unavailable_coordinator_answers() {
-    let (broker, coordinator, [client, _server]) = stage(15, Some(51));
+    let (broker, coordinator, [client, _server]) = open_transaction(15, Some(51));
     drop(client);
     assert_eq!(
         broker.proxy.event("spared")["reason"],
@@ -203,7 +216,7 @@ fn the_clock_starts_again_when_an_unavailable_coordinator_answers() {
 
 #[test]
 fn a_proxy_that_may_not_describe_the_id_says_so_and_aborts_once_it_may() {
-    let (broker, coordinator, [client, _server]) = stage(53, Some(51));
+    let (broker, coordinator, [client, _server]) = open_transaction(53, Some(51));
     drop(client);
 
     let line = broker.proxy.event("abort");
@@ -217,7 +230,8 @@ fn a_proxy_that_may_not_describe_the_id_says_so_and_aborts_once_it_may() {
 
 #[test]
 fn a_failure_that_comes_at_once_is_reported_and_backed_off_from() {
-    let (broker, _, [client, _server]) = stage_with(APACHE_KAFKA, "", "4s", 53, Some(51));
+    let (broker, _, [client, _server]) =
+        open_transaction_with(APACHE_KAFKA, "", "4s", 53, Some(51));
     drop(client);
     assert_eq!(broker.proxy.event("abort")["outcome"], "failed");
     let before = broker.own_connections();
@@ -230,8 +244,8 @@ fn a_failure_that_comes_at_once_is_reported_and_backed_off_from() {
 
 #[test]
 fn a_producer_that_gives_up_on_a_stalled_broker_is_not_taken_for_crashed() {
-    let (broker, coordinator, [mut client, _server]) = stage(0, Some(51));
-    client.send(Api::Metadata, 1, &json!({"topics": []}));
+    let (broker, coordinator, [mut client, _server]) = open_transaction(0, Some(51));
+    send(&mut client, 1, &MetadataRequest::default());
     sleep(Duration::from_millis(1_500));
 
     drop(client);

@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::thread;
 
-use serde_json::json;
+use kafka_protocol::messages::share_fetch_response::{PartitionData, ShareFetchableTopicResponse};
+use kafka_protocol::messages::{ShareFetchRequest, ShareFetchResponse};
 use socket2::SockRef;
-use testbed::{Api, Raw, batch, framed, response, wait_until};
+use testbed::{Raw, framed, wait_until};
 
 use crate::broker::Broker;
+use crate::broker::wire::{response_frame, send};
 use crate::relay::{CORRELATION, MIB, VENDOR_HEAD, stays_quiet, vendor_frame, write_until_blocked};
 
 /// Both ends of a connection, whose client reads nothing of a response that it has been sent.
@@ -142,22 +144,16 @@ fn a_long_queue_of_unanswered_requests_counts_among_the_buffers_and_then_others_
 
 /// Sends a ShareFetch, and has its broker begin to send 12 MiB, more than the kernel's buffers take.
 fn share_fetch(broker: &Broker, host: u8) -> Raw {
-    let request = json!({"groupId": "g", "memberId": "m", "shareSessionEpoch": 1, "maxWaitMs": 0,
-        "minBytes": 0, "maxBytes": 1, "maxRecords": 1, "batchSize": 1, "topics": [],
-        "forgottenTopicsData": []});
     let mut client = broker.client_from([127, 0, 0, host]);
     SockRef::from(&client.stream)
         .set_recv_buffer_size(65_536)
         .unwrap();
-    client.send(Api::ShareFetch, 1, &request);
+    send(&mut client, 1, &ShareFetchRequest::default());
     let mut server = broker.accept();
-    let partition = json!({"partitionIndex": 0, "errorCode": 0, "errorMessage": null,
-        "acknowledgeErrorCode": 0, "acknowledgeErrorMessage": null, "acquiredRecords": [],
-        "currentLeader": {"leaderId": 0, "leaderEpoch": 0}, "records": batch(None, 0, "")});
-    let body = json!({"throttleTimeMs": 0, "errorCode": 0, "errorMessage": null,
-        "acquisitionLockTimeoutMs": 1, "nodeEndpoints": [],
-        "responses": [{"topicId": "AAAAAAAAAAAAAAAAAAAAAg", "partitions": [partition]}]});
-    let mut frame = response(&server.read_frame().unwrap(), &body);
+    let topic =
+        ShareFetchableTopicResponse::default().with_partitions(vec![PartitionData::default()]);
+    let body = ShareFetchResponse::default().with_responses(vec![topic]);
+    let mut frame = response_frame(&server.read_frame().unwrap(), &body);
     // The proxy reads no further than the addresses.
     frame.resize(4 + 12 * MIB, 0);
     thread::spawn(move || {

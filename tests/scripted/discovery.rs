@@ -1,20 +1,23 @@
+//! Listing the cluster's ids at start, from a coordinator that is slow or that fails.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-use testbed::{Api, PATIENCE, wait_until};
+use kafka_protocol::messages::{ApiKey, DescribeTransactionsResponse};
+use testbed::{PATIENCE, wait_until};
 
-use crate::broker::{Broker, listing};
+use crate::broker::messages::listing;
+use crate::broker::{Broker, reply};
 
 #[test]
 fn a_coordinator_that_is_still_loading_is_asked_for_its_ids_again() {
     let asked = AtomicU32::new(0);
     let script = move |_| match asked.fetch_add(1, Ordering::Relaxed) {
-        0 | 1 => Some(listing(14, &[])),
-        _ => Some(listing(0, &["a", "b"])),
+        0 | 1 => reply(listing(14, &[])),
+        _ => reply(listing(0, &["a", "b"])),
     };
     let proxy = Broker::start("", "", Arc::new(script)).proxy;
 
@@ -29,12 +32,12 @@ fn a_coordinator_that_is_still_loading_is_asked_for_its_ids_again() {
 fn lister(delay: Duration, error: i16) -> (Broker, Receiver<Instant>) {
     let (asked, listings) = mpsc::channel();
     let script = move |key| {
-        if key != Api::ListTransactions as i16 {
-            return Some(json!({"throttleTimeMs": 0, "transactionStates": []}));
+        if key != ApiKey::ListTransactions {
+            return reply(DescribeTransactionsResponse::default());
         }
         asked.send(Instant::now()).ok()?;
         sleep(delay);
-        Some(listing(error, &["a", "b"]))
+        reply(listing(error, &["a", "b"]))
     };
     (Broker::start("", "", Arc::new(script)), listings)
 }

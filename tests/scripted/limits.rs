@@ -2,14 +2,13 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
-use std::sync::Arc;
 
-use serde_json::json;
 use socket2::{Domain, Socket, Type};
-use testbed::requests::{error, fresh_init};
-use testbed::{Api, Authority, Launch, Raw, framed, wait_until};
+use testbed::{Authority, Launch, Raw, framed, wait_until};
 
-use crate::broker::{Broker, answer, listing};
+use crate::broker::messages::{init_request, init_response};
+use crate::broker::wire::{answer, call, receive, send};
+use crate::broker::{Broker, no_ids};
 use crate::relay::{CORRELATION, VENDOR_HEAD, stays_quiet, vendor_frame};
 
 impl Broker {
@@ -163,16 +162,15 @@ fn a_request_past_those_in_flight_waits_for_an_answer_and_is_not_timed_meanwhile
 
 fn with_policy(policy: &str, limits: &str) -> Broker {
     let config = format!("limits = {{ {limits} }}");
-    Broker::start(policy, &config, Arc::new(|_| Some(listing(0, &[]))))
+    Broker::start(policy, &config, no_ids())
 }
 
 /// Gives both ends of its connection.
-fn granted(broker: &Broker, mut client: Raw, id: &str) -> [Raw; 2] {
-    let sent = client.send(Api::InitProducerId, 4, &fresh_init(id));
+fn granted(broker: &Broker, mut client: Raw, id: &'static str) -> [Raw; 2] {
+    let sent = send(&mut client, 4, &init_request(id));
     let mut server = broker.accept();
-    let grant = json!({"throttleTimeMs": 0, "errorCode": 0, "producerId": 1, "producerEpoch": 0});
-    answer(&mut server, &grant);
-    assert_eq!(error(&client.receive(&sent)), 0);
+    answer(&mut server, &init_response(0));
+    assert_eq!(receive(&mut client, sent).error_code, 0);
     [client, server]
 }
 
@@ -182,14 +180,12 @@ fn past_the_held_requests_a_delayed_producer_is_told_to_retry_at_once() {
     let holder = granted(&broker, broker.client(), "id");
     let mut held = broker.client();
     let mut held_server = broker.serves(&mut held, None);
-    held.send(Api::InitProducerId, 4, &fresh_init("id"));
+    send(&mut held, 4, &init_request("id"));
     broker.proxy.event("delay");
 
-    let answered = broker
-        .client()
-        .call(Api::InitProducerId, 4, &fresh_init("id"));
+    let answered = call(&mut broker.client(), 4, &init_request("id"));
 
-    assert_eq!(error(&answered), 14);
+    assert_eq!(answered.error_code, 14);
     let key = "max_held_requests";
     broker.assert_names("limit_reached", ("key", key), key);
     drop(holder);
@@ -218,7 +214,7 @@ fn each_full_table_admits_and_says_so() {
 }
 
 fn with_files(limit: usize) -> Broker {
-    Broker::launched(Arc::new(|_| Some(listing(0, &[]))), |launch: Launch| {
+    Broker::launched(no_ids(), |launch: Launch| {
         launch.ulimit(&format!("-n {limit}"))
     })
 }

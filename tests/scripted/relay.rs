@@ -1,12 +1,15 @@
+//! The data path, against a broker that stalls, answers out of turn or offers unknown APIs.
+
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
-use serde_json::json;
-use testbed::requests::api_versions;
-use testbed::{Api, batch, framed};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
+use testbed::framed;
 
-use crate::broker::{Broker, answer};
+use crate::broker::Broker;
+use crate::broker::messages::offering;
+use crate::broker::wire::{answer, receive, send};
 
 /// API key 10000, version 3, correlation id 9, and nothing that Kafka would call a client id.
 pub const VENDOR_HEAD: &[u8] = b"\x27\x10\0\x03\0\0\0\x09\xff\x00\x80";
@@ -14,8 +17,10 @@ pub const CORRELATION: &[u8] = b"\0\0\0\x09";
 pub const MIB: usize = 1 << 20;
 
 pub fn vendor_frame(head: &[u8], size: usize) -> Vec<u8> {
-    let body = (0..size - head.len()).map(|n| (n % 251) as u8);
-    framed(&head.iter().copied().chain(body).collect::<Vec<_>>())
+    let pattern = Vec::from_iter(0..251_u8);
+    let mut payload = [head, &pattern.repeat(size / pattern.len() + 1)].concat();
+    payload.truncate(size);
+    framed(&payload)
 }
 
 #[test]
@@ -127,57 +132,17 @@ fn a_response_out_of_turn_ends_the_connection_without_reaching_the_client() {
 }
 
 #[test]
-fn share_responses_lose_the_address_at_their_end_even_for_a_node_that_is_new() {
-    let broker = Broker::plain();
-    let request = json!({"groupId": "g", "memberId": "m", "shareSessionEpoch": 1, "maxWaitMs": 0,
-        "minBytes": 0, "maxBytes": 1, "maxRecords": 1, "batchSize": 1, "shareAcquireMode": 0,
-        "isRenewAck": false, "topics": [], "forgottenTopicsData": []});
-    let partition = json!({"partitionIndex": 0, "errorCode": 6, "errorMessage": "moved",
-        "acknowledgeErrorCode": 0, "acknowledgeErrorMessage": null,
-        "currentLeader": {"leaderId": 2, "leaderEpoch": 5}, "records": batch(None, 0, &"x".repeat(MIB)),
-        "acquiredRecords": [{"firstOffset": 0, "lastOffset": 0, "deliveryCount": 1}]});
-    let response = json!({"throttleTimeMs": 0, "errorCode": 0, "errorMessage": null,
-        "acquisitionLockTimeoutMs": 30_000,
-        "responses": [{"topicId": "AAAAAAAAAAAAAAAAAAAAAg", "partitions": [partition, partition]}],
-        "nodeEndpoints": [{"nodeId": 2, "host": "b2.invalid", "port": 9092, "rack": "r"}]});
-
-    for api in [Api::ShareFetch, Api::ShareAcknowledge] {
-        for version in [1, 2] {
-            let mut client = broker.client();
-            let sent = client.send(api, version, &request);
-            let mut server = broker.accept();
-            let received = std::thread::scope(|scope| {
-                scope.spawn(|| answer(&mut server, &response));
-                client.receive(&sent)
-            });
-            let endpoint = json!({"nodeId": 2, "host": "127.0.0.1", "port": broker.proxy.port(2), "rack": "r"});
-            assert_eq!(
-                received["nodeEndpoints"],
-                json!([endpoint]),
-                "{api:?} v{version}"
-            );
-        }
-    }
-    assert!(TcpStream::connect(broker.proxy.address(2)).is_ok());
-}
-
-#[test]
 fn a_version_that_cannot_be_read_is_not_offered_and_vendor_apis_are() {
     let broker = Broker::plain();
-    let offer = |newest_metadata: i16| {
-        let apis = [(Api::Metadata as i16, newest_metadata), (10_000, 7)];
-        json!(apis.map(|(key, max)| json!({"apiKey": key, "minVersion": 0, "maxVersion": max})))
-    };
+    let offer =
+        |newest_metadata| offering([(ApiKey::Metadata as i16, newest_metadata), (10_000, 7)]);
     let mut client = broker.client();
-    let sent = client.send(Api::ApiVersions, 3, &api_versions());
+    let sent = send(&mut client, 3, &ApiVersionsRequest::default());
     let mut server = broker.accept();
 
-    answer(
-        &mut server,
-        &json!({"errorCode": 0, "throttleTimeMs": 0, "apiKeys": offer(99)}),
-    );
+    answer(&mut server, &offer(99));
 
-    assert_eq!(client.receive(&sent)["apiKeys"], offer(13));
+    assert_eq!(receive(&mut client, sent).api_keys, offer(13).api_keys);
     // A client that sends it all the same could be answered with a broker's own address.
     let metadata_v14 = framed(b"\0\x03\0\x0e\0\0\0\x01\0\0\0");
     client.stream.write_all(&metadata_v14).unwrap();

@@ -127,11 +127,8 @@ fn a_token_is_renewed_before_it_expires_and_aborts_go_on() {
     assert!(first.contains(&basic.to_lowercase()), "{first}");
     assert!(first.ends_with("grant_type=client_credentials&scope=kafka+all"));
     let log = proxy.log();
-    assert!(
-        ["locked_out", SECRET, &basic, "eyJ"]
-            .iter()
-            .all(|it| !log.contains(it))
-    );
+    assert!([SECRET, &basic, "eyJ"].iter().all(|it| !log.contains(it)));
+    assert_eq!(proxy.events("locked_out").first(), None);
 }
 
 #[test]

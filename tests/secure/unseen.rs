@@ -12,12 +12,9 @@ fn scanner(user: &str) -> Proxy {
     launch_as(user, &config).ready()
 }
 
-/// Gives `None` where [`Proxy::metric`] would take a missing series for zero.
 fn gauge(proxy: &Proxy, name: &str) -> Option<i64> {
-    let (_, page) = proxy.get("/metrics").unwrap();
-    let prefix = format!("fencepost_{name} ");
-    let value = page.lines().find_map(|line| line.strip_prefix(&prefix));
-    value.map(|value| value.parse().unwrap())
+    let value = proxy.metric_if_present(&format!("fencepost_{name}"), "");
+    value.map(|value| value as i64)
 }
 
 #[track_caller]

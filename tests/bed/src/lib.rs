@@ -11,6 +11,7 @@ mod cluster;
 mod command;
 pub mod crowd;
 mod dice;
+mod documented;
 mod fleet;
 mod forwarder;
 pub mod frameworks;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::process::{cache, scratch};
+use crate::process::scratch;
 
 /// The names that [`Authority::server`] vouches for.
 const LOOPBACK: &str = "DNS:localhost,DNS:*.kafka.test,IP:127.0.0.1,IP:::1";
@@ -12,10 +12,12 @@ const NEW_KEY: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -o
 
 /// Runs `openssl` in a folder. Words are split at spaces, and `last` are taken whole.
 pub fn openssl(folder: &Path, words: &str, last: &[&str]) {
-    cache();
     let mut command = Command::new("openssl");
     command.args(words.split(' ')).args(last);
-    let output = command.current_dir(folder).output().unwrap();
+    let output = command
+        .current_dir(folder)
+        .output()
+        .expect("cannot run openssl");
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "openssl {words}: {errors}");
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::process::{Process, scratch};
-use crate::{Ended, free_ports, http, wait_for, wait_until};
+use crate::{Ended, documented, free_ports, http, wait_for, wait_until};
 
 /// How a proxy is to be started. Its ports are known before it is.
 pub struct Launch {
@@ -192,14 +192,23 @@ impl Proxy {
         Ended::after(command.current_dir(self.folder()).args(arguments))
     }
 
-    /// The sum of a metric's series whose labels contain `labels`.
+    /// The sum of a metric's series whose labels contain `labels`, or 0 if it has none yet.
+    /// Panics if the proxy has no such metric.
+    #[track_caller]
     pub fn metric(&self, name: &str, labels: &str) -> f64 {
+        self.metric_if_present(name, labels).unwrap_or(0.0)
+    }
+
+    /// The same sum, but `None` if the metric has no such series now.
+    #[track_caller]
+    pub fn metric_if_present(&self, name: &str, labels: &str) -> Option<f64> {
+        documented::assert_metric(name);
         let (_, page) = self.get("/metrics").expect("no answer from /metrics");
         page.lines()
             .filter_map(|line| line.rsplit_once(' '))
             .filter(|(series, _)| series.split('{').next() == Some(name) && series.contains(labels))
             .map(|(_, value)| value.parse::<f64>().unwrap())
-            .sum()
+            .reduce(|sum, value| sum + value)
     }
 
     pub fn log_file(&self) -> &Path {
@@ -210,8 +219,10 @@ impl Proxy {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// The JSON log's lines with this `event`, so far.
+    /// The JSON log's lines with this `event`, so far. Panics if the proxy has no such event.
+    #[track_caller]
     pub fn events(&self, event: &str) -> Vec<Value> {
+        documented::assert_event(event);
         self.log()
             .split_inclusive('\n')
             .filter(|line| line.ends_with('\n'))

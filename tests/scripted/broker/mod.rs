@@ -1,6 +1,9 @@
 //! A one-node cluster that answers the proxy's own connections from a script, and hands each relayed
 //! connection to the test.
 
+pub mod messages;
+pub mod wire;
+
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -9,11 +12,32 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use serde_json::{Value, json};
-use testbed::{Api, Launch, PATIENCE, Proxy, Raw, response};
+use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
+use kafka_protocol::messages::{
+    ApiKey, DescribeAclsResponse, FindCoordinatorResponse, MetadataResponse,
+};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use testbed::{Launch, PATIENCE, Proxy, Raw};
 
-/// Answers a request of the proxy's about transactions, by its API key. `None` hangs up.
-pub type Script = Arc<dyn Fn(i16) -> Option<Value> + Send + Sync>;
+/// Answers a request of the proxy's about transactions. `None` hangs up.
+pub type Script = Arc<dyn Fn(ApiKey) -> Option<Reply> + Send + Sync>;
+
+/// Gives a response's frame, in the version of the request that it is given.
+pub type Reply = Box<dyn Fn(&[u8]) -> Vec<u8>>;
+
+pub fn reply(body: impl Encodable + HeaderVersion + 'static) -> Option<Reply> {
+    Some(Box::new(move |request| {
+        wire::response_frame(request, &body)
+    }))
+}
+
+/// The script of a cluster that has no transactional id.
+pub fn no_ids() -> Script {
+    Arc::new(|key| match key {
+        ApiKey::ListTransactions => reply(messages::listing(0, &[])),
+        _ => None,
+    })
+}
 
 /// What Apache Kafka offers and Redpanda does not.
 pub const APACHE_KAFKA: &[i16] = &[27, 34, 43, 57];
@@ -71,7 +95,7 @@ impl Broker {
     }
 
     pub fn configured(config: &str) -> Self {
-        Self::start("", config, Arc::new(|_| Some(listing(0, &[]))))
+        Self::start("", config, no_ids())
     }
 
     pub fn client(&self) -> Raw {
@@ -82,22 +106,6 @@ impl Broker {
     pub fn accept(&self) -> Raw {
         Raw::over(self.relayed.recv_timeout(PATIENCE).unwrap())
     }
-}
-
-/// The answer to ListTransactions.
-pub fn listing(error: i16, ids: &[&str]) -> Value {
-    let state = |id| json!({"transactionalId": id, "producerId": 1, "transactionState": "Empty"});
-    json!({"throttleTimeMs": 0, "errorCode": error, "unknownStateFilters": [],
-        "transactionStates": ids.iter().map(state).collect::<Vec<_>>()})
-}
-
-/// Reads a request at the broker's end, and answers it.
-pub fn answer(broker_end: &mut Raw, body: &Value) {
-    let request = broker_end.read_frame().unwrap();
-    broker_end
-        .stream
-        .write_all(&response(&request, body))
-        .unwrap();
 }
 
 fn serve(
@@ -116,45 +124,50 @@ fn serve(
     let port = stream.local_addr().unwrap().port();
     let mut raw = Raw::over(stream);
     while let Ok(request) = raw.read_frame() {
-        let key = i16::from_be_bytes([request[0], request[1]]);
-        let Some(body) = standard(key, port, more_apis).or_else(|| script(key)) else {
+        let key = ApiKey::try_from(i16::from_be_bytes([request[0], request[1]])).unwrap();
+        let Some(reply) = standard(key, port, more_apis).or_else(|| script(key)) else {
             return;
         };
-        let _ = raw.stream.write_all(&response(&request, &body));
+        let _ = raw.stream.write_all(&reply(&request));
     }
 }
 
-fn standard(key: i16, port: u16, more_apis: &[i16]) -> Option<Value> {
-    let offered = [
-        (Api::Metadata, 1),
-        (Api::FindCoordinator, 1),
-        (Api::DescribeAcls, 1),
-        (Api::InitProducerId, 4),
-        (Api::DescribeTransactions, 0),
-        (Api::ListTransactions, 0),
+/// The replies that are the same in every script.
+fn standard(key: ApiKey, port: u16, more_apis: &[i16]) -> Option<Reply> {
+    const SECURITY_DISABLED: i16 = 54;
+    const OFFERED: [(ApiKey, i16); 6] = [
+        (ApiKey::Metadata, 1),
+        (ApiKey::FindCoordinator, 1),
+        (ApiKey::DescribeAcls, 1),
+        (ApiKey::InitProducerId, 4),
+        (ApiKey::DescribeTransactions, 0),
+        (ApiKey::ListTransactions, 0),
     ];
-    let offered = offered.map(|(api, max)| (api as i16, max)).into_iter();
-    let offered: Vec<_> = (offered.chain(more_apis.iter().map(|api| (*api, 0))))
-        .map(|(api, max)| json!({"apiKey": api, "minVersion": 0, "maxVersion": max}))
-        .collect();
-    let node = json!({"nodeId": 0, "host": "127.0.0.1", "port": port, "rack": null,
-        "throttleTimeMs": 0, "errorCode": 0, "errorMessage": null});
-    let answers = [
-        (
-            Api::ApiVersions,
-            json!({"errorCode": 0, "throttleTimeMs": 0, "apiKeys": offered}),
+    let (host, port) = ("127.0.0.1".into(), port.into());
+    match key {
+        ApiKey::ApiVersions => {
+            let usual = OFFERED.map(|(api, newest)| (api as i16, newest));
+            let more = more_apis.iter().map(|api| (*api, 0));
+            reply(messages::offering(usual.into_iter().chain(more)))
+        }
+        ApiKey::Metadata => {
+            let node = MetadataResponseBroker::default()
+                .with_host(host)
+                .with_port(port);
+            reply(
+                MetadataResponse::default()
+                    .with_brokers(vec![node])
+                    .with_controller_id(0.into()),
+            )
+        }
+        ApiKey::FindCoordinator => reply(
+            FindCoordinatorResponse::default()
+                .with_host(host)
+                .with_port(port),
         ),
-        (
-            Api::Metadata,
-            json!({"brokers": [node], "controllerId": 0, "topics": []}),
-        ),
-        (Api::FindCoordinator, node),
-        // It has no authorizer.
-        (
-            Api::DescribeAcls,
-            json!({"throttleTimeMs": 0, "errorCode": 54, "errorMessage": null, "resources": []}),
-        ),
-    ];
-    let mut answers = answers.into_iter();
-    answers.find_map(|(api, body)| (api as i16 == key).then_some(body))
+        ApiKey::DescribeAcls => {
+            reply(DescribeAclsResponse::default().with_error_code(SECURITY_DISABLED))
+        }
+        _ => None,
+    }
 }
