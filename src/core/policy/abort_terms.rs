@@ -1,32 +1,40 @@
-//! What a rule says about aborting, apart from its other keys.
+//! The part of a rule that governs aborts, in the form that replicas exchange.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 
 use super::{MatchedRule, Mode, PolicyHash, Rule, Trigger};
 
-/// Which of a rule's producers it may abort or clamp. The narrowest comes first.
+/// Which of the producers that a rule matches it may abort or clamp. The variants go from the
+/// narrowest to the widest.
+///
+/// Some frameworks, such as Flink, commit an open transaction after a crash and a restart. The code
+/// calls this committing late. Aborting such a transaction loses data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reach {
-    /// The rule names no ids, so it reaches only producers that have proved that they commit for themselves.
+    /// The rule does not select by transactional id. It may act only on producers that have shown
+    /// that they commit their own transactions.
     Proven,
-    /// The rule names ids, so it also reaches those that show no sign of committing late.
+    /// The rule selects by transactional id. It may also act on producers that show no sign of
+    /// committing late.
     Named,
-    /// The rule has `accept_data_loss`.
+    /// The rule has `accept_data_loss`, so it may act on every producer that it matches.
     Everyone,
 }
 
-/// The terms under which a transaction opened, in the form in which replicas tell each other of them.
+/// The abort settings that applied when a transaction opened. Replicas exchange them through the
+/// state topic.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AbortTerms {
     rule: Arc<str>,
     mode: Mode,
     reach: Reach,
-    /// The thresholds, in the order of [`Trigger::ALL`].
-    after_ms: [Option<u64>; 4],
+    /// The thresholds, in the order of [`Trigger::ALL`]. A trigger that is off has `None`.
+    after_ms: [Option<u64>; Trigger::COUNT],
 }
 
 impl MatchedRule {
@@ -40,7 +48,8 @@ impl MatchedRule {
         }
     }
 
-    /// Aborts from now on only where `other` does too, and no sooner.
+    /// Weakens this rule so that it aborts only where `other` would also abort, and no sooner. If
+    /// the two differ, the result keeps only the abort settings and the preset.
     pub fn soften(&mut self, other: &AbortTerms) {
         let own = self.abort_terms();
         if own == *other {
@@ -57,16 +66,32 @@ impl MatchedRule {
             Mode::Observe => Mode::Observe,
             Mode::Enforce => own.mode,
         };
-        self.rule = Arc::new(Rule {
+        let mut rule = Rule {
             name: Arc::clone(&other.rule),
             preset: self.rule.preset,
             reach: own.reach.min(other.reach),
-            abort_disconnected_after: longer(Trigger::Disconnected),
-            abort_silent_after: longer(Trigger::Silent),
-            abort_no_writes_after: longer(Trigger::NoWrites),
-            abort_open_after: longer(Trigger::Open),
             ..Rule::permissive(mode)
-        });
+        };
+        for trigger in Trigger::ALL {
+            *rule.threshold_mut(trigger) = longer(trigger);
+        }
+        self.rule = Arc::new(rule);
         self.policy = PolicyHash::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A new trigger fails this test until `after_ms` also accepts the shorter, stored array.
+    #[test]
+    fn terms_keep_the_format_in_which_the_state_topic_holds_them() {
+        let stored = r#"{"rule":"r","mode":"enforce","reach":"named","after_ms":[1,2,null,4]}"#;
+        let terms: AbortTerms = serde_json::from_str(stored).unwrap();
+        assert_eq!(terms.after_ms[Trigger::Disconnected as usize], Some(1));
+        assert_eq!(terms.after_ms[Trigger::Silent as usize], Some(2));
+        assert_eq!(terms.after_ms[Trigger::Open as usize], Some(4));
+        assert_eq!(serde_json::to_string(&terms).unwrap(), stored);
     }
 }

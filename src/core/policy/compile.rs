@@ -1,4 +1,4 @@
-//! Joins a policy's files, and checks what no single key can: placement, uniqueness and safety.
+//! Joins a policy's files into one [`Policy`], and runs the checks that involve more than one key.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -14,10 +14,11 @@ use super::value::{Key, Line, Written};
 use super::{Diagnostic, Mode, Policy, PolicyHash, Rate, Rule, Source, warnings};
 use crate::base::Principal;
 
-/// A lost node takes a few hundred producers with it at most. More at once suggest a fault of the proxy's own.
+/// The default of `max_aborts_per_minute`. Losing a host takes down a few hundred producers at
+/// most, so more aborts than this suggest a fault in the proxy itself.
 const DEFAULT_MAX_ABORTS: NonZeroU32 = NonZeroU32::new(500).unwrap();
 
-/// `mode` applies where the policy sets none.
+/// Compiles the files of one policy. `mode` applies where the policy sets no mode.
 pub(super) fn compile(
     sources: &[Source],
     mode: Mode,
@@ -65,9 +66,11 @@ pub(super) fn compile(
     })
 }
 
+/// Finds the file that sets a key which a policy may have only once. `label` names the key in the
+/// error.
 fn only_one<'a, T>(
     files: &'a [(&'a Source, File)],
-    what: &str,
+    label: &str,
     pick: impl Fn(&'a File) -> &'a Key<T>,
 ) -> Result<Option<(&'a Source, &'a T)>, Diagnostic> {
     let mut found = files
@@ -75,13 +78,14 @@ fn only_one<'a, T>(
         .filter_map(|(source, file)| Some((*source, pick(file).as_ref()?)));
     match (found.next(), found.next()) {
         (Some((first, _)), Some((source, again))) => {
-            let cause = format!("a policy has one {what}, and it is in {}", first.name());
+            let cause = format!("a policy has one {label}, and it is in {}", first.name());
             Err(source.error(again.span(), &cause))
         }
         (first, _) => Ok(first.map(|(source, value)| (source, value.get_ref()))),
     }
 }
 
+/// Checks `[default]` like any rule, and refuses the keys that only a `[[rule]]` may have.
 fn check_default(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
     let rule_only = [
         ("name", section.name.span()),
@@ -95,6 +99,7 @@ fn check_default(source: &Source, section: &Section, rule: &Rule) -> Result<(), 
     check_rule(source, section, rule)
 }
 
+/// Checks that a rule has a name that no other rule has, and adds the name to `names`.
 fn check_name<'a>(
     source: &'a Source,
     section: &'a Spanned<Section>,
@@ -115,19 +120,22 @@ fn check_name<'a>(
     Err(source.error(name.span(), &cause))
 }
 
+/// Refuses a rule whose keys contradict each other, or that could lose data without saying so.
 fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
-    let abort = section.lossy_key(rule);
-    let accept = section.accept_data_loss.as_ref();
-    let accept = accept.filter(|key| *key.get_ref()).map(Spanned::span);
-    let keys = section.r#match.get();
+    let abort_or_clamp = section.abort_or_clamp_key(rule);
+    let accept_data_loss = section.accept_data_loss.as_ref();
+    let accept_data_loss = accept_data_loss
+        .filter(|key| *key.get_ref())
+        .map(Spanned::span);
+    let match_keys = section.r#match.get();
 
-    if let Some(principal) = keys.and_then(|keys| keys.principal.as_ref())
+    if let Some(principal) = match_keys.and_then(|keys| keys.principal.as_ref())
         && (principal.get_ref().0.iter()).any(|glob| glob.as_str().starts_with(Principal::PREFIX))
     {
         return Err(source.error(principal.span(), "write the principal without `User:`"));
     }
     if rule.matcher.is_empty() {
-        if let Some((key, span)) = &abort {
+        if let Some((key, span)) = &abort_or_clamp {
             let cause =
                 format!("`{key}` needs a rule with a `match`, to say whose producers it is for");
             return Err(source.error(span.clone(), &cause));
@@ -137,7 +145,7 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
             return Err(source.error(span, cause));
         }
     }
-    match (abort, accept) {
+    match (abort_or_clamp, accept_data_loss) {
         (Some((_, span)), None) if rule.is_flink() => {
             let cause = "Flink commits after a crash what it wrote before, so an abort loses its \
                 data: remove this key, or add `accept_data_loss = true`";
@@ -152,7 +160,8 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
     }
 }
 
-/// Of the keys and values alone. Editors change spacing, and git-sync the files' folder.
+/// Hashes only the keys and values. Spacing and paths are left out, because editors change the
+/// spacing and git-sync changes the folder.
 fn hash(sources: &[Source], mode: Mode) -> Result<PolicyHash, Diagnostic> {
     let mut context = digest::Context::new(&digest::SHA256);
     context.update(mode.name().as_bytes());

@@ -5,41 +5,53 @@ use std::fmt;
 use std::time::SystemTime;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use toml::value::Datetime;
 
-/// As `YYYY-MM-DD`, which sorts as dates do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+/// A day from 1970 on, which is written and printed as `YYYY-MM-DD`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "toml::Value")]
-pub struct Date(String);
+pub struct Date(toml::value::Date);
 
 impl From<SystemTime> for Date {
     fn from(time: SystemTime) -> Self {
-        let mut text = humantime::format_rfc3339(time).to_string();
-        text.truncate("YYYY-MM-DD".len());
-        Self(text)
+        let datetime = humantime::format_rfc3339(time)
+            .to_string()
+            .parse::<Datetime>();
+        let date = datetime.ok().and_then(|datetime| datetime.date);
+        Self(date.expect("an RFC 3339 time is a TOML datetime"))
     }
 }
 
-/// With quotes or without.
+/// A policy may write a date with quotes or without.
 impl TryFrom<toml::Value> for Date {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let text = match value {
-            toml::Value::String(text) => text,
-            other => other
-                .as_datetime()
-                .map_or(String::new(), |it| it.to_string()),
+        let datetime = match value {
+            toml::Value::String(text) => text.parse().ok(),
+            other => other.as_datetime().copied(),
         };
-        let midnight = humantime::parse_rfc3339(&format!("{text}T00:00:00Z"));
-        let date = midnight.ok().map(Self::from).filter(|date| date.0 == text);
-        date.ok_or("expected a date as year, month and day, such as 2027-03-31")
+        match datetime {
+            Some(Datetime {
+                date: Some(date),
+                time: None,
+                ..
+            }) if date.year >= 1970 => Ok(Self(date)),
+            _ => Err("expected a date as year, month and day, such as 2027-03-31"),
+        }
     }
 }
 
 impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for Date {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

@@ -1,5 +1,7 @@
-//! A policy file as it is written. These field names are the policy's keys, and their comments are
-//! what an editor shows of them.
+//! A policy file as it is written.
+//!
+//! The field names here are the policy's keys. The doc comments on these types and fields go into
+//! the output of `policy schema`, so write them for the person who edits a policy.
 
 use std::num::NonZeroU32;
 use std::ops::Range;
@@ -41,7 +43,8 @@ pub(super) struct File {
     pub rule: Vec<Spanned<Section>>,
 }
 
-/// Names the usual slip, `[rule]` for `[[rule]]`, which serde would call "expected a sequence".
+/// Reads the list of rules. For the common mistake of `[rule]` in place of `[[rule]]`, the error
+/// asks for double brackets, where serde would say only "expected a sequence".
 fn rules<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Spanned<Section>>, D::Error> {
     struct Rules;
     impl<'de> serde::de::Visitor<'de> for Rules {
@@ -124,7 +127,8 @@ pub(super) struct Match {
 }
 
 impl Section {
-    /// Its own keys win over its preset's, and those over the inherited ones.
+    /// Builds the rule for this section. The section's own keys win over those of its preset, which
+    /// win over those of `inherited`.
     pub fn resolve(&self, source: &Source, inherited: &Rule) -> Rule {
         let mut rule = inherited.clone();
         let origin = |span| match *self.name {
@@ -132,13 +136,17 @@ impl Section {
             None => Origin::Default(source.location(span)),
         };
         macro_rules! set {
-            ($($key:ident: $value:pat => $field:expr,)+) => {$(
-                if let Some(key) = &*self.$key {
-                    let $value = key.get_ref().clone();
-                    rule.$key = $field;
-                    rule.origins.insert(stringify!($key), origin(key.span()));
-                }
-            )+};
+            ($($key:ident: $value:pat => $field:expr,)+) => {
+                // A key that the list below leaves out makes this pattern fail to compile.
+                let Self { $($key: _,)+ r#match: _, accept_data_loss: _ } = self;
+                $(
+                    if let Some(key) = &*self.$key {
+                        let $value = key.get_ref().clone();
+                        rule.$key = $field;
+                        rule.origins.insert(stringify!($key), origin(key.span()));
+                    }
+                )+
+            };
         }
         if let Some(preset) = &*self.preset {
             rule.apply_preset(*preset.get_ref(), &source.location(preset.span()));
@@ -156,7 +164,7 @@ impl Section {
             holder_ttl: Written(ttl) => ttl,
             producer_id_rate: Written(rates) => rates.unwrap_or_default(),
             transactional_id_rate: Written(rates) => rates.unwrap_or_default(),
-            rate_per: whose => whose,
+            rate_per: choice => choice,
             max_transaction_timeout: Written(limit) => limit,
             over_timeout: choice => choice,
             abort_disconnected_after: Written(after) => after,
@@ -167,12 +175,13 @@ impl Section {
         rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
         rule.reach = match self.accept_data_loss.get() {
             Some(true) => Reach::Everyone,
-            _ if rule.matcher.names_ids() => Reach::Named,
+            _ if rule.matcher.selects_by_id() => Reach::Named,
             _ => Reach::Proven,
         };
         rule
     }
 
+    /// Where this section sets the threshold of `trigger`, if it does.
     pub fn span_of(&self, trigger: Trigger) -> Option<Range<usize>> {
         match trigger {
             Trigger::Disconnected => self.abort_disconnected_after.span(),
@@ -182,9 +191,13 @@ impl Section {
         }
     }
 
-    /// The first key by which `rule`, its own, can end a transaction early.
-    pub fn lossy_key(&self, rule: &Rule) -> Option<(&'static str, Range<usize>)> {
-        match Trigger::ALL.into_iter().find(|it| rule.has_trigger(*it)) {
+    /// The name and the position of the first key that lets `rule` end a transaction early. `rule`
+    /// must have been resolved from this section.
+    pub fn abort_or_clamp_key(&self, rule: &Rule) -> Option<(&'static str, Range<usize>)> {
+        match Trigger::ALL
+            .into_iter()
+            .find(|trigger| rule.has_trigger(*trigger))
+        {
             Some(trigger) => Some((trigger.key(), self.span_of(trigger)?)),
             None if rule.may_clamp() => {
                 Some(("over_timeout = \"clamp\"", self.over_timeout.span()?))

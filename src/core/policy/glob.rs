@@ -10,29 +10,32 @@ use super::value::Value;
 use crate::base::{LruTable, Principal};
 
 const PRINCIPAL: &str = "{principal}";
-const MAX_WILD_BYTES: usize = 4096;
-/// For how many principals one pattern is kept compiled.
-const MAX_COMPILED: usize = 1024;
+const MAX_BYTES_FROM_WILDCARD: usize = 4096;
+/// How many principals' compiled forms of one `{principal}` pattern are cached.
+const MAX_CACHED_PRINCIPALS: usize = 1024;
 
+/// A compiled pattern.
 #[derive(Clone, Debug)]
 pub struct Glob {
     text: String,
-    /// The plain text before the first wildcard, which rules most ids out with no regex.
-    head: String,
+    /// The literal text before the first wildcard. Comparing it rules out most ids without running
+    /// a regex.
+    prefix: String,
     rest: Rest,
 }
 
+/// What may follow a pattern's literal prefix.
 #[derive(Clone, Debug)]
 enum Rest {
     Nothing,
     Anything,
-    /// For the whole pattern.
+    /// Whatever this regex allows. The regex matches the whole text, including the prefix.
     Regex(bytes::Regex),
 }
 
 impl Glob {
     pub fn matches(&self, text: &str) -> bool {
-        text.strip_prefix(&self.head)
+        text.strip_prefix(&self.prefix)
             .is_some_and(|rest| match &self.rest {
                 Rest::Nothing => rest.is_empty(),
                 Rest::Anything => true,
@@ -44,24 +47,27 @@ impl Glob {
         &self.text
     }
 
-    pub fn head(&self) -> &str {
-        &self.head
+    pub fn prefix(&self) -> &str {
+        &self.prefix
     }
 
+    /// Whether the pattern consists only of stars, and so matches any text.
     pub fn matches_all(&self) -> bool {
         !self.as_str().is_empty() && self.as_str().bytes().all(|byte| byte == b'*')
     }
 
-    /// True only if it matches all that `other` does. It may miss that it does.
+    /// Whether this pattern matches every text that `other` matches. A true answer is certain, but
+    /// a false answer may be wrong.
     pub fn covers(&self, other: &Self) -> bool {
-        if !other.head.starts_with(&self.head) {
+        if !other.prefix.starts_with(&self.prefix) {
             return false;
         }
         match (&self.rest, &other.rest) {
             (Rest::Anything, _) => true,
-            (_, Rest::Nothing) => self.matches(&other.head),
+            (_, Rest::Nothing) => self.matches(&other.prefix),
             _ if self.text == other.text => true,
-            // Where it has only `*` to match a wildcard with, `other` can be read as plain text.
+            // If only a `*` of this pattern can match a wildcard character, then `other` can be
+            // tested as if it were plain text.
             _ => {
                 let widened = regex!(r"\[[^\[\]]+\]|\{[^{}]*\}").replace_all(&other.text, "*");
                 !self.text.contains(['?', '[', '\\'])
@@ -73,34 +79,36 @@ impl Glob {
     }
 }
 
-/// The text that a pattern begins with, unescaped, and the pattern from its first wildcard on.
-fn split_head(pattern: &str) -> (String, &str) {
-    let (mut head, mut rest) = (String::new(), pattern.chars());
+/// Splits a pattern into its literal prefix, with escapes removed, and the rest from the first
+/// wildcard on.
+fn split_prefix(pattern: &str) -> (String, &str) {
+    let (mut prefix, mut rest) = (String::new(), pattern.chars());
     loop {
         let before = rest.as_str();
         match rest.next() {
-            Some('\\') => head.extend(rest.next()),
-            None | Some('*' | '?' | '[' | '{') => return (head, before),
-            Some(plain) => head.push(plain),
+            Some('\\') => prefix.extend(rest.next()),
+            None | Some('*' | '?' | '[' | '{') => return (prefix, before),
+            Some(plain) => prefix.push(plain),
         }
     }
 }
 
-/// globset gives `**` beside a slash the meaning that it has in paths, and `**/` would match any id.
-fn single_stars(pattern: &str) -> String {
-    let (mut single, mut rest) = (String::new(), pattern.chars().peekable());
+/// Replaces each run of stars with one star. globset gives `**` beside a slash the meaning that it
+/// has in paths, so `**/` would match any id.
+fn collapse_stars(pattern: &str) -> String {
+    let (mut collapsed, mut rest) = (String::new(), pattern.chars().peekable());
     while let Some(next) = rest.next() {
-        single.push(next);
+        collapsed.push(next);
         match next {
-            '\\' => single.extend(rest.next()),
+            '\\' => collapsed.extend(rest.next()),
             '*' => while rest.next_if_eq(&'*').is_some() {},
             _ => {}
         }
     }
-    single
+    collapsed
 }
 
-/// A pattern that matches `text` alone.
+/// Escapes `text` into a pattern that matches only that text.
 pub fn literal(text: &str) -> String {
     let escape = |c: char| {
         r"\*?[]{}"
@@ -116,21 +124,22 @@ impl Value for Glob {
     const EXPECTED: &str = r#"a pattern such as "orders-*", or a list of them"#;
 
     fn from_text(text: &str) -> Result<Self, String> {
-        // A choice of one would be read as its bare text, and hide a misspelt placeholder.
+        // globset would read braces without a comma as their bare text, which would hide a misspelt
+        // placeholder.
         if let Some(found) = regex!(r"(?:^|[^\\])(\{[^{},]*\})").captures(text) {
             return Err(format!(
                 "`{}` means nothing here: the only placeholder is `{PRINCIPAL}`, in allowed_ids",
                 &found[1]
             ));
         }
-        let (head, rest) = split_head(text);
-        if rest.len() > MAX_WILD_BYTES {
-            let limit = MAX_WILD_BYTES;
+        let (prefix, rest) = split_prefix(text);
+        if rest.len() > MAX_BYTES_FROM_WILDCARD {
+            let limit = MAX_BYTES_FROM_WILDCARD;
             return Err(format!(
                 "a pattern has at most {limit} bytes from its first wildcard on: write it as a list"
             ));
         }
-        let glob = GlobBuilder::new(&single_stars(text))
+        let glob = GlobBuilder::new(&collapse_stars(text))
             .backslash_escape(true)
             .empty_alternates(true)
             .build();
@@ -138,7 +147,7 @@ impl Value for Glob {
         let rest = match rest {
             "" => Rest::Nothing,
             "*" => Rest::Anything,
-            // globset's own matcher panics where this fails.
+            // The regex is built here because globset's own matcher panics if the build fails.
             _ => {
                 let regex = bytes::RegexBuilder::new(glob.regex())
                     .dot_matches_new_line(true)
@@ -149,7 +158,7 @@ impl Value for Glob {
             }
         };
         let text = text.to_owned();
-        Ok(Self { text, head, rest })
+        Ok(Self { text, prefix, rest })
     }
 }
 
@@ -157,8 +166,11 @@ impl Value for Glob {
 #[derive(Clone, Debug)]
 pub enum IdPattern {
     Fixed(Glob),
-    /// Has `{principal}` in it. With it, what it has been compiled to for each.
-    PerPrincipal(String, Arc<LruTable<Principal, Option<Glob>, MAX_COMPILED>>),
+    /// A pattern that contains `{principal}`, and a cache of its compiled form for each principal.
+    PerPrincipal(
+        String,
+        Arc<LruTable<Principal, Option<Glob>, MAX_CACHED_PRINCIPALS>>,
+    ),
 }
 
 impl IdPattern {
@@ -174,7 +186,7 @@ impl IdPattern {
         }
     }
 
-    /// As it reads for one principal.
+    /// The pattern with `{principal}` filled in, for the message that explains a refusal.
     pub fn shown_to(&self, principal: &Principal) -> String {
         match self {
             Self::Fixed(glob) => glob.as_str().to_owned(),
@@ -204,9 +216,11 @@ impl Value for IdPattern {
     }
 }
 
-/// A principal's name is literal text, whatever it holds.
+/// Compiles `pattern` for the principal `name`. Wildcard characters in the name match only
+/// themselves.
 fn expand(pattern: &str, name: &str) -> Result<Glob, String> {
-    // Even a comma, since the placeholder may stand among choices.
+    // Every character is escaped. Even a comma matters, because the placeholder may be inside
+    // `{one,other}`.
     let literal: String = name.chars().flat_map(|c| ['\\', c]).collect();
     Glob::from_text(&pattern.replace(PRINCIPAL, &literal))
 }

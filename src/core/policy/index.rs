@@ -1,6 +1,7 @@
-//! Finds the few rules that may match a producer, so that a start costs the same under thousands.
+//! Finds the few rules that may match a producer, so that an InitProducerId costs about the same
+//! under thousands of rules as under one.
 //!
-//! Each rule is filed under one of its `match` keys: by the plain text that its patterns begin with,
+//! Each rule is indexed by one of its `match` keys: by the literal prefixes of that key's patterns,
 //! or by its networks.
 
 use std::collections::{BTreeSet, HashMap};
@@ -21,77 +22,86 @@ enum Field {
     Source,
 }
 
-/// A field, and how many of its first bytes or bits count.
-type Cut = (Field, usize);
+/// A field and the length of a prefix of it. The length is in bits for a source address, and in
+/// bytes otherwise.
+type PrefixLen = (Field, usize);
 
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    cuts: BTreeSet<Cut>,
-    /// Rules' places in the policy, by the hash of a cut and its value.
-    places: HashMap<u64, Vec<usize>>,
+    /// Every prefix length by which some rule is indexed. A lookup tries each of them.
+    prefix_lens: BTreeSet<PrefixLen>,
+    /// The positions of rules in the policy, by the hash of a prefix length and a prefix.
+    positions: HashMap<u64, Vec<usize>>,
 }
 
 impl Index {
     pub fn new(rules: &[Arc<Rule>]) -> Self {
         let mut index = Self::default();
-        for (place, rule) in rules.iter().enumerate() {
-            for (cut, key) in index.best_keys(rule) {
-                index.cuts.insert(cut);
-                index.places.entry(key).or_default().push(place);
+        for (position, rule) in rules.iter().enumerate() {
+            for (prefix_len, key) in index.best_keys(rule) {
+                index.prefix_lens.insert(prefix_len);
+                index.positions.entry(key).or_default().push(position);
             }
         }
         index
     }
 
-    /// In the policy's order. Every rule that matches is among them.
+    /// The positions of the rules that may match, in ascending order. Every rule that does match is
+    /// among them.
     pub fn candidates(&self, client: &Identity, id: Option<&TransactionalId>) -> Vec<usize> {
-        let key = |cut @ (field, len): Cut| {
+        let key = |prefix_len @ (field, len): PrefixLen| {
             let text = match field {
                 Field::Principal => client.principal.name(),
                 Field::TransactionalId => id?.as_str(),
                 Field::ClientId => &client.client_id,
                 Field::Source => {
                     let network = IpNet::new(client.source, len as u8).ok()?;
-                    return Some(self.key(cut, network.trunc()));
+                    return Some(self.key(prefix_len, network.trunc()));
                 }
             };
-            Some(self.key(cut, text.get(..len)?))
+            Some(self.key(prefix_len, text.get(..len)?))
         };
-        let filed = |cut: &Cut| self.places.get(&key(*cut)?);
-        let found = self.cuts.iter().filter_map(filed).flatten();
-        let mut places: Vec<_> = found.copied().collect();
-        places.sort_unstable();
-        places.dedup();
-        places
+        let indexed = |prefix_len: &PrefixLen| self.positions.get(&key(*prefix_len)?);
+        let found = self.prefix_lens.iter().filter_map(indexed).flatten();
+        let mut positions: Vec<_> = found.copied().collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions
     }
 
-    /// Those of the `match` key that it shares with the fewest rules so far.
-    fn best_keys(&self, Rule { matcher, .. }: &Rule) -> Vec<(Cut, u64)> {
-        let head = |field: Field, head: &str| {
-            let cut = (field, head.len());
-            (cut, self.key(cut, head))
+    /// The index entries for a rule. Of the rule's `match` keys, this picks the one whose prefixes
+    /// the fewest earlier rules share. A rule with no `match` gets the empty prefix, which every
+    /// lookup finds.
+    fn best_keys(&self, Rule { matcher, .. }: &Rule) -> Vec<(PrefixLen, u64)> {
+        let prefix_key = |field: Field, prefix: &str| {
+            let prefix_len = (field, prefix.len());
+            (prefix_len, self.key(prefix_len, prefix))
         };
-        let heads = |field: Field, globs: &[Glob]| -> Vec<_> {
-            globs.iter().map(|glob| head(field, glob.head())).collect()
+        let prefixes = |field: Field, globs: &[Glob]| -> Vec<_> {
+            globs
+                .iter()
+                .map(|glob| prefix_key(field, glob.prefix()))
+                .collect()
         };
         let network = |network: &IpNet| {
-            let cut = (Field::Source, network.prefix_len().into());
-            (cut, self.key(cut, network.trunc()))
+            let prefix_len = (Field::Source, network.prefix_len().into());
+            (prefix_len, self.key(prefix_len, network.trunc()))
         };
         let choices = [
-            heads(Field::TransactionalId, &matcher.transactional_id),
-            heads(Field::Principal, &matcher.principal),
-            heads(Field::ClientId, &matcher.client_id),
+            prefixes(Field::TransactionalId, &matcher.transactional_id),
+            prefixes(Field::Principal, &matcher.principal),
+            prefixes(Field::ClientId, &matcher.client_id),
             matcher.source.iter().map(network).collect(),
         ];
-        let sharers = |(_, key): &(Cut, u64)| self.places.get(key).map_or(0, Vec::len);
+        let rules_with_key =
+            |(_, key): &(PrefixLen, u64)| self.positions.get(key).map_or(0, Vec::len);
         let choices = choices.into_iter().filter(|keys| !keys.is_empty());
-        let best = choices.min_by_key(|keys| keys.iter().map(sharers).max());
-        best.unwrap_or_else(|| vec![head(Field::Principal, "")])
+        let best = choices.min_by_key(|keys| keys.iter().map(rules_with_key).max());
+        best.unwrap_or_else(|| vec![prefix_key(Field::Principal, "")])
     }
 
-    fn key(&self, cut: Cut, value: impl Hash) -> u64 {
-        self.places.hasher().hash_one((cut, value))
+    fn key(&self, prefix_len: PrefixLen, value: impl Hash) -> u64 {
+        self.positions.hasher().hash_one((prefix_len, value))
     }
 }
 
@@ -136,7 +146,7 @@ mod tests {
                 false => format!("match.{name} = {list:?}"),
             })
         };
-        let names = ["principal", "transactional_id", "client_id"].map(|it| key(it, PATTERNS));
+        let names = ["principal", "transactional_id", "client_id"].map(|name| key(name, PATTERNS));
         (names, key("source", NETWORKS))
             .prop_map(|(names, source)| names.join("\n") + "\n" + &source)
     }
@@ -160,7 +170,7 @@ mod tests {
             let policy = policy(matchers);
             for (principal, source, client_id, id) in producers {
                 let (client, id) = (client(principal, source, client_id), id.map(Into::into));
-                let matches = |place: &usize| policy.rules[*place].matcher.matches(&client, id.as_ref());
+                let matches = |position: &usize| policy.rules[*position].matcher.matches(&client, id.as_ref());
                 let mut found = policy.index.candidates(&client, id.as_ref());
                 found.retain(matches);
                 prop_assert_eq!(found, (0..policy.rules.len()).filter(matches).collect::<Vec<_>>());

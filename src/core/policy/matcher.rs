@@ -1,11 +1,12 @@
-//! Which producers a rule is for.
+//! Decides whether a rule's `match` keys select a producer.
 
 use ipnet::IpNet;
 
 use super::glob::Glob;
 use crate::base::{Identity, Principal, TransactionalId};
 
-/// Every list that is not empty must have an entry that holds.
+/// The `match` keys of one rule. A producer matches if it matches an entry of every list that is
+/// not empty.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Matcher {
     pub principal: Vec<Glob>,
@@ -15,67 +16,73 @@ pub(super) struct Matcher {
 }
 
 impl Matcher {
+    /// Whether the rule has no `match` keys at all.
     pub fn is_empty(&self) -> bool {
         let patterns = [&self.principal, &self.transactional_id, &self.client_id];
         self.source.is_empty() && patterns.iter().all(|list| list.is_empty())
     }
 
+    /// Whether the keys exclude no producer, as with `match.principal = "*"`.
     pub fn matches_everyone(&self) -> bool {
-        let names = is_open(&self.principal) && is_open(&self.client_id);
-        names && self.transactional_id.is_empty() && self.takes_any_source()
+        let any_name = accepts_any_text(&self.principal) && accepts_any_text(&self.client_id);
+        any_name && self.transactional_id.is_empty() && self.accepts_any_source()
     }
 
-    /// Whether it picks its producers by their transactional ids, as `"*"` does not.
-    pub fn names_ids(&self) -> bool {
-        !is_open(&self.transactional_id)
+    /// Whether the rule selects producers by transactional id. The pattern `"*"` does not count.
+    pub fn selects_by_id(&self) -> bool {
+        !accepts_any_text(&self.transactional_id)
     }
 
-    /// Whether it asks for something that a client cannot simply choose.
-    pub fn names_a_client(&self) -> bool {
+    /// Whether the rule requires a login or a source network. A client can choose its own
+    /// transactional id and client id, but not these.
+    pub fn requires_login_or_source(&self) -> bool {
         let anonymous = |glob: &Glob| glob.matches(Principal::Anonymous.name());
         let any_principal = self.principal.is_empty() || self.principal.iter().any(anonymous);
-        !(any_principal && self.takes_any_source())
+        !(any_principal && self.accepts_any_source())
     }
 
-    fn takes_any_source(&self) -> bool {
+    fn accepts_any_source(&self) -> bool {
         self.source.is_empty() || self.source.iter().any(|network| network.prefix_len() == 0)
     }
 
     pub fn matches(&self, client: &Identity, id: Option<&TransactionalId>) -> bool {
-        fn holds<T>(entries: &[T], test: impl Fn(&T) -> bool) -> bool {
+        fn is_empty_or_any<T>(entries: &[T], test: impl Fn(&T) -> bool) -> bool {
             entries.is_empty() || entries.iter().any(test)
         }
-        holds(&self.source, |network| network.contains(&client.source))
-            && holds(&self.principal, |glob| {
+        is_empty_or_any(&self.source, |network| network.contains(&client.source))
+            && is_empty_or_any(&self.principal, |glob| {
                 glob.matches(client.principal.name())
             })
-            && holds(&self.client_id, |glob| glob.matches(&client.client_id))
-            && holds(&self.transactional_id, |glob| {
+            && is_empty_or_any(&self.client_id, |glob| glob.matches(&client.client_id))
+            && is_empty_or_any(&self.transactional_id, |glob| {
                 id.is_some_and(|id| glob.matches(id.as_str()))
             })
     }
 
-    /// Whether its `transactional_id` has a pattern for this id.
-    pub fn names(&self, id: &TransactionalId) -> bool {
+    /// Whether a pattern in `match.transactional_id` matches `id`. An empty list gives false.
+    pub fn has_pattern_for(&self, id: &TransactionalId) -> bool {
         let mut patterns = self.transactional_id.iter();
         patterns.any(|glob| glob.matches(id.as_str()))
     }
 
-    /// True only if it matches every producer that `other` does. It may miss that it does.
+    /// Whether this matcher matches every producer that `other` matches. A true answer is certain,
+    /// but a false answer may be wrong.
     pub fn covers(&self, other: &Self) -> bool {
-        fn all<T>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
+        fn covers_list<T>(own: &[T], other: &[T], covers: impl Fn(&T, &T) -> bool) -> bool {
             let is_covered = |entry: &T| own.iter().any(|own| covers(own, entry));
             own.is_empty() || !other.is_empty() && other.iter().all(is_covered)
         }
-        let names = |own: &[Glob], other: &[Glob]| is_open(own) || all(own, other, Glob::covers);
-        all(&self.source, &other.source, |own, other| own.contains(other))
-            && names(&self.principal, &other.principal)
-            && names(&self.client_id, &other.client_id)
+        let covers_names = |own: &[Glob], other: &[Glob]| {
+            accepts_any_text(own) || covers_list(own, other, Glob::covers)
+        };
+        covers_list(&self.source, &other.source, |own, other| own.contains(other))
+            && covers_names(&self.principal, &other.principal)
+            && covers_names(&self.client_id, &other.client_id)
             // Even `*` leaves out the producers that have no transactional id.
-            && all(&self.transactional_id, &other.transactional_id, Glob::covers)
+            && covers_list(&self.transactional_id, &other.transactional_id, Glob::covers)
     }
 }
 
-fn is_open(patterns: &[Glob]) -> bool {
+fn accepts_any_text(patterns: &[Glob]) -> bool {
     patterns.is_empty() || patterns.iter().any(Glob::matches_all)
 }

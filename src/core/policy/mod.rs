@@ -1,8 +1,37 @@
-//! From policy text to validated rules, and from a producer to the rule that applies to it.
+//! Compiles policy files into rules, and finds the rule that applies to a producer.
+//!
+//! [`Policy::compile`] parses each [`Source`] (`file.rs`), resolves each section into a [`Rule`],
+//! and checks the rules (`compile.rs`, `warnings.rs`). [`Policy::matched_rule`] then picks a rule.
+//!
+//! # Adding a policy key
+//!
+//! After step 1, the compiler asks for steps 2 to 4.
+//!
+//! 1. `file.rs`: add a field to `Section`. Its doc comment becomes the description in the JSON
+//!    schema. A new kind of value implements [`value::Value`].
+//! 2. `file.rs`: add the key to the list in `Section::resolve`.
+//! 3. `rule.rs`: add the field to [`Rule`], and its default to `Rule::permissive`.
+//! 4. `origin.rs`: add the key to [`Rule::settings`], which `policy explain` prints.
+//! 5. If they apply, add an error to `compile.rs`, a warning to `warnings.rs`, and the value that a
+//!    framework needs to `preset.rs`.
+//! 6. Read the field where the decision is made, and add a case to `tests/`.
+//! 7. Describe the key in `docs/reference/policy.md`.
+//!
+//! # Adding an abort trigger
+//!
+//! 1. `trigger.rs`: add a variant at the end of [`Trigger`].
+//! 2. Add its `abort_*_after` key as above. [`Rule::settings`] needs no new entry for it.
+//! 3. Fill in each `match` on [`Trigger`] that no longer compiles. Those outside this module decide
+//!    when the trigger fires and how the abort is explained. Also search for `Trigger::`, since the
+//!    compiler cannot point at a comparison.
+//! 4. `abort_terms.rs`: the state topic holds one threshold for each trigger, so keep the shorter
+//!    array readable. A test there fails until you do.
+//! 5. Describe the trigger in `docs/reference/aborts.md`.
 
 mod abort_terms;
 mod compile;
 mod date;
+mod deserializer;
 mod file;
 mod glob;
 mod index;
@@ -40,17 +69,20 @@ use crate::base::{Identity, TransactionalId};
 
 const RECOMMENDED: &str = include_str!("../../../policies/recommended.toml");
 
+/// A compiled policy: its rules in order, and the `[default]` that applies when no rule matches.
 #[derive(Debug)]
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     index: index::Index,
     default: Arc<Rule>,
+    /// The value of `max_aborts_per_minute`, which all rules share.
     pub max_aborts: Rate,
     pub hash: PolicyHash,
     warnings: Vec<Warning>,
 }
 
-/// The same for the same keys and values, on any machine and in any folder.
+/// Identifies a policy in logs and between replicas. Policies with the same keys and values have
+/// the same hash, on any machine and in any folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PolicyHash(u64);
 
@@ -60,39 +92,50 @@ impl fmt::Display for PolicyHash {
     }
 }
 
-/// What a policy says of one producer.
+/// The rule that applies to one producer.
 #[derive(Clone, Debug)]
 pub struct MatchedRule {
     pub rule: Arc<Rule>,
+    /// The hash of the policy that the rule came from.
     pub policy: PolicyHash,
-    /// Whether another rule, with the `flink` preset, matches too.
-    protected: bool,
+    /// Whether a later rule with the `flink` preset also matches the producer. If one does, `rule`
+    /// may neither abort the producer's transactions nor clamp its timeout.
+    protected_by_flink_rule: bool,
 }
 
 impl MatchedRule {
+    /// The abort thresholds for this producer. All are off if a later `flink` rule protects it.
     pub fn thresholds(&self) -> Thresholds {
-        Thresholds::from_fn(|trigger| self.rule.threshold(trigger).filter(|_| !self.protected))
+        Thresholds::from_fn(|trigger| {
+            self.rule
+                .threshold(trigger)
+                .filter(|_| !self.protected_by_flink_rule)
+        })
     }
 
+    /// Whether a transaction timeout over the limit is lowered to the limit, and not refused.
     pub fn clamps(&self) -> bool {
-        self.rule.may_clamp() && !self.protected
+        self.rule.may_clamp() && !self.protected_by_flink_rule
     }
 
-    /// Whether it is declared as one that commits, after a crash, what it wrote before.
+    /// Whether a `flink` rule matches the producer. Such a producer may commit an open transaction
+    /// after it has crashed and restarted, so an abort would lose its data.
     pub fn commits_late(&self) -> bool {
-        self.protected || self.rule.is_flink()
+        self.protected_by_flink_rule || self.rule.is_flink()
     }
 }
 
 impl Policy {
-    /// By default. Each is compared with all before it, for the warnings.
+    /// The default limit on the number of rules. The check for shadowed rules compares each rule
+    /// with all earlier rules, so compiling takes quadratic time.
     pub const MAX_RULES: usize = 5_000;
 
-    /// Validates the files of one policy, taken in order.
+    /// Compiles the files of one policy, in the given order, and stops at the first error.
     pub fn compile(sources: &[Source]) -> Result<Self, Diagnostic> {
         Self::compile_within(sources, Self::MAX_RULES)
     }
 
+    /// Does what [`Self::compile`] does, with `max_rules` in place of [`Self::MAX_RULES`].
     pub fn compile_within(sources: &[Source], max_rules: usize) -> Result<Self, Diagnostic> {
         compile::compile(sources, Mode::Enforce, max_rules)
     }
@@ -104,16 +147,23 @@ impl Policy {
         compiled.expect("a test compiles the built-in policy")
     }
 
-    /// Of one file. It knows each key and value, and not the checks between keys.
+    /// The JSON Schema of one policy file. The schema describes each key and its values, but not
+    /// the checks that involve several keys.
     pub fn schema() -> schemars::Schema {
         // The newest draft that TOML editors read.
         let generator = SchemaSettings::draft07().into_generator();
         generator.into_root_schema_for::<file::File>()
     }
 
+    /// The warnings that apply on the day `today`.
     pub fn warnings(&self, today: Date) -> impl Iterator<Item = &Warning> {
-        let holds = move |it: &&Warning| it.after.as_ref().is_none_or(|last| *last < today);
-        self.warnings.iter().filter(holds)
+        let applies = move |warning: &&Warning| {
+            warning
+                .expires
+                .as_ref()
+                .is_none_or(|last_day| *last_day < today)
+        };
+        self.warnings.iter().filter(applies)
     }
 
     /// The rules in order, without `[default]`.
@@ -125,39 +175,44 @@ impl Policy {
         &self.default
     }
 
-    /// With `[default]`, which comes last.
+    /// The rules in order, followed by `[default]`.
     pub fn all_rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
         self.rules.iter().chain([&self.default])
     }
 
+    /// How many rules are in enforce mode, counting `[default]`.
     pub fn enforcing_rules(&self) -> usize {
         self.all_rules()
             .filter(|rule| rule.mode == Mode::Enforce)
             .count()
     }
 
-    /// The first `flink` rule that names this id, whoever its producer is.
+    /// The first `flink` rule whose `match.transactional_id` matches `id`. The rule's other `match`
+    /// keys are ignored.
     pub fn flink_rule_for(&self, id: &TransactionalId) -> Option<&Rule> {
         let mut rules = self.rules.iter().map(Arc::as_ref);
-        rules.find(|rule| rule.is_flink() && rule.matcher.names(id))
+        rules.find(|rule| rule.is_flink() && rule.matcher.has_pattern_for(id))
     }
 
-    /// The `flink` rules that name no id, so that any may be theirs.
+    /// The `flink` rules with no `match.transactional_id`. Any id may belong to one of their
+    /// producers.
     pub fn flink_rules_for_any_id(&self) -> impl Iterator<Item = &Rule> {
         let rules = self.rules.iter().map(Arc::as_ref);
         rules.filter(|rule| rule.is_flink() && rule.matcher.transactional_id.is_empty())
     }
 
+    /// Finds the first rule that matches a producer, or else `[default]`. `id` is `None` for a
+    /// producer with no transactional id.
     pub fn matched_rule(&self, client: &Identity, id: Option<&TransactionalId>) -> MatchedRule {
         let applies = |rule: &Rule| rule.matcher.matches(client, id);
         let candidates = self.index.candidates(client, id).into_iter();
-        let mut rules = candidates.map(|place| &self.rules[place]);
+        let mut rules = candidates.map(|position| &self.rules[position]);
         let rule = rules.find(|rule| applies(rule)).unwrap_or(&self.default);
-        let protected = rules.any(|later| later.is_flink() && applies(later));
+        let protected_by_flink_rule = rules.any(|later| later.is_flink() && applies(later));
         MatchedRule {
             rule: Arc::clone(rule),
             policy: self.hash,
-            protected,
+            protected_by_flink_rule,
         }
     }
 }

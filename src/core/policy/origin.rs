@@ -1,4 +1,4 @@
-//! A rule's keys as they apply, each with where its value came from.
+//! Lists a rule's effective settings and where each came from, for `policy explain`.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{MatchedRule, Rule, Trigger};
 
-/// With the `FILE:LINE` of the key, or of `preset`.
+/// Where a setting's value came from. Each string is the `FILE:LINE` of the key, or of the `preset`
+/// key that set the value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "from", content = "at")]
 pub enum Origin {
@@ -33,33 +34,36 @@ impl fmt::Display for Origin {
     }
 }
 
+/// One policy key with its effective value.
 #[derive(Debug, Serialize)]
 pub struct Setting {
     pub key: &'static str,
-    /// As a policy would write it, or "off" where a `flink` rule forbids it. Null
-    /// for a key that is no check, and is not set.
+    /// The value as a policy would write it. It is "off" for a limit that is not set or that a
+    /// `flink` rule forbids, and null for any other key that is not set, such as `owner`.
     pub value: Value,
     #[serde(flatten)]
     pub origin: Origin,
 }
 
 impl MatchedRule {
+    /// The rule's settings, with aborts and clamping shown as off if a `flink` rule forbids them.
     pub fn settings(&self) -> Vec<Setting> {
         let mut settings = self.rule.settings();
-        let is_forbidden = |it: &&mut Setting| {
+        let is_forbidden = |setting: &&mut Setting| {
             let is_set =
-                |trigger: &Trigger| trigger.key() == it.key && self.rule.has_trigger(*trigger);
-            let is_clamp = it.key == "over_timeout" && self.rule.may_clamp();
-            self.protected && (is_clamp || Trigger::ALL.iter().any(is_set))
+                |trigger: &Trigger| trigger.key() == setting.key && self.rule.has_trigger(*trigger);
+            let is_clamp = setting.key == "over_timeout" && self.rule.may_clamp();
+            self.protected_by_flink_rule && (is_clamp || Trigger::ALL.iter().any(is_set))
         };
-        for abort in settings.iter_mut().filter(is_forbidden) {
-            (abort.value, abort.origin) = ("off".into(), Origin::FlinkRule);
+        for setting in settings.iter_mut().filter(is_forbidden) {
+            (setting.value, setting.origin) = ("off".into(), Origin::FlinkRule);
         }
         settings
     }
 }
 
 impl Rule {
+    /// Every key that the rule can set, except `name`, `match` and `accept_data_loss`.
     pub fn settings(&self) -> Vec<Setting> {
         fn list(entries: &[impl ToString]) -> Value {
             match entries {
@@ -71,33 +75,55 @@ impl Rule {
             let text = limit.map(|limit| format_duration(limit).to_string());
             text.as_deref().unwrap_or("off").into()
         }
+        // This pattern has no `..`, so that a new key cannot be left out of `policy explain`.
+        let Self {
+            name: _,
+            matcher: _,
+            reach: _,
+            origins,
+            owner,
+            help,
+            expires,
+            preset,
+            mode,
+            allowed_ids,
+            random_ids,
+            max_transaction_timeout,
+            over_timeout,
+            duplicate_ids,
+            holder_ttl,
+            producer_id_rate,
+            transactional_id_rate,
+            rate_per,
+            abort_disconnected_after: _,
+            abort_silent_after: _,
+            abort_no_writes_after: _,
+            abort_open_after: _,
+        } = self;
         let values = [
-            ("owner", json!(self.owner.as_deref())),
-            ("help", json!(self.help.as_deref())),
-            ("expires", json!(self.expires)),
-            ("preset", json!(self.preset)),
-            ("mode", json!(self.mode)),
-            ("allowed_ids", list(&self.allowed_ids)),
-            ("random_ids", json!(self.random_ids)),
-            (
-                "max_transaction_timeout",
-                limit(self.max_transaction_timeout),
-            ),
-            ("over_timeout", json!(self.over_timeout)),
-            ("duplicate_ids", json!(self.duplicate_ids)),
-            ("holder_ttl", limit(Some(self.holder_ttl))),
-            ("producer_id_rate", list(&self.producer_id_rate)),
-            ("transactional_id_rate", list(&self.transactional_id_rate)),
-            ("rate_per", json!(self.rate_per)),
+            ("owner", json!(owner.as_deref())),
+            ("help", json!(help.as_deref())),
+            ("expires", json!(expires)),
+            ("preset", json!(preset)),
+            ("mode", json!(mode)),
+            ("allowed_ids", list(allowed_ids)),
+            ("random_ids", json!(random_ids)),
+            ("max_transaction_timeout", limit(*max_transaction_timeout)),
+            ("over_timeout", json!(over_timeout)),
+            ("duplicate_ids", json!(duplicate_ids)),
+            ("holder_ttl", limit(Some(*holder_ttl))),
+            ("producer_id_rate", list(producer_id_rate)),
+            ("transactional_id_rate", list(transactional_id_rate)),
+            ("rate_per", json!(rate_per)),
         ];
-        let aborts = Trigger::ALL.map(|it| (it.key(), limit(self.threshold(it))));
+        let aborts = Trigger::ALL.map(|trigger| (trigger.key(), limit(self.threshold(trigger))));
         let settings = values
             .into_iter()
             .chain(aborts)
             .map(|(key, value)| Setting {
                 key,
                 value,
-                origin: self.origins.get(key).cloned().unwrap_or(Origin::Unset),
+                origin: origins.get(key).cloned().unwrap_or(Origin::Unset),
             });
         settings.collect()
     }

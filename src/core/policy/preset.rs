@@ -1,17 +1,30 @@
-//! What each framework needs of a rule. docs/frameworks.md gives the reasons.
+//! The presets, which relax a rule as far as a framework needs. `docs/reference/frameworks.md`
+//! gives the reasons.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::origin::Origin;
 use super::{DuplicateIds, RandomIds, Rule};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Preset {
     /// Allows ids of the form `application-UUID-thread`.
     KafkaStreams,
@@ -27,28 +40,24 @@ impl Preset {
     /// The transaction timeout that Connect asks for as it fences its tasks.
     pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(90);
 
+    /// The word that a policy writes for this value.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::KafkaStreams => "kafka-streams",
-            Self::KafkaConnect => "kafka-connect",
-            Self::Flink => "flink",
-            Self::Rebalancing => "rebalancing",
-        }
+        self.into()
     }
 }
 
 impl Rule {
-    /// `at` is where the preset is named.
-    pub(super) fn apply_preset(&mut self, preset: Preset, at: &str) {
+    /// Sets the keys that `preset` stands for. `location` is the `FILE:LINE` of the `preset` key.
+    pub(super) fn apply_preset(&mut self, preset: Preset, location: &str) {
         macro_rules! set {
             ($($key:ident = $value:expr),+) => {{$(
                 self.$key = $value;
-                self.origins.insert(stringify!($key), Origin::Preset(at.to_owned()));
+                self.origins.insert(stringify!($key), Origin::Preset(location.to_owned()));
             )+}};
         }
         let too_short = |limit: Duration| limit < Preset::CONNECT_TIMEOUT;
         match preset {
-            // No key says this: the check for random ids looks at the preset itself.
+            // This preset sets no key. The check for random ids reads `Rule::preset` itself.
             Preset::KafkaStreams => {}
             Preset::KafkaConnect if self.max_transaction_timeout.is_some_and(too_short) => set!(
                 duplicate_ids = DuplicateIds::Allow,

@@ -1,4 +1,4 @@
-//! From what a client logged in with to the name that the policy knows it by.
+//! Maps what a client logged in with to the principal that policies match on.
 
 use std::collections::HashMap;
 
@@ -10,13 +10,15 @@ use serde::Deserialize;
 use crate::base::{LoginClaim, Principal};
 use crate::policy::value::Written;
 
-/// `[principals]`. These field names are its keys.
+/// The `[principals]` table of the config file. The field names are the table's keys.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Principals {
-    /// The first of these that a token has is its name.
+    /// The claims that can name an OAuth client. The first claim that a token has is used.
     oauth_claims: Written<Vec<String>>,
+    /// Exact replacements for login names. These win over `rewrite`.
     names: HashMap<String, String>,
+    /// Replacements by regex. The first regex that matches the whole name applies.
     rewrite: Vec<Rewrite>,
 }
 
@@ -49,17 +51,20 @@ impl TryFrom<WrittenRewrite> for Rewrite {
 
     fn try_from(WrittenRewrite { from, to }: WrittenRewrite) -> Result<Self, String> {
         let compile = |pattern: &str| Regex::new(pattern).map_err(|error| error.to_string());
-        // Alone first, so that an error shows the pattern as it was written.
+        // The pattern is first compiled without anchors, so that an error shows it as it was
+        // written.
         compile(&from)?;
         let from = compile(&format!("^(?:{from})$"))?;
-        // A group that does not exist would be replaced by nothing, in silence.
+        // The regex crate would silently replace a reference to a missing group with nothing.
         for reference in compile(r"\$(?:\$|\{([^}]*)\}|(\w+))")?.captures_iter(&to) {
             let Some(group) = reference.get(1).or(reference.get(2)) else {
                 continue;
             };
             let exists = match group.as_str().parse::<usize>() {
                 Ok(index) => index < from.captures_len(),
-                Err(_) => from.capture_names().any(|it| it == Some(group.as_str())),
+                Err(_) => from
+                    .capture_names()
+                    .any(|name| name == Some(group.as_str())),
             };
             if !exists {
                 return Err(format!(
@@ -73,22 +78,26 @@ impl TryFrom<WrittenRewrite> for Rewrite {
 }
 
 impl Principals {
-    /// `None` for a token that has none of the claims.
+    /// The principal for a login. Returns `None` if the name is empty, or if a token has none of
+    /// the `oauth_claims`.
     pub fn resolve(&self, claim: LoginClaim) -> Option<Principal> {
-        let own = match claim {
+        let login_name = match claim {
             LoginClaim::Name(name) => name,
-            LoginClaim::TokenPayload(payload) => self.name_in(&payload)?,
+            LoginClaim::TokenPayload(payload) => self.name_from_token(&payload)?,
         };
         let rewritten = || {
-            let rule = self.rewrite.iter().find(|rule| rule.from.is_match(&own))?;
-            Some(rule.from.replace(&own, &rule.to).into_owned())
+            let rule = self
+                .rewrite
+                .iter()
+                .find(|rule| rule.from.is_match(&login_name))?;
+            Some(rule.from.replace(&login_name, &rule.to).into_owned())
         };
-        let mapped = self.names.get(&own).cloned().or_else(rewritten);
-        let name = mapped.filter(|name| !name.is_empty()).unwrap_or(own);
+        let mapped = self.names.get(&login_name).cloned().or_else(rewritten);
+        let name = mapped.filter(|name| !name.is_empty()).unwrap_or(login_name);
         (!name.is_empty()).then(|| Principal::from_name(&name))
     }
 
-    fn name_in(&self, payload: &str) -> Option<String> {
+    fn name_from_token(&self, payload: &str) -> Option<String> {
         let json = BASE64_URL_SAFE_NO_PAD.decode(payload.trim_end_matches('='));
         let claims: serde_json::Value = serde_json::from_slice(&json.ok()?).ok()?;
         let wanted = self.oauth_claims.0.iter();
@@ -111,12 +120,14 @@ mod tests {
 
     fn resolved(claim: LoginClaim) -> Option<String> {
         let principals: Principals = toml::from_str(CONFIG).unwrap();
-        principals.resolve(claim).map(|it| it.name().to_owned())
+        principals
+            .resolve(claim)
+            .map(|principal| principal.name().to_owned())
     }
 
     #[test]
     fn an_exact_name_wins_and_a_pattern_must_match_the_whole() {
-        for (own, name) in [
+        for (login_name, name) in [
             ("KEY123", "payments"),
             ("CN=old,O=shop", "legacy"),
             ("CN=payments", "payments"),
@@ -124,7 +135,7 @@ mod tests {
             ("OU=x,CN=payments", "OU=x,CN=payments"),
             ("CN=,O=shop", "CN=,O=shop"),
         ] {
-            assert_eq!(resolved(LoginClaim::Name(own.into())).unwrap(), name);
+            assert_eq!(resolved(LoginClaim::Name(login_name.into())).unwrap(), name);
         }
     }
 

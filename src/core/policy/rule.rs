@@ -1,4 +1,4 @@
-//! One rule, with every key resolved.
+//! A compiled rule, and the choices that its keys can have.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,27 +6,41 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::glob::IdPattern;
 use super::matcher::Matcher;
 use super::origin::Origin;
 use super::{Date, Preset, Rate, Reach, Trigger};
 
+// A doc comment on one of these enums, or on a variant, would go into the output of
+// `policy schema`. The fields of `Rule` say what the choices mean.
+
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     Enforce,
     Observe,
 }
 
 impl Mode {
+    /// The word that a policy writes for this value.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Enforce => "enforce",
-            Self::Observe => "observe",
-        }
+        self.into()
     }
 }
 
@@ -60,39 +74,58 @@ pub enum OverTimeout {
     Clamp,
 }
 
-/// An empty list stands for a limit that is off.
+/// One rule, with its preset and the keys that it inherits from `[default]` filled in.
+///
+/// Most fields have the name of the policy key that sets them. An empty list or `None` means that
+/// the check is off.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Arc<str>,
     pub(super) matcher: Matcher,
+    /// Who is responsible for the rule's producers. Refusals show it.
     pub owner: Option<Arc<str>>,
+    /// A hint or a link that refusals show.
     pub help: Option<Arc<str>>,
+    /// The rule's last day. After that day the rule still applies, but draws a warning.
     pub expires: Option<Date>,
     pub preset: Option<Preset>,
+    /// In observe mode the proxy reports its verdicts, but does not act on them.
     pub mode: Mode,
+    /// Whether to refuse a new transactional id that looks random.
     pub random_ids: RandomIds,
+    /// A transactional id must match one of these patterns.
     pub allowed_ids: Vec<IdPattern>,
+    /// Whether a challenger may take an id from a live holder: always, until the id flaps between
+    /// producers, or never.
     pub duplicate_ids: DuplicateIds,
+    /// How long after its last work a holder counts as live.
     pub holder_ttl: Duration,
+    /// The budget of new producer ids. Every rate in the list applies.
     pub producer_id_rate: Vec<Rate>,
+    /// The budget of transactional ids that are new to the cluster.
     pub transactional_id_rate: Vec<Rate>,
+    /// Which of the rule's producers share one budget.
     pub rate_per: RatePer,
+    /// The largest `transaction.timeout.ms` that a producer may ask for.
     pub max_transaction_timeout: Option<Duration>,
+    /// Whether a larger timeout is refused, or is lowered to the limit (clamped).
     pub over_timeout: OverTimeout,
+    /// Which producers the rule may abort or clamp. It follows from `match` and `accept_data_loss`.
     pub reach: Reach,
-    /// These four are read through [`super::MatchedRule`], since another rule can forbid them.
+    // Other modules read the thresholds through `MatchedRule::thresholds`, because a `flink` rule
+    // can forbid this rule's aborts.
     pub(super) abort_disconnected_after: Option<Duration>,
     pub(super) abort_silent_after: Option<Duration>,
     pub(super) abort_no_writes_after: Option<Duration>,
     pub(super) abort_open_after: Option<Duration>,
-    /// For each key that something sets.
+    /// Where each key's value came from. A key that nothing sets has no entry.
     pub(super) origins: BTreeMap<&'static str, Origin>,
 }
 
 impl Rule {
     pub const DEFAULT_NAME: &str = "default";
 
-    /// What `[default]` starts from: every check is off.
+    /// The rule that `[default]` starts from, in which every check is off.
     pub(super) fn permissive(mode: Mode) -> Self {
         Self {
             name: Self::DEFAULT_NAME.into(),
@@ -129,12 +162,24 @@ impl Rule {
         }
     }
 
+    pub(super) fn threshold_mut(&mut self, trigger: Trigger) -> &mut Option<Duration> {
+        match trigger {
+            Trigger::Disconnected => &mut self.abort_disconnected_after,
+            Trigger::Silent => &mut self.abort_silent_after,
+            Trigger::NoWrites => &mut self.abort_no_writes_after,
+            Trigger::Open => &mut self.abort_open_after,
+        }
+    }
+
     pub fn has_trigger(&self, trigger: Trigger) -> bool {
         self.threshold(trigger).is_some()
     }
 
+    /// Whether the rule sets any abort trigger.
     pub fn may_abort(&self) -> bool {
-        Trigger::ALL.iter().any(|it| self.has_trigger(*it))
+        Trigger::ALL
+            .iter()
+            .any(|trigger| self.has_trigger(*trigger))
     }
 
     pub(super) fn is_flink(&self) -> bool {

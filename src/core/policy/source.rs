@@ -7,21 +7,24 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use super::typo;
+use super::deserializer;
 
 /// The format of policy and config files that this release reads.
 const VERSION: i64 = 1;
 
+/// The name and the text of a policy file or a config file.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Source {
     name: String,
     text: String,
+    /// The byte offset of each newline.
     line_ends: Vec<usize>,
-    /// Lines with any of these words are never shown.
-    unshown: &'static [&'static str],
+    /// A diagnostic never quotes a line that contains one of these words.
+    secret_words: &'static [&'static str],
 }
 
-/// An error or a warning. It prints for a terminal: its cause, file and line, then the line itself.
+/// An error or a warning about a file. Displaying it gives the cause, the file and the line number,
+/// and then quotes the line.
 #[derive(Debug, thiserror::Error)]
 #[error("{rendered}")]
 pub struct Diagnostic {
@@ -32,6 +35,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// The `FILE:LINE` that the diagnostic points at.
     pub fn location(&self) -> String {
         format!("{}:{}", self.file, self.line)
     }
@@ -44,26 +48,30 @@ impl Source {
             name,
             line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
             text,
-            unshown: &[],
+            secret_words: &[],
         }
     }
 
-    /// For a file into which someone may have put a secret, on a line with one of these words.
-    pub fn hiding(self, unshown: &'static [&'static str]) -> Self {
-        Self { unshown, ..self }
+    /// Keeps diagnostics from quoting any line that contains one of `secret_words`, because someone
+    /// may have put a secret there. The words must be in lower case.
+    pub fn hiding(self, secret_words: &'static [&'static str]) -> Self {
+        Self {
+            secret_words,
+            ..self
+        }
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// `FILE:LINE`.
+    /// The `FILE:LINE` at which `span` starts.
     pub fn location(&self, span: Range<usize>) -> String {
         format!("{}:{}", self.name, self.line(span.start))
     }
 
-    /// Checks the version before the keys, so that a newer file is named as such, and not as a
-    /// string of typos.
+    /// Deserializes the file. The version is checked first, so that a file for a newer release is
+    /// reported as such, and not as having unknown keys.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -91,23 +99,11 @@ impl Source {
     }
 
     fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        toml::from_str(&self.text).map_err(|error| {
-            let span = error.span().unwrap_or(0..0);
-            let mut message = error.message().to_owned();
-            // As for `random_ids = true`. Only a wrong word gets the list of the right ones.
-            if message == "wanted string or table" {
-                let (mut text, word) = (self.text.clone(), &self.text[span.clone()]);
-                text.replace_range(span.clone(), &toml::Value::from(word).to_string());
-                let error = toml::from_str::<T>(&text).err();
-                message = error.map_or(message, |error| error.message().to_owned());
-            }
-            if let Some((found, _)) = message.rsplit_once(", expected a nonzero ") {
-                message = format!("{found}, expected a whole number, 1 or more, within range");
-            }
-            self.error(span, &typo::with_guess(&message))
-        })
+        deserializer::from_str(&self.text)
+            .map_err(|error| self.error(error.span.unwrap_or(0..0), &error.message))
     }
 
+    /// The number of the line that contains the byte at `offset`, counting from 1.
     fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|end| *end < offset) + 1
     }
@@ -119,7 +115,7 @@ impl Source {
         let mut shown = shown.take(spanned.lines().count().max(1));
         let is_secret = |line: &str| {
             let line = line.to_lowercase();
-            self.unshown.iter().any(|word| line.contains(word))
+            self.secret_words.iter().any(|word| line.contains(word))
         };
         let title = level.primary_title(cause);
         let report = if shown.any(is_secret) {

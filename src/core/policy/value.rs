@@ -1,4 +1,5 @@
-//! Values that are written as strings: alone, in lists, or switched `"off"`.
+//! The kinds of value that policy files and config files write as strings. A key may also take a
+//! list of such values, or the word `"off"`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -17,17 +18,21 @@ use toml::Spanned;
 
 use crate::base::HostPort;
 
-/// Also catches `5M`, which would be five months.
+/// The limit on any duration. It also catches `5M`, which means five months and not five minutes.
 const LONGEST_DURATION: Duration = Duration::from_secs(30 * 86_400);
 const MAX_LINE_CHARS: usize = 200;
+/// The units that a rate may have, each with its length in seconds.
 const PERIODS: [(&str, u64); 4] = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400)];
 
+/// A type that a file writes as a string. Wrap it in [`Written`] to use it as a field.
 pub trait Value: Sized {
-    /// Completes "expected ...".
+    /// Describes a valid value, in words that complete the error message "expected ...".
     const EXPECTED: &str;
 
+    /// Parses the value. An error is a complete message for the file's author.
     fn from_text(text: &str) -> Result<Self, String>;
 
+    /// Reads the value from a TOML array. By default an array is an error.
     fn from_list<'de, A: SeqAccess<'de>>(_list: A) -> Result<Self, A::Error> {
         Err(de::Error::invalid_type(
             de::Unexpected::Seq,
@@ -35,12 +40,13 @@ pub trait Value: Sized {
         ))
     }
 
+    /// The JSON Schema of the value.
     fn schema() -> Schema {
         json_schema!({"type": "string"})
     }
 }
 
-/// A key that may be left out, and where in its file it stands.
+/// The value of an optional key, with its position in the file.
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
 pub struct Key<T>(Option<Spanned<T>>);
@@ -83,7 +89,7 @@ impl<T: JsonSchema> JsonSchema for Key<T> {
     }
 }
 
-/// A [`Value`] as a field of a file.
+/// Gives a [`Value`] the `Deserialize` and `JsonSchema` impls that a field of a file needs.
 #[derive(Clone, Debug)]
 pub struct Written<T>(pub T);
 
@@ -167,7 +173,8 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
-/// Text that goes into logs and error messages.
+/// One short line of text with no control characters, which is safe to put in logs and error
+/// messages.
 #[derive(Clone, Debug)]
 pub struct Line(pub Arc<str>);
 
@@ -194,11 +201,17 @@ fn unexpected<T: Value>(text: &str) -> String {
     format!("invalid value {text:?}, expected {}", T::EXPECTED)
 }
 
-/// `humantime` panics where a sum comes to exactly 2^64 seconds. Even years need more digits for that.
+/// Parses a duration such as "1m 30s".
+///
+/// `humantime` panics if the parts add up to exactly 2^64 seconds. Text with more than 11 digits is
+/// therefore refused: even in years, that sum takes more digits.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     const MAX_DIGITS: usize = 11;
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    (digits <= MAX_DIGITS).then(|| humantime::parse_duration(text).ok())?
+    if digits > MAX_DIGITS {
+        return None;
+    }
+    humantime::parse_duration(text).ok()
 }
 
 impl Value for Duration {
@@ -248,7 +261,7 @@ impl Value for IpNet {
     }
 }
 
-/// A bucket of `count` that refills by `count` in each `period`.
+/// A rate limit: a bucket of `count` tokens, which refills by `count` tokens in each `period`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rate {
     pub count: NonZeroU32,

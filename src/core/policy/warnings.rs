@@ -1,4 +1,4 @@
-//! What is valid in a rule, and may not do what is meant.
+//! Warns about rules that are valid, but may not do what their author meant.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,25 +8,31 @@ use super::file::Section;
 use super::glob::Glob;
 use super::{Diagnostic, Preset, Reach, Rule, Source, Trigger};
 
-/// Clients wait up to a second between tries to reconnect.
+/// Clients wait up to a second between attempts to reconnect, so a shorter threshold can abort the
+/// transaction of a live producer.
 const SHORTEST_SAFE_ABORT: Duration = Duration::from_secs(1);
-const HASTY: &str = "a living producer may need a second to reconnect, and would be aborted first";
+const HASTY_ABORT_CAUSE: &str =
+    "a living producer may need a second to reconnect, and would be aborted first";
 
+/// A warning about one rule.
 #[derive(Debug)]
 pub struct Warning {
-    /// A stable name, for machines.
+    /// The warning's stable name, for scripts to match on.
     pub kind: &'static str,
-    /// It holds only after this day.
-    pub(super) after: Option<Date>,
+    /// For a warning that a rule has expired, the rule's last day. The warning applies only after
+    /// that day.
+    pub(super) expires: Option<Date>,
     pub diagnostic: Diagnostic,
 }
 
 impl Warning {
+    /// Whether the warning is that a rule's `expires` date has passed.
     pub fn is_expiry(&self) -> bool {
-        self.after.is_some()
+        self.expires.is_some()
     }
 }
 
+/// The warnings for `rule`, which was resolved from `section`. `earlier` are the rules before it.
 pub(super) fn of_rule(
     source: &Source,
     section: &Section,
@@ -34,17 +40,17 @@ pub(super) fn of_rule(
     earlier: &[Arc<Rule>],
 ) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let mut warn = |kind, span, cause: &str, after| {
+    let mut warn = |kind, span, cause: &str, expires| {
         let diagnostic = source.warning(span, cause);
         warnings.push(Warning {
             kind,
-            after,
+            expires,
             diagnostic,
         });
     };
     let matcher = &rule.matcher;
-    let shadow = earlier.iter().find(|first| first.matcher.covers(matcher));
-    if let (Some(span), Some(first)) = (section.name.span(), shadow) {
+    let shadowed_by = earlier.iter().find(|first| first.matcher.covers(matcher));
+    if let (Some(span), Some(first)) = (section.name.span(), shadowed_by) {
         let effect = match rule.preset {
             Some(Preset::Flink) => "it only keeps aborts away",
             _ => "it never applies",
@@ -62,7 +68,7 @@ pub(super) fn of_rule(
             say whose it is, or set its keys there";
         warn("unsafe_match", span, cause, None);
     }
-    let lossy_key = (section.lossy_key(rule)).filter(|_| rule.reach == Reach::Everyone);
+    let lossy_key = (section.abort_or_clamp_key(rule)).filter(|_| rule.reach == Reach::Everyone);
     if let Some((_, span)) = lossy_key.clone()
         && matcher.matches_everyone()
     {
@@ -82,7 +88,7 @@ pub(super) fn of_rule(
         warn("unsafe_match", span, cause, None);
     }
     if let Some(span) = section.preset.span()
-        && !matcher.names_a_client()
+        && !matcher.requires_login_or_source()
     {
         let cause = "any client can claim this preset, since it picks its own transactional id and \
             client id: name its `match.source`, or a `match.principal` other than ANONYMOUS";
@@ -93,7 +99,7 @@ pub(super) fn of_rule(
         &matcher.transactional_id,
         &matcher.client_id,
     ];
-    let is_regex = |it: &&Glob| it.as_str().starts_with('^');
+    let is_regex = |glob: &&Glob| glob.as_str().starts_with('^');
     if let Some(span) = section.name.span()
         && let Some(pattern) = patterns.into_iter().flatten().find(is_regex)
     {
@@ -113,10 +119,10 @@ pub(super) fn of_rule(
             ("max_transaction_timeout", rule.max_transaction_timeout),
         ];
         if after < SHORTEST_SAFE_ABORT {
-            warn("hasty_abort", span, HASTY, None);
+            warn("hasty_abort", span, HASTY_ABORT_CAUSE, None);
         } else if let Some((key, _)) = limits
             .iter()
-            .find(|(_, limit)| limit.is_some_and(|it| it < after))
+            .find(|(_, limit)| limit.is_some_and(|limit| limit < after))
         {
             let cause = format!(
                 "`{key}` is shorter, and ends the transaction first: lower this, or raise that"
@@ -130,7 +136,9 @@ pub(super) fn of_rule(
                 let cause = "there is nothing to clamp to: set `max_transaction_timeout`";
                 warn("no_effect", span, cause, None);
             }
-            Some(limit) if limit < SHORTEST_SAFE_ABORT => warn("hasty_abort", span, HASTY, None),
+            Some(limit) if limit < SHORTEST_SAFE_ABORT => {
+                warn("hasty_abort", span, HASTY_ABORT_CAUSE, None)
+            }
             Some(_) => {}
         }
     }
@@ -140,7 +148,7 @@ pub(super) fn of_rule(
             "the exception {:?}{} expired on {date}{}: remove it, or move the date",
             rule.name,
             whose.unwrap_or_default(),
-            shadow.map_or(", and still applies", |_| "")
+            shadowed_by.map_or(", and still applies", |_| "")
         );
         warn("expired", span, &cause, Some(date.clone()));
     }

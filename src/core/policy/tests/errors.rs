@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Each case's fault is on its last line.
+/// In each case, the mistake is on the last line.
 #[test]
 fn an_error_names_its_line_and_cause() {
     let rule = "[[rule]]\nname = 'r'\nmatch.client_id = 'a'\n";
@@ -145,6 +145,9 @@ fn an_error_names_its_line_and_cause() {
         (rule, "help = \"a\\nb\"", "one line"),
         (rule, "expires = '31.03.2027'", "such as 2027-03-31"),
         (rule, "expires = '2027-02-30'", "such as 2027-03-31"),
+        (rule, "expires = '2027-3-31'", "such as 2027-03-31"),
+        (rule, "expires = '2027-03-31 '", "such as 2027-03-31"),
+        (rule, "expires = 1969-12-31", "such as 2027-03-31"),
         (rule, "expires = 2027-03-31T10:00:00Z", "such as 2027-03-31"),
         ("", "[[rules]]", "did you mean `rule`?"),
         (

@@ -1,4 +1,4 @@
-//! How a policy is spread over files and saved, and what of that reaches its hash.
+//! Policies of several files, and which changes to a file affect the policy's hash.
 
 use super::*;
 

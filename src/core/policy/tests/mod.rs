@@ -1,6 +1,6 @@
 mod errors;
 mod files;
-mod rulings;
+mod matching;
 mod shipped;
 mod warnings;
 
@@ -21,7 +21,7 @@ fn matched_rule(policy: &str, source: &str, client_id: &str, id: Option<&str>) -
     policy.matched_rule(&client, id.map(Into::into).as_ref())
 }
 
-fn ruling_for(policy: &str, id: &str) -> MatchedRule {
+fn matched_rule_for(policy: &str, id: &str) -> MatchedRule {
     matched_rule(policy, "10.0.0.1", "app", Some(id))
 }
 

@@ -2,12 +2,14 @@
 
 use super::*;
 
-/// As of 1 June 2030.
+/// The causes of the warnings that the policy `text` draws on 1 June 2030.
 fn warnings(text: &str) -> Vec<String> {
     let today = humantime::parse_rfc3339("2030-06-01T23:59:59Z").unwrap();
     let policy = compile(text).unwrap();
     let warnings = policy.warnings(today.into());
-    warnings.map(|it| it.diagnostic.cause.clone()).collect()
+    warnings
+        .map(|warning| warning.diagnostic.cause.clone())
+        .collect()
 }
 
 #[test]
@@ -120,7 +122,7 @@ fn a_rule_is_shadowed_only_if_an_earlier_one_matches_all_that_it_does() {
         );
         let found = warnings(&text)
             .iter()
-            .any(|it| it.contains("the earlier rule \"one\""));
+            .any(|warning| warning.contains("the earlier rule \"one\""));
         assert_eq!(found, shadowed, "{first} {second}");
     }
 }
@@ -133,7 +135,14 @@ fn an_exception_warns_from_the_day_after_its_date_and_still_applies() {
         );
         let warnings = warnings(&policy);
         assert_eq!(warnings.len(), count, "{date}");
-        assert!(warnings.iter().all(|it| it.contains("of Carts expired")));
-        assert_eq!(ruling_for(&policy, "x").rule.random_ids, RandomIds::Allow);
+        assert!(
+            warnings
+                .iter()
+                .all(|warning| warning.contains("of Carts expired"))
+        );
+        assert_eq!(
+            matched_rule_for(&policy, "x").rule.random_ids,
+            RandomIds::Allow
+        );
     }
 }

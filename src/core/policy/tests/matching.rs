@@ -34,7 +34,7 @@ fn the_first_rule_whose_every_condition_holds_applies() {
 
 #[test]
 fn a_check_that_nothing_sets_is_off() {
-    let rule = ruling_for("", "x").rule;
+    let rule = matched_rule_for("", "x").rule;
     assert_eq!(rule.mode, Mode::Enforce);
     assert_eq!(rule.random_ids, RandomIds::Allow);
     assert_eq!(rule.duplicate_ids, DuplicateIds::Allow);
@@ -53,7 +53,7 @@ fn a_rule_inherits_what_it_does_not_set_or_switch_off() {
         max_transaction_timeout = "off"
         allowed_ids = "off"
     "#;
-    let rule = ruling_for(&format!("{STRICT_DEFAULT}{rule}"), "x").rule;
+    let rule = matched_rule_for(&format!("{STRICT_DEFAULT}{rule}"), "x").rule;
     assert_eq!(
         (rule.mode, rule.random_ids),
         (Mode::Observe, RandomIds::Reject)
@@ -73,7 +73,7 @@ fn flink_turns_off_every_inherited_check_but_allowed_ids_and_its_own_keys_win() 
         preset = "flink"
         transactional_id_rate = "7/s"
     "#;
-    let rule = ruling_for(&format!("{STRICT_DEFAULT}{rule}"), "x").rule;
+    let rule = matched_rule_for(&format!("{STRICT_DEFAULT}{rule}"), "x").rule;
     assert_eq!((rule.mode, rule.allowed_ids.len()), (Mode::Observe, 1));
     assert_eq!(rule.random_ids, RandomIds::Allow);
     assert_eq!(rule.duplicate_ids, DuplicateIds::Allow);
@@ -87,12 +87,12 @@ fn a_flink_rule_protects_from_aborts_wherever_it_stands() {
     let aborts = "[[rule]]\nname = 'a'\nmatch.client_id = 'app'\nabort_disconnected_after = '3s'\n";
     let flink = "[[rule]]\nname = 'f'\nmatch.transactional_id = 'sink-*'\npreset = 'flink'\n";
     for policy in [format!("{aborts}{flink}"), format!("{flink}{aborts}")] {
-        let after = |id| ruling_for(&policy, id).thresholds()[Trigger::Disconnected];
+        let after = |id| matched_rule_for(&policy, id).thresholds()[Trigger::Disconnected];
         assert_eq!(after("sink-1-1"), None);
         assert_eq!(after("other"), Some(Duration::from_secs(3)));
     }
     let accepted = format!("{flink}abort_disconnected_after = '9s'\naccept_data_loss = true");
-    let after = ruling_for(&accepted, "sink-1-1").thresholds()[Trigger::Disconnected];
+    let after = matched_rule_for(&accepted, "sink-1-1").thresholds()[Trigger::Disconnected];
     assert_eq!(after, Some(Duration::from_secs(9)));
 }
 
@@ -106,7 +106,7 @@ fn connect_and_rebalancing_allow_takeovers_and_connect_its_timeout() {
     ] {
         let default = STRICT_DEFAULT.replace("1m", inherited);
         let rule = format!("[[rule]]\nname = 'r'\nmatch.client_id = 'app'\npreset = '{preset}'");
-        let rule = ruling_for(&(default + &rule), "x").rule;
+        let rule = matched_rule_for(&(default + &rule), "x").rule;
         assert_eq!(rule.duplicate_ids, duplicate_ids);
         assert_eq!(rule.max_transaction_timeout.unwrap().as_secs(), limit);
         assert_eq!(
