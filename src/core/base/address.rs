@@ -1,11 +1,12 @@
-//! A broker's address.
+//! Parses and prints `HOST:PORT` addresses.
 
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-use super::kafka::is_name;
+use super::kafka::is_valid_name;
 
+/// A host and a port, such as a broker's address. The host is not resolved.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostPort {
     /// A name or an IP address, without brackets.
@@ -45,13 +46,14 @@ impl fmt::Display for HostPort {
     }
 }
 
-/// A host name or an IP address. An IPv6 address loses its brackets, as in Kafka's responses.
+/// Checks that `text` is a host name or an IP address. An IPv6 address is returned without
+/// brackets, which is how Kafka's responses write it.
 pub fn parse_host(text: &str) -> Result<String, String> {
     let bare = text.trim_start_matches('[').trim_end_matches(']');
     if bare.parse::<Ipv6Addr>().is_ok() {
         return Ok(bare.to_owned());
     }
-    if is_name(text, 253) {
+    if is_valid_name(text, 253) {
         return Ok(text.to_owned());
     }
     Err(format!("{text:?} is not a host name or an IP address"))

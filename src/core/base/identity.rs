@@ -11,12 +11,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Principal {
-    /// It did not log in, or did so in a way that shows no name, such as Kerberos.
+    /// The client did not log in, or used a mechanism from which the proxy cannot read a name, such
+    /// as Kerberos.
     Anonymous,
     Named(Arc<str>),
 }
 
 impl Principal {
+    /// What Kafka's ACLs write before a user's name.
     pub const PREFIX: &str = "User:";
 
     pub fn from_name(name: &str) -> Self {
@@ -27,7 +29,7 @@ impl Principal {
         }
     }
 
-    /// For a name that a person may have copied from an ACL.
+    /// Removes `User:` from the start of a name, which a person may have copied from an ACL.
     pub fn without_prefix(name: &str) -> &str {
         name.strip_prefix(Self::PREFIX).unwrap_or(name)
     }
@@ -40,7 +42,7 @@ impl Principal {
     }
 }
 
-/// What a client says of itself as it logs in. It holds no secret.
+/// Who a client says that it is when it logs in. A claim contains no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LoginClaim {
     /// A user, an API key, a delegation token's id or a certificate's subject.
@@ -49,23 +51,26 @@ pub enum LoginClaim {
     TokenPayload(String),
 }
 
-/// All that tells one client from another. Neighbours on one host can share it.
+/// Everything by which the proxy can tell clients apart. Two processes on one host can have the
+/// same identity.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub principal: Principal,
+    /// The IP address that the client connects from.
     pub source: IpAddr,
     pub client_id: Arc<str>,
 }
 
 impl Identity {
-    /// As much of a client id as is matched, kept and shown.
+    /// Decodes the first 512 bytes of a `client.id`. The proxy matches, stores and shows only
+    /// these.
     pub fn client_id(bytes: &[u8]) -> Cow<'_, str> {
         const MAX_BYTES: usize = 512;
         String::from_utf8_lossy(bytes.get(..MAX_BYTES).unwrap_or(bytes))
     }
 }
 
-/// A principal, or the address of an anonymous client.
+/// Whom a client's usage is counted against: its principal, or its address if it is anonymous.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tenant {

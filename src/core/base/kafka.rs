@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// A broker's `node.id`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub i32);
 
@@ -15,13 +16,15 @@ impl fmt::Display for NodeId {
     }
 }
 
+/// The id that InitProducerId assigns to a producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProducerId(pub i64);
 
+/// A producer epoch. A broker fences a producer whose epoch is older than the current one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Epoch(pub i16);
 
-/// One incarnation of a producer, as the broker fences it.
+/// A producer id with an epoch. A broker fences by this pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Producer {
     pub id: ProducerId,
@@ -29,7 +32,7 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// `None` for the negative id by which the protocol says "no producer".
+    /// Returns `None` for a negative id, which the protocol uses for "no producer".
     pub fn new(id: i64, epoch: i16) -> Option<Self> {
         (id >= 0).then_some(Self {
             id: ProducerId(id),
@@ -38,11 +41,12 @@ impl Producer {
     }
 }
 
+/// A producer's `transactional.id`. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TransactionalId(Arc<str>);
 
 impl TransactionalId {
-    /// Replaces what is not UTF-8, as the broker does.
+    /// Decodes an id from a request. Invalid UTF-8 is replaced, as the broker replaces it.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into())
     }
@@ -67,6 +71,7 @@ impl FromStr for TransactionalId {
     }
 }
 
+/// One partition of a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Partition {
     pub topic: Arc<str>,
@@ -76,6 +81,7 @@ pub struct Partition {
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 impl Partition {
+    /// Whether this is a partition of `__consumer_offsets`.
     pub fn holds_offsets(&self) -> bool {
         &*self.topic == OFFSETS_TOPIC
     }
@@ -89,18 +95,20 @@ impl fmt::Display for Partition {
 
 pub const MAX_TOPIC_BYTES: usize = 249;
 
-/// Topics and hosts take the same characters.
-pub(super) fn is_name(text: &str, max_bytes: usize) -> bool {
+/// Whether `text` is a valid name for a topic or a host. Both allow the same characters.
+pub(super) fn is_valid_name(text: &str, max_bytes: usize) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     (1..=max_bytes).contains(&text.len()) && text.chars().all(allowed)
 }
 
+/// Checks a topic name that a person wrote.
 pub fn parse_topic(text: &str) -> Result<Arc<str>, &'static str> {
-    (is_name(text, MAX_TOPIC_BYTES).then(|| text.into()))
+    (is_valid_name(text, MAX_TOPIC_BYTES).then(|| text.into()))
         .ok_or("a topic's name has up to 249 letters, digits, `-`, `.` and `_`")
 }
 
-/// A topic as a frame names it.
+/// A topic as a request or a response refers to it. Newer versions use the topic id in place of the
+/// name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic<'a> {
     Name(&'a [u8]),

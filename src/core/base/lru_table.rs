@@ -1,4 +1,4 @@
-//! A shared table with a bound, which forgets the entry that was used longest ago.
+//! A least-recently-used cache that threads can share.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::num::NonZeroUsize;
@@ -6,18 +6,20 @@ use std::num::NonZeroUsize;
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 
+/// A table of at most `ENTRIES` entries behind a lock. When it is full, an insert evicts the least
+/// recently used entry.
 #[derive(Debug)]
 pub struct LruTable<K: Eq + Hash, V, const ENTRIES: usize> {
     entries: Mutex<LruCache<K, V>>,
-    key: RandomState,
+    hasher: RandomState,
 }
 
 impl<K: Eq + Hash, V, const ENTRIES: usize> Default for LruTable<K, V, ENTRIES> {
     fn default() -> Self {
-        let bound = const { NonZeroUsize::new(ENTRIES).unwrap() };
+        let capacity = const { NonZeroUsize::new(ENTRIES).unwrap() };
         Self {
-            entries: Mutex::new(LruCache::sparse(bound)),
-            key: RandomState::new(),
+            entries: Mutex::new(LruCache::sparse(capacity)),
+            hasher: RandomState::new(),
         }
     }
 }
@@ -27,8 +29,9 @@ impl<K: Eq + Hash, V, const ENTRIES: usize> LruTable<K, V, ENTRIES> {
         self.entries.lock()
     }
 
-    /// A key of a fixed size, for text that a client chose.
+    /// Hashes `value` into a key of a fixed size, so that a long text from a client takes no extra
+    /// memory. The hash is seeded at random for each table.
     pub fn digest(&self, value: impl Hash) -> u64 {
-        self.key.hash_one(value)
+        self.hasher.hash_one(value)
     }
 }

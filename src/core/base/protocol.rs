@@ -5,52 +5,61 @@ use super::Producer;
 /// What a request does to a producer's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TxnOperation {
-    /// Produce or AddPartitionsToTxn: opens one if none is open.
+    /// Produce or AddPartitionsToTxn. It opens a transaction if none is open.
     Write,
-    /// AddOffsetsToTxn or TxnOffsetCommit: adds a consumer's offsets, and opens one if none is open.
+    /// AddOffsetsToTxn or TxnOffsetCommit. It adds a consumer's offsets to the transaction, and
+    /// opens a transaction if none is open.
     Offsets,
-    /// EndTxn.
+    /// EndTxn. It commits or aborts the transaction.
     End { commit: bool },
 }
 
-/// What the broker made of a transactional request.
+/// Whether a transactional request took effect, as far as its response shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// With the producer id and epoch to use from now on, where the response gives them.
+    /// The request succeeded. Some responses give the producer id and epoch to use from now on.
     Accepted(Option<Producer>),
-    /// Turned away for authorization or fencing, so nothing happened.
+    /// The broker refused the request with an authorization or a fencing error, so it had no
+    /// effect.
     Refused,
-    /// CONCURRENT_TRANSACTIONS: an earlier transaction is still ending, perhaps by this request.
+    /// The broker answered CONCURRENT_TRANSACTIONS: an earlier transaction is still ending. This
+    /// request may be what made it end.
     Busy,
-    /// Another error, such as a timeout. The request may have taken effect.
+    /// The broker gave some other error, such as a timeout. The request may have taken effect.
     Failed,
-    /// The connection ended first. The request may have taken effect.
+    /// The connection closed before the response came. The request may have taken effect.
     Unanswered,
 }
 
-/// A broker's error that an operator is told of. Of several in one response, the first counts.
+/// A broker's error, as the proxy reports it to the operator. If a response has several errors, the
+/// first is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BrokerError {
-    /// The producer has lost its epoch or its transaction. With Kafka's name for the error.
+    /// The producer has lost its epoch or its transaction. The string is Kafka's name for the
+    /// error.
     Fenced(&'static str),
+    /// The broker answered OUT_OF_ORDER_SEQUENCE_NUMBER.
     OutOfSequence,
     Other,
 }
 
-/// What an application is to make of a broker's fencing error.
+/// How an application should react when its producer turns out to be alive after the proxy has
+/// aborted its transaction. The proxy replaces the broker's fencing error with one that causes this
+/// reaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
-    /// The error passes as it is.
+    /// The broker's error is relayed unchanged.
     None,
-    /// It is to abort, and to go on if its transaction protocol allows that.
+    /// The application should abort, and continue with the same producer if its transaction
+    /// protocol allows that.
     Abort,
-    /// It is to drop its producer, without taking itself for fenced.
+    /// The application should replace its producer, without concluding that it was fenced.
     Restart,
-    /// It is to take itself for fenced, on which Kafka Streams starts its tasks again.
+    /// The application should conclude that it was fenced. Kafka Streams then restarts its tasks.
     Fence,
 }
 
-/// One of the proxy's two peers.
+/// Which side of the proxy a peer is on.
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
     Client,

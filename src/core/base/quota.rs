@@ -1,20 +1,23 @@
-//! An amount that all connections draw on together.
+//! A limit on a resource that all connections share, such as memory for buffers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+/// Counts how much of a resource is in use, against a limit.
 #[derive(Debug)]
 pub struct Quota {
     pub limit: usize,
     used: AtomicUsize,
+    /// How many times [`Self::take`] has failed.
     refusals: AtomicU64,
 }
 
-/// Given back when it is dropped.
+/// A reserved part of a [`Quota`]. Dropping the share releases it.
 #[derive(Debug)]
 pub struct Share {
     quota: Arc<Quota>,
     amount: usize,
+    /// The quota's count of refusals when this share last looked at it.
     refusals_before: u64,
 }
 
@@ -27,6 +30,7 @@ impl Quota {
         })
     }
 
+    /// Reserves `amount`, or returns `None` if that would exceed the limit.
     pub fn take(self: &Arc<Self>, amount: usize) -> Option<Share> {
         let fits = |used: usize| Some(used + amount).filter(|sum| *sum <= self.limit);
         if self.used.fetch_update(Relaxed, Relaxed, fits).is_err() {
@@ -36,7 +40,8 @@ impl Quota {
         Some(self.share(amount))
     }
 
-    /// For what is already in use.
+    /// Reserves `amount` even if that exceeds the limit. Use it to account for something that is
+    /// already in use.
     pub fn force(self: &Arc<Self>, amount: usize) -> Share {
         self.used.fetch_add(amount, Relaxed);
         self.share(amount)
@@ -46,6 +51,7 @@ impl Quota {
         self.used.load(Relaxed)
     }
 
+    /// Whether the limit has been reached.
     pub fn is_spent(&self) -> bool {
         self.used() >= self.limit
     }
@@ -60,7 +66,8 @@ impl Quota {
 }
 
 impl Share {
-    /// Whether another was refused since this was taken, or since the last call.
+    /// Whether the quota has refused anyone since the last call, or, on the first call, since this
+    /// share was taken.
     pub fn was_wanted(&mut self) -> bool {
         let refusals = self.quota.refusals.load(Relaxed);
         std::mem::replace(&mut self.refusals_before, refusals) != refusals

@@ -1,14 +1,16 @@
-//! Keeps a client's text from breaking a line, steering a terminal or flooding a log.
+//! Formats text for people. Text that a client chose is truncated and escaped, so that it cannot
+//! break a line, control a terminal or flood a log.
 
 use std::borrow::Cow;
 
 use crate::base::Identity;
 
 const MAX_SHOWN_BYTES: usize = 300;
-/// Rust escapes these too, for the sake of its own quotes.
-const PLAIN: [char; 3] = ['"', '\'', '\\'];
+/// The characters that `escape_debug` escapes only because of Rust's own quoting. They are left as
+/// they are.
+const UNESCAPED: [char; 3] = ['"', '\'', '\\'];
 
-/// Cut short, if it is long.
+/// Truncates `text` to about 300 bytes, and adds "..." if anything was cut off.
 pub fn shown(text: &str) -> Cow<'_, str> {
     match text.char_indices().find(|(at, _)| *at >= MAX_SHOWN_BYTES) {
         Some((at, _)) => format!("{}...", &text[..at]).into(),
@@ -16,6 +18,7 @@ pub fn shown(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// Describes a client by its principal, its source address and its client id.
 pub fn described(client: &Identity) -> String {
     let (principal, client_id) = (shown(client.principal.name()), shown(&client.client_id));
     format!(
@@ -24,17 +27,17 @@ pub fn described(client: &Identity) -> String {
     )
 }
 
-/// With an escape for each character that does not print as itself.
+/// Escapes each character that would not print as itself, such as a newline.
 pub fn printable(text: &str) -> String {
     let escape = |piece: &str| {
-        let body = piece.trim_end_matches(PLAIN);
+        let body = piece.trim_end_matches(UNESCAPED);
         format!("{}{}", body.escape_debug(), &piece[body.len()..])
     };
-    text.split_inclusive(PLAIN).map(escape).collect()
+    text.split_inclusive(UNESCAPED).map(escape).collect()
 }
 
-/// The same JSON, with escapes for the controls beyond ASCII's first 32, and for marks that turn
-/// text around. Its strings are then TOML too.
+/// Escapes the unprintable characters that JSON allows in a string, such as DEL and the marks that
+/// reverse the direction of text. The JSON keeps its meaning, and its strings become valid TOML.
 pub fn printable_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
@@ -46,24 +49,25 @@ pub fn printable_json(json: &str) -> String {
     escaped
 }
 
-/// The first of many, with how many more there are.
+/// Joins the first 20 items with commas, and says how many more there are.
 pub fn listed(items: &[impl ToString]) -> String {
     const MAX_LISTED: usize = 20;
     listed_up_to(MAX_LISTED, items)
 }
 
-pub fn listed_up_to(most: usize, items: &[impl ToString]) -> String {
-    let first = items.iter().take(most).map(ToString::to_string);
-    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+/// Joins the first `limit` items with commas, and says how many more there are.
+pub fn listed_up_to(limit: usize, items: &[impl ToString]) -> String {
+    let first = items.iter().take(limit).map(ToString::to_string);
+    let more = (items.len() > limit).then(|| format!("and {} more", items.len() - limit));
     first.chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// Each on a line of its own, and safe for a terminal.
+/// Escapes each line with [`printable`], and ends it with a newline.
 pub fn printable_lines(lines: impl Iterator<Item = String>) -> String {
     lines.map(|line| printable(&line) + "\n").collect()
 }
 
-/// Such as "1 rule" or "2 rules".
+/// A number with a noun that agrees with it, such as "1 rule" or "2 rules".
 pub fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })

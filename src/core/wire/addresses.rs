@@ -1,17 +1,19 @@
-//! Broker addresses within a response, and the edits that put the proxy's in their place.
+//! Finds the broker addresses in a response, and replaces them with the proxy's addresses.
 
 use std::ops::Range;
 
 use super::reader::{Read, Reader};
-use super::{Edit, SIZE_BYTES, string, varint};
+use super::{Edit, SIZE_BYTES, encode_string, encode_varint};
 use crate::base::{HostPort, NodeId};
 
+/// The broker addresses in one response.
 #[derive(Debug, Default)]
 pub struct Endpoints {
-    /// Each with where its host and port lie.
+    /// Each broker's id and address, and the bytes of the frame that hold the host and the port.
     found: Vec<(NodeId, HostPort, Range<usize>)>,
-    /// If they are inside a tagged field: where its size lies, and that size.
-    tag: Option<(Range<usize>, usize)>,
+    /// If the addresses are inside a tagged field, the bytes that hold the field's size, and that
+    /// size.
+    enclosing_tag: Option<(Range<usize>, usize)>,
     flexible: bool,
 }
 
@@ -32,18 +34,19 @@ impl Endpoints {
         Ok(())
     }
 
-    /// Reads an array of nodes. `rest` skips the fields after each one's port.
+    /// Reads an array of brokers. `skip_rest` skips the fields that follow each broker's port.
     pub(super) fn in_array<'a>(
         r: &mut Reader<'a>,
-        rest: impl Fn(&mut Reader<'a>) -> Read<()>,
+        skip_rest: impl Fn(&mut Reader<'a>) -> Read<()>,
     ) -> Read<Self> {
         let mut endpoints = Self::default();
-        r.each(|r| endpoints.read_one(r).and_then(|()| rest(r)))?;
+        r.each(|r| endpoints.read_one(r).and_then(|()| skip_rest(r)))?;
         Ok(endpoints)
     }
 
-    /// Reads the tagged fields that end Produce and Fetch responses. Tag 0 is there only when a
-    /// leader has moved, and tags come in rising order.
+    /// Reads the addresses from the tagged fields that end a Produce or a Fetch response. They are
+    /// in tag 0, which is present only when a leader has moved. Tags come in ascending order, so
+    /// only the first tag needs reading.
     pub(super) fn in_first_tag(r: &mut Reader<'_>) -> Read<Self> {
         if r.varint()? == 0 || r.varint()? != 0 {
             return Ok(Self::default());
@@ -52,12 +55,13 @@ impl Endpoints {
         let size = r.varint()?;
         let start = r.position();
         let mut endpoints = r.exactly(size, |r| Self::in_array(r, Reader::skip_string))?;
-        endpoints.tag = Some((size_at..start, size));
+        endpoints.enclosing_tag = Some((size_at..start, size));
         Ok(endpoints)
     }
 
-    /// The edits that give each node the address that `advertise` returns for it, and mend the
-    /// sizes around them, in a frame of `frame_len` bytes.
+    /// The edits that replace each broker's address with the one that `advertise` returns. They
+    /// also correct the size of the enclosing tagged field, and of the frame, which has `frame_len`
+    /// bytes.
     pub fn rewrite(
         self,
         frame_len: usize,
@@ -67,14 +71,14 @@ impl Endpoints {
         if self.found.is_empty() {
             return edits;
         }
-        for (node, own, range) in self.found {
-            let HostPort { host, port } = advertise(node, own);
-            let mut bytes = string(host.as_bytes(), self.flexible);
+        for (node, broker_address, range) in self.found {
+            let HostPort { host, port } = advertise(node, broker_address);
+            let mut bytes = encode_string(host.as_bytes(), self.flexible);
             bytes.extend(i32::from(port).to_be_bytes());
             edits.push(Edit { range, bytes });
         }
-        if let Some((range, size)) = self.tag {
-            let bytes = varint(Edit::resized(size, &edits));
+        if let Some((range, size)) = self.enclosing_tag {
+            let bytes = encode_varint(Edit::resized(size, &edits));
             edits.insert(0, Edit { range, bytes });
         }
         let size = Edit::resized(frame_len, &edits) - SIZE_BYTES;

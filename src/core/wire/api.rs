@@ -1,51 +1,41 @@
-//! The APIs that the proxy reads, and up to which version. All others pass unread.
+//! The APIs that the proxy reads, and the newest version of each that it knows. Requests for any
+//! other API are relayed unread.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::FromRepr;
+
+/// A Kafka API that the proxy reads. Each variant's value is its API key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[repr(i16)]
 pub enum Api {
-    Produce,
-    Fetch,
-    Metadata,
-    FindCoordinator,
-    SaslHandshake,
-    ApiVersions,
-    InitProducerId,
-    AddPartitionsToTxn,
-    AddOffsetsToTxn,
-    EndTxn,
-    TxnOffsetCommit,
-    SaslAuthenticate,
-    DescribeCluster,
-    ShareFetch,
-    ShareAcknowledge,
+    Produce = 0,
+    Fetch = 1,
+    Metadata = 3,
+    FindCoordinator = 10,
+    SaslHandshake = 17,
+    ApiVersions = 18,
+    InitProducerId = 22,
+    AddPartitionsToTxn = 24,
+    AddOffsetsToTxn = 25,
+    EndTxn = 26,
+    TxnOffsetCommit = 28,
+    SaslAuthenticate = 36,
+    DescribeCluster = 60,
+    ShareFetch = 78,
+    ShareAcknowledge = 79,
 }
 
-/// From this version a Fetch response may end in addresses, so it cannot leave before all of it
-/// has arrived.
+/// From this version on, a Fetch response may end with broker addresses (KIP-951). The proxy must
+/// then receive the whole response before it can relay any of it.
 pub(super) const FETCH_WITH_ADDRESSES: i16 = 16;
 
 impl Api {
+    /// Returns `None` for an API that the proxy does not read.
     pub(super) fn from_key(key: i16) -> Option<Self> {
-        Some(match key {
-            0 => Self::Produce,
-            1 => Self::Fetch,
-            3 => Self::Metadata,
-            10 => Self::FindCoordinator,
-            17 => Self::SaslHandshake,
-            18 => Self::ApiVersions,
-            22 => Self::InitProducerId,
-            24 => Self::AddPartitionsToTxn,
-            25 => Self::AddOffsetsToTxn,
-            26 => Self::EndTxn,
-            28 => Self::TxnOffsetCommit,
-            36 => Self::SaslAuthenticate,
-            60 => Self::DescribeCluster,
-            78 => Self::ShareFetch,
-            79 => Self::ShareAcknowledge,
-            _ => return None,
-        })
+        Self::from_repr(key)
     }
 
-    /// The first version with compact lengths and tagged fields, and the newest that is read.
+    /// The first flexible version, which has compact lengths and tagged fields, and the newest
+    /// version that the proxy can read.
     fn versions(self) -> (i16, i16) {
         match self {
             Self::Produce | Self::Metadata => (9, 13),
@@ -60,11 +50,12 @@ impl Api {
         }
     }
 
+    /// The newest version of this API that the proxy can read.
     pub fn newest_read(self) -> i16 {
         self.versions().1
     }
 
-    /// Whether it changes a log or a transaction.
+    /// Whether a request of this API changes a log or a transaction.
     pub fn is_write(self) -> bool {
         matches!(
             self,
@@ -77,17 +68,18 @@ impl Api {
         )
     }
 
-    /// The newest version that clients are offered, where the broker's oldest is `min`.
-    pub(super) fn newest_offered(self, min: i16) -> i16 {
+    /// The newest version that the proxy offers to clients, given the broker's oldest version.
+    pub(super) fn newest_offered(self, broker_min: i16) -> i16 {
         match self {
-            // Clients lose only the hint of where a moved leader went, and responses can stream.
-            Self::Fetch if min < FETCH_WITH_ADDRESSES => FETCH_WITH_ADDRESSES - 1,
+            // With the older Fetch, responses can stream. Clients lose only the hint of where a
+            // partition's new leader is.
+            Self::Fetch if broker_min < FETCH_WITH_ADDRESSES => FETCH_WITH_ADDRESSES - 1,
             _ => self.newest_read(),
         }
     }
 }
 
-/// An API in one version: all that is needed to read a response.
+/// An API and a version. A response carries neither, so they are remembered from its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
     pub api: Api,
@@ -95,6 +87,7 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether this version has compact lengths and tagged fields (KIP-482).
     pub(super) fn is_flexible(self) -> bool {
         self.version >= self.api.versions().0
     }

@@ -27,6 +27,7 @@ pub const UNKNOWN_TOPIC_ID: i16 = 100;
 pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
 pub const TRANSACTION_ABORTABLE: i16 = 120;
 
+/// What an error code says about whether a transactional request took effect.
 pub fn outcome(code: i16) -> Outcome {
     match code {
         NONE => Outcome::Accepted(None),
@@ -45,7 +46,8 @@ pub fn outcome(code: i16) -> Outcome {
     }
 }
 
-pub(super) fn complaint(code: i16) -> Option<BrokerError> {
+/// The error to report to the operator for `code`, or `None` if the code means success.
+pub(super) fn broker_error(code: i16) -> Option<BrokerError> {
     Some(match code {
         NONE => return None,
         OUT_OF_ORDER_SEQUENCE_NUMBER => BrokerError::OutOfSequence,
@@ -57,27 +59,32 @@ pub(super) fn complaint(code: i16) -> Option<BrokerError> {
     })
 }
 
-/// The error by which the Java client brings `remedy` about, in place of the fencing error `code`.
+/// The error code to send in place of the fencing error `code`, so that the Java client reacts as
+/// `remedy` asks.
 pub(super) fn replacement(
     code: i16,
     remedy: Remedy,
     Call { api, version }: Call,
-    step: TxnOperation,
+    operation: TxnOperation,
 ) -> i16 {
-    // Only under transaction protocol v2 does a producer's own abort give it the new epoch.
-    let may_go_on = version >= 5 && step != (TxnOperation::End { commit: false });
+    // A producer can continue after an abortable error only under transaction protocol v2
+    // (KIP-890), where its own abort gives it the new epoch.
+    let can_continue = version >= 5 && operation != (TxnOperation::End { commit: false });
     match (remedy, api) {
         (Remedy::None, _) => code,
         (Remedy::Fence, _) if code == PRODUCER_FENCED => code,
         (Remedy::Fence, _) | (Remedy::Abort, Api::Produce) => INVALID_PRODUCER_EPOCH,
         // INVALID_TXN_STATE is fatal everywhere but in a Produce.
         (Remedy::Restart, Api::Produce) => INVALID_PRODUCER_ID_MAPPING,
-        (Remedy::Abort, Api::TxnOffsetCommit | Api::EndTxn) if may_go_on => TRANSACTION_ABORTABLE,
+        (Remedy::Abort, Api::TxnOffsetCommit | Api::EndTxn) if can_continue => {
+            TRANSACTION_ABORTABLE
+        }
         (Remedy::Abort | Remedy::Restart, _) => INVALID_TXN_STATE,
     }
 }
 
-/// A request over several partitions is accepted if any took it, and refused only if all refused.
+/// Adds one partition's error code to the outcome of a request. The request is accepted if any
+/// partition accepted it, and refused only if every partition refused it.
 pub(super) fn combine(so_far: Outcome, code: i16) -> Outcome {
     match (so_far, outcome(code)) {
         (Outcome::Accepted(_), _) | (_, Outcome::Refused) => so_far,

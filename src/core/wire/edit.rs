@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-/// Replaces a range of a frame. A list of them is in the frame's order, and none overlap.
+/// Replaces a range of a frame with other bytes. In a list of edits, the ranges are in ascending
+/// order and do not overlap.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Edit {
     pub range: Range<usize>,
@@ -10,7 +11,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// The length of something that was `len` bytes long and holds all of `edits`.
+    /// The length, after `edits`, of a frame or a field that has `len` bytes and contains them all.
     pub fn resized(len: usize, edits: &[Edit]) -> usize {
         edits
             .iter()

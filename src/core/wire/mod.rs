@@ -1,6 +1,10 @@
-//! Kafka's bytes: reading the little that the proxy needs, and changing addresses in place.
+//! The Kafka wire format: reads the few fields that the proxy needs, and edits frames in place.
 //!
-//! Nothing here sizes an allocation from the wire, does I/O or reads a clock.
+//! [`request::head`] and [`response::content`] read relayed frames, and [`reply`] builds the error
+//! responses that the proxy sends itself. A reader may be given part of a frame, and returns
+//! [`Fault::Incomplete`] if it needs more.
+//!
+//! Nothing here sizes an allocation by a length that a peer declared, does I/O or reads a clock.
 
 mod addresses;
 mod api;
@@ -22,25 +26,25 @@ pub use api::{Api, Call};
 pub use edit::Edit;
 pub use reader::Fault;
 
-/// Every frame starts with its size, which does not count these bytes.
+/// The length of the size field that starts every frame. The size does not count the field itself.
 pub const SIZE_BYTES: usize = 4;
 
-/// Fills in the size of a frame that was written behind [`SIZE_BYTES`] of room for it.
+/// Fills in the size field of a frame whose first [`SIZE_BYTES`] bytes were left free for it.
 pub fn set_size(frame: &mut [u8]) {
     let size = (frame.len() - SIZE_BYTES) as u32;
     frame[..SIZE_BYTES].copy_from_slice(&size.to_be_bytes());
 }
 
-/// Whether these first bytes of a connection are a TLS hello or alert. Read as a size, they would
-/// be over 350 MB.
+/// Whether the first bytes of a connection are a TLS hello or alert. As the size of a Kafka frame,
+/// the same bytes would mean over 350 MB.
 pub fn starts_tls(bytes: &[u8]) -> bool {
     matches!(bytes, [0x15 | 0x16] | [0x15 | 0x16, 0x03, ..])
 }
 
-/// `text` must be shorter than 32 KiB.
-fn string(text: &[u8], flexible: bool) -> Vec<u8> {
+/// Encodes a Kafka string, in the compact form if `flexible`. `text` must be shorter than 32 KiB.
+fn encode_string(text: &[u8], flexible: bool) -> Vec<u8> {
     let mut bytes = if flexible {
-        varint(text.len() + 1)
+        encode_varint(text.len() + 1)
     } else {
         (text.len() as u16).to_be_bytes().into()
     };
@@ -48,7 +52,8 @@ fn string(text: &[u8], flexible: bool) -> Vec<u8> {
     bytes
 }
 
-fn varint(mut value: usize) -> Vec<u8> {
+/// Encodes an unsigned varint.
+fn encode_varint(mut value: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     while value >= 0x80 {
         bytes.push(value as u8 | 0x80);

@@ -1,7 +1,8 @@
-//! Vets a response to the proxy's own client before `kafka-protocol` decodes it.
+//! Checks a response to the proxy's own client before `kafka-protocol` decodes it.
 //!
-//! That crate allocates for an array as many entries as it declares, and a failed allocation ends
-//! the process. So each response is walked here first, to see that its entries are all there.
+//! That crate allocates as many entries as an array declares, and a failed allocation ends the
+//! process. So each response is first walked here, to check that the declared entries are all
+//! there. An outline is just enough of a response's schema for that walk.
 
 use std::ops::RangeInclusive;
 
@@ -11,23 +12,32 @@ use self::Field::{Bytes, Features, Fixed, Ints, Since, Struct, Structs, Text, Te
 use super::Fault;
 use super::reader::{Read, Reader};
 
+/// One field of an outline.
 enum Field {
-    /// So many bytes of numbers, flags and ids.
+    /// This many bytes of fixed-size fields, such as numbers, flags and topic ids.
     Fixed(usize),
+    /// A string, which may be null.
     Text,
+    /// A length, followed by that many bytes.
     Bytes,
+    /// An array of 32-bit numbers.
     Ints,
+    /// An array of strings.
     Texts,
     Struct(&'static [Field]),
+    /// An array of structures, each with these fields.
     Structs(&'static [Field]),
+    /// A field that is present from this version on.
     Since(i16, &'static Field),
     /// The tagged fields of ApiVersions, two of which are arrays.
     Features,
 }
 
+/// A member's current or target assignment in ConsumerGroupDescribe.
 const ASSIGNMENT: Field = Struct(&[Structs(&[Fixed(16), Text, Ints])]);
 
-/// The first flexible version, those that are outlined, and the fields up to the last array.
+/// The outline of an API's response: its first flexible version, the versions that the outline
+/// covers, and its fields up to the last array.
 #[rustfmt::skip]
 fn outline(key: ApiKey) -> Option<(i16, RangeInclusive<i16>, &'static [Field])> {
     Some(match key {
@@ -101,7 +111,7 @@ fn outline(key: ApiKey) -> Option<(i16, RangeInclusive<i16>, &'static [Field])> 
     })
 }
 
-/// Its first flexible version, and its fields.
+/// The first flexible version and the fields of a response, if an outline covers `version`.
 fn find(key: i16, version: i16) -> Option<(i16, &'static [Field])> {
     let (first_flexible, versions, fields) = outline(ApiKey::try_from(key).ok()?)?;
     versions
@@ -114,7 +124,7 @@ pub fn exists(key: i16, version: i16) -> bool {
     find(key, version).is_some()
 }
 
-/// Passes the response that `bytes` start with only if each array is as long as it declares.
+/// Checks that each array in the response that `bytes` start with is as long as it declares.
 pub fn check(bytes: &[u8], key: i16, version: i16) -> Read<()> {
     let (first_flexible, fields) =
         find(key, version).ok_or(Fault::Malformed("the response has no outline"))?;
@@ -143,7 +153,8 @@ fn walk(r: &mut Reader<'_>, fields: &[Field], version: i16) -> Read<()> {
     })
 }
 
-/// The crate reads a tag that it knows by its type, whatever size it declares, so the two must agree.
+/// Checks one tagged field of ApiVersions. `kafka-protocol` reads a known tag by its type and
+/// ignores the declared size, so the two must agree.
 fn feature_tag(r: &mut Reader<'_>) -> Read<()> {
     let (tag, size) = (r.varint()?, r.varint()?);
     r.exactly(size, |r| match tag {

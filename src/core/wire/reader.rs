@@ -3,9 +3,10 @@
 use super::{Api, SIZE_BYTES};
 use crate::base::{Producer, Topic};
 
+/// Why a frame could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    /// Not an error while more of the frame is still to come.
+    /// The reader needs more bytes. This is not an error while more of the frame is still to come.
     #[error("the frame is incomplete")]
     Incomplete,
     #[error("{0}")]
@@ -18,18 +19,21 @@ pub enum Fault {
 
 pub type Read<T> = Result<T, Fault>;
 
+/// Reads a frame's fields in order. Reading past the bytes that have arrived gives
+/// [`Fault::Incomplete`], and reading past the end of the frame gives [`Fault::Malformed`].
 pub struct Reader<'a> {
-    /// What has arrived of this frame, from its first byte.
+    /// The bytes of the frame that have arrived, starting with its size field.
     bytes: &'a [u8],
-    /// Where the frame will end.
+    /// The length that the whole frame will have, including its size field.
     end: usize,
+    /// The offset of the next byte to read.
     at: usize,
     /// Whether lengths are compact, and structures end in tagged fields.
     pub flexible: bool,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads the size of the frame that `bytes` start with, and stands after it.
+    /// Starts reading the frame that `bytes` start with. The cursor is left after the size field.
     pub fn frame(bytes: &'a [u8]) -> Read<Self> {
         let size = bytes.first_chunk().ok_or(Fault::Incomplete)?;
         let size = usize::try_from(i32::from_be_bytes(*size))
@@ -51,11 +55,13 @@ impl<'a> Reader<'a> {
         self.at
     }
 
-    /// Waits for the whole frame, so that a long one is not read again as each part arrives.
+    /// Fails with [`Fault::Incomplete`] until the whole frame has arrived. Calling this first saves
+    /// parsing a long frame again as each part of it arrives.
     pub fn whole(&self) -> Read<()> {
-        (self.bytes.len() == self.end)
-            .then_some(())
-            .ok_or(Fault::Incomplete)
+        if self.bytes.len() != self.end {
+            return Err(Fault::Incomplete);
+        }
+        Ok(())
     }
 
     pub fn take(&mut self, count: usize) -> Read<&'a [u8]> {
@@ -89,12 +95,14 @@ impl<'a> Reader<'a> {
         self.fixed().map(i32::from_be_bytes)
     }
 
-    /// A producer id and the epoch that always follows it.
+    /// Reads a producer id and the epoch that always follows it. Gives `None` if the id is
+    /// negative.
     pub fn producer(&mut self) -> Read<Option<Producer>> {
         let id = self.fixed().map(i64::from_be_bytes)?;
         Ok(Producer::new(id, self.i16()?))
     }
 
+    /// Reads an unsigned varint.
     pub fn varint(&mut self) -> Read<usize> {
         let mut value: u32 = 0;
         for shift in [0, 7, 14, 21, 28] {
@@ -107,7 +115,7 @@ impl<'a> Reader<'a> {
         Err(Fault::Malformed("a varint is longer than five bytes"))
     }
 
-    /// `None` for null.
+    /// Reads a string, or `None` for a null string. The bytes need not be UTF-8.
     pub fn string(&mut self) -> Read<Option<&'a [u8]>> {
         let len = if self.flexible {
             self.varint()?.checked_sub(1)
@@ -124,7 +132,7 @@ impl<'a> Reader<'a> {
         self.string().map(drop)
     }
 
-    /// The length of an array or of a run of bytes. Null counts as empty.
+    /// Reads the length of an array or of a bytes field. Null counts as empty.
     pub fn count(&mut self) -> Read<usize> {
         if self.flexible {
             Ok(self.varint()?.saturating_sub(1))
@@ -148,7 +156,8 @@ impl<'a> Reader<'a> {
         self.skip(count.saturating_mul(4))
     }
 
-    /// Reads the value of a tagged field that declares `size` bytes.
+    /// Reads the value of a tagged field with `value`, and checks that it takes the `size` bytes
+    /// that the field declares.
     pub fn exactly<T>(&mut self, size: usize, value: impl FnOnce(&mut Self) -> Read<T>) -> Read<T> {
         let start = self.at;
         let value = value(self)?;
@@ -157,8 +166,9 @@ impl<'a> Reader<'a> {
             .ok_or(Fault::Malformed("a tagged field's size is wrong"))
     }
 
-    /// Reads each structure of an array with `fields`, and skips its tagged fields. However many
-    /// the array declares, this ends with the frame, since every structure takes a byte or more.
+    /// Reads an array of structures: calls `fields` for each one, then skips its tagged fields. A
+    /// huge declared length does no harm, because every structure takes at least a byte of the
+    /// frame.
     pub fn each(&mut self, mut fields: impl FnMut(&mut Self) -> Read<()>) -> Read<()> {
         for _ in 0..self.count()? {
             fields(self)?;
@@ -167,7 +177,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// A topic's name, or the id that newer versions have in its place.
+    /// Reads a topic's name, or with `by_id` the topic id that newer versions have in its place.
     pub fn topic(&mut self, by_id: bool) -> Read<Topic<'a>> {
         match by_id {
             true => self.fixed().map(Topic::Id),
@@ -175,6 +185,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Skips the tagged fields that end a structure in a flexible version.
     pub fn skip_tags(&mut self) -> Read<()> {
         if self.flexible {
             for _ in 0..self.varint()? {

@@ -1,53 +1,63 @@
-//! The replies that the proxy makes up. All are errors: it never makes up a success.
+//! The responses that the proxy sends in a broker's place. All are errors: the proxy never invents
+//! a success.
 //!
-//! They are laid out here because one must echo an id's bytes, and `kafka-protocol` takes only UTF-8.
+//! They are encoded by hand because one must echo the bytes of a transactional id, and
+//! `kafka-protocol` accepts only UTF-8.
 
 use bytes::BufMut;
 use kafka_protocol::messages::ApiKey;
 
 use super::request::Lookup;
-use super::{Api, Call, SIZE_BYTES, code, set_size, string};
+use super::{Api, Call, SIZE_BYTES, code, encode_string, set_size};
 
+/// An empty list of tagged fields.
 const NO_TAGS: u8 = 0;
 
+/// An InitProducerId response with the error `code`.
 pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
     let api = Api::InitProducerId;
     frame(correlation, |out| {
-        let tags = usize::from(Call { api, version }.is_flexible());
-        out.put_bytes(NO_TAGS, tags);
+        let tag_bytes = usize::from(Call { api, version }.is_flexible());
+        out.put_bytes(NO_TAGS, tag_bytes);
         out.put_i32(0); // throttle
         out.put_i16(code);
-        // The producer, and from v6 that of the ongoing transaction.
+        // The producer id and epoch. From v6, those of the ongoing transaction follow.
         for _ in 0..if version >= 6 { 2 } else { 1 } {
             out.put_i64(-1);
             out.put_i16(-1);
         }
-        out.put_bytes(NO_TAGS, tags);
+        out.put_bytes(NO_TAGS, tag_bytes);
     })
 }
 
+/// A FindCoordinator response with the error `code` and a `message` that the application sees.
 pub fn lookup_error(lookup: &Lookup<'_>, correlation: i32, code: i16, message: &str) -> Vec<u8> {
     let (api, version) = (Api::FindCoordinator, lookup.version);
     let flexible = Call { api, version }.is_flexible();
-    let error = [&code.to_be_bytes(), &*string(message.as_bytes(), flexible)].concat();
-    let nobody = (-1_i32).to_be_bytes();
-    let nowhere = [&nobody, &*string(b"", flexible), &nobody].concat();
+    let error = [
+        &code.to_be_bytes(),
+        &*encode_string(message.as_bytes(), flexible),
+    ]
+    .concat();
+    let minus_one = (-1_i32).to_be_bytes();
+    let no_coordinator = [&minus_one, &*encode_string(b"", flexible), &minus_one].concat();
     frame(correlation, |out| {
-        let tags = usize::from(flexible);
-        out.put_bytes(NO_TAGS, tags);
+        let tag_bytes = usize::from(flexible);
+        out.put_bytes(NO_TAGS, tag_bytes);
         out.put_i32(0); // throttle
         if version >= 4 {
             out.put_u8(2); // an array of one
-            out.extend([string(lookup.id, flexible), nowhere, error].concat());
+            out.extend([encode_string(lookup.id, flexible), no_coordinator, error].concat());
             out.put_u8(NO_TAGS);
         } else {
-            out.extend([error, nowhere].concat());
+            out.extend([error, no_coordinator].concat());
         }
-        out.put_bytes(NO_TAGS, tags);
+        out.put_bytes(NO_TAGS, tag_bytes);
     })
 }
 
-/// Tells a client which versions of ApiVersions to try instead, in v0 as a broker would.
+/// An ApiVersions response that tells a client which versions of ApiVersions to try instead. It is
+/// in v0, as a broker's would be.
 pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
     frame(correlation, |out| {
         out.put_i16(code::UNSUPPORTED_VERSION);
@@ -62,6 +72,7 @@ pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
     })
 }
 
+/// Builds a response frame. `fill` writes everything after the correlation id.
 fn frame(correlation: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = vec![0; SIZE_BYTES];
     out.put_i32(correlation);

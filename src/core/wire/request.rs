@@ -1,4 +1,5 @@
-//! The head of a request: enough of its first bytes to decide what becomes of it.
+//! Reads the head of a request, which is as much of its start as the proxy needs to decide what to
+//! do with it. For a Produce, the head ends inside the first record batch's header.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -11,75 +12,87 @@ use crate::base::{Producer, TxnOperation};
 /// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
 pub const MAX_HEAD_BYTES: usize = 128 * 1024;
 
-/// FindCoordinator's, for a transactional id.
+/// The key type with which FindCoordinator asks for a transaction coordinator.
 pub const TRANSACTION_KEY_TYPE: i8 = 1;
 
-/// GetTelemetrySubscriptions and PushTelemetry.
+/// The API keys of GetTelemetrySubscriptions and PushTelemetry.
 const TELEMETRY_KEYS: [i16; 2] = [71, 72];
 
-/// In a record batch's header, which is never compressed.
+// The layout of a record batch's header, which is never compressed.
 const MAGIC_OFFSET: usize = 16;
 const FLAGS_OFFSET: usize = 22;
 const TRANSACTIONAL_FLAG: u8 = 0x10;
 const PRODUCER_OFFSET: usize = 43;
 const BATCH_HEADER_BYTES: usize = 61;
 
+/// What the proxy reads of one request.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Head<'a> {
-    /// Of the whole frame, with its size.
+    /// The length of the whole frame, including its size field.
     pub len: usize,
+    /// The correlation id, which the response repeats.
     pub correlation: i32,
-    /// `None` for an API that passes unread.
+    /// The API and the version, or `None` for a request that the proxy does not read.
     pub call: Option<Call>,
-    /// Empty where it is null, or the API passes unread.
+    /// The `client.id`. It is empty if it is null, or if `call` is `None`.
     pub client_id: &'a [u8],
-    /// False for a Produce with acks=0.
+    /// Whether the broker will respond. It does not respond to a Produce with acks=0.
     pub expects_response: bool,
     pub body: Body<'a>,
 }
 
+/// The kind of a request, with the fields of its body that the proxy uses.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Body<'a> {
-    /// Nothing in it matters to the proxy.
+    /// A request whose body does not matter to the proxy.
     Other,
-    /// A client's metrics, which any kind of client sends on any of its connections.
+    /// GetTelemetrySubscriptions or PushTelemetry (KIP-714). Any kind of client may send these on
+    /// any of its connections.
     Telemetry,
-    /// ApiVersions, with the client library's name and version if it gives them.
+    /// ApiVersions, with the client library's name and version. Both are empty before v3.
     Greeting {
         software: &'a [u8],
         version: &'a [u8],
     },
     /// ApiVersions in a version too new to read. The whole frame has arrived.
     FutureGreeting,
-    /// SaslHandshake. After v0, tokens follow without headers.
+    /// SaslHandshake. `bare_tokens` is true for v0, where the SASL tokens that follow have no
+    /// request header.
     Handshake {
         mechanism: Mechanism,
         bare_tokens: bool,
     },
-    /// SaslAuthenticate.
+    /// SaslAuthenticate, with the client's token.
     Token(Token<'a>),
-    /// Metadata, or a FindCoordinator that is not for one transactional id.
+    /// Metadata, or a FindCoordinator that is not for exactly one transactional id.
     Lookup,
+    /// A FindCoordinator for exactly one transactional id.
     CoordinatorLookup(Lookup<'a>),
     /// InitProducerId. The whole frame has arrived.
     Init(Init<'a>),
+    /// Produce, AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit or EndTxn, from a
+    /// transactional producer.
     Work(Work<'a>),
 }
 
+/// The fields of an InitProducerId request.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Init<'a> {
     pub version: i16,
+    /// The transactional id, or `None` for a producer that is only idempotent.
     pub transactional_id: Option<&'a [u8]>,
-    /// `None` where the broker does not apply one: no transactional id, or two-phase commit.
+    /// The `transaction.timeout.ms`. It is `None` where the broker applies no timeout: without a
+    /// transactional id, and under two-phase commit.
     pub timeout: Option<Duration>,
-    /// Given by a producer that is recovering from an error.
+    /// The producer's current id and epoch, which it sends when it recovers from an error
+    /// (KIP-360).
     pub current: Option<Producer>,
-    /// Where in the frame the timeout lies.
+    /// The bytes of the frame that hold the timeout.
     timeout_at: Range<usize>,
 }
 
 impl Init<'_> {
-    /// Has it ask for `timeout` instead. The frame keeps its length.
+    /// The edit that makes the request ask for `timeout` instead. The frame keeps its length.
     pub fn with_timeout(&self, timeout: Duration) -> Edit {
         let millis = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
         Edit {
@@ -89,7 +102,8 @@ impl Init<'_> {
     }
 }
 
-/// A FindCoordinator for one transactional id, in a version whose response has a message.
+/// A FindCoordinator for one transactional id, in a version whose response can carry an error
+/// message.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Lookup<'a> {
     pub version: i16,
@@ -104,7 +118,8 @@ pub struct Work<'a> {
     pub step: TxnOperation,
 }
 
-/// Reads the request that `bytes` start with.
+/// Reads the head of the request that `bytes` start with. A request that declares more than
+/// `max_size` bytes gives [`Fault::TooLarge`].
 pub fn head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
     match read_head(bytes.get(..MAX_HEAD_BYTES).unwrap_or(bytes), max_size) {
         Err(Fault::Incomplete) if bytes.len() >= MAX_HEAD_BYTES => Err(Fault::Malformed(
@@ -137,7 +152,8 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         return Ok(head);
     };
     if !(0..=api.newest_read()).contains(&version) {
-        // A client cannot know our versions before it asks, so this one gets an answer.
+        // A client cannot know which versions are offered before it asks, so an ApiVersions that is
+        // too new gets a response and not a fault.
         if api != Api::ApiVersions {
             return Err(Fault::Version { api, version });
         }
@@ -164,10 +180,10 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             }
         }
         Api::ApiVersions => {
-            let mut word = || if version >= 3 { r.string() } else { Ok(None) };
+            let mut string_from_v3 = || if version >= 3 { r.string() } else { Ok(None) };
             Body::Greeting {
-                software: word()?.unwrap_or_default(),
-                version: word()?.unwrap_or_default(),
+                software: string_from_v3()?.unwrap_or_default(),
+                version: string_from_v3()?.unwrap_or_default(),
             }
         }
         Api::SaslHandshake => Body::Handshake {
@@ -194,6 +210,7 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
     Ok(head)
 }
 
+/// The body of a transactional request, or [`Body::Other`] if it lacks an id or a producer.
 fn work(id: Option<&[u8]>, producer: Option<Producer>, step: TxnOperation) -> Body<'_> {
     let (Some(transactional_id), Some(producer)) = (id, producer) else {
         return Body::Other;
@@ -239,8 +256,9 @@ fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
     })
 }
 
-/// Brokers use these versions among themselves, to add or to verify for many producers at once.
-/// Only the form that a producer could send for itself is followed.
+/// Reads AddPartitionsToTxn from v4 on. Brokers use these versions among themselves, to add or
+/// verify partitions for many producers at once. The proxy tracks only the form that a producer
+/// could send for itself: one transaction, and not `verify_only`.
 fn batched_add_partitions<'a>(r: &mut Reader<'a>) -> Read<Body<'a>> {
     if r.count()? != 1 {
         return Ok(Body::Other);
@@ -253,6 +271,8 @@ fn batched_add_partitions<'a>(r: &mut Reader<'a>) -> Read<Body<'a>> {
     ))
 }
 
+/// Reads the producer id and epoch from the first record batch of a Produce, if that batch is
+/// transactional.
 fn first_batch_producer(r: &mut Reader<'_>, version: i16) -> Read<Option<Producer>> {
     r.skip(4)?; // timeout
     if r.count()? == 0 {

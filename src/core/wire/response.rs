@@ -1,4 +1,5 @@
-//! What a response says of a transaction, and where in it the broker's addresses and versions are.
+//! Reads from a response what happened to a transactional request, and finds the broker addresses
+//! and API versions that the proxy must rewrite.
 
 use std::time::Duration;
 
@@ -9,70 +10,80 @@ use super::sasl::Answer;
 use super::{Api, Call, Edit, code};
 use crate::base::{BrokerError, Outcome, Remedy, Topic, TxnOperation};
 
+/// From this version on, a Produce response may end with broker addresses (KIP-951).
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
-/// A longer Metadata response is for a whole cluster. It streams, and for all that is known
-/// of its topics, one has no leader.
+/// The longest Metadata response whose topics are read. A longer response describes a whole
+/// cluster. It is streamed, and is treated as if one of its partitions had no leader.
 const MAX_READ_METADATA_BYTES: usize = 1024 * 1024;
 
+/// The first fields of a response, by which it is matched to its request.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Head {
-    /// Of the whole frame, with its size.
+    /// The length of the whole frame, including its size field.
     pub len: usize,
     pub correlation: i32,
 }
 
+/// What the proxy reads from the body of one response.
 #[derive(Debug, Default)]
 pub struct Content {
-    /// For the APIs that transactions use. Metadata is refused if it lacks a topic, and has failed
-    /// if it lacks a leader.
+    /// The outcome of a transactional request or of Metadata. Metadata counts as failed if a
+    /// partition has no leader, and otherwise as refused if a topic is unknown or forbidden.
     pub outcome: Option<Outcome>,
-    /// For the same but Metadata.
+    /// The first error in the response to a transactional request.
     pub complaint: Option<BrokerError>,
-    /// Each fencing error among them, with where in the frame it lies.
-    fencings: Vec<(usize, i16)>,
-    /// For the same, and FindCoordinator: how long the broker tells the client to hold back.
+    /// The offset in the frame and the code of each fencing error.
+    fencing_errors: Vec<(usize, i16)>,
+    /// The response's `throttle_time_ms`, for which the broker asks the client to send nothing.
     pub throttle: Duration,
-    /// For SaslHandshake and SaslAuthenticate.
+    /// The broker's answer to a SaslHandshake or a SaslAuthenticate.
     pub answer: Option<Answer>,
+    /// The broker addresses that the proxy must replace with its own.
     pub endpoints: Endpoints,
-    /// Lowers the versions that ApiVersions offers to those that the proxy can read, or replaces errors.
+    /// Edits that the proxy must make besides the addresses. They lower the versions that
+    /// ApiVersions offers to those that the proxy can read, or they replace fencing errors.
     pub edits: Vec<Edit>,
 }
 
 impl Content {
-    /// Whether the broker says that the id no longer has the request's producer id.
+    /// Whether the broker answered INVALID_PRODUCER_ID_MAPPING, as it does once the transactional
+    /// id has expired.
     pub fn shows_expiry(&self) -> bool {
-        (self.fencings.iter()).any(|(_, code)| *code == code::INVALID_PRODUCER_ID_MAPPING)
+        (self.fencing_errors.iter()).any(|(_, code)| *code == code::INVALID_PRODUCER_ID_MAPPING)
     }
 
-    /// Changes the fencing errors to those that bring `remedy` about. The frame keeps its length.
-    pub fn replace_fencings(&mut self, remedy: Remedy, call: Call, step: TxnOperation) {
-        for &(at, code) in &self.fencings {
+    /// Adds edits that replace each fencing error with the error that makes the client react as
+    /// `remedy` asks. The frame keeps its length.
+    pub fn replace_fencings(&mut self, remedy: Remedy, call: Call, operation: TxnOperation) {
+        for &(at, code) in &self.fencing_errors {
             self.edits.push(Edit {
                 range: at..at + size_of::<i16>(),
-                bytes: code::replacement(code, remedy, call, step)
+                bytes: code::replacement(code, remedy, call, operation)
                     .to_be_bytes()
                     .into(),
             });
         }
     }
 
-    /// Takes the error code of one of the partitions that a request was for.
-    fn add(&mut self, at: usize, code: i16) {
+    /// Records one error code of the response, which lies at the offset `at`.
+    fn add_error_code(&mut self, at: usize, code: i16) {
         let so_far = self.outcome.unwrap_or(Outcome::Refused);
         self.outcome = Some(code::combine(so_far, code));
-        let complaint = code::complaint(code);
-        if let Some(BrokerError::Fenced(_)) = complaint {
-            self.fencings.push((at, code));
+        let error = code::broker_error(code);
+        if let Some(BrokerError::Fenced(_)) = error {
+            self.fencing_errors.push((at, code));
         }
-        self.complaint = self.complaint.or(complaint);
+        self.complaint = self.complaint.or(error);
     }
 
+    /// Whether the response has an error that tells the producer it has lost its epoch or its
+    /// transaction.
     pub fn is_fencing(&self) -> bool {
-        !self.fencings.is_empty()
+        !self.fencing_errors.is_empty()
     }
 }
 
+/// Reads the size and the correlation id of the response that `bytes` start with.
 pub fn head(bytes: &[u8]) -> Read<Head> {
     let mut r = Reader::frame(bytes)?;
     Ok(Head {
@@ -81,15 +92,15 @@ pub fn head(bytes: &[u8]) -> Read<Head> {
     })
 }
 
-/// Reads the response to `call` that `bytes` start with. What lies beyond the last field of
-/// interest need not have arrived.
+/// Reads the response to `call` that `bytes` start with. The whole frame must have arrived, except
+/// for a Fetch before v16 and a very long Metadata response, which are streamed.
 pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     let Call { api, version } = call;
     let r = Reader::frame(bytes)?;
     let mut content = Content::default();
     match api {
         Api::Fetch if version < FETCH_WITH_ADDRESSES => return Ok(content),
-        // Its brokers come first, and its topics can be many megabytes.
+        // The brokers come first, and the topics after them can take many megabytes.
         Api::Metadata if r.frame_len() > MAX_READ_METADATA_BYTES => {}
         _ => r.whole()?,
     }
@@ -100,7 +111,7 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     match api {
         Api::Produce => {
             content.outcome = Some(Outcome::Refused);
-            produce(r, version, |_, at, code| content.add(at, code))?;
+            produce(r, version, |_, at, code| content.add_error_code(at, code))?;
             if version >= 1 {
                 content.throttle = throttle(r)?;
             }
@@ -122,20 +133,21 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
         Api::ShareFetch | Api::ShareAcknowledge => content.endpoints = share(r, call)?,
         Api::ApiVersions => content.edits = api_versions(r)?,
         Api::SaslHandshake | Api::SaslAuthenticate => content.answer = Some(sasl(r, api)?),
-        Api::InitProducerId => single(r, true, &mut content)?,
-        Api::EndTxn => single(r, version >= 5, &mut content)?,
-        Api::AddOffsetsToTxn => single(r, false, &mut content)?,
+        Api::InitProducerId => top_level_error(r, true, &mut content)?,
+        Api::EndTxn => top_level_error(r, version >= 5, &mut content)?,
+        Api::AddOffsetsToTxn => top_level_error(r, false, &mut content)?,
         Api::AddPartitionsToTxn => add_partitions(r, version, &mut content)?,
-        Api::TxnOffsetCommit => by_partition(r, version >= 6, &mut content)?,
+        Api::TxnOffsetCommit => partition_errors(r, version >= 6, &mut content)?,
     }
     Ok(content)
 }
 
-/// Passes the header.
+/// Skips the response header, and returns a reader at the start of the body.
 pub(super) fn body(mut r: Reader<'_>, call: Call) -> Read<Reader<'_>> {
     r.skip(4)?; // correlation id
     r.flexible = call.is_flexible();
-    // A client must be able to read this one header before it knows any version.
+    // The header of ApiVersions never has tagged fields, because a client must be able to read it
+    // before it knows the broker's versions.
     if call.api != Api::ApiVersions {
         r.skip_tags()?;
     }
@@ -166,21 +178,24 @@ fn sasl(r: &mut Reader<'_>, api: Api) -> Read<Answer> {
     Ok(Answer::of(r.bytes()?))
 }
 
-fn single(r: &mut Reader<'_>, gives_producer: bool, content: &mut Content) -> Read<()> {
-    content.add(r.position(), r.i16()?);
+/// Reads a response that has one error code for the whole request. With `gives_producer`, a
+/// producer id and epoch follow the code.
+fn top_level_error(r: &mut Reader<'_>, gives_producer: bool, content: &mut Content) -> Read<()> {
+    content.add_error_code(r.position(), r.i16()?);
     if gives_producer && let Some(Outcome::Accepted(next)) = &mut content.outcome {
         *next = r.producer()?;
     }
     Ok(())
 }
 
-fn by_partition(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Content) -> Read<()> {
+/// Reads a response that has an error code for each partition.
+fn partition_errors(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Content) -> Read<()> {
     content.outcome = Some(Outcome::Refused);
     r.each(|r| {
         r.topic(topics_by_id)?;
         r.each(|r| {
             r.skip(4)?; // partition
-            content.add(r.position(), r.i16()?);
+            content.add_error_code(r.position(), r.i16()?);
             Ok(())
         })
     })
@@ -188,16 +203,17 @@ fn by_partition(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Content) -
 
 fn add_partitions(r: &mut Reader<'_>, version: i16, content: &mut Content) -> Read<()> {
     if version >= 4 {
-        single(r, false, content)?;
+        top_level_error(r, false, content)?;
         if content.complaint.is_some() || r.count()? == 0 {
             return Ok(());
         }
         r.skip_string()?; // transactional id
     }
-    by_partition(r, false, content)
+    partition_errors(r, false, content)
 }
 
-/// `found` is given each partition's topic, where its error code lies, and that code.
+/// Reads the partitions of a Produce response. For each, it calls `found` with the topic, the
+/// offset of the error code in the frame, and the code.
 pub(super) fn produce<'a>(
     r: &mut Reader<'a>,
     version: i16,
@@ -233,6 +249,7 @@ fn fetch(r: &mut Reader<'_>) -> Read<Endpoints> {
     Endpoints::in_first_tag(r)
 }
 
+/// Reads the brokers of a Metadata response.
 pub(super) fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     Endpoints::in_array(r, |r| {
         if version >= 1 {
@@ -243,45 +260,46 @@ pub(super) fn metadata(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     })
 }
 
-/// Reads what follows a Metadata response's brokers. `named` is given each topic that has an id.
+/// Reads what follows the brokers of a Metadata response. It calls `on_topic_id` with the id and
+/// the name of each topic that has both.
 pub(super) fn topics<'a>(
     r: &mut Reader<'a>,
     version: i16,
-    mut named: impl FnMut([u8; 16], &'a [u8]),
+    mut on_topic_id: impl FnMut([u8; 16], &'a [u8]),
 ) -> Read<Outcome> {
     let since = |first: i16| usize::from(version >= first);
     if version >= 2 {
         r.skip_string()?; // cluster id
     }
     r.skip(4 * since(1))?; // controller
-    let (mut found, mut led) = (true, true);
+    let (mut all_found, mut all_have_leaders) = (true, true);
     r.each(|r| {
         match r.i16()? {
             code::NONE => {}
             code::UNKNOWN_TOPIC_OR_PARTITION
             | code::INVALID_TOPIC_EXCEPTION
             | code::TOPIC_AUTHORIZATION_FAILED
-            | code::UNKNOWN_TOPIC_ID => found = false,
-            _ => led = false,
+            | code::UNKNOWN_TOPIC_ID => all_found = false,
+            _ => all_have_leaders = false,
         }
         let name = r.string()?;
         if version >= 10
             && let (Some(name), id) = (name, r.fixed()?)
             && id != [0; 16]
         {
-            named(id, name);
+            on_topic_id(id, name);
         }
         r.skip(since(1))?; // internal
         r.each(|r| {
             r.skip(2 + 4)?; // error, partition
-            led &= r.i32()? >= 0;
+            all_have_leaders &= r.i32()? >= 0;
             r.skip(4 * since(7))?; // leader epoch
             // The replicas, those in sync, and those that are offline.
             (0..2 + since(5)).try_for_each(|_| r.skip_ints())
         })?;
         r.skip(4 * since(8)) // operations
     })?;
-    Ok(match (led, found) {
+    Ok(match (all_have_leaders, all_found) {
         (false, _) => Outcome::Failed,
         (true, false) => Outcome::Refused,
         (true, true) => Outcome::Accepted(None),
@@ -318,6 +336,7 @@ fn describe_cluster(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
     })
 }
 
+/// Reads the broker addresses that end a ShareFetch or a ShareAcknowledge response.
 fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
     let fetch = call.api == Api::ShareFetch;
     skip_error(r)?;
@@ -344,11 +363,13 @@ fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
     Endpoints::in_array(r, Reader::skip_string)
 }
 
+/// Skips an error code and its message.
 fn skip_error(r: &mut Reader<'_>) -> Read<()> {
     r.skip(2)?;
     r.skip_string()
 }
 
+/// The edits that lower each API's newest version to the newest that the proxy offers.
 fn api_versions(r: &mut Reader<'_>) -> Read<Vec<Edit>> {
     // A broker that lacks the version asked for answers in v0.
     if r.i16()? == code::UNSUPPORTED_VERSION {

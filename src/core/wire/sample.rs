@@ -1,15 +1,19 @@
-//! A second look at a frame, for the findings. It is taken now and then, and never waits for bytes:
-//! what has not arrived, or makes no sense, is left out.
+//! Reads more of a frame than relaying needs, for the findings.
+//!
+//! Only a sample of frames is read this way. These readers never wait for bytes and never fail:
+//! they leave out whatever has not arrived or is malformed.
 
 use super::reader::{Read, Reader};
 use super::{Call, code, response};
 use crate::base::Topic;
 
-/// Of one frame. The rest are passed over.
+/// The most topics that are taken from one frame. Any more are ignored.
 const MAX_TOPICS: usize = 100;
-/// A longer Metadata response is of a whole cluster, for a tool or a client that names topics anyway.
+/// The longest Metadata response from which topic ids are taken. A longer one describes a whole
+/// cluster, and goes to a tool or to a client that refers to topics by name anyway.
 const MAX_METADATA_BYTES: usize = 64 * 1024;
 
+/// Skips the request header, and returns a reader at the start of the body.
 fn request_body(bytes: &[u8], call: Call) -> Read<Reader<'_>> {
     let mut r = Reader::frame(bytes)?;
     r.skip(2 + 2 + 4)?; // key, version, correlation id
@@ -18,19 +22,20 @@ fn request_body(bytes: &[u8], call: Call) -> Read<Reader<'_>> {
     r.skip_tags().map(|()| r)
 }
 
-/// What `read` hands over before it ends or fails.
+/// Collects the items that `read` passes to its callback, up to [`MAX_TOPICS`]. If `read` fails,
+/// the items so far are kept.
 fn gather<T>(read: impl FnOnce(&mut dyn FnMut(T)) -> Read<()>) -> Vec<T> {
     let mut found = Vec::new();
     let _ = read(&mut |item| found.extend((found.len() < MAX_TOPICS).then_some(item)));
     found
 }
 
-/// The topics of a Fetch, or `None` if it is `read_committed`. Within a fetch session it names only
-/// those in which the consumer has moved.
+/// The topics of a `read_uncommitted` Fetch request, or `None` if it is `read_committed`. Within a
+/// fetch session, a request names only the topics in which the consumer's position has changed.
 pub fn uncommitted_topics(bytes: &[u8], call: Call) -> Option<Vec<Topic<'_>>> {
     let since = |first: i16| usize::from(call.version >= first);
     let mut r = request_body(bytes, call).ok()?;
-    // The replica before v15, the wait, and the least and the most bytes.
+    // Skip the replica id (before v15), the maximum wait, and the minimum and maximum bytes.
     r.skip(4 * (1 - since(15) + 2 + since(3))).ok()?;
     if call.version >= 4 && r.bool().ok()? {
         return None;
@@ -39,13 +44,15 @@ pub fn uncommitted_topics(bytes: &[u8], call: Call) -> Option<Vec<Topic<'_>>> {
         r.skip(8 * since(7))?; // session
         r.each(|r| {
             found(r.topic(call.version >= 13)?);
-            // The partition, its offset and bytes, the log's start, and two leader epochs.
+            // Skip the partition, the fetch offset, the maximum bytes, the log start offset and two
+            // leader epochs.
             r.each(|r| r.skip(4 + 8 + 4 + 8 * since(5) + 4 * since(9) + 4 * since(12)))
         })
     }))
 }
 
-/// Whether a TxnOffsetCommit leaves out the generation by which its group would fence it.
+/// Whether a TxnOffsetCommit lacks the group's generation, without which the group coordinator
+/// cannot fence a zombie (KIP-447).
 pub fn lacks_group_metadata(bytes: &[u8], call: Call) -> bool {
     let generation = |mut r: Reader<'_>| {
         r.skip_string()?; // transactional id
@@ -53,10 +60,11 @@ pub fn lacks_group_metadata(bytes: &[u8], call: Call) -> bool {
         r.producer()?;
         r.i32()
     };
-    call.version < 3 || (request_body(bytes, call).and_then(generation)).is_ok_and(|it| it < 0)
+    call.version < 3
+        || (request_body(bytes, call).and_then(generation)).is_ok_and(|generation| generation < 0)
 }
 
-/// The topics of a Produce response that took a write.
+/// The topics for which a Produce response reports a successful write.
 pub fn topics_written(bytes: &[u8], call: Call) -> Vec<Topic<'_>> {
     gather(|found| {
         let mut last = None;

@@ -1,25 +1,32 @@
-//! Follows a SASL exchange from the side, to learn who logs in and when the broker has agreed.
+//! Watches the SASL exchange between a client and a broker, to learn who logs in and whether the
+//! broker accepts them. The proxy checks no credentials itself.
 
 use std::fmt;
+
+use strum::IntoStaticStr;
 
 use super::reader::{Read, Reader};
 use super::request::MAX_HEAD_BYTES;
 use super::{Fault, SIZE_BYTES};
 use crate::base::LoginClaim;
 
-/// How the first GSSAPI token begins. No API key does.
+/// The first byte of the first GSSAPI token. No API key begins with this byte.
 const GSSAPI_TAG: u8 = 0x60;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The SASL mechanism that a client chose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Mechanism {
     Plain,
     Scram,
     OAuthBearer,
-    /// GSSAPI, or a vendor's. Its tokens show no name.
+    /// GSSAPI, or a vendor's own mechanism. The proxy cannot read a name from its tokens.
+    #[strum(serialize = "other")]
     Opaque,
 }
 
 impl Mechanism {
+    /// The mechanism that a SaslHandshake asks for by `name`.
     pub(super) fn named(name: &[u8]) -> Self {
         match name {
             b"PLAIN" => Self::Plain,
@@ -29,17 +36,13 @@ impl Mechanism {
         }
     }
 
+    /// The mechanism's name as the proxy reports it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "PLAIN",
-            Self::Scram => "SCRAM",
-            Self::OAuthBearer => "OAUTHBEARER",
-            Self::Opaque => "other",
-        }
+        self.into()
     }
 }
 
-/// One message of an exchange. It may hold a password, and so does not print.
+/// One message of a SASL exchange. It may contain a password, so `Debug` does not print it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Token<'a>(pub &'a [u8]);
 
@@ -50,7 +53,8 @@ impl fmt::Debug for Token<'_> {
 }
 
 impl<'a> Token<'a> {
-    /// Reads the frame that `bytes` start with as a token that has a size and no header.
+    /// Reads a bare token from the start of `bytes`. A bare token has a size field but no request
+    /// header, and follows a SaslHandshake v0.
     pub fn bare(bytes: &'a [u8]) -> Read<Self> {
         let mut r = Reader::frame(bytes)?;
         let (size, limit) = (r.frame_len() - SIZE_BYTES, MAX_HEAD_BYTES - SIZE_BYTES);
@@ -60,7 +64,7 @@ impl<'a> Token<'a> {
         r.take(size).map(Self)
     }
 
-    /// Of its frame, where it has no header.
+    /// The length of the frame that carries this token as a bare token.
     pub fn bare_len(self) -> usize {
         SIZE_BYTES + self.0.len()
     }
@@ -72,22 +76,26 @@ pub fn starts_gssapi(bytes: &[u8]) -> bool {
     bytes.get(SIZE_BYTES) == Some(&GSSAPI_TAG)
 }
 
-/// Tells a request from a bare GSSAPI token, which is empty or begins with a byte other than zero.
+/// Whether `bytes` start with a Kafka request and not with a bare GSSAPI token. A request begins
+/// with a zero byte, and such a token is empty or begins with another byte.
 pub fn starts_request(bytes: &[u8]) -> Read<bool> {
     let mut r = Reader::frame(bytes)?;
     Ok(r.frame_len() > SIZE_BYTES && r.take(1)? == [0])
 }
 
-/// What a broker said to a handshake or a token.
+/// A broker's answer to a SaslHandshake or to a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
+    /// The response has an error code.
     Error,
+    /// The response has no error and no token.
     Empty,
-    /// No error, and a token of the broker's.
+    /// The response has no error, and carries a token from the broker.
     More,
 }
 
 impl Answer {
+    /// Classifies a response that has no error code by the token that it carries.
     pub fn of(token: &[u8]) -> Self {
         if token.is_empty() {
             Self::Empty
@@ -97,18 +105,24 @@ impl Answer {
     }
 }
 
+/// Where a login stands after an answer from the broker.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Progress {
     Continues,
-    /// The broker has accepted the client, under this claim if one could be read.
+    /// The broker has accepted the client. The claim says who the client is, if its tokens showed
+    /// that.
     Accepted(Option<LoginClaim>),
     Rejected,
 }
 
+/// The state of one login. Call [`Self::offer`] with each of the client's tokens, and
+/// [`Self::answer`] with each of the broker's answers.
 #[derive(Debug)]
 pub struct Exchange {
     pub mechanism: Mechanism,
+    /// Who the client says that it is. The broker has not yet confirmed this.
     claim: Option<LoginClaim>,
+    /// Whether the broker has answered any token yet.
     answered: bool,
 }
 
@@ -131,7 +145,7 @@ impl Exchange {
                 .map(|user| LoginClaim::Name(user.into())),
             Mechanism::Scram if self.answered => return,
             Mechanism::Scram => scram_user(&text),
-            // A broker that has turned one token down takes another.
+            // After rejecting a bearer token, a broker accepts another attempt.
             Mechanism::OAuthBearer => token_payload(&text),
             Mechanism::Opaque => None,
         };
@@ -141,17 +155,20 @@ impl Exchange {
     pub fn answer(&mut self, answer: Answer) -> Progress {
         let answered_before = std::mem::replace(&mut self.answered, true);
         match (self.mechanism, answer) {
-            // A bad bearer token gets no error code, but the reason as a token.
+            // A broker rejects a bearer token without an error code: it sends the reason as a
+            // token.
             (_, Answer::Error) | (Mechanism::OAuthBearer, Answer::More) => Progress::Rejected,
-            // The first answer is only a challenge, which anyone who knows the name is given.
+            // SCRAM's first answer is only a challenge, which anyone who knows the user's name
+            // gets.
             (Mechanism::Scram, _) if !answered_before => Progress::Continues,
-            // For GSSAPI too, which goes on: a broker answers only a ticket that is good.
+            // A GSSAPI exchange goes on after this, but a broker answers only a valid ticket.
             _ => Progress::Accepted(self.claim.take()),
         }
     }
 }
 
-/// From `n,a=AUTHZID,n=USER,r=NONCE`. The broker insists that the two names are the same.
+/// Reads the user from SCRAM's first message, `n,a=AUTHZID,n=USER,r=NONCE`. The broker requires the
+/// two names to be the same.
 fn scram_user(message: &str) -> Option<LoginClaim> {
     let mut fields = message.split(',').skip(2);
     let user = fields.find_map(|field| field.strip_prefix("n="))?;
@@ -160,7 +177,8 @@ fn scram_user(message: &str) -> Option<LoginClaim> {
     ))
 }
 
-/// From `n,,^Aauth=Bearer HEADER.PAYLOAD.SIGNATURE^A...`. Of two `auth`, the broker takes the last.
+/// Reads the payload of the JWT from `n,,^Aauth=Bearer HEADER.PAYLOAD.SIGNATURE^A...`. If there are
+/// several `auth` pairs, the broker uses the last.
 fn token_payload(message: &str) -> Option<LoginClaim> {
     let pairs = message.split('\x01');
     let auth = pairs.rev().find_map(|pair| pair.strip_prefix("auth="))?;
@@ -187,6 +205,13 @@ mod tests {
 
     fn accepted(name: &str) -> Progress {
         Progress::Accepted(Some(LoginClaim::Name(name.into())))
+    }
+
+    #[test]
+    fn mechanisms_keep_the_names_that_are_reported() {
+        use Mechanism::{OAuthBearer, Opaque, Plain, Scram};
+        let names = [Plain, Scram, OAuthBearer, Opaque].map(Mechanism::name);
+        assert_eq!(names, ["PLAIN", "SCRAM", "OAUTHBEARER", "other"]);
     }
 
     #[test]

@@ -1,9 +1,10 @@
-//! A consumer's subscription, as a classic group's coordinator keeps it. A client wrote these bytes.
+//! Reads a consumer's subscription from the member metadata of a classic group. A client wrote
+//! these bytes and the broker has not checked them.
 
 use super::reader::{Read, Reader};
 use super::{SIZE_BYTES, set_size};
 
-/// None if it cannot be read.
+/// The topics that the consumer subscribes to. The list is empty if the bytes are malformed.
 pub fn topics(subscription: &[u8]) -> Vec<String> {
     let mut frame = [&[0; SIZE_BYTES], subscription].concat();
     set_size(&mut frame);

@@ -1,4 +1,4 @@
-//! The readers at their limits. `tests/readers` holds them to Kafka's own encoders.
+//! Tests of the readers at their limits. `tests/readers` checks them against Kafka's own encoders.
 
 use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::messages::metadata_response::{
@@ -13,7 +13,8 @@ use crate::base::Outcome;
 
 const LIMIT: usize = 1 << 20;
 
-/// Produce v7 with id `tx`, up to where its transactional batch has named producer 5, epoch 2.
+/// The start of a Produce v7 with the transactional id `tx`. It ends just after its batch header
+/// has given producer id 5 and epoch 2.
 fn produce_head(declared_size: u32) -> Vec<u8> {
     let header = b"\0\0\0\x07\0\0\0\x01\0\x02\xff\xfe";
     let body = b"\0\x02tx\xff\xff\0\0\0\0\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0\0\0\x01\0";

@@ -1,4 +1,5 @@
-//! What a transactional id's spelling tells.
+//! What can be told from the text of a transactional id: whether part of it is random, which
+//! framework made it, and which pattern it shares with the same application's other ids.
 
 mod framework;
 mod random;

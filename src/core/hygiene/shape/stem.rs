@@ -1,4 +1,5 @@
-//! What is left of an id without the parts that change.
+//! Removes the parts of an id that change from one run to the next, to group ids and to suggest a
+//! stable id.
 
 use std::ops::Range;
 
@@ -7,9 +8,10 @@ use regex::regex;
 use super::random_part;
 use crate::policy::literal;
 
-/// Each takes another look at the rest of the id.
+/// The most random parts that are looked for in one id. Each one costs another scan of the rest of
+/// the id.
 const MAX_RANDOM_PARTS: usize = 4;
-/// So the rest of a longer id counts as one more, unread.
+/// How much of an id is scanned. The rest of a longer id is treated as one more random part.
 const MAX_CHARS: usize = 250;
 
 /// The text before, between and after the random parts of `id`.
@@ -20,7 +22,7 @@ fn stable_pieces(mut id: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
     while let Some(part) = random_part(id) {
         let mut before = &id[..part.range.start];
-        // The detector names its surest part, which need not be the first.
+        // The detector returns the part that it is surest of, which need not be the first.
         if let Some(earlier) = random_part(before) {
             before = &before[..earlier.range.start];
         }
@@ -37,8 +39,9 @@ fn stable_pieces(mut id: &str) -> Vec<&str> {
     pieces
 }
 
-/// The words after the first that may well be random, and are too short to refuse an id for: a Job's
-/// or a DaemonSet's suffix, a little hexadecimal, or letters and digits that take turns.
+/// The ranges of words that may be random, but are too short for the proxy to refuse an id over.
+/// Examples are a Job's or a DaemonSet's pod suffix, a few hexadecimal digits, and alternating
+/// letters and digits. The first word of `text` never counts.
 fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let token = regex!(
         r"(?ix) ^(?: [bcdfghj-np-tv-xz24-9]{5} | [0-9a-f]*[0-9][0-9a-f]*
@@ -53,8 +56,9 @@ fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     tokens.map(|token| token.range())
 }
 
-/// A pattern that `id` shares with those that differ only in random parts, short tokens and numbers,
-/// such as a process id or a counter. The digits in `k8s-` and `-v2-` are part of a name.
+/// A policy pattern that matches `id` and the ids that differ from it only in random parts, short
+/// tokens and numbers. For example, `export-48213` gives `export-*`. The digits in `k8s-` and
+/// `-v2-` count as part of a name.
 pub fn stem(id: &str) -> String {
     let number = regex!(r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)");
     let pieces = stable_pieces(id).into_iter().map(literal);
@@ -70,11 +74,13 @@ pub fn stem(id: &str) -> String {
     pattern
 }
 
-/// `id` with an instance number in place of its random parts. Where that leaves no name, `name`
-/// gives one.
+/// Suggests a stable id: `id` with the instance number 0 in place of its random parts. If that
+/// leaves no letters, the suggestion is built from `name`.
 pub fn stable_id(id: &str, name: &str) -> String {
     let pieces = stable_pieces(id);
-    let has_name = pieces.iter().any(|it| it.contains(char::is_alphabetic));
+    let has_name = pieces
+        .iter()
+        .any(|piece| piece.contains(char::is_alphabetic));
     let candidates = [pieces.join("0"), format!("{name}-0")];
     let mut candidates = candidates.into_iter().skip(usize::from(!has_name));
     let stable = candidates.find(|candidate| random_part(candidate).is_none());

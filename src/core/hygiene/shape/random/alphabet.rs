@@ -2,56 +2,63 @@
 
 use super::{HEXADECIMAL, TOKEN};
 
+/// A set of characters, and how much evidence it takes to call a string of them random.
 pub(super) struct Alphabet {
+    /// The [`super::RandomPart::kind`] of a token in this alphabet.
     pub kind: &'static str,
-    pub has: fn(u8) -> bool,
-    /// In each character.
-    pub bits: f32,
-    /// The bits by which a token must beat a name. Each one more about halves the false alarms.
-    pub margin: f32,
-    /// The bits more for a token without a digit, which may be a word of a language unlike ours.
-    pub digitless: f32,
-    /// Shorter tokens cannot be told from abbreviations and model numbers.
+    /// Whether a byte belongs to the alphabet.
+    pub contains: fn(u8) -> bool,
+    /// The information in one character that is drawn at random from the alphabet.
+    pub bits_per_char: f32,
+    /// How many bits cheaper a string must be as a token than as a name to count as random. Each
+    /// extra bit roughly halves the false alarms.
+    pub margin_bits: f32,
+    /// The extra margin for a token with no digit, which may be a word of a language that the model
+    /// has not learnt.
+    pub no_digit_bits: f32,
+    /// The length of the shortest token. Shorter ones cannot be told from abbreviations and model
+    /// numbers.
     pub min_len: usize,
+    /// The lengths that common generators produce. Any other length needs more evidence.
     pub usual_lens: &'static [usize],
 }
 
 const HEX: Alphabet = Alphabet {
     kind: HEXADECIMAL,
-    has: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
-    bits: 4.0,
-    margin: 4.0,
-    digitless: 10.0,
+    contains: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+    bits_per_char: 4.0,
+    margin_bits: 4.0,
+    no_digit_bits: 10.0,
     min_len: 8,
     usual_lens: &[8, 12, 16, 24, 32, 40, 64],
 };
 
 const BASE_36: Alphabet = Alphabet {
     kind: TOKEN,
-    has: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z'),
-    bits: 5.17,
-    margin: 9.0,
-    digitless: 6.0,
+    contains: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z'),
+    bits_per_char: 5.17,
+    margin_bits: 9.0,
+    no_digit_bits: 6.0,
     min_len: 8,
     usual_lens: &[10, 11, 12, 16, 20, 24, 25, 26, 32],
 };
 
 const LETTERS: Alphabet = Alphabet {
     kind: TOKEN,
-    has: |byte| byte.is_ascii_lowercase(),
-    bits: 4.8,
-    margin: 12.0,
-    digitless: 0.0,
+    contains: |byte| byte.is_ascii_lowercase(),
+    bits_per_char: 4.8,
+    margin_bits: 12.0,
+    no_digit_bits: 0.0,
     min_len: 12,
     usual_lens: &[16, 20, 24, 32],
 };
 
 const BASE_64: Alphabet = Alphabet {
     kind: TOKEN,
-    has: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'),
-    bits: 6.0,
-    margin: 9.0,
-    digitless: 0.0,
+    contains: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'),
+    bits_per_char: 6.0,
+    margin_bits: 9.0,
+    no_digit_bits: 0.0,
     min_len: 10,
     usual_lens: &[12, 20, 21, 22, 43],
 };
@@ -59,40 +66,40 @@ const BASE_64: Alphabet = Alphabet {
 pub(super) const ALPHABETS: [Alphabet; 10] = [
     HEX,
     Alphabet {
-        has: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'),
+        contains: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'),
         // Customer and part numbers are written in capitals.
-        margin: 9.0,
+        margin_bits: 9.0,
         ..HEX
     },
     BASE_36,
     Alphabet {
-        has: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'),
+        contains: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'),
         ..BASE_36
     },
     LETTERS,
     Alphabet {
-        has: |byte| byte.is_ascii_uppercase(),
+        contains: |byte| byte.is_ascii_uppercase(),
         ..LETTERS
     },
     Alphabet {
-        has: |byte| byte.is_ascii_alphabetic(),
-        bits: 5.7,
-        margin: 10.0,
+        contains: |byte| byte.is_ascii_alphabetic(),
+        bits_per_char: 5.7,
+        margin_bits: 10.0,
         min_len: 10,
         usual_lens: &[12, 16, 20, 24, 32],
         ..BASE_64
     },
-    // Base 62, and base 58 with it.
+    // This is base 62, which also covers base 58.
     Alphabet {
-        has: |byte| byte.is_ascii_alphanumeric(),
-        bits: 5.95,
+        contains: |byte| byte.is_ascii_alphanumeric(),
+        bits_per_char: 5.95,
         min_len: 8,
         usual_lens: &[10, 12, 16, 20, 22, 27, 32],
         ..BASE_64
     },
     BASE_64,
     Alphabet {
-        has: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/'),
+        contains: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/'),
         min_len: 16,
         usual_lens: &[22, 32, 43],
         ..BASE_64

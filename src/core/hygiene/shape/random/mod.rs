@@ -1,4 +1,8 @@
-//! Finds the part of a transactional id that will differ at the next start.
+//! Finds the part of a transactional id that will differ each time the application starts.
+//!
+//! Three detectors run in turn. `form` knows fixed formats, such as UUIDs and timestamps. `noise`
+//! finds other random tokens by statistics, and `number` finds long decimal numbers.
+//! `docs/internals/random-ids.md` gives their accuracy.
 
 mod alphabet;
 mod form;
@@ -8,6 +12,7 @@ mod spelling;
 
 use std::ops::Range;
 
+// The values of `RandomPart::kind`.
 pub const POD_SUFFIX: &str = "a Kubernetes pod suffix";
 const UUID: &str = "a UUID";
 const TIMESTAMP: &str = "a timestamp";
@@ -15,21 +20,22 @@ const NUMBER: &str = "a timestamp or a random number";
 const HEXADECIMAL: &str = "a random hexadecimal number";
 const TOKEN: &str = "a random token";
 
-/// How far to look on each side of a part for another, in bytes.
+/// How far to look on each side of a random part for a second one, in bytes.
 const NEIGHBOURHOOD: usize = 80;
 
+/// A part of an id that looks random.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RandomPart {
-    /// Completes "the id holds ...".
+    /// What the part looks like, in words that complete "the id holds ...".
     pub kind: &'static str,
-    /// Where it lies in the id, in bytes.
+    /// Where the part lies in the id, in bytes.
     pub range: Range<usize>,
 }
 
-/// The most certain random part of `id`, in time linear in its length.
+/// Finds the part of `id` that is most clearly random, in time linear in the id's length.
 ///
-/// The range takes in a second random part on either side, as in `<time>-<token>`, so that what is
-/// left of the id is stable.
+/// The range includes an adjacent random part on either side, as in `<time>-<token>`, so that the
+/// rest of the id is stable.
 pub fn random_part(id: &str) -> Option<RandomPart> {
     let mut part = find(id)?;
     let Range { start, end } = part.range;
@@ -37,13 +43,13 @@ pub fn random_part(id: &str) -> Option<RandomPart> {
         (start.saturating_sub(NEIGHBOURHOOD)..start).filter(|at| id.is_char_boundary(*at));
     if let Some(from) = from.next()
         && let Some(before) = find(&id[from..start])
-        && is_joint(&id[from + before.range.end..start])
+        && is_empty_or_separator(&id[from + before.range.end..start])
     {
         part.range.start = from + before.range.start;
     }
     if let Some(to) = (end..=end + NEIGHBOURHOOD).rfind(|at| id.is_char_boundary(*at))
         && let Some(after) = find(&id[end..to])
-        && is_joint(&id[end..end + after.range.start])
+        && is_empty_or_separator(&id[end..end + after.range.start])
     {
         part.range.end = end + after.range.end;
     }
@@ -51,7 +57,7 @@ pub fn random_part(id: &str) -> Option<RandomPart> {
 }
 
 fn find(id: &str) -> Option<RandomPart> {
-    // Nothing shorter can be told from a name.
+    // Shorter text cannot be told apart from a name.
     if id.len() < 8 {
         return None;
     }
@@ -61,7 +67,7 @@ fn find(id: &str) -> Option<RandomPart> {
         .or_else(|| number::find(id))
 }
 
-fn is_joint(between: &str) -> bool {
+fn is_empty_or_separator(between: &str) -> bool {
     matches!(
         between.as_bytes(),
         [] | [b'-' | b'_' | b'.' | b':' | b'@' | b'/']

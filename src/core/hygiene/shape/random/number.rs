@@ -9,7 +9,7 @@ pub(super) fn find(id: &str) -> Option<RandomPart> {
     let mut start = 0;
     while start < id.len() {
         let end = start + count_digits(&id[start..]);
-        if changes(&id[start..end]) {
+        if looks_generated(&id[start..end]) {
             let range = widen(id, start..end);
             return Some(RandomPart {
                 kind: NUMBER,
@@ -21,28 +21,32 @@ pub(super) fn find(id: &str) -> Option<RandomPart> {
     None
 }
 
-fn changes(digits: &[u8]) -> bool {
-    // Eight digits are a date or a customer, and Flink's checkpoint counters reach seven.
+/// Whether a run of digits is likely to differ each time the application starts.
+fn looks_generated(digits: &[u8]) -> bool {
+    // Eight digits may be a date or a customer number, and Flink's checkpoint counters reach seven.
     if digits.len() < 9 {
         return false;
     }
     let (date, rest) = digits.split_at(8);
     let padding = digits.iter().take_while(|digit| **digit == b'0').count();
     match (digits, rest) {
-        // A date and an ordinal, two dates, or midnight.
+        // A date is stable if an ordinal, a second date or midnight follows it.
         _ if is_date(date) && (rest.len() < 4 || is_date(rest) || rest == b"000000") => false,
-        // A date and a time to the minute.
+        // A date with a time to the minute changes, unless the hour is 00, which may begin an
+        // ordinal.
         (_, [b'0'..=b'2', _, b'0'..=b'5', _]) if is_date(date) => !rest.starts_with(b"00"),
-        // An AWS account or a Google Cloud project.
+        // Twelve digits may be an AWS account or a Google Cloud project.
         _ if digits.len() == 12 => false,
-        // The Unix time from 2014 to 2033, however round.
+        // A Unix time from 2014 to 2033 counts even if it is a round number.
         ([b'1', b'4'..=b'9', ..], _) if digits.len() >= 10 => true,
-        // Padded counters and telephone numbers begin with a zero. So may a long fraction.
+        // Padded counters and telephone numbers begin with a zero. A random fraction may too, so a
+        // long one still counts.
         _ => (padding == 0 || digits.len() - padding >= 12) && !is_patterned(digits),
     }
 }
 
-/// Takes in what changes with the digits: a sign, a fraction, or the `0.` of `Math.random()`.
+/// Extends the range over what changes along with the digits: a minus sign, a fraction, or the `0.`
+/// of `Math.random()`.
 fn widen(id: &[u8], Range { start, end }: Range<usize>) -> Range<usize> {
     let lead = match id[..start] {
         [.., b'0'..=b'9', b'0', b'.'] => 0,

@@ -1,23 +1,27 @@
-//! The bits that it takes to spell text as a name: words, abbreviations and small numbers, which
-//! seldom follow each other without a separator.
+//! A model of the names that people choose. It gives the cost in bits of each byte of an id, so
+//! that likely text is cheap and unlikely text is expensive.
+//!
+//! The model expects words, abbreviations and small numbers, usually with separators between them.
 
 mod chain;
+mod common_terms;
 mod digits;
-mod labels;
+mod host_names;
 mod letters;
-mod staples;
 
-/// For a character that carries on a run such as `xxxx` or `abcd`.
+/// The highest cost of a character that continues a run such as `xxxx` or `abcd`.
 const RUN_BITS: f32 = 1.5;
 
+/// The costs at one byte of an id.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cost {
-    /// For this byte, after those before it.
+    /// The cost of this byte, given the bytes before it.
     pub bits: f32,
-    /// For ending a word or a number just before this byte.
-    pub cut: f32,
+    /// The cost of ending a word or a number just before this byte.
+    pub cut_bits: f32,
 }
 
+/// The kinds of run that an id is split into.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Piece {
     Lower,
@@ -28,7 +32,7 @@ enum Piece {
     Separator,
 }
 
-/// A cost for each byte of `id`.
+/// The cost of each byte of `id`, as part of a name.
 pub(super) fn costs(id: &[u8]) -> Vec<Cost> {
     let mut costs = Vec::with_capacity(id.len());
     let (mut previous, mut case) = (Piece::Separator, Piece::Separator);
@@ -37,27 +41,27 @@ pub(super) fn costs(id: &[u8]) -> Vec<Cost> {
         let (piece, len) = first_piece(&id[start..]);
         let text = &id[start..start + len];
         match piece {
-            Piece::Lower => letters::spell(text, 0.35, &mut costs),
-            Piece::Capitalised => letters::spell(text, 0.2, &mut costs),
-            Piece::Upper => letters::spell(text, 0.45, &mut costs),
-            Piece::Number => digits::spell(text, &mut costs),
+            Piece::Lower => letters::append_costs(text, 0.35, &mut costs),
+            Piece::Capitalised => letters::append_costs(text, 0.2, &mut costs),
+            Piece::Upper => letters::append_costs(text, 0.45, &mut costs),
+            Piece::Number => digits::append_costs(text, &mut costs),
             Piece::Separator => costs.push(Cost {
                 bits: if b"-_".contains(&text[0]) { 1.5 } else { 4.0 },
-                cut: 0.0,
+                cut_bits: 0.0,
             }),
         }
-        costs[start].bits += joint_bits(previous, case, piece);
+        costs[start].bits += transition_bits(previous, case, piece);
         let followed = id.get(start + len).is_some_and(u8::is_ascii_alphanumeric);
         if piece != Piece::Separator && (followed || previous != Piece::Separator) {
-            costs[start].bits += scrap_bits(previous, piece, text, followed);
+            costs[start].bits += fragment_bits(previous, piece, text, followed);
         }
         previous = piece;
         if piece != Piece::Number {
             case = piece;
         }
     }
-    staples::discount(id, &mut costs);
-    labels::discount(id, &mut costs);
+    common_terms::discount(id, &mut costs);
+    host_names::discount(id, &mut costs);
     for (bytes, cost) in id.windows(4).zip(costs.iter_mut().skip(3)) {
         let step = |at: usize| bytes[at + 1].wrapping_sub(bytes[at]);
         if step(0) <= 1 && step(1) == step(0) && step(2) == step(0) {
@@ -67,6 +71,7 @@ pub(super) fn costs(id: &[u8]) -> Vec<Cost> {
     costs
 }
 
+/// The kind and the length of the piece that `text` starts with.
 fn first_piece(text: &[u8]) -> (Piece, usize) {
     let run = |from: usize, is: fn(&u8) -> bool| text[from..].iter().take_while(|b| is(b)).count();
     match text {
@@ -76,18 +81,19 @@ fn first_piece(text: &[u8]) -> (Piece, usize) {
         [b'A'..=b'Z', ..] => {
             // The last capital of `XMLParser` belongs to the next word.
             let len = run(0, u8::is_ascii_uppercase);
-            let lent = text.get(len).is_some_and(u8::is_ascii_lowercase);
-            (Piece::Upper, len - usize::from(lent))
+            let starts_next_word = text.get(len).is_some_and(u8::is_ascii_lowercase);
+            (Piece::Upper, len - usize::from(starts_next_word))
         }
         _ => (Piece::Separator, 1),
     }
 }
 
-/// Random tokens fall into many short pieces, with numbers between them. Names seldom do.
-fn scrap_bits(previous: Piece, piece: Piece, text: &[u8], followed: bool) -> f32 {
+/// The extra cost of a piece that touches another with no separator. A random token splits into
+/// many short pieces with numbers between them, and a name seldom does.
+fn fragment_bits(previous: Piece, piece: Piece, text: &[u8], followed: bool) -> f32 {
     let inside = followed && previous != Piece::Separator;
     match (piece, text) {
-        // As in `csv2json`.
+        // A 2 between words is common, as in `csv2json`.
         (Piece::Number, b"2") if inside => -1.0,
         (Piece::Number, _) if previous == Piece::Separator => 2.5,
         (Piece::Number, _) if inside => 1.0,
@@ -99,8 +105,9 @@ fn scrap_bits(previous: Piece, piece: Piece, text: &[u8], followed: bool) -> f32
     }
 }
 
-/// For `next` after `previous`. `case` is the last piece that was not a number.
-fn joint_bits(previous: Piece, case: Piece, next: Piece) -> f32 {
+/// The cost of a piece of the kind `next` after one of the kind `previous`. `case` is the kind of
+/// the last piece that was not a number.
+fn transition_bits(previous: Piece, case: Piece, next: Piece) -> f32 {
     use Piece::{Capitalised, Lower, Number, Separator, Upper};
     match (previous, case, next) {
         (Separator, _, Number) => 2.0,
