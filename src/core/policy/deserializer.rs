@@ -6,9 +6,10 @@
 use std::fmt;
 use std::ops::Range;
 
+use serde::de::value::SeqDeserializer;
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, Expected, IntoDeserializer,
-    MapAccess, SeqAccess, Unexpected, Visitor,
+    MapAccess, Unexpected, Visitor,
 };
 use serde_spanned::de::{SpannedDeserializer, is_spanned};
 use toml::Spanned;
@@ -26,7 +27,7 @@ pub(super) fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
 #[error("{message}")]
 pub(super) struct Error {
     pub message: String,
-    /// The bytes of the innermost key or value that is at fault.
+    /// The bytes of the key or the value that is at fault.
     pub span: Option<Range<usize>>,
 }
 
@@ -113,7 +114,7 @@ impl<'de> Deserializer<'de> for Node<'de> {
             DeValue::String(string) => visitor.visit_str(&string),
             DeValue::Array(array) => {
                 let nodes = array.into_iter().map(|value| Node { text, value });
-                visitor.visit_seq(Elements(nodes))
+                visitor.visit_seq(SeqDeserializer::new(nodes))
             }
             DeValue::Table(table) => visitor.visit_map(Entries {
                 text,
@@ -205,23 +206,6 @@ impl<'de> IntoDeserializer<'de, Error> for Node<'de> {
 
     fn into_deserializer(self) -> Self {
         self
-    }
-}
-
-/// The elements of an array that are still to be read.
-struct Elements<I>(I);
-
-impl<'de, I: Iterator<Item = Node<'de>>> SeqAccess<'de> for Elements<I> {
-    type Error = Error;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(
-        &mut self,
-        seed: S,
-    ) -> Result<Option<S::Value>, Error> {
-        self.0
-            .next()
-            .map(|node| node.deserialize_seed(seed))
-            .transpose()
     }
 }
 
