@@ -2,19 +2,18 @@
 
 #![doc(hidden)]
 
-mod assess;
+mod admin;
+mod atomic_file;
 pub mod cli;
 mod clock;
-mod cluster;
 mod config;
 mod jobs;
+mod kafka;
 mod net;
+mod observe;
 mod overrides;
 mod relay;
-mod reload;
-mod replicas;
-mod report;
-mod review;
+mod replication;
 mod service;
-mod staging;
-mod tls;
+mod supervisor;
+mod tools;

@@ -14,10 +14,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use fencepost_core::policy::{Diagnostic, Policy};
 
-use crate::cluster::Connector;
 use crate::config::{self, Access, ConfigError, Flags, Settings};
-use crate::report::audit::HistoryError;
-use crate::report::printable;
+use crate::kafka::Connector;
+use crate::observe::audit::HistoryError;
+use crate::observe::printable;
 use crate::service::{self, ServiceError};
 use output::Answer;
 

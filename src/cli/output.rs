@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Failure;
-use crate::report::{Concern, Severity, printable, printable_json, wrapped};
+use crate::observe::{Concern, Severity, printable, printable_json, wrapped};
 
 /// For a question that could not be answered, as for a bad flag.
 const TROUBLE: u8 = 2;

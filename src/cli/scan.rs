@@ -11,10 +11,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output::{self, Answer, Text, or_dash};
 use super::{Failure, failure, with_cluster};
-use crate::assess::{Assessment, Family, Plan, Progress, Setting, assess};
-use crate::cluster::{COORDINATORS_TOPIC, Inspector};
 use crate::config::{Access, ClusterFlags, Scan};
-use crate::report::{Concern, Count, Severity, listed, roughly};
+use crate::kafka::{COORDINATORS_TOPIC, Inspector};
+use crate::observe::{Concern, Count, Severity, listed, roughly};
+use crate::tools::scan::{Assessment, Family, Plan, Progress, Setting, assess};
 
 /// Where there is no terminal for a bar.
 const LINE_INTERVAL: Duration = Duration::from_secs(5);

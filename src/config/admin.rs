@@ -10,7 +10,7 @@ use fencepost_core::base::HostPort;
 
 use super::file::File;
 use super::{ConfigError, Secret, address};
-use crate::staging::stage;
+use crate::atomic_file::stage;
 
 const TOKEN_VARIABLE: &str = "FENCEPOST_ADMIN_TOKEN";
 const TOKEN_BYTES: std::ops::RangeInclusive<usize> = 16..=1024;

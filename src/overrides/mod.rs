@@ -1,6 +1,6 @@
 //! Keeps operators' overrides in force for their time, and in a file across restarts.
 
-mod elsewhere;
+mod replication;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use std::{fmt, fs, io};
 
 use parking_lot::Mutex;
 
-pub use elsewhere::Change;
-use elsewhere::History;
+pub use replication::Change;
+use replication::History;
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Reporter, Time};
-use crate::staging::{folder_of, stage};
+use crate::atomic_file::{folder_of, stage};
+use crate::observe::{Reporter, Time};
 use fencepost_core::hygiene::{Ledger, Scope};
 
 pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use fencepost_core::base::TransactionalId;
 use fencepost_core::hygiene::Word;
 
-use crate::cluster::Registry;
+use crate::kafka::Registry;
 
 #[derive(Default)]
 pub(super) enum Inquiry {

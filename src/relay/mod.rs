@@ -1,22 +1,22 @@
 //! The data path: listeners, and one broker connection for each client connection.
 
 mod connection;
-mod dial;
-mod doorway;
+mod dialer;
 mod files;
-mod holdings;
+mod handshake;
 mod inquiry;
 mod lane;
 mod listener;
 mod login;
 mod lookups;
+mod memory_use;
 mod notes;
 mod pipe;
 mod ports;
-mod quota;
+mod quotas;
+mod registry;
 mod requests;
 mod responses;
-mod roster;
 mod session;
 mod settle;
 mod survivors;
@@ -29,16 +29,16 @@ use ipnet::IpNet;
 pub use listener::{Route, reserve_port};
 pub use pipe::Pipes;
 pub use ports::{NodePorts, PortError};
-pub use quota::Quotas;
-pub use roster::Roster;
+pub use quotas::Quotas;
+pub use registry::Roster;
 use tokio_util::sync::CancellationToken;
 pub use workers::Workers;
 
 use crate::clock::Clock;
-use crate::cluster::{Registry, Topology};
 use crate::config::{Limits, Principals, Sockets};
-use crate::report::Reporter;
-use crate::tls::Tls;
+use crate::kafka::{Registry, Topology};
+use crate::net::tls::Tls;
+use crate::observe::Reporter;
 use fencepost_core::hygiene::{Ledger, Lookout};
 
 /// What every connection shares.

@@ -11,7 +11,7 @@ use fencepost_core::wire::{Api, Call, sample};
 
 use super::Relay;
 use super::session::{Interest, Sent, Session};
-use crate::report::Explanation;
+use crate::observe::Explanation;
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(10);
 

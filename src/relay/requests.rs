@@ -8,10 +8,10 @@ use fencepost_core::wire::sasl::Mechanism;
 use fencepost_core::wire::{Api, Edit, Fault, code, reply};
 use tracing::trace;
 
-use super::holdings::FREE_IN_FLIGHT;
 use super::inquiry::Inquiry;
 use super::lane::Lane;
 use super::lookups::shows_reasons;
+use super::memory_use::FREE_IN_FLIGHT;
 use super::session::{Held, Interest, Owed, Sent, Session, Standing};
 
 pub(super) enum Fate {

@@ -9,11 +9,11 @@ use fencepost_core::base::{Identity, Moment, NodeId, Outcome, Principal, Share, 
 use fencepost_core::hygiene::{Application, Caller, Close, Effort, Errand, Link, Write, Writer};
 use fencepost_core::wire::Call;
 
-use super::holdings::Holdings;
 use super::inquiry::Inquiry;
 use super::login::Login;
+use super::memory_use::Holdings;
 use super::notes::Notes;
-use super::roster::Origin;
+use super::registry::Origin;
 use super::{Relay, Route};
 
 /// For this long after a late response, a close may still be the client giving up on it.

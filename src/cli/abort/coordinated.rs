@@ -11,8 +11,8 @@ use tokio::sync::Semaphore;
 
 use super::{Consent, Failure, Target, failure, say};
 use crate::clock::Clock;
-use crate::cluster::{Connector, Line};
-use crate::report::{NO_FENCING, NO_FENCING_FIX, Time, listed, overtaken, roughly, unfenced};
+use crate::kafka::{Connector, Line};
+use crate::observe::{NO_FENCING, NO_FENCING_FIX, Time, listed, overtaken, roughly, unfenced};
 
 pub(super) async fn abort(
     connector: Arc<Connector>,

@@ -8,8 +8,8 @@ use fencepost_core::hygiene::{Account, Blockage};
 use tokio::time::sleep;
 
 use super::{Consent, Failure, Target, failure, say};
-use crate::cluster::{ClientError, Connector, InspectionError, Inspector, PAUSE};
-use crate::report::{listed, timestamp};
+use crate::kafka::{ClientError, Connector, InspectionError, Inspector, PAUSE};
+use crate::observe::{listed, timestamp};
 
 pub(super) async fn abort(
     connector: Arc<Connector>,

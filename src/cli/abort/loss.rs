@@ -5,8 +5,8 @@ use fencepost_core::hygiene::{Committer, shape};
 use fencepost_core::policy::Policy;
 
 use super::say;
+use crate::admin::model::{Holder, Why};
 use crate::cli::on_call::Remote;
-use crate::report::admin::model::{Holder, Why};
 
 /// What the cluster shows of the transaction that is to be aborted.
 pub(super) struct Target<'a> {

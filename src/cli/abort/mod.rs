@@ -14,7 +14,7 @@ use fencepost_core::base::{Partition, ProducerId, TransactionalId, parse_topic};
 use super::on_call::Remote;
 use super::{Failure, failure, with_cluster};
 use crate::config::{Access, AdminFlags, AdminSettings, ClusterFlags, load_policy};
-use crate::report::printable;
+use crate::observe::printable;
 use loss::{Sources, Target};
 
 #[derive(clap::Args)]

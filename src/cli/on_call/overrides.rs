@@ -1,10 +1,10 @@
 //! `fencepost override`.
 
 use super::{Answer, Failure, Remote};
+use crate::admin::model::{NewOverride, Overridden};
 use crate::cli::output::{Text, or_dash};
+use crate::observe::{Time, printable, roughly};
 use crate::overrides::Kind;
-use crate::report::admin::model::{NewOverride, Overridden};
-use crate::report::{Time, printable, roughly};
 
 const ROUTE: &str = "overrides";
 

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body, RequestBuilder};
 
+use crate::admin::PATIENCE;
 use crate::cli::{Failure, failure};
 use crate::config::{AdminSettings, Token};
-use crate::report::admin::PATIENCE;
 
 /// An answer can take five questions to the cluster in turn.
 const TIMEOUT: Duration = PATIENCE.saturating_mul(6);

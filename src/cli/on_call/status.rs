@@ -1,9 +1,9 @@
 //! `fencepost status`.
 
 use super::{Answer, Failure, Remote};
+use crate::admin::model::Status;
 use crate::cli::output::{Text, or_dash};
-use crate::report::admin::model::Status;
-use crate::report::{Severity, roughly};
+use crate::observe::{Severity, roughly};
 
 pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
     let status: Status = proxy.get("status", &[])?;

@@ -6,10 +6,10 @@ use std::num::NonZeroUsize;
 use fencepost_core::hygiene::Description;
 
 use super::{Answer, Failure, Remote};
+use crate::admin::MAX_PAGE;
+use crate::admin::model::{Blocked, Transaction, Transactions};
 use crate::cli::output::{Text, or_dash};
-use crate::report::admin::MAX_PAGE;
-use crate::report::admin::model::{Blocked, Transaction, Transactions};
-use crate::report::{Time, listed_up_to, roughly};
+use crate::observe::{Time, listed_up_to, roughly};
 
 const MAX_SHOWN_PARTITIONS: usize = 3;
 

@@ -6,9 +6,9 @@ use fencepost_core::base::TransactionalId;
 use humantime::format_duration;
 
 use super::{Answer, Failure, Remote};
+use crate::admin::model::{Described, Holder, Why};
 use crate::cli::output::Text;
-use crate::report::admin::model::{Described, Holder, Why};
-use crate::report::{Entry, Time, roughly};
+use crate::observe::{Entry, Time, roughly};
 
 pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failure> {
     let why: Why = proxy.get("why", &[("id", Some(id.as_str()))])?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Answer, diagnostic};
 use crate::config::{Limits, load_policy, stray_files};
-use crate::report::count;
+use crate::observe::count;
 
 pub(super) fn check(path: &Path, limits: &Limits, deny_warnings: bool) -> Answer {
     let policy = match load_policy(path, limits) {

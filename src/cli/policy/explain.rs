@@ -9,9 +9,9 @@ use fencepost_core::policy::{Mode, Policy, Setting};
 use serde_json::json;
 
 use super::Answer;
-use crate::report::audit::record::Verdict;
-use crate::report::printable_lines;
-use crate::review::{Judgement, Trial};
+use crate::observe::audit::record::Verdict;
+use crate::observe::printable_lines;
+use crate::tools::policy::{Judgement, Trial};
 
 /// A longer value pushes its own line's origin aside, and no other's.
 const MAX_VALUE_WIDTH: usize = 32;

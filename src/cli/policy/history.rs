@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::{Answer, Failure};
 use crate::cli::failure;
-use crate::report::audit::History;
-use crate::report::audit::record::Verdict;
-use crate::report::{count, printable_lines};
-use crate::review::{self, Replay, Shift, Treatment};
+use crate::observe::audit::History;
+use crate::observe::audit::record::Verdict;
+use crate::observe::{count, printable_lines};
+use crate::tools::policy::{self as review, Replay, Shift, Treatment};
 
 #[derive(Args)]
 pub(super) struct AuditLog {

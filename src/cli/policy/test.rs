@@ -9,8 +9,8 @@ use serde_json::json;
 use super::{Answer, Failure};
 use crate::cli::failure;
 use crate::config::{CASES_FOLDER, ConfigError, Limits, read_toml_files};
-use crate::report::printable_lines;
-use crate::review::{CaseResult, run_cases};
+use crate::observe::printable_lines;
+use crate::tools::policy::{CaseResult, run_cases};
 
 pub(super) fn test(
     policy: &Arc<Policy>,

@@ -19,9 +19,9 @@ use tokio::time::Sleep;
 use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
 use super::session::{Session, Standing};
+use crate::net::tls::{Upstream, advice};
 use crate::net::{Stream, is_hang_up};
-use crate::report::Overrun;
-use crate::tls::{Upstream, advice};
+use crate::observe::Overrun;
 
 pub(super) use task::serve;
 

@@ -10,9 +10,9 @@ use tracing::debug;
 
 use super::{Connection, Inflow};
 use crate::net::Stream;
-use crate::relay::doorway::Arrival;
+use crate::relay::handshake::Arrival;
 use crate::relay::lane::Lane;
-use crate::relay::roster::Seat;
+use crate::relay::registry::Seat;
 use crate::relay::session::{Session, Standing};
 use crate::relay::{Relay, Route};
 

@@ -1,0 +1,305 @@
+//! Whatever needs a person's attention, the worst first. Like cases are one item.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use fencepost_core::base::Tenant;
+use fencepost_core::hygiene::{Doomed, shape};
+use fencepost_core::policy::{Date, Mode};
+use tokio::task::{JoinError, spawn_blocking};
+
+use super::Admin;
+use super::model::Transaction;
+use super::snapshot::Snapshot;
+use crate::kafka::{NodeState, Throttle};
+use crate::observe::Severity::{Critical, Notice, Warning};
+use crate::observe::audit::Audit;
+use crate::observe::operators::{NO_TOKEN, NO_TOKEN_FIX};
+use crate::observe::replicas::group_concerns;
+use crate::observe::{Concern, Entry, Event, Grounds, Time, roughly, shown};
+
+/// The default `transaction.timeout.ms`.
+const LONG: Duration = Duration::from_secs(60);
+const GONE: Duration = Duration::from_secs(5);
+const RECENT_VERDICTS: Duration = Duration::from_secs(600);
+const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
+const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
+const MAX_OF_A_KIND: usize = 10;
+
+impl Admin {
+    pub(super) fn attention(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
+        let (reporter, now) = (&self.relay.reporter, Time::now());
+        let mut all = self.own_concerns();
+        if let Some(replicas) = &self.replicas {
+            all.extend(group_concerns(&replicas.view(), replicas.failure(), &all));
+        }
+        all.extend(blocking(&snapshot.transactions, now));
+        all.extend(self.overrides.list().iter().map(|it| {
+            let quoted = it.target.name.as_deref().and_then(|name| shlex::try_quote(name).ok());
+            let name = quoted.map(|name| format!(" {name}"));
+            let (scope, name) = (it.target.scope.name(), name.unwrap_or_default());
+            let fix = format!(
+                "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
+            );
+            Concern::new(Warning, "override", it.to_string(), fix)
+        }));
+        all.extend(doomed);
+        all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
+        all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
+        all.extend(snapshot.gaps.iter().map(|gap| {
+            let why = format!("some open transactions may be missing: {gap}");
+            Concern::new(Notice, "incomplete", why, "")
+        }));
+        all.extend(self.upkeep());
+        all.sort_by_key(|it| it.severity);
+        all
+    }
+
+    /// Those of this process, which other replicas cannot see for themselves.
+    pub fn own_concerns(&self) -> Vec<Concern> {
+        let mut all = self.relay.reporter.concerns();
+        all.extend(self.unreachable_brokers());
+        all.extend(self.throttles());
+        all.extend(self.guard.token.read().err().map(|why| {
+            let why = format!("{NO_TOKEN}: {why}");
+            Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
+        }));
+        all.extend(self.certificates(Time::now()));
+        all
+    }
+
+    /// Running producers that the policy would refuse at their next start.
+    pub(super) async fn doomed(&self) -> Result<Vec<Concern>, JoinError> {
+        let policy = self.relay.ledger.policy().hash;
+        let ledger = Arc::clone(&self.relay.ledger);
+        let work = move || {
+            let like = |it: &Doomed| {
+                let (reason, stem) = (it.objection.reason.name(), shape::stem(it.id.as_str()));
+                (
+                    Arc::clone(&it.rule.name),
+                    reason,
+                    Tenant::of(&it.client),
+                    stem,
+                )
+            };
+            few(groups(ledger.doomed(), like)
+                .map(|same| doomed(&same))
+                .collect())
+        };
+        let work = async move { Ok((policy, spawn_blocking(work).await?)) };
+        let found = self.doomed.get(|(under, _)| *under == policy, work).await?;
+        Ok(found.1.clone())
+    }
+
+    fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
+        let nodes = self.relay.topology.nodes().into_iter();
+        let cut_off = nodes.filter(|(.., state)| *state == NodeState::Unreachable);
+        cut_off.map(|(node, address, _)| {
+            let why = format!("clients cannot be relayed to node {node}, at {address}");
+            let fix = "check that broker, and the network between it and the proxy";
+            Concern::new(Critical, "broker_unreachable", why, fix)
+        })
+    }
+
+    fn throttles(&self) -> impl Iterator<Item = Concern> {
+        let mut recent = self.inspector.connector.throttles.recent();
+        // Replicas tell each other of any change to this list, even in its order.
+        recent.sort_by_key(Throttle::quota);
+        recent.into_iter().map(|throttle| {
+            let why = format!("{throttle}, which delays aborts");
+            Concern::new(Warning, "throttled", why, throttle.fix())
+        })
+    }
+
+    fn certificates(&self, now: Time) -> Vec<Concern> {
+        let expiries = self.relay.reporter.certificate_expiries().into_iter();
+        let near = expiries.filter(|(_, at)| at.since(now) < CERTIFICATE_NOTICE);
+        let concern = |(purpose, at): (&str, Time)| {
+            let (severity, verb) = match at <= now {
+                true => (Critical, "expired"),
+                false => (Warning, "expires"),
+            };
+            let why = format!("the `{purpose}` certificate {verb} at {at}");
+            let fix = "replace its files, which takes no restart";
+            Concern::new(severity, "certificate_expiry", why, fix)
+        };
+        near.map(concern).collect()
+    }
+
+    fn upkeep(&self) -> Vec<Concern> {
+        let (relay, policy) = (&self.relay, self.relay.ledger.policy());
+        let warnings = policy.warnings(Date::from(SystemTime::now()));
+        let expired = warnings.filter(|it| it.is_expiry()).map(|it| {
+            let why = format!("{}: {}", it.diagnostic.location(), it.diagnostic.cause);
+            Concern::new(
+                Notice,
+                "expired_rule",
+                why,
+                "remove the rule, or give it a later date",
+            )
+        });
+        let mut all = few(expired.collect());
+        let census = relay.ledger.census();
+        let overflows = census.id_overflows + census.holder_overflows + census.budget_overflows;
+        if overflows > 0 {
+            let why = format!("a full table has let {overflows} requests pass unchecked");
+            let fix = "raise the limit that the log's `limit_reached` names";
+            all.push(Concern::new(Notice, "table_overflow", why, fix));
+        }
+        if let dropped @ 1.. = relay.reporter.audit.as_ref().map_or(0, Audit::dropped) {
+            let why = format!("{dropped} events are missing from the audit log");
+            let fix = "look for `audit_failed` in the log, and at the disk";
+            all.push(Concern::new(Notice, "audit_dropped", why, fix));
+        }
+        all
+    }
+}
+
+fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
+    let is_gone = |it: &Transaction| {
+        let since = it.holder.as_ref().and_then(|it| it.gone_since);
+        since.is_some_and(|since| now.since(since) >= GONE)
+    };
+    let kind = |it: &&Transaction| match () {
+        () if it.state == Transaction::HANGING => Some((
+            (
+                Critical,
+                "hanging",
+                "which no coordinator knows and no timeout will end",
+            ),
+            "`fencepost transactions` names its partitions: give each to `fencepost abort`",
+        )),
+        () if is_gone(it) => Some((
+            (Critical, "abandoned", "whose producer has gone"),
+            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID` with --upstream or --config",
+        )),
+        () if now.since(it.opened_at) >= LONG => Some((
+            (Warning, "long_transaction", "which is still open"),
+            "`fencepost transactions` shows its owner, and what it holds back",
+        )),
+        () => None,
+    };
+    let concerns = groups(transactions, kind).filter_map(|same| {
+        let (((severity, reason, which), fix), oldest) = (kind(&same[0])?, same[0]);
+        let name = match &oldest.transactional_id {
+            Some(id) => format!("`{id}`"),
+            None => format!("producer id {}", oldest.producer_id),
+        };
+        let why = format!(
+            "for {}, read_committed consumers have been blocked by the transaction of {name}, {which}{}",
+            roughly(now.since(oldest.opened_at)),
+            and_others(same.len())
+        );
+        Some(Concern::new(severity, reason, why, fix))
+    });
+    concerns.collect()
+}
+
+fn doomed(same: &[Doomed]) -> Concern {
+    let first = &same[0];
+    let words = Grounds::of(
+        &first.objection,
+        &first.rule,
+        &first.client,
+        Some(&first.id),
+    );
+    let (severity, unless) = match first.rule.mode {
+        Mode::Enforce => (Warning, ""),
+        Mode::Observe => (Notice, ", were it enforcing,"),
+    };
+    let why = format!(
+        "the rule `{}`{unless} would refuse the next start of `{}`{}, of {}: {}",
+        first.rule.name,
+        shown(first.id.as_str()),
+        and_others(same.len()),
+        shown(&Tenant::of(&first.client).to_string()),
+        words.explanation.why
+    );
+    Concern::new(
+        severity,
+        "refused_at_next_start",
+        why,
+        words.explanation.fix,
+    )
+}
+
+/// `entries` come newest first.
+fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Concern> {
+    entries.retain(|it| now.since(it.time) < within);
+    let like = |it: &Arc<Entry>| {
+        let (who, what) = (
+            &it.who,
+            (it.event.name(), it.reason.clone(), it.outcome.clone()),
+        );
+        (what, it.mode, Arc::clone(&who.rule), who.principal.clone())
+    };
+    let concern = |same: Vec<Arc<Entry>>| {
+        let (last, count) = (&same[0], same.iter().map(|it| it.count).sum::<u64>());
+        let severity = match (last.event, last.mode) {
+            (Event::Finding, _) | (Event::Refusal | Event::Delay | Event::Abort, Mode::Enforce) => {
+                Warning
+            }
+            (Event::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
+            _ => Notice,
+        };
+        let (what, count) = match last.event {
+            // A finding is counted at each sample.
+            Event::Finding => (String::new(), same.len()),
+            _ => (format!("{} ", last.title()), count as usize),
+        };
+        let id = last.transactional_id.as_ref();
+        let why = format!(
+            "{what}`{}` of {} at {}, {} ago{}: {}",
+            id.unwrap_or(&last.who.client_id),
+            last.who.principal,
+            last.who.source,
+            roughly(now.since(last.time)),
+            and_others(count),
+            last.why
+        );
+        Concern::new(severity, &last.reason, why, &last.fix)
+    };
+    few(groups(entries, like).map(concern).collect())
+}
+
+/// The largest first. Each keeps its items' order, and none is empty.
+fn groups<T, K: Ord>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> impl Iterator<Item = Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+    groups.into_iter()
+}
+
+/// The worst, and how many more there are.
+fn few(mut concerns: Vec<Concern>) -> Vec<Concern> {
+    concerns.sort_by_key(|it| it.severity);
+    let rest = concerns.split_off(concerns.len().min(MAX_OF_A_KIND));
+    concerns.extend(rest.first().map(|next| {
+        let why = format!(
+            "{} more items are left out, such as `{}`",
+            rest.len(),
+            next.reason
+        );
+        Concern::new(
+            next.severity,
+            "more",
+            why,
+            "they show as those above are mended",
+        )
+    }));
+    concerns
+}
+
+fn and_others(count: usize) -> String {
+    match count {
+        1 => String::new(),
+        _ => format!(" (and {} more like it)", count - 1),
+    }
+}

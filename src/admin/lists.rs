@@ -1,0 +1,42 @@
+//! The routes that list what the proxy remembers: verdicts, findings, and new producer ids.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+
+use super::model::{Page, TenantIds};
+use super::paging::{Key, Paging};
+use super::{Answer, Reply, Shared};
+use crate::observe::{Entry, shown};
+
+type Asked = Result<Query<Paging>, QueryRejection>;
+
+fn newest_first(entry: &Arc<Entry>) -> Key {
+    (u64::MAX - entry.time.millis(), u64::MAX - entry.sequence)
+}
+
+pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
+    let verdicts = admin.relay.reporter.journal.verdicts();
+    paging?.page(verdicts, newest_first).map(Answer)
+}
+
+pub(super) async fn findings(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
+    let findings = admin.relay.reporter.journal.findings();
+    paging?.page(findings, newest_first).map(Answer)
+}
+
+pub(super) async fn producer_ids(State(admin): Shared, paging: Asked) -> Reply<Page<TenantIds>> {
+    let history = admin.relay.lookout.tenants.history(admin.relay.clock.now());
+    let tenants = history.into_iter().map(|(tenant, counts)| TenantIds {
+        tenant: shown(&tenant.to_string()).into_owned(),
+        total: counts.iter().copied().map(u64::from).sum(),
+        by_minute: counts.into(),
+    });
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let most_first = |it: &TenantIds| (u64::MAX - it.total, hasher.hash_one(&it.tenant));
+    let mut tenants: Vec<_> = tenants.collect();
+    tenants.sort_by_cached_key(most_first);
+    paging?.page(tenants, most_first).map(Answer)
+}

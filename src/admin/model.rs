@@ -1,0 +1,231 @@
+//! The admin API's objects. These field names are its keys, and those of the commands' `--json`.
+
+use std::sync::Arc;
+
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{Committer, Holding};
+use fencepost_core::policy::Mode;
+use serde::{Deserialize, Serialize};
+
+use crate::observe::{Concern, Count, Entry, Event, Time, Who};
+use crate::overrides::{Kind, Override};
+
+#[derive(Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// On all pages.
+    pub total: usize,
+    /// What to give as `after` for the next.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub time: Time,
+    pub started_at: Time,
+    pub ready: bool,
+    pub bootstrap: String,
+    pub connections: usize,
+    /// A count that is not complete is a lower bound, or `None` in place of zero.
+    pub open_transactions: Option<usize>,
+    #[serde(default)]
+    pub open_transactions_complete: bool,
+    pub hanging_transactions: Option<usize>,
+    #[serde(default)]
+    pub hanging_transactions_complete: bool,
+    pub brokers: Vec<Broker>,
+    pub policy: PolicyState,
+    pub overrides: Vec<Override>,
+    pub attention: Vec<Concern>,
+    /// These three are of a group. The replica that answers comes first.
+    pub state_topic: Option<Arc<str>>,
+    #[serde(default)]
+    pub replicas: Vec<Replica>,
+    #[serde(default)]
+    pub aborts_paused: bool,
+}
+
+impl Status {
+    pub fn open(&self) -> Count {
+        Count::new(
+            self.open_transactions.unwrap_or(0),
+            self.open_transactions_complete,
+        )
+    }
+
+    pub fn hanging(&self) -> Count {
+        Count::new(
+            self.hanging_transactions.unwrap_or(0),
+            self.hanging_transactions_complete,
+        )
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replica {
+    pub name: String,
+    pub state: String,
+    /// It looks for stragglers.
+    pub eldest: bool,
+    pub last_heard: Time,
+    pub version: Option<String>,
+    pub policy_hash: Option<String>,
+    pub connections: Option<usize>,
+    pub started_at: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Broker {
+    pub node: i32,
+    pub address: String,
+    /// Where clients are told that it is.
+    pub advertised: Option<String>,
+    pub state: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PolicyState {
+    pub hash: String,
+    pub mode: String,
+    /// With `[default]`.
+    pub rules: usize,
+    pub enforcing_rules: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Transactions {
+    pub time: Time,
+    #[serde(flatten)]
+    pub page: Page<Transaction>,
+    /// Of all pages.
+    pub ages: Vec<AgeGroup>,
+    /// What is missing from the answer, and why.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AgeGroup {
+    pub under_ms: Option<u64>,
+    pub count: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Transaction {
+    pub transactional_id: Option<String>,
+    /// The coordinator's word, or [`Self::HANGING`] or [`Self::UNCONFIRMED`].
+    pub state: String,
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub opened_at: Time,
+    pub timeout_ms: Option<u64>,
+    pub holder: Option<Holder>,
+    pub partitions: Vec<Blocked>,
+    /// Over those of its partitions for which it is known.
+    pub held_back: Option<i64>,
+}
+
+impl Transaction {
+    pub const HANGING: &str = "Hanging";
+    /// The proxy or a leader has it open, and no coordinator has spoken of it.
+    pub const UNCONFIRMED: &str = "Unconfirmed";
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Blocked {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub start_offset: Option<i64>,
+    pub held_back: Option<i64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub who: Who,
+    pub software: Option<Arc<str>>,
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub committer: Committer,
+    pub since: Time,
+    pub connected: bool,
+    pub gone_since: Option<Time>,
+    pub last_sign_of_life: Time,
+    pub last_work: Time,
+}
+
+impl Holder {
+    pub(super) fn new(holding: &Holding, now: Moment) -> Self {
+        Self {
+            who: Who::new(&holding.client, &holding.rule),
+            software: holding.software.clone(),
+            producer_id: holding.producer.id.0,
+            epoch: holding.producer.epoch.0,
+            committer: holding.committer,
+            since: Time::of(holding.since, now),
+            connected: holding.connected,
+            gone_since: holding.gone_since.map(|at| Time::of(at, now)),
+            last_work: Time::of(holding.last_work, now),
+            last_sign_of_life: Time::of(holding.last_life, now),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Why {
+    pub time: Time,
+    pub transactional_id: String,
+    pub summary: Summary,
+    pub holder: Option<Holder>,
+    pub coordinator: Option<Described>,
+    /// The newest first.
+    pub story: Vec<Arc<Entry>>,
+    pub gaps: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub time: Option<Time>,
+    /// These three are of the entry that it was taken from.
+    pub event: Option<Event>,
+    pub outcome: Option<String>,
+    pub mode: Option<Mode>,
+    pub reason: String,
+    pub why: String,
+    pub fix: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Described {
+    pub state: String,
+    pub producer_id: i64,
+    pub epoch: i16,
+    pub timeout_ms: u64,
+    /// Of its open transaction.
+    pub opened_at: Option<Time>,
+}
+
+#[derive(Serialize)]
+pub struct TenantIds {
+    pub tenant: String,
+    pub total: u64,
+    /// The current minute is last.
+    pub by_minute: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewOverride {
+    pub scope: Kind,
+    pub name: Option<String>,
+    #[serde(rename = "for")]
+    pub duration: String,
+    pub note: Option<String>,
+    pub by: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Overridden {
+    pub overrides: Vec<Override>,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,184 @@
+//! Every open transaction: what the coordinators know, with the holders that the proxy knows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_core::base::{Partition, Producer, TransactionalId};
+use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding};
+use tokio::task::{JoinError, spawn_blocking};
+
+use super::Admin;
+use super::model::{Blocked, Holder, Transaction};
+use super::paging::Key;
+use crate::kafka::Partial;
+use crate::observe::{Time, shown};
+use crate::relay::Relay;
+
+/// A person is waiting. This ends before [`super::PATIENCE`], so the other brokers' parts are still told.
+const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct Snapshot {
+    /// The oldest first.
+    pub transactions: Vec<Transaction>,
+    pub gaps: Vec<String>,
+}
+
+impl Transaction {
+    fn new(id: Option<&TransactionalId>, state: &str, producer: Producer, opened_at: Time) -> Self {
+        Self {
+            transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
+            state: state.to_owned(),
+            producer_id: producer.id.0,
+            epoch: producer.epoch.0,
+            opened_at,
+            timeout_ms: None,
+            holder: None,
+            partitions: Vec::new(),
+            held_back: None,
+        }
+    }
+
+    /// A partition keeps only the time of its last record.
+    pub(super) fn on_leader(open: &Blockage, id: Option<&TransactionalId>, state: &str) -> Self {
+        let written_at = Time::from_millis(open.last_timestamp_ms).unwrap_or_else(Time::now);
+        Self::new(id, state, open.producer, written_at)
+    }
+
+    pub(super) fn key(&self) -> Key {
+        (self.opened_at.millis(), self.producer_id.cast_unsigned())
+    }
+}
+
+impl Blocked {
+    pub(super) fn new(partition: &Partition) -> Self {
+        Self {
+            topic: Arc::clone(&partition.topic),
+            partition: partition.index,
+            start_offset: None,
+            held_back: None,
+        }
+    }
+
+    pub fn place(&self) -> Partition {
+        let (topic, index) = (Arc::clone(&self.topic), self.partition);
+        Partition { topic, index }
+    }
+}
+
+impl Admin {
+    pub(super) async fn snapshot(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
+        let admin = Arc::clone(self);
+        let work = async move {
+            let (listing, hanging) = tokio::join!(admin.listing(), admin.still_hanging());
+            let (listing, unlisted) = listing?;
+            spawn_blocking(move || join(&admin.relay, listing, &unlisted, hanging)).await
+        };
+        self.snapshot.get(|_| true, work).await
+    }
+
+    /// With the ids that the proxy has open and no coordinator speaks for. A listing leaves out, in
+    /// silence, those whose coordinator is away.
+    async fn listing(&self) -> Result<(Partial<Vec<Account>>, Vec<TransactionalId>), JoinError> {
+        let (ledger, began) = (Arc::clone(&self.relay.ledger), self.relay.clock.now());
+        let answer = self
+            .ask(self.inspector.open_transactions(LISTING_TIMEOUT))
+            .await;
+        let is_answered = answer.is_ok();
+        let mut listing = answer.unwrap_or_else(|gap| Partial {
+            found: Vec::new(),
+            gaps: vec![gap],
+        });
+        let mut listed: HashSet<_> = listing.found.iter().map(|(id, _)| id.clone()).collect();
+        let own = spawn_blocking(move || ledger.openings()).await?.into_iter();
+        let unlisted = own.filter(|(at, id)| *at <= began && !listed.contains(id));
+        let mut unlisted: Vec<_> = unlisted.map(|(_, id)| id).collect();
+        if is_answered && listing.gaps.is_empty() && !unlisted.is_empty() {
+            let heard = self.ask(self.inspector.describe_all(&unlisted)).await;
+            for account in heard.unwrap_or_default() {
+                listed.insert(account.0.clone());
+                (listing.found).extend(account.1.is_open().then_some(account));
+            }
+            unlisted.retain(|id| !listed.contains(id));
+            let gap = "some transactions have no coordinator that answers".to_owned();
+            listing.gaps.extend((!unlisted.is_empty()).then_some(gap));
+        }
+        Ok((listing, unlisted))
+    }
+
+    /// The last pass may be a minute old, and a person may have ended one since.
+    async fn still_hanging(&self) -> Vec<Hanging> {
+        let mut hanging = self.relay.reporter.known_hanging();
+        let partitions = hanging.iter().map(|(it, _)| it.partition.clone()).collect();
+        if let Ok(Partial { found, .. }) = self.ask(self.inspector.backlogs(&partitions)).await {
+            hanging.retain(|(blockage, _)| {
+                let open = found.get(&blockage.partition).map(|it| &it.open);
+                open.is_none_or(|open| open.iter().any(|it| it.key() == blockage.key()))
+            });
+        }
+        hanging
+    }
+}
+
+fn join(
+    relay: &Relay,
+    listing: Partial<Vec<Account>>,
+    unlisted: &[TransactionalId],
+    mut hanging: Vec<Hanging>,
+) -> Snapshot {
+    let Partial { found, gaps } = listing;
+    let mut transactions: Vec<_> = found.iter().filter_map(|it| listed(relay, it)).collect();
+    transactions.extend(unlisted.iter().filter_map(|id| unconfirmed(relay, id)));
+    hanging.sort_by_key(|(it, _)| it.producer.id);
+    let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
+    transactions.extend(by_producer.map(|same| {
+        let (first, id) = &same[0];
+        Transaction {
+            partitions: same
+                .iter()
+                .map(|(it, _)| Blocked::new(&it.partition))
+                .collect(),
+            ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
+        }
+    }));
+    transactions.sort_by_key(Transaction::key);
+    Snapshot { transactions, gaps }
+}
+
+fn listed(relay: &Relay, (id, description): &Account) -> Option<Transaction> {
+    let (producer, now) = (description.producer?, relay.clock.now());
+    // Its holder may have committed since, and gone on to later epochs. A later one than the holder's
+    // is a direct producer's, unless the coordinator has raised it to end the transaction.
+    let is_its_own = |it: &Holding| {
+        let is_current = it.producer.epoch >= producer.epoch || !description.is_ongoing();
+        it.producer.id == producer.id && is_current
+    };
+    let holding = relay.ledger.holding(id, now).filter(is_its_own);
+    let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
+    Some(Transaction {
+        timeout_ms: Some(millis(description.timeout())),
+        holder: holding.map(|it| Holder::new(&it, now)),
+        partitions: description.partitions.iter().map(Blocked::new).collect(),
+        ..Transaction::new(Some(id), &description.state, producer, opened_at)
+    })
+}
+
+fn unconfirmed(relay: &Relay, id: &TransactionalId) -> Option<Transaction> {
+    let now = relay.clock.now();
+    let holding = relay.ledger.holding(id, now)?;
+    let opened_at = Time::of(holding.opened_at?, now);
+    Some(Transaction {
+        timeout_ms: holding.timeout.map(millis),
+        holder: Some(Holder::new(&holding, now)),
+        ..Transaction::new(
+            Some(id),
+            Transaction::UNCONFIRMED,
+            holding.producer,
+            opened_at,
+        )
+    })
+}
+
+pub(super) fn millis(span: Duration) -> u64 {
+    span.as_millis() as u64
+}

@@ -1,0 +1,204 @@
+//! `/v1/transactions`: who is blocking which consumers, and by how much.
+
+use std::collections::{BTreeSet, HashMap};
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use fencepost_core::base::parse_topic;
+use fencepost_core::hygiene::Description;
+use serde::Deserialize;
+
+use super::model::{AgeGroup, Blocked, Page, Transaction, Transactions};
+use super::paging::Paging;
+use super::snapshot::millis;
+use super::{Admin, Answer, Refusal, Reply, Shared};
+use crate::kafka::Readers;
+use crate::observe::{Time, shown};
+
+/// Of one page. Later ones are listed without their offsets.
+const MAX_PARTITIONS: usize = 5_000;
+const AGES_MS: [u64; 5] = [1_000, 10_000, 60_000, 300_000, 900_000];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    topic: Option<String>,
+    group: Option<String>,
+    limit: Option<usize>,
+    after: Option<String>,
+}
+
+pub(super) async fn transactions(
+    State(admin): Shared,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Reply<Transactions> {
+    let Filter {
+        topic,
+        group,
+        limit,
+        after,
+    } = filter?.0;
+    let readers = admin.readers(topic, group).await?;
+    let (snapshot, time) = (admin.snapshot().await?, Time::now());
+    let mut gaps = snapshot.gaps.clone();
+    let mut filtered = Vec::new();
+    let open: Vec<_> = match readers {
+        None => snapshot.transactions.iter().collect(),
+        Some(readers) => {
+            filtered.extend((snapshot.transactions.iter()).filter_map(|it| it.blocking(&readers)));
+            if !gaps.is_empty() {
+                admin.ask_leaders(&readers, &mut filtered).await;
+            }
+            gaps.extend(readers.gaps);
+            filtered.iter().collect()
+        }
+    };
+    gaps.extend(admin.relay.reporter.scan_gap());
+    let ages = ages(&open, time);
+    let Page { items, total, next } = Paging { limit, after }.page(open, |it| it.key())?;
+    let mut items: Vec<_> = items.into_iter().cloned().collect();
+    gaps.extend(admin.count_held_back(&mut items).await);
+    let page = Page { items, total, next };
+    Ok(Answer(Transactions {
+        time,
+        page,
+        ages,
+        gaps,
+    }))
+}
+
+impl Transaction {
+    /// With those of its partitions that block them. One whose partitions are unknown may.
+    fn blocking(&self, readers: &Readers) -> Option<Self> {
+        let is_read = |it: &&Blocked| {
+            readers.topics.contains(&*it.topic) || readers.pending_in == Some(it.place())
+        };
+        let partitions: Vec<_> = self.partitions.iter().filter(is_read).cloned().collect();
+        // One that is ending has only those left that lack its marker.
+        let is_unknown = self.partitions.is_empty() && !Description::is_ending(&self.state);
+        (is_unknown || !partitions.is_empty()).then(|| Self {
+            partitions,
+            ..self.clone()
+        })
+    }
+}
+
+impl Admin {
+    /// A name that is misspelt must not look like one that nothing blocks.
+    async fn readers(
+        &self,
+        topic: Option<String>,
+        group: Option<String>,
+    ) -> Result<Option<Readers>, Refusal> {
+        let (readers, absent) = match (topic, group) {
+            (None, None) => return Ok(None),
+            (Some(_), Some(_)) => return Err(Refusal::bad("give `topic` or `group`, not both")),
+            (Some(name), None) => {
+                parse_topic(&name).map_err(Refusal::bad)?;
+                let absent = format!("the cluster has no topic `{name}`");
+                (self.ask(self.inspector.topic(&name)).await, absent)
+            }
+            (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
+                return Err(Refusal::bad("a group's name has from 1 to 32767 bytes"));
+            }
+            (None, Some(name)) => {
+                let absent = format!(
+                    "the cluster has no group `{}` with members or committed offsets, in a topic \
+                    that the proxy may describe",
+                    shown(&name)
+                );
+                (self.ask(self.inspector.group(&name)).await, absent)
+            }
+        };
+        match readers.map_err(|cause| Refusal(StatusCode::BAD_GATEWAY, cause))? {
+            readers if readers.topics.is_empty() => Err(Refusal(StatusCode::NOT_FOUND, absent)),
+            readers => Ok(Some(readers)),
+        }
+    }
+
+    /// Where coordinators have not told all, the partitions' leaders still know what is open there.
+    async fn ask_leaders(&self, readers: &Readers, known: &mut Vec<Transaction>) {
+        let partitions = readers.partitions.iter().take(MAX_PARTITIONS).cloned();
+        let Ok(backlogs) = self
+            .ask(self.inspector.backlogs(&partitions.collect()))
+            .await
+        else {
+            return;
+        };
+        let places = known.iter().enumerate();
+        let mut places: HashMap<_, _> = places.map(|(at, it)| (it.producer_id, at)).collect();
+        for blockage in backlogs.found.values().flat_map(|it| &it.open) {
+            let at = *places.entry(blockage.producer.id.0).or_insert_with(|| {
+                known.push(Transaction::on_leader(
+                    blockage,
+                    None,
+                    Transaction::UNCONFIRMED,
+                ));
+                known.len() - 1
+            });
+            let partitions = &mut known[at].partitions;
+            if !partitions.iter().any(|it| it.place() == blockage.partition) {
+                partitions.push(Blocked::new(&blockage.partition));
+            }
+        }
+        if backlogs.found.len() == readers.partitions.len() {
+            known.retain(|it| !it.partitions.is_empty());
+        }
+        known.sort_by_key(Transaction::key);
+    }
+
+    /// Gives the gaps.
+    async fn count_held_back(&self, transactions: &mut [Transaction]) -> Vec<String> {
+        let (mut partitions, mut gaps) = (BTreeSet::new(), Vec::new());
+        for blocked in transactions.iter().flat_map(|it| &it.partitions) {
+            if partitions.len() == MAX_PARTITIONS {
+                gaps.push(format!(
+                    "only the first {MAX_PARTITIONS} partitions were read"
+                ));
+                break;
+            }
+            partitions.insert(blocked.place());
+        }
+        let is_blind =
+            |it: &Transaction| it.state == Description::ONGOING && it.partitions.is_empty();
+        if transactions.iter().any(is_blind) {
+            let gap = "some transactions' partitions are hidden: the login needs Describe on their topics";
+            gaps.push(gap.to_owned());
+        }
+        if partitions.is_empty() {
+            return gaps;
+        }
+        let backlogs = match self.ask(self.inspector.backlogs(&partitions)).await {
+            Ok(backlogs) => backlogs,
+            Err(gap) => return [gaps, vec![gap]].concat(),
+        };
+        for transaction in transactions {
+            for blocked in &mut transaction.partitions {
+                let Some(backlog) = backlogs.found.get(&blocked.place()) else {
+                    continue;
+                };
+                let mut open = backlog.open.iter();
+                let own = open.find(|it| it.producer.id.0 == transaction.producer_id);
+                blocked.start_offset = own.map(|it| it.start_offset);
+                blocked.held_back =
+                    Some(own.map_or(0, |it| (backlog.end - it.start_offset).max(0)));
+            }
+            let counts = transaction.partitions.iter().filter_map(|it| it.held_back);
+            let is_whole = counts.clone().count() == transaction.partitions.len();
+            transaction.held_back =
+                (counts.reduce(i64::saturating_add)).filter(|sum| is_whole || *sum > 0);
+        }
+        [gaps, backlogs.gaps].concat()
+    }
+}
+
+fn ages(transactions: &[&Transaction], now: Time) -> Vec<AgeGroup> {
+    let bounds = AGES_MS.map(Some).into_iter().chain([None]);
+    let mut groups = Vec::from_iter(bounds.map(|under_ms| AgeGroup { under_ms, count: 0 }));
+    for transaction in transactions {
+        let age = millis(now.since(transaction.opened_at));
+        groups[AGES_MS.partition_point(|bound| *bound <= age)].count += 1;
+    }
+    groups
+}

@@ -1,0 +1,101 @@
+//! Sweeps for stragglers, and gives each a task of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{
+    Doubt, Ledger, Obstacle, Sighting, Suspect, describe_afresh, pursue,
+};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use crate::clock::Clock;
+use crate::kafka::{Connector, Line};
+use crate::observe::Reporter;
+use crate::supervisor::Jobs;
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
+/// How many suspects may have a connection to their coordinator at once.
+const MAX_PURSUITS: usize = 32;
+/// The same for those that are only reported. A broker's restart can make thousands.
+const MAX_INQUIRIES: usize = 4;
+/// After this a report goes without its partitions.
+const INQUIRY_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Aborter {
+    ledger: Arc<Ledger>,
+    connector: Arc<Connector>,
+    reporter: Arc<Reporter>,
+    clock: Clock,
+    pursuits: Arc<Semaphore>,
+    inquiries: Arc<Semaphore>,
+}
+
+impl Aborter {
+    pub fn new(
+        ledger: Arc<Ledger>,
+        connector: Arc<Connector>,
+        reporter: Arc<Reporter>,
+        clock: Clock,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            ledger,
+            connector,
+            reporter,
+            clock,
+            pursuits: Arc::new(Semaphore::new(MAX_PURSUITS)),
+            inquiries: Arc::new(Semaphore::new(MAX_INQUIRIES)),
+        })
+    }
+
+    /// `caught_up_at` is asked for [`Ledger::relayed_until`].
+    pub async fn run(self: Arc<Self>, jobs: Jobs, caught_up_at: impl Fn() -> Moment) {
+        loop {
+            self.ledger.relayed_until(caught_up_at());
+            for sighting in self.ledger.sweep(self.clock.now()) {
+                let this = Arc::clone(&self);
+                match sighting {
+                    Sighting::Suspect(suspect) => {
+                        jobs.spawn("an abort", this.pursue(suspect));
+                    }
+                    Sighting::Spared(suspect, doubt) => {
+                        jobs.spawn("reporting a straggler", this.spare(suspect, doubt));
+                    }
+                    Sighting::Hindsight(hindsight) => self.reporter.hindsight(&hindsight),
+                    Sighting::Finding(finding, id, client) => {
+                        let ruling = self.ledger.ruling(&client, Some(&id));
+                        self.reporter.found(&finding, &client, Some(&id), &ruling);
+                    }
+                }
+            }
+            sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    async fn pursue(self: Arc<Self>, suspect: Suspect) {
+        let mut line = self.line(&suspect, &self.pursuits);
+        pursue(&self.ledger, &suspect, &mut line, |conclusion, blocked| {
+            self.reporter.concluded(&suspect, conclusion, blocked);
+        })
+        .await;
+    }
+
+    /// Reports it with the partitions that it blocks, unless it turns out to have ended.
+    async fn spare(self: Arc<Self>, suspect: Suspect, doubt: Doubt) {
+        if self.reporter.is_locked_out() {
+            return self.reporter.spared(&suspect, doubt, &[]);
+        }
+        let mut line = self.line(&suspect, &self.inquiries);
+        match timeout(INQUIRY_TIMEOUT, describe_afresh(&mut line)).await {
+            Ok(Ok(found)) if found.check(suspect.producer) == Err(Obstacle::NotOngoing) => {}
+            Ok(Ok(found)) => self.reporter.spared(&suspect, doubt, &found.partitions),
+            Ok(Err(_)) | Err(_) => self.reporter.spared(&suspect, doubt, &[]),
+        }
+    }
+
+    fn line(&self, suspect: &Suspect, turns: &Arc<Semaphore>) -> Line {
+        let (connector, id) = (Arc::clone(&self.connector), suspect.id.clone());
+        Line::new(connector, id, self.clock, Arc::clone(turns))
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds the cluster's brokers, and the transactional ids that they already have.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::hygiene::Ledger;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::id_listing::IdListing;
+use crate::clock::Clock;
+use crate::kafka::{Client, ClientError, Connector, first_to_answer};
+use crate::net;
+use crate::observe::Reporter;
+use crate::supervisor::Jobs;
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// Each try that fails is a line in a broker's log. A login can be mended while the proxy runs.
+const RETRY_LOGIN: Duration = Duration::from_secs(5);
+const RETRY_WITHOUT_LOGIN: Duration = Duration::from_secs(600);
+/// The longest that readiness waits for the brokers to list their ids.
+const LISTING_WAIT: Duration = Duration::from_secs(5);
+
+type Brokers = Vec<(NodeId, HostPort)>;
+
+pub enum Survey {
+    Brokers(Brokers),
+    /// The cluster is there, and tells the proxy nothing. Its clients may have logins of their own.
+    LockedOut,
+}
+
+pub struct Discovery {
+    connector: Arc<Connector>,
+    reporter: Arc<Reporter>,
+    jobs: Jobs,
+    client: Option<Client>,
+    /// Why the proxy is locked out, and when to try again.
+    lockout: Option<(String, Instant)>,
+    /// The brokers that have been asked for their ids.
+    asked: HashSet<NodeId>,
+}
+
+impl Discovery {
+    pub fn new(connector: Arc<Connector>, reporter: Arc<Reporter>, jobs: Jobs) -> Self {
+        Self {
+            connector,
+            reporter,
+            jobs,
+            client: None,
+            lockout: None,
+            asked: HashSet::new(),
+        }
+    }
+
+    /// Asks until a broker answers. Each cause of failure is reported once.
+    pub async fn survey(&mut self) -> Survey {
+        let topology = Arc::clone(&self.connector.topology);
+        // One broker closing our connection says nothing of the cluster.
+        if let Some(mut client) = self.client.take().filter(Client::is_fresh)
+            && let Ok(brokers) = client.brokers().await
+        {
+            self.client = Some(client);
+            topology.refresh(&brokers);
+            return Survey::Brokers(brokers);
+        }
+        if self
+            .lockout
+            .as_ref()
+            .is_some_and(|(_, retry_at)| Instant::now() < *retry_at)
+        {
+            for address in topology.any_broker() {
+                if net::dial(&address).await.is_ok() {
+                    return Survey::LockedOut;
+                }
+            }
+        }
+        let mut reported = String::new();
+        loop {
+            match self.reconnect().await {
+                Ok(brokers) => {
+                    self.lockout = None;
+                    self.reporter.let_in();
+                    return Survey::Brokers(brokers);
+                }
+                Err(ClientError::LockedOut(why)) => {
+                    topology.refresh(&[]);
+                    self.note_lockout(why);
+                    return Survey::LockedOut;
+                }
+                Err(error) if error.to_string() != reported => {
+                    reported = error.to_string();
+                    self.reporter.not_ready(&reported);
+                }
+                Err(_) => {}
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+
+    /// Has each new broker list its ids, so that a producer that restarts with an id from before the
+    /// proxy spends no budget. Only a proxy that is not yet ready waits for the listings, and briefly.
+    pub async fn learn_ids(&mut self, brokers: &Brokers, ledger: &Arc<Ledger>, clock: Clock) {
+        let mut first_tries = Vec::new();
+        for (node, _) in brokers.iter().filter(|(node, _)| self.asked.insert(*node)) {
+            let listing = IdListing {
+                node: *node,
+                connector: Arc::clone(&self.connector),
+                reporter: Arc::clone(&self.reporter),
+                ledger: Arc::clone(ledger),
+                clock,
+            };
+            let (tried, first_try) = oneshot::channel();
+            self.jobs.spawn("listing ids", listing.run(tried));
+            first_tries.push((node, first_try));
+        }
+        if self.reporter.is_ready() {
+            return;
+        }
+        let deadline = Instant::now() + LISTING_WAIT;
+        for (node, first_try) in first_tries {
+            if timeout_at(deadline, first_try).await.is_err() {
+                let delay = format!("node {node} is still listing them after {LISTING_WAIT:?}");
+                (self.reporter).ids_unlisted(&self.connector.throttles.explain(delay));
+            }
+        }
+    }
+
+    fn note_lockout(&mut self, why: String) {
+        if self
+            .lockout
+            .as_ref()
+            .is_none_or(|(before, _)| *before != why)
+        {
+            self.reporter.locked_out(&why);
+        }
+        let pause = if self.connector.has_login() {
+            RETRY_LOGIN
+        } else {
+            RETRY_WITHOUT_LOGIN
+        };
+        self.lockout = Some((why, Instant::now() + pause));
+    }
+
+    async fn reconnect(&mut self) -> Result<Brokers, ClientError> {
+        let connector = &*self.connector;
+        let brokers = connector.brokers().await?;
+        // Clients are relayed to the addresses that brokers advertise, not to those of --upstream.
+        let advertised = brokers.iter().map(|(_, own)| own.clone()).collect();
+        let client = first_to_answer(advertised, |address| connector.connect(address)).await;
+        let client = client.map_err(|error| ClientError::Advertised(Box::new(error)))?;
+        self.reporter.set_fencing(connector.fences(&client));
+        self.client = Some(client);
+        Ok(brokers)
+    }
+}

@@ -1,0 +1,43 @@
+//! Asks the coordinators about the transactions that have been open for a while. So the proxy learns
+//! the timeout of a producer that started before it did, and of a transaction that was ended elsewhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_core::hygiene::Ledger;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use crate::clock::Clock;
+use crate::kafka::Inspector;
+use crate::observe::Reporter;
+
+const INTERVAL: Duration = Duration::from_secs(15);
+const YOUNGEST: Duration = Duration::from_secs(5);
+/// The oldest.
+const MAX_CHECKED: usize = 1_000;
+
+pub async fn check_up(
+    inspector: Inspector,
+    ledger: Arc<Ledger>,
+    reporter: Arc<Reporter>,
+    clock: Clock,
+) {
+    loop {
+        sleep(INTERVAL).await;
+        super::await_login(&reporter).await;
+        let shared = Arc::clone(&ledger);
+        let open = spawn_blocking(move || shared.openings()).await;
+        let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);
+        let old = open.take_while(|(at, _)| clock.now().since(*at) >= YOUNGEST);
+        let old: Vec<_> = old.map(|(_, id)| id).collect();
+        if old.is_empty() {
+            continue;
+        }
+        // Discovery reports a cluster that cannot be reached.
+        let asked_at = clock.now();
+        for (id, description) in inspector.describe_all(&old).await.unwrap_or_default() {
+            ledger.checked(&id, asked_at, &description, clock.now());
+        }
+    }
+}

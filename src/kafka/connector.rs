@@ -1,0 +1,175 @@
+//! Opens the proxy's own connections, and tells a cluster that is down from one that keeps it out.
+
+use std::sync::Arc;
+
+use fencepost_core::base::{HostPort, NodeId, TransactionalId};
+use fencepost_core::wire::request::TRANSACTION_KEY_TYPE;
+
+use super::throttle::Throttles;
+use super::{Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
+use crate::config::{Login, TlsFiles};
+use crate::net::tls::{PemError, Tls};
+use crate::net::{self, Stream};
+use crate::observe::Reporter;
+
+pub struct Connector {
+    pub topology: Arc<Topology>,
+    pub tls: Arc<Tls>,
+    pub throttles: Arc<Throttles>,
+    /// The operator vouches that an abort fences its producer on these brokers, whatever they are.
+    pub assumes_fencing: bool,
+    sasl: Option<SaslLogin>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Certificate(#[from] PemError),
+    #[error("cannot use [login]: {0}")]
+    Login(String),
+}
+
+impl Connector {
+    pub fn new(upstream: Vec<HostPort>, tls: &TlsFiles, login: &Login) -> Result<Self, SetupError> {
+        let tls = Arc::new(Tls::load(tls, login.certificate.as_ref())?);
+        let sasl = login.sasl.clone().map(SaslLogin::new).transpose();
+        Ok(Self {
+            topology: Arc::new(Topology::new(upstream)),
+            tls,
+            throttles: Arc::default(),
+            assumes_fencing: false,
+            sasl: sasl.map_err(SetupError::Login)?,
+        })
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.sasl.is_some() || self.tls.own_identity().is_some()
+    }
+
+    /// Whether an abort on this client's broker is known to fence the producer. On Redpanda it does not, and
+    /// a producer that is alive can then commit its offsets without its records.
+    pub fn fences(&self, client: &Client) -> bool {
+        self.assumes_fencing || client.is_apache_kafka()
+    }
+
+    /// Keeps a token at hand, if tokens come from an endpoint, so that no abort waits for one.
+    pub async fn renew_login(self: Arc<Self>, reporter: Arc<Reporter>) {
+        if let Some(tokens) = self.sasl.as_ref().and_then(|sasl| sasl.tokens.as_ref()) {
+            tokens.renew(&reporter).await;
+        }
+    }
+
+    pub async fn connect(&self, address: HostPort) -> Result<Client, ClientError> {
+        let mut client = self.greet(&address).await?;
+        if let Some(sasl) = &self.sasl {
+            let lifetime = sasl.log_in(&mut client, &self.topology).await?;
+            client.expire_after(lifetime);
+        } else if self.topology.demands_sasl() {
+            return Err(self.explain(ClientError::Closed(address)).await);
+        }
+        Ok(client)
+    }
+
+    pub async fn any(&self) -> Result<Client, ClientError> {
+        first_to_answer(self.topology.any_broker(), |address| self.connect(address)).await
+    }
+
+    /// The live brokers, which the topology is told of too.
+    pub async fn brokers(&self) -> Result<Vec<(NodeId, HostPort)>, ClientError> {
+        let ask = |address: HostPort| async {
+            match self.connect(address).await?.brokers().await {
+                Ok(brokers) => Ok(brokers),
+                Err(error) => Err(self.explain(error).await),
+            }
+        };
+        let brokers = first_to_answer(self.topology.any_broker(), ask).await?;
+        self.topology.refresh(&brokers);
+        Ok(brokers)
+    }
+
+    /// Those that this broker coordinates.
+    pub async fn ids_on(&self, broker: HostPort) -> Result<Vec<TransactionalId>, ClientError> {
+        self.connect(broker)
+            .await?
+            .transactional_ids(&[], &[], LISTING_TIMEOUT)
+            .await
+    }
+
+    /// A new connection each time, so that the coordinator and its features are current.
+    pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
+        self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await
+    }
+
+    pub(super) async fn coordinator_of(&self, key: &str, kind: i8) -> Result<Client, ClientError> {
+        let ask = |address: HostPort| async {
+            let mut any = self.connect(address).await?;
+            Ok((any.coordinator(key, kind).await?, any))
+        };
+        let (coordinator, any) = first_to_answer(self.topology.any_broker(), ask).await?;
+        if coordinator == any.address {
+            return Ok(any);
+        }
+        self.connect(coordinator).await
+    }
+
+    /// A listener with SASL hangs up on a request that comes before a login. Asks if that was why.
+    async fn explain(&self, error: ClientError) -> ClientError {
+        if let (ClientError::Closed(address), None) = (&error, &self.sasl)
+            && let Ok(client) = self.greet(address).await
+        {
+            let offered = client.sasl_mechanisms().await;
+            if let Some(offered) = offered {
+                self.topology.set_demands_sasl(true);
+                return ClientError::LockedOut(format!(
+                    "the brokers demand SASL ({offered}), and [login] names no mechanism"
+                ));
+            }
+        }
+        error
+    }
+
+    async fn greet(&self, address: &HostPort) -> Result<Client, ClientError> {
+        let stream = net::dial(address).await;
+        let stream = stream.map_err(|cause| ClientError::Io(address.clone(), cause))?;
+        let greet = |stream| Client::greet(stream, address.clone(), Arc::clone(&self.throttles));
+        let Some(tls) = &self.tls.brokers else {
+            return greet(Stream::Left(stream)).await;
+        };
+        let identity = self.tls.own_identity();
+        let (stream, asked) = tls
+            .connect(stream, &address.host, identity.as_deref())
+            .await;
+        let client = match stream {
+            Ok(stream) => greet(stream).await,
+            Err(cause) => Err(ClientError::Tls(address.clone(), cause)),
+        };
+        client.map_err(|error| match identity {
+            _ if !asked || !error.is_hang_up() => error,
+            Some(_) => ClientError::LockedOut(format!(
+                "{address} hung up on seeing the certificate of [login]: does it trust its issuer?"
+            )),
+            None => ClientError::LockedOut(
+                "the brokers demand a client certificate, and [login] names none".to_owned(),
+            ),
+        })
+    }
+}
+
+/// Puts a whole question to each address in turn, since one that connects may still not answer it.
+pub async fn first_to_answer<T, F: Future<Output = Result<T, ClientError>>>(
+    addresses: Vec<HostPort>,
+    ask: impl Fn(HostPort) -> F,
+) -> Result<T, ClientError> {
+    let (mut errors, mut lockouts) = (Vec::new(), Vec::new());
+    for address in addresses {
+        match ask(address).await {
+            Ok(answer) => return Ok(answer),
+            Err(ClientError::LockedOut(why)) => lockouts.push(why),
+            Err(error) if error.is_denial() => return Err(error),
+            Err(error) => errors.push(error.to_string()),
+        }
+    }
+    errors.sort();
+    let lockout = lockouts.into_iter().min();
+    Err(lockout.map_or(ClientError::Each(errors), ClientError::LockedOut))
+}

@@ -1,0 +1,133 @@
+//! What a consumer group or a topic's consumers read, and so which transactions can block it.
+
+use std::collections::BTreeSet;
+
+use fencepost_core::base::{OFFSETS_TOPIC, Partition};
+use fencepost_core::wire::{code, subscription};
+use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, OffsetFetchRequest,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::partitions::by_topic;
+use super::{Client, ClientError, Inspector};
+use crate::observe::listed;
+
+const GROUP_KEY_TYPE: i8 = 0;
+
+#[derive(Default)]
+pub struct Readers {
+    /// A group's are those that its members subscribe to, and those for which it has offsets.
+    pub topics: BTreeSet<String>,
+    pub partitions: BTreeSet<Partition>,
+    /// Where its offsets are kept, if a transaction has some pending there. A member that is given
+    /// such a partition waits for that to end.
+    pub pending_in: Option<Partition>,
+    pub gaps: Vec<String>,
+}
+
+impl Inspector {
+    /// With no topics if there is no such one.
+    pub async fn topic(&self, name: &str) -> Result<Readers, ClientError> {
+        let placements = self.placements(name).await?;
+        Ok(Readers {
+            topics: placements
+                .first()
+                .map(|_| name.to_owned())
+                .into_iter()
+                .collect(),
+            partitions: placements.into_iter().map(|it| it.partition).collect(),
+            ..Readers::default()
+        })
+    }
+
+    /// The same.
+    pub async fn group(&self, name: &str) -> Result<Readers, ClientError> {
+        // On a new cluster, to look for a coordinator would create that topic.
+        if (self.placements(OFFSETS_TOPIC).await).is_ok_and(|it| it.is_empty()) {
+            return Ok(Readers::default());
+        }
+        let id = GroupId(StrBytes::from_string(name.to_owned()));
+        let connecting = self.connector.coordinator_of(name, GROUP_KEY_TYPE);
+        let mut coordinator = connecting.await?;
+        let request = OffsetFetchRequest::default().with_group_id(id.clone());
+        let all = request.clone().with_topics(None);
+        let offsets = coordinator.call(&all, 7..=7).await?;
+        coordinator.check(offsets.error_code)?;
+        let mut topics = coordinator.subscriptions(id).await?;
+        topics.extend(offsets.topics.iter().map(|it| it.name.to_string()));
+
+        let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
+        let placements = coordinator.placements_of(&names.collect()).await?;
+        let partitions = placements.into_iter().map(|it| it.partition);
+        let (homes, read): (Vec<_>, Vec<_>) =
+            partitions.partition(|it| &*it.topic == OFFSETS_TOPIC);
+        let seen: BTreeSet<_> = read.iter().map(|it| &*it.topic).collect();
+        let unseen: Vec<_> = topics
+            .iter()
+            .filter(|it| !seen.contains(it.as_str()))
+            .collect();
+        let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
+            let topics = listed(&unseen);
+            format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
+        }));
+        if !coordinator.may_describe_any_topic().await? {
+            let gap = "ACLs may hide some of the group's topics: the login needs Describe on the Topic `*`";
+            gaps.push(gap.to_owned());
+        }
+        let asked = by_topic(&read).map(|(name, indexes)| {
+            (OffsetFetchRequestTopic::default().with_name(name)).with_partition_indexes(indexes)
+        });
+        let stable = (request.with_topics(Some(asked.collect()))).with_require_stable(true);
+        let stable = coordinator.call(&stable, 7..=7).await?.topics;
+        let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
+        let is_pending = answers.any(|it| it.error_code == code::UNSTABLE_OFFSET_COMMIT);
+        let home = place(name).checked_rem(homes.len()).filter(|_| is_pending);
+        let pending_in = home.map(|index| homes[index].clone());
+        if is_pending && homes.is_empty() {
+            gaps.push(format!(
+                "a transaction has the group's offsets pending, and to name it takes Describe on \
+                {OFFSETS_TOPIC}"
+            ));
+        }
+        Ok(Readers {
+            partitions: read.into_iter().collect(),
+            topics,
+            pending_in,
+            gaps,
+        })
+    }
+}
+
+impl Client {
+    /// Each request knows the groups of one protocol, and has an error for the others.
+    async fn subscriptions(&mut self, id: GroupId) -> Result<BTreeSet<String>, ClientError> {
+        let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
+        let mut groups = self.call(&classic, 5..=5).await?.groups;
+        groups.retain(|group| group.protocol_type.as_str() == "consumer");
+        let members = groups.iter().flat_map(|group| &group.members);
+        let mut topics: BTreeSet<_> = members
+            .flat_map(|member| subscription::topics(&member.member_metadata))
+            .collect();
+        let newer = ConsumerGroupDescribeRequest::default().with_group_ids(vec![id]);
+        let groups = match self.call(&newer, 0..=0).await {
+            Err(ClientError::Unsupported(..)) => Vec::new(),
+            answer => answer?.groups,
+        };
+        for member in groups.iter().flat_map(|group| &group.members) {
+            let assigned = member.assignment.topic_partitions.iter();
+            let names = (assigned.map(|it| &it.topic_name)).chain(&member.subscribed_topic_names);
+            topics.extend(names.map(|name| name.to_string()));
+        }
+        Ok(topics)
+    }
+}
+
+/// A broker keeps a group in the partition that this gives, modulo their number: Java's hash of its
+/// name, without the sign.
+fn place(name: &str) -> usize {
+    let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
+    let hash = name.encode_utf16().fold(0, step);
+    hash.checked_abs().unwrap_or(0) as usize
+}

@@ -1,0 +1,160 @@
+//! Bearer tokens from an OAuth endpoint, by the client credentials grant.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, sleep_until};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use super::RENEW_AT;
+use crate::config::{Secret, TokenEndpoint};
+use crate::net::tls::{PROVIDER, Roots};
+use crate::observe::Reporter;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_RESPONSE_BYTES: u64 = 128 * 1024;
+/// For an endpoint that does not say. Few tokens are given less.
+const USUAL_LIFETIME_S: u64 = 60;
+const LONGEST_LIFETIME_S: u64 = 86_400;
+
+pub struct Tokens {
+    source: Arc<Source>,
+    latest: Mutex<Option<Token>>,
+    /// Held while the endpoint is asked, so that a crowd of logins asks once.
+    asking: tokio::sync::Mutex<()>,
+}
+
+struct Source {
+    endpoint: TokenEndpoint,
+    secret: Secret,
+}
+
+#[derive(Clone)]
+struct Token {
+    text: String,
+    renew_at: Instant,
+    expires_at: Instant,
+}
+
+impl Tokens {
+    pub fn new(endpoint: TokenEndpoint, secret: Secret) -> Result<Self, String> {
+        let source = Arc::new(Source { endpoint, secret });
+        source.agent()?;
+        Ok(Self {
+            source,
+            latest: Mutex::default(),
+            asking: tokio::sync::Mutex::default(),
+        })
+    }
+
+    pub async fn current(&self) -> Result<String, String> {
+        let token = self.get(|token| token.expires_at).await?;
+        Ok(token.text)
+    }
+
+    /// Never returns. Each cause of failure is reported once.
+    pub async fn renew(&self, reporter: &Reporter) {
+        let mut reported = String::new();
+        loop {
+            match self.get(|token| token.renew_at).await {
+                Ok(token) => {
+                    reported.clear();
+                    sleep_until(token.renew_at).await;
+                }
+                Err(why) => {
+                    if why != reported {
+                        reporter.token_unavailable(&why);
+                    }
+                    reported = why;
+                    sleep(RETRY_INTERVAL).await;
+                }
+            }
+        }
+    }
+
+    /// The latest token, or a new one if that is past `good_until`.
+    async fn get(&self, good_until: fn(&Token) -> Instant) -> Result<Token, String> {
+        let good = || {
+            self.latest
+                .lock()
+                .clone()
+                .filter(|it| Instant::now() < good_until(it))
+        };
+        if let Some(token) = good() {
+            return Ok(token);
+        }
+        let _turn = self.asking.lock().await;
+        if let Some(token) = good() {
+            return Ok(token);
+        }
+        let source = Arc::clone(&self.source);
+        let token = spawn_blocking(move || source.fetch()).await;
+        let token = token.unwrap_or_else(|error| Err(error.to_string()));
+        let token = token.map_err(|why| format!("no token from login.token_url: {why}"))?;
+        Ok(self.latest.lock().insert(token).clone())
+    }
+}
+
+impl Source {
+    fn agent(&self) -> Result<ureq::Agent, String> {
+        let mut trusted = Vec::new();
+        if !self.endpoint.url.starts_with("http:") {
+            let roots = Roots::load(self.endpoint.ca.as_deref()).map_err(|it| it.to_string())?;
+            let roots = roots.certificates.iter();
+            trusted.extend(roots.map(|der| Certificate::from_der(der).to_owned()));
+        }
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(PROVIDER.clone())
+            .root_certs(RootCerts::from(trusted));
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(REQUEST_TIMEOUT))
+            .max_redirects(0);
+        Ok(config.build().into())
+    }
+
+    /// Blocks. No error quotes the response, which may hold a token.
+    fn fetch(&self) -> Result<Token, String> {
+        let TokenEndpoint {
+            url,
+            client_id,
+            scope,
+            ..
+        } = &self.endpoint;
+        // RFC 6749, 2.3.1: each is form-encoded before they are joined.
+        let [client_id, secret] = [client_id, &self.secret.read()?]
+            .map(|text| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes())));
+        let basic = BASE64.encode(format!("{client_id}:{secret}"));
+        let scope = scope.as_deref().map(|scope| ("scope", scope));
+        let form = [("grant_type", "client_credentials")].into_iter();
+        let asked_at = Instant::now();
+        let body = (self.agent()?.post(url))
+            .header("Authorization", format!("Basic {basic}"))
+            .header("Accept", "application/json")
+            .send_form(form.chain(scope))
+            .and_then(|response| {
+                let body = response.into_body().into_with_config();
+                body.limit(MAX_RESPONSE_BYTES).read_to_vec()
+            })
+            .map_err(|error| error.to_string())?;
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let text = body["access_token"].as_str();
+        let text = text.ok_or("its answer has no `access_token`")?.to_owned();
+        // Some providers send the number as a string.
+        let stated = &body["expires_in"];
+        let seconds = stated.as_u64().or_else(|| stated.as_str()?.parse().ok());
+        let seconds = seconds.unwrap_or(USUAL_LIFETIME_S);
+        let lifetime = Duration::from_secs(seconds.clamp(1, LONGEST_LIFETIME_S));
+        Ok(Token {
+            text,
+            renew_at: asked_at + lifetime.mul_f64(RENEW_AT),
+            expires_at: asked_at + lifetime,
+        })
+    }
+}

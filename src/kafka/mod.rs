@@ -1,0 +1,36 @@
+//! The proxy's own dealings with the cluster, on connections that no client shares.
+
+mod borrowed;
+mod broker_configs;
+mod client;
+mod configs;
+mod connector;
+mod coordinator;
+mod groups;
+mod id_lookup;
+mod inspector;
+mod login;
+mod open_transactions;
+mod partition_scan;
+mod partitions;
+mod queries;
+mod state_topic;
+mod throttle;
+mod topology;
+mod visibility;
+
+pub use borrowed::{brokers_over, demands_sasl};
+pub use broker_configs::TransactionLog;
+pub use client::{Client, ClientError, LISTING_TIMEOUT};
+pub use configs::Configs;
+pub use connector::{Connector, SetupError, first_to_answer};
+pub use coordinator::Line;
+pub use groups::Readers;
+pub use id_lookup::Registry;
+pub use inspector::{COORDINATORS_TOPIC, InspectionError, Inspector, PAUSE};
+use login::SaslLogin;
+pub use open_transactions::Partial;
+pub use partition_scan::{PassEvent, PassReport};
+pub use state_topic::{StateTopic, TopicCheck, TopicError};
+pub use throttle::Throttle;
+pub use topology::{NodeState, Topology};

@@ -1,0 +1,242 @@
+//! One pass through every partition, a few at a time: its producer ids, and what hangs there.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use fencepost_core::base::{HostPort, Partition};
+use fencepost_core::hygiene::{Account, Blockage, Hanging};
+use tokio::time::sleep;
+
+use super::inspector::PAUSE;
+use super::partitions::{PARTITIONS_PER_REQUEST, Placement, Producers, by_leader};
+use super::{Client, ClientError, InspectionError, Inspector};
+use crate::observe::{Count, count, listed};
+
+/// Open transactions are checked in batches of about this many.
+const BATCH: usize = 1_000;
+
+/// What a pass tells as it goes.
+pub enum PassEvent {
+    Partitions(usize),
+    /// With how many producer ids its leader keeps for it.
+    Read(Partition, usize),
+    Hanging(Hanging),
+}
+
+#[derive(Default)]
+pub struct PassReport {
+    pub total: usize,
+    pub hanging: BTreeSet<(Partition, i64)>,
+    /// The partitions that it could not read, each with the reason.
+    pub skipped: BTreeMap<Partition, SkipCause>,
+    /// Why topics may be missing from the pass altogether.
+    pub unlisted: Vec<String>,
+    /// Why it could not tell what hangs, from some point on.
+    pub unchecked: Option<InspectionError>,
+}
+
+struct Pass<'a, F> {
+    inspector: &'a Inspector,
+    partitions_per_second: NonZeroU32,
+    tell: F,
+    open: Vec<Blockage>,
+    leaders: HashMap<Partition, HostPort>,
+    round: PassReport,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SkipCause {
+    Denied,
+    Failed(String),
+}
+
+impl From<ClientError> for SkipCause {
+    fn from(error: ClientError) -> Self {
+        match error {
+            ClientError::Broker(..) if error.is_denial() => Self::Denied,
+            error => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl PassReport {
+    pub fn partitions_skipped(&self) -> Count {
+        Count::new(self.skipped.len(), self.unlisted.is_empty())
+    }
+
+    /// Gives a sentence for each reason that the pass did not read every partition of the cluster.
+    pub fn gaps(&self) -> Vec<String> {
+        let skipped = self.skipped.iter();
+        let (denied, failed): (Vec<_>, _) =
+            skipped.partition(|(_, cause)| **cause == SkipCause::Denied);
+        let sentence = |skipped: Vec<(&Partition, &SkipCause)>| {
+            let cause = match skipped.first()?.1 {
+                SkipCause::Denied => "the login lacks Read on their topics",
+                SkipCause::Failed(cause) => cause,
+            };
+            let mut topics: Vec<_> = skipped
+                .iter()
+                .map(|(partition, _)| &partition.topic)
+                .collect();
+            topics.dedup();
+            let (partitions, topics) = (count(skipped.len(), "partition"), listed(&topics));
+            Some(format!(
+                "{partitions} of {topics} could not be read: {cause}"
+            ))
+        };
+        let unread = [denied, failed].into_iter().filter_map(sentence);
+        self.unlisted.iter().cloned().chain(unread).collect()
+    }
+
+    fn skip(&mut self, partitions: &[Partition], cause: impl Into<SkipCause>) {
+        let cause = cause.into();
+        (self.skipped).extend(
+            partitions
+                .iter()
+                .map(|partition| (partition.clone(), cause.clone())),
+        );
+    }
+}
+
+impl Inspector {
+    pub async fn pass(
+        &self,
+        partitions_per_second: NonZeroU32,
+        tell: impl FnMut(PassEvent),
+    ) -> Result<PassReport, ClientError> {
+        let unlisted = self.gaps_in_topics().await?;
+        let placements = self.connector.any().await?.placements(None).await?;
+        let mut pass = Pass {
+            inspector: self,
+            partitions_per_second,
+            tell,
+            open: Vec::new(),
+            leaders: HashMap::new(),
+            round: PassReport {
+                unlisted,
+                ..PassReport::default()
+            },
+        };
+        pass.run(placements).await;
+        Ok(pass.round)
+    }
+}
+
+impl<F: FnMut(PassEvent)> Pass<'_, F> {
+    async fn run(&mut self, placements: Vec<Placement>) {
+        self.round.total = placements.len();
+        (self.tell)(PassEvent::Partitions(placements.len()));
+        let mut led = Vec::new();
+        for placement in placements {
+            match placement.leader {
+                Some(leader) => led.push((leader, placement.partition)),
+                None => (self.round).skip(
+                    &[placement.partition],
+                    SkipCause::Failed("a partition has no leader".into()),
+                ),
+            }
+        }
+        for (leader, partitions) in by_leader(led) {
+            let mut client = None;
+            for (n, some) in partitions.chunks(PARTITIONS_PER_REQUEST).enumerate() {
+                match self.read(&mut client, &leader, some).await {
+                    Ok(found) => self.note(found, &leader),
+                    Err(error) => {
+                        (self.round).skip(&partitions[n * PARTITIONS_PER_REQUEST..], error);
+                        break;
+                    }
+                }
+                if self.open.len() >= BATCH {
+                    self.check_batch().await;
+                }
+            }
+        }
+        self.check_batch().await;
+    }
+
+    /// One request, and the pause that it has earned.
+    async fn read(
+        &mut self,
+        client: &mut Option<Client>,
+        leader: &HostPort,
+        partitions: &[Partition],
+    ) -> Result<Vec<(Partition, Producers)>, ClientError> {
+        let client = match client.take().filter(Client::is_fresh) {
+            Some(fresh) => client.insert(fresh),
+            None => client.insert(self.inspector.connector.connect(leader.clone()).await?),
+        };
+        let mut found = Vec::new();
+        for (partition, answer) in client.producers(partitions).await? {
+            match answer {
+                Ok(producers) => found.push((partition, producers)),
+                Err(error @ ClientError::Broker(..)) => self.round.skip(&[partition], error),
+                Err(error) => return Err(error),
+            }
+        }
+        let share = partitions.len() as f64 / f64::from(self.partitions_per_second.get());
+        sleep(Duration::from_secs_f64(share)).await;
+        Ok(found)
+    }
+
+    fn note(&mut self, found: Vec<(Partition, Producers)>, leader: &HostPort) {
+        for (partition, Producers { count, open }) in found {
+            if !open.is_empty() {
+                self.leaders.insert(partition.clone(), leader.clone());
+            }
+            self.open.extend(open);
+            (self.tell)(PassEvent::Read(partition, count));
+        }
+    }
+
+    async fn check_batch(&mut self) {
+        let open = mem::take(&mut self.open);
+        if self.round.unchecked.is_none() {
+            self.round.unchecked = self.check(open).await.err();
+        }
+    }
+
+    /// A coordinator forgets a partition only after its marker is written. So one that no
+    /// coordinator claims, and that is still open after that, hangs.
+    async fn check(&mut self, mut open: Vec<Blockage>) -> Result<(), InspectionError> {
+        let mut accounts = Vec::<Account>::new();
+        for pause in [Duration::ZERO, PAUSE] {
+            if open.is_empty() {
+                return Ok(());
+            }
+            sleep(pause).await;
+            accounts = self.inspector.accounts(&open).await?;
+            open.retain(|it| !it.is_claimed(&accounts));
+            let still_open = self.read_again(&open).await?;
+            open.retain(|it| still_open.contains(&it.key()));
+        }
+        if !open.is_empty() {
+            self.inspector.check_sight(false).await?;
+        }
+        for blockage in open {
+            self.round.hanging.insert(blockage.key());
+            let id = blockage.owner(&accounts).map(|(id, _)| id.clone());
+            (self.tell)(PassEvent::Hanging((blockage, id)));
+        }
+        Ok(())
+    }
+
+    async fn read_again(
+        &mut self,
+        open: &[Blockage],
+    ) -> Result<BTreeSet<(Partition, i64)>, ClientError> {
+        let partitions: BTreeSet<_> = open.iter().map(|it| it.partition.clone()).collect();
+        let led = partitions.into_iter();
+        let led = by_leader(led.filter_map(|it| Some((self.leaders.get(&it)?.clone(), it))));
+        let mut keys = BTreeSet::new();
+        for (leader, partitions) in led {
+            let mut client = None;
+            for some in partitions.chunks(PARTITIONS_PER_REQUEST) {
+                let found = self.read(&mut client, &leader, some).await?;
+                keys.extend(found.iter().flat_map(|(_, it)| &it.open).map(Blockage::key));
+            }
+        }
+        Ok(keys)
+    }
+}

@@ -1,0 +1,188 @@
+//! What waits to be written, with repeats folded.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::mem;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fencepost_core::base::Outcome;
+use fencepost_core::hygiene::{Application, Objection, Scene};
+use fencepost_core::policy::{Mode, PolicyHash, Rule};
+use serde_json::Value;
+
+use super::record::{Line, Repeats, StartRecord, Verdict, millis};
+use crate::observe::{Grounds, printable_json};
+
+const MAX_BYTES: usize = 16 << 20;
+/// What an entry is taken to weigh, without its transactional id.
+const ENTRY_BYTES: usize = 1024;
+const MAX_TIMES: u32 = 100;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    entries: Vec<Entry>,
+    /// Where each kind of start is among them, by its hash.
+    kinds: HashMap<u64, usize>,
+    bytes: usize,
+}
+
+pub(super) enum Entry {
+    Starts(Box<Starts>),
+    Event(Line<Value>, PolicyHash),
+}
+
+/// Starts that were alike, with the first standing for all.
+pub(super) struct Starts {
+    scene: Scene,
+    rule: Arc<Rule>,
+    policy: PolicyHash,
+    mode: Mode,
+    objection: Option<Objection>,
+    count: u32,
+    first: SystemTime,
+    last: SystemTime,
+    /// When each came, while they are few.
+    times: Vec<SystemTime>,
+}
+
+impl Batch {
+    /// False if there is no room.
+    pub fn add(&mut self, entry: Entry) -> bool {
+        let (kind, id_bytes) = match &entry {
+            Entry::Starts(starts) => {
+                let id = starts.scene.start.id.as_ref();
+                let kind = starts.kind(self.kinds.hasher());
+                (Some(kind), id.map_or(0, |id| id.as_str().len()))
+            }
+            Entry::Event(..) => (None, 0),
+        };
+        let alike = kind.and_then(|kind| self.kinds.get(&kind));
+        if let (Some(Entry::Starts(alike)), Entry::Starts(new)) =
+            (alike.map(|at| &mut self.entries[*at]), &entry)
+            && alike.count < StartRecord::MAX_COUNT
+        {
+            alike.count += 1;
+            (alike.first, alike.last) = (alike.first.min(new.first), alike.last.max(new.last));
+            if alike.count <= MAX_TIMES {
+                alike.times.push(new.first);
+            } else {
+                alike.times.clear();
+            }
+            return true;
+        }
+        // A flood of starts leaves room for aborts and changes of policy.
+        let room = if kind.is_some() { 7 } else { 8 } * MAX_BYTES / 8;
+        if self.bytes >= room {
+            return false;
+        }
+        self.bytes += ENTRY_BYTES + id_bytes;
+        self.kinds
+            .extend(kind.map(|kind| (kind, self.entries.len())));
+        self.entries.push(entry);
+        true
+    }
+
+    pub fn into_entries(self) -> Vec<Entry> {
+        self.entries
+    }
+}
+
+impl Entry {
+    pub fn event(event: &'static str, policy: PolicyHash, fields: Value) -> Self {
+        Self::Event(Line::new(event, SystemTime::now(), policy, fields), policy)
+    }
+
+    pub fn policy(&self) -> PolicyHash {
+        match self {
+            Self::Starts(starts) => starts.policy,
+            Self::Event(_, policy) => *policy,
+        }
+    }
+
+    /// Of the events that it stands for.
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Starts(starts) => starts.count.into(),
+            Self::Event(..) => 1,
+        }
+    }
+
+    pub fn line(&self) -> String {
+        let line = match self {
+            Self::Starts(starts) => serde_json::to_string(&starts.line()),
+            Self::Event(line, _) => serde_json::to_string(line),
+        };
+        printable_json(&line.expect("every key is a string"))
+    }
+}
+
+impl Starts {
+    pub fn new(application: &Application, outcome: Option<Outcome>, at: SystemTime) -> Box<Self> {
+        let objection = application.objection();
+        Box::new(Self {
+            scene: application.scene(outcome),
+            rule: Arc::clone(&application.ruling().rule),
+            policy: application.ruling().policy,
+            mode: objection.map_or(application.mode(), |(_, mode)| *mode),
+            objection: objection.map(|(objection, _)| objection.clone()),
+            count: 1,
+            first: at,
+            last: at,
+            times: vec![at],
+        })
+    }
+
+    fn kind(&self, hasher: &impl BuildHasher) -> u64 {
+        let Scene {
+            client,
+            start,
+            circumstances,
+            held,
+            outcome,
+        } = &self.scene;
+        // Java numbers the client id of each producer that it makes.
+        let client_id = match start.id {
+            None => client.client_id.trim_end_matches(char::is_numeric),
+            Some(_) => &client.client_id,
+        };
+        let holder = circumstances.holder.as_ref().map(|(holder, _)| holder);
+        let objection = self.objection.as_ref();
+        hasher.hash_one((
+            (&client.principal, client.source, client_id),
+            (&start.id, start.timeout, start.kind),
+            (
+                circumstances.known,
+                circumstances.by_holder,
+                circumstances.committer,
+            ),
+            holder.map(|holder| (holder, held)),
+            (self.policy, &self.rule.name, self.mode),
+            objection.map(|it| (Verdict::of(Some(it)), it.reason.name())),
+            outcome.as_ref().map(mem::discriminant),
+        ))
+    }
+
+    fn line(&self) -> Line<StartRecord> {
+        let Self { scene, rule, .. } = self;
+        let objection = self.objection.as_ref();
+        let grounds =
+            objection.map(|it| Grounds::of(it, rule, &scene.client, scene.start.id.as_ref()));
+        let offset =
+            |time: &SystemTime| millis(time.duration_since(self.first).unwrap_or_default());
+        let mut repeats = Repeats {
+            count: self.count,
+            span_ms: offset(&self.last),
+            offsets_ms: self
+                .times
+                .iter()
+                .filter(|_| self.count > 1)
+                .map(offset)
+                .collect(),
+        };
+        repeats.offsets_ms.sort_unstable();
+        let verdict = (Verdict::of(objection), self.mode);
+        let record = StartRecord::new(scene, rule, verdict, grounds, repeats);
+        Line::new(StartRecord::EVENT, self.first, self.policy, record)
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads audit logs back.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use humantime::format_rfc3339_seconds;
+use serde::Deserialize;
+
+use super::record::{DROPPED, STARTED, StartRecord, VERSION};
+use crate::observe::printable;
+
+/// They are all kept in memory, to be put in order.
+const MAX_RECORDS: usize = 5_000_000;
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HistoryError {
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
+    #[error("{0}: this release of fencepost reads audit records of version {VERSION} only")]
+    Version(String),
+    #[error("{0}: the line is longer than 1 MiB, so this is no audit log")]
+    LongLine(String),
+    #[error(
+        "{0}; nor is any other line there an audit record. If the file is compressed, pipe it in: \
+        zcat -f FILE... | fencepost policy ... -"
+    )]
+    NoAuditLog(String),
+    #[error("the audit log holds no producer's start")]
+    Empty,
+    #[error("the audit log holds no producer's start since {}", format_rfc3339_seconds(*.0))]
+    EmptySince(SystemTime),
+    #[error("more than {MAX_RECORDS} records of starts, the limit: give fewer files, or --since")]
+    TooLong,
+}
+
+#[derive(Debug, Default)]
+pub struct History {
+    /// Oldest first.
+    pub starts: Vec<(SystemTime, StartRecord)>,
+    /// When the proxy itself started, oldest first.
+    pub restarts: Vec<SystemTime>,
+    /// Events that the proxy could not write.
+    pub dropped: u64,
+    /// Lines that are no record, such as one that a crash of the machine cut short.
+    pub skipped: u64,
+    /// Where the first of those is, and what is wrong with it.
+    pub first_skipped: Option<String>,
+    /// Earlier records are left out.
+    since: Option<SystemTime>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an audit record")]
+struct Head {
+    version: u64,
+    #[serde(default)]
+    time: String,
+    #[serde(default)]
+    event: String,
+    #[serde(default)]
+    count: u64,
+    replica: Option<String>,
+}
+
+impl History {
+    /// The files may come in any order. `-` is standard input.
+    pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, HistoryError> {
+        let mut history = Self {
+            since,
+            ..Self::default()
+        };
+        for path in paths {
+            if path == Path::new("-") {
+                history.add(Path::new("standard input"), io::stdin().lock())?;
+            } else {
+                let file = File::open(path);
+                let file = file.map_err(|cause| HistoryError::Unreadable(path.clone(), cause))?;
+                history.add(path, BufReader::new(file))?;
+            }
+        }
+        if history.starts.is_empty() {
+            return Err(since.map_or(HistoryError::Empty, HistoryError::EmptySince));
+        }
+        history.starts.sort_by_key(|(time, _)| *time);
+        history.restarts.sort();
+        Ok(history)
+    }
+
+    fn add(&mut self, path: &Path, mut input: impl BufRead) -> Result<(), HistoryError> {
+        let (mut line, mut has_records, mut first_fault) = (Vec::new(), false, None);
+        for number in 1_u64.. {
+            line.clear();
+            let read = (input.by_ref().take(MAX_LINE_BYTES)).read_until(b'\n', &mut line);
+            let at = || format!("{}:{number}", path.display());
+            match read.map_err(|cause| HistoryError::Unreadable(path.to_owned(), cause))? as u64 {
+                0 => break,
+                MAX_LINE_BYTES => return Err(HistoryError::LongLine(at())),
+                _ => {}
+            }
+            let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+            if text.trim_ascii().is_empty() {
+                continue;
+            }
+            let head = serde_json::from_slice::<Head>(text).map_err(|error| error.to_string());
+            if head.as_ref().is_ok_and(|head| head.version != VERSION) {
+                return Err(HistoryError::Version(at()));
+            }
+            match head.and_then(|head| self.add_record(&head, text)) {
+                Ok(()) => has_records = true,
+                Err(cause) => {
+                    self.skipped += 1;
+                    let cause = cause.replace(" at line 1 column ", " at column ");
+                    first_fault.get_or_insert_with(|| printable(&format!("{}: {cause}", at())));
+                }
+            }
+            if self.starts.len() + self.restarts.len() > MAX_RECORDS {
+                return Err(HistoryError::TooLong);
+            }
+        }
+        match first_fault {
+            Some(fault) if !has_records => return Err(HistoryError::NoAuditLog(fault)),
+            fault => self.first_skipped = self.first_skipped.take().or(fault),
+        }
+        Ok(())
+    }
+
+    fn add_record(&mut self, head: &Head, text: &[u8]) -> Result<(), String> {
+        let time = humantime::parse_rfc3339(&head.time).map_err(|it| format!("`time`: {it}"))?;
+        if self.since.is_some_and(|since| time < since) {
+            return Ok(());
+        }
+        if head.event == STARTED {
+            (self.restarts).extend(head.replica.is_none().then_some(time));
+        } else if head.event == DROPPED {
+            self.dropped = self.dropped.saturating_add(head.count);
+        } else if head.event == StartRecord::EVENT {
+            let record = serde_json::from_slice::<StartRecord>(text);
+            let record = record.map_err(|error| error.to_string())?;
+            if !(1..=StartRecord::MAX_COUNT).contains(&record.repeats.count) {
+                return Err(format!("`count` is from 1 to {}", StartRecord::MAX_COUNT));
+            }
+            self.starts.push((time, record));
+        }
+        Ok(())
+    }
+}

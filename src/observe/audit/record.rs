@@ -1,0 +1,249 @@
+//! The audit log's format. These field names are its keys: docs/audit.md describes them.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use fencepost_core::base::{Identity, Outcome, Principal, TransactionalId};
+use fencepost_core::hygiene::{
+    Action, Circumstances, Committer, Objection, Reason, Scene, Start, StartKind,
+};
+use fencepost_core::policy::{Mode, PolicyHash, Rule};
+use serde::{Deserialize, Serialize};
+
+use crate::observe::Grounds;
+
+/// New fields and events leave it as it is, since readers pass over what they do not know.
+pub(super) const VERSION: u64 = 1;
+/// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted,
+/// unless it is a replica and hears of them from the others.
+pub(in crate::observe) const STARTED: &str = "started";
+pub(super) const DROPPED: &str = "dropped";
+
+#[derive(Serialize)]
+pub(super) struct Line<T> {
+    version: u64,
+    time: String,
+    event: &'static str,
+    policy_hash: String,
+    #[serde(flatten)]
+    fields: T,
+}
+
+impl<T> Line<T> {
+    pub fn new(event: &'static str, time: SystemTime, policy: PolicyHash, fields: T) -> Self {
+        Self {
+            version: VERSION,
+            time: humantime::format_rfc3339_micros(time).to_string(),
+            event,
+            policy_hash: policy.to_string(),
+            fields,
+        }
+    }
+}
+
+/// What enforcing does with a start, in either mode. The mildest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Admit,
+    Clamp,
+    Delay,
+    Refuse,
+}
+
+impl Verdict {
+    pub fn of(objection: Option<&Objection>) -> Self {
+        objection.map_or(Self::Admit, |objection| match objection.action {
+            Action::Clamp => Self::Clamp,
+            Action::Delay => Self::Delay,
+            Action::Refuse => Self::Refuse,
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admit => "admit",
+            Self::Clamp => "clamp",
+            Self::Delay => "delay",
+            Self::Refuse => "refuse",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer {
+    Granted,
+    Busy,
+    Denied,
+    Failed,
+    Unanswered,
+    NotForwarded,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Client {
+    principal: Arc<str>,
+    source: IpAddr,
+    client_id: Arc<str>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Holder {
+    #[serde(flatten)]
+    client: Client,
+    idle_ms: u64,
+}
+
+/// One InitProducerId, or several that were alike.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StartRecord {
+    transactional_id: Option<Arc<str>>,
+    #[serde(flatten)]
+    client: Client,
+    timeout_ms: Option<u64>,
+    recovering: bool,
+    known: bool,
+    by_holder: bool,
+    holder: Option<Holder>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    committer: Option<Committer>,
+    pub rule: Arc<str>,
+    pub mode: Mode,
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    why: Option<String>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    stem: Option<String>,
+    held_ms: u32,
+    outcome: Answer,
+    #[serde(flatten)]
+    pub repeats: Repeats,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Repeats {
+    pub count: u32,
+    pub(super) span_ms: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) offsets_ms: Vec<u32>,
+}
+
+impl Repeats {
+    /// How long after the first the start with this index came. Many are taken as evenly spread.
+    pub fn offset(&self, index: u32) -> Duration {
+        let gaps = self.count.saturating_sub(1).max(1);
+        match self.offsets_ms.get(index as usize) {
+            Some(offset) => Duration::from_millis((*offset).into()),
+            None => Duration::from_millis(self.span_ms.into()) * index / gaps,
+        }
+    }
+}
+
+/// Rounded up, so that a wait that reached a limit still does.
+pub(super) fn millis(duration: Duration) -> u32 {
+    let millis = duration.as_micros().div_ceil(1_000);
+    millis.try_into().unwrap_or(u32::MAX)
+}
+
+impl StartRecord {
+    pub(super) const EVENT: &str = "start";
+    pub(super) const MAX_COUNT: u32 = 1_000_000;
+
+    pub(super) fn new(
+        scene: &Scene,
+        rule: &Rule,
+        (verdict, mode): (Verdict, Mode),
+        grounds: Option<Grounds>,
+        repeats: Repeats,
+    ) -> Self {
+        let Scene {
+            start,
+            circumstances,
+            ..
+        } = scene;
+        let (explanation, stem) = grounds.map(|it| (it.explanation, it.stem)).unzip();
+        Self {
+            transactional_id: start.id.as_ref().map(|id| id.as_str().into()),
+            client: (&scene.client).into(),
+            timeout_ms: start.timeout.map(|timeout| millis(timeout).into()),
+            recovering: start.is_recovering(),
+            committer: circumstances.committer,
+            known: circumstances.known,
+            by_holder: circumstances.by_holder,
+            holder: (circumstances.holder.as_ref()).map(|(client, idle)| Holder {
+                client: client.into(),
+                idle_ms: millis(*idle).into(),
+            }),
+            rule: Arc::clone(&rule.name),
+            mode,
+            verdict,
+            reason: explanation.as_ref().map(|it| it.reason.to_owned()),
+            why: explanation.map(|it| it.why),
+            stem: stem.flatten(),
+            held_ms: millis(scene.held),
+            outcome: match scene.outcome {
+                Some(Outcome::Accepted(_)) => Answer::Granted,
+                Some(Outcome::Busy) => Answer::Busy,
+                Some(Outcome::Refused) => Answer::Denied,
+                Some(Outcome::Failed) => Answer::Failed,
+                Some(Outcome::Unanswered) => Answer::Unanswered,
+                None => Answer::NotForwarded,
+            },
+            repeats,
+        }
+    }
+
+    pub fn scene(&self) -> Scene {
+        let holder = self.holder.as_ref();
+        Scene {
+            client: (&self.client).into(),
+            start: Start {
+                id: self.transactional_id.as_deref().map(TransactionalId::from),
+                timeout: self.timeout_ms.map(Duration::from_millis),
+                kind: match (self.recovering, self.reason.as_deref()) {
+                    (false, _) => StartKind::Fresh,
+                    (true, Some(Reason::ZOMBIE)) => StartKind::Zombie,
+                    (true, _) => StartKind::Recovery,
+                },
+            },
+            circumstances: Circumstances {
+                known: self.known,
+                by_holder: self.by_holder,
+                committer: self.committer,
+                holder: holder.map(|it| ((&it.client).into(), Duration::from_millis(it.idle_ms))),
+            },
+            held: Duration::from_millis(self.held_ms.into()),
+            outcome: match self.outcome {
+                Answer::Granted => Some(Outcome::Accepted(None)),
+                Answer::Busy => Some(Outcome::Busy),
+                Answer::Denied => Some(Outcome::Refused),
+                Answer::Failed => Some(Outcome::Failed),
+                Answer::Unanswered => Some(Outcome::Unanswered),
+                Answer::NotForwarded => None,
+            },
+        }
+    }
+}
+
+impl From<&Identity> for Client {
+    fn from(identity: &Identity) -> Self {
+        Self {
+            principal: identity.principal.name().into(),
+            source: identity.source,
+            client_id: Arc::clone(&identity.client_id),
+        }
+    }
+}
+
+impl From<&Client> for Identity {
+    fn from(client: &Client) -> Self {
+        Self {
+            principal: Principal::from_name(&client.principal),
+            source: client.source,
+            client_id: Arc::clone(&client.client_id),
+        }
+    }
+}

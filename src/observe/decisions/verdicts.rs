@@ -1,0 +1,106 @@
+//! Counts, logs and audits what becomes of producers' starts.
+
+use std::sync::Arc;
+
+use fencepost_core::base::{Moment, Outcome};
+use fencepost_core::hygiene::{Action, Application, Objection};
+use fencepost_core::policy::Mode;
+
+use crate::observe::audit::record::Verdict;
+use crate::observe::metrics::{RuleLabels, VerdictLabels};
+use crate::observe::{Event, Explanation, Grounds, Reporter, Who, producer_event};
+
+impl Reporter {
+    /// Reports the objection that was last made to it, and gives the words for that.
+    pub fn objected(&self, application: &Application) -> Option<Grounds> {
+        let (objection, mode) = application.objection()?;
+        Some(self.verdict(application, objection, *mode))
+    }
+
+    /// For one that is admitted, whatever else was held against it.
+    pub fn clamped(&self, application: &Application) {
+        if let Some(clamp) = application.clamp() {
+            self.verdict(application, clamp, application.mode());
+        }
+        let (client, rule) = (application.caller().identity(), application.rule());
+        if let Some((doubt, limit)) = application.unclamped().zip(rule.max_transaction_timeout)
+            && self
+                .storms
+                .is_due(("unclamped", &rule.name, &client.principal, client.source))
+        {
+            producer_event!(
+                info,
+                "unclamped",
+                client,
+                application.id(),
+                rule,
+                application.ruling().policy,
+                application.mode(),
+                Explanation::of_unclamped(doubt, limit),
+                "left a producer's timeout as it is"
+            );
+        }
+    }
+
+    fn verdict(&self, application: &Application, objection: &Objection, mode: Mode) -> Grounds {
+        let (client, rule) = (application.caller().identity(), application.rule());
+        let mut grounds = Grounds::of(objection, rule, client, application.id());
+        if (mode, rule.mode) == (Mode::Observe, Mode::Enforce) {
+            grounds.explanation.why += "; an override lets it pass";
+        }
+        let (event, message) = match (objection.action, mode) {
+            (Action::Refuse, Mode::Enforce) => (Event::Refusal, "refused a producer"),
+            (Action::Refuse, Mode::Observe) => (Event::Refusal, "would refuse a producer"),
+            (Action::Delay, Mode::Enforce) => (Event::Delay, "delayed a producer"),
+            (Action::Delay, Mode::Observe) => (Event::Delay, "would delay a producer"),
+            (Action::Clamp, Mode::Enforce) => (Event::Clamp, "lowered a producer's timeout"),
+            (Action::Clamp, Mode::Observe) => (Event::Clamp, "would lower a producer's timeout"),
+        };
+        let labels = VerdictLabels {
+            rule: rule.name.to_string(),
+            verdict: Verdict::of(Some(objection)).name(),
+            reason: grounds.explanation.reason,
+            mode: mode.name(),
+        };
+        self.metrics.verdicts.get_or_create(&labels).inc();
+        let (who, words) = (Who::new(client, rule), &grounds.explanation);
+        let mut entry = (self.journal).entry((event, mode), application.id(), who, words);
+        // A storm has a new id or client id at each start, and one stem.
+        entry.stem = (grounds.stem.clone()).filter(|_| objection.reason.is_budget());
+        self.journal.add(entry);
+        let line = (&labels, &client.principal, client.source, &grounds.stem);
+        if !objection.reason.is_budget() || self.storms.is_due(line) {
+            producer_event!(
+                warn,
+                event.name(),
+                client,
+                application.id(),
+                rule,
+                application.ruling().policy,
+                mode,
+                grounds.explanation,
+                stem = grounds.stem,
+                preset = grounds.preset.map(|preset| preset.name()),
+                "{message}"
+            );
+        }
+        grounds
+    }
+
+    /// `outcome` is the broker's answer, if it was forwarded.
+    pub fn start_ended(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
+        if let Some(audit) = &self.audit {
+            audit.start(application, outcome, now);
+        }
+    }
+
+    pub fn producer_id_granted(&self, rule: &Arc<str>, transactional: bool) {
+        let labels = RuleLabels {
+            rule: rule.to_string(),
+        };
+        self.metrics.granted.get_or_create(&labels).inc();
+        if transactional {
+            self.metrics.granted_named.get_or_create(&labels).inc();
+        }
+    }
+}

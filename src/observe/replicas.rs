@@ -1,0 +1,245 @@
+//! Events, metrics and concerns about the group of replicas.
+
+use std::mem;
+use std::sync::Arc;
+
+use tracing::{info, warn};
+
+use super::{Concern, Reporter, Severity, shown};
+use crate::kafka::TopicCheck;
+use crate::replication::{Event, Outage, Pause, Replica, State, View};
+
+/// What was last logged, so that only changes are.
+#[derive(Default)]
+pub struct Said {
+    doubts: Vec<String>,
+    unfit: Option<String>,
+    pause: Option<Concern>,
+    policies: Option<Concern>,
+}
+
+impl Reporter {
+    pub fn state_topic_checked(&self, topic: &str, check: &TopicCheck) {
+        if check.was_created {
+            info!(
+                event = "state_topic_created",
+                topic, "created the state topic"
+            );
+        }
+        self.clear("state_topic_unfit");
+        self.said_of_group.lock().unfit = None;
+        let before = mem::replace(&mut self.said_of_group.lock().doubts, check.doubts.clone());
+        for why in check.doubts.iter().filter(|it| !before.contains(it)) {
+            warn!(
+                event = "state_topic_doubtful",
+                topic, why, "the state topic is not as advised"
+            );
+        }
+    }
+
+    /// For one that has been altered since the start.
+    pub fn state_topic_unfit(&self, topic: &str, why: &str) {
+        let (event, fix) = (
+            "state_topic_unfit",
+            "mend it, or delete it: it is then made again",
+        );
+        let message = "no replica can start with the state topic as it now is";
+        self.raise(Severity::Warning, event, format!("{message}: {why}"), fix);
+        let before = self.said_of_group.lock().unfit.replace(why.to_owned());
+        if before.as_deref() != Some(why) {
+            warn!(event, topic, why, fix, "{message}");
+        }
+    }
+
+    pub fn state_record(&self, direction: &'static str, bytes: usize) {
+        let labels = [("direction", direction)];
+        self.metrics.state_records.get_or_create(&labels).inc();
+        (self.metrics.state_bytes.get_or_create(&labels)).inc_by(bytes as u64);
+    }
+
+    pub fn caught_up(&self, is_complete: bool, view: &View, failure: Option<Outage>) {
+        let replicas = view.replicas.len();
+        match is_complete {
+            true => info!(
+                event = "caught_up",
+                replicas, "has what the other replicas know"
+            ),
+            false => {
+                let message = "serves without what the other replicas know, until it hears it";
+                let (why, fix) = (failure.as_ref().map(Outage::why), failure.as_ref().map(fix));
+                warn!(event = "not_caught_up", replicas, why, fix, "{message}");
+            }
+        }
+    }
+
+    pub fn group_event(&self, event: &Event) {
+        let name = |name: &Arc<str>| shown(name).into_owned();
+        match event {
+            Event::Joined(it) => info!(
+                event = "replica_joined",
+                replica = name(it),
+                "a replica joined"
+            ),
+            Event::Left(it) => info!(event = "replica_left", replica = name(it), "a replica left"),
+            Event::Gone(it) => {
+                let message = "a replica was missing for gone_after, and is no longer waited for";
+                warn!(event = "replica_gone", replica = name(it), "{message}");
+            }
+            Event::Unreadable { offset, why } => {
+                let (event, why) = ("state_record_unreadable", &*shown(why));
+                self.metrics.state_records_unreadable.inc();
+                if self.repeats.is_due(event) {
+                    warn!(
+                        event,
+                        offset, why, "skipped what it cannot read in the state topic"
+                    );
+                }
+            }
+        }
+    }
+
+    /// `failure` is why the topic could last not be used.
+    pub fn group_is(&self, view: &View, failure: Option<Outage>) {
+        let metrics = &self.metrics;
+        for state in State::ALL {
+            let count = view.replicas.iter().filter(|it| it.state == state).count();
+            (metrics.replicas.get_or_create(&[("state", state.name())])).set(count as i64);
+        }
+        metrics.aborts_paused.set(view.pause.is_some().into());
+        (metrics.state_topic_stale).set((view.pause == Some(Pause::Stale)).into());
+        metrics.replica_policies.set(view.policies().len() as i64);
+        let said = &mut *self.said_of_group.lock();
+        let (pause, policies) = (paused(view, failure), policies_differ(view));
+        // A cause can be worded anew at each try.
+        let is_news = |it: &Concern| {
+            let before = said.pause.as_ref();
+            before.is_none_or(|before| before.reason != it.reason)
+                || before != Some(it) && self.repeats.is_due(&it.reason)
+        };
+        match &pause {
+            Some(it) if !is_news(it) => {}
+            Some(Concern {
+                reason,
+                why,
+                fix,
+                severity,
+            }) => {
+                let (event, message) = ("aborts_paused", "aborts are paused");
+                match severity {
+                    Severity::Notice => info!(event, reason, why, "{message}"),
+                    _ => warn!(event, reason, why, fix, "{message}"),
+                }
+                said.pause = pause;
+            }
+            None if said.pause.take().is_some() => info!(event = "aborts_resumed", "aborts go on"),
+            None => {}
+        }
+        if let Some(Concern { why, fix, .. }) =
+            policies.as_ref().filter(|_| said.policies != policies)
+        {
+            warn!(
+                event = "policies_differ",
+                why, fix, "replicas have different policies"
+            );
+        }
+        said.policies = policies;
+    }
+}
+
+/// The group's own, and then those of each other replica that this one does not have as well.
+pub fn group_concerns(view: &View, failure: Option<Outage>, own: &[Concern]) -> Vec<Concern> {
+    let mut all = Vec::from_iter(
+        paused(view, failure)
+            .into_iter()
+            .chain(policies_differ(view)),
+    );
+    for replica in view.replicas.iter().filter(|it| it.state != State::Missing) {
+        let theirs = replica.concerns.iter().filter(|it| !own.contains(it));
+        all.extend(theirs.map(|it| Concern {
+            why: format!("on the replica {}: {}", shown(&replica.name), it.why),
+            ..it.clone()
+        }));
+    }
+    all
+}
+
+fn fix(outage: &Outage) -> String {
+    match outage {
+        Outage::Throttled(throttle) => throttle.fix(),
+        Outage::NotCreated(_) => {
+            "mend what the broker names, and give the proxy's login Create, Read \
+            and Write on that topic. Or create it yourself, with one partition"
+                .to_owned()
+        }
+        Outage::Failed(_) => {
+            "check that topic's leader and in-sync replicas, the way to them, and \
+            that the proxy's login has Create, Read and Write on it"
+                .to_owned()
+        }
+    }
+}
+
+fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
+    let (name, state) = match view.pause.as_ref()? {
+        Pause::Replica(name, state) => (shown(name), state),
+        // It has only just started.
+        Pause::Stale if view.is_starting => (shown(&view.replicas[0].name), &State::Joining),
+        Pause::Stale => {
+            let late = || Outage::Failed("its own records do not come back in time".into());
+            let outage = failure.unwrap_or_else(late);
+            let why = format!(
+                "aborts are paused, and this replica sees only its own duplicates and budgets, \
+                since it cannot use the state topic: {}",
+                outage.why()
+            );
+            return Some(Concern::new(
+                Severity::Warning,
+                "state_topic_unavailable",
+                why,
+                fix(&outage),
+            ));
+        }
+    };
+    let (severity, reason, which, fix) = match state {
+        State::Missing => (
+            Severity::Warning,
+            "replica_missing",
+            "is not heard",
+            "if it has ended, nothing: it is dropped after [replicas] gone_after. If it still \
+            serves clients, mend its way to the state topic or stop it before then",
+        ),
+        State::Unreadable => (
+            Severity::Warning,
+            "replica_unreadable",
+            "writes what this release cannot read",
+            "finish the upgrade, or roll it back",
+        ),
+        State::Stopping => (Severity::Notice, "replica_stopping", "is stopping", ""),
+        _ => (Severity::Notice, "replica_joining", "is catching up", ""),
+    };
+    let is_back = |it: &Replica| it.state != State::Missing && shown(&it.name) == name;
+    let whose = match *state == State::Missing && view.replicas.iter().any(is_back) {
+        true => "an earlier run of the replica",
+        false => "the replica",
+    };
+    let why = format!("aborts are paused while {whose} {name} {which}");
+    // Replicas that share a login share its quota, which may be what holds the other one up.
+    if let (Some(Outage::Throttled(throttle)), State::Missing | State::Joining) = (failure, state) {
+        let why = format!("{why}, and {throttle}");
+        return Some(Concern::new(severity, reason, why, throttle.fix()));
+    }
+    Some(Concern::new(severity, reason, why, fix))
+}
+
+fn policies_differ(view: &View) -> Option<Concern> {
+    let policies = view.policies();
+    let each = policies
+        .iter()
+        .map(|(hash, names)| format!("{hash} on {}", names.join(", ")));
+    let why = format!(
+        "replicas have different policies, so a producer's verdict depends on which it reaches: {}",
+        each.collect::<Vec<_>>().join("; ")
+    );
+    let fix = "nothing while a change is rolled out; else give each the same files";
+    (policies.len() > 1).then(|| Concern::new(Severity::Warning, "policies_differ", why, fix))
+}

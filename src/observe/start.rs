@@ -1,0 +1,43 @@
+//! What the proxy says as it starts: how it is set up, and what of that may not be meant.
+
+use fencepost_core::policy::Policy;
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::Reporter;
+use super::audit::record::STARTED;
+use super::scan::ScanState;
+use crate::config::{Settings, Shared};
+use crate::net::tls::Tls;
+
+pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Policy) {
+    let group = settings.group.as_ref();
+    let fields = group.map_or(json!({}), |it| json!({"replica": it.name}));
+    reporter.audit_event(STARTED, policy.hash, fields);
+    let source = settings.policy.as_ref();
+    info!(
+        event = "started",
+        version = env!("CARGO_PKG_VERSION"),
+        admin = %settings.admin.address,
+        policy = source.map_or("built-in".into(), |path| path.display().to_string()),
+        policy_hash = %policy.hash,
+        "started"
+    );
+    if settings.scan.interval.is_none() {
+        reporter.set_scan_state(ScanState::Off);
+    }
+    if matches!(settings.tls.identity.shared, Some(Shared::Certificate(_))) {
+        let message = "clients with no upstream certificate of their own all have the rights of \
+            upstream_identity.shared";
+        warn!(event = "identity_shared", "{message}");
+    }
+    if let Some(tls) = &tls.clients {
+        for host in settings.addresses.hosts() {
+            if !tls.covers(&host) {
+                let message = "tls.certificate does not have this host among its subject \
+                    alternative names, so clients that check will refuse it";
+                warn!(event = "certificate_lacks_name", host, "{message}");
+            }
+        }
+    }
+}

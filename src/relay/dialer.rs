@@ -1,0 +1,75 @@
+//! Finds a client its broker.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fencepost_core::base::{HostPort, NodeId};
+
+use super::Relay;
+use crate::kafka::{brokers_over, demands_sasl};
+use crate::net::tls::{Credential, Upstream};
+use crate::net::{self, Stream};
+
+impl Relay {
+    /// Where a node is. A proxy that is locked out asks with the client's certificate, if that is enough.
+    pub(super) async fn find_node(
+        self: &Arc<Self>,
+        node: NodeId,
+        peer: SocketAddr,
+        identity: Option<Arc<Credential>>,
+    ) -> Option<HostPort> {
+        if self.topology.address_of(node).is_none() && !self.topology.demands_sasl() {
+            let dial = async || Some(self.dial(None, peer, identity.clone()).await?.0);
+            if !self.learn_nodes(dial().await?).await && demands_sasl(dial().await?).await {
+                self.topology.set_demands_sasl(true);
+            }
+        }
+        self.topology.address_of(node)
+    }
+
+    /// Asks a broker where the nodes are, over a connection that is of no further use. False if it does not say.
+    pub(super) async fn learn_nodes(self: &Arc<Self>, broker: Stream) -> bool {
+        let nodes = brokers_over(broker).await;
+        for (node, own) in &nodes {
+            self.advertise(*node, own.clone());
+        }
+        !nodes.is_empty()
+    }
+
+    /// Another broker is tried only where any will do, and only before a byte is forwarded.
+    pub(super) async fn dial(
+        &self,
+        node: Option<HostPort>,
+        peer: SocketAddr,
+        identity: Option<Arc<Credential>>,
+    ) -> Option<(Stream, Upstream)> {
+        for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
+            let dialled = net::dial(&address).await;
+            let dialled = dialled.and_then(|it| net::size_buffers(&it, &self.sockets).map(|()| it));
+            // That is no fault of the broker's.
+            if let Err(error) = &dialled
+                && net::is_out_of_files(error)
+            {
+                self.reporter.cannot_accept(error);
+                return None;
+            }
+            if self.topology.note_reachable(&address, dialled.is_ok()) {
+                self.reporter
+                    .broker_dialled(&address, dialled.as_ref().err());
+            }
+            let Ok(broker) = dialled else { continue };
+            let identity = identity.clone();
+            let upstream = Upstream { address, identity };
+            let Some(tls) = &self.tls.brokers else {
+                return Some((Stream::Left(broker), upstream));
+            };
+            let (host, identity) = (&upstream.address.host, upstream.identity.as_deref());
+            match tls.connect(broker, host, identity).await.0 {
+                Ok(broker) => return Some((broker, upstream)),
+                Err(cause) => self.reporter.upstream_tls_failed(peer, &upstream, &cause),
+            }
+        }
+        self.reporter.no_broker();
+        None
+    }
+}

@@ -1,0 +1,139 @@
+//! What comes before a client's first request: a balancer's header, and the TLS handshake.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fencepost_core::base::{LoginClaim, Principal};
+use fencepost_core::wire::starts_tls;
+use proxy_header::{ParseConfig, ProxyHeader};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::registry::Origin;
+use super::{Relay, Route};
+use crate::net::Stream;
+use crate::net::tls::{Credential, Greeted, NoIdentity};
+use crate::observe::Rejection;
+
+/// Balancers' headers are under 200 bytes, unless they carry a certificate.
+const MAX_HEADER_BYTES: usize = 4096;
+/// How the PROXY protocol's two versions begin.
+const HEADER_STARTS: [&[u8; 4]; 2] = [b"PROX", b"\r\n\r\n"];
+
+/// A client that may now send requests.
+pub(super) struct Arrival {
+    pub stream: Stream,
+    /// Its own address, where a balancer has told it.
+    pub peer: SocketAddr,
+    pub route: Route,
+    /// By its certificate.
+    pub principal: Principal,
+    /// What brokers are shown for it.
+    pub identity: Option<Arc<Credential>>,
+    pub origin: Origin,
+}
+
+impl Relay {
+    /// `None` if it was rejected, which is reported, or left without a word, as a health check does.
+    pub(super) async fn receive(
+        self: &Arc<Self>,
+        client: TcpStream,
+        mut peer: SocketAddr,
+        route: Route,
+    ) -> Option<Arrival> {
+        let arrival = self.let_in(client, &mut peer, route).await;
+        if let Err(Some(rejection)) = &arrival {
+            self.reporter.client_rejected(peer, rejection);
+        }
+        arrival.ok()
+    }
+
+    async fn let_in(
+        self: &Arc<Self>,
+        mut client: TcpStream,
+        peer: &mut SocketAddr,
+        route: Route,
+    ) -> Result<Arrival, Option<Rejection>> {
+        let (from, patience) = (peer.ip().to_canonical(), self.limits.handshake_timeout);
+        let late = |_| Some(Rejection::SlowHandshake(patience));
+        let mut first = [0; 4];
+        if self.balancers.iter().any(|net| net.contains(&from)) {
+            peek(&client, &mut first).await?;
+            let header = Box::pin(timeout(patience, read_header(&mut client))).await;
+            *peer = header.map_err(late)??.unwrap_or(*peer);
+        }
+        let Some(origin) = self.origin(peer.ip().to_canonical()) else {
+            self.ledger
+                .turned_away_from(peer.ip().to_canonical(), self.clock.now());
+            let limit = self.limits.max_connections_per_source;
+            return Err(Some(Rejection::TooManyFromSource(limit)));
+        };
+        let first = peek(&client, &mut first).await?;
+        if HEADER_STARTS.iter().any(|start| *start == first) {
+            return Err(Some(Rejection::UntrustedHeader));
+        }
+        let greeted = match (&self.tls.clients, starts_tls(first)) {
+            (Some(tls), true) => Box::pin(timeout(patience, tls.accept(client)))
+                .await
+                .map_err(late)?
+                .map_err(handshake_failed)?,
+            (Some(_), false) => return Err(Some(Rejection::Plaintext)),
+            (None, true) => return Err(Some(Rejection::Tls)),
+            (None, false) => Greeted {
+                stream: Stream::Left(client),
+                server_name: None,
+                subject: None,
+            },
+        };
+        let Greeted { subject, .. } = greeted;
+        let identity = self.tls.identity_for(subject.as_deref());
+        let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
+        let principal =
+            subject.and_then(|subject| self.principals.resolve(LoginClaim::Name(subject)));
+        let named = greeted.server_name.as_deref();
+        let named = named.and_then(|name| self.ports.addresses.node_named(name));
+        Ok(Arrival {
+            stream: greeted.stream,
+            peer: *peer,
+            route: named.map_or(route, Route::Node),
+            principal: principal.unwrap_or(Principal::Anonymous),
+            identity,
+            origin,
+        })
+    }
+}
+
+fn handshake_failed(cause: io::Error) -> Option<Rejection> {
+    Some(Rejection::Handshake(cause))
+}
+
+/// Waits for a byte or more, and leaves them to be read.
+async fn peek<'a>(client: &TcpStream, room: &'a mut [u8]) -> Result<&'a [u8], Option<Rejection>> {
+    match client.peek(room).await {
+        Ok(count @ 1..) => Ok(&room[..count]),
+        Ok(0) | Err(_) => Err(None),
+    }
+}
+
+/// Reads a PROXY header and nothing after it. A balancer's own health check names no client.
+async fn read_header(client: &mut TcpStream) -> Result<Option<SocketAddr>, Option<Rejection>> {
+    let (mut bytes, mut read) = ([0; MAX_HEADER_BYTES], 0);
+    while read < MAX_HEADER_BYTES {
+        let seen = read + peek(client, &mut bytes[read..]).await?.len();
+        // The parser would wait for the missing fields of a line that has ended.
+        let line_ended = bytes[0] == b'P' && bytes[..seen].contains(&b'\n');
+        let (source, end) = match ProxyHeader::parse(&bytes[..seen], ParseConfig::default()) {
+            Ok((header, end)) => (Some(header.proxied_address().map(|it| it.source)), end),
+            Err(proxy_header::Error::BufferTooShort) if !line_ended => (None, seen),
+            Err(_) => break,
+        };
+        let taken = client.read_exact(&mut bytes[read..end]).await;
+        read += taken.map_err(|_| None)?;
+        if let Some(source) = source {
+            return Ok(source);
+        }
+    }
+    Err(Some(Rejection::NoHeader))
+}

@@ -1,0 +1,319 @@
+//! Replicas: carries what they tell each other through the state topic, on connections of their own.
+//!
+//! Nothing on the data path waits for any of this. docs/replicas.md describes it.
+
+mod group;
+mod member;
+mod notes;
+mod outage;
+mod record;
+mod round;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+
+use group::Group;
+pub use group::{Event, Pause, Replica, View};
+pub use member::State;
+use notes::Notebook;
+pub use outage::Outage;
+use record::{About, Phase};
+use round::Round;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::config::GroupSettings;
+use crate::kafka::{Connector, StateTopic, TopicError};
+use crate::observe::{Concern, Time};
+use crate::overrides::Overrides;
+use crate::relay::Relay;
+use crate::supervisor::Jobs;
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::sharing::Incarnation;
+use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::wire::batches::{Batch, batches};
+
+/// How long urgent news may wait, and so the least time between two records.
+const TICK: Duration = Duration::from_millis(25);
+const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// After a refusal, since each is a line in a broker's log.
+const REFUSED_INTERVAL: Duration = Duration::from_secs(5);
+/// The topic can be altered at any time, and the next replica to start would be the first to say so.
+const CHECK_INTERVAL: Duration = Duration::from_secs(15);
+/// For the others to confirm an override, and for a goodbye to be written.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot use the topic `{0}` (--state-topic): {1}. Mend it, or name one that does not exist, which is then created. If it is only the proxy's, it can be deleted instead"
+)]
+pub struct UnfitTopic(Arc<str>, String);
+
+pub struct Replicas {
+    pub settings: GroupSettings,
+    relay: Arc<Relay>,
+    connector: Arc<Connector>,
+    notebook: Notebook,
+    group: Mutex<Group>,
+    /// When and why the topic could last not be used, until it has been.
+    failure: Mutex<Option<(Instant, TopicError)>>,
+}
+
+pub fn new_incarnation() -> Incarnation {
+    Incarnation(RandomState::new().hash_one(()) >> 11)
+}
+
+impl Replicas {
+    pub fn new(
+        (settings, own): (GroupSettings, Incarnation),
+        relay: Arc<Relay>,
+        connector: Arc<Connector>,
+        overrides: Arc<Overrides>,
+    ) -> Arc<Self> {
+        let about = About {
+            name: Arc::clone(&settings.name),
+            release: env!("CARGO_PKG_VERSION").to_owned(),
+            policy: relay.ledger.policy().hash.to_string(),
+            connections: 0,
+            started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
+        };
+        let group = Group::new(own, Arc::clone(&relay.ledger), settings.gone_after, about);
+        Arc::new(Self {
+            notebook: Notebook {
+                relay: Arc::clone(&relay),
+                overrides,
+                concerns: Mutex::default(),
+            },
+            group: Mutex::new(group),
+            failure: Mutex::default(),
+            settings,
+            relay,
+            connector,
+        })
+    }
+
+    /// `concerns` gives this replica's own troubles.
+    pub fn start(
+        self: &Arc<Self>,
+        jobs: &Jobs,
+        concerns: impl Fn() -> Vec<Concern> + Send + Sync + 'static,
+    ) {
+        let [writer, reader, reviewer, checker] = [(); 4].map(|()| Arc::clone(self));
+        jobs.spawn("writing to the state topic", async move {
+            let mut unsent = None;
+            loop {
+                let ended = writer.write(&mut unsent, &concerns).await;
+                writer.recover(ended).await;
+            }
+        });
+        jobs.spawn("reading the state topic", async move {
+            loop {
+                reader.recover(reader.read().await).await;
+            }
+        });
+        jobs.spawn("following the replicas", async move {
+            loop {
+                reviewer.review();
+                sleep(REVIEW_INTERVAL).await;
+            }
+        });
+        jobs.spawn("checking the state topic", async move {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                // The writer meets any other failure too.
+                if let Err(TopicError::Unfit(why)) = checker.prepare().await {
+                    (checker.relay.reporter).state_topic_unfit(&checker.settings.topic, &why);
+                }
+            }
+        });
+    }
+
+    /// Waits until it has what the others know, for at most `catch_up`.
+    pub async fn catch_up(&self) -> Result<(), UnfitTopic> {
+        let settled = || match &*self.failure.lock() {
+            Some((_, TopicError::Unfit(why))) => Some(Err(why.clone())),
+            Some((_, error)) if error.is_denial() => Some(Ok(false)),
+            _ => (self.group.lock().has_caught_up(self.now())).then_some(Ok(true)),
+        };
+        let caught_up = until(self.settings.catch_up, settled)
+            .await
+            .unwrap_or(Ok(false));
+        let unfit = |why| UnfitTopic(Arc::clone(&self.settings.topic), why);
+        let is_complete = caught_up.map_err(unfit)?;
+        (self.relay.reporter).caught_up(is_complete, &self.view(), self.failure());
+        Ok(())
+    }
+
+    pub fn view(&self) -> View {
+        self.group.lock().view(self.now())
+    }
+
+    pub fn failure(&self) -> Option<Outage> {
+        let throttle = self.connector.throttles.recent().into_iter().next();
+        Outage::latest(self.failure.lock().as_ref(), throttle)
+    }
+
+    /// How far it has read.
+    pub fn position(&self) -> i64 {
+        self.group.lock().position().map_or(0, |(_, at)| at)
+    }
+
+    /// Waits a little for all to have a change to the overrides that was made at `position`, and
+    /// else says who may not.
+    pub async fn await_override(&self, position: i64) -> Result<(), String> {
+        let unaware = || self.group.lock().unaware_of_override(position);
+        until(PATIENCE, || unaware().filter(Vec::is_empty)).await;
+        let delay = match unaware() {
+            None => "the state topic cannot be used, so no other replica has the change yet".into(),
+            Some(names) if names.is_empty() => return Ok(()),
+            Some(names) => format!("the change has not yet reached {}", names.join(", ")),
+        };
+        Err(self.connector.throttles.explain(delay))
+    }
+
+    pub fn stop(&self) {
+        self.group.lock().part(Phase::Stopping);
+    }
+
+    /// So that the others need not wait for it.
+    pub async fn leave(&self) {
+        self.group.lock().part(Phase::Left);
+        let is_over = |group: &Group| group.has_left() || group.must_join(self.now());
+        until(PATIENCE, || is_over(&self.group.lock()).then_some(())).await;
+    }
+
+    fn now(&self) -> Moment {
+        self.relay.clock.now()
+    }
+
+    async fn prepare(&self) -> Result<(), TopicError> {
+        let check = StateTopic::prepare(&self.connector, &self.settings.topic).await?;
+        (self.relay.reporter).state_topic_checked(&self.settings.topic, &check);
+        Ok(())
+    }
+
+    /// On one connection. A record that may not have landed stays in `unsent`.
+    async fn write(
+        &self,
+        unsent: &mut Option<Bytes>,
+        concerns: &impl Fn() -> Vec<Concern>,
+    ) -> Result<(), TopicError> {
+        let (name, reporter) = (&self.settings.topic, &self.relay.reporter);
+        let must_join = || self.group.lock().must_join(self.now());
+        let joins = must_join();
+        if joins {
+            self.prepare().await?;
+        }
+        let mut topic = StateTopic::open(&self.connector, name).await?;
+        if joins {
+            let log = topic.offsets().await?;
+            self.group.lock().join(log, self.now());
+            *unsent = None;
+        }
+        while topic.is_fresh() && !must_join() {
+            if unsent.is_none() {
+                *unsent = block_in_place(|| self.next_record(concerns)).map(Bytes::from);
+            }
+            if let Some(record) = unsent.clone() {
+                let bytes = record.len();
+                topic.append(record, Time::now().millis() as i64).await?;
+                reporter.state_record("written", bytes);
+                *unsent = None;
+            }
+            topic.wait_out_throttle().await?;
+            sleep(TICK).await;
+        }
+        Ok(())
+    }
+
+    /// Here and in [`Self::take`], the slow work is done with the group unlocked.
+    fn next_record(&self, concerns: &impl Fn() -> Vec<Concern>) -> Option<Vec<u8>> {
+        let due = self.group.lock().due(self.now());
+        let round = due.and_then(|extent| {
+            let notes = self.notebook.tell(extent, concerns);
+            Round::gather(&self.relay.ledger, &notes, extent, self.now())
+        });
+        self.group.lock().write(round, self.now())
+    }
+
+    /// On one connection, and within one stay.
+    async fn read(&self) -> Result<(), TopicError> {
+        let Some((stay, _)) = self.group.lock().position() else {
+            return Ok(());
+        };
+        let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
+        while topic.is_fresh()
+            && let Some((_, offset)) = self.during(stay).and_then(|it| it.position())
+        {
+            let bytes = topic.fetch(offset).await?;
+            block_in_place(|| batches(&bytes).try_for_each(|batch| self.take(batch, stay)));
+            topic.wait_out_throttle().await?;
+        }
+        Ok(())
+    }
+
+    /// `None` if it has joined anew since.
+    fn during(&self, stay: Moment) -> Option<MutexGuard<'_, Group>> {
+        Some(self.group.lock()).filter(|it| it.position().is_some_and(|it| it.0 == stay))
+    }
+
+    fn take(&self, batch: Batch<'_>, stay: Moment) -> Option<()> {
+        for (offset, value) in batch.values.iter().flatten() {
+            self.relay.reporter.state_record("read", value.len());
+            let record = record::read(value);
+            let notes = self.during(stay)?.read(*offset, record, self.now());
+            notes.into_iter().for_each(|note| self.notebook.hear(note));
+        }
+        let fault = batch.values.err().map(|it| it.to_string());
+        self.during(stay)?.read_to(batch.next_offset, fault);
+        Some(())
+    }
+
+    async fn recover(&self, ended: Result<(), TopicError>) {
+        let Err(error) = ended else {
+            return sleep(TICK).await;
+        };
+        let is_refused = error.is_refusal();
+        *self.failure.lock() = Some((Instant::now(), error));
+        sleep(if is_refused {
+            REFUSED_INTERVAL
+        } else {
+            RETRY_INTERVAL
+        })
+        .await;
+    }
+
+    fn review(&self) {
+        let (relay, mut group) = (&self.relay, self.group.lock());
+        group.about.policy = relay.ledger.policy().hash.to_string();
+        group.about.connections = relay.open_connections();
+        let (events, view) = (group.review(self.now()), group.view(self.now()));
+        drop(group);
+        if view.pause != Some(Pause::Stale) {
+            *self.failure.lock() = None;
+        }
+        events
+            .iter()
+            .for_each(|event| relay.reporter.group_event(event));
+        relay.reporter.group_is(&view, self.failure());
+    }
+}
+
+async fn until<T>(limit: Duration, probe: impl Fn() -> Option<T>) -> Option<T> {
+    let polling = async {
+        loop {
+            match probe() {
+                Some(found) => return found,
+                None => sleep(TICK).await,
+            }
+        }
+    };
+    timeout(limit, polling).await.ok()
+}

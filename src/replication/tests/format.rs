@@ -1,0 +1,99 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::replication::record::Note;
+
+const VERSION_1: &str = include_str!("../../../tests/fixtures/v1/state-topic.jsonl");
+
+#[test]
+fn a_version_1_record_opens_whole_and_is_written_the_same() {
+    for line in VERSION_1.lines() {
+        let mut record = record::read(line.as_bytes()).ok().unwrap();
+        for note in &mut record.notes {
+            *note = record::text(&serde_json::from_str::<Note>(note.get()).unwrap());
+        }
+
+        // These were said of all the clients with one identity. A holder's own library has taken their place.
+        let retired = regex::regex!(r#""(idle_limit_s|has_timer)":\w+,"#);
+        assert_eq!(record::text(&record).get(), retired.replace_all(line, ""));
+    }
+}
+
+#[test]
+fn a_release_that_adds_keys_and_notes_is_still_understood() {
+    let mut world = World::new("");
+    let mut record: Value = VERSION_1.lines().next().unwrap().parse().unwrap();
+    record["more"] = json!([1]);
+    record["news"][0]["holder"]["more"] = json!({});
+    record["notes"] = json!([{"another_kind": 1}]);
+
+    world.log.push(record.to_string().into());
+    world.tick();
+
+    let now = world.now(0);
+    let holding = world.ledger(0).holding(&"payments-7".into(), now).unwrap();
+    assert_eq!(holding.client.principal.name(), "payments");
+    assert_eq!(
+        (holding.opened_at, holding.connected),
+        (Some(now - seconds(4)), true)
+    );
+    assert_eq!(holding.software.as_deref(), Some("apache-kafka-java 4.4.0"));
+}
+
+/// Every number of a record, as a pointer.
+fn numbers(value: &Value, path: &str) -> Vec<String> {
+    let inner = |(key, value): (String, &Value)| numbers(value, &format!("{path}/{key}"));
+    match value {
+        Value::Number(_) => vec![path.to_owned()],
+        Value::Array(all) => (0..)
+            .map(|n| format!("{n}"))
+            .zip(all)
+            .flat_map(inner)
+            .collect(),
+        Value::Object(all) => all
+            .keys()
+            .cloned()
+            .zip(all.values())
+            .flat_map(inner)
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[test]
+fn no_number_in_a_record_stops_a_replica() {
+    let policy = "[default]\nproducer_id_rate = '1/d'\ntransactional_id_rate = '9/h'\n";
+    let policy =
+        policy.to_owned() + &rule("abort_open_after = '1s'\nabort_disconnected_after = '1s'");
+    let records: Value = VERSION_1
+        .lines()
+        .take(2)
+        .map(|it| it.parse::<Value>().unwrap())
+        .collect();
+    for pointer in numbers(&records, "") {
+        for extreme in [
+            json!(0),
+            json!(u32::MAX),
+            json!(i64::MIN),
+            json!(i64::MAX),
+            json!(u64::MAX),
+        ] {
+            let (mut world, mut records) = (World::empty(&policy), records.clone());
+            world.start();
+            world.tick();
+            *records.pointer_mut(&pointer).unwrap() = extreme;
+
+            (world.log).extend(
+                records
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|it| it.to_string().into()),
+            );
+            world.wait(Duration::from_millis(200));
+
+            let (_, position) = world.replicas[0].group.position().unwrap();
+            assert_eq!(position, world.log.len() as i64, "{pointer}");
+        }
+    }
+}

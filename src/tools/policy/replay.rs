@@ -1,0 +1,194 @@
+//! Who in an audit log a policy would treat differently.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fencepost_core::hygiene::{Objection, Reason};
+use fencepost_core::policy::{Mode, Policy};
+use serde::Serialize;
+
+use super::playback::{Played, StandIn, play};
+use super::who::{Groups, Who};
+use crate::observe::Grounds;
+use crate::observe::audit::History;
+use crate::observe::audit::record::{StartRecord, Verdict};
+
+/// A budget's delays that differ by no more than one in this many are the same.
+const TOLERANCE: u64 = 10;
+
+#[derive(Debug, Serialize)]
+pub struct Replay {
+    pub starts: u64,
+    /// Those who would fare worse come first.
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    #[serde(flatten)]
+    pub who: Who,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub shift: Shift,
+    pub starts: u64,
+    pub was: Treatment,
+    pub now: Treatment,
+    /// The rule that would apply.
+    pub rule: Arc<str>,
+    pub objection: Option<Grounds>,
+}
+
+/// For the client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shift {
+    Better,
+    /// Only the report differs.
+    Same,
+    Worse,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Treatment {
+    pub verdict: Verdict,
+    /// This and `mode` are `None` for an admission, which is the same in either mode.
+    pub reason: Option<String>,
+    pub mode: Option<Mode>,
+}
+
+impl Treatment {
+    fn new(verdict: Verdict, reason: Option<&str>, mode: Mode) -> Self {
+        Self {
+            verdict,
+            reason: reason.map(str::to_owned),
+            mode: reason.map(|_| mode),
+        }
+    }
+
+    fn judged(objection: Option<&Objection>, mode: Mode) -> Self {
+        let reason = objection.map(|objection| objection.reason.name());
+        Self::new(Verdict::of(objection), reason, mode)
+    }
+
+    /// A wait for an abort or for a rival's start is no policy's doing, and is over in a moment.
+    fn recorded(record: &StartRecord) -> Self {
+        let passing = [Reason::Aborting, Reason::RivalStarting].map(|it| it.name());
+        match record.reason.as_deref() {
+            Some(reason) if passing.contains(&reason) => {
+                Self::new(Verdict::Admit, None, record.mode)
+            }
+            reason => Self::new(record.verdict, reason, record.mode),
+        }
+    }
+
+    /// What the client meets.
+    fn effect(&self) -> Verdict {
+        match self.mode {
+            Some(Mode::Enforce) => self.verdict,
+            _ => Verdict::Admit,
+        }
+    }
+
+    fn is_by_budget(&self) -> bool {
+        (self.reason.as_deref()).is_some_and(|name| Reason::BUDGETS.contains(&name))
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    changes: BTreeMap<(Treatment, Treatment, Arc<str>), Change>,
+    /// In each mode, how many starts a budget delayed, and how many it would.
+    delays: BTreeMap<Option<Mode>, [u64; 2]>,
+}
+
+impl Tally {
+    fn add(&mut self, was: Treatment, now: Treatment, played: &Played<'_>) {
+        for (side, treatment) in [&was, &now].into_iter().enumerate() {
+            if treatment.is_by_budget() {
+                self.delays.entry(treatment.mode).or_default()[side] += 1;
+            }
+        }
+        if was == now {
+            return;
+        }
+        let change = self
+            .changes
+            .entry((was.clone(), now.clone(), Arc::clone(&played.rule.name)));
+        let change = change.or_insert_with(|| Change {
+            shift: match now.effect().cmp(&was.effect()) {
+                Ordering::Less => Shift::Better,
+                Ordering::Equal => Shift::Same,
+                Ordering::Greater => Shift::Worse,
+            },
+            starts: 0,
+            was,
+            now,
+            rule: Arc::clone(&played.rule.name),
+            objection: played.grounds(),
+        });
+        change.starts += 1;
+    }
+
+    /// Which of a burst's starts find a bucket empty turns on microseconds, which no log holds. So a
+    /// comparison with the record cannot be `exact`.
+    fn into_changes(self, exact: bool) -> Vec<Change> {
+        let same_delays = !exact
+            && (self.delays.values()).all(|&[was, now]| {
+                was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE)
+            });
+        let is_timing = |it: &Treatment| it.is_by_budget() || it.verdict == Verdict::Admit;
+        let is_noise = |it: &Change| same_delays && is_timing(&it.was) && is_timing(&it.now);
+        let mut changes: Vec<_> = self.changes.into_values().collect();
+        changes.retain(|change| !is_noise(change));
+        changes.sort_by_key(|change| Reverse(change.shift));
+        changes
+    }
+}
+
+/// Compares `policy` with `baseline`, or else with what was recorded. With `enforce`, it is as if no
+/// rule of `policy` were in observe mode.
+pub fn replay(
+    history: &History,
+    policy: &Arc<Policy>,
+    baseline: Option<&Arc<Policy>>,
+    enforce: bool,
+) -> Replay {
+    let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
+    let mut baseline = baseline.map(StandIn::new);
+    play(history, policy, |played| {
+        let was = match baseline.as_mut().map(|it| it.follow(&played)) {
+            Some(take) => Treatment::judged(take.objection.as_ref(), take.ruling.rule.mode),
+            None => Treatment::recorded(played.record),
+        };
+        let mode = if enforce {
+            Mode::Enforce
+        } else {
+            played.rule.mode
+        };
+        let now = Treatment::judged(played.objection, mode);
+        groups.add(played.scene).add(was, now, &played);
+        starts += 1;
+    });
+    let differences = groups.finish().map(|(who, tally)| Difference {
+        changes: tally.into_changes(baseline.is_some()),
+        who,
+    });
+    let mut differences: Vec<_> = differences.filter(|it| !it.changes.is_empty()).collect();
+    differences.sort_by_key(|difference| Reverse(difference.shift()));
+    Replay {
+        starts,
+        differences,
+    }
+}
+
+impl Difference {
+    /// That of its worst change.
+    pub fn shift(&self) -> Shift {
+        let shifts = self.changes.iter().map(|change| change.shift);
+        shifts.max().unwrap_or(Shift::Same)
+    }
+}

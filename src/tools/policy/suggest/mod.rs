@@ -1,0 +1,36 @@
+//! From an audit log to a first policy: the recommended one, with rules for what is healthy and
+//! would still be stopped, and a list of the rest.
+
+mod frameworks;
+mod offenders;
+mod survey;
+mod text;
+
+use std::sync::Arc;
+
+use fencepost_core::policy::{Diagnostic, Policy, Source};
+use serde::Serialize;
+
+use crate::observe::audit::History;
+use offenders::Offender;
+
+#[derive(Debug, Serialize)]
+pub struct Suggestion {
+    /// The text of a policy file, which ends with the offenders as comments.
+    pub policy: String,
+    pub offenders: Vec<Offender>,
+}
+
+/// Fails only if the policy would be past a limit.
+pub fn suggest(history: &History) -> Result<Suggestion, Diagnostic> {
+    let recommended = Arc::new(Policy::built_in());
+    let tenants = survey::survey(history, &recommended);
+    let mut text = text::policy(history, &recommended, &tenants);
+    let policy = Policy::compile(&[Source::new("the suggested policy", &text)])?;
+    let offenders = offenders::find(history, &Arc::new(policy));
+    text += &text::offenders(&offenders);
+    Ok(Suggestion {
+        policy: text,
+        offenders,
+    })
+}

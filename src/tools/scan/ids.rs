@@ -1,0 +1,73 @@
+//! A cluster's transactional ids, by stem.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use fencepost_core::base::TransactionalId;
+use fencepost_core::hygiene::shape;
+use fencepost_core::policy::Preset;
+use serde::Serialize;
+
+use crate::observe::{Count, shown};
+
+/// From this many, ids that do not look random are listed too: few services have more instances.
+const LARGE: usize = 100;
+
+#[derive(Serialize)]
+pub struct Ids {
+    pub complete: bool,
+    pub total: Count,
+    pub random: Count,
+    pub random_stems: Vec<Family>,
+    pub other_large_stems: Vec<Family>,
+    /// Of both kinds.
+    pub stems_left_out: usize,
+}
+
+#[derive(Serialize)]
+pub struct Family {
+    pub stem: String,
+    pub count: usize,
+    pub example: String,
+    /// What in the example looks random.
+    pub random_part: Option<String>,
+    /// Of the framework that it looks like.
+    pub preset: Option<Preset>,
+}
+
+/// By whether they are random, and by stem.
+#[derive(Default)]
+pub(super) struct Families(HashMap<(bool, String), Family>);
+
+impl Families {
+    pub fn add(&mut self, id: &TransactionalId) {
+        let id = id.as_str();
+        let (part, stem) = (shape::random_part(id), shape::stem(id));
+        let family = self.0.entry((part.is_some(), stem));
+        let first = |(_, stem): &(bool, String)| Family {
+            stem: shown(stem).into_owned(),
+            count: 0,
+            example: shown(id).into_owned(),
+            random_part: part.map(|part| part.kind.to_string()),
+            preset: shape::framework(id, "").map(|(_, preset)| preset),
+        };
+        family.or_insert_with_key(first).count += 1;
+    }
+
+    pub fn top(self, top: usize, complete: bool) -> Ids {
+        let mut all: Vec<_> = self.0.into_values().collect();
+        all.sort_by(|a, b| (Reverse(a.count), &a.stem).cmp(&(Reverse(b.count), &b.stem)));
+        let total = all.iter().map(|it| it.count).sum();
+        let (random, mut other): (Vec<_>, _) =
+            all.into_iter().partition(|it| it.random_part.is_some());
+        other.retain(|it: &Family| it.count >= LARGE);
+        Ids {
+            complete,
+            total: Count::new(total, complete),
+            random: Count::new(random.iter().map(|it| it.count).sum(), complete),
+            stems_left_out: random.len().saturating_sub(top) + other.len().saturating_sub(top),
+            random_stems: random.into_iter().take(top).collect(),
+            other_large_stems: other.into_iter().take(top).collect(),
+        }
+    }
+}
