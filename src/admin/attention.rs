@@ -5,19 +5,20 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fencepost_core::base::Tenant;
-use fencepost_core::hygiene::{Doomed, shape};
-use fencepost_core::policy::{Date, Mode};
+use fencepost_core::hygiene::{Doomed, Ledger, shape};
+use fencepost_core::policy::{Date, Mode, PolicyHash};
 use tokio::task::{JoinError, spawn_blocking};
 
-use super::Admin;
+use super::guard::{NO_TOKEN, NO_TOKEN_FIX};
 use super::model::Transaction;
+use super::single_flight::Recent;
 use super::snapshot::Snapshot;
-use crate::kafka::{NodeState, Throttle};
+use crate::config::Token;
+use crate::kafka::{Connector, NodeState, Throttle};
 use crate::observe::Severity::{Critical, Notice, Warning};
-use crate::observe::audit::Audit;
-use crate::observe::operators::{NO_TOKEN, NO_TOKEN_FIX};
-use crate::observe::replicas::group_concerns;
-use crate::observe::{Concern, Entry, Event, Grounds, Time, roughly, shown};
+use crate::observe::{Concern, Entry, Event, Grounds, Observers, Time, roughly, shown};
+use crate::overrides::Overrides;
+use crate::replication::Replicas;
 
 /// The default `transaction.timeout.ms`.
 const LONG: Duration = Duration::from_secs(60);
@@ -27,12 +28,43 @@ const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
 const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
 const MAX_OF_A_KIND: usize = 10;
 
-impl Admin {
-    pub(super) fn attention(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
-        let (reporter, now) = (&self.relay.reporter, Time::now());
+/// Gathers the concerns that `fencepost status` lists.
+pub(super) struct Attention {
+    ledger: Arc<Ledger>,
+    connector: Arc<Connector>,
+    overrides: Arc<Overrides>,
+    replicas: Option<Arc<Replicas>>,
+    observers: Arc<Observers>,
+    token: Token,
+    /// The last result of [`Self::doomed`], with the hash of the policy that it was computed for.
+    doomed: Recent<(PolicyHash, Vec<Concern>)>,
+}
+
+impl Attention {
+    pub fn new(
+        ledger: Arc<Ledger>,
+        connector: Arc<Connector>,
+        overrides: Arc<Overrides>,
+        replicas: Option<Arc<Replicas>>,
+        observers: Arc<Observers>,
+        token: Token,
+    ) -> Self {
+        Self {
+            ledger,
+            connector,
+            overrides,
+            replicas,
+            observers,
+            token,
+            doomed: Recent::default(),
+        }
+    }
+
+    pub(super) fn list(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
+        let (history, now) = (&self.observers.history, Time::now());
         let mut all = self.own_concerns();
         if let Some(replicas) = &self.replicas {
-            all.extend(group_concerns(&replicas.view(), replicas.failure(), &all));
+            all.extend(replicas.concerns(&all));
         }
         all.extend(blocking(&snapshot.transactions, now));
         all.extend(self.overrides.list().iter().map(|it| {
@@ -45,8 +77,8 @@ impl Admin {
             Concern::new(Warning, "override", it.to_string(), fix)
         }));
         all.extend(doomed);
-        all.extend(recent(reporter.journal.verdicts(), RECENT_VERDICTS, now));
-        all.extend(recent(reporter.journal.findings(), RECENT_FINDINGS, now));
+        all.extend(recent(history.verdicts(), RECENT_VERDICTS, now));
+        all.extend(recent(history.findings(), RECENT_FINDINGS, now));
         all.extend(snapshot.gaps.iter().map(|gap| {
             let why = format!("some open transactions may be missing: {gap}");
             Concern::new(Notice, "incomplete", why, "")
@@ -58,10 +90,10 @@ impl Admin {
 
     /// Those of this process, which other replicas cannot see for themselves.
     pub fn own_concerns(&self) -> Vec<Concern> {
-        let mut all = self.relay.reporter.concerns();
+        let mut all = self.observers.health.concerns();
         all.extend(self.unreachable_brokers());
         all.extend(self.throttles());
-        all.extend(self.guard.token.read().err().map(|why| {
+        all.extend(self.token.read().err().map(|why| {
             let why = format!("{NO_TOKEN}: {why}");
             Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
         }));
@@ -71,8 +103,8 @@ impl Admin {
 
     /// Running producers that the policy would refuse at their next start.
     pub(super) async fn doomed(&self) -> Result<Vec<Concern>, JoinError> {
-        let policy = self.relay.ledger.policy().hash;
-        let ledger = Arc::clone(&self.relay.ledger);
+        let policy = self.ledger.policy().hash;
+        let ledger = Arc::clone(&self.ledger);
         let work = move || {
             let like = |it: &Doomed| {
                 let (reason, stem) = (it.objection.reason.name(), shape::stem(it.id.as_str()));
@@ -93,7 +125,7 @@ impl Admin {
     }
 
     fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
-        let nodes = self.relay.topology.nodes().into_iter();
+        let nodes = self.connector.topology.nodes().into_iter();
         let cut_off = nodes.filter(|(.., state)| *state == NodeState::Unreachable);
         cut_off.map(|(node, address, _)| {
             let why = format!("clients cannot be relayed to node {node}, at {address}");
@@ -103,7 +135,7 @@ impl Admin {
     }
 
     fn throttles(&self) -> impl Iterator<Item = Concern> {
-        let mut recent = self.inspector.connector.throttles.recent();
+        let mut recent = self.connector.throttles.recent();
         // Replicas tell each other of any change to this list, even in its order.
         recent.sort_by_key(Throttle::quota);
         recent.into_iter().map(|throttle| {
@@ -113,7 +145,10 @@ impl Admin {
     }
 
     fn certificates(&self, now: Time) -> Vec<Concern> {
-        let expiries = self.relay.reporter.certificate_expiries().into_iter();
+        let expiries = self.connector.tls.expiries().into_iter();
+        let expiries = expiries.filter_map(|(purpose, seconds)| {
+            Some((purpose, Time::from_millis(seconds?.saturating_mul(1_000))?))
+        });
         let near = expiries.filter(|(_, at)| at.since(now) < CERTIFICATE_NOTICE);
         let concern = |(purpose, at): (&str, Time)| {
             let (severity, verb) = match at <= now {
@@ -128,7 +163,7 @@ impl Admin {
     }
 
     fn upkeep(&self) -> Vec<Concern> {
-        let (relay, policy) = (&self.relay, self.relay.ledger.policy());
+        let policy = self.ledger.policy();
         let warnings = policy.warnings(Date::from(SystemTime::now()));
         let expired = warnings.filter(|it| it.is_expiry()).map(|it| {
             let why = format!("{}: {}", it.diagnostic.location(), it.diagnostic.cause);
@@ -140,14 +175,14 @@ impl Admin {
             )
         });
         let mut all = few(expired.collect());
-        let census = relay.ledger.census();
+        let census = self.ledger.census();
         let overflows = census.id_overflows + census.holder_overflows + census.budget_overflows;
         if overflows > 0 {
             let why = format!("a full table has let {overflows} requests pass unchecked");
             let fix = "raise the limit that the log's `limit_reached` names";
             all.push(Concern::new(Notice, "table_overflow", why, fix));
         }
-        if let dropped @ 1.. = relay.reporter.audit.as_ref().map_or(0, Audit::dropped) {
+        if let dropped @ 1.. = self.observers.audit.dropped() {
             let why = format!("{dropped} events are missing from the audit log");
             let fix = "look for `audit_failed` in the log, and at the disk";
             all.push(Concern::new(Notice, "audit_dropped", why, fix));

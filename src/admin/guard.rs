@@ -5,6 +5,7 @@
 //! shows in `Host`.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::body::to_bytes;
@@ -17,25 +18,83 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use fencepost_core::policy::PolicyHash;
+use serde_json::json;
+use tracing::warn;
 
 use super::{MAX_BODY_BYTES, Peer, Refusal, Shared};
 use crate::config::Token;
+use crate::observe::{Observers, RepeatFilter, shown};
 
 const OWN_FILES_ONLY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// This must begin with [`Token::DEMAND`].
-const NO_TOKEN: &str = "it takes the admin token, as `Authorization: Bearer TOKEN`";
+const TOKEN_NEEDED: &str = "it takes the admin token, as `Authorization: Bearer TOKEN`";
+
+pub(super) const NO_TOKEN: &str = "there is no admin token, so `fencepost override` cannot work";
+
+pub(super) const NO_TOKEN_FIX: &str = "put a token in that file, which takes no restart, or start the \
+    proxy with FENCEPOST_ADMIN_TOKEN or a --state-dir that it may write to";
 
 pub struct Guard {
-    pub token: Token,
+    token: Token,
+    observers: Arc<Observers>,
+    /// Limits how often the same read is written to the audit log.
+    audited_reads: RepeatFilter,
     /// By where the port listens, since a sidecar makes every peer look local.
-    pub on_loopback: bool,
+    on_loopback: bool,
 }
 
 type Denial = (StatusCode, &'static str);
 
 impl Guard {
+    /// Fails if the operator gave a token that cannot be used. If the proxy cannot make a token of
+    /// its own, it only logs that, and still serves clients.
+    pub fn new(token: Token, listen_ip: IpAddr, observers: Arc<Observers>) -> Result<Self, String> {
+        match (token.provide().and_then(|()| token.read()), &token) {
+            (Err(why), Token::Given(_)) => return Err(why),
+            (Err(why), Token::Own(_)) => warn!(
+                event = "no_admin_token",
+                why,
+                fix = NO_TOKEN_FIX,
+                "{NO_TOKEN}"
+            ),
+            (Ok(_), _) => {}
+        }
+        Ok(Self {
+            token,
+            observers,
+            audited_reads: RepeatFilter::default(),
+            on_loopback: listen_ip.to_canonical().is_loopback(),
+        })
+    }
+
+    pub(super) fn token(&self) -> &Token {
+        &self.token
+    }
+
+    /// A request for ids and principals that needed the token, and had it.
+    fn audit_read(&self, peer: IpAddr, route: &str, policy: PolicyHash) {
+        if self.audited_reads.is_due((peer, route)) {
+            self.observers
+                .audit
+                .event("admin_read", policy, json!({"peer": peer, "route": route}));
+        }
+    }
+
+    fn report_denial(&self, peer: IpAddr, route: &str, why: &str, policy: PolicyHash) {
+        let (event, route) = ("admin_denied", &*shown(route));
+        if self.observers.log.allows_failure((event, peer, why)) {
+            warn!(event, %peer, route, why, "turned a request to the admin API away");
+            self.observers.audit.event(
+                event,
+                policy,
+                json!({"peer": peer, "route": route, "why": why}),
+            );
+        }
+    }
+
     /// True if it took the token.
     fn admit(&self, headers: &HeaderMap, changes: bool) -> Result<bool, Denial> {
         let text = |name: &str| headers.get(name).map(|it| it.to_str().unwrap_or("?"));
@@ -52,7 +111,7 @@ impl Guard {
                 let why = "it takes the admin token, and the proxy has none: its log or `fencepost status` says why";
                 return Err((StatusCode::SERVICE_UNAVAILABLE, why));
             }
-            (None, _) => NO_TOKEN,
+            (None, _) => TOKEN_NEEDED,
             (Some((_, offered)), Ok(own))
                 if verify_slices_are_equal(own.as_bytes(), offered.as_bytes()).is_ok() =>
             {
@@ -79,25 +138,25 @@ pub(super) async fn check(
     request: Request,
     next: Next,
 ) -> Response {
-    let (reporter, policy) = (&admin.relay.reporter, admin.relay.ledger.policy().hash);
+    let policy = admin.ledger.policy().hash;
     let changes = !request.method().is_safe();
     match admin.guard.admit(request.headers(), changes) {
         Ok(took_token) => {
             let _turn = if changes {
                 None
             } else {
-                admin.turns.acquire().await.ok()
+                admin.read_permits.acquire().await.ok()
             };
             let response = next.run(request).await;
             if took_token && !changes && response.status().is_success() {
-                reporter.admin_read(peer, uri.path(), policy);
+                admin.guard.audit_read(peer, uri.path(), policy);
             }
             response
         }
         Err((status, why)) => {
             let will_bring_token = request.headers().contains_key(Token::ON_REQUEST_HEADER);
-            if !(why == NO_TOKEN && will_bring_token) {
-                reporter.admin_denied(peer, uri.path(), why, policy);
+            if !(why == TOKEN_NEEDED && will_bring_token) {
+                admin.guard.report_denial(peer, uri.path(), why, policy);
             }
             // A connection that is closed on an unread body is reset, and its answer can be lost.
             let _ = to_bytes(request.into_body(), MAX_BODY_BYTES).await;

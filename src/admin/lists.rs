@@ -18,17 +18,17 @@ fn newest_first(entry: &Arc<Entry>) -> Key {
 }
 
 pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
-    let verdicts = admin.relay.reporter.journal.verdicts();
+    let verdicts = admin.observers.history.verdicts();
     paging?.page(verdicts, newest_first).map(Answer)
 }
 
 pub(super) async fn findings(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
-    let findings = admin.relay.reporter.journal.findings();
+    let findings = admin.observers.history.findings();
     paging?.page(findings, newest_first).map(Answer)
 }
 
 pub(super) async fn producer_ids(State(admin): Shared, paging: Asked) -> Reply<Page<TenantIds>> {
-    let history = admin.relay.lookout.tenants.history(admin.relay.clock.now());
+    let history = admin.lookout.tenants.history(admin.clock.now());
     let tenants = history.into_iter().map(|(tenant, counts)| TenantIds {
         tenant: shown(&tenant.to_string()).into_owned(),
         total: counts.iter().copied().map(u64::from).sum(),

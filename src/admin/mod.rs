@@ -1,6 +1,7 @@
 //! The admin port: health, metrics, the status page, and the API under `/v1`. docs/admin.md describes them.
 
 mod attention;
+mod cluster;
 mod guard;
 mod lists;
 pub mod model;
@@ -24,73 +25,126 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
-pub use guard::Guard;
-pub use paging::MAX_PAGE;
-use port::{AdminPort, Peer};
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{Ledger, Lookout};
 use serde::Serialize;
 use serde_json::json;
-use single_flight::Recent;
-use snapshot::Snapshot;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, spawn_blocking};
-use tokio::time::timeout;
-use tracing_appender::non_blocking::ErrorCounter;
 
-use crate::kafka::{ClientError, Inspector};
-use crate::observe::audit::Audit;
+use crate::clock::Clock;
+use crate::jobs::HangingTransactions;
+use crate::kafka::{Connector, Topology};
 use crate::observe::metrics::Readings;
-use crate::observe::{Concern, printable_json};
+use crate::observe::{Concern, Observers, printable_json};
 use crate::overrides::Overrides;
-use crate::relay::{Pipes, Relay};
+use crate::relay::DataPath;
 use crate::replication::Replicas;
-use fencepost_core::base::Moment;
-use fencepost_core::policy::PolicyHash;
+use attention::Attention;
+use cluster::ClusterQueries;
+use port::Peer;
+use single_flight::Recent;
+use snapshot::Snapshots;
+
+pub use cluster::PATIENCE;
+pub use guard::Guard;
+pub use paging::MAX_PAGE;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const MAX_BODY_BYTES: usize = 16 * 1024;
 const MAX_READS: usize = 8;
-/// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
-pub const PATIENCE: Duration = Duration::from_secs(12);
 
+/// The arguments of [`Admin::new`].
+pub struct Setup {
+    pub ledger: Arc<Ledger>,
+    pub lookout: Arc<Lookout>,
+    pub data_path: Arc<DataPath>,
+    pub connector: Arc<Connector>,
+    pub hanging: Arc<HangingTransactions>,
+    pub overrides: Arc<Overrides>,
+    pub replicas: Option<Arc<Replicas>>,
+    pub observers: Arc<Observers>,
+    pub clock: Clock,
+    pub guard: Guard,
+}
+
+/// The state that the admin port's route handlers share.
 pub struct Admin {
-    relay: Arc<Relay>,
-    inspector: Inspector,
+    ledger: Arc<Ledger>,
+    lookout: Arc<Lookout>,
+    data_path: Arc<DataPath>,
+    topology: Arc<Topology>,
+    hanging: Arc<HangingTransactions>,
     overrides: Arc<Overrides>,
     replicas: Option<Arc<Replicas>>,
+    observers: Arc<Observers>,
+    clock: Clock,
     guard: Guard,
-    dropped_log_lines: ErrorCounter,
-    /// For reads. A change never waits behind them.
-    turns: Semaphore,
+    cluster: ClusterQueries,
+    snapshots: Arc<Snapshots>,
+    attention: Attention,
+    /// Bounds the reads that run at once. A change takes no permit, so it never waits behind reads.
+    read_permits: Semaphore,
+    /// When the oldest open transaction began. Finding that walks the whole id table.
     oldest: Recent<Option<Moment>>,
-    snapshot: Recent<Snapshot>,
-    doomed: Recent<(PolicyHash, Vec<Concern>)>,
 }
 
 type Shared = State<Arc<Admin>>;
 
 impl Admin {
-    pub fn new(
-        relay: Arc<Relay>,
-        inspector: Inspector,
-        overrides: Arc<Overrides>,
-        replicas: Option<Arc<Replicas>>,
-        guard: Guard,
-        dropped_log_lines: ErrorCounter,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            replicas,
-            relay,
-            inspector,
+    pub fn new(setup: Setup) -> Arc<Self> {
+        let Setup {
+            ledger,
+            lookout,
+            data_path,
+            connector,
+            hanging,
             overrides,
+            replicas,
+            observers,
+            clock,
             guard,
-            dropped_log_lines,
-            turns: Semaphore::new(MAX_READS),
+        } = setup;
+        let cluster = ClusterQueries::new(Arc::clone(&connector), Arc::clone(&observers));
+        let snapshots = Snapshots::new(
+            cluster.clone(),
+            Arc::clone(&ledger),
+            Arc::clone(&hanging),
+            clock,
+        );
+        let topology = Arc::clone(&connector.topology);
+        let attention = Attention::new(
+            Arc::clone(&ledger),
+            connector,
+            Arc::clone(&overrides),
+            replicas.clone(),
+            Arc::clone(&observers),
+            guard.token().clone(),
+        );
+        Arc::new(Self {
+            ledger,
+            lookout,
+            data_path,
+            topology,
+            hanging,
+            overrides,
+            replicas,
+            observers,
+            clock,
+            guard,
+            cluster,
+            snapshots: Arc::new(snapshots),
+            attention,
+            read_permits: Semaphore::new(MAX_READS),
             oldest: Recent::default(),
-            snapshot: Recent::default(),
-            doomed: Recent::default(),
         })
+    }
+
+    /// Returns the concerns of this process, which other replicas cannot see for themselves.
+    pub fn own_concerns(&self) -> Vec<Concern> {
+        self.attention.own_concerns()
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -113,30 +167,7 @@ impl Admin {
             .nest("/v1", api)
             .layer(middleware::map_response(guard::confine))
             .with_state(self);
-        let service = routes.into_make_service_with_connect_info::<Peer>();
-        // It never ends: the port outlasts each failure to accept.
-        let _ = axum::serve(AdminPort::new(listener), service).await;
-    }
-
-    /// Gives up early where waiting cannot help.
-    async fn ask<T>(
-        &self,
-        question: impl Future<Output = Result<T, ClientError>>,
-    ) -> Result<T, String> {
-        let cause = if self.relay.reporter.is_locked_out() {
-            "the proxy has no login".to_owned()
-        } else {
-            match timeout(PATIENCE, question).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) if error.is_denial() => {
-                    format!("{error}: the proxy's login needs Describe on what is asked about")
-                }
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => (self.inspector.connector.throttles)
-                    .explain(format!("no answer came within {PATIENCE:?}")),
-            }
-        };
-        Err(format!("cannot ask the cluster: {cause}"))
+        port::serve(listener, routes).await;
     }
 }
 
@@ -185,7 +216,7 @@ impl From<JoinError> for Refusal {
 }
 
 async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
-    if admin.relay.reporter.is_ready() {
+    if admin.observers.health.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
         (
@@ -196,23 +227,25 @@ async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(admin): Shared, headers: HeaderMap) -> Result<impl IntoResponse, Refusal> {
-    let (relay, ledger) = (&admin.relay, Arc::clone(&admin.relay.ledger));
+    let (observers, ledger) = (&admin.observers, Arc::clone(&admin.ledger));
     let walk = async { spawn_blocking(move || ledger.oldest_opening()).await };
     let oldest = *admin.oldest.get(|_| true, walk).await?;
     let accepted = headers.get(ACCEPT).and_then(|it| it.to_str().ok());
     let is_open = accepted.is_some_and(|it| it.contains("application/openmetrics-text"));
-    let page = relay.reporter.metrics.render(
+    let page = observers.metrics.render(
         is_open,
         Readings {
-            census: relay.ledger.census(),
-            hanging: relay.reporter.hanging_count(),
-            scan: relay.reporter.scan_state(),
-            oldest_open: oldest.map_or(Duration::ZERO, |at| relay.clock.now().since(at)),
-            buffer_bytes: relay.quotas.buffer_bytes(),
-            spliced_bytes: relay.pipes.as_deref().map_or(0, Pipes::spliced_bytes),
-            policy: relay.ledger.policy().hash,
-            dropped_log_lines: admin.dropped_log_lines.dropped_lines() as u64,
-            dropped_audit_records: relay.reporter.audit.as_ref().map_or(0, Audit::dropped),
+            census: admin.ledger.census(),
+            is_ready: observers.health.is_ready(),
+            is_locked_out: observers.health.is_locked_out(),
+            connections: admin.data_path.connections().open_connections(),
+            scan: admin.hanging.readings(),
+            oldest_open: oldest.map_or(Duration::ZERO, |at| admin.clock.now().since(at)),
+            buffer_bytes: admin.data_path.buffer_bytes(),
+            spliced_bytes: admin.data_path.spliced_bytes(),
+            policy: admin.ledger.policy().hash,
+            dropped_log_lines: observers.log.dropped_lines(),
+            dropped_audit_records: observers.audit.dropped(),
         },
     );
     let page = page.map_err(|it| Refusal(StatusCode::INTERNAL_SERVER_ERROR, it.to_string()))?;

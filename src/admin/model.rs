@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::observe::{Concern, Count, Entry, Event, Time, Who};
 use crate::overrides::{Kind, Override};
+use crate::replication::ReplicaStatus;
 
 #[derive(Serialize, Deserialize)]
 pub struct Page<T> {
@@ -29,10 +30,8 @@ pub struct Status {
     pub connections: usize,
     /// A count that is not complete is a lower bound, or `None` in place of zero.
     pub open_transactions: Option<usize>,
-    #[serde(default)]
     pub open_transactions_complete: bool,
     pub hanging_transactions: Option<usize>,
-    #[serde(default)]
     pub hanging_transactions_complete: bool,
     pub brokers: Vec<Broker>,
     pub policy: PolicyState,
@@ -40,9 +39,7 @@ pub struct Status {
     pub attention: Vec<Concern>,
     /// These three are of a group. The replica that answers comes first.
     pub state_topic: Option<Arc<str>>,
-    #[serde(default)]
-    pub replicas: Vec<Replica>,
-    #[serde(default)]
+    pub replicas: Vec<ReplicaStatus>,
     pub aborts_paused: bool,
 }
 
@@ -60,19 +57,6 @@ impl Status {
             self.hanging_transactions_complete,
         )
     }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Replica {
-    pub name: String,
-    pub state: String,
-    /// It looks for stragglers.
-    pub eldest: bool,
-    pub last_heard: Time,
-    pub version: Option<String>,
-    pub policy_hash: Option<String>,
-    pub connections: Option<usize>,
-    pub started_at: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]

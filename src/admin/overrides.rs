@@ -85,7 +85,7 @@ impl Admin {
         edit: impl FnOnce(&Overrides) -> Option<Saved> + Send + 'static,
     ) -> Result<Option<Vec<String>>, Refusal> {
         // Once the ports are closed a successor may have read the file, and would not hear of a change.
-        if self.relay.closing.is_cancelled() {
+        if self.data_path.connections().is_draining() {
             let cause = "this proxy is stopping: give the override to its successor";
             return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
         }
@@ -115,13 +115,10 @@ impl Admin {
     /// An override for a misspelt name would seem to work, and do nothing. A principal may yet connect,
     /// so that gets only a warning.
     fn look_for(&self, target: &Target) -> Result<Option<String>, Refusal> {
-        let (ledger, name) = (
-            &self.relay.ledger,
-            target.name.as_deref().unwrap_or_default(),
-        );
+        let (ledger, name) = (&self.ledger, target.name.as_deref().unwrap_or_default());
         let policy = ledger.policy();
         let rules: Vec<_> = policy.all_rules().map(|rule| &*rule.name).collect();
-        let verdicts = || self.relay.reporter.journal.verdicts().into_iter();
+        let verdicts = || self.observers.history.verdicts().into_iter();
         match target.scope {
             Kind::Rule if !rules.contains(&name) => {
                 Err(Refusal::bad(unknown("rule", name, &rules)))

@@ -1,19 +1,21 @@
 //! Shares an answer that is costly to work out. However many ask, and however soon they hang up, the
 //! work takes a tenth of the time, unless one answer takes over a second.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::task::JoinError;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 const LONGEST: Duration = Duration::from_secs(10);
 
-/// With when it grows stale.
-type Last<T> = Option<(Weak<T>, Instant)>;
+struct Cached<T> {
+    answer: Arc<T>,
+    expires_at: Instant,
+}
 
-pub(super) struct Recent<T>(Arc<Mutex<Last<T>>>);
+pub(super) struct Recent<T>(Arc<Mutex<Option<Cached<T>>>>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
@@ -29,22 +31,27 @@ impl<T: Send + Sync + 'static> Recent<T> {
         work: impl Future<Output = Result<T, JoinError>> + Send + 'static,
     ) -> Result<Arc<T>, JoinError> {
         let mut last = Arc::clone(&self.0).lock_owned().await;
-        let fresh = last.as_ref().filter(|(_, until)| Instant::now() < *until);
-        if let Some(answer) = fresh.and_then(|(answer, _)| answer.upgrade())
-            && holds(&answer)
+        if let Some(cached) = &*last
+            && Instant::now() < cached.expires_at
+            && holds(&cached.answer)
         {
-            return Ok(answer);
+            return Ok(Arc::clone(&cached.answer));
         }
+        let slot = Arc::clone(&self.0);
         let working = async move {
             let began = Instant::now();
             let answer = Arc::new(work.await?);
-            let lifetime = LONGEST.min(began.elapsed() * 9);
-            *last = Some((Arc::downgrade(&answer), Instant::now() + lifetime));
-            // It may be large, so it goes when its time is up, and not at the next question.
-            let kept = Arc::clone(&answer);
+            let expires_at = Instant::now() + LONGEST.min(began.elapsed() * 9);
+            *last = Some(Cached {
+                answer: Arc::clone(&answer),
+                expires_at,
+            });
+            // An answer may be large, so it is freed when it expires, and not at the next request.
             tokio::spawn(async move {
-                sleep(lifetime).await;
-                drop(kept);
+                sleep_until(expires_at).await;
+                slot.lock()
+                    .await
+                    .take_if(|cached| cached.expires_at <= Instant::now());
             });
             Ok(answer)
         };

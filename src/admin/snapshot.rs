@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::{Partition, Producer, TransactionalId};
-use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding};
+use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding, Ledger};
 use tokio::task::{JoinError, spawn_blocking};
 
-use super::Admin;
+use super::cluster::ClusterQueries;
 use super::model::{Blocked, Holder, Transaction};
 use super::paging::Key;
+use super::single_flight::Recent;
+use crate::clock::Clock;
+use crate::jobs::HangingTransactions;
 use crate::kafka::Partial;
 use crate::observe::{Time, shown};
-use crate::relay::Relay;
 
 /// A person is waiting. This ends before [`super::PATIENCE`], so the other brokers' parts are still told.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -66,23 +68,57 @@ impl Blocked {
     }
 }
 
-impl Admin {
-    pub(super) async fn snapshot(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
-        let admin = Arc::clone(self);
+/// Builds the list of open transactions, and shares it between callers who ask at about the same time.
+pub(super) struct Snapshots {
+    cluster: ClusterQueries,
+    ledger: Arc<Ledger>,
+    hanging: Arc<HangingTransactions>,
+    clock: Clock,
+    latest: Recent<Snapshot>,
+}
+
+impl Snapshots {
+    pub fn new(
+        cluster: ClusterQueries,
+        ledger: Arc<Ledger>,
+        hanging: Arc<HangingTransactions>,
+        clock: Clock,
+    ) -> Self {
+        Self {
+            cluster,
+            ledger,
+            hanging,
+            clock,
+            latest: Recent::default(),
+        }
+    }
+
+    pub(super) async fn get(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
+        let snapshots = Arc::clone(self);
         let work = async move {
-            let (listing, hanging) = tokio::join!(admin.listing(), admin.still_hanging());
+            let (listing, hanging) = tokio::join!(snapshots.listing(), snapshots.still_hanging());
             let (listing, unlisted) = listing?;
-            spawn_blocking(move || join(&admin.relay, listing, &unlisted, hanging)).await
+            spawn_blocking(move || {
+                join(
+                    &snapshots.ledger,
+                    snapshots.clock,
+                    listing,
+                    &unlisted,
+                    hanging,
+                )
+            })
+            .await
         };
-        self.snapshot.get(|_| true, work).await
+        self.latest.get(|_| true, work).await
     }
 
     /// With the ids that the proxy has open and no coordinator speaks for. A listing leaves out, in
     /// silence, those whose coordinator is away.
     async fn listing(&self) -> Result<(Partial<Vec<Account>>, Vec<TransactionalId>), JoinError> {
-        let (ledger, began) = (Arc::clone(&self.relay.ledger), self.relay.clock.now());
+        let (ledger, began) = (Arc::clone(&self.ledger), self.clock.now());
         let answer = self
-            .ask(self.inspector.open_transactions(LISTING_TIMEOUT))
+            .cluster
+            .ask(self.cluster.inspector().open_transactions(LISTING_TIMEOUT))
             .await;
         let is_answered = answer.is_ok();
         let mut listing = answer.unwrap_or_else(|gap| Partial {
@@ -94,7 +130,10 @@ impl Admin {
         let unlisted = own.filter(|(at, id)| *at <= began && !listed.contains(id));
         let mut unlisted: Vec<_> = unlisted.map(|(_, id)| id).collect();
         if is_answered && listing.gaps.is_empty() && !unlisted.is_empty() {
-            let heard = self.ask(self.inspector.describe_all(&unlisted)).await;
+            let heard = self
+                .cluster
+                .ask(self.cluster.inspector().describe_all(&unlisted))
+                .await;
             for account in heard.unwrap_or_default() {
                 listed.insert(account.0.clone());
                 (listing.found).extend(account.1.is_open().then_some(account));
@@ -108,9 +147,13 @@ impl Admin {
 
     /// The last pass may be a minute old, and a person may have ended one since.
     async fn still_hanging(&self) -> Vec<Hanging> {
-        let mut hanging = self.relay.reporter.known_hanging();
+        let mut hanging = self.hanging.list();
         let partitions = hanging.iter().map(|(it, _)| it.partition.clone()).collect();
-        if let Ok(Partial { found, .. }) = self.ask(self.inspector.backlogs(&partitions)).await {
+        if let Ok(Partial { found, .. }) = self
+            .cluster
+            .ask(self.cluster.inspector().backlogs(&partitions))
+            .await
+        {
             hanging.retain(|(blockage, _)| {
                 let open = found.get(&blockage.partition).map(|it| &it.open);
                 open.is_none_or(|open| open.iter().any(|it| it.key() == blockage.key()))
@@ -121,14 +164,22 @@ impl Admin {
 }
 
 fn join(
-    relay: &Relay,
+    ledger: &Ledger,
+    clock: Clock,
     listing: Partial<Vec<Account>>,
     unlisted: &[TransactionalId],
     mut hanging: Vec<Hanging>,
 ) -> Snapshot {
     let Partial { found, gaps } = listing;
-    let mut transactions: Vec<_> = found.iter().filter_map(|it| listed(relay, it)).collect();
-    transactions.extend(unlisted.iter().filter_map(|id| unconfirmed(relay, id)));
+    let mut transactions: Vec<_> = found
+        .iter()
+        .filter_map(|it| listed(ledger, clock, it))
+        .collect();
+    transactions.extend(
+        unlisted
+            .iter()
+            .filter_map(|id| unconfirmed(ledger, clock, id)),
+    );
     hanging.sort_by_key(|(it, _)| it.producer.id);
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
     transactions.extend(by_producer.map(|same| {
@@ -145,15 +196,15 @@ fn join(
     Snapshot { transactions, gaps }
 }
 
-fn listed(relay: &Relay, (id, description): &Account) -> Option<Transaction> {
-    let (producer, now) = (description.producer?, relay.clock.now());
+fn listed(ledger: &Ledger, clock: Clock, (id, description): &Account) -> Option<Transaction> {
+    let (producer, now) = (description.producer?, clock.now());
     // Its holder may have committed since, and gone on to later epochs. A later one than the holder's
     // is a direct producer's, unless the coordinator has raised it to end the transaction.
     let is_its_own = |it: &Holding| {
         let is_current = it.producer.epoch >= producer.epoch || !description.is_ongoing();
         it.producer.id == producer.id && is_current
     };
-    let holding = relay.ledger.holding(id, now).filter(is_its_own);
+    let holding = ledger.holding(id, now).filter(is_its_own);
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
@@ -163,9 +214,9 @@ fn listed(relay: &Relay, (id, description): &Account) -> Option<Transaction> {
     })
 }
 
-fn unconfirmed(relay: &Relay, id: &TransactionalId) -> Option<Transaction> {
-    let now = relay.clock.now();
-    let holding = relay.ledger.holding(id, now)?;
+fn unconfirmed(ledger: &Ledger, clock: Clock, id: &TransactionalId) -> Option<Transaction> {
+    let now = clock.now();
+    let holding = ledger.holding(id, now)?;
     let opened_at = Time::of(holding.opened_at?, now);
     Some(Transaction {
         timeout_ms: holding.timeout.map(millis),

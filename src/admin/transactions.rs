@@ -9,10 +9,11 @@ use fencepost_core::base::parse_topic;
 use fencepost_core::hygiene::Description;
 use serde::Deserialize;
 
+use super::cluster::ClusterQueries;
 use super::model::{AgeGroup, Blocked, Page, Transaction, Transactions};
 use super::paging::Paging;
 use super::snapshot::millis;
-use super::{Admin, Answer, Refusal, Reply, Shared};
+use super::{Answer, Refusal, Reply, Shared};
 use crate::kafka::Readers;
 use crate::observe::{Time, shown};
 
@@ -39,8 +40,8 @@ pub(super) async fn transactions(
         limit,
         after,
     } = filter?.0;
-    let readers = admin.readers(topic, group).await?;
-    let (snapshot, time) = (admin.snapshot().await?, Time::now());
+    let readers = admin.cluster.readers(topic, group).await?;
+    let (snapshot, time) = (admin.snapshots.get().await?, Time::now());
     let mut gaps = snapshot.gaps.clone();
     let mut filtered = Vec::new();
     let open: Vec<_> = match readers {
@@ -48,17 +49,17 @@ pub(super) async fn transactions(
         Some(readers) => {
             filtered.extend((snapshot.transactions.iter()).filter_map(|it| it.blocking(&readers)));
             if !gaps.is_empty() {
-                admin.ask_leaders(&readers, &mut filtered).await;
+                admin.cluster.ask_leaders(&readers, &mut filtered).await;
             }
             gaps.extend(readers.gaps);
             filtered.iter().collect()
         }
     };
-    gaps.extend(admin.relay.reporter.scan_gap());
+    gaps.extend(admin.hanging.scan_gap());
     let ages = ages(&open, time);
     let Page { items, total, next } = Paging { limit, after }.page(open, |it| it.key())?;
     let mut items: Vec<_> = items.into_iter().cloned().collect();
-    gaps.extend(admin.count_held_back(&mut items).await);
+    gaps.extend(admin.cluster.count_held_back(&mut items).await);
     let page = Page { items, total, next };
     Ok(Answer(Transactions {
         time,
@@ -84,7 +85,7 @@ impl Transaction {
     }
 }
 
-impl Admin {
+impl ClusterQueries {
     /// A name that is misspelt must not look like one that nothing blocks.
     async fn readers(
         &self,
@@ -97,7 +98,7 @@ impl Admin {
             (Some(name), None) => {
                 parse_topic(&name).map_err(Refusal::bad)?;
                 let absent = format!("the cluster has no topic `{name}`");
-                (self.ask(self.inspector.topic(&name)).await, absent)
+                (self.ask(self.inspector().topic(&name)).await, absent)
             }
             (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
                 return Err(Refusal::bad("a group's name has from 1 to 32767 bytes"));
@@ -108,7 +109,7 @@ impl Admin {
                     that the proxy may describe",
                     shown(&name)
                 );
-                (self.ask(self.inspector.group(&name)).await, absent)
+                (self.ask(self.inspector().group(&name)).await, absent)
             }
         };
         match readers.map_err(|cause| Refusal(StatusCode::BAD_GATEWAY, cause))? {
@@ -121,7 +122,7 @@ impl Admin {
     async fn ask_leaders(&self, readers: &Readers, known: &mut Vec<Transaction>) {
         let partitions = readers.partitions.iter().take(MAX_PARTITIONS).cloned();
         let Ok(backlogs) = self
-            .ask(self.inspector.backlogs(&partitions.collect()))
+            .ask(self.inspector().backlogs(&partitions.collect()))
             .await
         else {
             return;
@@ -169,7 +170,7 @@ impl Admin {
         if partitions.is_empty() {
             return gaps;
         }
-        let backlogs = match self.ask(self.inspector.backlogs(&partitions)).await {
+        let backlogs = match self.ask(self.inspector().backlogs(&partitions)).await {
             Ok(backlogs) => backlogs,
             Err(gap) => return [gaps, vec![gap]].concat(),
         };

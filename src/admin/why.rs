@@ -30,15 +30,18 @@ pub(super) async fn why(
     subject: Result<Query<Subject>, QueryRejection>,
 ) -> Reply<Why> {
     let id: TransactionalId = subject?.id.parse().map_err(Refusal::bad)?;
-    let (ledger, clock) = (&admin.relay.ledger, admin.relay.clock);
+    let (ledger, clock) = (&admin.ledger, admin.clock);
     let asked_at = clock.now();
-    let description = admin.ask(admin.inspector.describe(&id)).await;
+    let description = admin
+        .cluster
+        .ask(admin.cluster.inspector().describe(&id))
+        .await;
     let now = clock.now();
     if let Ok(description) = &description {
         ledger.checked(&id, asked_at, description, now);
     }
     let holding = ledger.holding(&id, now);
-    let mut story = admin.relay.reporter.journal.story(&id);
+    let mut story = admin.observers.history.story(&id);
     let unseen = holding.as_ref().and_then(|it| loss_of(it, now));
     let told = story
         .iter()

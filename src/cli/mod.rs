@@ -16,7 +16,7 @@ use fencepost_core::policy::{Diagnostic, Policy};
 
 use crate::config::{self, Access, ConfigError, Flags, Settings};
 use crate::kafka::Connector;
-use crate::observe::audit::HistoryError;
+use crate::observe::audit::AuditReadError;
 use crate::observe::printable;
 use crate::service::{self, ServiceError};
 use output::Answer;
@@ -52,7 +52,7 @@ enum Failure {
     #[error(transparent)]
     Service(#[from] ServiceError),
     #[error(transparent)]
-    History(#[from] HistoryError),
+    AuditRecords(#[from] AuditReadError),
     #[error("{0}")]
     Other(String),
 }

@@ -121,7 +121,7 @@ pub struct Settings {
     pub log_level: Level,
     pub tls: TlsFiles,
     pub login: Login,
-    pub principals: Principals,
+    pub principals: Arc<Principals>,
     pub shutdown: Shutdown,
     /// That relay.
     pub threads: NonZeroUsize,
@@ -162,7 +162,7 @@ impl Settings {
             log_level: flags.log_level.or(file.log_level).unwrap_or_default(),
             tls,
             login,
-            principals: file.principals,
+            principals: Arc::new(file.principals),
             shutdown: file.shutdown,
             limits,
             threads: file.threads.map_or_else(cores, Into::into),

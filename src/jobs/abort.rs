@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::kafka::{Connector, Line};
-use crate::observe::Reporter;
+use crate::observe::{Decisions, Observers};
 use crate::supervisor::Jobs;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,7 +26,8 @@ const INQUIRY_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Aborter {
     ledger: Arc<Ledger>,
     connector: Arc<Connector>,
-    reporter: Arc<Reporter>,
+    observers: Arc<Observers>,
+    decisions: Decisions,
     clock: Clock,
     pursuits: Arc<Semaphore>,
     inquiries: Arc<Semaphore>,
@@ -36,13 +37,14 @@ impl Aborter {
     pub fn new(
         ledger: Arc<Ledger>,
         connector: Arc<Connector>,
-        reporter: Arc<Reporter>,
+        observers: Arc<Observers>,
         clock: Clock,
     ) -> Arc<Self> {
         Arc::new(Self {
             ledger,
             connector,
-            reporter,
+            decisions: Decisions::new(Arc::clone(&observers)),
+            observers,
             clock,
             pursuits: Arc::new(Semaphore::new(MAX_PURSUITS)),
             inquiries: Arc::new(Semaphore::new(MAX_INQUIRIES)),
@@ -62,10 +64,10 @@ impl Aborter {
                     Sighting::Spared(suspect, doubt) => {
                         jobs.spawn("reporting a straggler", this.spare(suspect, doubt));
                     }
-                    Sighting::Hindsight(hindsight) => self.reporter.hindsight(&hindsight),
+                    Sighting::Hindsight(hindsight) => self.decisions.hindsight(&hindsight),
                     Sighting::Finding(finding, id, client) => {
                         let ruling = self.ledger.ruling(&client, Some(&id));
-                        self.reporter.found(&finding, &client, Some(&id), &ruling);
+                        self.decisions.found(&finding, &client, Some(&id), &ruling);
                     }
                 }
             }
@@ -76,21 +78,21 @@ impl Aborter {
     async fn pursue(self: Arc<Self>, suspect: Suspect) {
         let mut line = self.line(&suspect, &self.pursuits);
         pursue(&self.ledger, &suspect, &mut line, |conclusion, blocked| {
-            self.reporter.concluded(&suspect, conclusion, blocked);
+            self.decisions.concluded(&suspect, conclusion, blocked);
         })
         .await;
     }
 
     /// Reports it with the partitions that it blocks, unless it turns out to have ended.
     async fn spare(self: Arc<Self>, suspect: Suspect, doubt: Doubt) {
-        if self.reporter.is_locked_out() {
-            return self.reporter.spared(&suspect, doubt, &[]);
+        if self.observers.health.is_locked_out() {
+            return self.decisions.spared(&suspect, doubt, &[]);
         }
         let mut line = self.line(&suspect, &self.inquiries);
         match timeout(INQUIRY_TIMEOUT, describe_afresh(&mut line)).await {
             Ok(Ok(found)) if found.check(suspect.producer) == Err(Obstacle::NotOngoing) => {}
-            Ok(Ok(found)) => self.reporter.spared(&suspect, doubt, &found.partitions),
-            Ok(Err(_)) | Err(_) => self.reporter.spared(&suspect, doubt, &[]),
+            Ok(Ok(found)) => self.decisions.spared(&suspect, doubt, &found.partitions),
+            Ok(Err(_)) | Err(_) => self.decisions.spared(&suspect, doubt, &[]),
         }
     }
 

@@ -8,12 +8,13 @@ use fencepost_core::base::{HostPort, NodeId};
 use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
+use tracing::warn;
 
-use super::id_listing::IdListing;
+use super::id_listing::{IdListing, log_unlisted};
 use crate::clock::Clock;
 use crate::kafka::{Client, ClientError, Connector, first_to_answer};
 use crate::net;
-use crate::observe::Reporter;
+use crate::observe::{NO_FENCING, NO_FENCING_FIX, Observers, Severity};
 use crate::supervisor::Jobs;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
@@ -33,7 +34,7 @@ pub enum Survey {
 
 pub struct Discovery {
     connector: Arc<Connector>,
-    reporter: Arc<Reporter>,
+    observers: Arc<Observers>,
     jobs: Jobs,
     client: Option<Client>,
     /// Why the proxy is locked out, and when to try again.
@@ -43,10 +44,10 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(connector: Arc<Connector>, reporter: Arc<Reporter>, jobs: Jobs) -> Self {
+    pub fn new(connector: Arc<Connector>, observers: Arc<Observers>, jobs: Jobs) -> Self {
         Self {
             connector,
-            reporter,
+            observers,
             jobs,
             client: None,
             lockout: None,
@@ -81,7 +82,7 @@ impl Discovery {
             match self.reconnect().await {
                 Ok(brokers) => {
                     self.lockout = None;
-                    self.reporter.let_in();
+                    self.observers.health.set_logged_in();
                     return Survey::Brokers(brokers);
                 }
                 Err(ClientError::LockedOut(why)) => {
@@ -91,7 +92,7 @@ impl Discovery {
                 }
                 Err(error) if error.to_string() != reported => {
                     reported = error.to_string();
-                    self.reporter.not_ready(&reported);
+                    self.observers.health.set_cluster_unreachable(&reported);
                 }
                 Err(_) => {}
             }
@@ -107,7 +108,7 @@ impl Discovery {
             let listing = IdListing {
                 node: *node,
                 connector: Arc::clone(&self.connector),
-                reporter: Arc::clone(&self.reporter),
+
                 ledger: Arc::clone(ledger),
                 clock,
             };
@@ -115,14 +116,14 @@ impl Discovery {
             self.jobs.spawn("listing ids", listing.run(tried));
             first_tries.push((node, first_try));
         }
-        if self.reporter.is_ready() {
+        if self.observers.health.is_ready() {
             return;
         }
         let deadline = Instant::now() + LISTING_WAIT;
         for (node, first_try) in first_tries {
             if timeout_at(deadline, first_try).await.is_err() {
                 let delay = format!("node {node} is still listing them after {LISTING_WAIT:?}");
-                (self.reporter).ids_unlisted(&self.connector.throttles.explain(delay));
+                log_unlisted(&self.connector.throttles.explain(delay));
             }
         }
     }
@@ -133,7 +134,7 @@ impl Discovery {
             .as_ref()
             .is_none_or(|(before, _)| *before != why)
         {
-            self.reporter.locked_out(&why);
+            self.observers.health.set_locked_out(&why);
         }
         let pause = if self.connector.has_login() {
             RETRY_LOGIN
@@ -143,6 +144,21 @@ impl Discovery {
         self.lockout = Some((why, Instant::now() + pause));
     }
 
+    /// Says whether an abort is known to fence its producer on this cluster.
+    fn report_fencing(&self, is_known: bool) {
+        let (event, fix) = ("no_fencing", NO_FENCING_FIX);
+        if is_known {
+            return self.observers.health.clear(event);
+        }
+        let why = format!("no transaction is aborted: {NO_FENCING}");
+        if self.observers.log.allows_failure(event) {
+            warn!(event, fix, "{why}");
+        }
+        self.observers
+            .health
+            .raise(Severity::Warning, event, why, fix);
+    }
+
     async fn reconnect(&mut self) -> Result<Brokers, ClientError> {
         let connector = &*self.connector;
         let brokers = connector.brokers().await?;
@@ -150,7 +166,7 @@ impl Discovery {
         let advertised = brokers.iter().map(|(_, own)| own.clone()).collect();
         let client = first_to_answer(advertised, |address| connector.connect(address)).await;
         let client = client.map_err(|error| ClientError::Advertised(Box::new(error)))?;
-        self.reporter.set_fencing(connector.fences(&client));
+        self.report_fencing(connector.fences(&client));
         self.client = Some(client);
         Ok(brokers)
     }

@@ -5,29 +5,35 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
+use super::HangingTransactions;
 use super::backoff::Backoff;
 use crate::config::Scan;
 use crate::kafka::{ClientError, InspectionError, Inspector, PassEvent, PassReport};
-use crate::observe::Reporter;
+use crate::observe::Observers;
 
-pub async fn scan_for_hanging(inspector: Inspector, reporter: Arc<Reporter>, pace: Scan) {
+pub async fn scan_for_hanging(
+    inspector: Inspector,
+    hanging: Arc<HangingTransactions>,
+    observers: Arc<Observers>,
+    pace: Scan,
+) {
     let mut backoff = Backoff::default();
     while let Some(mut interval) = pace.interval {
-        if reporter.is_locked_out() {
-            reporter.scan_locked_out();
-            super::await_login(&reporter).await;
+        if observers.health.is_locked_out() {
+            hanging.scan_locked_out();
+            observers.health.wait_for_login().await;
         }
-        match scan(&inspector, &reporter, pace).await {
+        match scan(&inspector, &hanging, pace).await {
             Ok(round) => {
                 backoff = Backoff::default();
-                reporter.scanned(&round);
+                hanging.scanned(&round);
             }
             Err(error) => {
                 // The broker may still be at work on the listing.
                 if let InspectionError::Client(ClientError::Timeout(..)) = error {
                     interval += backoff.next_pause();
                 }
-                reporter.scan_failed(error.to_string());
+                hanging.scan_failed(error.to_string());
             }
         }
         sleep(interval).await;
@@ -36,18 +42,18 @@ pub async fn scan_for_hanging(inspector: Inspector, reporter: Arc<Reporter>, pac
 
 async fn scan(
     inspector: &Inspector,
-    reporter: &Reporter,
+    hanging: &HangingTransactions,
     pace: Scan,
 ) -> Result<PassReport, InspectionError> {
     let tell = |news: PassEvent| {
-        if let PassEvent::Hanging(hanging) = news {
-            reporter.hanging(hanging);
+        if let PassEvent::Hanging(found) = news {
+            hanging.add(found);
         }
     };
     let mut round = inspector.pass(pace.partitions_per_second, tell).await?;
     round.unchecked.take().map_or(Ok(()), Err)?;
     // A transaction has not ended just because its topic is now hidden.
-    let (known, mut hidden) = (reporter.known_hanging(), BTreeSet::new());
+    let (known, mut hidden) = (hanging.list(), BTreeSet::new());
     if !known.is_empty() && !round.unlisted.is_empty() {
         let topics = known
             .iter()
@@ -60,7 +66,7 @@ async fn scan(
             .denied_topics(&topics)
             .await?;
     }
-    reporter.keep_hanging(|open| {
+    hanging.retain(|open| {
         round.hanging.contains(&open.key())
             || round.skipped.contains_key(&open.partition)
             || hidden.contains(&*open.partition.topic)

@@ -1,23 +1,23 @@
 //! Learns the transactional ids that one broker already has, however long that takes.
 
+use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Duration;
 
-use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::base::NodeId;
 use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
+use tracing::warn;
 
 use super::backoff::Backoff;
 use crate::clock::Clock;
 use crate::kafka::{ClientError, Connector};
-use crate::observe::Reporter;
 
 pub(super) struct IdListing {
     pub node: NodeId,
     pub connector: Arc<Connector>,
-    pub reporter: Arc<Reporter>,
+
     pub ledger: Arc<Ledger>,
     pub clock: Clock,
 }
@@ -27,7 +27,7 @@ impl IdListing {
     pub async fn run(self, tried: oneshot::Sender<()>) {
         let mut listed = self.list().await;
         if let Err(error) = &listed {
-            self.reporter.ids_unlisted(error);
+            log_unlisted(error);
         }
         let _ = tried.send(());
         let mut backoff = Backoff::default();
@@ -38,22 +38,17 @@ impl IdListing {
     }
 
     async fn list(&self) -> Result<(), ClientError> {
-        let ids = self.connector.ids_on(self.live_address().await).await?;
+        let address = self.connector.topology.wait_until_live(self.node).await;
+        let ids = self.connector.ids_on(address).await?;
         let (ledger, clock) = (Arc::clone(&self.ledger), self.clock);
         // Millions of ids would hold up the runtime's other tasks.
         let learn = move || ids.iter().for_each(|id| ledger.learn_id(id, clock.now()));
         let _ = spawn_blocking(learn).await;
         Ok(())
     }
+}
 
-    /// Waits while the cluster does not list the broker, or keeps the proxy out.
-    async fn live_address(&self) -> HostPort {
-        let topology = &self.connector.topology;
-        loop {
-            match topology.address_of(self.node) {
-                Some(address) if topology.live().contains(&address) => return address,
-                _ => sleep(Duration::from_secs(1)).await,
-            }
-        }
-    }
+pub(super) fn log_unlisted(cause: &impl Display) {
+    let message = "cannot list a broker's transactional ids: they count as new until it can";
+    warn!(event = "ids_unlisted", why = cause.to_string(), "{message}");
 }

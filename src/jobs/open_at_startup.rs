@@ -8,10 +8,11 @@ use std::time::Duration;
 use fencepost_core::base::Moment;
 use fencepost_core::hygiene::{Account, Ledger};
 use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
 
 use super::backoff::Backoff;
 use crate::kafka::{Inspector, LISTING_TIMEOUT, Partial};
-use crate::observe::{Count, Reporter, Time};
+use crate::observe::{Count, Observers, Time, listed, shown, timestamp};
 
 /// The oldest are named and followed. The others wait for a later listing.
 const MAX_FOLLOWED: usize = 1_000;
@@ -20,7 +21,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 struct Leftovers {
     inspector: Inspector,
     ledger: Arc<Ledger>,
-    reporter: Arc<Reporter>,
+    observers: Arc<Observers>,
     began: Time,
     followed: Vec<Account>,
     /// What the last listing lacked. It is `None` before the first.
@@ -28,24 +29,30 @@ struct Leftovers {
 }
 
 /// Returns once it has seen all of them, and they have ended.
-pub async fn follow_leftovers(inspector: Inspector, ledger: Arc<Ledger>, reporter: Arc<Reporter>) {
+pub async fn follow_leftovers(
+    inspector: Inspector,
+    ledger: Arc<Ledger>,
+    observers: Arc<Observers>,
+) {
     let mut leftovers = Leftovers {
         inspector,
         ledger,
-        reporter: Arc::clone(&reporter),
+        observers: Arc::clone(&observers),
         began: Time::now(),
         followed: Vec::new(),
         gaps: None,
     };
     let (mut backoff, mut next_listing) = (Backoff::default(), Some(Instant::now()));
     while next_listing.is_some() || !leftovers.followed.is_empty() {
-        super::await_login(&reporter).await;
+        observers.health.wait_for_login().await;
         leftovers.forget_ended().await;
         if next_listing.is_some_and(|due| due <= Instant::now()) {
             let is_complete = leftovers.list().await;
             next_listing = (!is_complete).then(|| Instant::now() + backoff.next_pause());
         }
-        reporter.set_found_open(Count::new(leftovers.followed.len(), next_listing.is_none()));
+        observers
+            .metrics
+            .set_open_at_startup(Count::new(leftovers.followed.len(), next_listing.is_none()));
         sleep(INTERVAL).await;
     }
 }
@@ -74,13 +81,12 @@ impl Leftovers {
         found.truncate(MAX_FOLLOWED - followed.len());
         let is_complete = gaps.is_empty() && total <= MAX_FOLLOWED;
         // Whoever reads the log line finds the metric already set.
-        let reporter = &self.reporter;
-        reporter.set_found_open(Count::new(total.min(MAX_FOLLOWED), is_complete));
-        found
-            .iter()
-            .for_each(|account| reporter.found_open(account));
+        self.observers
+            .metrics
+            .set_open_at_startup(Count::new(total.min(MAX_FOLLOWED), is_complete));
+        found.iter().for_each(log_found_open);
         if self.gaps.as_ref() != Some(&gaps) {
-            reporter.surveyed(total, &gaps);
+            log_listing(total, &gaps);
         }
         self.followed.extend(found);
         self.gaps = Some(gaps);
@@ -110,5 +116,32 @@ impl Leftovers {
             (described.get(id))
                 .is_none_or(|now| now.is_ongoing() && now.start_time_ms == before.start_time_ms)
         });
+    }
+}
+
+fn log_found_open((id, description): &Account) {
+    let partitions = &description.partitions;
+    info!(
+        event = "found_open",
+        transactional_id = &*shown(id.as_str()),
+        producer_id = description.producer.map(|it| it.id.0),
+        epoch = description.producer.map(|it| it.epoch.0),
+        opened_at = timestamp(description.start_time_ms),
+        timeout_ms = description.timeout_ms,
+        partitions = (!partitions.is_empty()).then(|| listed(partitions)),
+        "a transaction was open before the proxy started, and is left alone unless its \
+            producer writes through it or through another replica"
+    );
+}
+
+/// `gaps` says what the listing lacks.
+fn log_listing(seen: usize, gaps: &[String]) {
+    let (event, open) = ("surveyed", Count::new(seen, gaps.is_empty()).known());
+    match gaps {
+        [] => info!(event, open, "listed the cluster's open transactions"),
+        _ => {
+            let message = "cannot list all of the cluster's open transactions, and will try again";
+            warn!(event, open, why = gaps.join("; "), "{message}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::clock::Clock;
 use crate::kafka::Inspector;
-use crate::observe::Reporter;
+use crate::observe::Observers;
 
 const INTERVAL: Duration = Duration::from_secs(15);
 const YOUNGEST: Duration = Duration::from_secs(5);
@@ -20,12 +20,12 @@ const MAX_CHECKED: usize = 1_000;
 pub async fn check_up(
     inspector: Inspector,
     ledger: Arc<Ledger>,
-    reporter: Arc<Reporter>,
+    observers: Arc<Observers>,
     clock: Clock,
 ) {
     loop {
         sleep(INTERVAL).await;
-        super::await_login(&reporter).await;
+        observers.health.wait_for_login().await;
         let shared = Arc::clone(&ledger);
         let open = spawn_blocking(move || shared.openings()).await;
         let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);

@@ -12,8 +12,9 @@ use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use crate::config::{Limits, read_toml_files};
-use crate::observe::Reporter;
+use super::policy_events::PolicyEvents;
+use crate::config::{Limits, Settings, read_toml_files};
+use crate::observe::Observers;
 
 /// Contents and not times are compared, since a swapped link or `cp -p` changes no time.
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -23,8 +24,7 @@ pub struct Reloader {
     path: Option<PathBuf>,
     limits: Limits,
     ledger: Arc<Ledger>,
-    reporter: Arc<Reporter>,
-    behind_balancer: bool,
+    events: PolicyEvents,
     /// What the files held at the last look, and whether that has been acted on.
     last: Option<(Result<Vec<Source>, String>, bool)>,
     rejected: bool,
@@ -34,20 +34,14 @@ pub struct Reloader {
 
 impl Reloader {
     /// Reports the ledger's policy as the first.
-    pub fn new(
-        path: Option<PathBuf>,
-        limits: Limits,
-        ledger: Arc<Ledger>,
-        reporter: Arc<Reporter>,
-        behind_balancer: bool,
-    ) -> Self {
-        reporter.policy_loaded(&ledger.policy(), behind_balancer);
+    pub fn new(settings: &Settings, ledger: Arc<Ledger>, observers: Arc<Observers>) -> Self {
+        let events = PolicyEvents::new(observers, settings);
+        events.policy_loaded(&ledger.policy());
         let mut reloader = Self {
-            path,
-            limits,
+            path: settings.policy.clone(),
+            limits: settings.limits,
             ledger,
-            reporter,
-            behind_balancer,
+            events,
             last: None,
             rejected: false,
             warned_on: None,
@@ -100,16 +94,17 @@ impl Reloader {
         // Even with the same hash, since its lines may have moved.
         self.ledger.set_policy(Arc::clone(&policy));
         if changed {
-            self.reporter.policy_loaded(&policy, self.behind_balancer);
+            self.events.policy_loaded(&policy);
             self.warned_on = None;
         } else if asked || was_rejected {
-            self.reporter.policy_unchanged(policy.hash);
+            self.events.policy_unchanged(policy.hash);
         }
     }
 
     fn reject(&mut self, at: Option<&str>, why: &str) {
         self.rejected = true;
-        (self.reporter).policy_rejected(at, why, self.ledger.policy().hash);
+        self.events
+            .policy_rejected(at, why, self.ledger.policy().hash);
     }
 
     /// Gives all the warnings of a new policy, and those of expired exceptions again each day.
@@ -118,7 +113,8 @@ impl Reloader {
         let before = self.warned_on.replace(today.clone());
         if before.as_ref() != Some(&today) {
             let policy = self.ledger.policy();
-            (self.reporter).policy_warnings(policy.warnings(today), before.is_none());
+            self.events
+                .policy_warnings(policy.warnings(today), before.is_none());
         }
     }
 }

@@ -10,7 +10,6 @@ use super::{Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
 use crate::config::{Login, TlsFiles};
 use crate::net::tls::{PemError, Tls};
 use crate::net::{self, Stream};
-use crate::observe::Reporter;
 
 pub struct Connector {
     pub topology: Arc<Topology>,
@@ -53,9 +52,9 @@ impl Connector {
     }
 
     /// Keeps a token at hand, if tokens come from an endpoint, so that no abort waits for one.
-    pub async fn renew_login(self: Arc<Self>, reporter: Arc<Reporter>) {
+    pub async fn renew_login(self: Arc<Self>) {
         if let Some(tokens) = self.sasl.as_ref().and_then(|sasl| sasl.tokens.as_ref()) {
-            tokens.renew(&reporter).await;
+            tokens.renew().await;
         }
     }
 

@@ -9,8 +9,9 @@ use fencepost_core::base::HostPort;
 use kafka_protocol::messages::{self, ApiKey};
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tracing::warn;
 
-use crate::observe::Reporter;
+use crate::observe::Observers;
 
 /// A throttle is remembered for this long after its end. Brokers measure a rate over about as long.
 const REMEMBERED: Duration = Duration::from_secs(10);
@@ -68,19 +69,31 @@ impl fmt::Display for Throttle {
 #[derive(Default)]
 pub struct Throttles {
     last: Mutex<BTreeMap<&'static str, Throttle>>,
-    reporter: OnceLock<Arc<Reporter>>,
+    observers: OnceLock<Arc<Observers>>,
 }
 
 impl Throttles {
     /// The running proxy logs its throttles. A command has no log.
-    pub fn report_to(&self, reporter: &Arc<Reporter>) {
-        self.reporter.get_or_init(|| Arc::clone(reporter));
+    pub fn report_to(&self, observers: &Arc<Observers>) {
+        self.observers.get_or_init(|| Arc::clone(observers));
     }
 
     pub(super) fn note(&self, throttle: &Throttle) {
         self.last.lock().insert(throttle.quota(), throttle.clone());
-        if let Some(reporter) = self.reporter.get() {
-            reporter.throttled(throttle);
+
+        let (event, quota) = ("throttled", throttle.quota());
+        if let Some(observers) = self.observers.get()
+            && observers.log.allows_failure((event, quota))
+        {
+            warn!(
+                event,
+                broker = %throttle.broker,
+                api = format!("{:?}", throttle.api),
+                throttle_ms = throttle.duration.as_millis() as u64,
+                quota,
+                fix = throttle.fix(),
+                "a broker throttles the proxy's own login"
+            );
         }
     }
 

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fencepost_core::base::{HostPort, NodeId};
 use parking_lot::Mutex;
+use strum::IntoStaticStr;
+use tokio::sync::Notify;
 
 #[derive(Debug)]
 pub struct Topology {
@@ -12,6 +14,8 @@ pub struct Topology {
     seeds: Vec<HostPort>,
     state: Mutex<State>,
     demands_sasl: AtomicBool,
+    /// Wakes the tasks that wait for a broker to be listed as live.
+    refreshed: Notify,
 }
 
 #[derive(Debug, Default)]
@@ -25,7 +29,8 @@ struct State {
     turn: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum NodeState {
     Up,
     /// The last try to connect a client to it failed.
@@ -38,12 +43,7 @@ pub enum NodeState {
 
 impl NodeState {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Up => "up",
-            Self::Unreachable => "unreachable",
-            Self::Absent => "absent",
-            Self::Unknown => "unknown",
-        }
+        self.into()
     }
 }
 
@@ -53,6 +53,7 @@ impl Topology {
             seeds,
             state: Mutex::default(),
             demands_sasl: AtomicBool::new(false),
+            refreshed: Notify::new(),
         }
     }
 
@@ -78,6 +79,18 @@ impl Topology {
         state.unreachable.retain(|address| {
             self.seeds.contains(address) || state.nodes.values().any(|own| own == address)
         });
+        self.refreshed.notify_waiters();
+    }
+
+    /// Waits until the cluster lists the node as a live broker, and returns its address.
+    pub async fn wait_until_live(&self, node: NodeId) -> HostPort {
+        loop {
+            let refreshed = self.refreshed.notified();
+            match self.address_of(node) {
+                Some(address) if self.live().contains(&address) => return address,
+                _ => refreshed.await,
+            }
+        }
     }
 
     pub fn live(&self) -> Vec<HostPort> {

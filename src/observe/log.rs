@@ -1,20 +1,27 @@
 //! The log: one line for each event, on standard error.
 
+use std::hash::Hash;
+
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 
+use super::RepeatFilter;
 use crate::config::{Format, Level};
 
 /// Lines wait here for a slow reader. Past this they are dropped and counted, and traffic goes on.
 const QUEUED_LINES: usize = 16_384;
 
-/// Writes out the queued lines when it is dropped.
+/// The state of the log. Lines are written with the `tracing` macros. Code that can write the same
+/// line many times a second asks here first.
 pub struct Log {
-    pub dropped: ErrorCounter,
-    _writer: WorkerGuard,
+    dropped: ErrorCounter,
+    failures: RepeatFilter,
+    /// Lines about producers have a filter of their own, so that they cannot crowd out failures.
+    producers: RepeatFilter,
 }
 
 impl Log {
-    pub fn start(format: Format, level: Level) -> Self {
+    /// Installs the process's logger. Dropping the guard writes out the lines that are still queued.
+    pub fn start(format: Format, level: Level) -> (Self, WorkerGuard) {
         let (writer, guard) = NonBlockingBuilder::default()
             .buffered_lines_limit(QUEUED_LINES)
             .lossy(true)
@@ -34,9 +41,27 @@ impl Log {
             Format::Text => lines.init(),
             Format::Json => lines.json().flatten_event(true).init(),
         }
-        Self {
+        let log = Self {
             dropped,
-            _writer: guard,
-        }
+            failures: RepeatFilter::default(),
+            producers: RepeatFilter::default(),
+        };
+        (log, guard)
+    }
+
+    /// Returns whether to log a failure. Failures with the same `key` are logged once in ten seconds.
+    pub fn allows_failure(&self, key: impl Hash) -> bool {
+        self.failures.is_due(key)
+    }
+
+    /// Returns whether to log a line about a producer. Lines with the same `key` are logged once in
+    /// ten seconds.
+    pub fn allows_producer_line(&self, key: impl Hash) -> bool {
+        self.producers.is_due(key)
+    }
+
+    /// Returns how many lines were lost because standard error was read too slowly.
+    pub fn dropped_lines(&self) -> u64 {
+        self.dropped.dropped_lines() as u64
     }
 }

@@ -12,9 +12,9 @@ const MAX_LINES: usize = 1024;
 
 /// When each line was last written, by its hash.
 #[derive(Default)]
-pub(super) struct Repeats(Mutex<HashMap<u64, Instant>>);
+pub struct RepeatFilter(Mutex<HashMap<u64, Instant>>);
 
-impl Repeats {
+impl RepeatFilter {
     /// Whether to write the line that `line` stands for.
     pub fn is_due(&self, line: impl Hash) -> bool {
         self.is_due_at(line, Instant::now())
@@ -38,7 +38,7 @@ mod tests {
 
     #[test]
     fn each_line_is_written_once_in_an_interval_and_only_so_many_are() {
-        let (repeats, start) = (Repeats::default(), Instant::now());
+        let (repeats, start) = (RepeatFilter::default(), Instant::now());
         let due = |now| {
             (0..2_000)
                 .filter(|n| repeats.is_due_at(n * 2 / 3, now))

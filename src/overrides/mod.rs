@@ -2,20 +2,25 @@
 
 mod replication;
 
+use std::fmt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, fs, io};
 
+use fencepost_core::hygiene::{Ledger, Scope};
 use parking_lot::Mutex;
-
-pub use replication::Change;
-use replication::History;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use strum::IntoStaticStr;
+use tracing::{error, warn};
 
 use crate::atomic_file::{folder_of, stage};
-use crate::observe::{Reporter, Time};
-use fencepost_core::hygiene::{Ledger, Scope};
+use crate::observe::{Observers, Severity, Time};
+use replication::History;
+
+pub use replication::Change;
 
 pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);
 pub const MAX_OVERRIDES: usize = 100;
@@ -39,8 +44,9 @@ pub struct Target {
     pub name: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     All,
     Principal,
@@ -56,12 +62,7 @@ struct Stored<T> {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::All => "all",
-            Self::Principal => "principal",
-            Self::Rule => "rule",
-            Self::Aborts => "aborts",
-        }
+        self.into()
     }
 }
 
@@ -100,7 +101,7 @@ pub type Saved = Result<(), String>;
 pub struct Overrides {
     file: PathBuf,
     ledger: Arc<Ledger>,
-    reporter: Arc<Reporter>,
+    observers: Arc<Observers>,
     in_force: Mutex<Vec<Override>>,
     /// Locked after `in_force`.
     history: Mutex<History>,
@@ -121,12 +122,12 @@ impl Overrides {
     pub fn restore(
         file: PathBuf,
         ledger: Arc<Ledger>,
-        reporter: Arc<Reporter>,
+        observers: Arc<Observers>,
     ) -> Result<Self, BadFile> {
         let overrides = Self {
             file,
             ledger,
-            reporter,
+            observers,
             in_force: Mutex::default(),
             history: Mutex::default(),
             file_state: Mutex::new(FileState::Unread),
@@ -138,7 +139,7 @@ impl Overrides {
             }
             Err(cause) => {
                 let why = overrides.cannot("read", &cause);
-                overrides.reporter.state_unusable(Some(&why));
+                overrides.report_file_state(Some(&why));
             }
         }
         Ok(overrides)
@@ -177,7 +178,7 @@ impl Overrides {
     pub fn retry_save(&self) {
         let state = &mut *self.file_state.lock();
         if *state != FileState::Current && self.update_file(state).is_ok() {
-            self.reporter.state_unusable(None);
+            self.report_file_state(None);
         }
     }
 
@@ -194,19 +195,51 @@ impl Overrides {
         let in_force = &mut *self.in_force.lock();
         let result = edit(in_force);
         (self.ledger).set_overrides(in_force.iter().map(|it| it.target.scope()).collect());
-        self.reporter.set_overrides(in_force.len());
+        self.observers.metrics.set_overrides(in_force.len());
         result
     }
 
+    /// `action` is `set`, `lifted`, `expired` or `restored`, and `by` who did it.
     fn report(&self, action: &'static str, it: &Override, by: Option<&str>) {
-        (self.reporter).overrode(action, it, by, self.ledger.policy().hash);
+        let (scope, name) = (it.target.scope.name(), it.target.name.as_deref());
+        let (until, note) = (String::from(it.until), it.note.as_deref());
+        let message = match action {
+            "set" | "restored" => "an override is in force",
+            _ => "an override has ended",
+        };
+        warn!(
+            event = "override",
+            action, scope, name, until, note, by, "{message}"
+        );
+        let fields = json!({
+            "action": action, "scope": scope, "name": name, "until": until, "note": note, "by": by,
+        });
+        self.observers
+            .audit
+            .event("override", self.ledger.policy().hash, fields);
+    }
+
+    /// `None` once the state folder has worked again.
+    fn report_file_state(&self, why: Option<&str>) {
+        const EVENT: &str = "state_unusable";
+        let Some(why) = why else {
+            return self.observers.health.clear(EVENT);
+        };
+        let fix = "give --state-dir a folder that the proxy may write to";
+        error!(
+            event = EVENT,
+            why, fix, "overrides will not survive a restart"
+        );
+        self.observers
+            .health
+            .raise(Severity::Warning, EVENT, why.to_owned(), fix);
     }
 
     /// Reports a failure, which `retry_save` then follows up.
     fn save(&self) -> Saved {
         let state = &mut *self.file_state.lock();
         let saved = self.update_file(state);
-        (self.reporter).state_unusable(saved.as_ref().err().map(String::as_str));
+        self.report_file_state(saved.as_ref().err().map(String::as_str));
         saved
     }
 

@@ -5,15 +5,34 @@ use std::sync::Arc;
 
 use fencepost_core::base::{HostPort, NodeId};
 
-use super::Relay;
-use crate::kafka::{brokers_over, demands_sasl};
-use crate::net::tls::{Credential, Upstream};
+use super::{ConnectionEvents, NodePorts, SessionContext};
+use crate::config::Sockets;
+use crate::kafka::{Topology, brokers_over, demands_sasl};
+use crate::net::tls::{Credential, Tls, Upstream};
 use crate::net::{self, Stream};
 
-impl Relay {
+pub(super) struct Dialer {
+    topology: Arc<Topology>,
+    ports: Arc<NodePorts>,
+    tls: Arc<Tls>,
+    sockets: Sockets,
+    events: Arc<ConnectionEvents>,
+}
+
+impl Dialer {
+    pub fn new(context: &SessionContext, tls: Arc<Tls>, sockets: Sockets) -> Self {
+        Self {
+            topology: Arc::clone(&context.topology),
+            ports: Arc::clone(&context.ports),
+            tls,
+            sockets,
+            events: Arc::clone(&context.events),
+        }
+    }
+
     /// Where a node is. A proxy that is locked out asks with the client's certificate, if that is enough.
     pub(super) async fn find_node(
-        self: &Arc<Self>,
+        &self,
         node: NodeId,
         peer: SocketAddr,
         identity: Option<Arc<Credential>>,
@@ -28,10 +47,10 @@ impl Relay {
     }
 
     /// Asks a broker where the nodes are, over a connection that is of no further use. False if it does not say.
-    pub(super) async fn learn_nodes(self: &Arc<Self>, broker: Stream) -> bool {
+    pub(super) async fn learn_nodes(&self, broker: Stream) -> bool {
         let nodes = brokers_over(broker).await;
         for (node, own) in &nodes {
-            self.advertise(*node, own.clone());
+            self.ports.advertise(*node, own.clone());
         }
         !nodes.is_empty()
     }
@@ -50,12 +69,11 @@ impl Relay {
             if let Err(error) = &dialled
                 && net::is_out_of_files(error)
             {
-                self.reporter.cannot_accept(error);
+                self.events.cannot_accept(error);
                 return None;
             }
             if self.topology.note_reachable(&address, dialled.is_ok()) {
-                self.reporter
-                    .broker_dialled(&address, dialled.as_ref().err());
+                self.events.broker_dialled(&address, dialled.as_ref().err());
             }
             let Ok(broker) = dialled else { continue };
             let identity = identity.clone();
@@ -66,10 +84,10 @@ impl Relay {
             let (host, identity) = (&upstream.address.host, upstream.identity.as_deref());
             match tls.connect(broker, host, identity).await.0 {
                 Ok(broker) => return Some((broker, upstream)),
-                Err(cause) => self.reporter.upstream_tls_failed(peer, &upstream, &cause),
+                Err(cause) => self.events.upstream_tls_failed(peer, &upstream, &cause),
             }
         }
-        self.reporter.no_broker();
+        self.events.no_broker();
         None
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::num::NonZeroUsize;
 
 use parking_lot::Mutex;
+use tracing::warn;
 
 /// For ports, pipes, the admin port's clients and the proxy's own connections.
 const RESERVE: usize = 376;
@@ -13,7 +14,7 @@ const RESERVE: usize = 376;
 const PER_THREAD: usize = 4;
 
 pub struct Files {
-    pub limit: usize,
+    limit: usize,
     wanted_reserve: usize,
     /// Should they run out all the same, closing this makes room to turn a client away.
     spare: Mutex<Option<File>>,
@@ -34,20 +35,28 @@ impl Files {
         self.wanted_reserve.min(self.limit / 2)
     }
 
-    pub fn for_pipes(&self) -> usize {
+    pub(super) fn for_pipes(&self) -> usize {
         self.reserve() / 4
     }
 
     /// Each takes two.
-    pub fn connections(&self) -> usize {
+    pub(super) fn connections(&self) -> usize {
         (self.limit - self.reserve()) / 2
     }
 
-    /// The limit that would do for so many.
-    pub fn needed_for(&self, connections: usize) -> usize {
-        connections
-            .saturating_mul(2)
-            .saturating_add(self.wanted_reserve)
+    /// Logs a warning if the limit on open files allows fewer connections than `wanted`.
+    pub(super) fn warn_if_short(&self, wanted: usize) {
+        let (files, connections) = (self.limit, self.connections());
+        if connections >= wanted {
+            return;
+        }
+        let needed = wanted.saturating_mul(2).saturating_add(self.wanted_reserve);
+        let fix = format!(
+            "raise the hard limit on open files to {needed}, or lower limits.max_connections"
+        );
+        let message =
+            "the limit on open files allows fewer connections than limits.max_connections";
+        warn!(event = "few_files", files, connections, fix, "{message}");
     }
 
     /// Runs `work` with one more file to be had.

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use fencepost_core::base::{LoginClaim, Principal};
 use fencepost_core::wire::starts_tls;
+use ipnet::IpNet;
 use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::events::Rejection;
 use super::registry::Origin;
-use super::{Relay, Route};
+use super::{ConnectionRegistry, Route, SessionContext};
 use crate::net::Stream;
-use crate::net::tls::{Credential, Greeted, NoIdentity};
-use crate::observe::Rejection;
+use crate::net::tls::{Credential, Greeted, NoIdentity, Tls};
 
 /// Balancers' headers are under 200 bytes, unless they carry a certificate.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -35,28 +36,53 @@ pub(super) struct Arrival {
     pub origin: Origin,
 }
 
-impl Relay {
+pub(super) struct Handshaker {
+    context: Arc<SessionContext>,
+    registry: Arc<ConnectionRegistry>,
+    tls: Arc<Tls>,
+    /// Connections from these networks must begin with a PROXY header.
+    balancers: Vec<IpNet>,
+}
+
+impl Handshaker {
+    pub fn new(
+        context: Arc<SessionContext>,
+        registry: Arc<ConnectionRegistry>,
+        tls: Arc<Tls>,
+        balancers: Vec<IpNet>,
+    ) -> Self {
+        Self {
+            context,
+            registry,
+            tls,
+            balancers,
+        }
+    }
+
     /// `None` if it was rejected, which is reported, or left without a word, as a health check does.
     pub(super) async fn receive(
-        self: &Arc<Self>,
+        &self,
         client: TcpStream,
         mut peer: SocketAddr,
         route: Route,
     ) -> Option<Arrival> {
         let arrival = self.let_in(client, &mut peer, route).await;
         if let Err(Some(rejection)) = &arrival {
-            self.reporter.client_rejected(peer, rejection);
+            self.context.events.client_rejected(peer, rejection);
         }
         arrival.ok()
     }
 
     async fn let_in(
-        self: &Arc<Self>,
+        &self,
         mut client: TcpStream,
         peer: &mut SocketAddr,
         route: Route,
     ) -> Result<Arrival, Option<Rejection>> {
-        let (from, patience) = (peer.ip().to_canonical(), self.limits.handshake_timeout);
+        let (from, patience) = (
+            peer.ip().to_canonical(),
+            self.context.limits.handshake_timeout,
+        );
         let late = |_| Some(Rejection::SlowHandshake(patience));
         let mut first = [0; 4];
         if self.balancers.iter().any(|net| net.contains(&from)) {
@@ -64,10 +90,11 @@ impl Relay {
             let header = Box::pin(timeout(patience, read_header(&mut client))).await;
             *peer = header.map_err(late)??.unwrap_or(*peer);
         }
-        let Some(origin) = self.origin(peer.ip().to_canonical()) else {
-            self.ledger
-                .turned_away_from(peer.ip().to_canonical(), self.clock.now());
-            let limit = self.limits.max_connections_per_source;
+        let Some(origin) = self.registry.origin(peer.ip().to_canonical()) else {
+            self.context
+                .ledger
+                .turned_away_from(peer.ip().to_canonical(), self.context.clock.now());
+            let limit = self.context.limits.max_connections_per_source;
             return Err(Some(Rejection::TooManyFromSource(limit)));
         };
         let first = peek(&client, &mut first).await?;
@@ -91,9 +118,9 @@ impl Relay {
         let identity = self.tls.identity_for(subject.as_deref());
         let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
         let principal =
-            subject.and_then(|subject| self.principals.resolve(LoginClaim::Name(subject)));
+            subject.and_then(|subject| self.context.principals.resolve(LoginClaim::Name(subject)));
         let named = greeted.server_name.as_deref();
-        let named = named.and_then(|name| self.ports.addresses.node_named(name));
+        let named = named.and_then(|name| self.context.ports.addresses().node_named(name));
         Ok(Arrival {
             stream: greeted.stream,
             peer: *peer,

@@ -100,7 +100,7 @@ impl Login {
 impl Session {
     /// Whether the broker will act on nothing that this client asks, so that the proxy must not.
     pub fn has_yet_to_log_in(&self) -> bool {
-        !self.login.done && self.relay.topology.demands_sasl()
+        !self.login.done && self.context.topology.demands_sasl()
     }
 
     /// Passes the broker's next frame, a token with no header.
@@ -134,7 +134,7 @@ impl Session {
                 Progress::Rejected
             }
             Step::Handshake { bare_tokens } => {
-                self.relay.topology.set_demands_sasl(true);
+                self.context.topology.set_demands_sasl(true);
                 if bare_tokens && !login.done {
                     login.framing = Framing::BareTokens;
                 }
@@ -143,7 +143,7 @@ impl Session {
         };
         match progress {
             Progress::Continues => {}
-            Progress::Rejected => self.relay.reporter.login_failed(self.peer, mechanism),
+            Progress::Rejected => self.context.events.login_failed(self.peer, mechanism),
             Progress::Accepted(claim) => self.logged_in(mechanism, claim, now),
         }
     }
@@ -157,11 +157,11 @@ impl Session {
             _ => Framing::Requests,
         };
         // As on the broker, the login's name wins over the certificate's.
-        if let Some(principal) = claim.and_then(|claim| self.relay.principals.resolve(claim)) {
+        if let Some(principal) = claim.and_then(|claim| self.context.principals.resolve(claim)) {
             self.principal = principal;
         }
-        let reporter = &self.relay.reporter;
-        reporter.logged_in(self.peer, mechanism, &self.principal);
+        let events = &self.context.events;
+        events.logged_in(self.peer, mechanism, &self.principal);
         self.reintroduce(now);
     }
 }

@@ -40,7 +40,7 @@ impl Session {
         let word = self.inquiry.take();
         let caller = self.caller(head.client_id, now);
         caller.looked_up(now);
-        let (ledger, reporter) = (&self.relay.ledger, &self.relay.reporter);
+        let (ledger, decisions) = (&self.context.ledger, &self.context.decisions);
         let id = (self.shows_reasons && !left).then(|| TransactionalId::from_bytes(lookup.id));
         let foreseen = id.and_then(|id| Some((ledger.foresee_refusal(&caller, &id, now)?, id)));
         let Some((application, id)) = foreseen else {
@@ -48,8 +48,8 @@ impl Session {
         };
         match word {
             Word::Said(description) if description.producer.is_none() => {
-                let grounds = reporter.objected(&application);
-                reporter.start_ended(&application, None, now);
+                let grounds = decisions.objected(&application);
+                decisions.start_ended(&application, None, now);
                 let sentence = grounds.map(|grounds| grounds.sentence(application.rule()));
                 let (code, sentence) = (
                     code::CLUSTER_AUTHORIZATION_FAILED,
@@ -65,7 +65,7 @@ impl Session {
             Word::Said(_) => ledger.learn_id(&id, now),
             Word::Unavailable => {}
             Word::NotAsked => {
-                self.inquiry = Inquiry::about(&id, &self.relay.registry);
+                self.inquiry = Inquiry::about(&id, &self.context.id_lookup);
                 return Fate::Hold;
             }
         }

@@ -7,11 +7,11 @@ use std::time::Duration;
 use fencepost_core::base::{Moment, Quota, Share};
 use fencepost_core::wire::{Api, Fault};
 
-use super::Relay;
+use super::SessionContext;
+use super::events::Overrun;
 use super::lane::{FREE_BYTES, Lane};
 use super::registry::Origin;
 use super::session::Owed;
-use crate::observe::Overrun;
 
 /// How often a response that waits for memory asks again.
 const RETRY: Duration = Duration::from_millis(20);
@@ -55,16 +55,16 @@ impl Holdings {
     /// Asks for the memory of the response that the undecided ones start with. True if it has it.
     pub fn claim_whole(
         &mut self,
-        (relay, origin): (&Relay, &Origin),
+        (context, origin): (&SessionContext, &Origin),
         api: Api,
         len: usize,
         now: Moment,
     ) -> Result<bool, Fault> {
         let (own, quota) = match api {
             Api::Fetch | Api::ShareFetch => {
-                (Some(&origin.whole_records), &relay.quotas.whole_records)
+                (Some(&origin.whole_records), &context.quotas.whole_records)
             }
-            _ => (None, &relay.quotas.whole_others),
+            _ => (None, &context.quotas.whole_others),
         };
         if len > quota.limit {
             let (size, limit) = (len, quota.limit);
@@ -81,7 +81,7 @@ impl Holdings {
             let shares: Option<_> = own.into_iter().chain([quota]).map(take).collect();
             if shares.is_none() && self.whole.is_none() {
                 let consequence = "a response waits for others to leave";
-                (relay.reporter).limit_reached(
+                (context.events).limit_reached(
                     "max_whole_response_bytes",
                     quota.limit,
                     consequence,
@@ -131,15 +131,15 @@ impl Holdings {
     /// For a connection that is about to wait. Gives when to ask again.
     pub fn review(
         &mut self,
-        relay: &Relay,
+        context: &SessionContext,
         (requests, responses): (&Lane, &Lane),
         now: Moment,
     ) -> Result<Option<Moment>, Overrun> {
-        let mut patience = relay.limits.head_timeout;
+        let mut patience = context.limits.head_timeout;
         if self.head_since.is_none() || requests.is_light() {
             self.long_head = None;
         } else if self.long_head.is_none() {
-            let quota = &relay.quotas.long_heads;
+            let quota = &context.quotas.long_heads;
             let share = quota.take(1).ok_or(Overrun::TooManyLongHeads)?;
             let is_crowded = quota.used() > quota.limit.div_ceil(2);
             let own = if is_crowded { HURRIED } else { patience };

@@ -1,12 +1,18 @@
 //! The data path: listeners, and one broker connection for each client connection.
+//!
+//! [`NodePorts`] opens the ports. The `Acceptor` takes clients from them, registers each in the
+//! [`ConnectionRegistry`], and gives it to one of the `Workers`. There the `Handshaker` reads any PROXY
+//! header and TLS handshake, the `Dialer` connects to a broker, and `connection` moves the bytes.
 
+mod acceptor;
 mod connection;
+mod context;
 mod dialer;
+mod events;
 mod files;
 mod handshake;
 mod inquiry;
 mod lane;
-mod listener;
 mod login;
 mod lookups;
 mod memory_use;
@@ -22,59 +28,158 @@ mod settle;
 mod survivors;
 mod workers;
 
+use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 
-pub use files::Files;
-use ipnet::IpNet;
-pub use listener::{Route, reserve_port};
-pub use pipe::Pipes;
-pub use ports::{NodePorts, PortError};
-pub use quotas::Quotas;
-pub use registry::Roster;
-use tokio_util::sync::CancellationToken;
-pub use workers::Workers;
+use fencepost_core::base::Moment;
+use fencepost_core::hygiene::{Ledger, Lookout};
+use tokio::sync::mpsc;
 
 use crate::clock::Clock;
-use crate::config::{Limits, Principals, Sockets};
-use crate::kafka::{Registry, Topology};
-use crate::net::tls::Tls;
-use crate::observe::Reporter;
-use fencepost_core::hygiene::{Ledger, Lookout};
+use crate::config::Settings;
+use crate::kafka::{Connector, Registry};
+use crate::observe::{Decisions, Observers};
+use crate::supervisor::Jobs;
+use acceptor::Acceptor;
+use connection::ConnectionRunner;
+use context::SessionContext;
+use dialer::Dialer;
+use events::ConnectionEvents;
+use handshake::Handshaker;
+use pipe::Pipes;
+use quotas::Quotas;
+use workers::Workers;
 
-/// What every connection shares.
-pub struct Relay {
-    pub ledger: Arc<Ledger>,
-    pub lookout: Lookout,
-    pub topology: Arc<Topology>,
-    pub registry: Arc<Registry>,
-    pub reporter: Arc<Reporter>,
-    pub clock: Clock,
-    pub limits: Limits,
-    pub sockets: Sockets,
-    pub workers: Arc<Workers>,
+pub use files::Files;
+pub use ports::{NodePorts, PortError, Route, reserve_port};
+pub use registry::ConnectionRegistry;
+
+/// The arguments of [`DataPath::start`].
+pub struct Setup<'a> {
+    pub settings: &'a Settings,
+    /// The address that the nodes' ports are bound to.
+    pub listen_ip: IpAddr,
     pub files: Files,
-    pub quotas: Quotas,
-    /// Only if both sides are plaintext.
-    pub pipes: Option<Arc<Pipes>>,
-    pub ports: NodePorts,
-    pub tls: Arc<Tls>,
-    /// Those that begin each connection with a PROXY header.
-    pub balancers: Vec<IpNet>,
-    pub principals: Principals,
-    pub roster: Roster,
-    /// Closes every port.
-    pub closing: CancellationToken,
+    pub ledger: Arc<Ledger>,
+    pub lookout: Arc<Lookout>,
+    pub connector: Arc<Connector>,
+    pub observers: Arc<Observers>,
+    pub clock: Clock,
 }
 
-impl Relay {
-    /// Those that are reached with nothing refused. It is for every few seconds.
+/// The rest of the proxy's handle to the running data path.
+pub struct DataPath {
+    context: Arc<SessionContext>,
+    connections: Arc<ConnectionRegistry>,
+    workers: Arc<Workers>,
+}
+
+impl DataPath {
+    /// Starts the relay threads and the acceptor. No port is open until [`Self::ports`] opens one.
+    pub fn start(setup: Setup<'_>, jobs: &Jobs) -> io::Result<Self> {
+        let Setup {
+            settings,
+            listen_ip,
+            files,
+            ledger,
+            lookout,
+            connector,
+            observers,
+            clock,
+        } = setup;
+        let (limits, sockets, tls) = (settings.limits, settings.sockets, &connector.tls);
+        files.warn_if_short(limits.max_connections);
+
+        let (new_listeners, listeners) = mpsc::unbounded_channel();
+        let ports = NodePorts::new(
+            settings.addresses.clone(),
+            listen_ip,
+            Arc::clone(&connector.topology),
+            Arc::clone(&observers),
+            new_listeners,
+        );
+        let can_splice = sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
+        let context = Arc::new(SessionContext {
+            ledger,
+            lookout,
+            topology: Arc::clone(&connector.topology),
+            id_lookup: Arc::new(Registry::new(Arc::clone(&connector))),
+            ports: Arc::new(ports),
+            decisions: Decisions::new(Arc::clone(&observers)),
+            events: Arc::new(ConnectionEvents::new(observers)),
+            clock,
+            limits,
+            principals: settings.principals.clone(),
+            quotas: Quotas::new(&limits),
+            pipes: can_splice.then(|| Pipes::open(files.for_pipes())),
+        });
+        let max_connections = limits.max_connections.min(files.connections());
+        let connections = Arc::new(ConnectionRegistry::new(max_connections, limits));
+        let workers = Workers::start(settings.threads, clock)?;
+
+        let handshaker = Handshaker::new(
+            Arc::clone(&context),
+            Arc::clone(&connections),
+            Arc::clone(tls),
+            settings.balancers.clone(),
+        );
+        let dialer = Dialer::new(&context, Arc::clone(tls), sockets);
+        let acceptor = Acceptor::new(
+            ConnectionRunner::new(Arc::clone(&context), handshaker, dialer),
+            Arc::clone(&context),
+            Arc::clone(&connections),
+            Arc::clone(&workers),
+            files,
+            sockets,
+        );
+        jobs.spawn("accepting clients", acceptor.run(listeners));
+        Ok(Self {
+            context,
+            connections,
+            workers,
+        })
+    }
+
+    pub fn ports(&self) -> &NodePorts {
+        &self.context.ports
+    }
+
+    pub fn connections(&self) -> &Arc<ConnectionRegistry> {
+        &self.connections
+    }
+
+    /// Returns when the busiest relay thread last had time to spare. Call it several times a second.
+    pub fn caught_up_at(&self) -> Moment {
+        self.workers.caught_up_at()
+    }
+
+    /// Returns the memory that is held for slow peers and unfinished responses.
+    pub fn buffer_bytes(&self) -> usize {
+        self.context.quotas.buffer_bytes()
+    }
+
+    pub fn spliced_bytes(&self) -> u64 {
+        self.context
+            .pipes
+            .as_deref()
+            .map_or(0, Pipes::spliced_bytes)
+    }
+
+    /// Reports the limits that are reached without any client being refused. Call it every few seconds.
     pub fn report_limits(&self) {
-        let (reporter, buffers) = (&self.reporter, &self.quotas.buffers);
-        reporter.tables(self.ledger.census(), self.limits.room());
-        if buffers.is_spent() {
+        let SessionContext {
+            events,
+            ledger,
+            limits,
+            quotas,
+            ..
+        } = &*self.context;
+        events.tables(ledger.census(), limits.room());
+        if quotas.buffers.is_spent() {
             let consequence =
                 "slow peers hold the buffers, so connections are read 16 KiB at a time";
-            reporter.limit_reached("max_buffer_bytes", buffers.limit, consequence);
+            events.limit_reached("max_buffer_bytes", quotas.buffers.limit, consequence);
         }
     }
 }

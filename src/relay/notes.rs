@@ -9,7 +9,7 @@ use fencepost_core::base::{BrokerError, Moment, Producer, TransactionalId};
 use fencepost_core::hygiene::{Caller, Finding, Lookout};
 use fencepost_core::wire::{Api, Call, sample};
 
-use super::Relay;
+use super::SessionContext;
 use super::session::{Interest, Sent, Session};
 use crate::observe::Explanation;
 
@@ -59,7 +59,7 @@ impl Session {
             return;
         }
         self.notes.fetch = now + SAMPLE_INTERVAL;
-        let (mut topics, known) = (topics.into_iter().flatten(), &self.relay.lookout.topics);
+        let (mut topics, known) = (topics.into_iter().flatten(), &self.context.lookout.topics);
         self.report(topics.find_map(|it| known.read_uncommitted(it, now)), None);
     }
 
@@ -74,7 +74,7 @@ impl Session {
         let Some(call) = sent.call else { return };
         let Lookout {
             topics, sequences, ..
-        } = &self.relay.lookout;
+        } = &*self.context.lookout;
         let client = || self.caller.as_ref().map(Caller::identity);
         let producer = match &sent.interest {
             Interest::Work(effort) => Some((&effort.id, effort.producer)),
@@ -106,17 +106,17 @@ impl Session {
 
     #[cold]
     fn fenced(&self, id: &TransactionalId, producer: Producer, error: &'static str, now: Moment) {
-        let Relay {
+        let SessionContext {
             ledger,
             lookout,
-            reporter,
+            decisions,
             ..
-        } = &*self.relay;
+        } = &*self.context;
         let Some(caller) = &self.caller else { return };
         if let Some(loss) = ledger.loss(caller, id, producer, now) {
             let ruling = ledger.ruling(caller.identity(), Some(id));
             let words = Explanation::of_loss(&loss, ruling.clamps(), now);
-            reporter.fenced((caller.identity(), id), &ruling, error, words);
+            decisions.fenced((caller.identity(), id), &ruling, error, words);
             self.report(lookout.fencings.told(id, producer, now), Some(id));
         }
     }
@@ -124,14 +124,14 @@ impl Session {
     /// For its end.
     pub fn note_close(&self, now: Moment) {
         if let (1, Some(caller)) = (self.notes.produces, &self.caller) {
-            (self.relay.lookout.churn).closed_after_one_write(caller.identity(), now);
+            (self.context.lookout.churn).closed_after_one_write(caller.identity(), now);
         }
     }
 
     pub fn report(&self, finding: Option<Finding>, id: Option<&TransactionalId>) {
         if let (Some(finding), Some(caller)) = (finding, &self.caller) {
-            let (client, relay) = (caller.identity(), &self.relay);
-            (relay.reporter).found(&finding, client, id, &relay.ledger.ruling(client, id));
+            let (client, context) = (caller.identity(), &self.context);
+            (context.decisions).found(&finding, client, id, &context.ledger.ruling(client, id));
         }
     }
 }

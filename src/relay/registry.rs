@@ -11,20 +11,26 @@ use std::time::Duration;
 
 use fencepost_core::base::Quota;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
-use super::Relay;
+use crate::config::Limits;
 
 /// A few connections are no herd, and need not take the whole spread.
 const LONGEST_GAP: Duration = Duration::from_millis(100);
-const RECHECK: Duration = Duration::from_millis(20);
 
-#[derive(Default)]
-pub struct Roster {
+pub struct ConnectionRegistry {
+    /// This is `limits.max_connections`, or fewer if there are not enough files for that many.
+    max_connections: usize,
+    limits: Limits,
     seats: Mutex<Seats>,
     is_draining: AtomicBool,
+    /// Cancelling this closes every listening port.
+    closing: CancellationToken,
+    /// Wakes `drain` when the last connection has ended.
+    emptied: Notify,
 }
 
 #[derive(Default)]
@@ -37,7 +43,7 @@ struct Seats {
 
 /// Counts one connection for as long as it lives.
 pub(super) struct Seat {
-    relay: Arc<Relay>,
+    registry: Arc<ConnectionRegistry>,
     number: u64,
     /// One for each connection, since waiting on a shared signal would take a lock at every poll.
     dismissal: oneshot::Receiver<()>,
@@ -47,7 +53,7 @@ pub(super) struct Seat {
 impl Seat {
     /// For one task. After the first call it costs no cache miss, until the proxy stops.
     pub fn poll_dismissal(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.is_listening && !self.relay.roster.is_draining.load(Ordering::SeqCst) {
+        if self.is_listening && !self.registry.is_draining.load(Ordering::SeqCst) {
             return Poll::Pending;
         }
         self.is_listening = true;
@@ -60,15 +66,17 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let open = &mut self.relay.roster.seats.lock().open;
+        let open = &mut self.registry.seats.lock().open;
         open.remove(&self.number);
-        self.relay.reporter.set_connections(open.len());
+        if open.is_empty() {
+            self.registry.emptied.notify_one();
+        }
     }
 }
 
 /// Counts one connection under its client's address, which a balancer tells only after a while.
 pub(super) struct Origin {
-    relay: Arc<Relay>,
+    registry: Arc<ConnectionRegistry>,
     source: IpAddr,
     /// The source's half of the memory for whole responses with records, so that a frozen host leaves others some.
     pub whole_records: Arc<Quota>,
@@ -76,7 +84,7 @@ pub(super) struct Origin {
 
 impl Drop for Origin {
     fn drop(&mut self) {
-        let sources = &mut self.relay.roster.seats.lock().by_source;
+        let sources = &mut self.registry.seats.lock().by_source;
         if let Entry::Occupied(mut entry) = sources.entry(self.source) {
             entry.get_mut().0 -= 1;
             if entry.get().0 == 0 {
@@ -86,21 +94,41 @@ impl Drop for Origin {
     }
 }
 
-impl Relay {
-    /// `limits.max_connections`, or as many as there are files for.
-    pub fn max_connections(&self) -> usize {
-        self.limits.max_connections.min(self.files.connections())
+impl ConnectionRegistry {
+    pub(super) fn new(max_connections: usize, limits: Limits) -> Self {
+        Self {
+            max_connections,
+            limits,
+            seats: Mutex::default(),
+            is_draining: AtomicBool::new(false),
+            closing: CancellationToken::new(),
+            emptied: Notify::new(),
+        }
+    }
+
+    pub(super) fn max_connections(&self) -> usize {
+        self.max_connections
+    }
+
+    /// Returns whether the proxy is stopping and has closed its ports.
+    pub fn is_draining(&self) -> bool {
+        self.closing.is_cancelled()
+    }
+
+    /// Returns a token that is cancelled when the ports are to close.
+    pub(super) fn closing(&self) -> CancellationToken {
+        self.closing.clone()
     }
 
     /// `None` if the source has `limits.max_connections_per_source`.
     pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
-        let seats = &mut *self.roster.seats.lock();
+        let seats = &mut *self.seats.lock();
         let first = || (0, Quota::new(self.limits.max_whole_response_bytes / 2));
         let (count, quota) = seats.by_source.entry(source).or_insert_with(first);
         (*count < self.limits.max_connections_per_source).then(|| {
             *count += 1;
             Origin {
-                relay: Arc::clone(self),
+                registry: Arc::clone(self),
                 source,
                 whole_records: Arc::clone(quota),
             }
@@ -109,8 +137,8 @@ impl Relay {
 
     /// `None` if there is no room.
     pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
-        let seats = &mut *self.roster.seats.lock();
-        if seats.open.len() >= self.max_connections() {
+        let seats = &mut *self.seats.lock();
+        if seats.open.len() >= self.max_connections {
             return None;
         }
         let (sender, dismissal) = oneshot::channel();
@@ -118,9 +146,9 @@ impl Relay {
         // One that was accepted as the ports closed is asked at once, by dropping its sender.
         let sender = (!self.closing.is_cancelled()).then_some(sender);
         seats.open.insert(seats.issued, sender);
-        self.reporter.set_connections(seats.open.len());
+
         Some(Seat {
-            relay: Arc::clone(self),
+            registry: Arc::clone(self),
             number: seats.issued,
             dismissal,
             is_listening: false,
@@ -128,15 +156,15 @@ impl Relay {
     }
 
     pub fn open_connections(&self) -> usize {
-        self.roster.seats.lock().open.len()
+        self.seats.lock().open.len()
     }
 
     /// Closes the ports, asks the connections to end one by one over `spread`, and waits for them.
     pub async fn drain(&self, spread: Duration) {
-        self.roster.is_draining.store(true, Ordering::SeqCst);
+        self.is_draining.store(true, Ordering::SeqCst);
         self.closing.cancel();
         let senders: Vec<_> = {
-            let open = &mut self.roster.seats.lock().open;
+            let open = &mut self.seats.lock().open;
             open.values_mut().filter_map(Option::take).collect()
         };
         let gap = spread.div_f64(senders.len().max(1) as f64).min(LONGEST_GAP);
@@ -149,7 +177,7 @@ impl Relay {
             next += gap;
         }
         while self.open_connections() > 0 {
-            sleep(RECHECK).await;
+            self.emptied.notified().await;
         }
     }
 }

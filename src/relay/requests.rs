@@ -37,8 +37,8 @@ impl Session {
     /// Decides on as many of the lane's requests as can be. Once the client has `left`, nothing is
     /// held, so that what it sent behind a held request still reaches the broker.
     pub fn read_requests(&mut self, lane: &mut Lane, left: bool, now: Moment) -> Result<(), Fault> {
-        self.max_in_flight = self.relay.limits.max_requests_in_flight;
-        if self.relay.quotas.buffers.is_spent() {
+        self.max_in_flight = self.context.limits.max_requests_in_flight;
+        if self.context.quotas.buffers.is_spent() {
             self.max_in_flight = self.max_in_flight.min(FREE_IN_FLIGHT);
         }
         let mut head_since = self.holdings.head_since.take();
@@ -68,7 +68,7 @@ impl Session {
         if self.login.pass_bare_token(lane)? {
             return Ok(());
         }
-        let head = request::head(lane.undecided(), self.relay.limits.max_request_bytes)?;
+        let head = request::head(lane.undecided(), self.context.limits.max_request_bytes)?;
         trace!(event = "request", peer = %self.peer, call = ?head.call, bytes = head.len);
         let (len, correlation, call) = (head.len, head.correlation, head.call);
         let expects_response = head.expects_response;
@@ -186,7 +186,7 @@ impl Session {
         let id = self
             .last_id
             .get_or_insert_with(|| TransactionalId::from_bytes(bytes));
-        let ledger = &self.relay.ledger;
+        let ledger = &self.context.ledger;
         let effort = ledger.begin_work(&caller, id.clone(), work.producer, work.step, now);
         Interest::Work(effort)
     }
@@ -201,16 +201,16 @@ impl Session {
             },
         };
         let was_held = share.is_some();
-        let (ledger, reporter) = (&self.relay.ledger, &self.relay.reporter);
+        let (ledger, decisions) = (&self.context.ledger, &self.context.decisions);
         // A held request dies with its connection: granted now, it could fence for nothing.
         let verdict =
             (!(was_held || was_asked_about) || !left).then(|| ledger.judge(&mut application, now));
         let code = match verdict {
             Some(Verdict::Admit { despite }) => {
                 if despite.is_some() {
-                    reporter.objected(&application);
+                    decisions.objected(&application);
                 }
-                reporter.clamped(&application);
+                decisions.clamped(&application);
                 return match application.lowered_timeout() {
                     Some(timeout) => {
                         Fate::Clamp(Interest::Start(application), init.with_timeout(timeout))
@@ -220,9 +220,9 @@ impl Session {
             }
             Some(Verdict::Hold { until, .. }) => {
                 if !was_held {
-                    reporter.objected(&application);
+                    decisions.objected(&application);
                 }
-                let quota = &self.relay.quotas.held_requests;
+                let quota = &self.context.quotas.held_requests;
                 match share.or_else(|| quota.take(1)) {
                     _ if left => {}
                     Some(share) => {
@@ -235,14 +235,18 @@ impl Session {
                     }
                     None => {
                         let consequence = "a delayed producer is told to retry, and not held first";
-                        reporter.limit_reached("max_held_requests", quota.limit, consequence);
+                        self.context.events.limit_reached(
+                            "max_held_requests",
+                            quota.limit,
+                            consequence,
+                        );
                     }
                 }
                 code::COORDINATOR_LOAD_IN_PROGRESS
             }
             Some(Verdict::Retry) | None => code::COORDINATOR_LOAD_IN_PROGRESS,
             Some(Verdict::Refuse(reason)) => {
-                reporter.objected(&application);
+                decisions.objected(&application);
                 match reason {
                     Reason::Timeout { .. } => code::INVALID_TRANSACTION_TIMEOUT,
                     // These are the broker's own answers when no transaction is open.
@@ -267,7 +271,7 @@ impl Session {
         let (caller, word) = (self.caller(head.client_id, now), self.inquiry.take());
         caller.worked();
         let (ledger, id) = (
-            &self.relay.ledger,
+            &self.context.ledger,
             init.transactional_id.map(TransactionalId::from_bytes),
         );
         if let (Some(id), Word::Said(description)) = (&id, &word)
@@ -287,7 +291,7 @@ impl Session {
             && (kind.is_none() || application.hinges_on_a_new_id())
             && !left
         {
-            self.inquiry = Inquiry::about(id, &self.relay.registry);
+            self.inquiry = Inquiry::about(id, &self.context.id_lookup);
             return None;
         }
         Some(Box::new(application))

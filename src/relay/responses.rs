@@ -39,11 +39,11 @@ impl Session {
         let mut content = match content {
             Some((api, Err(Fault::Incomplete))) => {
                 // Behind unwritten output the broker is not read, and the memory would lie idle.
-                let (relay, origin) = (&self.relay, &self.origin);
+                let (context, origin) = (&self.context, &self.origin);
                 if !lane.has_output()
                     && self
                         .holdings
-                        .claim_whole((relay, origin), api, head.len, now)?
+                        .claim_whole((context, origin), api, head.len, now)?
                 {
                     lane.await_whole(head.len);
                 }
@@ -69,7 +69,9 @@ impl Session {
             return Ok(());
         };
         self.note_response((lane.undecided(), head.len), &sent, complaint, now);
-        edits.extend(endpoints.rewrite(head.len, |node, own| self.relay.advertise(node, own)));
+        edits.extend(endpoints.rewrite(head.len, |node, own| {
+            self.context.ports.advertise(node, own)
+        }));
         let len = Edit::resized(head.len, &edits);
         if !edits.is_empty() {
             lane.edit(edits);

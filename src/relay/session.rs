@@ -14,13 +14,13 @@ use super::login::Login;
 use super::memory_use::Holdings;
 use super::notes::Notes;
 use super::registry::Origin;
-use super::{Relay, Route};
+use super::{Route, SessionContext};
 
 /// For this long after a late response, a close may still be the client giving up on it.
 const AFTERMATH: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
-    pub relay: Arc<Relay>,
+    pub context: Arc<SessionContext>,
     pub peer: SocketAddr,
     pub origin: Origin,
     pub link: Arc<Link>,
@@ -101,15 +101,15 @@ pub(super) enum Interest {
 
 impl Session {
     pub fn new(
-        relay: Arc<Relay>,
+        context: Arc<SessionContext>,
         peer: SocketAddr,
         principal: Principal,
         route: Route,
         origin: Origin,
     ) -> Self {
         Self {
-            max_in_flight: relay.limits.max_requests_in_flight,
-            relay,
+            max_in_flight: context.limits.max_requests_in_flight,
+            context,
             peer,
             origin,
             link: Link::new(matches!(route, Route::Bootstrap)),
@@ -157,7 +157,7 @@ impl Session {
                 source: self.peer.ip().to_canonical(),
                 client_id: Identity::client_id(client_id).into(),
             };
-            self.relay.ledger.caller(&self.link, identity, now)
+            self.context.ledger.caller(&self.link, identity, now)
         });
         caller.clone()
     }
@@ -208,7 +208,7 @@ impl Session {
         let (slowest, answered_at) = self.slowest;
         let recent = (now.since(answered_at) <= AFTERMATH).then_some(slowest);
         let waited = oldest.max(recent).unwrap_or_default();
-        self.relay
+        self.context
             .ledger
             .client_close(waited, oldest.is_some(), now)
     }
@@ -221,7 +221,7 @@ impl Session {
         (self.inquiry, self.holdings.head_since) = (Inquiry::None, None);
         if let Some(caller) = self.caller.as_ref().filter(|it| !it.is_closed()) {
             caller.close(how, now);
-            (self.last_id.iter()).for_each(|id| self.relay.ledger.tell_soon(id));
+            (self.last_id.iter()).for_each(|id| self.context.ledger.tell_soon(id));
         }
     }
 }
@@ -229,7 +229,7 @@ impl Session {
 /// However a connection ends, the ledger is left waiting for nothing.
 impl Drop for Session {
     fn drop(&mut self) {
-        let now = self.relay.clock.now();
+        let now = self.context.clock.now();
         self.close(Close::ByProxy, now);
         self.note_close(now);
         while let Some(owed) = self.queue.pop_front() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fencepost_core::base::{Moment, Outcome, TxnOperation};
 use fencepost_core::hygiene::{Application, Effort, Finding, Milestone, Reason, Writer};
 
-use super::Relay;
+use super::SessionContext;
 use super::session::{Interest, Sent, Session};
 
 impl Session {
@@ -19,9 +19,9 @@ impl Session {
         match sent.interest {
             Interest::None => {}
             Interest::Answered if outcome == Outcome::Unanswered => {
-                self.relay.reporter.login_skipped(self.peer)
+                self.context.events.login_skipped(self.peer)
             }
-            Interest::Answered => self.relay.topology.set_demands_sasl(false),
+            Interest::Answered => self.context.topology.set_demands_sasl(false),
             Interest::Start(application) => self.conclude(*application, outcome, now),
             Interest::Work(effort) => {
                 self.writer = self.finish_work(effort, (outcome, throttle), waited, now);
@@ -34,48 +34,50 @@ impl Session {
     /// Ends a start that is not forwarded.
     pub fn withdraw(&self, application: Application, now: Moment) {
         self.start_ended(&application, None, now);
-        self.relay.ledger.withdraw(application);
+        self.context.ledger.withdraw(application);
     }
 
     /// Settles a start that the broker has answered.
     fn conclude(&self, application: Application, outcome: Outcome, now: Moment) {
-        let Relay {
+        let SessionContext {
             ledger,
             lookout,
-            reporter,
+            decisions,
             ..
-        } = &*self.relay;
+        } = &*self.context;
         self.start_ended(&application, Some(outcome), now);
         let (caller, id) = (application.caller().clone(), application.id().cloned());
         let (client, ruling) = (caller.identity(), application.ruling().clone());
         if let Some(takeover) = ledger.takeover(&application, outcome, now) {
-            reporter.took_over(&application, &takeover);
+            decisions.took_over(&application, &takeover);
         }
         let lost = ledger.shared_prefix(&application, outcome, now);
         let mut findings = Vec::from_iter(lost.map(|lost| Finding::SharedPrefix { lost }));
         if let Outcome::Accepted(Some(producer)) = outcome {
-            reporter.started(&application, producer);
+            decisions.started(&application, producer);
             // Flink has a producer for each checkpoint, however little that holds.
             if !application.is_recovering() && !ruling.commits_late() {
                 findings.extend(lookout.churn.started(client, now));
             }
         }
         if ledger.conclude(application, outcome, now) {
-            reporter.producer_id_granted(&ruling.rule.name, id.is_some());
+            decisions.producer_id_granted(&ruling.rule.name, id.is_some());
             let kind = (id.is_some(), ruling.commits_late());
             findings.extend(lookout.tenants.granted(client, kind, now));
         }
         for finding in findings {
-            reporter.found(&finding, client, id.as_ref(), &ruling);
+            decisions.found(&finding, client, id.as_ref(), &ruling);
         }
     }
 
     /// `outcome` is the broker's answer, if it was forwarded.
     fn start_ended(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
-        self.relay.reporter.start_ended(application, outcome, now);
+        self.context
+            .decisions
+            .start_ended(application, outcome, now);
         let reason = application.objection().map(|(it, _)| &it.reason);
         if reason.is_some_and(Reason::is_budget) {
-            (self.relay.lookout.tenants).over_budget(application.caller().identity(), now);
+            (self.context.lookout.tenants).over_budget(application.caller().identity(), now);
         }
     }
 
@@ -87,20 +89,24 @@ impl Session {
         waited: Duration,
         now: Moment,
     ) -> Option<Writer> {
-        let Relay {
-            ledger, reporter, ..
-        } = &*self.relay;
+        let SessionContext {
+            ledger, decisions, ..
+        } = &*self.context;
         if let (TxnOperation::End { commit: true }, Outcome::Accepted(_)) = (effort.step, outcome) {
-            reporter.committed(waited);
+            decisions.committed(waited);
         }
         let progress = ledger.finish_work(effort, outcome, throttle, now);
         match (progress.milestone, &progress.writer, &self.caller) {
             (Some(Milestone::Ended { commit, open_for }), ..) => {
-                reporter.transaction_ended(commit, open_for);
+                decisions.transaction_ended(commit, open_for);
             }
             (Some(Milestone::FirstWrite), Some(Writer { id, .. }), Some(caller)) => {
                 let ruling = || ledger.ruling(caller.identity(), Some(id));
-                let finding = self.relay.lookout.subtasks.first_write(caller, id, ruling);
+                let finding = self
+                    .context
+                    .lookout
+                    .subtasks
+                    .first_write(caller, id, ruling);
                 self.report(finding, Some(id));
             }
             _ => {}

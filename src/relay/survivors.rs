@@ -18,7 +18,7 @@ impl Session {
             (Interest::Write(write), Some(id)) => (id, write.producer, TxnOperation::Write),
             _ => return true,
         };
-        let ledger = &self.relay.ledger;
+        let ledger = &self.context.ledger;
         if content.shows_expiry() {
             ledger.note_expiry(id, producer);
         }
@@ -29,7 +29,7 @@ impl Session {
         };
         match (remedy, sent.call) {
             (Some(remedy), Some(call)) => content.replace_fencings(remedy, call, step),
-            _ => self.response_inquiry = Inquiry::about(id, &self.relay.registry),
+            _ => self.response_inquiry = Inquiry::about(id, &self.context.id_lookup),
         }
         !self.response_inquiry.is_asking()
     }

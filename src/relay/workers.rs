@@ -4,11 +4,12 @@
 //! With a hundred busy connections that cost about a tenth of the throughput.
 
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use fencepost_core::base::Moment;
 use parking_lot::Mutex;
@@ -29,7 +30,14 @@ pub struct Workers {
 
 struct Worker {
     handle: Handle,
-    last_tick: Arc<Mutex<Moment>>,
+    probe: Arc<Mutex<Probe>>,
+}
+
+/// The state of a tiny task that shows whether a worker keeps up with its connections.
+struct Probe {
+    last_ran_at: Moment,
+    /// A probe has been spawned, and the worker has not run it yet.
+    is_queued: bool,
 }
 
 impl Workers {
@@ -68,23 +76,30 @@ impl Workers {
 impl Worker {
     fn start(clock: Clock) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let (handle, last_tick) = (runtime.handle().clone(), Arc::new(Mutex::new(clock.now())));
+        let handle = runtime.handle().clone();
+        let probe = Arc::new(Mutex::new(Probe {
+            last_ran_at: clock.now(),
+            is_queued: false,
+        }));
         let thread = thread::Builder::new().name("relay".to_owned());
         thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Self { handle, last_tick })
+        Ok(Self { handle, probe })
     }
 
     fn tick(&self, clock: Clock) -> Moment {
-        let (last, is_asked) = (
-            *self.last_tick.lock(),
-            Arc::strong_count(&self.last_tick) > 1,
-        );
-        if !is_asked && clock.now().since(last) >= TICK {
-            let last_tick = Arc::clone(&self.last_tick);
+        let mut probe = self.probe.lock();
+        let last = probe.last_ran_at;
+        if !probe.is_queued && clock.now().since(last) >= TICK {
+            probe.is_queued = true;
+            drop(probe);
+            let probe = Arc::clone(&self.probe);
             self.handle.spawn(async move {
                 // Behind the connections that are ready.
                 yield_now().await;
-                *last_tick.lock() = clock.now();
+                *probe.lock() = Probe {
+                    last_ran_at: clock.now(),
+                    is_queued: false,
+                };
             });
         }
         last

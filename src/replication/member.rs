@@ -6,6 +6,7 @@ use std::time::Duration;
 use fencepost_core::base::Moment;
 use fencepost_core::hygiene::sharing::news::Age;
 use fencepost_core::hygiene::sharing::{Incarnation, Peer};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::record::{About, Phase};
 use crate::observe::Concern;
@@ -18,7 +19,8 @@ pub const SILENCE: Duration = Duration::from_secs(3);
 const WINDOW: Duration = Duration::from_secs(10);
 
 /// The gravest comes last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Serving,
     Joining,
@@ -29,22 +31,8 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [
-        Self::Serving,
-        Self::Joining,
-        Self::Stopping,
-        Self::Missing,
-        Self::Unreadable,
-    ];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Serving => "serving",
-            Self::Joining => "joining",
-            Self::Stopping => "stopping",
-            Self::Missing => "missing",
-            Self::Unreadable => "unreadable",
-        }
+        self.into()
     }
 }
 

@@ -2,12 +2,14 @@
 //!
 //! Nothing on the data path waits for any of this. docs/replicas.md describes it.
 
+mod events;
 mod group;
 mod member;
 mod notes;
 mod outage;
 mod record;
 mod round;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -16,28 +18,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
-
-use group::Group;
-pub use group::{Event, Pause, Replica, View};
-pub use member::State;
-use notes::Notebook;
-pub use outage::Outage;
-use record::{About, Phase};
-use round::Round;
-use tokio::task::block_in_place;
-use tokio::time::{Instant, sleep, timeout};
-
-use crate::config::GroupSettings;
-use crate::kafka::{Connector, StateTopic, TopicError};
-use crate::observe::{Concern, Time};
-use crate::overrides::Overrides;
-use crate::relay::Relay;
-use crate::supervisor::Jobs;
 use fencepost_core::base::Moment;
 use fencepost_core::hygiene::sharing::Incarnation;
 use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::hygiene::{Ledger, Lookout};
 use fencepost_core::wire::batches::{Batch, batches};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::clock::Clock;
+use crate::config::GroupSettings;
+use crate::kafka::{Connector, StateTopic, TopicError};
+use crate::observe::{Concern, Observers, Time};
+use crate::overrides::Overrides;
+use crate::relay::ConnectionRegistry;
+use crate::supervisor::Jobs;
+use events::{GroupEvents, group_concerns};
+use group::{Group, Pause, View};
+use notes::Notebook;
+use outage::Outage;
+use record::{About, Phase};
+use round::Round;
+
+pub use status::{GroupStatus, ReplicaStatus};
 
 /// How long urgent news may wait, and so the least time between two records.
 const TICK: Duration = Duration::from_millis(25);
@@ -56,9 +61,33 @@ const PATIENCE: Duration = Duration::from_secs(2);
 )]
 pub struct UnfitTopic(Arc<str>, String);
 
-pub struct Replicas {
+/// The arguments of [`Replicas::new`].
+pub struct Setup {
     pub settings: GroupSettings,
-    relay: Arc<Relay>,
+    /// Identifies this run of this replica. It comes from [`new_incarnation`].
+    pub incarnation: Incarnation,
+    pub ledger: Arc<Ledger>,
+    pub lookout: Arc<Lookout>,
+    pub overrides: Arc<Overrides>,
+    pub connections: Arc<ConnectionRegistry>,
+    pub connector: Arc<Connector>,
+    pub observers: Arc<Observers>,
+    pub clock: Clock,
+}
+
+/// This proxy's membership in a group of replicas. Its public methods are all that the rest of the
+/// proxy knows of replication.
+///
+/// Call [`Self::start`] and then [`Self::catch_up`] before serving clients. At shutdown, call
+/// [`Self::stop`] before draining the connections, and [`Self::leave`] afterwards.
+pub struct Replicas {
+    settings: GroupSettings,
+    ledger: Arc<Ledger>,
+    connections: Arc<ConnectionRegistry>,
+    clock: Clock,
+    events: GroupEvents,
+    /// Wakes the tasks in [`Self::wait_for`] when `group` or `failure` may have changed.
+    changed: Notify,
     connector: Arc<Connector>,
     notebook: Notebook,
     group: Mutex<Group>,
@@ -71,30 +100,36 @@ pub fn new_incarnation() -> Incarnation {
 }
 
 impl Replicas {
-    pub fn new(
-        (settings, own): (GroupSettings, Incarnation),
-        relay: Arc<Relay>,
-        connector: Arc<Connector>,
-        overrides: Arc<Overrides>,
-    ) -> Arc<Self> {
+    pub fn new(setup: Setup) -> Arc<Self> {
+        let Setup {
+            settings,
+            incarnation,
+            ledger,
+            lookout,
+            overrides,
+            connections,
+            connector,
+            observers,
+            clock,
+        } = setup;
         let about = About {
             name: Arc::clone(&settings.name),
             release: env!("CARGO_PKG_VERSION").to_owned(),
-            policy: relay.ledger.policy().hash.to_string(),
+            policy: ledger.policy().hash.to_string(),
             connections: 0,
             started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
         };
-        let group = Group::new(own, Arc::clone(&relay.ledger), settings.gone_after, about);
+        let group = Group::new(incarnation, Arc::clone(&ledger), settings.gone_after, about);
         Arc::new(Self {
-            notebook: Notebook {
-                relay: Arc::clone(&relay),
-                overrides,
-                concerns: Mutex::default(),
-            },
+            notebook: Notebook::new(Arc::clone(&observers), lookout, overrides, clock),
+            events: GroupEvents::new(observers),
+            changed: Notify::new(),
             group: Mutex::new(group),
             failure: Mutex::default(),
             settings,
-            relay,
+            ledger,
+            connections,
+            clock,
             connector,
         })
     }
@@ -129,7 +164,9 @@ impl Replicas {
                 sleep(CHECK_INTERVAL).await;
                 // The writer meets any other failure too.
                 if let Err(TopicError::Unfit(why)) = checker.prepare().await {
-                    (checker.relay.reporter).state_topic_unfit(&checker.settings.topic, &why);
+                    checker
+                        .events
+                        .state_topic_unfit(&checker.settings.topic, &why);
                 }
             }
         });
@@ -142,20 +179,40 @@ impl Replicas {
             Some((_, error)) if error.is_denial() => Some(Ok(false)),
             _ => (self.group.lock().has_caught_up(self.now())).then_some(Ok(true)),
         };
-        let caught_up = until(self.settings.catch_up, settled)
+        let caught_up = self
+            .wait_for(self.settings.catch_up, settled)
             .await
             .unwrap_or(Ok(false));
         let unfit = |why| UnfitTopic(Arc::clone(&self.settings.topic), why);
         let is_complete = caught_up.map_err(unfit)?;
-        (self.relay.reporter).caught_up(is_complete, &self.view(), self.failure());
+        self.events
+            .caught_up(is_complete, &self.view(), self.failure());
         Ok(())
     }
 
-    pub fn view(&self) -> View {
+    pub fn status(&self) -> GroupStatus {
+        let (view, now) = (self.view(), self.now());
+        let replicas = view
+            .replicas
+            .iter()
+            .map(|replica| ReplicaStatus::new(replica, now));
+        GroupStatus {
+            topic: Arc::clone(&self.settings.topic),
+            aborts_paused: view.pause.is_some(),
+            replicas: replicas.collect(),
+        }
+    }
+
+    /// Returns the concerns about the group, and those of other replicas that are not among `own`.
+    pub fn concerns(&self, own: &[Concern]) -> Vec<Concern> {
+        group_concerns(&self.view(), self.failure(), own)
+    }
+
+    fn view(&self) -> View {
         self.group.lock().view(self.now())
     }
 
-    pub fn failure(&self) -> Option<Outage> {
+    fn failure(&self) -> Option<Outage> {
         let throttle = self.connector.throttles.recent().into_iter().next();
         Outage::latest(self.failure.lock().as_ref(), throttle)
     }
@@ -169,7 +226,8 @@ impl Replicas {
     /// else says who may not.
     pub async fn await_override(&self, position: i64) -> Result<(), String> {
         let unaware = || self.group.lock().unaware_of_override(position);
-        until(PATIENCE, || unaware().filter(Vec::is_empty)).await;
+        self.wait_for(PATIENCE, || unaware().filter(Vec::is_empty))
+            .await;
         let delay = match unaware() {
             None => "the state topic cannot be used, so no other replica has the change yet".into(),
             Some(names) if names.is_empty() => return Ok(()),
@@ -186,16 +244,32 @@ impl Replicas {
     pub async fn leave(&self) {
         self.group.lock().part(Phase::Left);
         let is_over = |group: &Group| group.has_left() || group.must_join(self.now());
-        until(PATIENCE, || is_over(&self.group.lock()).then_some(())).await;
+        self.wait_for(PATIENCE, || is_over(&self.group.lock()).then_some(()))
+            .await;
+    }
+
+    /// Waits until `probe` returns a value, for at most `limit`.
+    async fn wait_for<T>(&self, limit: Duration, probe: impl Fn() -> Option<T>) -> Option<T> {
+        let waiting = async {
+            loop {
+                let changed = self.changed.notified();
+                match probe() {
+                    Some(found) => return found,
+                    None => changed.await,
+                }
+            }
+        };
+        timeout(limit, waiting).await.ok()
     }
 
     fn now(&self) -> Moment {
-        self.relay.clock.now()
+        self.clock.now()
     }
 
     async fn prepare(&self) -> Result<(), TopicError> {
         let check = StateTopic::prepare(&self.connector, &self.settings.topic).await?;
-        (self.relay.reporter).state_topic_checked(&self.settings.topic, &check);
+        self.events
+            .state_topic_checked(&self.settings.topic, &check);
         Ok(())
     }
 
@@ -205,7 +279,7 @@ impl Replicas {
         unsent: &mut Option<Bytes>,
         concerns: &impl Fn() -> Vec<Concern>,
     ) -> Result<(), TopicError> {
-        let (name, reporter) = (&self.settings.topic, &self.relay.reporter);
+        let name = &self.settings.topic;
         let must_join = || self.group.lock().must_join(self.now());
         let joins = must_join();
         if joins {
@@ -224,7 +298,7 @@ impl Replicas {
             if let Some(record) = unsent.clone() {
                 let bytes = record.len();
                 topic.append(record, Time::now().millis() as i64).await?;
-                reporter.state_record("written", bytes);
+                self.events.state_record("written", bytes);
                 *unsent = None;
             }
             topic.wait_out_throttle().await?;
@@ -238,7 +312,7 @@ impl Replicas {
         let due = self.group.lock().due(self.now());
         let round = due.and_then(|extent| {
             let notes = self.notebook.tell(extent, concerns);
-            Round::gather(&self.relay.ledger, &notes, extent, self.now())
+            Round::gather(&self.ledger, &notes, extent, self.now())
         });
         self.group.lock().write(round, self.now())
     }
@@ -266,13 +340,14 @@ impl Replicas {
 
     fn take(&self, batch: Batch<'_>, stay: Moment) -> Option<()> {
         for (offset, value) in batch.values.iter().flatten() {
-            self.relay.reporter.state_record("read", value.len());
+            self.events.state_record("read", value.len());
             let record = record::read(value);
             let notes = self.during(stay)?.read(*offset, record, self.now());
             notes.into_iter().for_each(|note| self.notebook.hear(note));
         }
         let fault = batch.values.err().map(|it| it.to_string());
         self.during(stay)?.read_to(batch.next_offset, fault);
+        self.changed.notify_waiters();
         Some(())
     }
 
@@ -282,6 +357,7 @@ impl Replicas {
         };
         let is_refused = error.is_refusal();
         *self.failure.lock() = Some((Instant::now(), error));
+        self.changed.notify_waiters();
         sleep(if is_refused {
             REFUSED_INTERVAL
         } else {
@@ -291,9 +367,9 @@ impl Replicas {
     }
 
     fn review(&self) {
-        let (relay, mut group) = (&self.relay, self.group.lock());
-        group.about.policy = relay.ledger.policy().hash.to_string();
-        group.about.connections = relay.open_connections();
+        let mut group = self.group.lock();
+        group.about.policy = self.ledger.policy().hash.to_string();
+        group.about.connections = self.connections.open_connections();
         let (events, view) = (group.review(self.now()), group.view(self.now()));
         drop(group);
         if view.pause != Some(Pause::Stale) {
@@ -301,19 +377,8 @@ impl Replicas {
         }
         events
             .iter()
-            .for_each(|event| relay.reporter.group_event(event));
-        relay.reporter.group_is(&view, self.failure());
+            .for_each(|event| self.events.group_event(event));
+        self.events.group_reviewed(&view, self.failure());
+        self.changed.notify_waiters();
     }
-}
-
-async fn until<T>(limit: Duration, probe: impl Fn() -> Option<T>) -> Option<T> {
-    let polling = async {
-        loop {
-            match probe() {
-                Some(found) => return found,
-                None => sleep(TICK).await,
-            }
-        }
-    };
-    timeout(limit, polling).await.ok()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fencepost_core::hygiene::Granted;
 use fencepost_core::hygiene::sharing::Incarnation;
 use fencepost_core::hygiene::sharing::news::{Age, News};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -81,9 +82,14 @@ pub enum Note {
 }
 
 impl Note {
-    /// Of one that this release wrote.
-    pub fn is_override(text: &RawValue) -> bool {
-        text.get().starts_with(r#"{"override""#)
+    /// Returns whether a note from the topic is an override, without building the note.
+    pub fn is_override(note: &RawValue) -> bool {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        enum Tag {
+            Override(IgnoredAny),
+        }
+        serde_json::from_str::<Tag>(note.get()).is_ok()
     }
 }
 

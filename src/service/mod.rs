@@ -1,6 +1,8 @@
 //! The running proxy: puts the parts together, waits for the cluster, follows its brokers, and
 //! stops.
 
+mod announce;
+
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::panic::resume_unwind;
@@ -9,30 +11,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::HostPort;
-use fencepost_core::hygiene::Ledger;
+use fencepost_core::hygiene::{Ledger, Lookout};
 use fencepost_core::policy::Policy;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{AbortHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
 
-use crate::admin::{Admin, Guard};
+use crate::admin::{self, Admin, Guard};
 use crate::clock::Clock;
-use crate::config::{AdminSettings, Scan, Settings, Shutdown, Token};
+use crate::config::{Scan, Settings, Shutdown};
 use crate::jobs::{
-    Aborter, Discovery, Reloader, Survey, check_up, follow_leftovers, scan_for_hanging,
+    Aborter, Discovery, HangingTransactions, Reloader, Survey, check_up, follow_leftovers,
+    scan_for_hanging,
 };
-use crate::kafka::{Connector, Inspector, Registry, SetupError};
-use crate::observe::audit::Audit;
-use crate::observe::log::Log;
-use crate::observe::{Reporter, announce};
+use crate::kafka::{Connector, Inspector, SetupError};
+use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
 use crate::overrides::{BadFile, Overrides};
-use crate::relay::{
-    Files, NodePorts, Pipes, PortError, Quotas, Relay, Route, Workers, reserve_port,
-};
-use crate::replication::{Replicas, UnfitTopic, new_incarnation};
+use crate::relay::{self, DataPath, Files, PortError, Route, reserve_port};
+use crate::replication::{self, Replicas, UnfitTopic, new_incarnation};
 use crate::supervisor::Jobs;
+use announce::announce;
 
 /// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
@@ -74,7 +75,7 @@ pub enum ServiceError {
 /// Serves until SIGINT or SIGTERM, or until one of its jobs panics.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
     let files = Files::claim(settings.threads)?;
-    let log = Log::start(settings.log_format, settings.log_level);
+    let (log, _flush_log_on_drop) = Log::start(settings.log_format, settings.log_level);
     // For all but relaying. With two threads, a long listing of ids holds nothing else up.
     let runtime = Builder::new_multi_thread()
         .worker_threads(2)
@@ -84,7 +85,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut shutdown = settings.shutdown;
-        let (service, bootstrap) = Service::start(settings, policy, files, &log).await?;
+        let (service, bootstrap) = Service::start(settings, policy, files, log).await?;
         tokio::select! {
             failed = service.follow_cluster(bootstrap) => {
                 service.leave().await;
@@ -101,8 +102,9 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
             _ = interrupt.recv() => {}
         }
         service.leave().await;
-        let relay = &service.relay;
-        relay.reporter.stopped(relay.open_connections());
+        let cut = service.data_path.connections().open_connections();
+        info!(event = "stopped", cut, "stopped by a signal");
+        service.observers.audit.flush();
         (service.jobs.panicked()).map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
     });
     // A name lookup that hangs must not hold the exit up.
@@ -111,7 +113,11 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
 }
 
 struct Service {
-    relay: Arc<Relay>,
+    ledger: Arc<Ledger>,
+    data_path: Arc<DataPath>,
+    hanging: Arc<HangingTransactions>,
+    observers: Arc<Observers>,
+    clock: Clock,
     inspector: Inspector,
     overrides: Arc<Overrides>,
     replicas: Option<Arc<Replicas>>,
@@ -121,211 +127,228 @@ struct Service {
 }
 
 impl Service {
-    /// Also gives the bootstrap port, on which nothing listens yet.
+    /// Builds every part and starts the jobs that need no cluster. It also returns the bootstrap port,
+    /// which is bound but does not listen yet.
     async fn start(
         settings: Settings,
         policy: Policy,
         files: Files,
-        log: &Log,
+        log: Log,
     ) -> Result<(Self, TcpSocket), ServiceError> {
         let hangup = signal(SignalKind::hangup())?;
         let mut connector =
             Connector::new(settings.upstream.clone(), &settings.tls, &settings.login)?;
         connector.assumes_fencing = settings.assume_fencing;
-        let (tls, connector) = (Arc::clone(&connector.tls), Arc::new(connector));
+        let connector = Arc::new(connector);
         let (listen, admin) = (&settings.addresses.listen, &settings.admin.address);
         let admin_port = TcpListener::bind((admin.host.as_str(), admin.port)).await;
         let admin_port = admin_port.map_err(cannot_listen("admin", admin))?;
         let (bootstrap, address) = reserve(listen).map_err(cannot_listen("listen", listen))?;
-        let open =
-            |path: &PathBuf| Audit::open(path).map_err(|it| ServiceError::Audit(path.clone(), it));
-        let audit = settings.audit.as_ref().map(open).transpose()?;
-        let group = settings.group.clone().map(|it| (it, new_incarnation()));
-        let name = group.as_ref().map(|(it, _)| Arc::clone(&it.name));
-        let (clock, reporter) = (Clock::start(), Arc::new(Reporter::new(audit, name)));
-        announce(&reporter, &settings, &tls, &policy);
-        connector.throttles.report_to(&reporter);
 
+        let observers = Arc::new(open_observers(&settings, log)?);
+        let clock = Clock::start();
+        announce(&observers.audit, &settings, &connector.tls, &policy);
+        connector.throttles.report_to(&observers);
+
+        let group = settings
+            .group
+            .clone()
+            .map(|group| (group, new_incarnation()));
         let ledger = Ledger::new(Arc::new(policy), settings.limits.room());
         let ledger = Arc::new(match &group {
-            Some((_, own)) => ledger.in_group(*own),
+            Some((_, incarnation)) => ledger.in_group(*incarnation),
             None => ledger,
         });
-        let guard = guard(&settings.admin, &admin_port, &reporter)?;
-        let stored = settings.admin.overrides_file(listen);
+        let lookout = Arc::new(Lookout::default());
+        let guard = Guard::new(
+            settings.admin.token.clone(),
+            admin_port.local_addr()?.ip(),
+            observers.clone(),
+        )
+        .map_err(ServiceError::Token)?;
+        let overrides_file = settings.admin.overrides_file(listen);
         let overrides = Arc::new(Overrides::restore(
-            stored,
+            overrides_file,
             ledger.clone(),
-            reporter.clone(),
+            observers.clone(),
         )?);
-        let behind_balancer = !settings.balancers.is_empty();
-        let reloader = Reloader::new(
-            settings.policy,
-            settings.limits,
-            ledger.clone(),
-            reporter.clone(),
-            behind_balancer,
-        );
         let jobs = Jobs::default();
+        let reloader = Reloader::new(&settings, ledger.clone(), observers.clone());
         jobs.spawn("reloading the policy", reloader.run(hangup));
-        tls.reload(&reporter);
-        if tls.lacks_identities() {
-            reporter.no_identities();
+        connector.tls.reload(&observers);
+        if connector.tls.lacks_identities() {
+            let message = "upstream_identity.per_client has no usable pair of NAME.crt and NAME.key, \
+            in it or one level down";
+            warn!(event = "no_identities", "{message}");
         }
-        let wanted = settings.limits.max_connections;
-        if files.connections() < wanted {
-            reporter.few_files(files.limit, files.connections(), files.needed_for(wanted));
-        }
-        let splices = settings.sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
-        let relay = Arc::new(Relay {
-            ledger,
-            lookout: Default::default(),
-            topology: Arc::clone(&connector.topology),
-            registry: Arc::new(Registry::new(Arc::clone(&connector))),
-            reporter: Arc::clone(&reporter),
-            clock,
-            limits: settings.limits,
-            sockets: settings.sockets,
-            quotas: Quotas::new(&settings.limits),
-            pipes: splices.then(|| Pipes::open(files.for_pipes())),
-            workers: Workers::start(settings.threads, clock)?,
+
+        let setup = relay::Setup {
+            settings: &settings,
+            listen_ip: address.ip(),
             files,
-            ports: NodePorts::new(settings.addresses, address.ip()),
-            tls,
-            balancers: settings.balancers,
-            principals: settings.principals,
-            roster: Default::default(),
-            closing: Default::default(),
-        });
-        let inspector = Inspector {
-            connector: Arc::clone(&connector),
+            ledger: ledger.clone(),
+            lookout: lookout.clone(),
+            connector: connector.clone(),
+            observers: observers.clone(),
+            clock,
         };
-        jobs.spawn(
-            "overrides",
-            every(EXPIRY_INTERVAL, overrides.clone(), Overrides::expire),
-        );
-        jobs.spawn(
-            "saving overrides",
-            every(
-                SAVE_RETRY_INTERVAL,
-                overrides.clone(),
-                Overrides::retry_save,
-            ),
-        );
-        let dropped = log.dropped.clone();
-        let replicas =
-            group.map(|it| Replicas::new(it, relay.clone(), connector.clone(), overrides.clone()));
-        let admin = Admin::new(
-            relay.clone(),
-            inspector.clone(),
-            overrides.clone(),
-            replicas.clone(),
+        let data_path = Arc::new(DataPath::start(setup, &jobs)?);
+        let replicas = group.map(|(settings, incarnation)| {
+            Replicas::new(replication::Setup {
+                settings,
+                incarnation,
+                ledger: ledger.clone(),
+                lookout: lookout.clone(),
+                overrides: overrides.clone(),
+                connections: data_path.connections().clone(),
+                connector: connector.clone(),
+                observers: observers.clone(),
+                clock,
+            })
+        });
+        let is_scan_on = settings.scan.interval.is_some();
+        let hanging = Arc::new(HangingTransactions::new(observers.clone(), is_scan_on));
+        let admin = Admin::new(admin::Setup {
+            ledger: ledger.clone(),
+            lookout,
+            data_path: data_path.clone(),
+            connector: connector.clone(),
+            hanging: hanging.clone(),
+            overrides: overrides.clone(),
+            replicas: replicas.clone(),
+            observers: observers.clone(),
+            clock,
             guard,
-            dropped,
-        );
-        jobs.spawn("the admin port", Arc::clone(&admin).serve(admin_port));
+        });
+        jobs.spawn("the admin port", admin.clone().serve(admin_port));
         if let Some(replicas) = &replicas {
             replicas.start(&jobs, move || admin.own_concerns());
         }
-        let tidy = |relay: &Relay| relay.ledger.tidy(relay.clock.now());
-        jobs.spawn(
-            "tidying its tables",
-            every(TIDY_INTERVAL, relay.clone(), tidy),
-        );
-        let reload = |relay: &Relay| {
-            relay.tls.reload(&relay.reporter);
-            relay.report_limits();
-        };
-        jobs.spawn(
-            "certificates",
-            every(RELOAD_INTERVAL, relay.clone(), reload),
-        );
-        jobs.spawn(
-            "its login",
-            Arc::clone(&connector).renew_login(Arc::clone(&reporter)),
-        );
-        let aborter = Aborter::new(relay.ledger.clone(), connector, reporter, clock);
-        let workers = Arc::clone(&relay.workers);
+
+        let aborter = Aborter::new(ledger.clone(), connector.clone(), observers.clone(), clock);
+        let workers = data_path.clone();
         let sweeps = aborter.run(jobs.clone(), move || workers.caught_up_at());
         let service = Self {
-            relay,
-            inspector,
+            ledger,
+            data_path,
+            hanging,
+            observers,
+            clock,
+            inspector: Inspector { connector },
             overrides,
             replicas,
             aborter: jobs.spawn("finding stragglers", sweeps),
             jobs,
             scan: settings.scan,
         };
+        service.start_upkeep();
         Ok((service, bootstrap))
+    }
+
+    /// Starts the periodic jobs that expire overrides, evict old table entries and renew credentials.
+    fn start_upkeep(&self) {
+        let overrides = self.overrides.clone();
+        self.jobs.spawn(
+            "overrides",
+            every(EXPIRY_INTERVAL, move || overrides.expire()),
+        );
+
+        let overrides = self.overrides.clone();
+        self.jobs.spawn(
+            "saving overrides",
+            every(SAVE_RETRY_INTERVAL, move || overrides.retry_save()),
+        );
+
+        let (ledger, clock) = (self.ledger.clone(), self.clock);
+        self.jobs.spawn(
+            "tidying its tables",
+            every(TIDY_INTERVAL, move || ledger.tidy(clock.now())),
+        );
+
+        let connector = &self.inspector.connector;
+        let (tls, observers, data_path) = (
+            connector.tls.clone(),
+            self.observers.clone(),
+            self.data_path.clone(),
+        );
+        let reload = move || {
+            tls.reload(&observers);
+            data_path.report_limits();
+        };
+        self.jobs
+            .spawn("certificates", every(RELOAD_INTERVAL, reload));
+        self.jobs
+            .spawn("its login", connector.clone().renew_login());
     }
 
     /// Opens the ports once the cluster answers, and more as brokers join. Only fails.
     async fn follow_cluster(&self, bootstrap: TcpSocket) -> Result<(), ServiceError> {
-        let (relay, addresses) = (&self.relay, &self.relay.ports.addresses);
-        let (inspector, reporter) = (|| self.inspector.clone(), || relay.reporter.clone());
-        let mut discovery = Discovery::new(inspector().connector, reporter(), self.jobs.clone());
+        let ports = self.data_path.ports();
+        let addresses = ports.addresses();
+        let (inspector, observers) = (|| self.inspector.clone(), || self.observers.clone());
+        let mut discovery = Discovery::new(inspector().connector, observers(), self.jobs.clone());
         let mut nodes = addresses.listed_nodes();
         match discovery.survey().await {
             Survey::Brokers(brokers) => {
                 discovery
-                    .learn_ids(&brokers, &relay.ledger, relay.clock)
+                    .learn_ids(&brokers, &self.ledger, self.clock)
                     .await;
                 nodes.extend(brokers.iter().map(|(node, _)| node));
             }
             // Clients from before a restart come back to the nodes' ports, not the bootstrap port.
             Survey::LockedOut => {
                 let likely = addresses.likely_nodes().into_iter();
-                likely.for_each(|node| relay.guess_port(node));
+                likely.for_each(|node| ports.guess_port(node));
             }
         }
         if let Some(replicas) = &self.replicas {
             replicas.catch_up().await?;
         }
         for node in nodes {
-            if let Err(Some(error)) = relay.open_port(node) {
+            if let Err(Some(error)) = ports.open_port(node) {
                 return Err(error.into());
             }
         }
-        let listening = relay.listen(bootstrap, Route::Bootstrap);
+        let listening = ports.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
         self.jobs.spawn(
             "transactions from before its start",
-            follow_leftovers(inspector(), relay.ledger.clone(), reporter()),
+            follow_leftovers(inspector(), self.ledger.clone(), observers()),
         );
         self.jobs.spawn(
             "hanging transactions",
-            scan_for_hanging(inspector(), reporter(), self.scan),
+            scan_for_hanging(inspector(), self.hanging.clone(), observers(), self.scan),
         );
         self.jobs.spawn(
             "checking on transactions",
-            check_up(inspector(), relay.ledger.clone(), reporter(), relay.clock),
+            check_up(inspector(), self.ledger.clone(), observers(), self.clock),
         );
         loop {
-            relay.reporter.ready(&addresses.bootstrap());
+            self.observers.health.set_ready(&addresses.bootstrap());
             sleep(REFRESH_INTERVAL).await;
             if let Survey::Brokers(brokers) = discovery.survey().await {
                 for (node, _) in &brokers {
-                    relay.serve_node(*node);
+                    ports.serve_node(*node);
                 }
                 discovery
-                    .learn_ids(&brokers, &relay.ledger, relay.clock)
+                    .learn_ids(&brokers, &self.ledger, self.clock)
                     .await;
             }
         }
     }
 
     async fn stop(&self, shutdown: Shutdown) {
-        let relay = &self.relay;
+        let (connections, health) = (self.data_path.connections(), &self.observers.health);
         // From here a producer that is gone may only have moved to another proxy.
         self.aborter.abort();
-        relay.ledger.turned_away(relay.clock.now());
+        self.ledger.turned_away(self.clock.now());
         self.replicas.iter().for_each(|it| it.stop());
-        let was_ready = relay.reporter.is_ready();
-        relay.reporter.stopping(relay.open_connections());
+        let was_ready = health.is_ready();
+        health.set_stopping(connections.open_connections());
         if was_ready {
             sleep(shutdown.notice).await;
         }
-        relay.drain(shutdown.spread).await;
+        connections.drain(shutdown.spread).await;
     }
 
     async fn leave(&self) {
@@ -338,28 +361,11 @@ impl Service {
     }
 }
 
-/// A token that was given must be usable. The proxy serves clients without one of its own.
-fn guard(
-    settings: &AdminSettings,
-    port: &TcpListener,
-    reporter: &Reporter,
-) -> Result<Guard, ServiceError> {
-    let token = settings.token.clone();
-    match (token.provide().and_then(|()| token.read()), &token) {
-        (Err(why), Token::Given(_)) => return Err(ServiceError::Token(why)),
-        (Err(why), Token::Own(_)) => reporter.no_admin_token(&why),
-        (Ok(_), _) => {}
-    }
-    let on_loopback = port.local_addr()?.ip().to_canonical().is_loopback();
-    Ok(Guard { token, on_loopback })
-}
-
 /// Runs work that blocks, again and again.
-async fn every<T: Send + Sync + 'static>(interval: Duration, shared: Arc<T>, work: fn(&T)) {
+async fn every(interval: Duration, work: impl Fn() + Clone + Send + 'static) {
     loop {
         sleep(interval).await;
-        let shared = Arc::clone(&shared);
-        let ended = spawn_blocking(move || work(&shared)).await;
+        let ended = spawn_blocking(work.clone()).await;
         if let Err(Ok(panic)) = ended.map_err(|error| error.try_into_panic()) {
             resume_unwind(panic);
         }
@@ -382,4 +388,21 @@ fn cannot_listen(flag: &'static str, address: &HostPort) -> impl FnOnce(io::Erro
         address,
         cause,
     }
+}
+
+fn open_observers(settings: &Settings, log: Log) -> Result<Observers, ServiceError> {
+    let audit = match &settings.audit {
+        Some(path) => {
+            AuditLog::open(path).map_err(|cause| ServiceError::Audit(path.clone(), cause))?
+        }
+        None => AuditLog::default(),
+    };
+    let replica_name = settings.group.as_ref().map(|group| group.name.clone());
+    Ok(Observers {
+        log,
+        metrics: Metrics::default(),
+        audit,
+        history: History::new(replica_name),
+        health: Health::default(),
+    })
 }

@@ -11,13 +11,14 @@ use serde_json::{Value, json};
 
 use super::{Answer, Failure};
 use crate::cli::failure;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::observe::{count, printable_lines};
-use crate::tools::policy::{self as review, Replay, Shift, Treatment};
+use crate::tools::policy as review;
+use crate::tools::policy::{Replay, Shift, Treatment};
 
 #[derive(Args)]
-pub(super) struct AuditLog {
+pub(super) struct AuditFiles {
     /// The audit log's files, in any order. `-` is standard input
     #[arg(required = true)]
     audit: Vec<PathBuf>,
@@ -29,7 +30,7 @@ pub(super) struct AuditLog {
 pub(super) fn replay(
     policy: &Arc<Policy>,
     baseline: Option<&Arc<Policy>>,
-    log: &AuditLog,
+    log: &AuditFiles,
     enforce: bool,
 ) -> Result<Answer, Failure> {
     let history = read(log)?;
@@ -47,7 +48,7 @@ pub(super) fn replay(
     })
 }
 
-pub(super) fn suggest(log: &AuditLog) -> Result<Answer, Failure> {
+pub(super) fn suggest(log: &AuditFiles) -> Result<Answer, Failure> {
     let history = read(log)?;
     let suggestion = review::suggest(&history).map_err(|error| {
         failure(format!(
@@ -72,8 +73,8 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
 }
 
 /// Warns of what the log lacks.
-fn read(log: &AuditLog) -> Result<History, Failure> {
-    let history = History::read(&log.audit, log.since)?;
+fn read(log: &AuditFiles) -> Result<AuditRecords, Failure> {
+    let history = AuditRecords::read(&log.audit, log.since)?;
     if let Some(first) = &history.first_skipped {
         let lines = count(history.skipped, "line");
         eprintln!("warning: skipped {lines} that could not be read, the first at {first}");
@@ -85,7 +86,7 @@ fn read(log: &AuditLog) -> Result<History, Failure> {
     Ok(history)
 }
 
-fn with_gaps(mut json: Value, history: &History) -> Value {
+fn with_gaps(mut json: Value, history: &AuditRecords) -> Value {
     json["skipped_lines"] = history.skipped.into();
     json["dropped_events"] = history.dropped.into();
     json

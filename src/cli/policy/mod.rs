@@ -61,7 +61,7 @@ enum Command {
         #[arg(value_name = "FILE|DIR")]
         policy: PathBuf,
         #[command(flatten)]
-        log: history::AuditLog,
+        log: history::AuditFiles,
         /// Compare with this policy, such as the main branch's, and not with the recorded verdicts
         #[arg(long, value_name = "FILE|DIR")]
         baseline: Option<PathBuf>,
@@ -72,7 +72,7 @@ enum Command {
     /// Print a first policy that admits an audit log's healthy traffic, and lists the offenders
     Suggest {
         #[command(flatten)]
-        log: history::AuditLog,
+        log: history::AuditFiles,
     },
     /// Print the JSON Schema of a policy file, for editors
     Schema,

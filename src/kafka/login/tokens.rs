@@ -9,12 +9,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::warn;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::RENEW_AT;
 use crate::config::{Secret, TokenEndpoint};
 use crate::net::tls::{PROVIDER, Roots};
-use crate::observe::Reporter;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -59,7 +59,7 @@ impl Tokens {
     }
 
     /// Never returns. Each cause of failure is reported once.
-    pub async fn renew(&self, reporter: &Reporter) {
+    pub async fn renew(&self) {
         let mut reported = String::new();
         loop {
             match self.get(|token| token.renew_at).await {
@@ -69,7 +69,9 @@ impl Tokens {
                 }
                 Err(why) => {
                     if why != reported {
-                        reporter.token_unavailable(&why);
+                        let message =
+                            "cannot renew the proxy's token: the last one serves until it expires";
+                        warn!(event = "token_unavailable", why, "{message}");
                     }
                     reported = why;
                     sleep(RETRY_INTERVAL).await;

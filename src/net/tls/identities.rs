@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::watched::{Watched, note_fault};
+use super::watched::{Watched, log_loaded, note_fault};
 use super::{Credential, PemError};
 use crate::config::{ConfigError, KeyPair, visible_entries};
-use crate::observe::Reporter;
 
 pub(super) struct Identities {
     folder: PathBuf,
@@ -51,7 +50,7 @@ impl Identities {
     }
 
     /// Gives what is wrong with each that is bad. One that is gone from the folder is withdrawn.
-    pub fn reload(&self, reporter: &Reporter) -> Vec<String> {
+    pub fn reload(&self) -> Vec<String> {
         let files = &mut *self.files.lock();
         let fault = keys_in(&self.folder, visible_entries).map_or_else(Some, |(keys, fault)| {
             let mut old = std::mem::take(&mut files.pairs);
@@ -61,10 +60,10 @@ impl Identities {
             }
             fault
         });
-        let fault = note_fault(&mut files.folder_fault, fault.map(Into::into), reporter);
+        let fault = note_fault(&mut files.folder_fault, fault.map(Into::into));
         let mut faults = Vec::from_iter(fault);
         for (key, pair) in &mut files.pairs {
-            faults.extend(pair.reload(key, reporter));
+            faults.extend(pair.reload(key));
         }
         let good = files.pairs.values().filter_map(|it| it.watched.as_ref());
         let mut good: Vec<_> = good.map(Watched::current).collect();
@@ -77,9 +76,9 @@ impl Identities {
 }
 
 impl Pair {
-    fn reload(&mut self, key: &Path, reporter: &Reporter) -> Option<String> {
+    fn reload(&mut self, key: &Path) -> Option<String> {
         if let Some(watched) = &self.watched {
-            return watched.reload(reporter);
+            return watched.reload();
         }
         let pair = KeyPair {
             certificate: key.with_extension("crt"),
@@ -87,9 +86,9 @@ impl Pair {
         };
         let loaded = Watched::pair(&pair).map(|watched| {
             self.watched = Some(watched);
-            reporter.certificate_loaded(&pair.certificate);
+            log_loaded(&pair.certificate);
         });
-        note_fault(&mut self.first_fault, loaded.err(), reporter)
+        note_fault(&mut self.first_fault, loaded.err())
     }
 }
 

@@ -11,18 +11,20 @@ mod pem;
 mod subject;
 mod watched;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::CryptoProvider;
+
+use crate::config::{KeyPair, Shared, TlsFiles};
+use crate::observe::{Observers, Severity};
+use identities::Identities;
+use watched::{BAD_FILE, Watched};
 
 pub use advice::{advice, is_alert};
 pub use brokers::{BrokerTls, Upstream};
 pub use clients::{ClientTls, Greeted};
-use identities::Identities;
 pub use pem::{Credential, PemError, Roots};
-use rustls::crypto::CryptoProvider;
-use watched::Watched;
-
-use crate::config::{KeyPair, Shared, TlsFiles};
-use crate::observe::Reporter;
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -81,31 +83,53 @@ impl Tls {
         folder.is_some_and(|folder| folder.first_expiry().is_none())
     }
 
-    /// Reads every file again. It blocks.
-    pub fn reload(&self, reporter: &Reporter) {
-        let server = self.clients.as_ref().map(|side| &side.credential);
-        let credentials = [
-            ("server", server),
-            ("login", self.own.as_ref()),
-            ("shared", self.shared.as_ref()),
-        ];
-        let mut faults = Vec::new();
-        for (purpose, watched) in credentials {
-            if let Some(watched) = watched {
-                faults.extend(watched.reload(reporter));
-                reporter.set_certificate_expiry(purpose, Some(watched.current().expires));
-            }
-        }
+    /// Reads every certificate file again, and reports those that cannot be used. This blocks.
+    pub fn reload(&self, observers: &Observers) {
+        let mut faults = Vec::from_iter(
+            self.credentials()
+                .filter_map(|(_, credential)| credential.reload()),
+        );
         let roots = [
             self.clients.as_ref().and_then(|side| side.roots.as_ref()),
             self.brokers.as_ref().map(|side| &side.roots),
         ];
-        let roots = roots.into_iter().flatten();
-        faults.extend(roots.filter_map(|roots| roots.reload(reporter)));
-        if let Some(identities) = &self.per_client {
-            faults.extend(identities.reload(reporter));
-            reporter.set_certificate_expiry("per_client", identities.first_expiry());
+        faults.extend(roots.into_iter().flatten().filter_map(Watched::reload));
+        faults.extend(self.per_client.iter().flat_map(Identities::reload));
+
+        for (purpose, expiry) in self.expiries() {
+            observers.metrics.set_certificate_expiry(purpose, expiry);
         }
-        reporter.set_certificates_rejected(&faults);
+        observers.metrics.set_certificates_rejected(faults.len());
+        observers.health.raise_while(
+            &faults,
+            Severity::Warning,
+            "certificate_rejected",
+            |faults| format!("{BAD_FILE}: {faults}"),
+            "mend the file, or put the old one back",
+        );
+    }
+
+    /// Returns the purpose of each certificate in use, and its expiry in seconds of Unix time. The
+    /// per-client folder counts as one, with its earliest expiry, or with `None` while it is empty.
+    pub fn expiries(&self) -> BTreeMap<&'static str, Option<i64>> {
+        let own = self
+            .credentials()
+            .map(|(purpose, credential)| (purpose, Some(credential.current().expires)));
+        let per_client = self
+            .per_client
+            .as_ref()
+            .map(|folder| ("per_client", folder.first_expiry()));
+        own.chain(per_client).collect()
+    }
+
+    fn credentials(&self) -> impl Iterator<Item = (&'static str, &Watched<Credential>)> {
+        let server = self.clients.as_ref().map(|side| &side.credential);
+        let all = [
+            ("server", server),
+            ("login", self.own.as_ref()),
+            ("shared", self.shared.as_ref()),
+        ];
+        all.into_iter()
+            .filter_map(|(purpose, credential)| Some((purpose, credential?)))
     }
 }

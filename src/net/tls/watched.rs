@@ -1,15 +1,18 @@
 //! Something made from files, which a bad new version of them leaves as it was.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tracing::{error, info};
 
 use super::pem::{Material, PemFile};
 use super::{Credential, PemError};
 use crate::config::KeyPair;
-use crate::observe::Reporter;
+
+pub(super) const BAD_FILE: &str =
+    "cannot use a file: what it last held that was good stays in force";
 
 pub(super) struct Watched<T> {
     paths: Vec<PathBuf>,
@@ -41,28 +44,24 @@ impl<T: Material> Watched<T> {
     }
 
     /// Takes up any change. Gives what is wrong with the files now.
-    pub fn reload(&self, reporter: &Reporter) -> Option<String> {
+    pub fn reload(&self) -> Option<String> {
         let reloaded = read(&self.paths).and_then(|(files, hash)| {
             if hash != self.current.lock().1 {
                 let made = Arc::new(T::from_files(&files)?);
                 *self.current.lock() = (made, hash);
-                reporter.certificate_loaded(&self.paths[0]);
+                log_loaded(&self.paths[0]);
             }
             Ok(())
         });
-        note_fault(&mut self.fault.lock(), reloaded.err(), reporter)
+        note_fault(&mut self.fault.lock(), reloaded.err())
     }
 }
 
 /// Reports `now` unless it is as `before`. Gives it in words.
-pub(super) fn note_fault(
-    before: &mut Option<String>,
-    now: Option<PemError>,
-    reporter: &Reporter,
-) -> Option<String> {
+pub(super) fn note_fault(before: &mut Option<String>, now: Option<PemError>) -> Option<String> {
     let now = now.map(|error| error.to_string());
     if let Some(why) = now.as_ref().filter(|_| now != *before) {
-        reporter.certificate_rejected(why);
+        error!(event = "certificate_rejected", why, "{BAD_FILE}");
     }
     before.clone_from(&now);
     now
@@ -74,4 +73,12 @@ fn read(paths: &[PathBuf]) -> Result<(Vec<PemFile>, u64), PemError> {
     let files: Vec<_> = files.collect::<Result<_, _>>()?;
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&files);
     Ok((files, hash))
+}
+
+pub(super) fn log_loaded(file: &Path) {
+    let file = file.display().to_string();
+    info!(
+        event = "certificate_loaded",
+        file, "new connections will use this file"
+    );
 }

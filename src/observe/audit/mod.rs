@@ -10,32 +10,41 @@ pub mod record;
 #[cfg(test)]
 mod tests;
 
+use std::io;
+use std::mem;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
 use std::time::{Duration, SystemTime};
-use std::{io, mem, thread};
 
+use fencepost_core::base::{Moment, Outcome};
+use fencepost_core::hygiene::Application;
+use fencepost_core::policy::PolicyHash;
 use parking_lot::Mutex;
-
-use batch::{Batch, Entry, Starts};
-use file::LogFile;
-pub use reader::{History, HistoryError};
 use serde_json::{Value, json};
 use tracing::{error, info};
 
-use fencepost_core::base::Moment;
-use fencepost_core::base::Outcome;
-use fencepost_core::hygiene::Application;
-use fencepost_core::policy::PolicyHash;
+use batch::{Batch, Entry, Starts};
+use file::LogFile;
+
+pub use reader::{AuditReadError, AuditRecords};
 
 /// Also how long repeats are folded for, which a replay of a rate per second needs to be short.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// How long a start or a stop waits for the disk.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Audit {
+/// The audit log. The default one has no file, and discards what it is given.
+#[derive(Default)]
+pub struct AuditLog {
+    writer: Option<Writer>,
+}
+
+/// The handle to the thread that writes the file.
+struct Writer {
     shared: Arc<Shared>,
     /// Asks the thread to write now. It answers by dropping what it is sent.
     flush: Sender<Sender<()>>,
@@ -47,7 +56,7 @@ struct Shared {
     dropped: AtomicU64,
 }
 
-impl Audit {
+impl AuditLog {
     /// Fails if the file cannot be opened. One that is slow to open is not waited for.
     pub fn open(path: &Path) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
@@ -58,35 +67,47 @@ impl Audit {
             write_batches(file, &theirs, &flushes);
         })?;
         opening.recv_timeout(PATIENCE).unwrap_or(Ok(()))?;
-        Ok(Self { shared, flush })
+        Ok(Self {
+            writer: Some(Writer { shared, flush }),
+        })
     }
 
     pub fn start(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
-        let arrived = SystemTime::now() - now.since(application.arrived_at());
-        self.add(Entry::Starts(Starts::new(application, outcome, arrived)));
+        self.add(|| {
+            let arrived = SystemTime::now() - now.since(application.arrived_at());
+            Entry::Starts(Starts::new(application, outcome, arrived))
+        });
     }
 
     /// `fields` is an object.
     pub fn event(&self, event: &'static str, policy: PolicyHash, fields: Value) {
-        self.add(Entry::event(event, policy, fields));
+        self.add(|| Entry::event(event, policy, fields));
     }
 
     /// Events that are not in the file, for a full batch or a failed write.
     pub fn dropped(&self) -> u64 {
-        self.shared.dropped.load(Relaxed)
+        self.writer
+            .as_ref()
+            .map_or(0, |writer| writer.shared.dropped.load(Relaxed))
     }
 
     /// Writes what is waiting, unless the disk is too slow.
     pub fn flush(&self) {
         let (done, waiting) = mpsc::channel();
-        if self.flush.send(done).is_ok() {
+        if let Some(writer) = &self.writer
+            && writer.flush.send(done).is_ok()
+        {
             let _ = waiting.recv_timeout(PATIENCE);
         }
     }
 
-    fn add(&self, entry: Entry) {
-        if !self.shared.batch.lock().add(entry) {
-            self.shared.dropped.fetch_add(1, Relaxed);
+    fn add(&self, entry: impl FnOnce() -> Entry) {
+        let Some(Writer { shared, .. }) = &self.writer else {
+            return;
+        };
+        let entry = entry();
+        if !shared.batch.lock().add(entry) {
+            shared.dropped.fetch_add(1, Relaxed);
         }
     }
 }

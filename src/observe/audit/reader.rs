@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use humantime::format_rfc3339_seconds;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::record::{DROPPED, STARTED, StartRecord, VERSION};
 use crate::observe::printable;
@@ -16,7 +17,7 @@ const MAX_RECORDS: usize = 5_000_000;
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum HistoryError {
+pub enum AuditReadError {
     #[error("cannot read {}: {}", .0.display(), .1)]
     Unreadable(PathBuf, io::Error),
     #[error("{0}: this release of fencepost reads audit records of version {VERSION} only")]
@@ -37,7 +38,7 @@ pub enum HistoryError {
 }
 
 #[derive(Debug, Default)]
-pub struct History {
+pub struct AuditRecords {
     /// Oldest first.
     pub starts: Vec<(SystemTime, StartRecord)>,
     /// When the proxy itself started, oldest first.
@@ -65,9 +66,9 @@ struct Head {
     replica: Option<String>,
 }
 
-impl History {
+impl AuditRecords {
     /// The files may come in any order. `-` is standard input.
-    pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, HistoryError> {
+    pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, AuditReadError> {
         let mut history = Self {
             since,
             ..Self::default()
@@ -77,51 +78,51 @@ impl History {
                 history.add(Path::new("standard input"), io::stdin().lock())?;
             } else {
                 let file = File::open(path);
-                let file = file.map_err(|cause| HistoryError::Unreadable(path.clone(), cause))?;
+                let file = file.map_err(|cause| AuditReadError::Unreadable(path.clone(), cause))?;
                 history.add(path, BufReader::new(file))?;
             }
         }
         if history.starts.is_empty() {
-            return Err(since.map_or(HistoryError::Empty, HistoryError::EmptySince));
+            return Err(since.map_or(AuditReadError::Empty, AuditReadError::EmptySince));
         }
         history.starts.sort_by_key(|(time, _)| *time);
         history.restarts.sort();
         Ok(history)
     }
 
-    fn add(&mut self, path: &Path, mut input: impl BufRead) -> Result<(), HistoryError> {
+    fn add(&mut self, path: &Path, mut input: impl BufRead) -> Result<(), AuditReadError> {
         let (mut line, mut has_records, mut first_fault) = (Vec::new(), false, None);
         for number in 1_u64.. {
             line.clear();
             let read = (input.by_ref().take(MAX_LINE_BYTES)).read_until(b'\n', &mut line);
             let at = || format!("{}:{number}", path.display());
-            match read.map_err(|cause| HistoryError::Unreadable(path.to_owned(), cause))? as u64 {
+            match read.map_err(|cause| AuditReadError::Unreadable(path.to_owned(), cause))? as u64 {
                 0 => break,
-                MAX_LINE_BYTES => return Err(HistoryError::LongLine(at())),
+                MAX_LINE_BYTES => return Err(AuditReadError::LongLine(at())),
                 _ => {}
             }
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if text.trim_ascii().is_empty() {
                 continue;
             }
-            let head = serde_json::from_slice::<Head>(text).map_err(|error| error.to_string());
+            let head = parse::<Head>(text);
             if head.as_ref().is_ok_and(|head| head.version != VERSION) {
-                return Err(HistoryError::Version(at()));
+                return Err(AuditReadError::Version(at()));
             }
             match head.and_then(|head| self.add_record(&head, text)) {
                 Ok(()) => has_records = true,
                 Err(cause) => {
                     self.skipped += 1;
-                    let cause = cause.replace(" at line 1 column ", " at column ");
+
                     first_fault.get_or_insert_with(|| printable(&format!("{}: {cause}", at())));
                 }
             }
             if self.starts.len() + self.restarts.len() > MAX_RECORDS {
-                return Err(HistoryError::TooLong);
+                return Err(AuditReadError::TooLong);
             }
         }
         match first_fault {
-            Some(fault) if !has_records => return Err(HistoryError::NoAuditLog(fault)),
+            Some(fault) if !has_records => return Err(AuditReadError::NoAuditLog(fault)),
             fault => self.first_skipped = self.first_skipped.take().or(fault),
         }
         Ok(())
@@ -137,8 +138,7 @@ impl History {
         } else if head.event == DROPPED {
             self.dropped = self.dropped.saturating_add(head.count);
         } else if head.event == StartRecord::EVENT {
-            let record = serde_json::from_slice::<StartRecord>(text);
-            let record = record.map_err(|error| error.to_string())?;
+            let record: StartRecord = parse(text)?;
             if !(1..=StartRecord::MAX_COUNT).contains(&record.repeats.count) {
                 return Err(format!("`count` is from 1 to {}", StartRecord::MAX_COUNT));
             }
@@ -146,4 +146,18 @@ impl History {
         }
         Ok(())
     }
+}
+
+/// Parses one line of the log. An error gives the column, and leaves the line number to the caller.
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(line).map_err(|error| {
+        // The error's own text says "line 1". An error from a parsed value has no position in it.
+        let cause = match serde_json::from_slice(line).map(serde_json::from_value::<T>) {
+            Ok(Err(cause)) => cause.to_string(),
+            Ok(Ok(_)) => "a field is repeated".to_owned(),
+            Err(cause) if cause.is_eof() => return "the line is cut short".to_owned(),
+            Err(_) => "it is not JSON".to_owned(),
+        };
+        format!("{cause} at column {}", error.column())
+    })
 }

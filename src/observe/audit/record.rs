@@ -1,5 +1,6 @@
 //! The audit log's format. These field names are its keys: docs/audit.md describes them.
 
+use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -10,6 +11,7 @@ use fencepost_core::hygiene::{
 };
 use fencepost_core::policy::{Mode, PolicyHash, Rule};
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::observe::Grounds;
 
@@ -17,7 +19,7 @@ use crate::observe::Grounds;
 pub(super) const VERSION: u64 = 1;
 /// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted,
 /// unless it is a replica and hears of them from the others.
-pub(in crate::observe) const STARTED: &str = "started";
+pub const STARTED: &str = "started";
 pub(super) const DROPPED: &str = "dropped";
 
 #[derive(Serialize)]
@@ -43,8 +45,11 @@ impl<T> Line<T> {
 }
 
 /// What enforcing does with a start, in either mode. The mildest comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Verdict {
     Admit,
     Clamp,
@@ -62,12 +67,7 @@ impl Verdict {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Admit => "admit",
-            Self::Clamp => "clamp",
-            Self::Delay => "delay",
-            Self::Refuse => "refuse",
-        }
+        self.into()
     }
 }
 

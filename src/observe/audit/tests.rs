@@ -43,13 +43,13 @@ impl Bench {
         Entry::Starts(Starts::new(&self.application(id, client_id), None, at))
     }
 
-    fn write(&self, audit: &Audit, id: &str) {
+    fn write(&self, audit: &AuditLog, id: &str) {
         audit.start(&self.application(Some(id), "app"), None, Moment::START);
         audit.flush();
     }
 
     fn ids_in(&self, file: &str) -> Vec<String> {
-        let history = History::read(&[self.folder.path().join(file)], None).unwrap();
+        let history = AuditRecords::read(&[self.folder.path().join(file)], None).unwrap();
         assert_eq!(history.skipped, 0);
         let ids = history.starts.iter().map(|(_, it)| it.scene().start.id);
         ids.map(|id| id.unwrap().as_str().to_owned()).collect()
@@ -95,7 +95,7 @@ fn a_full_batch_still_folds_and_still_takes_other_events() {
 fn a_renamed_or_emptied_file_is_followed_without_a_signal() {
     let bench = Bench::new();
     let path = |name: &str| bench.folder.path().join(name);
-    let audit = Audit::open(&path("log")).unwrap();
+    let audit = AuditLog::open(&path("log")).unwrap();
     bench.write(&audit, "first\n\u{1b}");
     fs::rename(path("log"), path("log.1")).unwrap();
     bench.write(&audit, "second");
@@ -114,7 +114,7 @@ fn what_a_full_disk_lost_is_counted_and_then_told_once_in_the_log() {
     let bench = Bench::new();
     let path = bench.folder.path().join("log");
     std::os::unix::fs::symlink("/dev/full", &path).unwrap();
-    let audit = Audit::open(&path).unwrap();
+    let audit = AuditLog::open(&path).unwrap();
     ["a", "b", "c"]
         .iter()
         .for_each(|id| bench.write(&audit, id));
@@ -124,7 +124,7 @@ fn what_a_full_disk_lost_is_counted_and_then_told_once_in_the_log() {
     ["d", "e"].iter().for_each(|id| bench.write(&audit, id));
 
     assert_eq!(bench.ids_in("log"), ["d", "e"]);
-    assert_eq!(History::read(&[path], None).unwrap().dropped, 3);
+    assert_eq!(AuditRecords::read(&[path], None).unwrap().dropped, 3);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_disk_that_hangs_makes_nobody_wait() {
             .unwrap()
             .success()
     );
-    let audit = Audit::open(&path).unwrap();
+    let audit = AuditLog::open(&path).unwrap();
     for n in 0..20_000 {
         let application = bench.application(Some(&format!("id-{n}")), "app");
         audit.start(&application, None, Moment::START);
@@ -152,7 +152,7 @@ fn a_replicas_start_is_no_restart_since_the_others_tell_it_their_budgets() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let restarts = |text: &str| {
         fs::write(file.path(), text).unwrap();
-        let history = History::read(&[file.path().into()], None).unwrap();
+        let history = AuditRecords::read(&[file.path().into()], None).unwrap();
         history.restarts.len()
     };
 

@@ -9,12 +9,10 @@ use fencepost_core::hygiene::{
 use fencepost_core::policy::{Mode, Trigger};
 use humantime::format_duration;
 use serde_json::{Value, json};
-use tracing::warn;
 
-use super::doubts::{NO_FENCING, NO_FENCING_FIX};
 use crate::observe::metrics::AbortLabels;
 use crate::observe::{
-    Event, Explanation, Reporter, Severity, Time, Who, listed, producer_event, shown,
+    Decisions, Event, Explanation, Severity, Time, Who, listed, producer_event, shown,
 };
 
 const TRIED_AGAIN: &str = "the abort is tried again until the transaction ends";
@@ -31,7 +29,7 @@ macro_rules! straggler_event {
     }};
 }
 
-impl Reporter {
+impl Decisions {
     pub fn concluded(&self, suspect: &Suspect, conclusion: &Conclusion, blocked: &[Partition]) {
         let explanation = match conclusion {
             Conclusion::Ended(ending) => return self.abort(suspect, ending, blocked),
@@ -41,19 +39,6 @@ impl Reporter {
         if let Some(explanation) = explanation {
             self.left_open(suspect, &explanation, blocked);
         }
-    }
-
-    /// Says whether an abort is known to fence its producer on this cluster.
-    pub fn set_fencing(&self, is_known: bool) {
-        let (event, fix) = ("no_fencing", NO_FENCING_FIX);
-        if is_known {
-            return self.clear(event);
-        }
-        let why = format!("no transaction is aborted: {NO_FENCING}");
-        if self.repeats.is_due(event) {
-            warn!(event, fix, "{why}");
-        }
-        self.raise(Severity::Warning, event, why, fix);
     }
 
     pub fn spared(&self, suspect: &Suspect, doubt: Doubt, blocked: &[Partition]) {
@@ -83,9 +68,11 @@ impl Reporter {
         };
         let explanation = Explanation::new(trigger.name(), why, fix);
         let (labels, mut fields) = account(suspect, outcome, &explanation);
-        self.metrics.hindsights.get_or_create(&labels).inc();
+        self.observers.metrics.count_dry_run_outcome(&labels);
         fields["longest_ms"] = longest_ms.into();
-        self.audit_event("hindsight", suspect.policy, fields);
+        self.observers
+            .audit
+            .event("hindsight", suspect.policy, fields);
         let message = "a transaction that would have been aborted has ended";
         straggler_event!(
             info,
@@ -120,7 +107,12 @@ impl Reporter {
             Ending::Unfenced { method, state } => {
                 let (id, what) = (shown(suspect.id.as_str()), unfenced(*method, state));
                 let why = format!("at {}, with the id `{id}`, {what}", Time::now());
-                self.raise(Severity::Critical, "abort_unfenced", why, UNFENCED_FIX);
+                self.observers.health.raise(
+                    Severity::Critical,
+                    "abort_unfenced",
+                    why,
+                    UNFENCED_FIX,
+                );
                 explanation.why += &format!("; {what}");
                 explanation.fix = UNFENCED_FIX.to_owned();
                 ("unfenced", "an abort did not fence its producer")
@@ -171,7 +163,7 @@ impl Reporter {
         blocked: &[Partition],
     ) -> Option<String> {
         let (labels, mut fields) = account(suspect, outcome, explanation);
-        self.metrics.stragglers.get_or_create(&labels).inc();
+        self.observers.metrics.count_straggler(&labels);
         let is_abort = outcome != "spared";
         let event = if is_abort {
             Event::Abort
@@ -182,12 +174,14 @@ impl Reporter {
             (event, suspect.terms.mode),
             Who::new(&suspect.client, &suspect.rule),
         );
-        let mut entry = (self.journal).entry(kind, Some(&suspect.id), who, explanation);
+        let mut entry = (self.observers.history).entry(kind, Some(&suspect.id), who, explanation);
         entry.outcome = is_abort.then(|| outcome.to_owned());
-        self.journal.add(entry);
+        self.observers.history.add(entry);
         let partitions = (!blocked.is_empty()).then(|| listed(blocked));
         fields["partitions"] = json!(partitions);
-        self.audit_event("straggler", suspect.policy, fields);
+        self.observers
+            .audit
+            .event("straggler", suspect.policy, fields);
         partitions
     }
 }

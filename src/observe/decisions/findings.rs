@@ -6,9 +6,9 @@ use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use crate::observe::metrics::FindingLabels;
-use crate::observe::{Event, Explanation, Reporter, Who, described, producer_event, shown};
+use crate::observe::{Decisions, Event, Explanation, Who, described, producer_event, shown};
 
-impl Reporter {
+impl Decisions {
     pub fn found(
         &self,
         finding: &Finding,
@@ -22,16 +22,18 @@ impl Reporter {
             _ => None,
         };
         let (kind, who) = ((Event::Finding, rule.mode), Who::new(client, rule));
-        let entry = self.journal.entry(kind, id, who, &words);
+        let entry = self.observers.history.entry(kind, id, who, &words);
         let line = (words.reason, client.clone(), entry.transactional_id.clone());
-        if !self.journal.add_finding(entry) || !self.storms.is_due(line) {
+        if !self.observers.history.add_finding(entry)
+            || !self.observers.log.allows_producer_line(line)
+        {
             return;
         }
         let labels = FindingLabels {
             rule: rule.name.to_string(),
             reason: words.reason,
         };
-        self.metrics.findings.get_or_create(&labels).inc();
+        self.observers.metrics.count_finding(&labels);
         let (event, message) = (
             Event::Finding.name(),
             "found a fault, which is only reported",

@@ -8,12 +8,12 @@ use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use crate::observe::metrics::FencingLabels;
-use crate::observe::{Event, Explanation, Reporter, Time, Who, described, producer_event};
+use crate::observe::{Decisions, Event, Explanation, Time, Who, described, producer_event};
 
 const OWN_ID: &str = "give each running instance a transactional.id of its own; if that one \
     replaced it, as in a deploy or a rebalance, nothing is wrong, and the fenced one must stop";
 
-impl Reporter {
+impl Decisions {
     /// The broker has granted it.
     pub fn started(&self, application: &Application, producer: Producer) {
         // An idempotent producer has no story, and a storm of them should cost no words.
@@ -44,7 +44,7 @@ impl Reporter {
         if let Some(id) = application.id() {
             let who = Who::new(application.caller().identity(), application.rule());
             let kind = (event, application.mode());
-            (self.journal).add(self.journal.entry(kind, Some(id), who, words));
+            (self.observers.history).add(self.observers.history.entry(kind, Some(id), who, words));
         }
     }
 
@@ -60,11 +60,15 @@ impl Reporter {
             rule: rule.name.to_string(),
             error,
         };
-        self.metrics.fencing_errors.get_or_create(&labels).inc();
+        self.observers.metrics.count_fencing_error(&labels);
         words.why = format!("a broker answered {error}: {}", words.why);
         let (kind, who) = ((Event::Fenced, rule.mode), Who::new(client, rule));
-        (self.journal).add(self.journal.entry(kind, Some(id), who, &words));
-        if self.storms.is_due((id, client, words.reason)) {
+        (self.observers.history).add(self.observers.history.entry(kind, Some(id), who, &words));
+        if self
+            .observers
+            .log
+            .allows_producer_line((id, client, words.reason))
+        {
             let (event, id, message) = (Event::Fenced.name(), Some(id), "a producer was fenced");
             producer_event!(
                 info,
@@ -82,11 +86,11 @@ impl Reporter {
     }
 
     pub fn transaction_ended(&self, commit: bool, open_for: Duration) {
-        self.metrics.durations[usize::from(commit)].observe(open_for);
+        self.observers.metrics.observe_transaction(commit, open_for);
     }
 
     pub fn committed(&self, waited: Duration) {
-        self.metrics.commit_latency.observe(waited);
+        self.observers.metrics.observe_commit(waited);
     }
 }
 

@@ -8,9 +8,9 @@ use fencepost_core::policy::Mode;
 
 use crate::observe::audit::record::Verdict;
 use crate::observe::metrics::{RuleLabels, VerdictLabels};
-use crate::observe::{Event, Explanation, Grounds, Reporter, Who, producer_event};
+use crate::observe::{Decisions, Event, Explanation, Grounds, Who, producer_event};
 
-impl Reporter {
+impl Decisions {
     /// Reports the objection that was last made to it, and gives the words for that.
     pub fn objected(&self, application: &Application) -> Option<Grounds> {
         let (objection, mode) = application.objection()?;
@@ -24,9 +24,12 @@ impl Reporter {
         }
         let (client, rule) = (application.caller().identity(), application.rule());
         if let Some((doubt, limit)) = application.unclamped().zip(rule.max_transaction_timeout)
-            && self
-                .storms
-                .is_due(("unclamped", &rule.name, &client.principal, client.source))
+            && self.observers.log.allows_producer_line((
+                "unclamped",
+                &rule.name,
+                &client.principal,
+                client.source,
+            ))
         {
             producer_event!(
                 info,
@@ -62,14 +65,14 @@ impl Reporter {
             reason: grounds.explanation.reason,
             mode: mode.name(),
         };
-        self.metrics.verdicts.get_or_create(&labels).inc();
+        self.observers.metrics.count_verdict(&labels);
         let (who, words) = (Who::new(client, rule), &grounds.explanation);
-        let mut entry = (self.journal).entry((event, mode), application.id(), who, words);
+        let mut entry = (self.observers.history).entry((event, mode), application.id(), who, words);
         // A storm has a new id or client id at each start, and one stem.
         entry.stem = (grounds.stem.clone()).filter(|_| objection.reason.is_budget());
-        self.journal.add(entry);
+        self.observers.history.add(entry);
         let line = (&labels, &client.principal, client.source, &grounds.stem);
-        if !objection.reason.is_budget() || self.storms.is_due(line) {
+        if !objection.reason.is_budget() || self.observers.log.allows_producer_line(line) {
             producer_event!(
                 warn,
                 event.name(),
@@ -89,18 +92,15 @@ impl Reporter {
 
     /// `outcome` is the broker's answer, if it was forwarded.
     pub fn start_ended(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
-        if let Some(audit) = &self.audit {
-            audit.start(application, outcome, now);
-        }
+        self.observers.audit.start(application, outcome, now);
     }
 
     pub fn producer_id_granted(&self, rule: &Arc<str>, transactional: bool) {
         let labels = RuleLabels {
             rule: rule.to_string(),
         };
-        self.metrics.granted.get_or_create(&labels).inc();
-        if transactional {
-            self.metrics.granted_named.get_or_create(&labels).inc();
-        }
+        self.observers
+            .metrics
+            .count_producer_id(&labels, transactional);
     }
 }

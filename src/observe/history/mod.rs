@@ -9,23 +9,26 @@ use std::cmp::Reverse;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub use replication::Retold;
-use serde::{Deserialize, Serialize};
-
-use super::{Explanation, Time, shown};
-use fencepost_core::base::LruTable;
-use fencepost_core::base::{Identity, TransactionalId};
+use fencepost_core::base::{Identity, LruTable, TransactionalId};
 use fencepost_core::hygiene::shape;
 use fencepost_core::policy::{Mode, Rule};
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::{Explanation, Time, shown};
+
+pub use replication::Retold;
 
 /// A finding that goes on is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     Start,
     Takeover,
@@ -40,17 +43,7 @@ pub enum Event {
 
 impl Event {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Start => "start",
-            Self::Takeover => "takeover",
-            Self::Fenced => "fenced",
-            Self::Refusal => "refusal",
-            Self::Delay => "delay",
-            Self::Clamp => "clamp",
-            Self::Abort => "abort",
-            Self::Spared => "spared",
-            Self::Finding => "finding",
-        }
+        self.into()
     }
 }
 
@@ -131,9 +124,9 @@ impl Entry {
 }
 
 #[derive(Default)]
-pub struct Journal {
+pub struct History {
     /// Its name, in a group.
-    pub(super) replica: Option<Arc<str>>,
+    replica: Option<Arc<str>>,
     /// The `sequence` up to which the others have been told.
     told: AtomicU64,
     starts: LruTable<u64, Arc<Entry>, 10_000>,
@@ -143,8 +136,8 @@ pub struct Journal {
     sequence: AtomicU64,
 }
 
-impl Journal {
-    pub(super) fn new(replica: Option<Arc<str>>) -> Self {
+impl History {
+    pub fn new(replica: Option<Arc<str>>) -> Self {
         Self {
             replica,
             ..Self::default()

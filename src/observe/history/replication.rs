@@ -8,7 +8,7 @@ use std::time::Duration;
 use fencepost_core::base::LruTable;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Event, Journal};
+use super::{Entry, Event, History};
 use crate::observe::Time;
 
 /// Of each table, to other replicas: in a second, and to one that joins.
@@ -30,7 +30,7 @@ impl Entry {
     }
 }
 
-impl Journal {
+impl History {
     /// The newest of its own that are new. For a replica that joins, the newest of anyone's.
     pub fn tell(&self, all: bool) -> Vec<Retold> {
         let upto = self.sequence.load(Relaxed);
@@ -89,7 +89,7 @@ mod tests {
     use fencepost_core::base::{Identity, Principal};
     use fencepost_core::policy::{Mode, Policy};
 
-    fn add(journal: &Journal, event: Event, id: &str) {
+    fn add(history: &History, event: Event, id: &str) {
         let client = Identity {
             principal: Principal::Anonymous,
             source: [10, 0, 0, 1].into(),
@@ -97,12 +97,12 @@ mod tests {
         };
         let who = Who::new(&client, Policy::built_in().default_rule());
         let (kind, words) = ((event, Mode::Enforce), Explanation::new("reason", "", ""));
-        journal.add(journal.entry(kind, Some(&id.into()), who, &words));
+        history.add(history.entry(kind, Some(&id.into()), who, &words));
     }
 
     #[test]
     fn an_entry_counts_once_however_often_it_is_told_and_a_restarted_replicas_is_news() {
-        let [first, restarted, other] = ["a", "a", "b"].map(|it| Journal::new(Some(it.into())));
+        let [first, restarted, other] = ["a", "a", "b"].map(|it| History::new(Some(it.into())));
         let counts = || Vec::from_iter(other.verdicts().iter().map(|it| it.count));
         (0..3).for_each(|_| add(&first, Event::Refusal, "id"));
 
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn a_storm_keeps_no_abort_from_being_told_even_of_a_long_id() {
         let ([own, other], id) = (
-            ["a", "b"].map(|it| Journal::new(Some(it.into()))),
+            ["a", "b"].map(|it| History::new(Some(it.into()))),
             "x".repeat(999),
         );
         add(&own, Event::Abort, &id);

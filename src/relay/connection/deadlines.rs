@@ -48,7 +48,7 @@ impl Connection {
             self.timer = None;
             return Poll::Pending;
         };
-        let deadline = self.session.relay.clock.instant(deadline);
+        let deadline = self.session.context.clock.instant(deadline);
         let timer = self
             .timer
             .get_or_insert_with(|| Box::pin(sleep_until(deadline)));

@@ -16,14 +16,14 @@ use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::Sleep;
 
-use super::Relay;
 use super::lane::{FREE_BYTES, Lane};
 use super::session::{Session, Standing};
 use crate::net::tls::{Upstream, advice};
 use crate::net::{Stream, is_hang_up};
-use crate::observe::Overrun;
+use crate::relay::SessionContext;
+use crate::relay::events::Overrun;
 
-pub(super) use task::serve;
+pub(super) use task::ConnectionRunner;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Inflow {
@@ -57,7 +57,7 @@ impl Connection {
         self.requests.wake();
         self.responses.wake();
         loop {
-            let now = self.session.relay.clock.now();
+            let now = self.session.context.clock.now();
             // Some clients take a close in mid-login for a wrong password, and give up.
             if self.dismissed_at.is_some() && !self.session.login.is_under_way() {
                 self.session.leave(now);
@@ -91,7 +91,7 @@ impl Connection {
             } else if self.inflow == Inflow::Open {
                 self.inflow = Inflow::Ended(Close::ByProxy);
             } else {
-                self.session.relay.reporter.lingered(self.session.peer);
+                self.session.context.events.lingered(self.session.peer);
                 return Poll::Ready(());
             }
         }
@@ -100,9 +100,9 @@ impl Connection {
     /// Holds as little as it can until there is more to do. Ready if there already is.
     fn poll_wait(&mut self, cx: &mut Context<'_>, now: Moment) -> Poll<()> {
         let Session {
-            relay, holdings, ..
+            context, holdings, ..
         } = &mut self.session;
-        let review_at = match holdings.review(relay, (&self.requests, &self.responses), now) {
+        let review_at = match holdings.review(context, (&self.requests, &self.responses), now) {
             Ok(review_at) => review_at,
             Err(overrun) => {
                 self.cut(overrun);
@@ -121,21 +121,21 @@ impl Connection {
 
     fn rest(&mut self) {
         let Session {
-            relay,
+            context,
             queue,
             holdings,
             ..
         } = &mut self.session;
-        self.requests.rest(&relay.quotas.buffers);
-        self.responses.rest(&relay.quotas.buffers);
-        holdings.count_queue(queue, &relay.quotas.buffers);
+        self.requests.rest(&context.quotas.buffers);
+        self.responses.rest(&context.quotas.buffers);
+        holdings.count_queue(queue, &context.quotas.buffers);
     }
 
     /// Reads no more requests. Those that were forwarded still reach the broker.
     fn cut(&mut self, overrun: Overrun) {
         self.session
-            .relay
-            .reporter
+            .context
+            .events
             .overran(self.session.peer, overrun);
         self.requests.discard_undecided();
         self.client_deaf |= matches!(overrun, Overrun::SlowReader(_));
@@ -180,7 +180,7 @@ impl Connection {
             return false;
         }
         let mut progress = false;
-        let Relay { pipes, quotas, .. } = &*self.session.relay;
+        let SessionContext { pipes, quotas, .. } = &*self.session.context;
         // Behind a request that waits, the client is read only so that its close is seen.
         let read_ahead = match self.session.is_blocked() && quotas.buffers.is_spent() {
             true => FREE_BYTES,
@@ -222,8 +222,8 @@ impl Connection {
     fn decide_requests(&mut self, now: Moment) {
         let left = self.inflow != Inflow::Open;
         if let Err(fault) = self.session.read_requests(&mut self.requests, left, now) {
-            let Session { relay, peer, .. } = &self.session;
-            relay.reporter.bad_frame(Side::Client, *peer, fault);
+            let Session { context, peer, .. } = &self.session;
+            context.events.bad_frame(Side::Client, *peer, fault);
             self.requests.discard_undecided();
             self.inflow = Inflow::Ended(Close::ByProxy);
         }
@@ -245,7 +245,7 @@ impl Connection {
         let mut progress = false;
         // Behind unwritten output even the proxy's own replies wait, or they would pile up here.
         if !self.responses.has_output() && !self.broker_ended {
-            let Relay { pipes, quotas, .. } = &*self.session.relay;
+            let SessionContext { pipes, quotas, .. } = &*self.session.context;
             let sources = (
                 pipes.as_ref().filter(|_| !self.client_deaf),
                 &*quotas.buffers,
@@ -260,15 +260,15 @@ impl Connection {
                 if let (Some(upstream), Err(cause)) = (self.unheard.take(), &filled)
                     && advice(Side::Broker, cause).is_some()
                 {
-                    let Session { relay, peer, .. } = &self.session;
-                    relay.reporter.upstream_tls_failed(*peer, &upstream, cause);
+                    let Session { context, peer, .. } = &self.session;
+                    context.events.upstream_tls_failed(*peer, &upstream, cause);
                 }
             }
             match self.session.read_responses(&mut self.responses, now) {
                 Ok(paid) => progress |= paid || waited && !self.session.holdings.waits_for_memory(),
                 Err(fault) => {
-                    let Session { relay, peer, .. } = &self.session;
-                    relay.reporter.bad_frame(Side::Broker, *peer, fault);
+                    let Session { context, peer, .. } = &self.session;
+                    context.events.bad_frame(Side::Broker, *peer, fault);
                     self.broker_ended = true;
                 }
             }

@@ -2,7 +2,7 @@ use fencepost_core::base::{Outcome, Producer};
 
 use super::client::{Client, Connection};
 use super::*;
-use crate::replication::State;
+use crate::replication::member::State;
 
 fn waits_for(name: &str, state: State) -> Option<Pause> {
     Some(Pause::Replica(name.into(), state))

@@ -19,10 +19,11 @@ use fencepost_core::hygiene::sharing::news::Age;
 use fencepost_core::hygiene::{Hindsight, Ledger, Room, Sighting, Suspect};
 use fencepost_core::policy::{Policy, Source};
 
+use super::TICK;
 use super::group::Group;
+use super::group::{Event, Pause};
 use super::record::{self, About, Phase};
 use super::round::Round;
-use super::{Event, Pause, TICK};
 
 const GONE_AFTER: Duration = Duration::from_secs(30);
 

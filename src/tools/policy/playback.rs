@@ -11,7 +11,7 @@ use fencepost_core::hygiene::{Objection, Rehearsal, Scene, Take};
 use fencepost_core::policy::{Policy, Rule};
 
 use crate::observe::Grounds;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::StartRecord;
 
 pub(super) struct Played<'a> {
@@ -68,7 +68,7 @@ impl StandIn {
     }
 }
 
-pub(super) fn play(history: &History, policy: &Arc<Policy>, mut each: impl FnMut(Played<'_>)) {
+pub(super) fn play(history: &AuditRecords, policy: &Arc<Policy>, mut each: impl FnMut(Played<'_>)) {
     let starts = &history.starts;
     let time_of = |record: usize, repeat: u32| {
         let (first, StartRecord { repeats, .. }) = starts.get(record)?;

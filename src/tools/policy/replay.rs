@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::playback::{Played, StandIn, play};
 use super::who::{Groups, Who};
 use crate::observe::Grounds;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::{StartRecord, Verdict};
 
 /// A budget's delays that differ by no more than one in this many are the same.
@@ -152,7 +152,7 @@ impl Tally {
 /// Compares `policy` with `baseline`, or else with what was recorded. With `enforce`, it is as if no
 /// rule of `policy` were in observe mode.
 pub fn replay(
-    history: &History,
+    history: &AuditRecords,
     policy: &Arc<Policy>,
     baseline: Option<&Arc<Policy>>,
     enforce: bool,

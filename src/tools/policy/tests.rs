@@ -5,7 +5,7 @@ use fencepost_core::policy::{Policy, Source};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 
 const UUIDS: [&str; 3] = [
     "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f",
@@ -19,8 +19,8 @@ fn policy(text: &str) -> Arc<Policy> {
 }
 
 /// Admitted starts of new ids, a second apart, unless their fields say otherwise.
-fn history(starts: impl IntoIterator<Item = Value>) -> History {
-    let mut history = History::default();
+fn history(starts: impl IntoIterator<Item = Value>) -> AuditRecords {
+    let mut history = AuditRecords::default();
     for (second, fields) in (0..).zip(starts) {
         let mut record = json!({"principal": "shop", "source": "10.0.0.1", "client_id": "app",
             "recovering": false, "known": false, "by_holder": false, "rule": "default", "mode": "observe",
@@ -42,7 +42,7 @@ fn id(id: impl Into<String>) -> Value {
 }
 
 /// Each as `[shift, stem, starts, reason]`.
-fn changes(history: &History, keys: &str, enforce: bool) -> Value {
+fn changes(history: &AuditRecords, keys: &str, enforce: bool) -> Value {
     let policy = policy(&format!("version = 1\n[default]\n{keys}"));
     let differences = replay(history, &policy, None, enforce).differences;
     let changes = differences.iter().flat_map(|it| {
@@ -175,7 +175,7 @@ fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
 }
 
 /// The suggested policy, and each offender as `[reason, stem]`.
-fn suggested(log: &History) -> (Arc<Policy>, Value) {
+fn suggested(log: &AuditRecords) -> (Arc<Policy>, Value) {
     let suggestion = suggest(log).unwrap();
     let offenders = suggestion.offenders.iter();
     let offenders = offenders.map(|it| json!([it.explanation.reason, it.who.stem]));

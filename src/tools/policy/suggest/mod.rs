@@ -11,7 +11,7 @@ use std::sync::Arc;
 use fencepost_core::policy::{Diagnostic, Policy, Source};
 use serde::Serialize;
 
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use offenders::Offender;
 
 #[derive(Debug, Serialize)]
@@ -22,7 +22,7 @@ pub struct Suggestion {
 }
 
 /// Fails only if the policy would be past a limit.
-pub fn suggest(history: &History) -> Result<Suggestion, Diagnostic> {
+pub fn suggest(history: &AuditRecords) -> Result<Suggestion, Diagnostic> {
     let recommended = Arc::new(Policy::built_in());
     let tenants = survey::survey(history, &recommended);
     let mut text = text::policy(history, &recommended, &tenants);

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::survey::came_back;
 use crate::observe::Explanation;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::tools::policy::Trial;
 use crate::tools::policy::playback::play;
@@ -42,7 +42,7 @@ struct Conduct {
     last_starts: HashMap<TransactionalId, u64>,
 }
 
-pub(super) fn find(history: &History, policy: &Arc<Policy>) -> Vec<Offender> {
+pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender> {
     let mut groups = Groups::<Conduct>::default();
     play(history, policy, |played| {
         let (scene, conduct) = (played.scene, groups.add(played.scene));

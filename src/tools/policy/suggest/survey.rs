@@ -9,7 +9,7 @@ use fencepost_core::hygiene::{Reason, Scene, shape};
 use fencepost_core::policy::Policy;
 
 use super::frameworks::Frameworks;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::tools::policy::playback::{Played, play};
 
 /// A source that takes more new producer ids than this in a minute is not just starting up.
@@ -35,7 +35,7 @@ pub(super) fn came_back(scene: &Scene) -> bool {
         && !scene.circumstances.by_holder
 }
 
-pub(super) fn survey(history: &History, policy: &Arc<Policy>) -> BTreeMap<Principal, Traffic> {
+pub(super) fn survey(history: &AuditRecords, policy: &Arc<Policy>) -> BTreeMap<Principal, Traffic> {
     let mut tenants = BTreeMap::<Principal, Traffic>::new();
     play(history, policy, |played| {
         // The brokers' ACLs keep this client out, so it earns no rule.

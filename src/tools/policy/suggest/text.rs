@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::offenders::Offender;
 use super::survey::Traffic;
-use crate::observe::audit::History;
+use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::observe::{count, printable_json, wrapped};
 
@@ -25,7 +25,7 @@ struct Draft {
 }
 
 pub(super) fn policy(
-    history: &History,
+    history: &AuditRecords,
     recommended: &Policy,
     tenants: &BTreeMap<Principal, Traffic>,
 ) -> String {

@@ -4,16 +4,15 @@ use fencepost_core::policy::Policy;
 use serde_json::json;
 use tracing::{info, warn};
 
-use super::Reporter;
-use super::audit::record::STARTED;
-use super::scan::ScanState;
 use crate::config::{Settings, Shared};
 use crate::net::tls::Tls;
+use crate::observe::AuditLog;
+use crate::observe::audit::record::STARTED;
 
-pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Policy) {
+pub(super) fn announce(audit: &AuditLog, settings: &Settings, tls: &Tls, policy: &Policy) {
     let group = settings.group.as_ref();
     let fields = group.map_or(json!({}), |it| json!({"replica": it.name}));
-    reporter.audit_event(STARTED, policy.hash, fields);
+    audit.event(STARTED, policy.hash, fields);
     let source = settings.policy.as_ref();
     info!(
         event = "started",
@@ -23,9 +22,7 @@ pub fn announce(reporter: &Reporter, settings: &Settings, tls: &Tls, policy: &Po
         policy_hash = %policy.hash,
         "started"
     );
-    if settings.scan.interval.is_none() {
-        reporter.set_scan_state(ScanState::Off);
-    }
+
     if matches!(settings.tls.identity.shared, Some(Shared::Certificate(_))) {
         let message = "clients with no upstream certificate of their own all have the rights of \
             upstream_identity.shared";

@@ -1,14 +1,32 @@
-//! Events about the policy in force.
+//! Reports each load of the policy, and each failure to load it.
+
+use std::sync::Arc;
 
 use fencepost_core::policy::{Policy, PolicyHash, Trigger, Warning};
 use serde_json::json;
 use tracing::{error, info, warn};
 
-use super::{Reporter, Severity};
+use crate::config::Settings;
+use crate::observe::{Observers, Severity};
 
-impl Reporter {
+pub struct PolicyEvents {
+    observers: Arc<Observers>,
+    /// The proxy has a state topic, and so is one of a group.
+    is_replica: bool,
+    is_behind_balancer: bool,
+}
+
+impl PolicyEvents {
+    pub fn new(observers: Arc<Observers>, settings: &Settings) -> Self {
+        Self {
+            observers,
+            is_replica: settings.group.is_some(),
+            is_behind_balancer: !settings.balancers.is_empty(),
+        }
+    }
+
     /// For the first policy too.
-    pub fn policy_loaded(&self, policy: &Policy, behind_balancer: bool) {
+    pub fn policy_loaded(&self, policy: &Policy) {
         let (hash, rules) = (policy.hash.to_string(), policy.rules().len());
         let default_mode = policy.default_rule().mode.name();
         info!(
@@ -18,23 +36,32 @@ impl Reporter {
             default_mode,
             "a policy is in force"
         );
-        self.audit_event("policy_loaded", policy.hash, json!({"rules": rules}));
+        self.observers
+            .audit
+            .event("policy_loaded", policy.hash, json!({"rules": rules}));
         self.policy_is_usable();
-        self.metrics.policy_loads.inc();
-        (self.metrics.policy_enforcing_rules).set(policy.enforcing_rules() as i64);
-        self.clear("assuming_alone");
+        self.observers
+            .metrics
+            .count_policy_load(policy.enforcing_rules());
+        self.observers.health.clear("assuming_alone");
         if policy.rules().iter().any(|rule| rule.may_abort()) {
-            if self.journal.replica.is_none() {
+            if !self.is_replica {
                 let message = "aborts are on, and with no --state-topic they assume that each \
                     producer uses this one proxy alone";
                 warn!(event = "assuming_alone", "{message}");
-                if behind_balancer {
+                if self.is_behind_balancer {
                     let fix = "if the balancer has other proxies, give them all one --state-topic";
-                    self.raise(Severity::Notice, "assuming_alone", message.to_owned(), fix);
+                    self.observers.health.raise(
+                        Severity::Notice,
+                        "assuming_alone",
+                        message.to_owned(),
+                        fix,
+                    );
                 }
             }
             let mut rules = policy.rules().iter();
-            if behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected)) {
+            if self.is_behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected))
+            {
                 let message = "a balancer's closes look like a producer's crash: prefer \
                     abort_silent_after to abort_disconnected_after";
                 warn!(event = "aborting_behind_balancer", "{message}");
@@ -50,23 +77,25 @@ impl Reporter {
 
     /// `at` is the `FILE:LINE` at fault, and `in_force` the last good policy.
     pub fn policy_rejected(&self, at: Option<&str>, why: &str, in_force: PolicyHash) {
-        self.metrics.policy_rejected.set(1);
+        self.observers.metrics.set_policy_rejected(true);
         let message = "cannot use the policy's files: the last good policy stays in force";
         let place = at.map(|at| format!("{at}: ")).unwrap_or_default();
         let fix = "mend the files or revert them, and try them with `fencepost policy check`";
-        self.raise(
+        self.observers.health.raise(
             Severity::Warning,
             "policy_rejected",
             format!("{message}: {place}{why}"),
             fix,
         );
         error!(event = "policy_rejected", at, why, policy_hash = %in_force, "{message}");
-        self.audit_event("policy_rejected", in_force, json!({"at": at, "why": why}));
+        self.observers
+            .audit
+            .event("policy_rejected", in_force, json!({"at": at, "why": why}));
     }
 
     fn policy_is_usable(&self) {
-        self.metrics.policy_rejected.set(0);
-        self.clear("policy_rejected");
+        self.observers.metrics.set_policy_rejected(false);
+        self.observers.health.clear("policy_rejected");
     }
 
     /// Of the policy in force. `all` logs each, and else only the expired exceptions are.
@@ -82,6 +111,6 @@ impl Reporter {
                 "the policy may not do what is meant"
             );
         }
-        self.metrics.policy_expired_rules.set(expired);
+        self.observers.metrics.set_expired_rules(expired);
     }
 }

@@ -1,24 +1,40 @@
-//! Events, metrics and concerns about the group of replicas.
+//! Logs and counts what happens in the group of replicas, and words its concerns.
 
 use std::mem;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use strum::VariantArray as _;
 use tracing::{info, warn};
 
-use super::{Concern, Reporter, Severity, shown};
+use super::group::{Event, Pause, Replica, View};
+use super::member::State;
+use super::outage::Outage;
 use crate::kafka::TopicCheck;
-use crate::replication::{Event, Outage, Pause, Replica, State, View};
+use crate::observe::{Concern, Observers, Severity, shown};
+
+pub(super) struct GroupEvents {
+    observers: Arc<Observers>,
+    logged: Mutex<Logged>,
+}
 
 /// What was last logged, so that only changes are.
 #[derive(Default)]
-pub struct Said {
+struct Logged {
     doubts: Vec<String>,
     unfit: Option<String>,
     pause: Option<Concern>,
     policies: Option<Concern>,
 }
 
-impl Reporter {
+impl GroupEvents {
+    pub fn new(observers: Arc<Observers>) -> Self {
+        Self {
+            observers,
+            logged: Mutex::default(),
+        }
+    }
+
     pub fn state_topic_checked(&self, topic: &str, check: &TopicCheck) {
         if check.was_created {
             info!(
@@ -26,9 +42,9 @@ impl Reporter {
                 topic, "created the state topic"
             );
         }
-        self.clear("state_topic_unfit");
-        self.said_of_group.lock().unfit = None;
-        let before = mem::replace(&mut self.said_of_group.lock().doubts, check.doubts.clone());
+        self.observers.health.clear("state_topic_unfit");
+        self.logged.lock().unfit = None;
+        let before = mem::replace(&mut self.logged.lock().doubts, check.doubts.clone());
         for why in check.doubts.iter().filter(|it| !before.contains(it)) {
             warn!(
                 event = "state_topic_doubtful",
@@ -44,17 +60,17 @@ impl Reporter {
             "mend it, or delete it: it is then made again",
         );
         let message = "no replica can start with the state topic as it now is";
-        self.raise(Severity::Warning, event, format!("{message}: {why}"), fix);
-        let before = self.said_of_group.lock().unfit.replace(why.to_owned());
+        self.observers
+            .health
+            .raise(Severity::Warning, event, format!("{message}: {why}"), fix);
+        let before = self.logged.lock().unfit.replace(why.to_owned());
         if before.as_deref() != Some(why) {
             warn!(event, topic, why, fix, "{message}");
         }
     }
 
     pub fn state_record(&self, direction: &'static str, bytes: usize) {
-        let labels = [("direction", direction)];
-        self.metrics.state_records.get_or_create(&labels).inc();
-        (self.metrics.state_bytes.get_or_create(&labels)).inc_by(bytes as u64);
+        self.observers.metrics.count_state_record(direction, bytes);
     }
 
     pub fn caught_up(&self, is_complete: bool, view: &View, failure: Option<Outage>) {
@@ -87,8 +103,8 @@ impl Reporter {
             }
             Event::Unreadable { offset, why } => {
                 let (event, why) = ("state_record_unreadable", &*shown(why));
-                self.metrics.state_records_unreadable.inc();
-                if self.repeats.is_due(event) {
+                self.observers.metrics.count_unreadable_state_record();
+                if self.observers.log.allows_failure(event) {
                     warn!(
                         event,
                         offset, why, "skipped what it cannot read in the state topic"
@@ -99,22 +115,22 @@ impl Reporter {
     }
 
     /// `failure` is why the topic could last not be used.
-    pub fn group_is(&self, view: &View, failure: Option<Outage>) {
-        let metrics = &self.metrics;
-        for state in State::ALL {
+    pub fn group_reviewed(&self, view: &View, failure: Option<Outage>) {
+        let metrics = &self.observers.metrics;
+        for &state in State::VARIANTS {
             let count = view.replicas.iter().filter(|it| it.state == state).count();
-            (metrics.replicas.get_or_create(&[("state", state.name())])).set(count as i64);
+            metrics.set_replicas(state.name(), count);
         }
-        metrics.aborts_paused.set(view.pause.is_some().into());
-        (metrics.state_topic_stale).set((view.pause == Some(Pause::Stale)).into());
-        metrics.replica_policies.set(view.policies().len() as i64);
-        let said = &mut *self.said_of_group.lock();
+        metrics.set_aborts_paused(view.pause.is_some());
+        metrics.set_state_topic_stale(view.pause == Some(Pause::Stale));
+        metrics.set_replica_policies(view.policies().len());
+        let logged = &mut *self.logged.lock();
         let (pause, policies) = (paused(view, failure), policies_differ(view));
         // A cause can be worded anew at each try.
         let is_news = |it: &Concern| {
-            let before = said.pause.as_ref();
+            let before = logged.pause.as_ref();
             before.is_none_or(|before| before.reason != it.reason)
-                || before != Some(it) && self.repeats.is_due(&it.reason)
+                || before != Some(it) && self.observers.log.allows_failure(&it.reason)
         };
         match &pause {
             Some(it) if !is_news(it) => {}
@@ -129,20 +145,22 @@ impl Reporter {
                     Severity::Notice => info!(event, reason, why, "{message}"),
                     _ => warn!(event, reason, why, fix, "{message}"),
                 }
-                said.pause = pause;
+                logged.pause = pause;
             }
-            None if said.pause.take().is_some() => info!(event = "aborts_resumed", "aborts go on"),
+            None if logged.pause.take().is_some() => {
+                info!(event = "aborts_resumed", "aborts go on")
+            }
             None => {}
         }
         if let Some(Concern { why, fix, .. }) =
-            policies.as_ref().filter(|_| said.policies != policies)
+            policies.as_ref().filter(|_| logged.policies != policies)
         {
             warn!(
                 event = "policies_differ",
                 why, fix, "replicas have different policies"
             );
         }
-        said.policies = policies;
+        logged.policies = policies;
     }
 }
 

@@ -1,0 +1,52 @@
+//! Asks the cluster for a caller of the admin API, who is waiting for the answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::kafka::{ClientError, Connector, Inspector};
+use crate::observe::Observers;
+
+/// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
+pub const PATIENCE: Duration = Duration::from_secs(12);
+
+#[derive(Clone)]
+pub(super) struct ClusterQueries {
+    inspector: Inspector,
+    observers: Arc<Observers>,
+}
+
+impl ClusterQueries {
+    pub fn new(connector: Arc<Connector>, observers: Arc<Observers>) -> Self {
+        Self {
+            inspector: Inspector { connector },
+            observers,
+        }
+    }
+
+    pub fn inspector(&self) -> &Inspector {
+        &self.inspector
+    }
+
+    /// Gives up early where waiting cannot help.
+    pub async fn ask<T>(
+        &self,
+        question: impl Future<Output = Result<T, ClientError>>,
+    ) -> Result<T, String> {
+        let cause = if self.observers.health.is_locked_out() {
+            "the proxy has no login".to_owned()
+        } else {
+            match timeout(PATIENCE, question).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) if error.is_denial() => {
+                    format!("{error}: the proxy's login needs Describe on what is asked about")
+                }
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => (self.inspector.connector.throttles)
+                    .explain(format!("no answer came within {PATIENCE:?}")),
+            }
+        };
+        Err(format!("cannot ask the cluster: {cause}"))
+    }
+}

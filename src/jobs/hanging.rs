@@ -1,0 +1,196 @@
+//! The hanging transactions that the scan has found, and how far that list can be trusted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fencepost_core::base::Partition;
+use fencepost_core::hygiene::{Blockage, Hanging};
+use parking_lot::Mutex;
+use tracing::{debug, info, warn};
+
+use crate::kafka::PassReport;
+use crate::observe::metrics::ScanReadings;
+use crate::observe::{Count, Observers, Severity, abort_command, shown, timestamp};
+
+const MAX_HANGING: usize = 10_000;
+
+enum ScanState {
+    Off,
+
+    AwaitingFirstPass,
+    LockedOut,
+    Failed(String),
+    Done {
+        read: usize,
+        skipped: Count,
+        gaps: Vec<String>,
+    },
+}
+
+impl ScanState {
+    /// Says why hanging transactions may have been missed, if they may.
+    fn gap(&self) -> Option<String> {
+        Some(match self {
+            Self::Off => "the [scan] interval is \"off\"".to_owned(),
+            Self::AwaitingFirstPass => "the scan has not finished its first pass".to_owned(),
+            Self::LockedOut => "the proxy has no login".to_owned(),
+            Self::Failed(why) => why.clone(),
+            Self::Done { gaps, .. } if gaps.is_empty() => return None,
+            Self::Done { gaps, .. } => gaps.join("; "),
+        })
+    }
+}
+
+/// The results of the background scan. The scan job writes them, and the admin API reads them.
+pub struct HangingTransactions {
+    observers: Arc<Observers>,
+    /// The hanging transactions, by [`Blockage::key`].
+    known: Mutex<BTreeMap<(Partition, i64), Hanging>>,
+    scan: Mutex<ScanState>,
+}
+
+impl HangingTransactions {
+    pub fn new(observers: Arc<Observers>, is_scan_on: bool) -> Self {
+        let scan = if is_scan_on {
+            ScanState::AwaitingFirstPass
+        } else {
+            ScanState::Off
+        };
+        Self {
+            observers,
+            known: Mutex::default(),
+            scan: Mutex::new(scan),
+        }
+    }
+
+    /// As of the last pass.
+    pub fn list(&self) -> Vec<Hanging> {
+        self.known.lock().values().cloned().collect()
+    }
+
+    /// Says what an answer that lists open transactions may lack, since the hanging ones are a part of it.
+    pub fn scan_gap(&self) -> Option<String> {
+        let gap = self.scan.lock().gap()?;
+        Some(format!("hanging transactions may be missing: {gap}"))
+    }
+
+    pub fn readings(&self) -> ScanReadings {
+        let hanging = self.known.lock().len();
+        let scan = &*self.scan.lock();
+        let is_blind = scan.gap().is_some();
+        let (partitions_read, partitions_skipped) = match scan {
+            ScanState::Done { read, skipped, .. } => (Some(*read), skipped.known()),
+            _ => (None, None),
+        };
+        ScanReadings {
+            hanging: Count::new(hanging, !is_blind).known(),
+            is_blind: (!matches!(scan, ScanState::Off)).then_some(is_blind),
+            partitions_read,
+            partitions_skipped,
+        }
+    }
+
+    /// Each is logged once.
+    pub(super) fn add(&self, (blockage, id): Hanging) {
+        let known = &mut *self.known.lock();
+        if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
+            return;
+        }
+        known.insert(blockage.key(), (blockage.clone(), id.clone()));
+        let (partition, producer_id) = (&blockage.partition, blockage.producer.id.0);
+        warn!(
+            event = "hanging",
+            topic = &*partition.topic,
+            partition = partition.index,
+            start_offset = blockage.start_offset,
+            producer_id,
+            epoch = blockage.producer.epoch.0,
+            transactional_id = id.as_ref().map(|id| shown(id.as_str())).as_deref(),
+            last_written_at = timestamp(blockage.last_timestamp_ms),
+            why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
+                consumers and compaction",
+            fix = abort_command(&blockage),
+            "a transaction hangs"
+        );
+    }
+
+    pub(super) fn retain(&self, stays: impl Fn(&Blockage) -> bool) {
+        let known = &mut *self.known.lock();
+        known.retain(|_, (blockage, _)| {
+            let hangs = stays(blockage);
+            if !hangs {
+                info!(
+                    event = "hanging_ended",
+                    topic = &*blockage.partition.topic,
+                    partition = blockage.partition.index,
+                    start_offset = blockage.start_offset,
+                    producer_id = blockage.producer.id.0,
+                    "a transaction hangs no more"
+                );
+            }
+            hangs
+        });
+    }
+
+    pub(super) fn scan_locked_out(&self) {
+        self.set_scan_state(ScanState::LockedOut);
+    }
+
+    /// A pass that went as the last one did is logged at debug level.
+    pub(super) fn scanned(&self, pass: &PassReport) {
+        let (read, skipped) = (pass.total - pass.skipped.len(), pass.partitions_skipped());
+        let gaps = pass.gaps();
+        let state = ScanState::Done {
+            read,
+            skipped,
+            gaps,
+        };
+        let why = state.gap();
+        let is_news = self.set_scan_state(state) != why;
+        self.observers.metrics.count_scan("done");
+        let (event, partitions, skipped) = ("scanned", read, skipped.known());
+        let Some(why) = why else {
+            let message = "looked for hanging transactions in every partition";
+            return match is_news {
+                true => info!(event, partitions, skipped, "{message}"),
+                false => debug!(event, partitions, skipped, "{message}"),
+            };
+        };
+        let message = "the scan may miss hanging transactions";
+        let fix = "grant the proxy's login each right that is named, or mend the partitions. To do \
+            without the scan, set the [scan] interval to \"off\"";
+        self.observers.health.raise(
+            Severity::Warning,
+            "scan_incomplete",
+            format!("{message}: {why}"),
+            fix,
+        );
+        match is_news {
+            true => warn!(event, partitions, skipped, why, fix, "{message}"),
+            false => debug!(event, partitions, skipped, why, fix, "{message}"),
+        }
+    }
+
+    pub(super) fn scan_failed(&self, why: String) {
+        let before = self.set_scan_state(ScanState::Failed(why.clone()));
+        self.observers.metrics.count_scan("failed");
+        let message = "cannot look for hanging transactions";
+        let fix = "mend that: each pass tries again, unless the [scan] interval is \"off\"";
+        self.observers.health.raise(
+            Severity::Notice,
+            "scan_failed",
+            format!("{message}: {why}"),
+            fix,
+        );
+        if before.as_ref() != Some(&why) {
+            warn!(event = "scan_failed", why, "{message}");
+        }
+    }
+
+    /// Gives the gap of the state before.
+    fn set_scan_state(&self, state: ScanState) -> Option<String> {
+        self.observers.health.clear("scan_failed");
+        self.observers.health.clear("scan_incomplete");
+        std::mem::replace(&mut *self.scan.lock(), state).gap()
+    }
+}

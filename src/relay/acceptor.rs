@@ -1,0 +1,103 @@
+//! Accepts clients, and gives each to a thread.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use super::connection::ConnectionRunner;
+use super::{ConnectionRegistry, Files, Route, SessionContext, Workers};
+use crate::config::Sockets;
+use crate::net;
+
+/// Whatever made accepting fail would do so again at once.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+pub(super) struct Acceptor {
+    runner: Arc<ConnectionRunner>,
+    context: Arc<SessionContext>,
+    registry: Arc<ConnectionRegistry>,
+    workers: Arc<Workers>,
+    files: Files,
+    sockets: Sockets,
+}
+
+impl Acceptor {
+    pub fn new(
+        runner: ConnectionRunner,
+        context: Arc<SessionContext>,
+        registry: Arc<ConnectionRegistry>,
+        workers: Arc<Workers>,
+        files: Files,
+        sockets: Sockets,
+    ) -> Self {
+        Self {
+            runner: Arc::new(runner),
+            context,
+            registry,
+            workers,
+            files,
+            sockets,
+        }
+    }
+
+    /// Accepts clients on each port that arrives through `listeners`, until the proxy drains.
+    pub async fn run(self, mut listeners: mpsc::UnboundedReceiver<(TcpListener, Route)>) {
+        let acceptor = Arc::new(self);
+        while let Some((listener, route)) = listeners.recv().await {
+            let accepting = Arc::clone(&acceptor).accept(listener, route);
+            tokio::spawn(
+                acceptor
+                    .registry
+                    .closing()
+                    .run_until_cancelled_owned(accepting),
+            );
+        }
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener, route: Route) {
+        let SessionContext {
+            ledger,
+            clock,
+            events,
+            limits,
+            ..
+        } = &*self.context;
+        loop {
+            let (client, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    ledger.turned_away(clock.now());
+                    events.cannot_accept(&error);
+                    if !(net::is_out_of_files(&error) && self.turn_one_away(&listener)) {
+                        sleep(ACCEPT_BACKOFF).await;
+                    }
+                    continue;
+                }
+            };
+            let Some(seat) = self.registry.seat() else {
+                let limit = self.registry.max_connections();
+                let for_want_of_files = limit < limits.max_connections;
+                events.too_many_connections(peer, limit, for_want_of_files);
+                ledger.turned_away(clock.now());
+                continue;
+            };
+
+            // These fail only for a connection that has already gone.
+            let tuned = net::tune(&client).and_then(|()| net::size_buffers(&client, &self.sockets));
+            let Ok(client) = tuned.and_then(|()| client.into_std()) else {
+                continue;
+            };
+            self.workers
+                .spawn(Arc::clone(&self.runner).serve(seat, client, peer, route));
+        }
+    }
+
+    /// Left in the backlog, it would wait for its own timeout before trying another address.
+    fn turn_one_away(&self, listener: &TcpListener) -> bool {
+        (self.files).with_spare(|| SockRef::from(listener).accept().is_ok())
+    }
+}
