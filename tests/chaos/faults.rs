@@ -7,14 +7,14 @@ use testbed::LossyNetwork;
 
 use crate::history::{Event, History, Span, now};
 use crate::schedule::{Fault, Harm, Planned, Signal};
-use crate::stage::{Replica, Stage};
+use crate::topology::{Replica, Topology};
 use crate::workload::Workload;
 
 /// The client id of the connections that a replica makes for itself.
 const OWN_CLIENT_ID: &str = "fencepost";
 
 pub struct Nemesis<'a> {
-    pub stage: &'a Stage,
+    pub topology: &'a Topology,
     pub workload: &'a Workload,
     pub history: &'a History,
 }
@@ -30,9 +30,9 @@ impl Nemesis<'_> {
     }
 
     fn carry_out(&self, planned: &Planned) {
-        let (stage, lasts) = (self.stage, Duration::from_millis(planned.lasts));
+        let (topology, lasts) = (self.topology, Duration::from_millis(planned.lasts));
         sleep(Duration::from_millis(planned.after));
-        if planned.fault.needs_replicas() && stage.replicas.is_empty() {
+        if planned.fault.needs_replicas() && topology.replicas.is_empty() {
             return sleep(lasts);
         }
         let from = now();
@@ -45,17 +45,17 @@ impl Nemesis<'_> {
             } => {
                 return self.workload.strike(name, blow, moment, lasts);
             }
-            Fault::ReaderLink { ref name, harm } => damage(&stage.clients, name, harm, lasts),
+            Fault::ReaderLink { ref name, harm } => damage(&topology.clients, name, harm, lasts),
             Fault::DelayClients { by } => {
                 damage(
-                    &stage.clients,
+                    &topology.clients,
                     LossyNetwork::EVERYONE,
                     Harm::Delay(by),
                     lasts,
                 );
             }
             Fault::Replica { replica, signal } => {
-                interrupt(&stage.replicas[replica], signal, lasts)
+                interrupt(&topology.replicas[replica], signal, lasts)
             }
             Fault::ReplicaLink {
                 replica,
@@ -67,22 +67,22 @@ impl Nemesis<'_> {
                 } else {
                     LossyNetwork::EVERYONE
                 };
-                damage(&stage.replicas[replica].upstream, whose, harm, lasts);
+                damage(&topology.replicas[replica].upstream, whose, harm, lasts);
             }
             Fault::KillBroker { node } => {
-                let mut brokers = stage.brokers.lock().unwrap();
+                let mut brokers = topology.brokers.lock().unwrap();
                 brokers.cluster.kill(node);
                 sleep(lasts);
                 brokers.cluster.resume(node);
                 brokers.move_leaders(0);
             }
             Fault::PauseBroker { node } => {
-                let mut brokers = stage.brokers.lock().unwrap();
+                let mut brokers = topology.brokers.lock().unwrap();
                 brokers.cluster.stall(node, lasts);
                 brokers.move_leaders(0);
             }
-            Fault::MoveLeaders { by } => stage.brokers.lock().unwrap().move_leaders(by),
-            Fault::ReloadPolicy => stage.change_policy(),
+            Fault::MoveLeaders { by } => topology.brokers.lock().unwrap().move_leaders(by),
+            Fault::ReloadPolicy => topology.change_policy(),
         }
         let (fault, span) = (planned.fault.clone(), Span::since(from));
         self.history.add(&Event::Fault { fault, span });

@@ -15,7 +15,7 @@ mod run;
 mod schedule;
 mod session;
 mod short;
-mod stage;
 mod summary;
 mod topic;
+mod topology;
 mod workload;

@@ -11,8 +11,8 @@ use crate::cast::Role;
 use crate::faults::Nemesis;
 use crate::history::{Event, History, LOG, Setup, Span, now, save};
 use crate::schedule::{RECOVERY, Schedule};
-use crate::stage::Stage;
 use crate::topic::Topic;
+use crate::topology::Topology;
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,15 +28,15 @@ pub fn run(setup: Setup, enough: impl Fn(Progress) -> bool) -> (PathBuf, Progres
     let folder = scratch(&format!("{name}-"));
     let history = Arc::new(History::create(&folder));
     history.add(&Event::Setup(setup));
-    let stage = Stage::start(setup);
-    let workload = Workload::start(&stage, &history, setup.seed);
+    let topology = Topology::start(setup);
+    let workload = Workload::start(&topology, &history, setup.seed);
     let watched = Arc::downgrade(&history);
     thread::spawn(move || note_stalls(&watched));
 
     let mut schedule = Schedule::new(setup.seed, setup.transaction_version);
     let mut progress = Progress::default();
     let nemesis = Nemesis {
-        stage: &stage,
+        topology: &topology,
         workload: &workload,
         history: &history,
     };
@@ -60,13 +60,13 @@ pub fn run(setup: Setup, enough: impl Fn(Progress) -> bool) -> (PathBuf, Progres
         progress.transactions = workload.transactions();
         tell(progress);
     }
-    finish(&stage, workload, &folder);
+    finish(&topology, workload, &folder);
     (folder, progress)
 }
 
 /// Stops each role once it has dealt with all that those before it wrote.
-fn finish(stage: &Stage, mut workload: Workload, folder: &Path) {
-    let cluster = &stage.brokers.lock().unwrap().cluster;
+fn finish(topology: &Topology, mut workload: Workload, folder: &Path) {
+    let cluster = &topology.brokers.lock().unwrap().cluster;
     let mut topic = Topic::default();
     workload.dismiss(|it| matches!(it, Role::Writer | Role::Idler), &topic.ends());
     topic.catch_up(cluster, Role::Writer.partitions());
@@ -74,7 +74,7 @@ fn finish(stage: &Stage, mut workload: Workload, folder: &Path) {
     topic.catch_up(cluster, Role::Reader.partitions());
     workload.dismiss(|it| it == Role::Reader, &topic.ends());
     save(&folder.join(LOG), &topic.log);
-    stage.save_logs(folder);
+    topology.save_logs(folder);
 }
 
 /// What holds up this thread for a second may have held up any process on the machine.

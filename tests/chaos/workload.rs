@@ -14,7 +14,7 @@ use crate::producer::Producer;
 use crate::reader::read;
 use crate::schedule::{Blow, Moment};
 use crate::session::Session;
-use crate::stage::Stage;
+use crate::topology::Topology;
 
 pub struct Order {
     pub blow: Blow,
@@ -75,13 +75,13 @@ pub struct Workload(Vec<Hand>);
 
 impl Workload {
     /// Returns when every producer has been initialised.
-    pub fn start(stage: &Stage, history: &Arc<History>, seed: u64) -> Self {
+    pub fn start(topology: &Topology, history: &Arc<History>, seed: u64) -> Self {
         let mut seeds = Dice(seed);
         let hire = |member: Member| {
             let post = Arc::<Post>::default();
-            let session = Session::new(member, &stage.bootstrap);
+            let session = Session::new(member, &topology.bootstrap);
             let (own, history) = (Arc::clone(&post), Arc::clone(history));
-            let (network, dice) = (Arc::clone(&stage.clients), Dice(seeds.bits()));
+            let (network, dice) = (Arc::clone(&topology.clients), Dice(seeds.bits()));
             let work = move || match member.role {
                 Role::Reader => read(session, &own, &history),
                 _ => Producer {

@@ -32,7 +32,8 @@ fn the_shipped_policies_and_the_version_1_fixture_are_valid() {
 fn a_bad_policy_exits_with_1_and_its_file_line_and_cause_as_plain_text() {
     let text = b"version = 1\r\n\r\n[default]\r\n\"mode\\u001b[2J\" = 'observe'\r\n";
     let folder = folder_with(&[("team.toml", text)]);
-    for command in ["policy check", "run --upstream 127.0.0.1:1 --policy"] {
+    let run = format!("run --upstream {} --policy", testbed::unused_address());
+    for command in ["policy check", &run] {
         let ended = run_in(folder.path(), &format!("{command} team.toml"), &[]);
         assert_eq!((ended.code, &*ended.stdout), (1, ""));
         assert!(

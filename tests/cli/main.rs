@@ -11,7 +11,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use testbed::Ended;
+use testbed::{Ended, unused_address};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_fencepost");
 
@@ -23,6 +23,9 @@ fn run_in(folder: &Path, arguments: &str, variables: &[(&str, &str)]) -> Ended {
     let mut command = Command::new(BINARY);
     command.current_dir(folder).args(arguments.split(' '));
     command.env("FENCEPOST_STATE_DIR", folder);
+    // A developer's own proxy may be at the default addresses.
+    command.env("FENCEPOST_ADMIN", unused_address());
+    command.env("FENCEPOST_LISTEN", unused_address());
     Ended::after(command.envs(variables.iter().copied()))
 }
 

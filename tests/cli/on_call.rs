@@ -210,7 +210,7 @@ fn a_token_that_is_given_and_unusable_stops_the_start_and_is_not_shown() {
         ("hunter2", "from 16 to 1,024"),
         ("", "no secret in FENCEPOST_ADMIN_TOKEN"),
     ] {
-        let launch = Launch::new(Path::new(BINARY), "127.0.0.1:1");
+        let launch = Launch::new(Path::new(BINARY), &testbed::unused_address());
         let mut proxy = launch.env("FENCEPOST_ADMIN_TOKEN", token).spawn();
         assert_eq!(proxy.exit_code(), Some(1));
         assert!(proxy.log().contains(cause) && !proxy.log().contains("hunter2"));

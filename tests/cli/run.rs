@@ -8,7 +8,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use testbed::{Launch, free_ports, wait_until};
+use testbed::{Launch, free_ports, unused_address, wait_until};
 
 use crate::{BINARY, Ended, folder_with, run_in};
 
@@ -30,8 +30,8 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
     fs::create_dir(folder.path().join("empty")).unwrap();
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let (busy, free) = (busy.local_addr().unwrap(), free_ports(1));
-    let run = "run --upstream 127.0.0.1:1";
-    let abort = "abort --upstream 127.0.0.1:1";
+    let run = format!("run --upstream {}", unused_address());
+    let abort = format!("abort --upstream {}", unused_address());
     for (arguments, code, cause) in [
         (
             "policy check absent.toml".to_owned(),
@@ -51,7 +51,7 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
         ),
         ("run".to_owned(), 1, "give --upstream"),
         ("abort --id a".to_owned(), 1, "give --upstream"),
-        (abort.to_owned(), 2, "--id"),
+        (abort.clone(), 2, "--id"),
         (format!("{abort} --topic t"), 2, "--partition"),
         (format!("{abort} --id a --partition 0"), 2, "cannot be used"),
         (format!("{abort} --id="), 2, "from 1 to 32767 bytes"),
@@ -131,8 +131,9 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
 
 #[test]
 fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
-    let config = b"version = 1\nupstream = '127.0.0.1:1'\npolicy = 'from-file'";
-    let folder = folder_with(&[("config.toml", config)]);
+    let upstream = unused_address();
+    let config = format!("version = 1\nupstream = '{upstream}'\npolicy = 'from-file'");
+    let folder = folder_with(&[("config.toml", config.as_bytes())]);
     let variable = [("FENCEPOST_POLICY", "from-variable")];
     for (flag, variables, winner) in [
         ("", &[][..], "from-file"),
@@ -161,7 +162,7 @@ fn a_low_soft_limit_on_open_files_is_raised() {
     let mut install = Command::new("install");
     install.arg(folder.path().join("run")).arg(&limited);
     assert!(install.status().unwrap().success());
-    let proxy = Launch::new(&limited, "127.0.0.1:1").spawn();
+    let proxy = Launch::new(&limited, &unused_address()).spawn();
     let admin = proxy.event("started")["admin"].as_str().unwrap().to_owned();
 
     let _idle = [(); 40].map(|()| TcpStream::connect(&admin).unwrap());

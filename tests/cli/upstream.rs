@@ -73,6 +73,7 @@ fn the_error_names_the_address_and_the_cause(serve: Serve, cause: &str) {
     let mut abort = Command::new("sh");
     abort.args(["-c", "ulimit -d 200000; exec \"$@\"", "sh", BINARY]);
     abort.args(["abort", "--id", "a", "--upstream", &address]);
+    abort.env("FENCEPOST_ADMIN", testbed::unused_address());
     abort.env("TOKIO_WORKER_THREADS", "2");
 
     let aborted = Ended::after(abort.current_dir(repository()));

@@ -1,4 +1,4 @@
-//! Measures the random-id detector. `--nocapture` prints the figures in docs/random-ids.md.
+//! Measures the random-id detector. `--nocapture` prints the figures in docs/internals/random-ids.md.
 
 mod caught;
 mod debian;

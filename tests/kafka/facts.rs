@@ -1,26 +1,26 @@
 //! The broker's behaviour that the steps of an abort rest on, shown on direct connections.
 
+use testbed::requests::{Producer, end, error, fresh_init, init, open, produce_in, start, succeed};
 use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
 
-use crate::scene::Scene;
-use testbed::requests::{Producer, end, error, fresh_init, init, open, produce_in, start, succeed};
+use crate::fixture::Fixture;
 
 const UNSUPPORTED_VERSION: i64 = 35;
 const CONCURRENT_TRANSACTIONS: i64 = 51;
 const PRODUCER_FENCED: i64 = 90;
 
-fn open_directly(scene: &Scene) -> (Raw, Producer) {
-    let id = &scene.name;
-    let mut raw = scene.direct_to_coordinator(id);
+fn open_directly(fixture: &Fixture) -> (Raw, Producer) {
+    let id = &fixture.name;
+    let mut raw = fixture.direct_to_coordinator(id);
     let producer = start(&mut raw, id);
     open(&mut raw, id, producer, id);
     (raw, producer)
 }
 
 fn end_txn_v3_tears_the_transaction_of_a_producer_that_is_alive(version: u8) {
-    let scene = Scene::new(version, "");
-    let (cluster, id) = (scene.cluster, &scene.name);
-    let (mut raw, producer) = open_directly(&scene);
+    let fixture = Fixture::at_version(version, "");
+    let (cluster, id) = (&fixture.cluster, &fixture.name);
+    let (mut raw, producer) = open_directly(&fixture);
     let write = |sequence| {
         let request = produce_in(cluster, id, producer, id, sequence);
         succeed(
@@ -44,38 +44,40 @@ fn end_txn_v3_tears_the_transaction_of_a_producer_that_is_alive(version: u8) {
 at_each_version!(end_txn_v3_tears_the_transaction_of_a_producer_that_is_alive);
 
 fn init_producer_id_with_a_stale_epoch_aborts_the_successors_transaction(version: u8) {
-    let scene = Scene::new(version, "");
-    let (mut raw, stale) = open_directly(&scene);
-    open_directly(&scene);
+    let fixture = Fixture::at_version(version, "");
+    let (mut raw, stale) = open_directly(&fixture);
+    open_directly(&fixture);
 
-    let response = raw.call(Api::InitProducerId, 4, &init(Some(&scene.name), stale));
+    let response = raw.call(Api::InitProducerId, 4, &init(Some(&fixture.name), stale));
 
     assert_eq!(error(&response), CONCURRENT_TRANSACTIONS);
-    wait_until("the abort", || scene.state(&scene.name) == "CompleteAbort");
+    wait_until("the abort", || {
+        fixture.state(&fixture.name) == "CompleteAbort"
+    });
 }
 at_each_version!(init_producer_id_with_a_stale_epoch_aborts_the_successors_transaction);
 
 #[test]
 fn end_txn_v5_with_a_stale_epoch_is_refused() {
-    let scene = Scene::new(2, "");
-    let (mut raw, stale) = open_directly(&scene);
-    open_directly(&scene);
+    let fixture = Fixture::new("");
+    let (mut raw, stale) = open_directly(&fixture);
+    open_directly(&fixture);
 
-    let response = raw.call(Api::EndTxn, 5, &end(&scene.name, stale, false));
+    let response = raw.call(Api::EndTxn, 5, &end(&fixture.name, stale, false));
 
     assert_eq!(error(&response), PRODUCER_FENCED);
-    assert_eq!(scene.state(&scene.name), "Ongoing");
+    assert_eq!(fixture.state(&fixture.name), "Ongoing");
 }
 
 #[test]
 fn end_txn_v5_below_transaction_version_2_leaves_the_id_stuck() {
-    let scene = Scene::new(0, "");
-    let (mut raw, producer) = open_directly(&scene);
+    let fixture = Fixture::at_version(0, "");
+    let (mut raw, producer) = open_directly(&fixture);
 
-    let response = raw.call(Api::EndTxn, 5, &end(&scene.name, producer, false));
+    let response = raw.call(Api::EndTxn, 5, &end(&fixture.name, producer, false));
 
     assert_eq!(error(&response), UNSUPPORTED_VERSION);
-    let restart = raw.call(Api::InitProducerId, 4, &fresh_init(&scene.name));
+    let restart = raw.call(Api::InitProducerId, 4, &fresh_init(&fixture.name));
     assert_eq!(error(&restart), CONCURRENT_TRANSACTIONS);
-    assert_eq!(scene.state(&scene.name), "Ongoing");
+    assert_eq!(fixture.state(&fixture.name), "Ongoing");
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::process::cache_with;
 use crate::{Process, free_ports, http, scratch, wait_for};
 
 const FLAGS: [&str; 8] = [
@@ -30,6 +31,7 @@ pub struct Browser {
 impl Browser {
     /// The name `elsewhere.test` leads to loopback in it, and no other name leads anywhere.
     pub fn start() -> Self {
+        cache_with(Some("browser"));
         let (port, folder) = (free_ports(1), scratch("browser-"));
         let mut command = Command::new("chromedriver");
         let log = File::create(folder.join("log")).unwrap();

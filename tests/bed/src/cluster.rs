@@ -8,7 +8,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::node::{Blueprint, Listener, Node, PLAIN};
+use crate::requests::{init, succeed};
 use crate::{Api, Line, LossyNetwork, Raw, wait_for, wait_until};
+
+/// These hash to the three partitions of the transaction log.
+const ID_IN_EACH_PARTITION: [&str; 3] = ["a", "b", "c"];
 
 /// Every node has a plaintext listener, which brokers and the methods here use.
 pub struct Cluster {
@@ -69,7 +73,7 @@ impl Cluster {
         self
     }
 
-    /// With JVMs that start slower and run faster.
+    /// For a measurement. The JVMs start slower and run faster, with Kafka's default numbers of threads.
     pub fn at_full_speed(mut self) -> Self {
         self.blueprint.full_speed = true;
         self
@@ -80,7 +84,20 @@ impl Cluster {
         let cluster = self.start_unused();
         cluster.coordinator_of("testbed");
         cluster.group_coordinator_of("testbed");
+        cluster.await_first_starts();
         cluster
+    }
+
+    /// A new broker makes a producer ask again until it has loaded the transaction log and has a block of
+    /// producer ids. A test that counts requests must not meet that.
+    fn await_first_starts(&self) {
+        for id in ID_IN_EACH_PARTITION {
+            self.describe(id);
+        }
+        for node in self.running() {
+            let mut raw = Raw::connect(&self.address(node));
+            succeed(&mut raw, Api::InitProducerId, 4, &init(None, (-1, -1)));
+        }
     }
 
     /// With no internal topic yet.

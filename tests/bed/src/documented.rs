@@ -12,15 +12,16 @@ const EVENTS_PAGE: &str = "docs/reference/events.md";
 const METRICS_PAGE: &str = "docs/reference/metrics.md";
 const HISTOGRAM_SUFFIXES: [&str; 3] = ["_count", "_sum", "_bucket"];
 
+pub static EVENTS: LazyLock<BTreeSet<String>> = LazyLock::new(|| names(EVENTS_PAGE, "Event"));
+pub static METRICS: LazyLock<BTreeSet<String>> = LazyLock::new(|| names(METRICS_PAGE, "Metric"));
+
 #[track_caller]
 pub(crate) fn assert_event(name: &str) {
-    static EVENTS: LazyLock<BTreeSet<String>> = LazyLock::new(|| names(EVENTS_PAGE, "Event"));
     assert!(EVENTS.contains(name), "{EVENTS_PAGE} has no event `{name}`");
 }
 
 #[track_caller]
 pub(crate) fn assert_metric(name: &str) {
-    static METRICS: LazyLock<BTreeSet<String>> = LazyLock::new(|| names(METRICS_PAGE, "Metric"));
     let mut families = HISTOGRAM_SUFFIXES
         .iter()
         .filter_map(|suffix| name.strip_suffix(suffix));

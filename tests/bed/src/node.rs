@@ -10,6 +10,13 @@ const CLUSTER_ID: &str = "ZmVuY2Vwb3N0LXRlc3RiZQ";
 const MAX_LISTENERS: u16 = 8;
 /// The listener that every node has.
 pub(crate) const PLAIN: &str = "PLAINTEXT";
+/// A run has a dozen brokers that are idle for most of it. These settings nearly halve the CPU that they take.
+const FEWER_WAKE_UPS: &str = "metadata.max.idle.interval.ms=0
+    replica.high.watermark.checkpoint.interval.ms=60000
+    group.coordinator.threads=1
+    background.threads=2
+    num.network.threads=1
+    num.io.threads=2";
 
 pub(crate) struct Listener {
     name: String,
@@ -176,6 +183,11 @@ impl Node {
         let voters: Vec<_> = voters.map(|(id, at)| format!("{id}@{at}")).collect();
         let (id, replicas, voters) = (self.id, voters.len(), voters.join(","));
         let (data, more) = (self.folder.join("data"), &blueprint.properties);
+        let tuning = if blueprint.full_speed {
+            ""
+        } else {
+            FEWER_WAKE_UPS
+        };
         format!(
             "node.id={id}
             process.roles={roles}
@@ -199,6 +211,7 @@ impl Node {
             group.initial.rebalance.delay.ms=0
             log.cleaner.dedupe.buffer.size=2097152
             log.index.size.max.bytes=65536
+            {tuning}
             {more}",
             data.display()
         )

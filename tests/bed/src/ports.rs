@@ -20,3 +20,8 @@ pub fn free_ports(count: u16) -> u16 {
     }
     panic!("no {count} consecutive loopback ports are free");
 }
+
+/// A loopback address at which nothing listens, and which nothing else in this process was given.
+pub fn unused_address() -> String {
+    format!("127.0.0.1:{}", free_ports(1))
+}

@@ -83,7 +83,7 @@ fn jvm(class_path: &str) -> Command {
     let mut command = Command::new("java");
     command
         .args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
-        .arg("-XX:+UnlockDiagnosticVMOptions")
+        .args(["-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions"])
         .arg("-XX:-BytecodeVerificationRemote")
         // The JVM's own warnings would otherwise appear among a driver's replies.
         .args(["-Xlog:disable", "-Xlog:all=warning:stderr"])

@@ -1,0 +1,4 @@
+//! The tests that need Chromium.
+
+mod replicas;
+mod status_page;

@@ -1,0 +1,19 @@
+//! Real frameworks through the recommended policy, each with the one rule that declares it, and
+//! under rules that abort.
+
+/// Makes tests as `cases!` does, but only `scripts/test --slow` runs them.
+macro_rules! slow_cases {
+    ($test:ident: $($case:ident($($argument:expr),*)),+) => {
+        $(#[test]
+        #[ignore = "slow: scripts/test --slow frameworks:: runs it"]
+        fn $case() { super::$test($($argument),*) })+
+    };
+}
+
+mod connect;
+mod flink;
+mod late_commits;
+mod pipeline;
+mod spring;
+mod streams;
+mod survivors;

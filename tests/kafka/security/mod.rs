@@ -1,0 +1,16 @@
+//! TLS, logins and ACLs, against brokers that have an authorizer.
+
+mod abort_command;
+mod hidden_by_acls;
+mod identities;
+mod kerberos;
+mod no_login;
+mod on_call;
+mod own_login;
+mod pem_files;
+mod principals;
+mod quotas;
+mod replicas;
+mod sasl;
+mod tls;
+mod token_endpoint;
