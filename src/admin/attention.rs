@@ -1,4 +1,5 @@
-//! Whatever needs a person's attention, the worst first. Like cases are one item.
+//! Lists whatever needs an operator's attention, the worst first. Similar cases are grouped into
+//! one item.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,16 +12,16 @@ use tokio::task::{JoinError, spawn_blocking};
 
 use super::guard::{NO_TOKEN, NO_TOKEN_FIX};
 use super::model::Transaction;
-use super::single_flight::Recent;
+use super::single_flight::SingleFlight;
 use super::snapshot::Snapshot;
 use crate::config::Token;
 use crate::kafka::{Connector, NodeState, Throttle};
 use crate::observe::Severity::{Critical, Notice, Warning};
-use crate::observe::{Concern, Entry, Event, Grounds, Observers, Time, roughly, shown};
+use crate::observe::{Concern, EntryKind, Grounds, HistoryEntry, Observers, Time, roughly, shown};
 use crate::overrides::Overrides;
 use crate::replication::Replicas;
 
-/// The default `transaction.timeout.ms`.
+/// A transaction counts as long at the default `transaction.timeout.ms`.
 const LONG: Duration = Duration::from_secs(60);
 const GONE: Duration = Duration::from_secs(5);
 const RECENT_VERDICTS: Duration = Duration::from_secs(600);
@@ -36,8 +37,8 @@ pub(super) struct Attention {
     replicas: Option<Arc<Replicas>>,
     observers: Arc<Observers>,
     token: Token,
-    /// The last result of [`Self::doomed`], with the hash of the policy that it was computed for.
-    doomed: Recent<(PolicyHash, Vec<Concern>)>,
+    /// The last result of [`Self::would_be_refused`], with the hash of the policy that it was computed for.
+    would_be_refused: SingleFlight<(PolicyHash, Vec<Concern>)>,
 }
 
 impl Attention {
@@ -56,27 +57,27 @@ impl Attention {
             replicas,
             observers,
             token,
-            doomed: Recent::default(),
+            would_be_refused: SingleFlight::default(),
         }
     }
 
-    pub(super) fn list(&self, snapshot: &Snapshot, doomed: Vec<Concern>) -> Vec<Concern> {
+    pub(super) fn list(&self, snapshot: &Snapshot, would_be_refused: Vec<Concern>) -> Vec<Concern> {
         let (history, now) = (&self.observers.history, Time::now());
         let mut all = self.own_concerns();
         if let Some(replicas) = &self.replicas {
             all.extend(replicas.concerns(&all));
         }
         all.extend(blocking(&snapshot.transactions, now));
-        all.extend(self.overrides.list().iter().map(|it| {
-            let quoted = it.target.name.as_deref().and_then(|name| shlex::try_quote(name).ok());
+        all.extend(self.overrides.list().iter().map(|active| {
+            let quoted = active.target.name.as_deref().and_then(|name| shlex::try_quote(name).ok());
             let name = quoted.map(|name| format!(" {name}"));
-            let (scope, name) = (it.target.scope.name(), name.unwrap_or_default());
+            let (scope, name) = (active.target.scope.name(), name.unwrap_or_default());
             let fix = format!(
                 "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
             );
-            Concern::new(Warning, "override", it.to_string(), fix)
+            Concern::new(Warning, "override", active.to_string(), fix)
         }));
-        all.extend(doomed);
+        all.extend(would_be_refused);
         all.extend(recent(history.verdicts(), RECENT_VERDICTS, now));
         all.extend(recent(history.findings(), RECENT_FINDINGS, now));
         all.extend(snapshot.gaps.iter().map(|gap| {
@@ -84,11 +85,11 @@ impl Attention {
             Concern::new(Notice, "incomplete", why, "")
         }));
         all.extend(self.upkeep());
-        all.sort_by_key(|it| it.severity);
+        all.sort_by_key(|concern| concern.severity);
         all
     }
 
-    /// Those of this process, which other replicas cannot see for themselves.
+    /// Returns the concerns of this process, which other replicas cannot see for themselves.
     pub fn own_concerns(&self) -> Vec<Concern> {
         let mut all = self.observers.health.concerns();
         all.extend(self.unreachable_brokers());
@@ -101,26 +102,32 @@ impl Attention {
         all
     }
 
-    /// Running producers that the policy would refuse at their next start.
-    pub(super) async fn doomed(&self) -> Result<Vec<Concern>, JoinError> {
+    /// Returns concerns about running producers that the policy would refuse at their next start.
+    pub(super) async fn would_be_refused(&self) -> Result<Vec<Concern>, JoinError> {
         let policy = self.ledger.policy().hash;
         let ledger = Arc::clone(&self.ledger);
         let work = move || {
-            let like = |it: &Doomed| {
-                let (reason, stem) = (it.objection.reason.name(), shape::stem(it.id.as_str()));
+            let like = |refused: &Doomed| {
+                let (reason, stem) = (
+                    refused.objection.reason.name(),
+                    shape::stem(refused.id.as_str()),
+                );
                 (
-                    Arc::clone(&it.rule.name),
+                    Arc::clone(&refused.rule.name),
                     reason,
-                    Tenant::of(&it.client),
+                    Tenant::of(&refused.client),
                     stem,
                 )
             };
             few(groups(ledger.doomed(), like)
-                .map(|same| doomed(&same))
+                .map(|same| would_be_refused(&same))
                 .collect())
         };
         let work = async move { Ok((policy, spawn_blocking(work).await?)) };
-        let found = self.doomed.get(|(under, _)| *under == policy, work).await?;
+        let found = self
+            .would_be_refused
+            .get(|(under, _)| *under == policy, work)
+            .await?;
         Ok(found.1.clone())
     }
 
@@ -136,7 +143,7 @@ impl Attention {
 
     fn throttles(&self) -> impl Iterator<Item = Concern> {
         let mut recent = self.connector.throttles.recent();
-        // Replicas tell each other of any change to this list, even in its order.
+        // The order must be stable, because replicas send each other any change to this list.
         recent.sort_by_key(Throttle::quota);
         recent.into_iter().map(|throttle| {
             let why = format!("{throttle}, which delays aborts");
@@ -165,15 +172,21 @@ impl Attention {
     fn upkeep(&self) -> Vec<Concern> {
         let policy = self.ledger.policy();
         let warnings = policy.warnings(Date::from(SystemTime::now()));
-        let expired = warnings.filter(|it| it.is_expiry()).map(|it| {
-            let why = format!("{}: {}", it.diagnostic.location(), it.diagnostic.cause);
-            Concern::new(
-                Notice,
-                "expired_rule",
-                why,
-                "remove the rule, or give it a later date",
-            )
-        });
+        let expired = warnings
+            .filter(|warning| warning.is_expiry())
+            .map(|warning| {
+                let why = format!(
+                    "{}: {}",
+                    warning.diagnostic.location(),
+                    warning.diagnostic.cause
+                );
+                Concern::new(
+                    Notice,
+                    "expired_rule",
+                    why,
+                    "remove the rule, or give it a later date",
+                )
+            });
         let mut all = few(expired.collect());
         let census = self.ledger.census();
         let overflows = census.id_overflows + census.holder_overflows + census.budget_overflows;
@@ -192,12 +205,15 @@ impl Attention {
 }
 
 fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
-    let is_gone = |it: &Transaction| {
-        let since = it.holder.as_ref().and_then(|it| it.gone_since);
+    let is_gone = |transaction: &Transaction| {
+        let since = transaction
+            .holder
+            .as_ref()
+            .and_then(|holder| holder.gone_since);
         since.is_some_and(|since| now.since(since) >= GONE)
     };
-    let kind = |it: &&Transaction| match () {
-        () if it.state == Transaction::HANGING => Some((
+    let kind = |transaction: &&Transaction| match () {
+        () if transaction.state == Transaction::HANGING => Some((
             (
                 Critical,
                 "hanging",
@@ -205,11 +221,11 @@ fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
             ),
             "`fencepost transactions` names its partitions: give each to `fencepost abort`",
         )),
-        () if is_gone(it) => Some((
+        () if is_gone(transaction) => Some((
             (Critical, "abandoned", "whose producer has gone"),
             "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID` with --upstream or --config",
         )),
-        () if now.since(it.opened_at) >= LONG => Some((
+        () if now.since(transaction.opened_at) >= LONG => Some((
             (Warning, "long_transaction", "which is still open"),
             "`fencepost transactions` shows its owner, and what it holds back",
         )),
@@ -231,7 +247,7 @@ fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
     concerns.collect()
 }
 
-fn doomed(same: &[Doomed]) -> Concern {
+fn would_be_refused(same: &[Doomed]) -> Concern {
     let first = &same[0];
     let words = Grounds::of(
         &first.objection,
@@ -259,28 +275,37 @@ fn doomed(same: &[Doomed]) -> Concern {
     )
 }
 
-/// `entries` come newest first.
-fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Concern> {
-    entries.retain(|it| now.since(it.time) < within);
-    let like = |it: &Arc<Entry>| {
+/// Groups the entries that are newer than `within` into concerns. `entries` must be sorted newest
+/// first.
+fn recent(mut entries: Vec<Arc<HistoryEntry>>, within: Duration, now: Time) -> Vec<Concern> {
+    entries.retain(|entry| now.since(entry.time) < within);
+    let like = |entry: &Arc<HistoryEntry>| {
         let (who, what) = (
-            &it.who,
-            (it.event.name(), it.reason.clone(), it.outcome.clone()),
+            &entry.who,
+            (
+                entry.event.name(),
+                entry.reason.clone(),
+                entry.outcome.clone(),
+            ),
         );
-        (what, it.mode, Arc::clone(&who.rule), who.principal.clone())
+        (
+            what,
+            entry.mode,
+            Arc::clone(&who.rule),
+            who.principal.clone(),
+        )
     };
-    let concern = |same: Vec<Arc<Entry>>| {
-        let (last, count) = (&same[0], same.iter().map(|it| it.count).sum::<u64>());
+    let concern = |same: Vec<Arc<HistoryEntry>>| {
+        let (last, count) = (&same[0], same.iter().map(|entry| entry.count).sum::<u64>());
         let severity = match (last.event, last.mode) {
-            (Event::Finding, _) | (Event::Refusal | Event::Delay | Event::Abort, Mode::Enforce) => {
-                Warning
-            }
-            (Event::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
+            (EntryKind::Finding, _)
+            | (EntryKind::Refusal | EntryKind::Delay | EntryKind::Abort, Mode::Enforce) => Warning,
+            (EntryKind::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
             _ => Notice,
         };
         let (what, count) = match last.event {
-            // A finding is counted at each sample.
-            Event::Finding => (String::new(), same.len()),
+            // A finding's own count rises at each sample, so the entries are counted instead.
+            EntryKind::Finding => (String::new(), same.len()),
             _ => (format!("{} ", last.title()), count as usize),
         };
         let id = last.transactional_id.as_ref();
@@ -298,7 +323,8 @@ fn recent(mut entries: Vec<Arc<Entry>>, within: Duration, now: Time) -> Vec<Conc
     few(groups(entries, like).map(concern).collect())
 }
 
-/// The largest first. Each keeps its items' order, and none is empty.
+/// Groups items by `key`, the largest group first. Each group keeps its items' order, and none is
+/// empty.
 fn groups<T, K: Ord>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
@@ -312,9 +338,9 @@ fn groups<T, K: Ord>(
     groups.into_iter()
 }
 
-/// The worst, and how many more there are.
+/// Keeps the worst [`MAX_OF_A_KIND`] concerns, and adds one that says how many were left out.
 fn few(mut concerns: Vec<Concern>) -> Vec<Concern> {
-    concerns.sort_by_key(|it| it.severity);
+    concerns.sort_by_key(|concern| concern.severity);
     let rest = concerns.split_off(concerns.len().min(MAX_OF_A_KIND));
     concerns.extend(rest.first().map(|next| {
         let why = format!(

@@ -8,8 +8,8 @@ use tokio::time::timeout;
 use crate::kafka::{ClientError, Connector, Inspector};
 use crate::observe::Observers;
 
-/// For each question to the cluster. A broker that is frozen can use up five seconds of it twice.
-pub const PATIENCE: Duration = Duration::from_secs(12);
+/// The timeout for each query to the cluster. A frozen broker can use up five seconds of it twice.
+pub const QUERY_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(Clone)]
 pub(super) struct ClusterQueries {
@@ -29,7 +29,8 @@ impl ClusterQueries {
         &self.inspector
     }
 
-    /// Gives up early where waiting cannot help.
+    /// Runs a query with a timeout, and words any failure for an operator. It fails at once if the
+    /// proxy is locked out.
     pub async fn ask<T>(
         &self,
         question: impl Future<Output = Result<T, ClientError>>,
@@ -37,14 +38,14 @@ impl ClusterQueries {
         let cause = if self.observers.health.is_locked_out() {
             "the proxy has no login".to_owned()
         } else {
-            match timeout(PATIENCE, question).await {
+            match timeout(QUERY_TIMEOUT, question).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) if error.is_denial() => {
                     format!("{error}: the proxy's login needs Describe on what is asked about")
                 }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => (self.inspector.connector.throttles)
-                    .explain(format!("no answer came within {PATIENCE:?}")),
+                    .explain(format!("no answer came within {QUERY_TIMEOUT:?}")),
             }
         };
         Err(format!("cannot ask the cluster: {cause}"))

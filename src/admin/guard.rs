@@ -1,8 +1,8 @@
-//! Who may call the admin API.
+//! Decides who may call the admin API.
 //!
-//! A page from elsewhere can make an operator's browser send a request to loopback. It cannot add the
-//! token. Without the token it can read an answer only by pointing its own name at loopback, which
-//! shows in `Host`.
+//! A web page from another site can make an operator's browser send a request to loopback, but it
+//! cannot add the token. Without the token, it can read an answer only by DNS rebinding, which
+//! shows in the `Host` header.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use fencepost_core::policy::PolicyHash;
 use serde_json::json;
 use tracing::warn;
 
-use super::{MAX_BODY_BYTES, Peer, Refusal, Shared};
+use super::{AdminState, ApiError, MAX_BODY_BYTES, Peer};
 use crate::config::Token;
 use crate::observe::{Observers, RepeatFilter, shown};
 
@@ -42,7 +42,8 @@ pub struct Guard {
     observers: Arc<Observers>,
     /// Limits how often the same read is written to the audit log.
     audited_reads: RepeatFilter,
-    /// By where the port listens, since a sidecar makes every peer look local.
+    /// Whether the port listens on loopback. The peer's address is not used, since a sidecar makes
+    /// every peer look local.
     on_loopback: bool,
 }
 
@@ -74,7 +75,7 @@ impl Guard {
         &self.token
     }
 
-    /// A request for ids and principals that needed the token, and had it.
+    /// Audits a read that needed the token and had it. Such reads reveal ids and principals.
     fn audit_read(&self, peer: IpAddr, route: &str, policy: PolicyHash) {
         if self.audited_reads.is_due((peer, route)) {
             self.observers
@@ -95,16 +96,16 @@ impl Guard {
         }
     }
 
-    /// True if it took the token.
+    /// Checks a request's headers. Returns true if the request needed the token and had it.
     fn admit(&self, headers: &HeaderMap, changes: bool) -> Result<bool, Denial> {
-        let text = |name: &str| headers.get(name).map(|it| it.to_str().unwrap_or("?"));
+        let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
         if !matches!(text("sec-fetch-site"), None | Some("same-origin" | "none")) {
             return Err((StatusCode::FORBIDDEN, "another site's page may not call it"));
         }
         if !changes && self.on_loopback && text(HOST.as_str()).is_some_and(names_loopback) {
             return Ok(false);
         }
-        let offered = text(AUTHORIZATION.as_str()).and_then(|it| it.split_once(' '));
+        let offered = text(AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let why = match (offered, self.token.read()) {
             (_, Err(_)) => {
@@ -127,12 +128,12 @@ fn names_loopback(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost")
-            || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
 }
 
 pub(super) async fn check(
-    State(admin): Shared,
+    State(admin): AdminState,
     ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
     OriginalUri(uri): OriginalUri,
     request: Request,
@@ -142,7 +143,7 @@ pub(super) async fn check(
     let changes = !request.method().is_safe();
     match admin.guard.admit(request.headers(), changes) {
         Ok(took_token) => {
-            let _turn = if changes {
+            let _permit = if changes {
                 None
             } else {
                 admin.read_permits.acquire().await.ok()
@@ -158,15 +159,17 @@ pub(super) async fn check(
             if !(why == TOKEN_NEEDED && will_bring_token) {
                 admin.guard.report_denial(peer, uri.path(), why, policy);
             }
-            // A connection that is closed on an unread body is reset, and its answer can be lost.
+            // Closing a connection with an unread body resets it, and the response could then be
+            // lost.
             let _ = to_bytes(request.into_body(), MAX_BODY_BYTES).await;
-            ([(WWW_AUTHENTICATE, "Bearer")], Refusal(status, why.into())).into_response()
+            ([(WWW_AUTHENTICATE, "Bearer")], ApiError(status, why.into())).into_response()
         }
     }
 }
 
-/// Whatever a client's text got into the page, it could load and run nothing.
-pub(super) async fn confine(response: Response) -> impl IntoResponse {
+/// Adds security headers, so that a client's text could load and run nothing even if it got into
+/// the page as markup.
+pub(super) async fn add_security_headers(response: Response) -> impl IntoResponse {
     let headers = [
         (CONTENT_SECURITY_POLICY, OWN_FILES_ONLY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

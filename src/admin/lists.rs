@@ -8,26 +8,35 @@ use axum::extract::{Query, State};
 
 use super::model::{Page, TenantIds};
 use super::paging::{Key, Paging};
-use super::{Answer, Reply, Shared};
-use crate::observe::{Entry, shown};
+use super::{AdminState, Reply, SafeJson};
+use crate::observe::{HistoryEntry, shown};
 
-type Asked = Result<Query<Paging>, QueryRejection>;
+type PagingQuery = Result<Query<Paging>, QueryRejection>;
 
-fn newest_first(entry: &Arc<Entry>) -> Key {
+fn newest_first(entry: &Arc<HistoryEntry>) -> Key {
     (u64::MAX - entry.time.millis(), u64::MAX - entry.sequence)
 }
 
-pub(super) async fn verdicts(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
+pub(super) async fn verdicts(
+    State(admin): AdminState,
+    paging: PagingQuery,
+) -> Reply<Page<Arc<HistoryEntry>>> {
     let verdicts = admin.observers.history.verdicts();
-    paging?.page(verdicts, newest_first).map(Answer)
+    paging?.page(verdicts, newest_first).map(SafeJson)
 }
 
-pub(super) async fn findings(State(admin): Shared, paging: Asked) -> Reply<Page<Arc<Entry>>> {
+pub(super) async fn findings(
+    State(admin): AdminState,
+    paging: PagingQuery,
+) -> Reply<Page<Arc<HistoryEntry>>> {
     let findings = admin.observers.history.findings();
-    paging?.page(findings, newest_first).map(Answer)
+    paging?.page(findings, newest_first).map(SafeJson)
 }
 
-pub(super) async fn producer_ids(State(admin): Shared, paging: Asked) -> Reply<Page<TenantIds>> {
+pub(super) async fn producer_ids(
+    State(admin): AdminState,
+    paging: PagingQuery,
+) -> Reply<Page<TenantIds>> {
     let history = admin.lookout.tenants.history(admin.clock.now());
     let tenants = history.into_iter().map(|(tenant, counts)| TenantIds {
         tenant: shown(&tenant.to_string()).into_owned(),
@@ -35,8 +44,9 @@ pub(super) async fn producer_ids(State(admin): Shared, paging: Asked) -> Reply<P
         by_minute: counts.into(),
     });
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let most_first = |it: &TenantIds| (u64::MAX - it.total, hasher.hash_one(&it.tenant));
+    let most_first =
+        |tenant: &TenantIds| (u64::MAX - tenant.total, hasher.hash_one(&tenant.tenant));
     let mut tenants: Vec<_> = tenants.collect();
     tenants.sort_by_cached_key(most_first);
-    paging?.page(tenants, most_first).map(Answer)
+    paging?.page(tenants, most_first).map(SafeJson)
 }

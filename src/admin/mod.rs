@@ -1,4 +1,5 @@
-//! The admin port: health, metrics, the status page, and the API under `/v1`. docs/admin.md describes them.
+//! The admin port: health, metrics, the status page, and the API under `/v1`.
+//! docs/reference/admin-api.md describes them.
 
 mod attention;
 mod cluster;
@@ -44,10 +45,10 @@ use crate::replication::Replicas;
 use attention::Attention;
 use cluster::ClusterQueries;
 use port::Peer;
-use single_flight::Recent;
+use single_flight::SingleFlight;
 use snapshot::Snapshots;
 
-pub use cluster::PATIENCE;
+pub use cluster::QUERY_TIMEOUT;
 pub use guard::Guard;
 pub use paging::MAX_PAGE;
 
@@ -88,10 +89,10 @@ pub struct Admin {
     /// Bounds the reads that run at once. A change takes no permit, so it never waits behind reads.
     read_permits: Semaphore,
     /// When the oldest open transaction began. Finding that walks the whole id table.
-    oldest: Recent<Option<Moment>>,
+    oldest: SingleFlight<Option<Moment>>,
 }
 
-type Shared = State<Arc<Admin>>;
+type AdminState = State<Arc<Admin>>;
 
 impl Admin {
     pub fn new(setup: Setup) -> Arc<Self> {
@@ -138,7 +139,7 @@ impl Admin {
             snapshots: Arc::new(snapshots),
             attention,
             read_permits: Semaphore::new(MAX_READS),
-            oldest: Recent::default(),
+            oldest: SingleFlight::default(),
         })
     }
 
@@ -157,7 +158,7 @@ impl Admin {
             .route("/findings", get(lists::findings))
             .route("/producer-ids", get(lists::producer_ids))
             .route("/overrides", changes.delete(overrides::lift))
-            .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into()))
+            .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check));
         let routes = page::routes()
@@ -165,57 +166,57 @@ impl Admin {
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
             .nest("/v1", api)
-            .layer(middleware::map_response(guard::confine))
+            .layer(middleware::map_response(guard::add_security_headers))
             .with_state(self);
         port::serve(listener, routes).await;
     }
 }
 
-/// JSON that is safe to print on a terminal.
-struct Answer<T>(T);
+/// A JSON response that is safe to print on a terminal.
+struct SafeJson<T>(T);
 
-impl<T: Serialize> IntoResponse for Answer<T> {
+impl<T: Serialize> IntoResponse for SafeJson<T> {
     fn into_response(self) -> Response {
         let json = serde_json::to_string(&self.0).expect("every key is a string");
         ([(CONTENT_TYPE, "application/json")], printable_json(&json)).into_response()
     }
 }
 
-struct Refusal(StatusCode, String);
+struct ApiError(StatusCode, String);
 
-type Reply<T> = Result<Answer<T>, Refusal>;
+type Reply<T> = Result<SafeJson<T>, ApiError>;
 
-impl Refusal {
+impl ApiError {
     fn bad(cause: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, cause.into())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Answer(json!({"error": self.1}))).into_response()
+        (self.0, SafeJson(json!({"error": self.1}))).into_response()
     }
 }
 
-impl From<QueryRejection> for Refusal {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::bad(rejection.body_text())
     }
 }
 
-impl From<JsonRejection> for Refusal {
+impl From<JsonRejection> for ApiError {
     fn from(rejection: JsonRejection) -> Self {
         Self(rejection.status(), rejection.body_text())
     }
 }
 
-impl From<JoinError> for Refusal {
+impl From<JoinError> for ApiError {
     fn from(error: JoinError) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     }
 }
 
-async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
+async fn readyz(State(admin): AdminState) -> (StatusCode, &'static str) {
     if admin.observers.health.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
@@ -226,12 +227,15 @@ async fn readyz(State(admin): Shared) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(admin): Shared, headers: HeaderMap) -> Result<impl IntoResponse, Refusal> {
+async fn metrics(
+    State(admin): AdminState,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, ApiError> {
     let (observers, ledger) = (&admin.observers, Arc::clone(&admin.ledger));
     let walk = async { spawn_blocking(move || ledger.oldest_opening()).await };
     let oldest = *admin.oldest.get(|_| true, walk).await?;
-    let accepted = headers.get(ACCEPT).and_then(|it| it.to_str().ok());
-    let is_open = accepted.is_some_and(|it| it.contains("application/openmetrics-text"));
+    let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
+    let is_open = accepted.is_some_and(|accept| accept.contains("application/openmetrics-text"));
     let page = observers.metrics.render(
         is_open,
         Readings {
@@ -248,7 +252,8 @@ async fn metrics(State(admin): Shared, headers: HeaderMap) -> Result<impl IntoRe
             dropped_audit_records: observers.audit.dropped(),
         },
     );
-    let page = page.map_err(|it| Refusal(StatusCode::INTERNAL_SERVER_ERROR, it.to_string()))?;
+    let page =
+        page.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok((
         [(CONTENT_TYPE, if is_open { OPENMETRICS } else { PROMETHEUS })],
         page,

@@ -1,4 +1,5 @@
-//! The admin API's objects. These field names are its keys, and those of the commands' `--json`.
+//! The admin API's objects. These field names are its keys, and also those of the commands'
+//! `--json` output.
 
 use std::sync::Arc;
 
@@ -7,16 +8,16 @@ use fencepost_core::hygiene::{Committer, Holding};
 use fencepost_core::policy::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::observe::{Concern, Count, Entry, Event, Time, Who};
-use crate::overrides::{Kind, Override};
+use crate::observe::{ClientInfo, Concern, Count, EntryKind, HistoryEntry, Time};
+use crate::overrides::{Override, ScopeKind};
 use crate::replication::ReplicaStatus;
 
 #[derive(Serialize, Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// On all pages.
+    /// The number of items on all pages together.
     pub total: usize,
-    /// What to give as `after` for the next.
+    /// The value to give as `after` to get the next page.
     pub next: Option<String>,
 }
 
@@ -28,7 +29,7 @@ pub struct Status {
     pub ready: bool,
     pub bootstrap: String,
     pub connections: usize,
-    /// A count that is not complete is a lower bound, or `None` in place of zero.
+    /// If the count is not complete, it is a lower bound, and a lower bound of zero is `None`.
     pub open_transactions: Option<usize>,
     pub open_transactions_complete: bool,
     pub hanging_transactions: Option<usize>,
@@ -37,7 +38,8 @@ pub struct Status {
     pub policy: PolicyState,
     pub overrides: Vec<Override>,
     pub attention: Vec<Concern>,
-    /// These three are of a group. The replica that answers comes first.
+    /// This field and the next two describe the group of replicas. The replica that answers is
+    /// listed first.
     pub state_topic: Option<Arc<str>>,
     pub replicas: Vec<ReplicaStatus>,
     pub aborts_paused: bool,
@@ -63,7 +65,7 @@ impl Status {
 pub struct Broker {
     pub node: i32,
     pub address: String,
-    /// Where clients are told that it is.
+    /// The address that clients are given for this broker.
     pub advertised: Option<String>,
     pub state: String,
 }
@@ -72,7 +74,7 @@ pub struct Broker {
 pub struct PolicyState {
     pub hash: String,
     pub mode: String,
-    /// With `[default]`.
+    /// The number of rules, counting `[default]`.
     pub rules: usize,
     pub enforcing_rules: usize,
 }
@@ -82,7 +84,7 @@ pub struct Transactions {
     pub time: Time,
     #[serde(flatten)]
     pub page: Page<Transaction>,
-    /// Of all pages.
+    /// The transactions on all pages together, counted by age.
     pub ages: Vec<AgeGroup>,
     /// What is missing from the answer, and why.
     pub gaps: Vec<String>,
@@ -97,26 +99,28 @@ pub struct AgeGroup {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Transaction {
     pub transactional_id: Option<String>,
-    /// The coordinator's word, or [`Self::HANGING`] or [`Self::UNCONFIRMED`].
+    /// The coordinator's name for the state, or [`Self::HANGING`] or [`Self::UNCONFIRMED`].
     pub state: String,
     pub producer_id: i64,
     pub epoch: i16,
     pub opened_at: Time,
     pub timeout_ms: Option<u64>,
     pub holder: Option<Holder>,
-    pub partitions: Vec<Blocked>,
-    /// Over those of its partitions for which it is known.
+    pub partitions: Vec<BlockedPartition>,
+    /// The offsets that it holds back from consumers, summed over the partitions for which that is
+    /// known.
     pub held_back: Option<i64>,
 }
 
 impl Transaction {
     pub const HANGING: &str = "Hanging";
-    /// The proxy or a leader has it open, and no coordinator has spoken of it.
+    /// The proxy or a partition's leader has the transaction open, and no coordinator has confirmed
+    /// it.
     pub const UNCONFIRMED: &str = "Unconfirmed";
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Blocked {
+pub struct BlockedPartition {
     pub topic: Arc<str>,
     pub partition: i32,
     pub start_offset: Option<i64>,
@@ -126,7 +130,7 @@ pub struct Blocked {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Holder {
     #[serde(flatten)]
-    pub who: Who,
+    pub who: ClientInfo,
     pub software: Option<Arc<str>>,
     pub producer_id: i64,
     pub epoch: i16,
@@ -141,7 +145,7 @@ pub struct Holder {
 impl Holder {
     pub(super) fn new(holding: &Holding, now: Moment) -> Self {
         Self {
-            who: Who::new(&holding.client, &holding.rule),
+            who: ClientInfo::new(&holding.client, &holding.rule),
             software: holding.software.clone(),
             producer_id: holding.producer.id.0,
             epoch: holding.producer.epoch.0,
@@ -161,17 +165,17 @@ pub struct Why {
     pub transactional_id: String,
     pub summary: Summary,
     pub holder: Option<Holder>,
-    pub coordinator: Option<Described>,
-    /// The newest first.
-    pub story: Vec<Arc<Entry>>,
+    pub coordinator: Option<CoordinatorState>,
+    /// The id's history, newest first.
+    pub story: Vec<Arc<HistoryEntry>>,
     pub gaps: Vec<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub time: Option<Time>,
-    /// These three are of the entry that it was taken from.
-    pub event: Option<Event>,
+    /// This field and the next two come from the history entry that the summary is based on.
+    pub event: Option<EntryKind>,
     pub outcome: Option<String>,
     pub mode: Option<Mode>,
     pub reason: String,
@@ -180,12 +184,12 @@ pub struct Summary {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Described {
+pub struct CoordinatorState {
     pub state: String,
     pub producer_id: i64,
     pub epoch: i16,
     pub timeout_ms: u64,
-    /// Of its open transaction.
+    /// When the id's open transaction began, if it has one.
     pub opened_at: Option<Time>,
 }
 
@@ -193,14 +197,14 @@ pub struct Described {
 pub struct TenantIds {
     pub tenant: String,
     pub total: u64,
-    /// The current minute is last.
+    /// The new producer ids in each minute. The current minute is last.
     pub by_minute: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewOverride {
-    pub scope: Kind,
+    pub scope: ScopeKind,
     pub name: Option<String>,
     #[serde(rename = "for")]
     pub duration: String,
@@ -209,7 +213,7 @@ pub struct NewOverride {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Overridden {
+pub struct OverrideList {
     pub overrides: Vec<Override>,
     pub warnings: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! `/v1/overrides`: the one route that changes anything.
+//! `/v1/overrides`, which is the only route that changes anything.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -13,30 +13,32 @@ use fencepost_core::policy::value::parse_duration;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
-use super::model::{NewOverride, Overridden};
-use super::{Admin, Answer, Peer, Refusal, Reply, Shared};
+use super::model::{NewOverride, OverrideList};
+use super::{Admin, AdminState, ApiError, Peer, Reply, SafeJson};
 use crate::observe::{Time, shown};
-use crate::overrides::{Kind, LONGEST, MAX_OVERRIDES, Override, Overrides, Saved, Target};
+use crate::overrides::{
+    MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Saved, ScopeKind, Target,
+};
 
 const MAX_TEXT_BYTES: usize = 1_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Lifted {
-    scope: Kind,
+pub(super) struct LiftQuery {
+    scope: ScopeKind,
     name: Option<String>,
     by: Option<String>,
 }
 
-pub(super) async fn list(State(admin): Shared) -> Answer<Overridden> {
-    admin.overridden(Vec::new())
+pub(super) async fn list(State(admin): AdminState) -> SafeJson<OverrideList> {
+    admin.override_list(Vec::new())
 }
 
 pub(super) async fn set(
-    State(admin): Shared,
+    State(admin): AdminState,
     ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
     body: Result<Json<NewOverride>, JsonRejection>,
-) -> Reply<Overridden> {
+) -> Reply<OverrideList> {
     let NewOverride {
         scope,
         name,
@@ -44,11 +46,12 @@ pub(super) async fn set(
         note,
         by,
     } = body?.0;
-    let duration = parse_duration(&duration).filter(|it| !it.is_zero() && *it <= LONGEST);
+    let duration =
+        parse_duration(&duration).filter(|span| !span.is_zero() && *span <= MAX_DURATION);
     let cause = "`for` is a duration with its unit, such as 30m or 2h, and at most 7d";
-    let duration = duration.ok_or(Refusal::bad(cause))?;
+    let duration = duration.ok_or(ApiError::bad(cause))?;
     let target = normalised(Target { scope, name })?;
-    let doubt = admin.look_for(&target)?;
+    let warning = admin.check_target(&target)?;
     let since = Time::now();
     let new = Override {
         target,
@@ -59,38 +62,40 @@ pub(super) async fn set(
     };
     let changed = admin.change(move |overrides| overrides.set(new)).await?;
     let full = format!("there are {MAX_OVERRIDES} overrides, the limit: lift some, or cover all");
-    let mut warnings = changed.ok_or(Refusal(StatusCode::CONFLICT, full))?;
-    warnings.extend(doubt);
-    Ok(admin.overridden(warnings))
+    let mut warnings = changed.ok_or(ApiError(StatusCode::CONFLICT, full))?;
+    warnings.extend(warning);
+    Ok(admin.override_list(warnings))
 }
 
 pub(super) async fn lift(
-    State(admin): Shared,
+    State(admin): AdminState,
     ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
-    query: Result<Query<Lifted>, QueryRejection>,
-) -> Reply<Overridden> {
-    let Lifted { scope, name, by } = query?.0;
+    query: Result<Query<LiftQuery>, QueryRejection>,
+) -> Reply<OverrideList> {
+    let LiftQuery { scope, name, by } = query?.0;
     let (target, by) = (normalised(Target { scope, name })?, author(by, peer)?);
     let changed = admin
         .change(move |overrides| overrides.lift(&target, &by))
         .await?;
-    let absent = || Refusal(StatusCode::NOT_FOUND, "no such override is in force".into());
-    Ok(admin.overridden(changed.ok_or_else(absent)?))
+    let absent = || ApiError(StatusCode::NOT_FOUND, "no such override is in force".into());
+    Ok(admin.override_list(changed.ok_or_else(absent)?))
 }
 
 impl Admin {
-    /// Gives the warnings, if it made a change.
+    /// Makes a change, and waits briefly for the other replicas to have it. Returns any warnings,
+    /// or `None` if nothing changed.
     async fn change(
         &self,
         edit: impl FnOnce(&Overrides) -> Option<Saved> + Send + 'static,
-    ) -> Result<Option<Vec<String>>, Refusal> {
-        // Once the ports are closed a successor may have read the file, and would not hear of a change.
+    ) -> Result<Option<Vec<String>>, ApiError> {
+        // Once the ports are closed, the proxy's successor may already have read the file, and
+        // would miss a change.
         if self.data_path.connections().is_draining() {
             let cause = "this proxy is stopping: give the override to its successor";
-            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
+            return Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
         }
         let (overrides, replicas) = (Arc::clone(&self.overrides), self.replicas.as_ref());
-        let position = replicas.map(|it| it.position());
+        let position = replicas.map(|group| group.position());
         let Some(saved) = spawn_blocking(move || edit(&overrides)).await? else {
             return Ok(None);
         };
@@ -104,28 +109,28 @@ impl Admin {
         Ok(Some(warnings))
     }
 
-    fn overridden(&self, warnings: Vec<String>) -> Answer<Overridden> {
+    fn override_list(&self, warnings: Vec<String>) -> SafeJson<OverrideList> {
         let overrides = self.overrides.list();
-        Answer(Overridden {
+        SafeJson(OverrideList {
             overrides,
             warnings,
         })
     }
 
-    /// An override for a misspelt name would seem to work, and do nothing. A principal may yet connect,
-    /// so that gets only a warning.
-    fn look_for(&self, target: &Target) -> Result<Option<String>, Refusal> {
+    /// Checks that the target exists, since an override for a misspelt name would seem to work and
+    /// do nothing. An unknown principal may yet connect, so it gets only a warning.
+    fn check_target(&self, target: &Target) -> Result<Option<String>, ApiError> {
         let (ledger, name) = (&self.ledger, target.name.as_deref().unwrap_or_default());
         let policy = ledger.policy();
         let rules: Vec<_> = policy.all_rules().map(|rule| &*rule.name).collect();
         let verdicts = || self.observers.history.verdicts().into_iter();
         match target.scope {
-            Kind::Rule if !rules.contains(&name) => {
-                Err(Refusal::bad(unknown("rule", name, &rules)))
+            ScopeKind::Rule if !rules.contains(&name) => {
+                Err(ApiError::bad(unknown("rule", name, &rules)))
             }
-            Kind::Principal
+            ScopeKind::Principal
                 if !ledger.has_principal(name)
-                    && !verdicts().any(|it| it.who.principal == name) =>
+                    && !verdicts().any(|entry| entry.who.principal == name) =>
             {
                 let name = shown(name);
                 Ok(Some(format!(
@@ -137,16 +142,16 @@ impl Admin {
     }
 }
 
-fn normalised(Target { scope, name }: Target) -> Result<Target, Refusal> {
+fn normalised(Target { scope, name }: Target) -> Result<Target, ApiError> {
     let bare = |name: String| match scope {
-        Kind::Principal => Principal::without_prefix(&name).to_owned(),
+        ScopeKind::Principal => Principal::without_prefix(&name).to_owned(),
         _ => name,
     };
     let name = match (scope, short("name", name.map(bare))?) {
-        (Kind::All | Kind::Aborts, None) => None,
-        (Kind::Principal | Kind::Rule, name @ Some(_)) => name,
+        (ScopeKind::All | ScopeKind::Aborts, None) => None,
+        (ScopeKind::Principal | ScopeKind::Rule, name @ Some(_)) => name,
         _ => {
-            return Err(Refusal::bad(
+            return Err(ApiError::bad(
                 "the scopes `principal` and `rule` take a `name`, and no other does",
             ));
         }
@@ -154,14 +159,15 @@ fn normalised(Target { scope, name }: Target) -> Result<Target, Refusal> {
     Ok(Target { scope, name })
 }
 
-/// The name is only what the caller says, and the address is what the proxy sees.
-fn author(name: Option<String>, peer: IpAddr) -> Result<String, Refusal> {
+/// Names who made a change. The caller can claim any name, so the address that the proxy sees is
+/// added.
+fn author(name: Option<String>, peer: IpAddr) -> Result<String, ApiError> {
     Ok(short("by", name)?.map_or(peer.to_string(), |name| format!("{name} at {peer}")))
 }
 
-fn short(field: &str, text: Option<String>) -> Result<Option<String>, Refusal> {
+fn short(field: &str, text: Option<String>) -> Result<Option<String>, ApiError> {
     match text {
-        Some(text) if text.len() > MAX_TEXT_BYTES => Err(Refusal::bad(format!(
+        Some(text) if text.len() > MAX_TEXT_BYTES => Err(ApiError::bad(format!(
             "`{field}` has at most {MAX_TEXT_BYTES} bytes"
         ))),
         text => Ok(text.filter(|text| !text.is_empty())),

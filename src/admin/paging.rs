@@ -1,14 +1,15 @@
-//! Pages that go by the last item's place in the order, so that items which end meanwhile shift none.
+//! Cursor-based paging. The cursor is the last item's sort key, so items that disappear between
+//! pages do not shift the rest.
 
 use serde::Deserialize;
 
-use super::Refusal;
+use super::ApiError;
 use super::model::Page;
 
 const USUAL_LIMIT: usize = 100;
 pub const MAX_PAGE: usize = 1_000;
 
-/// Lists are sorted by it, the least first.
+/// An item's sort key. Lists are in ascending order of it.
 pub(super) type Key = (u64, u64);
 
 #[derive(Deserialize)]
@@ -19,15 +20,15 @@ pub(super) struct Paging {
 }
 
 impl Paging {
-    pub fn page<T>(&self, sorted: Vec<T>, key: impl Fn(&T) -> Key) -> Result<Page<T>, Refusal> {
+    pub fn page<T>(&self, sorted: Vec<T>, key: impl Fn(&T) -> Key) -> Result<Page<T>, ApiError> {
         let limit = self.limit.unwrap_or(USUAL_LIMIT);
         if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(Refusal::bad(format!("`limit` is from 1 to {MAX_PAGE}")));
+            return Err(ApiError::bad(format!("`limit` is from 1 to {MAX_PAGE}")));
         }
         let start = match self.after.as_deref().map(parse) {
             None => 0,
             Some(Some(after)) => sorted.partition_point(|item| key(item) <= after),
-            Some(None) => return Err(Refusal::bad("`after` takes the last page's `next`")),
+            Some(None) => return Err(ApiError::bad("`after` takes the last page's `next`")),
         };
         let total = sorted.len();
         let items: Vec<_> = sorted.into_iter().skip(start).take(limit).collect();

@@ -1,5 +1,8 @@
-//! Shares an answer that is costly to work out. However many ask, and however soon they hang up, the
-//! work takes a tenth of the time, unless one answer takes over a second.
+//! Shares an answer that is costly to compute among all the callers who want it.
+//!
+//! An answer is kept for nine times as long as it took, up to ten seconds. So the work takes at
+//! most a tenth of the time, unless one answer takes over a second. The work finishes even if its
+//! caller hangs up. A general cache would cancel it, and the next caller would start again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,32 +11,33 @@ use tokio::sync::Mutex;
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep_until};
 
-const LONGEST: Duration = Duration::from_secs(10);
+const MAX_LIFETIME: Duration = Duration::from_secs(10);
 
 struct Cached<T> {
     answer: Arc<T>,
     expires_at: Instant,
 }
 
-pub(super) struct Recent<T>(Arc<Mutex<Option<Cached<T>>>>);
+pub(super) struct SingleFlight<T>(Arc<Mutex<Option<Cached<T>>>>);
 
-impl<T> Default for Recent<T> {
+impl<T> Default for SingleFlight<T> {
     fn default() -> Self {
         Self(Arc::default())
     }
 }
 
-impl<T: Send + Sync + 'static> Recent<T> {
-    /// An earlier answer serves only if it still `holds`.
+impl<T: Send + Sync + 'static> SingleFlight<T> {
+    /// Returns the cached answer if it is fresh and `is_valid` accepts it. Otherwise it runs
+    /// `work`.
     pub async fn get(
         &self,
-        holds: impl Fn(&T) -> bool,
+        is_valid: impl Fn(&T) -> bool,
         work: impl Future<Output = Result<T, JoinError>> + Send + 'static,
     ) -> Result<Arc<T>, JoinError> {
         let mut last = Arc::clone(&self.0).lock_owned().await;
         if let Some(cached) = &*last
             && Instant::now() < cached.expires_at
-            && holds(&cached.answer)
+            && is_valid(&cached.answer)
         {
             return Ok(Arc::clone(&cached.answer));
         }
@@ -41,7 +45,7 @@ impl<T: Send + Sync + 'static> Recent<T> {
         let working = async move {
             let began = Instant::now();
             let answer = Arc::new(work.await?);
-            let expires_at = Instant::now() + LONGEST.min(began.elapsed() * 9);
+            let expires_at = Instant::now() + MAX_LIFETIME.min(began.elapsed() * 9);
             *last = Some(Cached {
                 answer: Arc::clone(&answer),
                 expires_at,
@@ -71,9 +75,9 @@ mod tests {
     #[tokio::test]
     async fn callers_who_hang_up_start_no_more_work_and_the_next_gets_its_answer() {
         static STARTS: AtomicU32 = AtomicU32::new(0);
-        let (recent, (finish, finished)) = (Recent::default(), oneshot::channel::<()>());
+        let (flight, (finish, finished)) = (SingleFlight::default(), oneshot::channel::<()>());
         let mut finished = Some(finished);
-        let mut ask = |holds: bool| {
+        let mut ask = |is_valid: bool| {
             let finished = finished.take();
             let work = async move {
                 let number = STARTS.fetch_add(1, Relaxed);
@@ -82,7 +86,7 @@ mod tests {
                 }
                 Ok(number)
             };
-            recent.get(move |_| holds, work)
+            flight.get(move |_| is_valid, work)
         };
         for _ in 0..10 {
             timeout(Duration::from_millis(20), ask(true))

@@ -1,4 +1,5 @@
-//! Every open transaction: what the coordinators know, with the holders that the proxy knows.
+//! Lists every open transaction, by joining what the coordinators know with the holders that the
+//! proxy knows.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,19 +10,20 @@ use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding, Ledger};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::cluster::ClusterQueries;
-use super::model::{Blocked, Holder, Transaction};
+use super::model::{BlockedPartition, Holder, Transaction};
 use super::paging::Key;
-use super::single_flight::Recent;
+use super::single_flight::SingleFlight;
 use crate::clock::Clock;
 use crate::jobs::HangingTransactions;
 use crate::kafka::Partial;
 use crate::observe::{Time, shown};
 
-/// A person is waiting. This ends before [`super::PATIENCE`], so the other brokers' parts are still told.
+/// This is shorter than [`super::QUERY_TIMEOUT`], so that one slow broker does not lose the other
+/// brokers' answers.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Snapshot {
-    /// The oldest first.
+    /// The transactions, oldest first.
     pub transactions: Vec<Transaction>,
     pub gaps: Vec<String>,
 }
@@ -41,7 +43,8 @@ impl Transaction {
         }
     }
 
-    /// A partition keeps only the time of its last record.
+    /// Describes a transaction that only a partition's leader knows. The leader keeps the time of
+    /// its last record, which stands in for when it opened.
     pub(super) fn on_leader(open: &Blockage, id: Option<&TransactionalId>, state: &str) -> Self {
         let written_at = Time::from_millis(open.last_timestamp_ms).unwrap_or_else(Time::now);
         Self::new(id, state, open.producer, written_at)
@@ -52,7 +55,7 @@ impl Transaction {
     }
 }
 
-impl Blocked {
+impl BlockedPartition {
     pub(super) fn new(partition: &Partition) -> Self {
         Self {
             topic: Arc::clone(&partition.topic),
@@ -74,7 +77,7 @@ pub(super) struct Snapshots {
     ledger: Arc<Ledger>,
     hanging: Arc<HangingTransactions>,
     clock: Clock,
-    latest: Recent<Snapshot>,
+    latest: SingleFlight<Snapshot>,
 }
 
 impl Snapshots {
@@ -89,7 +92,7 @@ impl Snapshots {
             ledger,
             hanging,
             clock,
-            latest: Recent::default(),
+            latest: SingleFlight::default(),
         }
     }
 
@@ -112,8 +115,8 @@ impl Snapshots {
         self.latest.get(|_| true, work).await
     }
 
-    /// With the ids that the proxy has open and no coordinator speaks for. A listing leaves out, in
-    /// silence, those whose coordinator is away.
+    /// Returns the coordinators' listing, and the ids that the proxy has open but no coordinator
+    /// describes. A listing silently leaves out the ids whose coordinator is unavailable.
     async fn listing(&self) -> Result<(Partial<Vec<Account>>, Vec<TransactionalId>), JoinError> {
         let (ledger, began) = (Arc::clone(&self.ledger), self.clock.now());
         let answer = self
@@ -145,18 +148,22 @@ impl Snapshots {
         Ok((listing, unlisted))
     }
 
-    /// The last pass may be a minute old, and a person may have ended one since.
+    /// Returns the hanging transactions that are still open. The last scan may be a minute old, and
+    /// an operator may have ended one since.
     async fn still_hanging(&self) -> Vec<Hanging> {
         let mut hanging = self.hanging.list();
-        let partitions = hanging.iter().map(|(it, _)| it.partition.clone()).collect();
+        let partitions = hanging
+            .iter()
+            .map(|(blockage, _)| blockage.partition.clone())
+            .collect();
         if let Ok(Partial { found, .. }) = self
             .cluster
             .ask(self.cluster.inspector().backlogs(&partitions))
             .await
         {
             hanging.retain(|(blockage, _)| {
-                let open = found.get(&blockage.partition).map(|it| &it.open);
-                open.is_none_or(|open| open.iter().any(|it| it.key() == blockage.key()))
+                let open = found.get(&blockage.partition).map(|backlog| &backlog.open);
+                open.is_none_or(|open| open.iter().any(|other| other.key() == blockage.key()))
             });
         }
         hanging
@@ -173,21 +180,21 @@ fn join(
     let Partial { found, gaps } = listing;
     let mut transactions: Vec<_> = found
         .iter()
-        .filter_map(|it| listed(ledger, clock, it))
+        .filter_map(|account| listed(ledger, clock, account))
         .collect();
     transactions.extend(
         unlisted
             .iter()
             .filter_map(|id| unconfirmed(ledger, clock, id)),
     );
-    hanging.sort_by_key(|(it, _)| it.producer.id);
+    hanging.sort_by_key(|(blockage, _)| blockage.producer.id);
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
     transactions.extend(by_producer.map(|same| {
         let (first, id) = &same[0];
         Transaction {
             partitions: same
                 .iter()
-                .map(|(it, _)| Blocked::new(&it.partition))
+                .map(|(blockage, _)| BlockedPartition::new(&blockage.partition))
                 .collect(),
             ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
         }
@@ -198,18 +205,23 @@ fn join(
 
 fn listed(ledger: &Ledger, clock: Clock, (id, description): &Account) -> Option<Transaction> {
     let (producer, now) = (description.producer?, clock.now());
-    // Its holder may have committed since, and gone on to later epochs. A later one than the holder's
-    // is a direct producer's, unless the coordinator has raised it to end the transaction.
-    let is_its_own = |it: &Holding| {
-        let is_current = it.producer.epoch >= producer.epoch || !description.is_ongoing();
-        it.producer.id == producer.id && is_current
+    // The holder may have committed since, and moved on to a later epoch. An epoch later than the
+    // holder's belongs to a producer that is connected directly, unless the coordinator has raised
+    // it to end the transaction.
+    let is_its_own = |holding: &Holding| {
+        let is_current = holding.producer.epoch >= producer.epoch || !description.is_ongoing();
+        holding.producer.id == producer.id && is_current
     };
     let holding = ledger.holding(id, now).filter(is_its_own);
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
-        holder: holding.map(|it| Holder::new(&it, now)),
-        partitions: description.partitions.iter().map(Blocked::new).collect(),
+        holder: holding.map(|holding| Holder::new(&holding, now)),
+        partitions: description
+            .partitions
+            .iter()
+            .map(BlockedPartition::new)
+            .collect(),
         ..Transaction::new(Some(id), &description.state, producer, opened_at)
     })
 }

@@ -1,23 +1,24 @@
-//! `/v1/status`: the proxy at a glance.
+//! `/v1/status`: a summary of the proxy's state.
 
 use axum::extract::State;
 use fencepost_core::base::Moment;
 
 use super::model::{Broker, PolicyState, Status, Transaction};
-use super::{Answer, Reply, Shared};
+use super::{AdminState, Reply, SafeJson};
 use crate::kafka::NodeState;
 use crate::observe::{Count, Time};
 use crate::replication::Replicas;
 
-pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
-    let (snapshot, doomed) = tokio::try_join!(admin.snapshots.get(), admin.attention.doomed())?;
+pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
+    let (snapshot, would_be_refused) =
+        tokio::try_join!(admin.snapshots.get(), admin.attention.would_be_refused())?;
     let (addresses, policy) = (admin.data_path.ports().addresses(), admin.ledger.policy());
     let ready = admin.observers.health.is_ready();
     let brokers = admin.topology.nodes().into_iter();
     let brokers = brokers.map(|(node, address, state)| Broker {
         node: node.0,
         address: address.to_string(),
-        advertised: (addresses.place(node).ok()).map(|it| it.advertised.to_string()),
+        advertised: (addresses.place(node).ok()).map(|endpoint| endpoint.advertised.to_string()),
         state: (if ready { state } else { NodeState::Unknown })
             .name()
             .to_owned(),
@@ -33,11 +34,14 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
             Some(group) => (Some(group.topic), group.aborts_paused, group.replicas),
             None => (None, false, Vec::new()),
         };
-    let elsewhere = replicas.iter().skip(1).filter_map(|it| it.connections);
+    let elsewhere = replicas
+        .iter()
+        .skip(1)
+        .filter_map(|replica| replica.connections);
     let open = Count::new(snapshot.transactions.len(), snapshot.gaps.is_empty());
     let hanging = (snapshot.transactions.iter()).filter(|open| open.state == Transaction::HANGING);
     let hanging = Count::new(hanging.count(), admin.hanging.scan_gap().is_none());
-    Ok(Answer(Status {
+    Ok(SafeJson(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time: Time::now(),
         started_at: Time::of(Moment::LAUNCH, admin.clock.now()),
@@ -59,7 +63,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply<Status> {
             enforcing_rules,
         },
         overrides: admin.overrides.list(),
-        attention: admin.attention.list(&snapshot, doomed),
+        attention: admin.attention.list(&snapshot, would_be_refused),
         state_topic,
         aborts_paused,
         replicas,

@@ -10,14 +10,15 @@ use fencepost_core::hygiene::Description;
 use serde::Deserialize;
 
 use super::cluster::ClusterQueries;
-use super::model::{AgeGroup, Blocked, Page, Transaction, Transactions};
+use super::model::{AgeGroup, BlockedPartition, Page, Transaction, Transactions};
 use super::paging::Paging;
 use super::snapshot::millis;
-use super::{Answer, Refusal, Reply, Shared};
-use crate::kafka::Readers;
+use super::{AdminState, ApiError, Reply, SafeJson};
+use crate::kafka::ConsumedPartitions;
 use crate::observe::{Time, shown};
 
-/// Of one page. Later ones are listed without their offsets.
+/// The most partitions whose offsets are read for one page. Further partitions are listed without
+/// offsets.
 const MAX_PARTITIONS: usize = 5_000;
 const AGES_MS: [u64; 5] = [1_000, 10_000, 60_000, 300_000, 900_000];
 
@@ -31,7 +32,7 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn transactions(
-    State(admin): Shared,
+    State(admin): AdminState,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Reply<Transactions> {
     let Filter {
@@ -47,7 +48,10 @@ pub(super) async fn transactions(
     let open: Vec<_> = match readers {
         None => snapshot.transactions.iter().collect(),
         Some(readers) => {
-            filtered.extend((snapshot.transactions.iter()).filter_map(|it| it.blocking(&readers)));
+            filtered.extend(
+                (snapshot.transactions.iter())
+                    .filter_map(|transaction| transaction.blocking(&readers)),
+            );
             if !gaps.is_empty() {
                 admin.cluster.ask_leaders(&readers, &mut filtered).await;
             }
@@ -57,11 +61,12 @@ pub(super) async fn transactions(
     };
     gaps.extend(admin.hanging.scan_gap());
     let ages = ages(&open, time);
-    let Page { items, total, next } = Paging { limit, after }.page(open, |it| it.key())?;
+    let Page { items, total, next } =
+        Paging { limit, after }.page(open, |transaction| transaction.key())?;
     let mut items: Vec<_> = items.into_iter().cloned().collect();
     gaps.extend(admin.cluster.count_held_back(&mut items).await);
     let page = Page { items, total, next };
-    Ok(Answer(Transactions {
+    Ok(SafeJson(Transactions {
         time,
         page,
         ages,
@@ -70,13 +75,16 @@ pub(super) async fn transactions(
 }
 
 impl Transaction {
-    /// With those of its partitions that block them. One whose partitions are unknown may.
-    fn blocking(&self, readers: &Readers) -> Option<Self> {
-        let is_read = |it: &&Blocked| {
-            readers.topics.contains(&*it.topic) || readers.pending_in == Some(it.place())
+    /// Returns this transaction with only the partitions that block these consumers, or `None` if
+    /// none does. A transaction whose partitions are unknown may block them, and is kept.
+    fn blocking(&self, readers: &ConsumedPartitions) -> Option<Self> {
+        let is_read = |partition: &&BlockedPartition| {
+            readers.topics.contains(&*partition.topic)
+                || readers.pending_in == Some(partition.place())
         };
         let partitions: Vec<_> = self.partitions.iter().filter(is_read).cloned().collect();
-        // One that is ending has only those left that lack its marker.
+        // A transaction that is ending lists only the partitions that still lack its marker, so an
+        // empty list is exact.
         let is_unknown = self.partitions.is_empty() && !Description::is_ending(&self.state);
         (is_unknown || !partitions.is_empty()).then(|| Self {
             partitions,
@@ -86,22 +94,23 @@ impl Transaction {
 }
 
 impl ClusterQueries {
-    /// A name that is misspelt must not look like one that nothing blocks.
+    /// Looks up the topic or group to filter by. An unknown name is an error, so that a misspelling
+    /// does not look like a name that nothing blocks.
     async fn readers(
         &self,
         topic: Option<String>,
         group: Option<String>,
-    ) -> Result<Option<Readers>, Refusal> {
+    ) -> Result<Option<ConsumedPartitions>, ApiError> {
         let (readers, absent) = match (topic, group) {
             (None, None) => return Ok(None),
-            (Some(_), Some(_)) => return Err(Refusal::bad("give `topic` or `group`, not both")),
+            (Some(_), Some(_)) => return Err(ApiError::bad("give `topic` or `group`, not both")),
             (Some(name), None) => {
-                parse_topic(&name).map_err(Refusal::bad)?;
+                parse_topic(&name).map_err(ApiError::bad)?;
                 let absent = format!("the cluster has no topic `{name}`");
                 (self.ask(self.inspector().topic(&name)).await, absent)
             }
             (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
-                return Err(Refusal::bad("a group's name has from 1 to 32767 bytes"));
+                return Err(ApiError::bad("a group's name has from 1 to 32767 bytes"));
             }
             (None, Some(name)) => {
                 let absent = format!(
@@ -112,14 +121,15 @@ impl ClusterQueries {
                 (self.ask(self.inspector().group(&name)).await, absent)
             }
         };
-        match readers.map_err(|cause| Refusal(StatusCode::BAD_GATEWAY, cause))? {
-            readers if readers.topics.is_empty() => Err(Refusal(StatusCode::NOT_FOUND, absent)),
+        match readers.map_err(|cause| ApiError(StatusCode::BAD_GATEWAY, cause))? {
+            readers if readers.topics.is_empty() => Err(ApiError(StatusCode::NOT_FOUND, absent)),
             readers => Ok(Some(readers)),
         }
     }
 
-    /// Where coordinators have not told all, the partitions' leaders still know what is open there.
-    async fn ask_leaders(&self, readers: &Readers, known: &mut Vec<Transaction>) {
+    /// Adds what the partitions' leaders have open to `known`. It is for when the coordinators'
+    /// listing is incomplete.
+    async fn ask_leaders(&self, readers: &ConsumedPartitions, known: &mut Vec<Transaction>) {
         let partitions = readers.partitions.iter().take(MAX_PARTITIONS).cloned();
         let Ok(backlogs) = self
             .ask(self.inspector().backlogs(&partitions.collect()))
@@ -128,8 +138,10 @@ impl ClusterQueries {
             return;
         };
         let places = known.iter().enumerate();
-        let mut places: HashMap<_, _> = places.map(|(at, it)| (it.producer_id, at)).collect();
-        for blockage in backlogs.found.values().flat_map(|it| &it.open) {
+        let mut places: HashMap<_, _> = places
+            .map(|(at, transaction)| (transaction.producer_id, at))
+            .collect();
+        for blockage in backlogs.found.values().flat_map(|backlog| &backlog.open) {
             let at = *places.entry(blockage.producer.id.0).or_insert_with(|| {
                 known.push(Transaction::on_leader(
                     blockage,
@@ -139,20 +151,26 @@ impl ClusterQueries {
                 known.len() - 1
             });
             let partitions = &mut known[at].partitions;
-            if !partitions.iter().any(|it| it.place() == blockage.partition) {
-                partitions.push(Blocked::new(&blockage.partition));
+            if !partitions
+                .iter()
+                .any(|blocked| blocked.place() == blockage.partition)
+            {
+                partitions.push(BlockedPartition::new(&blockage.partition));
             }
         }
         if backlogs.found.len() == readers.partitions.len() {
-            known.retain(|it| !it.partitions.is_empty());
+            known.retain(|transaction| !transaction.partitions.is_empty());
         }
         known.sort_by_key(Transaction::key);
     }
 
-    /// Gives the gaps.
+    /// Fills in how many offsets each transaction holds back. Returns what could not be read.
     async fn count_held_back(&self, transactions: &mut [Transaction]) -> Vec<String> {
         let (mut partitions, mut gaps) = (BTreeSet::new(), Vec::new());
-        for blocked in transactions.iter().flat_map(|it| &it.partitions) {
+        for blocked in transactions
+            .iter()
+            .flat_map(|transaction| &transaction.partitions)
+        {
             if partitions.len() == MAX_PARTITIONS {
                 gaps.push(format!(
                     "only the first {MAX_PARTITIONS} partitions were read"
@@ -161,8 +179,9 @@ impl ClusterQueries {
             }
             partitions.insert(blocked.place());
         }
-        let is_blind =
-            |it: &Transaction| it.state == Description::ONGOING && it.partitions.is_empty();
+        let is_blind = |transaction: &Transaction| {
+            transaction.state == Description::ONGOING && transaction.partitions.is_empty()
+        };
         if transactions.iter().any(is_blind) {
             let gap = "some transactions' partitions are hidden: the login needs Describe on their topics";
             gaps.push(gap.to_owned());
@@ -180,12 +199,15 @@ impl ClusterQueries {
                     continue;
                 };
                 let mut open = backlog.open.iter();
-                let own = open.find(|it| it.producer.id.0 == transaction.producer_id);
-                blocked.start_offset = own.map(|it| it.start_offset);
+                let own = open.find(|blockage| blockage.producer.id.0 == transaction.producer_id);
+                blocked.start_offset = own.map(|blockage| blockage.start_offset);
                 blocked.held_back =
-                    Some(own.map_or(0, |it| (backlog.end - it.start_offset).max(0)));
+                    Some(own.map_or(0, |blockage| (backlog.end - blockage.start_offset).max(0)));
             }
-            let counts = transaction.partitions.iter().filter_map(|it| it.held_back);
+            let counts = transaction
+                .partitions
+                .iter()
+                .filter_map(|blocked| blocked.held_back);
             let is_whole = counts.clone().count() == transaction.partitions.len();
             transaction.held_back =
                 (counts.reduce(i64::saturating_add)).filter(|sum| is_whole || *sum > 0);

@@ -1,4 +1,5 @@
-//! `/v1/why`: one id's story, and the one thing in it that most likely explains an application's error.
+//! `/v1/why`: one id's history, and the one entry in it that most likely explains an application's
+//! error.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,25 +12,25 @@ use fencepost_core::policy::Mode;
 use humantime::format_duration;
 use serde::Deserialize;
 
-use super::model::{Described, Holder, Summary, Why};
+use super::model::{CoordinatorState, Holder, Summary, Why};
 use super::snapshot::millis;
-use super::{Answer, Refusal, Reply, Shared};
-use crate::observe::{Entry, Event, Explanation, Time};
+use super::{AdminState, ApiError, Reply, SafeJson};
+use crate::observe::{EntryKind, Explanation, HistoryEntry, Time};
 
 const MAX_ENTRIES: usize = 100;
-const NEWS_DELAY: Duration = Duration::from_secs(3);
+const REPLICATION_DELAY: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Subject {
+pub(super) struct WhyQuery {
     id: String,
 }
 
 pub(super) async fn why(
-    State(admin): Shared,
-    subject: Result<Query<Subject>, QueryRejection>,
+    State(admin): AdminState,
+    subject: Result<Query<WhyQuery>, QueryRejection>,
 ) -> Reply<Why> {
-    let id: TransactionalId = subject?.id.parse().map_err(Refusal::bad)?;
+    let id: TransactionalId = subject?.id.parse().map_err(ApiError::bad)?;
     let (ledger, clock) = (&admin.ledger, admin.clock);
     let asked_at = clock.now();
     let description = admin
@@ -41,64 +42,75 @@ pub(super) async fn why(
         ledger.checked(&id, asked_at, description, now);
     }
     let holding = ledger.holding(&id, now);
-    let mut story = admin.observers.history.story(&id);
-    let unseen = holding.as_ref().and_then(|it| loss_of(it, now));
-    let told = story
+    let mut story = admin.observers.history.entries_for(&id);
+    let unseen = holding.as_ref().and_then(|holding| loss_of(holding, now));
+    let from_history = story
         .iter()
-        .find(|it| explains(it) && !is_explained(it, &story));
-    let is_open = holding.as_ref().is_some_and(|it| it.opened_at.is_some());
-    let still_holds = |it: &&Arc<Entry>| match it.event {
-        Event::Start => false,
-        Event::Spared => is_open,
+        .find(|entry| explains(entry) && !is_explained(entry, &story));
+    let is_open = holding
+        .as_ref()
+        .is_some_and(|holding| holding.opened_at.is_some());
+    let still_holds = |entry: &&Arc<HistoryEntry>| match entry.event {
+        EntryKind::Start => false,
+        EntryKind::Spared => is_open,
         _ => true,
     };
     let milder = || story.iter().find(still_holds).map(Summary::from);
-    let told = told.map(|it| (it.time, Summary::from(it)));
-    let latest = unseen.into_iter().chain(told).max_by_key(|(at, _)| *at);
+    let from_history = from_history.map(|entry| (entry.time, Summary::from(entry)));
+    let latest = unseen
+        .into_iter()
+        .chain(from_history)
+        .max_by_key(|(at, _)| *at);
     let mut summary = (latest.map(|(_, summary)| summary))
         .or_else(milder)
-        .unwrap_or_else(|| nothing(holding.is_some() || !story.is_empty(), &description, now));
+        .unwrap_or_else(|| {
+            nothing_to_explain(holding.is_some() || !story.is_empty(), &description, now)
+        });
     if let ("unseen" | "not_seen", Ok(description)) = (&*summary.reason, &description) {
         summary.why += &by_the_coordinator(description).unwrap_or_default();
     }
     story.truncate(MAX_ENTRIES);
-    Ok(Answer(Why {
+    Ok(SafeJson(Why {
         time: Time::now(),
         transactional_id: id.as_str().to_owned(),
         summary,
-        holder: holding.map(|it| Holder::new(&it, now)),
+        holder: holding.map(|holding| Holder::new(&holding, now)),
         coordinator: description.as_ref().ok().and_then(described),
         story,
         gaps: description.err().into_iter().collect(),
     }))
 }
 
-/// Whether a client felt it. The error that follows an abort says less than the abort does.
-fn explains(entry: &Entry) -> bool {
+/// Returns whether the entry could explain a client's error. A fencing error that follows an abort
+/// does not count, since the abort's entry says more.
+fn explains(entry: &HistoryEntry) -> bool {
     match entry.event {
-        Event::Takeover => true,
-        Event::Fenced => entry.reason != "aborted",
-        Event::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
-        Event::Refusal | Event::Delay => entry.mode == Mode::Enforce,
-        Event::Start | Event::Clamp | Event::Spared | Event::Finding => false,
+        EntryKind::Takeover => true,
+        EntryKind::Fenced => entry.reason != "aborted",
+        EntryKind::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
+        EntryKind::Refusal | EntryKind::Delay => entry.mode == Mode::Enforce,
+        EntryKind::Start | EntryKind::Clamp | EntryKind::Spared | EntryKind::Finding => false,
     }
 }
 
-/// A replica can see a producer fenced before it hears from another of the cause.
-fn is_explained(entry: &Entry, story: &[Arc<Entry>]) -> bool {
-    let is_cause = |it: &Arc<Entry>| {
+/// Returns whether another replica's entry gives the cause of an "unexplained" fencing. A replica
+/// can see the fencing before it learns the cause.
+fn is_explained(entry: &HistoryEntry, story: &[Arc<HistoryEntry>]) -> bool {
+    let is_cause = |other: &Arc<HistoryEntry>| {
         let is_near = entry
             .first_time
-            .since(it.time)
-            .max(it.time.since(entry.time))
-            < NEWS_DELAY;
-        matches!(it.event, Event::Takeover | Event::Abort) && it.replica != entry.replica && is_near
+            .since(other.time)
+            .max(other.time.since(entry.time))
+            < REPLICATION_DELAY;
+        matches!(other.event, EntryKind::Takeover | EntryKind::Abort)
+            && other.replica != entry.replica
+            && is_near
     };
     entry.reason == "unexplained" && story.iter().any(is_cause)
 }
 
-impl From<&Arc<Entry>> for Summary {
-    fn from(entry: &Arc<Entry>) -> Self {
+impl From<&Arc<HistoryEntry>> for Summary {
+    fn from(entry: &Arc<HistoryEntry>) -> Self {
         Self {
             time: Some(entry.time),
             event: Some(entry.event),
@@ -111,8 +123,8 @@ impl From<&Arc<Entry>> for Summary {
     }
 }
 
-/// One that the holder may not have been told of yet, and the earliest that it can have been. The story
-/// has the other kinds.
+/// Summarises a fencing that the holder may not have noticed yet, with the earliest time that it
+/// can have happened. The other causes already have history entries.
 fn loss_of(holding: &Holding, now: Moment) -> Option<(Time, Summary)> {
     let loss = holding.loss.as_ref()?;
     let time = match loss {
@@ -131,7 +143,11 @@ fn loss_of(holding: &Holding, now: Moment) -> Option<(Time, Summary)> {
     Some((time.unwrap_or(Time::of(holding.since, now)), summary))
 }
 
-fn nothing(was_seen: bool, description: &Result<Description, String>, now: Moment) -> Summary {
+fn nothing_to_explain(
+    was_seen: bool,
+    description: &Result<Description, String>,
+    now: Moment,
+) -> Summary {
     let started = Time::of(Moment::LAUNCH, now);
     let (reason, why, fix) = match description {
         _ if was_seen => ("no_trouble", "the proxy has seen no trouble with it", ""),
@@ -154,7 +170,8 @@ fn nothing(was_seen: bool, description: &Result<Description, String>, now: Momen
     }
 }
 
-/// What that alone shows of an id that the proxy did not follow.
+/// Returns what the coordinator's description alone shows about an id that the proxy did not
+/// follow.
 fn by_the_coordinator(description: &Description) -> Option<String> {
     let opened_at = Time::from_millis(description.start_time_ms)?;
     let timeout = format_duration(description.timeout());
@@ -170,9 +187,9 @@ fn by_the_coordinator(description: &Description) -> Option<String> {
     }
 }
 
-fn described(description: &Description) -> Option<Described> {
+fn described(description: &Description) -> Option<CoordinatorState> {
     let producer = description.producer?;
-    Some(Described {
+    Some(CoordinatorState {
         state: description.state.clone(),
         producer_id: producer.id.0,
         epoch: producer.epoch.0,

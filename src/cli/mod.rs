@@ -106,7 +106,7 @@ fn completions(shell: Shell) -> Result<Answer, Failure> {
     })
 }
 
-/// For a command that talks straight to the cluster.
+/// Connects to the cluster and runs `work`, for a command that needs no proxy.
 fn with_cluster<T>(
     access: Access,
     work: impl AsyncFnOnce(Arc<Connector>) -> Result<T, Failure>,
@@ -121,7 +121,7 @@ fn with_cluster<T>(
         reached.map_err(|error| failure(format!("cannot reach the cluster: {error}")))?;
         work(connector).await
     });
-    // A name lookup that hangs must not hold the exit up.
+    // A DNS lookup that hangs must not delay the exit.
     runtime.shutdown_background();
     done
 }

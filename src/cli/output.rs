@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use super::Failure;
 use crate::observe::{Concern, Severity, printable, printable_json, wrapped};
 
-/// For a question that could not be answered, as for a bad flag.
-const TROUBLE: u8 = 2;
+/// The exit code of a command that could not answer. It is the same as clap's for a bad flag.
+const EXIT_ERROR: u8 = 2;
 const WIDTH: usize = 110;
 
 pub(super) struct Answer {
     pub text: String,
     pub json: Value,
-    /// Whether a pipeline should go on.
+    /// Whether the command exits with 0.
     pub passed: bool,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn diagnostic(diagnostic: &Diagnostic) -> Value {
 pub(super) fn print(answer: Result<Answer, Failure>, as_json: bool) -> ExitCode {
     let (code, answer) = match answer {
         Ok(answer) => (u8::from(!answer.passed), answer),
-        Err(failure) => (TROUBLE, Answer::failed(&failure)),
+        Err(failure) => (EXIT_ERROR, Answer::failed(&failure)),
     };
     let text = if as_json {
         printable_json(&format!("{:#}\n", answer.json))
@@ -61,19 +61,20 @@ pub(super) fn print(answer: Result<Answer, Failure>, as_json: bool) -> ExitCode 
     match io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             eprintln!("error: cannot write to standard output: {cause}");
-            TROUBLE.into()
+            EXIT_ERROR.into()
         }
-        // The exit code is the answer, even if nobody reads the rest.
+        // The exit code is the answer, even if nobody reads the output.
         _ => code.into(),
     }
 }
 
-/// All that is added to it is escaped, since any of it may be a client's.
+/// A command's output for people. All text is escaped as it is added, since any of it may come from
+/// a client.
 #[derive(Default)]
 pub(super) struct Text(String);
 
 impl Text {
-    /// An empty line, unless nothing is above it.
+    /// Adds an empty line, unless the text is still empty.
     pub fn gap(&mut self) {
         if !self.0.is_empty() {
             self.0.push('\n');
@@ -85,7 +86,7 @@ impl Text {
         self.paragraph("", words);
     }
 
-    /// Its later lines are indented to clear the label.
+    /// Adds a labelled paragraph, whose later lines are indented past the label.
     pub fn paragraph(&mut self, label: &str, words: &str) {
         let indent = " ".repeat(label.len());
         if !words.is_empty() {
@@ -119,7 +120,7 @@ impl Text {
         }
     }
 
-    /// What an answer lacks.
+    /// Adds a paragraph for each thing that is missing from the answer.
     pub fn gaps(&mut self, gaps: &[String]) {
         if !gaps.is_empty() {
             self.gap();

@@ -14,9 +14,9 @@ use super::{Failure, failure, with_cluster};
 use crate::config::{Access, ClusterFlags, Scan};
 use crate::kafka::{COORDINATORS_TOPIC, Inspector};
 use crate::observe::{Concern, Count, Severity, listed, roughly};
-use crate::tools::scan::{Assessment, Family, Plan, Progress, Setting, assess};
+use crate::tools::scan::{Family, Plan, Progress, ScanReport, Setting, scan_cluster};
 
-/// Where there is no terminal for a bar.
+/// How often a line of progress is printed when there is no terminal for a bar.
 const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ impl Arguments {
 fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
     let found = with_cluster(Access::load(cluster)?, async |connector| {
         let inspector = Inspector { connector };
-        let found = assess(&inspector, plan, progress()).await;
+        let found = scan_cluster(&inspector, plan, progress()).await;
         for throttle in inspector.connector.throttles.recent() {
             eprintln!("note: {throttle}, which slows the scan: {}", throttle.fix());
         }
@@ -68,7 +68,7 @@ fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
     Ok(Answer::new(text, &found))
 }
 
-/// On standard error.
+/// Returns a callback that shows progress on standard error.
 fn progress() -> impl Fn(Progress) {
     let style = ProgressStyle::with_template("reading {msg} {bar:30} {pos}/{len}");
     let bar = ProgressBar::new(0).with_style(style.expect("a valid template"));
@@ -86,27 +86,30 @@ fn progress() -> impl Fn(Progress) {
     }
 }
 
-/// Gives nothing if the count is unknown.
+/// Returns a clause such as ", of which 3 look random". It is empty if the count is unknown.
 fn of_which(part: Count, words: &str) -> String {
     part.known()
         .map_or(String::new(), |_| format!(", of which {part} {words}"))
 }
 
-fn ids(text: &mut Text, found: &Assessment) {
+fn ids(text: &mut Text, found: &ScanReport) {
     let ids = &found.transactional_ids;
     let (total, random) = (ids.total, ids.random);
     text.heading(&format!(
         "Transactional ids: {total}{}",
         of_which(random, "look random")
     ));
-    let row = |it: &Family| {
-        let (part, preset) = (it.random_part.as_ref(), it.preset.map(|it| it.name()));
+    let row = |family: &Family| {
+        let (part, preset) = (
+            family.random_part.as_ref(),
+            family.preset.map(|preset| preset.name()),
+        );
         [
-            it.count.to_string(),
-            it.stem.clone(),
+            family.count.to_string(),
+            family.stem.clone(),
             or_dash(part),
             or_dash(preset),
-            it.example.clone(),
+            family.example.clone(),
         ]
     };
     let stems: Vec<_> = ids
@@ -127,7 +130,7 @@ fn ids(text: &mut Text, found: &Assessment) {
     }
 }
 
-fn producers(text: &mut Text, found: &Assessment) {
+fn producers(text: &mut Text, found: &ScanReport) {
     let ids = &found.producer_ids;
     let (total, read) = (ids.total, ids.partitions_read);
     let place = match ids.complete {
@@ -136,10 +139,10 @@ fn producers(text: &mut Text, found: &Assessment) {
     };
     text.heading(&format!("Producer ids that leaders keep: {total}, {place}"));
     let rows = ids.most.iter();
-    let rows = rows.map(|it| {
+    let rows = rows.map(|crowded| {
         [
-            it.producer_ids.to_string(),
-            format!("{}-{}", it.topic, it.partition),
+            crowded.producer_ids.to_string(),
+            format!("{}-{}", crowded.topic, crowded.partition),
         ]
     });
     if !ids.most.is_empty() {
@@ -147,20 +150,20 @@ fn producers(text: &mut Text, found: &Assessment) {
     }
 }
 
-fn transactions(text: &mut Text, found: &Assessment, plan: Plan) {
+fn transactions(text: &mut Text, found: &ScanReport, plan: Plan) {
     let all = &found.transactions;
     let (open, long, age) = (all.open, all.long_count, format_duration(plan.longer_than));
     let of_which = of_which(long, &format!("for over {age}"));
     text.heading(&format!("Open transactions: {open}{of_which}"));
-    let rows = all.long.iter().map(|it| {
-        let timeout = Duration::from_millis(it.timeout_ms.unsigned_abs().into());
-        let age = roughly(found.time.since(it.opened_at));
+    let rows = all.long.iter().map(|transaction| {
+        let timeout = Duration::from_millis(transaction.timeout_ms.unsigned_abs().into());
+        let age = roughly(found.time.since(transaction.opened_at));
         [
             age,
-            it.transactional_id.clone(),
-            it.state.clone(),
+            transaction.transactional_id.clone(),
+            transaction.state.clone(),
             roughly(timeout),
-            it.partitions.clone(),
+            transaction.partitions.clone(),
         ]
     });
     if !all.long.is_empty() {
@@ -176,13 +179,13 @@ fn transactions(text: &mut Text, found: &Assessment, plan: Plan) {
     text.heading(&format!(
         "Hanging transactions, which no timeout ends: {count}"
     ));
-    let rows = all.hanging.iter().map(|it| {
-        let id = or_dash(it.transactional_id.as_ref());
+    let rows = all.hanging.iter().map(|transaction| {
+        let id = or_dash(transaction.transactional_id.as_ref());
         [
-            or_dash(it.last_written_at),
+            or_dash(transaction.last_written_at),
             id,
-            it.start_offset.to_string(),
-            it.fix.clone(),
+            transaction.start_offset.to_string(),
+            transaction.fix.clone(),
         ]
     });
     if !all.hanging.is_empty() {
@@ -193,11 +196,16 @@ fn transactions(text: &mut Text, found: &Assessment, plan: Plan) {
     }
 }
 
-fn settings(text: &mut Text, found: &Assessment) {
+fn settings(text: &mut Text, found: &ScanReport) {
     let settings = &found.settings;
-    let concern = |it: &Setting| {
-        let why = format!("{} is {}: {}", it.name, it.value, it.risk?);
-        Some(Concern::new(Severity::Warning, it.name, why, it.fix?))
+    let concern = |setting: &Setting| {
+        let why = format!("{} is {}: {}", setting.name, setting.value, setting.risk?);
+        Some(Concern::new(
+            Severity::Warning,
+            setting.name,
+            why,
+            setting.fix?,
+        ))
     };
     let risks: Vec<_> = settings.iter().filter_map(concern).collect();
     if settings.is_empty() {
@@ -205,12 +213,12 @@ fn settings(text: &mut Text, found: &Assessment) {
     }
     let at_risk = Count::new(risks.len(), found.settings_complete);
     text.heading(&format!("Settings at risk: {at_risk}"));
-    let rows = settings.iter().map(|it| {
-        let place = match it.nodes.is_empty() {
+    let rows = settings.iter().map(|setting| {
+        let place = match setting.nodes.is_empty() {
             true => COORDINATORS_TOPIC.to_owned(),
-            false => format!("node {}", listed(&it.nodes)),
+            false => format!("node {}", listed(&setting.nodes)),
         };
-        [it.name.to_owned(), it.value.clone(), place]
+        [setting.name.to_owned(), setting.value.clone(), place]
     });
     text.table(["SETTING", "VALUE", "ON"], rows);
     if !risks.is_empty() {

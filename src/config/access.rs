@@ -51,7 +51,8 @@ impl ClusterFlags {
 }
 
 impl Access {
-    /// For a command, which serves no client and so needs none of the keys for that.
+    /// Loads the settings for a command, which serves no clients and so ignores the keys for
+    /// serving them.
     pub fn load(flags: ClusterFlags) -> Result<Self, ConfigError> {
         let mut file = flags.read_file()?;
         (file.tls, file.upstream_identity) = (None, None);

@@ -1,4 +1,4 @@
-//! Where each node is served, and where clients are told that it is.
+//! Works out the port on which each node is served, and the address that clients are given for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -6,12 +6,14 @@ use std::str::FromStr;
 
 use fencepost_core::base::{HostPort, NodeId, parse_host};
 
-/// In the advertised host, it puts every node on one port, under a name of its own.
+/// This placeholder in the advertised host puts every node on one port, each under its own host
+/// name.
 const NODE: &str = "{node}";
-/// How many ports are opened on a guess. A client needs only one to learn of the others.
+/// How many ports are opened on a guess. A client needs only one of them to learn of the others.
 const GUESSED_NODES: i32 = 4;
 
-/// `HOST`, or `HOST:PORT` where clients reach the bootstrap port under another number.
+/// The value of `--advertise`. It is `HOST`, or `HOST:PORT` if clients reach the bootstrap port
+/// under another number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Advertise {
     pub host: String,
@@ -51,11 +53,11 @@ impl Advertise {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Layout {
-    /// This node has the port after the bootstrap port, and the next ids the next ports.
+    /// This node has the port after the bootstrap port, and each higher node id has the next port.
     Offset(NodeId),
-    /// Each node's port, and what clients are told if that is not as for the others.
+    /// Each node has a listed port, and may have an advertised address of its own.
     Listed(BTreeMap<NodeId, (u16, Option<Advertise>)>),
-    /// All share the bootstrap port, and the name in a TLS hello tells them apart.
+    /// All nodes share the bootstrap port, and the TLS server name (SNI) tells them apart.
     ByName,
 }
 
@@ -74,8 +76,8 @@ pub enum NoPort {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Place {
-    /// `None` if it shares the bootstrap port.
+pub struct NodeEndpoint {
+    /// This is `None` if the node shares the bootstrap port.
     pub port: Option<u16>,
     pub advertised: HostPort,
 }
@@ -88,7 +90,7 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    /// What clients put in `bootstrap.servers`.
+    /// Returns the address that clients put in `bootstrap.servers`.
     pub fn bootstrap(&self) -> HostPort {
         HostPort {
             host: self.advertise.host.replace(NODE, "bootstrap"),
@@ -96,7 +98,7 @@ impl Addresses {
         }
     }
 
-    pub fn place(&self, node: NodeId) -> Result<Place, NoPort> {
+    pub fn place(&self, node: NodeId) -> Result<NodeEndpoint, NoPort> {
         let (port, own) = match &self.layout {
             Layout::Offset(first) => {
                 let offset = i64::from(node.0) - i64::from(first.0);
@@ -118,17 +120,19 @@ impl Addresses {
             host: host.replace(NODE, &node.to_string()),
             port: (own.and_then(|own| own.port).or(valid)).ok_or(NoPort::Shifted(node, shifted))?,
         };
-        Ok(Place { port, advertised })
+        Ok(NodeEndpoint { port, advertised })
     }
 
-    /// The node that a TLS hello asks for. Any other name is the bootstrap address's.
+    /// Returns the node that a TLS server name stands for. Any other name means the bootstrap
+    /// address.
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
         let (before, after) = self.advertise.host.split_once(NODE)?;
         let digits = name.strip_prefix(before)?.strip_suffix(after)?;
         digits.parse().ok().filter(|id| *id >= 0).map(NodeId)
     }
 
-    /// The hosts that clients are sent to. Where nodes have a name each, one stands for all.
+    /// Returns the hosts that clients are sent to. If each node has its own name, node 1 stands for
+    /// all.
     pub fn hosts(&self) -> BTreeSet<String> {
         let listed = self.listed_nodes().into_iter();
         let listed = listed.filter_map(|node| Some(self.place(node).ok()?.advertised.host));
@@ -137,7 +141,7 @@ impl Addresses {
             .collect()
     }
 
-    /// The nodes that the operator has named.
+    /// Returns the nodes that the config file lists.
     pub fn listed_nodes(&self) -> Vec<NodeId> {
         match &self.layout {
             Layout::Listed(nodes) => nodes.keys().copied().collect(),
@@ -145,7 +149,7 @@ impl Addresses {
         }
     }
 
-    /// The nodes that a cluster most likely has, for when it cannot be asked.
+    /// Returns the nodes that a cluster most likely has, for a proxy that cannot ask.
     pub fn likely_nodes(&self) -> Vec<NodeId> {
         match self.layout {
             Layout::Offset(NodeId(first)) => {

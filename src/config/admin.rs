@@ -1,4 +1,4 @@
-//! Where the admin port is and what its token is, which the proxy and its commands must agree on.
+//! The admin port's address and token, which the proxy and its commands must agree on.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
@@ -39,17 +39,17 @@ pub struct AdminSettings {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token {
     Given(Secret),
-    /// Made by the proxy, for commands that run as its user.
+    /// The proxy makes this token, for commands that run as the same user.
     Own(PathBuf),
 }
 
 impl AdminSettings {
-    /// For a command that talks to a running proxy.
+    /// Loads the settings for a command that talks to a running proxy.
     pub fn load(flags: &AdminFlags, config: Option<&Path>) -> Result<Self, ConfigError> {
         Ok(Self::new(flags, &File::read(config)?, File::folder(config)))
     }
 
-    /// `folder` is the config file's.
+    /// Combines the flags with the config file, whose relative paths start from `folder`.
     pub(super) fn new(flags: &AdminFlags, file: &File, folder: &Path) -> Self {
         let key = |path: &Option<PathBuf>| Some(folder.join(path.as_ref()?));
         let usual = || (env::home_dir().unwrap_or_default()).join(".local/state/fencepost");
@@ -66,8 +66,8 @@ impl AdminSettings {
         }
     }
 
-    /// The token that a command may send to `address`. The one in the state folder belongs to a proxy on
-    /// this host, and nobody has chosen to send it elsewhere.
+    /// Returns the token that a command may send to `address`. The token in the state folder
+    /// belongs to a proxy on this host, so it is never sent to another host.
     pub fn token_to_send(&self) -> Result<String, String> {
         let token = self.token.read()?;
         match &self.token {
@@ -79,7 +79,8 @@ impl AdminSettings {
         }
     }
 
-    /// Proxies that share a folder differ in where they listen, and a successor does not.
+    /// Returns the path of the overrides file. It is named after the listen address, which differs
+    /// between proxies that share a folder and stays the same across a restart.
     pub fn overrides_file(&self, listen: &HostPort) -> PathBuf {
         let name = format!("overrides-{}-{}.json", listen.host, listen.port);
         self.state_dir.join(name.replace(':', "_"))
@@ -90,10 +91,11 @@ impl Token {
     /// A command sends its first request without the token, and with this header if it has one. The proxy
     /// then asks for the token without reporting that the request was denied.
     pub const ON_REQUEST_HEADER: &str = "fencepost-token-on-request";
-    /// The proxy's 401 begins with these words in every release. A command sends the token only after them.
+    /// The proxy's 401 response begins with these words. A command sends the token only to a server
+    /// that answers with them.
     pub const DEMAND: &str = "it takes the admin token";
 
-    /// At each use, so that a file can be replaced.
+    /// Reads the token. This is done at each use, so that its file can be replaced.
     pub fn read(&self) -> Result<String, String> {
         let token = match self {
             Self::Own(path) => Secret::File(path.clone()).read_from(&path.display().to_string()),
@@ -101,7 +103,8 @@ impl Token {
             Self::Given(variable) => variable.read_from(TOKEN_VARIABLE),
         }?;
         let token = token.trim();
-        if !TOKEN_BYTES.contains(&token.len()) || !token.bytes().all(|it| it.is_ascii_graphic()) {
+        if !TOKEN_BYTES.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic())
+        {
             return Err(
                 "an admin token has from 16 to 1,024 ASCII letters, digits and signs".into(),
             );
@@ -109,7 +112,7 @@ impl Token {
         Ok(token.to_owned())
     }
 
-    /// Makes the proxy's own, unless it is there.
+    /// Creates the proxy's own token, unless its file already exists.
     pub fn provide(&self) -> Result<(), String> {
         match self {
             Self::Own(path) if !path.exists() => {
@@ -124,13 +127,16 @@ fn is_this_host(address: &HostPort) -> bool {
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     let is_own = |address: SocketAddr| {
         let ip = address.ip().to_canonical();
-        ip.is_loopback() || ip.is_unspecified() || interfaces.iter().any(|it| it.ip() == ip)
+        ip.is_loopback()
+            || ip.is_unspecified()
+            || interfaces.iter().any(|interface| interface.ip() == ip)
     };
     let resolved = (address.host.as_str(), address.port).to_socket_addrs();
     resolved.is_ok_and(|mut addresses| addresses.all(is_own))
 }
 
-/// Only its owner may read it. Of two proxies that start together, one's stands.
+/// Writes a random token that only its owner may read. If two proxies start together, the first
+/// one's token stays.
 fn create(path: &Path) -> io::Result<()> {
     let mut random = [0; 24];
     aws_lc_rs::rand::fill(&mut random).map_err(|_| io::Error::other("no random bytes"))?;

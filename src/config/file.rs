@@ -14,16 +14,16 @@ use toml::Spanned;
 
 use super::addresses::{Advertise, Layout};
 use super::group::{LEAST_GONE_AFTER, Timing};
-use super::tls::{BrokerSide, ClientSide, Shared, UpstreamIdentity};
+use super::tls::{BrokerSide, ClientSide, SharedIdentity, UpstreamIdentity};
 use super::values::TopicName;
 use super::{
     ConfigError, Format, Level, Limits, Login, Principals, Scan, Shutdown, Sockets, files,
 };
 
-/// An error never shows a line with one of these, in case a secret was written there.
+/// An error never quotes a line that has one of these words, in case a secret was written there.
 const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "jaas", "private key"];
 
-/// These field names are its keys.
+/// The config file. These field names are its keys.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
@@ -66,7 +66,7 @@ struct Node {
 }
 
 impl File {
-    /// With no path, every key has its default.
+    /// Reads and checks the file. With no path, every key has its default.
     pub fn read(path: Option<&Path>) -> Result<Self, ConfigError> {
         let Some(path) = path else {
             return Ok(Self::default());
@@ -93,7 +93,8 @@ impl File {
         Ok(file)
     }
 
-    /// What its paths are relative to, so that it and its files can be kept together.
+    /// Returns the folder that the config file's relative paths start from, so that it can be moved
+    /// with the files that it names.
     pub fn folder(path: Option<&Path>) -> &Path {
         path.and_then(Path::parent).unwrap_or(Path::new(""))
     }
@@ -129,8 +130,8 @@ impl File {
         let side = self.tls.as_ref().map(Spanned::get_ref);
         let ends_mtls = side.is_some_and(|side| side.client_ca.is_some());
         let identity = self.upstream_identity.as_ref().map(Spanned::get_ref);
-        let per_client = identity.is_some_and(|it| it.per_client.is_some());
-        let shared = identity.and_then(|it| it.shared.as_ref());
+        let per_client = identity.is_some_and(|identity| identity.per_client.is_some());
+        let shared = identity.and_then(|identity| identity.shared.as_ref());
         let login = self.login.as_ref().map(Spanned::get_ref);
         let plaintext = self.upstream_tls.is_none();
         let (at_tls, at_identity, at_login) = (
@@ -159,7 +160,7 @@ impl File {
                 "`per_client` needs `client_ca` in [tls], or no client has a subject",
             ),
             (
-                plaintext && (per_client || matches!(shared, Some(Shared::Certificate(_)))),
+                plaintext && (per_client || matches!(shared, Some(SharedIdentity::Certificate(_)))),
                 &at_identity,
                 needs_tls,
             ),

@@ -1,4 +1,4 @@
-//! Reads the files that people write.
+//! Reads configuration files, up to a limit on their size.
 
 use std::fs;
 use std::io::{self, Read};
@@ -26,7 +26,7 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, ConfigError> {
     read_within(path, MAX_FILE_BYTES)?.ok_or_else(|| ConfigError::TooLarge(path.to_owned()))
 }
 
-/// `None` if it is longer than `limit`.
+/// Reads a file. Returns `None` if it is longer than `limit`.
 pub(super) fn read_within(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, ConfigError> {
     let mut bytes = Vec::new();
     fs::File::open(path)
@@ -38,8 +38,8 @@ pub(super) fn read_within(path: &Path, limit: usize) -> Result<Option<Vec<u8>>, 
     Ok((bytes.len() <= limit).then_some(bytes))
 }
 
-/// As a shell's `*` would give them: in name order, and without the hidden ones that editors and
-/// Kubernetes leave.
+/// Lists a folder as a shell's `*` would: in name order, and without the hidden entries that
+/// editors and Kubernetes leave.
 pub fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).map_err(unreadable(folder))? {

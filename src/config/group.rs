@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::values::pause;
 
-/// A replica counts as missing only after three seconds.
+/// The least `gone_after`. It must be longer than the three seconds after which a replica counts as
+/// missing.
 pub(super) const LEAST_GONE_AFTER: Duration = Duration::from_secs(5);
 
 /// These field names are the keys of `[replicas]`.
@@ -30,7 +31,8 @@ impl Default for Timing {
     }
 }
 
-/// On a new cluster, one of Kafka's own would be created with settings that break it.
+/// Parses `--state-topic`. Kafka's internal topics are refused, because on a new cluster the proxy
+/// would create one with settings that break it.
 pub(super) fn parse_state_topic(text: &str) -> Result<Arc<str>, &'static str> {
     match text {
         "__consumer_offsets"
@@ -46,11 +48,12 @@ pub(super) fn parse_state_topic(text: &str) -> Result<Arc<str>, &'static str> {
 #[derive(Clone, Debug)]
 pub struct GroupSettings {
     pub topic: Arc<str>,
-    /// For people: its admin address, with this host's name if that address could be any host's.
+    /// The replica's name as operators see it. It is the admin address, with this machine's host
+    /// name in place of a loopback or wildcard address.
     pub name: Arc<str>,
     /// How long a missing replica pauses aborts.
     pub gone_after: Duration,
-    /// The longest that a start waits for what the others know.
+    /// The longest that a starting replica waits for the others' state.
     pub catch_up: Duration,
 }
 

@@ -1,4 +1,5 @@
-//! The config file's `[limits]` and `[sockets]`. docs/limits.md says what happens past each limit.
+//! The config file's `[limits]` and `[sockets]`. docs/reference/limits.md says what happens past
+//! each limit.
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
@@ -18,29 +19,31 @@ pub struct Limits {
     pub max_connections: usize,
     #[serde(deserialize_with = "positive")]
     pub max_connections_per_source: usize,
-    /// From a connection's opening.
+    /// The time allowed from a connection's opening to its first request.
     #[serde(deserialize_with = "written")]
     pub first_request_timeout: Duration,
-    /// For a PROXY header, and for a TLS handshake, each from its first byte.
+    /// The time allowed for a PROXY header, and again for a TLS handshake, each from its first
+    /// byte.
     #[serde(deserialize_with = "written")]
     pub handshake_timeout: Duration,
-    /// From a request's first byte until it can be decided on.
+    /// The time allowed from a request's first byte until the proxy has enough of it to decide.
     #[serde(deserialize_with = "written")]
     pub head_timeout: Duration,
     #[serde(deserialize_with = "positive")]
     pub max_request_bytes: usize,
-    /// Connections that have sent over 16 KiB of a head, and not all of it.
+    /// The most connections that may have sent over 16 KiB of a request's head without finishing
+    /// it.
     #[serde(deserialize_with = "positive")]
     pub max_long_heads: usize,
-    /// On one connection.
+    /// The most unanswered requests on one connection.
     #[serde(deserialize_with = "positive")]
     pub max_requests_in_flight: usize,
     #[serde(deserialize_with = "positive")]
     pub max_held_requests: usize,
-    /// Of all the connections that wait for a slow peer.
+    /// The total memory of all the connections that wait for a slow peer.
     #[serde(deserialize_with = "positive")]
     pub max_buffer_bytes: usize,
-    /// Of all the responses that cannot leave before they have arrived whole.
+    /// The total memory of all the responses that must arrive whole before they are forwarded.
     #[serde(deserialize_with = "positive")]
     pub max_whole_response_bytes: usize,
     #[serde(deserialize_with = "positive")]
@@ -49,7 +52,7 @@ pub struct Limits {
     pub max_holders: usize,
     #[serde(deserialize_with = "positive")]
     pub max_budgets: usize,
-    /// Of all its files.
+    /// The total size of the policy's files.
     #[serde(deserialize_with = "positive")]
     pub max_policy_bytes: usize,
     #[serde(deserialize_with = "positive")]
@@ -61,19 +64,20 @@ impl Default for Limits {
         Self {
             max_connections: 20_000,
             max_connections_per_source: 10_000,
-            // A broker's default for idle connections. sarama opens some long before it uses them.
+            // This is a broker's default for idle connections. sarama opens some long before it
+            // uses them.
             first_request_timeout: Duration::from_secs(600),
-            // The longest that Java and librdkafka give a connection to be set up.
+            // This is the longest that Java and librdkafka give a connection to be set up.
             handshake_timeout: Duration::from_secs(30),
-            // Clients give up on a request sooner.
+            // Clients give up on a request sooner than this.
             head_timeout: Duration::from_secs(60),
-            // The broker's own default, `socket.request.max.bytes`.
+            // This is the broker's own default for `socket.request.max.bytes`.
             max_request_bytes: 100 * MIB,
             max_long_heads: 256,
             max_requests_in_flight: 1_024,
             max_held_requests: 10_000,
             max_buffer_bytes: 64 * MIB,
-            // The largest is a ShareFetch, which brokers keep to 55 MiB by default.
+            // The largest such response is a ShareFetch, which brokers keep to 55 MiB by default.
             max_whole_response_bytes: 256 * MIB,
             max_tracked_ids: 2_000_000,
             max_holders: 200_000,
@@ -94,11 +98,11 @@ impl Limits {
     }
 }
 
-/// For relayed connections, to clients and to brokers alike.
+/// The socket options of relayed connections, towards both clients and brokers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Sockets {
-    /// `None` leaves it to the kernel, which grows it as the connection needs.
+    /// `None` leaves the size to the kernel, which grows it as the connection needs.
     pub receive_buffer_bytes: Option<NonZeroU32>,
     pub send_buffer_bytes: Option<NonZeroU32>,
     /// Whether large plaintext frames pass without being copied, on Linux.

@@ -32,7 +32,7 @@ impl Mechanism {
     }
 }
 
-/// Where a secret is. It is read at each use, so a file can be replaced.
+/// Where a secret is kept. It is read at each use, so that its file can be replaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Secret {
     File(PathBuf),
@@ -41,14 +41,15 @@ pub enum Secret {
 
 impl Secret {
     pub fn read(&self) -> Result<String, String> {
-        // Neither is named, since a secret is easily written where its place belongs.
+        // Errors name neither the path nor the variable, since people write the secret itself there
+        // by mistake.
         self.read_from(match self {
             Self::File(_) => "the file that the `*_file` key names",
             Self::Variable(_) => "the environment variable that the `*_env` key names",
         })
     }
 
-    /// Errors call it `place`.
+    /// Reads the secret. Errors refer to its location as `place`.
     pub(super) fn read_from(&self, place: &str) -> Result<String, String> {
         let text = match self {
             Self::File(path) => read_text(path).map_err(|error| match error {
@@ -57,7 +58,7 @@ impl Secret {
             })?,
             Self::Variable(name) => std::env::var(name).unwrap_or_default(),
         };
-        // Editors and `echo` add these.
+        // Editors add a byte order mark, and `echo` adds a line end.
         let secret = text.trim_start_matches('\u{feff}');
         match secret.trim_end_matches(['\r', '\n']) {
             "" => Err(format!("there is no secret in {place}")),
@@ -78,9 +79,9 @@ pub struct TokenEndpoint {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sasl {
     pub mechanism: Mechanism,
-    /// Empty under OAUTHBEARER.
+    /// This is empty under OAUTHBEARER.
     pub username: String,
-    /// A password, a token, or with an endpoint the client's secret.
+    /// A password or a token. With an `endpoint`, it is the OAuth client secret.
     pub secret: Secret,
     pub endpoint: Option<TokenEndpoint>,
     pub extensions: BTreeMap<String, String>,
@@ -122,7 +123,10 @@ impl TryFrom<Section> for Login {
             certificate,
             key: keys.key.take(),
         });
-        let sasl = keys.mechanism.take().map(|it| keys.take_sasl(it));
+        let sasl = keys
+            .mechanism
+            .take()
+            .map(|mechanism| keys.take_sasl(mechanism));
         let sasl = sasl.transpose()?;
         if keys != Section::default() || sasl.is_none() && certificate.is_none() {
             return Err(format!("[login] takes only these together: {FORMS}"));
@@ -136,7 +140,7 @@ const FORMS: &str = "`certificate` and `key`; a PLAIN or SCRAM `mechanism`, `use
     `token_env`, or else `token_url`, `token_ca`, `client_id`, `client_secret_*` and `scope`";
 
 impl Section {
-    /// Leaves behind the keys that do not go with the mechanism.
+    /// Takes the keys that go with the mechanism. Any key that is left over is a mistake.
     fn take_sasl(&mut self, mechanism: Mechanism) -> Result<Sasl, String> {
         let needs = |what: &str| format!("a login with {} needs {what}", mechanism.name());
         let secret = |name: &str, file: &mut Option<PathBuf>, variable: &mut Option<String>| match (
@@ -184,7 +188,7 @@ impl Section {
 
 fn check_url(url: String) -> Result<String, String> {
     let parsed = url.parse::<ureq::http::Uri>().ok();
-    let valid = parsed.is_some_and(|it| matches!(it.scheme_str(), Some("http" | "https")));
+    let valid = parsed.is_some_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     valid
         .then_some(url)
         .ok_or("`token_url` must be an https:// or http:// address".into())
@@ -198,7 +202,11 @@ impl Login {
             .flat_map(KeyPair::paths)
             .collect();
         if let Some(sasl) = &mut self.sasl {
-            paths.extend(sasl.endpoint.as_mut().and_then(|it| it.ca.as_mut()));
+            paths.extend(
+                sasl.endpoint
+                    .as_mut()
+                    .and_then(|endpoint| endpoint.ca.as_mut()),
+            );
             if let Secret::File(path) = &mut sasl.secret {
                 paths.push(path);
             }

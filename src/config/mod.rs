@@ -1,4 +1,5 @@
-//! How a deployment is set up. Flags win over `FENCEPOST_*` variables, and those over the file.
+//! A deployment's settings. Flags take precedence over `FENCEPOST_*` variables, and those over the
+//! config file.
 
 mod access;
 mod addresses;
@@ -35,7 +36,7 @@ pub use log::{Format, Level};
 pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
 pub use pacing::{Scan, Shutdown};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
-pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, Shared, TlsFiles};
+pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, SharedIdentity, TlsFiles};
 
 use fencepost_core::base::{HostPort, NodeId};
 use fencepost_core::policy::Diagnostic;
@@ -110,12 +111,12 @@ pub struct Settings {
     pub upstream: Vec<HostPort>,
     pub assume_fencing: bool,
     pub addresses: Addresses,
-    /// Those that begin each connection with a PROXY header.
+    /// Connections from these networks must begin with a PROXY header.
     pub balancers: Vec<IpNet>,
     pub admin: AdminSettings,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
-    /// `None` for a proxy that is alone.
+    /// This is `None` for a proxy that has no replicas.
     pub group: Option<GroupSettings>,
     pub log_format: Format,
     pub log_level: Level,
@@ -123,7 +124,7 @@ pub struct Settings {
     pub login: Login,
     pub principals: Arc<Principals>,
     pub shutdown: Shutdown,
-    /// That relay.
+    /// The number of threads that relay connections.
     pub threads: NonZeroUsize,
     pub limits: Limits,
     pub sockets: Sockets,
@@ -172,12 +173,12 @@ impl Settings {
     }
 }
 
-/// For a command that needs no more of a config file than its limits.
+/// Loads only `[limits]`, for a command that needs nothing else from the config file.
 pub fn load_limits(config: Option<&Path>) -> Result<Limits, ConfigError> {
     Ok(File::read(config)?.limits)
 }
 
-/// Within a container's limit on CPU.
+/// Returns the number of cores, within any limit that a container sets.
 fn cores() -> NonZeroUsize {
     std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)
 }

@@ -1,4 +1,4 @@
-//! How quickly the proxy stops, and scans.
+//! The config file's `[shutdown]` and `[scan]`.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use super::values::{pause, written};
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Shutdown {
-    /// From turning `/readyz` off to closing the ports.
+    /// The time from failing `/readyz` to closing the ports.
     #[serde(deserialize_with = "pause")]
     pub notice: Duration,
-    /// At most this long from asking the first connection to end to asking the last.
+    /// The longest time from asking the first connection to end to asking the last.
     #[serde(deserialize_with = "pause")]
     pub spread: Duration,
-    /// From the signal to the exit, whatever is still open.
+    /// The longest time from the signal to the exit, whatever is still open.
     #[serde(deserialize_with = "pause")]
     pub timeout: Duration,
 }
@@ -26,17 +26,17 @@ impl Default for Shutdown {
         Self {
             notice: Duration::from_secs(2),
             spread: Duration::from_secs(5),
-            // Within the 30 s that Kubernetes gives.
+            // This is within the 30 s that Kubernetes gives by default.
             timeout: Duration::from_secs(25),
         }
     }
 }
 
-/// For hanging transactions.
+/// The pace of the scan for hanging transactions.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scan {
-    /// From the end of one pass to the next. `None` for no scan.
+    /// The time from the end of one pass to the start of the next. `None` turns the scan off.
     #[serde(deserialize_with = "written")]
     pub interval: Option<Duration>,
     pub partitions_per_second: NonZeroU32,

@@ -9,10 +9,12 @@ use super::files::{read_within, text, unreadable, visible_entries};
 use super::{ConfigError, Limits};
 
 pub(super) const MAX_FILES: usize = 1_000;
-/// The link that Kubernetes swaps to update a volume. It adds and removes the visible links after.
+/// The link that Kubernetes swaps to update a volume. It adds and removes the visible links only
+/// afterwards.
 const KUBERNETES_DATA: &str = "..data";
 const MAX_TRIES: usize = 5;
-/// Where a policy's cases are. A folder, since every `*.toml` file beside its files is one of them.
+/// The folder for a policy's test cases. They cannot lie beside the policy, where every `*.toml`
+/// file is part of it.
 pub const CASES_FOLDER: &str = "tests";
 
 pub fn load_policy(path: &Path, limits: &Limits) -> Result<Policy, ConfigError> {
@@ -20,10 +22,11 @@ pub fn load_policy(path: &Path, limits: &Limits) -> Result<Policy, ConfigError> 
     Ok(Policy::compile_within(&sources, limits.max_policy_rules)?)
 }
 
-/// A file, or a folder's `*.toml` files in name order.
+/// Reads a file, or a folder's `*.toml` files in name order.
 ///
-/// git-sync and Kubernetes swap a link to a new revision and delete the old. So links are followed
-/// once for all the files, and a reading counts only if they still lead to the same place after it.
+/// git-sync and Kubernetes swap a link to a new revision and delete the old one. So links are
+/// followed once for all the files, and the result counts only if the links still lead to the same
+/// place afterwards.
 pub fn read_toml_files(path: &Path, limits: &Limits) -> Result<Vec<Source>, ConfigError> {
     for _ in 0..MAX_TRIES {
         let revision = revision(path)?;
@@ -35,7 +38,8 @@ pub fn read_toml_files(path: &Path, limits: &Limits) -> Result<Vec<Source>, Conf
     Err(ConfigError::Unsteady(path.to_owned()))
 }
 
-/// The first `*.toml` file of each folder inside a policy's: someone may take it to be in force.
+/// Returns the first `*.toml` file of each subfolder of a policy. Such files are not loaded, though
+/// someone may think that they are.
 pub fn stray_files(path: &Path) -> Vec<PathBuf> {
     let entries = |folder: &Path| visible_entries(folder).unwrap_or_default().into_iter();
     let folders = entries(path).filter(|entry| !entry.ends_with(CASES_FOLDER));
@@ -44,10 +48,11 @@ pub fn stray_files(path: &Path) -> Vec<PathBuf> {
 }
 
 fn is_toml(file: &Path) -> bool {
-    (file.extension()).is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+    (file.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-/// Where a folder's files really are. `None` for a single file, which is read in one step.
+/// Returns the real path of a folder's files. Returns `None` for a single file, which is read in
+/// one step.
 fn revision(path: &Path) -> Result<Option<PathBuf>, ConfigError> {
     if !path.is_dir() {
         return Ok(None);

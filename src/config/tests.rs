@@ -60,7 +60,7 @@ fn a_version_1_config_opens_whole() {
     assert_eq!(settings.log_format, Format::Json);
     assert_eq!(settings.threads.get(), 3);
     let group = settings.group.as_ref().unwrap();
-    let timing = [group.gone_after, group.catch_up].map(|it| it.as_secs());
+    let timing = [group.gone_after, group.catch_up].map(|duration| duration.as_secs());
     assert_eq!((&*group.topic, timing), ("fencepost-state", [120, 3]));
     let limits = Limits {
         max_connections: 5_000,
@@ -108,7 +108,10 @@ fn a_version_1_config_with_tls_and_a_password_opens_whole() {
     assert!(!brokers.verify_hostname);
     let identity = settings.tls.identity;
     assert_eq!(identity.per_client, Some(fixture("identities")));
-    assert_eq!(identity.shared, Some(Shared::Certificate(pair("shared"))));
+    assert_eq!(
+        identity.shared,
+        Some(SharedIdentity::Certificate(pair("shared")))
+    );
     assert_eq!(settings.login.certificate, Some(pair("login")));
     let sasl = settings.login.sasl.unwrap();
     assert_eq!(
@@ -144,7 +147,10 @@ fn a_version_1_config_with_one_port_and_oauth_opens_whole() {
     let settings = load(&fixture("config-oauth.toml")).unwrap();
 
     assert_eq!(advertised(&settings, 3), "None b-3.fencepost.invalid:19092");
-    assert_eq!(settings.tls.identity.shared, Some(Shared::NoCertificate));
+    assert_eq!(
+        settings.tls.identity.shared,
+        Some(SharedIdentity::NoCertificate)
+    );
     let sasl = settings.login.sasl.unwrap();
     let endpoint = TokenEndpoint {
         url: "https://issuer.invalid/token".into(),

@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 #[serde(deny_unknown_fields)]
 pub struct KeyPair {
     pub certificate: PathBuf,
-    /// `None` if it is in the certificate's file.
+    /// This is `None` if the key is in the certificate's file.
     pub key: Option<PathBuf>,
 }
 
@@ -21,7 +21,7 @@ impl KeyPair {
     }
 }
 
-/// `[tls]`: towards clients.
+/// `[tls]`, which sets up TLS towards clients.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClientSide {
@@ -38,11 +38,11 @@ pub enum Demand {
     Optional,
 }
 
-/// `[upstream_tls]`: towards brokers.
+/// `[upstream_tls]`, which sets up TLS towards brokers.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BrokerSide {
-    /// `None` for the system's.
+    /// The trusted authorities. `None` means the system's.
     pub ca: Option<PathBuf>,
     pub verify_hostname: bool,
 }
@@ -56,45 +56,45 @@ impl Default for BrokerSide {
     }
 }
 
-/// `[upstream_identity]`: which certificate brokers are shown for a client.
+/// `[upstream_identity]`, which says what certificate the proxy presents to brokers for a client.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct UpstreamIdentity {
     pub per_client: Option<PathBuf>,
-    pub shared: Option<Shared>,
+    pub shared: Option<SharedIdentity>,
 }
 
-/// For the clients that have no upstream certificate of their own.
+/// What the proxy presents for clients that have no upstream certificate of their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shared {
+pub enum SharedIdentity {
     NoCertificate,
     Certificate(KeyPair),
 }
 
-impl<'de> Deserialize<'de> for Shared {
+impl<'de> Deserialize<'de> for SharedIdentity {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(SharedVisitor)
+        input.deserialize_any(SharedIdentityVisitor)
     }
 }
 
-struct SharedVisitor;
+struct SharedIdentityVisitor;
 
-impl<'de> Visitor<'de> for SharedVisitor {
-    type Value = Shared;
+impl<'de> Visitor<'de> for SharedIdentityVisitor {
+    type Value = SharedIdentity;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#""none", or { certificate = "FILE", key = "FILE" }"#)
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Shared, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<SharedIdentity, E> {
         let other = || E::invalid_value(de::Unexpected::Str(text), &self);
         (text == "none")
-            .then_some(Shared::NoCertificate)
+            .then_some(SharedIdentity::NoCertificate)
             .ok_or_else(other)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Shared, A::Error> {
-        KeyPair::deserialize(MapAccessDeserializer::new(keys)).map(Shared::Certificate)
+    fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<SharedIdentity, A::Error> {
+        KeyPair::deserialize(MapAccessDeserializer::new(keys)).map(SharedIdentity::Certificate)
     }
 }
 
@@ -114,7 +114,7 @@ impl TlsFiles {
         }
         paths.extend(self.brokers.as_mut().and_then(|side| side.ca.as_mut()));
         paths.extend(&mut self.identity.per_client);
-        if let Some(Shared::Certificate(pair)) = &mut self.identity.shared {
+        if let Some(SharedIdentity::Certificate(pair)) = &mut self.identity.shared {
             paths.extend(pair.paths());
         }
         paths

@@ -17,7 +17,7 @@ pub(super) fn pause<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::
     written(input).map(|Pause(duration)| duration)
 }
 
-/// A duration that may be none at all.
+/// A duration that may be zero.
 struct Pause(Duration);
 
 impl Value for Pause {

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
-use crate::kafka::{Connector, Line};
+use crate::kafka::{Connector, CoordinatorClient};
 use crate::observe::{Decisions, Observers};
 use crate::supervisor::Jobs;
 
@@ -96,8 +96,8 @@ impl Aborter {
         }
     }
 
-    fn line(&self, suspect: &Suspect, turns: &Arc<Semaphore>) -> Line {
+    fn line(&self, suspect: &Suspect, turns: &Arc<Semaphore>) -> CoordinatorClient {
         let (connector, id) = (Arc::clone(&self.connector), suspect.id.clone());
-        Line::new(connector, id, self.clock, Arc::clone(turns))
+        CoordinatorClient::new(connector, id, self.clock, Arc::clone(turns))
     }
 }

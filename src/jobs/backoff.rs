@@ -1,4 +1,5 @@
-//! Spaces out the tries of a listing that fails, since each try may cost a broker the whole listing.
+//! Spaces out the retries of a listing that fails, since each try may cost a broker the whole
+//! listing.
 
 use std::time::Duration;
 

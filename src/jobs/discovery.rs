@@ -18,7 +18,8 @@ use crate::observe::{NO_FENCING, NO_FENCING_FIX, Observers, Severity};
 use crate::supervisor::Jobs;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// Each try that fails is a line in a broker's log. A login can be mended while the proxy runs.
+/// How long a proxy that is locked out waits to log in again. Each failed login is a line in a
+/// broker's log, but the login can be fixed while the proxy runs.
 const RETRY_LOGIN: Duration = Duration::from_secs(5);
 const RETRY_WITHOUT_LOGIN: Duration = Duration::from_secs(600);
 /// The longest that readiness waits for the brokers to list their ids.
@@ -26,9 +27,10 @@ const LISTING_WAIT: Duration = Duration::from_secs(5);
 
 type Brokers = Vec<(NodeId, HostPort)>;
 
-pub enum Survey {
+pub enum Discovered {
     Brokers(Brokers),
-    /// The cluster is there, and tells the proxy nothing. Its clients may have logins of their own.
+    /// The cluster is reachable, and accepts no login of the proxy's. Clients may still have logins
+    /// of their own.
     LockedOut,
 }
 
@@ -55,16 +57,17 @@ impl Discovery {
         }
     }
 
-    /// Asks until a broker answers. Each cause of failure is reported once.
-    pub async fn survey(&mut self) -> Survey {
+    /// Lists the brokers, and keeps trying until one answers. Each cause of failure is reported
+    /// once.
+    pub async fn discover(&mut self) -> Discovered {
         let topology = Arc::clone(&self.connector.topology);
-        // One broker closing our connection says nothing of the cluster.
+        // If the kept connection fails, that says nothing about the cluster, so it is not reported.
         if let Some(mut client) = self.client.take().filter(Client::is_fresh)
             && let Ok(brokers) = client.brokers().await
         {
             self.client = Some(client);
             topology.refresh(&brokers);
-            return Survey::Brokers(brokers);
+            return Discovered::Brokers(brokers);
         }
         if self
             .lockout
@@ -73,7 +76,7 @@ impl Discovery {
         {
             for address in topology.any_broker() {
                 if net::dial(&address).await.is_ok() {
-                    return Survey::LockedOut;
+                    return Discovered::LockedOut;
                 }
             }
         }
@@ -83,12 +86,12 @@ impl Discovery {
                 Ok(brokers) => {
                     self.lockout = None;
                     self.observers.health.set_logged_in();
-                    return Survey::Brokers(brokers);
+                    return Discovered::Brokers(brokers);
                 }
                 Err(ClientError::LockedOut(why)) => {
                     topology.refresh(&[]);
                     self.note_lockout(why);
-                    return Survey::LockedOut;
+                    return Discovered::LockedOut;
                 }
                 Err(error) if error.to_string() != reported => {
                     reported = error.to_string();
@@ -100,8 +103,9 @@ impl Discovery {
         }
     }
 
-    /// Has each new broker list its ids, so that a producer that restarts with an id from before the
-    /// proxy spends no budget. Only a proxy that is not yet ready waits for the listings, and briefly.
+    /// Asks each new broker to list its transactional ids, so that a producer that restarts with an
+    /// existing id spends no budget. Only a proxy that is not yet ready waits for the listings, and
+    /// only briefly.
     pub async fn learn_ids(&mut self, brokers: &Brokers, ledger: &Arc<Ledger>, clock: Clock) {
         let mut first_tries = Vec::new();
         for (node, _) in brokers.iter().filter(|(node, _)| self.asked.insert(*node)) {
@@ -144,7 +148,8 @@ impl Discovery {
         self.lockout = Some((why, Instant::now() + pause));
     }
 
-    /// Says whether an abort is known to fence its producer on this cluster.
+    /// Raises or clears the concern that an abort is not known to fence its producer on this
+    /// cluster.
     fn report_fencing(&self, is_known: bool) {
         let (event, fix) = ("no_fencing", NO_FENCING_FIX);
         if is_known {

@@ -28,7 +28,8 @@ enum ScanState {
 }
 
 impl ScanState {
-    /// Says why hanging transactions may have been missed, if they may.
+    /// Returns why hanging transactions may have been missed, or `None` if the last pass saw
+    /// everything.
     fn gap(&self) -> Option<String> {
         Some(match self {
             Self::Off => "the [scan] interval is \"off\"".to_owned(),
@@ -63,12 +64,13 @@ impl HangingTransactions {
         }
     }
 
-    /// As of the last pass.
+    /// Returns the transactions that were hanging at the last pass.
     pub fn list(&self) -> Vec<Hanging> {
         self.known.lock().values().cloned().collect()
     }
 
-    /// Says what an answer that lists open transactions may lack, since the hanging ones are a part of it.
+    /// Returns a warning for an answer that lists open transactions, if hanging ones may be missing
+    /// from it.
     pub fn scan_gap(&self) -> Option<String> {
         let gap = self.scan.lock().gap()?;
         Some(format!("hanging transactions may be missing: {gap}"))
@@ -90,7 +92,7 @@ impl HangingTransactions {
         }
     }
 
-    /// Each is logged once.
+    /// Adds a hanging transaction, and logs it unless it is already known.
     pub(super) fn add(&self, (blockage, id): Hanging) {
         let known = &mut *self.known.lock();
         if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
@@ -136,7 +138,8 @@ impl HangingTransactions {
         self.set_scan_state(ScanState::LockedOut);
     }
 
-    /// A pass that went as the last one did is logged at debug level.
+    /// Records a finished pass. If its gaps are the same as the last pass's, it is logged only at
+    /// debug level.
     pub(super) fn scanned(&self, pass: &PassReport) {
         let (read, skipped) = (pass.total - pass.skipped.len(), pass.partitions_skipped());
         let gaps = pass.gaps();
@@ -187,7 +190,7 @@ impl HangingTransactions {
         }
     }
 
-    /// Gives the gap of the state before.
+    /// Changes the state. Returns the gap of the previous state.
     fn set_scan_state(&self, state: ScanState) -> Option<String> {
         self.observers.health.clear("scan_failed");
         self.observers.health.clear("scan_incomplete");

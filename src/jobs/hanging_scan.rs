@@ -1,4 +1,5 @@
-//! Looks for hanging transactions, pass after pass. It only reports.
+//! Scans the cluster for hanging transactions at an interval. It reports them, and never aborts
+//! one.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -24,12 +25,12 @@ pub async fn scan_for_hanging(
             observers.health.wait_for_login().await;
         }
         match scan(&inspector, &hanging, pace).await {
-            Ok(round) => {
+            Ok(report) => {
                 backoff = Backoff::default();
-                hanging.scanned(&round);
+                hanging.scanned(&report);
             }
             Err(error) => {
-                // The broker may still be at work on the listing.
+                // The broker may still be working on the listing, so the next pass waits longer.
                 if let InspectionError::Client(ClientError::Timeout(..)) = error {
                     interval += backoff.next_pause();
                 }
@@ -45,16 +46,16 @@ async fn scan(
     hanging: &HangingTransactions,
     pace: Scan,
 ) -> Result<PassReport, InspectionError> {
-    let tell = |news: PassEvent| {
-        if let PassEvent::Hanging(found) = news {
+    let on_event = |event: PassEvent| {
+        if let PassEvent::Hanging(found) = event {
             hanging.add(found);
         }
     };
-    let mut round = inspector.pass(pace.partitions_per_second, tell).await?;
-    round.unchecked.take().map_or(Ok(()), Err)?;
-    // A transaction has not ended just because its topic is now hidden.
+    let mut report = inspector.pass(pace.partitions_per_second, on_event).await?;
+    report.unchecked.take().map_or(Ok(()), Err)?;
+    // A transaction has not ended just because an ACL now hides its topic.
     let (known, mut hidden) = (hanging.list(), BTreeSet::new());
-    if !known.is_empty() && !round.unlisted.is_empty() {
+    if !known.is_empty() && !report.unlisted.is_empty() {
         let topics = known
             .iter()
             .map(|(open, _)| &*open.partition.topic)
@@ -67,9 +68,9 @@ async fn scan(
             .await?;
     }
     hanging.retain(|open| {
-        round.hanging.contains(&open.key())
-            || round.skipped.contains_key(&open.partition)
+        report.hanging.contains(&open.key())
+            || report.skipped.contains_key(&open.partition)
             || hidden.contains(&*open.partition.topic)
     });
-    Ok(round)
+    Ok(report)
 }

@@ -23,7 +23,8 @@ pub(super) struct IdListing {
 }
 
 impl IdListing {
-    /// Signals `tried` after the first try. That may fail, as it does while a coordinator is loading.
+    /// Lists the ids until that succeeds, and signals `tried` after the first try. A try fails
+    /// while a coordinator is loading.
     pub async fn run(self, tried: oneshot::Sender<()>) {
         let mut listed = self.list().await;
         if let Err(error) = &listed {
@@ -41,7 +42,7 @@ impl IdListing {
         let address = self.connector.topology.wait_until_live(self.node).await;
         let ids = self.connector.ids_on(address).await?;
         let (ledger, clock) = (Arc::clone(&self.ledger), self.clock);
-        // Millions of ids would hold up the runtime's other tasks.
+        // Adding millions of ids would stall the runtime's other tasks.
         let learn = move || ids.iter().for_each(|id| ledger.learn_id(id, clock.now()));
         let _ = spawn_blocking(learn).await;
         Ok(())

@@ -1,4 +1,4 @@
-//! The loops that run in the background.
+//! The supervised loops that run in the background.
 
 mod abort;
 mod backoff;
@@ -12,9 +12,9 @@ mod reconcile;
 mod reload;
 
 pub use abort::Aborter;
-pub use discovery::{Discovery, Survey};
+pub use discovery::{Discovered, Discovery};
 pub use hanging::HangingTransactions;
 pub use hanging_scan::scan_for_hanging;
-pub use open_at_startup::follow_leftovers;
-pub use reconcile::check_up;
+pub use open_at_startup::follow_open_at_startup;
+pub use reconcile::reconcile_open_transactions;
 pub use reload::Reloader;

@@ -1,5 +1,7 @@
-//! Reports the transactions that were open when the proxy started. Their producers may be connected
-//! directly, so the ledger hears of one only when it writes through the proxy, or another replica tells of it.
+//! Reports the transactions that were open when the proxy started.
+//!
+//! Their producers may be connected directly to the brokers. The core therefore learns of one only
+//! when it writes through this proxy or another replica.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,27 +16,29 @@ use super::backoff::Backoff;
 use crate::kafka::{Inspector, LISTING_TIMEOUT, Partial};
 use crate::observe::{Count, Observers, Time, listed, shown, timestamp};
 
-/// The oldest are named and followed. The others wait for a later listing.
+/// How many of the oldest transactions are logged and followed. The others wait for a later
+/// listing.
 const MAX_FOLLOWED: usize = 1_000;
 const INTERVAL: Duration = Duration::from_secs(5);
 
-struct Leftovers {
+struct OpenAtStartup {
     inspector: Inspector,
     ledger: Arc<Ledger>,
     observers: Arc<Observers>,
     began: Time,
     followed: Vec<Account>,
-    /// What the last listing lacked. It is `None` before the first.
+    /// What the last listing may have missed. It is `None` before the first listing.
     gaps: Option<Vec<String>>,
 }
 
-/// Returns once it has seen all of them, and they have ended.
-pub async fn follow_leftovers(
+/// Follows the transactions that were open at startup. Returns once all of them have been found and
+/// have ended.
+pub async fn follow_open_at_startup(
     inspector: Inspector,
     ledger: Arc<Ledger>,
     observers: Arc<Observers>,
 ) {
-    let mut leftovers = Leftovers {
+    let mut open = OpenAtStartup {
         inspector,
         ledger,
         observers: Arc::clone(&observers),
@@ -43,22 +47,22 @@ pub async fn follow_leftovers(
         gaps: None,
     };
     let (mut backoff, mut next_listing) = (Backoff::default(), Some(Instant::now()));
-    while next_listing.is_some() || !leftovers.followed.is_empty() {
+    while next_listing.is_some() || !open.followed.is_empty() {
         observers.health.wait_for_login().await;
-        leftovers.forget_ended().await;
+        open.forget_ended().await;
         if next_listing.is_some_and(|due| due <= Instant::now()) {
-            let is_complete = leftovers.list().await;
+            let is_complete = open.list().await;
             next_listing = (!is_complete).then(|| Instant::now() + backoff.next_pause());
         }
         observers
             .metrics
-            .set_open_at_startup(Count::new(leftovers.followed.len(), next_listing.is_none()));
+            .set_open_at_startup(Count::new(open.followed.len(), next_listing.is_none()));
         sleep(INTERVAL).await;
     }
 }
 
-impl Leftovers {
-    /// Gives true if every one of them is now followed.
+impl OpenAtStartup {
+    /// Lists the open transactions. Returns true if every one from before startup is now followed.
     async fn list(&mut self) -> bool {
         let is_late = Time::now().since(self.began) >= INTERVAL;
         let listing = self.inspector.open_transactions(LISTING_TIMEOUT).await;
@@ -68,19 +72,20 @@ impl Leftovers {
         });
         let followed: HashSet<_> = self.followed.iter().map(|(id, _)| id).collect();
         found.retain(|account @ (id, description)| {
-            // The broker's clock may differ from ours, so only a late listing goes by it.
+            // The broker's clock may differ from ours, so start times are compared only if the
+            // listing comes late.
             let is_newer =
                 is_late && Time::from_millis(description.start_time_ms) > Some(self.began);
             description.is_ongoing()
                 && !is_newer
                 && !followed.contains(id)
-                && !self.was_told_of(account)
+                && !self.is_known_from_replica(account)
         });
         found.sort_by_key(|(_, description)| description.start_time_ms);
         let total = followed.len() + found.len();
         found.truncate(MAX_FOLLOWED - followed.len());
         let is_complete = gaps.is_empty() && total <= MAX_FOLLOWED;
-        // Whoever reads the log line finds the metric already set.
+        // The metric is set first, so that anyone who sees the log line finds it up to date.
         self.observers
             .metrics
             .set_open_at_startup(Count::new(total.min(MAX_FOLLOWED), is_complete));
@@ -93,8 +98,9 @@ impl Leftovers {
         is_complete
     }
 
-    /// What other replicas have told of counts as any other open transaction does.
-    fn was_told_of(&self, (id, description): &Account) -> bool {
+    /// Returns whether another replica has reported this transaction. If so, it is tracked like any
+    /// other open transaction.
+    fn is_known_from_replica(&self, (id, description): &Account) -> bool {
         let holding = self.ledger.holding(id, Moment::LAUNCH);
         let told = holding.filter(|holding| holding.since < Moment::LAUNCH);
         told.is_some_and(|told| {
@@ -104,7 +110,8 @@ impl Leftovers {
         })
     }
 
-    /// A transaction whose coordinator does not answer may still be open, so it is kept.
+    /// Stops following the transactions that have ended. One whose coordinator does not answer may
+    /// still be open, so it is kept.
     async fn forget_ended(&mut self) {
         if self.followed.is_empty() {
             return;
@@ -124,8 +131,8 @@ fn log_found_open((id, description): &Account) {
     info!(
         event = "found_open",
         transactional_id = &*shown(id.as_str()),
-        producer_id = description.producer.map(|it| it.id.0),
-        epoch = description.producer.map(|it| it.epoch.0),
+        producer_id = description.producer.map(|producer| producer.id.0),
+        epoch = description.producer.map(|producer| producer.epoch.0),
         opened_at = timestamp(description.start_time_ms),
         timeout_ms = description.timeout_ms,
         partitions = (!partitions.is_empty()).then(|| listed(partitions)),
@@ -134,7 +141,7 @@ fn log_found_open((id, description): &Account) {
     );
 }
 
-/// `gaps` says what the listing lacks.
+/// Logs the result of a listing. `gaps` says what the listing may have missed.
 fn log_listing(seen: usize, gaps: &[String]) {
     let (event, open) = ("surveyed", Count::new(seen, gaps.is_empty()).known());
     match gaps {

@@ -25,7 +25,7 @@ impl PolicyEvents {
         }
     }
 
-    /// For the first policy too.
+    /// Reports a policy that has come into force, including the first one.
     pub fn policy_loaded(&self, policy: &Policy) {
         let (hash, rules) = (policy.hash.to_string(), policy.rules().len());
         let default_mode = policy.default_rule().mode.name();
@@ -75,7 +75,8 @@ impl PolicyEvents {
         info!(event = "policy_unchanged", policy_hash = %hash, "{message}");
     }
 
-    /// `at` is the `FILE:LINE` at fault, and `in_force` the last good policy.
+    /// Reports files that cannot be used. `at` is the `FILE:LINE` at fault, and `in_force` is the
+    /// last good policy.
     pub fn policy_rejected(&self, at: Option<&str>, why: &str, in_force: PolicyHash) {
         self.observers.metrics.set_policy_rejected(true);
         let message = "cannot use the policy's files: the last good policy stays in force";
@@ -98,7 +99,8 @@ impl PolicyEvents {
         self.observers.health.clear("policy_rejected");
     }
 
-    /// Of the policy in force. `all` logs each, and else only the expired exceptions are.
+    /// Logs the warnings of the policy in force. Unless `all` is set, it logs only the expired
+    /// rules.
     pub fn policy_warnings<'a>(&self, warnings: impl Iterator<Item = &'a Warning>, all: bool) {
         let mut expired = 0;
         for warning in warnings.filter(|warning| all || warning.is_expiry()) {

@@ -1,5 +1,7 @@
-//! Asks the coordinators about the transactions that have been open for a while. So the proxy learns
-//! the timeout of a producer that started before it did, and of a transaction that was ended elsewhere.
+//! Asks the coordinators about transactions that have been open for a while.
+//!
+//! This is how the proxy learns the timeout of a producer that started before it did, and learns
+//! that a transaction was ended without passing through it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +16,10 @@ use crate::observe::Observers;
 
 const INTERVAL: Duration = Duration::from_secs(15);
 const YOUNGEST: Duration = Duration::from_secs(5);
-/// The oldest.
+/// Only this many of the oldest transactions are checked each time.
 const MAX_CHECKED: usize = 1_000;
 
-pub async fn check_up(
+pub async fn reconcile_open_transactions(
     inspector: Inspector,
     ledger: Arc<Ledger>,
     observers: Arc<Observers>,
@@ -34,7 +36,7 @@ pub async fn check_up(
         if old.is_empty() {
             continue;
         }
-        // Discovery reports a cluster that cannot be reached.
+        // Errors are ignored here, because discovery reports a cluster that cannot be reached.
         let asked_at = clock.now();
         for (id, description) in inspector.describe_all(&old).await.unwrap_or_default() {
             ledger.checked(&id, asked_at, &description, clock.now());

@@ -1,4 +1,5 @@
-//! Keeps the policy in force the same as its files, while those hold a valid one.
+//! Reloads the policy when its files change. If the files are not valid, the last good policy stays
+//! in force.
 
 use std::mem;
 use std::path::PathBuf;
@@ -16,24 +17,25 @@ use super::policy_events::PolicyEvents;
 use crate::config::{Limits, Settings, read_toml_files};
 use crate::observe::Observers;
 
-/// Contents and not times are compared, since a swapped link or `cp -p` changes no time.
+/// How often the files are read. Their contents are compared, since a swapped link or `cp -p`
+/// changes no timestamp.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Reloader {
-    /// `None` for the built-in policy.
+    /// The policy's file or folder. It is `None` for the built-in policy.
     path: Option<PathBuf>,
     limits: Limits,
     ledger: Arc<Ledger>,
     events: PolicyEvents,
-    /// What the files held at the last look, and whether that has been acted on.
+    /// What the files held at the last check, and whether that has been acted on.
     last: Option<(Result<Vec<Source>, String>, bool)>,
     rejected: bool,
-    /// When the policy's warnings were last given.
+    /// The day on which the policy's warnings were last logged.
     warned_on: Option<Date>,
 }
 
 impl Reloader {
-    /// Reports the ledger's policy as the first.
+    /// Creates the reloader, and reports the policy that is in force as the first one loaded.
     pub fn new(settings: &Settings, ledger: Arc<Ledger>, observers: Arc<Observers>) -> Self {
         let events = PolicyEvents::new(observers, settings);
         events.policy_loaded(&ledger.policy());
@@ -55,33 +57,35 @@ impl Reloader {
         loop {
             let asked = timeout(INTERVAL, hangup.recv()).await.is_ok();
             let shared = Arc::clone(&reloader);
-            let look = spawn_blocking(move || {
+            let check = spawn_blocking(move || {
                 let mut reloader = shared.lock();
-                reloader.look(asked);
+                reloader.check(asked);
                 reloader.warn();
             });
-            // Whatever a file did to this look, its revert must still be taken up.
-            if let Err(panic) = look.await {
+            // A file that makes the check panic must not stop the job, or its revert would never be
+            // loaded.
+            if let Err(panic) = check.await {
                 reloader.lock().reject(None, &panic.to_string());
             }
         }
     }
 
-    /// Unless `asked`, it acts only on what two looks in a row agree on: an editor or `git pull`
-    /// passes through states that are valid, and that nobody meant.
-    fn look(&mut self, asked: bool) {
+    /// Checks the files once. Unless SIGHUP `asked` for it, a change is loaded only when two checks
+    /// in a row agree, because an editor or `git pull` passes through valid states that nobody
+    /// meant.
+    fn check(&mut self, asked: bool) {
         let Some(path) = &self.path else { return };
         let reading = read_toml_files(path, &self.limits).map_err(|error| error.to_string());
         let steady = self.last.take().filter(|(last, _)| *last == reading);
         let done = steady.as_ref().is_some_and(|(_, done)| *done);
         let due = asked || steady.is_some() && !done;
         if due {
-            self.take_up(&reading, asked);
+            self.load(&reading, asked);
         }
         self.last = Some((reading, done || due));
     }
 
-    fn take_up(&mut self, reading: &Result<Vec<Source>, String>, asked: bool) {
+    fn load(&mut self, reading: &Result<Vec<Source>, String>, asked: bool) {
         let compile =
             |sources: &[Source]| Policy::compile_within(sources, self.limits.max_policy_rules);
         let policy = match reading.as_deref().map(compile) {
@@ -91,7 +95,8 @@ impl Reloader {
         };
         let was_rejected = mem::take(&mut self.rejected);
         let changed = policy.hash != self.ledger.policy().hash;
-        // Even with the same hash, since its lines may have moved.
+        // The policy is replaced even if its hash is the same, since its line numbers may have
+        // changed.
         self.ledger.set_policy(Arc::clone(&policy));
         if changed {
             self.events.policy_loaded(&policy);
@@ -107,7 +112,7 @@ impl Reloader {
             .policy_rejected(at, why, self.ledger.policy().hash);
     }
 
-    /// Gives all the warnings of a new policy, and those of expired exceptions again each day.
+    /// Logs all the warnings of a new policy, and logs those of expired rules again each day.
     fn warn(&mut self) {
         let today = Date::from(SystemTime::now());
         let before = self.warned_on.replace(today.clone());

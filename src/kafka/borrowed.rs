@@ -1,4 +1,5 @@
-//! What a proxy that is locked out asks on a connection that was opened as one of its clients.
+//! Requests that a locked-out proxy sends over a connection that it opened with a client's
+//! identity.
 
 use std::sync::Arc;
 
@@ -7,20 +8,22 @@ use fencepost_core::base::{HostPort, NodeId};
 use super::Client;
 use crate::net::Stream;
 
-/// The live brokers. There are none if this one does not say.
+/// Returns the live brokers, or an empty list if this broker does not answer.
 pub async fn brokers_over(stream: Stream) -> Vec<(NodeId, HostPort)> {
-    let brokers = async { greet(stream).await?.brokers().await.ok() };
+    let brokers = async { open_without_login(stream).await?.brokers().await.ok() };
     brokers.await.unwrap_or_default()
 }
 
 pub async fn demands_sasl(stream: Stream) -> bool {
-    let mechanisms = async { greet(stream).await?.sasl_mechanisms().await };
+    let mechanisms = async { open_without_login(stream).await?.sasl_mechanisms().await };
     mechanisms.await.is_some()
 }
 
-async fn greet(stream: Stream) -> Option<Client> {
-    // A client has its broker's address only for its errors, which are dropped here.
+async fn open_without_login(stream: Stream) -> Option<Client> {
+    // A `Client` uses its broker's address only in errors, which are dropped here.
     let (host, port) = Default::default();
     let address = HostPort { host, port };
-    Client::greet(stream, address, Arc::default()).await.ok()
+    Client::negotiate_versions(stream, address, Arc::default())
+        .await
+        .ok()
 }

@@ -1,4 +1,4 @@
-//! What `fencepost scan` asks besides its pass through the partitions. It changes nothing.
+//! Reads the settings that `fencepost scan` reports on. It changes nothing.
 
 use fencepost_core::base::{HostPort, NodeId};
 
@@ -6,11 +6,12 @@ use super::configs::{BROKER, Configs, TOPIC};
 use super::inspector::COORDINATORS_TOPIC;
 use super::{ClientError, Inspector};
 
-/// `__transaction_state` as it is, whatever the brokers would create it as today.
+/// The actual replication of `__transaction_state`, which can differ from the brokers' current
+/// defaults for it.
 pub struct TransactionLog {
-    /// Of the partition that has fewest.
+    /// The lowest replica count among its partitions.
     pub replicas: usize,
-    /// `None` without DescribeConfigs on the topic.
+    /// This is `None` if the login lacks DescribeConfigs on the topic.
     pub min_in_sync: Option<String>,
 }
 
@@ -24,11 +25,11 @@ impl Inspector {
         broker.configs(BROKER, node.to_string(), keys).await
     }
 
-    /// `None` before the cluster's first transactional id.
+    /// Returns `None` if the topic does not exist, as before the cluster's first transactional id.
     pub async fn transaction_log(&self) -> Result<Option<TransactionLog>, ClientError> {
         const KEY: &str = "min.insync.replicas";
         let placements = self.placements(COORDINATORS_TOPIC).await?;
-        let Some(replicas) = placements.iter().map(|it| it.replicas).min() else {
+        let Some(replicas) = placements.iter().map(|placement| placement.replicas).min() else {
             return Ok(None);
         };
         let mut any = self.connector.any().await?;

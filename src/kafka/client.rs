@@ -1,4 +1,5 @@
-//! One connection of the proxy's own, with one request on it at a time. It never retries.
+//! One of the proxy's own connections to a broker, with one request in flight at a time. It never
+//! retries.
 
 use std::io;
 use std::ops::RangeInclusive;
@@ -25,11 +26,12 @@ const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// A broker walks all of its transactional ids or topics to list them, and it may have millions.
 pub const LISTING_TIMEOUT: Duration = Duration::from_secs(120);
-/// A broker keeps a throttle in force even after the quota is raised, and a new connection has none.
+/// The longest that a request waits for a throttle. A broker keeps a throttle in force even after
+/// the quota is raised, and a new connection has none.
 const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(30);
-/// Room for a listing of a few million transactional ids.
+/// This leaves room for a listing of a few million transactional ids.
 const MAX_RESPONSE_BYTES: usize = 256 * 1024 * 1024;
-/// The first version that tells the cluster's finalized features.
+/// This is the first version whose response has the cluster's finalized features.
 const API_VERSIONS_VERSION: i16 = 3;
 const NO_TLS: &str = "if its listener has no TLS, remove [upstream_tls]";
 
@@ -45,7 +47,7 @@ pub enum ClientError {
     SpeaksTls(HostPort),
     #[error("TLS with {0} failed: {1}; {fix}", fix = advice(Side::Broker, .1).unwrap_or(NO_TLS))]
     Tls(HostPort, io::Error),
-    /// The cluster is there, and the proxy has no login that it accepts.
+    /// The cluster is reachable, and the proxy has no login that it accepts.
     #[error("{0}")]
     LockedOut(String),
     #[error("{0} sent no response within {1:?}")]
@@ -66,13 +68,14 @@ pub enum ClientError {
     NoBrokers(HostPort),
     #[error("no broker answers at its advertised address: {0}")]
     Advertised(Box<ClientError>),
-    /// Why each address failed, sorted so that the same trouble reads the same each time.
+    /// The reason that each address failed. They are sorted, so that the same failure always has
+    /// the same text.
     #[error("{}", .0.join("; "))]
     Each(Vec<String>),
 }
 
 impl ClientError {
-    /// Whether the proxy lacks the right, so that waiting cannot help.
+    /// Returns whether the proxy lacks a permission, in which case retrying cannot help.
     pub fn is_denial(&self) -> bool {
         use ResponseError::{
             ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed,
@@ -92,7 +95,7 @@ impl ClientError {
         )
     }
 
-    /// Whether the broker ended the connection, with a TLS alert or without.
+    /// Returns whether the broker ended the connection, with or without a TLS alert.
     pub(super) fn is_hang_up(&self) -> bool {
         match self {
             Self::Tls(_, cause) => is_hang_up(cause) || is_alert(cause),
@@ -106,7 +109,7 @@ pub struct Client {
     pub(super) address: HostPort,
     offered: ApiVersionsResponse,
     correlation: i32,
-    /// When its login is about to run out.
+    /// When the connection's SASL session is about to expire.
     stale_at: Option<Instant>,
     /// The throttle that the last response announced, until it has been waited out.
     throttle: Option<Throttle>,
@@ -114,7 +117,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub(super) async fn greet(
+    pub(super) async fn negotiate_versions(
         stream: Stream,
         address: HostPort,
         throttles: Arc<Throttles>,
@@ -126,7 +129,8 @@ impl Client {
             throttle: None,
             throttles,
             offered: ApiVersionsResponse::default(),
-            // Nothing that another protocol's greeting would hold by chance.
+            // The first correlation id is one that another protocol's greeting would not contain by
+            // chance.
             correlation: 0x0f0e_0c00,
         };
         let request = ApiVersionsRequest::default()
@@ -147,19 +151,20 @@ impl Client {
         self.stale_at.is_none_or(|at| Instant::now() < at)
     }
 
-    /// As of when this connection was made.
+    /// Returns a feature's finalized level, as it was when this connection was made.
     pub(super) fn finalized_level(&self, feature: &str) -> i16 {
         let mut features = self.offered.finalized_features.iter();
         let found = features.find(|found| found.name.as_str() == feature);
         found.map_or(0, |found| found.max_version_level)
     }
 
-    /// Whether the broker runs Apache Kafka's code. The protocol does not name a broker's software, so this
-    /// goes by the APIs that it offers. Redpanda lacks the first four, and Pulsar's Kafka handler offers
-    /// even Vote, which only a controller serves.
+    /// Returns whether the broker runs Apache Kafka's code. The protocol does not name a broker's
+    /// software, so this goes by the APIs that it offers. Redpanda lacks the first four, and
+    /// Pulsar's Kafka handler offers even Vote, which only a controller serves.
     pub(super) fn is_apache_kafka(&self) -> bool {
-        let offers =
-            |api: ApiKey| (self.offered.api_keys.iter()).any(|it| it.api_key == api as i16);
+        let offers = |api: ApiKey| {
+            (self.offered.api_keys.iter()).any(|offered| offered.api_key == api as i16)
+        };
         let its_own = [
             ApiKey::WriteTxnMarkers,
             ApiKey::AlterReplicaLogDirs,
@@ -180,7 +185,8 @@ impl Client {
         self.call_within(request, versions, REQUEST_TIMEOUT).await
     }
 
-    /// As [`Self::call`], with another timeout. The wait for a throttle does not count against it.
+    /// Does the same as [`Self::call`], with another timeout. The wait for a throttle does not
+    /// count against it.
     pub(super) async fn call_within<R: Request<Response: ThrottleTime>>(
         &mut self,
         request: &R,
@@ -197,7 +203,8 @@ impl Client {
         self.call_version(request, version, limit).await
     }
 
-    /// Every request waits so. Call it directly where a request must be made of what is true after the wait.
+    /// Waits until the last response's throttle is over. Every request does this first. Call it
+    /// directly if the request must be built from data that is fresh after the wait.
     pub(super) async fn wait_out_throttle(&mut self) -> Result<(), ClientError> {
         let Some(throttle) = self.throttle.take() else {
             return Ok(());
@@ -225,10 +232,10 @@ impl Client {
     }
 
     pub(super) fn not_kafka(&self) -> ClientError {
-        self.garbled("its response does not fit the request")
+        self.protocol_error("its response does not fit the request")
     }
 
-    fn garbled(&self, how: impl ToString) -> ClientError {
+    fn protocol_error(&self, how: impl ToString) -> ClientError {
         ClientError::NotKafka(self.address.clone(), how.to_string())
     }
 
@@ -262,7 +269,7 @@ impl Client {
         if R::KEY == ApiVersionsRequest::KEY && lacks_version(&response) {
             return Err(self.unsupported::<R>());
         }
-        outline::check(&response, R::KEY, version).map_err(|fault| self.garbled(fault))?;
+        outline::check(&response, R::KEY, version).map_err(|fault| self.protocol_error(fault))?;
         let mut response = Bytes::from(response).split_off(SIZE_BYTES);
         let response = ResponseHeader::decode(&mut response, R::Response::header_version(version))
             .and_then(|_| R::Response::decode(&mut response, version))
@@ -280,7 +287,7 @@ impl Client {
         Ok(response)
     }
 
-    /// Gives the whole frame that answers `frame`.
+    /// Sends `frame`, and returns the whole response frame.
     async fn exchange(&mut self, frame: &[u8]) -> Result<Vec<u8>, ClientError> {
         let (stream, address) = (&mut self.stream, &self.address);
         let failed = |cause: io::Error| match advice(Side::Broker, &cause) {
@@ -295,17 +302,17 @@ impl Client {
             return Err(ClientError::SpeaksTls(address.clone()));
         }
         if !(size_of::<i32>()..=MAX_RESPONSE_BYTES).contains(&(size as usize)) {
-            return Err(self.garbled(no_size(size)));
+            return Err(self.protocol_error(no_size(size)));
         }
         let correlation = stream.read_i32().await.map_err(failed)?;
         let mut response = [size.to_be_bytes(), correlation.to_be_bytes()].concat();
         if frame.starts_with(&response) {
-            return Err(self.garbled("it sends the request back"));
+            return Err(self.protocol_error("it sends the request back"));
         }
         if correlation != self.correlation {
-            return Err(self.garbled("its response lacks the request's correlation id"));
+            return Err(self.protocol_error("its response lacks the request's correlation id"));
         }
-        // The buffer grows with what arrives, and not by what is declared.
+        // The buffer grows with the bytes that arrive, and not by the size that the peer declares.
         let mut rest = stream.take(u64::from(size) - size_of::<i32>() as u64);
         rest.read_to_end(&mut response).await.map_err(failed)?;
         if rest.limit() > 0 {
@@ -319,13 +326,15 @@ fn in_brackets(message: &Option<String>) -> String {
     (message.as_ref()).map_or(String::new(), |message| format!(" ({message})"))
 }
 
-/// Whether this ApiVersions response is the one that comes in v0, whatever was asked for.
+/// Returns whether an ApiVersions response says UNSUPPORTED_VERSION. Such a response comes in v0,
+/// whatever was asked for.
 fn lacks_version(response: &[u8]) -> bool {
     let body = &response[SIZE_BYTES + size_of::<i32>()..];
     body.starts_with(&code::UNSUPPORTED_VERSION.to_be_bytes())
 }
 
-/// Says what came in place of a size. The first letters of a greeting often name its protocol.
+/// Describes the bytes that came in place of a frame's size. The first letters of a greeting often
+/// name its protocol.
 fn no_size(size: u32) -> String {
     let bytes = size.to_be_bytes();
     if bytes.iter().all(|byte| matches!(byte, b' '..=b'~')) {

@@ -30,7 +30,7 @@ impl Client {
         self.check_with_message(result.error_code, result.error_message.as_ref())?;
         let configs = result.configs.into_iter();
         Ok(configs
-            .filter_map(|it| Some((it.name.to_string(), it.value?.to_string())))
+            .filter_map(|config| Some((config.name.to_string(), config.value?.to_string())))
             .collect())
     }
 }

@@ -1,4 +1,5 @@
-//! Opens the proxy's own connections, and tells a cluster that is down from one that keeps it out.
+//! Opens the proxy's own connections, and distinguishes a cluster that is down from one that
+//! refuses its login.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ pub struct Connector {
     pub topology: Arc<Topology>,
     pub tls: Arc<Tls>,
     pub throttles: Arc<Throttles>,
-    /// The operator vouches that an abort fences its producer on these brokers, whatever they are.
+    /// The operator has set `assume_fencing`, which vouches that an abort fences its producer on
+    /// these brokers.
     pub assumes_fencing: bool,
     sasl: Option<SaslLogin>,
 }
@@ -45,13 +47,14 @@ impl Connector {
         self.sasl.is_some() || self.tls.own_identity().is_some()
     }
 
-    /// Whether an abort on this client's broker is known to fence the producer. On Redpanda it does not, and
-    /// a producer that is alive can then commit its offsets without its records.
+    /// Returns whether an abort on this client's broker is known to fence the producer. On Redpanda
+    /// it does not, and a producer that is alive can then commit its offsets without its records.
     pub fn fences(&self, client: &Client) -> bool {
         self.assumes_fencing || client.is_apache_kafka()
     }
 
-    /// Keeps a token at hand, if tokens come from an endpoint, so that no abort waits for one.
+    /// Keeps the OAuth token fresh if it comes from an endpoint, so that no abort has to wait for
+    /// one.
     pub async fn renew_login(self: Arc<Self>) {
         if let Some(tokens) = self.sasl.as_ref().and_then(|sasl| sasl.tokens.as_ref()) {
             tokens.renew().await;
@@ -59,7 +62,7 @@ impl Connector {
     }
 
     pub async fn connect(&self, address: HostPort) -> Result<Client, ClientError> {
-        let mut client = self.greet(&address).await?;
+        let mut client = self.open_without_login(&address).await?;
         if let Some(sasl) = &self.sasl {
             let lifetime = sasl.log_in(&mut client, &self.topology).await?;
             client.expire_after(lifetime);
@@ -73,7 +76,7 @@ impl Connector {
         first_to_answer(self.topology.any_broker(), |address| self.connect(address)).await
     }
 
-    /// The live brokers, which the topology is told of too.
+    /// Returns the live brokers, and updates the topology with them.
     pub async fn brokers(&self) -> Result<Vec<(NodeId, HostPort)>, ClientError> {
         let ask = |address: HostPort| async {
             match self.connect(address).await?.brokers().await {
@@ -86,7 +89,7 @@ impl Connector {
         Ok(brokers)
     }
 
-    /// Those that this broker coordinates.
+    /// Returns the transactional ids that this broker coordinates.
     pub async fn ids_on(&self, broker: HostPort) -> Result<Vec<TransactionalId>, ClientError> {
         self.connect(broker)
             .await?
@@ -94,7 +97,8 @@ impl Connector {
             .await
     }
 
-    /// A new connection each time, so that the coordinator and its features are current.
+    /// Connects to an id's coordinator. The connection is new each time, so that the coordinator
+    /// and its features are current.
     pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
         self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await
     }
@@ -111,10 +115,11 @@ impl Connector {
         self.connect(coordinator).await
     }
 
-    /// A listener with SASL hangs up on a request that comes before a login. Asks if that was why.
+    /// Turns a closed connection into [`ClientError::LockedOut`] if the listener demands SASL. Such
+    /// a listener hangs up on a request that comes before a login.
     async fn explain(&self, error: ClientError) -> ClientError {
         if let (ClientError::Closed(address), None) = (&error, &self.sasl)
-            && let Ok(client) = self.greet(address).await
+            && let Ok(client) = self.open_without_login(address).await
         {
             let offered = client.sasl_mechanisms().await;
             if let Some(offered) = offered {
@@ -127,19 +132,21 @@ impl Connector {
         error
     }
 
-    async fn greet(&self, address: &HostPort) -> Result<Client, ClientError> {
+    async fn open_without_login(&self, address: &HostPort) -> Result<Client, ClientError> {
         let stream = net::dial(address).await;
         let stream = stream.map_err(|cause| ClientError::Io(address.clone(), cause))?;
-        let greet = |stream| Client::greet(stream, address.clone(), Arc::clone(&self.throttles));
+        let open_without_login = |stream| {
+            Client::negotiate_versions(stream, address.clone(), Arc::clone(&self.throttles))
+        };
         let Some(tls) = &self.tls.brokers else {
-            return greet(Stream::Left(stream)).await;
+            return open_without_login(Stream::Left(stream)).await;
         };
         let identity = self.tls.own_identity();
         let (stream, asked) = tls
             .connect(stream, &address.host, identity.as_deref())
             .await;
         let client = match stream {
-            Ok(stream) => greet(stream).await,
+            Ok(stream) => open_without_login(stream).await,
             Err(cause) => Err(ClientError::Tls(address.clone(), cause)),
         };
         client.map_err(|error| match identity {
@@ -154,7 +161,8 @@ impl Connector {
     }
 }
 
-/// Puts a whole question to each address in turn, since one that connects may still not answer it.
+/// Runs `ask` against each address in turn, until one succeeds. The whole request is retried, since
+/// a broker that accepts a connection may still not answer.
 pub async fn first_to_answer<T, F: Future<Output = Result<T, ClientError>>>(
     addresses: Vec<HostPort>,
     ask: impl Fn(HostPort) -> F,

@@ -1,4 +1,5 @@
-//! The real way to one id's coordinator, for the steps of an abort.
+//! The real implementation of the core's `Coordinator` trait, which carries out the steps of an
+//! abort.
 
 use std::sync::Arc;
 
@@ -13,12 +14,12 @@ use super::partitions::{Placement, by_leader};
 use super::{Client, ClientError, Connector};
 use crate::clock::Clock;
 
-pub struct Line {
+pub struct CoordinatorClient {
     connector: Arc<Connector>,
     id: TransactionalId,
     clock: Clock,
-    /// Bounds the connections of all the lines that share it.
-    turns: Arc<Semaphore>,
+    /// Bounds the open connections of all the clients that share it.
+    permits: Arc<Semaphore>,
     connection: Option<(Client, Option<OwnedSemaphorePermit>)>,
 }
 
@@ -43,27 +44,28 @@ fn lacks(right: &str) -> Trouble {
     }
 }
 
-impl Line {
+impl CoordinatorClient {
     pub fn new(
         connector: Arc<Connector>,
         id: TransactionalId,
         clock: Clock,
-        turns: Arc<Semaphore>,
+        permits: Arc<Semaphore>,
     ) -> Self {
         Self {
             connector,
             id,
             clock,
-            turns,
+            permits,
             connection: None,
         }
     }
 
-    /// Gives up any connection, and keeps its turn.
-    async fn take_turn(&mut self) -> Option<OwnedSemaphorePermit> {
+    /// Closes any open connection, and returns its permit. With no connection, it waits for a
+    /// permit.
+    async fn take_permit(&mut self) -> Option<OwnedSemaphorePermit> {
         match self.connection.take() {
-            Some((_, turn)) => turn,
-            None => Arc::clone(&self.turns).acquire_owned().await.ok(),
+            Some((_, permit)) => permit,
+            None => Arc::clone(&self.permits).acquire_owned().await.ok(),
         }
     }
 
@@ -76,7 +78,7 @@ impl Line {
     }
 }
 
-impl Coordinator for Line {
+impl Coordinator for CoordinatorClient {
     fn now(&self) -> Moment {
         self.clock.now()
     }
@@ -86,11 +88,11 @@ impl Coordinator for Line {
     }
 
     async fn connect(&mut self) -> Result<Option<Method>, Trouble> {
-        let turn = self.take_turn().await;
+        let permit = self.take_permit().await;
         let client = self.connector.coordinator(&self.id).await?;
         let method = Method::at(client.finalized_level("transaction.version"));
         let fences = self.connector.fences(&client);
-        self.connection = Some((client, turn));
+        self.connection = Some((client, permit));
         Ok(fences.then_some(method))
     }
 
@@ -107,8 +109,12 @@ impl Coordinator for Line {
         if described.partitions.is_empty() {
             return Err(lacks("Describe on its topics"));
         }
-        let _turn = self.take_turn().await;
-        let topics = described.partitions.iter().map(|it| &*it.topic).collect();
+        let _permit = self.take_permit().await;
+        let topics = described
+            .partitions
+            .iter()
+            .map(|partition| &*partition.topic)
+            .collect();
         let placements = self.connector.any().await?.placements_of(&topics).await?;
         let mut unseen = Vec::new();
         for placement in placements {
@@ -140,8 +146,9 @@ impl Coordinator for Line {
                     true => lacks(&format!("Read on the topic {}", partition.topic)),
                     false => error.into(),
                 })?;
-                let is_its_own =
-                    |open: &Blockage| Some(open.producer.id) == described.producer.map(|it| it.id);
+                let is_its_own = |open: &Blockage| {
+                    Some(open.producer.id) == described.producer.map(|producer| producer.id)
+                };
                 writes.extend(found.open.into_iter().filter(is_its_own));
             }
         }

@@ -1,4 +1,5 @@
-//! What a consumer group or a topic's consumers read, and so which transactions can block it.
+//! Finds what a consumer group or a topic's consumers read, and so which transactions can block
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -17,36 +18,40 @@ use crate::observe::listed;
 const GROUP_KEY_TYPE: i8 = 0;
 
 #[derive(Default)]
-pub struct Readers {
-    /// A group's are those that its members subscribe to, and those for which it has offsets.
+pub struct ConsumedPartitions {
+    /// For a group, these are the topics that its members subscribe to, and those for which it has
+    /// offsets.
     pub topics: BTreeSet<String>,
     pub partitions: BTreeSet<Partition>,
-    /// Where its offsets are kept, if a transaction has some pending there. A member that is given
-    /// such a partition waits for that to end.
+    /// The group's partition of `__consumer_offsets`, if a transaction has offsets pending there. A
+    /// member that is assigned an affected partition waits for that transaction to end.
     pub pending_in: Option<Partition>,
     pub gaps: Vec<String>,
 }
 
 impl Inspector {
-    /// With no topics if there is no such one.
-    pub async fn topic(&self, name: &str) -> Result<Readers, ClientError> {
+    /// Returns what a topic's consumers read. The result has no topics if the topic does not exist.
+    pub async fn topic(&self, name: &str) -> Result<ConsumedPartitions, ClientError> {
         let placements = self.placements(name).await?;
-        Ok(Readers {
+        Ok(ConsumedPartitions {
             topics: placements
                 .first()
                 .map(|_| name.to_owned())
                 .into_iter()
                 .collect(),
-            partitions: placements.into_iter().map(|it| it.partition).collect(),
-            ..Readers::default()
+            partitions: placements
+                .into_iter()
+                .map(|placement| placement.partition)
+                .collect(),
+            ..ConsumedPartitions::default()
         })
     }
 
-    /// The same.
-    pub async fn group(&self, name: &str) -> Result<Readers, ClientError> {
-        // On a new cluster, to look for a coordinator would create that topic.
-        if (self.placements(OFFSETS_TOPIC).await).is_ok_and(|it| it.is_empty()) {
-            return Ok(Readers::default());
+    /// Returns what a group reads. The result has no topics if the group does not exist.
+    pub async fn group(&self, name: &str) -> Result<ConsumedPartitions, ClientError> {
+        // On a new cluster, looking for a coordinator would create `__consumer_offsets`.
+        if (self.placements(OFFSETS_TOPIC).await).is_ok_and(|placements| placements.is_empty()) {
+            return Ok(ConsumedPartitions::default());
         }
         let id = GroupId(StrBytes::from_string(name.to_owned()));
         let connecting = self.connector.coordinator_of(name, GROUP_KEY_TYPE);
@@ -56,17 +61,17 @@ impl Inspector {
         let offsets = coordinator.call(&all, 7..=7).await?;
         coordinator.check(offsets.error_code)?;
         let mut topics = coordinator.subscriptions(id).await?;
-        topics.extend(offsets.topics.iter().map(|it| it.name.to_string()));
+        topics.extend(offsets.topics.iter().map(|topic| topic.name.to_string()));
 
         let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
         let placements = coordinator.placements_of(&names.collect()).await?;
-        let partitions = placements.into_iter().map(|it| it.partition);
-        let (homes, read): (Vec<_>, Vec<_>) =
-            partitions.partition(|it| &*it.topic == OFFSETS_TOPIC);
-        let seen: BTreeSet<_> = read.iter().map(|it| &*it.topic).collect();
+        let partitions = placements.into_iter().map(|placement| placement.partition);
+        let (offsets_partitions, read): (Vec<_>, Vec<_>) =
+            partitions.partition(|partition| &*partition.topic == OFFSETS_TOPIC);
+        let seen: BTreeSet<_> = read.iter().map(|partition| &*partition.topic).collect();
         let unseen: Vec<_> = topics
             .iter()
-            .filter(|it| !seen.contains(it.as_str()))
+            .filter(|topic| !seen.contains(topic.as_str()))
             .collect();
         let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
             let topics = listed(&unseen);
@@ -82,16 +87,18 @@ impl Inspector {
         let stable = (request.with_topics(Some(asked.collect()))).with_require_stable(true);
         let stable = coordinator.call(&stable, 7..=7).await?.topics;
         let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
-        let is_pending = answers.any(|it| it.error_code == code::UNSTABLE_OFFSET_COMMIT);
-        let home = place(name).checked_rem(homes.len()).filter(|_| is_pending);
-        let pending_in = home.map(|index| homes[index].clone());
-        if is_pending && homes.is_empty() {
+        let is_pending = answers.any(|answer| answer.error_code == code::UNSTABLE_OFFSET_COMMIT);
+        let home = group_hash(name)
+            .checked_rem(offsets_partitions.len())
+            .filter(|_| is_pending);
+        let pending_in = home.map(|index| offsets_partitions[index].clone());
+        if is_pending && offsets_partitions.is_empty() {
             gaps.push(format!(
                 "a transaction has the group's offsets pending, and to name it takes Describe on \
                 {OFFSETS_TOPIC}"
             ));
         }
-        Ok(Readers {
+        Ok(ConsumedPartitions {
             partitions: read.into_iter().collect(),
             topics,
             pending_in,
@@ -101,7 +108,8 @@ impl Inspector {
 }
 
 impl Client {
-    /// Each request knows the groups of one protocol, and has an error for the others.
+    /// Returns the topics that a group's members subscribe to. It sends two requests, because each
+    /// describes the groups of only one consumer protocol.
     async fn subscriptions(&mut self, id: GroupId) -> Result<BTreeSet<String>, ClientError> {
         let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
         let mut groups = self.call(&classic, 5..=5).await?.groups;
@@ -117,16 +125,17 @@ impl Client {
         };
         for member in groups.iter().flat_map(|group| &group.members) {
             let assigned = member.assignment.topic_partitions.iter();
-            let names = (assigned.map(|it| &it.topic_name)).chain(&member.subscribed_topic_names);
+            let names =
+                (assigned.map(|topic| &topic.topic_name)).chain(&member.subscribed_topic_names);
             topics.extend(names.map(|name| name.to_string()));
         }
         Ok(topics)
     }
 }
 
-/// A broker keeps a group in the partition that this gives, modulo their number: Java's hash of its
-/// name, without the sign.
-fn place(name: &str) -> usize {
+/// Returns Java's hash of a group's name, without the sign. The group's partition of
+/// `__consumer_offsets` is this modulo the number of partitions.
+fn group_hash(name: &str) -> usize {
     let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
     let hash = name.encode_utf16().fold(0, step);
     hash.checked_abs().unwrap_or(0) as usize

@@ -18,13 +18,13 @@ const MAX_QUESTIONS: usize = 8;
 /// After a failure that the next id would meet too.
 const PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Registry {
+pub struct IdLookup {
     connector: Arc<Connector>,
     turns: Arc<Semaphore>,
     paused_until: Mutex<Option<Instant>>,
 }
 
-impl Registry {
+impl IdLookup {
     pub fn new(connector: Arc<Connector>) -> Self {
         Self {
             connector,

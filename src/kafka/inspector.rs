@@ -1,7 +1,8 @@
-//! Compares what partitions have open with what coordinators know.
+//! Compares the transactions that partitions have open with those that coordinators know.
 //!
-//! A listing leaves out, in silence, the ids that a login may not describe and those whose
-//! coordinator is away. A healthy transaction would then look as if it hung, so both are ruled out.
+//! A listing silently leaves out the ids that the login may not describe, and those whose
+//! coordinator is unavailable. A healthy transaction would then look as if it hung, so both cases
+//! are ruled out first.
 
 use std::collections::BTreeSet;
 use std::slice;
@@ -36,8 +37,9 @@ pub enum InspectionError {
     HiddenIds,
 }
 
-/// Between two looks at what seems to hang, for a coordinator that is only now taking over.
-pub const PAUSE: Duration = Duration::from_secs(1);
+/// The pause before a transaction that seems to hang is checked again. It gives a new coordinator
+/// time to load.
+pub const RECHECK_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Inspector {
@@ -45,37 +47,41 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    /// What is open on one partition, the oldest first.
-    pub async fn blockages(&self, partition: &Partition) -> Result<Vec<Blockage>, InspectionError> {
+    /// Returns the transactions that are open on one partition, oldest first.
+    pub async fn open_on_partition(
+        &self,
+        partition: &Partition,
+    ) -> Result<Vec<Blockage>, InspectionError> {
         open_on(&mut self.leader(partition).await?, partition).await
     }
 
-    /// Those of one partition's that no coordinator claims, and that are still open after that. With
-    /// the coordinators' accounts of all of them.
+    /// Returns those of `open` that no coordinator claims, and that are still open after the
+    /// coordinators were asked. It also returns the coordinators' descriptions of all of them.
     pub async fn hanging_among(
         &self,
         partition: &Partition,
         open: &[Blockage],
     ) -> Result<(Vec<Blockage>, Vec<Account>), InspectionError> {
-        let accounts = self.accounts(open).await?;
-        let still_open = self.blockages(partition).await?;
-        let stays = |it: &Blockage| still_open.iter().any(|other| other.key() == it.key());
+        let descriptions = self.describe_producer_ids(open).await?;
+        let still_open = self.open_on_partition(partition).await?;
+        let stays =
+            |blockage: &Blockage| still_open.iter().any(|other| other.key() == blockage.key());
         let hanging = open
             .iter()
-            .filter(|it| !it.is_claimed(&accounts) && stays(it));
+            .filter(|blockage| !blockage.is_claimed(&descriptions) && stays(blockage));
         let hanging: Vec<_> = hanging.cloned().collect();
         if !hanging.is_empty() {
-            self.check_sight(true).await?;
+            self.check_id_visibility(true).await?;
         }
-        Ok((hanging, accounts))
+        Ok((hanging, descriptions))
     }
 
-    /// All that any coordinator knows of these transactions' producer ids.
-    pub(super) async fn accounts(
+    /// Returns everything that any coordinator knows about these transactions' producer ids.
+    pub(super) async fn describe_producer_ids(
         &self,
         open: &[Blockage],
     ) -> Result<Vec<Account>, InspectionError> {
-        let producers: BTreeSet<_> = open.iter().map(|it| it.producer.id).collect();
+        let producers: BTreeSet<_> = open.iter().map(|blockage| blockage.producer.id).collect();
         let before = self.coordinators().await?;
         let mut leaders = Vec::new();
         for placement in &before {
@@ -89,19 +95,22 @@ impl Inspector {
             let brokers = self.connector.brokers().await?;
             leaders.extend(brokers.into_iter().map(|(_, address)| address));
         }
-        let accounts = self.ask_each(leaders, &Vec::from_iter(producers)).await?;
+        let descriptions = self.ask_each(leaders, &Vec::from_iter(producers)).await?;
         if self.coordinators().await? != before {
             return Err(InspectionError::CoordinatorMoved);
         }
-        Ok(accounts)
+        Ok(descriptions)
     }
 
-    /// Only for an operator's command. False, with nothing written, if it is no longer as it was.
-    /// The last look and the marker follow each other on one connection, to leave a write least time.
+    /// Writes an abort marker, which only an operator's command may do. Returns false and writes
+    /// nothing if the transaction has changed.
+    ///
+    /// The last check and the marker use one connection, to leave the least time for a write
+    /// between them.
     pub async fn write_abort_marker(&self, hanging: &Blockage) -> Result<bool, InspectionError> {
         let mut leader = self.leader(&hanging.partition).await?;
-        let accounts = self.accounts(slice::from_ref(hanging)).await?;
-        if hanging.is_claimed(&accounts)
+        let descriptions = self.describe_producer_ids(slice::from_ref(hanging)).await?;
+        if hanging.is_claimed(&descriptions)
             || !open_on(&mut leader, &hanging.partition)
                 .await?
                 .contains(hanging)
@@ -117,18 +126,19 @@ impl Inspector {
         brokers: impl IntoIterator<Item = HostPort>,
         producers: &[ProducerId],
     ) -> Result<Vec<Account>, ClientError> {
-        let mut accounts = Vec::new();
+        let mut descriptions = Vec::new();
         for address in brokers {
             let mut broker = self.connector.connect(address).await?;
             let ids = broker
                 .transactional_ids(&[], producers, LISTING_TIMEOUT)
                 .await?;
-            accounts.extend(broker.accounts(&ids).await?);
+            descriptions.extend(broker.describe_many(&ids).await?);
         }
-        Ok(accounts)
+        Ok(descriptions)
     }
 
-    /// None on a cluster that has never had a transactional id, or keeps them elsewhere.
+    /// Returns the partitions of `__transaction_state`. There are none if the cluster has never had
+    /// a transactional id, or keeps them elsewhere.
     pub(super) async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
         let placements = self.placements(COORDINATORS_TOPIC).await;
         placements.map_err(|error| unreadable(COORDINATORS_TOPIC, "Describe on that topic", error))
@@ -138,7 +148,9 @@ impl Inspector {
         let placements = self.placements(&partition.topic).await;
         let placements =
             placements.map_err(|error| unreadable(partition, "Read on the topic", error))?;
-        let placement = placements.into_iter().find(|it| it.partition == *partition);
+        let placement = placements
+            .into_iter()
+            .find(|placement| placement.partition == *partition);
         let placement =
             placement.ok_or_else(|| InspectionError::NoSuchPartition(partition.clone()))?;
         let leader = placement
@@ -165,7 +177,7 @@ async fn open_on(
     let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
     let found = found.map_err(|error| unreadable(partition, "Read on the topic", error))?;
     let mut open = found.open;
-    open.sort_by_key(|it| it.start_offset);
+    open.sort_by_key(|blockage| blockage.start_offset);
     Ok(open)
 }
 

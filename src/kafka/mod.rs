@@ -1,4 +1,5 @@
-//! The proxy's own dealings with the cluster, on connections that no client shares.
+//! The proxy's own Kafka client: its login, the cluster's topology and the admin calls. No client
+//! shares its connections.
 
 mod borrowed;
 mod broker_configs;
@@ -24,10 +25,10 @@ pub use broker_configs::TransactionLog;
 pub use client::{Client, ClientError, LISTING_TIMEOUT};
 pub use configs::Configs;
 pub use connector::{Connector, SetupError, first_to_answer};
-pub use coordinator::Line;
-pub use groups::Readers;
-pub use id_lookup::Registry;
-pub use inspector::{COORDINATORS_TOPIC, InspectionError, Inspector, PAUSE};
+pub use coordinator::CoordinatorClient;
+pub use groups::ConsumedPartitions;
+pub use id_lookup::IdLookup;
+pub use inspector::{COORDINATORS_TOPIC, InspectionError, Inspector, RECHECK_PAUSE};
 use login::SaslLogin;
 pub use open_transactions::Partial;
 pub use partition_scan::{PassEvent, PassReport};

@@ -1,5 +1,7 @@
-//! What is open in the cluster, and what that holds back. It is for a person who is waiting, so a
-//! broker that fails leaves a gap that is named, and the rest is still told.
+//! Lists the cluster's open transactions, and what they hold back.
+//!
+//! A person is waiting for the answer. If a broker fails, the answer names that gap and still has
+//! the other brokers' parts.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -28,39 +30,46 @@ pub struct Partial<T> {
 
 pub struct Backlog {
     pub open: Vec<Blockage>,
-    /// The high watermark.
+    /// The partition's high watermark.
     pub end: i64,
 }
 
 impl Inspector {
-    /// Each broker has `limit` for its listing.
+    /// Lists the open transactions. Each broker has `limit` to answer.
     pub async fn open_transactions(
         &self,
         limit: Duration,
     ) -> Result<Partial<Vec<Account>>, ClientError> {
         let ask = |mut broker: Client, limit: Duration| async move {
             let ids = broker.transactional_ids(&OPEN_STATES, &[], limit).await?;
-            broker.own_accounts(&ids).await
+            broker.describe_coordinated(&ids).await
         };
         let listing = self.ask_all(self.every_broker(limit).await?, ask);
         let (mut listing, gaps) = tokio::join!(listing, self.gaps_in_ids());
-        listing.found.retain(|(_, it)| it.is_open());
+        listing
+            .found
+            .retain(|(_, description)| description.is_open());
         listing.gaps.extend(gaps);
         Ok(listing)
     }
 
-    /// Of those whose coordinator answers. Each broker is asked of all, which spares a lookup for each.
+    /// Describes the ids whose coordinator answers. Every broker is asked about all the ids, which
+    /// saves a FindCoordinator for each.
     pub async fn describe_all(&self, ids: &[TransactionalId]) -> Result<Vec<Account>, ClientError> {
         let ask = |mut broker: Client, ids: Arc<[TransactionalId]>| async move {
-            broker.own_accounts(&ids).await
+            broker.describe_coordinated(&ids).await
         };
         let brokers = self.every_broker(Arc::from(ids)).await?;
         Ok(self.ask_all(brokers, ask).await.found)
     }
 
     pub async fn describe(&self, id: &TransactionalId) -> Result<Description, ClientError> {
-        // On a new cluster, to look for a coordinator would create the coordinators' topic.
-        if self.coordinators().await.is_ok_and(|it| it.is_empty()) {
+        // On a new cluster, looking for a coordinator would create `__transaction_state`.
+        if self
+            .coordinators()
+            .await
+            .is_ok_and(|placements| placements.is_empty())
+        {
             return Ok(Description::default());
         }
         self.connector.coordinator(id).await?.describe(id).await
@@ -73,12 +82,17 @@ impl Inspector {
         if partitions.is_empty() {
             return Ok(Partial::default());
         }
-        let topics = partitions.iter().map(|it| &*it.topic).collect();
+        let topics = partitions
+            .iter()
+            .map(|partition| &*partition.topic)
+            .collect();
         let placements = self.connector.any().await?.placements_of(&topics).await?;
         let wanted = placements
             .into_iter()
-            .filter(|it| partitions.contains(&it.partition));
-        let led = by_leader(wanted.filter_map(|it| Some((it.leader?, it.partition))));
+            .filter(|placement| partitions.contains(&placement.partition));
+        let led = by_leader(
+            wanted.filter_map(|placement| Some((placement.leader?, placement.partition))),
+        );
         let Partial { found, mut gaps } = self.ask_all(led, backlogs).await;
         let missing = partitions.len().saturating_sub(found.len());
         if missing > 0 && gaps.is_empty() {
@@ -102,7 +116,7 @@ impl Inspector {
             .collect())
     }
 
-    /// All at once.
+    /// Asks all the brokers concurrently, and merges their answers.
     async fn ask_all<Q: Send + 'static, T: Send + 'static, F>(
         &self,
         questions: impl IntoIterator<Item = (HostPort, Q)>,
@@ -123,7 +137,7 @@ impl Inspector {
                 Err(error) => (answers.gaps).push(format!("a broker's part is missing: {error}")),
             }
         }
-        // Sorting makes one trouble read the same each time.
+        // Sorting gives the same failure the same text each time.
         answers.gaps.sort();
         answers
     }

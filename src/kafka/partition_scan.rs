@@ -1,4 +1,5 @@
-//! One pass through every partition, a few at a time: its producer ids, and what hangs there.
+//! One pass over every partition, a few at a time. It counts their producer ids, and finds hanging
+//! transactions.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
@@ -9,7 +10,7 @@ use fencepost_core::base::{HostPort, Partition};
 use fencepost_core::hygiene::{Account, Blockage, Hanging};
 use tokio::time::sleep;
 
-use super::inspector::PAUSE;
+use super::inspector::RECHECK_PAUSE;
 use super::partitions::{PARTITIONS_PER_REQUEST, Placement, Producers, by_leader};
 use super::{Client, ClientError, InspectionError, Inspector};
 use crate::observe::{Count, count, listed};
@@ -17,10 +18,10 @@ use crate::observe::{Count, count, listed};
 /// Open transactions are checked in batches of about this many.
 const BATCH: usize = 1_000;
 
-/// What a pass tells as it goes.
+/// What a pass reports as it goes.
 pub enum PassEvent {
     Partitions(usize),
-    /// With how many producer ids its leader keeps for it.
+    /// A partition was read, and its leader keeps this many producer ids for it.
     Read(Partition, usize),
     Hanging(Hanging),
 }
@@ -29,21 +30,21 @@ pub enum PassEvent {
 pub struct PassReport {
     pub total: usize,
     pub hanging: BTreeSet<(Partition, i64)>,
-    /// The partitions that it could not read, each with the reason.
+    /// The partitions that the pass could not read, each with the reason.
     pub skipped: BTreeMap<Partition, SkipCause>,
     /// Why topics may be missing from the pass altogether.
     pub unlisted: Vec<String>,
-    /// Why it could not tell what hangs, from some point on.
+    /// The error after which the pass stopped checking for hanging transactions.
     pub unchecked: Option<InspectionError>,
 }
 
 struct Pass<'a, F> {
     inspector: &'a Inspector,
     partitions_per_second: NonZeroU32,
-    tell: F,
+    on_event: F,
     open: Vec<Blockage>,
     leaders: HashMap<Partition, HostPort>,
-    round: PassReport,
+    report: PassReport,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +67,8 @@ impl PassReport {
         Count::new(self.skipped.len(), self.unlisted.is_empty())
     }
 
-    /// Gives a sentence for each reason that the pass did not read every partition of the cluster.
+    /// Returns a sentence for each reason that the pass did not read every partition of the
+    /// cluster.
     pub fn gaps(&self) -> Vec<String> {
         let skipped = self.skipped.iter();
         let (denied, failed): (Vec<_>, _) =
@@ -104,35 +106,35 @@ impl Inspector {
     pub async fn pass(
         &self,
         partitions_per_second: NonZeroU32,
-        tell: impl FnMut(PassEvent),
+        on_event: impl FnMut(PassEvent),
     ) -> Result<PassReport, ClientError> {
         let unlisted = self.gaps_in_topics().await?;
         let placements = self.connector.any().await?.placements(None).await?;
         let mut pass = Pass {
             inspector: self,
             partitions_per_second,
-            tell,
+            on_event,
             open: Vec::new(),
             leaders: HashMap::new(),
-            round: PassReport {
+            report: PassReport {
                 unlisted,
                 ..PassReport::default()
             },
         };
         pass.run(placements).await;
-        Ok(pass.round)
+        Ok(pass.report)
     }
 }
 
 impl<F: FnMut(PassEvent)> Pass<'_, F> {
     async fn run(&mut self, placements: Vec<Placement>) {
-        self.round.total = placements.len();
-        (self.tell)(PassEvent::Partitions(placements.len()));
+        self.report.total = placements.len();
+        (self.on_event)(PassEvent::Partitions(placements.len()));
         let mut led = Vec::new();
         for placement in placements {
             match placement.leader {
                 Some(leader) => led.push((leader, placement.partition)),
-                None => (self.round).skip(
+                None => (self.report).skip(
                     &[placement.partition],
                     SkipCause::Failed("a partition has no leader".into()),
                 ),
@@ -144,7 +146,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
                 match self.read(&mut client, &leader, some).await {
                     Ok(found) => self.note(found, &leader),
                     Err(error) => {
-                        (self.round).skip(&partitions[n * PARTITIONS_PER_REQUEST..], error);
+                        (self.report).skip(&partitions[n * PARTITIONS_PER_REQUEST..], error);
                         break;
                     }
                 }
@@ -156,7 +158,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
         self.check_batch().await;
     }
 
-    /// One request, and the pause that it has earned.
+    /// Sends one DescribeProducers, and then pauses to keep to `partitions_per_second`.
     async fn read(
         &mut self,
         client: &mut Option<Client>,
@@ -171,7 +173,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
         for (partition, answer) in client.producers(partitions).await? {
             match answer {
                 Ok(producers) => found.push((partition, producers)),
-                Err(error @ ClientError::Broker(..)) => self.round.skip(&[partition], error),
+                Err(error @ ClientError::Broker(..)) => self.report.skip(&[partition], error),
                 Err(error) => return Err(error),
             }
         }
@@ -186,38 +188,39 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
                 self.leaders.insert(partition.clone(), leader.clone());
             }
             self.open.extend(open);
-            (self.tell)(PassEvent::Read(partition, count));
+            (self.on_event)(PassEvent::Read(partition, count));
         }
     }
 
     async fn check_batch(&mut self) {
         let open = mem::take(&mut self.open);
-        if self.round.unchecked.is_none() {
-            self.round.unchecked = self.check(open).await.err();
+        if self.report.unchecked.is_none() {
+            self.report.unchecked = self.check(open).await.err();
         }
     }
 
-    /// A coordinator forgets a partition only after its marker is written. So one that no
-    /// coordinator claims, and that is still open after that, hangs.
+    /// Reports those of `open` that hang. A coordinator forgets a partition only after its marker
+    /// is written. So a transaction hangs if no coordinator claims it, and it is still open after
+    /// they were asked.
     async fn check(&mut self, mut open: Vec<Blockage>) -> Result<(), InspectionError> {
-        let mut accounts = Vec::<Account>::new();
-        for pause in [Duration::ZERO, PAUSE] {
+        let mut descriptions = Vec::<Account>::new();
+        for pause in [Duration::ZERO, RECHECK_PAUSE] {
             if open.is_empty() {
                 return Ok(());
             }
             sleep(pause).await;
-            accounts = self.inspector.accounts(&open).await?;
-            open.retain(|it| !it.is_claimed(&accounts));
+            descriptions = self.inspector.describe_producer_ids(&open).await?;
+            open.retain(|blockage| !blockage.is_claimed(&descriptions));
             let still_open = self.read_again(&open).await?;
-            open.retain(|it| still_open.contains(&it.key()));
+            open.retain(|blockage| still_open.contains(&blockage.key()));
         }
         if !open.is_empty() {
-            self.inspector.check_sight(false).await?;
+            self.inspector.check_id_visibility(false).await?;
         }
         for blockage in open {
-            self.round.hanging.insert(blockage.key());
-            let id = blockage.owner(&accounts).map(|(id, _)| id.clone());
-            (self.tell)(PassEvent::Hanging((blockage, id)));
+            self.report.hanging.insert(blockage.key());
+            let id = blockage.owner(&descriptions).map(|(id, _)| id.clone());
+            (self.on_event)(PassEvent::Hanging((blockage, id)));
         }
         Ok(())
     }
@@ -226,15 +229,25 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
         &mut self,
         open: &[Blockage],
     ) -> Result<BTreeSet<(Partition, i64)>, ClientError> {
-        let partitions: BTreeSet<_> = open.iter().map(|it| it.partition.clone()).collect();
+        let partitions: BTreeSet<_> = open
+            .iter()
+            .map(|blockage| blockage.partition.clone())
+            .collect();
         let led = partitions.into_iter();
-        let led = by_leader(led.filter_map(|it| Some((self.leaders.get(&it)?.clone(), it))));
+        let led = by_leader(
+            led.filter_map(|partition| Some((self.leaders.get(&partition)?.clone(), partition))),
+        );
         let mut keys = BTreeSet::new();
         for (leader, partitions) in led {
             let mut client = None;
             for some in partitions.chunks(PARTITIONS_PER_REQUEST) {
                 let found = self.read(&mut client, &leader, some).await?;
-                keys.extend(found.iter().flat_map(|(_, it)| &it.open).map(Blockage::key));
+                keys.extend(
+                    found
+                        .iter()
+                        .flat_map(|(_, producers)| &producers.open)
+                        .map(Blockage::key),
+                );
             }
         }
         Ok(keys)

@@ -1,4 +1,4 @@
-//! What the proxy asks of a partition's leader.
+//! The requests that the proxy sends to a partition's leader.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -26,20 +26,20 @@ pub(super) const PARTITIONS_PER_REQUEST: usize = 50;
 pub(super) struct Placement {
     pub partition: Partition,
     pub leader: Option<HostPort>,
-    /// Only compared: it shows a leader that left and came back.
+    /// A change in the epoch shows a leader that left and came back.
     pub leader_epoch: i32,
     pub replicas: usize,
 }
 
-/// Those that a leader keeps for one partition.
+/// The producers that a leader keeps for one partition.
 pub(super) struct Producers {
     pub count: usize,
     pub open: Vec<Blockage>,
 }
 
-/// Of a partition's log, as ListOffsets numbers them.
+/// An end of a partition's log. The values are the timestamps that ListOffsets uses for them.
 #[derive(Clone, Copy)]
-pub(super) enum Edge {
+pub(super) enum LogEnd {
     Earliest = -2,
     Latest = -1,
 }
@@ -48,13 +48,13 @@ pub(super) fn topic_name(name: &str) -> TopicName {
     StrBytes::from_string(name.to_owned()).into()
 }
 
-/// As requests name them. They must be in order.
+/// Groups sorted partitions by topic, as Kafka's requests list them.
 pub(super) fn by_topic(partitions: &[Partition]) -> impl Iterator<Item = (TopicName, Vec<i32>)> {
     let topics = partitions.chunk_by(|a, b| a.topic == b.topic);
     topics.map(|same| {
         (
             topic_name(&same[0].topic),
-            same.iter().map(|it| it.index).collect(),
+            same.iter().map(|partition| partition.index).collect(),
         )
     })
 }
@@ -70,19 +70,22 @@ pub(super) fn by_leader(
 }
 
 impl Client {
-    /// The partitions of one topic, or of all that the login may describe, in order.
+    /// Returns the partitions of one topic, or of all topics that the login may describe, in order.
     pub(super) async fn placements(
         &mut self,
         topic: Option<&str>,
     ) -> Result<Vec<Placement>, ClientError> {
-        let metadata = self.metadata(topic.map(|it| [it].into()).as_ref()).await?;
+        let metadata = self
+            .metadata(topic.map(|topic| [topic].into()).as_ref())
+            .await?;
         if topic.is_some() {
             (metadata.topics.iter()).try_for_each(|found| self.check(found.error_code))?;
         }
         self.place(&metadata)
     }
 
-    /// The same for those of these topics that exist, and that the login may describe.
+    /// Returns the partitions of these topics, in order. It leaves out any topic that does not
+    /// exist or that the login may not describe.
     pub(super) async fn placements_of(
         &mut self,
         topics: &BTreeSet<&str>,
@@ -91,7 +94,8 @@ impl Client {
         self.place(&metadata)
     }
 
-    /// Gives those of these names that the login may not describe, whether or not such a topic exists.
+    /// Returns those of these names that the login may not describe, whether or not such a topic
+    /// exists.
     pub async fn denied_topics(
         &mut self,
         names: &BTreeSet<&str>,
@@ -125,21 +129,21 @@ impl Client {
         let mut placements = Vec::new();
         for found in &metadata.topics {
             let name: Arc<str> = found.name.as_ref().map_or("", |name| name.as_str()).into();
-            placements.extend(found.partitions.iter().map(|it| Placement {
+            placements.extend(found.partitions.iter().map(|metadata| Placement {
                 partition: Partition {
                     topic: Arc::clone(&name),
-                    index: it.partition_index,
+                    index: metadata.partition_index,
                 },
-                leader: brokers.get(&it.leader_id).cloned(),
-                leader_epoch: it.leader_epoch,
-                replicas: it.replica_nodes.len(),
+                leader: brokers.get(&metadata.leader_id).cloned(),
+                leader_epoch: metadata.leader_epoch,
+                replicas: metadata.replica_nodes.len(),
             }));
         }
         placements.sort_by(|a, b| a.partition.cmp(&b.partition));
         Ok(placements)
     }
 
-    /// For each of these partitions, which this broker leads.
+    /// Returns the producers of each of these partitions, which this broker must lead.
     pub(super) async fn producers(
         &mut self,
         partitions: &[Partition],
@@ -157,18 +161,18 @@ impl Client {
                 };
                 let producers = found.active_producers.iter();
                 let open = producers
-                    .filter(|it| it.current_txn_start_offset >= 0)
-                    .filter_map(|it| {
+                    .filter(|producer| producer.current_txn_start_offset >= 0)
+                    .filter_map(|other| {
                         Some(Blockage {
                             partition: partition.clone(),
                             producer: Producer::new(
-                                it.producer_id.0,
-                                it.producer_epoch.try_into().ok()?,
+                                other.producer_id.0,
+                                other.producer_epoch.try_into().ok()?,
                             )?,
-                            start_offset: it.current_txn_start_offset,
-                            last_sequence: it.last_sequence,
-                            last_timestamp_ms: it.last_timestamp,
-                            coordinator_epoch: it.coordinator_epoch,
+                            start_offset: other.current_txn_start_offset,
+                            last_sequence: other.last_sequence,
+                            last_timestamp_ms: other.last_timestamp,
+                            coordinator_epoch: other.coordinator_epoch,
                         })
                     });
                 let checked =
@@ -183,27 +187,28 @@ impl Client {
         Ok(answers)
     }
 
-    /// The high watermarks of those that it can tell.
+    /// Returns the high watermark of each partition for which this broker has one.
     pub(super) async fn ends(
         &mut self,
         partitions: &[Partition],
     ) -> Result<HashMap<Partition, i64>, ClientError> {
-        let answers = self.offsets(partitions, Edge::Latest).await?.into_iter();
+        let answers = self.offsets(partitions, LogEnd::Latest).await?.into_iter();
         Ok(answers
             .filter_map(|(partition, end)| Some((partition, end.ok()?)))
             .collect())
     }
 
-    /// For each of these partitions, which this broker leads.
+    /// Returns the first or the last offset of each of these partitions, which this broker must
+    /// lead.
     pub(super) async fn offsets(
         &mut self,
         partitions: &[Partition],
-        edge: Edge,
+        log_end: LogEnd,
     ) -> Result<Vec<(Partition, Result<i64, ClientError>)>, ClientError> {
         const CONSUMER: i32 = -1;
         let asked = |index: i32| {
             (ListOffsetsPartition::default().with_partition_index(index))
-                .with_timestamp(edge as i64)
+                .with_timestamp(log_end as i64)
         };
         let topics = by_topic(partitions).map(|(name, indexes)| {
             let partitions = indexes.into_iter().map(asked).collect();
@@ -223,7 +228,8 @@ impl Client {
         Ok(answers)
     }
 
-    /// Bypasses the coordinator, and so tears any transaction that one still knows.
+    /// Writes an abort marker to one partition. This bypasses the coordinator, and so breaks the
+    /// atomicity of any transaction that a coordinator still knows.
     pub(super) async fn write_abort_marker(
         &mut self,
         hanging: &Blockage,
@@ -234,7 +240,7 @@ impl Client {
         let marker = WritableTxnMarker::default()
             .with_producer_id(hanging.producer.id.0.into())
             .with_producer_epoch(hanging.producer.epoch.0)
-            // A higher one would fence the real coordinator.
+            // A higher coordinator epoch would fence the real coordinator.
             .with_coordinator_epoch(hanging.coordinator_epoch.max(0))
             .with_transaction_result(false)
             .with_topics(vec![topic]);

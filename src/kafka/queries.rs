@@ -1,4 +1,4 @@
-//! What the proxy asks of any broker, and of a coordinator.
+//! The requests that the proxy sends to any broker, or to a transaction coordinator.
 
 use std::slice;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ fn account(state: &TransactionState) -> Account {
 }
 
 impl Client {
-    /// The live brokers, at least one, with the addresses that they advertise.
+    /// Returns the live brokers with their advertised addresses. The list is never empty.
     pub async fn brokers(&mut self) -> Result<Vec<(NodeId, HostPort)>, ClientError> {
         let no_topics = MetadataRequest::default().with_topics(Some(Vec::new()));
         let brokers = self.call(&no_topics, 1..=12).await?.brokers;
@@ -61,8 +61,8 @@ impl Client {
         brokers.iter().map(entry).collect()
     }
 
-    /// The ids that this broker coordinates: all of them, or those in these states and with these
-    /// producer ids.
+    /// Returns the ids that this broker coordinates. `states` and `producers` filter them, unless
+    /// they are empty.
     pub async fn transactional_ids(
         &mut self,
         states: &[&'static str],
@@ -112,7 +112,8 @@ impl Client {
         Ok(states)
     }
 
-    /// An id that has expired has no state, which is an answer too.
+    /// Checks a description's error code. "Not found" is not an error, since an id may have
+    /// expired.
     fn check_state(&self, state: &TransactionState) -> Result<(), ClientError> {
         match state.error_code {
             code::TRANSACTIONAL_ID_NOT_FOUND => Ok(()),
@@ -120,7 +121,7 @@ impl Client {
         }
     }
 
-    pub(super) async fn accounts(
+    pub(super) async fn describe_many(
         &mut self,
         ids: &[TransactionalId],
     ) -> Result<Vec<Account>, ClientError> {
@@ -129,26 +130,29 @@ impl Client {
         states.iter().map(checked).collect()
     }
 
-    /// Of those that this broker coordinates, and that the login may describe.
-    pub(super) async fn own_accounts(
+    /// Describes those of the ids that this broker coordinates, and that the login may describe.
+    pub(super) async fn describe_coordinated(
         &mut self,
         ids: &[TransactionalId],
     ) -> Result<Vec<Account>, ClientError> {
         let states = self.states(ids).await?;
-        let own = states.iter().filter(|it| self.check_state(it).is_ok());
+        let own = states
+            .iter()
+            .filter(|state| self.check_state(state).is_ok());
         Ok(own.map(account).collect())
     }
 
-    /// Any broker says so, whether or not it coordinates them.
+    /// Returns whether the login may describe all these ids. Any broker can say, whether or not it
+    /// coordinates them.
     pub(super) async fn may_describe(
         &mut self,
         ids: &[TransactionalId],
     ) -> Result<bool, ClientError> {
         let mut states = self.states(ids).await?.into_iter();
-        Ok(states.all(|it| it.error_code != code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED))
+        Ok(states.all(|state| state.error_code != code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED))
     }
 
-    /// The names and prefixes in the ACLs on one type of resource.
+    /// Returns the names and prefixes in the ACLs on one type of resource.
     pub(super) async fn names_in_acls(
         &mut self,
         resource_type: i8,
@@ -167,7 +171,7 @@ impl Client {
         Ok(acls
             .resources
             .iter()
-            .map(|it| it.resource_name.to_string())
+            .map(|resource| resource.resource_name.to_string())
             .collect())
     }
 

@@ -1,4 +1,4 @@
-//! The one partition through which replicas talk: making it, checking it, appending and reading.
+//! Creates, checks, writes and reads the single partition through which replicas talk.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -15,16 +15,16 @@ use kafka_protocol::records::{
 };
 
 use super::configs::{Configs, TOPIC};
-use super::partitions::{Edge, Placement, topic_name};
+use super::partitions::{LogEnd, Placement, topic_name};
 use super::{Client, ClientError, Connector};
 
-/// Each is under the client's own timeout.
+/// This timeout and the long poll are both shorter than the client's own request timeout.
 const BROKER_TIMEOUT_MS: i32 = 3_000;
 const LONG_POLL_MS: i32 = 500;
 const MAX_FETCH_BYTES: i32 = 1 << 20;
 const MIN_MESSAGE_BYTES: u64 = 1_000_000;
 const LONG_RETENTION: Duration = Duration::from_secs(86_400);
-/// Only the last few records are ever read again.
+/// The topic's settings. Retention is short, because only the last few records are ever read again.
 const SETTINGS: [(&str, &str); 5] = [
     ("cleanup.policy", "delete"),
     ("compression.type", "producer"),
@@ -35,7 +35,7 @@ const SETTINGS: [(&str, &str); 5] = [
 
 #[derive(Debug, thiserror::Error)]
 pub enum TopicError {
-    /// It cannot serve as it is set up.
+    /// The topic cannot be used with its current settings.
     #[error("{0}")]
     Unfit(String),
     #[error("its partition has no leader")]
@@ -47,12 +47,12 @@ pub enum TopicError {
 }
 
 impl TopicError {
-    /// Whether the login lacks a right on the topic.
+    /// Returns whether the login lacks a permission on the topic.
     pub fn is_denial(&self) -> bool {
         matches!(self, Self::Client(error) | Self::NotCreated(error) if error.is_denial())
     }
 
-    /// Whether the same request would be refused again until a person changes something.
+    /// Returns whether the same request would be refused again until a person changes something.
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Unfit(_) => true,
@@ -62,21 +62,21 @@ impl TopicError {
     }
 }
 
-/// What came of [`StateTopic::prepare`].
+/// The result of [`StateTopic::prepare`].
 pub struct TopicCheck {
     pub was_created: bool,
-    /// Settings that work, and may not be meant.
-    pub doubts: Vec<String>,
+    /// Warnings about settings that work, but may be mistakes.
+    pub warnings: Vec<String>,
 }
 
-/// A connection to its leader.
+/// A connection to the state topic's leader.
 pub struct StateTopic {
     leader: Client,
     name: TopicName,
 }
 
 impl StateTopic {
-    /// Creates it if it is missing, and else checks it.
+    /// Creates the topic if it is missing, and otherwise checks its settings.
     pub async fn prepare(connector: &Connector, name: &str) -> Result<TopicCheck, TopicError> {
         let mut any = connector.any().await?;
         let brokers = any.brokers().await?.len();
@@ -85,7 +85,7 @@ impl StateTopic {
                 let created = any.create(name, brokers.min(3) as i16).await;
                 return Ok(TopicCheck {
                     was_created: created.map_err(TopicError::NotCreated)?,
-                    doubts: Vec::new(),
+                    warnings: Vec::new(),
                 });
             }
             answer => answer?,
@@ -97,13 +97,16 @@ impl StateTopic {
         };
         Ok(TopicCheck {
             was_created: false,
-            doubts: check(&placements, configs, brokers).map_err(TopicError::Unfit)?,
+            warnings: check(&placements, configs, brokers).map_err(TopicError::Unfit)?,
         })
     }
 
     pub async fn open(connector: &Connector, name: &str) -> Result<Self, TopicError> {
         let placements = connector.any().await?.placements(Some(name)).await?;
-        let leader = placements.into_iter().next().and_then(|it| it.leader);
+        let leader = placements
+            .into_iter()
+            .next()
+            .and_then(|placement| placement.leader);
         Ok(Self {
             leader: connector
                 .connect(leader.ok_or(TopicError::NoLeader)?)
@@ -112,7 +115,7 @@ impl StateTopic {
         })
     }
 
-    /// False once its login is about to run out.
+    /// Returns false once the connection's SASL session is about to expire.
     pub fn is_fresh(&self) -> bool {
         self.leader.is_fresh()
     }
@@ -121,21 +124,21 @@ impl StateTopic {
         self.leader.wait_out_throttle().await
     }
 
-    /// The offsets that it holds.
+    /// Returns the range of offsets that the topic holds.
     pub async fn offsets(&mut self) -> Result<Range<i64>, ClientError> {
-        Ok(self.offset(Edge::Earliest).await?..self.offset(Edge::Latest).await?)
+        Ok(self.offset(LogEnd::Earliest).await?..self.offset(LogEnd::Latest).await?)
     }
 
-    async fn offset(&mut self, edge: Edge) -> Result<i64, ClientError> {
+    async fn offset(&mut self, log_end: LogEnd) -> Result<i64, ClientError> {
         let (topic, index) = (self.name.as_str().into(), 0);
         let answers = self
             .leader
-            .offsets(&[Partition { topic, index }], edge)
+            .offsets(&[Partition { topic, index }], log_end)
             .await?;
         self.only(answers.into_iter())?.1
     }
 
-    /// With acks=all. `timestamp_ms` is for the broker's retention alone.
+    /// Appends one record with acks=all. `timestamp_ms` matters only to the broker's retention.
     pub async fn append(&mut self, value: Bytes, timestamp_ms: i64) -> Result<(), ClientError> {
         let partition =
             PartitionProduceData::default().with_records(Some(batch(value, timestamp_ms)));
@@ -145,11 +148,16 @@ impl StateTopic {
             .with_timeout_ms(BROKER_TIMEOUT_MS)
             .with_topic_data(vec![topic.with_partition_data(vec![partition])]);
         let topics = self.leader.call(&request, 8..=8).await?.responses;
-        let answer = self.only(topics.into_iter().flat_map(|it| it.partition_responses))?;
+        let answer = self.only(
+            topics
+                .into_iter()
+                .flat_map(|topic| topic.partition_responses),
+        )?;
         (self.leader).check_with_message(answer.error_code, answer.error_message.as_ref())
     }
 
-    /// Gives record batches, or after half a second none. A fetch that is throttled gives none at once.
+    /// Returns record batches, or nothing after half a second. A throttled fetch returns nothing at
+    /// once.
     pub async fn fetch(&mut self, offset: i64) -> Result<Bytes, ClientError> {
         let partition = FetchPartition::default()
             .with_fetch_offset(offset)
@@ -166,7 +174,7 @@ impl StateTopic {
         if topics.is_empty() && response.throttle_time_ms > 0 {
             return Ok(Bytes::new());
         }
-        let found = self.only(topics.into_iter().flat_map(|it| it.partitions))?;
+        let found = self.only(topics.into_iter().flat_map(|topic| topic.partitions))?;
         self.leader.check(found.error_code)?;
         Ok(found.records.unwrap_or_default())
     }
@@ -177,7 +185,7 @@ impl StateTopic {
 }
 
 impl Client {
-    /// False if another replica was first.
+    /// Creates the topic. Returns false if another replica created it first.
     async fn create(&mut self, name: &str, replicas: i16) -> Result<bool, ClientError> {
         let config = |(key, value): (&'static str, &'static str)| {
             (CreatableTopicConfig::default().with_name(key.into())).with_value(Some(value.into()))
@@ -199,15 +207,16 @@ impl Client {
     }
 }
 
-/// Gives the doubts, or why it cannot serve. `configs` is `None` if the login may not read them.
+/// Returns warnings about the topic, or why it cannot be used. `configs` is `None` if the login may
+/// not read them.
 fn check(
     placements: &[Placement],
     configs: Option<Configs>,
     brokers: usize,
 ) -> Result<Vec<String>, String> {
-    let (mut faults, mut doubts) = (Vec::new(), Vec::new());
+    let (mut faults, mut warnings) = (Vec::new(), Vec::new());
     match placements {
-        [Placement { replicas, .. }] if *replicas < brokers.min(2) => doubts.push(
+        [Placement { replicas, .. }] if *replicas < brokers.min(2) => warnings.push(
             "its replication factor is 1, so aborts pause whenever that broker is down".to_owned(),
         ),
         [_] => {}
@@ -217,7 +226,7 @@ fn check(
         )),
     }
     if configs.is_none() {
-        doubts.push(
+        warnings.push(
             "its settings were not checked: the login lacks DescribeConfigs on it".to_owned(),
         );
     }
@@ -226,13 +235,17 @@ fn check(
         let wanted = match key.as_str() {
             "cleanup.policy" if value != "delete" => "delete",
             "compression.type" if !["producer", "uncompressed"].contains(&&**value) => "producer",
-            "max.message.bytes" if number.as_ref().is_ok_and(|it| *it < MIN_MESSAGE_BYTES) => {
+            "max.message.bytes"
+                if number
+                    .as_ref()
+                    .is_ok_and(|bytes| *bytes < MIN_MESSAGE_BYTES) =>
+            {
                 "1000000 or more"
             }
             "retention.ms"
-                if !number.is_ok_and(|it| Duration::from_millis(it) <= LONG_RETENTION) =>
+                if !number.is_ok_and(|millis| Duration::from_millis(millis) <= LONG_RETENTION) =>
             {
-                doubts.push(format!(
+                warnings.push(format!(
                     "its retention.ms is {value}, where an hour would do"
                 ));
                 continue;
@@ -242,7 +255,7 @@ fn check(
         faults.push(format!("its {key} is {value}, and must be {wanted}"));
     }
     match faults.is_empty() {
-        true => Ok(doubts),
+        true => Ok(warnings),
         false => Err(faults.join("; ")),
     }
 }

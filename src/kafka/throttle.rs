@@ -16,7 +16,7 @@ use crate::observe::Observers;
 /// A throttle is remembered for this long after its end. Brokers measure a rate over about as long.
 const REMEMBERED: Duration = Duration::from_secs(10);
 
-/// A broker reads nothing more from a connection until its throttle is over.
+/// One throttle. A broker reads nothing more from a connection until its throttle is over.
 #[derive(Clone, Debug)]
 pub struct Throttle {
     pub broker: HostPort,
@@ -31,7 +31,8 @@ impl Throttle {
         self.began + self.duration
     }
 
-    /// A response does not say which quota was exceeded, so this names each that applies to its API.
+    /// Names the quotas that apply to the throttled API. A response does not say which of them was
+    /// exceeded.
     pub fn quota(&self) -> &'static str {
         match self.api {
             ApiKey::Produce => "producer_byte_rate or request_percentage",
@@ -65,7 +66,7 @@ impl fmt::Display for Throttle {
     }
 }
 
-/// The last throttle under each quota, on any connection.
+/// The last throttle under each quota, across all of the proxy's own connections.
 #[derive(Default)]
 pub struct Throttles {
     last: Mutex<BTreeMap<&'static str, Throttle>>,
@@ -73,7 +74,8 @@ pub struct Throttles {
 }
 
 impl Throttles {
-    /// The running proxy logs its throttles. A command has no log.
+    /// Logs throttles from now on. The running proxy calls this, and a command, which has no log,
+    /// does not.
     pub fn report_to(&self, observers: &Arc<Observers>) {
         self.observers.get_or_init(|| Arc::clone(observers));
     }
@@ -97,7 +99,7 @@ impl Throttles {
         }
     }
 
-    /// Gives the throttles that are in force or have only just ended, the longest first.
+    /// Returns the throttles that are in force or have only just ended, the longest first.
     pub fn recent(&self) -> Vec<Throttle> {
         let mut recent: Vec<_> = self.last.lock().values().cloned().collect();
         recent.retain(|throttle| throttle.ends().elapsed() < REMEMBERED);
@@ -105,7 +107,7 @@ impl Throttles {
         recent
     }
 
-    /// Adds a recent throttle, and the quota to raise, to the words for something that took too long.
+    /// Extends a message about a delay with any recent throttle, and the quota to raise.
     pub fn explain(&self, delay: String) -> String {
         match self.recent().first() {
             Some(throttle) => format!("{delay}, and {throttle}: {}", throttle.fix()),
@@ -114,7 +116,8 @@ impl Throttles {
     }
 }
 
-/// Every response to the proxy's own client has this, so that no throttle is overlooked.
+/// Every response that the proxy's own client reads implements this, so that no throttle is
+/// overlooked.
 pub(super) trait ThrottleTime {
     fn throttle_time_ms(&self) -> i32 {
         0

@@ -1,4 +1,4 @@
-//! Where the brokers really are, and whether they demand a login.
+//! The brokers' real addresses, and whether they demand a SASL login.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,11 +20,11 @@ pub struct Topology {
 
 #[derive(Debug, Default)]
 struct State {
-    /// Every node that a broker has named, since clients may still ask for one that has left.
+    /// Every node that a broker has ever named, since clients may still ask for one that has left.
     nodes: BTreeMap<NodeId, HostPort>,
-    /// The brokers of the last refresh. Empty while the proxy cannot ask.
+    /// The brokers at the last refresh. It is empty while the proxy is locked out.
     live: Vec<HostPort>,
-    /// Where the last try to connect failed.
+    /// The addresses at which the last attempt to connect failed.
     unreachable: Vec<HostPort>,
     turn: usize,
 }
@@ -33,9 +33,9 @@ struct State {
 #[strum(serialize_all = "snake_case")]
 pub enum NodeState {
     Up,
-    /// The last try to connect a client to it failed.
+    /// The last attempt to connect a client to the node failed.
     Unreachable,
-    /// The cluster no longer lists it.
+    /// The cluster no longer lists the node.
     Absent,
     /// The proxy cannot ask the cluster.
     Unknown,
@@ -57,7 +57,8 @@ impl Topology {
         }
     }
 
-    /// Only a broker's own answers set or clear this, so no client can talk its way past the policy.
+    /// Records whether the brokers demand SASL. Only a broker's own answers may change this, so
+    /// that no client can use it to evade the policy.
     pub fn set_demands_sasl(&self, demands: bool) {
         if self.demands_sasl() != demands {
             self.demands_sasl.store(demands, Ordering::Relaxed);
@@ -113,9 +114,11 @@ impl Topology {
         self.state.lock().nodes.get(&node).cloned()
     }
 
-    /// Addresses to try in order. The live brokers take turns at coming first, so that one that
-    /// accepts and then hangs costs a client one try. The seeds follow, and the unreachable go last.
-    /// If the proxy cannot ask who is live, the seeds take turns, and all that it has heard of follow.
+    /// Returns the addresses to try, in order, when any broker will do.
+    ///
+    /// The live brokers take turns at coming first, so that one that accepts and then hangs costs a
+    /// client only one try. The seeds follow, and unreachable addresses go last. If the proxy
+    /// cannot ask which brokers are live, the seeds take turns, and every known node follows.
     pub fn any_broker(&self) -> Vec<HostPort> {
         let mut state = self.state.lock();
         state.turn = state.turn.wrapping_add(1);
@@ -135,7 +138,7 @@ impl Topology {
         addresses
     }
 
-    /// True if that is news.
+    /// Records whether a broker could be reached. Returns true if that has changed.
     pub fn note_reachable(&self, address: &HostPort, reachable: bool) -> bool {
         let unreachable = &mut self.state.lock().unreachable;
         let changed = unreachable.contains(address) == reachable;

@@ -1,8 +1,9 @@
-//! Finds out whether a listing is whole. Brokers leave out, in silence, the transactional ids and the
+//! Finds out whether a listing is complete. Brokers silently leave out the transactional ids and
 //! topics that a login may not describe.
 //!
-//! A broker does refuse a question about one such name. So the proxy asks about a name that no ACL has,
-//! and about each name that an ACL has, since an ACL can hide some from a login that may describe the rest.
+//! A broker does return an error when it is asked about such a name directly. So the proxy asks
+//! about a name that no ACL has. It also asks about each name that an ACL has, since an ACL can
+//! hide some names from a login that may describe the rest.
 
 use std::collections::BTreeSet;
 
@@ -26,8 +27,9 @@ enum Acls {
 }
 
 impl Inspector {
-    /// Whether the login may describe every id. If the ACLs cannot be read, `strict` fails.
-    pub async fn check_sight(&self, strict: bool) -> Result<(), InspectionError> {
+    /// Fails unless the login may describe every transactional id. With `strict`, it also fails if
+    /// the ACLs cannot be read.
+    pub async fn check_id_visibility(&self, strict: bool) -> Result<(), InspectionError> {
         let mut any = self.connector.any().await?;
         let names = match any.acls(TRANSACTIONAL_ID).await? {
             Acls::Disabled => return Ok(()),
@@ -43,17 +45,20 @@ impl Inspector {
         sees_all.then_some(()).ok_or(InspectionError::HiddenIds)
     }
 
-    /// Gives a sentence for each reason that the brokers' listings of transactional ids may lack some.
+    /// Returns a sentence for each reason that the brokers' listings of transactional ids may be
+    /// incomplete.
     pub async fn gaps_in_ids(&self) -> Vec<String> {
-        let (sight, coordinators) = tokio::join!(self.check_sight(false), self.coordinators());
+        let (visibility, coordinators) =
+            tokio::join!(self.check_id_visibility(false), self.coordinators());
         let mut gaps = Vec::new();
-        // To see the coordinators takes a right which a listing does not.
+        // An error is ignored here, because describing `__transaction_state` takes a permission
+        // that a listing does not.
         if (coordinators.iter().flatten()).any(|placement| placement.leader.is_none()) {
             let gap =
                 "a partition of __transaction_state has no leader, so its ids have no coordinator";
             gaps.push(gap.to_owned());
         }
-        gaps.extend(sight.err().map(|error| {
+        gaps.extend(visibility.err().map(|error| {
             match error {
                 InspectionError::HiddenIds => {
                     "ACLs may hide transactional ids: the login needs Describe \
@@ -66,7 +71,7 @@ impl Inspector {
         gaps
     }
 
-    /// Gives a sentence for each reason that a listing of all topics may lack some.
+    /// Returns a sentence for each reason that a listing of all topics may be incomplete.
     pub(super) async fn gaps_in_topics(&self) -> Result<Vec<String>, ClientError> {
         let (mut any, mut gaps) = (self.connector.any().await?, Vec::new());
         let names = match any.acls(TOPIC).await? {

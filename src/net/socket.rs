@@ -1,4 +1,4 @@
-//! TCP as the relay and the proxy's own client both use it.
+//! TCP helpers that the relay and the proxy's own Kafka client share.
 
 use std::io;
 use std::num::NonZeroU32;
@@ -14,7 +14,8 @@ use tokio_util::either::Either;
 
 use crate::config::Sockets;
 
-/// Short enough that a client, which waits about ten seconds, outlasts two dead bootstrap addresses.
+/// A client waits about ten seconds to connect, which with this timeout outlasts two dead bootstrap
+/// addresses.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 
@@ -37,13 +38,15 @@ pub async fn within<T>(
     })?
 }
 
-/// Whether the peer closed the connection. Under TLS, one that does not say goodbye is an error.
+/// Returns whether the error means that the peer closed the connection. Under TLS, a close without
+/// close_notify is such an error.
 pub fn is_hang_up(error: &io::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
-/// The kernel caps both sizes, Linux at `net.core.rmem_max` and `wmem_max`.
+/// Applies `[sockets]`. The kernel caps both sizes, which on Linux is at `net.core.rmem_max` and
+/// `wmem_max`.
 pub fn size_buffers(stream: &TcpStream, sockets: &Sockets) -> io::Result<()> {
     let (socket, bytes) = (SockRef::from(stream), |size: NonZeroU32| {
         size.get().min(i32::MAX as u32) as usize
@@ -57,7 +60,7 @@ pub fn size_buffers(stream: &TcpStream, sockets: &Sockets) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether the process, or the whole system, may open no more files.
+/// Returns whether the error means that the process, or the whole system, may open no more files.
 pub fn is_out_of_files(error: &io::Error) -> bool {
     matches!(
         Errno::from_io_error(error),

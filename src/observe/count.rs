@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-/// The default is unknown.
+/// A count that is exact or a lower bound. The default value is "unknown".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
     seen: usize,
@@ -20,7 +20,7 @@ impl Count {
         self.is_complete
     }
 
-    /// An incomplete count is a lower bound, and a lower bound of zero is no knowledge at all.
+    /// Returns the count, or `None` if it is a lower bound of zero, which says nothing.
     pub fn known(self) -> Option<usize> {
         (self.is_complete || self.seen > 0).then_some(self.seen)
     }

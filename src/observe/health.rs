@@ -16,7 +16,7 @@ use super::{Time, listed_up_to};
 
 const RECENT_REJECTIONS: Duration = Duration::from_secs(60);
 
-/// The worst comes first.
+/// The variants are ordered from worst to mildest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
@@ -26,7 +26,7 @@ pub enum Severity {
     Notice,
 }
 
-/// Its field names are those of the admin API.
+/// A problem that needs an operator's attention. These field names are keys in the admin API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Concern {
     pub severity: Severity,
@@ -131,14 +131,15 @@ impl Health {
         let _ = changes.wait_for(|is_locked_out| !is_locked_out).await;
     }
 
-    /// In place of any with the same reason.
+    /// Adds a concern, which replaces any other with the same reason.
     pub fn raise(&self, severity: Severity, reason: &'static str, why: String, fix: &str) {
         self.concerns
             .lock()
             .insert(reason, Concern::new(severity, reason, why, fix));
     }
 
-    /// For faults of one kind that come and go apart. It names the first few of those that last.
+    /// Raises one concern for a list of faults, or clears it if the list is empty. `words` gets the
+    /// first few faults, and returns the concern's text.
     pub fn raise_while(
         &self,
         faults: &[String],
@@ -161,7 +162,7 @@ impl Health {
         let mut all: Vec<_> = self.concerns.lock().values().cloned().collect();
         let rejections = &mut *self.rejections.lock();
         rejections.retain(|_, (at, _)| Time::now().since(*at) < RECENT_REJECTIONS);
-        all.extend(rejections.values().map(|(_, it)| it.clone()));
+        all.extend(rejections.values().map(|(_, concern)| concern.clone()));
         all
     }
 

@@ -7,7 +7,8 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use super::RepeatFilter;
 use crate::config::{Format, Level};
 
-/// Lines wait here for a slow reader. Past this they are dropped and counted, and traffic goes on.
+/// How many lines can wait for a slow reader. Further lines are dropped and counted, so that
+/// traffic goes on.
 const QUEUED_LINES: usize = 16_384;
 
 /// The state of the log. Lines are written with the `tracing` macros. Code that can write the same

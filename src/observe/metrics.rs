@@ -1,4 +1,7 @@
-//! The metrics' names and labels. A label's values come from the policy or from a fixed set.
+//! The Prometheus metrics. Nothing reads state back from them. docs/reference/metrics.md lists each
+//! one.
+//!
+//! A label's values come from the policy or from a fixed set, and never from a client.
 
 use std::fmt;
 use std::hash::Hash;
@@ -55,7 +58,7 @@ pub struct FencingLabels {
     pub error: &'static str,
 }
 
-/// A name, and one of a fixed set of words.
+/// A label's name, with a value from a fixed set.
 type Label = [(&'static str, &'static str); 1];
 
 #[derive(Default)]
@@ -112,7 +115,7 @@ impl Default for Latencies {
     }
 }
 
-/// What is counted elsewhere.
+/// The values that other types own, and that are read from them at each scrape.
 pub struct Readings {
     pub census: Census,
     pub is_ready: bool,
@@ -261,7 +264,7 @@ impl Metrics {
         self.latencies.commits.observe(latency.as_secs_f64());
     }
 
-    /// As OpenMetrics, or else in Prometheus's own text format.
+    /// Renders every metric, as OpenMetrics or else in the Prometheus text format.
     #[rustfmt::skip]
     pub fn render(&self, open_metrics: bool, readings: Readings) -> Result<String, fmt::Error> {
         let Readings { census, is_ready, is_locked_out, connections, scan, oldest_open, buffer_bytes, spliced_bytes, policy, dropped_log_lines, dropped_audit_records } = readings;
@@ -298,7 +301,7 @@ impl Metrics {
         registry.register("stragglers", "Transactions that seemed abandoned", self.stragglers.clone());
         registry.register("hindsights", "What became of those that observe mode would have aborted", self.dry_run_outcomes.clone());
         registry.register("scans", "Passes in search of hanging transactions", self.scans.clone());
-        // What is unknown has no series, so that nothing takes it for zero.
+        // An unknown value has no series, so that no alert mistakes it for zero.
         for (name, help, value) in [
             ("found_open_transactions", "Open since before the proxy started", self.open_at_startup.lock().known()),
             ("hanging_transactions", "Open on a partition, and unknown to any coordinator", scan.hanging),

@@ -1,8 +1,7 @@
-//! What an operator sees: the log, the audit log, the metrics and the admin port.
+//! What an operator sees: the log, the metrics, the audit log, the history and the proxy's health.
 //!
-//! Text that a client chose goes into a log line only as a string field, which both formats
-//! escape, and never into a metric. docs/operating.md lists every event, and
-//! docs/monitoring.md every metric.
+//! Text that a client chose goes into a log line only as a string field, which both formats escape,
+//! and never into a metric. docs/reference/events.md lists every event.
 
 pub mod audit;
 mod count;
@@ -26,7 +25,7 @@ pub use fencepost_core::base::text::{
 };
 pub use grounds::Grounds;
 pub use health::{Concern, Health, Severity};
-pub use history::{Entry, Event, History, Retold, Who};
+pub use history::{ClientInfo, EntryKind, History, HistoryEntry, ReplicatedEntry};
 pub use log::Log;
 pub use metrics::Metrics;
 pub use repeats::RepeatFilter;
@@ -42,7 +41,8 @@ pub struct Observers {
     pub health: Health,
 }
 
-/// A log line about a producer. Each says who it is, the rule, why, and what to change.
+/// Writes a log line about a producer. Every such line names the client and its rule, and says why
+/// it happened and what to change.
 macro_rules! producer_event {
     ($level:ident, $event:expr, $client:expr, $id:expr, $rule:expr, $policy:expr, $mode:expr, $explanation:expr, $($rest:tt)+) => {
         tracing::$level!(
@@ -67,7 +67,7 @@ use producer_event;
 
 #[derive(Debug, serde::Serialize)]
 pub struct Explanation {
-    /// A stable name, for machines.
+    /// A stable name for scripts and alerts to match on.
     pub reason: &'static str,
     pub why: String,
     pub fix: String,

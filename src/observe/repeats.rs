@@ -1,4 +1,4 @@
-//! Keeps a client that fails in a loop from filling the log. The metrics count every failure.
+//! Keeps a client that fails in a loop from filling the log. The metrics still count every failure.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash};
@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 const INTERVAL: Duration = Duration::from_secs(10);
-/// Past this many different lines in an interval, the others are not written.
+/// At most this many different lines are written in one interval.
 const MAX_LINES: usize = 1024;
 
-/// When each line was last written, by its hash.
+/// Remembers when each line was last written, by the hash of its key.
 #[derive(Default)]
 pub struct RepeatFilter(Mutex<HashMap<u64, Instant>>);
 
 impl RepeatFilter {
-    /// Whether to write the line that `line` stands for.
+    /// Returns whether to write the line with this key, and if so records that it was written.
     pub fn is_due(&self, line: impl Hash) -> bool {
         self.is_due_at(line, Instant::now())
     }

@@ -1,10 +1,11 @@
-//! Wraps a paragraph for a terminal.
+//! Text for people: wrapped paragraphs, and commands to copy.
 
 use fencepost_core::base::Partition;
 use fencepost_core::base::text::printable;
 use fencepost_core::hygiene::Blockage;
 
-/// The same for a paragraph, whose first line and later ones begin with these. No word is split.
+/// Escapes and wraps a paragraph without splitting words. `first` and `rest` are the prefixes of
+/// its first line and its later lines.
 pub fn wrapped(text: &str, width: usize, (first, rest): (&str, &str)) -> String {
     let options = textwrap::Options::new(width)
         .initial_indent(first)
@@ -14,7 +15,7 @@ pub fn wrapped(text: &str, width: usize, (first, rest): (&str, &str)) -> String 
     textwrap::fill(&printable(text), options) + "\n"
 }
 
-/// What ends it, if it hangs.
+/// Returns the command that ends a hanging transaction.
 pub fn abort_command(blockage: &Blockage) -> String {
     let (Partition { topic, index }, id) = (&blockage.partition, blockage.producer.id.0);
     format!("fencepost abort --topic {topic} --partition {index} --producer-id {id}")

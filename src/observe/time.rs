@@ -1,4 +1,4 @@
-//! Times and spans as people and the admin API see them.
+//! Wall-clock times and durations, as people and the admin API see them.
 
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use fencepost_core::base::Moment;
 use serde::{Deserialize, Serialize};
 
-/// In UTC. It prints to the second, and is stored to the millisecond.
+/// A time in UTC. It is displayed to the second, and serialised to the millisecond.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Time(pub SystemTime);
@@ -20,15 +20,16 @@ impl Time {
         Self::now().before(now.since(moment))
     }
 
-    /// One of Kafka's timestamps. `None` for what is no date, since a producer may send any.
+    /// Converts a Kafka timestamp. Returns `None` if it is out of range, since a producer may send
+    /// any value.
     pub fn from_millis(millis: i64) -> Option<Self> {
         const YEAR_10000_MS: u64 = 253_402_300_800_000;
         let millis = u64::try_from(millis).ok();
-        let millis = millis.filter(|it| *it < YEAR_10000_MS)?;
+        let millis = millis.filter(|millis| *millis < YEAR_10000_MS)?;
         Some(Self(UNIX_EPOCH + Duration::from_millis(millis)))
     }
 
-    /// Never before 1970.
+    /// Returns the time that is `span` earlier, but never a time before 1970.
     pub fn before(self, span: Duration) -> Self {
         Self(self.0 - span.min(self.since(Self(UNIX_EPOCH))))
     }
@@ -37,7 +38,8 @@ impl Time {
         self.since(Self(UNIX_EPOCH)).as_millis() as u64
     }
 
-    /// Zero if `earlier` is not, as by another machine's clock.
+    /// Returns the time since `earlier`. It is zero if `earlier` is in fact later, as another
+    /// machine's clock may be.
     pub fn since(self, earlier: Self) -> Duration {
         self.0.duration_since(earlier.0).unwrap_or_default()
     }
@@ -67,7 +69,8 @@ pub fn timestamp(millis: i64) -> Option<String> {
     Time::from_millis(millis).map(|time| time.to_string())
 }
 
-/// In whole seconds, and in its two largest units.
+/// Formats a duration in its two largest units, such as `3h 20m`. Fractions of a second are
+/// dropped.
 pub fn roughly(span: Duration) -> String {
     let words = humantime::format_duration(Duration::from_secs(span.as_secs())).to_string();
     words.split(' ').take(2).collect::<Vec<_>>().join(" ")

@@ -1,4 +1,4 @@
-//! Keeps operators' overrides in force for their time, and in a file across restarts.
+//! Keeps operators' overrides in force until they expire, and saves them in a file across restarts.
 
 mod replication;
 
@@ -18,15 +18,16 @@ use tracing::{error, warn};
 
 use crate::atomic_file::{folder_of, stage};
 use crate::observe::{Observers, Severity, Time};
-use replication::History;
+use replication::Tombstones;
 
-pub use replication::Change;
+pub use replication::ReplicatedOverride;
 
-pub const LONGEST: Duration = Duration::from_secs(7 * 86_400);
+pub const MAX_DURATION: Duration = Duration::from_secs(7 * 86_400);
 pub const MAX_OVERRIDES: usize = 100;
 const VERSION: u64 = 1;
 
-/// These field names, and the next types', are the file's keys and the admin API's.
+/// An override. These field names, and those of [`Target`], are keys in the file and in the admin
+/// API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Override {
     #[serde(flatten)]
@@ -39,15 +40,15 @@ pub struct Override {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
-    pub scope: Kind,
-    /// Of a principal or a rule.
+    pub scope: ScopeKind,
+    /// The name of the principal or the rule, for those two scopes.
     pub name: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Kind {
+pub enum ScopeKind {
     All,
     Principal,
     Rule,
@@ -60,7 +61,7 @@ struct Stored<T> {
     overrides: T,
 }
 
-impl Kind {
+impl ScopeKind {
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -70,10 +71,10 @@ impl Target {
     fn scope(&self) -> Scope {
         let name = self.name.as_deref().unwrap_or_default().into();
         match self.scope {
-            Kind::All => Scope::Everything,
-            Kind::Principal => Scope::Principal(name),
-            Kind::Rule => Scope::Rule(name),
-            Kind::Aborts => Scope::Aborts,
+            ScopeKind::All => Scope::Everything,
+            ScopeKind::Principal => Scope::Principal(name),
+            ScopeKind::Rule => Scope::Rule(name),
+            ScopeKind::Aborts => Scope::Aborts,
         }
     }
 }
@@ -82,8 +83,8 @@ impl fmt::Display for Override {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Target { scope, name } = &self.target;
         match (scope, name.as_deref().unwrap_or_default()) {
-            (Kind::All, _) => write!(f, "everything is in observe mode"),
-            (Kind::Aborts, _) => write!(f, "aborts are paused"),
+            (ScopeKind::All, _) => write!(f, "everything is in observe mode"),
+            (ScopeKind::Aborts, _) => write!(f, "aborts are paused"),
             (scope, name) => write!(f, "the {} `{name}` is in observe mode", scope.name()),
         }?;
         write!(f, " until {}, by {}", self.until, self.by)?;
@@ -95,7 +96,7 @@ impl fmt::Display for Override {
 #[error("cannot use {}: {}. Mend it, or remove it to start with no overrides", .0.display(), .1)]
 pub struct BadFile(PathBuf, String);
 
-/// Whether a change, which is in force either way, will outlast the process.
+/// The result of saving a change to the file. The change is in force even if saving failed.
 pub type Saved = Result<(), String>;
 
 pub struct Overrides {
@@ -103,15 +104,16 @@ pub struct Overrides {
     ledger: Arc<Ledger>,
     observers: Arc<Observers>,
     in_force: Mutex<Vec<Override>>,
-    /// Locked after `in_force`.
-    history: Mutex<History>,
-    /// Held while the file is written, so that a slow disk delays no expiry.
+    /// Lock this only after `in_force`.
+    tombstones: Mutex<Tombstones>,
+    /// This lock is held while the file is written. It is separate, so that a slow disk delays no
+    /// expiry.
     file_state: Mutex<FileState>,
 }
 
 #[derive(PartialEq, Eq)]
 enum FileState {
-    /// The file could not be read at the start, and is not replaced until it has been read.
+    /// The file could not be read at startup. It is not overwritten until it has been read.
     Unread,
     /// The last write failed.
     Stale,
@@ -129,7 +131,7 @@ impl Overrides {
             ledger,
             observers,
             in_force: Mutex::default(),
-            history: Mutex::default(),
+            tombstones: Mutex::default(),
             file_state: Mutex::new(FileState::Unread),
         };
         match overrides.read_file() {
@@ -149,13 +151,16 @@ impl Overrides {
         self.in_force.lock().clone()
     }
 
-    /// In place of any with the same target. `None` if there are too many. It blocks.
+    /// Sets an override, which replaces any with the same target. Returns `None` if there are too
+    /// many. This blocks on the disk.
     pub fn set(&self, mut new: Override) -> Option<Saved> {
         self.change(|in_force| {
-            let others = in_force.iter().filter(|it| it.target != new.target);
+            let others = in_force.iter().filter(|active| active.target != new.target);
             (others.count() < MAX_OVERRIDES).then_some(())?;
-            let replaced = in_force.extract_if(.., |it| it.target == new.target).next();
-            self.history.lock().set(&mut new, replaced.as_ref());
+            let replaced = in_force
+                .extract_if(.., |active| active.target == new.target)
+                .next();
+            self.tombstones.lock().set(&mut new, replaced.as_ref());
             in_force.push(new.clone());
             Some(())
         })?;
@@ -163,11 +168,11 @@ impl Overrides {
         Some(self.save())
     }
 
-    /// `None` if there is no such override. It blocks.
+    /// Ends an override. Returns `None` if there is no such override. This blocks on the disk.
     pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
         let lifted = self.change(|all| {
-            let lifted = all.extract_if(.., |it| it.target == *target).next();
-            lifted.inspect(|it| self.history.lock().lifted(it, by))
+            let lifted = all.extract_if(.., |active| active.target == *target).next();
+            lifted.inspect(|active| self.tombstones.lock().lifted(active, by))
         })?;
         self.report("lifted", &lifted, Some(by));
         Some(self.save())
@@ -182,11 +187,12 @@ impl Overrides {
         }
     }
 
-    /// By the wall clock, since that is what outlasts a restart. It is for every second or so.
+    /// Ends the overrides whose time is up. It uses the wall clock, which outlasts a restart. Call
+    /// this every second or so.
     pub fn expire(&self) {
-        let is_over = |it: &mut Override| it.until <= Time::now();
+        let is_over = |existing: &mut Override| existing.until <= Time::now();
         for expired in self.change(|all| all.extract_if(.., is_over).collect::<Vec<_>>()) {
-            self.history.lock().ended(&expired, None);
+            self.tombstones.lock().ended(&expired, None);
             self.report("expired", &expired, None);
         }
     }
@@ -194,12 +200,18 @@ impl Overrides {
     fn change<T>(&self, edit: impl FnOnce(&mut Vec<Override>) -> T) -> T {
         let in_force = &mut *self.in_force.lock();
         let result = edit(in_force);
-        (self.ledger).set_overrides(in_force.iter().map(|it| it.target.scope()).collect());
+        (self.ledger).set_overrides(
+            in_force
+                .iter()
+                .map(|active| active.target.scope())
+                .collect(),
+        );
         self.observers.metrics.set_overrides(in_force.len());
         result
     }
 
-    /// `action` is `set`, `lifted`, `expired` or `restored`, and `by` who did it.
+    /// Logs and audits a change. `action` is `set`, `lifted`, `expired` or `restored`, and `by` is
+    /// who did it.
     fn report(&self, action: &'static str, it: &Override, by: Option<&str>) {
         let (scope, name) = (it.target.scope.name(), it.target.name.as_deref());
         let (until, note) = (String::from(it.until), it.note.as_deref());
@@ -219,7 +231,7 @@ impl Overrides {
             .event("override", self.ledger.policy().hash, fields);
     }
 
-    /// `None` once the state folder has worked again.
+    /// Reports why the overrides file cannot be used. `None` means that it works again.
     fn report_file_state(&self, why: Option<&str>) {
         const EVENT: &str = "state_unusable";
         let Some(why) = why else {
@@ -235,7 +247,7 @@ impl Overrides {
             .raise(Severity::Warning, EVENT, why.to_owned(), fix);
     }
 
-    /// Reports a failure, which `retry_save` then follows up.
+    /// Writes the file. A failure is reported, and [`Self::retry_save`] tries again later.
     fn save(&self) -> Saved {
         let state = &mut *self.file_state.lock();
         let saved = self.update_file(state);
@@ -254,18 +266,20 @@ impl Overrides {
         Ok(())
     }
 
-    /// Puts the file's overrides in force, except for targets that have changed since the start.
+    /// Puts the file's overrides in force, except for targets that have been changed since the
+    /// proxy started.
     fn read_file(&self) -> io::Result<()> {
         let mut stored = match fs::read_to_string(&self.file) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             text => parse(&text?).map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))?,
         };
         self.change(|in_force| {
-            let history = self.history.lock();
+            let tombstones = self.tombstones.lock();
             let has_changed = |target: &Target| {
-                history.has_ended(target) || in_force.iter().any(|it| it.target == *target)
+                tombstones.has_ended(target)
+                    || in_force.iter().any(|active| active.target == *target)
             };
-            stored.retain(|it| it.until > Time::now() && !has_changed(&it.target));
+            stored.retain(|active| active.until > Time::now() && !has_changed(&active.target));
             in_force.extend(stored.iter().cloned());
         });
         for restored in &stored {
@@ -292,7 +306,7 @@ fn parse(text: &str) -> Result<Vec<Override>, String> {
     Ok(stored.map_err(|error| error.to_string())?.overrides)
 }
 
-/// A crash leaves the old file or the new one, whole.
+/// Replaces the file atomically, so that a crash leaves either the old file or the new one.
 fn write(file: &Path, overrides: Vec<Override>) -> io::Result<()> {
     let version = VERSION;
     let text = serde_json::to_string_pretty(&Stored { version, overrides })?;
@@ -309,7 +323,10 @@ mod tests {
         let fixture = include_str!("../../tests/fixtures/v1/overrides.json");
         let (overrides, folder) = (parse(fixture).unwrap(), tempfile::tempdir().unwrap());
 
-        let scopes: Vec<_> = overrides.iter().map(|it| it.target.scope()).collect();
+        let scopes: Vec<_> = overrides
+            .iter()
+            .map(|active| active.target.scope())
+            .collect();
         let named = [
             Scope::Principal("payments".into()),
             Scope::Rule("data".into()),

@@ -1,4 +1,4 @@
-//! Accepts clients, and gives each to a thread.
+//! Accepts clients on every open port, and gives each to a relay thread.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::{ConnectionRegistry, Files, Route, SessionContext, Workers};
 use crate::config::Sockets;
 use crate::net;
 
-/// Whatever made accepting fail would do so again at once.
+/// The pause after a failure to accept, whose cause would otherwise recur at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 pub(super) struct Acceptor {
@@ -72,32 +72,33 @@ impl Acceptor {
                 Err(error) => {
                     ledger.turned_away(clock.now());
                     events.cannot_accept(&error);
-                    if !(net::is_out_of_files(&error) && self.turn_one_away(&listener)) {
+                    if !(net::is_out_of_files(&error) && self.reject_one(&listener)) {
                         sleep(ACCEPT_BACKOFF).await;
                     }
                     continue;
                 }
             };
-            let Some(seat) = self.registry.seat() else {
+            let Some(registration) = self.registry.register() else {
                 let limit = self.registry.max_connections();
-                let for_want_of_files = limit < limits.max_connections;
-                events.too_many_connections(peer, limit, for_want_of_files);
+                let is_short_of_files = limit < limits.max_connections;
+                events.too_many_connections(peer, limit, is_short_of_files);
                 ledger.turned_away(clock.now());
                 continue;
             };
 
-            // These fail only for a connection that has already gone.
+            // These calls fail only for a connection that has already gone.
             let tuned = net::tune(&client).and_then(|()| net::size_buffers(&client, &self.sockets));
             let Ok(client) = tuned.and_then(|()| client.into_std()) else {
                 continue;
             };
             self.workers
-                .spawn(Arc::clone(&self.runner).serve(seat, client, peer, route));
+                .spawn(Arc::clone(&self.runner).serve(registration, client, peer, route));
         }
     }
 
-    /// Left in the backlog, it would wait for its own timeout before trying another address.
-    fn turn_one_away(&self, listener: &TcpListener) -> bool {
+    /// Accepts one client with the spare descriptor, and closes it. Left in the backlog, the client
+    /// would wait for its own timeout before it tried another address.
+    fn reject_one(&self, listener: &TcpListener) -> bool {
         (self.files).with_spare(|| SockRef::from(listener).accept().is_ok())
     }
 }

@@ -8,7 +8,7 @@ use super::events::ConnectionEvents;
 use super::{NodePorts, Pipes, Quotas};
 use crate::clock::Clock;
 use crate::config::{Limits, Principals};
-use crate::kafka::{Registry, Topology};
+use crate::kafka::{IdLookup, Topology};
 use crate::observe::Decisions;
 
 /// Handles to the shared parts that a session uses. It has no state or methods of its own. A session
@@ -17,7 +17,7 @@ pub(super) struct SessionContext {
     pub ledger: Arc<Ledger>,
     pub lookout: Arc<Lookout>,
     pub topology: Arc<Topology>,
-    pub id_lookup: Arc<Registry>,
+    pub id_lookup: Arc<IdLookup>,
     pub ports: Arc<NodePorts>,
     pub decisions: Decisions,
     pub events: Arc<ConnectionEvents>,

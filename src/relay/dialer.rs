@@ -1,4 +1,4 @@
-//! Finds a client its broker.
+//! Connects a client's connection to its broker.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -30,7 +30,8 @@ impl Dialer {
         }
     }
 
-    /// Where a node is. A proxy that is locked out asks with the client's certificate, if that is enough.
+    /// Returns a node's real address. A proxy that is locked out asks for it with the client's
+    /// certificate, if the brokers need no SASL.
     pub(super) async fn find_node(
         &self,
         node: NodeId,
@@ -46,7 +47,8 @@ impl Dialer {
         self.topology.address_of(node)
     }
 
-    /// Asks a broker where the nodes are, over a connection that is of no further use. False if it does not say.
+    /// Asks a broker for the nodes' addresses, and then closes the connection. Returns false if the
+    /// broker does not answer.
     pub(super) async fn learn_nodes(&self, broker: Stream) -> bool {
         let nodes = brokers_over(broker).await;
         for (node, own) in &nodes {
@@ -55,7 +57,8 @@ impl Dialer {
         !nodes.is_empty()
     }
 
-    /// Another broker is tried only where any will do, and only before a byte is forwarded.
+    /// Connects to `node`, or to any broker if that is `None`. Only in the second case is another
+    /// broker tried after a failure.
     pub(super) async fn dial(
         &self,
         node: Option<HostPort>,
@@ -64,8 +67,9 @@ impl Dialer {
     ) -> Option<(Stream, Upstream)> {
         for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
             let dialled = net::dial(&address).await;
-            let dialled = dialled.and_then(|it| net::size_buffers(&it, &self.sockets).map(|()| it));
-            // That is no fault of the broker's.
+            let dialled = dialled
+                .and_then(|stream| net::size_buffers(&stream, &self.sockets).map(|()| stream));
+            // The proxy has run out of files, so the broker must not be marked as unreachable.
             if let Err(error) = &dialled
                 && net::is_out_of_files(error)
             {

@@ -19,26 +19,26 @@ use crate::net::tls::advice;
 use crate::net::tls::is_alert;
 use crate::observe::{Concern, Explanation, Observers, Severity, shown};
 
-/// Why a client was closed on before its first request.
+/// Why the proxy closed a client's connection before its first request.
 pub(super) enum Rejection {
     Plaintext,
     Tls,
     Handshake(io::Error),
-    /// With its certificate's subject.
+    /// There is no upstream certificate for the client, whose certificate has this subject.
     NoIdentity(String),
     NoHeader,
     UntrustedHeader,
-    /// With the limit.
+    /// The handshake took longer than this limit.
     SlowHandshake(Duration),
     TooManyFromSource(usize),
 }
 
-/// Why a connection that was being relayed was closed.
+/// The limit for which the proxy closed a connection that it was relaying.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Overrun {
+pub(super) enum LimitExceeded {
     SlowHead(Duration),
     TooManyLongHeads,
-    /// It held memory that others were waiting for.
+    /// The client stopped reading a response whose memory other connections were waiting for.
     SlowReader(Duration),
 }
 
@@ -56,9 +56,9 @@ impl ConnectionEvents {
         }
     }
 
-    pub fn too_many_connections(&self, peer: SocketAddr, limit: usize, for_want_of_files: bool) {
+    pub fn too_many_connections(&self, peer: SocketAddr, limit: usize, is_short_of_files: bool) {
         if self.overloaded("too_many_connections") {
-            let fix = match for_want_of_files {
+            let fix = match is_short_of_files {
                 true => "raise the hard limit on open files: each connection takes two",
                 false => "raise limits.max_connections",
             };
@@ -74,7 +74,7 @@ impl ConnectionEvents {
         }
     }
 
-    pub fn never_spoke(&self) {
+    pub fn first_request_timed_out(&self) {
         self.observers
             .metrics
             .count_connection_failure("never_spoke");
@@ -92,7 +92,8 @@ impl ConnectionEvents {
         }
     }
 
-    /// Without the name that was tried, since people type passwords there.
+    /// Reports a failed login. The user name is left out, because people type passwords there by
+    /// mistake.
     pub fn login_failed(&self, peer: SocketAddr, mechanism: Mechanism) {
         self.observers.metrics.count_failed_login();
         let mechanism = mechanism.name();
@@ -121,12 +122,16 @@ impl ConnectionEvents {
         debug!(event = "logged_in", %peer, mechanism, principal, "a broker accepted a client");
     }
 
-    /// For a client's connection. The proxy's own show in `cluster_unreachable` or `locked_out`.
+    /// Reports a TLS failure on a client's connection to a broker. Failures on the proxy's own
+    /// connections are reported as `cluster_unreachable` or `locked_out`.
     pub fn upstream_tls_failed(&self, peer: SocketAddr, upstream: &Upstream, cause: &io::Error) {
         let event = "upstream_tls_failed";
         self.observers.metrics.count_connection_failure(event);
         let (broker, why) = (upstream.address.to_string(), cause.to_string());
-        let subject = upstream.identity.as_ref().map(|it| &*it.subject);
+        let subject = upstream
+            .identity
+            .as_ref()
+            .map(|identity| &*identity.subject);
         let fix = match subject {
             None if is_alert(cause) => Some(
                 "the broker was shown no certificate: if it demands one, set tls.client_ca and \
@@ -149,7 +154,7 @@ impl ConnectionEvents {
             .count_connection_failure("broker_unreachable");
     }
 
-    /// For the first failure to reach a broker, and the first success after it.
+    /// Logs the first failure to reach a broker, and the first success after that.
     pub fn broker_dialled(&self, broker: &HostPort, failure: Option<&io::Error>) {
         let broker = broker.to_string();
         match failure.map(ToString::to_string) {
@@ -187,24 +192,24 @@ impl ConnectionEvents {
         }
     }
 
-    pub fn lingered(&self, peer: SocketAddr) {
+    pub fn half_close_timed_out(&self, peer: SocketAddr) {
         self.observers.metrics.count_connection_failure("lingered");
         warn!(event = "lingered", %peer, "gave up on a half-closed connection that had stalled");
     }
 
-    pub fn overran(&self, peer: SocketAddr, overrun: Overrun) {
-        let (reason, why, fix) = match overrun {
-            Overrun::SlowHead(limit) => (
+    pub fn limit_exceeded(&self, peer: SocketAddr, exceeded: LimitExceeded) {
+        let (reason, why, fix) = match exceeded {
+            LimitExceeded::SlowHead(limit) => (
                 "head_timeout",
                 format!("it began a request, and had not finished its head after {limit:?}"),
                 "check the client and its network, or raise limits.head_timeout",
             ),
-            Overrun::TooManyLongHeads => (
+            LimitExceeded::TooManyLongHeads => (
                 "too_many_long_heads",
                 "it stopped over 16 KiB into a request's head, as many others have".to_owned(),
                 "look for clients that do not speak Kafka, or raise limits.max_long_heads",
             ),
-            Overrun::SlowReader(limit) => (
+            LimitExceeded::SlowReader(limit) => (
                 "slow_reader",
                 format!(
                     "it read nothing of a response for {limit:?}, and others needed the memory"
@@ -218,14 +223,15 @@ impl ConnectionEvents {
         }
     }
 
-    /// One that closes no connection. `key` is its name in `[limits]`.
+    /// Reports a limit that slows clients down and closes no connection. `key` is its name in
+    /// `[limits]`.
     pub fn limit_reached(&self, key: &'static str, limit: usize, consequence: &str) {
         self.observers.metrics.count_limit_reached(key);
         self.log_limit(key, limit, consequence);
     }
 
     /// Reports each table that has overflowed since the last call.
-    pub fn tables(&self, census: Census, room: Room) {
+    pub fn table_overflows(&self, census: Census, room: Room) {
         let before = std::mem::replace(&mut *self.last_census.lock(), census);
         if census.id_overflows > before.id_overflows {
             let consequence = "new ids are admitted, and nothing is kept of them";
@@ -249,7 +255,7 @@ impl ConnectionEvents {
         }
     }
 
-    /// Counts it, and says whether to log it.
+    /// Counts a connection that the proxy could not take. Returns whether to log it.
     fn overloaded(&self, cause: &'static str) -> bool {
         self.observers.metrics.count_connection_failure(cause);
         self.observers.log.allows_failure(cause)

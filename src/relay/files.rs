@@ -1,5 +1,5 @@
-//! Shares out the files that the process may open, so that clients cannot take those that it needs
-//! to reach a broker, abort a transaction or read its policy.
+//! Divides up the process's file descriptors, so that clients cannot take those that the proxy
+//! needs to reach a broker, abort a transaction or read its policy.
 
 use std::fs::File;
 use std::io;
@@ -8,20 +8,22 @@ use std::num::NonZeroUsize;
 use parking_lot::Mutex;
 use tracing::warn;
 
-/// For ports, pipes, the admin port's clients and the proxy's own connections.
+/// The descriptors kept for ports, pipes, the admin port's clients and the proxy's own connections.
 const RESERVE: usize = 376;
-/// What a thread's runtime takes.
+/// The descriptors that one thread's runtime uses.
 const PER_THREAD: usize = 4;
 
 pub struct Files {
     limit: usize,
     wanted_reserve: usize,
-    /// Should they run out all the same, closing this makes room to turn a client away.
+    /// If the descriptors run out anyway, closing this file makes room to accept a client and close
+    /// it.
     spare: Mutex<Option<File>>,
 }
 
 impl Files {
-    /// Raises the soft limit to the hard one. The usual 1024 would end at 500 connections.
+    /// Raises the soft limit on open files to the hard limit. The usual 1024 would allow only 500
+    /// connections.
     pub fn claim(threads: NonZeroUsize) -> io::Result<Self> {
         let limit = rlimit::increase_nofile_limit(u64::MAX)?;
         Ok(Self {
@@ -39,7 +41,7 @@ impl Files {
         self.reserve() / 4
     }
 
-    /// Each takes two.
+    /// Returns how many client connections there is room for. Each takes two descriptors.
     pub(super) fn connections(&self) -> usize {
         (self.limit - self.reserve()) / 2
     }
@@ -59,7 +61,7 @@ impl Files {
         warn!(event = "few_files", files, connections, fix, "{message}");
     }
 
-    /// Runs `work` with one more file to be had.
+    /// Runs `work` with the spare descriptor released.
     pub(super) fn with_spare<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut kept = self.spare.lock();
         *kept = None;

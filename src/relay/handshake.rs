@@ -1,4 +1,5 @@
-//! What comes before a client's first request: a balancer's header, and the TLS handshake.
+//! Handles what comes before a client's first request: a load balancer's PROXY header, and the TLS
+//! handshake.
 
 use std::io;
 use std::net::SocketAddr;
@@ -13,27 +14,27 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::events::Rejection;
-use super::registry::Origin;
+use super::registry::SourceRegistration;
 use super::{ConnectionRegistry, Route, SessionContext};
 use crate::net::Stream;
-use crate::net::tls::{Credential, Greeted, NoIdentity, Tls};
+use crate::net::tls::{Credential, NoIdentity, Tls, TlsSession};
 
-/// Balancers' headers are under 200 bytes, unless they carry a certificate.
+/// Load balancers' headers are under 200 bytes, unless they carry a certificate.
 const MAX_HEADER_BYTES: usize = 4096;
-/// How the PROXY protocol's two versions begin.
+/// The first bytes of the PROXY protocol's two versions.
 const HEADER_STARTS: [&[u8; 4]; 2] = [b"PROX", b"\r\n\r\n"];
 
-/// A client that may now send requests.
-pub(super) struct Arrival {
+/// A client that has finished its handshake, and may now send requests.
+pub(super) struct AcceptedClient {
     pub stream: Stream,
-    /// Its own address, where a balancer has told it.
+    /// The client's own address, which comes from the PROXY header if there is one.
     pub peer: SocketAddr,
     pub route: Route,
-    /// By its certificate.
+    /// The principal of the client's certificate, or the anonymous one.
     pub principal: Principal,
-    /// What brokers are shown for it.
+    /// The certificate that the proxy presents to brokers for this client.
     pub identity: Option<Arc<Credential>>,
-    pub origin: Origin,
+    pub source_registration: SourceRegistration,
 }
 
 pub(super) struct Handshaker {
@@ -59,38 +60,40 @@ impl Handshaker {
         }
     }
 
-    /// `None` if it was rejected, which is reported, or left without a word, as a health check does.
+    /// Completes a client's handshake. Returns `None` if the client was rejected, which is
+    /// reported, or if it closed without sending anything, as a health check does.
     pub(super) async fn receive(
         &self,
         client: TcpStream,
         mut peer: SocketAddr,
         route: Route,
-    ) -> Option<Arrival> {
-        let arrival = self.let_in(client, &mut peer, route).await;
+    ) -> Option<AcceptedClient> {
+        let arrival = self.handshake(client, &mut peer, route).await;
         if let Err(Some(rejection)) = &arrival {
             self.context.events.client_rejected(peer, rejection);
         }
         arrival.ok()
     }
 
-    async fn let_in(
+    async fn handshake(
         &self,
         mut client: TcpStream,
         peer: &mut SocketAddr,
         route: Route,
-    ) -> Result<Arrival, Option<Rejection>> {
-        let (from, patience) = (
+    ) -> Result<AcceptedClient, Option<Rejection>> {
+        let (from, time_limit) = (
             peer.ip().to_canonical(),
             self.context.limits.handshake_timeout,
         );
-        let late = |_| Some(Rejection::SlowHandshake(patience));
+        let late = |_| Some(Rejection::SlowHandshake(time_limit));
         let mut first = [0; 4];
         if self.balancers.iter().any(|net| net.contains(&from)) {
             peek(&client, &mut first).await?;
-            let header = Box::pin(timeout(patience, read_header(&mut client))).await;
+            let header = Box::pin(timeout(time_limit, read_header(&mut client))).await;
             *peer = header.map_err(late)??.unwrap_or(*peer);
         }
-        let Some(origin) = self.registry.origin(peer.ip().to_canonical()) else {
+        let Some(source_registration) = self.registry.register_source(peer.ip().to_canonical())
+        else {
             self.context
                 .ledger
                 .turned_away_from(peer.ip().to_canonical(), self.context.clock.now());
@@ -102,32 +105,32 @@ impl Handshaker {
             return Err(Some(Rejection::UntrustedHeader));
         }
         let greeted = match (&self.tls.clients, starts_tls(first)) {
-            (Some(tls), true) => Box::pin(timeout(patience, tls.accept(client)))
+            (Some(tls), true) => Box::pin(timeout(time_limit, tls.accept(client)))
                 .await
                 .map_err(late)?
                 .map_err(handshake_failed)?,
             (Some(_), false) => return Err(Some(Rejection::Plaintext)),
             (None, true) => return Err(Some(Rejection::Tls)),
-            (None, false) => Greeted {
+            (None, false) => TlsSession {
                 stream: Stream::Left(client),
                 server_name: None,
                 subject: None,
             },
         };
-        let Greeted { subject, .. } = greeted;
+        let TlsSession { subject, .. } = greeted;
         let identity = self.tls.identity_for(subject.as_deref());
         let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
         let principal =
             subject.and_then(|subject| self.context.principals.resolve(LoginClaim::Name(subject)));
         let named = greeted.server_name.as_deref();
         let named = named.and_then(|name| self.context.ports.addresses().node_named(name));
-        Ok(Arrival {
+        Ok(AcceptedClient {
             stream: greeted.stream,
             peer: *peer,
             route: named.map_or(route, Route::Node),
             principal: principal.unwrap_or(Principal::Anonymous),
             identity,
-            origin,
+            source_registration,
         })
     }
 }
@@ -136,7 +139,7 @@ fn handshake_failed(cause: io::Error) -> Option<Rejection> {
     Some(Rejection::Handshake(cause))
 }
 
-/// Waits for a byte or more, and leaves them to be read.
+/// Waits for at least one byte, and returns what has arrived without consuming it.
 async fn peek<'a>(client: &TcpStream, room: &'a mut [u8]) -> Result<&'a [u8], Option<Rejection>> {
     match client.peek(room).await {
         Ok(count @ 1..) => Ok(&room[..count]),
@@ -144,15 +147,20 @@ async fn peek<'a>(client: &TcpStream, room: &'a mut [u8]) -> Result<&'a [u8], Op
     }
 }
 
-/// Reads a PROXY header and nothing after it. A balancer's own health check names no client.
+/// Reads a PROXY header and nothing after it. Returns the client's address, which a balancer's own
+/// health check does not have.
 async fn read_header(client: &mut TcpStream) -> Result<Option<SocketAddr>, Option<Rejection>> {
     let (mut bytes, mut read) = ([0; MAX_HEADER_BYTES], 0);
     while read < MAX_HEADER_BYTES {
         let seen = read + peek(client, &mut bytes[read..]).await?.len();
-        // The parser would wait for the missing fields of a line that has ended.
+        // Given a version 1 line that has ended early, the parser would wait for the missing
+        // fields.
         let line_ended = bytes[0] == b'P' && bytes[..seen].contains(&b'\n');
         let (source, end) = match ProxyHeader::parse(&bytes[..seen], ParseConfig::default()) {
-            Ok((header, end)) => (Some(header.proxied_address().map(|it| it.source)), end),
+            Ok((header, end)) => (
+                Some(header.proxied_address().map(|addresses| addresses.source)),
+                end,
+            ),
             Err(proxy_header::Error::BufferTooShort) if !line_ended => (None, seen),
             Err(_) => break,
         };

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use fencepost_core::base::TransactionalId;
 use fencepost_core::hygiene::Word;
 
-use crate::kafka::Registry;
+use crate::kafka::IdLookup;
 
 #[derive(Default)]
 pub(super) enum Inquiry {
@@ -18,7 +18,7 @@ pub(super) enum Inquiry {
 }
 
 impl Inquiry {
-    pub fn about(id: &TransactionalId, registry: &Arc<Registry>) -> Self {
+    pub fn about(id: &TransactionalId, registry: &Arc<IdLookup>) -> Self {
         Self::Asking(Box::pin(Arc::clone(registry).describe(id.clone())))
     }
 

@@ -1,8 +1,8 @@
 //! The bytes in flight in one direction of a connection.
 //!
-//! They are read into a pooled buffer, decided on where they lie, and written from there. The
-//! buffer is held only while it has data, so an idle connection has none. The body of a large frame
-//! may take a pipe instead.
+//! Bytes are read into a pooled buffer, inspected in place, and written from there. The buffer is
+//! held only while it has data, so an idle connection has none. The body of a large frame may go
+//! through a pipe instead.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -21,18 +21,20 @@ use crate::net::Stream;
 
 const BUFFER_BYTES: usize = 256 * 1024;
 const POOLED_PER_THREAD: usize = 4;
-/// What a lane may hold while it waits, with no share of any quota.
+/// How much a waiting lane may hold without a share of any quota.
 pub(super) const FREE_BYTES: usize = 16 * 1024;
 /// Less than this is cheaper to copy than to splice.
 const SPLICE_FROM_BYTES: usize = 64 * 1024;
-/// After a frame that was spliced, the next is likely to be large too, so little more than its head is read.
+/// After a spliced frame the next is likely to be large too, so only this much of it is read at
+/// first.
 const HEAD_BYTES: usize = 4 * 1024;
 
 thread_local! {
     static POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// `bytes` are, in order: sent, cleared to be sent, and undecided.
+/// One direction of a connection. `bytes` has three parts, in order: sent, cleared to be sent, and
+/// undecided.
 #[derive(Debug, Default)]
 pub(super) struct Lane {
     bytes: Vec<u8>,
@@ -40,24 +42,24 @@ pub(super) struct Lane {
     cleared: usize,
     /// How much of the current frame is still to arrive, and will pass unread.
     passing: usize,
-    /// That frame is dropped instead.
+    /// The current frame is being dropped, and not passed.
     dropping: bool,
     /// The last frame to pass was long enough to splice.
     was_long: bool,
-    /// Its source has had nothing since the task was last woken, and will wake it again.
+    /// The source has returned `Pending` since the task was last woken, and so will wake it again.
     is_dry: bool,
-    /// How much it has taken since then.
+    /// How many bytes the lane has taken since the task was last woken.
     taken: usize,
     /// The length of an undecided frame that must arrive whole.
     awaited: usize,
-    /// What is in it comes before `bytes`.
+    /// Any bytes in the pipe come before `bytes`.
     pipe: Option<Pipe>,
-    /// For a buffer that it keeps while it waits.
+    /// The lane's share of the buffer quota, if it keeps its buffer while it waits.
     share: Option<Share>,
 }
 
 impl Lane {
-    /// Starts at a frame's first byte.
+    /// Returns the bytes that have not been decided on. They start at a frame's first byte.
     pub fn undecided(&self) -> &[u8] {
         &self.bytes[self.cleared..]
     }
@@ -66,17 +68,18 @@ impl Lane {
         self.passing == 0
     }
 
-    /// Output counts until it has been flushed, since TLS may still hold some of what was sent.
+    /// Returns whether there are cleared bytes. They count until they are flushed, since TLS may
+    /// still hold some of what was sent.
     pub fn has_output(&self) -> bool {
         self.cleared > 0 || self.pipe.is_some()
     }
 
-    /// How much of its output has been written.
+    /// Returns how much of the output has been written.
     pub fn sent(&self) -> usize {
         self.sent
     }
 
-    /// Whether it holds no more than it may for free.
+    /// Returns whether the lane holds at most [`FREE_BYTES`].
     pub fn is_light(&self) -> bool {
         self.bytes.len() <= FREE_BYTES
     }
@@ -88,13 +91,14 @@ impl Lane {
         self.clear_passing();
     }
 
-    /// Takes the next frame out: what is here now, and the rest as it arrives.
+    /// Drops the next frame: what is here now, and the rest as it arrives.
     pub fn remove(&mut self, frame_len: usize) {
         (self.passing, self.dropping) = (frame_len, true);
         self.clear_passing();
     }
 
-    /// Makes room for the next frame in one step, should it outgrow the buffer.
+    /// Notes that the next frame must arrive whole, so that the buffer grows to its size in one
+    /// step.
     pub fn await_whole(&mut self, frame_len: usize) {
         self.awaited = frame_len;
     }
@@ -106,7 +110,8 @@ impl Lane {
         self.cleared += frame.len();
     }
 
-    /// Changes the next frame. What follows the edits is moved once, however many there are.
+    /// Changes the next frame. The bytes after the edits are moved once, however many edits there
+    /// are.
     pub fn edit(&mut self, mut edits: Vec<Edit>) {
         let frame = &mut self.bytes[self.cleared..];
         edits.retain(|edit| {
@@ -136,23 +141,25 @@ impl Lane {
     pub fn discard_output(&mut self) {
         self.bytes.drain(..self.cleared);
         (self.sent, self.cleared, self.pipe) = (0, 0, None);
-        // The room that one frame took must not last for as long as the connection is busy.
+        // The extra room that one large frame took must not be kept for as long as the connection
+        // is busy.
         if self.bytes.capacity() > BUFFER_BYTES && self.awaited == 0 {
             self.bytes = self.bytes.clone();
         }
     }
 
-    /// For each time that its task is polled.
+    /// Resets the state that lasts for one poll. Call it each time that the task is polled.
     pub fn wake(&mut self) {
         (self.is_dry, self.taken) = (false, 0);
     }
 
-    /// Whether other connections should have the thread now.
+    /// Returns whether the task should yield the thread to other connections.
     pub fn has_had_its_turn(&self) -> bool {
         self.taken >= BUFFER_BYTES
     }
 
-    /// Takes what has arrived, when there is no output. Zero is the end of the stream.
+    /// Reads what has arrived, and returns its length. Zero is the end of the stream. Call it only
+    /// when there is no output.
     pub fn poll_fill(
         &mut self,
         cx: &mut Context<'_>,
@@ -171,8 +178,8 @@ impl Lane {
         taken
     }
 
-    /// While `buffers` is spent, it takes no more than it may hold for free, unless it has that much
-    /// and still cannot decide.
+    /// Reads or splices once. While the `buffers` quota is spent, the lane fills only up to
+    /// [`FREE_BYTES`], unless it already has that much and still cannot decide.
     fn poll_take(
         &mut self,
         cx: &mut Context<'_>,
@@ -214,7 +221,7 @@ impl Lane {
             self.bytes = buffer;
         }
         if self.bytes.len() == self.bytes.capacity() {
-            // With room to spare for longer addresses.
+            // The extra room is for rewritten addresses, which may be longer.
             let missing = self.awaited.saturating_sub(self.undecided().len());
             self.bytes.reserve_exact(missing + FREE_BYTES);
         }
@@ -224,7 +231,7 @@ impl Lane {
         Poll::Ready(Ok(count))
     }
 
-    /// Writes all that is cleared.
+    /// Writes all the cleared bytes.
     pub fn poll_flush(&mut self, cx: &mut Context<'_>, to: &mut Stream) -> Poll<io::Result<()>> {
         match (&mut self.pipe, &*to) {
             (None, _) => {}
@@ -254,8 +261,8 @@ impl Lane {
         Poll::Ready(Ok(()))
     }
 
-    /// Gives the buffer back before the connection waits, or if much is in it, counts it among
-    /// `buffers`.
+    /// Returns the buffer to the pool before the connection waits. A buffer with much in it is
+    /// kept, and is charged to `buffers`.
     pub fn rest(&mut self, buffers: &Arc<Quota>) {
         if !self.is_light() {
             self.share

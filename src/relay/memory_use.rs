@@ -1,4 +1,8 @@
-//! What a connection's unfinished frames and unanswered requests may hold of the proxy's memory, and for how long.
+//! Limits how much memory a connection's unfinished frames and unanswered requests may hold, and
+//! for how long.
+//!
+//! A request's "head" is the part that the proxy must read to decide on it. A "whole" response is
+//! one that the proxy must have all of before it can forward any.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,62 +12,65 @@ use fencepost_core::base::{Moment, Quota, Share};
 use fencepost_core::wire::{Api, Fault};
 
 use super::SessionContext;
-use super::events::Overrun;
+use super::events::LimitExceeded;
 use super::lane::{FREE_BYTES, Lane};
-use super::registry::Origin;
+use super::registry::SourceRegistration;
 use super::session::Owed;
 
-/// How often a response that waits for memory asks again.
-const RETRY: Duration = Duration::from_millis(20);
-/// How long a client may leave a whole response unread while another waits for memory. That one's
-/// client gives up after 30 s.
-const STALL: Duration = Duration::from_secs(10);
+/// How often a response that waits for memory asks for it again.
+const MEMORY_RETRY_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a client may leave a whole response unread while another response waits for memory. The
+/// other response's client gives up after 30 s.
+const SLOW_READER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a long head may take once half of those allowed are waited for. The others' places then
-/// free up for a login with a Kerberos ticket, the only real request that has one.
-const HURRIED: Duration = Duration::from_secs(1);
-/// Unanswered requests that a connection may have with no share of the buffers.
+/// The timeout for a long head once over half of `limits.max_long_heads` are in use. Places then
+/// free up for a login with a Kerberos ticket, which is the only real request with a long head.
+const CROWDED_HEAD_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many unanswered requests a connection may have without a share of the buffer quota.
 pub(super) const FREE_IN_FLIGHT: usize = 16;
-/// About what each takes, with its transactional id.
+/// The approximate size of one unanswered request's state, with its transactional id.
 const IN_FLIGHT_BYTES: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Holdings {
-    /// Since when the rest of a request's head has been the client's to send.
+pub(super) struct MemoryUse {
+    /// When the proxy began to wait for the client to send the rest of a request's head.
     pub head_since: Option<Moment>,
-    /// With the time that it has. These are boxed, since most connections never have one.
+    /// A share of `limits.max_long_heads`, with the head's timeout. This and the next fields are
+    /// boxed, since most connections never need them.
     long_head: Option<Box<(Share, Duration)>>,
     long_queue: Option<Box<Share>>,
-    whole: Option<Box<Whole>>,
+    whole: Option<Box<WholeResponse>>,
 }
 
-/// A long response that cannot leave before all of it has arrived.
-enum Whole {
-    /// The broker is not read meanwhile.
+/// The progress of a long response that cannot be forwarded before all of it has arrived.
+enum WholeResponse {
+    /// There is no memory for it yet, and the broker is not read meanwhile.
     Waiting {
         retry_at: Moment,
     },
     Arriving(Vec<Share>),
     Leaving {
         shares: Vec<Share>,
-        /// When it was last seen to move, and how much had then been sent.
+        /// When the response was last seen to move, and how many bytes had then been sent.
         mark: (Moment, usize),
     },
 }
 
-impl Holdings {
-    /// Asks for the memory of the response that the undecided ones start with. True if it has it.
+impl MemoryUse {
+    /// Asks for the memory to hold the next response whole. Returns true if the connection has that
+    /// memory.
     pub fn claim_whole(
         &mut self,
-        (context, origin): (&SessionContext, &Origin),
+        (context, source_registration): (&SessionContext, &SourceRegistration),
         api: Api,
         len: usize,
         now: Moment,
     ) -> Result<bool, Fault> {
         let (own, quota) = match api {
-            Api::Fetch | Api::ShareFetch => {
-                (Some(&origin.whole_records), &context.quotas.whole_records)
-            }
+            Api::Fetch | Api::ShareFetch => (
+                Some(&source_registration.whole_records),
+                &context.quotas.whole_records,
+            ),
             _ => (None, &context.quotas.whole_others),
         };
         if len > quota.limit {
@@ -71,9 +78,10 @@ impl Holdings {
             return Err(Fault::TooLarge { size, limit });
         }
         let is_due = match self.whole.as_deref() {
-            Some(Whole::Waiting { retry_at }) => *retry_at <= now,
-            // After the one before it has left, it will be asked for again.
-            Some(Whole::Arriving(_) | Whole::Leaving { .. }) => false,
+            Some(WholeResponse::Waiting { retry_at }) => *retry_at <= now,
+            // The connection already has memory for a response. If that is an earlier response,
+            // this one asks again after it has left.
+            Some(WholeResponse::Arriving(_) | WholeResponse::Leaving { .. }) => false,
             None => len > FREE_BYTES,
         };
         if is_due {
@@ -87,34 +95,35 @@ impl Holdings {
                     consequence,
                 );
             }
-            let retry_at = now + RETRY;
-            let whole = shares.map_or(Whole::Waiting { retry_at }, Whole::Arriving);
+            let retry_at = now + MEMORY_RETRY_INTERVAL;
+            let whole = shares.map_or(WholeResponse::Waiting { retry_at }, WholeResponse::Arriving);
             self.whole = Some(Box::new(whole));
         }
         Ok(matches!(
             self.whole.as_deref(),
-            None | Some(Whole::Arriving(_))
+            None | Some(WholeResponse::Arriving(_))
         ))
     }
 
-    /// A response has been cleared to leave.
+    /// Notes that a response has been cleared to be sent.
     pub fn passed(&mut self, now: Moment) {
         self.whole = self.whole.take().and_then(|whole| match *whole {
-            Whole::Waiting { .. } => None,
-            Whole::Arriving(shares) | Whole::Leaving { shares, .. } => {
+            WholeResponse::Waiting { .. } => None,
+            WholeResponse::Arriving(shares) | WholeResponse::Leaving { shares, .. } => {
                 let mark = (now, 0);
-                Some(Box::new(Whole::Leaving { shares, mark }))
+                Some(Box::new(WholeResponse::Leaving { shares, mark }))
             }
         });
     }
 
-    /// All that was cleared has left.
+    /// Notes that all the cleared responses have been written, and releases their memory.
     pub fn flushed(&mut self) {
         self.whole
-            .take_if(|it| matches!(**it, Whole::Leaving { .. }));
+            .take_if(|whole| matches!(**whole, WholeResponse::Leaving { .. }));
     }
 
-    /// For a connection that is about to wait.
+    /// Charges a long queue of unanswered requests to `buffers`. Call it when the connection is
+    /// about to wait.
     pub fn count_queue(&mut self, queue: &mut VecDeque<Owed>, buffers: &Arc<Quota>) {
         if queue.len() > FREE_IN_FLIGHT {
             self.long_queue = Some(Box::new(buffers.force(queue.capacity() * IN_FLIGHT_BYTES)));
@@ -125,51 +134,58 @@ impl Holdings {
     }
 
     pub fn waits_for_memory(&self) -> bool {
-        matches!(self.whole.as_deref(), Some(Whole::Waiting { .. }))
+        matches!(self.whole.as_deref(), Some(WholeResponse::Waiting { .. }))
     }
 
-    /// For a connection that is about to wait. Gives when to ask again.
+    /// Checks the limits when the connection is about to wait. Returns when to check again, or the
+    /// limit that it has overrun.
     pub fn review(
         &mut self,
         context: &SessionContext,
         (requests, responses): (&Lane, &Lane),
         now: Moment,
-    ) -> Result<Option<Moment>, Overrun> {
-        let mut patience = context.limits.head_timeout;
+    ) -> Result<Option<Moment>, LimitExceeded> {
+        let mut time_limit = context.limits.head_timeout;
         if self.head_since.is_none() || requests.is_light() {
             self.long_head = None;
         } else if self.long_head.is_none() {
             let quota = &context.quotas.long_heads;
-            let share = quota.take(1).ok_or(Overrun::TooManyLongHeads)?;
+            let share = quota.take(1).ok_or(LimitExceeded::TooManyLongHeads)?;
             let is_crowded = quota.used() > quota.limit.div_ceil(2);
-            let own = if is_crowded { HURRIED } else { patience };
+            let own = if is_crowded {
+                CROWDED_HEAD_TIMEOUT
+            } else {
+                time_limit
+            };
             self.long_head = Some(Box::new((share, own)));
         }
-        let hurried = (self.long_head.as_ref())
-            .map(|it| it.1)
-            .filter(|own| *own < patience);
-        patience = hurried.unwrap_or(patience);
-        let head_due = self.head_since.map(|since| since + patience);
+        let shortened = (self.long_head.as_ref())
+            .map(|long_head| long_head.1)
+            .filter(|own| *own < time_limit);
+        time_limit = shortened.unwrap_or(time_limit);
+        let head_due = self.head_since.map(|since| since + time_limit);
         if head_due.is_some_and(|due| due <= now) {
-            return Err(hurried.map_or(Overrun::SlowHead(patience), |_| Overrun::TooManyLongHeads));
+            return Err(shortened.map_or(LimitExceeded::SlowHead(time_limit), |_| {
+                LimitExceeded::TooManyLongHeads
+            }));
         }
         let whole_due = match self.whole.as_deref_mut() {
-            None | Some(Whole::Arriving(_)) => None,
-            Some(Whole::Waiting { retry_at }) => Some(*retry_at),
-            Some(Whole::Leaving { shares, mark }) => {
+            None | Some(WholeResponse::Arriving(_)) => None,
+            Some(WholeResponse::Waiting { retry_at }) => Some(*retry_at),
+            Some(WholeResponse::Leaving { shares, mark }) => {
                 let has_moved = responses.sent() != mark.1;
-                if has_moved || mark.0 + STALL <= now {
+                if has_moved || mark.0 + SLOW_READER_TIMEOUT <= now {
                     let wanted = shares
                         .iter_mut()
                         .map(Share::was_wanted)
-                        .filter(|it| *it)
+                        .filter(|was_wanted| *was_wanted)
                         .count();
                     if wanted > 0 && !has_moved {
-                        return Err(Overrun::SlowReader(STALL));
+                        return Err(LimitExceeded::SlowReader(SLOW_READER_TIMEOUT));
                     }
                     *mark = (now, responses.sent());
                 }
-                Some(mark.0 + STALL)
+                Some(mark.0 + SLOW_READER_TIMEOUT)
             }
         };
         Ok(head_due.into_iter().chain(whole_due).min())

@@ -38,7 +38,7 @@ use tokio::sync::mpsc;
 
 use crate::clock::Clock;
 use crate::config::Settings;
-use crate::kafka::{Connector, Registry};
+use crate::kafka::{Connector, IdLookup};
 use crate::observe::{Decisions, Observers};
 use crate::supervisor::Jobs;
 use acceptor::Acceptor;
@@ -104,7 +104,7 @@ impl DataPath {
             ledger,
             lookout,
             topology: Arc::clone(&connector.topology),
-            id_lookup: Arc::new(Registry::new(Arc::clone(&connector))),
+            id_lookup: Arc::new(IdLookup::new(Arc::clone(&connector))),
             ports: Arc::new(ports),
             decisions: Decisions::new(Arc::clone(&observers)),
             events: Arc::new(ConnectionEvents::new(observers)),
@@ -175,7 +175,7 @@ impl DataPath {
             quotas,
             ..
         } = &*self.context;
-        events.tables(ledger.census(), limits.room());
+        events.table_overflows(ledger.census(), limits.room());
         if quotas.buffers.is_spent() {
             let consequence =
                 "slow peers hold the buffers, so connections are read 16 KiB at a time";

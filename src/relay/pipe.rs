@@ -1,6 +1,7 @@
 //! Moves the body of a large frame from one socket to another inside the kernel, with `splice`.
 //!
-//! A pipe is held only while it has data. When slow readers hold them all, frames are copied.
+//! A pipe is held only while it has data. If slow readers hold all the pipes, frames are copied
+//! instead.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-/// Together they take half of the 64 MiB that Linux gives a user's pipes.
+/// Together the pipes take half of the 64 MiB that Linux allows one user's pipes.
 const PIPES: usize = 32;
 const PIPE_BYTES: usize = 1024 * 1024;
 
@@ -20,7 +21,8 @@ type Ends = (PipeReader, PipeWriter);
 
 #[derive(Debug)]
 pub struct Pipes {
-    /// `None` in place of one that is to be opened anew.
+    /// The pipes that are not in use. `None` stands for a pipe that was closed and must be opened
+    /// again.
     empty: Mutex<Vec<Option<Ends>>>,
     spliced_bytes: AtomicU64,
 }
@@ -33,7 +35,7 @@ pub(super) struct Pipe {
 }
 
 impl Pipes {
-    /// As many as can be had of those that it wants, with at most `files` file descriptors.
+    /// Opens up to [`PIPES`] pipes, using at most `files` file descriptors.
     pub fn open(files: usize) -> Arc<Self> {
         let ends = (0..PIPES.min(files / 2)).map_while(|_| system::open().ok());
         Arc::new(Self {
@@ -58,7 +60,8 @@ impl Pipes {
 }
 
 impl Pipe {
-    /// Takes up to `limit` bytes into an empty pipe. Zero is the end of the stream.
+    /// Splices up to `limit` bytes into an empty pipe, and returns how many. Zero is the end of the
+    /// stream.
     pub fn poll_fill(
         &mut self,
         cx: &mut Context<'_>,
@@ -80,7 +83,7 @@ impl Pipe {
         }
     }
 
-    /// Writes all that it has.
+    /// Writes out everything that is in the pipe.
     pub fn poll_flush(&mut self, cx: &mut Context<'_>, to: &TcpStream) -> Poll<io::Result<()>> {
         let (outlet, _) = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         while self.bytes > 0 {
@@ -96,7 +99,7 @@ impl Pipe {
     }
 }
 
-/// One that still has data is closed, or that would reach another client.
+/// A pipe that still has data is closed and not reused, or that data would reach another client.
 impl Drop for Pipe {
     fn drop(&mut self) {
         let ends = self.ends.take().filter(|_| self.bytes == 0);

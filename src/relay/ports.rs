@@ -16,16 +16,17 @@ use crate::config::{Addresses, NoPort};
 use crate::kafka::Topology;
 use crate::observe::{Observers, Severity};
 
-/// Given for a node that has no port. Nothing listens there, so to clients that one broker is down,
-/// where the broker's own address would take them round the proxy and a busy port to a stranger.
+/// The port that is advertised for a node that could not be given one. Nothing listens there, so
+/// clients see that one broker as down. The broker's own address would take them round the proxy,
+/// and a port that is in use would take them to another program.
 const NO_PORT: u16 = 0;
 
 const BACKLOG: u32 = 1024;
 
-/// Where a port leads.
+/// Which broker a port's clients are relayed to.
 #[derive(Clone, Copy, Debug)]
 pub enum Route {
-    /// To any broker that answers.
+    /// Any broker that answers will do.
     Bootstrap,
     Node(NodeId),
 }
@@ -49,7 +50,8 @@ pub struct NodePorts {
     observers: Arc<Observers>,
     /// Hands each port that has begun to listen to the acceptor.
     listeners: mpsc::UnboundedSender<(TcpListener, Route)>,
-    /// What clients are told, or why opening has failed. A port stays open when its node leaves.
+    /// Each node's advertised address, or why its port could not be opened. A port stays open when
+    /// its node leaves.
     nodes: Mutex<BTreeMap<NodeId, Result<HostPort, String>>>,
 }
 
@@ -82,18 +84,19 @@ impl NodePorts {
         Ok(())
     }
 
-    /// Opens a node's port unless it is open, and gives the address for clients. An error is `Some`
-    /// the first time.
+    /// Opens a node's port unless it is already open, and returns its advertised address. The error
+    /// is `Some` only the first time that the node fails.
     pub fn open_port(&self, node: NodeId) -> Result<HostPort, Option<PortError>> {
         self.try_port(node, true)
     }
 
-    /// Opens the port of a node that may not exist, if it can.
+    /// Opens the port of a node that may not exist, and ignores a failure.
     pub fn guess_port(&self, node: NodeId) {
         let _ = self.try_port(node, false);
     }
 
-    /// Opens a node's port while the proxy runs, when a failure is reported and is not fatal.
+    /// Opens a node's port while the proxy runs, and returns its advertised address. A failure is
+    /// reported, and is not fatal.
     pub fn serve_node(&self, node: NodeId) -> HostPort {
         self.open_port(node).unwrap_or_else(|error| {
             if let Some(error) = error {
@@ -110,7 +113,8 @@ impl NodePorts {
         })
     }
 
-    /// The address that clients are given for a node. Its port is open before they can learn it.
+    /// Records a node's real address, and returns the address to give to clients. The node's port
+    /// is open before any client can learn of it.
     pub(super) fn advertise(&self, node: NodeId, own: HostPort) -> HostPort {
         self.topology.learn(node, own);
         self.serve_node(node)
@@ -118,7 +122,7 @@ impl NodePorts {
 
     fn try_port(&self, node: NodeId, exists: bool) -> Result<HostPort, Option<PortError>> {
         let mut nodes = self.nodes.lock();
-        let is_news = match nodes.get(&node) {
+        let is_first_try = match nodes.get(&node) {
             Some(Ok(advertised)) => return Ok(advertised.clone()),
             before => before.is_none(),
         };
@@ -126,7 +130,9 @@ impl NodePorts {
         if exists || opened.is_ok() {
             nodes.insert(node, opened.as_ref().cloned().map_err(ToString::to_string));
         }
-        let unserved = nodes.values().filter_map(|it| it.as_ref().err().cloned());
+        let unserved = nodes
+            .values()
+            .filter_map(|opened| opened.as_ref().err().cloned());
         let unserved: Vec<_> = unserved.collect();
         self.observers
             .metrics
@@ -139,7 +145,7 @@ impl NodePorts {
             |causes| causes,
             fix,
         );
-        opened.map_err(|error| is_news.then_some(error))
+        opened.map_err(|error| is_first_try.then_some(error))
     }
 
     fn listen_for(&self, node: NodeId) -> Result<HostPort, PortError> {
@@ -162,17 +168,17 @@ impl NodePorts {
     }
 }
 
-/// Takes a port without listening on it yet, so that clients are refused and try elsewhere.
+/// Binds a port without listening on it yet, so that clients are refused and try another address.
 pub fn reserve_port(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = match address {
         SocketAddr::V4(_) => TcpSocket::new_v4(),
         SocketAddr::V6(_) => TcpSocket::new_v6(),
     }?;
-    // So that `[::]` serves IPv4 too, whatever the system's default.
+    // This makes `[::]` serve IPv4 too, whatever the system's default is.
     if address.is_ipv6() {
         SockRef::from(&socket).set_only_v6(false)?;
     }
-    // Or a restart would have to wait for the last run's connections to time out.
+    // Without this, a restart would have to wait for the last run's connections to time out.
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     Ok(socket)

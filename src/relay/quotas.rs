@@ -1,4 +1,5 @@
-//! What all connections draw on together, so that no number of slow ones can take all memory.
+//! The quotas that all connections share, so that no number of slow connections can take all
+//! memory.
 
 use std::sync::Arc;
 
@@ -7,13 +8,15 @@ use fencepost_core::base::Quota;
 use crate::config::Limits;
 
 pub struct Quotas {
-    /// In bytes. Past it, lanes read no more than they may hold without a share.
+    /// The bytes held by connections that wait. Once it is spent, each lane reads only up to its
+    /// free allowance.
     pub(super) buffers: Arc<Quota>,
-    /// In bytes, for responses that carry records and must arrive whole.
+    /// The bytes of Fetch and ShareFetch responses that must arrive whole.
     pub(super) whole_records: Arc<Quota>,
-    /// For all other such responses, so that no consumer can keep a client from its Metadata.
+    /// The bytes of other responses that must arrive whole. It is separate, so that consumers
+    /// cannot starve a client of Metadata.
     pub(super) whole_others: Arc<Quota>,
-    /// Connections that wait for the rest of a long head.
+    /// The number of connections that wait for the rest of a long request head.
     pub(super) long_heads: Arc<Quota>,
     pub(super) held_requests: Arc<Quota>,
 }

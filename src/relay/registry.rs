@@ -1,4 +1,5 @@
-//! Every open client connection, so that their number is bounded and each can be asked to end.
+//! Tracks every open client connection, so that their number is bounded and each can be asked to
+//! end.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -18,14 +19,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Limits;
 
-/// A few connections are no herd, and need not take the whole spread.
+/// The longest pause between closing two connections. A few connections cause no stampede, and need
+/// not take the whole spread.
 const LONGEST_GAP: Duration = Duration::from_millis(100);
 
 pub struct ConnectionRegistry {
     /// This is `limits.max_connections`, or fewer if there are not enough files for that many.
     max_connections: usize,
     limits: Limits,
-    seats: Mutex<Seats>,
+    connections: Mutex<Connections>,
     is_draining: AtomicBool,
     /// Cancelling this closes every listening port.
     closing: CancellationToken,
@@ -34,39 +36,42 @@ pub struct ConnectionRegistry {
 }
 
 #[derive(Default)]
-struct Seats {
-    issued: u64,
-    /// Oldest first. `None` once it has been asked to end.
+struct Connections {
+    last_number: u64,
+    /// The connections, oldest first. Dropping a sender asks its connection to end.
     open: BTreeMap<u64, Option<oneshot::Sender<()>>>,
     by_source: BTreeMap<IpAddr, (usize, Arc<Quota>)>,
 }
 
-/// Counts one connection for as long as it lives.
-pub(super) struct Seat {
+/// A connection's entry in the registry, which is removed when this is dropped.
+pub(super) struct Registration {
     registry: Arc<ConnectionRegistry>,
     number: u64,
-    /// One for each connection, since waiting on a shared signal would take a lock at every poll.
-    dismissal: oneshot::Receiver<()>,
+    /// Each connection has its own channel, since waiting on a shared signal would take a lock at
+    /// every poll.
+    drain_request: oneshot::Receiver<()>,
     is_listening: bool,
 }
 
-impl Seat {
-    /// For one task. After the first call it costs no cache miss, until the proxy stops.
-    pub fn poll_dismissal(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+impl Registration {
+    /// Is ready once the connection has been asked to end. Only one task may call it. After the
+    /// first call it reads only one shared flag, until the proxy stops.
+    pub fn poll_drain_request(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.is_listening && !self.registry.is_draining.load(Ordering::SeqCst) {
             return Poll::Pending;
         }
         self.is_listening = true;
-        // Out of budget, it would return without having left its waker.
-        Pin::new(&mut unconstrained(&mut self.dismissal))
+        // If the task's cooperative budget were spent, the receiver would return without storing
+        // the waker.
+        Pin::new(&mut unconstrained(&mut self.drain_request))
             .poll(cx)
             .map(drop)
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let open = &mut self.registry.seats.lock().open;
+        let open = &mut self.registry.connections.lock().open;
         open.remove(&self.number);
         if open.is_empty() {
             self.registry.emptied.notify_one();
@@ -74,17 +79,19 @@ impl Drop for Seat {
     }
 }
 
-/// Counts one connection under its client's address, which a balancer tells only after a while.
-pub(super) struct Origin {
+/// Counts one connection against its client's address. It is separate from [`Registration`],
+/// because behind a balancer the address is known only after the PROXY header.
+pub(super) struct SourceRegistration {
     registry: Arc<ConnectionRegistry>,
     source: IpAddr,
-    /// The source's half of the memory for whole responses with records, so that a frozen host leaves others some.
+    /// The memory that this address may use for whole Fetch responses. It is half of the total, so
+    /// that a frozen host leaves some for others.
     pub whole_records: Arc<Quota>,
 }
 
-impl Drop for Origin {
+impl Drop for SourceRegistration {
     fn drop(&mut self) {
-        let sources = &mut self.registry.seats.lock().by_source;
+        let sources = &mut self.registry.connections.lock().by_source;
         if let Entry::Occupied(mut entry) = sources.entry(self.source) {
             entry.get_mut().0 -= 1;
             if entry.get().0 == 0 {
@@ -99,7 +106,7 @@ impl ConnectionRegistry {
         Self {
             max_connections,
             limits,
-            seats: Mutex::default(),
+            connections: Mutex::default(),
             is_draining: AtomicBool::new(false),
             closing: CancellationToken::new(),
             emptied: Notify::new(),
@@ -120,14 +127,15 @@ impl ConnectionRegistry {
         self.closing.clone()
     }
 
-    /// `None` if the source has `limits.max_connections_per_source`.
-    pub(super) fn origin(self: &Arc<Self>, source: IpAddr) -> Option<Origin> {
-        let seats = &mut *self.seats.lock();
+    /// Counts a connection from `source`. Returns `None` if that already has
+    /// `limits.max_connections_per_source`.
+    pub(super) fn register_source(self: &Arc<Self>, source: IpAddr) -> Option<SourceRegistration> {
+        let connections = &mut *self.connections.lock();
         let first = || (0, Quota::new(self.limits.max_whole_response_bytes / 2));
-        let (count, quota) = seats.by_source.entry(source).or_insert_with(first);
+        let (count, quota) = connections.by_source.entry(source).or_insert_with(first);
         (*count < self.limits.max_connections_per_source).then(|| {
             *count += 1;
-            Origin {
+            SourceRegistration {
                 registry: Arc::clone(self),
                 source,
                 whole_records: Arc::clone(quota),
@@ -135,36 +143,38 @@ impl ConnectionRegistry {
         })
     }
 
-    /// `None` if there is no room.
-    pub(super) fn seat(self: &Arc<Self>) -> Option<Seat> {
-        let seats = &mut *self.seats.lock();
-        if seats.open.len() >= self.max_connections {
+    /// Counts a new connection. Returns `None` if the proxy has as many as it may.
+    pub(super) fn register(self: &Arc<Self>) -> Option<Registration> {
+        let connections = &mut *self.connections.lock();
+        if connections.open.len() >= self.max_connections {
             return None;
         }
-        let (sender, dismissal) = oneshot::channel();
-        seats.issued += 1;
-        // One that was accepted as the ports closed is asked at once, by dropping its sender.
+        let (sender, drain_request) = oneshot::channel();
+        connections.last_number += 1;
+        // A connection that was accepted while the ports closed is asked to end at once, by
+        // dropping its sender.
         let sender = (!self.closing.is_cancelled()).then_some(sender);
-        seats.open.insert(seats.issued, sender);
+        connections.open.insert(connections.last_number, sender);
 
-        Some(Seat {
+        Some(Registration {
             registry: Arc::clone(self),
-            number: seats.issued,
-            dismissal,
+            number: connections.last_number,
+            drain_request,
             is_listening: false,
         })
     }
 
     pub fn open_connections(&self) -> usize {
-        self.seats.lock().open.len()
+        self.connections.lock().open.len()
     }
 
-    /// Closes the ports, asks the connections to end one by one over `spread`, and waits for them.
+    /// Closes the ports, asks the connections to end one by one over `spread`, and waits until all
+    /// have ended.
     pub async fn drain(&self, spread: Duration) {
         self.is_draining.store(true, Ordering::SeqCst);
         self.closing.cancel();
         let senders: Vec<_> = {
-            let open = &mut self.seats.lock().open;
+            let open = &mut self.connections.lock().open;
             open.values_mut().filter_map(Option::take).collect()
         };
         let gap = spread.div_f64(senders.len().max(1) as f64).min(LONGEST_GAP);

@@ -41,7 +41,7 @@ impl Session {
         if self.context.quotas.buffers.is_spent() {
             self.max_in_flight = self.max_in_flight.min(FREE_IN_FLIGHT);
         }
-        let mut head_since = self.holdings.head_since.take();
+        let mut head_since = self.memory.head_since.take();
         let held = self.held.as_ref().is_some_and(|it| now < it.until);
         if (held || self.inquiry.is_asking()) && !left {
             return Ok(());
@@ -51,7 +51,7 @@ impl Session {
                 Err(Fault::Incomplete) => {
                     // Behind a slow broker the client is not read, and so is not to blame.
                     let is_read = !left && !lane.has_output();
-                    self.holdings.head_since = is_read.then(|| head_since.unwrap_or(now));
+                    self.memory.head_since = is_read.then(|| head_since.unwrap_or(now));
                     break;
                 }
                 result => result?,

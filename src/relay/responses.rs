@@ -39,11 +39,14 @@ impl Session {
         let mut content = match content {
             Some((api, Err(Fault::Incomplete))) => {
                 // Behind unwritten output the broker is not read, and the memory would lie idle.
-                let (context, origin) = (&self.context, &self.origin);
+                let (context, source_registration) = (&self.context, &self.source_registration);
                 if !lane.has_output()
-                    && self
-                        .holdings
-                        .claim_whole((context, origin), api, head.len, now)?
+                    && self.memory.claim_whole(
+                        (context, source_registration),
+                        api,
+                        head.len,
+                        now,
+                    )?
                 {
                     lane.await_whole(head.len);
                 }
@@ -64,7 +67,7 @@ impl Session {
             mut edits,
             ..
         } = content;
-        self.holdings.passed(now);
+        self.memory.passed(now);
         let Some(Owed::Response(sent)) = self.queue.pop_front() else {
             return Ok(());
         };

@@ -11,9 +11,9 @@ use fencepost_core::wire::Call;
 
 use super::inquiry::Inquiry;
 use super::login::Login;
-use super::memory_use::Holdings;
+use super::memory_use::MemoryUse;
 use super::notes::Notes;
-use super::registry::Origin;
+use super::registry::SourceRegistration;
 use super::{Route, SessionContext};
 
 /// For this long after a late response, a close may still be the client giving up on it.
@@ -22,7 +22,7 @@ const AFTERMATH: Duration = Duration::from_secs(1);
 pub(super) struct Session {
     pub context: Arc<SessionContext>,
     pub peer: SocketAddr,
-    pub origin: Origin,
+    pub source_registration: SourceRegistration,
     pub link: Arc<Link>,
     /// By its certificate, until a login shows a name.
     pub principal: Principal,
@@ -35,7 +35,7 @@ pub(super) struct Session {
     /// As of the last decisions. It is lower while memory is short.
     pub max_in_flight: usize,
     pub held: Option<Held>,
-    pub holdings: Holdings,
+    pub memory: MemoryUse,
     /// For the request that the undecided ones start with.
     pub inquiry: Inquiry,
     /// For the response that the undecided ones start with.
@@ -105,13 +105,13 @@ impl Session {
         peer: SocketAddr,
         principal: Principal,
         route: Route,
-        origin: Origin,
+        source_registration: SourceRegistration,
     ) -> Self {
         Self {
             max_in_flight: context.limits.max_requests_in_flight,
             context,
             peer,
-            origin,
+            source_registration,
             link: Link::new(matches!(route, Route::Bootstrap)),
             principal,
             login: Login::default(),
@@ -120,7 +120,7 @@ impl Session {
             notes: Notes::default(),
             queue: VecDeque::new(),
             held: None,
-            holdings: Holdings::default(),
+            memory: MemoryUse::default(),
             inquiry: Inquiry::None,
             response_inquiry: Inquiry::None,
             node: match route {
@@ -218,7 +218,7 @@ impl Session {
         if let Some(held) = self.held.take() {
             self.withdraw(*held.application, now);
         }
-        (self.inquiry, self.holdings.head_since) = (Inquiry::None, None);
+        (self.inquiry, self.memory.head_since) = (Inquiry::None, None);
         if let Some(caller) = self.caller.as_ref().filter(|it| !it.is_closed()) {
             caller.close(how, now);
             (self.last_id.iter()).for_each(|id| self.context.ledger.tell_soon(id));

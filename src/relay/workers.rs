@@ -1,7 +1,8 @@
-//! The threads that relay. Each has a runtime of its own, and keeps a connection for its whole life.
+//! The threads that relay. Each has a runtime of its own, and keeps a connection for the
+//! connection's whole life.
 //!
-//! A shared runtime lets one thread at a time wait for sockets, and moves connections between cores.
-//! With a hundred busy connections that cost about a tenth of the throughput.
+//! A shared runtime lets one thread at a time wait for sockets, and moves connections between
+//! cores. With a hundred busy connections, that cost about a tenth of the throughput.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -18,8 +19,9 @@ use tokio::task::yield_now;
 
 use crate::clock::Clock;
 
-/// Well within what the ledger takes for a stall.
-const TICK: Duration = Duration::from_millis(200);
+/// How often each thread is probed. It is well under the delay that the core treats as a stall of
+/// the proxy.
+const PROBE_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Workers {
     workers: Vec<Worker>,
@@ -41,7 +43,7 @@ struct Probe {
 }
 
 impl Workers {
-    /// They run until the process ends.
+    /// Starts the threads, which run until the process ends.
     pub fn start(count: NonZeroUsize, clock: Clock) -> io::Result<Arc<Self>> {
         let workers = (0..count.get()).map(|_| Worker::start(clock));
         Ok(Arc::new(Self {
@@ -52,8 +54,9 @@ impl Workers {
         }))
     }
 
-    /// Each takes its turn, but each round starts anywhere. Clients open their connections in a
-    /// pattern, which could otherwise put all the busy ones on one thread.
+    /// Gives a task to the next thread. Each round of turns starts at a random thread, because
+    /// clients open their connections in a pattern that could otherwise put all the busy ones on
+    /// one thread.
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let (turn, count) = (
             self.assigned.fetch_add(1, Ordering::Relaxed),
@@ -65,10 +68,12 @@ impl Workers {
             .spawn(task);
     }
 
-    /// When the one that is furthest behind last had time to spare. It is to be asked several times
-    /// a second, since that is what has them look. A timer of their own would cost every wait.
+    /// Returns when the thread that is furthest behind last had time to spare.
+    ///
+    /// Call this several times a second, since the call is what sends the probes. A timer on each
+    /// thread would add a cost to every wait for sockets.
     pub fn caught_up_at(&self) -> Moment {
-        let ticks = self.workers.iter().map(|it| it.tick(self.clock));
+        let ticks = self.workers.iter().map(|worker| worker.tick(self.clock));
         ticks.min().unwrap_or_default()
     }
 }
@@ -89,12 +94,12 @@ impl Worker {
     fn tick(&self, clock: Clock) -> Moment {
         let mut probe = self.probe.lock();
         let last = probe.last_ran_at;
-        if !probe.is_queued && clock.now().since(last) >= TICK {
+        if !probe.is_queued && clock.now().since(last) >= PROBE_INTERVAL {
             probe.is_queued = true;
             drop(probe);
             let probe = Arc::clone(&self.probe);
             self.handle.spawn(async move {
-                // Behind the connections that are ready.
+                // Yielding puts the probe behind the connections that are ready to run.
                 yield_now().await;
                 *probe.lock() = Probe {
                     last_ran_at: clock.now(),
@@ -125,9 +130,9 @@ mod tests {
         });
         let stuck_at = is_stuck.recv().unwrap();
 
-        let ticks = || workers.workers.iter().map(|it| it.tick(clock));
+        let ticks = || workers.workers.iter().map(|worker| worker.tick(clock));
         wait_until("the other to tick", || {
-            ticks().any(|at| at > stuck_at + TICK)
+            ticks().any(|at| at > stuck_at + PROBE_INTERVAL)
         });
         assert!(workers.caught_up_at() <= stuck_at);
 

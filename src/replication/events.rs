@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use strum::VariantArray as _;
 use tracing::{info, warn};
 
-use super::group::{Event, Pause, Replica, View};
+use super::group::{GroupEvent, PauseReason, Replica, View};
 use super::member::State;
 use super::outage::Outage;
 use crate::kafka::TopicCheck;
@@ -18,10 +18,10 @@ pub(super) struct GroupEvents {
     logged: Mutex<Logged>,
 }
 
-/// What was last logged, so that only changes are.
+/// What was last logged, so that only changes are logged.
 #[derive(Default)]
 struct Logged {
-    doubts: Vec<String>,
+    warnings: Vec<String>,
     unfit: Option<String>,
     pause: Option<Concern>,
     policies: Option<Concern>,
@@ -44,8 +44,12 @@ impl GroupEvents {
         }
         self.observers.health.clear("state_topic_unfit");
         self.logged.lock().unfit = None;
-        let before = mem::replace(&mut self.logged.lock().doubts, check.doubts.clone());
-        for why in check.doubts.iter().filter(|it| !before.contains(it)) {
+        let before = mem::replace(&mut self.logged.lock().warnings, check.warnings.clone());
+        for why in check
+            .warnings
+            .iter()
+            .filter(|warning| !before.contains(warning))
+        {
             warn!(
                 event = "state_topic_doubtful",
                 topic, why, "the state topic is not as advised"
@@ -53,7 +57,8 @@ impl GroupEvents {
         }
     }
 
-    /// For one that has been altered since the start.
+    /// Reports that the topic was altered while the proxy ran, so that no replica could now start
+    /// with it.
     pub fn state_topic_unfit(&self, topic: &str, why: &str) {
         let (event, fix) = (
             "state_topic_unfit",
@@ -88,20 +93,22 @@ impl GroupEvents {
         }
     }
 
-    pub fn group_event(&self, event: &Event) {
+    pub fn group_event(&self, event: &GroupEvent) {
         let name = |name: &Arc<str>| shown(name).into_owned();
         match event {
-            Event::Joined(it) => info!(
+            GroupEvent::Joined(it) => info!(
                 event = "replica_joined",
                 replica = name(it),
                 "a replica joined"
             ),
-            Event::Left(it) => info!(event = "replica_left", replica = name(it), "a replica left"),
-            Event::Gone(it) => {
+            GroupEvent::Left(it) => {
+                info!(event = "replica_left", replica = name(it), "a replica left")
+            }
+            GroupEvent::Gone(it) => {
                 let message = "a replica was missing for gone_after, and is no longer waited for";
                 warn!(event = "replica_gone", replica = name(it), "{message}");
             }
-            Event::Unreadable { offset, why } => {
+            GroupEvent::Unreadable { offset, why } => {
                 let (event, why) = ("state_record_unreadable", &*shown(why));
                 self.observers.metrics.count_unreadable_state_record();
                 if self.observers.log.allows_failure(event) {
@@ -114,23 +121,28 @@ impl GroupEvents {
         }
     }
 
-    /// `failure` is why the topic could last not be used.
+    /// Updates the metrics from the group's state, and logs what has changed. `failure` is why the
+    /// topic was last unusable.
     pub fn group_reviewed(&self, view: &View, failure: Option<Outage>) {
         let metrics = &self.observers.metrics;
         for &state in State::VARIANTS {
-            let count = view.replicas.iter().filter(|it| it.state == state).count();
+            let count = view
+                .replicas
+                .iter()
+                .filter(|replica| replica.state == state)
+                .count();
             metrics.set_replicas(state.name(), count);
         }
         metrics.set_aborts_paused(view.pause.is_some());
-        metrics.set_state_topic_stale(view.pause == Some(Pause::Stale));
+        metrics.set_state_topic_stale(view.pause == Some(PauseReason::Stale));
         metrics.set_replica_policies(view.policies().len());
         let logged = &mut *self.logged.lock();
         let (pause, policies) = (paused(view, failure), policies_differ(view));
-        // A cause can be worded anew at each try.
-        let is_news = |it: &Concern| {
+        // The text of a cause can differ at each try, so a change of text alone is rate-limited.
+        let is_news = |concern: &Concern| {
             let before = logged.pause.as_ref();
-            before.is_none_or(|before| before.reason != it.reason)
-                || before != Some(it) && self.observers.log.allows_failure(&it.reason)
+            before.is_none_or(|before| before.reason != concern.reason)
+                || before != Some(concern) && self.observers.log.allows_failure(&concern.reason)
         };
         match &pause {
             Some(it) if !is_news(it) => {}
@@ -164,18 +176,26 @@ impl GroupEvents {
     }
 }
 
-/// The group's own, and then those of each other replica that this one does not have as well.
+/// Returns the concerns about the group, and then each other replica's concerns that are not among
+/// `own`.
 pub fn group_concerns(view: &View, failure: Option<Outage>, own: &[Concern]) -> Vec<Concern> {
     let mut all = Vec::from_iter(
         paused(view, failure)
             .into_iter()
             .chain(policies_differ(view)),
     );
-    for replica in view.replicas.iter().filter(|it| it.state != State::Missing) {
-        let theirs = replica.concerns.iter().filter(|it| !own.contains(it));
-        all.extend(theirs.map(|it| Concern {
-            why: format!("on the replica {}: {}", shown(&replica.name), it.why),
-            ..it.clone()
+    for replica in view
+        .replicas
+        .iter()
+        .filter(|replica| replica.state != State::Missing)
+    {
+        let theirs = replica
+            .concerns
+            .iter()
+            .filter(|concern| !own.contains(concern));
+        all.extend(theirs.map(|concern| Concern {
+            why: format!("on the replica {}: {}", shown(&replica.name), concern.why),
+            ..concern.clone()
         }));
     }
     all
@@ -199,10 +219,10 @@ fn fix(outage: &Outage) -> String {
 
 fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
     let (name, state) = match view.pause.as_ref()? {
-        Pause::Replica(name, state) => (shown(name), state),
-        // It has only just started.
-        Pause::Stale if view.is_starting => (shown(&view.replicas[0].name), &State::Joining),
-        Pause::Stale => {
+        PauseReason::Replica(name, state) => (shown(name), state),
+        // This replica has only just started, so its view is not yet expected to be current.
+        PauseReason::Stale if view.is_starting => (shown(&view.replicas[0].name), &State::Joining),
+        PauseReason::Stale => {
             let late = || Outage::Failed("its own records do not come back in time".into());
             let outage = failure.unwrap_or_else(late);
             let why = format!(
@@ -235,13 +255,15 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
         State::Stopping => (Severity::Notice, "replica_stopping", "is stopping", ""),
         _ => (Severity::Notice, "replica_joining", "is catching up", ""),
     };
-    let is_back = |it: &Replica| it.state != State::Missing && shown(&it.name) == name;
+    let is_back =
+        |replica: &Replica| replica.state != State::Missing && shown(&replica.name) == name;
     let whose = match *state == State::Missing && view.replicas.iter().any(is_back) {
         true => "an earlier run of the replica",
         false => "the replica",
     };
     let why = format!("aborts are paused while {whose} {name} {which}");
-    // Replicas that share a login share its quota, which may be what holds the other one up.
+    // Replicas that share a login share its quota, so this replica's throttle may explain the
+    // other's delay.
     if let (Some(Outage::Throttled(throttle)), State::Missing | State::Joining) = (failure, state) {
         let why = format!("{why}, and {throttle}");
         return Some(Concern::new(severity, reason, why, throttle.fix()));

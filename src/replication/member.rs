@@ -11,14 +11,15 @@ use strum::{IntoStaticStr, VariantArray};
 use super::record::{About, Phase};
 use crate::observe::Concern;
 
-/// A replica writes each second. One that has not been heard for this long is missing, and one that
-/// has not read its own records for this long has a stale view.
-pub const SILENCE: Duration = Duration::from_secs(3);
+/// A replica writes every second. Another replica is missing if nothing from it is read for this
+/// long, and this replica's view is stale if it reads none of its own records for this long.
+pub const MISSING_AFTER: Duration = Duration::from_secs(3);
 
-/// Clocks drift, and one may stop while its machine is paused, so no estimate is kept for long.
+/// How long an estimate of another replica's clock is kept. Clocks drift, and one may stop while
+/// its machine is paused.
 const WINDOW: Duration = Duration::from_secs(10);
 
-/// The gravest comes last.
+/// A replica's state. The variants are ordered from least to most serious.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
@@ -26,7 +27,7 @@ pub enum State {
     Joining,
     Stopping,
     Missing,
-    /// It writes, and this release cannot read what.
+    /// The replica writes records that this release cannot read.
     Unreadable,
 }
 
@@ -49,24 +50,24 @@ impl From<Phase> for State {
 pub struct Member {
     pub peer: Arc<Peer>,
     pub name: Arc<str>,
-    /// With when it was said.
+    /// The replica's description of itself, and when that was read.
     pub about: Option<(About, Moment)>,
     pub concerns: Vec<Concern>,
-    /// By its last record.
+    /// The state that its last record gave.
     pub state: State,
     pub heard_at: Moment,
-    /// The same, or later if this replica could not have heard it meanwhile.
+    /// This equals `heard_at`, or is later if this replica could not read the topic meanwhile.
     pub awaited_since: Moment,
-    /// Since this replica last joined.
+    /// Whether it has written since this replica last joined.
     pub has_spoken: bool,
     pub sequence: Option<u64>,
     pub joined: i64,
     pub read: i64,
     pub told_all: Option<i64>,
-    /// When its last record was written.
+    /// When its last record was written, by this replica's clock.
     said_at: Option<Moment>,
-    /// When it started, by this replica's clock and its quickest record: in the last window, and in
-    /// the one that began at `window_at`.
+    /// When it started, by this replica's clock. Each value is the estimate from its fastest
+    /// record: first in the previous window, then in the window that began at `window_at`.
     launches: Option<[Moment; 2]>,
     window_at: Moment,
 }
@@ -92,8 +93,8 @@ impl Member {
         }
     }
 
-    /// When a record that has just been read was written, from how long its writer had then been
-    /// running. Were a late one taken for new, its ages could not be compared with any others.
+    /// Estimates when a record that has just been read was written, from its writer's uptime. If a
+    /// late record were taken for a new one, the ages in it could not be compared with any others.
     pub fn date(&mut self, started: Age, now: Moment) -> Moment {
         let launch = started.at(now);
         let [last, current] = self.launches.get_or_insert([launch; 2]);
@@ -104,20 +105,20 @@ impl Member {
         *self.said_at.insert(now - launch.since(*last.min(current)))
     }
 
-    /// When it wrote its last record, however late that was read.
+    /// Returns when the member wrote its last record, however late that was read.
     pub fn last_word(&self) -> Moment {
         self.said_at
             .map_or(self.heard_at, |at| self.heard_at.min(at))
     }
 
     pub fn state(&self, now: Moment) -> State {
-        match now.since(self.heard_at) < SILENCE {
+        match now.since(self.heard_at) < MISSING_AFTER {
             true => self.state,
             false => State::Missing,
         }
     }
 
-    /// Whether it can be expected to answer.
+    /// Returns whether the member can be expected to answer.
     pub fn is_heard(&self, now: Moment) -> bool {
         !matches!(self.state(now), State::Missing | State::Unreadable)
     }

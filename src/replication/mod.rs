@@ -1,6 +1,8 @@
-//! Replicas: carries what they tell each other through the state topic, on connections of their own.
+//! Replication: the replicas of a group share what they see through the state topic, on connections
+//! of their own.
 //!
-//! Nothing on the data path waits for any of this. docs/replicas.md describes it.
+//! [`Replicas`] is the whole interface, and nothing on the data path waits for it.
+//! docs/internals/state-topic.md describes the protocol.
 
 mod events;
 mod group;
@@ -36,24 +38,26 @@ use crate::overrides::Overrides;
 use crate::relay::ConnectionRegistry;
 use crate::supervisor::Jobs;
 use events::{GroupEvents, group_concerns};
-use group::{Group, Pause, View};
-use notes::Notebook;
+use group::{Group, PauseReason, View};
+use notes::NoteExchange;
 use outage::Outage;
 use record::{About, Phase};
 use round::Round;
 
 pub use status::{GroupStatus, ReplicaStatus};
 
-/// How long urgent news may wait, and so the least time between two records.
+/// How long an urgent update may wait, which is also the least time between two records.
 const TICK: Duration = Duration::from_millis(25);
 const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-/// After a refusal, since each is a line in a broker's log.
+/// The pause after a broker refuses a request, since each refusal is a line in its log.
 const REFUSED_INTERVAL: Duration = Duration::from_secs(5);
-/// The topic can be altered at any time, and the next replica to start would be the first to say so.
+/// How often the topic's settings are checked. Otherwise a bad change would show only when the next
+/// replica failed to start.
 const CHECK_INTERVAL: Duration = Duration::from_secs(15);
-/// For the others to confirm an override, and for a goodbye to be written.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long to wait for the others to confirm an override, or for this replica's last record to be
+/// written.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -89,9 +93,9 @@ pub struct Replicas {
     /// Wakes the tasks in [`Self::wait_for`] when `group` or `failure` may have changed.
     changed: Notify,
     connector: Arc<Connector>,
-    notebook: Notebook,
+    notes: NoteExchange,
     group: Mutex<Group>,
-    /// When and why the topic could last not be used, until it has been.
+    /// When and why the topic was last unusable. It is cleared once the topic works again.
     failure: Mutex<Option<(Instant, TopicError)>>,
 }
 
@@ -121,7 +125,7 @@ impl Replicas {
         };
         let group = Group::new(incarnation, Arc::clone(&ledger), settings.gone_after, about);
         Arc::new(Self {
-            notebook: Notebook::new(Arc::clone(&observers), lookout, overrides, clock),
+            notes: NoteExchange::new(Arc::clone(&observers), lookout, overrides, clock),
             events: GroupEvents::new(observers),
             changed: Notify::new(),
             group: Mutex::new(group),
@@ -134,7 +138,8 @@ impl Replicas {
         })
     }
 
-    /// `concerns` gives this replica's own troubles.
+    /// Starts the jobs that write, read and check the topic. `concerns` returns this replica's own
+    /// concerns, which the others display.
     pub fn start(
         self: &Arc<Self>,
         jobs: &Jobs,
@@ -162,7 +167,7 @@ impl Replicas {
         jobs.spawn("checking the state topic", async move {
             loop {
                 sleep(CHECK_INTERVAL).await;
-                // The writer meets any other failure too.
+                // Other failures are ignored here, because the writer meets and reports them.
                 if let Err(TopicError::Unfit(why)) = checker.prepare().await {
                     checker
                         .events
@@ -172,7 +177,7 @@ impl Replicas {
         });
     }
 
-    /// Waits until it has what the others know, for at most `catch_up`.
+    /// Waits until this replica has the others' state, for at most `catch_up`.
     pub async fn catch_up(&self) -> Result<(), UnfitTopic> {
         let settled = || match &*self.failure.lock() {
             Some((_, TopicError::Unfit(why))) => Some(Err(why.clone())),
@@ -217,16 +222,17 @@ impl Replicas {
         Outage::latest(self.failure.lock().as_ref(), throttle)
     }
 
-    /// How far it has read.
+    /// Returns how far this replica has read. Take it before changing an override, and pass it to
+    /// [`Self::await_override`].
     pub fn position(&self) -> i64 {
         self.group.lock().position().map_or(0, |(_, at)| at)
     }
 
-    /// Waits a little for all to have a change to the overrides that was made at `position`, and
-    /// else says who may not.
+    /// Waits briefly for every replica to read an override change that was made at `position`. The
+    /// error names those that may not have it.
     pub async fn await_override(&self, position: i64) -> Result<(), String> {
         let unaware = || self.group.lock().unaware_of_override(position);
-        self.wait_for(PATIENCE, || unaware().filter(Vec::is_empty))
+        self.wait_for(CONFIRM_TIMEOUT, || unaware().filter(Vec::is_empty))
             .await;
         let delay = match unaware() {
             None => "the state topic cannot be used, so no other replica has the change yet".into(),
@@ -240,12 +246,14 @@ impl Replicas {
         self.group.lock().part(Phase::Stopping);
     }
 
-    /// So that the others need not wait for it.
+    /// Tells the others that this replica has left, so that they need not wait for it.
     pub async fn leave(&self) {
         self.group.lock().part(Phase::Left);
         let is_over = |group: &Group| group.has_left() || group.must_join(self.now());
-        self.wait_for(PATIENCE, || is_over(&self.group.lock()).then_some(()))
-            .await;
+        self.wait_for(CONFIRM_TIMEOUT, || {
+            is_over(&self.group.lock()).then_some(())
+        })
+        .await;
     }
 
     /// Waits until `probe` returns a value, for at most `limit`.
@@ -273,7 +281,8 @@ impl Replicas {
         Ok(())
     }
 
-    /// On one connection. A record that may not have landed stays in `unsent`.
+    /// Writes records on one connection, until that fails or expires. A record that may not have
+    /// been appended stays in `unsent`.
     async fn write(
         &self,
         unsent: &mut Option<Bytes>,
@@ -307,46 +316,58 @@ impl Replicas {
         Ok(())
     }
 
-    /// Here and in [`Self::take`], the slow work is done with the group unlocked.
+    /// Builds the next record. Here and in [`Self::apply_batch`], the slow work is done with the
+    /// group unlocked.
     fn next_record(&self, concerns: &impl Fn() -> Vec<Concern>) -> Option<Vec<u8>> {
         let due = self.group.lock().due(self.now());
         let round = due.and_then(|extent| {
-            let notes = self.notebook.tell(extent, concerns);
+            let notes = self.notes.export(extent, concerns);
             Round::gather(&self.ledger, &notes, extent, self.now())
         });
         self.group.lock().write(round, self.now())
     }
 
-    /// On one connection, and within one stay.
+    /// Reads records on one connection, until that fails or expires, or this replica joins again.
     async fn read(&self) -> Result<(), TopicError> {
-        let Some((stay, _)) = self.group.lock().position() else {
+        let Some((membership, _)) = self.group.lock().position() else {
             return Ok(());
         };
         let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
         while topic.is_fresh()
-            && let Some((_, offset)) = self.during(stay).and_then(|it| it.position())
+            && let Some((_, offset)) = self
+                .lock_if_same_join(membership)
+                .and_then(|group| group.position())
         {
             let bytes = topic.fetch(offset).await?;
-            block_in_place(|| batches(&bytes).try_for_each(|batch| self.take(batch, stay)));
+            block_in_place(|| {
+                batches(&bytes).try_for_each(|batch| self.apply_batch(batch, membership))
+            });
             topic.wait_out_throttle().await?;
         }
         Ok(())
     }
 
-    /// `None` if it has joined anew since.
-    fn during(&self, stay: Moment) -> Option<MutexGuard<'_, Group>> {
-        Some(self.group.lock()).filter(|it| it.position().is_some_and(|it| it.0 == stay))
+    /// Locks the group. Returns `None` if this replica has joined again since `stay`.
+    fn lock_if_same_join(&self, membership: Moment) -> Option<MutexGuard<'_, Group>> {
+        Some(self.group.lock()).filter(|group| {
+            group
+                .position()
+                .is_some_and(|joined| joined.0 == membership)
+        })
     }
 
-    fn take(&self, batch: Batch<'_>, stay: Moment) -> Option<()> {
+    fn apply_batch(&self, batch: Batch<'_>, membership: Moment) -> Option<()> {
         for (offset, value) in batch.values.iter().flatten() {
             self.events.state_record("read", value.len());
             let record = record::read(value);
-            let notes = self.during(stay)?.read(*offset, record, self.now());
-            notes.into_iter().for_each(|note| self.notebook.hear(note));
+            let notes = self
+                .lock_if_same_join(membership)?
+                .read(*offset, record, self.now());
+            notes.into_iter().for_each(|note| self.notes.apply(note));
         }
-        let fault = batch.values.err().map(|it| it.to_string());
-        self.during(stay)?.read_to(batch.next_offset, fault);
+        let fault = batch.values.err().map(|error| error.to_string());
+        self.lock_if_same_join(membership)?
+            .read_to(batch.next_offset, fault);
         self.changed.notify_waiters();
         Some(())
     }
@@ -372,7 +393,7 @@ impl Replicas {
         group.about.connections = self.connections.open_connections();
         let (events, view) = (group.review(self.now()), group.view(self.now()));
         drop(group);
-        if view.pause != Some(Pause::Stale) {
+        if view.pause != Some(PauseReason::Stale) {
             *self.failure.lock() = None;
         }
         events

@@ -1,4 +1,5 @@
-//! What replicas tell each other for people's sake: stories, overrides, counts and troubles.
+//! The replicated state that no verdict's evidence depends on: history, overrides, counts and
+//! concerns.
 
 use std::sync::Arc;
 
@@ -11,16 +12,16 @@ use crate::clock::Clock;
 use crate::observe::{Concern, Observers};
 use crate::overrides::Overrides;
 
-pub struct Notebook {
+pub struct NoteExchange {
     observers: Arc<Observers>,
     lookout: Arc<Lookout>,
     clock: Clock,
     overrides: Arc<Overrides>,
-    /// As last told.
+    /// The concerns that were last exported.
     concerns: Mutex<Vec<Concern>>,
 }
 
-impl Notebook {
+impl NoteExchange {
     pub fn new(
         observers: Arc<Observers>,
         lookout: Arc<Lookout>,
@@ -36,9 +37,9 @@ impl Notebook {
         }
     }
 
-    pub fn tell(&self, extent: Extent, concerns: impl FnOnce() -> Vec<Concern>) -> Vec<Note> {
+    pub fn export(&self, extent: Extent, concerns: impl FnOnce() -> Vec<Concern>) -> Vec<Note> {
         let all = extent == Extent::Everything;
-        let mut notes = Vec::from_iter(self.overrides.tell(all).into_iter().map(Note::Override));
+        let mut notes = Vec::from_iter(self.overrides.export(all).into_iter().map(Note::Override));
         if extent == Extent::Urgent {
             return notes;
         }
@@ -49,16 +50,20 @@ impl Notebook {
         }
         let granted = self.lookout.tenants.tell();
         notes.extend(granted.into_iter().map(Note::Granted));
-        let entries = self.observers.history.tell(all);
-        notes.extend(entries.into_iter().map(|it| Note::Entry(Box::new(it))));
+        let entries = self.observers.history.export(all);
+        notes.extend(
+            entries
+                .into_iter()
+                .map(|entry| Note::Entry(Box::new(entry))),
+        );
         notes
     }
 
-    /// It may block, on the overrides' file.
-    pub fn hear(&self, note: Note) {
+    /// Applies another replica's note. This may block on the overrides file.
+    pub fn apply(&self, note: Note) {
         match note {
-            Note::Entry(entry) => self.observers.history.hear(*entry),
-            Note::Override(change) => self.overrides.hear(change),
+            Note::Entry(entry) => self.observers.history.apply(*entry),
+            Note::Override(change) => self.overrides.apply(change),
             Note::Granted(granted) => self.lookout.tenants.hear(granted, self.clock.now()),
             Note::Concerns(_) => {}
         }

@@ -11,7 +11,7 @@ pub enum Outage {
 }
 
 impl Outage {
-    /// Gives the later of the last failure and the throttle, since a failure may have passed.
+    /// Returns the later of the last failure and the throttle, since the failure may be over.
     pub(super) fn latest(
         failure: Option<&(Instant, TopicError)>,
         throttle: Option<Throttle>,
@@ -20,7 +20,7 @@ impl Outage {
             return throttle.map(Self::Throttled);
         };
         Some(match (error, throttle) {
-            // A small throttle on each try must not hide a refusal that each try ends in.
+            // A small throttle on each try must not hide the refusal that each try ends in.
             (_, Some(throttle)) if throttle.began > *failed_at && !error.is_refusal() => {
                 Self::Throttled(throttle)
             }

@@ -1,4 +1,5 @@
-//! The state topic's format: one JSON object to a record. docs/replicas.md has its rules for change.
+//! The state topic's format, which is one JSON object in each record. docs/internals/state-topic.md
+//! has the rules for changing it.
 
 use std::sync::Arc;
 
@@ -9,58 +10,61 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::observe::{Concern, Retold};
-use crate::overrides::Change;
+use crate::observe::{Concern, ReplicatedEntry};
+use crate::overrides::ReplicatedOverride;
 
 pub const VERSION: u32 = 1;
 
-/// What every version has.
+/// The fields that every version of a record has.
 #[derive(Deserialize)]
 struct Envelope {
     version: u32,
     from: Incarnation,
 }
 
-/// Its news is written as text that is ready, and read as [`News`].
+/// One record. `N` is ready-made JSON when the record is written, and [`News`] when it is read.
 #[derive(Serialize, Deserialize)]
 pub struct Record<N> {
     pub version: u32,
     pub from: Incarnation,
-    /// Counts its writer's records. A write that is tried again may land twice.
+    /// Numbers the writer's records. A write that is retried may be appended twice.
     pub sequence: u64,
-    /// It is the first since its writer joined.
+    /// This is the first record since its writer joined.
     pub hello: bool,
     pub phase: Phase,
-    /// Where the log ended when it joined. The least is the eldest.
+    /// The topic's end offset when the writer joined. The replica with the lowest is the eldest.
     pub joined: i64,
-    /// The next offset that it will read.
+    /// The next offset that the writer will read.
     pub read: i64,
-    /// It has missed something, and wants everything told again, from this offset or later.
+    /// The writer has missed something, and asks for all the state to be sent again, at this offset
+    /// or later.
     pub needs: Option<i64>,
-    /// Where it had read to when it last began to tell everything. It has finished.
+    /// The offset that the writer had read to when it last began to send all its state. It is set
+    /// once that is finished.
     pub told_all: Option<i64>,
     pub trouble: Option<Age>,
-    /// Those that it waits for, and since when, so that one that joins will too.
+    /// The replicas that the writer waits for, and since when, so that a replica that joins waits
+    /// for them too.
     pub missing: Vec<(Incarnation, Arc<str>, Age)>,
     pub about: About,
-    /// The ages in its news are as of then.
+    /// The ages in `news` are relative to this time.
     pub gathered: Age,
     pub news: Vec<N>,
-    /// Each is a [`Note`].
+    /// Each of these is a [`Note`].
     pub notes: Vec<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
-    /// It has yet to hear all that the others know.
+    /// The replica does not have all the others' state yet.
     Joining,
     Serving,
     Stopping,
     Left,
 }
 
-/// For people.
+/// A replica's description of itself, which is shown to operators.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct About {
     pub name: Arc<str>,
@@ -70,14 +74,14 @@ pub struct About {
     pub started: Age,
 }
 
-/// What bears on no evidence.
+/// Replicated state that no verdict's evidence depends on.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Note {
-    Entry(Box<Retold>),
-    Override(Change),
+    Entry(Box<ReplicatedEntry>),
+    Override(ReplicatedOverride),
     Granted(Granted),
-    /// All of its writer's own.
+    /// All of the writer's own concerns, which replace its earlier ones.
     Concerns(Vec<Concern>),
 }
 
@@ -94,7 +98,7 @@ impl Note {
 }
 
 pub struct Unreadable {
-    /// If it is a replica's.
+    /// The writer, if the record is a replica's at all.
     pub from: Option<Incarnation>,
     pub why: String,
 }
@@ -102,14 +106,17 @@ pub struct Unreadable {
 pub fn read(bytes: &[u8]) -> Result<Record<News>, Unreadable> {
     let cause = match serde_json::from_slice::<Record<News>>(bytes) {
         Ok(record) if record.version == VERSION => return Ok(record),
-        answer => answer.err().map(|it| it.to_string()).unwrap_or_default(),
+        answer => answer
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default(),
     };
     let envelope = serde_json::from_slice::<Envelope>(bytes).ok();
-    let why = match envelope.as_ref().map(|it| it.version) {
+    let why = match envelope.as_ref().map(|envelope| envelope.version) {
         None | Some(VERSION) => cause,
         Some(other) => format!("it has version {other}, and this release reads {VERSION}"),
     };
-    let from = envelope.map(|it| it.from);
+    let from = envelope.map(|envelope| envelope.from);
     Err(Unreadable { from, why })
 }
 

@@ -1,4 +1,4 @@
-//! All that a replica has to tell at one moment, which may take several records.
+//! All that a replica has to send at one moment, which may take several records.
 
 use std::collections::VecDeque;
 
@@ -10,9 +10,10 @@ use serde_json::value::RawValue;
 
 use super::record::{Note, text};
 
-/// A record ends with the item that passes this. A broker takes a MiB.
+/// A record ends with the item that passes this size. A broker accepts up to 1 MiB.
 const RECORD_BYTES: usize = 400_000;
-/// No id's news is near it, and no note is worth a record that a broker would refuse.
+/// Larger items are dropped. No id's state comes near this size, and no note is worth a record that
+/// a broker would refuse.
 const MAX_ITEM_BYTES: usize = 500_000;
 
 type Items = VecDeque<Box<RawValue>>;
@@ -24,7 +25,8 @@ pub struct Round {
 }
 
 impl Round {
-    /// `None` if only what is urgent is wanted, and nothing is. Else it may walk the tables.
+    /// Gathers a round. Returns `None` if only urgent updates are wanted and there are none. Any
+    /// other extent may walk the tables.
     pub fn gather(ledger: &Ledger, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
         let (news, notes) = (items(&ledger.tell(extent, now)), items(notes));
         let round = Self {
@@ -35,7 +37,7 @@ impl Round {
         (extent > Extent::Urgent || !round.is_over()).then_some(round)
     }
 
-    /// The news and the notes of one record.
+    /// Takes the news and the notes for one record.
     pub fn take(&mut self) -> [Vec<Box<RawValue>>; 2] {
         let mut room = RECORD_BYTES;
         [&mut self.news, &mut self.notes].map(|items| {
@@ -58,6 +60,6 @@ impl Round {
 fn items(values: &[impl Serialize]) -> Items {
     let texts = values.iter().map(text);
     texts
-        .filter(|it| it.get().len() <= MAX_ITEM_BYTES)
+        .filter(|text| text.get().len() <= MAX_ITEM_BYTES)
         .collect()
 }

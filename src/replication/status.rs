@@ -21,7 +21,7 @@ pub struct GroupStatus {
 pub struct ReplicaStatus {
     pub name: String,
     pub state: String,
-    /// It looks for stragglers.
+    /// The eldest replica is the one that looks for stragglers.
     pub eldest: bool,
     pub last_heard: Time,
     pub version: Option<String>,
@@ -39,10 +39,12 @@ impl ReplicaStatus {
             state: member.state.name().to_owned(),
             eldest: member.is_eldest,
             last_heard: Time::of(member.heard_at, now),
-            version: about.map(|(it, _)| it.release.clone()),
-            policy_hash: about.map(|(it, _)| it.policy.clone()),
-            connections: about.filter(|_| is_present).map(|(it, _)| it.connections),
-            started_at: about.map(|(it, said_at)| Time::of(it.started.at(*said_at), now)),
+            version: about.map(|(about, _)| about.release.clone()),
+            policy_hash: about.map(|(about, _)| about.policy.clone()),
+            connections: about
+                .filter(|_| is_present)
+                .map(|(about, _)| about.connections),
+            started_at: about.map(|(about, said_at)| Time::of(about.started.at(*said_at), now)),
         }
     }
 }

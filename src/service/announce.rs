@@ -1,17 +1,17 @@
-//! What the proxy says as it starts: how it is set up, and what of that may not be meant.
+//! What the proxy logs as it starts: how it is set up, and any settings that look like mistakes.
 
 use fencepost_core::policy::Policy;
 use serde_json::json;
 use tracing::{info, warn};
 
-use crate::config::{Settings, Shared};
+use crate::config::{Settings, SharedIdentity};
 use crate::net::tls::Tls;
 use crate::observe::AuditLog;
 use crate::observe::audit::record::STARTED;
 
 pub(super) fn announce(audit: &AuditLog, settings: &Settings, tls: &Tls, policy: &Policy) {
     let group = settings.group.as_ref();
-    let fields = group.map_or(json!({}), |it| json!({"replica": it.name}));
+    let fields = group.map_or(json!({}), |group| json!({"replica": group.name}));
     audit.event(STARTED, policy.hash, fields);
     let source = settings.policy.as_ref();
     info!(
@@ -23,7 +23,10 @@ pub(super) fn announce(audit: &AuditLog, settings: &Settings, tls: &Tls, policy:
         "started"
     );
 
-    if matches!(settings.tls.identity.shared, Some(Shared::Certificate(_))) {
+    if matches!(
+        settings.tls.identity.shared,
+        Some(SharedIdentity::Certificate(_))
+    ) {
         let message = "clients with no upstream certificate of their own all have the rights of \
             upstream_identity.shared";
         warn!(event = "identity_shared", "{message}");

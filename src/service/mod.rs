@@ -1,5 +1,5 @@
-//! The running proxy: puts the parts together, waits for the cluster, follows its brokers, and
-//! stops.
+//! The running proxy: it builds the parts, waits for the cluster, follows its brokers, and shuts
+//! down.
 
 mod announce;
 
@@ -24,8 +24,8 @@ use crate::admin::{self, Admin, Guard};
 use crate::clock::Clock;
 use crate::config::{Scan, Settings, Shutdown};
 use crate::jobs::{
-    Aborter, Discovery, HangingTransactions, Reloader, Survey, check_up, follow_leftovers,
-    scan_for_hanging,
+    Aborter, Discovered, Discovery, HangingTransactions, Reloader, follow_open_at_startup,
+    reconcile_open_transactions, scan_for_hanging,
 };
 use crate::kafka::{Connector, Inspector, SetupError};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
@@ -35,12 +35,13 @@ use crate::replication::{self, Replicas, UnfitTopic, new_incarnation};
 use crate::supervisor::Jobs;
 use announce::announce;
 
-/// Clients' own traffic tells of a new broker at once. This is for a proxy that has no clients.
+/// How often the brokers are listed. Clients' own traffic reveals a new broker at once, so this
+/// matters only to an idle proxy.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
-const TIDY_INTERVAL: Duration = Duration::from_secs(10);
+const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
 const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
 const SAVE_RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// A disk that hangs must not hold the exit up.
+/// A disk that hangs must not delay the exit.
 const LAST_SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -72,11 +73,12 @@ pub enum ServiceError {
     Runtime(#[from] io::Error),
 }
 
-/// Serves until SIGINT or SIGTERM, or until one of its jobs panics.
+/// Runs the proxy until SIGINT or SIGTERM, or until one of its jobs panics.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
     let files = Files::claim(settings.threads)?;
     let (log, _flush_log_on_drop) = Log::start(settings.log_format, settings.log_level);
-    // For all but relaying. With two threads, a long listing of ids holds nothing else up.
+    // This runtime does everything except relaying. It has two threads, so that a long listing of
+    // ids delays nothing else.
     let runtime = Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
@@ -93,7 +95,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
             }
             _ = terminate.recv() => {}
             () = service.jobs.failure() => {}
-            // Someone is waiting at a terminal.
+            // Someone is waiting at a terminal, so SIGINT skips the gradual drain.
             _ = interrupt.recv() => (shutdown.notice, shutdown.spread) = Default::default(),
         }
         tokio::select! {
@@ -107,7 +109,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         service.observers.audit.flush();
         (service.jobs.panicked()).map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
     });
-    // A name lookup that hangs must not hold the exit up.
+    // A DNS lookup that hangs must not delay the exit.
     runtime.shutdown_background();
     served
 }
@@ -262,7 +264,7 @@ impl Service {
         let (ledger, clock) = (self.ledger.clone(), self.clock);
         self.jobs.spawn(
             "tidying its tables",
-            every(TIDY_INTERVAL, move || ledger.tidy(clock.now())),
+            every(EVICTION_INTERVAL, move || ledger.tidy(clock.now())),
         );
 
         let connector = &self.inspector.connector;
@@ -281,22 +283,24 @@ impl Service {
             .spawn("its login", connector.clone().renew_login());
     }
 
-    /// Opens the ports once the cluster answers, and more as brokers join. Only fails.
+    /// Opens the ports once the cluster answers, and opens more as brokers join. It returns only on
+    /// failure.
     async fn follow_cluster(&self, bootstrap: TcpSocket) -> Result<(), ServiceError> {
         let ports = self.data_path.ports();
         let addresses = ports.addresses();
         let (inspector, observers) = (|| self.inspector.clone(), || self.observers.clone());
         let mut discovery = Discovery::new(inspector().connector, observers(), self.jobs.clone());
         let mut nodes = addresses.listed_nodes();
-        match discovery.survey().await {
-            Survey::Brokers(brokers) => {
+        match discovery.discover().await {
+            Discovered::Brokers(brokers) => {
                 discovery
                     .learn_ids(&brokers, &self.ledger, self.clock)
                     .await;
                 nodes.extend(brokers.iter().map(|(node, _)| node));
             }
-            // Clients from before a restart come back to the nodes' ports, not the bootstrap port.
-            Survey::LockedOut => {
+            // Clients from before a restart reconnect to the nodes' ports, and not to the bootstrap
+            // port.
+            Discovered::LockedOut => {
                 let likely = addresses.likely_nodes().into_iter();
                 likely.for_each(|node| ports.guess_port(node));
             }
@@ -313,7 +317,7 @@ impl Service {
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
         self.jobs.spawn(
             "transactions from before its start",
-            follow_leftovers(inspector(), self.ledger.clone(), observers()),
+            follow_open_at_startup(inspector(), self.ledger.clone(), observers()),
         );
         self.jobs.spawn(
             "hanging transactions",
@@ -321,12 +325,12 @@ impl Service {
         );
         self.jobs.spawn(
             "checking on transactions",
-            check_up(inspector(), self.ledger.clone(), observers(), self.clock),
+            reconcile_open_transactions(inspector(), self.ledger.clone(), observers(), self.clock),
         );
         loop {
             self.observers.health.set_ready(&addresses.bootstrap());
             sleep(REFRESH_INTERVAL).await;
-            if let Survey::Brokers(brokers) = discovery.survey().await {
+            if let Discovered::Brokers(brokers) = discovery.discover().await {
                 for (node, _) in &brokers {
                     ports.serve_node(*node);
                 }
@@ -339,10 +343,11 @@ impl Service {
 
     async fn stop(&self, shutdown: Shutdown) {
         let (connections, health) = (self.data_path.connections(), &self.observers.health);
-        // From here a producer that is gone may only have moved to another proxy.
+        // From now on, a producer that disconnects may only have moved to another proxy, so nothing
+        // is aborted.
         self.aborter.abort();
         self.ledger.turned_away(self.clock.now());
-        self.replicas.iter().for_each(|it| it.stop());
+        self.replicas.iter().for_each(|replicas| replicas.stop());
         let was_ready = health.is_ready();
         health.set_stopping(connections.open_connections());
         if was_ready {
@@ -361,7 +366,7 @@ impl Service {
     }
 }
 
-/// Runs work that blocks, again and again.
+/// Runs blocking work again and again, with `interval` between the runs.
 async fn every(interval: Duration, work: impl Fn() + Clone + Send + 'static) {
     loop {
         sleep(interval).await;
@@ -374,7 +379,7 @@ async fn every(interval: Duration, work: impl Fn() + Clone + Send + 'static) {
 
 fn reserve(listen: &HostPort) -> io::Result<(TcpSocket, SocketAddr)> {
     let addresses = (listen.host.as_str(), listen.port).to_socket_addrs()?;
-    // For a name with both kinds of address, such as localhost, Java clients try only IPv4.
+    // For a name with both IPv4 and IPv6 addresses, such as localhost, Java clients try only IPv4.
     let address = addresses
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or(io::ErrorKind::AddrNotAvailable)?;

@@ -1,4 +1,4 @@
-//! The status page's files. They hold no data: the page asks the API for it.
+//! The status page's static files. They hold no data, since the page asks the API for it.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;

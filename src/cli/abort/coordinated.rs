@@ -1,4 +1,5 @@
-//! A transaction that its coordinator knows. The operator stands in for the proxy's evidence.
+//! Aborts a transaction that its coordinator knows. The operator's judgement replaces the proxy's
+//! evidence.
 
 use std::sync::Arc;
 
@@ -9,9 +10,9 @@ use fencepost_core::hygiene::{
 use humantime::format_duration;
 use tokio::sync::Semaphore;
 
-use super::{Consent, Failure, Target, failure, say};
+use super::{Consent, Failure, Target, failure, print_line};
 use crate::clock::Clock;
-use crate::kafka::{Connector, Line};
+use crate::kafka::{Connector, CoordinatorClient};
 use crate::observe::{NO_FENCING, NO_FENCING_FIX, Time, listed, overtaken, roughly, unfenced};
 
 pub(super) async fn abort(
@@ -19,13 +20,13 @@ pub(super) async fn abort(
     id: TransactionalId,
     consent: &Consent,
 ) -> Result<(), Failure> {
-    let mut line = Line::new(
+    let mut coordinator = CoordinatorClient::new(
         connector,
         id.clone(),
         Clock::start(),
         Arc::new(Semaphore::new(1)),
     );
-    let (method, first) = look(&mut line).await?;
+    let (method, first) = connect_and_describe(&mut coordinator).await?;
     let Some(producer) = first.producer.filter(|_| first.is_ongoing()) else {
         let id = id.as_str();
         let cause = match first.state.as_str() {
@@ -36,8 +37,8 @@ pub(super) async fn abort(
         return Err(failure(format!("{cause}. {hint}")));
     };
     show(&id, producer, &first);
-    first.check(producer).map_err(stopped)?;
-    say(format!(
+    first.check(producer).map_err(obstacle_failure)?;
+    print_line(format!(
         "It is to be aborted with {}. Its records are then never read under read_committed, and \
         its producer, if alive, gets an error.",
         method.name()
@@ -50,14 +51,14 @@ pub(super) async fn abort(
     if !consent.obtain(Some(target))? {
         return Ok(());
     }
-    let (method, second) = look(&mut line).await?;
-    second.confirm(&first, producer).map_err(stopped)?;
-    match strike(&mut line, method, (producer, &second)).await {
+    let (method, second) = connect_and_describe(&mut coordinator).await?;
+    second.confirm(&first, producer).map_err(obstacle_failure)?;
+    match strike(&mut coordinator, method, (producer, &second)).await {
         Ending::Aborted { state, .. } => {
-            say(format!("Aborted: the coordinator says {state}."));
+            print_line(format!("Aborted: the coordinator says {state}."));
             Ok(())
         }
-        Ending::Failed(trouble) => Err(troubled(trouble)),
+        Ending::Failed(trouble) => Err(trouble_failure(trouble)),
         Ending::Overtaken { state, hit_next } => Err(failure(overtaken(&state, hit_next))),
         Ending::Unfenced { method, state } => Err(failure(format!(
             "unless its producer aborted it at that very moment, {}",
@@ -67,39 +68,44 @@ pub(super) async fn abort(
     }
 }
 
-async fn look(line: &mut Line) -> Result<(Method, Description), Failure> {
-    let method = line.connect().await.map_err(troubled)?;
+async fn connect_and_describe(
+    coordinator: &mut CoordinatorClient,
+) -> Result<(Method, Description), Failure> {
+    let method = coordinator.connect().await.map_err(trouble_failure)?;
     let unsafe_here = || {
         failure(format!(
             "nothing was changed: {NO_FENCING}; {NO_FENCING_FIX}"
         ))
     };
     let method = method.ok_or_else(unsafe_here)?;
-    Ok((method, line.describe().await.map_err(troubled)?))
+    Ok((
+        method,
+        coordinator.describe().await.map_err(trouble_failure)?,
+    ))
 }
 
 fn show(id: &TransactionalId, producer: Producer, description: &Description) {
     let opened = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
-    say(format!("transactional id: {}", id.as_str()));
-    say(format!(
+    print_line(format!("transactional id: {}", id.as_str()));
+    print_line(format!(
         "producer id:      {}, epoch {}",
         producer.id.0, producer.epoch.0
     ));
-    say(format!(
+    print_line(format!(
         "opened:           {opened}, {} ago",
         roughly(Time::now().since(opened))
     ));
-    say(format!(
+    print_line(format!(
         "timeout:          {}",
         format_duration(description.timeout())
     ));
-    say(match description.partitions.as_slice() {
+    print_line(match description.partitions.as_slice() {
         [] => "blocks:           no topic that this login may describe".to_owned(),
         partitions => format!("blocks:           {}", listed(partitions)),
     });
 }
 
-fn stopped(obstacle: Obstacle) -> Failure {
+fn obstacle_failure(obstacle: Obstacle) -> Failure {
     failure(match obstacle {
         Obstacle::TwoPhase => {
             "it is two-phase, so only the system that began it knows how it must end: recover it there"
@@ -108,7 +114,7 @@ fn stopped(obstacle: Obstacle) -> Failure {
     })
 }
 
-fn troubled(Trouble { kind, cause }: Trouble) -> Failure {
+fn trouble_failure(Trouble { kind, cause }: Trouble) -> Failure {
     failure(match kind {
         TroubleKind::Denied => format!("{cause}: the [login] needs Write on this transactional id"),
         _ => cause,

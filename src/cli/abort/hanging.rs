@@ -1,5 +1,7 @@
-//! A transaction that no coordinator knows. Only a marker written to its partition can end it, and
-//! that would tear any other, so it must look the same twice.
+//! Aborts a hanging transaction, which no coordinator knows.
+//!
+//! Only a marker written to its partition can end it. Such a marker would break the atomicity of
+//! any other transaction, so the transaction is checked twice first.
 
 use std::sync::Arc;
 
@@ -7,8 +9,8 @@ use fencepost_core::base::{Partition, ProducerId};
 use fencepost_core::hygiene::{Account, Blockage};
 use tokio::time::sleep;
 
-use super::{Consent, Failure, Target, failure, say};
-use crate::kafka::{ClientError, Connector, InspectionError, Inspector, PAUSE};
+use super::{Consent, Failure, Target, failure, print_line};
+use crate::kafka::{ClientError, Connector, InspectionError, Inspector, RECHECK_PAUSE};
 use crate::observe::{listed, timestamp};
 
 pub(super) async fn abort(
@@ -28,7 +30,7 @@ pub(super) async fn abort(
     if !consent.obtain(target)? {
         return Ok(());
     }
-    sleep(PAUSE).await;
+    sleep(RECHECK_PAUSE).await;
     let written = inspector.write_abort_marker(&hanging).await;
     let written = written.map_err(|error| match error {
         InspectionError::Client(error @ ClientError::Broker(..)) if error.is_denial() => {
@@ -43,12 +45,12 @@ pub(super) async fn abort(
         ));
     }
     let left = open_on(&inspector, partition).await?;
-    if left.iter().any(|it| it.key() == hanging.key()) {
+    if left.iter().any(|blockage| blockage.key() == hanging.key()) {
         return Err(failure(
             "the marker was accepted, and the transaction is still open",
         ));
     }
-    say(match left.first() {
+    print_line(match left.first() {
         None => format!("Aborted: nothing blocks {partition} now."),
         Some(next) => format!(
             "Aborted. Another transaction is open there, from offset {}.",
@@ -59,7 +61,10 @@ pub(super) async fn abort(
 }
 
 async fn open_on(inspector: &Inspector, partition: &Partition) -> Result<Vec<Blockage>, Failure> {
-    inspector.blockages(partition).await.map_err(failure)
+    inspector
+        .open_on_partition(partition)
+        .await
+        .map_err(failure)
 }
 
 async fn find(
@@ -68,20 +73,26 @@ async fn find(
     producer: Option<ProducerId>,
 ) -> Result<(Blockage, Option<Account>), Failure> {
     let mut open = open_on(inspector, partition).await?;
-    open.retain(|it| producer.is_none_or(|id| id == it.producer.id));
+    open.retain(|blockage| producer.is_none_or(|id| id == blockage.producer.id));
     if open.is_empty() {
         let whose = producer.map_or(String::new(), |id| format!(" of producer id {}", id.0));
         return Err(failure(format!(
             "no transaction{whose} is open on {partition}"
         )));
     }
-    let (hanging, accounts) = (inspector.hanging_among(partition, &open).await).map_err(failure)?;
-    let known: Vec<_> = open.iter().filter(|it| it.is_claimed(&accounts)).collect();
+    let (hanging, descriptions) =
+        (inspector.hanging_among(partition, &open).await).map_err(failure)?;
+    let known: Vec<_> = open
+        .iter()
+        .filter(|blockage| blockage.is_claimed(&descriptions))
+        .collect();
     match hanging.as_slice() {
-        [one] => Ok((one.clone(), one.owner(&accounts).cloned())),
+        [one] => Ok((one.clone(), one.owner(&descriptions).cloned())),
         [] if known.is_empty() => Err(failure(format!("nothing hangs on {partition}"))),
         [] => {
-            let ids = known.iter().filter_map(|it| it.owner(&accounts));
+            let ids = known
+                .iter()
+                .filter_map(|blockage| blockage.owner(&descriptions));
             let ids: Vec<_> = ids.map(|(id, _)| format!("`{}`", id.as_str())).collect();
             Err(failure(format!(
                 "nothing hangs on {partition}: a coordinator knows what is open there. To abort \
@@ -90,8 +101,12 @@ async fn find(
             )))
         }
         several => {
-            let entry =
-                |it: &Blockage| format!("{} (from offset {})", it.producer.id.0, it.start_offset);
+            let entry = |blockage: &Blockage| {
+                format!(
+                    "{} (from offset {})",
+                    blockage.producer.id.0, blockage.start_offset
+                )
+            };
             let entries: Vec<_> = several.iter().map(entry).collect();
             Err(failure(format!(
                 "several transactions hang on {partition}: give --producer-id with one of {}",
@@ -104,25 +119,25 @@ async fn find(
 fn show(hanging: &Blockage, owner: Option<&Account>) {
     let (producer, written) = (hanging.producer, timestamp(hanging.last_timestamp_ms));
     let id = owner.map_or("none that a coordinator knows", |(id, _)| id.as_str());
-    say(format!("transactional id: {id}"));
-    say(format!(
+    print_line(format!("transactional id: {id}"));
+    print_line(format!(
         "producer id:      {}, epoch {}",
         producer.id.0, producer.epoch.0
     ));
-    say(format!(
+    print_line(format!(
         "last written:     {}",
         written.as_deref().unwrap_or("unknown")
     ));
-    say(format!(
+    print_line(format!(
         "blocks:           {}, from offset {}",
         hanging.partition, hanging.start_offset
     ));
-    say(
+    print_line(
         "It hangs, and is to be aborted by a marker on this partition alone. Its records there are \
         then never read under read_committed, even if the rest of it was committed.",
     );
     if owner.is_some_and(|(_, description)| description.is_ongoing()) {
-        say(
+        print_line(
             "Its producer has a transaction open, which these records may belong to: stop it first.",
         );
     }

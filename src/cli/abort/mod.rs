@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use fencepost_core::base::{Partition, ProducerId, TransactionalId, parse_topic};
 
-use super::on_call::Remote;
+use super::on_call::AdminClient;
 use super::{Failure, failure, with_cluster};
 use crate::config::{Access, AdminFlags, AdminSettings, ClusterFlags, load_policy};
 use crate::observe::printable;
@@ -41,7 +41,8 @@ pub(super) struct Arguments {
     admin: AdminFlags,
 }
 
-// What stands between a plan and its abort. A doc comment would become the command's help.
+// The checks that an abort must pass before it is sent. A doc comment here would become the
+// command's help.
 #[derive(clap::Args)]
 struct Consent {
     /// Show what would be done, and change nothing
@@ -54,14 +55,14 @@ struct Consent {
     /// wrote in that transaction
     #[arg(long)]
     accept_data_loss: bool,
-    /// `None` once the loss has been accepted.
+    /// This is `None` if `--accept-data-loss` was given.
     #[arg(skip)]
     sources: Option<Sources>,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<(), Failure> {
-        let proxy = Remote::new(AdminSettings::load(&self.admin, self.cluster.config())?);
+        let proxy = AdminClient::new(AdminSettings::load(&self.admin, self.cluster.config())?);
         let access = Access::load(self.cluster)?;
         let load = |path: &Path| load_policy(path, &access.limits);
         let policy = access.policy.as_deref().map(load).transpose()?;
@@ -84,9 +85,11 @@ impl Arguments {
 }
 
 impl Consent {
-    /// False for a dry run.
+    /// Runs the checks, and asks the operator. Returns false for a dry run.
     fn obtain(&self, target: Option<Target<'_>>) -> Result<bool, Failure> {
-        if let Some(sign) = (self.sources.as_ref()).and_then(|it| it.sign_of_late_commit(target)) {
+        if let Some(sign) =
+            (self.sources.as_ref()).and_then(|sources| sources.sign_of_late_commit(target))
+        {
             return Err(failure(format!(
                 "{sign}. Such a job counts on this transaction being committed after a restore: after \
                 an abort it runs on, and the data is lost. Restore the job first. If the data may go, \
@@ -94,7 +97,7 @@ impl Consent {
             )));
         }
         if self.dry_run {
-            say("A dry run: nothing was changed.");
+            print_line("A dry run: nothing was changed.");
             return Ok(false);
         }
         if self.yes {
@@ -114,7 +117,8 @@ impl Consent {
     }
 }
 
-/// An abort that is under way must not end because nobody reads.
-fn say(line: impl Display) {
+/// Prints a line, and ignores errors. An abort that is under way must not stop because standard
+/// output is closed.
+fn print_line(line: impl Display) {
     let _ = writeln!(io::stdout(), "{}", printable(&line.to_string()));
 }

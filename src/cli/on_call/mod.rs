@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-pub(super) use remote::Remote;
+pub(super) use remote::AdminClient;
 
 use super::Failure;
 use super::output::{self, Answer};
@@ -70,9 +70,9 @@ impl Command {
 }
 
 impl Common {
-    fn ask(self, question: impl FnOnce(&Remote) -> Result<Answer, Failure>) -> ExitCode {
+    fn ask(self, question: impl FnOnce(&AdminClient) -> Result<Answer, Failure>) -> ExitCode {
         let settings = AdminSettings::load(&self.admin, self.config.as_deref());
-        let proxy = settings.map(Remote::new).map_err(Failure::from);
+        let proxy = settings.map(AdminClient::new).map_err(Failure::from);
         output::print(proxy.and_then(|proxy| question(&proxy)), self.json)
     }
 }

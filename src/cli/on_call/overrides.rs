@@ -1,10 +1,10 @@
 //! `fencepost override`.
 
-use super::{Answer, Failure, Remote};
-use crate::admin::model::{NewOverride, Overridden};
+use super::{AdminClient, Answer, Failure};
+use crate::admin::model::{NewOverride, OverrideList};
 use crate::cli::output::{Text, or_dash};
 use crate::observe::{Time, printable, roughly};
-use crate::overrides::Kind;
+use crate::overrides::ScopeKind;
 
 const ROUTE: &str = "overrides";
 
@@ -39,18 +39,18 @@ pub(in crate::cli) struct Change {
 }
 
 impl Change {
-    pub(super) fn make(self, proxy: &Remote) -> Result<Answer, Failure> {
+    pub(super) fn make(self, proxy: &AdminClient) -> Result<Answer, Failure> {
         let scope = [
-            (self.principal.is_some(), Kind::Principal),
-            (self.rule.is_some(), Kind::Rule),
-            (self.all, Kind::All),
-            (self.aborts, Kind::Aborts),
+            (self.principal.is_some(), ScopeKind::Principal),
+            (self.rule.is_some(), ScopeKind::Rule),
+            (self.all, ScopeKind::All),
+            (self.aborts, ScopeKind::Aborts),
         ];
         let scope = scope
             .into_iter()
             .find_map(|(given, scope)| given.then_some(scope));
         let (name, note, by) = (self.principal.or(self.rule), self.note, self.by);
-        let answer: Overridden = match (scope, self.duration) {
+        let answer: OverrideList = match (scope, self.duration) {
             (None, _) => proxy.get(ROUTE, &[]),
             (Some(scope), Some(duration)) => proxy.post(
                 ROUTE,
@@ -74,13 +74,17 @@ impl Change {
         for warning in &answer.warnings {
             eprintln!("warning: {}", printable(warning));
         }
-        let rows = answer.overrides.iter().map(|it| {
+        let rows = answer.overrides.iter().map(|active| {
             [
-                it.target.scope.name().to_owned(),
-                or_dash(it.target.name.as_ref()),
-                format!("{} (in {})", it.until, roughly(it.until.since(Time::now()))),
-                it.by.clone(),
-                or_dash(it.note.as_ref()),
+                active.target.scope.name().to_owned(),
+                or_dash(active.target.name.as_ref()),
+                format!(
+                    "{} (in {})",
+                    active.until,
+                    roughly(active.until.since(Time::now()))
+                ),
+                active.by.clone(),
+                or_dash(active.note.as_ref()),
             ]
         });
         let mut text = Text::default();

@@ -1,4 +1,4 @@
-//! The commands' side of the admin API.
+//! The commands' client for the admin API.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -9,35 +9,36 @@ use serde::{Deserialize, Serialize};
 use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body, RequestBuilder};
 
-use crate::admin::PATIENCE;
+use crate::admin::QUERY_TIMEOUT;
 use crate::cli::{Failure, failure};
 use crate::config::{AdminSettings, Token};
 
-/// An answer can take five questions to the cluster in turn.
-const TIMEOUT: Duration = PATIENCE.saturating_mul(6);
+/// One answer can take five queries to the cluster, one after another.
+const TIMEOUT: Duration = QUERY_TIMEOUT.saturating_mul(6);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
-pub(in crate::cli) struct Remote {
+pub(in crate::cli) struct AdminClient {
     agent: Agent,
     address: HostPort,
-    /// Most questions need none on loopback, so the lack of one matters only if it is asked for.
+    /// The admin token, or why there is none. Most requests on loopback need no token, so the error
+    /// matters only if the proxy demands one.
     token: Result<String, String>,
 }
 
-/// Those with no value are left out.
+/// Query parameters. Those with no value are left out.
 type Query<'a> = &'a [(&'a str, Option<&'a str>)];
 type Header<'a> = Option<(&'a str, &'a str)>;
 type Sent = Result<Response<Body>, ureq::Error>;
 
 #[derive(Deserialize)]
-struct Refusal {
+struct ApiError {
     error: String,
     #[serde(skip)]
     is_unauthorized: bool,
 }
 
-impl Remote {
+impl AdminClient {
     pub fn new(settings: AdminSettings) -> Self {
         let (token, mut address) = (settings.token_to_send(), settings.address);
         if let Ok(any) = address.host.parse::<IpAddr>()
@@ -45,7 +46,7 @@ impl Remote {
         {
             address.host = if any.is_ipv4() { "127.0.0.1" } else { "::1" }.to_owned();
         }
-        // The token goes to this address and no other.
+        // Proxies and redirects are off, so that the token goes to this address and no other.
         let config = Agent::config_builder().proxy(None).max_redirects(0);
         let config = (config.timeout_global(Some(TIMEOUT)))
             .timeout_connect(Some(CONNECT_TIMEOUT))
@@ -85,17 +86,18 @@ impl Remote {
     fn ask<T: DeserializeOwned>(&self, send: impl Fn(Header<'_>) -> Sent) -> Result<T, Failure> {
         let offer = (self.token.is_ok()).then_some((Token::ON_REQUEST_HEADER, "1"));
         let mut answer = self.read(send(offer))?;
-        if let (Err(refusal), Ok(token)) = (&answer, &self.token)
-            && refusal.is_unauthorized
-            && refusal.error.starts_with(Token::DEMAND)
+        if let (Err(api_error), Ok(token)) = (&answer, &self.token)
+            && api_error.is_unauthorized
+            && api_error.error.starts_with(Token::DEMAND)
         {
             answer = self.read(send(Some(("authorization", &format!("Bearer {token}")))))?;
         }
-        answer.map_err(|refusal| self.explain(refusal))
+        answer.map_err(|api_error| self.explain(api_error))
     }
 
-    /// Fails if the answer is not one that fencepost gives.
-    fn read<T: DeserializeOwned>(&self, sent: Sent) -> Result<Result<T, Refusal>, Failure> {
+    /// Parses a response as an answer or an API error. It fails if the response is not one that
+    /// fencepost gives.
+    fn read<T: DeserializeOwned>(&self, sent: Sent) -> Result<Result<T, ApiError>, Failure> {
         let address = &self.address;
         let unreachable = |cause: ureq::Error| {
             let fix = "is a proxy running, and is that its --admin address?";
@@ -112,20 +114,20 @@ impl Remote {
         if status.is_success() {
             return Ok(Ok(serde_json::from_slice(&body).map_err(strange)?));
         }
-        let mut refusal: Refusal = serde_json::from_slice(&body).map_err(strange)?;
-        refusal.is_unauthorized = status == StatusCode::UNAUTHORIZED;
-        Ok(Err(refusal))
+        let mut api_error: ApiError = serde_json::from_slice(&body).map_err(strange)?;
+        api_error.is_unauthorized = status == StatusCode::UNAUTHORIZED;
+        Ok(Err(api_error))
     }
 
-    fn explain(&self, refusal: Refusal) -> Failure {
-        if !refusal.is_unauthorized {
-            return failure(refusal.error);
+    fn explain(&self, api_error: ApiError) -> Failure {
+        if !api_error.is_unauthorized {
+            return failure(api_error.error);
         }
         let lack = self.token.as_ref().err().map(|why| format!(" ({why})"));
         failure(format!(
             "{}{}. Run this on the proxy's host as its user, with its --config or --state-dir, or \
             give the token by FENCEPOST_ADMIN_TOKEN or --admin-token-file",
-            refusal.error,
+            api_error.error,
             lack.unwrap_or_default()
         ))
     }

@@ -1,11 +1,11 @@
 //! `fencepost status`.
 
-use super::{Answer, Failure, Remote};
+use super::{AdminClient, Answer, Failure};
 use crate::admin::model::Status;
 use crate::cli::output::{Text, or_dash};
 use crate::observe::{Severity, roughly};
 
-pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
+pub(super) fn status(proxy: &AdminClient) -> Result<Answer, Failure> {
     let status: Status = proxy.get("status", &[])?;
     let (mut text, policy) = (Text::default(), &status.policy);
     let life = format!(
@@ -39,13 +39,13 @@ pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
         let words = format!("{}, through {topic}{aborts}", status.replicas.len());
         text.paragraph("Replicas           ", &words);
         text.gap();
-        let replicas = status.replicas.iter().enumerate().map(|(n, it)| {
+        let replicas = status.replicas.iter().enumerate().map(|(n, replica)| {
             [
-                it.name.clone() + if n == 0 { " (this one)" } else { "" },
-                it.state.clone() + if it.eldest { ", eldest" } else { "" },
-                or_dash(it.version.as_ref()),
-                or_dash(it.policy_hash.as_ref()),
-                or_dash(it.connections.as_ref()),
+                replica.name.clone() + if n == 0 { " (this one)" } else { "" },
+                replica.state.clone() + if replica.eldest { ", eldest" } else { "" },
+                or_dash(replica.version.as_ref()),
+                or_dash(replica.policy_hash.as_ref()),
+                or_dash(replica.connections.as_ref()),
             ]
         });
         text.table(
@@ -54,13 +54,13 @@ pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
         );
     }
     text.gap();
-    let brokers = status.brokers.iter().map(|it| {
-        let advertised = or_dash(it.advertised.as_ref());
+    let brokers = status.brokers.iter().map(|broker| {
+        let advertised = or_dash(broker.advertised.as_ref());
         [
-            it.node.to_string(),
-            it.address.clone(),
+            broker.node.to_string(),
+            broker.address.clone(),
             advertised,
-            it.state.clone(),
+            broker.state.clone(),
         ]
     });
     text.table(["NODE", "BROKER", "SERVED AT", "STATE"], brokers);
@@ -69,7 +69,7 @@ pub(super) fn status(proxy: &Remote) -> Result<Answer, Failure> {
         false => text.gap(),
     }
     text.concerns(&status.attention);
-    let passed = (status.attention.iter()).all(|it| it.severity != Severity::Critical);
+    let passed = (status.attention.iter()).all(|concern| concern.severity != Severity::Critical);
     Ok(Answer {
         passed,
         ..Answer::new(text, &status)

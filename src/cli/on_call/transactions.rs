@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 
 use fencepost_core::hygiene::Description;
 
-use super::{Answer, Failure, Remote};
+use super::{AdminClient, Answer, Failure};
 use crate::admin::MAX_PAGE;
-use crate::admin::model::{Blocked, Transaction, Transactions};
+use crate::admin::model::{BlockedPartition, Transaction, Transactions};
 use crate::cli::output::{Text, or_dash};
 use crate::observe::{Time, listed_up_to, roughly};
 
@@ -27,7 +27,7 @@ pub(in crate::cli) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn list(&self, proxy: &Remote) -> Result<Answer, Failure> {
+    pub(super) fn list(&self, proxy: &AdminClient) -> Result<Answer, Failure> {
         let mut all = self.page(proxy, None, self.limit.get())?;
         while let (Some(after), wanted @ 1..) = (
             all.page.next.as_deref(),
@@ -45,7 +45,7 @@ impl Filter {
 
     fn page(
         &self,
-        proxy: &Remote,
+        proxy: &AdminClient,
         after: Option<&str>,
         wanted: usize,
     ) -> Result<Transactions, Failure> {
@@ -75,7 +75,10 @@ fn show(all: &Transactions) -> Text {
     match items.is_empty() {
         true if all.gaps.is_empty() => text.heading("No open transaction was found."),
         true => text.heading("No open transaction was found, but the list is incomplete."),
-        false => text.table(header, items.iter().map(|it| row(it, all.time))),
+        false => text.table(
+            header,
+            items.iter().map(|transaction| row(transaction, all.time)),
+        ),
     }
     if all.page.next.is_some() {
         let (shown, total) = (items.len(), all.page.total);
@@ -83,16 +86,18 @@ fn show(all: &Transactions) -> Text {
             "These are the oldest {shown} of {total}: --limit shows more."
         ));
     }
-    if items
-        .iter()
-        .any(|it| it.holder.is_none() && it.state != Transaction::HANGING)
-    {
+    if items.iter().any(|transaction| {
+        transaction.holder.is_none() && transaction.state != Transaction::HANGING
+    }) {
         text.heading(
             "One with no source has not been seen to write through this proxy or a replica. Its producer \
             may be connected directly.",
         );
     }
-    if items.iter().any(|it| it.state == Transaction::HANGING) {
+    if items
+        .iter()
+        .any(|transaction| transaction.state == Transaction::HANGING)
+    {
         text.heading(
             "No timeout ends one that is hanging: see `fencepost abort --topic --partition`. Its age \
             is that of its last record.",
@@ -109,35 +114,39 @@ fn row(transaction: &Transaction, now: Time) -> [String; 8] {
     if transaction.state != Description::ONGOING {
         name += &format!(" ({})", transaction.state);
     }
-    let owner = holder.map(|it| match &it.who.owner {
-        Some(owner) => format!("{} ({owner})", it.who.principal),
-        None => it.who.principal.clone(),
+    let owner = holder.map(|holder| match &holder.who.owner {
+        Some(owner) => format!("{} ({owner})", holder.who.principal),
+        None => holder.who.principal.clone(),
     });
-    let life = holder.map(|it| {
-        let gone = if it.connected { "" } else { ", disconnected" };
-        format!("{} ago{gone}", roughly(now.since(it.last_sign_of_life)))
+    let life = holder.map(|holder| {
+        let gone = if holder.connected {
+            ""
+        } else {
+            ", disconnected"
+        };
+        format!("{} ago{gone}", roughly(now.since(holder.last_sign_of_life)))
     });
     [
         roughly(now.since(transaction.opened_at)),
         name,
         or_dash(transaction.held_back),
         or_dash(owner),
-        or_dash(holder.map(|it| it.who.source)),
-        or_dash(holder.and_then(|it| it.software.as_ref())),
+        or_dash(holder.map(|holder| holder.who.source)),
+        or_dash(holder.and_then(|holder| holder.software.as_ref())),
         or_dash(life),
         partitions(transaction.partitions.iter().collect()),
     ]
 }
 
-/// Those that hold most back.
-fn partitions(mut all: Vec<&Blocked>) -> String {
+/// Lists the partitions on which the transaction holds back the most.
+fn partitions(mut all: Vec<&BlockedPartition>) -> String {
     if all.is_empty() {
         return "unknown".to_owned();
     }
-    all.sort_by_key(|it| Reverse(it.held_back));
-    let words = all.iter().map(|it| match it.held_back {
-        Some(count) if all.len() > 1 => format!("{} ({count})", it.place()),
-        _ => it.place().to_string(),
+    all.sort_by_key(|blocked| Reverse(blocked.held_back));
+    let words = all.iter().map(|blocked| match blocked.held_back {
+        Some(count) if all.len() > 1 => format!("{} ({count})", blocked.place()),
+        _ => blocked.place().to_string(),
     });
     listed_up_to(MAX_SHOWN_PARTITIONS, &words.collect::<Vec<_>>())
 }

@@ -5,24 +5,24 @@ use std::time::Duration;
 use fencepost_core::base::TransactionalId;
 use humantime::format_duration;
 
-use super::{Answer, Failure, Remote};
-use crate::admin::model::{Described, Holder, Why};
+use super::{AdminClient, Answer, Failure};
+use crate::admin::model::{CoordinatorState, Holder, Why};
 use crate::cli::output::Text;
-use crate::observe::{Entry, Time, roughly};
+use crate::observe::{HistoryEntry, Time, roughly};
 
-pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failure> {
+pub(super) fn why(proxy: &AdminClient, id: &TransactionalId) -> Result<Answer, Failure> {
     let why: Why = proxy.get("why", &[("id", Some(id.as_str()))])?;
     let (mut text, summary) = (Text::default(), &why.summary);
     let when = summary
         .time
         .map(|at| format!("{at}, {} ago", roughly(why.time.since(at))));
-    let who = why.story.first().map(|it| &it.who);
-    let who = who.or(why.holder.as_ref().map(|it| &it.who));
+    let who = why.story.first().map(|entry| &entry.who);
+    let who = who.or(why.holder.as_ref().map(|holder| &holder.who));
     let rule = who.map(|who| {
         let words = [Some(&who.rule), who.owner.as_ref(), who.help.as_ref()];
-        Vec::from_iter(words.into_iter().flatten().map(|it| &**it)).join(", ")
+        Vec::from_iter(words.into_iter().flatten().map(|word| &**word)).join(", ")
     });
-    let worked = why.holder.as_ref().map(|it| it.last_work);
+    let worked = why.holder.as_ref().map(|holder| holder.last_work);
     let worked = worked.filter(|at| summary.time.is_some_and(|trouble| *at > trouble));
     let since = worked.map(|at| format!("its holder has been at work, last at {at}"));
     for (label, words) in [
@@ -33,7 +33,7 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
         ("Rule         ", rule),
         (
             "Holder       ",
-            why.holder.as_ref().map(|it| holder(it, why.time)),
+            why.holder.as_ref().map(|running| holder(running, why.time)),
         ),
         ("Coordinator  ", why.coordinator.as_ref().map(coordinator)),
     ] {
@@ -45,7 +45,7 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
     for entry in why.story.iter().rev() {
         text.paragraph(
             &format!("{}  {:<16}", entry.time, entry.title()),
-            &told(entry),
+            &entry_text(entry),
         );
     }
     text.gaps(&why.gaps);
@@ -53,7 +53,10 @@ pub(super) fn why(proxy: &Remote, id: &TransactionalId) -> Result<Answer, Failur
 }
 
 fn holder(holder: &Holder, now: Time) -> String {
-    let software = holder.software.as_ref().map(|it| format!(", {it}"));
+    let software = holder
+        .software
+        .as_ref()
+        .map(|software| format!(", {software}"));
     format!(
         "{} at {}, client id `{}`{}, since {}; {}, last sign of life {} ago",
         holder.who.principal,
@@ -70,7 +73,7 @@ fn holder(holder: &Holder, now: Time) -> String {
     )
 }
 
-fn coordinator(described: &Described) -> String {
+fn coordinator(described: &CoordinatorState) -> String {
     let opened = described.opened_at.map(|at| format!(" since {at}"));
     format!(
         "{}{}, producer id {}, epoch {}, timeout {}",
@@ -82,11 +85,14 @@ fn coordinator(described: &Described) -> String {
     )
 }
 
-fn told(entry: &Entry) -> String {
-    let Entry {
+fn entry_text(entry: &HistoryEntry) -> String {
+    let HistoryEntry {
         who, count, why, ..
     } = entry;
-    let replica = entry.replica.as_ref().map(|it| format!(", through {it}"));
+    let replica = entry
+        .replica
+        .as_ref()
+        .map(|name| format!(", through {name}"));
     let repeats = (*count > 1).then(|| format!(", the last of {count}"));
     format!(
         "{} at {}{}{}: {why}",

@@ -13,7 +13,7 @@ use crate::observe::audit::record::Verdict;
 use crate::observe::printable_lines;
 use crate::tools::policy::{Judgement, Trial};
 
-/// A longer value pushes its own line's origin aside, and no other's.
+/// Values are padded to at most this width. A longer value misaligns only its own line.
 const MAX_VALUE_WIDTH: usize = 32;
 
 #[derive(clap::Args)]
@@ -70,15 +70,31 @@ fn lines(judgement: &Judgement) -> Vec<String> {
         }
     }
     lines.push(String::new());
-    let settings = judgement.settings.iter().filter(|it| !it.value.is_null());
+    let settings = judgement
+        .settings
+        .iter()
+        .filter(|setting| !setting.value.is_null());
     let value = |setting: &Setting| setting.value.to_string();
-    let keys = settings.clone().map(|it| it.key.len()).max().unwrap_or(0);
-    let values = settings.clone().map(|it| value(it).chars().count());
-    let values = values
-        .filter(|it| *it <= MAX_VALUE_WIDTH)
+    let keys = settings
+        .clone()
+        .map(|setting| setting.key.len())
         .max()
         .unwrap_or(0);
-    let row = |it: &Setting| format!("{:keys$} = {:values$}  # {}", it.key, value(it), it.origin);
+    let values = settings
+        .clone()
+        .map(|setting| value(setting).chars().count());
+    let values = values
+        .filter(|width| *width <= MAX_VALUE_WIDTH)
+        .max()
+        .unwrap_or(0);
+    let row = |setting: &Setting| {
+        format!(
+            "{:keys$} = {:values$}  # {}",
+            setting.key,
+            value(setting),
+            setting.origin
+        )
+    };
     lines.extend(settings.map(row));
     lines
 }

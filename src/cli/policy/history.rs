@@ -36,7 +36,9 @@ pub(super) fn replay(
     let history = read(log)?;
     let replay = review::replay(&history, policy, baseline, enforce);
     let differences = replay.differences.iter();
-    let worse = differences.filter(|it| it.shift() == Shift::Worse).count();
+    let worse = differences
+        .filter(|difference| difference.shift() == Shift::Worse)
+        .count();
     let mut json = with_gaps(json!(replay), &history);
     json["policy_hash"] = policy.hash.to_string().into();
     json["worse"] = worse.into();
@@ -72,7 +74,7 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
         .ok_or("expected such as 7d, 2027-03-31 or 2027-03-31T14:00:00Z")
 }
 
-/// Warns of what the log lacks.
+/// Reads the audit log, and warns about any lines or events that are missing from it.
 fn read(log: &AuditFiles) -> Result<AuditRecords, Failure> {
     let history = AuditRecords::read(&log.audit, log.since)?;
     if let Some(first) = &history.first_skipped {

@@ -1,4 +1,4 @@
-//! `fencepost policy`: the commands for pull requests.
+//! `fencepost policy`: the commands that check a policy before it is deployed.
 
 mod check;
 mod explain;

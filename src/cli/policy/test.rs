@@ -57,10 +57,12 @@ pub(super) fn test(
 fn mismatches(case: &CaseResult) -> Vec<String> {
     let name = case.name.as_deref().unwrap_or("a case");
     let mut lines = vec![format!("{}: failed: {name}", case.at)];
-    lines.extend(
-        (case.mismatches.iter())
-            .map(|it| format!("  {} is {}, not {}", it.key, it.found, it.expected)),
-    );
+    lines.extend((case.mismatches.iter()).map(|mismatch| {
+        format!(
+            "  {} is {}, not {}",
+            mismatch.key, mismatch.found, mismatch.expected
+        )
+    }));
     lines.extend(case.why.iter().map(|why| format!("  why: {why}")));
     lines.push(String::new());
     lines

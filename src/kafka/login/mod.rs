@@ -14,7 +14,7 @@ use crate::config::{Mechanism, Sasl};
 use scram::Scram;
 use tokens::Tokens;
 
-/// A token or a session is given up once this much of its life has passed.
+/// A token or a session is renewed once this fraction of its lifetime has passed.
 const RENEW_AT: f64 = 0.75;
 
 pub struct SaslLogin {
@@ -23,7 +23,7 @@ pub struct SaslLogin {
 }
 
 impl SaslLogin {
-    /// Fails if a file or a variable that it will need cannot be read.
+    /// Fails if a file or an environment variable that the login needs cannot be read.
     pub fn new(config: Sasl) -> Result<Self, String> {
         config.secret.read()?;
         let endpoint = config.endpoint.clone();
@@ -32,7 +32,7 @@ impl SaslLogin {
         Ok(Self { config, tokens })
     }
 
-    /// Gives how long the connection may then be used, if the broker sets a limit.
+    /// Logs in. Returns how long the connection may then be used, if the broker sets a limit.
     pub(super) async fn log_in(
         &self,
         client: &mut Client,
@@ -54,7 +54,7 @@ impl SaslLogin {
         };
         let secret = secret.map_err(ClientError::LockedOut)?;
         let lifetime_ms = self.exchange(client, &secret).await;
-        // A broker's message may quote what it was sent.
+        // A broker's error message may quote the secret that it was sent.
         let lifetime_ms = lifetime_ms.map_err(|error| match error {
             ClientError::LockedOut(why) => ClientError::LockedOut(why.replace(&secret, "...")),
             error => error,
@@ -102,7 +102,8 @@ impl SaslLogin {
 }
 
 impl Client {
-    /// The mechanisms that this listener takes, if it has SASL. The broker then hangs up.
+    /// Returns the mechanisms that this listener offers, if it has SASL. The broker then closes the
+    /// connection.
     pub(super) async fn sasl_mechanisms(mut self) -> Option<String> {
         let (code, offered) = self.handshake("").await.ok()?;
         (code == code::UNSUPPORTED_SASL_MECHANISM).then_some(offered)
@@ -111,11 +112,16 @@ impl Client {
     async fn handshake(&mut self, mechanism: &'static str) -> Result<(i16, String), ClientError> {
         let request = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
         let response = self.call(&request, 1..=1).await?;
-        let offered: Vec<_> = response.mechanisms.iter().map(|it| it.as_str()).collect();
+        let offered: Vec<_> = response
+            .mechanisms
+            .iter()
+            .map(|name| name.as_str())
+            .collect();
         Ok((response.error_code, offered.join(", ")))
     }
 
-    /// Gives the broker's token, and the session's lifetime in milliseconds.
+    /// Sends one SASL token. Returns the broker's token, and the session's lifetime in
+    /// milliseconds.
     async fn authenticate(&mut self, token: String) -> Result<(String, i64), ClientError> {
         let request = SaslAuthenticateRequest::default().with_auth_bytes(Bytes::from(token));
         let response = self.call(&request, 0..=2).await?;

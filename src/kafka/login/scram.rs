@@ -10,7 +10,8 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 
 use crate::config::Mechanism;
 
-/// What Kafka allows. Fewer would weaken the proof, and more would hold a thread.
+/// The iteration counts that Kafka allows. Fewer would weaken the proof, and more would block a
+/// thread.
 const ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16_384;
 
 pub(super) struct Scram {
@@ -40,9 +41,14 @@ impl Scram {
         format!("n,,{}", self.introduction())
     }
 
-    /// Gives the last message, and what a broker that knows the password answers to it.
+    /// Returns the client's final message, and the answer that a broker that knows the password
+    /// must give.
     pub fn prove(&self, challenge: &str, password: &str) -> Result<(String, String), &'static str> {
-        let field = |name: &str| challenge.split(',').find_map(|it| it.strip_prefix(name));
+        let field = |name: &str| {
+            challenge
+                .split(',')
+                .find_map(|field| field.strip_prefix(name))
+        };
         let fields = || {
             let nonce = field("r=").filter(|nonce| nonce.starts_with(&self.nonce))?;
             let count: NonZeroU32 = field("i=")?.parse().ok()?;

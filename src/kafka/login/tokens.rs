@@ -19,14 +19,15 @@ use crate::net::tls::{PROVIDER, Roots};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_RESPONSE_BYTES: u64 = 128 * 1024;
-/// For an endpoint that does not say. Few tokens are given less.
+/// The lifetime that is assumed if the endpoint states none. Few tokens last for less.
 const USUAL_LIFETIME_S: u64 = 60;
 const LONGEST_LIFETIME_S: u64 = 86_400;
 
 pub struct Tokens {
     source: Arc<Source>,
     latest: Mutex<Option<Token>>,
-    /// Held while the endpoint is asked, so that a crowd of logins asks once.
+    /// This lock is held while the endpoint is asked, so that many concurrent logins cause one
+    /// request.
     asking: tokio::sync::Mutex<()>,
 }
 
@@ -58,7 +59,7 @@ impl Tokens {
         Ok(token.text)
     }
 
-    /// Never returns. Each cause of failure is reported once.
+    /// Renews the token before it expires, for ever. Each cause of failure is logged once.
     pub async fn renew(&self) {
         let mut reported = String::new();
         loop {
@@ -80,13 +81,13 @@ impl Tokens {
         }
     }
 
-    /// The latest token, or a new one if that is past `good_until`.
+    /// Returns the latest token, or fetches a new one if the latest is past `good_until`.
     async fn get(&self, good_until: fn(&Token) -> Instant) -> Result<Token, String> {
         let good = || {
             self.latest
                 .lock()
                 .clone()
-                .filter(|it| Instant::now() < good_until(it))
+                .filter(|token| Instant::now() < good_until(token))
         };
         if let Some(token) = good() {
             return Ok(token);
@@ -107,7 +108,8 @@ impl Source {
     fn agent(&self) -> Result<ureq::Agent, String> {
         let mut trusted = Vec::new();
         if !self.endpoint.url.starts_with("http:") {
-            let roots = Roots::load(self.endpoint.ca.as_deref()).map_err(|it| it.to_string())?;
+            let roots =
+                Roots::load(self.endpoint.ca.as_deref()).map_err(|error| error.to_string())?;
             let roots = roots.certificates.iter();
             trusted.extend(roots.map(|der| Certificate::from_der(der).to_owned()));
         }
@@ -121,7 +123,7 @@ impl Source {
         Ok(config.build().into())
     }
 
-    /// Blocks. No error quotes the response, which may hold a token.
+    /// Fetches a token. This blocks. No error quotes the response, which may hold a token.
     fn fetch(&self) -> Result<Token, String> {
         let TokenEndpoint {
             url,
@@ -129,7 +131,7 @@ impl Source {
             scope,
             ..
         } = &self.endpoint;
-        // RFC 6749, 2.3.1: each is form-encoded before they are joined.
+        // RFC 6749, section 2.3.1, has both parts form-encoded before they are joined.
         let [client_id, secret] = [client_id, &self.secret.read()?]
             .map(|text| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes())));
         let basic = BASE64.encode(format!("{client_id}:{secret}"));

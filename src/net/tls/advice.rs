@@ -1,17 +1,18 @@
-//! What to change when a handshake fails.
+//! Tells the operator what to change when a TLS handshake fails.
 
 use std::io;
 
 use fencepost_core::base::Side;
 use rustls::{CertificateError, Error};
 
-/// Whether the other end refused the handshake.
+/// Returns whether the peer refused the handshake with a TLS alert.
 pub fn is_alert(error: &io::Error) -> bool {
     let inner = error.get_ref().and_then(|inner| inner.downcast_ref());
     matches!(inner, Some(Error::AlertReceived(_)))
 }
 
-/// `peer` is the other end. `None` for an error that is the network's, and not TLS's.
+/// Returns the fix for a TLS error with `peer`. Returns `None` if the error comes from the network
+/// and not from TLS.
 pub fn advice(peer: Side, error: &io::Error) -> Option<&'static str> {
     let error = error.get_ref()?.downcast_ref::<Error>()?;
     Some(match (peer, error) {

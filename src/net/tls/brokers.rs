@@ -20,10 +20,11 @@ use super::{Credential, PROVIDER, PemError, Roots, Watched};
 use crate::config::BrokerSide;
 use crate::net::{Stream, within};
 
-/// As long as a client first gives a whole connection to be set up.
+/// This is how long a Kafka client allows at first for a whole connection to be set up.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A broker that a client is relayed to, and what it is shown for that client.
+/// The broker that a client is relayed to, and the certificate that the proxy presents there for
+/// that client.
 pub struct Upstream {
     pub address: HostPort,
     pub identity: Option<Arc<Credential>>,
@@ -42,15 +43,16 @@ impl BrokerTls {
         })
     }
 
-    /// Also says whether the broker asked for a certificate. Under TLS 1.3 its refusal of one comes
-    /// only with the first read, and often as a bare close.
+    /// Runs the handshake, and also returns whether the broker asked for a certificate. Under TLS
+    /// 1.3, the broker's rejection of a certificate arrives only with the first read, and often as
+    /// a bare close.
     pub async fn connect(
         &self,
         broker: TcpStream,
         host: &str,
         identity: Option<&Credential>,
     ) -> (io::Result<Stream>, bool) {
-        let offer = Arc::new(Offer {
+        let offer = Arc::new(CertificateOffer {
             key: identity.map(|identity| Arc::clone(&identity.key)),
             asked: AtomicBool::new(false),
         });
@@ -64,7 +66,7 @@ impl BrokerTls {
         (stream, offer.asked.load(Ordering::Relaxed))
     }
 
-    fn config(&self, offer: Arc<Offer>) -> io::Result<Arc<ClientConfig>> {
+    fn config(&self, offer: Arc<CertificateOffer>) -> io::Result<Arc<ClientConfig>> {
         let verifier = Verifier {
             roots: Arc::clone(&self.roots.current().store),
             verify_hostname: self.verify_hostname,
@@ -81,12 +83,12 @@ impl BrokerTls {
 }
 
 #[derive(Debug)]
-struct Offer {
+struct CertificateOffer {
     key: Option<Arc<CertifiedKey>>,
     asked: AtomicBool,
 }
 
-impl ResolvesClientCert for Offer {
+impl ResolvesClientCert for CertificateOffer {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.asked.store(true, Ordering::Relaxed);
         self.key.clone()
@@ -97,7 +99,8 @@ impl ResolvesClientCert for Offer {
     }
 }
 
-/// The usual checks, of which that of the name can be turned off, as it can in Kafka's clients.
+/// Verifies a broker's certificate in the usual way. The hostname check can be turned off, as it
+/// can in Kafka's clients.
 #[derive(Debug)]
 struct Verifier {
     roots: Arc<RootCertStore>,

@@ -22,12 +22,12 @@ pub struct ClientTls {
     demand: Demand,
 }
 
-/// A client that has finished its handshake.
-pub struct Greeted {
+/// A client that has finished its TLS handshake.
+pub struct TlsSession {
     pub stream: Stream,
-    /// The host that it dialled, in lower case.
+    /// The host name that the client sent with SNI, in lower case.
     pub server_name: Option<String>,
-    /// Of its certificate, which has been verified.
+    /// The subject of the client's certificate, which has been verified.
     pub subject: Option<String>,
 }
 
@@ -44,7 +44,7 @@ impl ClientTls {
         })
     }
 
-    /// Whether the certificate has this among its subject alternative names.
+    /// Returns whether the certificate has `host` among its subject alternative names.
     pub fn covers(&self, host: &str) -> bool {
         let credential = self.credential.current();
         let own = credential.key.end_entity_cert();
@@ -53,15 +53,18 @@ impl ClientTls {
             .is_some_and(|(own, name)| verify_server_name(&own, &name).is_ok())
     }
 
-    pub async fn accept(&self, client: TcpStream) -> io::Result<Greeted> {
+    pub async fn accept(&self, client: TcpStream) -> io::Result<TlsSession> {
         let stream = TlsAcceptor::from(self.config()?).accept(client).await?;
         let (_, session) = stream.get_ref();
-        let theirs = session.peer_certificates().and_then(<[_]>::first);
-        let theirs = theirs.map(|der| X509Certificate::from_der(der)).transpose();
-        let theirs = theirs.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-        Ok(Greeted {
+        let client_certificate = session.peer_certificates().and_then(<[_]>::first);
+        let client_certificate = client_certificate
+            .map(|der| X509Certificate::from_der(der))
+            .transpose();
+        let client_certificate = client_certificate
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        Ok(TlsSession {
             server_name: session.server_name().map(str::to_owned),
-            subject: theirs.map(|(_, certificate)| subject::of(&certificate)),
+            subject: client_certificate.map(|(_, certificate)| subject::of(&certificate)),
             stream: Stream::Right(Box::new(stream.into())),
         })
     }

@@ -18,20 +18,21 @@ pub(super) struct Identities {
 
 #[derive(Default)]
 struct Files {
-    /// By the key's path.
+    /// The pairs of certificate and key, by the key's path.
     pairs: BTreeMap<PathBuf, Pair>,
     folder_fault: Option<String>,
 }
 
 #[derive(Default)]
 struct Pair {
-    /// `None` until it has been good once.
+    /// This is `None` until the files have loaded once.
     watched: Option<Watched<Credential>>,
     first_fault: Option<String>,
 }
 
 impl Identities {
-    /// Empty until the first reload.
+    /// Checks that the folder can be listed. No certificate is loaded until the first
+    /// [`Self::reload`].
     pub fn open(folder: &Path) -> Result<Self, PemError> {
         visible_entries(folder)?;
         Ok(Self {
@@ -46,10 +47,15 @@ impl Identities {
     }
 
     pub fn first_expiry(&self) -> Option<i64> {
-        self.by_subject.lock().values().map(|it| it.expires).min()
+        self.by_subject
+            .lock()
+            .values()
+            .map(|credential| credential.expires)
+            .min()
     }
 
-    /// Gives what is wrong with each that is bad. One that is gone from the folder is withdrawn.
+    /// Reads the folder again, and returns what is wrong with each bad pair. A pair that has left
+    /// the folder is withdrawn.
     pub fn reload(&self) -> Vec<String> {
         let files = &mut *self.files.lock();
         let fault = keys_in(&self.folder, visible_entries).map_or_else(Some, |(keys, fault)| {
@@ -65,11 +71,17 @@ impl Identities {
         for (key, pair) in &mut files.pairs {
             faults.extend(pair.reload(key));
         }
-        let good = files.pairs.values().filter_map(|it| it.watched.as_ref());
+        let good = files
+            .pairs
+            .values()
+            .filter_map(|pair| pair.watched.as_ref());
         let mut good: Vec<_> = good.map(Watched::current).collect();
-        // Of two for one subject, as during a rotation, the one that lasts longer wins.
+        // If two certificates have the same subject, as during a rotation, the one that expires
+        // later wins.
         good.sort_by_key(|credential| credential.expires);
-        let by_subject = good.into_iter().map(|it| (it.subject.clone(), it));
+        let by_subject = good
+            .into_iter()
+            .map(|credential| (credential.subject.clone(), credential));
         *self.by_subject.lock() = by_subject.collect();
         faults
     }
@@ -92,8 +104,9 @@ impl Pair {
     }
 }
 
-/// Each `*.key` in the folder or one level down, where Kubernetes would mount a client's secret.
-/// A subfolder that cannot be listed counts as empty, and the first is given with them.
+/// Returns each `*.key` file in the folder or one level down, where Kubernetes mounts a client's
+/// secret. A subfolder that cannot be listed counts as empty, and the first such error is returned
+/// too.
 fn keys_in(
     folder: &Path,
     list: fn(&Path) -> Result<Vec<PathBuf>, ConfigError>,
@@ -106,7 +119,7 @@ fn keys_in(
             None => paths.push(path),
         }
     }
-    paths.retain(|path| path.extension().is_some_and(|it| it == "key"));
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "key"));
     Ok((paths, fault))
 }
 

@@ -1,6 +1,7 @@
-//! TLS towards clients and towards brokers, with certificates that are replaced while it runs.
+//! TLS towards clients and towards brokers, with certificates that can be replaced while the proxy
+//! runs.
 //!
-//! Each handshake takes the files' latest good contents, and an open connection keeps what it had.
+//! Each handshake uses the files' latest good contents, and an open connection keeps what it had.
 //! No session is resumed, so a certificate that has been withdrawn cannot come back that way.
 
 mod advice;
@@ -16,14 +17,14 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::crypto::CryptoProvider;
 
-use crate::config::{KeyPair, Shared, TlsFiles};
+use crate::config::{KeyPair, SharedIdentity, TlsFiles};
 use crate::observe::{Observers, Severity};
 use identities::Identities;
 use watched::{BAD_FILE, Watched};
 
 pub use advice::{advice, is_alert};
 pub use brokers::{BrokerTls, Upstream};
-pub use clients::{ClientTls, Greeted};
+pub use clients::{ClientTls, TlsSession};
 pub use pem::{Credential, PemError, Roots};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
@@ -35,19 +36,21 @@ pub struct Tls {
     own: Option<Watched<Credential>>,
     per_client: Option<Identities>,
     shared: Option<Watched<Credential>>,
-    /// Whether a client with a certificate may go on without an upstream one of its own.
-    shares: bool,
+    /// Whether a client with a certificate may connect even if it has no upstream certificate of
+    /// its own.
+    has_shared_identity: bool,
 }
 
-/// A client proved who it is, and the brokers could not be told.
+/// A client presented a certificate with this subject, and the proxy has none to present to brokers
+/// for it.
 pub struct NoIdentity(pub String);
 
 impl Tls {
-    /// A bad file is fatal, unless it is only one client's.
+    /// Loads the certificates. A bad file is an error, unless it is in the per-client folder.
     pub fn load(files: &TlsFiles, own: Option<&KeyPair>) -> Result<Self, PemError> {
         let shared = match &files.identity.shared {
-            Some(Shared::Certificate(pair)) => Some(pair),
-            Some(Shared::NoCertificate) | None => None,
+            Some(SharedIdentity::Certificate(pair)) => Some(pair),
+            Some(SharedIdentity::NoCertificate) | None => None,
         };
         let per_client = files.identity.per_client.as_deref();
         Ok(Self {
@@ -56,28 +59,29 @@ impl Tls {
             own: own.map(Watched::pair).transpose()?,
             per_client: per_client.map(Identities::open).transpose()?,
             shared: shared.map(Watched::pair).transpose()?,
-            shares: files.identity.shared.is_some(),
+            has_shared_identity: files.identity.shared.is_some(),
         })
     }
 
-    /// For the proxy's own connections, and no others.
+    /// Returns the certificate of `[login]`, which is used only on the proxy's own connections.
     pub fn own_identity(&self) -> Option<Arc<Credential>> {
         self.own.as_ref().map(Watched::current)
     }
 
-    /// What brokers are shown for a client, by the subject of its certificate if it has one.
+    /// Returns the certificate to present to brokers for a client. `subject` is that of the
+    /// client's own certificate, if it has one.
     pub fn identity_for(
         &self,
         subject: Option<&str>,
     ) -> Result<Option<Arc<Credential>>, NoIdentity> {
         let own = subject.and_then(|subject| self.per_client.as_ref()?.get(subject));
-        if let Some(subject) = subject.filter(|_| own.is_none() && !self.shares) {
+        if let Some(subject) = subject.filter(|_| own.is_none() && !self.has_shared_identity) {
             return Err(NoIdentity(subject.to_owned()));
         }
         Ok(own.or_else(|| self.shared.as_ref().map(Watched::current)))
     }
 
-    /// Whether there is a folder of clients' upstream certificates, with none in it.
+    /// Returns whether a per-client folder is configured and has no usable certificate.
     pub fn lacks_identities(&self) -> bool {
         let folder = self.per_client.as_ref();
         folder.is_some_and(|folder| folder.first_expiry().is_none())

@@ -1,4 +1,4 @@
-//! From the contents of PEM files to keys and trusted roots. No error quotes a file.
+//! Parses PEM files into keys and trusted roots. No error message quotes a file's contents.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub(super) struct PemFile {
 
 impl PemFile {
     pub fn read(path: &Path) -> Result<Self, PemError> {
-        // As Kafka's own `ssl.keystore.key` takes it.
+        // Kafka's own `ssl.keystore.key` takes the PEM text itself, so people paste that here.
         if path.to_string_lossy().contains("-----BEGIN") {
             return Err(PemError::Inline);
         }
@@ -48,7 +48,8 @@ impl PemFile {
         PemError::Unusable(self.path.clone(), cause.into())
     }
 
-    /// Without byte order marks, which would hide the block that follows each.
+    /// Returns the file's text without byte order marks, each of which would hide the block that
+    /// follows it.
     fn text(&self) -> String {
         String::from_utf8_lossy(&self.bytes).replace('\u{feff}', "")
     }
@@ -84,7 +85,10 @@ impl PemFile {
 
     fn lacks(&self, what: &str) -> PemError {
         let name = self.path.display();
-        let cause = if JAVA_KEY_STORES.iter().any(|it| self.bytes.starts_with(it)) {
+        let cause = if JAVA_KEY_STORES
+            .iter()
+            .any(|magic| self.bytes.starts_with(magic))
+        {
             format!(
                 "is a Java key store, and fencepost reads PEM. Convert it: keytool \
                 -importkeystore -srckeystore {name} -destkeystore store.p12 -deststoretype PKCS12 \
@@ -105,8 +109,8 @@ impl PemFile {
     }
 }
 
-/// What can be made from files, and made again when they change.
-pub(super) trait Material: Sized {
+/// A value that is built from PEM files, and is built again when they change.
+pub(super) trait FromPem: Sized {
     fn from_files(files: &[PemFile]) -> Result<Self, PemError>;
 }
 
@@ -114,12 +118,12 @@ pub(super) trait Material: Sized {
 pub struct Credential {
     pub(super) key: Arc<CertifiedKey>,
     pub subject: String,
-    /// In seconds of Unix time.
+    /// When the certificate expires, in seconds of Unix time.
     pub(super) expires: i64,
 }
 
 /// The chain is in the first file, and the key in the last.
-impl Material for Credential {
+impl FromPem for Credential {
     fn from_files(files: &[PemFile]) -> Result<Self, PemError> {
         let (chain_file, key_file) = (&files[0], &files[files.len() - 1]);
         let mut chain = chain_file.certificates()?;
@@ -136,9 +140,11 @@ impl Material for Credential {
         let parsed = parsed.map(|result| result.map(|(_, certificate)| certificate));
         let parsed: Result<Vec<_>, _> = parsed.collect();
         let parsed = parsed.map_err(|_| chain_file.fault("holds a damaged certificate"))?;
-        // Exports from key stores put the chain in any order.
+        // An export from a key store can have the chain in any order.
         let public = key.public_key();
-        let is_own = |it: &X509Certificate<'_>| public.as_deref() == Some(it.public_key().raw);
+        let is_own = |certificate: &X509Certificate<'_>| {
+            public.as_deref() == Some(certificate.public_key().raw)
+        };
         let own = parsed.iter().position(is_own).ok_or_else(|| {
             let key = key_file.path.display();
             chain_file.fault(format!("holds no certificate for the key in {key}"))
@@ -165,14 +171,14 @@ pub struct Roots {
 }
 
 impl Roots {
-    /// A file's, or else the system's.
+    /// Loads the roots from a file, or the system's roots if there is no path.
     pub fn load(path: Option<&Path>) -> Result<Self, PemError> {
         Self::from_files(path.map(PemFile::read).transpose()?.as_slice())
     }
 }
 
-/// With no file, the system's.
-impl Material for Roots {
+/// With no file, the system's roots are used.
+impl FromPem for Roots {
     fn from_files(files: &[PemFile]) -> Result<Self, PemError> {
         let certificates = match files.first() {
             Some(file) => file.certificates()?,

@@ -1,11 +1,12 @@
-//! A certificate's subject as a broker writes it: RFC 2253, in Java's manner.
+//! Formats a certificate's subject as a broker does, which is Java's form of RFC 2253.
 
 use std::fmt::Write;
 
 use x509_parser::asn1_rs::ToDer;
 use x509_parser::prelude::{AttributeTypeAndValue, RelativeDistinguishedName, X509Certificate};
 
-/// Any other attribute, an email address too, is written as its number and its bytes.
+/// Java has keywords for these attributes. It writes any other, even an email address, as its OID
+/// and its bytes.
 const KEYWORDS: [(&str, &str); 9] = [
     ("2.5.4.3", "CN"),
     ("2.5.4.6", "C"),

@@ -1,4 +1,5 @@
-//! Something made from files, which a bad new version of them leaves as it was.
+//! A value that is loaded from files and reloaded when they change. A bad new version leaves the
+//! old value in use.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::{error, info};
 
-use super::pem::{Material, PemFile};
+use super::pem::{FromPem, PemFile};
 use super::{Credential, PemError};
 use crate::config::KeyPair;
 
@@ -16,9 +17,9 @@ pub(super) const BAD_FILE: &str =
 
 pub(super) struct Watched<T> {
     paths: Vec<PathBuf>,
-    /// With a hash of the contents that it was made from.
+    /// The value, with a hash of the contents that it was built from.
     current: Mutex<(Arc<T>, u64)>,
-    /// What is wrong with the files now, so that it is reported once.
+    /// What is wrong with the files now, which is kept so that it is logged once.
     fault: Mutex<Option<String>>,
 }
 
@@ -29,7 +30,7 @@ impl Watched<Credential> {
     }
 }
 
-impl<T: Material> Watched<T> {
+impl<T: FromPem> Watched<T> {
     pub fn load(paths: Vec<PathBuf>) -> Result<Self, PemError> {
         let (files, hash) = read(&paths)?;
         Ok(Self {
@@ -43,7 +44,7 @@ impl<T: Material> Watched<T> {
         Arc::clone(&self.current.lock().0)
     }
 
-    /// Takes up any change. Gives what is wrong with the files now.
+    /// Loads the files if they have changed. Returns what is wrong with them now.
     pub fn reload(&self) -> Option<String> {
         let reloaded = read(&self.paths).and_then(|(files, hash)| {
             if hash != self.current.lock().1 {
@@ -57,7 +58,7 @@ impl<T: Material> Watched<T> {
     }
 }
 
-/// Reports `now` unless it is as `before`. Gives it in words.
+/// Logs the error `now` unless it is the same as `before`, and returns its text.
 pub(super) fn note_fault(before: &mut Option<String>, now: Option<PemError>) -> Option<String> {
     let now = now.map(|error| error.to_string());
     if let Some(why) = now.as_ref().filter(|_| now != *before) {
@@ -67,7 +68,8 @@ pub(super) fn note_fault(before: &mut Option<String>, now: Option<PemError>) -> 
     now
 }
 
-/// Contents and not times are compared, since Kubernetes swaps a link and `cp -p` keeps the time.
+/// Reads and hashes the files. Timestamps cannot show a change, since Kubernetes swaps a link and
+/// `cp -p` keeps the time.
 fn read(paths: &[PathBuf]) -> Result<(Vec<PemFile>, u64), PemError> {
     let files = paths.iter().map(|path| PemFile::read(path));
     let files: Vec<_> = files.collect::<Result<_, _>>()?;

@@ -1,4 +1,5 @@
-//! What waits to be written, with repeats folded.
+//! The audit records that wait to be written. Identical InitProducerId requests are folded into
+//! one.
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
@@ -15,25 +16,25 @@ use super::record::{Line, Repeats, StartRecord, Verdict, millis};
 use crate::observe::{Grounds, printable_json};
 
 const MAX_BYTES: usize = 16 << 20;
-/// What an entry is taken to weigh, without its transactional id.
+/// The assumed size of an entry, not counting its transactional id.
 const ENTRY_BYTES: usize = 1024;
 const MAX_TIMES: u32 = 100;
 
 #[derive(Default)]
 pub(super) struct Batch {
     entries: Vec<Entry>,
-    /// Where each kind of start is among them, by its hash.
+    /// Maps the hash of a request's fields to the entry that such requests are folded into.
     kinds: HashMap<u64, usize>,
     bytes: usize,
 }
 
 pub(super) enum Entry {
-    Starts(Box<Starts>),
+    FoldedStarts(Box<FoldedStarts>),
     Event(Line<Value>, PolicyHash),
 }
 
-/// Starts that were alike, with the first standing for all.
-pub(super) struct Starts {
+/// A run of identical InitProducerId requests. The first one supplies the fields for all of them.
+pub(super) struct FoldedStarts {
     scene: Scene,
     rule: Arc<Rule>,
     policy: PolicyHash,
@@ -42,15 +43,15 @@ pub(super) struct Starts {
     count: u32,
     first: SystemTime,
     last: SystemTime,
-    /// When each came, while they are few.
+    /// The arrival time of each request. It is emptied once there are more than [`MAX_TIMES`].
     times: Vec<SystemTime>,
 }
 
 impl Batch {
-    /// False if there is no room.
+    /// Adds or folds an entry. Returns false if the batch is full.
     pub fn add(&mut self, entry: Entry) -> bool {
         let (kind, id_bytes) = match &entry {
-            Entry::Starts(starts) => {
+            Entry::FoldedStarts(starts) => {
                 let id = starts.scene.start.id.as_ref();
                 let kind = starts.kind(self.kinds.hasher());
                 (Some(kind), id.map_or(0, |id| id.as_str().len()))
@@ -58,7 +59,7 @@ impl Batch {
             Entry::Event(..) => (None, 0),
         };
         let alike = kind.and_then(|kind| self.kinds.get(&kind));
-        if let (Some(Entry::Starts(alike)), Entry::Starts(new)) =
+        if let (Some(Entry::FoldedStarts(alike)), Entry::FoldedStarts(new)) =
             (alike.map(|at| &mut self.entries[*at]), &entry)
             && alike.count < StartRecord::MAX_COUNT
         {
@@ -71,7 +72,8 @@ impl Batch {
             }
             return true;
         }
-        // A flood of starts leaves room for aborts and changes of policy.
+        // InitProducerId records may fill only 7/8 of the batch, which leaves room for aborts and
+        // policy changes.
         let room = if kind.is_some() { 7 } else { 8 } * MAX_BYTES / 8;
         if self.bytes >= room {
             return false;
@@ -95,29 +97,29 @@ impl Entry {
 
     pub fn policy(&self) -> PolicyHash {
         match self {
-            Self::Starts(starts) => starts.policy,
+            Self::FoldedStarts(starts) => starts.policy,
             Self::Event(_, policy) => *policy,
         }
     }
 
-    /// Of the events that it stands for.
+    /// Returns how many events the entry stands for.
     pub fn count(&self) -> u64 {
         match self {
-            Self::Starts(starts) => starts.count.into(),
+            Self::FoldedStarts(starts) => starts.count.into(),
             Self::Event(..) => 1,
         }
     }
 
     pub fn line(&self) -> String {
         let line = match self {
-            Self::Starts(starts) => serde_json::to_string(&starts.line()),
+            Self::FoldedStarts(starts) => serde_json::to_string(&starts.line()),
             Self::Event(line, _) => serde_json::to_string(line),
         };
         printable_json(&line.expect("every key is a string"))
     }
 }
 
-impl Starts {
+impl FoldedStarts {
     pub fn new(application: &Application, outcome: Option<Outcome>, at: SystemTime) -> Box<Self> {
         let objection = application.objection();
         Box::new(Self {
@@ -141,7 +143,8 @@ impl Starts {
             held,
             outcome,
         } = &self.scene;
-        // Java numbers the client id of each producer that it makes.
+        // The Java client ends its default client id with a counter, which would make each producer
+        // look different.
         let client_id = match start.id {
             None => client.client_id.trim_end_matches(char::is_numeric),
             Some(_) => &client.client_id,
@@ -158,7 +161,7 @@ impl Starts {
             ),
             holder.map(|holder| (holder, held)),
             (self.policy, &self.rule.name, self.mode),
-            objection.map(|it| (Verdict::of(Some(it)), it.reason.name())),
+            objection.map(|objection| (Verdict::of(Some(objection)), objection.reason.name())),
             outcome.as_ref().map(mem::discriminant),
         ))
     }
@@ -166,8 +169,8 @@ impl Starts {
     fn line(&self) -> Line<StartRecord> {
         let Self { scene, rule, .. } = self;
         let objection = self.objection.as_ref();
-        let grounds =
-            objection.map(|it| Grounds::of(it, rule, &scene.client, scene.start.id.as_ref()));
+        let grounds = objection
+            .map(|objection| Grounds::of(objection, rule, &scene.client, scene.start.id.as_ref()));
         let offset =
             |time: &SystemTime| millis(time.duration_since(self.first).unwrap_or_default());
         let mut repeats = Repeats {

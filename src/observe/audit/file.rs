@@ -1,11 +1,11 @@
-//! A file of whole lines, which another program may rename or empty at any time.
+//! An append-only file of whole lines. Another program may rename or truncate it at any time.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-/// It names principals and hosts.
+/// The file is not world-readable, because it names principals and hosts.
 const PERMISSIONS: u32 = 0o640;
 
 pub(super) struct LogFile {
@@ -19,10 +19,13 @@ impl LogFile {
         Self { path, file: None }
     }
 
-    /// The file that is at the path now.
+    /// Returns the file that is at the path now. After a rotation, that is a new file.
     pub fn open(&mut self) -> io::Result<&mut File> {
-        let inode =
-            |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| (it.dev(), it.ino()));
+        let inode = |metadata: io::Result<fs::Metadata>| {
+            metadata
+                .ok()
+                .map(|metadata| (metadata.dev(), metadata.ino()))
+        };
         let at_path = inode(fs::metadata(&self.path));
         let kept = self.file.take();
         let file = match kept.filter(|file| inode(file.metadata()) == at_path) {
@@ -34,7 +37,7 @@ impl LogFile {
         Ok(self.file.insert(file))
     }
 
-    /// Gives how many of the lines were written, and why not the rest.
+    /// Appends the lines. Returns how many were written, and the error that stopped the rest.
     pub fn append(&mut self, lines: impl Iterator<Item = String>) -> (usize, Option<io::Error>) {
         let text: Vec<u8> = lines.flat_map(|line| (line + "\n").into_bytes()).collect();
         let mut rest = &text[..];
@@ -48,10 +51,12 @@ impl LogFile {
             Ok(())
         });
         let mut written = text[..text.len() - rest.len()].rsplit(|byte| *byte == b'\n');
-        // A disk that filled in mid-line would leave a stump for the next record to be joined to.
-        let stump = written.next().map_or(0, <[u8]>::len) as u64;
-        if let Some(file) = self.file.as_ref().filter(|_| stump > 0) {
-            let _ = (file.metadata()).and_then(|it| file.set_len(it.len().saturating_sub(stump)));
+        // If the disk filled in mid-line, the partial line is cut off, so that the next record is
+        // not joined to it.
+        let partial_line = written.next().map_or(0, <[u8]>::len) as u64;
+        if let Some(file) = self.file.as_ref().filter(|_| partial_line > 0) {
+            let _ = (file.metadata())
+                .and_then(|metadata| file.set_len(metadata.len().saturating_sub(partial_line)));
         }
         (written.count(), result.err())
     }

@@ -1,7 +1,8 @@
-//! The audit log: one JSON line for each producer's start, straggler, and act of an operator.
+//! The audit log: one JSON line for each InitProducerId, each straggler and each action of an
+//! operator.
 //!
-//! Connections only add to a bounded batch in memory, where repeats are folded. A thread of its own
-//! writes that out, so no disk can hold traffic up.
+//! Connections only add to a bounded batch in memory, where repeats are folded. A separate thread
+//! writes the batch out, so a slow disk cannot delay traffic.
 
 mod batch;
 mod file;
@@ -27,15 +28,16 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::{error, info};
 
-use batch::{Batch, Entry, Starts};
+use batch::{Batch, Entry, FoldedStarts};
 use file::LogFile;
 
 pub use reader::{AuditReadError, AuditRecords};
 
-/// Also how long repeats are folded for, which a replay of a rate per second needs to be short.
+/// How often the batch is written, and so how long repeats are folded for. It must be short, so
+/// that `policy replay` can check a rate per second.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// How long a start or a stop waits for the disk.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the proxy waits for the disk when it starts or stops.
+const DISK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The audit log. The default one has no file, and discards what it is given.
 #[derive(Default)]
@@ -46,7 +48,7 @@ pub struct AuditLog {
 /// The handle to the thread that writes the file.
 struct Writer {
     shared: Arc<Shared>,
-    /// Asks the thread to write now. It answers by dropping what it is sent.
+    /// Asks the thread to write now. The thread confirms by dropping the sender that it receives.
     flush: Sender<Sender<()>>,
 }
 
@@ -57,16 +59,17 @@ struct Shared {
 }
 
 impl AuditLog {
-    /// Fails if the file cannot be opened. One that is slow to open is not waited for.
+    /// Opens the file and starts the writer thread. If opening takes longer than [`DISK_TIMEOUT`],
+    /// this returns without waiting for the result.
     pub fn open(path: &Path) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let ((flush, flushes), (opened, opening)) = (mpsc::channel(), mpsc::channel());
-        let (mut file, theirs) = (LogFile::new(path), Arc::clone(&shared));
+        let (mut file, for_thread) = (LogFile::new(path), Arc::clone(&shared));
         thread::Builder::new().name("audit".into()).spawn(move || {
             let _ = opened.send(file.open().map(drop));
-            write_batches(file, &theirs, &flushes);
+            write_batches(file, &for_thread, &flushes);
         })?;
-        opening.recv_timeout(PATIENCE).unwrap_or(Ok(()))?;
+        opening.recv_timeout(DISK_TIMEOUT).unwrap_or(Ok(()))?;
         Ok(Self {
             writer: Some(Writer { shared, flush }),
         })
@@ -75,29 +78,29 @@ impl AuditLog {
     pub fn start(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
         self.add(|| {
             let arrived = SystemTime::now() - now.since(application.arrived_at());
-            Entry::Starts(Starts::new(application, outcome, arrived))
+            Entry::FoldedStarts(FoldedStarts::new(application, outcome, arrived))
         });
     }
 
-    /// `fields` is an object.
+    /// Records an event. `fields` must be a JSON object.
     pub fn event(&self, event: &'static str, policy: PolicyHash, fields: Value) {
         self.add(|| Entry::event(event, policy, fields));
     }
 
-    /// Events that are not in the file, for a full batch or a failed write.
+    /// Returns how many events were lost to a full batch or a failed write.
     pub fn dropped(&self) -> u64 {
         self.writer
             .as_ref()
             .map_or(0, |writer| writer.shared.dropped.load(Relaxed))
     }
 
-    /// Writes what is waiting, unless the disk is too slow.
+    /// Writes out the waiting records, and waits at most [`DISK_TIMEOUT`] for that.
     pub fn flush(&self) {
         let (done, waiting) = mpsc::channel();
         if let Some(writer) = &self.writer
             && writer.flush.send(done).is_ok()
         {
-            let _ = waiting.recv_timeout(PATIENCE);
+            let _ = waiting.recv_timeout(DISK_TIMEOUT);
         }
     }
 
@@ -113,24 +116,25 @@ impl AuditLog {
 }
 
 fn write_batches(mut file: LogFile, shared: &Shared, flushes: &Receiver<Sender<()>>) {
-    // How many of the dropped events the file knows of.
-    let (mut confessed, mut fault, mut policy) = (0, None, PolicyHash::default());
+    // `reported_drops` counts the dropped events that a `dropped` line in the file already accounts
+    // for.
+    let (mut reported_drops, mut fault, mut policy) = (0, None, PolicyHash::default());
     loop {
         let request = flushes.recv_timeout(INTERVAL);
         let mut entries = mem::take(&mut *shared.batch.lock()).into_entries();
         policy = entries.last().map_or(policy, Entry::policy);
-        let missing = shared.dropped.load(Relaxed) - confessed;
+        let missing = shared.dropped.load(Relaxed) - reported_drops;
         if missing > 0 {
             let notice = Entry::event(record::DROPPED, policy, json!({"count": missing}));
             entries.insert(0, notice);
         }
         if !entries.is_empty() {
             let (written, error) = file.append(entries.iter().map(Entry::line));
-            confessed += if written > 0 { missing } else { 0 };
+            reported_drops += if written > 0 { missing } else { 0 };
             let lost = entries.iter().skip(written.max(usize::from(missing > 0)));
             let lost = lost.map(Entry::count).sum();
             shared.dropped.fetch_add(lost, Relaxed);
-            note_fault(&mut fault, error.map(|error| error.to_string()));
+            log_write_error(&mut fault, error.map(|error| error.to_string()));
         }
         if matches!(request, Err(RecvTimeoutError::Disconnected)) {
             return;
@@ -138,7 +142,7 @@ fn write_batches(mut file: LogFile, shared: &Shared, flushes: &Receiver<Sender<(
     }
 }
 
-fn note_fault(before: &mut Option<String>, now: Option<String>) {
+fn log_write_error(before: &mut Option<String>, now: Option<String>) {
     match &now {
         _ if now == *before => {}
         Some(why) => error!(

@@ -1,4 +1,4 @@
-//! Reads audit logs back.
+//! Reads audit logs back, for `fencepost policy replay` and `suggest`.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::record::{DROPPED, STARTED, StartRecord, VERSION};
 use crate::observe::printable;
 
-/// They are all kept in memory, to be put in order.
+/// The records are limited in number, because all of them are sorted in memory.
 const MAX_RECORDS: usize = 5_000_000;
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
@@ -39,17 +39,17 @@ pub enum AuditReadError {
 
 #[derive(Debug, Default)]
 pub struct AuditRecords {
-    /// Oldest first.
+    /// The InitProducerId records, oldest first.
     pub starts: Vec<(SystemTime, StartRecord)>,
-    /// When the proxy itself started, oldest first.
+    /// The times at which a proxy with no replicas started, oldest first.
     pub restarts: Vec<SystemTime>,
-    /// Events that the proxy could not write.
+    /// How many events the proxy could not write.
     pub dropped: u64,
-    /// Lines that are no record, such as one that a crash of the machine cut short.
+    /// How many lines were not records, such as a line that a crash of the machine cut short.
     pub skipped: u64,
-    /// Where the first of those is, and what is wrong with it.
+    /// The location of the first skipped line, and what is wrong with it.
     pub first_skipped: Option<String>,
-    /// Earlier records are left out.
+    /// Records from before this time are left out.
     since: Option<SystemTime>,
 }
 
@@ -67,7 +67,7 @@ struct Head {
 }
 
 impl AuditRecords {
-    /// The files may come in any order. `-` is standard input.
+    /// Reads the files, which may come in any order. The path `-` means standard input.
     pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, AuditReadError> {
         let mut history = Self {
             since,
@@ -129,7 +129,8 @@ impl AuditRecords {
     }
 
     fn add_record(&mut self, head: &Head, text: &[u8]) -> Result<(), String> {
-        let time = humantime::parse_rfc3339(&head.time).map_err(|it| format!("`time`: {it}"))?;
+        let time =
+            humantime::parse_rfc3339(&head.time).map_err(|error| format!("`time`: {error}"))?;
         if self.since.is_some_and(|since| time < since) {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! The audit log's format. These field names are its keys: docs/audit.md describes them.
+//! The audit log's format. These field names are its keys, which docs/reference/audit-log.md
+//! describes.
 
 use std::hash::Hash;
 use std::net::IpAddr;
@@ -15,10 +16,10 @@ use strum::IntoStaticStr;
 
 use crate::observe::Grounds;
 
-/// New fields and events leave it as it is, since readers pass over what they do not know.
+/// New fields and events do not change the version, because readers ignore what they do not know.
 pub(super) const VERSION: u64 = 1;
-/// The event of the proxy's own start, at which it has no budgets spent and no takeovers counted,
-/// unless it is a replica and hears of them from the others.
+/// The event that the proxy writes when it starts. Its budgets and takeover counts are then empty,
+/// unless it is a replica and learns them from the others.
 pub const STARTED: &str = "started";
 pub(super) const DROPPED: &str = "dropped";
 
@@ -44,7 +45,8 @@ impl<T> Line<T> {
     }
 }
 
-/// What enforcing does with a start, in either mode. The mildest comes first.
+/// What enforce mode does with an InitProducerId. Observe mode records the same verdict without
+/// acting on it. The variants are ordered from mildest to harshest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr,
 )]
@@ -73,7 +75,7 @@ impl Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Answer {
+enum BrokerAnswer {
     Granted,
     Busy,
     Denied,
@@ -96,7 +98,7 @@ struct Holder {
     idle_ms: u64,
 }
 
-/// One InitProducerId, or several that were alike.
+/// The record of one InitProducerId, or of several identical ones.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StartRecord {
     transactional_id: Option<Arc<str>>,
@@ -118,7 +120,7 @@ pub struct StartRecord {
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     stem: Option<String>,
     held_ms: u32,
-    outcome: Answer,
+    outcome: BrokerAnswer,
     #[serde(flatten)]
     pub repeats: Repeats,
 }
@@ -132,7 +134,8 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// How long after the first the start with this index came. Many are taken as evenly spread.
+    /// Returns how long after the first request the one with this index arrived. If the offsets
+    /// were not recorded, the requests are assumed to be evenly spread.
     pub fn offset(&self, index: u32) -> Duration {
         let gaps = self.count.saturating_sub(1).max(1);
         match self.offsets_ms.get(index as usize) {
@@ -142,7 +145,8 @@ impl Repeats {
     }
 }
 
-/// Rounded up, so that a wait that reached a limit still does.
+/// Converts to milliseconds. It rounds up, so that a wait that reached a limit still reaches it in
+/// a replay.
 pub(super) fn millis(duration: Duration) -> u32 {
     let millis = duration.as_micros().div_ceil(1_000);
     millis.try_into().unwrap_or(u32::MAX)
@@ -164,7 +168,9 @@ impl StartRecord {
             circumstances,
             ..
         } = scene;
-        let (explanation, stem) = grounds.map(|it| (it.explanation, it.stem)).unzip();
+        let (explanation, stem) = grounds
+            .map(|grounds| (grounds.explanation, grounds.stem))
+            .unzip();
         Self {
             transactional_id: start.id.as_ref().map(|id| id.as_str().into()),
             client: (&scene.client).into(),
@@ -180,17 +186,19 @@ impl StartRecord {
             rule: Arc::clone(&rule.name),
             mode,
             verdict,
-            reason: explanation.as_ref().map(|it| it.reason.to_owned()),
-            why: explanation.map(|it| it.why),
+            reason: explanation
+                .as_ref()
+                .map(|explanation| explanation.reason.to_owned()),
+            why: explanation.map(|explanation| explanation.why),
             stem: stem.flatten(),
             held_ms: millis(scene.held),
             outcome: match scene.outcome {
-                Some(Outcome::Accepted(_)) => Answer::Granted,
-                Some(Outcome::Busy) => Answer::Busy,
-                Some(Outcome::Refused) => Answer::Denied,
-                Some(Outcome::Failed) => Answer::Failed,
-                Some(Outcome::Unanswered) => Answer::Unanswered,
-                None => Answer::NotForwarded,
+                Some(Outcome::Accepted(_)) => BrokerAnswer::Granted,
+                Some(Outcome::Busy) => BrokerAnswer::Busy,
+                Some(Outcome::Refused) => BrokerAnswer::Denied,
+                Some(Outcome::Failed) => BrokerAnswer::Failed,
+                Some(Outcome::Unanswered) => BrokerAnswer::Unanswered,
+                None => BrokerAnswer::NotForwarded,
             },
             repeats,
         }
@@ -213,16 +221,17 @@ impl StartRecord {
                 known: self.known,
                 by_holder: self.by_holder,
                 committer: self.committer,
-                holder: holder.map(|it| ((&it.client).into(), Duration::from_millis(it.idle_ms))),
+                holder: holder
+                    .map(|known| ((&known.client).into(), Duration::from_millis(known.idle_ms))),
             },
             held: Duration::from_millis(self.held_ms.into()),
             outcome: match self.outcome {
-                Answer::Granted => Some(Outcome::Accepted(None)),
-                Answer::Busy => Some(Outcome::Busy),
-                Answer::Denied => Some(Outcome::Refused),
-                Answer::Failed => Some(Outcome::Failed),
-                Answer::Unanswered => Some(Outcome::Unanswered),
-                Answer::NotForwarded => None,
+                BrokerAnswer::Granted => Some(Outcome::Accepted(None)),
+                BrokerAnswer::Busy => Some(Outcome::Busy),
+                BrokerAnswer::Denied => Some(Outcome::Refused),
+                BrokerAnswer::Failed => Some(Outcome::Failed),
+                BrokerAnswer::Unanswered => Some(Outcome::Unanswered),
+                BrokerAnswer::NotForwarded => None,
             },
         }
     }

@@ -40,7 +40,11 @@ impl Bench {
 
     fn entry(&self, id: Option<&str>, client_id: &str, at_ms: u64) -> Entry {
         let at = SystemTime::UNIX_EPOCH + Duration::from_millis(at_ms);
-        Entry::Starts(Starts::new(&self.application(id, client_id), None, at))
+        Entry::FoldedStarts(FoldedStarts::new(
+            &self.application(id, client_id),
+            None,
+            at,
+        ))
     }
 
     fn write(&self, audit: &AuditLog, id: &str) {
@@ -51,14 +55,17 @@ impl Bench {
     fn ids_in(&self, file: &str) -> Vec<String> {
         let history = AuditRecords::read(&[self.folder.path().join(file)], None).unwrap();
         assert_eq!(history.skipped, 0);
-        let ids = history.starts.iter().map(|(_, it)| it.scene().start.id);
+        let ids = history
+            .starts
+            .iter()
+            .map(|(_, record)| record.scene().start.id);
         ids.map(|id| id.unwrap().as_str().to_owned()).collect()
     }
 }
 
 fn lines(batch: Batch) -> Vec<Value> {
     let entries = batch.into_entries().into_iter();
-    entries.map(|it| it.line().parse().unwrap()).collect()
+    entries.map(|entry| entry.line().parse().unwrap()).collect()
 }
 
 #[test]
@@ -71,7 +78,7 @@ fn repeats_are_folded_with_their_times_while_those_are_few() {
     for n in 0..5_000 {
         batch.add(bench.entry(None, &format!("producer-{n}"), n / 5));
     }
-    let fields = |it: &Value| json!([it["count"], it["span_ms"], it["offsets_ms"]]);
+    let fields = |value: &Value| json!([value["count"], value["span_ms"], value["offsets_ms"]]);
     let found: Vec<_> = lines(batch).iter().map(fields).collect();
     let expected = json!([[3, 890, [0, 30, 890]], [1, 0, null], [5_000, 999, null]]);
     assert_eq!(json!(found), expected);

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::observe::metrics::AbortLabels;
 use crate::observe::{
-    Decisions, Event, Explanation, Severity, Time, Who, listed, producer_event, shown,
+    ClientInfo, Decisions, EntryKind, Explanation, Severity, Time, listed, producer_event, shown,
 };
 
 const TRIED_AGAIN: &str = "the abort is tried again until the transaction ends";
@@ -166,13 +166,13 @@ impl Decisions {
         self.observers.metrics.count_straggler(&labels);
         let is_abort = outcome != "spared";
         let event = if is_abort {
-            Event::Abort
+            EntryKind::Abort
         } else {
-            Event::Spared
+            EntryKind::Spared
         };
         let (kind, who) = (
             (event, suspect.terms.mode),
-            Who::new(&suspect.client, &suspect.rule),
+            ClientInfo::new(&suspect.client, &suspect.rule),
         );
         let mut entry = (self.observers.history).entry(kind, Some(&suspect.id), who, explanation);
         entry.outcome = is_abort.then(|| outcome.to_owned());

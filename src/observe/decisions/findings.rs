@@ -6,7 +6,9 @@ use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use crate::observe::metrics::FindingLabels;
-use crate::observe::{Decisions, Event, Explanation, Who, described, producer_event, shown};
+use crate::observe::{
+    ClientInfo, Decisions, EntryKind, Explanation, described, producer_event, shown,
+};
 
 impl Decisions {
     pub fn found(
@@ -21,7 +23,10 @@ impl Decisions {
             Finding::ReadUncommitted { topic } => Some(&**topic),
             _ => None,
         };
-        let (kind, who) = ((Event::Finding, rule.mode), Who::new(client, rule));
+        let (kind, who) = (
+            (EntryKind::Finding, rule.mode),
+            ClientInfo::new(client, rule),
+        );
         let entry = self.observers.history.entry(kind, id, who, &words);
         let line = (words.reason, client.clone(), entry.transactional_id.clone());
         if !self.observers.history.add_finding(entry)
@@ -35,7 +40,7 @@ impl Decisions {
         };
         self.observers.metrics.count_finding(&labels);
         let (event, message) = (
-            Event::Finding.name(),
+            EntryKind::Finding.name(),
             "found a fault, which is only reported",
         );
         producer_event!(

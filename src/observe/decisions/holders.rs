@@ -8,7 +8,9 @@ use fencepost_core::policy::MatchedRule;
 use humantime::format_duration;
 
 use crate::observe::metrics::FencingLabels;
-use crate::observe::{Decisions, Event, Explanation, Time, Who, described, producer_event};
+use crate::observe::{
+    ClientInfo, Decisions, EntryKind, Explanation, Time, described, producer_event,
+};
 
 const OWN_ID: &str = "give each running instance a transactional.id of its own; if that one \
     replaced it, as in a deploy or a rebalance, nothing is wrong, and the fenced one must stop";
@@ -23,7 +25,7 @@ impl Decisions {
         let (id, epoch) = (producer.id.0, producer.epoch.0);
         let why = format!("it started as producer id {id}, epoch {epoch}");
         let words = Explanation::new("granted", why, "");
-        self.note_start(Event::Start, application, &words);
+        self.note_start(EntryKind::Start, application, &words);
     }
 
     pub fn took_over(&self, application: &Application, takeover: &Takeover) {
@@ -37,12 +39,12 @@ impl Decisions {
             }
         );
         let words = Explanation::new("takeover", why, OWN_ID);
-        self.note_start(Event::Takeover, application, &words);
+        self.note_start(EntryKind::Takeover, application, &words);
     }
 
-    fn note_start(&self, event: Event, application: &Application, words: &Explanation) {
+    fn note_start(&self, event: EntryKind, application: &Application, words: &Explanation) {
         if let Some(id) = application.id() {
-            let who = Who::new(application.caller().identity(), application.rule());
+            let who = ClientInfo::new(application.caller().identity(), application.rule());
             let kind = (event, application.mode());
             (self.observers.history).add(self.observers.history.entry(kind, Some(id), who, words));
         }
@@ -62,14 +64,18 @@ impl Decisions {
         };
         self.observers.metrics.count_fencing_error(&labels);
         words.why = format!("a broker answered {error}: {}", words.why);
-        let (kind, who) = ((Event::Fenced, rule.mode), Who::new(client, rule));
+        let (kind, who) = (
+            (EntryKind::Fenced, rule.mode),
+            ClientInfo::new(client, rule),
+        );
         (self.observers.history).add(self.observers.history.entry(kind, Some(id), who, &words));
         if self
             .observers
             .log
             .allows_producer_line((id, client, words.reason))
         {
-            let (event, id, message) = (Event::Fenced.name(), Some(id), "a producer was fenced");
+            let (event, id, message) =
+                (EntryKind::Fenced.name(), Some(id), "a producer was fenced");
             producer_event!(
                 info,
                 event,

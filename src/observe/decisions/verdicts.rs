@@ -8,7 +8,7 @@ use fencepost_core::policy::Mode;
 
 use crate::observe::audit::record::Verdict;
 use crate::observe::metrics::{RuleLabels, VerdictLabels};
-use crate::observe::{Decisions, Event, Explanation, Grounds, Who, producer_event};
+use crate::observe::{ClientInfo, Decisions, EntryKind, Explanation, Grounds, producer_event};
 
 impl Decisions {
     /// Reports the objection that was last made to it, and gives the words for that.
@@ -52,12 +52,14 @@ impl Decisions {
             grounds.explanation.why += "; an override lets it pass";
         }
         let (event, message) = match (objection.action, mode) {
-            (Action::Refuse, Mode::Enforce) => (Event::Refusal, "refused a producer"),
-            (Action::Refuse, Mode::Observe) => (Event::Refusal, "would refuse a producer"),
-            (Action::Delay, Mode::Enforce) => (Event::Delay, "delayed a producer"),
-            (Action::Delay, Mode::Observe) => (Event::Delay, "would delay a producer"),
-            (Action::Clamp, Mode::Enforce) => (Event::Clamp, "lowered a producer's timeout"),
-            (Action::Clamp, Mode::Observe) => (Event::Clamp, "would lower a producer's timeout"),
+            (Action::Refuse, Mode::Enforce) => (EntryKind::Refusal, "refused a producer"),
+            (Action::Refuse, Mode::Observe) => (EntryKind::Refusal, "would refuse a producer"),
+            (Action::Delay, Mode::Enforce) => (EntryKind::Delay, "delayed a producer"),
+            (Action::Delay, Mode::Observe) => (EntryKind::Delay, "would delay a producer"),
+            (Action::Clamp, Mode::Enforce) => (EntryKind::Clamp, "lowered a producer's timeout"),
+            (Action::Clamp, Mode::Observe) => {
+                (EntryKind::Clamp, "would lower a producer's timeout")
+            }
         };
         let labels = VerdictLabels {
             rule: rule.name.to_string(),
@@ -66,7 +68,7 @@ impl Decisions {
             mode: mode.name(),
         };
         self.observers.metrics.count_verdict(&labels);
-        let (who, words) = (Who::new(client, rule), &grounds.explanation);
+        let (who, words) = (ClientInfo::new(client, rule), &grounds.explanation);
         let mut entry = (self.observers.history).entry((event, mode), application.id(), who, words);
         // A storm has a new id or client id at each start, and one stem.
         entry.stem = (grounds.stem.clone()).filter(|_| objection.reason.is_budget());

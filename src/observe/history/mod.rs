@@ -1,7 +1,7 @@
-//! What has lately happened to each producer, for `fencepost why` and the admin API.
+//! What has recently happened to each producer, for `fencepost why` and the admin API.
 //!
-//! Repeats are folded into their latest. Each kind has a table of its own, so that a storm of starts
-//! or refusals does not push an abort out.
+//! Repeats of an entry are folded into the latest one. Each kind of entry has its own table, so
+//! that a flood of starts or refusals does not evict an abort.
 
 mod replication;
 
@@ -21,15 +21,15 @@ use strum::IntoStaticStr;
 
 use super::{Explanation, Time, shown};
 
-pub use replication::Retold;
+pub use replication::ReplicatedEntry;
 
-/// A finding that goes on is logged again after this long.
+/// A finding that persists is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Event {
+pub enum EntryKind {
     Start,
     Takeover,
     Fenced,
@@ -41,7 +41,7 @@ pub enum Event {
     Finding,
 }
 
-impl Event {
+impl EntryKind {
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -49,7 +49,7 @@ impl Event {
 
 /// A client, and the rule that applies to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Who {
+pub struct ClientInfo {
     pub principal: String,
     pub source: IpAddr,
     pub client_id: String,
@@ -58,7 +58,7 @@ pub struct Who {
     pub help: Option<Arc<str>>,
 }
 
-impl Who {
+impl ClientInfo {
     pub fn new(client: &Identity, rule: &Rule) -> Self {
         Self {
             principal: shown(client.principal.name()).into_owned(),
@@ -71,53 +71,54 @@ impl Who {
     }
 }
 
-/// Its field names are those of the admin API.
+/// One thing that happened to a producer. These field names are keys in the admin API.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub time: Time,
     pub first_time: Time,
     pub count: u64,
-    pub event: Event,
+    pub event: EntryKind,
     pub reason: String,
-    /// Of an abort.
+    /// The outcome, if the entry is about an abort.
     pub outcome: Option<String>,
     pub mode: Mode,
     pub transactional_id: Option<String>,
-    /// If it stands for all the ids with this stem.
+    /// This is set if the entry stands for all the ids that have this stem.
     pub stem: Option<String>,
     #[serde(flatten)]
-    pub who: Who,
+    pub who: ClientInfo,
     pub why: String,
     pub fix: String,
-    /// The one of a group that it happened on.
+    /// The replica on which it happened, if the proxy is one of a group.
     pub replica: Option<Arc<str>>,
     #[serde(skip)]
-    is_heard: bool,
-    /// Rises with each that is added or repeated.
+    is_from_peer: bool,
+    /// Increases each time that any entry is added or repeated.
     #[serde(skip)]
     pub sequence: u64,
-    /// Of the whole id, which may have been cut short.
+    /// The hash of the whole id. `transactional_id` cannot be used to look it up, because it may be
+    /// truncated.
     #[serde(skip)]
     digest: u64,
     #[serde(skip)]
     logged_at: Option<Time>,
 }
 
-impl Entry {
-    /// What happened, in a word or three.
+impl HistoryEntry {
+    /// Returns what happened in a few words, such as "would refuse".
     pub fn title(&self) -> &'static str {
         let is_observed = self.mode == Mode::Observe;
         match (self.event, self.outcome.as_deref()) {
-            (Event::Refusal, _) if is_observed => "would refuse",
-            (Event::Delay, _) if is_observed => "would delay",
-            (Event::Clamp, _) if is_observed => "would clamp",
-            (Event::Abort, _) if is_observed => "would abort",
-            (Event::Refusal, _) => "refused",
-            (Event::Delay, _) => "delayed",
-            (Event::Clamp, _) => "clamped",
-            (Event::Abort, Some("aborted")) => "aborted",
-            (Event::Abort, _) => "tried to abort",
-            (Event::Spared, _) => "left open",
+            (EntryKind::Refusal, _) if is_observed => "would refuse",
+            (EntryKind::Delay, _) if is_observed => "would delay",
+            (EntryKind::Clamp, _) if is_observed => "would clamp",
+            (EntryKind::Abort, _) if is_observed => "would abort",
+            (EntryKind::Refusal, _) => "refused",
+            (EntryKind::Delay, _) => "delayed",
+            (EntryKind::Clamp, _) => "clamped",
+            (EntryKind::Abort, Some("aborted")) => "aborted",
+            (EntryKind::Abort, _) => "tried to abort",
+            (EntryKind::Spared, _) => "left open",
             (event, _) => event.name(),
         }
     }
@@ -125,14 +126,14 @@ impl Entry {
 
 #[derive(Default)]
 pub struct History {
-    /// Its name, in a group.
+    /// This proxy's name, if it is one of a group of replicas.
     replica: Option<Arc<str>>,
-    /// The `sequence` up to which the others have been told.
-    told: AtomicU64,
-    starts: LruTable<u64, Arc<Entry>, 10_000>,
-    verdicts: LruTable<u64, Arc<Entry>, 5_000>,
-    troubles: LruTable<u64, Arc<Entry>, 5_000>,
-    findings: LruTable<u64, Arc<Entry>, 2_000>,
+    /// Entries with a lower `sequence` have been exported to the other replicas.
+    exported_until: AtomicU64,
+    starts: LruTable<u64, Arc<HistoryEntry>, 10_000>,
+    verdicts: LruTable<u64, Arc<HistoryEntry>, 5_000>,
+    incidents: LruTable<u64, Arc<HistoryEntry>, 5_000>,
+    findings: LruTable<u64, Arc<HistoryEntry>, 2_000>,
     sequence: AtomicU64,
 }
 
@@ -146,65 +147,67 @@ impl History {
 
     pub(super) fn entry(
         &self,
-        (event, mode): (Event, Mode),
+        (event, mode): (EntryKind, Mode),
         id: Option<&TransactionalId>,
-        who: Who,
-        words: &Explanation,
-    ) -> Entry {
+        who: ClientInfo,
+        explanation: &Explanation,
+    ) -> HistoryEntry {
         let time = Time::now();
-        Entry {
+        HistoryEntry {
             time,
             first_time: time,
             count: 1,
             event,
-            reason: words.reason.to_owned(),
+            reason: explanation.reason.to_owned(),
             outcome: None,
             mode,
             transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
             stem: None,
             who,
-            why: words.why.clone(),
-            fix: words.fix.clone(),
+            why: explanation.why.clone(),
+            fix: explanation.fix.clone(),
             replica: self.replica.clone(),
-            is_heard: false,
+            is_from_peer: false,
             sequence: 0,
             digest: self.starts.digest(id.map(TransactionalId::as_str)),
             logged_at: None,
         }
     }
 
-    /// True if it is the first of its kind, and then once in each [`REMINDER`].
-    pub(super) fn add(&self, entry: Entry) -> bool {
+    /// Adds an entry. Returns whether to log it, which is true for the first of its kind and then
+    /// once in each [`REMINDER`].
+    pub(super) fn add(&self, entry: HistoryEntry) -> bool {
         let subject = entry.stem.is_none().then_some(entry.digest);
         match entry.event {
-            Event::Start => {
+            EntryKind::Start => {
                 let client = self.starts.digest(&entry.who.client_id);
                 self.fold(&self.starts, entry, (subject, client))
             }
-            Event::Refusal | Event::Delay | Event::Clamp => {
+            EntryKind::Refusal | EntryKind::Delay | EntryKind::Clamp => {
                 self.fold(&self.verdicts, entry, subject)
             }
-            Event::Finding => {
+            EntryKind::Finding => {
                 let client = (entry.stem.is_none()).then(|| shape::stem(&entry.who.client_id));
                 self.fold(&self.findings, entry, client)
             }
-            _ => self.fold(&self.troubles, entry, subject),
+            _ => self.fold(&self.incidents, entry, subject),
         }
     }
 
-    /// One finding stands for a host's like ids, or like client ids.
-    pub(super) fn add_finding(&self, mut entry: Entry) -> bool {
+    /// Adds a finding, as [`Self::add`] does. One entry stands for all of a host's ids, or client
+    /// ids, that share a stem.
+    pub(super) fn add_finding(&self, mut entry: HistoryEntry) -> bool {
         entry.stem = entry.transactional_id.as_deref().map(shape::stem);
         self.add(entry)
     }
 
     fn fold<const N: usize>(
         &self,
-        table: &LruTable<u64, Arc<Entry>, N>,
-        mut entry: Entry,
+        table: &LruTable<u64, Arc<HistoryEntry>, N>,
+        mut entry: HistoryEntry,
         about: impl Hash,
     ) -> bool {
-        let Entry { who, replica, .. } = &entry;
+        let HistoryEntry { who, replica, .. } = &entry;
         let what = (entry.event, &entry.reason, &entry.outcome, entry.mode);
         let key = table.digest((
             what,
@@ -216,60 +219,63 @@ impl History {
         ));
         let mut entries = table.lock();
         match entries.peek(&key) {
-            Some(known) if entry.is_heard && !entry.is_later_than(known) => return false,
-            Some(earlier) if !entry.is_heard => {
+            Some(known) if entry.is_from_peer && !entry.is_later_than(known) => return false,
+            Some(earlier) if !entry.is_from_peer => {
                 (entry.first_time, entry.count) =
                     (earlier.first_time, earlier.count.saturating_add(1));
                 entry.logged_at = (earlier.logged_at).filter(|at| entry.time.since(*at) < REMINDER);
             }
             _ => {}
         }
-        let is_news = entry.logged_at.is_none();
+        let should_log = entry.logged_at.is_none();
         entry.logged_at.get_or_insert(entry.time);
         entry.sequence = self.sequence.fetch_add(1, Relaxed);
         entries.put(key, Arc::new(entry));
-        is_news
+        should_log
     }
 
-    /// The newest first, as in all that follow. An id with nothing of its own may be one of many
-    /// that a budget holds back, which are one entry.
-    pub fn story(&self, id: &TransactionalId) -> Vec<Arc<Entry>> {
-        // Another replica tells a long id as it is shown.
-        let digests = [id.as_str(), &shown(id.as_str())].map(|it| self.starts.digest(Some(it)));
-        let is_its_own = |it: &Entry| it.digest == digests[usize::from(it.is_heard)];
+    /// Returns the entries about an id, newest first. If there are none, it returns the entries of
+    /// the id's stem, because the ids that a budget delays share one entry.
+    pub fn entries_for(&self, id: &TransactionalId) -> Vec<Arc<HistoryEntry>> {
+        // An entry from another replica has only the truncated form of a long id.
+        let digests = [id.as_str(), &shown(id.as_str())].map(|text| self.starts.digest(Some(text)));
+        let is_its_own =
+            |entry: &HistoryEntry| entry.digest == digests[usize::from(entry.is_from_peer)];
         let mut entries = copy(&self.starts, is_its_own);
         entries.extend(copy(&self.verdicts, is_its_own));
-        entries.extend(copy(&self.troubles, is_its_own));
+        entries.extend(copy(&self.incidents, is_its_own));
         entries.extend(copy(&self.findings, is_its_own));
         if entries.is_empty() {
             let stem = shown(&shape::stem(id.as_str())).into_owned();
-            entries = copy(&self.verdicts, |it| it.stem.as_ref() == Some(&stem));
+            entries = copy(&self.verdicts, |entry| entry.stem.as_ref() == Some(&stem));
         }
         newest_first(entries)
     }
 
-    /// Refusals, delays, clamps and aborts.
-    pub fn verdicts(&self) -> Vec<Arc<Entry>> {
+    /// Returns the refusals, delays, clamps and aborts, newest first.
+    pub fn verdicts(&self) -> Vec<Arc<HistoryEntry>> {
         let mut entries = copy(&self.verdicts, |_| true);
-        entries.extend(copy(&self.troubles, |it| it.event == Event::Abort));
+        entries.extend(copy(&self.incidents, |entry| {
+            entry.event == EntryKind::Abort
+        }));
         newest_first(entries)
     }
 
-    pub fn findings(&self) -> Vec<Arc<Entry>> {
+    pub fn findings(&self) -> Vec<Arc<HistoryEntry>> {
         newest_first(copy(&self.findings, |_| true))
     }
 }
 
 fn copy<const N: usize>(
-    table: &LruTable<u64, Arc<Entry>, N>,
-    keep: impl Fn(&Entry) -> bool,
-) -> Vec<Arc<Entry>> {
+    table: &LruTable<u64, Arc<HistoryEntry>, N>,
+    keep: impl Fn(&HistoryEntry) -> bool,
+) -> Vec<Arc<HistoryEntry>> {
     let entries = table.lock();
     let kept = entries.iter().filter(|(_, entry)| keep(entry));
     kept.map(|(_, entry)| Arc::clone(entry)).collect()
 }
 
-fn newest_first(mut entries: Vec<Arc<Entry>>) -> Vec<Arc<Entry>> {
+fn newest_first(mut entries: Vec<Arc<HistoryEntry>>) -> Vec<Arc<HistoryEntry>> {
     entries.sort_unstable_by_key(|entry| Reverse((entry.time.millis(), entry.sequence)));
     entries
 }

@@ -1,4 +1,4 @@
-//! Passes entries between replicas, so that any of them has an id's whole story.
+//! Copies history entries between replicas, so that any replica can give an id's whole history.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,129 +8,139 @@ use std::time::Duration;
 use fencepost_core::base::LruTable;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Event, History};
+use super::{EntryKind, History, HistoryEntry};
 use crate::observe::Time;
 
-/// Of each table, to other replicas: in a second, and to one that joins.
-const MAX_TOLD: usize = 100;
-const MAX_RETOLD: usize = 1_000;
+/// The most entries that are exported from each table: first in one second, then to a replica that
+/// joins.
+const MAX_EXPORTED: usize = 100;
+const MAX_EXPORTED_ON_JOIN: usize = 1_000;
 
-/// Another replica's entry. These field names are keys in the state topic.
+/// An entry as it is sent between replicas. These field names are keys in the state topic.
 #[derive(Serialize, Deserialize)]
-pub struct Retold {
-    /// Its times are by another clock, and serve only to give its span.
+pub struct ReplicatedEntry {
+    /// The entry's age. The entry's own times come from the sender's clock, so only their
+    /// difference is used.
     age_ms: u32,
-    entry: Arc<Entry>,
+    entry: Arc<HistoryEntry>,
 }
 
-impl Entry {
-    /// A replica that has restarted may count from one again. Each retelling moves the time a little.
+impl HistoryEntry {
+    /// Returns whether this copy is newer than `known`. The count alone cannot say, because a
+    /// restarted replica counts from one again. The time alone cannot, because each export shifts
+    /// it a little.
     pub(super) fn is_later_than(&self, known: &Self) -> bool {
         self.count > known.count || self.time.since(known.time) > Duration::from_secs(1)
     }
 }
 
 impl History {
-    /// The newest of its own that are new. For a replica that joins, the newest of anyone's.
-    pub fn tell(&self, all: bool) -> Vec<Retold> {
+    /// Returns this replica's newest entries since the last export. With `all`, which is for a
+    /// replica that joins, it returns the newest entries from every replica.
+    pub fn export(&self, all: bool) -> Vec<ReplicatedEntry> {
         let upto = self.sequence.load(Relaxed);
-        let from = self.told.swap(upto, Relaxed);
+        let from = self.exported_until.swap(upto, Relaxed);
         let (from, most) = if all {
-            (0, MAX_RETOLD)
+            (0, MAX_EXPORTED_ON_JOIN)
         } else {
-            (from, MAX_TOLD)
+            (from, MAX_EXPORTED)
         };
-        let news = (from..upto, most);
-        let keep = |it: &Entry| all || !it.is_heard;
-        let mut entries = newest(&self.starts, &news, keep);
-        entries.extend(newest(&self.verdicts, &news, keep));
+        let window = (from..upto, most);
+        let keep = |entry: &HistoryEntry| all || !entry.is_from_peer;
+        let mut entries = newest(&self.starts, &window, keep);
+        entries.extend(newest(&self.verdicts, &window, keep));
         for is_abort in [true, false] {
-            let keep = |it: &Entry| keep(it) && (it.event == Event::Abort) == is_abort;
-            entries.extend(newest(&self.troubles, &news, keep));
+            let keep =
+                |entry: &HistoryEntry| keep(entry) && (entry.event == EntryKind::Abort) == is_abort;
+            entries.extend(newest(&self.incidents, &window, keep));
         }
-        entries.extend(newest(&self.findings, &news, keep));
-        let retell = |entry: Arc<Entry>| Retold {
+        entries.extend(newest(&self.findings, &window, keep));
+        let wrap = |entry: Arc<HistoryEntry>| ReplicatedEntry {
             age_ms: (Time::now().since(entry.time).as_millis().try_into()).unwrap_or(u32::MAX),
             entry,
         };
-        entries.into_iter().rev().map(retell).collect()
+        entries.into_iter().rev().map(wrap).collect()
     }
 
-    pub fn hear(&self, Retold { age_ms, entry }: Retold) {
+    pub fn apply(&self, ReplicatedEntry { age_ms, entry }: ReplicatedEntry) {
         let mut entry = Arc::unwrap_or_clone(entry);
         let (age, span) = (
             Duration::from_millis(age_ms.into()),
             entry.time.since(entry.first_time),
         );
         entry.time = Time::now().before(age);
-        (entry.first_time, entry.is_heard) = (entry.time.before(span), true);
+        (entry.first_time, entry.is_from_peer) = (entry.time.before(span), true);
         entry.digest = self.starts.digest(entry.transactional_id.as_deref());
         self.add(entry);
     }
 }
 
-/// Of those with these sequence numbers, at most so many.
+/// Returns the newest entries that `keep` accepts, within the given sequence numbers and up to the
+/// given count.
 fn newest<const N: usize>(
-    table: &LruTable<u64, Arc<Entry>, N>,
+    table: &LruTable<u64, Arc<HistoryEntry>, N>,
     (sequences, most): &(Range<u64>, usize),
-    keep: impl Fn(&Entry) -> bool,
-) -> Vec<Arc<Entry>> {
+    keep: impl Fn(&HistoryEntry) -> bool,
+) -> Vec<Arc<HistoryEntry>> {
     let entries = table.lock();
     let recent = entries.iter().map(|(_, entry)| entry);
-    let recent = recent.take_while(|it| it.sequence >= sequences.start);
-    let kept = recent.filter(|it| it.sequence < sequences.end && keep(it));
+    let recent = recent.take_while(|entry| entry.sequence >= sequences.start);
+    let kept = recent.filter(|entry| entry.sequence < sequences.end && keep(entry));
     kept.take(*most).cloned().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::observe::{Explanation, Who};
+    use crate::observe::{ClientInfo, Explanation};
     use fencepost_core::base::{Identity, Principal};
     use fencepost_core::policy::{Mode, Policy};
 
-    fn add(history: &History, event: Event, id: &str) {
+    fn add(history: &History, event: EntryKind, id: &str) {
         let client = Identity {
             principal: Principal::Anonymous,
             source: [10, 0, 0, 1].into(),
             client_id: "app".into(),
         };
-        let who = Who::new(&client, Policy::built_in().default_rule());
-        let (kind, words) = ((event, Mode::Enforce), Explanation::new("reason", "", ""));
-        history.add(history.entry(kind, Some(&id.into()), who, &words));
+        let who = ClientInfo::new(&client, Policy::built_in().default_rule());
+        let (kind, explanation) = ((event, Mode::Enforce), Explanation::new("reason", "", ""));
+        history.add(history.entry(kind, Some(&id.into()), who, &explanation));
     }
 
     #[test]
     fn an_entry_counts_once_however_often_it_is_told_and_a_restarted_replicas_is_news() {
-        let [first, restarted, other] = ["a", "a", "b"].map(|it| History::new(Some(it.into())));
-        let counts = || Vec::from_iter(other.verdicts().iter().map(|it| it.count));
-        (0..3).for_each(|_| add(&first, Event::Refusal, "id"));
+        let [first, restarted, other] = ["a", "a", "b"].map(|name| History::new(Some(name.into())));
+        let counts = || Vec::from_iter(other.verdicts().iter().map(|entry| entry.count));
+        (0..3).for_each(|_| add(&first, EntryKind::Refusal, "id"));
 
-        for mut told in first.tell(false).into_iter().chain(first.tell(true)) {
-            told.age_ms += 60_000;
-            other.hear(told);
+        for mut exported in first.export(false).into_iter().chain(first.export(true)) {
+            exported.age_ms += 60_000;
+            other.apply(exported);
         }
 
         assert_eq!(counts(), [3]);
-        assert!(first.tell(false).is_empty() && other.tell(false).is_empty());
-        add(&restarted, Event::Refusal, "id");
-        (restarted.tell(false).into_iter()).for_each(|it| other.hear(it));
+        assert!(first.export(false).is_empty() && other.export(false).is_empty());
+        add(&restarted, EntryKind::Refusal, "id");
+        (restarted.export(false).into_iter()).for_each(|entry| other.apply(entry));
         assert_eq!(counts(), [1]);
     }
 
     #[test]
     fn a_storm_keeps_no_abort_from_being_told_even_of_a_long_id() {
         let ([own, other], id) = (
-            ["a", "b"].map(|it| History::new(Some(it.into()))),
+            ["a", "b"].map(|name| History::new(Some(name.into()))),
             "x".repeat(999),
         );
-        add(&own, Event::Abort, &id);
-        (0..1_000).for_each(|n| add(&own, Event::Fenced, &format!("id-{n}")));
+        add(&own, EntryKind::Abort, &id);
+        (0..1_000).for_each(|n| add(&own, EntryKind::Fenced, &format!("id-{n}")));
 
-        let told = own.tell(false);
+        let exported = own.export(false);
 
-        assert_eq!(told.len(), MAX_TOLD + 1);
-        told.into_iter().for_each(|it| other.hear(it));
-        assert_eq!(other.story(&id.as_str().into())[0].event, Event::Abort);
+        assert_eq!(exported.len(), MAX_EXPORTED + 1);
+        exported.into_iter().for_each(|entry| other.apply(entry));
+        assert_eq!(
+            other.entries_for(&id.as_str().into())[0].event,
+            EntryKind::Abort
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! When a connection stops waiting, and the one timer that wakes it.
+//! A connection's deadlines, and the single timer that wakes it for them.
 
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -6,44 +6,47 @@ use std::time::Duration;
 use fencepost_core::base::Moment;
 use tokio::time::sleep_until;
 
-use super::{Connection, Inflow};
+use super::{Connection, RequestFlow};
 
-/// How long a connection that one side has closed may go without moving a byte.
+/// How long a half-closed connection may go without moving a byte.
 const LINGER: Duration = Duration::from_secs(120);
-/// How long a client that the proxy has closed on may still send. An idle one may never look.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-/// How long a stopping proxy waits for anything but a write. A JoinGroup can take minutes, and
-/// until the proxy has gone, its successor serves nobody.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long a client may still send after the proxy has half-closed its connection. An idle client
+/// may never notice the close.
+const FINAL_READ_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a stopping proxy waits for any response other than a write's. A JoinGroup can take
+/// minutes, and the proxy's successor cannot serve until this process has gone.
+const DRAIN_GRACE: Duration = Duration::from_secs(2);
 
 impl Connection {
-    /// When to stop waiting for a connection that is ending.
+    /// Returns when to stop waiting for a connection that is ending.
     pub(super) fn deadline(&self) -> Option<Moment> {
-        let patience = match self.inflow {
-            Inflow::Open if !self.said_goodbye => return None,
-            // Behind a slow broker, the client's last words have yet to be read.
-            Inflow::Open if !self.requests.has_output() => LAST_WORDS,
+        let time_limit = match self.request_flow {
+            RequestFlow::Open if !self.has_half_closed => return None,
+            // The short wait applies only if the broker has taken all requests. Otherwise the
+            // client's last requests are still unread.
+            RequestFlow::Open if !self.requests.has_output() => FINAL_READ_TIMEOUT,
             _ => LINGER,
         };
-        Some(self.last_progress + patience)
+        Some(self.last_progress + time_limit)
     }
 
-    /// When a stopping proxy gives up on it.
+    /// Returns when a stopping proxy gives up on this connection. It never gives up on a write
+    /// here.
     pub(super) fn grace_end(&self) -> Option<Moment> {
-        let since = self.dismissed_at?.max(self.last_progress);
-        (!self.session.may_be_writing()).then(|| since + GRACE)
+        let since = self.drain_requested_at?.max(self.last_progress);
+        (!self.session.may_be_writing()).then(|| since + DRAIN_GRACE)
     }
 
-    /// Wakes the task when a held request is to be judged again, or at a deadline.
+    /// Wakes the task at the next deadline, or when a held request is due to be evaluated again.
     pub(super) fn poll_timer(
         &mut self,
         cx: &mut Context<'_>,
         review_at: Option<Moment>,
         now: Moment,
     ) -> Poll<()> {
-        let held_until = self.session.held.as_ref().map(|it| it.until);
+        let held_until = self.session.held.as_ref().map(|held| held.until);
         let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
-        let ahead = deadlines.into_iter().flatten().filter(|it| *it > now);
+        let ahead = deadlines.into_iter().flatten().filter(|at| *at > now);
         let Some(deadline) = ahead.min() else {
             self.timer = None;
             return Poll::Pending;

@@ -1,7 +1,7 @@
 //! Moves bytes between one client and one broker, in one task.
 //!
-//! Each direction reads only when all that it has cleared is written, so a slow reader slows its
-//! writer, as on a direct connection, and nothing queues up in between.
+//! Each direction reads only when all of its cleared bytes have been written. A slow reader
+//! therefore slows its writer, as on a direct connection, and nothing queues up in between.
 
 mod deadlines;
 mod task;
@@ -21,33 +21,35 @@ use super::session::{Session, Standing};
 use crate::net::tls::{Upstream, advice};
 use crate::net::{Stream, is_hang_up};
 use crate::relay::SessionContext;
-use crate::relay::events::Overrun;
+use crate::relay::events::LimitExceeded;
 
 pub(super) use task::ConnectionRunner;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Inflow {
+enum RequestFlow {
     Open,
-    /// Nothing more will be read, but what was may still be on its way to the broker.
+    /// No more requests will be read, but some may still be on their way to the broker.
     Ended(Close),
     Done,
 }
 
 struct Connection {
     session: Session,
-    /// The broker, until it has first answered.
-    unheard: Option<Upstream>,
+    /// The broker, which is kept only until its first response so that a late TLS failure can name
+    /// it.
+    unanswered_upstream: Option<Upstream>,
     requests: Lane,
     responses: Lane,
-    inflow: Inflow,
+    request_flow: RequestFlow,
     broker_ended: bool,
-    /// Responses are then read and dropped. Left unread, they would turn our close into a reset,
-    /// and the broker would lose the requests that it has not read yet.
-    client_deaf: bool,
-    /// When a stopping proxy asked it to end.
-    dismissed_at: Option<Moment>,
-    /// The client has been sent the end of the stream.
-    said_goodbye: bool,
+    /// Writing to the client has failed, so responses are read and dropped. If they were left
+    /// unread, our close would become a reset, and the broker would lose the requests that it had
+    /// not read yet.
+    client_write_failed: bool,
+    /// When a stopping proxy asked this connection to end.
+    drain_requested_at: Option<Moment>,
+    /// The proxy has half-closed the client's connection.
+    has_half_closed: bool,
     last_progress: Moment,
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -58,8 +60,8 @@ impl Connection {
         self.responses.wake();
         loop {
             let now = self.session.context.clock.now();
-            // Some clients take a close in mid-login for a wrong password, and give up.
-            if self.dismissed_at.is_some() && !self.session.login.is_under_way() {
+            // Some clients mistake a close in mid-login for a wrong password, and give up.
+            if self.drain_requested_at.is_some() && !self.session.login.is_under_way() {
                 self.session.leave(now);
             }
             let forwarded = self.forward_requests(cx, client, broker, now);
@@ -67,19 +69,20 @@ impl Connection {
             if self.session.standing == Standing::Lent {
                 return Poll::Ready(());
             }
-            if (forwarded || returned) && self.inflow == Inflow::Open {
+            if (forwarded || returned) && self.request_flow == RequestFlow::Open {
                 self.note_traffic(now);
             }
             if self.broker_ended && !self.responses.has_output() {
-                // For TLS's goodbye, if there is room for it.
+                // This sends TLS's close_notify, if the socket has room for it.
                 let _ = Pin::new(client).poll_shutdown(cx);
                 return Poll::Ready(());
             }
-            if forwarded || returned || self.say_goodbye(cx, client) {
+            if forwarded || returned || self.half_close(cx, client) {
                 self.last_progress = now;
                 if self.requests.has_had_its_turn() || self.responses.has_had_its_turn() {
                     self.rest();
-                    // It is woken after the connections whose sockets have become ready meanwhile.
+                    // The task runs again after the connections whose sockets have become ready
+                    // meanwhile.
                     ready!(pin!(yield_now()).poll(cx));
                 }
             } else if self.grace_end().is_some_and(|end| end <= now) {
@@ -88,24 +91,28 @@ impl Connection {
                 if self.poll_wait(cx, now).is_pending() {
                     return Poll::Pending;
                 }
-            } else if self.inflow == Inflow::Open {
-                self.inflow = Inflow::Ended(Close::ByProxy);
+            } else if self.request_flow == RequestFlow::Open {
+                self.request_flow = RequestFlow::Ended(Close::ByProxy);
             } else {
-                self.session.context.events.lingered(self.session.peer);
+                self.session
+                    .context
+                    .events
+                    .half_close_timed_out(self.session.peer);
                 return Poll::Ready(());
             }
         }
     }
 
-    /// Holds as little as it can until there is more to do. Ready if there already is.
+    /// Releases what memory it can, and waits for a timer or a coordinator's answer. It is ready if
+    /// there is already more to do.
     fn poll_wait(&mut self, cx: &mut Context<'_>, now: Moment) -> Poll<()> {
         let Session {
-            context, holdings, ..
+            context, memory, ..
         } = &mut self.session;
-        let review_at = match holdings.review(context, (&self.requests, &self.responses), now) {
+        let review_at = match memory.review(context, (&self.requests, &self.responses), now) {
             Ok(review_at) => review_at,
-            Err(overrun) => {
-                self.cut(overrun);
+            Err(exceeded) => {
+                self.cut(exceeded);
                 return Poll::Ready(());
             }
         };
@@ -123,28 +130,30 @@ impl Connection {
         let Session {
             context,
             queue,
-            holdings,
+            memory,
             ..
         } = &mut self.session;
         self.requests.rest(&context.quotas.buffers);
         self.responses.rest(&context.quotas.buffers);
-        holdings.count_queue(queue, &context.quotas.buffers);
+        memory.count_queue(queue, &context.quotas.buffers);
     }
 
-    /// Reads no more requests. Those that were forwarded still reach the broker.
-    fn cut(&mut self, overrun: Overrun) {
+    /// Stops reading requests because of a limit. Requests that were already forwarded still reach
+    /// the broker.
+    fn cut(&mut self, exceeded: LimitExceeded) {
         self.session
             .context
             .events
-            .overran(self.session.peer, overrun);
+            .limit_exceeded(self.session.peer, exceeded);
         self.requests.discard_undecided();
-        self.client_deaf |= matches!(overrun, Overrun::SlowReader(_));
-        if self.inflow == Inflow::Open {
-            self.inflow = Inflow::Ended(Close::ByProxy);
+        self.client_write_failed |= matches!(exceeded, LimitExceeded::SlowReader(_));
+        if self.request_flow == RequestFlow::Open {
+            self.request_flow = RequestFlow::Ended(Close::ByProxy);
         }
     }
 
-    /// A client that has sent half a request is not waiting, unless the broker is slow to read it.
+    /// Tells the core whether the client is waiting for a response. A client that has sent half a
+    /// request is not waiting, unless the broker is slow to read it.
     fn note_traffic(&self, now: Moment) {
         let Session {
             queue, held, link, ..
@@ -155,20 +164,23 @@ impl Connection {
         link.traffic(waits, now);
     }
 
-    /// Half-closes a leaving connection once nothing is owed. True if that was now. Closing it whole
-    /// would reset it, should another request arrive, and the client could lose its last responses.
-    fn say_goodbye(&mut self, cx: &mut Context<'_>, client: &mut Stream) -> bool {
+    /// Half-closes a leaving connection once every response is delivered. Returns true if this call
+    /// did so.
+    ///
+    /// A full close would reset the connection if another request arrived, and the client could
+    /// then lose its last responses.
+    fn half_close(&mut self, cx: &mut Context<'_>, client: &mut Stream) -> bool {
         let due = self.session.standing == Standing::Leaving
-            && !self.said_goodbye
+            && !self.has_half_closed
             && self.session.queue.is_empty()
             && self.responses.is_between_frames()
             && !self.responses.has_output();
         let said = due && Pin::new(client).poll_shutdown(cx).is_ready();
-        self.said_goodbye |= said;
+        self.has_half_closed |= said;
         said
     }
 
-    /// One step from client to broker. True if it should be taken again.
+    /// Moves bytes one step from the client to the broker. Returns true if it made progress.
     fn forward_requests(
         &mut self,
         cx: &mut Context<'_>,
@@ -176,17 +188,17 @@ impl Connection {
         broker: &mut Stream,
         now: Moment,
     ) -> bool {
-        if self.inflow == Inflow::Done {
+        if self.request_flow == RequestFlow::Done {
             return false;
         }
         let mut progress = false;
         let SessionContext { pipes, quotas, .. } = &*self.session.context;
-        // Behind a request that waits, the client is read only so that its close is seen.
+        // While a request is blocked, the client is read only so that its close is noticed.
         let read_ahead = match self.session.is_blocked() && quotas.buffers.is_spent() {
             true => FREE_BYTES,
             false => MAX_HEAD_BYTES,
         };
-        if self.inflow == Inflow::Open
+        if self.request_flow == RequestFlow::Open
             && !self.requests.has_output()
             && self.requests.undecided().len() < read_ahead
             && let Poll::Ready(filled) =
@@ -194,11 +206,12 @@ impl Connection {
                     .poll_fill(cx, client, (pipes.as_ref(), &quotas.buffers))
         {
             progress = true;
-            self.inflow = match filled {
-                Ok(1..) => Inflow::Open,
-                // Keepalive gave up: the network may be at fault, and the producer alive.
-                Err(error) if !is_hang_up(&error) => Inflow::Ended(Close::ByProxy),
-                Ok(0) | Err(_) => Inflow::Ended(self.session.client_close(now)),
+            self.request_flow = match filled {
+                Ok(1..) => RequestFlow::Open,
+                // TCP keepalive gave up. The network may be at fault, and the producer may be
+                // alive.
+                Err(error) if !is_hang_up(&error) => RequestFlow::Ended(Close::ByProxy),
+                Ok(0) | Err(_) => RequestFlow::Ended(self.session.client_close(now)),
             };
         }
         self.decide_requests(now);
@@ -210,7 +223,7 @@ impl Connection {
             }
             return true;
         }
-        if let Inflow::Ended(how) = self.inflow
+        if let RequestFlow::Ended(how) = self.request_flow
             && !self.session.is_paused()
             && Pin::new(broker).poll_shutdown(cx).is_ready()
         {
@@ -220,21 +233,21 @@ impl Connection {
     }
 
     fn decide_requests(&mut self, now: Moment) {
-        let left = self.inflow != Inflow::Open;
+        let left = self.request_flow != RequestFlow::Open;
         if let Err(fault) = self.session.read_requests(&mut self.requests, left, now) {
             let Session { context, peer, .. } = &self.session;
             context.events.bad_frame(Side::Client, *peer, fault);
             self.requests.discard_undecided();
-            self.inflow = Inflow::Ended(Close::ByProxy);
+            self.request_flow = RequestFlow::Ended(Close::ByProxy);
         }
     }
 
     fn stop_requests(&mut self, how: Close, now: Moment) {
         self.session.close(how, now);
-        self.inflow = Inflow::Done;
+        self.request_flow = RequestFlow::Done;
     }
 
-    /// One step from broker to client. True if it should be taken again.
+    /// Moves bytes one step from the broker to the client. Returns true if it made progress.
     fn return_responses(
         &mut self,
         cx: &mut Context<'_>,
@@ -243,21 +256,24 @@ impl Connection {
         now: Moment,
     ) -> bool {
         let mut progress = false;
-        // Behind unwritten output even the proxy's own replies wait, or they would pile up here.
+        // While output is unwritten, even the proxy's own replies wait. Otherwise they would pile
+        // up here.
         if !self.responses.has_output() && !self.broker_ended {
             let SessionContext { pipes, quotas, .. } = &*self.session.context;
             let sources = (
-                pipes.as_ref().filter(|_| !self.client_deaf),
+                pipes.as_ref().filter(|_| !self.client_write_failed),
                 &*quotas.buffers,
             );
-            let waited = self.session.holdings.waits_for_memory();
-            // Behind a response that waits for the coordinator's word, others would pile up.
+            let waited = self.session.memory.waits_for_memory();
+            // While a response waits for the coordinator's answer, the broker is not read.
+            // Otherwise later responses would pile up.
             let may_read = !waited && !self.session.response_inquiry.is_asking();
             if may_read && let Poll::Ready(filled) = self.responses.poll_fill(cx, broker, sources) {
                 progress = true;
                 self.broker_ended = !matches!(filled, Ok(1..));
-                // Under TLS 1.3, this is when a broker refuses the certificate that it was shown.
-                if let (Some(upstream), Err(cause)) = (self.unheard.take(), &filled)
+                // Under TLS 1.3, a broker's rejection of the client certificate arrives only with
+                // this first read.
+                if let (Some(upstream), Err(cause)) = (self.unanswered_upstream.take(), &filled)
                     && advice(Side::Broker, cause).is_some()
                 {
                     let Session { context, peer, .. } = &self.session;
@@ -265,7 +281,9 @@ impl Connection {
                 }
             }
             match self.session.read_responses(&mut self.responses, now) {
-                Ok(paid) => progress |= paid || waited && !self.session.holdings.waits_for_memory(),
+                Ok(delivered) => {
+                    progress |= delivered || waited && !self.session.memory.waits_for_memory()
+                }
                 Err(fault) => {
                     let Session { context, peer, .. } = &self.session;
                     context.events.bad_frame(Side::Broker, *peer, fault);
@@ -279,14 +297,14 @@ impl Connection {
         if !self.responses.has_output() || self.session.standing == Standing::Lent {
             return progress;
         }
-        if !self.client_deaf {
+        if !self.client_write_failed {
             match self.responses.poll_flush(cx, client) {
                 Poll::Pending => return progress,
-                Poll::Ready(written) => self.client_deaf = written.is_err(),
+                Poll::Ready(written) => self.client_write_failed = written.is_err(),
             }
         }
         self.responses.discard_output();
-        self.session.holdings.flushed();
+        self.session.memory.flushed();
         true
     }
 }

@@ -1,4 +1,5 @@
-//! A connection's task: it waits for the client's first bytes, dials a broker, and relays until the end.
+//! A connection's task: it waits for the client's first bytes, dials a broker, and relays until the
+//! connection ends.
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
@@ -8,12 +9,12 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tracing::debug;
 
-use super::{Connection, Inflow};
+use super::{Connection, RequestFlow};
 use crate::net::Stream;
 use crate::relay::dialer::Dialer;
-use crate::relay::handshake::{Arrival, Handshaker};
+use crate::relay::handshake::{AcceptedClient, Handshaker};
 use crate::relay::lane::Lane;
-use crate::relay::registry::Seat;
+use crate::relay::registry::Registration;
 use crate::relay::session::{Session, Standing};
 use crate::relay::{Route, SessionContext};
 
@@ -35,34 +36,37 @@ impl ConnectionRunner {
 
     pub async fn serve(
         self: Arc<Self>,
-        mut seat: Seat,
+        mut registration: Registration,
         client: std::net::TcpStream,
         peer: SocketAddr,
         route: Route,
     ) {
-        // Boxed, so that an open connection does not carry the state of opening.
+        // The future is boxed, so that an open connection does not keep the memory that opening
+        // needed.
         let opening = Box::pin(timeout(
             self.context.limits.first_request_timeout,
             self.open(client, peer, route),
         ));
         let mut opened = tokio::select! {
-            opened = opening => opened.inspect_err(|_| self.context.events.never_spoke()),
-            () = poll_fn(|cx| seat.poll_dismissal(cx)) => return,
+            opened = opening => opened.inspect_err(|_| self.context.events.first_request_timed_out()),
+            () = poll_fn(|cx| registration.poll_drain_request(cx)) => return,
         };
-        // Moved out, they would take room in the task twice.
+        // These are borrowed, because moving them out would make them take room in the task twice.
         let Ok(Some((connection, client, broker))) = &mut opened else {
             return;
         };
         poll_fn(|cx| {
-            if connection.dismissed_at.is_none() && seat.poll_dismissal(cx).is_ready() {
-                connection.dismissed_at = Some(self.context.clock.now());
+            if connection.drain_requested_at.is_none()
+                && registration.poll_drain_request(cx).is_ready()
+            {
+                connection.drain_requested_at = Some(self.context.clock.now());
             }
             connection.poll(cx, client, broker)
         })
         .await;
         debug!(event = "closed", peer = %connection.session.peer, "a connection ended");
         if connection.session.standing == Standing::Lent {
-            // The client stays connected meanwhile, so that its next try finds its node.
+            // The client stays connected meanwhile, so that its next attempt finds its node known.
             Box::pin(async {
                 if let Ok(Some((_connection, _client, broker))) = opened {
                     self.dialer.learn_nodes(broker).await;
@@ -79,13 +83,13 @@ impl ConnectionRunner {
         route: Route,
     ) -> Option<(Connection, Stream, Stream)> {
         let client = TcpStream::from_std(client).ok()?;
-        let Arrival {
+        let AcceptedClient {
             stream: mut client,
             peer,
             route,
             principal,
             identity,
-            origin,
+            source_registration,
         } = self.handshaker.receive(client, peer, route).await?;
         let mut connection = Connection {
             session: Session::new(
@@ -93,21 +97,22 @@ impl ConnectionRunner {
                 peer,
                 principal.clone(),
                 route,
-                origin,
+                source_registration,
             ),
-            unheard: None,
+            unanswered_upstream: None,
             requests: Lane::default(),
             responses: Lane::default(),
-            inflow: Inflow::Open,
+            request_flow: RequestFlow::Open,
             broker_ended: false,
-            client_deaf: false,
-            dismissed_at: None,
-            said_goodbye: false,
+            client_write_failed: false,
+            drain_requested_at: None,
+            has_half_closed: false,
             last_progress: self.context.clock.now(),
             timer: None,
         };
-        // The client speaks first. So a health check costs no broker anything, and a producer that is
-        // trying to reach a dead broker still shows that it is alive.
+        // The broker is dialled only after the client's first bytes. A health check therefore costs
+        // no broker anything, and a producer that tries to reach a dead broker still shows that it
+        // is alive.
         let first_bytes = poll_fn(|cx| {
             connection.requests.wake();
             let filled = (connection.requests).poll_fill(
@@ -131,7 +136,7 @@ impl ConnectionRunner {
         }
         connection.decide_requests(self.context.clock.now());
         connection.note_traffic(self.context.clock.now());
-        if connection.inflow != Inflow::Open
+        if connection.request_flow != RequestFlow::Open
             && connection.session.queue.is_empty()
             && !connection.requests.has_output()
         {
@@ -140,7 +145,7 @@ impl ConnectionRunner {
         let (broker, upstream) = self.dialer.dial(node, peer, identity).await?;
         let principal = principal.name();
         debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
-        connection.unheard = Some(upstream);
+        connection.unanswered_upstream = Some(upstream);
         connection.last_progress = self.context.clock.now();
         Some((connection, client, broker))
     }

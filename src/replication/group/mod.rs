@@ -1,7 +1,8 @@
-//! Who is in the group, and whether this replica has heard all that they have said.
+//! Tracks who is in the group, and whether this replica has read everything that they have written.
 //!
-//! The log's order is the only agreement that there is. Whatever was missed is mended in one way: by
-//! having everything told again. Like the ledger, this does no I/O and reads no clock.
+//! The order of the state topic is the only agreement between replicas. A replica that has missed
+//! anything recovers in one way, by asking the others to send all their state again. Like the core,
+//! this module does no I/O and reads no clock.
 
 #![deny(clippy::disallowed_methods)]
 
@@ -14,28 +15,29 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use view::{Pause, Replica, View};
+pub use view::{PauseReason, Replica, View};
 use writing::Outgoing;
 
-use super::member::{Member, SILENCE, State};
+use super::member::{MISSING_AFTER, Member, State};
 use super::record::{About, Phase};
 use fencepost_core::base::Moment;
 use fencepost_core::hygiene::Ledger;
 use fencepost_core::hygiene::sharing::news::Age;
 use fencepost_core::hygiene::sharing::{Incarnation, Standing};
 
-/// A replica that has not read its own records for this long skips what it has missed, and joins anew.
-const BEHIND: Duration = Duration::from_secs(10);
+/// A replica that has not read its own records back for this long skips what it has missed, and
+/// joins again.
+const REJOIN_AFTER: Duration = Duration::from_secs(10);
 /// How many records from before a join are read, to learn who is in the group.
 const HISTORY: i64 = 32;
 const MAX_MEMBERS: usize = 256;
 
-/// For the log.
+/// A change in the group, for the log.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum GroupEvent {
     Joined(Arc<str>),
     Left(Arc<str>),
-    /// It was missing for `gone_after`.
+    /// The replica was missing for `gone_after`.
     Gone(Arc<str>),
     Unreadable {
         offset: i64,
@@ -48,28 +50,31 @@ pub struct Group {
     ledger: Arc<Ledger>,
     gone_after: Duration,
     pub about: About,
-    /// What it says in place of `Joining` or `Serving`.
+    /// The phase that this replica reports in place of `Joining` or `Serving`, once it has begun to
+    /// stop.
     parting: Option<Phase>,
     members: BTreeMap<Incarnation, Member>,
-    /// The last to have said goodbye. One that lags may still list them as missing.
+    /// The replicas that have most recently left. A replica that lags may still list them as
+    /// missing.
     departed: VecDeque<Incarnation>,
-    stay: Option<Stay>,
+    membership: Option<Membership>,
     outgoing: Outgoing,
-    events: Vec<Event>,
+    events: Vec<GroupEvent>,
 }
 
-/// From one join to the next.
-struct Stay {
-    /// Where the log then ended.
+/// This replica's progress through the topic, from one join to the next.
+struct Membership {
+    /// The topic's end offset at the join.
     joined: i64,
     joined_at: Moment,
     position: i64,
     is_in_mid_batch: bool,
-    /// Each member must have told everything from this offset or later.
+    /// Each member must have sent all its state at this offset or later.
     floor: i64,
-    /// When the last of its own records that it has read was written. All from before then is known.
+    /// When this replica wrote the last of its own records that it has read back. It has read
+    /// everything from before then.
     current_at: Option<Moment>,
-    /// Of its last own record with an override.
+    /// The offset of this replica's last record that has an override.
     override_at: Option<i64>,
 }
 
@@ -83,20 +88,21 @@ impl Group {
             parting: None,
             members: BTreeMap::new(),
             departed: VecDeque::new(),
-            stay: None,
+            membership: None,
             outgoing: Outgoing::default(),
             events: Vec::new(),
         }
     }
 
     pub fn must_join(&self, now: Moment) -> bool {
-        let last = |stay: &Stay| stay.current_at.unwrap_or(stay.joined_at);
-        (self.stay.as_ref()).is_none_or(|stay| now.since(last(stay)) > BEHIND)
+        let last = |membership: &Membership| membership.current_at.unwrap_or(membership.joined_at);
+        (self.membership.as_ref())
+            .is_none_or(|membership| now.since(last(membership)) > REJOIN_AFTER)
     }
 
-    /// `log` is the offsets that the topic now holds.
+    /// Joins the group. `log` is the range of offsets that the topic now holds.
     pub fn join(&mut self, log: Range<i64>, now: Moment) {
-        self.stay = Some(Stay {
+        self.membership = Some(Membership {
             joined: log.end,
             joined_at: now,
             position: log.start.max(log.end - HISTORY),
@@ -112,9 +118,11 @@ impl Group {
         self.ledger.rejoin();
     }
 
-    /// When it joined, which tells one stay from the next, and the next offset to read.
+    /// Returns the time of the last join, which identifies it, and the next offset to read.
     pub fn position(&self) -> Option<(Moment, i64)> {
-        self.stay.as_ref().map(|it| (it.joined_at, it.position))
+        self.membership
+            .as_ref()
+            .map(|membership| (membership.joined_at, membership.position))
     }
 
     pub fn part(&mut self, phase: Phase) {
@@ -122,24 +130,29 @@ impl Group {
         self.outgoing.hurry();
     }
 
-    /// Whether it is ready for clients.
+    /// Returns whether this replica has the others' state, and so is ready for clients.
     pub fn has_caught_up(&self, now: Moment) -> bool {
-        self.knows_all(now) && self.stay.as_ref().is_some_and(|it| !it.is_in_mid_batch)
+        self.knows_all(now)
+            && self
+                .membership
+                .as_ref()
+                .is_some_and(|membership| !membership.is_in_mid_batch)
     }
 
     fn knows_all(&self, now: Moment) -> bool {
         self.is_current(now) && self.needs(now).is_none()
     }
 
-    /// Gives the ledger its standing, and says what has happened. Call it several times a second.
-    pub fn review(&mut self, now: Moment) -> Vec<Event> {
-        // One that cannot hear cannot tell who is gone.
+    /// Drops members that are gone, tells the core the group's state, and returns the events since
+    /// the last call. Call it several times a second.
+    pub fn review(&mut self, now: Moment) -> Vec<GroupEvent> {
+        // A replica that cannot read the topic cannot know who is gone.
         let (may_judge, gone_after) = (self.is_current(now), self.gone_after);
-        let is_gone = |it: &Member| may_judge && now.since(it.awaited_since) >= gone_after;
-        let gone = self.members.iter().filter(|(_, it)| is_gone(it));
+        let is_gone = |member: &Member| may_judge && now.since(member.awaited_since) >= gone_after;
+        let gone = self.members.iter().filter(|(_, member)| is_gone(member));
         for id in gone.map(|(id, _)| *id).collect::<Vec<_>>() {
             let name = self.remove(id);
-            self.events.extend(name.map(Event::Gone));
+            self.events.extend(name.map(GroupEvent::Gone));
         }
         self.publish(now);
         std::mem::take(&mut self.events)
@@ -149,13 +162,13 @@ impl Group {
         let current_until = self.current_until();
         let mut whole_until = current_until;
         for member in self.members.values() {
-            let until = current_until.min(member.heard_at + SILENCE);
+            let until = current_until.min(member.heard_at + MISSING_AFTER);
             whole_until = whole_until.min(until);
             if member.state != State::Unreadable {
                 member.peer.trust_until(until);
             }
         }
-        let spoken = self.members.iter().filter(|(_, it)| it.has_spoken);
+        let spoken = self.members.iter().filter(|(_, member)| member.has_spoken);
         let standing = Standing {
             peers: self.members.keys().copied().collect(),
             spoken: spoken.map(|(id, _)| *id).collect(),
@@ -165,7 +178,7 @@ impl Group {
         self.ledger.set_standing(standing, now);
     }
 
-    /// Gives its name.
+    /// Removes a member, and returns its name.
     fn remove(&mut self, id: Incarnation) -> Option<Arc<str>> {
         let member = self.members.remove(&id)?;
         self.ledger.lose(&member.peer, member.last_word());
@@ -180,8 +193,11 @@ impl Group {
     }
 
     fn current_until(&self) -> Moment {
-        let current_at = self.stay.as_ref().and_then(|it| it.current_at);
-        current_at.map_or(Moment::START, |at| at + SILENCE)
+        let current_at = self
+            .membership
+            .as_ref()
+            .and_then(|membership| membership.current_at);
+        current_at.map_or(Moment::START, |at| at + MISSING_AFTER)
     }
 
     fn is_current(&self, now: Moment) -> bool {
@@ -189,29 +205,41 @@ impl Group {
     }
 
     fn needs(&self, now: Moment) -> Option<i64> {
-        let floor = self.stay.as_ref()?.floor;
-        // One that has much to tell can be slow to.
-        let may_tell =
-            |it: &&Member| it.is_heard(now) || it.has_spoken && it.state != State::Unreadable;
+        let floor = self.membership.as_ref()?.floor;
+        // A member with much state can be slow to send it, so one that has written since the join
+        // is still waited for.
+        let may_tell = |member: &&Member| {
+            member.is_heard(now) || member.has_spoken && member.state != State::Unreadable
+        };
         let mut tellers = self.members.values().filter(may_tell);
-        tellers.any(|it| it.told_all < Some(floor)).then_some(floor)
+        tellers
+            .any(|member| member.told_all < Some(floor))
+            .then_some(floor)
     }
 
     fn phase(&self, now: Moment) -> Phase {
-        // By then each member has written, though the records before the join did not show it.
-        let has_listened = |stay: &Stay| now.since(stay.joined_at) >= SILENCE;
-        let is_serving = self.knows_all(now) && self.stay.as_ref().is_some_and(has_listened);
+        // After this long every live member has written, even one that the records before the join
+        // did not show.
+        let has_listened =
+            |membership: &Membership| now.since(membership.joined_at) >= MISSING_AFTER;
+        let is_serving = self.knows_all(now) && self.membership.as_ref().is_some_and(has_listened);
         self.parting.unwrap_or(match is_serving {
             true => Phase::Serving,
             false => Phase::Joining,
         })
     }
 
-    /// It has seen the most heartbeats.
+    /// Returns the replica that joined first. It has seen the most producer heartbeats.
     fn eldest(&self, now: Moment) -> Option<Incarnation> {
-        let own = self.stay.as_ref().map(|it| (it.joined, self.own));
-        let heard = self.members.iter().filter(|(_, it)| it.is_heard(now));
-        let others = heard.map(|(id, it)| (it.joined, *id));
+        let own = self
+            .membership
+            .as_ref()
+            .map(|membership| (membership.joined, self.own));
+        let heard = self
+            .members
+            .iter()
+            .filter(|(_, member)| member.is_heard(now));
+        let others = heard.map(|(id, member)| (member.joined, *id));
         others.chain(own).min().map(|(_, id)| id)
     }
 }

@@ -1,4 +1,4 @@
-//! Takes the log's records, in order.
+//! Applies the state topic's records, in order.
 
 use std::time::Duration;
 
@@ -6,26 +6,31 @@ use fencepost_core::base::Moment;
 use fencepost_core::hygiene::sharing::Incarnation;
 use fencepost_core::hygiene::sharing::news::{Age, News};
 
-use super::{Event, Group, MAX_MEMBERS};
+use super::{Group, GroupEvent, MAX_MEMBERS};
 use crate::replication::member::{Member, State};
 use crate::replication::record::{Note, Phase, Record, Unreadable};
 
 const LATE: Duration = Duration::from_secs(1);
 
 impl Group {
-    /// Gives the notes that are not its own to keep. Once they have been heard, call [`Group::read_to`].
+    /// Applies one record, and returns the notes that other types must apply. When a batch's notes
+    /// have been applied, call [`Group::read_to`].
     pub fn read(
         &mut self,
         offset: i64,
         record: Result<Record<News>, Unreadable>,
         now: Moment,
     ) -> Vec<Note> {
-        let Some(stay) = self.stay.as_mut().filter(|it| offset >= it.position) else {
+        let Some(membership) = self
+            .membership
+            .as_mut()
+            .filter(|membership| offset >= membership.position)
+        else {
             return Vec::new();
         };
-        stay.is_in_mid_batch = true;
-        // Of unknown age, so it shows only who was there.
-        let is_history = offset < stay.joined;
+        membership.is_in_mid_batch = true;
+        // A record from before the join has an unknown age, so it shows only who was in the group.
+        let is_history = offset < membership.joined;
         let notes = match record {
             Ok(record) if record.from == self.own => {
                 self.read_own(offset, &record);
@@ -33,10 +38,11 @@ impl Group {
             }
             Ok(record) => self.read_other(offset, &record, is_history, now),
             Err(Unreadable { from, why }) => {
-                if let Some(member) = from.and_then(|from| self.meet(from, now)) {
+                if let Some(member) = from.and_then(|from| self.note_heard(from, now)) {
                     member.state = State::Unreadable;
                 }
-                (self.events).extend((!is_history).then_some(Event::Unreadable { offset, why }));
+                (self.events)
+                    .extend((!is_history).then_some(GroupEvent::Unreadable { offset, why }));
                 Vec::new()
             }
         };
@@ -44,24 +50,28 @@ impl Group {
         notes
     }
 
-    /// Passes the end of a batch, which may have had no record, or none that could be read.
+    /// Moves past the end of a batch, which may have had no readable record.
     pub fn read_to(&mut self, next_offset: i64, fault: Option<String>) {
-        if let Some(stay) = self.stay.as_mut().filter(|it| it.position < next_offset) {
-            let (offset, is_history) = (stay.position, next_offset <= stay.joined);
+        if let Some(membership) = self
+            .membership
+            .as_mut()
+            .filter(|membership| membership.position < next_offset)
+        {
+            let (offset, is_history) = (membership.position, next_offset <= membership.joined);
             let fault = fault.filter(|_| !is_history);
-            (self.events).extend(fault.map(|why| Event::Unreadable { offset, why }));
-            (stay.position, stay.is_in_mid_batch) = (next_offset, false);
+            (self.events).extend(fault.map(|why| GroupEvent::Unreadable { offset, why }));
+            (membership.position, membership.is_in_mid_batch) = (next_offset, false);
         }
     }
 
     fn read_own(&mut self, offset: i64, record: &Record<News>) {
-        if let Some(stay) = &mut self.stay
+        if let Some(membership) = &mut self.membership
             && let Some(written_at) = self.outgoing.came_back(record.sequence)
         {
-            stay.current_at = Some(written_at);
-            record.news.iter().for_each(|it| self.ledger.logged(it));
-            if (record.notes.iter()).any(|it| Note::is_override(it)) {
-                stay.override_at = Some(offset);
+            membership.current_at = Some(written_at);
+            record.news.iter().for_each(|news| self.ledger.logged(news));
+            if (record.notes.iter()).any(|note| Note::is_override(note)) {
+                membership.override_at = Some(offset);
             }
         }
     }
@@ -73,12 +83,15 @@ impl Group {
         is_history: bool,
         now: Moment,
     ) -> Vec<Note> {
-        let last = self.members.get(&record.from).and_then(|it| it.sequence);
+        let last = self
+            .members
+            .get(&record.from)
+            .and_then(|member| member.sequence);
         if last >= Some(record.sequence) && !is_history {
             return Vec::new();
         }
         self.await_missing(record, now);
-        let Some(member) = self.meet(record.from, now) else {
+        let Some(member) = self.note_heard(record.from, now) else {
             return Vec::new();
         };
         let is_new = member.about.replace((record.about.clone(), now)).is_none();
@@ -91,19 +104,24 @@ impl Group {
         let (peer, name) = (member.peer.clone(), member.name.clone());
         let Some(said_at) = said_at else {
             if record.phase == Phase::Left {
-                self.see_off(record.from);
+                self.remove_departed(record.from);
             }
             return Vec::new();
         };
         self.events
-            .extend(is_new.then(|| Event::Joined(name.clone())));
+            .extend(is_new.then(|| GroupEvent::Joined(name.clone())));
         let is_next = last.is_some_and(|last| last + 1 == record.sequence);
-        if let Some(stay) = self.stay.as_mut().filter(|_| !is_next && !record.hello) {
-            stay.floor = offset + 1;
+        if let Some(membership) = self
+            .membership
+            .as_mut()
+            .filter(|_| !is_next && !record.hello)
+        {
+            membership.floor = offset + 1;
         }
         self.outgoing
             .note_asked(record.needs.max(record.hello.then_some(record.joined)));
-        // It may only seem late, by a clock that stopped, and then its news is younger than it seems.
+        // A record can seem late only because a clock stopped, and its contents are then newer than
+        // they seem.
         self.ledger
             .hear_of_trouble(match now.since(said_at) > LATE {
                 true => now,
@@ -113,8 +131,8 @@ impl Group {
         (record.news.iter()).for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
-            self.see_off(record.from);
-            self.events.push(Event::Left(name));
+            self.remove_departed(record.from);
+            self.events.push(GroupEvent::Left(name));
         }
         notes
     }
@@ -124,10 +142,12 @@ impl Group {
         for text in &record.notes {
             match serde_json::from_str(text.get()) {
                 Ok(Note::Concerns(concerns)) => {
-                    (self.members.entry(record.from)).and_modify(|it| it.concerns = concerns);
+                    (self.members.entry(record.from))
+                        .and_modify(|member| member.concerns = concerns);
                 }
                 Ok(note) => {
-                    // Its writer's operator waits to hear how far this replica has read.
+                    // An operator at the other replica is waiting to learn that this replica has
+                    // read the override.
                     if matches!(note, Note::Override(_)) {
                         self.outgoing.hurry();
                     }
@@ -135,27 +155,29 @@ impl Group {
                 }
                 Err(error) => {
                     let why = format!("one of its notes: {error}");
-                    self.events.push(Event::Unreadable { offset, why });
+                    self.events.push(GroupEvent::Unreadable { offset, why });
                 }
             }
         }
         notes
     }
 
-    fn see_off(&mut self, id: Incarnation) {
+    fn remove_departed(&mut self, id: Incarnation) {
         self.remove(id);
         self.departed.push_front(id);
         self.departed.truncate(MAX_MEMBERS);
     }
 
-    /// Notes that it has been heard.
-    fn meet(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
+    /// Returns the member with this id, and notes that a record of its has just been read.
+    fn note_heard(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
         let member = self.member(id, now)?;
         (member.heard_at, member.awaited_since) = (now, now);
         Some(member)
     }
 
-    /// `None` for this replica, and past the bound. The others are then never taken for whole.
+    /// Returns the member with this id, and adds it if it is new. Returns `None` for this replica,
+    /// and past [`MAX_MEMBERS`]. In the second case the core is told of trouble, so that it does
+    /// not trust the group's view.
     fn member(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
             self.ledger.hear_of_trouble(now);
@@ -165,7 +187,8 @@ impl Group {
         (id != self.own).then(|| self.members.entry(id).or_insert_with(new))
     }
 
-    /// Waits as long as the record's writer does, for those that it has not itself heard since it joined.
+    /// Adopts the members that the record's writer lists as missing, unless this replica has read
+    /// them since it joined. Both replicas then wait equally long for them.
     fn await_missing(&mut self, record: &Record<News>, now: Moment) {
         let gone_after = self.gone_after;
         for (id, name, since) in &record.missing {
@@ -174,7 +197,7 @@ impl Group {
             if !is_known && (now.since(since) >= gone_after || self.departed.contains(id)) {
                 continue;
             }
-            if let Some(member) = self.member(*id, now).filter(|it| !it.has_spoken) {
+            if let Some(member) = self.member(*id, now).filter(|member| !member.has_spoken) {
                 member.name = name.clone();
                 member.heard_at = member.heard_at.min(since);
                 member.awaited_since = member.awaited_since.min(since);

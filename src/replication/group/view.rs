@@ -1,4 +1,4 @@
-//! The group as people and the metrics are shown it.
+//! The group's state as operators and the metrics see it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,23 +7,23 @@ use fencepost_core::base::Moment;
 
 use super::Group;
 use crate::observe::Concern;
-use crate::replication::member::{SILENCE, State};
+use crate::replication::member::{MISSING_AFTER, State};
 use crate::replication::record::About;
 
-/// Why nothing is aborted.
+/// Why aborts are paused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Pause {
-    /// This replica does not read its own records back.
+pub enum PauseReason {
+    /// This replica is not reading its own records back.
     Stale,
-    /// One is not serving, which may be this one.
+    /// The named replica, which may be this one, is not serving.
     Replica(Arc<str>, State),
 }
 
 pub struct View {
-    /// This one comes first.
+    /// This replica comes first.
     pub replicas: Vec<Replica>,
-    pub pause: Option<Pause>,
-    /// This one has yet to have had the time to join.
+    pub pause: Option<PauseReason>,
+    /// This replica started so recently that it cannot have joined yet.
     pub is_starting: bool,
 }
 
@@ -32,16 +32,21 @@ pub struct Replica {
     pub state: State,
     pub is_eldest: bool,
     pub heard_at: Moment,
-    /// With when it was said.
+    /// The replica's description of itself, and when that was read.
     pub about: Option<(About, Moment)>,
     pub concerns: Vec<Concern>,
 }
 
 impl View {
-    /// Each policy's hash that a replica in touch has, and their names.
+    /// Returns each policy hash in use, with the names of the replicas that have it. Missing
+    /// replicas are left out.
     pub fn policies(&self) -> Vec<(&str, Vec<&str>)> {
         let mut policies = BTreeMap::<_, Vec<_>>::new();
-        for replica in self.replicas.iter().filter(|it| it.state != State::Missing) {
+        for replica in self
+            .replicas
+            .iter()
+            .filter(|replica| replica.state != State::Missing)
+        {
             if let Some((about, _)) = &replica.about {
                 policies
                     .entry(&*about.policy)
@@ -77,30 +82,33 @@ impl Group {
         View {
             replicas,
             pause: self.pause(now),
-            is_starting: now.since(Moment::LAUNCH) < SILENCE,
+            is_starting: now.since(Moment::LAUNCH) < MISSING_AFTER,
         }
     }
 
-    /// The gravest reason.
-    pub(super) fn pause(&self, now: Moment) -> Option<Pause> {
+    /// Returns the most serious reason to pause aborts, if there is one.
+    pub(super) fn pause(&self, now: Moment) -> Option<PauseReason> {
         if !self.is_current(now) {
-            return Some(Pause::Stale);
+            return Some(PauseReason::Stale);
         }
-        let others = self.members.values().map(|it| (it.state(now), &it.name));
+        let others = self
+            .members
+            .values()
+            .map(|member| (member.state(now), &member.name));
         let all = others.chain([(self.phase(now).into(), &self.about.name)]);
         let (state, name) = all.max()?;
-        (state != State::Serving).then(|| Pause::Replica(Arc::clone(name), state))
+        (state != State::Serving).then(|| PauseReason::Replica(Arc::clone(name), state))
     }
 
-    /// Those that are not known to have read an override that was given when this replica had read to
-    /// `position`. `None` until it has been written.
+    /// Returns the replicas that are not known to have read an override that was set when this
+    /// replica had read to `position`. Returns `None` until the override has been written.
     pub fn unaware_of_override(&self, position: i64) -> Option<Vec<Arc<str>>> {
         let at = self
-            .stay
+            .membership
             .as_ref()?
             .override_at
             .filter(|at| *at >= position)?;
-        let unaware = self.members.values().filter(|it| it.read <= at);
-        Some(unaware.map(|it| Arc::clone(&it.name)).collect())
+        let unaware = self.members.values().filter(|member| member.read <= at);
+        Some(unaware.map(|member| Arc::clone(&member.name)).collect())
     }
 }

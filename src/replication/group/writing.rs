@@ -1,4 +1,4 @@
-//! Says when a record is due, and puts it together.
+//! Decides when this replica's next record is due, and builds it.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -18,17 +18,18 @@ const INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Outgoing {
     sequence: u64,
-    /// Those that have not been read back, and when each was written.
+    /// The sequence number and write time of each record that has not been read back yet.
     in_flight: VecDeque<(u64, Moment)>,
-    /// What is left of the last round, if that took several records.
+    /// What is left of the last round, if that round takes several records.
     round: Option<Round>,
     round_at: Moment,
     written_at: Moment,
     is_hurried: bool,
-    has_greeted: bool,
-    /// The latest offset from which another wants everything.
+    has_sent_hello: bool,
+    /// The latest offset from which another replica has asked for all the state.
     asked: Option<i64>,
-    /// Where it had read to when it began to tell everything, and the same once that is written.
+    /// The offset that this replica had read to when it began to send all its state. It moves to
+    /// `told_all` once the last record of that is written.
     telling_all: Option<i64>,
     told_all: Option<i64>,
     has_left: bool,
@@ -50,26 +51,31 @@ impl Outgoing {
         self.asked = self.asked.max(from);
     }
 
-    /// When it was written, unless it has come back before.
+    /// Notes that a record of this replica's has been read back. Returns when it was written, or
+    /// `None` for a duplicate.
     pub fn came_back(&mut self, sequence: u64) -> Option<Moment> {
-        let at = self.in_flight.iter().position(|it| it.0 == sequence)?;
-        self.in_flight.drain(..=at).next_back().map(|it| it.1)
+        let at = self.in_flight.iter().position(|sent| sent.0 == sequence)?;
+        self.in_flight.drain(..=at).next_back().map(|sent| sent.1)
     }
 
-    /// It writes no faster than it reads, and so neither does it outrun the others.
+    /// A replica writes no faster than it reads its own records back, so it does not outrun the
+    /// others either.
     fn may_write(&self, now: Moment) -> bool {
         !self.has_left && (self.in_flight.is_empty() || now.since(self.written_at) >= INTERVAL)
     }
 }
 
 impl Group {
-    /// How much to gather for the next call of [`Group::write`], if a new round is due.
+    /// Returns how much state to gather for the next call of [`Group::write`], if a new round is
+    /// due.
     pub fn due(&mut self, now: Moment) -> Option<Extent> {
-        let (out, stay) = (&mut self.outgoing, self.stay.as_ref()?);
+        let (out, membership) = (&mut self.outgoing, self.membership.as_ref()?);
         (out.round.is_none() && out.may_write(now)).then_some(())?;
-        let read = stay.position.max(stay.joined);
+        let read = membership.position.max(membership.joined);
         let extent = match () {
-            () if !out.has_greeted || out.told_all < out.asked.filter(|it| *it <= read) => {
+            () if !out.has_sent_hello
+                || out.told_all < out.asked.filter(|asked| *asked <= read) =>
+            {
                 out.telling_all = Some(read);
                 Extent::Everything
             }
@@ -84,10 +90,11 @@ impl Group {
         self.outgoing.has_left && self.outgoing.in_flight.is_empty()
     }
 
-    /// The next record, if there is one. It must be appended before the next call, or the next join.
+    /// Returns the next record, if there is one. It must be appended before the next call, or the
+    /// next join.
     pub fn write(&mut self, new: Option<Round>, now: Moment) -> Option<Vec<u8>> {
         let (phase, needs, about) = (self.phase(now), self.needs(now), self.about_at(now));
-        let (out, stay) = (&mut self.outgoing, self.stay.as_ref()?);
+        let (out, membership) = (&mut self.outgoing, self.membership.as_ref()?);
         let may_write = out.may_write(now);
         let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
         let ([news, notes], gathered) = (round.take(), Age::of(round.at, now));
@@ -95,7 +102,8 @@ impl Group {
             true => out.told_all = out.telling_all.take().or(out.told_all),
             false => out.round = Some(round),
         }
-        // Its last word comes after all that its connections did.
+        // The record that says `Left` must be the last, and must come after everything that the
+        // connections did.
         let phase = match phase {
             Phase::Left if out.round.is_some() || out.is_hurried => Phase::Stopping,
             other => other,
@@ -106,17 +114,17 @@ impl Group {
         let missing = self
             .members
             .iter()
-            .filter(|(_, it)| it.state(now) == State::Missing);
-        let missing =
-            missing.map(|(id, it)| (*id, it.name.clone(), Age::of(it.awaited_since, now)));
+            .filter(|(_, member)| member.state(now) == State::Missing);
+        let missing = missing
+            .map(|(id, member)| (*id, member.name.clone(), Age::of(member.awaited_since, now)));
         let record = Record {
             version: VERSION,
             from: self.own,
             sequence: out.sequence,
-            hello: !mem::replace(&mut out.has_greeted, true),
+            hello: !mem::replace(&mut out.has_sent_hello, true),
             phase,
-            joined: stay.joined,
-            read: stay.position,
+            joined: membership.joined,
+            read: membership.position,
             needs,
             told_all: out.told_all,
             trouble: Age::of_last(self.ledger.own_trouble(), now),

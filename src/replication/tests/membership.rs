@@ -4,8 +4,8 @@ use super::client::{Client, Connection};
 use super::*;
 use crate::replication::member::State;
 
-fn waits_for(name: &str, state: State) -> Option<Pause> {
-    Some(Pause::Replica(name.into(), state))
+fn waits_for(name: &str, state: State) -> Option<PauseReason> {
+    Some(PauseReason::Replica(name.into(), state))
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn one_that_says_goodbye_is_not_waited_for() {
     assert_eq!(world.pause(1), None);
     assert_eq!(
         world.replicas[1].events.last(),
-        Some(&Event::Left("r0".into()))
+        Some(&GroupEvent::Left("r0".into()))
     );
     let view = world.replicas[2].group.view(world.now(2));
     assert_eq!(
@@ -64,7 +64,10 @@ fn one_that_cannot_hear_gives_nobody_up() {
     world.replicas[2].is_cut_off = true;
     world.wait(GONE_AFTER * 2);
 
-    assert_eq!([world.pause(0), world.pause(2)], [None, Some(Pause::Stale)]);
+    assert_eq!(
+        [world.pause(0), world.pause(2)],
+        [None, Some(PauseReason::Stale)]
+    );
     assert_eq!(world.replicas[2].group.view(world.now(2)).replicas.len(), 3);
     world.replicas[2].is_cut_off = false;
     world.wait(seconds(5));
@@ -114,7 +117,7 @@ fn what_is_no_replicas_record_is_counted_and_skipped() {
     let events = world.replicas[0].events.iter();
     assert_eq!(
         events
-            .filter(|it| matches!(it, Event::Unreadable { .. }))
+            .filter(|it| matches!(it, GroupEvent::Unreadable { .. }))
             .count(),
         4
     );
@@ -135,7 +138,7 @@ fn a_replica_that_writes_a_later_version_pauses_aborts_for_as_long_as_it_does() 
     assert_eq!(world.pause(0), waits_for("#5", State::Unreadable));
     let why = "it has version 2, and this release reads 1";
     assert!(
-        matches!(world.replicas[0].events.last(), Some(Event::Unreadable { why: it, .. }) if it == why)
+        matches!(world.replicas[0].events.last(), Some(GroupEvent::Unreadable { why: it, .. }) if it == why)
     );
     world.wait(GONE_AFTER);
     assert_eq!(world.pause(0), None);

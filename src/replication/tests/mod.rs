@@ -21,7 +21,7 @@ use fencepost_core::policy::{Policy, Source};
 
 use super::TICK;
 use super::group::Group;
-use super::group::{Event, Pause};
+use super::group::{GroupEvent, PauseReason};
 use super::record::{self, About, Phase};
 use super::round::Round;
 
@@ -51,7 +51,7 @@ struct Replica {
     /// Until each of its records is in the log.
     delay: Duration,
     unsent: Option<(Vec<u8>, Duration)>,
-    events: Vec<Event>,
+    events: Vec<GroupEvent>,
 }
 
 struct World {
@@ -127,7 +127,7 @@ impl World {
         &self.replicas[at].ledger
     }
 
-    fn pause(&self, at: usize) -> Option<Pause> {
+    fn pause(&self, at: usize) -> Option<PauseReason> {
         self.replicas[at].group.view(self.now(at)).pause
     }
 

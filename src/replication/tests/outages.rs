@@ -42,7 +42,7 @@ fn a_replica_that_is_gone_stops_pausing_aborts_after_its_time() {
     assert_aborted_once(&mut world, 2);
     assert_eq!(
         world.replicas[1].events.last(),
-        Some(&Event::Gone("r0".into()))
+        Some(&GroupEvent::Gone("r0".into()))
     );
 }
 

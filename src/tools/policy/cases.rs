@@ -1,4 +1,4 @@
-//! Expected verdicts, kept in files beside a policy. These field names are their keys.
+//! Test cases for a policy, which are kept in files beside it. These field names are their keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -43,7 +43,8 @@ struct Case {
 
 type Expectations = BTreeMap<Spanned<String>, toml::Value>;
 
-/// Names the usual slip, `expect = "admit"`, which serde would call "expected a map".
+/// Gives a helpful error for the usual slip, `expect = "admit"`, which serde would call "expected a
+/// map".
 fn expectations<'de, D: Deserializer<'de>>(input: D) -> Result<Expectations, D::Error> {
     Expectations::deserialize(input).map_err(|_| D::Error::custom(EXPECT_SOMETHING))
 }
@@ -51,11 +52,11 @@ fn expectations<'de, D: Deserializer<'de>>(input: D) -> Result<Expectations, D::
 #[derive(Debug, Serialize)]
 pub struct CaseResult {
     pub name: Option<Arc<str>>,
-    /// `FILE:LINE`.
+    /// The case's location, as `FILE:LINE`.
     pub at: String,
     pub passed: bool,
     pub mismatches: Vec<Mismatch>,
-    /// The reason for the verdict, unless that is to admit.
+    /// The reason for the verdict, unless the verdict is to admit.
     pub why: Option<String>,
 }
 
@@ -90,7 +91,7 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
             at: source.location(span),
             passed: mismatches.is_empty(),
             mismatches,
-            why: judgement.objection.map(|it| it.explanation.why),
+            why: judgement.objection.map(|grounds| grounds.explanation.why),
         })
     };
     cases.into_iter().map(run).collect()
@@ -101,13 +102,13 @@ fn compare(
     judgement: &Judgement,
     source: &Source,
 ) -> Result<Vec<Mismatch>, Diagnostic> {
-    let reason = (judgement.objection.as_ref()).map(|it| it.explanation.reason);
+    let reason = (judgement.objection.as_ref()).map(|grounds| grounds.explanation.reason);
     let mut facts = BTreeMap::from([
         ("verdict", json!(judgement.verdict)),
         ("rule", json!(judgement.rule)),
         ("reason", json!(reason)),
     ]);
-    facts.extend((judgement.settings.iter()).map(|it| (it.key, it.value.clone())));
+    facts.extend((judgement.settings.iter()).map(|setting| (setting.key, setting.value.clone())));
     let mut mismatches = Vec::new();
     for (key, expected) in expectations {
         let Some(found) = facts.get(key.get_ref().as_str()) else {
@@ -115,7 +116,7 @@ fn compare(
             return Err(source.error(key.span(), &unknown("field", key.get_ref(), &valid)));
         };
         let verdict = expected.as_str().filter(|_| key.get_ref() == "verdict");
-        if let Some(verdict) = verdict.filter(|it| !VERDICTS.contains(it)) {
+        if let Some(verdict) = verdict.filter(|verdict| !VERDICTS.contains(verdict)) {
             let cause = match verdict {
                 "delay" => NEVER_DELAYED.to_owned(),
                 _ => unknown("verdict", verdict, &VERDICTS),
@@ -138,7 +139,8 @@ fn compare(
     Ok(mismatches)
 }
 
-/// As in a policy, one value is a list of one, a list has no order, and `"90s"` is `"1m 30s"`.
+/// Normalises a value for comparison. As in a policy, one value is a list of one, a list has no
+/// order, and `"90s"` equals `"1m 30s"`.
 fn normal(value: &Value) -> BTreeSet<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(normal).collect(),

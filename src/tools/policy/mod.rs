@@ -1,5 +1,5 @@
-//! What a policy will do, before it does it. Every verdict here comes from the proxy's own
-//! admission code, run in fake time.
+//! Shows what a policy would do before it is deployed. Every verdict here comes from the proxy's
+//! own admission code, run in fake time.
 
 #![deny(clippy::disallowed_methods)]
 

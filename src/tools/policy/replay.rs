@@ -1,4 +1,4 @@
-//! Who in an audit log a policy would treat differently.
+//! Finds the clients in an audit log that a policy would treat differently.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
@@ -9,25 +9,25 @@ use fencepost_core::policy::{Mode, Policy};
 use serde::Serialize;
 
 use super::playback::{Played, StandIn, play};
-use super::who::{Groups, Who};
+use super::who::{ClientGroup, Groups};
 use crate::observe::Grounds;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::{StartRecord, Verdict};
 
-/// A budget's delays that differ by no more than one in this many are the same.
+/// Two counts of a budget's delays are the same if they differ by at most one part in this many.
 const TOLERANCE: u64 = 10;
 
 #[derive(Debug, Serialize)]
 pub struct Replay {
     pub starts: u64,
-    /// Those who would fare worse come first.
+    /// The clients that would be treated worse come first.
     pub differences: Vec<Difference>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Difference {
     #[serde(flatten)]
-    pub who: Who,
+    pub who: ClientGroup,
     pub changes: Vec<Change>,
 }
 
@@ -42,12 +42,12 @@ pub struct Change {
     pub objection: Option<Grounds>,
 }
 
-/// For the client.
+/// How a change affects the client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shift {
     Better,
-    /// Only the report differs.
+    /// The client sees no difference, and only the report differs.
     Same,
     Worse,
 }
@@ -55,7 +55,7 @@ pub enum Shift {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Treatment {
     pub verdict: Verdict,
-    /// This and `mode` are `None` for an admission, which is the same in either mode.
+    /// This field and `mode` are `None` for an admission, which is the same in either mode.
     pub reason: Option<String>,
     pub mode: Option<Mode>,
 }
@@ -74,9 +74,10 @@ impl Treatment {
         Self::new(Verdict::of(objection), reason, mode)
     }
 
-    /// A wait for an abort or for a rival's start is no policy's doing, and is over in a moment.
+    /// Returns the recorded treatment. A brief wait for an abort or for a concurrent InitProducerId
+    /// counts as an admission, since no policy causes it.
     fn recorded(record: &StartRecord) -> Self {
-        let passing = [Reason::Aborting, Reason::RivalStarting].map(|it| it.name());
+        let passing = [Reason::Aborting, Reason::RivalStarting].map(|reason| reason.name());
         match record.reason.as_deref() {
             Some(reason) if passing.contains(&reason) => {
                 Self::new(Verdict::Admit, None, record.mode)
@@ -85,7 +86,7 @@ impl Treatment {
         }
     }
 
-    /// What the client meets.
+    /// Returns the verdict that the client experiences, which in observe mode is always to admit.
     fn effect(&self) -> Verdict {
         match self.mode {
             Some(Mode::Enforce) => self.verdict,
@@ -101,7 +102,7 @@ impl Treatment {
 #[derive(Default)]
 struct Tally {
     changes: BTreeMap<(Treatment, Treatment, Arc<str>), Change>,
-    /// In each mode, how many starts a budget delayed, and how many it would.
+    /// For each mode, how many starts a budget delayed before, and how many it would delay now.
     delays: BTreeMap<Option<Mode>, [u64; 2]>,
 }
 
@@ -133,15 +134,18 @@ impl Tally {
         change.starts += 1;
     }
 
-    /// Which of a burst's starts find a bucket empty turns on microseconds, which no log holds. So a
-    /// comparison with the record cannot be `exact`.
+    /// Returns the changes, the worst first. Unless `exact` is set, small differences in a budget's
+    /// delays are ignored. Which starts of a burst are delayed depends on microseconds that no log
+    /// records.
     fn into_changes(self, exact: bool) -> Vec<Change> {
         let same_delays = !exact
             && (self.delays.values()).all(|&[was, now]| {
                 was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE)
             });
-        let is_timing = |it: &Treatment| it.is_by_budget() || it.verdict == Verdict::Admit;
-        let is_noise = |it: &Change| same_delays && is_timing(&it.was) && is_timing(&it.now);
+        let is_timing =
+            |treatment: &Treatment| treatment.is_by_budget() || treatment.verdict == Verdict::Admit;
+        let is_noise =
+            |change: &Change| same_delays && is_timing(&change.was) && is_timing(&change.now);
         let mut changes: Vec<_> = self.changes.into_values().collect();
         changes.retain(|change| !is_noise(change));
         changes.sort_by_key(|change| Reverse(change.shift));
@@ -149,8 +153,8 @@ impl Tally {
     }
 }
 
-/// Compares `policy` with `baseline`, or else with what was recorded. With `enforce`, it is as if no
-/// rule of `policy` were in observe mode.
+/// Compares `policy` with `baseline`, or else with the recorded verdicts. With `enforce`, every
+/// rule of `policy` is treated as enforcing.
 pub fn replay(
     history: &AuditRecords,
     policy: &Arc<Policy>,
@@ -160,7 +164,7 @@ pub fn replay(
     let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
     let mut baseline = baseline.map(StandIn::new);
     play(history, policy, |played| {
-        let was = match baseline.as_mut().map(|it| it.follow(&played)) {
+        let was = match baseline.as_mut().map(|stand_in| stand_in.follow(&played)) {
             Some(take) => Treatment::judged(take.objection.as_ref(), take.ruling.rule.mode),
             None => Treatment::recorded(played.record),
         };
@@ -177,7 +181,9 @@ pub fn replay(
         changes: tally.into_changes(baseline.is_some()),
         who,
     });
-    let mut differences: Vec<_> = differences.filter(|it| !it.changes.is_empty()).collect();
+    let mut differences: Vec<_> = differences
+        .filter(|difference| !difference.changes.is_empty())
+        .collect();
     differences.sort_by_key(|difference| Reverse(difference.shift()));
     Replay {
         starts,
@@ -186,7 +192,7 @@ pub fn replay(
 }
 
 impl Difference {
-    /// That of its worst change.
+    /// Returns the shift of the client's worst change.
     pub fn shift(&self) -> Shift {
         let shifts = self.changes.iter().map(|change| change.shift);
         shifts.max().unwrap_or(Shift::Same)

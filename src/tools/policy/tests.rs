@@ -45,9 +45,15 @@ fn id(id: impl Into<String>) -> Value {
 fn changes(history: &AuditRecords, keys: &str, enforce: bool) -> Value {
     let policy = policy(&format!("version = 1\n[default]\n{keys}"));
     let differences = replay(history, &policy, None, enforce).differences;
-    let changes = differences.iter().flat_map(|it| {
-        (it.changes.iter())
-            .map(|change| json!([change.shift, it.who.stem, change.starts, change.now.reason]))
+    let changes = differences.iter().flat_map(|difference| {
+        (difference.changes.iter()).map(|change| {
+            json!([
+                change.shift,
+                difference.who.stem,
+                change.starts,
+                change.now.reason
+            ])
+        })
     });
     changes.collect()
 }
@@ -123,7 +129,11 @@ fn against_a_baseline_only_what_the_change_does_is_shown() {
     };
     let shifts = |rate: &str| -> Vec<_> {
         let replay = replay(&log, &enforcing(rate), Some(&enforcing("100/h")), false);
-        replay.differences.iter().map(|it| it.shift()).collect()
+        replay
+            .differences
+            .iter()
+            .map(|difference| difference.shift())
+            .collect()
     };
 
     assert_eq!(shifts("100/h"), []);
@@ -178,7 +188,8 @@ fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
 fn suggested(log: &AuditRecords) -> (Arc<Policy>, Value) {
     let suggestion = suggest(log).unwrap();
     let offenders = suggestion.offenders.iter();
-    let offenders = offenders.map(|it| json!([it.explanation.reason, it.who.stem]));
+    let offenders =
+        offenders.map(|offender| json!([offender.explanation.reason, offender.who.stem]));
     (policy(&suggestion.policy), offenders.collect())
 }
 
@@ -315,7 +326,7 @@ fn many_instances_starting_together_get_room_and_one_that_churns_does_not() {
     let rates = policy
         .rules()
         .iter()
-        .map(|it| it.producer_id_rate[0].count.get());
+        .map(|rule| rule.producer_id_rate[0].count.get());
     let default = policy.default_rule().producer_id_rate[0].count.get();
     assert_eq!(rates.collect::<Vec<_>>(), [default, 500]);
 }

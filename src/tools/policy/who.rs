@@ -1,4 +1,4 @@
-//! Groups starts as a person would: by who made them, and by the stem of their ids.
+//! Groups starts as a person would: by the client that made them, and by the stem of their ids.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -14,12 +14,12 @@ use crate::observe::{count, shown};
 const LISTED_SOURCES: usize = 5;
 
 #[derive(Debug, Serialize)]
-pub struct Who {
+pub struct ClientGroup {
     pub principal: String,
-    /// The first few.
+    /// The first few source addresses.
     pub sources: Vec<IpAddr>,
     pub source_count: usize,
-    /// `None` for producers with no transactional id.
+    /// This is `None` for producers with no transactional id.
     pub stem: Option<String>,
     pub id_count: usize,
     pub example_id: Option<String>,
@@ -35,10 +35,11 @@ struct Group<T> {
     notes: T,
 }
 
-/// A principal, a source where nothing else tells clients apart, and a stem.
+/// A group's principal, source and stem. The source is set only if nothing else tells clients
+/// apart.
 type Key = (Principal, Option<IpAddr>, Option<Arc<str>>);
 
-/// With a `T` for each group.
+/// The groups of starts, with a `T` for the caller's own data on each.
 #[derive(Default)]
 pub(super) struct Groups<T> {
     groups: BTreeMap<Key, Group<T>>,
@@ -46,7 +47,7 @@ pub(super) struct Groups<T> {
 }
 
 impl<T: Default> Groups<T> {
-    /// Counts one start, and gives its group's notes.
+    /// Counts one start, and returns the caller's data for its group.
     pub fn add(&mut self, Scene { client, start, .. }: &Scene) -> &mut T {
         let stem = start.id.as_ref().map(|id| {
             let stem = self.stems.entry(id.clone());
@@ -71,11 +72,11 @@ impl<T: Default> Groups<T> {
         &mut group.notes
     }
 
-    pub fn finish(self) -> impl Iterator<Item = (Who, T)> {
+    pub fn finish(self) -> impl Iterator<Item = (ClientGroup, T)> {
         self.groups
             .into_iter()
             .map(|((principal, _, stem), group)| {
-                let who = Who {
+                let who = ClientGroup {
                     principal: principal.name().to_owned(),
                     sources: group.sources.iter().copied().take(LISTED_SOURCES).collect(),
                     source_count: group.sources.len(),
@@ -90,8 +91,8 @@ impl<T: Default> Groups<T> {
     }
 }
 
-/// On one line, with a client's text quoted.
-impl fmt::Display for Who {
+/// Describes the group on one line, with a client's text quoted.
+impl fmt::Display for ClientGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.stem, &self.example_id) {
             (Some(stem), _) if self.id_count > 1 => {

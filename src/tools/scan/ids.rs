@@ -1,4 +1,4 @@
-//! A cluster's transactional ids, by stem.
+//! Groups a cluster's transactional ids by stem, which is an id without its variable parts.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use crate::observe::{Count, shown};
 
-/// From this many, ids that do not look random are listed too: few services have more instances.
+/// A stem with this many ids is listed even if they do not look random, since few services have
+/// more instances.
 const LARGE: usize = 100;
 
 #[derive(Serialize)]
@@ -20,7 +21,7 @@ pub struct Ids {
     pub random: Count,
     pub random_stems: Vec<Family>,
     pub other_large_stems: Vec<Family>,
-    /// Of both kinds.
+    /// How many stems of either kind `--top` left out.
     pub stems_left_out: usize,
 }
 
@@ -29,13 +30,13 @@ pub struct Family {
     pub stem: String,
     pub count: usize,
     pub example: String,
-    /// What in the example looks random.
+    /// The kind of the part of the example that looks random.
     pub random_part: Option<String>,
-    /// Of the framework that it looks like.
+    /// The preset of the framework whose ids these look like.
     pub preset: Option<Preset>,
 }
 
-/// By whether they are random, and by stem.
+/// The families of ids, by whether they look random and by stem.
 #[derive(Default)]
 pub(super) struct Families(HashMap<(bool, String), Family>);
 
@@ -57,14 +58,15 @@ impl Families {
     pub fn top(self, top: usize, complete: bool) -> Ids {
         let mut all: Vec<_> = self.0.into_values().collect();
         all.sort_by(|a, b| (Reverse(a.count), &a.stem).cmp(&(Reverse(b.count), &b.stem)));
-        let total = all.iter().map(|it| it.count).sum();
-        let (random, mut other): (Vec<_>, _) =
-            all.into_iter().partition(|it| it.random_part.is_some());
-        other.retain(|it: &Family| it.count >= LARGE);
+        let total = all.iter().map(|family| family.count).sum();
+        let (random, mut other): (Vec<_>, _) = all
+            .into_iter()
+            .partition(|family| family.random_part.is_some());
+        other.retain(|family: &Family| family.count >= LARGE);
         Ids {
             complete,
             total: Count::new(total, complete),
-            random: Count::new(random.iter().map(|it| it.count).sum(), complete),
+            random: Count::new(random.iter().map(|family| family.count).sum(), complete),
             stems_left_out: random.len().saturating_sub(top) + other.len().saturating_sub(top),
             random_stems: random.into_iter().take(top).collect(),
             other_large_stems: other.into_iter().take(top).collect(),

@@ -1,5 +1,7 @@
-//! What `fencepost scan` finds in a cluster, with no proxy and no policy. It only reads, one request
-//! at a time but for the open transactions. These field names are the keys of its `--json`.
+//! What `fencepost scan` finds in a cluster, with no proxy and no policy. These field names are the
+//! keys of its `--json` output.
+//!
+//! The scan only reads. It sends one request at a time, except when it lists the open transactions.
 
 mod ids;
 mod settings;
@@ -22,13 +24,13 @@ use fencepost_core::hygiene::{Account, Hanging};
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub partitions_per_second: NonZeroU32,
-    /// A transaction is long from this age.
+    /// A transaction counts as long from this age.
     pub longer_than: Duration,
-    /// Of each list.
+    /// The most entries in each list.
     pub top: usize,
 }
 
-/// How far it has got with one of its steps.
+/// How far the scan has got with one of its steps.
 pub struct Progress {
     pub step: &'static str,
     pub done: usize,
@@ -36,7 +38,7 @@ pub struct Progress {
 }
 
 #[derive(Serialize)]
-pub struct Assessment {
+pub struct ScanReport {
     pub time: Time,
     pub brokers: usize,
     pub transactional_ids: Ids,
@@ -51,15 +53,16 @@ pub struct Assessment {
 #[derive(Default, Serialize)]
 pub struct ProducerIds {
     pub complete: bool,
-    /// One that wrote to several partitions counts in each, as it does in a broker's memory.
+    /// A producer that wrote to several partitions counts once in each, as it does in a broker's
+    /// memory.
     pub total: Count,
     pub partitions_read: usize,
     pub partitions_skipped: Count,
-    pub most: Vec<Crowded>,
+    pub most: Vec<PartitionCount>,
 }
 
 #[derive(Serialize)]
-pub struct Crowded {
+pub struct PartitionCount {
     pub topic: Arc<str>,
     pub partition: i32,
     pub producer_ids: usize,
@@ -70,14 +73,14 @@ pub struct Transactions {
     pub complete: bool,
     pub open: Count,
     pub long_count: Count,
-    pub long: Vec<Long>,
+    pub long: Vec<LongTransaction>,
     pub hanging_complete: bool,
     pub hanging_count: Count,
-    pub hanging: Vec<Hung>,
+    pub hanging: Vec<HangingTransaction>,
 }
 
 #[derive(Serialize)]
-pub struct Long {
+pub struct LongTransaction {
     pub transactional_id: String,
     pub state: String,
     pub opened_at: Time,
@@ -86,7 +89,7 @@ pub struct Long {
 }
 
 #[derive(Serialize)]
-pub struct Hung {
+pub struct HangingTransaction {
     pub topic: Arc<str>,
     pub partition: i32,
     pub start_offset: i64,
@@ -96,12 +99,12 @@ pub struct Hung {
     pub fix: String,
 }
 
-/// It fails only if the cluster cannot be reached at all.
-pub async fn assess(
+/// Scans the cluster. It fails only if the cluster cannot be reached at all.
+pub async fn scan_cluster(
     inspector: &Inspector,
     plan: Plan,
     progress: impl Fn(Progress),
-) -> Result<Assessment, ClientError> {
+) -> Result<ScanReport, ClientError> {
     let brokers = inspector.connector.brokers().await?;
     let mut gaps = inspector.gaps_in_ids().await;
     let families = list_ids(inspector, &brokers, &progress, &mut gaps).await;
@@ -119,7 +122,7 @@ pub async fn assess(
         }
     };
     let earlier_gaps = gaps.len();
-    let mut assessment = Assessment {
+    let mut scan_report = ScanReport {
         time: Time::now(),
         brokers: brokers.len(),
         transactional_ids,
@@ -129,10 +132,10 @@ pub async fn assess(
         settings_complete: gaps.len() == earlier_gaps,
         gaps,
     };
-    if let Err(error) = assessment.read_partitions(inspector, plan, progress).await {
-        (assessment.gaps).push(format!("the partitions are missing: {error}"));
+    if let Err(error) = scan_report.read_partitions(inspector, plan, progress).await {
+        (scan_report.gaps).push(format!("the partitions are missing: {error}"));
     }
-    Ok(assessment)
+    Ok(scan_report)
 }
 
 async fn list_ids(
@@ -152,7 +155,7 @@ async fn list_ids(
     families
 }
 
-impl Assessment {
+impl ScanReport {
     async fn read_partitions(
         &mut self,
         inspector: &Inspector,
@@ -160,8 +163,8 @@ impl Assessment {
         progress: impl Fn(Progress),
     ) -> Result<(), ClientError> {
         let (mut counts, mut hanging, mut total) = (Vec::new(), Vec::new(), 0);
-        let tell = |news: PassEvent| {
-            match news {
+        let on_event = |event: PassEvent| {
+            match event {
                 PassEvent::Partitions(count) => total = count,
                 PassEvent::Read(partition, count) => counts.push((Reverse(count), partition)),
                 PassEvent::Hanging(found) => hanging.push(found),
@@ -169,29 +172,33 @@ impl Assessment {
             let (step, done) = ("partitions", counts.len());
             progress(Progress { step, done, total });
         };
-        let round = inspector.pass(plan.partitions_per_second, tell).await?;
+        let report = inspector.pass(plan.partitions_per_second, on_event).await?;
         counts.sort();
         let crowded = counts
             .iter()
             .take(plan.top)
             .filter(|(count, _)| count.0 > 0);
-        let gaps = round.gaps();
+        let gaps = report.gaps();
         let complete = gaps.is_empty();
         self.producer_ids = ProducerIds {
             complete,
             total: Count::new(counts.iter().map(|(count, _)| count.0).sum(), complete),
             partitions_read: counts.len(),
-            partitions_skipped: round.partitions_skipped(),
+            partitions_skipped: report.partitions_skipped(),
             most: crowded
-                .map(|(count, it)| Crowded::new(it, count.0))
+                .map(|(count, partition)| PartitionCount::new(partition, count.0))
                 .collect(),
         };
-        let hanging_complete = complete && round.unchecked.is_none();
+        let hanging_complete = complete && report.unchecked.is_none();
         self.transactions.hanging_complete = hanging_complete;
         self.transactions.hanging_count = Count::new(hanging.len(), hanging_complete);
-        self.transactions.hanging = hanging.iter().take(plan.top).map(Hung::new).collect();
+        self.transactions.hanging = hanging
+            .iter()
+            .take(plan.top)
+            .map(HangingTransaction::new)
+            .collect();
         self.gaps.extend(gaps);
-        let unchecked = round
+        let unchecked = report
             .unchecked
             .map(|why| format!("cannot tell what hangs: {why}"));
         self.gaps.extend(unchecked);
@@ -204,7 +211,7 @@ impl Transactions {
         let now = Time::now();
         let long = open.iter().filter_map(|(id, description)| {
             let opened_at = Time::from_millis(description.start_time_ms)?;
-            (now.since(opened_at) >= plan.longer_than).then(|| Long {
+            (now.since(opened_at) >= plan.longer_than).then(|| LongTransaction {
                 transactional_id: shown(id.as_str()).into_owned(),
                 state: description.state.clone(),
                 opened_at,
@@ -216,7 +223,7 @@ impl Transactions {
             })
         });
         let mut long: Vec<_> = long.collect();
-        long.sort_by_key(|it| it.opened_at);
+        long.sort_by_key(|transaction| transaction.opened_at);
         Self {
             complete,
             open: Count::new(open.len(), complete),
@@ -227,7 +234,7 @@ impl Transactions {
     }
 }
 
-impl Crowded {
+impl PartitionCount {
     fn new(partition: &Partition, producer_ids: usize) -> Self {
         Self {
             topic: Arc::clone(&partition.topic),
@@ -237,7 +244,7 @@ impl Crowded {
     }
 }
 
-impl Hung {
+impl HangingTransaction {
     fn new((blockage, id): &Hanging) -> Self {
         Self {
             topic: Arc::clone(&blockage.partition.topic),

@@ -1,4 +1,4 @@
-//! The brokers' settings that bear on transactions, and what each risks.
+//! The brokers' settings that affect transactions, and the risk of each bad value.
 
 use std::collections::BTreeMap;
 
@@ -26,18 +26,19 @@ const KEYS: [&str; 6] = [
 const MINUTE_MS: i64 = 60_000;
 const DAY_MS: i64 = 1_440 * MINUTE_MS;
 
-/// One value of one key. Brokers that differ give several.
+/// One value of one setting. If the brokers differ, the setting has several of these.
 #[derive(Serialize)]
 pub struct Setting {
     pub name: &'static str,
     pub value: String,
-    /// None for what is read from the transaction log itself.
+    /// The nodes that have this value. It is empty for a value that was read from
+    /// `__transaction_state` itself.
     pub nodes: Vec<i32>,
     pub risk: Option<&'static str>,
     pub fix: Option<&'static str>,
 }
 
-/// What it risks, and what to do.
+/// A setting's risk, and its fix.
 type Risk = (&'static str, &'static str);
 
 pub(super) async fn read(
@@ -79,11 +80,12 @@ pub(super) async fn read(
             "the transaction log's own min ISR is missing, which takes {right}"
         ));
     }
-    judge(&configs, log)
+    find_risks(&configs, log)
 }
 
-/// The two keys of the transaction log apply only as it is created, so its own values win.
-fn judge(brokers: &[(NodeId, Configs)], log: Option<TransactionLog>) -> Vec<Setting> {
+/// Finds the risks in the settings. The two `transaction.state.log` keys apply only when that topic
+/// is created, so the topic's own values take precedence.
+fn find_risks(brokers: &[(NodeId, Configs)], log: Option<TransactionLog>) -> Vec<Setting> {
     let own = log.into_iter().flat_map(|log| {
         [
             (REPLICAS, Some(log.replicas.to_string())),
@@ -180,13 +182,15 @@ mod tests {
     }
 
     fn risky(settings: &[Setting]) -> Vec<(&str, &str, &[i32])> {
-        let risky = settings.iter().filter(|it| it.risk.is_some());
-        risky.map(|it| (it.name, &*it.value, &*it.nodes)).collect()
+        let risky = settings.iter().filter(|setting| setting.risk.is_some());
+        risky
+            .map(|setting| (setting.name, &*setting.value, &*setting.nodes))
+            .collect()
     }
 
     #[test]
     fn kafkas_defaults_risk_nothing_and_each_step_past_them_is_named_with_its_node() {
-        assert_eq!(risky(&judge(&[broker(0, &[])], None)), []);
+        assert_eq!(risky(&find_risks(&[broker(0, &[])], None)), []);
         for (key, value) in [
             (ID_EXPIRATION, "604800001"),
             (ID_EXPIRATION, "3600000"),
@@ -197,7 +201,7 @@ mod tests {
             (MIN_IN_SYNC, "3"),
             (VERIFICATION, "false"),
         ] {
-            let settings = judge(&[broker(0, &[]), broker(1, &[(key, value)])], None);
+            let settings = find_risks(&[broker(0, &[]), broker(1, &[(key, value)])], None);
             assert_eq!(risky(&settings), [(key, value, &[1][..])]);
         }
     }
@@ -208,7 +212,7 @@ mod tests {
             replicas: 2,
             min_in_sync: None,
         };
-        let settings = judge(&[broker(0, &[])], Some(log));
+        let settings = find_risks(&[broker(0, &[])], Some(log));
         assert_eq!(
             risky(&settings),
             [(REPLICAS, "2", &[][..]), (MIN_IN_SYNC, "2", &[0])]

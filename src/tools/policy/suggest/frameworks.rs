@@ -1,4 +1,5 @@
-//! Tells a framework's ids from those that only look alike. A wrong preset would hide an offender.
+//! Distinguishes a framework's ids from ids that only look like them. A wrong preset would hide an
+//! offender.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +8,7 @@ use fencepost_core::policy::{Preset, literal};
 
 /// Flink's old sink keeps five ids for each subtask.
 const MIN_POOL: usize = 5;
-/// More than an application has producers.
+/// This is more than the number of producers that an ordinary application has.
 const MIN_CHECKPOINTS: usize = 20;
 const ANY_UUID: &str = "????????-????-????-????-????????????";
 const ANY_NUMBER: &str = "[0-9]*";
@@ -15,19 +16,20 @@ const ANY_NUMBER: &str = "[0-9]*";
 /// A framework's name, and its preset.
 pub(super) type Framework = (&'static str, Preset);
 
-/// What one principal's starts tell, for each pattern of ids that may be a framework's.
+/// The evidence in one principal's starts, for each pattern of ids that may be a framework's.
 #[derive(Default)]
 pub(super) struct Frameworks(BTreeMap<(Framework, String), Evidence>);
 
 #[derive(Default)]
 struct Evidence {
     certain: bool,
-    /// Or so many of these numbers must follow each other.
+    /// The numbers at the ends of the ids. Unless `certain` is set, `needed` of them must be
+    /// consecutive.
     numbers: BTreeSet<u64>,
     needed: usize,
 }
 
-/// What one start adds to that.
+/// What one start adds to the [`Evidence`].
 enum Clue {
     None,
     Certain,
@@ -36,7 +38,7 @@ enum Clue {
 
 impl Frameworks {
     pub fn add(&mut self, scene: &Scene) {
-        let Some((framework, pattern, clue)) = sighting(scene) else {
+        let Some((framework, pattern, clue)) = recognise(scene) else {
             return;
         };
         let evidence = self.0.entry((framework, pattern)).or_default();
@@ -50,7 +52,8 @@ impl Frameworks {
         }
     }
 
-    /// Whether `id` is of a Streams application that gets its preset, and so needs no exception.
+    /// Returns whether `id` belongs to a Streams application that gets its preset, and so needs no
+    /// exception.
     pub fn claims(&self, id: &str) -> bool {
         shape::streams_application(id).is_some_and(|name| {
             let key = (
@@ -61,14 +64,14 @@ impl Frameworks {
         })
     }
 
-    /// Patterns for the ids of each framework that the principal seems to run.
+    /// Returns patterns for the ids of each framework that the principal seems to run.
     pub fn patterns(&self) -> BTreeMap<Framework, Vec<&str>> {
         let mut patterns = BTreeMap::<_, Vec<_>>::new();
         for ((framework, pattern), evidence) in &self.0 {
             let numbers = &evidence.numbers;
             let steps = numbers
                 .iter()
-                .filter(|it| numbers.contains(&it.wrapping_add(1)));
+                .filter(|number| numbers.contains(&number.wrapping_add(1)));
             if evidence.certain || !numbers.is_empty() && steps.count() + 1 >= evidence.needed {
                 patterns.entry(*framework).or_default().push(&**pattern);
             }
@@ -77,7 +80,7 @@ impl Frameworks {
     }
 }
 
-fn sighting(scene: &Scene) -> Option<(Framework, String, Clue)> {
+fn recognise(scene: &Scene) -> Option<(Framework, String, Clue)> {
     let (id, client_id) = (scene.start.id.as_ref()?.as_str(), &scene.client.client_id);
     let framework = shape::framework(id, client_id)?;
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -110,14 +113,16 @@ fn streams_pattern(application: &str) -> String {
 
 fn flink(id: &str, parts: (&str, u64, u64), scene: &Scene) -> Option<(String, Clue)> {
     let (job, subtask, number) = parts;
-    // A job's prefix may change at each deploy. If all of it does, no pattern is narrow enough.
+    // A job's prefix may change at each deploy. If all of it changes, no pattern is narrow enough.
     let prefix = match shape::random_part(job) {
         None => literal(job),
         Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic))?,
     };
-    // Flink gives a producer one id after another, and it keeps its first client id.
+    // Flink reuses a producer for one id after another, and the producer keeps its first client id.
     let first_id = scene.client.client_id.strip_prefix("producer-");
-    let first = first_id.filter(|it| *it != id).and_then(shape::flink_parts);
+    let first = first_id
+        .filter(|first| *first != id)
+        .and_then(shape::flink_parts);
     let again = scene.circumstances.by_holder && !scene.start.is_recovering();
     let needed = MIN_CHECKPOINTS;
     let clue = match subtask {

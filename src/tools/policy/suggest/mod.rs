@@ -1,5 +1,5 @@
-//! From an audit log to a first policy: the recommended one, with rules for what is healthy and
-//! would still be stopped, and a list of the rest.
+//! Suggests a first policy from an audit log. It is the recommended policy, with rules for healthy
+//! traffic that would otherwise be stopped, and a list of the remaining offenders.
 
 mod frameworks;
 mod offenders;
@@ -21,7 +21,7 @@ pub struct Suggestion {
     pub offenders: Vec<Offender>,
 }
 
-/// Fails only if the policy would be past a limit.
+/// Builds the suggestion. It fails only if the policy would exceed a limit.
 pub fn suggest(history: &AuditRecords) -> Result<Suggestion, Diagnostic> {
     let recommended = Arc::new(Policy::built_in());
     let tenants = survey::survey(history, &recommended);

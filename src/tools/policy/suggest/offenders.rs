@@ -1,4 +1,5 @@
-//! Who a suggested policy would still refuse or delay, and whose ids churn without looking random.
+//! Finds the clients that a suggested policy would still refuse or delay, and those whose ids churn
+//! without looking random.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -9,53 +10,53 @@ use fencepost_core::hygiene::{Finding, Scene, shape};
 use fencepost_core::policy::Policy;
 use serde::Serialize;
 
-use super::survey::came_back;
+use super::survey::reused;
 use crate::observe::Explanation;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::tools::policy::Trial;
 use crate::tools::policy::playback::play;
-use crate::tools::policy::who::{Groups, Who};
+use crate::tools::policy::who::{ClientGroup, Groups};
 
-/// Fewer new ids with one stem are as likely a first deploy.
+/// Fewer new ids than this with one stem are just as likely to be a first deploy.
 const MIN_CHURN: u64 = 10;
 
 #[derive(Debug, Serialize)]
 pub struct Offender {
     #[serde(flatten)]
-    pub who: Who,
-    /// What enforcing does. Churn and a shared prefix are admitted.
+    pub who: ClientGroup,
+    /// What enforce mode would do. Churn and a shared prefix are admitted.
     pub verdict: Verdict,
-    /// How many of its starts that is.
+    /// How many of the client's starts the verdict applies to.
     pub affected: u64,
     #[serde(flatten)]
     pub explanation: Explanation,
 }
 
 #[derive(Default)]
-struct Conduct {
-    /// By verdict and reason.
+struct ClientBehaviour {
+    /// The count and explanation of the client's violations, by verdict and reason.
     objections: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
     new_ids: u64,
-    came_back: u64,
-    /// For each id that was granted, how many new ones there had been when it last was.
+    reused: u64,
+    /// For each granted id, the value of `new_ids` when it was last granted.
     last_starts: HashMap<TransactionalId, u64>,
 }
 
 pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender> {
-    let mut groups = Groups::<Conduct>::default();
+    let mut groups = Groups::<ClientBehaviour>::default();
     play(history, policy, |played| {
-        let (scene, conduct) = (played.scene, groups.add(played.scene));
+        let (scene, behaviour) = (played.scene, groups.add(played.scene));
         if let Some(objection) = played.objection {
             let key = (Verdict::of(Some(objection)), objection.reason.name());
             let words = || (0, played.grounds().map(|grounds| grounds.explanation));
-            conduct.objections.entry(key).or_insert_with(words).0 += 1;
+            behaviour.objections.entry(key).or_insert_with(words).0 += 1;
         }
         if played.objection.is_none()
             && let Some(explanation) = refusal_of_the_next(scene, policy)
         {
             let key = (Verdict::Refuse, explanation.reason);
-            conduct
+            behaviour
                 .objections
                 .entry(key)
                 .or_insert((1, Some(explanation)));
@@ -64,7 +65,7 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
             let explanation =
                 Explanation::of_finding(&Finding::SharedPrefix { lost: lost.clone() });
             let key = (Verdict::Admit, explanation.reason);
-            conduct
+            behaviour
                 .objections
                 .entry(key)
                 .or_insert((0, Some(explanation)))
@@ -77,18 +78,18 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
             .clone()
             .filter(|_| granted && played.rule.preset.is_none())
         {
-            conduct.new_ids += u64::from(!scene.circumstances.known);
-            conduct.came_back += u64::from(came_back(scene));
-            conduct.last_starts.insert(id, conduct.new_ids);
+            behaviour.new_ids += u64::from(!scene.circumstances.known);
+            behaviour.reused += u64::from(reused(scene));
+            behaviour.last_starts.insert(id, behaviour.new_ids);
         }
     });
-    let offenders = groups.finish().filter_map(|(who, mut conduct)| {
-        let (verdict, affected, explanation) = match conduct.objections.pop_last() {
+    let offenders = groups.finish().filter_map(|(who, mut behaviour)| {
+        let (verdict, affected, explanation) = match behaviour.objections.pop_last() {
             Some(((verdict, _), (affected, explanation))) => (verdict, affected, explanation?),
             None => (
                 Verdict::Admit,
-                conduct.new_ids,
-                conduct.succession().or_else(|| conduct.churn())?,
+                behaviour.new_ids,
+                behaviour.succession().or_else(|| behaviour.churn())?,
             ),
         };
         Some(Offender {
@@ -99,13 +100,14 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
         })
     });
     let mut offenders: Vec<_> = offenders.collect();
-    offenders.sort_by_key(|it| Reverse((it.verdict, it.affected)));
+    offenders.sort_by_key(|offender| Reverse((offender.verdict, offender.affected)));
     offenders
 }
 
-/// An id that looks random passes because the cluster has it. This is what its successor would be told.
+/// Returns the refusal that the next id of this kind would get. This id looks random, and passes
+/// only because the cluster already has it.
 fn refusal_of_the_next(scene: &Scene, policy: &Arc<Policy>) -> Option<Explanation> {
-    let id = scene.start.id.as_ref().filter(|_| came_back(scene))?;
+    let id = scene.start.id.as_ref().filter(|_| reused(scene))?;
     shape::random_part(id.as_str())?;
     let next = Trial {
         id: Some(id.as_str().to_owned()),
@@ -117,8 +119,9 @@ fn refusal_of_the_next(scene: &Scene, policy: &Arc<Policy>) -> Option<Explanatio
     Some(next.judge(policy).objection?.explanation)
 }
 
-impl Conduct {
-    /// For ids that got an exception for coming back, of which most then gave way to a new one.
+impl ClientBehaviour {
+    /// Explains ids that got an exception because each was reused, if most of them were later
+    /// replaced by a new id.
     fn succession(&self) -> Option<Explanation> {
         let starts = self.last_starts.iter();
         let replaced = starts.filter(|(id, seen)| {
@@ -137,7 +140,7 @@ impl Conduct {
     }
 
     fn churn(&self) -> Option<Explanation> {
-        (self.new_ids >= MIN_CHURN * (1 + self.came_back)).then(|| Explanation {
+        (self.new_ids >= MIN_CHURN * (1 + self.reused)).then(|| Explanation {
             reason: "id_churn",
             why: "its ids are new to the cluster and do not come back, as with a process id or a \
                 counter in them"

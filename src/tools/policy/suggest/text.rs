@@ -1,4 +1,5 @@
-//! Writes a suggested policy as a person would. A client's text is quoted, or escaped in a comment.
+//! Writes a suggested policy as a person would. Text from a client is quoted, or is escaped in a
+//! comment.
 
 use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroU32;
@@ -150,12 +151,13 @@ impl Draft {
         self.comment(comment);
         self.text += "[[rule]]\n";
         self.key("name", name.map(Into::into));
-        // Here that prefix is part of the name, and no slip.
+        // Here `User:` is really part of the name, so it is escaped to keep the policy from
+        // treating it as a mistake.
         let pattern = literal(principal.name()).replacen("User:", "\\User:", 1);
         self.key("match.principal", Some(pattern.into()));
     }
 
-    /// `value` is a string or a list of them.
+    /// Writes one key. `value` must be a string or a list of strings.
     fn key(&mut self, key: &str, value: Option<Value>) {
         let quote = |text: &Value| printable_json(&text.to_string());
         let written = match value {
@@ -181,7 +183,7 @@ impl Draft {
     }
 }
 
-/// `None` for no entries, and one alone without brackets.
+/// Returns a list, a single value if there is one entry, or `None` if there are none.
 fn list(entries: impl IntoIterator<Item = String>) -> Option<Value> {
     let mut entries: Vec<_> = entries.into_iter().map(Value::from).collect();
     if entries.len() > 1 {
@@ -190,7 +192,8 @@ fn list(entries: impl IntoIterator<Item = String>) -> Option<Value> {
     entries.pop()
 }
 
-/// Longer budgets stay as they are, since a leak from many hosts looks like a restart each minute.
+/// Raises the short-period budgets to twice `size`. Longer budgets stay as they are, since a leak
+/// from many hosts looks like a restart every minute.
 fn with_room(rates: &[Rate], size: u32) -> impl Iterator<Item = String> {
     rates.iter().copied().map(move |mut rate| {
         if rate.period < Duration::from_secs(3_600) {
