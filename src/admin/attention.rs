@@ -16,7 +16,7 @@ use super::single_flight::SingleFlight;
 use super::snapshot::Snapshot;
 use crate::config::Token;
 use crate::kafka::{Connector, NodeState, Throttle};
-use crate::observe::Severity::{Critical, Notice, Warning};
+use crate::observe::Severity::{self, Critical, Notice, Warning};
 use crate::observe::{Concern, EntryKind, Grounds, HistoryEntry, Observers, Time, roughly, shown};
 use crate::overrides::Overrides;
 use crate::replication::Replicas;
@@ -204,41 +204,68 @@ impl Attention {
     }
 }
 
-fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
-    let is_gone = |transaction: &Transaction| {
-        let since = transaction
+/// Why an open transaction needs attention.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Blocking {
+    severity: Severity,
+    reason: &'static str,
+    /// A clause that describes the transaction, such as "whose producer has gone".
+    clause: &'static str,
+    fix: &'static str,
+}
+
+impl Blocking {
+    fn of(transaction: &Transaction, now: Time) -> Option<Self> {
+        let gone_since = transaction
             .holder
             .as_ref()
             .and_then(|holder| holder.gone_since);
-        since.is_some_and(|since| now.since(since) >= GONE)
-    };
-    let kind = |transaction: &&Transaction| match () {
-        () if transaction.state == Transaction::HANGING => Some((
-            (
-                Critical,
-                "hanging",
-                "which no coordinator knows and no timeout will end",
-            ),
-            "`fencepost transactions` names its partitions: give each to `fencepost abort`",
-        )),
-        () if is_gone(transaction) => Some((
-            (Critical, "abandoned", "whose producer has gone"),
-            "restart the producer with the same id, or unless it is Flink, run `fencepost abort --id ID` with --upstream or --config",
-        )),
-        () if now.since(transaction.opened_at) >= LONG => Some((
-            (Warning, "long_transaction", "which is still open"),
-            "`fencepost transactions` shows its owner, and what it holds back",
-        )),
-        () => None,
-    };
-    let concerns = groups(transactions, kind).filter_map(|same| {
-        let (((severity, reason, which), fix), oldest) = (kind(&same[0])?, same[0]);
+        if transaction.state == Transaction::HANGING {
+            Some(Self {
+                severity: Critical,
+                reason: "hanging",
+                clause: "which no coordinator knows and no timeout will end",
+                fix: "`fencepost transactions` names its partitions: give each to `fencepost abort`",
+            })
+        } else if gone_since.is_some_and(|since| now.since(since) >= GONE) {
+            Some(Self {
+                severity: Critical,
+                reason: "abandoned",
+                clause: "whose producer has gone",
+                fix: "restart the producer with the same id, or unless it is Flink, run \
+                      `fencepost abort --id ID` with --upstream or --config",
+            })
+        } else if now.since(transaction.opened_at) >= LONG {
+            Some(Self {
+                severity: Warning,
+                reason: "long_transaction",
+                clause: "which is still open",
+                fix: "`fencepost transactions` shows its owner, and what it holds back",
+            })
+        } else {
+            None
+        }
+    }
+}
+
+/// Returns one concern for each kind of transaction that blocks consumers. It names the oldest of that kind.
+fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
+    let kinds = groups(transactions, |transaction| Blocking::of(transaction, now));
+    let concerns = kinds.filter_map(|same| {
+        let oldest = same[0];
+        let Blocking {
+            severity,
+            reason,
+            clause,
+            fix,
+        } = Blocking::of(oldest, now)?;
         let name = match &oldest.transactional_id {
             Some(id) => format!("`{id}`"),
             None => format!("producer id {}", oldest.producer_id),
         };
         let why = format!(
-            "for {}, read_committed consumers have been blocked by the transaction of {name}, {which}{}",
+            "for {}, read_committed consumers have been blocked by the transaction of {name}, \
+             {clause}{}",
             roughly(now.since(oldest.opened_at)),
             and_others(same.len())
         );

@@ -44,7 +44,10 @@ impl ClusterQueries {
                     format!("{error}: the proxy's login needs Describe on what is asked about")
                 }
                 Ok(Err(error)) => error.to_string(),
-                Err(_) => (self.inspector.connector.throttles)
+                Err(_) => self
+                    .inspector
+                    .connector
+                    .throttles
                     .explain(format!("no answer came within {QUERY_TIMEOUT:?}")),
             }
         };

@@ -139,7 +139,7 @@ impl Snapshots {
                 .await;
             for account in heard.unwrap_or_default() {
                 listed.insert(account.0.clone());
-                (listing.found).extend(account.1.is_open().then_some(account));
+                listing.found.extend(account.1.is_open().then_some(account));
             }
             unlisted.retain(|id| !listed.contains(id));
             let gap = "some transactions have no coordinator that answers".to_owned();

@@ -18,7 +18,10 @@ pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
     let brokers = brokers.map(|(node, address, state)| Broker {
         node: node.0,
         address: address.to_string(),
-        advertised: (addresses.place(node).ok()).map(|endpoint| endpoint.advertised.to_string()),
+        advertised: addresses
+            .place(node)
+            .ok()
+            .map(|endpoint| endpoint.advertised.to_string()),
         state: (if ready { state } else { NodeState::Unknown })
             .name()
             .to_owned(),
@@ -39,7 +42,10 @@ pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
         .skip(1)
         .filter_map(|replica| replica.connections);
     let open = Count::new(snapshot.transactions.len(), snapshot.gaps.is_empty());
-    let hanging = (snapshot.transactions.iter()).filter(|open| open.state == Transaction::HANGING);
+    let hanging = snapshot
+        .transactions
+        .iter()
+        .filter(|open| open.state == Transaction::HANGING);
     let hanging = Count::new(hanging.count(), admin.hanging.scan_gap().is_none());
     Ok(SafeJson(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),

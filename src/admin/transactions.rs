@@ -14,7 +14,7 @@ use super::model::{AgeGroup, BlockedPartition, Page, Transaction, Transactions};
 use super::paging::Paging;
 use super::snapshot::millis;
 use super::{AdminState, ApiError, Reply, SafeJson};
-use crate::kafka::ConsumedPartitions;
+use crate::kafka::{ConsumedPartitions, consumed_by_group, consumed_from_topic};
 use crate::observe::{Time, shown};
 
 /// The most partitions whose offsets are read for one page. Further partitions are listed without
@@ -41,21 +41,23 @@ pub(super) async fn transactions(
         limit,
         after,
     } = filter?.0;
-    let readers = admin.cluster.readers(topic, group).await?;
+    let consumed = admin.cluster.consumed(topic, group).await?;
     let (snapshot, time) = (admin.snapshots.get().await?, Time::now());
     let mut gaps = snapshot.gaps.clone();
     let mut filtered = Vec::new();
-    let open: Vec<_> = match readers {
+    let open: Vec<_> = match consumed {
         None => snapshot.transactions.iter().collect(),
-        Some(readers) => {
+        Some(consumed) => {
             filtered.extend(
-                (snapshot.transactions.iter())
-                    .filter_map(|transaction| transaction.blocking(&readers)),
+                snapshot
+                    .transactions
+                    .iter()
+                    .filter_map(|transaction| transaction.blocking(&consumed)),
             );
             if !gaps.is_empty() {
-                admin.cluster.ask_leaders(&readers, &mut filtered).await;
+                admin.cluster.ask_leaders(&consumed, &mut filtered).await;
             }
-            gaps.extend(readers.gaps);
+            gaps.extend(consumed.gaps);
             filtered.iter().collect()
         }
     };
@@ -77,10 +79,10 @@ pub(super) async fn transactions(
 impl Transaction {
     /// Returns this transaction with only the partitions that block these consumers, or `None` if
     /// none does. A transaction whose partitions are unknown may block them, and is kept.
-    fn blocking(&self, readers: &ConsumedPartitions) -> Option<Self> {
+    fn blocking(&self, consumed: &ConsumedPartitions) -> Option<Self> {
         let is_read = |partition: &&BlockedPartition| {
-            readers.topics.contains(&*partition.topic)
-                || readers.pending_in == Some(partition.place())
+            consumed.topics.contains(&*partition.topic)
+                || consumed.pending_in == Some(partition.place())
         };
         let partitions: Vec<_> = self.partitions.iter().filter(is_read).cloned().collect();
         // A transaction that is ending lists only the partitions that still lack its marker, so an
@@ -96,18 +98,21 @@ impl Transaction {
 impl ClusterQueries {
     /// Looks up the topic or group to filter by. An unknown name is an error, so that a misspelling
     /// does not look like a name that nothing blocks.
-    async fn readers(
+    async fn consumed(
         &self,
         topic: Option<String>,
         group: Option<String>,
     ) -> Result<Option<ConsumedPartitions>, ApiError> {
-        let (readers, absent) = match (topic, group) {
+        let (consumed, absent) = match (topic, group) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => return Err(ApiError::bad("give `topic` or `group`, not both")),
             (Some(name), None) => {
                 parse_topic(&name).map_err(ApiError::bad)?;
                 let absent = format!("the cluster has no topic `{name}`");
-                (self.ask(self.inspector().topic(&name)).await, absent)
+                (
+                    self.ask(consumed_from_topic(self.inspector(), &name)).await,
+                    absent,
+                )
             }
             (None, Some(name)) if name.is_empty() || name.len() > i16::MAX as usize => {
                 return Err(ApiError::bad("a group's name has from 1 to 32767 bytes"));
@@ -118,19 +123,22 @@ impl ClusterQueries {
                     that the proxy may describe",
                     shown(&name)
                 );
-                (self.ask(self.inspector().group(&name)).await, absent)
+                (
+                    self.ask(consumed_by_group(self.inspector(), &name)).await,
+                    absent,
+                )
             }
         };
-        match readers.map_err(|cause| ApiError(StatusCode::BAD_GATEWAY, cause))? {
-            readers if readers.topics.is_empty() => Err(ApiError(StatusCode::NOT_FOUND, absent)),
-            readers => Ok(Some(readers)),
+        match consumed.map_err(|cause| ApiError(StatusCode::BAD_GATEWAY, cause))? {
+            consumed if consumed.topics.is_empty() => Err(ApiError(StatusCode::NOT_FOUND, absent)),
+            consumed => Ok(Some(consumed)),
         }
     }
 
     /// Adds what the partitions' leaders have open to `known`. It is for when the coordinators'
     /// listing is incomplete.
-    async fn ask_leaders(&self, readers: &ConsumedPartitions, known: &mut Vec<Transaction>) {
-        let partitions = readers.partitions.iter().take(MAX_PARTITIONS).cloned();
+    async fn ask_leaders(&self, consumed: &ConsumedPartitions, known: &mut Vec<Transaction>) {
+        let partitions = consumed.partitions.iter().take(MAX_PARTITIONS).cloned();
         let Ok(backlogs) = self
             .ask(self.inspector().backlogs(&partitions.collect()))
             .await
@@ -158,7 +166,7 @@ impl ClusterQueries {
                 partitions.push(BlockedPartition::new(&blockage.partition));
             }
         }
-        if backlogs.found.len() == readers.partitions.len() {
+        if backlogs.found.len() == consumed.partitions.len() {
             known.retain(|transaction| !transaction.partitions.is_empty());
         }
         known.sort_by_key(Transaction::key);
@@ -209,8 +217,9 @@ impl ClusterQueries {
                 .iter()
                 .filter_map(|blocked| blocked.held_back);
             let is_whole = counts.clone().count() == transaction.partitions.len();
-            transaction.held_back =
-                (counts.reduce(i64::saturating_add)).filter(|sum| is_whole || *sum > 0);
+            transaction.held_back = counts
+                .reduce(i64::saturating_add)
+                .filter(|sum| is_whole || *sum > 0);
         }
         [gaps, backlogs.gaps].concat()
     }

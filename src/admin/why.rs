@@ -61,7 +61,8 @@ pub(super) async fn why(
         .into_iter()
         .chain(from_history)
         .max_by_key(|(at, _)| *at);
-    let mut summary = (latest.map(|(_, summary)| summary))
+    let mut summary = latest
+        .map(|(_, summary)| summary)
         .or_else(milder)
         .unwrap_or_else(|| {
             nothing_to_explain(holding.is_some() || !story.is_empty(), &description, now)

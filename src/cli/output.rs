@@ -90,7 +90,7 @@ impl Text {
     pub fn paragraph(&mut self, label: &str, words: &str) {
         let indent = " ".repeat(label.len());
         if !words.is_empty() {
-            self.0 += &wrapped(words, WIDTH, (label, &indent));
+            self.0 += &wrapped(words, WIDTH, label, &indent);
         }
     }
 
@@ -125,7 +125,8 @@ impl Text {
         if !gaps.is_empty() {
             self.gap();
         }
-        (gaps.iter()).for_each(|gap| self.paragraph("Incomplete: ", gap));
+        gaps.iter()
+            .for_each(|gap| self.paragraph("Incomplete: ", gap));
     }
 }
 

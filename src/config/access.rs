@@ -65,9 +65,17 @@ impl Access {
         let mut tls = TlsFiles {
             clients: file.tls.take().map(Spanned::into_inner),
             brokers: file.upstream_tls.take(),
-            identity: (file.upstream_identity.take().map(Spanned::into_inner)).unwrap_or_default(),
+            identity: file
+                .upstream_identity
+                .take()
+                .map(Spanned::into_inner)
+                .unwrap_or_default(),
         };
-        let mut login = (file.login.take().map(Spanned::into_inner)).unwrap_or_default();
+        let mut login = file
+            .login
+            .take()
+            .map(Spanned::into_inner)
+            .unwrap_or_default();
         let mut policy = file.policy.take();
         let paths = tls.paths().into_iter().chain(login.paths());
         for path in paths.chain(&mut policy) {

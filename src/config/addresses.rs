@@ -118,7 +118,10 @@ impl Addresses {
         let host = &own.unwrap_or(&self.advertise).host;
         let advertised = HostPort {
             host: host.replace(NODE, &node.to_string()),
-            port: (own.and_then(|own| own.port).or(valid)).ok_or(NoPort::Shifted(node, shifted))?,
+            port: own
+                .and_then(|own| own.port)
+                .or(valid)
+                .ok_or(NoPort::Shifted(node, shifted))?,
         };
         Ok(NodeEndpoint { port, advertised })
     }

@@ -52,11 +52,18 @@ impl AdminSettings {
     /// Combines the flags with the config file, whose relative paths start from `folder`.
     pub(super) fn new(flags: &AdminFlags, file: &File, folder: &Path) -> Self {
         let key = |path: &Option<PathBuf>| Some(folder.join(path.as_ref()?));
-        let usual = || (env::home_dir().unwrap_or_default()).join(".local/state/fencepost");
+        let usual = || {
+            env::home_dir()
+                .unwrap_or_default()
+                .join(".local/state/fencepost")
+        };
         let state_dir = flags.state_dir.clone().or(key(&file.state_dir));
         let state_dir = state_dir.unwrap_or_else(usual);
         let variable = env::var_os(TOKEN_VARIABLE).map(|_| Secret::Variable(TOKEN_VARIABLE.into()));
-        let given = (flags.admin_token_file.clone().map(Secret::File))
+        let given = flags
+            .admin_token_file
+            .clone()
+            .map(Secret::File)
             .or(variable)
             .or(key(&file.admin_token_file).map(Secret::File));
         Self {

@@ -140,7 +140,10 @@ impl Settings {
             .audit
             .take()
             .map(|path| flags.cluster.folder().join(path));
-        let topic = (flags.state_topic.clone()).or(file.state_topic.take().map(|key| key.0.0));
+        let topic = flags
+            .state_topic
+            .clone()
+            .or(file.state_topic.take().map(|key| key.0.0));
         let group = topic.map(|topic| GroupSettings::new(topic, file.replicas, &admin.address));
         let Access {
             upstream,
@@ -197,7 +200,11 @@ fn addresses(flags: &Flags, file: &File) -> Result<Addresses, ConfigError> {
         host: listen.host.clone(),
         port: None,
     });
-    if (advertise.host.parse()).is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
+    if advertise
+        .host
+        .parse()
+        .is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    {
         return Err(ConfigError::NothingToAdvertise(advertise.host));
     }
     if advertise.is_by_name() && file.tls.is_none() {

@@ -48,7 +48,8 @@ pub fn stray_files(path: &Path) -> Vec<PathBuf> {
 }
 
 fn is_toml(file: &Path) -> bool {
-    (file.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    file.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 /// Returns the real path of a folder's files. Returns `None` for a single file, which is read in

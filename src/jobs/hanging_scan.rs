@@ -9,7 +9,9 @@ use tokio::time::sleep;
 use super::HangingTransactions;
 use super::backoff::Backoff;
 use crate::config::Scan;
-use crate::kafka::{ClientError, InspectionError, Inspector, PassEvent, PassReport};
+use crate::kafka::{
+    ClientError, InspectionError, Inspector, PassEvent, PassReport, scan_partitions,
+};
 use crate::observe::Observers;
 
 pub async fn scan_for_hanging(
@@ -51,7 +53,7 @@ async fn scan(
             hanging.add(found);
         }
     };
-    let mut report = inspector.pass(pace.partitions_per_second, on_event).await?;
+    let mut report = scan_partitions(inspector, pace.partitions_per_second, on_event).await?;
     report.unchecked.take().map_or(Ok(()), Err)?;
     // A transaction has not ended just because an ACL now hides its topic.
     let (known, mut hidden) = (hanging.list(), BTreeSet::new());

@@ -120,7 +120,8 @@ impl OpenAtStartup {
         let described = self.inspector.describe_all(&ids).await.unwrap_or_default();
         let described: HashMap<_, _> = described.into_iter().collect();
         self.followed.retain(|(id, before)| {
-            (described.get(id))
+            described
+                .get(id)
                 .is_none_or(|now| now.is_ongoing() && now.start_time_ms == before.start_time_ms)
         });
     }

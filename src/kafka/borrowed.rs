@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fencepost_core::base::{HostPort, NodeId};
 
 use super::Client;
+use super::login::sasl_mechanisms;
 use crate::net::Stream;
 
 /// Returns the live brokers, or an empty list if this broker does not answer.
@@ -15,7 +16,7 @@ pub async fn brokers_over(stream: Stream) -> Vec<(NodeId, HostPort)> {
 }
 
 pub async fn demands_sasl(stream: Stream) -> bool {
-    let mechanisms = async { open_without_login(stream).await?.sasl_mechanisms().await };
+    let mechanisms = async { sasl_mechanisms(open_without_login(stream).await?).await };
     mechanisms.await.is_some()
 }
 

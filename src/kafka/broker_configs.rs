@@ -2,7 +2,7 @@
 
 use fencepost_core::base::{HostPort, NodeId};
 
-use super::configs::{BROKER, Configs, TOPIC};
+use super::configs::{BROKER, Configs, TOPIC, describe_configs};
 use super::inspector::COORDINATORS_TOPIC;
 use super::{ClientError, Inspector};
 
@@ -15,31 +15,30 @@ pub struct TransactionLog {
     pub min_in_sync: Option<String>,
 }
 
-impl Inspector {
-    pub async fn configs_of(
-        &self,
-        (node, broker): &(NodeId, HostPort),
-        keys: &[&'static str],
-    ) -> Result<Configs, ClientError> {
-        let mut broker = self.connector.connect(broker.clone()).await?;
-        broker.configs(BROKER, node.to_string(), keys).await
-    }
+pub async fn broker_configs(
+    inspector: &Inspector,
+    (node, broker): &(NodeId, HostPort),
+    keys: &[&'static str],
+) -> Result<Configs, ClientError> {
+    let mut broker = inspector.connector.connect(broker.clone()).await?;
+    describe_configs(&mut broker, BROKER, node.to_string(), keys).await
+}
 
-    /// Returns `None` if the topic does not exist, as before the cluster's first transactional id.
-    pub async fn transaction_log(&self) -> Result<Option<TransactionLog>, ClientError> {
-        const KEY: &str = "min.insync.replicas";
-        let placements = self.placements(COORDINATORS_TOPIC).await?;
-        let Some(replicas) = placements.iter().map(|placement| placement.replicas).min() else {
-            return Ok(None);
-        };
-        let mut any = self.connector.any().await?;
-        let min_in_sync = match any.configs(TOPIC, COORDINATORS_TOPIC.into(), &[KEY]).await {
+/// Returns `None` if the topic does not exist, as before the cluster's first transactional id.
+pub async fn transaction_log(inspector: &Inspector) -> Result<Option<TransactionLog>, ClientError> {
+    const KEY: &str = "min.insync.replicas";
+    let placements = inspector.placements(COORDINATORS_TOPIC).await?;
+    let Some(replicas) = placements.iter().map(|placement| placement.replicas).min() else {
+        return Ok(None);
+    };
+    let mut any = inspector.connector.any().await?;
+    let min_in_sync =
+        match describe_configs(&mut any, TOPIC, COORDINATORS_TOPIC.into(), &[KEY]).await {
             Err(error) if error.is_denial() => None,
             answer => answer?.remove(KEY),
         };
-        Ok(Some(TransactionLog {
-            replicas,
-            min_in_sync,
-        }))
-    }
+    Ok(Some(TransactionLog {
+        replicas,
+        min_in_sync,
+    }))
 }

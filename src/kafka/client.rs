@@ -163,7 +163,10 @@ impl Client {
     /// Pulsar's Kafka handler offers even Vote, which only a controller serves.
     pub(super) fn is_apache_kafka(&self) -> bool {
         let offers = |api: ApiKey| {
-            (self.offered.api_keys.iter()).any(|offered| offered.api_key == api as i16)
+            self.offered
+                .api_keys
+                .iter()
+                .any(|offered| offered.api_key == api as i16)
         };
         let its_own = [
             ApiKey::WriteTxnMarkers,
@@ -258,7 +261,8 @@ impl Client {
             .with_correlation_id(self.correlation)
             .with_client_id(Some(NAME.into()));
         let mut frame = vec![0; SIZE_BYTES];
-        (header.encode(&mut frame, R::header_version(version)))
+        header
+            .encode(&mut frame, R::header_version(version))
             .and_then(|()| request.encode(&mut frame, version))
             .map_err(|_| self.unsupported::<R>())?;
         set_size(&mut frame);
@@ -323,7 +327,9 @@ impl Client {
 }
 
 fn in_brackets(message: &Option<String>) -> String {
-    (message.as_ref()).map_or(String::new(), |message| format!(" ({message})"))
+    message
+        .as_ref()
+        .map_or(String::new(), |message| format!(" ({message})"))
 }
 
 /// Returns whether an ApiVersions response says UNSUPPORTED_VERSION. Such a response comes in v0,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fencepost_core::base::{HostPort, NodeId, TransactionalId};
 use fencepost_core::wire::request::TRANSACTION_KEY_TYPE;
 
+use super::login::sasl_mechanisms;
 use super::throttle::Throttles;
 use super::{Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
 use crate::config::{Login, TlsFiles};
@@ -121,7 +122,7 @@ impl Connector {
         if let (ClientError::Closed(address), None) = (&error, &self.sasl)
             && let Ok(client) = self.open_without_login(address).await
         {
-            let offered = client.sasl_mechanisms().await;
+            let offered = sasl_mechanisms(client).await;
             if let Some(offered) = offered {
                 self.topology.set_demands_sasl(true);
                 return ClientError::LockedOut(format!(

@@ -12,6 +12,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::partitions::by_topic;
+use super::visibility::may_describe_any_topic;
 use super::{Client, ClientError, Inspector};
 use crate::observe::listed;
 
@@ -29,108 +30,120 @@ pub struct ConsumedPartitions {
     pub gaps: Vec<String>,
 }
 
-impl Inspector {
-    /// Returns what a topic's consumers read. The result has no topics if the topic does not exist.
-    pub async fn topic(&self, name: &str) -> Result<ConsumedPartitions, ClientError> {
-        let placements = self.placements(name).await?;
-        Ok(ConsumedPartitions {
-            topics: placements
-                .first()
-                .map(|_| name.to_owned())
-                .into_iter()
-                .collect(),
-            partitions: placements
-                .into_iter()
-                .map(|placement| placement.partition)
-                .collect(),
-            ..ConsumedPartitions::default()
-        })
-    }
-
-    /// Returns what a group reads. The result has no topics if the group does not exist.
-    pub async fn group(&self, name: &str) -> Result<ConsumedPartitions, ClientError> {
-        // On a new cluster, looking for a coordinator would create `__consumer_offsets`.
-        if (self.placements(OFFSETS_TOPIC).await).is_ok_and(|placements| placements.is_empty()) {
-            return Ok(ConsumedPartitions::default());
-        }
-        let id = GroupId(StrBytes::from_string(name.to_owned()));
-        let connecting = self.connector.coordinator_of(name, GROUP_KEY_TYPE);
-        let mut coordinator = connecting.await?;
-        let request = OffsetFetchRequest::default().with_group_id(id.clone());
-        let all = request.clone().with_topics(None);
-        let offsets = coordinator.call(&all, 7..=7).await?;
-        coordinator.check(offsets.error_code)?;
-        let mut topics = coordinator.subscriptions(id).await?;
-        topics.extend(offsets.topics.iter().map(|topic| topic.name.to_string()));
-
-        let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
-        let placements = coordinator.placements_of(&names.collect()).await?;
-        let partitions = placements.into_iter().map(|placement| placement.partition);
-        let (offsets_partitions, read): (Vec<_>, Vec<_>) =
-            partitions.partition(|partition| &*partition.topic == OFFSETS_TOPIC);
-        let seen: BTreeSet<_> = read.iter().map(|partition| &*partition.topic).collect();
-        let unseen: Vec<_> = topics
-            .iter()
-            .filter(|topic| !seen.contains(topic.as_str()))
-            .collect();
-        let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
-            let topics = listed(&unseen);
-            format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
-        }));
-        if !coordinator.may_describe_any_topic().await? {
-            let gap = "ACLs may hide some of the group's topics: the login needs Describe on the Topic `*`";
-            gaps.push(gap.to_owned());
-        }
-        let asked = by_topic(&read).map(|(name, indexes)| {
-            (OffsetFetchRequestTopic::default().with_name(name)).with_partition_indexes(indexes)
-        });
-        let stable = (request.with_topics(Some(asked.collect()))).with_require_stable(true);
-        let stable = coordinator.call(&stable, 7..=7).await?.topics;
-        let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
-        let is_pending = answers.any(|answer| answer.error_code == code::UNSTABLE_OFFSET_COMMIT);
-        let home = group_hash(name)
-            .checked_rem(offsets_partitions.len())
-            .filter(|_| is_pending);
-        let pending_in = home.map(|index| offsets_partitions[index].clone());
-        if is_pending && offsets_partitions.is_empty() {
-            gaps.push(format!(
-                "a transaction has the group's offsets pending, and to name it takes Describe on \
-                {OFFSETS_TOPIC}"
-            ));
-        }
-        Ok(ConsumedPartitions {
-            partitions: read.into_iter().collect(),
-            topics,
-            pending_in,
-            gaps,
-        })
-    }
+/// Returns what a topic's consumers read. The result has no topics if the topic does not exist.
+pub async fn consumed_from_topic(
+    inspector: &Inspector,
+    name: &str,
+) -> Result<ConsumedPartitions, ClientError> {
+    let placements = inspector.placements(name).await?;
+    Ok(ConsumedPartitions {
+        topics: placements
+            .first()
+            .map(|_| name.to_owned())
+            .into_iter()
+            .collect(),
+        partitions: placements
+            .into_iter()
+            .map(|placement| placement.partition)
+            .collect(),
+        ..ConsumedPartitions::default()
+    })
 }
 
-impl Client {
-    /// Returns the topics that a group's members subscribe to. It sends two requests, because each
-    /// describes the groups of only one consumer protocol.
-    async fn subscriptions(&mut self, id: GroupId) -> Result<BTreeSet<String>, ClientError> {
-        let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
-        let mut groups = self.call(&classic, 5..=5).await?.groups;
-        groups.retain(|group| group.protocol_type.as_str() == "consumer");
-        let members = groups.iter().flat_map(|group| &group.members);
-        let mut topics: BTreeSet<_> = members
-            .flat_map(|member| subscription::topics(&member.member_metadata))
-            .collect();
-        let newer = ConsumerGroupDescribeRequest::default().with_group_ids(vec![id]);
-        let groups = match self.call(&newer, 0..=0).await {
-            Err(ClientError::Unsupported(..)) => Vec::new(),
-            answer => answer?.groups,
-        };
-        for member in groups.iter().flat_map(|group| &group.members) {
-            let assigned = member.assignment.topic_partitions.iter();
-            let names =
-                (assigned.map(|topic| &topic.topic_name)).chain(&member.subscribed_topic_names);
-            topics.extend(names.map(|name| name.to_string()));
-        }
-        Ok(topics)
+/// Returns what a group reads. The result has no topics if the group does not exist.
+pub async fn consumed_by_group(
+    inspector: &Inspector,
+    name: &str,
+) -> Result<ConsumedPartitions, ClientError> {
+    // On a new cluster, looking for a coordinator would create `__consumer_offsets`.
+    if inspector
+        .placements(OFFSETS_TOPIC)
+        .await
+        .is_ok_and(|placements| placements.is_empty())
+    {
+        return Ok(ConsumedPartitions::default());
     }
+    let id = GroupId(StrBytes::from_string(name.to_owned()));
+    let connecting = inspector.connector.coordinator_of(name, GROUP_KEY_TYPE);
+    let mut coordinator = connecting.await?;
+    let request = OffsetFetchRequest::default().with_group_id(id.clone());
+    let all = request.clone().with_topics(None);
+    let offsets = coordinator.call(&all, 7..=7).await?;
+    coordinator.check(offsets.error_code)?;
+    let mut topics = subscriptions(&mut coordinator, id).await?;
+    topics.extend(offsets.topics.iter().map(|topic| topic.name.to_string()));
+
+    let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
+    let placements = coordinator.placements_of(&names.collect()).await?;
+    let partitions = placements.into_iter().map(|placement| placement.partition);
+    let (offsets_partitions, read): (Vec<_>, Vec<_>) =
+        partitions.partition(|partition| &*partition.topic == OFFSETS_TOPIC);
+    let seen: BTreeSet<_> = read.iter().map(|partition| &*partition.topic).collect();
+    let unseen: Vec<_> = topics
+        .iter()
+        .filter(|topic| !seen.contains(topic.as_str()))
+        .collect();
+    let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
+        let topics = listed(&unseen);
+        format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
+    }));
+    if !may_describe_any_topic(&mut coordinator).await? {
+        let gap =
+            "ACLs may hide some of the group's topics: the login needs Describe on the Topic `*`";
+        gaps.push(gap.to_owned());
+    }
+    let asked = by_topic(&read).map(|(name, indexes)| {
+        OffsetFetchRequestTopic::default()
+            .with_name(name)
+            .with_partition_indexes(indexes)
+    });
+    let stable = request
+        .with_topics(Some(asked.collect()))
+        .with_require_stable(true);
+    let stable = coordinator.call(&stable, 7..=7).await?.topics;
+    let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
+    let is_pending = answers.any(|answer| answer.error_code == code::UNSTABLE_OFFSET_COMMIT);
+    let home = group_hash(name)
+        .checked_rem(offsets_partitions.len())
+        .filter(|_| is_pending);
+    let pending_in = home.map(|index| offsets_partitions[index].clone());
+    if is_pending && offsets_partitions.is_empty() {
+        gaps.push(format!(
+            "a transaction has the group's offsets pending, and to name it takes Describe on \
+                {OFFSETS_TOPIC}"
+        ));
+    }
+    Ok(ConsumedPartitions {
+        partitions: read.into_iter().collect(),
+        topics,
+        pending_in,
+        gaps,
+    })
+}
+
+/// Returns the topics that a group's members subscribe to. It sends two requests, because each
+/// describes the groups of only one consumer protocol.
+async fn subscriptions(client: &mut Client, id: GroupId) -> Result<BTreeSet<String>, ClientError> {
+    let classic = DescribeGroupsRequest::default().with_groups(vec![id.clone()]);
+    let mut groups = client.call(&classic, 5..=5).await?.groups;
+    groups.retain(|group| group.protocol_type.as_str() == "consumer");
+    let members = groups.iter().flat_map(|group| &group.members);
+    let mut topics: BTreeSet<_> = members
+        .flat_map(|member| subscription::topics(&member.member_metadata))
+        .collect();
+    let newer = ConsumerGroupDescribeRequest::default().with_group_ids(vec![id]);
+    let groups = match client.call(&newer, 0..=0).await {
+        Err(ClientError::Unsupported(..)) => Vec::new(),
+        answer => answer?.groups,
+    };
+    for member in groups.iter().flat_map(|group| &group.members) {
+        let assigned = member.assignment.topic_partitions.iter();
+        let names = assigned
+            .map(|topic| &topic.topic_name)
+            .chain(&member.subscribed_topic_names);
+        topics.extend(names.map(|name| name.to_string()));
+    }
+    Ok(topics)
 }
 
 /// Returns Java's hash of a group's name, without the sign. The group's partition of

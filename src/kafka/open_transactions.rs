@@ -134,7 +134,9 @@ impl Inspector {
         for answer in asking.join_all().await {
             match answer {
                 Ok(found) => answers.found.extend(found),
-                Err(error) => (answers.gaps).push(format!("a broker's part is missing: {error}")),
+                Err(error) => answers
+                    .gaps
+                    .push(format!("a broker's part is missing: {error}")),
             }
         }
         // Sorting gives the same failure the same text each time.

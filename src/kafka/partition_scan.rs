@@ -94,7 +94,7 @@ impl PassReport {
 
     fn skip(&mut self, partitions: &[Partition], cause: impl Into<SkipCause>) {
         let cause = cause.into();
-        (self.skipped).extend(
+        self.skipped.extend(
             partitions
                 .iter()
                 .map(|partition| (partition.clone(), cause.clone())),
@@ -102,28 +102,26 @@ impl PassReport {
     }
 }
 
-impl Inspector {
-    pub async fn pass(
-        &self,
-        partitions_per_second: NonZeroU32,
-        on_event: impl FnMut(PassEvent),
-    ) -> Result<PassReport, ClientError> {
-        let unlisted = self.gaps_in_topics().await?;
-        let placements = self.connector.any().await?.placements(None).await?;
-        let mut pass = Pass {
-            inspector: self,
-            partitions_per_second,
-            on_event,
-            open: Vec::new(),
-            leaders: HashMap::new(),
-            report: PassReport {
-                unlisted,
-                ..PassReport::default()
-            },
-        };
-        pass.run(placements).await;
-        Ok(pass.report)
-    }
+pub async fn scan_partitions(
+    inspector: &Inspector,
+    partitions_per_second: NonZeroU32,
+    on_event: impl FnMut(PassEvent),
+) -> Result<PassReport, ClientError> {
+    let unlisted = inspector.gaps_in_topics().await?;
+    let placements = inspector.connector.any().await?.placements(None).await?;
+    let mut pass = Pass {
+        inspector,
+        partitions_per_second,
+        on_event,
+        open: Vec::new(),
+        leaders: HashMap::new(),
+        report: PassReport {
+            unlisted,
+            ..PassReport::default()
+        },
+    };
+    pass.run(placements).await;
+    Ok(pass.report)
 }
 
 impl<F: FnMut(PassEvent)> Pass<'_, F> {
@@ -134,7 +132,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
         for placement in placements {
             match placement.leader {
                 Some(leader) => led.push((leader, placement.partition)),
-                None => (self.report).skip(
+                None => self.report.skip(
                     &[placement.partition],
                     SkipCause::Failed("a partition has no leader".into()),
                 ),
@@ -146,7 +144,8 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
                 match self.read(&mut client, &leader, some).await {
                     Ok(found) => self.note(found, &leader),
                     Err(error) => {
-                        (self.report).skip(&partitions[n * PARTITIONS_PER_REQUEST..], error);
+                        self.report
+                            .skip(&partitions[n * PARTITIONS_PER_REQUEST..], error);
                         break;
                     }
                 }

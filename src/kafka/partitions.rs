@@ -79,7 +79,10 @@ impl Client {
             .metadata(topic.map(|topic| [topic].into()).as_ref())
             .await?;
         if topic.is_some() {
-            (metadata.topics.iter()).try_for_each(|found| self.check(found.error_code))?;
+            metadata
+                .topics
+                .iter()
+                .try_for_each(|found| self.check(found.error_code))?;
         }
         self.place(&metadata)
     }
@@ -149,7 +152,9 @@ impl Client {
         partitions: &[Partition],
     ) -> Result<Vec<(Partition, Result<Producers, ClientError>)>, ClientError> {
         let topics = by_topic(partitions).map(|(name, indexes)| {
-            (TopicRequest::default().with_name(name)).with_partition_indexes(indexes)
+            TopicRequest::default()
+                .with_name(name)
+                .with_partition_indexes(indexes)
         });
         let request = DescribeProducersRequest::default().with_topics(topics.collect());
         let mut answers = Vec::new();
@@ -207,21 +212,24 @@ impl Client {
     ) -> Result<Vec<(Partition, Result<i64, ClientError>)>, ClientError> {
         const CONSUMER: i32 = -1;
         let asked = |index: i32| {
-            (ListOffsetsPartition::default().with_partition_index(index))
+            ListOffsetsPartition::default()
+                .with_partition_index(index)
                 .with_timestamp(log_end as i64)
         };
         let topics = by_topic(partitions).map(|(name, indexes)| {
             let partitions = indexes.into_iter().map(asked).collect();
-            (ListOffsetsTopic::default().with_name(name)).with_partitions(partitions)
+            ListOffsetsTopic::default()
+                .with_name(name)
+                .with_partitions(partitions)
         });
         let request = ListOffsetsRequest::default()
             .with_replica_id(CONSUMER.into())
             .with_topics(topics.collect());
         let mut answers = Vec::new();
         for found in self.call(&request, 6..=6).await?.topics {
-            for it in &found.partitions {
-                let (topic, index) = (found.name.as_str().into(), it.partition_index);
-                let offset = self.check(it.error_code).map(|()| it.offset);
+            for answer in &found.partitions {
+                let (topic, index) = (found.name.as_str().into(), answer.partition_index);
+                let offset = self.check(answer.error_code).map(|()| answer.offset);
                 answers.push((Partition { topic, index }, offset));
             }
         }

@@ -14,7 +14,7 @@ use kafka_protocol::records::{
     Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
 };
 
-use super::configs::{Configs, TOPIC};
+use super::configs::{Configs, TOPIC, describe_configs};
 use super::partitions::{LogEnd, Placement, topic_name};
 use super::{Client, ClientError, Connector};
 
@@ -82,7 +82,7 @@ impl StateTopic {
         let brokers = any.brokers().await?.len();
         let placements = match any.placements(Some(name)).await {
             Err(ClientError::Broker(_, UnknownTopicOrPartition, _)) => {
-                let created = any.create(name, brokers.min(3) as i16).await;
+                let created = create(&mut any, name, brokers.min(3) as i16).await;
                 return Ok(TopicCheck {
                     was_created: created.map_err(TopicError::NotCreated)?,
                     warnings: Vec::new(),
@@ -91,7 +91,7 @@ impl StateTopic {
             answer => answer?,
         };
         let keys = SETTINGS.map(|(key, _)| key);
-        let configs = match any.configs(TOPIC, name.to_owned(), &keys).await {
+        let configs = match describe_configs(&mut any, TOPIC, name.to_owned(), &keys).await {
             Err(error) if error.is_denial() => None,
             answer => Some(answer?),
         };
@@ -153,7 +153,8 @@ impl StateTopic {
                 .into_iter()
                 .flat_map(|topic| topic.partition_responses),
         )?;
-        (self.leader).check_with_message(answer.error_code, answer.error_message.as_ref())
+        self.leader
+            .check_with_message(answer.error_code, answer.error_message.as_ref())
     }
 
     /// Returns record batches, or nothing after half a second. A throttled fetch returns nothing at
@@ -184,26 +185,26 @@ impl StateTopic {
     }
 }
 
-impl Client {
-    /// Creates the topic. Returns false if another replica created it first.
-    async fn create(&mut self, name: &str, replicas: i16) -> Result<bool, ClientError> {
-        let config = |(key, value): (&'static str, &'static str)| {
-            (CreatableTopicConfig::default().with_name(key.into())).with_value(Some(value.into()))
-        };
-        let topic = CreatableTopic::default()
-            .with_name(topic_name(name))
-            .with_num_partitions(1)
-            .with_replication_factor(replicas)
-            .with_configs(SETTINGS.map(config).into());
-        let request = CreateTopicsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(BROKER_TIMEOUT_MS);
-        let answer = self.call(&request, 4..=4).await?.topics.pop();
-        let answer = answer.ok_or_else(|| self.not_kafka())?;
-        match self.check_with_message(answer.error_code, answer.error_message.as_ref()) {
-            Err(ClientError::Broker(_, TopicAlreadyExists, _)) => Ok(false),
-            answer => answer.map(|()| true),
-        }
+/// Creates the topic. Returns false if another replica created it first.
+async fn create(client: &mut Client, name: &str, replicas: i16) -> Result<bool, ClientError> {
+    let config = |(key, value): (&'static str, &'static str)| {
+        CreatableTopicConfig::default()
+            .with_name(key.into())
+            .with_value(Some(value.into()))
+    };
+    let topic = CreatableTopic::default()
+        .with_name(topic_name(name))
+        .with_num_partitions(1)
+        .with_replication_factor(replicas)
+        .with_configs(SETTINGS.map(config).into());
+    let request = CreateTopicsRequest::default()
+        .with_topics(vec![topic])
+        .with_timeout_ms(BROKER_TIMEOUT_MS);
+    let answer = client.call(&request, 4..=4).await?.topics.pop();
+    let answer = answer.ok_or_else(|| client.not_kafka())?;
+    match client.check_with_message(answer.error_code, answer.error_message.as_ref()) {
+        Err(ClientError::Broker(_, TopicAlreadyExists, _)) => Ok(false),
+        answer => answer.map(|()| true),
     }
 }
 

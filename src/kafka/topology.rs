@@ -100,14 +100,21 @@ impl Topology {
 
     pub fn nodes(&self) -> Vec<(NodeId, HostPort, NodeState)> {
         let state = self.state.lock();
-        let state_of = |address: &HostPort| match () {
-            () if !state.live.is_empty() && !state.live.contains(address) => NodeState::Absent,
-            () if state.unreachable.contains(address) => NodeState::Unreachable,
-            () if state.live.is_empty() => NodeState::Unknown,
-            () => NodeState::Up,
+        let state_of = |address: &HostPort| {
+            if !state.live.is_empty() && !state.live.contains(address) {
+                NodeState::Absent
+            } else if state.unreachable.contains(address) {
+                NodeState::Unreachable
+            } else if state.live.is_empty() {
+                NodeState::Unknown
+            } else {
+                NodeState::Up
+            }
         };
         let nodes = state.nodes.iter();
-        (nodes.map(|(node, address)| (*node, address.clone(), state_of(address)))).collect()
+        nodes
+            .map(|(node, address)| (*node, address.clone(), state_of(address)))
+            .collect()
     }
 
     pub fn address_of(&self, node: NodeId) -> Option<HostPort> {

@@ -31,7 +31,7 @@ impl Inspector {
     /// the ACLs cannot be read.
     pub async fn check_id_visibility(&self, strict: bool) -> Result<(), InspectionError> {
         let mut any = self.connector.any().await?;
-        let names = match any.acls(TRANSACTIONAL_ID).await? {
+        let names = match acls(&mut any, TRANSACTIONAL_ID).await? {
             Acls::Disabled => return Ok(()),
             Acls::Names(names) => names,
             Acls::Unreadable(_) if !strict => Vec::new(),
@@ -53,7 +53,11 @@ impl Inspector {
         let mut gaps = Vec::new();
         // An error is ignored here, because describing `__transaction_state` takes a permission
         // that a listing does not.
-        if (coordinators.iter().flatten()).any(|placement| placement.leader.is_none()) {
+        if coordinators
+            .iter()
+            .flatten()
+            .any(|placement| placement.leader.is_none())
+        {
             let gap =
                 "a partition of __transaction_state has no leader, so its ids have no coordinator";
             gaps.push(gap.to_owned());
@@ -74,7 +78,7 @@ impl Inspector {
     /// Returns a sentence for each reason that a listing of all topics may be incomplete.
     pub(super) async fn gaps_in_topics(&self) -> Result<Vec<String>, ClientError> {
         let (mut any, mut gaps) = (self.connector.any().await?, Vec::new());
-        let names = match any.acls(TOPIC).await? {
+        let names = match acls(&mut any, TOPIC).await? {
             Acls::Disabled => return Ok(gaps),
             Acls::Names(names) => names,
             Acls::Unreadable(error) => {
@@ -94,20 +98,18 @@ impl Inspector {
     }
 }
 
-impl Client {
-    pub(super) async fn may_describe_any_topic(&mut self) -> Result<bool, ClientError> {
-        let denied = self.denied_topics(&BTreeSet::from([ANY_TOPIC])).await?;
-        Ok(denied.is_empty())
-    }
+pub(super) async fn may_describe_any_topic(client: &mut Client) -> Result<bool, ClientError> {
+    let denied = client.denied_topics(&BTreeSet::from([ANY_TOPIC])).await?;
+    Ok(denied.is_empty())
+}
 
-    async fn acls(&mut self, resource_type: i8) -> Result<Acls, ClientError> {
-        match self.names_in_acls(resource_type).await {
-            Ok(names) => Ok(Acls::Names(names)),
-            Err(ClientError::Broker(_, ResponseError::SecurityDisabled, _)) => Ok(Acls::Disabled),
-            Err(error @ (ClientError::Broker(..) | ClientError::Unsupported(..))) => {
-                Ok(Acls::Unreadable(error))
-            }
-            Err(error) => Err(error),
+async fn acls(client: &mut Client, resource_type: i8) -> Result<Acls, ClientError> {
+    match client.names_in_acls(resource_type).await {
+        Ok(names) => Ok(Acls::Names(names)),
+        Err(ClientError::Broker(_, ResponseError::SecurityDisabled, _)) => Ok(Acls::Disabled),
+        Err(error @ (ClientError::Broker(..) | ClientError::Unsupported(..))) => {
+            Ok(Acls::Unreadable(error))
         }
+        Err(error) => Err(error),
     }
 }

@@ -6,7 +6,7 @@ use fencepost_core::hygiene::Blockage;
 
 /// Escapes and wraps a paragraph without splitting words. `first` and `rest` are the prefixes of
 /// its first line and its later lines.
-pub fn wrapped(text: &str, width: usize, (first, rest): (&str, &str)) -> String {
+pub fn wrapped(text: &str, width: usize, first: &str, rest: &str) -> String {
     let options = textwrap::Options::new(width)
         .initial_indent(first)
         .subsequent_indent(rest)

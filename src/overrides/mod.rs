@@ -88,7 +88,9 @@ impl fmt::Display for Override {
             (scope, name) => write!(f, "the {} `{name}` is in observe mode", scope.name()),
         }?;
         write!(f, " until {}, by {}", self.until, self.by)?;
-        (self.note.as_ref()).map_or(Ok(()), |note| write!(f, ": {note}"))
+        self.note
+            .as_ref()
+            .map_or(Ok(()), |note| write!(f, ": {note}"))
     }
 }
 
@@ -156,7 +158,9 @@ impl Overrides {
     pub fn set(&self, mut new: Override) -> Option<Saved> {
         self.change(|in_force| {
             let others = in_force.iter().filter(|active| active.target != new.target);
-            (others.count() < MAX_OVERRIDES).then_some(())?;
+            if others.count() >= MAX_OVERRIDES {
+                return None;
+            }
             let replaced = in_force
                 .extract_if(.., |active| active.target == new.target)
                 .next();
@@ -200,7 +204,7 @@ impl Overrides {
     fn change<T>(&self, edit: impl FnOnce(&mut Vec<Override>) -> T) -> T {
         let in_force = &mut *self.in_force.lock();
         let result = edit(in_force);
-        (self.ledger).set_overrides(
+        self.ledger.set_overrides(
             in_force
                 .iter()
                 .map(|active| active.target.scope())
@@ -212,9 +216,9 @@ impl Overrides {
 
     /// Logs and audits a change. `action` is `set`, `lifted`, `expired` or `restored`, and `by` is
     /// who did it.
-    fn report(&self, action: &'static str, it: &Override, by: Option<&str>) {
-        let (scope, name) = (it.target.scope.name(), it.target.name.as_deref());
-        let (until, note) = (String::from(it.until), it.note.as_deref());
+    fn report(&self, action: &'static str, changed: &Override, by: Option<&str>) {
+        let (scope, name) = (changed.target.scope.name(), changed.target.name.as_deref());
+        let (until, note) = (String::from(changed.until), changed.note.as_deref());
         let message = match action {
             "set" | "restored" => "an override is in force",
             _ => "an override has ended",

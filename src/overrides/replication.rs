@@ -58,7 +58,8 @@ impl Tombstones {
 
     pub fn ended(&mut self, ended: &Override, by: Option<String>) {
         let is_over = |existing: &Override| Time::now().since(existing.since) > MAX_DURATION;
-        (self.ended).retain(|(other, _)| other.target != ended.target && !is_over(other));
+        self.ended
+            .retain(|(other, _)| other.target != ended.target && !is_over(other));
         if self.ended.len() == MAX_ENDED {
             self.ended.remove(0);
         }
@@ -79,10 +80,13 @@ impl Overrides {
             left_ms: left.min(MAX_DURATION).as_millis() as u32,
             lifted_by,
         };
-        let ended =
-            (tombstones.ended.iter()).map(|(ended, by)| change(ended, Duration::ZERO, by.clone()));
-        let standing =
-            (in_force.iter()).map(|active| change(active, active.until.since(Time::now()), None));
+        let ended = tombstones
+            .ended
+            .iter()
+            .map(|(ended, by)| change(ended, Duration::ZERO, by.clone()));
+        let standing = in_force
+            .iter()
+            .map(|active| change(active, active.until.since(Time::now()), None));
         ended.chain(standing).collect()
     }
 
@@ -105,7 +109,9 @@ impl Overrides {
             let is_later = own.is_none_or(|at| {
                 in_force[at].since < of.since || in_force[at].since == of.since && left_ms == 0
             });
-            (!is_stale && is_later).then_some(())?;
+            if is_stale || !is_later {
+                return None;
+            }
             let replaced = own.map(|at| in_force.remove(at));
             if left_ms == 0 {
                 tombstones.ended(&of, lifted_by.clone());
@@ -116,11 +122,14 @@ impl Overrides {
                 Time(Time::now().0 + Duration::from_millis(left_ms.into()).min(MAX_DURATION));
             // The limit is doubled here, because two replicas may each have accepted the last
             // override that fits.
-            (in_force.len() < 2 * MAX_OVERRIDES).then(|| in_force.push(of.clone()))?;
+            if in_force.len() >= 2 * MAX_OVERRIDES {
+                return None;
+            }
+            in_force.push(of.clone());
             Some(("set", of.clone(), Some(of.by)))
         });
-        if let Some((action, it, by)) = outcome {
-            self.report(action, &it, by.as_deref());
+        if let Some((action, changed, by)) = outcome {
+            self.report(action, &changed, by.as_deref());
             // A failure has been reported, and `retry_save` tries again later.
             let _ = self.save();
         }

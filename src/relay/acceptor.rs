@@ -99,6 +99,7 @@ impl Acceptor {
     /// Accepts one client with the spare descriptor, and closes it. Left in the backlog, the client
     /// would wait for its own timeout before it tried another address.
     fn reject_one(&self, listener: &TcpListener) -> bool {
-        (self.files).with_spare(|| SockRef::from(listener).accept().is_ok())
+        self.files
+            .with_spare(|| SockRef::from(listener).accept().is_ok())
     }
 }

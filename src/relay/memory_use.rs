@@ -61,7 +61,8 @@ impl MemoryUse {
     /// memory.
     pub fn claim_whole(
         &mut self,
-        (context, source_registration): (&SessionContext, &SourceRegistration),
+        context: &SessionContext,
+        source_registration: &SourceRegistration,
         api: Api,
         len: usize,
         now: Moment,
@@ -89,11 +90,9 @@ impl MemoryUse {
             let shares: Option<_> = own.into_iter().chain([quota]).map(take).collect();
             if shares.is_none() && self.whole.is_none() {
                 let consequence = "a response waits for others to leave";
-                (context.events).limit_reached(
-                    "max_whole_response_bytes",
-                    quota.limit,
-                    consequence,
-                );
+                context
+                    .events
+                    .limit_reached("max_whole_response_bytes", quota.limit, consequence);
             }
             let retry_at = now + MEMORY_RETRY_INTERVAL;
             let whole = shares.map_or(WholeResponse::Waiting { retry_at }, WholeResponse::Arriving);
@@ -142,7 +141,8 @@ impl MemoryUse {
     pub fn review(
         &mut self,
         context: &SessionContext,
-        (requests, responses): (&Lane, &Lane),
+        requests: &Lane,
+        responses: &Lane,
         now: Moment,
     ) -> Result<Option<Moment>, LimitExceeded> {
         let mut time_limit = context.limits.head_timeout;
@@ -159,7 +159,9 @@ impl MemoryUse {
             };
             self.long_head = Some(Box::new((share, own)));
         }
-        let shortened = (self.long_head.as_ref())
+        let shortened = self
+            .long_head
+            .as_ref()
             .map(|long_head| long_head.1)
             .filter(|own| *own < time_limit);
         time_limit = shortened.unwrap_or(time_limit);

@@ -76,7 +76,9 @@ impl Pipe {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 taken => {
                     self.bytes = taken?;
-                    (self.home.spliced_bytes).fetch_add(self.bytes as u64, Ordering::Relaxed);
+                    self.home
+                        .spliced_bytes
+                        .fetch_add(self.bytes as u64, Ordering::Relaxed);
                     return Poll::Ready(Ok(self.bytes));
                 }
             }

@@ -41,12 +41,9 @@ impl Session {
                 // Behind unwritten output the broker is not read, and the memory would lie idle.
                 let (context, source_registration) = (&self.context, &self.source_registration);
                 if !lane.has_output()
-                    && self.memory.claim_whole(
-                        (context, source_registration),
-                        api,
-                        head.len,
-                        now,
-                    )?
+                    && self
+                        .memory
+                        .claim_whole(context, source_registration, api, head.len, now)?
                 {
                     lane.await_whole(head.len);
                 }

@@ -96,17 +96,21 @@ impl GroupEvents {
     pub fn group_event(&self, event: &GroupEvent) {
         let name = |name: &Arc<str>| shown(name).into_owned();
         match event {
-            GroupEvent::Joined(it) => info!(
+            GroupEvent::Joined(replica) => info!(
                 event = "replica_joined",
-                replica = name(it),
+                replica = name(replica),
                 "a replica joined"
             ),
-            GroupEvent::Left(it) => {
-                info!(event = "replica_left", replica = name(it), "a replica left")
+            GroupEvent::Left(replica) => {
+                info!(
+                    event = "replica_left",
+                    replica = name(replica),
+                    "a replica left"
+                )
             }
-            GroupEvent::Gone(it) => {
+            GroupEvent::Gone(replica) => {
                 let message = "a replica was missing for gone_after, and is no longer waited for";
-                warn!(event = "replica_gone", replica = name(it), "{message}");
+                warn!(event = "replica_gone", replica = name(replica), "{message}");
             }
             GroupEvent::Unreadable { offset, why } => {
                 let (event, why) = ("state_record_unreadable", &*shown(why));
@@ -145,7 +149,7 @@ impl GroupEvents {
                 || before != Some(concern) && self.observers.log.allows_failure(&concern.reason)
         };
         match &pause {
-            Some(it) if !is_news(it) => {}
+            Some(concern) if !is_news(concern) => {}
             Some(Concern {
                 reason,
                 why,

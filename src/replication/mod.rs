@@ -182,7 +182,11 @@ impl Replicas {
         let settled = || match &*self.failure.lock() {
             Some((_, TopicError::Unfit(why))) => Some(Err(why.clone())),
             Some((_, error)) if error.is_denial() => Some(Ok(false)),
-            _ => (self.group.lock().has_caught_up(self.now())).then_some(Ok(true)),
+            _ => self
+                .group
+                .lock()
+                .has_caught_up(self.now())
+                .then_some(Ok(true)),
         };
         let caught_up = self
             .wait_for(self.settings.catch_up, settled)

@@ -107,7 +107,10 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         let cut = service.data_path.connections().open_connections();
         info!(event = "stopped", cut, "stopped by a signal");
         service.observers.audit.flush();
-        (service.jobs.panicked()).map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
+        service
+            .jobs
+            .panicked()
+            .map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
     });
     // A DNS lookup that hangs must not delay the exit.
     runtime.shutdown_background();

@@ -80,8 +80,10 @@ async fn find(
             "no transaction{whose} is open on {partition}"
         )));
     }
-    let (hanging, descriptions) =
-        (inspector.hanging_among(partition, &open).await).map_err(failure)?;
+    let (hanging, descriptions) = inspector
+        .hanging_among(partition, &open)
+        .await
+        .map_err(failure)?;
     let known: Vec<_> = open
         .iter()
         .filter(|blockage| blockage.is_claimed(&descriptions))

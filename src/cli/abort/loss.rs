@@ -63,8 +63,9 @@ impl Sources {
         let why: Why =
             asked.map_err(|cause| format!("no proxy could be asked about it [{cause}]"))?;
         let Producer { id, epoch } = target.producer;
-        let holder =
-            (why.holder).filter(|holder| (holder.producer_id, holder.epoch) == (id.0, epoch.0));
+        let holder = why
+            .holder
+            .filter(|holder| (holder.producer_id, holder.epoch) == (id.0, epoch.0));
         holder.ok_or_else(|| "the proxy at --admin has not seen this producer".to_owned())
     }
 

@@ -87,8 +87,10 @@ impl Arguments {
 impl Consent {
     /// Runs the checks, and asks the operator. Returns false for a dry run.
     fn obtain(&self, target: Option<Target<'_>>) -> Result<bool, Failure> {
-        if let Some(sign) =
-            (self.sources.as_ref()).and_then(|sources| sources.sign_of_late_commit(target))
+        if let Some(sign) = self
+            .sources
+            .as_ref()
+            .and_then(|sources| sources.sign_of_late_commit(target))
         {
             return Err(failure(format!(
                 "{sign}. Such a job counts on this transaction being committed after a restore: after \

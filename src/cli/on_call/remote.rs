@@ -48,7 +48,8 @@ impl AdminClient {
         }
         // Proxies and redirects are off, so that the token goes to this address and no other.
         let config = Agent::config_builder().proxy(None).max_redirects(0);
-        let config = (config.timeout_global(Some(TIMEOUT)))
+        let config = config
+            .timeout_global(Some(TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .http_status_as_error(false);
         Self {
@@ -84,7 +85,10 @@ impl AdminClient {
 
     /// Sends a request without the token, and again with it if fencepost demands it.
     fn ask<T: DeserializeOwned>(&self, send: impl Fn(Header<'_>) -> Sent) -> Result<T, Failure> {
-        let offer = (self.token.is_ok()).then_some((Token::ON_REQUEST_HEADER, "1"));
+        let offer = self
+            .token
+            .is_ok()
+            .then_some((Token::ON_REQUEST_HEADER, "1"));
         let mut answer = self.read(send(offer))?;
         if let (Err(api_error), Ok(token)) = (&answer, &self.token)
             && api_error.is_unauthorized

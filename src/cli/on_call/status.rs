@@ -69,7 +69,10 @@ pub(super) fn status(proxy: &AdminClient) -> Result<Answer, Failure> {
         false => text.gap(),
     }
     text.concerns(&status.attention);
-    let passed = (status.attention.iter()).all(|concern| concern.severity != Severity::Critical);
+    let passed = status
+        .attention
+        .iter()
+        .all(|concern| concern.severity != Severity::Critical);
     Ok(Answer {
         passed,
         ..Answer::new(text, &status)

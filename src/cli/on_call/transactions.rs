@@ -109,7 +109,9 @@ fn show(all: &Transactions) -> Text {
 
 fn row(transaction: &Transaction, now: Time) -> [String; 8] {
     let holder = transaction.holder.as_ref();
-    let mut name = (transaction.transactional_id.clone())
+    let mut name = transaction
+        .transactional_id
+        .clone()
         .unwrap_or_else(|| format!("producer id {}", transaction.producer_id));
     if transaction.state != Description::ONGOING {
         name += &format!(" ({})", transaction.state);

@@ -70,7 +70,8 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
     let ago = age.map(|age| SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH));
     let time = |text: &str| humantime::parse_rfc3339_weak(text).ok();
     let since = ago.or(time(text)).or(time(&format!("{text}T00:00:00")));
-    (since.map(|since| since.max(UNIX_EPOCH)))
+    since
+        .map(|since| since.max(UNIX_EPOCH))
         .ok_or("expected such as 7d, 2027-03-31 or 2027-03-31T14:00:00Z")
 }
 

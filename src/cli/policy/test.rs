@@ -57,7 +57,7 @@ pub(super) fn test(
 fn mismatches(case: &CaseResult) -> Vec<String> {
     let name = case.name.as_deref().unwrap_or("a case");
     let mut lines = vec![format!("{}: failed: {name}", case.at)];
-    lines.extend((case.mismatches.iter()).map(|mismatch| {
+    lines.extend(case.mismatches.iter().map(|mismatch| {
         format!(
             "  {} is {}, not {}",
             mismatch.key, mismatch.found, mismatch.expected

@@ -38,15 +38,16 @@ impl SaslLogin {
         client: &mut Client,
         topology: &Topology,
     ) -> Result<Option<Duration>, ClientError> {
-        let (code, offered) = client.handshake(self.config.mechanism.name()).await?;
+        let (code, offered) = handshake(client, self.config.mechanism.name()).await?;
         if !matches!(code, code::NONE | code::UNSUPPORTED_SASL_MECHANISM) {
-            return Err(
-                client.refused("it has no SASL: remove `mechanism`, or give another --upstream")
-            );
+            return Err(refused(
+                client,
+                "it has no SASL: remove `mechanism`, or give another --upstream",
+            ));
         }
         topology.set_demands_sasl(true);
         if code != code::NONE {
-            return Err(client.refused(&format!("it takes only {offered}")));
+            return Err(refused(client, &format!("it takes only {offered}")));
         }
         let secret = match &self.tokens {
             Some(tokens) => tokens.current().await,
@@ -73,66 +74,70 @@ impl SaslLogin {
         match mechanism {
             Mechanism::Plain => {
                 let message = format!("\0{username}\0{secret}");
-                Ok(client.authenticate(message).await?.1)
+                Ok(authenticate(client, message).await?.1)
             }
             Mechanism::OAuthBearer => {
                 let pairs = extensions.iter().map(|(k, v)| format!("{k}={v}\x01"));
                 let pairs: String = pairs.collect();
                 let message = format!("n,,\x01auth=Bearer {secret}\x01{pairs}\x01");
-                match client.authenticate(message).await? {
+                match authenticate(client, message).await? {
                     (reason, lifetime_ms) if reason.is_empty() => Ok(lifetime_ms),
-                    (reason, _) => Err(client.refused(&reason)),
+                    (reason, _) => Err(refused(client, &reason)),
                 }
             }
             Mechanism::ScramSha256 | Mechanism::ScramSha512 => {
                 let scram =
-                    Scram::begin(*mechanism, username).map_err(|why| client.refused(why))?;
-                let (challenge, _) = client.authenticate(scram.first_message()).await?;
+                    Scram::begin(*mechanism, username).map_err(|why| refused(client, why))?;
+                let (challenge, _) = authenticate(client, scram.first_message()).await?;
                 let proof = scram.prove(&challenge, secret);
-                let (proof, expected) = proof.map_err(|why| client.refused(why))?;
-                match client.authenticate(proof).await? {
+                let (proof, expected) = proof.map_err(|why| refused(client, why))?;
+                match authenticate(client, proof).await? {
                     (last, lifetime_ms) if last.split(',').next() == Some(&expected) => {
                         Ok(lifetime_ms)
                     }
-                    _ => Err(client.refused("it did not prove that it knows the password")),
+                    _ => Err(refused(
+                        client,
+                        "it did not prove that it knows the password",
+                    )),
                 }
             }
         }
     }
 }
 
-impl Client {
-    /// Returns the mechanisms that this listener offers, if it has SASL. The broker then closes the
-    /// connection.
-    pub(super) async fn sasl_mechanisms(mut self) -> Option<String> {
-        let (code, offered) = self.handshake("").await.ok()?;
-        (code == code::UNSUPPORTED_SASL_MECHANISM).then_some(offered)
-    }
+/// Returns the mechanisms that this listener offers, if it has SASL. The broker then closes the
+/// connection.
+pub(super) async fn sasl_mechanisms(mut client: Client) -> Option<String> {
+    let (code, offered) = handshake(&mut client, "").await.ok()?;
+    (code == code::UNSUPPORTED_SASL_MECHANISM).then_some(offered)
+}
 
-    async fn handshake(&mut self, mechanism: &'static str) -> Result<(i16, String), ClientError> {
-        let request = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
-        let response = self.call(&request, 1..=1).await?;
-        let offered: Vec<_> = response
-            .mechanisms
-            .iter()
-            .map(|name| name.as_str())
-            .collect();
-        Ok((response.error_code, offered.join(", ")))
-    }
+async fn handshake(
+    client: &mut Client,
+    mechanism: &'static str,
+) -> Result<(i16, String), ClientError> {
+    let request = SaslHandshakeRequest::default().with_mechanism(mechanism.into());
+    let response = client.call(&request, 1..=1).await?;
+    let offered: Vec<_> = response
+        .mechanisms
+        .iter()
+        .map(|name| name.as_str())
+        .collect();
+    Ok((response.error_code, offered.join(", ")))
+}
 
-    /// Sends one SASL token. Returns the broker's token, and the session's lifetime in
-    /// milliseconds.
-    async fn authenticate(&mut self, token: String) -> Result<(String, i64), ClientError> {
-        let request = SaslAuthenticateRequest::default().with_auth_bytes(Bytes::from(token));
-        let response = self.call(&request, 0..=2).await?;
-        if response.error_code != code::NONE {
-            return Err(self.refused(&response.error_message.unwrap_or_default()));
-        }
-        let token = String::from_utf8_lossy(&response.auth_bytes).into_owned();
-        Ok((token, response.session_lifetime_ms))
+/// Sends one SASL token. Returns the broker's token, and the session's lifetime in
+/// milliseconds.
+async fn authenticate(client: &mut Client, token: String) -> Result<(String, i64), ClientError> {
+    let request = SaslAuthenticateRequest::default().with_auth_bytes(Bytes::from(token));
+    let response = client.call(&request, 0..=2).await?;
+    if response.error_code != code::NONE {
+        return Err(refused(client, &response.error_message.unwrap_or_default()));
     }
+    let token = String::from_utf8_lossy(&response.auth_bytes).into_owned();
+    Ok((token, response.session_lifetime_ms))
+}
 
-    fn refused(&self, why: &str) -> ClientError {
-        ClientError::LockedOut(format!("cannot log in to {}: {why}", self.address))
-    }
+fn refused(client: &Client, why: &str) -> ClientError {
+    ClientError::LockedOut(format!("cannot log in to {}: {why}", client.address))
 }

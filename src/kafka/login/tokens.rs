@@ -138,7 +138,9 @@ impl Source {
         let scope = scope.as_deref().map(|scope| ("scope", scope));
         let form = [("grant_type", "client_credentials")].into_iter();
         let asked_at = Instant::now();
-        let body = (self.agent()?.post(url))
+        let body = self
+            .agent()?
+            .post(url)
             .header("Authorization", format!("Basic {basic}"))
             .header("Accept", "application/json")
             .send_form(form.chain(scope))

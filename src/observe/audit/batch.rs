@@ -184,8 +184,8 @@ impl FoldedStarts {
                 .collect(),
         };
         repeats.offsets_ms.sort_unstable();
-        let verdict = (Verdict::of(objection), self.mode);
-        let record = StartRecord::new(scene, rule, verdict, grounds, repeats);
+        let verdict = Verdict::of(objection);
+        let record = StartRecord::new(scene, rule, verdict, self.mode, grounds, repeats);
         Line::new(StartRecord::EVENT, self.first, self.policy, record)
     }
 }

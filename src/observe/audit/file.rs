@@ -30,9 +30,11 @@ impl LogFile {
         let kept = self.file.take();
         let file = match kept.filter(|file| inode(file.metadata()) == at_path) {
             Some(file) => file,
-            None => {
-                (File::options().create(true).append(true).mode(PERMISSIONS)).open(&self.path)?
-            }
+            None => File::options()
+                .create(true)
+                .append(true)
+                .mode(PERMISSIONS)
+                .open(&self.path)?,
         };
         Ok(self.file.insert(file))
     }
@@ -55,7 +57,8 @@ impl LogFile {
         // not joined to it.
         let partial_line = written.next().map_or(0, <[u8]>::len) as u64;
         if let Some(file) = self.file.as_ref().filter(|_| partial_line > 0) {
-            let _ = (file.metadata())
+            let _ = file
+                .metadata()
                 .and_then(|metadata| file.set_len(metadata.len().saturating_sub(partial_line)));
         }
         (written.count(), result.err())

@@ -94,7 +94,10 @@ impl AuditRecords {
         let (mut line, mut has_records, mut first_fault) = (Vec::new(), false, None);
         for number in 1_u64.. {
             line.clear();
-            let read = (input.by_ref().take(MAX_LINE_BYTES)).read_until(b'\n', &mut line);
+            let read = input
+                .by_ref()
+                .take(MAX_LINE_BYTES)
+                .read_until(b'\n', &mut line);
             let at = || format!("{}:{number}", path.display());
             match read.map_err(|cause| AuditReadError::Unreadable(path.to_owned(), cause))? as u64 {
                 0 => break,
@@ -135,7 +138,7 @@ impl AuditRecords {
             return Ok(());
         }
         if head.event == STARTED {
-            (self.restarts).extend(head.replica.is_none().then_some(time));
+            self.restarts.extend(head.replica.is_none().then_some(time));
         } else if head.event == DROPPED {
             self.dropped = self.dropped.saturating_add(head.count);
         } else if head.event == StartRecord::EVENT {

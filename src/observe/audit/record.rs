@@ -159,7 +159,8 @@ impl StartRecord {
     pub(super) fn new(
         scene: &Scene,
         rule: &Rule,
-        (verdict, mode): (Verdict, Mode),
+        verdict: Verdict,
+        mode: Mode,
         grounds: Option<Grounds>,
         repeats: Repeats,
     ) -> Self {
@@ -179,7 +180,7 @@ impl StartRecord {
             committer: circumstances.committer,
             known: circumstances.known,
             by_holder: circumstances.by_holder,
-            holder: (circumstances.holder.as_ref()).map(|(client, idle)| Holder {
+            holder: circumstances.holder.as_ref().map(|(client, idle)| Holder {
                 client: client.into(),
                 idle_ms: millis(*idle).into(),
             }),

@@ -187,7 +187,10 @@ impl History {
                 self.fold(&self.verdicts, entry, subject)
             }
             EntryKind::Finding => {
-                let client = (entry.stem.is_none()).then(|| shape::stem(&entry.who.client_id));
+                let client = entry
+                    .stem
+                    .is_none()
+                    .then(|| shape::stem(&entry.who.client_id));
                 self.fold(&self.findings, entry, client)
             }
             _ => self.fold(&self.incidents, entry, subject),
@@ -223,7 +226,9 @@ impl History {
             Some(earlier) if !entry.is_from_peer => {
                 (entry.first_time, entry.count) =
                     (earlier.first_time, earlier.count.saturating_add(1));
-                entry.logged_at = (earlier.logged_at).filter(|at| entry.time.since(*at) < REMINDER);
+                entry.logged_at = earlier
+                    .logged_at
+                    .filter(|at| entry.time.since(*at) < REMINDER);
             }
             _ => {}
         }

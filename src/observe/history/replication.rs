@@ -45,18 +45,22 @@ impl History {
         } else {
             (from, MAX_EXPORTED)
         };
-        let window = (from..upto, most);
+        let window = from..upto;
         let keep = |entry: &HistoryEntry| all || !entry.is_from_peer;
-        let mut entries = newest(&self.starts, &window, keep);
-        entries.extend(newest(&self.verdicts, &window, keep));
+        let mut entries = newest(&self.starts, &window, most, keep);
+        entries.extend(newest(&self.verdicts, &window, most, keep));
         for is_abort in [true, false] {
             let keep =
                 |entry: &HistoryEntry| keep(entry) && (entry.event == EntryKind::Abort) == is_abort;
-            entries.extend(newest(&self.incidents, &window, keep));
+            entries.extend(newest(&self.incidents, &window, most, keep));
         }
-        entries.extend(newest(&self.findings, &window, keep));
+        entries.extend(newest(&self.findings, &window, most, keep));
         let wrap = |entry: Arc<HistoryEntry>| ReplicatedEntry {
-            age_ms: (Time::now().since(entry.time).as_millis().try_into()).unwrap_or(u32::MAX),
+            age_ms: Time::now()
+                .since(entry.time)
+                .as_millis()
+                .try_into()
+                .unwrap_or(u32::MAX),
             entry,
         };
         entries.into_iter().rev().map(wrap).collect()
@@ -79,14 +83,15 @@ impl History {
 /// given count.
 fn newest<const N: usize>(
     table: &LruTable<u64, Arc<HistoryEntry>, N>,
-    (sequences, most): &(Range<u64>, usize),
+    sequences: &Range<u64>,
+    most: usize,
     keep: impl Fn(&HistoryEntry) -> bool,
 ) -> Vec<Arc<HistoryEntry>> {
     let entries = table.lock();
     let recent = entries.iter().map(|(_, entry)| entry);
     let recent = recent.take_while(|entry| entry.sequence >= sequences.start);
     let kept = recent.filter(|entry| entry.sequence < sequences.end && keep(entry));
-    kept.take(*most).cloned().collect()
+    kept.take(most).cloned().collect()
 }
 
 #[cfg(test)]
@@ -121,7 +126,10 @@ mod tests {
         assert_eq!(counts(), [3]);
         assert!(first.export(false).is_empty() && other.export(false).is_empty());
         add(&restarted, EntryKind::Refusal, "id");
-        (restarted.export(false).into_iter()).for_each(|entry| other.apply(entry));
+        restarted
+            .export(false)
+            .into_iter()
+            .for_each(|entry| other.apply(entry));
         assert_eq!(counts(), [1]);
     }
 

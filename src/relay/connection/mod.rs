@@ -109,7 +109,7 @@ impl Connection {
         let Session {
             context, memory, ..
         } = &mut self.session;
-        let review_at = match memory.review(context, (&self.requests, &self.responses), now) {
+        let review_at = match memory.review(context, &self.requests, &self.responses, now) {
             Ok(review_at) => review_at,
             Err(exceeded) => {
                 self.cut(exceeded);

@@ -115,7 +115,7 @@ impl ConnectionRunner {
         // is alive.
         let first_bytes = poll_fn(|cx| {
             connection.requests.wake();
-            let filled = (connection.requests).poll_fill(
+            let filled = connection.requests.poll_fill(
                 cx,
                 &mut client,
                 (None, &self.context.quotas.buffers),

@@ -96,7 +96,8 @@ impl Group {
 
     pub fn must_join(&self, now: Moment) -> bool {
         let last = |membership: &Membership| membership.current_at.unwrap_or(membership.joined_at);
-        (self.membership.as_ref())
+        self.membership
+            .as_ref()
             .is_none_or(|membership| now.since(last(membership)) > REJOIN_AFTER)
     }
 

@@ -41,7 +41,7 @@ impl Group {
                 if let Some(member) = from.and_then(|from| self.note_heard(from, now)) {
                     member.state = State::Unreadable;
                 }
-                (self.events)
+                self.events
                     .extend((!is_history).then_some(GroupEvent::Unreadable { offset, why }));
                 Vec::new()
             }
@@ -59,7 +59,8 @@ impl Group {
         {
             let (offset, is_history) = (membership.position, next_offset <= membership.joined);
             let fault = fault.filter(|_| !is_history);
-            (self.events).extend(fault.map(|why| GroupEvent::Unreadable { offset, why }));
+            self.events
+                .extend(fault.map(|why| GroupEvent::Unreadable { offset, why }));
             (membership.position, membership.is_in_mid_batch) = (next_offset, false);
         }
     }
@@ -70,7 +71,7 @@ impl Group {
         {
             membership.current_at = Some(written_at);
             record.news.iter().for_each(|news| self.ledger.logged(news));
-            if (record.notes.iter()).any(|note| Note::is_override(note)) {
+            if record.notes.iter().any(|note| Note::is_override(note)) {
                 membership.override_at = Some(offset);
             }
         }
@@ -128,7 +129,10 @@ impl Group {
                 false => Age::last(record.trouble, said_at).min(now),
             });
         let gathered_at = record.gathered.at(said_at);
-        (record.news.iter()).for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
+        record
+            .news
+            .iter()
+            .for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
             self.remove_departed(record.from);
@@ -142,7 +146,8 @@ impl Group {
         for text in &record.notes {
             match serde_json::from_str(text.get()) {
                 Ok(Note::Concerns(concerns)) => {
-                    (self.members.entry(record.from))
+                    self.members
+                        .entry(record.from)
                         .and_modify(|member| member.concerns = concerns);
                 }
                 Ok(note) => {

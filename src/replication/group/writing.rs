@@ -70,7 +70,9 @@ impl Group {
     /// due.
     pub fn due(&mut self, now: Moment) -> Option<Extent> {
         let (out, membership) = (&mut self.outgoing, self.membership.as_ref()?);
-        (out.round.is_none() && out.may_write(now)).then_some(())?;
+        if out.round.is_some() || !out.may_write(now) {
+            return None;
+        }
         let read = membership.position.max(membership.joined);
         let extent = match () {
             () if !out.has_sent_hello

@@ -102,13 +102,21 @@ fn compare(
     judgement: &Judgement,
     source: &Source,
 ) -> Result<Vec<Mismatch>, Diagnostic> {
-    let reason = (judgement.objection.as_ref()).map(|grounds| grounds.explanation.reason);
+    let reason = judgement
+        .objection
+        .as_ref()
+        .map(|grounds| grounds.explanation.reason);
     let mut facts = BTreeMap::from([
         ("verdict", json!(judgement.verdict)),
         ("rule", json!(judgement.rule)),
         ("reason", json!(reason)),
     ]);
-    facts.extend((judgement.settings.iter()).map(|setting| (setting.key, setting.value.clone())));
+    facts.extend(
+        judgement
+            .settings
+            .iter()
+            .map(|setting| (setting.key, setting.value.clone())),
+    );
     let mut mismatches = Vec::new();
     for (key, expected) in expectations {
         let Some(found) = facts.get(key.get_ref().as_str()) else {

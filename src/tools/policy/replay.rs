@@ -95,7 +95,9 @@ impl Treatment {
     }
 
     fn is_by_budget(&self) -> bool {
-        (self.reason.as_deref()).is_some_and(|name| Reason::BUDGETS.contains(&name))
+        self.reason
+            .as_deref()
+            .is_some_and(|name| Reason::BUDGETS.contains(&name))
     }
 }
 
@@ -139,7 +141,7 @@ impl Tally {
     /// records.
     fn into_changes(self, exact: bool) -> Vec<Change> {
         let same_delays = !exact
-            && (self.delays.values()).all(|&[was, now]| {
+            && self.delays.values().all(|&[was, now]| {
                 was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE)
             });
         let is_timing =

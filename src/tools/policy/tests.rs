@@ -46,7 +46,7 @@ fn changes(history: &AuditRecords, keys: &str, enforce: bool) -> Value {
     let policy = policy(&format!("version = 1\n[default]\n{keys}"));
     let differences = replay(history, &policy, None, enforce).differences;
     let changes = differences.iter().flat_map(|difference| {
-        (difference.changes.iter()).map(|change| {
+        difference.changes.iter().map(|change| {
             json!([
                 change.shift,
                 difference.who.stem,

@@ -16,7 +16,7 @@ use ids::{Families, Ids};
 use serde::Serialize;
 pub use settings::Setting;
 
-use crate::kafka::{ClientError, Inspector, LISTING_TIMEOUT, PassEvent};
+use crate::kafka::{ClientError, Inspector, LISTING_TIMEOUT, PassEvent, scan_partitions};
 use crate::observe::{Count, Time, abort_command, listed, shown};
 use fencepost_core::base::{HostPort, NodeId, Partition};
 use fencepost_core::hygiene::{Account, Hanging};
@@ -133,7 +133,9 @@ pub async fn scan_cluster(
         gaps,
     };
     if let Err(error) = scan_report.read_partitions(inspector, plan, progress).await {
-        (scan_report.gaps).push(format!("the partitions are missing: {error}"));
+        scan_report
+            .gaps
+            .push(format!("the partitions are missing: {error}"));
     }
     Ok(scan_report)
 }
@@ -172,7 +174,7 @@ impl ScanReport {
             let (step, done) = ("partitions", counts.len());
             progress(Progress { step, done, total });
         };
-        let report = inspector.pass(plan.partitions_per_second, on_event).await?;
+        let report = scan_partitions(inspector, plan.partitions_per_second, on_event).await?;
         counts.sort();
         let crowded = counts
             .iter()

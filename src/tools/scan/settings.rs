@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use fencepost_core::base::{HostPort, NodeId};
 use serde::Serialize;
 
-use crate::kafka::{ClientError, Configs, Inspector, TransactionLog};
+use crate::kafka::{
+    ClientError, Configs, Inspector, TransactionLog, broker_configs, transaction_log,
+};
 use crate::observe::listed;
 
 const ID_EXPIRATION: &str = "transactional.id.expiration.ms";
@@ -48,7 +50,7 @@ pub(super) async fn read(
 ) -> Vec<Setting> {
     let (mut configs, mut unread, mut cause) = (Vec::new(), Vec::new(), None);
     for broker in brokers {
-        match inspector.configs_of(broker, &KEYS).await {
+        match broker_configs(inspector, broker, &KEYS).await {
             Ok(found) => configs.push((broker.0, found)),
             Err(error) => {
                 unread.push(broker.0);
@@ -67,7 +69,7 @@ pub(super) async fn read(
             listed(&unread)
         )
     }));
-    let log = inspector.transaction_log().await.unwrap_or_else(|error| {
+    let log = transaction_log(inspector).await.unwrap_or_else(|error| {
         let cause = lack(error, "Describe on the topic __transaction_state");
         gaps.push(format!(
             "the transaction log's own replication is missing: {cause}"
@@ -113,7 +115,9 @@ fn find_risks(brokers: &[(NodeId, Configs)], log: Option<TransactionLog>) -> Vec
                     risk,
                     fix,
                 });
-            (setting.nodes).extend(node.filter(|_| !own.contains_key(name)));
+            setting
+                .nodes
+                .extend(node.filter(|_| !own.contains_key(name)));
         }
     }
     settings.into_values().collect()

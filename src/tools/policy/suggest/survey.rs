@@ -51,7 +51,8 @@ impl Traffic {
     fn add(&mut self, played: &Played<'_>) {
         let Scene { client, start, .. } = played.scene;
         self.starts += 1;
-        self.over_budget |= (played.objection)
+        self.over_budget |= played
+            .objection
             .is_some_and(|objection| matches!(objection.reason, Reason::ProducerIdRate(_)));
         if !played.scene.circumstances.known {
             let minute = self.minutes.entry(played.time.as_secs() / 60).or_default();
@@ -69,7 +70,9 @@ impl Traffic {
         let mut by_source = self.minutes.values().flat_map(HashMap::values);
         let is_restart = self.over_budget && by_source.all(|count| *count <= MAX_STARTUP_IDS);
         let total = |minute: u64| {
-            (self.minutes.get(&minute)).map_or(0, |by_source| by_source.values().sum())
+            self.minutes
+                .get(&minute)
+                .map_or(0, |by_source| by_source.values().sum())
         };
         let pairs = self
             .minutes

@@ -179,7 +179,7 @@ impl Draft {
     }
 
     fn wrap(&mut self, first: &str, rest: &str, text: &str) {
-        self.text += &wrapped(text, WIDTH, (first, rest));
+        self.text += &wrapped(text, WIDTH, first, rest);
     }
 }
 
