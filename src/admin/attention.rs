@@ -17,7 +17,9 @@ use super::snapshot::Snapshot;
 use crate::config::Token;
 use crate::kafka::{Connector, NodeState, Throttle};
 use crate::observe::Severity::{self, Critical, Notice, Warning};
-use crate::observe::{Concern, EntryKind, Grounds, HistoryEntry, Observers, Time, roughly, shown};
+use crate::observe::{
+    Concern, Grounds, HistoryEntry, HistoryEvent, Observers, Time, roughly, shown,
+};
 use crate::overrides::Overrides;
 use crate::replication::Replicas;
 
@@ -325,14 +327,16 @@ fn recent(mut entries: Vec<Arc<HistoryEntry>>, within: Duration, now: Time) -> V
     let concern = |same: Vec<Arc<HistoryEntry>>| {
         let (last, count) = (&same[0], same.iter().map(|entry| entry.count).sum::<u64>());
         let severity = match (last.event, last.mode) {
-            (EntryKind::Finding, _)
-            | (EntryKind::Refusal | EntryKind::Delay | EntryKind::Abort, Mode::Enforce) => Warning,
-            (EntryKind::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
+            (HistoryEvent::Finding, _)
+            | (HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Abort, Mode::Enforce) => {
+                Warning
+            }
+            (HistoryEvent::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
             _ => Notice,
         };
         let (what, count) = match last.event {
             // A finding's own count rises at each sample, so the entries are counted instead.
-            EntryKind::Finding => (String::new(), same.len()),
+            HistoryEvent::Finding => (String::new(), same.len()),
             _ => (format!("{} ", last.title()), count as usize),
         };
         let id = last.transactional_id.as_ref();

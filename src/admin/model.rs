@@ -8,7 +8,7 @@ use fencepost_core::hygiene::{Committer, Holding};
 use fencepost_core::policy::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::observe::{ClientInfo, Concern, Count, EntryKind, HistoryEntry, Time};
+use crate::observe::{ClientInfo, Concern, Count, HistoryEntry, HistoryEvent, Time};
 use crate::overrides::{Override, ScopeKind};
 use crate::replication::ReplicaStatus;
 
@@ -175,7 +175,7 @@ pub struct Why {
 pub struct Summary {
     pub time: Option<Time>,
     /// This field and the next two come from the history entry that the summary is based on.
-    pub event: Option<EntryKind>,
+    pub event: Option<HistoryEvent>,
     pub outcome: Option<String>,
     pub mode: Option<Mode>,
     pub reason: String,

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::model::{CoordinatorState, Holder, Summary, Why};
 use super::snapshot::millis;
 use super::{AdminState, ApiError, Reply, SafeJson};
-use crate::observe::{EntryKind, Explanation, HistoryEntry, Time};
+use crate::observe::{Explanation, HistoryEntry, HistoryEvent, Time};
 
 const MAX_ENTRIES: usize = 100;
 const REPLICATION_DELAY: Duration = Duration::from_secs(3);
@@ -51,8 +51,8 @@ pub(super) async fn why(
         .as_ref()
         .is_some_and(|holding| holding.opened_at.is_some());
     let still_holds = |entry: &&Arc<HistoryEntry>| match entry.event {
-        EntryKind::Start => false,
-        EntryKind::Spared => is_open,
+        HistoryEvent::Start => false,
+        HistoryEvent::Spared => is_open,
         _ => true,
     };
     let milder = || story.iter().find(still_holds).map(Summary::from);
@@ -86,11 +86,14 @@ pub(super) async fn why(
 /// does not count, since the abort's entry says more.
 fn explains(entry: &HistoryEntry) -> bool {
     match entry.event {
-        EntryKind::Takeover => true,
-        EntryKind::Fenced => entry.reason != "aborted",
-        EntryKind::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
-        EntryKind::Refusal | EntryKind::Delay => entry.mode == Mode::Enforce,
-        EntryKind::Start | EntryKind::Clamp | EntryKind::Spared | EntryKind::Finding => false,
+        HistoryEvent::Takeover => true,
+        HistoryEvent::Fenced => entry.reason != "aborted",
+        HistoryEvent::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
+        HistoryEvent::Refusal | HistoryEvent::Delay => entry.mode == Mode::Enforce,
+        HistoryEvent::Start
+        | HistoryEvent::Clamp
+        | HistoryEvent::Spared
+        | HistoryEvent::Finding => false,
     }
 }
 
@@ -103,7 +106,7 @@ fn is_explained(entry: &HistoryEntry, story: &[Arc<HistoryEntry>]) -> bool {
             .since(other.time)
             .max(other.time.since(entry.time))
             < REPLICATION_DELAY;
-        matches!(other.event, EntryKind::Takeover | EntryKind::Abort)
+        matches!(other.event, HistoryEvent::Takeover | HistoryEvent::Abort)
             && other.replica != entry.replica
             && is_near
     };

@@ -25,7 +25,7 @@ pub use fencepost_core::base::text::{
 };
 pub use grounds::Grounds;
 pub use health::{Concern, Health, Severity};
-pub use history::{ClientInfo, EntryKind, History, HistoryEntry, ReplicatedEntry};
+pub use history::{ClientInfo, History, HistoryEntry, HistoryEvent, ReplicatedEntry};
 pub use log::Log;
 pub use metrics::Metrics;
 pub use repeats::RepeatFilter;

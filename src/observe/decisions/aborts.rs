@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::observe::metrics::AbortLabels;
 use crate::observe::{
-    ClientInfo, Decisions, EntryKind, Explanation, Severity, Time, listed, producer_event, shown,
+    ClientInfo, Decisions, Explanation, HistoryEvent, Severity, Time, listed, producer_event, shown,
 };
 
 const TRIED_AGAIN: &str = "the abort is tried again until the transaction ends";
@@ -166,9 +166,9 @@ impl Decisions {
         self.observers.metrics.count_straggler(&labels);
         let is_abort = outcome != "spared";
         let event = if is_abort {
-            EntryKind::Abort
+            HistoryEvent::Abort
         } else {
-            EntryKind::Spared
+            HistoryEvent::Spared
         };
         let (kind, who) = (
             (event, suspect.terms.mode),

@@ -7,7 +7,7 @@ use humantime::format_duration;
 
 use crate::observe::metrics::FindingLabels;
 use crate::observe::{
-    ClientInfo, Decisions, EntryKind, Explanation, described, producer_event, shown,
+    ClientInfo, Decisions, Explanation, HistoryEvent, described, producer_event, shown,
 };
 
 impl Decisions {
@@ -24,7 +24,7 @@ impl Decisions {
             _ => None,
         };
         let (kind, who) = (
-            (EntryKind::Finding, rule.mode),
+            (HistoryEvent::Finding, rule.mode),
             ClientInfo::new(client, rule),
         );
         let entry = self.observers.history.entry(kind, id, who, &words);
@@ -40,7 +40,7 @@ impl Decisions {
         };
         self.observers.metrics.count_finding(&labels);
         let (event, message) = (
-            EntryKind::Finding.name(),
+            HistoryEvent::Finding.name(),
             "found a fault, which is only reported",
         );
         producer_event!(

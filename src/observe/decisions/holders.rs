@@ -9,7 +9,7 @@ use humantime::format_duration;
 
 use crate::observe::metrics::FencingLabels;
 use crate::observe::{
-    ClientInfo, Decisions, EntryKind, Explanation, Time, described, producer_event,
+    ClientInfo, Decisions, Explanation, HistoryEvent, Time, described, producer_event,
 };
 
 const OWN_ID: &str = "give each running instance a transactional.id of its own; if that one \
@@ -25,7 +25,7 @@ impl Decisions {
         let (id, epoch) = (producer.id.0, producer.epoch.0);
         let why = format!("it started as producer id {id}, epoch {epoch}");
         let words = Explanation::new("granted", why, "");
-        self.note_start(EntryKind::Start, application, &words);
+        self.note_start(HistoryEvent::Start, application, &words);
     }
 
     pub fn took_over(&self, application: &Application, takeover: &Takeover) {
@@ -39,10 +39,10 @@ impl Decisions {
             }
         );
         let words = Explanation::new("takeover", why, OWN_ID);
-        self.note_start(EntryKind::Takeover, application, &words);
+        self.note_start(HistoryEvent::Takeover, application, &words);
     }
 
-    fn note_start(&self, event: EntryKind, application: &Application, words: &Explanation) {
+    fn note_start(&self, event: HistoryEvent, application: &Application, words: &Explanation) {
         if let Some(id) = application.id() {
             let who = ClientInfo::new(application.caller().identity(), application.rule());
             let kind = (event, application.mode());
@@ -65,7 +65,7 @@ impl Decisions {
         self.observers.metrics.count_fencing_error(&labels);
         words.why = format!("a broker answered {error}: {}", words.why);
         let (kind, who) = (
-            (EntryKind::Fenced, rule.mode),
+            (HistoryEvent::Fenced, rule.mode),
             ClientInfo::new(client, rule),
         );
         (self.observers.history).add(self.observers.history.entry(kind, Some(id), who, &words));
@@ -74,8 +74,11 @@ impl Decisions {
             .log
             .allows_producer_line((id, client, words.reason))
         {
-            let (event, id, message) =
-                (EntryKind::Fenced.name(), Some(id), "a producer was fenced");
+            let (event, id, message) = (
+                HistoryEvent::Fenced.name(),
+                Some(id),
+                "a producer was fenced",
+            );
             producer_event!(
                 info,
                 event,

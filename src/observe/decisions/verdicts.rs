@@ -8,7 +8,7 @@ use fencepost_core::policy::Mode;
 
 use crate::observe::audit::record::Verdict;
 use crate::observe::metrics::{RuleLabels, VerdictLabels};
-use crate::observe::{ClientInfo, Decisions, EntryKind, Explanation, Grounds, producer_event};
+use crate::observe::{ClientInfo, Decisions, Explanation, Grounds, HistoryEvent, producer_event};
 
 impl Decisions {
     /// Reports the objection that was last made to it, and gives the words for that.
@@ -52,13 +52,13 @@ impl Decisions {
             grounds.explanation.why += "; an override lets it pass";
         }
         let (event, message) = match (objection.action, mode) {
-            (Action::Refuse, Mode::Enforce) => (EntryKind::Refusal, "refused a producer"),
-            (Action::Refuse, Mode::Observe) => (EntryKind::Refusal, "would refuse a producer"),
-            (Action::Delay, Mode::Enforce) => (EntryKind::Delay, "delayed a producer"),
-            (Action::Delay, Mode::Observe) => (EntryKind::Delay, "would delay a producer"),
-            (Action::Clamp, Mode::Enforce) => (EntryKind::Clamp, "lowered a producer's timeout"),
+            (Action::Refuse, Mode::Enforce) => (HistoryEvent::Refusal, "refused a producer"),
+            (Action::Refuse, Mode::Observe) => (HistoryEvent::Refusal, "would refuse a producer"),
+            (Action::Delay, Mode::Enforce) => (HistoryEvent::Delay, "delayed a producer"),
+            (Action::Delay, Mode::Observe) => (HistoryEvent::Delay, "would delay a producer"),
+            (Action::Clamp, Mode::Enforce) => (HistoryEvent::Clamp, "lowered a producer's timeout"),
             (Action::Clamp, Mode::Observe) => {
-                (EntryKind::Clamp, "would lower a producer's timeout")
+                (HistoryEvent::Clamp, "would lower a producer's timeout")
             }
         };
         let labels = VerdictLabels {

@@ -29,7 +29,7 @@ const REMINDER: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum EntryKind {
+pub enum HistoryEvent {
     Start,
     Takeover,
     Fenced,
@@ -41,7 +41,7 @@ pub enum EntryKind {
     Finding,
 }
 
-impl EntryKind {
+impl HistoryEvent {
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -77,7 +77,7 @@ pub struct HistoryEntry {
     pub time: Time,
     pub first_time: Time,
     pub count: u64,
-    pub event: EntryKind,
+    pub event: HistoryEvent,
     pub reason: String,
     /// The outcome, if the entry is about an abort.
     pub outcome: Option<String>,
@@ -109,16 +109,16 @@ impl HistoryEntry {
     pub fn title(&self) -> &'static str {
         let is_observed = self.mode == Mode::Observe;
         match (self.event, self.outcome.as_deref()) {
-            (EntryKind::Refusal, _) if is_observed => "would refuse",
-            (EntryKind::Delay, _) if is_observed => "would delay",
-            (EntryKind::Clamp, _) if is_observed => "would clamp",
-            (EntryKind::Abort, _) if is_observed => "would abort",
-            (EntryKind::Refusal, _) => "refused",
-            (EntryKind::Delay, _) => "delayed",
-            (EntryKind::Clamp, _) => "clamped",
-            (EntryKind::Abort, Some("aborted")) => "aborted",
-            (EntryKind::Abort, _) => "tried to abort",
-            (EntryKind::Spared, _) => "left open",
+            (HistoryEvent::Refusal, _) if is_observed => "would refuse",
+            (HistoryEvent::Delay, _) if is_observed => "would delay",
+            (HistoryEvent::Clamp, _) if is_observed => "would clamp",
+            (HistoryEvent::Abort, _) if is_observed => "would abort",
+            (HistoryEvent::Refusal, _) => "refused",
+            (HistoryEvent::Delay, _) => "delayed",
+            (HistoryEvent::Clamp, _) => "clamped",
+            (HistoryEvent::Abort, Some("aborted")) => "aborted",
+            (HistoryEvent::Abort, _) => "tried to abort",
+            (HistoryEvent::Spared, _) => "left open",
             (event, _) => event.name(),
         }
     }
@@ -147,7 +147,7 @@ impl History {
 
     pub(super) fn entry(
         &self,
-        (event, mode): (EntryKind, Mode),
+        (event, mode): (HistoryEvent, Mode),
         id: Option<&TransactionalId>,
         who: ClientInfo,
         explanation: &Explanation,
@@ -179,14 +179,14 @@ impl History {
     pub(super) fn add(&self, entry: HistoryEntry) -> bool {
         let subject = entry.stem.is_none().then_some(entry.digest);
         match entry.event {
-            EntryKind::Start => {
+            HistoryEvent::Start => {
                 let client = self.starts.digest(&entry.who.client_id);
                 self.fold(&self.starts, entry, (subject, client))
             }
-            EntryKind::Refusal | EntryKind::Delay | EntryKind::Clamp => {
+            HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Clamp => {
                 self.fold(&self.verdicts, entry, subject)
             }
-            EntryKind::Finding => {
+            HistoryEvent::Finding => {
                 let client = entry
                     .stem
                     .is_none()
@@ -261,7 +261,7 @@ impl History {
     pub fn verdicts(&self) -> Vec<Arc<HistoryEntry>> {
         let mut entries = copy(&self.verdicts, |_| true);
         entries.extend(copy(&self.incidents, |entry| {
-            entry.event == EntryKind::Abort
+            entry.event == HistoryEvent::Abort
         }));
         newest_first(entries)
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fencepost_core::base::LruTable;
 use serde::{Deserialize, Serialize};
 
-use super::{EntryKind, History, HistoryEntry};
+use super::{History, HistoryEntry, HistoryEvent};
 use crate::observe::Time;
 
 /// The most entries that are exported from each table: first in one second, then to a replica that
@@ -50,8 +50,9 @@ impl History {
         let mut entries = newest(&self.starts, &window, most, keep);
         entries.extend(newest(&self.verdicts, &window, most, keep));
         for is_abort in [true, false] {
-            let keep =
-                |entry: &HistoryEntry| keep(entry) && (entry.event == EntryKind::Abort) == is_abort;
+            let keep = |entry: &HistoryEntry| {
+                keep(entry) && (entry.event == HistoryEvent::Abort) == is_abort
+            };
             entries.extend(newest(&self.incidents, &window, most, keep));
         }
         entries.extend(newest(&self.findings, &window, most, keep));
@@ -101,7 +102,7 @@ mod tests {
     use fencepost_core::base::{Identity, Principal};
     use fencepost_core::policy::{Mode, Policy};
 
-    fn add(history: &History, event: EntryKind, id: &str) {
+    fn add(history: &History, event: HistoryEvent, id: &str) {
         let client = Identity {
             principal: Principal::Anonymous,
             source: [10, 0, 0, 1].into(),
@@ -116,7 +117,7 @@ mod tests {
     fn an_entry_counts_once_however_often_it_is_told_and_a_restarted_replicas_is_news() {
         let [first, restarted, other] = ["a", "a", "b"].map(|name| History::new(Some(name.into())));
         let counts = || Vec::from_iter(other.verdicts().iter().map(|entry| entry.count));
-        (0..3).for_each(|_| add(&first, EntryKind::Refusal, "id"));
+        (0..3).for_each(|_| add(&first, HistoryEvent::Refusal, "id"));
 
         for mut exported in first.export(false).into_iter().chain(first.export(true)) {
             exported.age_ms += 60_000;
@@ -125,7 +126,7 @@ mod tests {
 
         assert_eq!(counts(), [3]);
         assert!(first.export(false).is_empty() && other.export(false).is_empty());
-        add(&restarted, EntryKind::Refusal, "id");
+        add(&restarted, HistoryEvent::Refusal, "id");
         restarted
             .export(false)
             .into_iter()
@@ -139,8 +140,8 @@ mod tests {
             ["a", "b"].map(|name| History::new(Some(name.into()))),
             "x".repeat(999),
         );
-        add(&own, EntryKind::Abort, &id);
-        (0..1_000).for_each(|n| add(&own, EntryKind::Fenced, &format!("id-{n}")));
+        add(&own, HistoryEvent::Abort, &id);
+        (0..1_000).for_each(|n| add(&own, HistoryEvent::Fenced, &format!("id-{n}")));
 
         let exported = own.export(false);
 
@@ -148,7 +149,7 @@ mod tests {
         exported.into_iter().for_each(|entry| other.apply(entry));
         assert_eq!(
             other.entries_for(&id.as_str().into())[0].event,
-            EntryKind::Abort
+            HistoryEvent::Abort
         );
     }
 }
