@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use fencepost_core::base::{
-    Identity, Moment, Outcome, Principal, Producer, TransactionalId, TxnOperation,
+    Identity, Moment, Principal, Producer, RequestOutcome, TransactionalId, TxnOperation,
 };
 use fencepost_core::hygiene::{Caller, Ledger, Room, Start, StartKind, Verdict, shape};
 use fencepost_core::policy::{Policy, Source};
@@ -58,12 +58,12 @@ fn ledger(c: &mut Criterion) {
                     ledger.judge(&mut application, NOW),
                     Verdict::Admit { despite: None }
                 );
-                ledger.conclude(application, Outcome::Accepted(Some(producer)), NOW)
+                ledger.conclude(application, RequestOutcome::Accepted(Some(producer)), NOW)
             });
         });
         let work = |step: TxnOperation| {
             let effort = ledger.begin_work(&caller, id.clone(), producer, step, NOW);
-            ledger.finish_work(effort, Outcome::Accepted(None), Duration::ZERO, NOW)
+            ledger.finish_work(effort, RequestOutcome::Accepted(None), Duration::ZERO, NOW)
         };
         c.bench_with_input(BenchmarkId::new("open and end", ids), &(), |b, ()| {
             b.iter(|| {
@@ -77,7 +77,7 @@ fn ledger(c: &mut Criterion) {
         c.bench_with_input(BenchmarkId::new("further write", ids), &(), |b, ()| {
             b.iter(|| {
                 let write = writer.write(black_box(b"orders-7"), producer, NOW).unwrap();
-                write.end(Outcome::Accepted(None), Duration::ZERO, NOW);
+                write.end(RequestOutcome::Accepted(None), Duration::ZERO, NOW);
             });
         });
     }

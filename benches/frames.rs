@@ -5,7 +5,7 @@ use std::hint::black_box;
 use bytes::BytesMut;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use fencepost_core::wire::request::{self, Body};
-use fencepost_core::wire::{Api, Call, response};
+use fencepost_core::wire::{Api, VersionedApi, response};
 use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
@@ -45,7 +45,7 @@ fn requests(c: &mut Criterion) {
     for size in [200, 1 << 20] {
         let frame = produce_request(size);
         let head = || request::head(black_box(&frame), usize::MAX).unwrap();
-        assert!(matches!(head().body, Body::Work(_)));
+        assert!(matches!(head().body, Body::Transactional(_)));
         group.bench_function(BenchmarkId::new("head", size), |b| b.iter(head));
     }
     let frame = bytes::Bytes::from(produce_request(200)).slice(4..);
@@ -62,7 +62,7 @@ fn responses(c: &mut Criterion) {
     let read = |frame: &[u8], api: Api| {
         response::content(
             black_box(frame),
-            Call {
+            VersionedApi {
                 api,
                 version: VERSION,
             },

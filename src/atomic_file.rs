@@ -6,8 +6,8 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-/// Puts `text` and a line end on the disk beside `path`, for the caller to move there. Only its owner
-/// may read it.
+/// Puts `text` and a line end on the disk beside `path`, for the caller to move there. Only its
+/// owner may read it.
 pub fn stage(path: &Path, text: &str) -> io::Result<NamedTempFile> {
     let folder = folder_of(path);
     fs::create_dir_all(folder)?;

@@ -1,7 +1,7 @@
 //! The background work without which the proxy would relay on and protect nobody.
 //!
-//! A job that panics may leave an id held back or a straggler unwatched. So it is not started again: the
-//! proxy stops as on SIGTERM, and fails, for whatever supervises it to start a new one.
+//! A job that panics may leave an id held back or a straggler unwatched. So it is not started
+//! again: the proxy stops as on SIGTERM, and fails, for whatever supervises it to start a new one.
 
 use std::sync::{Arc, OnceLock};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use fencepost_core::wire::{Edit, Fault, SIZE_BYTES, set_size};
+use fencepost_core::wire::{Edit, FrameError, SIZE_BYTES, set_size};
 
 pub fn framed(payload: &[u8]) -> Vec<u8> {
     let mut frame = [&[0; SIZE_BYTES], payload].concat();
@@ -26,19 +26,19 @@ pub fn some_cuts(bytes: &[u8]) -> impl Iterator<Item = usize> + use<> {
 pub fn read_in_parts<'a, T: Debug + PartialEq>(
     bytes: &'a [u8],
     cuts: impl Iterator<Item = usize>,
-    read: impl Fn(&'a [u8]) -> Result<T, Fault>,
-) -> Result<T, Fault> {
+    read: impl Fn(&'a [u8]) -> Result<T, FrameError>,
+) -> Result<T, FrameError> {
     let answer = read(bytes);
     let mut decided = false;
     for cut in cuts {
         let early = read(&bytes[..cut]);
-        decided |= !matches!(early, Err(Fault::Incomplete));
+        decided |= !matches!(early, Err(FrameError::Incomplete));
         if decided {
             assert_eq!(early, answer, "after {cut} of {} bytes", bytes.len());
         }
     }
     if let Some(frame) = declared_len(bytes).and_then(|len| bytes.get(..len)) {
-        assert_ne!(answer, Err(Fault::Incomplete), "of a whole frame");
+        assert_ne!(answer, Err(FrameError::Incomplete), "of a whole frame");
         assert_eq!(read(frame), answer, "without what follows the frame");
     }
     answer

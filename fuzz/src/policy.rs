@@ -108,8 +108,8 @@ fn producers(text: &str) -> impl Iterator<Item = (Identity, Option<Transactional
     let strings = text.split(['"', '\'']).skip(1).step_by(2);
     let names = strings.take(MAX_PRODUCERS).map(|it| it.replace('*', "x"));
     let names: Vec<_> = names.chain([String::new()]).collect();
-    let producer = move |at: usize, step: usize| {
-        let name = |nth: usize| names.get(at + nth * step).map(String::as_str);
+    let producer = move |at: usize, operation: usize| {
+        let name = |nth: usize| names.get(at + nth * operation).map(String::as_str);
         let source = name(0)?.split('/').next()?.parse();
         let client = Identity {
             principal: Principal::from_name(name(0)?),
@@ -119,5 +119,5 @@ fn producers(text: &str) -> impl Iterator<Item = (Identity, Option<Transactional
         Some((client, name(1).map(TransactionalId::from)))
     };
     let pairs = (0..=MAX_PRODUCERS).flat_map(|at| [(at, 0), (at, 1)]);
-    pairs.filter_map(move |(at, step)| producer(at, step))
+    pairs.filter_map(move |(at, operation)| producer(at, operation))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost_core::wire::request::{self, Body};
-use fencepost_core::wire::{Call, SIZE_BYTES, code, reply, response, sample};
+use fencepost_core::wire::{SIZE_BYTES, VersionedApi, code, reply, response, sample};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 
@@ -27,26 +27,26 @@ fn check_stream(bytes: &[u8]) {
         let _either = sample::lacks_group_metadata(bytes, call);
     }
     let reply = match &head.body {
-        Body::Init(init) => {
+        Body::InitProducerId(init) => {
             check_clamp(&bytes[..head.len], init);
             let code = code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-            reply::init_error(init.version, head.correlation, code)
+            reply::init_error(init.version, head.correlation_id, code)
         }
-        Body::CoordinatorLookup(lookup) => {
+        Body::FindTxnCoordinator(lookup) => {
             let code = code::CLUSTER_AUTHORIZATION_FAILED;
-            reply::lookup_error(lookup, head.correlation, code, "why")
+            reply::find_coordinator_error(lookup, head.correlation_id, code, "why")
         }
-        Body::FutureGreeting => reply::unsupported_api_versions(head.correlation),
+        Body::UnsupportedApiVersions => reply::unsupported_api_versions(head.correlation_id),
         _ => return,
     };
-    check_reply(&reply, head.correlation, head.call);
+    check_reply(&reply, head.correlation_id, head.call);
 }
 
-fn check_clamp(frame: &[u8], init: &request::Init<'_>) {
+fn check_clamp(frame: &[u8], init: &request::InitProducerId<'_>) {
     let lower = Duration::from_millis(1_234);
     let clamped = edited(frame, &[init.with_timeout(lower)]);
     assert_eq!(clamped.len(), frame.len());
-    let Body::Init(after) = request::head(&clamped, MAX_SIZE).unwrap().body else {
+    let Body::InitProducerId(after) = request::head(&clamped, MAX_SIZE).unwrap().body else {
         panic!("a clamp made it another request");
     };
     assert_eq!(
@@ -59,9 +59,12 @@ fn check_clamp(frame: &[u8], init: &request::Init<'_>) {
     );
 }
 
-fn check_reply(reply: &[u8], correlation: i32, call: Option<Call>) {
+fn check_reply(reply: &[u8], correlation_id: i32, call: Option<VersionedApi>) {
     let head = response::head(reply).unwrap();
-    assert_eq!((head.len, head.correlation), (reply.len(), correlation));
+    assert_eq!(
+        (head.len, head.correlation_id),
+        (reply.len(), correlation_id)
+    );
     if let Some(call) = call {
         let endpoints = response::content(reply, call).unwrap().endpoints;
         assert_eq!(endpoints.rewrite(reply.len(), |_, own| own), []);

@@ -3,23 +3,25 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use fencepost_core::base::{HostPort, NodeId, Outcome};
+use fencepost_core::base::{HostPort, NodeId, RequestOutcome};
 use fencepost_core::wire::batches::batches;
 use fencepost_core::wire::sasl::Answer;
-use fencepost_core::wire::{Call, Edit, Fault, outline, request, response, sample, subscription};
+use fencepost_core::wire::{
+    Edit, FrameError, VersionedApi, outline, request, response, sample, subscription,
+};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
 
 /// Every version of every API that is read, with its key. The reader itself is asked, so that
 /// none can be added and left out here.
-pub static CALLS: LazyLock<Vec<(i16, Call)>> = LazyLock::new(|| {
+pub static CALLS: LazyLock<Vec<(i16, VersionedApi)>> = LazyLock::new(|| {
     let api = |key: i16| {
         let frame = framed(&[&key.to_be_bytes()[..], &[0; 64]].concat());
         Some((key, request::head(&frame, frame.len()).unwrap().call?.api))
     };
     let apis = (0..=i16::MAX).filter_map(api);
     apis.flat_map(|(key, api)| {
-        (0..=api.newest_read()).map(move |version| (key, Call { api, version }))
+        (0..=api.max_version()).map(move |version| (key, VersionedApi { api, version }))
     })
     .collect()
 });
@@ -35,7 +37,7 @@ pub static OUTLINED: LazyLock<Vec<(i16, i16)>> = LazyLock::new(|| {
 /// All that the relay takes from a response.
 #[derive(Debug, PartialEq)]
 pub struct Reading {
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<RequestOutcome>,
     pub throttle: Duration,
     pub answer: Option<Answer>,
     pub addresses: Vec<(NodeId, HostPort)>,
@@ -51,7 +53,7 @@ pub fn advertised(NodeId(node): NodeId) -> HostPort {
     }
 }
 
-pub fn read(bytes: &[u8], call: Call) -> Result<Reading, Fault> {
+pub fn read(bytes: &[u8], call: VersionedApi) -> Result<Reading, FrameError> {
     let len = response::head(bytes)?.len;
     let content = response::content(bytes, call)?;
     let (mut addresses, mut edits) = (Vec::new(), content.edits);
@@ -85,7 +87,7 @@ pub fn check(input: &[u8]) {
     let _either = read_in_parts(&frame, some_cuts(&frame), vet);
 }
 
-fn check_stream(bytes: &[u8], call: Call) {
+fn check_stream(bytes: &[u8], call: VersionedApi) {
     let Ok(before) = read_in_parts(bytes, some_cuts(bytes), |part| read(part, call)) else {
         return;
     };

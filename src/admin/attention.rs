@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fencepost_core::base::Tenant;
-use fencepost_core::hygiene::{Doomed, Ledger, shape};
+use fencepost_core::inspector::WouldBeRefused;
 use fencepost_core::policy::{Date, Mode, PolicyHash};
+use fencepost_core::{Core, shape};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::guard::{NO_TOKEN, NO_TOKEN_FIX};
@@ -18,7 +19,7 @@ use crate::config::Token;
 use crate::kafka::{Connector, NodeState, Throttle};
 use crate::observe::Severity::{self, Critical, Notice, Warning};
 use crate::observe::{
-    Concern, Grounds, HistoryEntry, HistoryEvent, Observers, Time, roughly, shown,
+    Concern, HistoryEntry, HistoryEvent, Observers, Time, ViolationAdvice, roughly, truncated,
 };
 use crate::overrides::Overrides;
 use crate::replication::Replicas;
@@ -33,19 +34,20 @@ const MAX_OF_A_KIND: usize = 10;
 
 /// Gathers the concerns that `fencepost status` lists.
 pub(super) struct Attention {
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     connector: Arc<Connector>,
     overrides: Arc<Overrides>,
     replicas: Option<Arc<Replicas>>,
     observers: Arc<Observers>,
     token: Token,
-    /// The last result of [`Self::would_be_refused`], with the hash of the policy that it was computed for.
+    /// The last result of [`Self::would_be_refused`], with the hash of the policy that it was
+    /// computed for.
     would_be_refused: SingleFlight<(PolicyHash, Vec<Concern>)>,
 }
 
 impl Attention {
     pub fn new(
-        ledger: Arc<Ledger>,
+        core: Arc<Core>,
         connector: Arc<Connector>,
         overrides: Arc<Overrides>,
         replicas: Option<Arc<Replicas>>,
@@ -53,7 +55,7 @@ impl Attention {
         token: Token,
     ) -> Self {
         Self {
-            ledger,
+            core,
             connector,
             overrides,
             replicas,
@@ -106,12 +108,12 @@ impl Attention {
 
     /// Returns concerns about running producers that the policy would refuse at their next start.
     pub(super) async fn would_be_refused(&self) -> Result<Vec<Concern>, JoinError> {
-        let policy = self.ledger.policy().hash;
-        let ledger = Arc::clone(&self.ledger);
+        let policy = self.core.policy().get().hash;
+        let core = Arc::clone(&self.core);
         let work = move || {
-            let like = |refused: &Doomed| {
+            let like = |refused: &WouldBeRefused| {
                 let (reason, stem) = (
-                    refused.objection.reason.name(),
+                    refused.violation.reason.name(),
                     shape::stem(refused.id.as_str()),
                 );
                 (
@@ -121,7 +123,7 @@ impl Attention {
                     stem,
                 )
             };
-            few(groups(ledger.doomed(), like)
+            few(groups(core.inspector().would_be_refused(), like)
                 .map(|same| would_be_refused(&same))
                 .collect())
         };
@@ -172,7 +174,7 @@ impl Attention {
     }
 
     fn upkeep(&self) -> Vec<Concern> {
-        let policy = self.ledger.policy();
+        let policy = self.core.policy().get();
         let warnings = policy.warnings(Date::from(SystemTime::now()));
         let expired = warnings
             .filter(|warning| warning.is_expiry())
@@ -190,8 +192,8 @@ impl Attention {
                 )
             });
         let mut all = few(expired.collect());
-        let census = self.ledger.census();
-        let overflows = census.id_overflows + census.holder_overflows + census.budget_overflows;
+        let tables = self.core.table_stats();
+        let overflows = tables.id_overflows + tables.holder_overflows + tables.budget_overflows;
         if overflows > 0 {
             let why = format!("a full table has let {overflows} requests pass unchecked");
             let fix = "raise the limit that the log's `limit_reached` names";
@@ -250,7 +252,8 @@ impl Blocking {
     }
 }
 
-/// Returns one concern for each kind of transaction that blocks consumers. It names the oldest of that kind.
+/// Returns one concern for each kind of transaction that blocks consumers. It names the oldest of
+/// that kind.
 fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
     let kinds = groups(transactions, |transaction| Blocking::of(transaction, now));
     let concerns = kinds.filter_map(|same| {
@@ -276,10 +279,10 @@ fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
     concerns.collect()
 }
 
-fn would_be_refused(same: &[Doomed]) -> Concern {
+fn would_be_refused(same: &[WouldBeRefused]) -> Concern {
     let first = &same[0];
-    let words = Grounds::of(
-        &first.objection,
+    let words = ViolationAdvice::of(
+        &first.violation,
         &first.rule,
         &first.client,
         Some(&first.id),
@@ -291,9 +294,9 @@ fn would_be_refused(same: &[Doomed]) -> Concern {
     let why = format!(
         "the rule `{}`{unless} would refuse the next start of `{}`{}, of {}: {}",
         first.rule.name,
-        shown(first.id.as_str()),
+        truncated(first.id.as_str()),
         and_others(same.len()),
-        shown(&Tenant::of(&first.client).to_string()),
+        truncated(&Tenant::of(&first.client).to_string()),
         words.explanation.why
     );
     Concern::new(

@@ -24,7 +24,7 @@ use tracing::warn;
 
 use super::{AdminState, ApiError, MAX_BODY_BYTES, Peer};
 use crate::config::Token;
-use crate::observe::{Observers, RepeatFilter, shown};
+use crate::observe::{Observers, RepeatFilter, truncated};
 
 const OWN_FILES_ONLY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -85,7 +85,7 @@ impl Guard {
     }
 
     fn report_denial(&self, peer: IpAddr, route: &str, why: &str, policy: PolicyHash) {
-        let (event, route) = ("admin_denied", &*shown(route));
+        let (event, route) = ("admin_denied", &*truncated(route));
         if self.observers.log.allows_failure((event, peer, why)) {
             warn!(event, %peer, route, why, "turned a request to the admin API away");
             self.observers.audit.event(
@@ -139,7 +139,7 @@ pub(super) async fn check(
     request: Request,
     next: Next,
 ) -> Response {
-    let policy = admin.ledger.policy().hash;
+    let policy = admin.core.policy().get().hash;
     let changes = !request.method().is_safe();
     match admin.guard.admit(request.headers(), changes) {
         Ok(took_token) => {

@@ -9,7 +9,7 @@ use axum::extract::{Query, State};
 use super::model::{Page, TenantIds};
 use super::paging::{Key, Paging};
 use super::{AdminState, Reply, SafeJson};
-use crate::observe::{HistoryEntry, shown};
+use crate::observe::{HistoryEntry, truncated};
 
 type PagingQuery = Result<Query<Paging>, QueryRejection>;
 
@@ -37,9 +37,9 @@ pub(super) async fn producer_ids(
     State(admin): AdminState,
     paging: PagingQuery,
 ) -> Reply<Page<TenantIds>> {
-    let history = admin.lookout.tenants.history(admin.clock.now());
+    let history = admin.core.tenants().history(admin.clock.now());
     let tenants = history.into_iter().map(|(tenant, counts)| TenantIds {
-        tenant: shown(&tenant.to_string()).into_owned(),
+        tenant: truncated(&tenant.to_string()).into_owned(),
         total: counts.iter().copied().map(u64::from).sum(),
         by_minute: counts.into(),
     });

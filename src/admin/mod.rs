@@ -19,6 +19,7 @@ mod why;
 use std::sync::Arc;
 use std::time::Duration;
 
+use attention::Attention;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
@@ -26,10 +27,17 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
+use cluster::ClusterQueries;
+pub use cluster::QUERY_TIMEOUT;
+use fencepost_core::Core;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::{Ledger, Lookout};
+pub use guard::Guard;
+pub use paging::MAX_PAGE;
+use port::Peer;
 use serde::Serialize;
 use serde_json::json;
+use single_flight::SingleFlight;
+use snapshot::Snapshots;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, spawn_blocking};
@@ -42,15 +50,6 @@ use crate::observe::{Concern, Observers, printable_json};
 use crate::overrides::Overrides;
 use crate::relay::DataPath;
 use crate::replication::Replicas;
-use attention::Attention;
-use cluster::ClusterQueries;
-use port::Peer;
-use single_flight::SingleFlight;
-use snapshot::Snapshots;
-
-pub use cluster::QUERY_TIMEOUT;
-pub use guard::Guard;
-pub use paging::MAX_PAGE;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -59,8 +58,7 @@ const MAX_READS: usize = 8;
 
 /// The arguments of [`Admin::new`].
 pub struct Setup {
-    pub ledger: Arc<Ledger>,
-    pub lookout: Arc<Lookout>,
+    pub core: Arc<Core>,
     pub data_path: Arc<DataPath>,
     pub connector: Arc<Connector>,
     pub hanging: Arc<HangingTransactions>,
@@ -73,8 +71,7 @@ pub struct Setup {
 
 /// The state that the admin port's route handlers share.
 pub struct Admin {
-    ledger: Arc<Ledger>,
-    lookout: Arc<Lookout>,
+    core: Arc<Core>,
     data_path: Arc<DataPath>,
     topology: Arc<Topology>,
     hanging: Arc<HangingTransactions>,
@@ -86,7 +83,8 @@ pub struct Admin {
     cluster: ClusterQueries,
     snapshots: Arc<Snapshots>,
     attention: Attention,
-    /// Bounds the reads that run at once. A change takes no permit, so it never waits behind reads.
+    /// Bounds the reads that run at once. A change takes no permit, so it never waits behind
+    /// reads.
     read_permits: Semaphore,
     /// When the oldest open transaction began. Finding that walks the whole id table.
     oldest: SingleFlight<Option<Moment>>,
@@ -97,8 +95,7 @@ type AdminState = State<Arc<Admin>>;
 impl Admin {
     pub fn new(setup: Setup) -> Arc<Self> {
         let Setup {
-            ledger,
-            lookout,
+            core,
             data_path,
             connector,
             hanging,
@@ -111,13 +108,13 @@ impl Admin {
         let cluster = ClusterQueries::new(Arc::clone(&connector), Arc::clone(&observers));
         let snapshots = Snapshots::new(
             cluster.clone(),
-            Arc::clone(&ledger),
+            Arc::clone(&core),
             Arc::clone(&hanging),
             clock,
         );
         let topology = Arc::clone(&connector.topology);
         let attention = Attention::new(
-            Arc::clone(&ledger),
+            Arc::clone(&core),
             connector,
             Arc::clone(&overrides),
             replicas.clone(),
@@ -125,8 +122,7 @@ impl Admin {
             guard.token().clone(),
         );
         Arc::new(Self {
-            ledger,
-            lookout,
+            core,
             data_path,
             topology,
             hanging,
@@ -231,15 +227,15 @@ async fn metrics(
     State(admin): AdminState,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, ApiError> {
-    let (observers, ledger) = (&admin.observers, Arc::clone(&admin.ledger));
-    let walk = async { spawn_blocking(move || ledger.oldest_opening()).await };
+    let (observers, core) = (&admin.observers, Arc::clone(&admin.core));
+    let walk = async { spawn_blocking(move || core.inspector().oldest_open_since()).await };
     let oldest = *admin.oldest.get(|_| true, walk).await?;
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
     let is_open = accepted.is_some_and(|accept| accept.contains("application/openmetrics-text"));
     let page = observers.metrics.render(
         is_open,
         Readings {
-            census: admin.ledger.census(),
+            tables: admin.core.table_stats(),
             is_ready: observers.health.is_ready(),
             is_locked_out: observers.health.is_locked_out(),
             connections: admin.data_path.connections().open_connections(),
@@ -247,7 +243,7 @@ async fn metrics(
             oldest_open: oldest.map_or(Duration::ZERO, |at| admin.clock.now().since(at)),
             buffer_bytes: admin.data_path.buffer_bytes(),
             spliced_bytes: admin.data_path.spliced_bytes(),
-            policy: admin.ledger.policy().hash,
+            policy: admin.core.policy().get().hash,
             dropped_log_lines: observers.log.dropped_lines(),
             dropped_audit_records: observers.audit.dropped(),
         },

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::{Committer, Holding};
+use fencepost_core::ids::Committer;
+use fencepost_core::inspector::HolderView;
 use fencepost_core::policy::Mode;
 use serde::{Deserialize, Serialize};
 
@@ -143,7 +144,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub(super) fn new(holding: &Holding, now: Moment) -> Self {
+    pub(super) fn new(holding: &HolderView, now: Moment) -> Self {
         Self {
             who: ClientInfo::new(&holding.client, &holding.rule),
             software: holding.software.clone(),

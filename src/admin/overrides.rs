@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 
 use super::model::{NewOverride, OverrideList};
 use super::{Admin, AdminState, ApiError, Peer, Reply, SafeJson};
-use crate::observe::{Time, shown};
+use crate::observe::{Time, truncated};
 use crate::overrides::{
     MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Saved, ScopeKind, Target,
 };
@@ -120,8 +120,8 @@ impl Admin {
     /// Checks that the target exists, since an override for a misspelt name would seem to work and
     /// do nothing. An unknown principal may yet connect, so it gets only a warning.
     fn check_target(&self, target: &Target) -> Result<Option<String>, ApiError> {
-        let (ledger, name) = (&self.ledger, target.name.as_deref().unwrap_or_default());
-        let policy = ledger.policy();
+        let (core, name) = (&self.core, target.name.as_deref().unwrap_or_default());
+        let policy = core.policy().get();
         let rules: Vec<_> = policy.all_rules().map(|rule| &*rule.name).collect();
         let verdicts = || self.observers.history.verdicts().into_iter();
         match target.scope {
@@ -129,10 +129,10 @@ impl Admin {
                 Err(ApiError::bad(unknown("rule", name, &rules)))
             }
             ScopeKind::Principal
-                if !ledger.has_principal(name)
+                if !core.inspector().has_principal(name)
                     && !verdicts().any(|entry| entry.who.principal == name) =>
             {
-                let name = shown(name);
+                let name = truncated(name);
                 Ok(Some(format!(
                     "the proxy knows of no client with the principal `{name}`"
                 )))

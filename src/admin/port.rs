@@ -15,14 +15,16 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-/// Past this many clients the oldest is closed. The newest is not refused, because it may be a health check.
+/// Past this many clients the oldest is closed. The newest is not refused, because it may be a
+/// health check.
 const MAX_CLIENTS: usize = 64;
 
 /// The address that a request came from.
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
-/// Serves `routes` for ever. `axum::serve` is not used, because it cannot close one chosen connection.
+/// Serves `routes` for ever. `axum::serve` is not used, because it cannot close one chosen
+/// connection.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
     let mut clients = VecDeque::<JoinHandle<()>>::new();
     loop {

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::Core;
+use fencepost_core::abort::{DescribedId, HangingTransaction, PartitionTransaction};
 use fencepost_core::base::{Partition, Producer, TransactionalId};
-use fencepost_core::hygiene::{Account, Blockage, Hanging, Holding, Ledger};
+use fencepost_core::inspector::HolderView;
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::cluster::ClusterQueries;
@@ -16,7 +18,7 @@ use super::single_flight::SingleFlight;
 use crate::clock::Clock;
 use crate::jobs::HangingTransactions;
 use crate::kafka::Partial;
-use crate::observe::{Time, shown};
+use crate::observe::{Time, truncated};
 
 /// This is shorter than [`super::QUERY_TIMEOUT`], so that one slow broker does not lose the other
 /// brokers' answers.
@@ -31,7 +33,7 @@ pub(super) struct Snapshot {
 impl Transaction {
     fn new(id: Option<&TransactionalId>, state: &str, producer: Producer, opened_at: Time) -> Self {
         Self {
-            transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
+            transactional_id: id.map(|id| truncated(id.as_str()).into_owned()),
             state: state.to_owned(),
             producer_id: producer.id.0,
             epoch: producer.epoch.0,
@@ -45,7 +47,11 @@ impl Transaction {
 
     /// Describes a transaction that only a partition's leader knows. The leader keeps the time of
     /// its last record, which stands in for when it opened.
-    pub(super) fn on_leader(open: &Blockage, id: Option<&TransactionalId>, state: &str) -> Self {
+    pub(super) fn on_leader(
+        open: &PartitionTransaction,
+        id: Option<&TransactionalId>,
+        state: &str,
+    ) -> Self {
         let written_at = Time::from_millis(open.last_timestamp_ms).unwrap_or_else(Time::now);
         Self::new(id, state, open.producer, written_at)
     }
@@ -71,10 +77,11 @@ impl BlockedPartition {
     }
 }
 
-/// Builds the list of open transactions, and shares it between callers who ask at about the same time.
+/// Builds the list of open transactions, and shares it between callers who ask at about the same
+/// time.
 pub(super) struct Snapshots {
     cluster: ClusterQueries,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     hanging: Arc<HangingTransactions>,
     clock: Clock,
     latest: SingleFlight<Snapshot>,
@@ -83,13 +90,13 @@ pub(super) struct Snapshots {
 impl Snapshots {
     pub fn new(
         cluster: ClusterQueries,
-        ledger: Arc<Ledger>,
+        core: Arc<Core>,
         hanging: Arc<HangingTransactions>,
         clock: Clock,
     ) -> Self {
         Self {
             cluster,
-            ledger,
+            core,
             hanging,
             clock,
             latest: SingleFlight::default(),
@@ -103,7 +110,7 @@ impl Snapshots {
             let (listing, unlisted) = listing?;
             spawn_blocking(move || {
                 join(
-                    &snapshots.ledger,
+                    &snapshots.core,
                     snapshots.clock,
                     listing,
                     &unlisted,
@@ -117,8 +124,10 @@ impl Snapshots {
 
     /// Returns the coordinators' listing, and the ids that the proxy has open but no coordinator
     /// describes. A listing silently leaves out the ids whose coordinator is unavailable.
-    async fn listing(&self) -> Result<(Partial<Vec<Account>>, Vec<TransactionalId>), JoinError> {
-        let (ledger, began) = (Arc::clone(&self.ledger), self.clock.now());
+    async fn listing(
+        &self,
+    ) -> Result<(Partial<Vec<DescribedId>>, Vec<TransactionalId>), JoinError> {
+        let (core, began) = (Arc::clone(&self.core), self.clock.now());
         let answer = self
             .cluster
             .ask(self.cluster.inspector().open_transactions(LISTING_TIMEOUT))
@@ -129,7 +138,9 @@ impl Snapshots {
             gaps: vec![gap],
         });
         let mut listed: HashSet<_> = listing.found.iter().map(|(id, _)| id.clone()).collect();
-        let own = spawn_blocking(move || ledger.openings()).await?.into_iter();
+        let own = spawn_blocking(move || core.inspector().open_transactions())
+            .await?
+            .into_iter();
         let unlisted = own.filter(|(at, id)| *at <= began && !listed.contains(id));
         let mut unlisted: Vec<_> = unlisted.map(|(_, id)| id).collect();
         if is_answered && listing.gaps.is_empty() && !unlisted.is_empty() {
@@ -150,7 +161,7 @@ impl Snapshots {
 
     /// Returns the hanging transactions that are still open. The last scan may be a minute old, and
     /// an operator may have ended one since.
-    async fn still_hanging(&self) -> Vec<Hanging> {
+    async fn still_hanging(&self) -> Vec<HangingTransaction> {
         let mut hanging = self.hanging.list();
         let partitions = hanging
             .iter()
@@ -171,21 +182,21 @@ impl Snapshots {
 }
 
 fn join(
-    ledger: &Ledger,
+    core: &Core,
     clock: Clock,
-    listing: Partial<Vec<Account>>,
+    listing: Partial<Vec<DescribedId>>,
     unlisted: &[TransactionalId],
-    mut hanging: Vec<Hanging>,
+    mut hanging: Vec<HangingTransaction>,
 ) -> Snapshot {
     let Partial { found, gaps } = listing;
     let mut transactions: Vec<_> = found
         .iter()
-        .filter_map(|account| listed(ledger, clock, account))
+        .filter_map(|account| listed(core, clock, account))
         .collect();
     transactions.extend(
         unlisted
             .iter()
-            .filter_map(|id| unconfirmed(ledger, clock, id)),
+            .filter_map(|id| unconfirmed(core, clock, id)),
     );
     hanging.sort_by_key(|(blockage, _)| blockage.producer.id);
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
@@ -203,16 +214,16 @@ fn join(
     Snapshot { transactions, gaps }
 }
 
-fn listed(ledger: &Ledger, clock: Clock, (id, description): &Account) -> Option<Transaction> {
+fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<Transaction> {
     let (producer, now) = (description.producer?, clock.now());
     // The holder may have committed since, and moved on to a later epoch. An epoch later than the
     // holder's belongs to a producer that is connected directly, unless the coordinator has raised
     // it to end the transaction.
-    let is_its_own = |holding: &Holding| {
+    let is_its_own = |holding: &HolderView| {
         let is_current = holding.producer.epoch >= producer.epoch || !description.is_ongoing();
         holding.producer.id == producer.id && is_current
     };
-    let holding = ledger.holding(id, now).filter(is_its_own);
+    let holding = core.inspector().holder(id, now).filter(is_its_own);
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
@@ -226,9 +237,9 @@ fn listed(ledger: &Ledger, clock: Clock, (id, description): &Account) -> Option<
     })
 }
 
-fn unconfirmed(ledger: &Ledger, clock: Clock, id: &TransactionalId) -> Option<Transaction> {
+fn unconfirmed(core: &Core, clock: Clock, id: &TransactionalId) -> Option<Transaction> {
     let now = clock.now();
-    let holding = ledger.holding(id, now)?;
+    let holding = core.inspector().holder(id, now)?;
     let opened_at = Time::of(holding.opened_at?, now);
     Some(Transaction {
         timeout_ms: holding.timeout.map(millis),

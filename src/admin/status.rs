@@ -12,7 +12,10 @@ use crate::replication::Replicas;
 pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
     let (snapshot, would_be_refused) =
         tokio::try_join!(admin.snapshots.get(), admin.attention.would_be_refused())?;
-    let (addresses, policy) = (admin.data_path.ports().addresses(), admin.ledger.policy());
+    let (addresses, policy) = (
+        admin.data_path.ports().addresses(),
+        admin.core.policy().get(),
+    );
     let ready = admin.observers.health.is_ready();
     let brokers = admin.topology.nodes().into_iter();
     let brokers = brokers.map(|(node, address, state)| Broker {

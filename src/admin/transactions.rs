@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use fencepost_core::abort::Description;
 use fencepost_core::base::parse_topic;
-use fencepost_core::hygiene::Description;
 use serde::Deserialize;
 
 use super::cluster::ClusterQueries;
@@ -15,7 +15,7 @@ use super::paging::Paging;
 use super::snapshot::millis;
 use super::{AdminState, ApiError, Reply, SafeJson};
 use crate::kafka::{ConsumedPartitions, consumed_by_group, consumed_from_topic};
-use crate::observe::{Time, shown};
+use crate::observe::{Time, truncated};
 
 /// The most partitions whose offsets are read for one page. Further partitions are listed without
 /// offsets.
@@ -121,7 +121,7 @@ impl ClusterQueries {
                 let absent = format!(
                     "the cluster has no group `{}` with members or committed offsets, in a topic \
                     that the proxy may describe",
-                    shown(&name)
+                    truncated(&name)
                 );
                 (
                     self.ask(consumed_by_group(self.inspector(), &name)).await,

@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use fencepost_core::abort::Description;
 use fencepost_core::base::{Moment, TransactionalId};
-use fencepost_core::hygiene::{Description, Holding, Loss};
+use fencepost_core::explain;
+use fencepost_core::ids::FencingCause;
+use fencepost_core::inspector::HolderView;
 use fencepost_core::policy::Mode;
 use humantime::format_duration;
 use serde::Deserialize;
@@ -31,7 +34,7 @@ pub(super) async fn why(
     subject: Result<Query<WhyQuery>, QueryRejection>,
 ) -> Reply<Why> {
     let id: TransactionalId = subject?.id.parse().map_err(ApiError::bad)?;
-    let (ledger, clock) = (&admin.ledger, admin.clock);
+    let (core, clock) = (&admin.core, admin.clock);
     let asked_at = clock.now();
     let description = admin
         .cluster
@@ -39,11 +42,13 @@ pub(super) async fn why(
         .await;
     let now = clock.now();
     if let Ok(description) = &description {
-        ledger.checked(&id, asked_at, description, now);
+        core.fencing().reconcile(&id, description, asked_at, now);
     }
-    let holding = ledger.holding(&id, now);
+    let holding = core.inspector().holder(&id, now);
     let mut story = admin.observers.history.entries_for(&id);
-    let unseen = holding.as_ref().and_then(|holding| loss_of(holding, now));
+    let unseen = holding
+        .as_ref()
+        .and_then(|holding| fencing_summary(holding, now));
     let from_history = story
         .iter()
         .find(|entry| explains(entry) && !is_explained(entry, &story));
@@ -129,14 +134,17 @@ impl From<&Arc<HistoryEntry>> for Summary {
 
 /// Summarises a fencing that the holder may not have noticed yet, with the earliest time that it
 /// can have happened. The other causes already have history entries.
-fn loss_of(holding: &Holding, now: Moment) -> Option<(Time, Summary)> {
-    let loss = holding.loss.as_ref()?;
-    let time = match loss {
-        Loss::TimedOut { opened_at, timeout } => Some(Time::of(*opened_at + *timeout, now)),
-        Loss::Unexplained => None,
-        Loss::Takeover { .. } | Loss::Aborted | Loss::Unseen => return None,
+fn fencing_summary(holding: &HolderView, now: Moment) -> Option<(Time, Summary)> {
+    let cause = holding.fenced_by.as_ref()?;
+    let time = match cause {
+        FencingCause::TimedOut { opened_at, timeout } => Some(Time::of(*opened_at + *timeout, now)),
+        FencingCause::Unexplained => None,
+        FencingCause::Takeover { .. } | FencingCause::Aborted | FencingCause::Unseen => {
+            return None;
+        }
     };
-    let Explanation { reason, why, fix } = Explanation::of_loss(loss, holding.clamped, now);
+    let Explanation { reason, why, fix } =
+        explain::fencing_cause(cause, holding.clamped, |at| Time::of(at, now).to_string());
     let summary = Summary {
         time,
         reason: reason.to_owned(),

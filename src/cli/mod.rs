@@ -13,13 +13,13 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use fencepost_core::policy::{Diagnostic, Policy};
+use output::Answer;
 
 use crate::config::{self, Access, ConfigError, Flags, Settings};
 use crate::kafka::Connector;
 use crate::observe::audit::AuditReadError;
 use crate::observe::printable;
 use crate::service::{self, ServiceError};
-use output::Answer;
 
 /// A Kafka protocol proxy that enforces transactional hygiene
 #[derive(Parser)]

@@ -17,7 +17,8 @@ const TOKEN_BYTES: std::ops::RangeInclusive<usize> = 16..=1024;
 
 #[derive(Debug, clap::Args)]
 pub struct AdminFlags {
-    /// Where the status page, the admin API, health and metrics are served [default: 127.0.0.1:19000]
+    /// Where the status page, the admin API, health and metrics are served [default:
+    /// 127.0.0.1:19000]
     #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
     admin: Option<HostPort>,
     /// A file with the admin API's token [default: the token in FENCEPOST_ADMIN_TOKEN, or else
@@ -95,8 +96,8 @@ impl AdminSettings {
 }
 
 impl Token {
-    /// A command sends its first request without the token, and with this header if it has one. The proxy
-    /// then asks for the token without reporting that the request was denied.
+    /// A command sends its first request without the token, and with this header if it has one. The
+    /// proxy then asks for the token without reporting that the request was denied.
     pub const ON_REQUEST_HEADER: &str = "fencepost-token-on-request";
     /// The proxy's 401 response begins with these words. A command sends the token only to a server
     /// that answers with them.

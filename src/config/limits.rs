@@ -4,7 +4,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use fencepost_core::hygiene::Room;
+use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::Policy;
 use serde::{Deserialize, Deserializer};
 
@@ -89,8 +89,8 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub fn room(&self) -> Room {
-        Room {
+    pub fn tables(&self) -> TableLimits {
+        TableLimits {
             ids: self.max_tracked_ids,
             holders: self.max_holders,
             budgets: self.max_budgets,

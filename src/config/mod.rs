@@ -26,7 +26,10 @@ pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 pub use admin::{AdminFlags, AdminSettings, Token};
+use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::policy::Diagnostic;
 pub use fencepost_core::policy::Principals;
+use fencepost_core::policy::value::Written;
 use file::File;
 pub use files::{read_bytes, visible_entries};
 pub use group::GroupSettings;
@@ -37,10 +40,6 @@ pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
 pub use pacing::{Scan, Shutdown};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, SharedIdentity, TlsFiles};
-
-use fencepost_core::base::{HostPort, NodeId};
-use fencepost_core::policy::Diagnostic;
-use fencepost_core::policy::value::Written;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -91,7 +90,8 @@ pub struct Flags {
     first_node_id: Option<i32>,
     #[command(flatten)]
     admin: AdminFlags,
-    /// A file to add a JSON line to for each producer's start, straggler, override and change of policy
+    /// A file to add a JSON line to for each producer's start, straggler, override and change of
+    /// policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
     /// The topic through which replicas share what they see. It is created if it is missing

@@ -19,7 +19,10 @@ pub const CASES_FOLDER: &str = "tests";
 
 pub fn load_policy(path: &Path, limits: &Limits) -> Result<Policy, ConfigError> {
     let sources = read_toml_files(path, limits)?;
-    Ok(Policy::compile_within(&sources, limits.max_policy_rules)?)
+    Ok(Policy::compile_with_limit(
+        &sources,
+        limits.max_policy_rules,
+    )?)
 }
 
 /// Reads a file, or a folder's `*.toml` files in name order.

@@ -1,103 +1,106 @@
-//! Sweeps for stragglers, and gives each a task of its own.
+//! Runs the core's sweep for stragglers, and gives each straggler a task with a connection to its
+//! coordinator.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::base::Moment;
-use fencepost_core::hygiene::{
-    Doubt, Ledger, Obstacle, Sighting, Suspect, describe_afresh, pursue,
-};
+use fencepost_core::abort::reconnect_and_describe;
+use fencepost_core::base::{Moment, TransactionalId};
+use fencepost_core::stragglers::{AbortTask, SkippedStraggler, SweepEvent};
+use fencepost_core::{Core, Event};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::kafka::{Connector, CoordinatorClient};
-use crate::observe::{Decisions, Observers};
+use crate::observe::Observers;
 use crate::supervisor::Jobs;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
-/// How many suspects may have a connection to their coordinator at once.
-const MAX_PURSUITS: usize = 32;
-/// The same for those that are only reported. A broker's restart can make thousands.
-const MAX_INQUIRIES: usize = 4;
-/// After this a report goes without its partitions.
-const INQUIRY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many aborts may have a connection to their coordinator at once.
+const MAX_ABORT_CONNECTIONS: usize = 32;
+/// How many stragglers that are only reported may have one. A broker's restart can make thousands
+/// of those.
+const MAX_REPORT_CONNECTIONS: usize = 4;
+/// After this, a straggler is reported without the partitions that it blocks.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Aborter {
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     connector: Arc<Connector>,
     observers: Arc<Observers>,
-    decisions: Decisions,
     clock: Clock,
-    pursuits: Arc<Semaphore>,
-    inquiries: Arc<Semaphore>,
+    abort_connections: Arc<Semaphore>,
+    report_connections: Arc<Semaphore>,
 }
 
 impl Aborter {
     pub fn new(
-        ledger: Arc<Ledger>,
+        core: Arc<Core>,
         connector: Arc<Connector>,
         observers: Arc<Observers>,
         clock: Clock,
     ) -> Arc<Self> {
         Arc::new(Self {
-            ledger,
+            core,
             connector,
-            decisions: Decisions::new(Arc::clone(&observers)),
             observers,
             clock,
-            pursuits: Arc::new(Semaphore::new(MAX_PURSUITS)),
-            inquiries: Arc::new(Semaphore::new(MAX_INQUIRIES)),
+            abort_connections: Arc::new(Semaphore::new(MAX_ABORT_CONNECTIONS)),
+            report_connections: Arc::new(Semaphore::new(MAX_REPORT_CONNECTIONS)),
         })
     }
 
-    /// `caught_up_at` is asked for [`Ledger::relayed_until`].
+    /// `caught_up_at` says when the busiest relay thread last had time to spare.
     pub async fn run(self: Arc<Self>, jobs: Jobs, caught_up_at: impl Fn() -> Moment) {
         loop {
-            self.ledger.relayed_until(caught_up_at());
-            for sighting in self.ledger.sweep(self.clock.now()) {
-                let this = Arc::clone(&self);
-                match sighting {
-                    Sighting::Suspect(suspect) => {
-                        jobs.spawn("an abort", this.pursue(suspect));
+            self.core.stalls().note_relay_caught_up(caught_up_at());
+            for found in self.core.stragglers().sweep(self.clock.now()) {
+                match found {
+                    SweepEvent::Candidate(task) => {
+                        jobs.spawn("an abort", Arc::clone(&self).abort(task));
                     }
-                    Sighting::Spared(suspect, doubt) => {
-                        jobs.spawn("reporting a straggler", this.spare(suspect, doubt));
+                    SweepEvent::Skipped(straggler) => {
+                        jobs.spawn(
+                            "reporting a straggler",
+                            Arc::clone(&self).report_skipped(straggler),
+                        );
                     }
-                    Sighting::Hindsight(hindsight) => self.decisions.hindsight(&hindsight),
-                    Sighting::Finding(finding, id, client) => {
-                        let ruling = self.ledger.ruling(&client, Some(&id));
-                        self.decisions.found(&finding, &client, Some(&id), &ruling);
-                    }
+                    SweepEvent::Report(event) => self.emit(event),
                 }
             }
             sleep(SWEEP_INTERVAL).await;
         }
     }
 
-    async fn pursue(self: Arc<Self>, suspect: Suspect) {
-        let mut line = self.line(&suspect, &self.pursuits);
-        pursue(&self.ledger, &suspect, &mut line, |conclusion, blocked| {
-            self.decisions.concluded(&suspect, conclusion, blocked);
-        })
-        .await;
+    async fn abort(self: Arc<Self>, task: AbortTask) {
+        let mut coordinator = self.coordinator(&task.candidate().id, &self.abort_connections);
+        task.run(&mut coordinator, |event| self.emit(event)).await;
     }
 
-    /// Reports it with the partitions that it blocks, unless it turns out to have ended.
-    async fn spare(self: Arc<Self>, suspect: Suspect, doubt: Doubt) {
-        if self.observers.health.is_locked_out() {
-            return self.decisions.spared(&suspect, doubt, &[]);
+    async fn report_skipped(self: Arc<Self>, straggler: SkippedStraggler) {
+        let mut description = None;
+        if !self.observers.health.is_locked_out() {
+            let mut coordinator =
+                self.coordinator(&straggler.candidate.id, &self.report_connections);
+            let described = timeout(REPORT_TIMEOUT, reconnect_and_describe(&mut coordinator)).await;
+            description = described.ok().and_then(Result::ok);
         }
-        let mut line = self.line(&suspect, &self.inquiries);
-        match timeout(INQUIRY_TIMEOUT, describe_afresh(&mut line)).await {
-            Ok(Ok(found)) if found.check(suspect.producer) == Err(Obstacle::NotOngoing) => {}
-            Ok(Ok(found)) => self.decisions.spared(&suspect, doubt, &found.partitions),
-            Ok(Err(_)) | Err(_) => self.decisions.spared(&suspect, doubt, &[]),
+        if let Some(event) = straggler.into_event(description) {
+            self.emit(event);
         }
     }
 
-    fn line(&self, suspect: &Suspect, turns: &Arc<Semaphore>) -> CoordinatorClient {
-        let (connector, id) = (Arc::clone(&self.connector), suspect.id.clone());
-        CoordinatorClient::new(connector, id, self.clock, Arc::clone(turns))
+    fn emit(&self, event: Event) {
+        self.observers.handle(&event, self.clock.now());
+    }
+
+    fn coordinator(&self, id: &TransactionalId, connections: &Arc<Semaphore>) -> CoordinatorClient {
+        CoordinatorClient::new(
+            Arc::clone(&self.connector),
+            id.clone(),
+            self.clock,
+            Arc::clone(connections),
+        )
     }
 }

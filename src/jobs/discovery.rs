@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::Core;
 use fencepost_core::base::{HostPort, NodeId};
-use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::warn;
@@ -106,14 +106,14 @@ impl Discovery {
     /// Asks each new broker to list its transactional ids, so that a producer that restarts with an
     /// existing id spends no budget. Only a proxy that is not yet ready waits for the listings, and
     /// only briefly.
-    pub async fn learn_ids(&mut self, brokers: &Brokers, ledger: &Arc<Ledger>, clock: Clock) {
+    pub async fn learn_ids(&mut self, brokers: &Brokers, core: &Arc<Core>, clock: Clock) {
         let mut first_tries = Vec::new();
         for (node, _) in brokers.iter().filter(|(node, _)| self.asked.insert(*node)) {
             let listing = IdListing {
                 node: *node,
                 connector: Arc::clone(&self.connector),
 
-                ledger: Arc::clone(ledger),
+                core: Arc::clone(core),
                 clock,
             };
             let (tried, first_try) = oneshot::channel();

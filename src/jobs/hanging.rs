@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use fencepost_core::abort::{HangingTransaction, PartitionTransaction};
 use fencepost_core::base::Partition;
-use fencepost_core::hygiene::{Blockage, Hanging};
 use parking_lot::Mutex;
 use tracing::{debug, info, warn};
 
 use crate::kafka::PassReport;
 use crate::observe::metrics::ScanReadings;
-use crate::observe::{Count, Observers, Severity, abort_command, shown, timestamp};
+use crate::observe::{Count, Observers, Severity, abort_command, timestamp, truncated};
 
 const MAX_HANGING: usize = 10_000;
 
@@ -45,8 +45,8 @@ impl ScanState {
 /// The results of the background scan. The scan job writes them, and the admin API reads them.
 pub struct HangingTransactions {
     observers: Arc<Observers>,
-    /// The hanging transactions, by [`Blockage::key`].
-    known: Mutex<BTreeMap<(Partition, i64), Hanging>>,
+    /// The hanging transactions, by [`PartitionTransaction::key`].
+    known: Mutex<BTreeMap<(Partition, i64), HangingTransaction>>,
     scan: Mutex<ScanState>,
 }
 
@@ -65,7 +65,7 @@ impl HangingTransactions {
     }
 
     /// Returns the transactions that were hanging at the last pass.
-    pub fn list(&self) -> Vec<Hanging> {
+    pub fn list(&self) -> Vec<HangingTransaction> {
         self.known.lock().values().cloned().collect()
     }
 
@@ -93,7 +93,7 @@ impl HangingTransactions {
     }
 
     /// Adds a hanging transaction, and logs it unless it is already known.
-    pub(super) fn add(&self, (blockage, id): Hanging) {
+    pub(super) fn add(&self, (blockage, id): HangingTransaction) {
         let known = &mut *self.known.lock();
         if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
             return;
@@ -107,7 +107,7 @@ impl HangingTransactions {
             start_offset = blockage.start_offset,
             producer_id,
             epoch = blockage.producer.epoch.0,
-            transactional_id = id.as_ref().map(|id| shown(id.as_str())).as_deref(),
+            transactional_id = id.as_ref().map(|id| truncated(id.as_str())).as_deref(),
             last_written_at = timestamp(blockage.last_timestamp_ms),
             why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
                 consumers and compaction",
@@ -116,7 +116,7 @@ impl HangingTransactions {
         );
     }
 
-    pub(super) fn retain(&self, stays: impl Fn(&Blockage) -> bool) {
+    pub(super) fn retain(&self, stays: impl Fn(&PartitionTransaction) -> bool) {
         let known = &mut *self.known.lock();
         known.retain(|_, (blockage, _)| {
             let hangs = stays(blockage);

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use fencepost_core::Core;
 use fencepost_core::base::NodeId;
-use fencepost_core::hygiene::Ledger;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -18,7 +18,7 @@ pub(super) struct IdListing {
     pub node: NodeId,
     pub connector: Arc<Connector>,
 
-    pub ledger: Arc<Ledger>,
+    pub core: Arc<Core>,
     pub clock: Clock,
 }
 
@@ -41,9 +41,9 @@ impl IdListing {
     async fn list(&self) -> Result<(), ClientError> {
         let address = self.connector.topology.wait_until_live(self.node).await;
         let ids = self.connector.ids_on(address).await?;
-        let (ledger, clock) = (Arc::clone(&self.ledger), self.clock);
+        let (core, clock) = (Arc::clone(&self.core), self.clock);
         // Adding millions of ids would stall the runtime's other tasks.
-        let learn = move || ids.iter().for_each(|id| ledger.learn_id(id, clock.now()));
+        let learn = move || ids.iter().for_each(|id| core.learn_id(id, clock.now()));
         let _ = spawn_blocking(learn).await;
         Ok(())
     }

@@ -7,14 +7,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::Core;
+use fencepost_core::abort::DescribedId;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::{Account, Ledger};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::backoff::Backoff;
 use crate::kafka::{Inspector, LISTING_TIMEOUT, Partial};
-use crate::observe::{Count, Observers, Time, listed, shown, timestamp};
+use crate::observe::{Count, Observers, Time, listed, timestamp, truncated};
 
 /// How many of the oldest transactions are logged and followed. The others wait for a later
 /// listing.
@@ -23,10 +24,10 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 struct OpenAtStartup {
     inspector: Inspector,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     observers: Arc<Observers>,
     began: Time,
-    followed: Vec<Account>,
+    followed: Vec<DescribedId>,
     /// What the last listing may have missed. It is `None` before the first listing.
     gaps: Option<Vec<String>>,
 }
@@ -35,12 +36,12 @@ struct OpenAtStartup {
 /// have ended.
 pub async fn follow_open_at_startup(
     inspector: Inspector,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     observers: Arc<Observers>,
 ) {
     let mut open = OpenAtStartup {
         inspector,
-        ledger,
+        core,
         observers: Arc::clone(&observers),
         began: Time::now(),
         followed: Vec::new(),
@@ -100,8 +101,8 @@ impl OpenAtStartup {
 
     /// Returns whether another replica has reported this transaction. If so, it is tracked like any
     /// other open transaction.
-    fn is_known_from_replica(&self, (id, description): &Account) -> bool {
-        let holding = self.ledger.holding(id, Moment::LAUNCH);
+    fn is_known_from_replica(&self, (id, description): &DescribedId) -> bool {
+        let holding = self.core.inspector().holder(id, Moment::LAUNCH);
         let told = holding.filter(|holding| holding.since < Moment::LAUNCH);
         told.is_some_and(|told| {
             description
@@ -127,11 +128,11 @@ impl OpenAtStartup {
     }
 }
 
-fn log_found_open((id, description): &Account) {
+fn log_found_open((id, description): &DescribedId) {
     let partitions = &description.partitions;
     info!(
         event = "found_open",
-        transactional_id = &*shown(id.as_str()),
+        transactional_id = &*truncated(id.as_str()),
         producer_id = description.producer.map(|producer| producer.id.0),
         epoch = description.producer.map(|producer| producer.epoch.0),
         opened_at = timestamp(description.start_time_ms),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::hygiene::Ledger;
+use fencepost_core::Core;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
@@ -21,15 +21,15 @@ const MAX_CHECKED: usize = 1_000;
 
 pub async fn reconcile_open_transactions(
     inspector: Inspector,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     observers: Arc<Observers>,
     clock: Clock,
 ) {
     loop {
         sleep(INTERVAL).await;
         observers.health.wait_for_login().await;
-        let shared = Arc::clone(&ledger);
-        let open = spawn_blocking(move || shared.openings()).await;
+        let shared = Arc::clone(&core);
+        let open = spawn_blocking(move || shared.inspector().open_transactions()).await;
         let open = open.unwrap_or_default().into_iter().take(MAX_CHECKED);
         let old = open.take_while(|(at, _)| clock.now().since(*at) >= YOUNGEST);
         let old: Vec<_> = old.map(|(_, id)| id).collect();
@@ -39,7 +39,8 @@ pub async fn reconcile_open_transactions(
         // Errors are ignored here, because discovery reports a cluster that cannot be reached.
         let asked_at = clock.now();
         for (id, description) in inspector.describe_all(&old).await.unwrap_or_default() {
-            ledger.checked(&id, asked_at, &description, clock.now());
+            core.fencing()
+                .reconcile(&id, &description, asked_at, clock.now());
         }
     }
 }

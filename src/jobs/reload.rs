@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fencepost_core::hygiene::Ledger;
+use fencepost_core::Core;
 use fencepost_core::policy::{Date, Policy, Source};
 use parking_lot::Mutex;
 use tokio::signal::unix::Signal;
@@ -25,7 +25,7 @@ pub struct Reloader {
     /// The policy's file or folder. It is `None` for the built-in policy.
     path: Option<PathBuf>,
     limits: Limits,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     events: PolicyEvents,
     /// What the files held at the last check, and whether that has been acted on.
     last: Option<(Result<Vec<Source>, String>, bool)>,
@@ -36,13 +36,13 @@ pub struct Reloader {
 
 impl Reloader {
     /// Creates the reloader, and reports the policy that is in force as the first one loaded.
-    pub fn new(settings: &Settings, ledger: Arc<Ledger>, observers: Arc<Observers>) -> Self {
+    pub fn new(settings: &Settings, core: Arc<Core>, observers: Arc<Observers>) -> Self {
         let events = PolicyEvents::new(observers, settings);
-        events.policy_loaded(&ledger.policy());
+        events.policy_loaded(&core.policy().get());
         let mut reloader = Self {
             path: settings.policy.clone(),
             limits: settings.limits,
-            ledger,
+            core,
             events,
             last: None,
             rejected: false,
@@ -87,17 +87,17 @@ impl Reloader {
 
     fn load(&mut self, reading: &Result<Vec<Source>, String>, asked: bool) {
         let compile =
-            |sources: &[Source]| Policy::compile_within(sources, self.limits.max_policy_rules);
+            |sources: &[Source]| Policy::compile_with_limit(sources, self.limits.max_policy_rules);
         let policy = match reading.as_deref().map(compile) {
             Err(why) => return self.reject(None, why),
             Ok(Err(error)) => return self.reject(Some(&error.location()), &error.cause),
             Ok(Ok(policy)) => Arc::new(policy),
         };
         let was_rejected = mem::take(&mut self.rejected);
-        let changed = policy.hash != self.ledger.policy().hash;
+        let changed = policy.hash != self.core.policy().get().hash;
         // The policy is replaced even if its hash is the same, since its line numbers may have
         // changed.
-        self.ledger.set_policy(Arc::clone(&policy));
+        self.core.policy().set(Arc::clone(&policy));
         if changed {
             self.events.policy_loaded(&policy);
             self.warned_on = None;
@@ -109,7 +109,7 @@ impl Reloader {
     fn reject(&mut self, at: Option<&str>, why: &str) {
         self.rejected = true;
         self.events
-            .policy_rejected(at, why, self.ledger.policy().hash);
+            .policy_rejected(at, why, self.core.policy().get().hash);
     }
 
     /// Logs all the warnings of a new policy, and logs those of expired rules again each day.
@@ -117,7 +117,7 @@ impl Reloader {
         let today = Date::from(SystemTime::now());
         let before = self.warned_on.replace(today.clone());
         if before.as_ref() != Some(&today) {
-            let policy = self.ledger.policy();
+            let policy = self.core.policy().get();
             self.events
                 .policy_warnings(policy.warnings(today), before.is_none());
         }

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::throttle::{Throttle, ThrottleTime, Throttles};
 use crate::net::tls::{advice, is_alert};
 use crate::net::{Stream, is_hang_up};
-use crate::observe::shown;
+use crate::observe::truncated;
 
 const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -230,7 +230,7 @@ impl Client {
             return Ok(());
         };
         let message = message.filter(|message| !message.is_empty());
-        let message = message.map(|message| shown(message).into_owned());
+        let message = message.map(|message| truncated(message).into_owned());
         Err(ClientError::Broker(self.address.clone(), error, message))
     }
 

@@ -67,7 +67,7 @@ impl Connector {
         if let Some(sasl) = &self.sasl {
             let lifetime = sasl.log_in(&mut client, &self.topology).await?;
             client.expire_after(lifetime);
-        } else if self.topology.demands_sasl() {
+        } else if self.topology.sasl().is_required() {
             return Err(self.explain(ClientError::Closed(address)).await);
         }
         Ok(client)
@@ -124,7 +124,7 @@ impl Connector {
         {
             let offered = sasl_mechanisms(client).await;
             if let Some(offered) = offered {
-                self.topology.set_demands_sasl(true);
+                self.topology.sasl().set(true);
                 return ClientError::LockedOut(format!(
                     "the brokers demand SASL ({offered}), and [login] names no mechanism"
                 ));

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use fencepost_core::base::{Moment, NodeId, Producer, TransactionalId};
-use fencepost_core::hygiene::{
-    Blockage, Coordinator, Description, Method, Receipt, Routes, Trouble, TroubleKind,
+use fencepost_core::abort::{
+    AbortMethod, AbortResponse, Coordinator, CoordinatorError, CoordinatorErrorKind, Description,
+    PartitionTransaction, Routes,
 };
+use fencepost_core::base::{Moment, NodeId, Producer, TransactionalId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep_until;
 
@@ -23,23 +24,23 @@ pub struct CoordinatorClient {
     connection: Option<(Client, Option<OwnedSemaphorePermit>)>,
 }
 
-impl From<ClientError> for Trouble {
+impl From<ClientError> for CoordinatorError {
     fn from(error: ClientError) -> Self {
         let kind = match error {
-            ClientError::LockedOut(_) => TroubleKind::LockedOut,
-            _ if error.is_denial() => TroubleKind::Denied,
-            ClientError::Unsupported(..) => TroubleKind::Unsupported,
-            ClientError::Broker(..) => TroubleKind::Rejected,
-            _ => TroubleKind::Unanswered,
+            ClientError::LockedOut(_) => CoordinatorErrorKind::LockedOut,
+            _ if error.is_denial() => CoordinatorErrorKind::Denied,
+            ClientError::Unsupported(..) => CoordinatorErrorKind::Unsupported,
+            ClientError::Broker(..) => CoordinatorErrorKind::Rejected,
+            _ => CoordinatorErrorKind::Unanswered,
         };
         let cause = error.to_string();
         Self { kind, cause }
     }
 }
 
-fn lacks(right: &str) -> Trouble {
-    Trouble {
-        kind: TroubleKind::Denied,
+fn lacks(right: &str) -> CoordinatorError {
+    CoordinatorError {
+        kind: CoordinatorErrorKind::Denied,
         cause: format!("the proxy's login lacks {right}"),
     }
 }
@@ -69,9 +70,9 @@ impl CoordinatorClient {
         }
     }
 
-    fn client(&mut self) -> Result<(&mut Client, &TransactionalId), Trouble> {
-        let (client, _) = self.connection.as_mut().ok_or_else(|| Trouble {
-            kind: TroubleKind::Rejected,
+    fn client(&mut self) -> Result<(&mut Client, &TransactionalId), CoordinatorError> {
+        let (client, _) = self.connection.as_mut().ok_or_else(|| CoordinatorError {
+            kind: CoordinatorErrorKind::Rejected,
             cause: "there is no connection to the coordinator".to_owned(),
         })?;
         Ok((client, &self.id))
@@ -87,16 +88,16 @@ impl Coordinator for CoordinatorClient {
         sleep_until(self.clock.instant(until)).await;
     }
 
-    async fn connect(&mut self) -> Result<Option<Method>, Trouble> {
+    async fn connect(&mut self) -> Result<Option<AbortMethod>, CoordinatorError> {
         let permit = self.take_permit().await;
         let client = self.connector.coordinator(&self.id).await?;
-        let method = Method::at(client.finalized_level("transaction.version"));
+        let method = AbortMethod::at(client.finalized_level("transaction.version"));
         let fences = self.connector.fences(&client);
         self.connection = Some((client, permit));
         Ok(fences.then_some(method))
     }
 
-    fn hang_up(&mut self) {
+    fn disconnect(&mut self) {
         self.connection = None;
     }
 
@@ -104,7 +105,7 @@ impl Coordinator for CoordinatorClient {
         &mut self,
         routes: &Routes,
         described: &Description,
-    ) -> Result<Vec<Blockage>, Trouble> {
+    ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
         // A coordinator leaves out the partitions whose topics the login may not describe.
         if described.partitions.is_empty() {
             return Err(lacks("Describe on its topics"));
@@ -124,8 +125,8 @@ impl Coordinator for CoordinatorClient {
             if described.partitions.binary_search(&partition).is_err() {
                 continue;
             }
-            let leader = leader.ok_or_else(|| Trouble {
-                kind: TroubleKind::Rejected,
+            let leader = leader.ok_or_else(|| CoordinatorError {
+                kind: CoordinatorErrorKind::Rejected,
                 cause: format!("{partition} has no leader"),
             })?;
             let seen = match partition.holds_offsets() {
@@ -146,7 +147,7 @@ impl Coordinator for CoordinatorClient {
                     true => lacks(&format!("Read on the topic {}", partition.topic)),
                     false => error.into(),
                 })?;
-                let is_its_own = |open: &Blockage| {
+                let is_its_own = |open: &PartitionTransaction| {
                     Some(open.producer.id) == described.producer.map(|producer| producer.id)
                 };
                 writes.extend(found.open.into_iter().filter(is_its_own));
@@ -155,17 +156,17 @@ impl Coordinator for CoordinatorClient {
         Ok(writes)
     }
 
-    async fn describe(&mut self) -> Result<Description, Trouble> {
+    async fn describe(&mut self) -> Result<Description, CoordinatorError> {
         let (client, id) = self.client()?;
         Ok(client.describe(id).await?)
     }
 
     async fn abort(
         &mut self,
-        method: Method,
+        method: AbortMethod,
         producer: Producer,
         timeout_ms: i32,
-    ) -> Result<Receipt, Trouble> {
+    ) -> Result<AbortResponse, CoordinatorError> {
         let (client, id) = self.client()?;
         Ok(client.abort(method, id, producer, timeout_ms).await?)
     }

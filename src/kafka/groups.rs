@@ -24,8 +24,8 @@ pub struct ConsumedPartitions {
     /// offsets.
     pub topics: BTreeSet<String>,
     pub partitions: BTreeSet<Partition>,
-    /// The group's partition of `__consumer_offsets`, if a transaction has offsets pending there. A
-    /// member that is assigned an affected partition waits for that transaction to end.
+    /// The group's partition of `__consumer_offsets`, if a transaction has offsets pending there.
+    /// A member that is assigned an affected partition waits for that transaction to end.
     pub pending_in: Option<Partition>,
     pub gaps: Vec<String>,
 }

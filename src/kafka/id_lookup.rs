@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort::Description;
 use fencepost_core::base::TransactionalId;
-use fencepost_core::hygiene::Word;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, timeout};
@@ -33,7 +33,8 @@ impl IdLookup {
         }
     }
 
-    pub async fn describe(self: Arc<Self>, id: TransactionalId) -> Word {
+    /// Gives `None` if the coordinator cannot be asked in time.
+    pub async fn describe(self: Arc<Self>, id: TransactionalId) -> Option<Description> {
         let began = Instant::now();
         let asking = async {
             let turn = Arc::clone(&self.turns).acquire_owned().await.ok()?;
@@ -58,9 +59,6 @@ impl IdLookup {
             });
             answer.await.ok()?
         };
-        match timeout(TIMEOUT, asking).await {
-            Ok(Some(description)) => Word::Said(Box::new(description)),
-            Ok(None) | Err(_) => Word::Unavailable,
-        }
+        timeout(TIMEOUT, asking).await.ok()?
     }
 }

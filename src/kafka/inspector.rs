@@ -9,8 +9,8 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort::{DescribedId, PartitionTransaction};
 use fencepost_core::base::{HostPort, Partition, ProducerId};
-use fencepost_core::hygiene::{Account, Blockage};
 use kafka_protocol::ResponseError;
 
 use super::partitions::Placement;
@@ -51,7 +51,7 @@ impl Inspector {
     pub async fn open_on_partition(
         &self,
         partition: &Partition,
-    ) -> Result<Vec<Blockage>, InspectionError> {
+    ) -> Result<Vec<PartitionTransaction>, InspectionError> {
         open_on(&mut self.leader(partition).await?, partition).await
     }
 
@@ -60,12 +60,13 @@ impl Inspector {
     pub async fn hanging_among(
         &self,
         partition: &Partition,
-        open: &[Blockage],
-    ) -> Result<(Vec<Blockage>, Vec<Account>), InspectionError> {
+        open: &[PartitionTransaction],
+    ) -> Result<(Vec<PartitionTransaction>, Vec<DescribedId>), InspectionError> {
         let descriptions = self.describe_producer_ids(open).await?;
         let still_open = self.open_on_partition(partition).await?;
-        let stays =
-            |blockage: &Blockage| still_open.iter().any(|other| other.key() == blockage.key());
+        let stays = |blockage: &PartitionTransaction| {
+            still_open.iter().any(|other| other.key() == blockage.key())
+        };
         let hanging = open
             .iter()
             .filter(|blockage| !blockage.is_claimed(&descriptions) && stays(blockage));
@@ -79,8 +80,8 @@ impl Inspector {
     /// Returns everything that any coordinator knows about these transactions' producer ids.
     pub(super) async fn describe_producer_ids(
         &self,
-        open: &[Blockage],
-    ) -> Result<Vec<Account>, InspectionError> {
+        open: &[PartitionTransaction],
+    ) -> Result<Vec<DescribedId>, InspectionError> {
         let producers: BTreeSet<_> = open.iter().map(|blockage| blockage.producer.id).collect();
         let before = self.coordinators().await?;
         let mut leaders = Vec::new();
@@ -107,7 +108,10 @@ impl Inspector {
     ///
     /// The last check and the marker use one connection, to leave the least time for a write
     /// between them.
-    pub async fn write_abort_marker(&self, hanging: &Blockage) -> Result<bool, InspectionError> {
+    pub async fn write_abort_marker(
+        &self,
+        hanging: &PartitionTransaction,
+    ) -> Result<bool, InspectionError> {
         let mut leader = self.leader(&hanging.partition).await?;
         let descriptions = self.describe_producer_ids(slice::from_ref(hanging)).await?;
         if hanging.is_claimed(&descriptions)
@@ -125,7 +129,7 @@ impl Inspector {
         &self,
         brokers: impl IntoIterator<Item = HostPort>,
         producers: &[ProducerId],
-    ) -> Result<Vec<Account>, ClientError> {
+    ) -> Result<Vec<DescribedId>, ClientError> {
         let mut descriptions = Vec::new();
         for address in brokers {
             let mut broker = self.connector.connect(address).await?;
@@ -172,7 +176,7 @@ impl Inspector {
 async fn open_on(
     leader: &mut Client,
     partition: &Partition,
-) -> Result<Vec<Blockage>, InspectionError> {
+) -> Result<Vec<PartitionTransaction>, InspectionError> {
     let answer = leader.producers(slice::from_ref(partition)).await?.pop();
     let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
     let found = found.map_err(|error| unreadable(partition, "Read on the topic", error))?;

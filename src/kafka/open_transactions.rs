@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort::{DescribedId, Description, PartitionTransaction};
 use fencepost_core::base::{HostPort, Partition, TransactionalId};
-use fencepost_core::hygiene::{Account, Blockage, Description};
 use tokio::task::JoinSet;
 
 use super::partitions::{PARTITIONS_PER_REQUEST, by_leader};
@@ -29,7 +29,7 @@ pub struct Partial<T> {
 }
 
 pub struct Backlog {
-    pub open: Vec<Blockage>,
+    pub open: Vec<PartitionTransaction>,
     /// The partition's high watermark.
     pub end: i64,
 }
@@ -39,7 +39,7 @@ impl Inspector {
     pub async fn open_transactions(
         &self,
         limit: Duration,
-    ) -> Result<Partial<Vec<Account>>, ClientError> {
+    ) -> Result<Partial<Vec<DescribedId>>, ClientError> {
         let ask = |mut broker: Client, limit: Duration| async move {
             let ids = broker.transactional_ids(&OPEN_STATES, &[], limit).await?;
             broker.describe_coordinated(&ids).await
@@ -55,7 +55,10 @@ impl Inspector {
 
     /// Describes the ids whose coordinator answers. Every broker is asked about all the ids, which
     /// saves a FindCoordinator for each.
-    pub async fn describe_all(&self, ids: &[TransactionalId]) -> Result<Vec<Account>, ClientError> {
+    pub async fn describe_all(
+        &self,
+        ids: &[TransactionalId],
+    ) -> Result<Vec<DescribedId>, ClientError> {
         let ask = |mut broker: Client, ids: Arc<[TransactionalId]>| async move {
             broker.describe_coordinated(&ids).await
         };

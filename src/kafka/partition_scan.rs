@@ -6,8 +6,8 @@ use std::mem;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use fencepost_core::abort::{DescribedId, HangingTransaction, PartitionTransaction};
 use fencepost_core::base::{HostPort, Partition};
-use fencepost_core::hygiene::{Account, Blockage, Hanging};
 use tokio::time::sleep;
 
 use super::inspector::RECHECK_PAUSE;
@@ -23,7 +23,7 @@ pub enum PassEvent {
     Partitions(usize),
     /// A partition was read, and its leader keeps this many producer ids for it.
     Read(Partition, usize),
-    Hanging(Hanging),
+    Hanging(HangingTransaction),
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ struct Pass<'a, F> {
     inspector: &'a Inspector,
     partitions_per_second: NonZeroU32,
     on_event: F,
-    open: Vec<Blockage>,
+    open: Vec<PartitionTransaction>,
     leaders: HashMap<Partition, HostPort>,
     report: PassReport,
 }
@@ -201,8 +201,8 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
     /// Reports those of `open` that hang. A coordinator forgets a partition only after its marker
     /// is written. So a transaction hangs if no coordinator claims it, and it is still open after
     /// they were asked.
-    async fn check(&mut self, mut open: Vec<Blockage>) -> Result<(), InspectionError> {
-        let mut descriptions = Vec::<Account>::new();
+    async fn check(&mut self, mut open: Vec<PartitionTransaction>) -> Result<(), InspectionError> {
+        let mut descriptions = Vec::<DescribedId>::new();
         for pause in [Duration::ZERO, RECHECK_PAUSE] {
             if open.is_empty() {
                 return Ok(());
@@ -226,7 +226,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
 
     async fn read_again(
         &mut self,
-        open: &[Blockage],
+        open: &[PartitionTransaction],
     ) -> Result<BTreeSet<(Partition, i64)>, ClientError> {
         let partitions: BTreeSet<_> = open
             .iter()
@@ -245,7 +245,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
                     found
                         .iter()
                         .flat_map(|(_, producers)| &producers.open)
-                        .map(Blockage::key),
+                        .map(PartitionTransaction::key),
                 );
             }
         }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use fencepost_core::abort::PartitionTransaction;
 use fencepost_core::base::{HostPort, Partition, Producer};
-use fencepost_core::hygiene::Blockage;
 use fencepost_core::wire::code;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -34,7 +34,7 @@ pub(super) struct Placement {
 /// The producers that a leader keeps for one partition.
 pub(super) struct Producers {
     pub count: usize,
-    pub open: Vec<Blockage>,
+    pub open: Vec<PartitionTransaction>,
 }
 
 /// An end of a partition's log. The values are the timestamps that ListOffsets uses for them.
@@ -168,7 +168,7 @@ impl Client {
                 let open = producers
                     .filter(|producer| producer.current_txn_start_offset >= 0)
                     .filter_map(|other| {
-                        Some(Blockage {
+                        Some(PartitionTransaction {
                             partition: partition.clone(),
                             producer: Producer::new(
                                 other.producer_id.0,
@@ -240,7 +240,7 @@ impl Client {
     /// atomicity of any transaction that a coordinator still knows.
     pub(super) async fn write_abort_marker(
         &mut self,
-        hanging: &Blockage,
+        hanging: &PartitionTransaction,
     ) -> Result<(), ClientError> {
         let topic = WritableTxnMarkerTopic::default()
             .with_name(topic_name(&hanging.partition.topic))

@@ -4,8 +4,8 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort::{AbortMethod, AbortResponse, DescribedId, Description};
 use fencepost_core::base::{HostPort, NodeId, Partition, Producer, ProducerId, TransactionalId};
-use fencepost_core::hygiene::{Account, Description, Method, Receipt};
 use fencepost_core::wire::code;
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::{
@@ -42,7 +42,7 @@ fn description(state: &TransactionState) -> Description {
     }
 }
 
-fn account(state: &TransactionState) -> Account {
+fn described_id(state: &TransactionState) -> DescribedId {
     (state.transactional_id.as_str().into(), description(state))
 }
 
@@ -124,9 +124,10 @@ impl Client {
     pub(super) async fn describe_many(
         &mut self,
         ids: &[TransactionalId],
-    ) -> Result<Vec<Account>, ClientError> {
+    ) -> Result<Vec<DescribedId>, ClientError> {
         let states = self.states(ids).await?;
-        let checked = |state: &TransactionState| self.check_state(state).map(|()| account(state));
+        let checked =
+            |state: &TransactionState| self.check_state(state).map(|()| described_id(state));
         states.iter().map(checked).collect()
     }
 
@@ -134,12 +135,12 @@ impl Client {
     pub(super) async fn describe_coordinated(
         &mut self,
         ids: &[TransactionalId],
-    ) -> Result<Vec<Account>, ClientError> {
+    ) -> Result<Vec<DescribedId>, ClientError> {
         let states = self.states(ids).await?;
         let own = states
             .iter()
             .filter(|state| self.check_state(state).is_ok());
-        Ok(own.map(account).collect())
+        Ok(own.map(described_id).collect())
     }
 
     /// Returns whether the login may describe all these ids. Any broker can say, whether or not it
@@ -184,13 +185,13 @@ impl Client {
 
     pub(super) async fn abort(
         &mut self,
-        method: Method,
+        method: AbortMethod,
         id: &TransactionalId,
         producer: Producer,
         timeout_ms: i32,
-    ) -> Result<Receipt, ClientError> {
+    ) -> Result<AbortResponse, ClientError> {
         let code = match method {
-            Method::EndTxnV5 => {
+            AbortMethod::EndTxnV5 => {
                 let request = EndTxnRequest::default()
                     .with_transactional_id(text(id).into())
                     .with_producer_id(producer.id.0.into())
@@ -198,7 +199,7 @@ impl Client {
                     .with_committed(false);
                 self.call(&request, 5..=5).await?.error_code
             }
-            Method::InitProducerId => {
+            AbortMethod::InitProducerId => {
                 let request = InitProducerIdRequest::default()
                     .with_transactional_id(Some(text(id).into()))
                     .with_transaction_timeout_ms(timeout_ms)
@@ -208,9 +209,9 @@ impl Client {
             }
         };
         if code == code::CONCURRENT_TRANSACTIONS {
-            return Ok(Receipt::Busy);
+            return Ok(AbortResponse::ConcurrentTransactions);
         }
-        self.check(code).map(|()| Receipt::Accepted)
+        self.check(code).map(|()| AbortResponse::Accepted)
     }
 
     pub(super) fn host_port(&self, host: &str, port: i32) -> Result<HostPort, ClientError> {

@@ -1,9 +1,10 @@
 //! The brokers' real addresses, and whether they demand a SASL login.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::session::SaslRequirement;
 use parking_lot::Mutex;
 use strum::IntoStaticStr;
 use tokio::sync::Notify;
@@ -13,7 +14,7 @@ pub struct Topology {
     /// The `--upstream` addresses.
     seeds: Vec<HostPort>,
     state: Mutex<State>,
-    demands_sasl: AtomicBool,
+    sasl: Arc<SaslRequirement>,
     /// Wakes the tasks that wait for a broker to be listed as live.
     refreshed: Notify,
 }
@@ -52,21 +53,13 @@ impl Topology {
         Self {
             seeds,
             state: Mutex::default(),
-            demands_sasl: AtomicBool::new(false),
+            sasl: Arc::default(),
             refreshed: Notify::new(),
         }
     }
 
-    /// Records whether the brokers demand SASL. Only a broker's own answers may change this, so
-    /// that no client can use it to evade the policy.
-    pub fn set_demands_sasl(&self, demands: bool) {
-        if self.demands_sasl() != demands {
-            self.demands_sasl.store(demands, Ordering::Relaxed);
-        }
-    }
-
-    pub fn demands_sasl(&self) -> bool {
-        self.demands_sasl.load(Ordering::Relaxed)
+    pub fn sasl(&self) -> &Arc<SaslRequirement> {
+        &self.sasl
     }
 
     pub fn learn(&self, node: NodeId, address: HostPort) {

@@ -1,4 +1,5 @@
-//! The proxy's own condition: whether it is ready, whether it can log in, and what is wrong with it.
+//! The proxy's own condition: whether it is ready, whether it can log in, and what is wrong with
+//! it.
 //!
 //! `/readyz` and `fencepost status` read it. Each change of readiness or login is also logged here.
 
@@ -6,13 +7,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use fencepost_core::Event;
+use fencepost_core::abort::AbortOutcome;
 use fencepost_core::base::HostPort;
+use fencepost_core::explain::{UNFENCED_FIX, unfenced};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::{Time, listed_up_to};
+use super::{Time, listed_up_to, truncated};
 
 const RECENT_REJECTIONS: Duration = Duration::from_secs(60);
 
@@ -63,6 +67,21 @@ pub struct Health {
 }
 
 impl Health {
+    /// Raises a concern if an abort did not fence its producer. No other event changes the proxy's
+    /// health.
+    pub(super) fn handle(&self, event: &Event) {
+        if let Event::Abort(report) = event
+            && let AbortOutcome::Unfenced { method, state } = &report.outcome
+        {
+            let (id, what) = (
+                truncated(report.candidate.id.as_str()),
+                unfenced(*method, state),
+            );
+            let why = format!("at {}, with the id `{id}`, {what}", Time::now());
+            self.raise(Severity::Critical, "abort_unfenced", why, UNFENCED_FIX);
+        }
+    }
+
     pub fn is_ready(&self) -> bool {
         self.is_ready.load(Ordering::Relaxed)
     }

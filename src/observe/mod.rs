@@ -5,8 +5,6 @@
 
 pub mod audit;
 mod count;
-mod decisions;
-mod grounds;
 mod health;
 mod history;
 mod log;
@@ -17,13 +15,14 @@ mod time;
 
 pub use audit::AuditLog;
 pub use count::Count;
-pub use decisions::Decisions;
-pub use decisions::aborts::{overtaken, unfenced};
-pub use decisions::doubts::{NO_FENCING, NO_FENCING_FIX};
+use fencepost_core::Event;
+use fencepost_core::base::Moment;
 pub use fencepost_core::base::text::{
-    count, described, listed, listed_up_to, printable, printable_json, printable_lines, shown,
+    count, listed, listed_up_to, printable, printable_json, printable_lines, truncated,
 };
-pub use grounds::Grounds;
+pub use fencepost_core::explain::{
+    Explanation, NO_FENCING, NO_FENCING_FIX, ViolationAdvice, overtaken, unfenced,
+};
 pub use health::{Concern, Health, Severity};
 pub use history::{ClientInfo, History, HistoryEntry, HistoryEvent, ReplicatedEntry};
 pub use log::Log;
@@ -41,41 +40,23 @@ pub struct Observers {
     pub health: Health,
 }
 
-/// Writes a log line about a producer. Every such line names the client and its rule, and says why
-/// it happened and what to change.
-macro_rules! producer_event {
-    ($level:ident, $event:expr, $client:expr, $id:expr, $rule:expr, $policy:expr, $mode:expr, $explanation:expr, $($rest:tt)+) => {
-        tracing::$level!(
-            event = $event,
-            reason = $explanation.reason,
-            rule = &*$rule.name,
-            mode = $mode.name(),
-            transactional_id = $id.map(|id| $crate::observe::shown(id.as_str())).as_deref(),
-            principal = &*$crate::observe::shown($client.principal.name()),
-            source = %$client.source,
-            client_id = &*$crate::observe::shown(&$client.client_id),
-            why = &*$explanation.why,
-            fix = &*$explanation.fix,
-            owner = $rule.owner.as_deref(),
-            help = $rule.help.as_deref(),
-            policy_hash = %$policy,
-            $($rest)+
-        )
-    };
-}
-use producer_event;
-
-#[derive(Debug, serde::Serialize)]
-pub struct Explanation {
-    /// A stable name for scripts and alerts to match on.
-    pub reason: &'static str,
-    pub why: String,
-    pub fix: String,
-}
-
-impl Explanation {
-    pub fn new(reason: &'static str, why: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (why, fix) = (why.into(), fix.into());
-        Self { reason, why, fix }
+impl Observers {
+    /// Gives one of the core's events to each observer. Each has a `handle` method that matches on
+    /// it.
+    pub fn handle(&self, event: &Event, now: Moment) {
+        let words = event.explain(|moment| Time::of(moment, now).to_string());
+        let is_first_in_a_while = self.history.handle(event, &words);
+        // A finding is found again for as long as the fault lasts, and only its reminders are
+        // counted.
+        if let Event::Finding(subject, finding) = event {
+            let key = (finding.name(), &subject.client, &subject.id);
+            if !is_first_in_a_while || !self.log.allows_producer_line(key) {
+                return;
+            }
+        }
+        self.metrics.handle(event, &words);
+        self.health.handle(event);
+        self.audit.handle(event, &words, now);
+        self.log.handle(event, &words);
     }
 }

@@ -1,8 +1,8 @@
 //! Text for people: wrapped paragraphs, and commands to copy.
 
+use fencepost_core::abort::PartitionTransaction;
 use fencepost_core::base::Partition;
 use fencepost_core::base::text::printable;
-use fencepost_core::hygiene::Blockage;
 
 /// Escapes and wraps a paragraph without splitting words. `first` and `rest` are the prefixes of
 /// its first line and its later lines.
@@ -16,7 +16,7 @@ pub fn wrapped(text: &str, width: usize, first: &str, rest: &str) -> String {
 }
 
 /// Returns the command that ends a hanging transaction.
-pub fn abort_command(blockage: &Blockage) -> String {
+pub fn abort_command(blockage: &PartitionTransaction) -> String {
     let (Partition { topic, index }, id) = (&blockage.partition, blockage.producer.id.0);
     format!("fencepost abort --topic {topic} --partition {index} --producer-id {id}")
 }

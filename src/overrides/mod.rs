@@ -2,15 +2,16 @@
 
 mod replication;
 
-use std::fmt;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, fs, io};
 
-use fencepost_core::hygiene::{Ledger, Scope};
+use fencepost_core::Core;
+use fencepost_core::policy::Scope;
 use parking_lot::Mutex;
+pub use replication::ReplicatedOverride;
+use replication::Tombstones;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use strum::IntoStaticStr;
@@ -18,9 +19,6 @@ use tracing::{error, warn};
 
 use crate::atomic_file::{folder_of, stage};
 use crate::observe::{Observers, Severity, Time};
-use replication::Tombstones;
-
-pub use replication::ReplicatedOverride;
 
 pub const MAX_DURATION: Duration = Duration::from_secs(7 * 86_400);
 pub const MAX_OVERRIDES: usize = 100;
@@ -103,7 +101,7 @@ pub type Saved = Result<(), String>;
 
 pub struct Overrides {
     file: PathBuf,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     observers: Arc<Observers>,
     in_force: Mutex<Vec<Override>>,
     /// Lock this only after `in_force`.
@@ -125,12 +123,12 @@ enum FileState {
 impl Overrides {
     pub fn restore(
         file: PathBuf,
-        ledger: Arc<Ledger>,
+        core: Arc<Core>,
         observers: Arc<Observers>,
     ) -> Result<Self, BadFile> {
         let overrides = Self {
             file,
-            ledger,
+            core,
             observers,
             in_force: Mutex::default(),
             tombstones: Mutex::default(),
@@ -182,8 +180,8 @@ impl Overrides {
         Some(self.save())
     }
 
-    /// Brings the file up to date if an earlier attempt failed. Call this every second or so, and as the
-    /// proxy stops. It blocks, and does not report the same failure again.
+    /// Brings the file up to date if an earlier attempt failed. Call this every second or so, and
+    /// as the proxy stops. It blocks, and does not report the same failure again.
     pub fn retry_save(&self) {
         let state = &mut *self.file_state.lock();
         if *state != FileState::Current && self.update_file(state).is_ok() {
@@ -204,7 +202,7 @@ impl Overrides {
     fn change<T>(&self, edit: impl FnOnce(&mut Vec<Override>) -> T) -> T {
         let in_force = &mut *self.in_force.lock();
         let result = edit(in_force);
-        self.ledger.set_overrides(
+        self.core.policy().set_overrides(
             in_force
                 .iter()
                 .map(|active| active.target.scope())
@@ -232,7 +230,7 @@ impl Overrides {
         });
         self.observers
             .audit
-            .event("override", self.ledger.policy().hash, fields);
+            .event("override", self.core.policy().get().hash, fields);
     }
 
     /// Reports why the overrides file cannot be used. `None` means that it works again.

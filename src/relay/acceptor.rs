@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::connection::ConnectionRunner;
-use super::{ConnectionRegistry, Files, Route, SessionContext, Workers};
+use super::{ConnectionContext, ConnectionRegistry, Files, Route, Workers};
 use crate::config::Sockets;
 use crate::net;
 
@@ -18,7 +18,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 pub(super) struct Acceptor {
     runner: Arc<ConnectionRunner>,
-    context: Arc<SessionContext>,
+    context: Arc<ConnectionContext>,
     registry: Arc<ConnectionRegistry>,
     workers: Arc<Workers>,
     files: Files,
@@ -28,7 +28,7 @@ pub(super) struct Acceptor {
 impl Acceptor {
     pub fn new(
         runner: ConnectionRunner,
-        context: Arc<SessionContext>,
+        context: Arc<ConnectionContext>,
         registry: Arc<ConnectionRegistry>,
         workers: Arc<Workers>,
         files: Files,
@@ -59,8 +59,8 @@ impl Acceptor {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener, route: Route) {
-        let SessionContext {
-            ledger,
+        let ConnectionContext {
+            sessions,
             clock,
             events,
             limits,
@@ -70,7 +70,10 @@ impl Acceptor {
             let (client, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
-                    ledger.turned_away(clock.now());
+                    sessions
+                        .core()
+                        .stalls()
+                        .note_refused_connection(clock.now());
                     events.cannot_accept(&error);
                     if !(net::is_out_of_files(&error) && self.reject_one(&listener)) {
                         sleep(ACCEPT_BACKOFF).await;
@@ -82,7 +85,10 @@ impl Acceptor {
                 let limit = self.registry.max_connections();
                 let is_short_of_files = limit < limits.max_connections;
                 events.too_many_connections(peer, limit, is_short_of_files);
-                ledger.turned_away(clock.now());
+                sessions
+                    .core()
+                    .stalls()
+                    .note_refused_connection(clock.now());
                 continue;
             };
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fencepost_core::base::{HostPort, NodeId};
 
-use super::{ConnectionEvents, NodePorts, SessionContext};
+use super::{ConnectionContext, ConnectionEvents, NodePorts};
 use crate::config::Sockets;
 use crate::kafka::{Topology, brokers_over, demands_sasl};
 use crate::net::tls::{Credential, Tls, Upstream};
@@ -20,7 +20,7 @@ pub(super) struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(context: &SessionContext, tls: Arc<Tls>, sockets: Sockets) -> Self {
+    pub fn new(context: &ConnectionContext, tls: Arc<Tls>, sockets: Sockets) -> Self {
         Self {
             topology: Arc::clone(&context.topology),
             ports: Arc::clone(&context.ports),
@@ -38,10 +38,10 @@ impl Dialer {
         peer: SocketAddr,
         identity: Option<Arc<Credential>>,
     ) -> Option<HostPort> {
-        if self.topology.address_of(node).is_none() && !self.topology.demands_sasl() {
+        if self.topology.address_of(node).is_none() && !self.topology.sasl().is_required() {
             let dial = async || Some(self.dial(None, peer, identity.clone()).await?.0);
             if !self.learn_nodes(dial().await?).await && demands_sasl(dial().await?).await {
-                self.topology.set_demands_sasl(true);
+                self.topology.sasl().set(true);
             }
         }
         self.topology.address_of(node)

@@ -7,17 +7,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::base::{HostPort, Principal, Side};
-use fencepost_core::hygiene::{Census, Room};
-use fencepost_core::wire::Fault;
-use fencepost_core::wire::sasl::Mechanism;
+use fencepost_core::base::{HostPort, Side};
+use fencepost_core::ids::{TableLimits, TableStats};
+use fencepost_core::wire::FrameError;
 use parking_lot::Mutex;
-use tracing::{debug, error, info, warn};
+use tracing::{error, info, warn};
 
-use crate::net::tls::Upstream;
-use crate::net::tls::advice;
-use crate::net::tls::is_alert;
-use crate::observe::{Concern, Explanation, Observers, Severity, shown};
+use crate::net::tls::{Upstream, advice, is_alert};
+use crate::observe::{Concern, Explanation, Observers, Severity, truncated};
 
 /// Why the proxy closed a client's connection before its first request.
 pub(super) enum Rejection {
@@ -45,14 +42,14 @@ pub(super) enum LimitExceeded {
 pub(super) struct ConnectionEvents {
     observers: Arc<Observers>,
     /// The tables' counts at the last check, so that only new overflows are logged.
-    last_census: Mutex<Census>,
+    last_tables: Mutex<TableStats>,
 }
 
 impl ConnectionEvents {
     pub fn new(observers: Arc<Observers>) -> Self {
         Self {
             observers,
-            last_census: Mutex::default(),
+            last_tables: Mutex::default(),
         }
     }
 
@@ -83,43 +80,13 @@ impl ConnectionEvents {
     pub fn client_rejected(&self, peer: SocketAddr, rejection: &Rejection) {
         let Explanation { reason, why, fix } = explain(rejection);
         self.observers.metrics.count_connection_failure(reason);
-        let (why, fix) = (&*shown(&why), &*fix);
+        let (why, fix) = (&*truncated(&why), &*fix);
         if self.observers.log.allows_failure((reason, peer.ip(), why)) {
             let words = format!("a client was turned away: {why}");
             let concern = Concern::new(Severity::Warning, "client_rejected", words, fix);
             self.observers.health.note_rejection(reason, concern);
             warn!(event = "client_rejected", reason, %peer, why, fix, "turned a client away");
         }
-    }
-
-    /// Reports a failed login. The user name is left out, because people type passwords there by
-    /// mistake.
-    pub fn login_failed(&self, peer: SocketAddr, mechanism: Mechanism) {
-        self.observers.metrics.count_failed_login();
-        let mechanism = mechanism.name();
-        if self
-            .observers
-            .log
-            .allows_failure(("login_failed", peer.ip(), mechanism))
-        {
-            info!(event = "login_failed", %peer, mechanism, "a broker refused a client's login");
-        }
-    }
-
-    pub fn login_skipped(&self, peer: SocketAddr) {
-        let fix = "set the client's security.protocol to SASL_PLAINTEXT or SASL_SSL";
-        if self
-            .observers
-            .log
-            .allows_failure(("login_skipped", peer.ip()))
-        {
-            warn!(event = "login_skipped", %peer, fix, "a client sent requests with no login");
-        }
-    }
-
-    pub fn logged_in(&self, peer: SocketAddr, mechanism: Mechanism, principal: &Principal) {
-        let (mechanism, principal) = (mechanism.name(), &*shown(principal.name()));
-        debug!(event = "logged_in", %peer, mechanism, principal, "a broker accepted a client");
     }
 
     /// Reports a TLS failure on a client's connection to a broker. Failures on the proxy's own
@@ -166,7 +133,7 @@ impl ConnectionEvents {
         }
     }
 
-    pub fn bad_frame(&self, side: Side, peer: SocketAddr, fault: Fault) {
+    pub fn bad_frame(&self, side: Side, peer: SocketAddr, fault: FrameError) {
         let (event, message) = match side {
             Side::Client => (
                 "bad_request",
@@ -178,11 +145,13 @@ impl ConnectionEvents {
             ),
         };
         let fix = match (side, fault) {
-            (Side::Client, Fault::TooLarge { .. }) => Some(
+            (Side::Client, FrameError::TooLarge { .. }) => Some(
                 "check that the client speaks Kafka; if the request is meant to be \
                 this large, raise limits.max_request_bytes",
             ),
-            (Side::Broker, Fault::TooLarge { .. }) => Some("raise limits.max_whole_response_bytes"),
+            (Side::Broker, FrameError::TooLarge { .. }) => {
+                Some("raise limits.max_whole_response_bytes")
+            }
             _ => None,
         };
         self.observers.metrics.count_connection_failure(event);
@@ -227,31 +196,30 @@ impl ConnectionEvents {
     /// `[limits]`.
     pub fn limit_reached(&self, key: &'static str, limit: usize, consequence: &str) {
         self.observers.metrics.count_limit_reached(key);
-        self.log_limit(key, limit, consequence);
+        self.observers.log.limit_reached(key, limit, consequence);
     }
 
     /// Reports each table that has overflowed since the last call.
-    pub fn table_overflows(&self, census: Census, room: Room) {
-        let before = std::mem::replace(&mut *self.last_census.lock(), census);
-        if census.id_overflows > before.id_overflows {
+    pub fn table_overflows(&self, tables: TableStats, limits: TableLimits) {
+        let before = std::mem::replace(&mut *self.last_tables.lock(), tables);
+        if tables.id_overflows > before.id_overflows {
             let consequence = "new ids are admitted, and nothing is kept of them";
-            self.log_limit("max_tracked_ids", room.ids, consequence);
+            self.observers
+                .log
+                .limit_reached("max_tracked_ids", limits.ids, consequence);
         }
-        if census.holder_overflows > before.holder_overflows {
+        if tables.holder_overflows > before.holder_overflows {
             let consequence = "new producers are admitted, but are not protected from duplicates \
                 and never aborted";
-            self.log_limit("max_holders", room.holders, consequence);
+            self.observers
+                .log
+                .limit_reached("max_holders", limits.holders, consequence);
         }
-        if census.budget_overflows > before.budget_overflows {
+        if tables.budget_overflows > before.budget_overflows {
             let consequence = "new clients are admitted without a budget";
-            self.log_limit("max_budgets", room.budgets, consequence);
-        }
-    }
-
-    fn log_limit(&self, key: &'static str, limit: usize, consequence: &str) {
-        if self.observers.log.allows_failure(key) {
-            let fix = format!("raise limits.{key}");
-            warn!(event = "limit_reached", key, limit, fix, "{consequence}");
+            self.observers
+                .log
+                .limit_reached("max_budgets", limits.budgets, consequence);
         }
     }
 

@@ -16,8 +16,8 @@ const PER_THREAD: usize = 4;
 pub struct Files {
     limit: usize,
     wanted_reserve: usize,
-    /// If the descriptors run out anyway, closing this file makes room to accept a client and close
-    /// it.
+    /// If the descriptors run out anyway, closing this file makes room to accept a client and
+    /// close it.
     spare: Mutex<Option<File>>,
 }
 

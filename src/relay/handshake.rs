@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::events::Rejection;
 use super::registry::SourceRegistration;
-use super::{ConnectionRegistry, Route, SessionContext};
+use super::{ConnectionContext, ConnectionRegistry, Route};
 use crate::net::Stream;
 use crate::net::tls::{Credential, NoIdentity, Tls, TlsSession};
 
@@ -38,7 +38,7 @@ pub(super) struct AcceptedClient {
 }
 
 pub(super) struct Handshaker {
-    context: Arc<SessionContext>,
+    context: Arc<ConnectionContext>,
     registry: Arc<ConnectionRegistry>,
     tls: Arc<Tls>,
     /// Connections from these networks must begin with a PROXY header.
@@ -47,7 +47,7 @@ pub(super) struct Handshaker {
 
 impl Handshaker {
     pub fn new(
-        context: Arc<SessionContext>,
+        context: Arc<ConnectionContext>,
         registry: Arc<ConnectionRegistry>,
         tls: Arc<Tls>,
         balancers: Vec<IpNet>,
@@ -95,8 +95,10 @@ impl Handshaker {
         let Some(source_registration) = self.registry.register_source(peer.ip().to_canonical())
         else {
             self.context
-                .ledger
-                .turned_away_from(peer.ip().to_canonical(), self.context.clock.now());
+                .sessions
+                .core()
+                .stalls()
+                .note_refused_source(peer.ip().to_canonical(), self.context.clock.now());
             let limit = self.context.limits.max_connections_per_source;
             return Err(Some(Rejection::TooManyFromSource(limit)));
         };
@@ -120,8 +122,12 @@ impl Handshaker {
         let TlsSession { subject, .. } = greeted;
         let identity = self.tls.identity_for(subject.as_deref());
         let identity = identity.map_err(|NoIdentity(subject)| Rejection::NoIdentity(subject))?;
-        let principal =
-            subject.and_then(|subject| self.context.principals.resolve(LoginClaim::Name(subject)));
+        let principal = subject.and_then(|subject| {
+            self.context
+                .sessions
+                .principals()
+                .resolve(LoginClaim::Name(subject))
+        });
         let named = greeted.server_name.as_deref();
         let named = named.and_then(|name| self.context.ports.addresses().node_named(name));
         Ok(AcceptedClient {

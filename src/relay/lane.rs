@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use std::{io, mem};
 
 use bytes::BufMut;
-use fencepost_core::base::{Quota, Share};
+use fencepost_core::base::{Quota, Reservation};
 use fencepost_core::wire::Edit;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::poll_read_buf;
@@ -55,7 +55,7 @@ pub(super) struct Lane {
     /// Any bytes in the pipe come before `bytes`.
     pipe: Option<Pipe>,
     /// The lane's share of the buffer quota, if it keeps its buffer while it waits.
-    share: Option<Share>,
+    share: Option<Reservation>,
 }
 
 impl Lane {
@@ -202,7 +202,7 @@ impl Lane {
                 limit = self.passing + HEAD_BYTES;
             }
         }
-        if buffers.is_spent() && self.bytes.len() < FREE_BYTES {
+        if buffers.is_full() && self.bytes.len() < FREE_BYTES {
             limit = limit.min(FREE_BYTES - self.bytes.len());
         }
         self.poll_read(cx, from, limit)
@@ -266,7 +266,7 @@ impl Lane {
     pub fn rest(&mut self, buffers: &Arc<Quota>) {
         if !self.is_light() {
             self.share
-                .get_or_insert_with(|| buffers.force(BUFFER_BYTES));
+                .get_or_insert_with(|| buffers.reserve_over_limit(BUFFER_BYTES));
             return;
         }
         self.share = None;

@@ -4,18 +4,16 @@
 //! A request's "head" is the part that the proxy must read to decide on it. A "whole" response is
 //! one that the proxy must have all of before it can forward any.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, Quota, Share};
-use fencepost_core::wire::{Api, Fault};
+use fencepost_core::base::{Moment, Quota, Reservation};
+use fencepost_core::wire::{Api, FrameError};
 
-use super::SessionContext;
+use super::ConnectionContext;
 use super::events::LimitExceeded;
 use super::lane::{FREE_BYTES, Lane};
 use super::registry::SourceRegistration;
-use super::session::Owed;
 
 /// How often a response that waits for memory asks for it again.
 const MEMORY_RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -37,8 +35,8 @@ pub(super) struct MemoryUse {
     pub head_since: Option<Moment>,
     /// A share of `limits.max_long_heads`, with the head's timeout. This and the next fields are
     /// boxed, since most connections never need them.
-    long_head: Option<Box<(Share, Duration)>>,
-    long_queue: Option<Box<Share>>,
+    long_head: Option<Box<(Reservation, Duration)>>,
+    long_queue: Option<Box<Reservation>>,
     whole: Option<Box<WholeResponse>>,
 }
 
@@ -48,9 +46,9 @@ enum WholeResponse {
     Waiting {
         retry_at: Moment,
     },
-    Arriving(Vec<Share>),
+    Arriving(Vec<Reservation>),
     Leaving {
-        shares: Vec<Share>,
+        shares: Vec<Reservation>,
         /// When the response was last seen to move, and how many bytes had then been sent.
         mark: (Moment, usize),
     },
@@ -61,12 +59,12 @@ impl MemoryUse {
     /// memory.
     pub fn claim_whole(
         &mut self,
-        context: &SessionContext,
+        context: &ConnectionContext,
         source_registration: &SourceRegistration,
         api: Api,
         len: usize,
         now: Moment,
-    ) -> Result<bool, Fault> {
+    ) -> Result<bool, FrameError> {
         let (own, quota) = match api {
             Api::Fetch | Api::ShareFetch => (
                 Some(&source_registration.whole_records),
@@ -76,7 +74,7 @@ impl MemoryUse {
         };
         if len > quota.limit {
             let (size, limit) = (len, quota.limit);
-            return Err(Fault::TooLarge { size, limit });
+            return Err(FrameError::TooLarge { size, limit });
         }
         let is_due = match self.whole.as_deref() {
             Some(WholeResponse::Waiting { retry_at }) => *retry_at <= now,
@@ -86,7 +84,7 @@ impl MemoryUse {
             None => len > FREE_BYTES,
         };
         if is_due {
-            let take = |quota: &Arc<Quota>| quota.take(len.min(quota.limit));
+            let take = |quota: &Arc<Quota>| quota.try_reserve(len.min(quota.limit));
             let shares: Option<_> = own.into_iter().chain([quota]).map(take).collect();
             if shares.is_none() && self.whole.is_none() {
                 let consequence = "a response waits for others to leave";
@@ -123,13 +121,10 @@ impl MemoryUse {
 
     /// Charges a long queue of unanswered requests to `buffers`. Call it when the connection is
     /// about to wait.
-    pub fn count_queue(&mut self, queue: &mut VecDeque<Owed>, buffers: &Arc<Quota>) {
-        if queue.len() > FREE_IN_FLIGHT {
-            self.long_queue = Some(Box::new(buffers.force(queue.capacity() * IN_FLIGHT_BYTES)));
-        } else if queue.capacity() > FREE_IN_FLIGHT {
-            queue.shrink_to(FREE_IN_FLIGHT);
-            self.long_queue = None;
-        }
+    pub fn count_queue(&mut self, capacity: usize, buffers: &Arc<Quota>) {
+        let is_long = capacity > FREE_IN_FLIGHT;
+        self.long_queue =
+            is_long.then(|| Box::new(buffers.reserve_over_limit(capacity * IN_FLIGHT_BYTES)));
     }
 
     pub fn waits_for_memory(&self) -> bool {
@@ -140,7 +135,7 @@ impl MemoryUse {
     /// limit that it has overrun.
     pub fn review(
         &mut self,
-        context: &SessionContext,
+        context: &ConnectionContext,
         requests: &Lane,
         responses: &Lane,
         now: Moment,
@@ -150,7 +145,9 @@ impl MemoryUse {
             self.long_head = None;
         } else if self.long_head.is_none() {
             let quota = &context.quotas.long_heads;
-            let share = quota.take(1).ok_or(LimitExceeded::TooManyLongHeads)?;
+            let share = quota
+                .try_reserve(1)
+                .ok_or(LimitExceeded::TooManyLongHeads)?;
             let is_crowded = quota.used() > quota.limit.div_ceil(2);
             let own = if is_crowded {
                 CROWDED_HEAD_TIMEOUT
@@ -179,8 +176,8 @@ impl MemoryUse {
                 if has_moved || mark.0 + SLOW_READER_TIMEOUT <= now {
                     let wanted = shares
                         .iter_mut()
-                        .map(Share::was_wanted)
-                        .filter(|was_wanted| *was_wanted)
+                        .map(Reservation::was_contended)
+                        .filter(|was_contended| *was_contended)
                         .count();
                     if wanted > 0 && !has_moved {
                         return Err(LimitExceeded::SlowReader(SLOW_READER_TIMEOUT));

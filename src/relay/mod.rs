@@ -1,59 +1,52 @@
 //! The data path: listeners, and one broker connection for each client connection.
 //!
 //! [`NodePorts`] opens the ports. The `Acceptor` takes clients from them, registers each in the
-//! [`ConnectionRegistry`], and gives it to one of the `Workers`. There the `Handshaker` reads any PROXY
-//! header and TLS handshake, the `Dialer` connects to a broker, and `connection` moves the bytes.
+//! [`ConnectionRegistry`], and gives it to one of the `Workers`. There the `Handshaker` reads any
+//! PROXY header and TLS handshake, the `Dialer` connects to a broker, and `connection` moves the
+//! bytes. The `SessionDriver` asks the core's `Session` what to do with each frame.
 
 mod acceptor;
 mod connection;
 mod context;
 mod dialer;
+mod driver;
 mod events;
 mod files;
 mod handshake;
-mod inquiry;
 mod lane;
-mod login;
-mod lookups;
 mod memory_use;
-mod notes;
 mod pipe;
 mod ports;
 mod quotas;
 mod registry;
-mod requests;
-mod responses;
-mod session;
-mod settle;
-mod survivors;
 mod workers;
 
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use acceptor::Acceptor;
+use connection::ConnectionRunner;
+use context::ConnectionContext;
+use dialer::Dialer;
+use events::ConnectionEvents;
+use fencepost_core::Core;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::{Ledger, Lookout};
+use fencepost_core::session::SessionContext;
+pub use files::Files;
+use handshake::Handshaker;
+use pipe::Pipes;
+pub use ports::{NodePorts, PortError, Route, reserve_port};
+use quotas::Quotas;
+pub use registry::ConnectionRegistry;
 use tokio::sync::mpsc;
+use workers::Workers;
 
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::kafka::{Connector, IdLookup};
-use crate::observe::{Decisions, Observers};
+use crate::observe::Observers;
 use crate::supervisor::Jobs;
-use acceptor::Acceptor;
-use connection::ConnectionRunner;
-use context::SessionContext;
-use dialer::Dialer;
-use events::ConnectionEvents;
-use handshake::Handshaker;
-use pipe::Pipes;
-use quotas::Quotas;
-use workers::Workers;
-
-pub use files::Files;
-pub use ports::{NodePorts, PortError, Route, reserve_port};
-pub use registry::ConnectionRegistry;
 
 /// The arguments of [`DataPath::start`].
 pub struct Setup<'a> {
@@ -61,8 +54,7 @@ pub struct Setup<'a> {
     /// The address that the nodes' ports are bound to.
     pub listen_ip: IpAddr,
     pub files: Files,
-    pub ledger: Arc<Ledger>,
-    pub lookout: Arc<Lookout>,
+    pub core: Arc<Core>,
     pub connector: Arc<Connector>,
     pub observers: Arc<Observers>,
     pub clock: Clock,
@@ -70,7 +62,7 @@ pub struct Setup<'a> {
 
 /// The rest of the proxy's handle to the running data path.
 pub struct DataPath {
-    context: Arc<SessionContext>,
+    context: Arc<ConnectionContext>,
     connections: Arc<ConnectionRegistry>,
     workers: Arc<Workers>,
 }
@@ -82,8 +74,7 @@ impl DataPath {
             settings,
             listen_ip,
             files,
-            ledger,
-            lookout,
+            core,
             connector,
             observers,
             clock,
@@ -100,17 +91,20 @@ impl DataPath {
             new_listeners,
         );
         let can_splice = sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
-        let context = Arc::new(SessionContext {
-            ledger,
-            lookout,
+        let context = Arc::new(ConnectionContext {
+            sessions: SessionContext::new(
+                core,
+                settings.principals.clone(),
+                Arc::clone(connector.topology.sasl()),
+                limits.max_held_requests,
+            ),
             topology: Arc::clone(&connector.topology),
             id_lookup: Arc::new(IdLookup::new(Arc::clone(&connector))),
             ports: Arc::new(ports),
-            decisions: Decisions::new(Arc::clone(&observers)),
-            events: Arc::new(ConnectionEvents::new(observers)),
+            events: Arc::new(ConnectionEvents::new(Arc::clone(&observers))),
+            observers,
             clock,
             limits,
-            principals: settings.principals.clone(),
             quotas: Quotas::new(&limits),
             pipes: can_splice.then(|| Pipes::open(files.for_pipes())),
         });
@@ -149,7 +143,8 @@ impl DataPath {
         &self.connections
     }
 
-    /// Returns when the busiest relay thread last had time to spare. Call it several times a second.
+    /// Returns when the busiest relay thread last had time to spare. Call it several times a
+    /// second.
     pub fn caught_up_at(&self) -> Moment {
         self.workers.caught_up_at()
     }
@@ -166,17 +161,18 @@ impl DataPath {
             .map_or(0, Pipes::spliced_bytes)
     }
 
-    /// Reports the limits that are reached without any client being refused. Call it every few seconds.
+    /// Reports the limits that are reached without any client being refused. Call it every few
+    /// seconds.
     pub fn report_limits(&self) {
-        let SessionContext {
+        let ConnectionContext {
             events,
-            ledger,
+            sessions,
             limits,
             quotas,
             ..
         } = &*self.context;
-        events.table_overflows(ledger.census(), limits.room());
-        if quotas.buffers.is_spent() {
+        events.table_overflows(sessions.core().table_stats(), limits.tables());
+        if quotas.buffers.is_full() {
             let consequence =
                 "slow peers hold the buffers, so connections are read 16 KiB at a time";
             events.limit_reached("max_buffer_bytes", quotas.buffers.limit, consequence);

@@ -77,7 +77,8 @@ impl NodePorts {
         &self.addresses
     }
 
-    /// Starts to listen on a port from [`reserve_port`]. Clients can connect as soon as this returns.
+    /// Starts to listen on a port from [`reserve_port`]. Clients can connect as soon as this
+    /// returns.
     pub fn listen(&self, socket: TcpSocket, route: Route) -> io::Result<()> {
         // The acceptor is gone only while the process exits, and the port then closes here.
         let _ = self.listeners.send((socket.listen(BACKLOG)?, route));

@@ -18,7 +18,6 @@ pub struct Quotas {
     pub(super) whole_others: Arc<Quota>,
     /// The number of connections that wait for the rest of a long request head.
     pub(super) long_heads: Arc<Quota>,
-    pub(super) held_requests: Arc<Quota>,
 }
 
 impl Quotas {
@@ -28,7 +27,6 @@ impl Quotas {
             whole_records: Quota::new(limits.max_whole_response_bytes),
             whole_others: Quota::new(limits.max_whole_response_bytes),
             long_heads: Quota::new(limits.max_long_heads),
-            held_requests: Quota::new(limits.max_held_requests),
         }
     }
 

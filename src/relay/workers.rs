@@ -5,12 +5,11 @@
 //! cores. With a hundred busy connections, that cost about a tenth of the throughput.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use fencepost_core::base::Moment;
 use parking_lot::Mutex;

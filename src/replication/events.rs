@@ -11,7 +11,7 @@ use super::group::{GroupEvent, PauseReason, Replica, View};
 use super::member::State;
 use super::outage::Outage;
 use crate::kafka::TopicCheck;
-use crate::observe::{Concern, Observers, Severity, shown};
+use crate::observe::{Concern, Observers, Severity, truncated};
 
 pub(super) struct GroupEvents {
     observers: Arc<Observers>,
@@ -94,7 +94,7 @@ impl GroupEvents {
     }
 
     pub fn group_event(&self, event: &GroupEvent) {
-        let name = |name: &Arc<str>| shown(name).into_owned();
+        let name = |name: &Arc<str>| truncated(name).into_owned();
         match event {
             GroupEvent::Joined(replica) => info!(
                 event = "replica_joined",
@@ -113,7 +113,7 @@ impl GroupEvents {
                 warn!(event = "replica_gone", replica = name(replica), "{message}");
             }
             GroupEvent::Unreadable { offset, why } => {
-                let (event, why) = ("state_record_unreadable", &*shown(why));
+                let (event, why) = ("state_record_unreadable", &*truncated(why));
                 self.observers.metrics.count_unreadable_state_record();
                 if self.observers.log.allows_failure(event) {
                     warn!(
@@ -198,7 +198,11 @@ pub fn group_concerns(view: &View, failure: Option<Outage>, own: &[Concern]) -> 
             .iter()
             .filter(|concern| !own.contains(concern));
         all.extend(theirs.map(|concern| Concern {
-            why: format!("on the replica {}: {}", shown(&replica.name), concern.why),
+            why: format!(
+                "on the replica {}: {}",
+                truncated(&replica.name),
+                concern.why
+            ),
             ..concern.clone()
         }));
     }
@@ -223,9 +227,11 @@ fn fix(outage: &Outage) -> String {
 
 fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
     let (name, state) = match view.pause.as_ref()? {
-        PauseReason::Replica(name, state) => (shown(name), state),
+        PauseReason::Replica(name, state) => (truncated(name), state),
         // This replica has only just started, so its view is not yet expected to be current.
-        PauseReason::Stale if view.is_starting => (shown(&view.replicas[0].name), &State::Joining),
+        PauseReason::Stale if view.is_starting => {
+            (truncated(&view.replicas[0].name), &State::Joining)
+        }
         PauseReason::Stale => {
             let late = || Outage::Failed("its own records do not come back in time".into());
             let outage = failure.unwrap_or_else(late);
@@ -260,7 +266,7 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
         _ => (Severity::Notice, "replica_joining", "is catching up", ""),
     };
     let is_back =
-        |replica: &Replica| replica.state != State::Missing && shown(&replica.name) == name;
+        |replica: &Replica| replica.state != State::Missing && truncated(&replica.name) == name;
     let whose = match *state == State::Missing && view.replicas.iter().any(is_back) {
         true => "an earlier run of the replica",
         false => "the replica",

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::sharing::news::Age;
-use fencepost_core::hygiene::sharing::{Incarnation, Peer};
+use fencepost_core::peers::message::Age;
+use fencepost_core::peers::{Peer, ReplicaId};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::record::{About, Phase};
@@ -73,7 +73,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(id: Incarnation, now: Moment) -> Self {
+    pub fn new(id: ReplicaId, now: Moment) -> Self {
         Self {
             peer: Peer::new(id),
             name: format!("#{}", id.0).into(),

@@ -20,12 +20,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use events::{GroupEvents, group_concerns};
+use fencepost_core::Core;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::sharing::Incarnation;
-use fencepost_core::hygiene::sharing::news::Age;
-use fencepost_core::hygiene::{Ledger, Lookout};
+use fencepost_core::peers::ReplicaId;
+use fencepost_core::peers::message::Age;
 use fencepost_core::wire::batches::{Batch, batches};
+use group::{Group, PauseReason, View};
+use notes::NoteExchange;
+use outage::Outage;
 use parking_lot::{Mutex, MutexGuard};
+use record::{About, Phase};
+use round::Round;
+pub use status::{GroupStatus, ReplicaStatus};
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, timeout};
@@ -37,14 +44,6 @@ use crate::observe::{Concern, Observers, Time};
 use crate::overrides::Overrides;
 use crate::relay::ConnectionRegistry;
 use crate::supervisor::Jobs;
-use events::{GroupEvents, group_concerns};
-use group::{Group, PauseReason, View};
-use notes::NoteExchange;
-use outage::Outage;
-use record::{About, Phase};
-use round::Round;
-
-pub use status::{GroupStatus, ReplicaStatus};
 
 /// How long an urgent update may wait, which is also the least time between two records.
 const TICK: Duration = Duration::from_millis(25);
@@ -68,10 +67,9 @@ pub struct UnfitTopic(Arc<str>, String);
 /// The arguments of [`Replicas::new`].
 pub struct Setup {
     pub settings: GroupSettings,
-    /// Identifies this run of this replica. It comes from [`new_incarnation`].
-    pub incarnation: Incarnation,
-    pub ledger: Arc<Ledger>,
-    pub lookout: Arc<Lookout>,
+    /// Identifies this run of this replica. It comes from [`new_replica_id`].
+    pub replica_id: ReplicaId,
+    pub core: Arc<Core>,
     pub overrides: Arc<Overrides>,
     pub connections: Arc<ConnectionRegistry>,
     pub connector: Arc<Connector>,
@@ -86,7 +84,7 @@ pub struct Setup {
 /// [`Self::stop`] before draining the connections, and [`Self::leave`] afterwards.
 pub struct Replicas {
     settings: GroupSettings,
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     connections: Arc<ConnectionRegistry>,
     clock: Clock,
     events: GroupEvents,
@@ -99,17 +97,16 @@ pub struct Replicas {
     failure: Mutex<Option<(Instant, TopicError)>>,
 }
 
-pub fn new_incarnation() -> Incarnation {
-    Incarnation(RandomState::new().hash_one(()) >> 11)
+pub fn new_replica_id() -> ReplicaId {
+    ReplicaId(RandomState::new().hash_one(()) >> 11)
 }
 
 impl Replicas {
     pub fn new(setup: Setup) -> Arc<Self> {
         let Setup {
             settings,
-            incarnation,
-            ledger,
-            lookout,
+            replica_id,
+            core,
             overrides,
             connections,
             connector,
@@ -119,19 +116,19 @@ impl Replicas {
         let about = About {
             name: Arc::clone(&settings.name),
             release: env!("CARGO_PKG_VERSION").to_owned(),
-            policy: ledger.policy().hash.to_string(),
+            policy: core.policy().get().hash.to_string(),
             connections: 0,
             started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
         };
-        let group = Group::new(incarnation, Arc::clone(&ledger), settings.gone_after, about);
+        let group = Group::new(replica_id, Arc::clone(&core), settings.gone_after, about);
         Arc::new(Self {
-            notes: NoteExchange::new(Arc::clone(&observers), lookout, overrides, clock),
+            notes: NoteExchange::new(Arc::clone(&observers), Arc::clone(&core), overrides, clock),
             events: GroupEvents::new(observers),
             changed: Notify::new(),
             group: Mutex::new(group),
             failure: Mutex::default(),
             settings,
-            ledger,
+            core,
             connections,
             clock,
             connector,
@@ -326,7 +323,7 @@ impl Replicas {
         let due = self.group.lock().due(self.now());
         let round = due.and_then(|extent| {
             let notes = self.notes.export(extent, concerns);
-            Round::gather(&self.ledger, &notes, extent, self.now())
+            Round::gather(&self.core, &notes, extent, self.now())
         });
         self.group.lock().write(round, self.now())
     }
@@ -393,7 +390,7 @@ impl Replicas {
 
     fn review(&self) {
         let mut group = self.group.lock();
-        group.about.policy = self.ledger.policy().hash.to_string();
+        group.about.policy = self.core.policy().get().hash.to_string();
         group.about.connections = self.connections.open_connections();
         let (events, view) = (group.review(self.now()), group.view(self.now()));
         drop(group);

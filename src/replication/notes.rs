@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use fencepost_core::hygiene::Lookout;
-use fencepost_core::hygiene::sharing::Extent;
+use fencepost_core::Core;
+use fencepost_core::replicator::Extent;
 use parking_lot::Mutex;
 
 use super::record::Note;
@@ -14,7 +14,7 @@ use crate::overrides::Overrides;
 
 pub struct NoteExchange {
     observers: Arc<Observers>,
-    lookout: Arc<Lookout>,
+    core: Arc<Core>,
     clock: Clock,
     overrides: Arc<Overrides>,
     /// The concerns that were last exported.
@@ -24,13 +24,13 @@ pub struct NoteExchange {
 impl NoteExchange {
     pub fn new(
         observers: Arc<Observers>,
-        lookout: Arc<Lookout>,
+        core: Arc<Core>,
         overrides: Arc<Overrides>,
         clock: Clock,
     ) -> Self {
         Self {
             observers,
-            lookout,
+            core,
             clock,
             overrides,
             concerns: Mutex::default(),
@@ -48,7 +48,7 @@ impl NoteExchange {
             told.clone_from(&concerns);
             notes.push(Note::Concerns(concerns));
         }
-        let granted = self.lookout.tenants.tell();
+        let granted = self.core.tenants().export();
         notes.extend(granted.into_iter().map(Note::Granted));
         let entries = self.observers.history.export(all);
         notes.extend(
@@ -64,7 +64,7 @@ impl NoteExchange {
         match note {
             Note::Entry(entry) => self.observers.history.apply(*entry),
             Note::Override(change) => self.overrides.apply(change),
-            Note::Granted(granted) => self.lookout.tenants.hear(granted, self.clock.now()),
+            Note::Granted(granted) => self.core.tenants().apply(granted, self.clock.now()),
             Note::Concerns(_) => {}
         }
     }

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use fencepost_core::hygiene::Granted;
-use fencepost_core::hygiene::sharing::Incarnation;
-use fencepost_core::hygiene::sharing::news::{Age, News};
+use fencepost_core::findings::GrantedIds;
+use fencepost_core::peers::ReplicaId;
+use fencepost_core::peers::message::{Age, Message};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -19,14 +19,14 @@ pub const VERSION: u32 = 1;
 #[derive(Deserialize)]
 struct Envelope {
     version: u32,
-    from: Incarnation,
+    from: ReplicaId,
 }
 
-/// One record. `N` is ready-made JSON when the record is written, and [`News`] when it is read.
+/// One record. `N` is ready-made JSON when the record is written, and [`Message`] when it is read.
 #[derive(Serialize, Deserialize)]
 pub struct Record<N> {
     pub version: u32,
-    pub from: Incarnation,
+    pub from: ReplicaId,
     /// Numbers the writer's records. A write that is retried may be appended twice.
     pub sequence: u64,
     /// This is the first record since its writer joined.
@@ -36,8 +36,8 @@ pub struct Record<N> {
     pub joined: i64,
     /// The next offset that the writer will read.
     pub read: i64,
-    /// The writer has missed something, and asks for all the state to be sent again, at this offset
-    /// or later.
+    /// The writer has missed something, and asks for all the state to be sent again, at this
+    /// offset or later.
     pub needs: Option<i64>,
     /// The offset that the writer had read to when it last began to send all its state. It is set
     /// once that is finished.
@@ -45,7 +45,7 @@ pub struct Record<N> {
     pub trouble: Option<Age>,
     /// The replicas that the writer waits for, and since when, so that a replica that joins waits
     /// for them too.
-    pub missing: Vec<(Incarnation, Arc<str>, Age)>,
+    pub missing: Vec<(ReplicaId, Arc<str>, Age)>,
     pub about: About,
     /// The ages in `news` are relative to this time.
     pub gathered: Age,
@@ -80,7 +80,7 @@ pub struct About {
 pub enum Note {
     Entry(Box<ReplicatedEntry>),
     Override(ReplicatedOverride),
-    Granted(Granted),
+    Granted(GrantedIds),
     /// All of the writer's own concerns, which replace its earlier ones.
     Concerns(Vec<Concern>),
 }
@@ -99,12 +99,12 @@ impl Note {
 
 pub struct Unreadable {
     /// The writer, if the record is a replica's at all.
-    pub from: Option<Incarnation>,
+    pub from: Option<ReplicaId>,
     pub why: String,
 }
 
-pub fn read(bytes: &[u8]) -> Result<Record<News>, Unreadable> {
-    let cause = match serde_json::from_slice::<Record<News>>(bytes) {
+pub fn read(bytes: &[u8]) -> Result<Record<Message>, Unreadable> {
+    let cause = match serde_json::from_slice::<Record<Message>>(bytes) {
         Ok(record) if record.version == VERSION => return Ok(record),
         answer => answer
             .err()

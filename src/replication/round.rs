@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use fencepost_core::Core;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::Ledger;
-use fencepost_core::hygiene::sharing::Extent;
+use fencepost_core::replicator::Extent;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -27,8 +27,8 @@ pub struct Round {
 impl Round {
     /// Gathers a round. Returns `None` if only urgent updates are wanted and there are none. Any
     /// other extent may walk the tables.
-    pub fn gather(ledger: &Ledger, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
-        let (news, notes) = (items(&ledger.tell(extent, now)), items(notes));
+    pub fn gather(core: &Core, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
+        let (news, notes) = (items(&core.replicator().export(extent, now)), items(notes));
         let round = Self {
             at: now,
             news,

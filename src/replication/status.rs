@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::group::Replica;
 use super::member::State;
-use crate::observe::{Time, shown};
+use crate::observe::{Time, truncated};
 
 pub struct GroupStatus {
     pub topic: Arc<str>,
@@ -35,7 +35,7 @@ impl ReplicaStatus {
         let about = member.about.as_ref();
         let is_present = member.state != State::Missing;
         Self {
-            name: shown(&member.name).into_owned(),
+            name: truncated(&member.name).into_owned(),
             state: member.state.name().to_owned(),
             eldest: member.is_eldest,
             last_heard: Time::of(member.heard_at, now),

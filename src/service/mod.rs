@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use announce::announce;
+use fencepost_core::Core;
 use fencepost_core::base::HostPort;
-use fencepost_core::hygiene::{Ledger, Lookout};
 use fencepost_core::policy::Policy;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
@@ -31,9 +32,8 @@ use crate::kafka::{Connector, Inspector, SetupError};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
 use crate::overrides::{BadFile, Overrides};
 use crate::relay::{self, DataPath, Files, PortError, Route, reserve_port};
-use crate::replication::{self, Replicas, UnfitTopic, new_incarnation};
+use crate::replication::{self, Replicas, UnfitTopic, new_replica_id};
 use crate::supervisor::Jobs;
-use announce::announce;
 
 /// How often the brokers are listed. Clients' own traffic reveals a new broker at once, so this
 /// matters only to an idle proxy.
@@ -118,7 +118,7 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
 }
 
 struct Service {
-    ledger: Arc<Ledger>,
+    core: Arc<Core>,
     data_path: Arc<DataPath>,
     hanging: Arc<HangingTransactions>,
     observers: Arc<Observers>,
@@ -132,8 +132,8 @@ struct Service {
 }
 
 impl Service {
-    /// Builds every part and starts the jobs that need no cluster. It also returns the bootstrap port,
-    /// which is bound but does not listen yet.
+    /// Builds every part and starts the jobs that need no cluster. It also returns the bootstrap
+    /// port, which is bound but does not listen yet.
     async fn start(
         settings: Settings,
         policy: Policy,
@@ -158,13 +158,13 @@ impl Service {
         let group = settings
             .group
             .clone()
-            .map(|group| (group, new_incarnation()));
-        let ledger = Ledger::new(Arc::new(policy), settings.limits.room());
-        let ledger = Arc::new(match &group {
-            Some((_, incarnation)) => ledger.in_group(*incarnation),
-            None => ledger,
-        });
-        let lookout = Arc::new(Lookout::default());
+            .map(|group| (group, new_replica_id()));
+        let replica_id = group.as_ref().map(|(_, replica_id)| *replica_id);
+        let core = Arc::new(Core::new(
+            Arc::new(policy),
+            settings.limits.tables(),
+            replica_id,
+        ));
         let guard = Guard::new(
             settings.admin.token.clone(),
             admin_port.local_addr()?.ip(),
@@ -174,11 +174,11 @@ impl Service {
         let overrides_file = settings.admin.overrides_file(listen);
         let overrides = Arc::new(Overrides::restore(
             overrides_file,
-            ledger.clone(),
+            core.clone(),
             observers.clone(),
         )?);
         let jobs = Jobs::default();
-        let reloader = Reloader::new(&settings, ledger.clone(), observers.clone());
+        let reloader = Reloader::new(&settings, core.clone(), observers.clone());
         jobs.spawn("reloading the policy", reloader.run(hangup));
         connector.tls.reload(&observers);
         if connector.tls.lacks_identities() {
@@ -191,19 +191,17 @@ impl Service {
             settings: &settings,
             listen_ip: address.ip(),
             files,
-            ledger: ledger.clone(),
-            lookout: lookout.clone(),
+            core: core.clone(),
             connector: connector.clone(),
             observers: observers.clone(),
             clock,
         };
         let data_path = Arc::new(DataPath::start(setup, &jobs)?);
-        let replicas = group.map(|(settings, incarnation)| {
+        let replicas = group.map(|(settings, replica_id)| {
             Replicas::new(replication::Setup {
                 settings,
-                incarnation,
-                ledger: ledger.clone(),
-                lookout: lookout.clone(),
+                replica_id,
+                core: core.clone(),
                 overrides: overrides.clone(),
                 connections: data_path.connections().clone(),
                 connector: connector.clone(),
@@ -214,8 +212,7 @@ impl Service {
         let is_scan_on = settings.scan.interval.is_some();
         let hanging = Arc::new(HangingTransactions::new(observers.clone(), is_scan_on));
         let admin = Admin::new(admin::Setup {
-            ledger: ledger.clone(),
-            lookout,
+            core: core.clone(),
             data_path: data_path.clone(),
             connector: connector.clone(),
             hanging: hanging.clone(),
@@ -230,11 +227,11 @@ impl Service {
             replicas.start(&jobs, move || admin.own_concerns());
         }
 
-        let aborter = Aborter::new(ledger.clone(), connector.clone(), observers.clone(), clock);
+        let aborter = Aborter::new(core.clone(), connector.clone(), observers.clone(), clock);
         let workers = data_path.clone();
         let sweeps = aborter.run(jobs.clone(), move || workers.caught_up_at());
         let service = Self {
-            ledger,
+            core,
             data_path,
             hanging,
             observers,
@@ -250,7 +247,8 @@ impl Service {
         Ok((service, bootstrap))
     }
 
-    /// Starts the periodic jobs that expire overrides, evict old table entries and renew credentials.
+    /// Starts the periodic jobs that expire overrides, evict old table entries and renew
+    /// credentials.
     fn start_upkeep(&self) {
         let overrides = self.overrides.clone();
         self.jobs.spawn(
@@ -264,10 +262,10 @@ impl Service {
             every(SAVE_RETRY_INTERVAL, move || overrides.retry_save()),
         );
 
-        let (ledger, clock) = (self.ledger.clone(), self.clock);
+        let (core, clock) = (self.core.clone(), self.clock);
         self.jobs.spawn(
             "tidying its tables",
-            every(EVICTION_INTERVAL, move || ledger.tidy(clock.now())),
+            every(EVICTION_INTERVAL, move || core.evict(clock.now())),
         );
 
         let connector = &self.inspector.connector;
@@ -296,9 +294,7 @@ impl Service {
         let mut nodes = addresses.listed_nodes();
         match discovery.discover().await {
             Discovered::Brokers(brokers) => {
-                discovery
-                    .learn_ids(&brokers, &self.ledger, self.clock)
-                    .await;
+                discovery.learn_ids(&brokers, &self.core, self.clock).await;
                 nodes.extend(brokers.iter().map(|(node, _)| node));
             }
             // Clients from before a restart reconnect to the nodes' ports, and not to the bootstrap
@@ -320,7 +316,7 @@ impl Service {
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
         self.jobs.spawn(
             "transactions from before its start",
-            follow_open_at_startup(inspector(), self.ledger.clone(), observers()),
+            follow_open_at_startup(inspector(), self.core.clone(), observers()),
         );
         self.jobs.spawn(
             "hanging transactions",
@@ -328,7 +324,7 @@ impl Service {
         );
         self.jobs.spawn(
             "checking on transactions",
-            reconcile_open_transactions(inspector(), self.ledger.clone(), observers(), self.clock),
+            reconcile_open_transactions(inspector(), self.core.clone(), observers(), self.clock),
         );
         loop {
             self.observers.health.set_ready(&addresses.bootstrap());
@@ -337,9 +333,7 @@ impl Service {
                 for (node, _) in &brokers {
                     ports.serve_node(*node);
                 }
-                discovery
-                    .learn_ids(&brokers, &self.ledger, self.clock)
-                    .await;
+                discovery.learn_ids(&brokers, &self.core, self.clock).await;
             }
         }
     }
@@ -349,7 +343,7 @@ impl Service {
         // From now on, a producer that disconnects may only have moved to another proxy, so nothing
         // is aborted.
         self.aborter.abort();
-        self.ledger.turned_away(self.clock.now());
+        self.core.stalls().note_refused_connection(self.clock.now());
         self.replicas.iter().for_each(|replicas| replicas.stop());
         let was_ready = health.is_ready();
         health.set_stopping(connections.open_connections());

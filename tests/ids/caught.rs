@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fencepost_core::hygiene::shape::random_part;
+use fencepost_core::shape::random_part;
 use testbed::Dice;
 
 use crate::shapes::{SHAPES, stable_lead, uuid};

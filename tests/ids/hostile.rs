@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fencepost_core::hygiene::shape::random_part;
+use fencepost_core::shape::random_part;
 use proptest::prelude::*;
 use testbed::Dice;
 

@@ -1,6 +1,6 @@
 //! Names that people chose are left alone.
 
-use fencepost_core::hygiene::shape::random_part;
+use fencepost_core::shape::random_part;
 use testbed::Dice;
 
 use crate::debian;

@@ -18,7 +18,7 @@ fn check(api: Api, mut reply: impl FnMut(&Sample) -> Option<(Vec<u8>, Value)>) {
         let schema = Schema::of(asked.key, asked.version, Direction::Response);
         for (_, sample) in samples {
             if let Some((frame, body)) = reply(sample) {
-                let header = json!({"correlationId": sample.correlation()});
+                let header = json!({"correlationId": sample.correlation_id()});
                 assert!(frame == schema.encode(&header, &body), "to {sample}");
                 compared += 1;
             }
@@ -32,7 +32,7 @@ fn a_refused_start_gets_its_error_and_no_producer() {
     let mut dice = Dice::new("refusals");
     check(Api::InitProducerId, |sample| {
         let code = dice.pick(&[14, 50, 53]);
-        let frame = reply::init_error(sample.schema.version, sample.correlation(), code);
+        let frame = reply::init_error(sample.schema.version, sample.correlation_id(), code);
         let body = json!({
             "throttleTimeMs": 0, "errorCode": code, "producerId": -1, "producerEpoch": -1,
             "ongoingTxnProducerId": -1, "ongoingTxnProducerEpoch": -1,
@@ -45,12 +45,12 @@ fn a_refused_start_gets_its_error_and_no_producer() {
 fn a_refused_lookup_gets_its_reason_and_no_coordinator() {
     let mut dice = Dice::new("reasons");
     check(Api::FindCoordinator, |sample| {
-        let Body::CoordinatorLookup(lookup) = head(sample).body else {
+        let Body::FindTxnCoordinator(lookup) = head(sample).body else {
             return None;
         };
         let (code, mut room) = (code::CLUSTER_AUTHORIZATION_FAILED, Room::new(&mut dice));
         let reason = text(&mut dice, &mut room);
-        let frame = reply::lookup_error(&lookup, sample.correlation(), code, &reason);
+        let frame = reply::find_coordinator_error(&lookup, sample.correlation_id(), code, &reason);
         // Each version takes the fields that it has.
         let mut body = json!({
             "throttleTimeMs": 0, "errorCode": code, "errorMessage": reason,
@@ -65,7 +65,7 @@ fn a_refused_lookup_gets_its_reason_and_no_coordinator() {
 fn a_greeting_that_is_too_new_is_told_in_v0_which_versions_to_try() {
     let key = testbed::Api::ApiVersions as i16;
     let offer =
-        json!({"apiKey": key, "minVersion": 0, "maxVersion": Api::ApiVersions.newest_read()});
+        json!({"apiKey": key, "minVersion": 0, "maxVersion": Api::ApiVersions.max_version()});
     let body = json!({"errorCode": 35, "apiKeys": [offer]});
     let schema = Schema::of(key, 0, Direction::Response);
     let expected = schema.encode(&json!({"correlationId": -7}), &body);

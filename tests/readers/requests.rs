@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fencepost_core::base::{Producer, TxnOperation};
-use fencepost_core::wire::request::{self, Body, Head, Init, Lookup, Work};
+use fencepost_core::wire::request::{
+    self, Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest,
+};
 use fencepost_core::wire::sasl::{Mechanism, Token};
-use fencepost_core::wire::{Api, Call, Fault};
+use fencepost_core::wire::{Api, FrameError, VersionedApi};
 use kafka_protocol::records::RecordBatchDecoder;
 use serde_json::Value;
 
@@ -23,7 +25,7 @@ fn a_header_is_read_as_it_was_written() {
     for (call, sample) in &*REQUESTS {
         let expected = Head {
             len: sample.frame.len(),
-            correlation: sample.correlation(),
+            correlation_id: sample.correlation_id(),
             call: Some(*call),
             client_id: text(&sample.header["clientId"]).unwrap_or_default(),
             expects_response: sample.body["acks"] != 0,
@@ -38,7 +40,7 @@ fn a_body_is_read_as_it_was_written() {
     for (call, sample) in &*REQUESTS {
         let token = bytes(&sample.body["authBytes"]);
         match (head(sample).body, expected(*call, &sample.body, &token)) {
-            (Body::Init(init), None) => check_init(&init, sample),
+            (Body::InitProducerId(init), None) => check_init(&init, sample),
             (body, expected) => assert_eq!(Some(body), expected, "{sample}"),
         }
     }
@@ -47,10 +49,10 @@ fn a_body_is_read_as_it_was_written() {
 #[test]
 fn every_version_that_can_name_a_transaction_is_drawn_both_with_one_and_without() {
     for samples in REQUESTS.chunk_by(|(a, _), (b, _)| a == b) {
-        let Call { api, version } = samples[0].0;
-        let names_one = |(_, sample): &(Call, Sample)| match head(sample).body {
-            Body::Init(init) => init.transactional_id.is_some(),
-            body => matches!(body, Body::Work(_) | Body::CoordinatorLookup(_)),
+        let VersionedApi { api, version } = samples[0].0;
+        let names_one = |(_, sample): &(VersionedApi, Sample)| match head(sample).body {
+            Body::InitProducerId(init) => init.transactional_id.is_some(),
+            body => matches!(body, Body::Transactional(_) | Body::FindTxnCoordinator(_)),
         };
         let can = match api {
             Api::Produce => version >= 3,
@@ -74,13 +76,13 @@ fn a_request_is_read_alike_wherever_it_is_split_and_whatever_follows() {
 
 #[test]
 fn a_version_past_those_that_are_read_is_never_guessed_at() {
-    for (Call { api, .. }, sample) in &*REQUESTS {
-        let (api, version) = (*api, api.newest_read() + 1);
+    for (VersionedApi { api, .. }, sample) in &*REQUESTS {
+        let (api, version) = (*api, api.max_version() + 1);
         let mut frame = sample.frame.clone();
         frame[6..8].copy_from_slice(&version.to_be_bytes());
         let expected = match api {
-            Api::ApiVersions => Ok(Body::FutureGreeting),
-            _ => Err(Fault::Version { api, version }),
+            Api::ApiVersions => Ok(Body::UnsupportedApiVersions),
+            _ => Err(FrameError::Version { api, version }),
         };
         assert_eq!(request::head(&frame, MAX_SIZE).map(|it| it.body), expected);
     }
@@ -91,7 +93,7 @@ fn a_clamp_changes_the_timeout_and_nothing_else() {
     let limits = [(1_500, 1_500), (0, 1), (1 << 40, i32::MAX)];
     let starts = REQUESTS.iter().filter(|it| it.0.api == Api::InitProducerId);
     for ((_, sample), (limit, asked)) in starts.zip(limits.into_iter().cycle()) {
-        let Body::Init(init) = head(sample).body else {
+        let Body::InitProducerId(init) = head(sample).body else {
             panic!("{sample}");
         };
         let edit = init.with_timeout(Duration::from_millis(limit));
@@ -101,7 +103,7 @@ fn a_clamp_changes_the_timeout_and_nothing_else() {
     }
 }
 
-fn check_init(init: &Init<'_>, sample: &Sample) {
+fn check_init(init: &InitProducerId<'_>, sample: &Sample) {
     let (body, id) = (&sample.body, text(&sample.body["transactionalId"]));
     let timeout = Duration::from_millis(int(&body["transactionTimeoutMs"]).max(0) as u64);
     let timeout = (id.is_some() && body["enable2Pc"] != true).then_some(timeout);
@@ -118,7 +120,11 @@ fn check_init(init: &Init<'_>, sample: &Sample) {
 }
 
 /// `None` for InitProducerId, whose reading has a private field.
-fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -> Option<Body<'a>> {
+fn expected<'a>(
+    VersionedApi { api, version }: VersionedApi,
+    body: &'a Value,
+    token: &'a [u8],
+) -> Option<Body<'a>> {
     let id = &body["transactionalId"];
     Some(match api {
         Api::InitProducerId => return None,
@@ -132,11 +138,11 @@ fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -
             let commit = body["committed"] == true;
             work(id, producer(body), TxnOperation::End { commit })
         }
-        Api::ApiVersions => Body::Greeting {
+        Api::ApiVersions => Body::ApiVersions {
             software: text(&body["clientSoftwareName"]).unwrap_or_default(),
             version: text(&body["clientSoftwareVersion"]).unwrap_or_default(),
         },
-        Api::SaslHandshake => Body::Handshake {
+        Api::SaslHandshake => Body::SaslHandshake {
             mechanism: match body["mechanism"].as_str().unwrap() {
                 "PLAIN" => Mechanism::Plain,
                 "OAUTHBEARER" => Mechanism::OAuthBearer,
@@ -145,27 +151,27 @@ fn expected<'a>(Call { api, version }: Call, body: &'a Value, token: &'a [u8]) -
             },
             bare_tokens: version == 0,
         },
-        Api::SaslAuthenticate => Body::Token(Token(token)),
+        Api::SaslAuthenticate => Body::SaslAuthenticate(Token(token)),
         Api::FindCoordinator if body["keyType"] == 1 => {
             let key = match entries(&body["coordinatorKeys"]) {
                 [only] => only,
                 _ => &body["key"],
             };
-            text(key).map_or(Body::Lookup, |id| {
-                Body::CoordinatorLookup(Lookup { version, id })
+            text(key).map_or(Body::Discovery, |id| {
+                Body::FindTxnCoordinator(FindTxnCoordinator { version, id })
             })
         }
-        Api::FindCoordinator | Api::Metadata => Body::Lookup,
+        Api::FindCoordinator | Api::Metadata => Body::Discovery,
         Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
     })
 }
 
-fn work(id: &Value, producer: Option<Producer>, step: TxnOperation) -> Body<'_> {
+fn work(id: &Value, producer: Option<Producer>, operation: TxnOperation) -> Body<'_> {
     match (text(id), producer) {
-        (Some(transactional_id), Some(producer)) => Body::Work(Work {
+        (Some(transactional_id), Some(producer)) => Body::Transactional(TxnRequest {
             transactional_id,
             producer,
-            step,
+            operation,
         }),
         _ => Body::Other,
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use fencepost_core::base::Outcome;
+use fencepost_core::base::RequestOutcome;
 use fencepost_core::wire::response::{self, Head};
 use fencepost_core::wire::sasl::Answer;
-use fencepost_core::wire::{Api, Call};
+use fencepost_core::wire::{Api, VersionedApi};
 use kafka_protocol::ResponseError::{self, *};
 use serde_json::Value;
 
@@ -13,15 +13,21 @@ use crate::invariants::frames::read_in_parts;
 use crate::invariants::responses::{Reading, read};
 use crate::sample::{RESPONSES, Sample, bytes, entries, int, producer};
 
-pub fn reading(call: Call, sample: &Sample) -> Reading {
+pub fn reading(call: VersionedApi, sample: &Sample) -> Reading {
     read(&sample.frame, call).unwrap_or_else(|fault| panic!("{fault}: {sample}"))
 }
 
 #[test]
 fn a_header_is_read_as_it_was_written() {
     for (_, sample) in &*RESPONSES {
-        let (len, correlation) = (sample.frame.len(), sample.correlation());
-        assert_eq!(response::head(&sample.frame), Ok(Head { len, correlation }));
+        let (len, correlation_id) = (sample.frame.len(), sample.correlation_id());
+        assert_eq!(
+            response::head(&sample.frame),
+            Ok(Head {
+                len,
+                correlation_id
+            })
+        );
     }
 }
 
@@ -69,14 +75,14 @@ fn a_response_is_read_alike_wherever_it_is_split_and_whatever_follows() {
     }
 }
 
-fn outcome(api: Api, body: &Value) -> Option<Outcome> {
+fn outcome(api: Api, body: &Value) -> Option<RequestOutcome> {
     let added = |topics| by_partition(topics, "resultsByPartition", "partitionErrorCode");
     Some(match api {
         Api::Produce => by_partition(&body["responses"], "partitionResponses", "errorCode"),
         Api::TxnOffsetCommit => by_partition(&body["topics"], "partitions", "errorCode"),
         Api::InitProducerId | Api::EndTxn | Api::AddOffsetsToTxn => {
             match of_code(&body["errorCode"]) {
-                Outcome::Accepted(_) => Outcome::Accepted(producer(body)),
+                RequestOutcome::Accepted(_) => RequestOutcome::Accepted(producer(body)),
                 other => other,
             }
         }
@@ -94,10 +100,10 @@ fn error(code: &Value) -> Option<ResponseError> {
     ResponseError::try_from_code(int(code) as i16)
 }
 
-fn of_code(code: &Value) -> Outcome {
+fn of_code(code: &Value) -> RequestOutcome {
     match error(code) {
-        None => Outcome::Accepted(None),
-        Some(ConcurrentTransactions) => Outcome::Busy,
+        None => RequestOutcome::Accepted(None),
+        Some(ConcurrentTransactions) => RequestOutcome::Busy,
         Some(
             TopicAuthorizationFailed
             | GroupAuthorizationFailed
@@ -109,23 +115,25 @@ fn of_code(code: &Value) -> Outcome {
             | ProducerFenced
             | FencedInstanceId
             | OperationNotAttempted,
-        ) => Outcome::Refused,
-        Some(_) => Outcome::Failed,
+        ) => RequestOutcome::Refused,
+        Some(_) => RequestOutcome::Failed,
     }
 }
 
 /// Accepted if any partition took it, refused if all refused, and else as the last of the others.
-fn by_partition(topics: &Value, partitions: &str, code: &str) -> Outcome {
+fn by_partition(topics: &Value, partitions: &str, code: &str) -> RequestOutcome {
     let partitions = entries(topics)
         .iter()
         .flat_map(|it| entries(&it[partitions]));
     let outcomes: Vec<_> = partitions.map(|it| of_code(&it[code])).collect();
-    let accepted = outcomes.iter().find(|it| **it == Outcome::Accepted(None));
-    let other = outcomes.iter().rfind(|it| **it != Outcome::Refused);
-    *accepted.or(other).unwrap_or(&Outcome::Refused)
+    let accepted = outcomes
+        .iter()
+        .find(|it| **it == RequestOutcome::Accepted(None));
+    let other = outcomes.iter().rfind(|it| **it != RequestOutcome::Refused);
+    *accepted.or(other).unwrap_or(&RequestOutcome::Refused)
 }
 
-fn of_topics(topics: &[Value]) -> Outcome {
+fn of_topics(topics: &[Value]) -> RequestOutcome {
     let errors: Vec<_> = (topics.iter().filter_map(|it| error(&it["errorCode"]))).collect();
     let lacking = [
         UnknownTopicOrPartition,
@@ -137,10 +145,10 @@ fn of_topics(topics: &[Value]) -> Outcome {
     if partitions.any(|it| int(&it["leaderId"]) < 0)
         || errors.iter().any(|it| !lacking.contains(it))
     {
-        Outcome::Failed
+        RequestOutcome::Failed
     } else if errors.is_empty() {
-        Outcome::Accepted(None)
+        RequestOutcome::Accepted(None)
     } else {
-        Outcome::Refused
+        RequestOutcome::Refused
     }
 }

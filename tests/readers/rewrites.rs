@@ -1,7 +1,7 @@
 //! A rewritten response is, byte for byte, what Kafka writes with other addresses or versions.
 
-use fencepost_core::base::{HostPort, NodeId, Outcome};
-use fencepost_core::wire::{Api, Call, code};
+use fencepost_core::base::{HostPort, NodeId, RequestOutcome};
+use fencepost_core::wire::{Api, VersionedApi, code};
 use serde_json::{Value, json};
 use testbed::{Direction, Schema};
 
@@ -71,7 +71,7 @@ fn every_version_that_can_be_rewritten_is_drawn_so_that_it_is() {
     for samples in RESPONSES.chunk_by(|(a, _), (b, _)| a == b) {
         let (call, Sample { schema, .. }) = &samples[0];
         let can = call.api == Api::ApiVersions || has_host(schema, &schema.definition);
-        let is = |(call, sample): &(Call, Sample)| !reading(*call, sample).edits.is_empty();
+        let is = |(call, sample): &(VersionedApi, Sample)| !reading(*call, sample).edits.is_empty();
         assert_eq!(samples.iter().any(is), can, "{call:?}");
     }
 }
@@ -109,7 +109,7 @@ fn the_metadata_of_a_large_cluster_is_rewritten_before_its_topics_arrive() {
         let early = read_in_parts(head, 0..head.len(), |part| read(part, *call)).unwrap();
 
         assert_eq!(early, read(&frame, *call).unwrap(), "{sample}");
-        assert_eq!(early.outcome, Some(Outcome::Failed));
+        assert_eq!(early.outcome, Some(RequestOutcome::Failed));
         assert_eq!(early.addresses, readdress(&mut body), "{sample}");
         sample.assert_encodes(&body, &edited(&frame, &early.edits));
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use base64::prelude::*;
 use fencepost_core::base::Producer;
-use fencepost_core::wire::Call;
+use fencepost_core::wire::VersionedApi;
 use serde_json::Value;
 use testbed::{Dice, Direction, Schema};
 
@@ -14,11 +14,13 @@ use crate::invariants::responses::CALLS;
 
 const PER_VERSION: usize = 60;
 
-pub static REQUESTS: LazyLock<Vec<(Call, Sample)>> = LazyLock::new(|| all(Direction::Request));
-pub static RESPONSES: LazyLock<Vec<(Call, Sample)>> = LazyLock::new(|| all(Direction::Response));
+pub static REQUESTS: LazyLock<Vec<(VersionedApi, Sample)>> =
+    LazyLock::new(|| all(Direction::Request));
+pub static RESPONSES: LazyLock<Vec<(VersionedApi, Sample)>> =
+    LazyLock::new(|| all(Direction::Response));
 
-fn all(direction: Direction) -> Vec<(Call, Sample)> {
-    let of_call = |&(key, call): &(i16, Call)| {
+fn all(direction: Direction) -> Vec<(VersionedApi, Sample)> {
+    let of_call = |&(key, call): &(i16, VersionedApi)| {
         let samples = Sample::draw(Schema::of(key, call.version, direction));
         samples.take(PER_VERSION).map(move |sample| (call, sample))
     };
@@ -49,7 +51,7 @@ impl Sample {
         })
     }
 
-    pub fn correlation(&self) -> i32 {
+    pub fn correlation_id(&self) -> i32 {
         int(&self.header["correlationId"]) as i32
     }
 

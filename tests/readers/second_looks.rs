@@ -2,14 +2,17 @@
 
 use base64::prelude::*;
 use fencepost_core::base::{BrokerError, Topic};
-use fencepost_core::wire::{Api, Call, response, sample};
+use fencepost_core::wire::{Api, VersionedApi, response, sample};
 use serde_json::Value;
 
 use crate::sample::{REQUESTS, RESPONSES, Sample, entries, int, text};
 
 const MAX_TOPICS: usize = 100;
 
-fn of(samples: &[(Call, Sample)], api: Api) -> impl Iterator<Item = (Call, &Sample)> {
+fn of(
+    samples: &[(VersionedApi, Sample)],
+    api: Api,
+) -> impl Iterator<Item = (VersionedApi, &Sample)> {
     let of_api = samples.iter().filter(move |(call, _)| call.api == api);
     of_api.map(|(call, sample)| (*call, sample))
 }

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use fencepost_core::base::{Producer, TransactionalId};
-use fencepost_core::hygiene::{
-    Coordinator, Description, Ending, Method, Obstacle, Trouble, TroubleKind, strike,
+use fencepost_core::abort::{
+    AbortMethod, AbortOutcome, Coordinator, CoordinatorError, CoordinatorErrorKind, Description,
+    SkipReason, send_abort,
 };
+use fencepost_core::base::{Producer, TransactionalId};
 use humantime::format_duration;
 use tokio::sync::Semaphore;
 
@@ -37,7 +38,7 @@ pub(super) async fn abort(
         return Err(failure(format!("{cause}. {hint}")));
     };
     show(&id, producer, &first);
-    first.check(producer).map_err(obstacle_failure)?;
+    first.check(producer).map_err(skip_failure)?;
     print_line(format!(
         "It is to be aborted with {}. Its records are then never read under read_committed, and \
         its producer, if alive, gets an error.",
@@ -52,26 +53,27 @@ pub(super) async fn abort(
         return Ok(());
     }
     let (method, second) = connect_and_describe(&mut coordinator).await?;
-    second.confirm(&first, producer).map_err(obstacle_failure)?;
-    match strike(&mut coordinator, method, (producer, &second)).await {
-        Ending::Aborted { state, .. } => {
+    second.confirm(&first, producer).map_err(skip_failure)?;
+    match send_abort(&mut coordinator, method, producer, &second).await {
+        AbortOutcome::Aborted { state, .. } => {
             print_line(format!("Aborted: the coordinator says {state}."));
             Ok(())
         }
-        Ending::Failed(trouble) => Err(trouble_failure(trouble)),
-        Ending::Overtaken { state, hit_next } => Err(failure(overtaken(&state, hit_next))),
-        Ending::Unfenced { method, state } => Err(failure(format!(
+        AbortOutcome::Failed(error) => Err(coordinator_failure(error)),
+        AbortOutcome::Overtaken { state, hit_next } => Err(failure(overtaken(&state, hit_next))),
+        AbortOutcome::Unfenced { method, state } => Err(failure(format!(
             "unless its producer aborted it at that very moment, {}",
             unfenced(method, &state)
         ))),
-        Ending::Observed => Ok(()),
+        AbortOutcome::Skipped(reason) => Err(skip_failure(reason)),
+        AbortOutcome::WouldAbort => Ok(()),
     }
 }
 
 async fn connect_and_describe(
     coordinator: &mut CoordinatorClient,
-) -> Result<(Method, Description), Failure> {
-    let method = coordinator.connect().await.map_err(trouble_failure)?;
+) -> Result<(AbortMethod, Description), Failure> {
+    let method = coordinator.connect().await.map_err(coordinator_failure)?;
     let unsafe_here = || {
         failure(format!(
             "nothing was changed: {NO_FENCING}; {NO_FENCING_FIX}"
@@ -80,7 +82,7 @@ async fn connect_and_describe(
     let method = method.ok_or_else(unsafe_here)?;
     Ok((
         method,
-        coordinator.describe().await.map_err(trouble_failure)?,
+        coordinator.describe().await.map_err(coordinator_failure)?,
     ))
 }
 
@@ -105,18 +107,20 @@ fn show(id: &TransactionalId, producer: Producer, description: &Description) {
     });
 }
 
-fn obstacle_failure(obstacle: Obstacle) -> Failure {
-    failure(match obstacle {
-        Obstacle::TwoPhase => {
+fn skip_failure(reason: SkipReason) -> Failure {
+    failure(match reason {
+        SkipReason::TwoPhase => {
             "it is two-phase, so only the system that began it knows how it must end: recover it there"
         }
         _ => "that transaction has ended since it was shown, so nothing was changed",
     })
 }
 
-fn trouble_failure(Trouble { kind, cause }: Trouble) -> Failure {
+fn coordinator_failure(CoordinatorError { kind, cause }: CoordinatorError) -> Failure {
     failure(match kind {
-        TroubleKind::Denied => format!("{cause}: the [login] needs Write on this transactional id"),
+        CoordinatorErrorKind::Denied => {
+            format!("{cause}: the [login] needs Write on this transactional id")
+        }
         _ => cause,
     })
 }

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
+use fencepost_core::abort::{DescribedId, PartitionTransaction};
 use fencepost_core::base::{Partition, ProducerId};
-use fencepost_core::hygiene::{Account, Blockage};
 use tokio::time::sleep;
 
 use super::{Consent, Failure, Target, failure, print_line};
@@ -60,7 +60,10 @@ pub(super) async fn abort(
     Ok(())
 }
 
-async fn open_on(inspector: &Inspector, partition: &Partition) -> Result<Vec<Blockage>, Failure> {
+async fn open_on(
+    inspector: &Inspector,
+    partition: &Partition,
+) -> Result<Vec<PartitionTransaction>, Failure> {
     inspector
         .open_on_partition(partition)
         .await
@@ -71,7 +74,7 @@ async fn find(
     inspector: &Inspector,
     partition: &Partition,
     producer: Option<ProducerId>,
-) -> Result<(Blockage, Option<Account>), Failure> {
+) -> Result<(PartitionTransaction, Option<DescribedId>), Failure> {
     let mut open = open_on(inspector, partition).await?;
     open.retain(|blockage| producer.is_none_or(|id| id == blockage.producer.id));
     if open.is_empty() {
@@ -103,7 +106,7 @@ async fn find(
             )))
         }
         several => {
-            let entry = |blockage: &Blockage| {
+            let entry = |blockage: &PartitionTransaction| {
                 format!(
                     "{} (from offset {})",
                     blockage.producer.id.0, blockage.start_offset
@@ -118,7 +121,7 @@ async fn find(
     }
 }
 
-fn show(hanging: &Blockage, owner: Option<&Account>) {
+fn show(hanging: &PartitionTransaction, owner: Option<&DescribedId>) {
     let (producer, written) = (hanging.producer, timestamp(hanging.last_timestamp_ms));
     let id = owner.map_or("none that a coordinator knows", |(id, _)| id.as_str());
     print_line(format!("transactional id: {id}"));

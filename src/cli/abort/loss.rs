@@ -1,8 +1,9 @@
 //! Works out whether `fencepost abort` would lose data. The id is evaluated as if a rule named it.
 
 use fencepost_core::base::{Producer, TransactionalId};
-use fencepost_core::hygiene::{Committer, shape};
+use fencepost_core::ids::Committer;
 use fencepost_core::policy::Policy;
+use fencepost_core::shape;
 
 use super::print_line;
 use crate::admin::model::{Holder, Why};

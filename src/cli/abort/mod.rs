@@ -10,12 +10,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fencepost_core::base::{Partition, ProducerId, TransactionalId, parse_topic};
+use loss::{Sources, Target};
 
 use super::on_call::AdminClient;
 use super::{Failure, failure, with_cluster};
 use crate::config::{Access, AdminFlags, AdminSettings, ClusterFlags, load_policy};
 use crate::observe::printable;
-use loss::{Sources, Target};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true))]

@@ -10,16 +10,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use fencepost_core::base::TransactionalId;
 pub(super) use remote::AdminClient;
 
 use super::Failure;
 use super::output::{self, Answer};
 use crate::config::{AdminFlags, AdminSettings};
-use fencepost_core::base::TransactionalId;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Show a running proxy's brokers and policy, and what needs attention. Exit with 1 if any is critical
+    /// Show a running proxy's brokers and policy, and what needs attention. Exit with 1 if any is
+    /// critical
     Status(Common),
     /// List the open transactions, oldest first, with their owners and what they hold back
     Transactions {

@@ -21,8 +21,8 @@ const MAX_ANSWER_BYTES: u64 = 256 << 20;
 pub(in crate::cli) struct AdminClient {
     agent: Agent,
     address: HostPort,
-    /// The admin token, or why there is none. Most requests on loopback need no token, so the error
-    /// matters only if the proxy demands one.
+    /// The admin token, or why there is none. Most requests on loopback need no token, so the
+    /// error matters only if the proxy demands one.
     token: Result<String, String>,
 }
 

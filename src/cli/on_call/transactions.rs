@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
-use fencepost_core::hygiene::Description;
+use fencepost_core::abort::Description;
 
 use super::{AdminClient, Answer, Failure};
 use crate::admin::MAX_PAGE;

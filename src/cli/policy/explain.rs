@@ -58,8 +58,8 @@ fn lines(judgement: &Judgement) -> Vec<String> {
     let mut lines = vec![format!("rule:    {}", judgement.rule)];
     match &judgement.objection {
         None => lines.push("verdict: admit".to_owned()),
-        Some(grounds) => {
-            let (verdict, words) = (judgement.verdict.name(), &grounds.explanation);
+        Some(advice) => {
+            let (verdict, words) = (judgement.verdict.name(), &advice.explanation);
             let note = match judgement.mode {
                 Mode::Observe => ", but only reported: the rule is in observe mode",
                 Mode::Enforce => "",

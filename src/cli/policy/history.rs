@@ -113,9 +113,9 @@ fn lines(replay: &Replay, worse: usize) -> Vec<String> {
                 treatment(&change.now),
                 change.rule
             ));
-            if let Some(grounds) = &change.objection {
-                lines.push(format!("    why: {}", grounds.explanation.why));
-                lines.push(format!("    fix: {}", grounds.explanation.fix));
+            if let Some(advice) = &change.objection {
+                lines.push(format!("    why: {}", advice.explanation.why));
+                lines.push(format!("    fix: {}", advice.explanation.fix));
             }
         }
         lines.push(String::new());

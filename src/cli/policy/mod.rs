@@ -52,10 +52,12 @@ enum Command {
         /// A policy file, or a folder of them
         #[arg(value_name = "FILE|DIR")]
         policy: PathBuf,
-        /// Files of cases, or folders of them [default: the folder `tests` beside the policy's files]
+        /// Files of cases, or folders of them [default: the folder `tests` beside the policy's
+        /// files]
         cases: Vec<PathBuf>,
     },
-    /// Show who in an audit log a policy would treat differently. Exit with 1 if any would fare worse
+    /// Show who in an audit log a policy would treat differently. Exit with 1 if any would fare
+    /// worse
     Replay {
         /// A policy file, or a folder of them
         #[arg(value_name = "FILE|DIR")]

@@ -1,21 +1,28 @@
 //! The value types and small tools that every other module uses.
 
 mod address;
+mod close;
 mod identity;
 mod kafka;
+mod library;
 mod lru_table;
 mod protocol;
 mod quota;
+mod slots;
 pub mod text;
 mod time;
 
 pub use address::{HostPort, parse_host};
+pub use close::CloseCause;
 pub use identity::{Identity, LoginClaim, Principal, Tenant};
 pub use kafka::{
     Epoch, MAX_TOPIC_BYTES, NodeId, OFFSETS_TOPIC, Partition, Producer, ProducerId, Topic,
     TransactionalId, parse_topic,
 };
+pub use library::Library;
 pub use lru_table::LruTable;
-pub use protocol::{BrokerError, Outcome, Remedy, Side, TxnOperation};
-pub use quota::{Quota, Share};
-pub use time::{Joint, Moment, Stamp};
+pub use protocol::{BrokerError, ClientReaction, RequestOutcome, Side, TxnOperation};
+pub use quota::{Quota, Reservation};
+pub(crate) use slots::{SHARDS, Slots, shrink};
+pub(crate) use time::ReplicatedMoment;
+pub use time::{AtomicMoment, Moment};

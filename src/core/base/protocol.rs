@@ -16,7 +16,7 @@ pub enum TxnOperation {
 
 /// Whether a transactional request took effect, as far as its response shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum RequestOutcome {
     /// The request succeeded. Some responses give the producer id and epoch to use from now on.
     Accepted(Option<Producer>),
     /// The broker refused the request with an authorization or a fencing error, so it had no
@@ -47,7 +47,7 @@ pub enum BrokerError {
 /// aborted its transaction. The proxy replaces the broker's fencing error with one that causes this
 /// reaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Remedy {
+pub enum ClientReaction {
     /// The broker's error is relayed unchanged.
     None,
     /// The application should abort, and continue with the same producer if its transaction

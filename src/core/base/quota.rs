@@ -1,23 +1,24 @@
-//! A limit on a resource that all connections share, such as memory for buffers.
+//! A limit on a resource that all connections reservation, such as memory for buffers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 /// Counts how much of a resource is in use, against a limit.
 #[derive(Debug)]
 pub struct Quota {
     pub limit: usize,
     used: AtomicUsize,
-    /// How many times [`Self::take`] has failed.
+    /// How many times [`Self::try_reserve`] has failed.
     refusals: AtomicU64,
 }
 
-/// A reserved part of a [`Quota`]. Dropping the share releases it.
+/// A reserved part of a [`Quota`]. Dropping the reservation releases it.
 #[derive(Debug)]
-pub struct Share {
+pub struct Reservation {
     quota: Arc<Quota>,
     amount: usize,
-    /// The quota's count of refusals when this share last looked at it.
+    /// The quota's count of refusals when this reservation last looked at it.
     refusals_before: u64,
 }
 
@@ -31,20 +32,20 @@ impl Quota {
     }
 
     /// Reserves `amount`, or returns `None` if that would exceed the limit.
-    pub fn take(self: &Arc<Self>, amount: usize) -> Option<Share> {
+    pub fn try_reserve(self: &Arc<Self>, amount: usize) -> Option<Reservation> {
         let fits = |used: usize| Some(used + amount).filter(|sum| *sum <= self.limit);
         if self.used.fetch_update(Relaxed, Relaxed, fits).is_err() {
             self.refusals.fetch_add(1, Relaxed);
             return None;
         }
-        Some(self.share(amount))
+        Some(self.reservation(amount))
     }
 
     /// Reserves `amount` even if that exceeds the limit. Use it to account for something that is
     /// already in use.
-    pub fn force(self: &Arc<Self>, amount: usize) -> Share {
+    pub fn reserve_over_limit(self: &Arc<Self>, amount: usize) -> Reservation {
         self.used.fetch_add(amount, Relaxed);
-        self.share(amount)
+        self.reservation(amount)
     }
 
     pub fn used(&self) -> usize {
@@ -52,12 +53,12 @@ impl Quota {
     }
 
     /// Whether the limit has been reached.
-    pub fn is_spent(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.used() >= self.limit
     }
 
-    fn share(self: &Arc<Self>, amount: usize) -> Share {
-        Share {
+    fn reservation(self: &Arc<Self>, amount: usize) -> Reservation {
+        Reservation {
             quota: Arc::clone(self),
             amount,
             refusals_before: self.refusals.load(Relaxed),
@@ -65,16 +66,16 @@ impl Quota {
     }
 }
 
-impl Share {
+impl Reservation {
     /// Whether the quota has refused anyone since the last call, or, on the first call, since this
-    /// share was taken.
-    pub fn was_wanted(&mut self) -> bool {
+    /// reservation was taken.
+    pub fn was_contended(&mut self) -> bool {
         let refusals = self.quota.refusals.load(Relaxed);
         std::mem::replace(&mut self.refusals_before, refusals) != refusals
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.quota.used.fetch_sub(self.amount, Relaxed);
     }

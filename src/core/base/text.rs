@@ -11,7 +11,7 @@ const MAX_SHOWN_BYTES: usize = 300;
 const UNESCAPED: [char; 3] = ['"', '\'', '\\'];
 
 /// Truncates `text` to about 300 bytes, and adds "..." if anything was cut off.
-pub fn shown(text: &str) -> Cow<'_, str> {
+pub fn truncated(text: &str) -> Cow<'_, str> {
     match text.char_indices().find(|(at, _)| *at >= MAX_SHOWN_BYTES) {
         Some((at, _)) => format!("{}...", &text[..at]).into(),
         None => text.into(),
@@ -20,7 +20,10 @@ pub fn shown(text: &str) -> Cow<'_, str> {
 
 /// Describes a client by its principal, its source address and its client id.
 pub fn described(client: &Identity) -> String {
-    let (principal, client_id) = (shown(client.principal.name()), shown(&client.client_id));
+    let (principal, client_id) = (
+        truncated(client.principal.name()),
+        truncated(&client.client_id),
+    );
     format!(
         "principal {principal}, source {}, client id `{client_id}`",
         client.source

@@ -4,17 +4,19 @@ use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-/// In nanoseconds.
+/// A reading of the monotonic clock, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment(u64);
 
 impl Moment {
-    /// The start of time, which stands for never.
+    /// The start of time. As the time of an event, it means that the event has never happened.
     pub const START: Self = Self(0);
-    /// When the proxy started. Other replicas tell of what happened before, so it leaves ten years for that.
+    /// When the proxy started. It is ten years after `START`, because other replicas report earlier
+    /// events.
     pub const LAUNCH: Self = Self(3_650 * 86_400 * 1_000_000_000);
 
-    /// Zero if `earlier` is not: two threads can read the clock in one order and report in the other.
+    /// Gives zero if `earlier` is in fact later: two threads can read the clock in one order and
+    /// report in the other.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -42,46 +44,49 @@ impl Sub<Duration> for Moment {
 
 /// When something last happened, kept without a lock.
 #[derive(Debug, Default)]
-pub struct Stamp(AtomicU64);
+pub struct AtomicMoment(AtomicU64);
 
-impl Stamp {
+impl AtomicMoment {
+    /// Keeps the later of the stored moment and `now`.
     pub fn advance(&self, now: Moment) {
         self.0.fetch_max(now.0, Ordering::AcqRel);
     }
 
-    /// [`Moment::START`] if it never has.
+    /// Gives [`Moment::START`] if it has never happened.
     pub fn get(&self) -> Moment {
         Moment(self.0.load(Ordering::Acquire))
     }
 
-    /// Also forgets it.
+    /// Gives the moment, and resets it to [`Moment::START`].
     pub fn take(&self) -> Moment {
         Moment(self.0.swap(0, Ordering::AcqRel))
     }
 }
 
-/// The same for what may also happen at another replica. What was heard is kept apart, so that it is
-/// never told back.
+/// When something last happened on any replica. What other replicas have reported is kept apart, so
+/// that this replica never exports it back to them.
 #[derive(Debug, Default)]
-pub struct Joint {
-    own: Stamp,
-    heard: Stamp,
+pub(crate) struct ReplicatedMoment {
+    local: AtomicMoment,
+    remote: AtomicMoment,
 }
 
-impl Joint {
+impl ReplicatedMoment {
+    /// Notes that it happened on this replica.
     pub fn advance(&self, now: Moment) {
-        self.own.advance(now);
+        self.local.advance(now);
     }
 
-    pub fn hear(&self, at: Moment) {
-        self.heard.advance(at);
+    /// Notes that it happened on another replica.
+    pub fn advance_remote(&self, at: Moment) {
+        self.remote.advance(at);
     }
 
-    pub fn own(&self) -> Moment {
-        self.own.get()
+    pub fn local(&self) -> Moment {
+        self.local.get()
     }
 
     pub fn get(&self) -> Moment {
-        self.own.get().max(self.heard.get())
+        self.local.get().max(self.remote.get())
     }
 }

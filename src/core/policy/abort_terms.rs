@@ -15,7 +15,7 @@ use super::{MatchedRule, Mode, PolicyHash, Rule, Trigger};
 /// calls this committing late. Aborting such a transaction loses data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reach {
+pub enum AbortScope {
     /// The rule does not select by transactional id. It may act only on producers that have shown
     /// that they commit their own transactions.
     Proven,
@@ -32,7 +32,7 @@ pub enum Reach {
 pub struct AbortTerms {
     rule: Arc<str>,
     mode: Mode,
-    reach: Reach,
+    reach: AbortScope,
     /// The thresholds, in the order of [`Trigger::ALL`]. A trigger that is off has `None`.
     after_ms: [Option<u64>; Trigger::COUNT],
 }
@@ -50,7 +50,7 @@ impl MatchedRule {
 
     /// Weakens this rule so that it aborts only where `other` would also abort, and no sooner. If
     /// the two differ, the result keeps only the abort settings and the preset.
-    pub fn soften(&mut self, other: &AbortTerms) {
+    pub fn weaken_to(&mut self, other: &AbortTerms) {
         let own = self.abort_terms();
         if own == *other {
             return;

@@ -19,7 +19,8 @@ use super::matcher::Matcher;
 use super::origin::Origin;
 use super::value::{Key, Line, Written};
 use super::{
-    DuplicateIds, Mode, OverTimeout, Preset, RandomIds, Rate, RatePer, Reach, Rule, Source, Trigger,
+    AbortScope, DuplicateIds, Mode, OverTimeout, Preset, RandomIds, Rate, RatePer, Rule, Source,
+    Trigger,
 };
 
 /// One file of a fencepost policy.
@@ -31,7 +32,8 @@ pub(super) struct File {
     #[serde(rename = "version")]
     #[schemars(with = "u8", extend("const" = 1))]
     _version: IgnoredAny,
-    /// Past this many aborts, stragglers wait for their turn, the oldest first. The default is 500.
+    /// Past this many aborts, stragglers wait for their turn, the oldest first. The default is
+    /// 500.
     #[serde(default)]
     pub max_aborts_per_minute: Key<NonZeroU32>,
     /// Applies where no rule matches. Rules inherit from it. At most one file has it.
@@ -101,11 +103,13 @@ pub(super) struct Section {
     abort_disconnected_after: Key<Written<Option<Duration>>>,
     /// Aborts that of a producer whose heartbeat has stopped. Only in a rule with a `match`.
     abort_silent_after: Key<Written<Option<Duration>>>,
-    /// Aborts a transaction in which nothing is written for so long. Only in a rule with a `match`.
+    /// Aborts a transaction in which nothing is written for so long. Only in a rule with a
+    /// `match`.
     abort_no_writes_after: Key<Written<Option<Duration>>>,
     /// Aborts a transaction that is open for so long, however busy. Only in a rule with a `match`.
     abort_open_after: Key<Written<Option<Duration>>>,
-    /// Lets the rule abort or clamp a producer that may commit late, as Flink does, and so lose data.
+    /// Lets the rule abort or clamp a producer that may commit late, as Flink does, and so lose
+    /// data.
     pub accept_data_loss: Key<bool>,
 }
 
@@ -174,9 +178,9 @@ impl Section {
         }
         rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
         rule.reach = match self.accept_data_loss.get() {
-            Some(true) => Reach::Everyone,
-            _ if rule.matcher.selects_by_id() => Reach::Named,
-            _ => Reach::Proven,
+            Some(true) => AbortScope::Everyone,
+            _ if rule.matcher.selects_by_id() => AbortScope::Named,
+            _ => AbortScope::Proven,
         };
         rule
     }

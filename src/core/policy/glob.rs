@@ -187,7 +187,7 @@ impl IdPattern {
     }
 
     /// The pattern with `{principal}` filled in, for the message that explains a refusal.
-    pub fn shown_to(&self, principal: &Principal) -> String {
+    pub fn display_for(&self, principal: &Principal) -> String {
         match self {
             Self::Fixed(glob) => glob.as_str().to_owned(),
             Self::PerPrincipal(pattern, _) => pattern.replace(PRINCIPAL, principal.name()),

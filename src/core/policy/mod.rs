@@ -29,6 +29,7 @@
 //! 5. Describe the trigger in `docs/reference/aborts.md`.
 
 mod abort_terms;
+mod active;
 mod compile;
 mod date;
 mod deserializer;
@@ -51,7 +52,8 @@ mod warnings;
 use std::fmt;
 use std::sync::Arc;
 
-pub use abort_terms::{AbortTerms, Reach};
+pub use abort_terms::{AbortScope, AbortTerms};
+pub use active::{ActivePolicy, Scope};
 pub use date::Date;
 pub use glob::literal;
 pub use origin::{Origin, Setting};
@@ -132,11 +134,11 @@ impl Policy {
 
     /// Compiles the files of one policy, in the given order, and stops at the first error.
     pub fn compile(sources: &[Source]) -> Result<Self, Diagnostic> {
-        Self::compile_within(sources, Self::MAX_RULES)
+        Self::compile_with_limit(sources, Self::MAX_RULES)
     }
 
     /// Does what [`Self::compile`] does, with `max_rules` in place of [`Self::MAX_RULES`].
-    pub fn compile_within(sources: &[Source], max_rules: usize) -> Result<Self, Diagnostic> {
+    pub fn compile_with_limit(sources: &[Source], max_rules: usize) -> Result<Self, Diagnostic> {
         compile::compile(sources, Mode::Enforce, max_rules)
     }
 

@@ -11,7 +11,7 @@ use strum::IntoStaticStr;
 use super::glob::IdPattern;
 use super::matcher::Matcher;
 use super::origin::Origin;
-use super::{Date, Preset, Rate, Reach, Trigger};
+use super::{AbortScope, Date, Preset, Rate, Trigger};
 
 // A doc comment on one of these enums, or on a variant, would go into the output of
 // `policy schema`. The fields of `Rule` say what the choices mean.
@@ -110,8 +110,9 @@ pub struct Rule {
     pub max_transaction_timeout: Option<Duration>,
     /// Whether a larger timeout is refused, or is lowered to the limit (clamped).
     pub over_timeout: OverTimeout,
-    /// Which producers the rule may abort or clamp. It follows from `match` and `accept_data_loss`.
-    pub reach: Reach,
+    /// Which producers the rule may abort or clamp. It follows from `match` and
+    /// `accept_data_loss`.
+    pub reach: AbortScope,
     // Other modules read the thresholds through `MatchedRule::thresholds`, because a `flink` rule
     // can forbid this rule's aborts.
     pub(super) abort_disconnected_after: Option<Duration>,
@@ -144,7 +145,7 @@ impl Rule {
             rate_per: RatePer::Principal,
             max_transaction_timeout: None,
             over_timeout: OverTimeout::Reject,
-            reach: Reach::Proven,
+            reach: AbortScope::Proven,
             abort_disconnected_after: None,
             abort_silent_after: None,
             abort_no_writes_after: None,

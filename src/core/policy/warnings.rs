@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::date::Date;
 use super::file::Section;
 use super::glob::Glob;
-use super::{Diagnostic, Preset, Reach, Rule, Source, Trigger};
+use super::{AbortScope, Diagnostic, Preset, Rule, Source, Trigger};
 
 /// Clients wait up to a second between attempts to reconnect, so a shorter threshold can abort the
 /// transaction of a live producer.
@@ -68,7 +68,8 @@ pub(super) fn of_rule(
             say whose it is, or set its keys there";
         warn("unsafe_match", span, cause, None);
     }
-    let lossy_key = (section.abort_or_clamp_key(rule)).filter(|_| rule.reach == Reach::Everyone);
+    let lossy_key =
+        (section.abort_or_clamp_key(rule)).filter(|_| rule.reach == AbortScope::Everyone);
     if let Some((_, span)) = lossy_key.clone()
         && matcher.matches_everyone()
     {

@@ -51,7 +51,7 @@ impl Api {
     }
 
     /// The newest version of this API that the proxy can read.
-    pub fn newest_read(self) -> i16 {
+    pub fn max_version(self) -> i16 {
         self.versions().1
     }
 
@@ -74,19 +74,19 @@ impl Api {
             // With the older Fetch, responses can stream. Clients lose only the hint of where a
             // partition's new leader is.
             Self::Fetch if broker_min < FETCH_WITH_ADDRESSES => FETCH_WITH_ADDRESSES - 1,
-            _ => self.newest_read(),
+            _ => self.max_version(),
         }
     }
 }
 
 /// An API and a version. A response carries neither, so they are remembered from its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct VersionedApi {
     pub api: Api,
     pub version: i16,
 }
 
-impl Call {
+impl VersionedApi {
     /// Whether this version has compact lengths and tagged fields (KIP-482).
     pub(super) fn is_flexible(self) -> bool {
         self.version >= self.api.versions().0

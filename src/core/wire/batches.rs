@@ -1,6 +1,6 @@
 //! Reads the values out of record batches, which the proxy does only for its own state topic.
 
-use super::Fault;
+use super::FrameError;
 use super::reader::{Read, Reader};
 
 /// The length of the base offset, which comes before a batch's size.
@@ -38,7 +38,7 @@ pub fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> {
 
 fn values<'a>(r: &mut Reader<'a>, attributes: i16, base_offset: i64) -> Read<Vec<(i64, &'a [u8])>> {
     if attributes & COMPRESSED != 0 {
-        return Err(Fault::Malformed("its batch is compressed"));
+        return Err(FrameError::Malformed("its batch is compressed"));
     }
     r.skip(8 + 8 + 8 + 2 + 4)?; // timestamps, producer, sequence
     let mut values = Vec::new();

@@ -1,7 +1,7 @@
 //! The error codes that the proxy sends or acts on.
 
-use super::{Api, Call};
-use crate::base::{BrokerError, Outcome, Remedy, TxnOperation};
+use super::{Api, VersionedApi};
+use crate::base::{BrokerError, ClientReaction, RequestOutcome, TxnOperation};
 
 pub const NONE: i16 = 0;
 pub const UNKNOWN_TOPIC_OR_PARTITION: i16 = 3;
@@ -28,10 +28,10 @@ pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
 pub const TRANSACTION_ABORTABLE: i16 = 120;
 
 /// What an error code says about whether a transactional request took effect.
-pub fn outcome(code: i16) -> Outcome {
+pub fn outcome(code: i16) -> RequestOutcome {
     match code {
-        NONE => Outcome::Accepted(None),
-        CONCURRENT_TRANSACTIONS => Outcome::Busy,
+        NONE => RequestOutcome::Accepted(None),
+        CONCURRENT_TRANSACTIONS => RequestOutcome::Busy,
         TOPIC_AUTHORIZATION_FAILED
         | GROUP_AUTHORIZATION_FAILED
         | CLUSTER_AUTHORIZATION_FAILED
@@ -41,8 +41,8 @@ pub fn outcome(code: i16) -> Outcome {
         | TRANSACTIONAL_ID_AUTHORIZATION_FAILED
         | OPERATION_NOT_ATTEMPTED
         | FENCED_INSTANCE_ID
-        | PRODUCER_FENCED => Outcome::Refused,
-        _ => Outcome::Failed,
+        | PRODUCER_FENCED => RequestOutcome::Refused,
+        _ => RequestOutcome::Failed,
     }
 }
 
@@ -63,31 +63,33 @@ pub(super) fn broker_error(code: i16) -> Option<BrokerError> {
 /// `remedy` asks.
 pub(super) fn replacement(
     code: i16,
-    remedy: Remedy,
-    Call { api, version }: Call,
+    remedy: ClientReaction,
+    VersionedApi { api, version }: VersionedApi,
     operation: TxnOperation,
 ) -> i16 {
     // A producer can continue after an abortable error only under transaction protocol v2
     // (KIP-890), where its own abort gives it the new epoch.
     let can_continue = version >= 5 && operation != (TxnOperation::End { commit: false });
     match (remedy, api) {
-        (Remedy::None, _) => code,
-        (Remedy::Fence, _) if code == PRODUCER_FENCED => code,
-        (Remedy::Fence, _) | (Remedy::Abort, Api::Produce) => INVALID_PRODUCER_EPOCH,
+        (ClientReaction::None, _) => code,
+        (ClientReaction::Fence, _) if code == PRODUCER_FENCED => code,
+        (ClientReaction::Fence, _) | (ClientReaction::Abort, Api::Produce) => {
+            INVALID_PRODUCER_EPOCH
+        }
         // INVALID_TXN_STATE is fatal everywhere but in a Produce.
-        (Remedy::Restart, Api::Produce) => INVALID_PRODUCER_ID_MAPPING,
-        (Remedy::Abort, Api::TxnOffsetCommit | Api::EndTxn) if can_continue => {
+        (ClientReaction::Restart, Api::Produce) => INVALID_PRODUCER_ID_MAPPING,
+        (ClientReaction::Abort, Api::TxnOffsetCommit | Api::EndTxn) if can_continue => {
             TRANSACTION_ABORTABLE
         }
-        (Remedy::Abort | Remedy::Restart, _) => INVALID_TXN_STATE,
+        (ClientReaction::Abort | ClientReaction::Restart, _) => INVALID_TXN_STATE,
     }
 }
 
 /// Adds one partition's error code to the outcome of a request. The request is accepted if any
 /// partition accepted it, and refused only if every partition refused it.
-pub(super) fn combine(so_far: Outcome, code: i16) -> Outcome {
+pub(super) fn combine(so_far: RequestOutcome, code: i16) -> RequestOutcome {
     match (so_far, outcome(code)) {
-        (Outcome::Accepted(_), _) | (_, Outcome::Refused) => so_far,
+        (RequestOutcome::Accepted(_), _) | (_, RequestOutcome::Refused) => so_far,
         (_, next) => next,
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! [`request::head`] and [`response::content`] read relayed frames, and [`reply`] builds the error
 //! responses that the proxy sends itself. A reader may be given part of a frame, and returns
-//! [`Fault::Incomplete`] if it needs more.
+//! [`FrameError::Incomplete`] if it needs more.
 //!
 //! Nothing here sizes an allocation by a length that a peer declared, does I/O or reads a clock.
 
@@ -22,9 +22,9 @@ pub mod subscription;
 #[cfg(test)]
 mod tests;
 
-pub use api::{Api, Call};
+pub use api::{Api, VersionedApi};
 pub use edit::Edit;
-pub use reader::Fault;
+pub use reader::FrameError;
 
 /// The length of the size field that starts every frame. The size does not count the field itself.
 pub const SIZE_BYTES: usize = 4;

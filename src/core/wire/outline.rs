@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::messages::ApiKey;
 
 use self::Field::{Bytes, Features, Fixed, Ints, Since, Struct, Structs, Text, Texts};
-use super::Fault;
+use super::FrameError;
 use super::reader::{Read, Reader};
 
 /// One field of an outline.
@@ -127,7 +127,7 @@ pub fn exists(key: i16, version: i16) -> bool {
 /// Checks that each array in the response that `bytes` start with is as long as it declares.
 pub fn check(bytes: &[u8], key: i16, version: i16) -> Read<()> {
     let (first_flexible, fields) =
-        find(key, version).ok_or(Fault::Malformed("the response has no outline"))?;
+        find(key, version).ok_or(FrameError::Malformed("the response has no outline"))?;
     let r = &mut Reader::frame(bytes)?;
     r.whole()?;
     r.skip(4)?; // correlation id

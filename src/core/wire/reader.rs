@@ -5,7 +5,7 @@ use crate::base::{Producer, Topic};
 
 /// Why a frame could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum FrameError {
     /// The reader needs more bytes. This is not an error while more of the frame is still to come.
     #[error("the frame is incomplete")]
     Incomplete,
@@ -13,14 +13,15 @@ pub enum Fault {
     Malformed(&'static str),
     #[error("a frame declares {size} bytes, and the limit is {limit}")]
     TooLarge { size: usize, limit: usize },
-    #[error("{api:?} v{version} was not offered: the newest that fencepost reads is v{}", api.newest_read())]
+    #[error("{api:?} v{version} was not offered: the newest that fencepost reads is v{}", api.max_version())]
     Version { api: Api, version: i16 },
 }
 
-pub type Read<T> = Result<T, Fault>;
+pub type Read<T> = Result<T, FrameError>;
 
 /// Reads a frame's fields in order. Reading past the bytes that have arrived gives
-/// [`Fault::Incomplete`], and reading past the end of the frame gives [`Fault::Malformed`].
+/// [`FrameError::Incomplete`], and reading past the end of the frame gives
+/// [`FrameError::Malformed`].
 pub struct Reader<'a> {
     /// The bytes of the frame that have arrived, starting with its size field.
     bytes: &'a [u8],
@@ -35,9 +36,9 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Starts reading the frame that `bytes` start with. The cursor is left after the size field.
     pub fn frame(bytes: &'a [u8]) -> Read<Self> {
-        let size = bytes.first_chunk().ok_or(Fault::Incomplete)?;
+        let size = bytes.first_chunk().ok_or(FrameError::Incomplete)?;
         let size = usize::try_from(i32::from_be_bytes(*size))
-            .map_err(|_| Fault::Malformed("a frame declares a negative size"))?;
+            .map_err(|_| FrameError::Malformed("a frame declares a negative size"))?;
         let end = SIZE_BYTES + size;
         Ok(Self {
             bytes: bytes.get(..end).unwrap_or(bytes),
@@ -55,21 +56,23 @@ impl<'a> Reader<'a> {
         self.at
     }
 
-    /// Fails with [`Fault::Incomplete`] until the whole frame has arrived. Calling this first saves
-    /// parsing a long frame again as each part of it arrives.
+    /// Fails with [`FrameError::Incomplete`] until the whole frame has arrived. Calling this first
+    /// saves parsing a long frame again as each part of it arrives.
     pub fn whole(&self) -> Read<()> {
         if self.bytes.len() != self.end {
-            return Err(Fault::Incomplete);
+            return Err(FrameError::Incomplete);
         }
         Ok(())
     }
 
     pub fn take(&mut self, count: usize) -> Read<&'a [u8]> {
         if count > self.end - self.at {
-            return Err(Fault::Malformed("a field runs past the end of its frame"));
+            return Err(FrameError::Malformed(
+                "a field runs past the end of its frame",
+            ));
         }
         let taken = self.bytes.get(self.at..self.at + count);
-        let taken = taken.ok_or(Fault::Incomplete)?;
+        let taken = taken.ok_or(FrameError::Incomplete)?;
         self.at += count;
         Ok(taken)
     }
@@ -80,7 +83,7 @@ impl<'a> Reader<'a> {
 
     pub fn fixed<const N: usize>(&mut self) -> Read<[u8; N]> {
         let bytes = self.take(N)?.first_chunk();
-        bytes.copied().ok_or(Fault::Incomplete)
+        bytes.copied().ok_or(FrameError::Incomplete)
     }
 
     pub fn bool(&mut self) -> Read<bool> {
@@ -112,7 +115,7 @@ impl<'a> Reader<'a> {
                 return Ok(value as usize);
             }
         }
-        Err(Fault::Malformed("a varint is longer than five bytes"))
+        Err(FrameError::Malformed("a varint is longer than five bytes"))
     }
 
     /// Reads a string, or `None` for a null string. The bytes need not be UTF-8.
@@ -123,7 +126,7 @@ impl<'a> Reader<'a> {
             usize::try_from(self.i16()?).ok()
         };
         if len > Some(i16::MAX as usize) {
-            return Err(Fault::Malformed("a string is longer than 32767 bytes"));
+            return Err(FrameError::Malformed("a string is longer than 32767 bytes"));
         }
         len.map(|len| self.take(len)).transpose()
     }
@@ -163,7 +166,7 @@ impl<'a> Reader<'a> {
         let value = value(self)?;
         (self.at - start == size)
             .then_some(value)
-            .ok_or(Fault::Malformed("a tagged field's size is wrong"))
+            .ok_or(FrameError::Malformed("a tagged field's size is wrong"))
     }
 
     /// Reads an array of structures: calls `fields` for each one, then skips its tagged fields. A

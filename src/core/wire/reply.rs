@@ -7,17 +7,17 @@
 use bytes::BufMut;
 use kafka_protocol::messages::ApiKey;
 
-use super::request::Lookup;
-use super::{Api, Call, SIZE_BYTES, code, encode_string, set_size};
+use super::request::FindTxnCoordinator;
+use super::{Api, SIZE_BYTES, VersionedApi, code, encode_string, set_size};
 
 /// An empty list of tagged fields.
 const NO_TAGS: u8 = 0;
 
 /// An InitProducerId response with the error `code`.
-pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
+pub fn init_error(version: i16, correlation_id: i32, code: i16) -> Vec<u8> {
     let api = Api::InitProducerId;
-    frame(correlation, |out| {
-        let tag_bytes = usize::from(Call { api, version }.is_flexible());
+    frame(correlation_id, |out| {
+        let tag_bytes = usize::from(VersionedApi { api, version }.is_flexible());
         out.put_bytes(NO_TAGS, tag_bytes);
         out.put_i32(0); // throttle
         out.put_i16(code);
@@ -31,9 +31,14 @@ pub fn init_error(version: i16, correlation: i32, code: i16) -> Vec<u8> {
 }
 
 /// A FindCoordinator response with the error `code` and a `message` that the application sees.
-pub fn lookup_error(lookup: &Lookup<'_>, correlation: i32, code: i16, message: &str) -> Vec<u8> {
+pub fn find_coordinator_error(
+    lookup: &FindTxnCoordinator<'_>,
+    correlation_id: i32,
+    code: i16,
+    message: &str,
+) -> Vec<u8> {
     let (api, version) = (Api::FindCoordinator, lookup.version);
-    let flexible = Call { api, version }.is_flexible();
+    let flexible = VersionedApi { api, version }.is_flexible();
     let error = [
         &code.to_be_bytes(),
         &*encode_string(message.as_bytes(), flexible),
@@ -41,7 +46,7 @@ pub fn lookup_error(lookup: &Lookup<'_>, correlation: i32, code: i16, message: &
     .concat();
     let minus_one = (-1_i32).to_be_bytes();
     let no_coordinator = [&minus_one, &*encode_string(b"", flexible), &minus_one].concat();
-    frame(correlation, |out| {
+    frame(correlation_id, |out| {
         let tag_bytes = usize::from(flexible);
         out.put_bytes(NO_TAGS, tag_bytes);
         out.put_i32(0); // throttle
@@ -58,14 +63,14 @@ pub fn lookup_error(lookup: &Lookup<'_>, correlation: i32, code: i16, message: &
 
 /// An ApiVersions response that tells a client which versions of ApiVersions to try instead. It is
 /// in v0, as a broker's would be.
-pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
-    frame(correlation, |out| {
+pub fn unsupported_api_versions(correlation_id: i32) -> Vec<u8> {
+    frame(correlation_id, |out| {
         out.put_i16(code::UNSUPPORTED_VERSION);
         out.put_i32(1);
         for field in [
             ApiKey::ApiVersions as i16,
             0,
-            Api::ApiVersions.newest_read(),
+            Api::ApiVersions.max_version(),
         ] {
             out.put_i16(field);
         }
@@ -73,9 +78,9 @@ pub fn unsupported_api_versions(correlation: i32) -> Vec<u8> {
 }
 
 /// Builds a response frame. `fill` writes everything after the correlation id.
-fn frame(correlation: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+fn frame(correlation_id: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = vec![0; SIZE_BYTES];
-    out.put_i32(correlation);
+    out.put_i32(correlation_id);
     fill(&mut out);
     set_size(&mut out);
     out

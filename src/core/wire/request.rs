@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::reader::{Read, Reader};
 use super::sasl::{Mechanism, Token};
-use super::{Api, Call, Edit, Fault, SIZE_BYTES};
+use super::{Api, Edit, FrameError, SIZE_BYTES, VersionedApi};
 use crate::base::{Producer, TxnOperation};
 
 /// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
@@ -31,9 +31,9 @@ pub struct Head<'a> {
     /// The length of the whole frame, including its size field.
     pub len: usize,
     /// The correlation id, which the response repeats.
-    pub correlation: i32,
+    pub correlation_id: i32,
     /// The API and the version, or `None` for a request that the proxy does not read.
-    pub call: Option<Call>,
+    pub call: Option<VersionedApi>,
     /// The `client.id`. It is empty if it is null, or if `call` is `None`.
     pub client_id: &'a [u8],
     /// Whether the broker will respond. It does not respond to a Produce with acks=0.
@@ -50,34 +50,34 @@ pub enum Body<'a> {
     /// any of its connections.
     Telemetry,
     /// ApiVersions, with the client library's name and version. Both are empty before v3.
-    Greeting {
+    ApiVersions {
         software: &'a [u8],
         version: &'a [u8],
     },
     /// ApiVersions in a version too new to read. The whole frame has arrived.
-    FutureGreeting,
+    UnsupportedApiVersions,
     /// SaslHandshake. `bare_tokens` is true for v0, where the SASL tokens that follow have no
     /// request header.
-    Handshake {
+    SaslHandshake {
         mechanism: Mechanism,
         bare_tokens: bool,
     },
     /// SaslAuthenticate, with the client's token.
-    Token(Token<'a>),
+    SaslAuthenticate(Token<'a>),
     /// Metadata, or a FindCoordinator that is not for exactly one transactional id.
-    Lookup,
+    Discovery,
     /// A FindCoordinator for exactly one transactional id.
-    CoordinatorLookup(Lookup<'a>),
+    FindTxnCoordinator(FindTxnCoordinator<'a>),
     /// InitProducerId. The whole frame has arrived.
-    Init(Init<'a>),
+    InitProducerId(InitProducerId<'a>),
     /// Produce, AddPartitionsToTxn, AddOffsetsToTxn, TxnOffsetCommit or EndTxn, from a
     /// transactional producer.
-    Work(Work<'a>),
+    Transactional(TxnRequest<'a>),
 }
 
 /// The fields of an InitProducerId request.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Init<'a> {
+pub struct InitProducerId<'a> {
     pub version: i16,
     /// The transactional id, or `None` for a producer that is only idempotent.
     pub transactional_id: Option<&'a [u8]>,
@@ -91,7 +91,22 @@ pub struct Init<'a> {
     timeout_at: Range<usize>,
 }
 
-impl Init<'_> {
+impl<'a> InitProducerId<'a> {
+    /// A request in the newest version, for a driver that has no frame to read it from.
+    pub fn new(
+        transactional_id: Option<&'a [u8]>,
+        timeout: Option<Duration>,
+        current: Option<Producer>,
+    ) -> Self {
+        Self {
+            version: Api::InitProducerId.max_version(),
+            transactional_id,
+            timeout,
+            current,
+            timeout_at: 0..size_of::<i32>(),
+        }
+    }
+
     /// The edit that makes the request ask for `timeout` instead. The frame keeps its length.
     pub fn with_timeout(&self, timeout: Duration) -> Edit {
         let millis = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX);
@@ -105,24 +120,24 @@ impl Init<'_> {
 /// A FindCoordinator for one transactional id, in a version whose response can carry an error
 /// message.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Lookup<'a> {
+pub struct FindTxnCoordinator<'a> {
     pub version: i16,
     pub id: &'a [u8],
 }
 
 /// A request that is part of a transaction.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Work<'a> {
+pub struct TxnRequest<'a> {
     pub transactional_id: &'a [u8],
     pub producer: Producer,
-    pub step: TxnOperation,
+    pub operation: TxnOperation,
 }
 
 /// Reads the head of the request that `bytes` start with. A request that declares more than
-/// `max_size` bytes gives [`Fault::TooLarge`].
+/// `max_size` bytes gives [`FrameError::TooLarge`].
 pub fn head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
     match read_head(bytes.get(..MAX_HEAD_BYTES).unwrap_or(bytes), max_size) {
-        Err(Fault::Incomplete) if bytes.len() >= MAX_HEAD_BYTES => Err(Fault::Malformed(
+        Err(FrameError::Incomplete) if bytes.len() >= MAX_HEAD_BYTES => Err(FrameError::Malformed(
             "the head of a request is longer than 128 KiB",
         )),
         result => result,
@@ -134,12 +149,12 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
     let size = r.frame_len() - SIZE_BYTES;
     if size > max_size {
         let limit = max_size;
-        return Err(Fault::TooLarge { size, limit });
+        return Err(FrameError::TooLarge { size, limit });
     }
-    let (key, version, correlation) = (r.i16()?, r.i16()?, r.i32()?);
+    let (key, version, correlation_id) = (r.i16()?, r.i16()?, r.i32()?);
     let mut head = Head {
         len: r.frame_len(),
-        correlation,
+        correlation_id,
         call: None,
         client_id: &[],
         expects_response: true,
@@ -151,17 +166,17 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         }
         return Ok(head);
     };
-    if !(0..=api.newest_read()).contains(&version) {
+    if !(0..=api.max_version()).contains(&version) {
         // A client cannot know which versions are offered before it asks, so an ApiVersions that is
         // too new gets a response and not a fault.
         if api != Api::ApiVersions {
-            return Err(Fault::Version { api, version });
+            return Err(FrameError::Version { api, version });
         }
         r.whole()?;
-        head.body = Body::FutureGreeting;
+        head.body = Body::UnsupportedApiVersions;
         return Ok(head);
     }
-    let call = Call { api, version };
+    let call = VersionedApi { api, version };
     head.call = Some(call);
     head.client_id = r.string()?.unwrap_or_default();
     r.flexible = call.is_flexible();
@@ -181,19 +196,19 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         }
         Api::ApiVersions => {
             let mut string_from_v3 = || if version >= 3 { r.string() } else { Ok(None) };
-            Body::Greeting {
+            Body::ApiVersions {
                 software: string_from_v3()?.unwrap_or_default(),
                 version: string_from_v3()?.unwrap_or_default(),
             }
         }
-        Api::SaslHandshake => Body::Handshake {
+        Api::SaslHandshake => Body::SaslHandshake {
             mechanism: Mechanism::named(r.string()?.unwrap_or_default()),
             bare_tokens: version == 0,
         },
-        Api::SaslAuthenticate => Body::Token(Token(r.bytes()?)),
+        Api::SaslAuthenticate => Body::SaslAuthenticate(Token(r.bytes()?)),
         Api::FindCoordinator if version >= 1 => find_coordinator(&mut r, version)?,
-        Api::Metadata | Api::FindCoordinator => Body::Lookup,
-        Api::InitProducerId => Body::Init(init(&mut r, version)?),
+        Api::Metadata | Api::FindCoordinator => Body::Discovery,
+        Api::InitProducerId => Body::InitProducerId(init(&mut r, version)?),
         Api::AddPartitionsToTxn if version >= 4 => batched_add_partitions(&mut r)?,
         Api::AddPartitionsToTxn => work(r.string()?, r.producer()?, TxnOperation::Write),
         Api::AddOffsetsToTxn => work(r.string()?, r.producer()?, TxnOperation::Offsets),
@@ -211,14 +226,14 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
 }
 
 /// The body of a transactional request, or [`Body::Other`] if it lacks an id or a producer.
-fn work(id: Option<&[u8]>, producer: Option<Producer>, step: TxnOperation) -> Body<'_> {
+fn work(id: Option<&[u8]>, producer: Option<Producer>, operation: TxnOperation) -> Body<'_> {
     let (Some(transactional_id), Some(producer)) = (id, producer) else {
         return Body::Other;
     };
-    Body::Work(Work {
+    Body::Transactional(TxnRequest {
         transactional_id,
         producer,
-        step,
+        operation,
     })
 }
 
@@ -233,12 +248,12 @@ fn find_coordinator<'a>(r: &mut Reader<'a>, version: i16) -> Read<Body<'a>> {
     } else {
         None
     };
-    Ok(id.map_or(Body::Lookup, |id| {
-        Body::CoordinatorLookup(Lookup { version, id })
+    Ok(id.map_or(Body::Discovery, |id| {
+        Body::FindTxnCoordinator(FindTxnCoordinator { version, id })
     }))
 }
 
-fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
+fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<InitProducerId<'a>> {
     r.whole()?;
     let transactional_id = r.string()?;
     let at = r.position();
@@ -247,7 +262,7 @@ fn init<'a>(r: &mut Reader<'a>, version: i16) -> Read<Init<'a>> {
     let current = if version >= 3 { r.producer()? } else { None };
     let two_phase = version >= 6 && r.bool()?;
     let has_timeout = transactional_id.is_some() && !two_phase;
-    Ok(Init {
+    Ok(InitProducerId {
         version,
         transactional_id,
         timeout: has_timeout.then_some(Duration::from_millis(timeout_ms)),

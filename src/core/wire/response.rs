@@ -7,8 +7,8 @@ use super::addresses::Endpoints;
 use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
 use super::sasl::Answer;
-use super::{Api, Call, Edit, code};
-use crate::base::{BrokerError, Outcome, Remedy, Topic, TxnOperation};
+use super::{Api, Edit, VersionedApi, code};
+use crate::base::{BrokerError, ClientReaction, RequestOutcome, Topic, TxnOperation};
 
 /// From this version on, a Produce response may end with broker addresses (KIP-951).
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
@@ -21,7 +21,7 @@ const MAX_READ_METADATA_BYTES: usize = 1024 * 1024;
 pub struct Head {
     /// The length of the whole frame, including its size field.
     pub len: usize,
-    pub correlation: i32,
+    pub correlation_id: i32,
 }
 
 /// What the proxy reads from the body of one response.
@@ -29,7 +29,7 @@ pub struct Head {
 pub struct Content {
     /// The outcome of a transactional request or of Metadata. Metadata counts as failed if a
     /// partition has no leader, and otherwise as refused if a topic is unknown or forbidden.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<RequestOutcome>,
     /// The first error in the response to a transactional request.
     pub complaint: Option<BrokerError>,
     /// The offset in the frame and the code of each fencing error.
@@ -46,6 +46,21 @@ pub struct Content {
 }
 
 impl Content {
+    /// A response with no error code, for a driver that has no frame to read it from.
+    pub fn with_outcome(outcome: RequestOutcome) -> Self {
+        Self {
+            outcome: Some(outcome),
+            ..Self::default()
+        }
+    }
+
+    /// A response with one error code, for a driver that has no frame to read it from.
+    pub fn with_error(code: i16) -> Self {
+        let mut content = Self::default();
+        content.add_error_code(0, code);
+        content
+    }
+
     /// Whether the broker answered INVALID_PRODUCER_ID_MAPPING, as it does once the transactional
     /// id has expired.
     pub fn shows_expiry(&self) -> bool {
@@ -54,7 +69,12 @@ impl Content {
 
     /// Adds edits that replace each fencing error with the error that makes the client react as
     /// `remedy` asks. The frame keeps its length.
-    pub fn replace_fencings(&mut self, remedy: Remedy, call: Call, operation: TxnOperation) {
+    pub fn replace_fencing_errors(
+        &mut self,
+        remedy: ClientReaction,
+        call: VersionedApi,
+        operation: TxnOperation,
+    ) {
         for &(at, code) in &self.fencing_errors {
             self.edits.push(Edit {
                 range: at..at + size_of::<i16>(),
@@ -67,7 +87,7 @@ impl Content {
 
     /// Records one error code of the response, which lies at the offset `at`.
     fn add_error_code(&mut self, at: usize, code: i16) {
-        let so_far = self.outcome.unwrap_or(Outcome::Refused);
+        let so_far = self.outcome.unwrap_or(RequestOutcome::Refused);
         self.outcome = Some(code::combine(so_far, code));
         let error = code::broker_error(code);
         if let Some(BrokerError::Fenced(_)) = error {
@@ -88,14 +108,14 @@ pub fn head(bytes: &[u8]) -> Read<Head> {
     let mut r = Reader::frame(bytes)?;
     Ok(Head {
         len: r.frame_len(),
-        correlation: r.i32()?,
+        correlation_id: r.i32()?,
     })
 }
 
 /// Reads the response to `call` that `bytes` start with. The whole frame must have arrived, except
 /// for a Fetch before v16 and a very long Metadata response, which are streamed.
-pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
-    let Call { api, version } = call;
+pub fn content(bytes: &[u8], call: VersionedApi) -> Read<Content> {
+    let VersionedApi { api, version } = call;
     let r = Reader::frame(bytes)?;
     let mut content = Content::default();
     match api {
@@ -110,7 +130,7 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
     }
     match api {
         Api::Produce => {
-            content.outcome = Some(Outcome::Refused);
+            content.outcome = Some(RequestOutcome::Refused);
             produce(r, version, |_, at, code| content.add_error_code(at, code))?;
             if version >= 1 {
                 content.throttle = throttle(r)?;
@@ -126,7 +146,7 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
             let outcome = is_short
                 .then(|| topics(r, version, |_, _| ()).ok())
                 .flatten();
-            content.outcome = Some(outcome.unwrap_or(Outcome::Failed));
+            content.outcome = Some(outcome.unwrap_or(RequestOutcome::Failed));
         }
         Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
         Api::DescribeCluster => content.endpoints = describe_cluster(r, version)?,
@@ -143,7 +163,7 @@ pub fn content(bytes: &[u8], call: Call) -> Read<Content> {
 }
 
 /// Skips the response header, and returns a reader at the start of the body.
-pub(super) fn body(mut r: Reader<'_>, call: Call) -> Read<Reader<'_>> {
+pub(super) fn body(mut r: Reader<'_>, call: VersionedApi) -> Read<Reader<'_>> {
     r.skip(4)?; // correlation id
     r.flexible = call.is_flexible();
     // The header of ApiVersions never has tagged fields, because a client must be able to read it
@@ -154,7 +174,7 @@ pub(super) fn body(mut r: Reader<'_>, call: Call) -> Read<Reader<'_>> {
     Ok(r)
 }
 
-fn starts_with_throttle(Call { api, version }: Call) -> bool {
+fn starts_with_throttle(VersionedApi { api, version }: VersionedApi) -> bool {
     match api {
         Api::Produce | Api::ApiVersions | Api::SaslHandshake | Api::SaslAuthenticate => false,
         Api::Metadata => version >= 3,
@@ -182,7 +202,7 @@ fn sasl(r: &mut Reader<'_>, api: Api) -> Read<Answer> {
 /// producer id and epoch follow the code.
 fn top_level_error(r: &mut Reader<'_>, gives_producer: bool, content: &mut Content) -> Read<()> {
     content.add_error_code(r.position(), r.i16()?);
-    if gives_producer && let Some(Outcome::Accepted(next)) = &mut content.outcome {
+    if gives_producer && let Some(RequestOutcome::Accepted(next)) = &mut content.outcome {
         *next = r.producer()?;
     }
     Ok(())
@@ -190,7 +210,7 @@ fn top_level_error(r: &mut Reader<'_>, gives_producer: bool, content: &mut Conte
 
 /// Reads a response that has an error code for each partition.
 fn partition_errors(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Content) -> Read<()> {
-    content.outcome = Some(Outcome::Refused);
+    content.outcome = Some(RequestOutcome::Refused);
     r.each(|r| {
         r.topic(topics_by_id)?;
         r.each(|r| {
@@ -266,7 +286,7 @@ pub(super) fn topics<'a>(
     r: &mut Reader<'a>,
     version: i16,
     mut on_topic_id: impl FnMut([u8; 16], &'a [u8]),
-) -> Read<Outcome> {
+) -> Read<RequestOutcome> {
     let since = |first: i16| usize::from(version >= first);
     if version >= 2 {
         r.skip_string()?; // cluster id
@@ -300,9 +320,9 @@ pub(super) fn topics<'a>(
         r.skip(4 * since(8)) // operations
     })?;
     Ok(match (all_have_leaders, all_found) {
-        (false, _) => Outcome::Failed,
-        (true, false) => Outcome::Refused,
-        (true, true) => Outcome::Accepted(None),
+        (false, _) => RequestOutcome::Failed,
+        (true, false) => RequestOutcome::Refused,
+        (true, true) => RequestOutcome::Accepted(None),
     })
 }
 
@@ -337,7 +357,7 @@ fn describe_cluster(r: &mut Reader<'_>, version: i16) -> Read<Endpoints> {
 }
 
 /// Reads the broker addresses that end a ShareFetch or a ShareAcknowledge response.
-fn share(r: &mut Reader<'_>, call: Call) -> Read<Endpoints> {
+fn share(r: &mut Reader<'_>, call: VersionedApi) -> Read<Endpoints> {
     let fetch = call.api == Api::ShareFetch;
     skip_error(r)?;
     if call.version >= if fetch { 1 } else { 2 } {

@@ -4,7 +4,7 @@
 //! they leave out whatever has not arrived or is malformed.
 
 use super::reader::{Read, Reader};
-use super::{Call, code, response};
+use super::{VersionedApi, code, response};
 use crate::base::Topic;
 
 /// The most topics that are taken from one frame. Any more are ignored.
@@ -14,7 +14,7 @@ const MAX_TOPICS: usize = 100;
 const MAX_METADATA_BYTES: usize = 64 * 1024;
 
 /// Skips the request header, and returns a reader at the start of the body.
-fn request_body(bytes: &[u8], call: Call) -> Read<Reader<'_>> {
+fn request_body(bytes: &[u8], call: VersionedApi) -> Read<Reader<'_>> {
     let mut r = Reader::frame(bytes)?;
     r.skip(2 + 2 + 4)?; // key, version, correlation id
     r.skip_string()?; // client id
@@ -32,7 +32,7 @@ fn gather<T>(read: impl FnOnce(&mut dyn FnMut(T)) -> Read<()>) -> Vec<T> {
 
 /// The topics of a `read_uncommitted` Fetch request, or `None` if it is `read_committed`. Within a
 /// fetch session, a request names only the topics in which the consumer's position has changed.
-pub fn uncommitted_topics(bytes: &[u8], call: Call) -> Option<Vec<Topic<'_>>> {
+pub fn uncommitted_topics(bytes: &[u8], call: VersionedApi) -> Option<Vec<Topic<'_>>> {
     let since = |first: i16| usize::from(call.version >= first);
     let mut r = request_body(bytes, call).ok()?;
     // Skip the replica id (before v15), the maximum wait, and the minimum and maximum bytes.
@@ -53,7 +53,7 @@ pub fn uncommitted_topics(bytes: &[u8], call: Call) -> Option<Vec<Topic<'_>>> {
 
 /// Whether a TxnOffsetCommit lacks the group's generation, without which the group coordinator
 /// cannot fence a zombie (KIP-447).
-pub fn lacks_group_metadata(bytes: &[u8], call: Call) -> bool {
+pub fn lacks_group_metadata(bytes: &[u8], call: VersionedApi) -> bool {
     let generation = |mut r: Reader<'_>| {
         r.skip_string()?; // transactional id
         r.skip_string()?; // group
@@ -65,7 +65,7 @@ pub fn lacks_group_metadata(bytes: &[u8], call: Call) -> bool {
 }
 
 /// The topics for which a Produce response reports a successful write.
-pub fn topics_written(bytes: &[u8], call: Call) -> Vec<Topic<'_>> {
+pub fn topics_written(bytes: &[u8], call: VersionedApi) -> Vec<Topic<'_>> {
     gather(|found| {
         let mut last = None;
         let r = &mut response::body(Reader::frame(bytes)?, call)?;
@@ -78,7 +78,7 @@ pub fn topics_written(bytes: &[u8], call: Call) -> Vec<Topic<'_>> {
 }
 
 /// The id and the name of each topic in a Metadata response.
-pub fn topic_ids(bytes: &[u8], call: Call) -> Vec<([u8; 16], &[u8])> {
+pub fn topic_ids(bytes: &[u8], call: VersionedApi) -> Vec<([u8; 16], &[u8])> {
     gather(|found| {
         let r = &mut response::body(Reader::frame(bytes)?, call)?;
         if call.version < 10 || r.frame_len() > MAX_METADATA_BYTES {

@@ -7,7 +7,7 @@ use strum::IntoStaticStr;
 
 use super::reader::{Read, Reader};
 use super::request::MAX_HEAD_BYTES;
-use super::{Fault, SIZE_BYTES};
+use super::{FrameError, SIZE_BYTES};
 use crate::base::LoginClaim;
 
 /// The first byte of the first GSSAPI token. No API key begins with this byte.
@@ -59,7 +59,7 @@ impl<'a> Token<'a> {
         let mut r = Reader::frame(bytes)?;
         let (size, limit) = (r.frame_len() - SIZE_BYTES, MAX_HEAD_BYTES - SIZE_BYTES);
         if size > limit {
-            return Err(Fault::Malformed("a SASL token is longer than 128 KiB"));
+            return Err(FrameError::Malformed("a SASL token is longer than 128 KiB"));
         }
         r.take(size).map(Self)
     }

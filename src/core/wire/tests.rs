@@ -8,8 +8,8 @@ use kafka_protocol::protocol::Encodable;
 use testbed::framed;
 
 use super::request::{self, Body, MAX_HEAD_BYTES};
-use super::{Api, Call, Fault, response};
-use crate::base::Outcome;
+use super::{Api, FrameError, VersionedApi, response};
+use crate::base::RequestOutcome;
 
 const LIMIT: usize = 1 << 20;
 
@@ -27,11 +27,14 @@ fn produce_head(declared_size: u32) -> Vec<u8> {
 fn a_produce_is_decided_on_its_first_batch_header_and_no_sooner() {
     let bytes = produce_head(900_000);
     for len in 0..bytes.len() {
-        assert_eq!(request::head(&bytes[..len], LIMIT), Err(Fault::Incomplete));
+        assert_eq!(
+            request::head(&bytes[..len], LIMIT),
+            Err(FrameError::Incomplete)
+        );
     }
     let head = request::head(&bytes, LIMIT).unwrap();
     assert_eq!((head.len, head.client_id), (900_004, &b"\xff\xfe"[..]));
-    let Body::Work(work) = head.body else {
+    let Body::Transactional(work) = head.body else {
         panic!("{head:?}");
     };
     assert_eq!(work.transactional_id, b"tx");
@@ -45,19 +48,22 @@ fn a_head_that_never_ends_is_refused() {
     bytes.resize(MAX_HEAD_BYTES, 0);
     assert!(matches!(
         request::head(&bytes, LIMIT),
-        Err(Fault::Malformed(_))
+        Err(FrameError::Malformed(_))
     ));
 }
 
 #[test]
 fn the_topics_of_a_large_cluster_are_not_read_and_so_may_lack_a_leader() {
-    for (partitions, outcome) in [(50_000, Outcome::Accepted(None)), (60_000, Outcome::Failed)] {
+    for (partitions, outcome) in [
+        (50_000, RequestOutcome::Accepted(None)),
+        (60_000, RequestOutcome::Failed),
+    ] {
         let partitions = vec![MetadataResponsePartition::default(); partitions];
         let topic = MetadataResponseTopic::default().with_partitions(partitions);
         let (api, version, mut payload) = (Api::Metadata, 1, vec![0; 4]);
         let body = MetadataResponse::default().with_topics(vec![topic]);
         body.encode(&mut payload, version).unwrap();
-        let content = response::content(&framed(&payload), Call { api, version });
+        let content = response::content(&framed(&payload), VersionedApi { api, version });
         assert_eq!(content.unwrap().outcome, Some(outcome));
     }
 }

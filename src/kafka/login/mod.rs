@@ -8,11 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use fencepost_core::wire::code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use scram::Scram;
+use tokens::Tokens;
 
 use super::{Client, ClientError, Topology};
 use crate::config::{Mechanism, Sasl};
-use scram::Scram;
-use tokens::Tokens;
 
 /// A token or a session is renewed once this fraction of its lifetime has passed.
 const RENEW_AT: f64 = 0.75;
@@ -45,7 +45,7 @@ impl SaslLogin {
                 "it has no SASL: remove `mechanism`, or give another --upstream",
             ));
         }
-        topology.set_demands_sasl(true);
+        topology.sasl().set(true);
         if code != code::NONE {
             return Err(refused(client, &format!("it takes only {offered}")));
         }

@@ -15,17 +15,16 @@ mod watched;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use rustls::crypto::CryptoProvider;
-
-use crate::config::{KeyPair, SharedIdentity, TlsFiles};
-use crate::observe::{Observers, Severity};
-use identities::Identities;
-use watched::{BAD_FILE, Watched};
-
 pub use advice::{advice, is_alert};
 pub use brokers::{BrokerTls, Upstream};
 pub use clients::{ClientTls, TlsSession};
+use identities::Identities;
 pub use pem::{Credential, PemError, Roots};
+use rustls::crypto::CryptoProvider;
+use watched::{BAD_FILE, Watched};
+
+use crate::config::{KeyPair, SharedIdentity, TlsFiles};
+use crate::observe::{Observers, Severity};
 
 pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));

@@ -7,13 +7,13 @@ use std::mem;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use fencepost_core::base::Outcome;
-use fencepost_core::hygiene::{Application, Objection, Scene};
+use fencepost_core::admission::{InitRecord, Violation};
+use fencepost_core::event::InitReport;
 use fencepost_core::policy::{Mode, PolicyHash, Rule};
 use serde_json::Value;
 
 use super::record::{Line, Repeats, StartRecord, Verdict, millis};
-use crate::observe::{Grounds, printable_json};
+use crate::observe::{ViolationAdvice, printable_json};
 
 const MAX_BYTES: usize = 16 << 20;
 /// The assumed size of an entry, not counting its transactional id.
@@ -35,11 +35,11 @@ pub(super) enum Entry {
 
 /// A run of identical InitProducerId requests. The first one supplies the fields for all of them.
 pub(super) struct FoldedStarts {
-    scene: Scene,
+    init: InitRecord,
     rule: Arc<Rule>,
     policy: PolicyHash,
     mode: Mode,
-    objection: Option<Objection>,
+    violation: Option<Violation>,
     count: u32,
     first: SystemTime,
     last: SystemTime,
@@ -52,7 +52,7 @@ impl Batch {
     pub fn add(&mut self, entry: Entry) -> bool {
         let (kind, id_bytes) = match &entry {
             Entry::FoldedStarts(starts) => {
-                let id = starts.scene.start.id.as_ref();
+                let id = starts.init.request.id.as_ref();
                 let kind = starts.kind(self.kinds.hasher());
                 (Some(kind), id.map_or(0, |id| id.as_str().len()))
             }
@@ -120,14 +120,13 @@ impl Entry {
 }
 
 impl FoldedStarts {
-    pub fn new(application: &Application, outcome: Option<Outcome>, at: SystemTime) -> Box<Self> {
-        let objection = application.objection();
+    pub fn new(report: &InitReport, at: SystemTime) -> Box<Self> {
         Box::new(Self {
-            scene: application.scene(outcome),
-            rule: Arc::clone(&application.ruling().rule),
-            policy: application.ruling().policy,
-            mode: objection.map_or(application.mode(), |(_, mode)| *mode),
-            objection: objection.map(|(objection, _)| objection.clone()),
+            init: report.record.clone(),
+            rule: Arc::clone(&report.matched.rule),
+            policy: report.matched.policy,
+            mode: report.mode,
+            violation: report.violation.clone(),
             count: 1,
             first: at,
             last: at,
@@ -136,41 +135,38 @@ impl FoldedStarts {
     }
 
     fn kind(&self, hasher: &impl BuildHasher) -> u64 {
-        let Scene {
+        let InitRecord {
             client,
-            start,
-            circumstances,
+            request,
+            context,
             held,
             outcome,
-        } = &self.scene;
+        } = &self.init;
         // The Java client ends its default client id with a counter, which would make each producer
         // look different.
-        let client_id = match start.id {
+        let client_id = match request.id {
             None => client.client_id.trim_end_matches(char::is_numeric),
             Some(_) => &client.client_id,
         };
-        let holder = circumstances.holder.as_ref().map(|(holder, _)| holder);
-        let objection = self.objection.as_ref();
+        let holder = context.holder.as_ref().map(|(holder, _)| holder);
+        let violation = self.violation.as_ref();
         hasher.hash_one((
             (&client.principal, client.source, client_id),
-            (&start.id, start.timeout, start.kind),
-            (
-                circumstances.known,
-                circumstances.by_holder,
-                circumstances.committer,
-            ),
+            (&request.id, request.timeout, request.kind),
+            (context.known, context.by_holder, context.committer),
             holder.map(|holder| (holder, held)),
             (self.policy, &self.rule.name, self.mode),
-            objection.map(|objection| (Verdict::of(Some(objection)), objection.reason.name())),
+            violation.map(|violation| (Verdict::of(Some(violation)), violation.reason.name())),
             outcome.as_ref().map(mem::discriminant),
         ))
     }
 
     fn line(&self) -> Line<StartRecord> {
-        let Self { scene, rule, .. } = self;
-        let objection = self.objection.as_ref();
-        let grounds = objection
-            .map(|objection| Grounds::of(objection, rule, &scene.client, scene.start.id.as_ref()));
+        let Self { init, rule, .. } = self;
+        let violation = self.violation.as_ref();
+        let advice = violation.map(|violation| {
+            ViolationAdvice::of(violation, rule, &init.client, init.request.id.as_ref())
+        });
         let offset =
             |time: &SystemTime| millis(time.duration_since(self.first).unwrap_or_default());
         let mut repeats = Repeats {
@@ -184,8 +180,8 @@ impl FoldedStarts {
                 .collect(),
         };
         repeats.offsets_ms.sort_unstable();
-        let verdict = Verdict::of(objection);
-        let record = StartRecord::new(scene, rule, verdict, self.mode, grounds, repeats);
+        let verdict = Verdict::of(violation);
+        let record = StartRecord::new(init, rule, verdict, self.mode, advice, repeats);
         Line::new(StartRecord::EVENT, self.first, self.policy, record)
     }
 }

@@ -5,33 +5,28 @@
 //! writes the batch out, so a slow disk cannot delay traffic.
 
 mod batch;
+mod events;
 mod file;
 mod reader;
 pub mod record;
 #[cfg(test)]
 mod tests;
 
-use std::io;
-use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+use std::{io, mem, thread};
 
-use fencepost_core::base::{Moment, Outcome};
-use fencepost_core::hygiene::Application;
+use batch::{Batch, Entry};
 use fencepost_core::policy::PolicyHash;
+use file::LogFile;
 use parking_lot::Mutex;
+pub use reader::{AuditReadError, AuditRecords};
 use serde_json::{Value, json};
 use tracing::{error, info};
-
-use batch::{Batch, Entry, FoldedStarts};
-use file::LogFile;
-
-pub use reader::{AuditReadError, AuditRecords};
 
 /// How often the batch is written, and so how long repeats are folded for. It must be short, so
 /// that `policy replay` can check a rate per second.
@@ -73,13 +68,6 @@ impl AuditLog {
         Ok(Self {
             writer: Some(Writer { shared, flush }),
         })
-    }
-
-    pub fn start(&self, application: &Application, outcome: Option<Outcome>, now: Moment) {
-        self.add(|| {
-            let arrived = SystemTime::now() - now.since(application.arrived_at());
-            Entry::FoldedStarts(FoldedStarts::new(application, outcome, arrived))
-        });
     }
 
     /// Records an event. `fields` must be a JSON object.

@@ -6,15 +6,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fencepost_core::base::{Identity, Outcome, Principal, TransactionalId};
-use fencepost_core::hygiene::{
-    Action, Circumstances, Committer, Objection, Reason, Scene, Start, StartKind,
+use fencepost_core::admission::{
+    Action, InitContext, InitKind, InitRecord, InitRequest, Reason, Violation,
 };
+use fencepost_core::base::{Identity, Principal, RequestOutcome, TransactionalId};
+use fencepost_core::ids::Committer;
 use fencepost_core::policy::{Mode, PolicyHash, Rule};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use crate::observe::Grounds;
+use crate::observe::ViolationAdvice;
 
 /// New fields and events do not change the version, because readers ignore what they do not know.
 pub(super) const VERSION: u64 = 1;
@@ -60,8 +61,8 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn of(objection: Option<&Objection>) -> Self {
-        objection.map_or(Self::Admit, |objection| match objection.action {
+    pub fn of(violation: Option<&Violation>) -> Self {
+        violation.map_or(Self::Admit, |violation| match violation.action {
             Action::Clamp => Self::Clamp,
             Action::Delay => Self::Delay,
             Action::Refuse => Self::Refuse,
@@ -157,30 +158,28 @@ impl StartRecord {
     pub(super) const MAX_COUNT: u32 = 1_000_000;
 
     pub(super) fn new(
-        scene: &Scene,
+        init: &InitRecord,
         rule: &Rule,
         verdict: Verdict,
         mode: Mode,
-        grounds: Option<Grounds>,
+        advice: Option<ViolationAdvice>,
         repeats: Repeats,
     ) -> Self {
-        let Scene {
-            start,
-            circumstances,
-            ..
-        } = scene;
-        let (explanation, stem) = grounds
-            .map(|grounds| (grounds.explanation, grounds.stem))
+        let InitRecord {
+            request, context, ..
+        } = init;
+        let (explanation, stem) = advice
+            .map(|advice| (advice.explanation, advice.stem))
             .unzip();
         Self {
-            transactional_id: start.id.as_ref().map(|id| id.as_str().into()),
-            client: (&scene.client).into(),
-            timeout_ms: start.timeout.map(|timeout| millis(timeout).into()),
-            recovering: start.is_recovering(),
-            committer: circumstances.committer,
-            known: circumstances.known,
-            by_holder: circumstances.by_holder,
-            holder: circumstances.holder.as_ref().map(|(client, idle)| Holder {
+            transactional_id: request.id.as_ref().map(|id| id.as_str().into()),
+            client: (&init.client).into(),
+            timeout_ms: request.timeout.map(|timeout| millis(timeout).into()),
+            recovering: request.is_recovering(),
+            committer: context.committer,
+            known: context.known,
+            by_holder: context.by_holder,
+            holder: context.holder.as_ref().map(|(client, idle)| Holder {
                 client: client.into(),
                 idle_ms: millis(*idle).into(),
             }),
@@ -192,33 +191,33 @@ impl StartRecord {
                 .map(|explanation| explanation.reason.to_owned()),
             why: explanation.map(|explanation| explanation.why),
             stem: stem.flatten(),
-            held_ms: millis(scene.held),
-            outcome: match scene.outcome {
-                Some(Outcome::Accepted(_)) => BrokerAnswer::Granted,
-                Some(Outcome::Busy) => BrokerAnswer::Busy,
-                Some(Outcome::Refused) => BrokerAnswer::Denied,
-                Some(Outcome::Failed) => BrokerAnswer::Failed,
-                Some(Outcome::Unanswered) => BrokerAnswer::Unanswered,
+            held_ms: millis(init.held),
+            outcome: match init.outcome {
+                Some(RequestOutcome::Accepted(_)) => BrokerAnswer::Granted,
+                Some(RequestOutcome::Busy) => BrokerAnswer::Busy,
+                Some(RequestOutcome::Refused) => BrokerAnswer::Denied,
+                Some(RequestOutcome::Failed) => BrokerAnswer::Failed,
+                Some(RequestOutcome::Unanswered) => BrokerAnswer::Unanswered,
                 None => BrokerAnswer::NotForwarded,
             },
             repeats,
         }
     }
 
-    pub fn scene(&self) -> Scene {
+    pub fn init(&self) -> InitRecord {
         let holder = self.holder.as_ref();
-        Scene {
+        InitRecord {
             client: (&self.client).into(),
-            start: Start {
+            request: InitRequest {
                 id: self.transactional_id.as_deref().map(TransactionalId::from),
                 timeout: self.timeout_ms.map(Duration::from_millis),
                 kind: match (self.recovering, self.reason.as_deref()) {
-                    (false, _) => StartKind::Fresh,
-                    (true, Some(Reason::ZOMBIE)) => StartKind::Zombie,
-                    (true, _) => StartKind::Recovery,
+                    (false, _) => InitKind::Fresh,
+                    (true, Some(reason)) if reason == Reason::Zombie.name() => InitKind::Zombie,
+                    (true, _) => InitKind::Recovery,
                 },
             },
-            circumstances: Circumstances {
+            context: InitContext {
                 known: self.known,
                 by_holder: self.by_holder,
                 committer: self.committer,
@@ -227,11 +226,11 @@ impl StartRecord {
             },
             held: Duration::from_millis(self.held_ms.into()),
             outcome: match self.outcome {
-                BrokerAnswer::Granted => Some(Outcome::Accepted(None)),
-                BrokerAnswer::Busy => Some(Outcome::Busy),
-                BrokerAnswer::Denied => Some(Outcome::Refused),
-                BrokerAnswer::Failed => Some(Outcome::Failed),
-                BrokerAnswer::Unanswered => Some(Outcome::Unanswered),
+                BrokerAnswer::Granted => Some(RequestOutcome::Accepted(None)),
+                BrokerAnswer::Busy => Some(RequestOutcome::Busy),
+                BrokerAnswer::Denied => Some(RequestOutcome::Refused),
+                BrokerAnswer::Failed => Some(RequestOutcome::Failed),
+                BrokerAnswer::Unanswered => Some(RequestOutcome::Unanswered),
                 BrokerAnswer::NotForwarded => None,
             },
         }

@@ -3,6 +3,7 @@
 //! Repeats of an entry are folded into the latest one. Each kind of entry has its own table, so
 //! that a flood of starts or refusals does not evict an abort.
 
+mod events;
 mod replication;
 
 use std::cmp::Reverse;
@@ -14,14 +15,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fencepost_core::base::{Identity, LruTable, TransactionalId};
-use fencepost_core::hygiene::shape;
 use fencepost_core::policy::{Mode, Rule};
+use fencepost_core::shape;
+pub use replication::ReplicatedEntry;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Explanation, Time, shown};
-
-pub use replication::ReplicatedEntry;
+use super::{Explanation, Time, truncated};
 
 /// A finding that persists is logged again after this long.
 const REMINDER: Duration = Duration::from_secs(600);
@@ -61,9 +61,9 @@ pub struct ClientInfo {
 impl ClientInfo {
     pub fn new(client: &Identity, rule: &Rule) -> Self {
         Self {
-            principal: shown(client.principal.name()).into_owned(),
+            principal: truncated(client.principal.name()).into_owned(),
             source: client.source,
-            client_id: shown(&client.client_id).into_owned(),
+            client_id: truncated(&client.client_id).into_owned(),
             rule: Arc::clone(&rule.name),
             owner: rule.owner.clone(),
             help: rule.help.clone(),
@@ -96,8 +96,8 @@ pub struct HistoryEntry {
     /// Increases each time that any entry is added or repeated.
     #[serde(skip)]
     pub sequence: u64,
-    /// The hash of the whole id. `transactional_id` cannot be used to look it up, because it may be
-    /// truncated.
+    /// The hash of the whole id. `transactional_id` cannot be used to look it up, because it may
+    /// be truncated.
     #[serde(skip)]
     digest: u64,
     #[serde(skip)]
@@ -145,9 +145,10 @@ impl History {
         }
     }
 
-    pub(super) fn entry(
+    fn entry(
         &self,
-        (event, mode): (HistoryEvent, Mode),
+        event: HistoryEvent,
+        mode: Mode,
         id: Option<&TransactionalId>,
         who: ClientInfo,
         explanation: &Explanation,
@@ -161,7 +162,7 @@ impl History {
             reason: explanation.reason.to_owned(),
             outcome: None,
             mode,
-            transactional_id: id.map(|id| shown(id.as_str()).into_owned()),
+            transactional_id: id.map(|id| truncated(id.as_str()).into_owned()),
             stem: None,
             who,
             why: explanation.why.clone(),
@@ -176,7 +177,7 @@ impl History {
 
     /// Adds an entry. Returns whether to log it, which is true for the first of its kind and then
     /// once in each [`REMINDER`].
-    pub(super) fn add(&self, entry: HistoryEntry) -> bool {
+    fn add(&self, entry: HistoryEntry) -> bool {
         let subject = entry.stem.is_none().then_some(entry.digest);
         match entry.event {
             HistoryEvent::Start => {
@@ -195,13 +196,6 @@ impl History {
             }
             _ => self.fold(&self.incidents, entry, subject),
         }
-    }
-
-    /// Adds a finding, as [`Self::add`] does. One entry stands for all of a host's ids, or client
-    /// ids, that share a stem.
-    pub(super) fn add_finding(&self, mut entry: HistoryEntry) -> bool {
-        entry.stem = entry.transactional_id.as_deref().map(shape::stem);
-        self.add(entry)
     }
 
     fn fold<const N: usize>(
@@ -243,7 +237,8 @@ impl History {
     /// the id's stem, because the ids that a budget delays share one entry.
     pub fn entries_for(&self, id: &TransactionalId) -> Vec<Arc<HistoryEntry>> {
         // An entry from another replica has only the truncated form of a long id.
-        let digests = [id.as_str(), &shown(id.as_str())].map(|text| self.starts.digest(Some(text)));
+        let digests =
+            [id.as_str(), &truncated(id.as_str())].map(|text| self.starts.digest(Some(text)));
         let is_its_own =
             |entry: &HistoryEntry| entry.digest == digests[usize::from(entry.is_from_peer)];
         let mut entries = copy(&self.starts, is_its_own);
@@ -251,7 +246,7 @@ impl History {
         entries.extend(copy(&self.incidents, is_its_own));
         entries.extend(copy(&self.findings, is_its_own));
         if entries.is_empty() {
-            let stem = shown(&shape::stem(id.as_str())).into_owned();
+            let stem = truncated(&shape::stem(id.as_str())).into_owned();
             entries = copy(&self.verdicts, |entry| entry.stem.as_ref() == Some(&stem));
         }
         newest_first(entries)

@@ -97,10 +97,11 @@ fn newest<const N: usize>(
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::observe::{ClientInfo, Explanation};
     use fencepost_core::base::{Identity, Principal};
     use fencepost_core::policy::{Mode, Policy};
+
+    use super::*;
+    use crate::observe::{ClientInfo, Explanation};
 
     fn add(history: &History, event: HistoryEvent, id: &str) {
         let client = Identity {

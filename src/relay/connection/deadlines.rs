@@ -34,7 +34,7 @@ impl Connection {
     /// here.
     pub(super) fn grace_end(&self) -> Option<Moment> {
         let since = self.drain_requested_at?.max(self.last_progress);
-        (!self.session.may_be_writing()).then(|| since + DRAIN_GRACE)
+        (!self.driver.session().may_be_writing()).then(|| since + DRAIN_GRACE)
     }
 
     /// Wakes the task at the next deadline, or when a held request is due to be evaluated again.
@@ -44,14 +44,14 @@ impl Connection {
         review_at: Option<Moment>,
         now: Moment,
     ) -> Poll<()> {
-        let held_until = self.session.held.as_ref().map(|held| held.until);
+        let held_until = self.driver.session().poll_timeout();
         let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
         let ahead = deadlines.into_iter().flatten().filter(|at| *at > now);
         let Some(deadline) = ahead.min() else {
             self.timer = None;
             return Poll::Pending;
         };
-        let deadline = self.session.context.clock.instant(deadline);
+        let deadline = self.driver.context().clock.instant(deadline);
         let timer = self
             .timer
             .get_or_insert_with(|| Box::pin(sleep_until(deadline)));

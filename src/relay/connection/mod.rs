@@ -6,35 +6,35 @@
 mod deadlines;
 mod task;
 
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
-use fencepost_core::base::{Moment, Side};
-use fencepost_core::hygiene::Close;
+use fencepost_core::base::{CloseCause, Moment, Side};
+use fencepost_core::session::SessionState;
 use fencepost_core::wire::request::MAX_HEAD_BYTES;
+pub(super) use task::ConnectionRunner;
 use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::Sleep;
 
+use super::driver::SessionDriver;
 use super::lane::{FREE_BYTES, Lane};
-use super::session::{Session, Standing};
 use crate::net::tls::{Upstream, advice};
 use crate::net::{Stream, is_hang_up};
-use crate::relay::SessionContext;
-use crate::relay::events::LimitExceeded;
-
-pub(super) use task::ConnectionRunner;
+use crate::relay::ConnectionContext;
+use crate::relay::events::{ConnectionEvents, LimitExceeded};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum RequestFlow {
     Open,
     /// No more requests will be read, but some may still be on their way to the broker.
-    Ended(Close),
+    Ended(CloseCause),
     Done,
 }
 
 struct Connection {
-    session: Session,
+    driver: SessionDriver,
     /// The broker, which is kept only until its first response so that a late TLS failure can name
     /// it.
     unanswered_upstream: Option<Upstream>,
@@ -59,14 +59,14 @@ impl Connection {
         self.requests.wake();
         self.responses.wake();
         loop {
-            let now = self.session.context.clock.now();
+            let now = self.driver.context().clock.now();
             // Some clients mistake a close in mid-login for a wrong password, and give up.
-            if self.drain_requested_at.is_some() && !self.session.login.is_under_way() {
-                self.session.leave(now);
+            if self.drain_requested_at.is_some() && !self.driver.session().is_logging_in() {
+                self.driver.drain(now);
             }
             let forwarded = self.forward_requests(cx, client, broker, now);
             let returned = self.return_responses(cx, client, broker, now);
-            if self.session.standing == Standing::Lent {
+            if self.state() == SessionState::Borrowed {
                 return Poll::Ready(());
             }
             if (forwarded || returned) && self.request_flow == RequestFlow::Open {
@@ -92,12 +92,9 @@ impl Connection {
                     return Poll::Pending;
                 }
             } else if self.request_flow == RequestFlow::Open {
-                self.request_flow = RequestFlow::Ended(Close::ByProxy);
+                self.request_flow = RequestFlow::Ended(CloseCause::ByProxy);
             } else {
-                self.session
-                    .context
-                    .events
-                    .half_close_timed_out(self.session.peer);
+                self.events().half_close_timed_out(self.peer());
                 return Poll::Ready(());
             }
         }
@@ -106,19 +103,17 @@ impl Connection {
     /// Releases what memory it can, and waits for a timer or a coordinator's answer. It is ready if
     /// there is already more to do.
     fn poll_wait(&mut self, cx: &mut Context<'_>, now: Moment) -> Poll<()> {
-        let Session {
-            context, memory, ..
-        } = &mut self.session;
-        let review_at = match memory.review(context, &self.requests, &self.responses, now) {
+        let review_at = match self
+            .driver
+            .review_memory(&self.requests, &self.responses, now)
+        {
             Ok(review_at) => review_at,
             Err(exceeded) => {
                 self.cut(exceeded);
                 return Poll::Ready(());
             }
         };
-        if self.poll_timer(cx, review_at, now).is_ready()
-            || self.session.inquiry.poll(cx).is_ready()
-            || self.session.response_inquiry.poll(cx).is_ready()
+        if self.poll_timer(cx, review_at, now).is_ready() || self.driver.poll_queries(cx).is_ready()
         {
             return Poll::Ready(());
         }
@@ -127,57 +122,59 @@ impl Connection {
     }
 
     fn rest(&mut self) {
-        let Session {
-            context,
-            queue,
-            memory,
-            ..
-        } = &mut self.session;
-        self.requests.rest(&context.quotas.buffers);
-        self.responses.rest(&context.quotas.buffers);
-        memory.count_queue(queue, &context.quotas.buffers);
+        let buffers = &self.driver.context().quotas.buffers;
+        self.requests.rest(buffers);
+        self.responses.rest(buffers);
+        self.driver.rest();
     }
 
     /// Stops reading requests because of a limit. Requests that were already forwarded still reach
     /// the broker.
     fn cut(&mut self, exceeded: LimitExceeded) {
-        self.session
-            .context
-            .events
-            .limit_exceeded(self.session.peer, exceeded);
+        self.events().limit_exceeded(self.peer(), exceeded);
         self.requests.discard_undecided();
         self.client_write_failed |= matches!(exceeded, LimitExceeded::SlowReader(_));
         if self.request_flow == RequestFlow::Open {
-            self.request_flow = RequestFlow::Ended(Close::ByProxy);
+            self.request_flow = RequestFlow::Ended(CloseCause::ByProxy);
         }
     }
 
-    /// Tells the core whether the client is waiting for a response. A client that has sent half a
-    /// request is not waiting, unless the broker is slow to read it.
     fn note_traffic(&self, now: Moment) {
-        let Session {
-            queue, held, link, ..
-        } = &self.session;
-        let unfinished = usize::from(!self.requests.is_between_frames());
-        let is_held = held.is_some() || self.session.inquiry.is_asking();
-        let waits = queue.len() > unfinished || self.requests.has_output() || is_held;
-        link.traffic(waits, now);
+        let (is_in_mid_request, is_broker_slow) = (
+            !self.requests.is_between_frames(),
+            self.requests.has_output(),
+        );
+        self.driver
+            .session()
+            .handle_traffic(is_in_mid_request, is_broker_slow, now);
     }
 
-    /// Half-closes a leaving connection once every response is delivered. Returns true if this call
-    /// did so.
+    fn events(&self) -> &ConnectionEvents {
+        &self.driver.context().events
+    }
+
+    fn peer(&self) -> SocketAddr {
+        self.driver.session().peer()
+    }
+
+    fn state(&self) -> SessionState {
+        self.driver.session().state()
+    }
+
+    /// Half-closes a draining connection once every response is delivered. Returns true if this
+    /// call did so.
     ///
     /// A full close would reset the connection if another request arrived, and the client could
     /// then lose its last responses.
     fn half_close(&mut self, cx: &mut Context<'_>, client: &mut Stream) -> bool {
-        let due = self.session.standing == Standing::Leaving
+        let is_due = self.state() == SessionState::Draining
             && !self.has_half_closed
-            && self.session.queue.is_empty()
+            && self.driver.session().pending_responses() == 0
             && self.responses.is_between_frames()
             && !self.responses.has_output();
-        let said = due && Pin::new(client).poll_shutdown(cx).is_ready();
-        self.has_half_closed |= said;
-        said
+        let has_closed = is_due && Pin::new(client).poll_shutdown(cx).is_ready();
+        self.has_half_closed |= has_closed;
+        has_closed
     }
 
     /// Moves bytes one step from the client to the broker. Returns true if it made progress.
@@ -192,9 +189,9 @@ impl Connection {
             return false;
         }
         let mut progress = false;
-        let SessionContext { pipes, quotas, .. } = &*self.session.context;
+        let ConnectionContext { pipes, quotas, .. } = self.driver.context();
         // While a request is blocked, the client is read only so that its close is noticed.
-        let read_ahead = match self.session.is_blocked() && quotas.buffers.is_spent() {
+        let read_ahead = match self.driver.is_blocked() && quotas.buffers.is_full() {
             true => FREE_BYTES,
             false => MAX_HEAD_BYTES,
         };
@@ -210,8 +207,10 @@ impl Connection {
                 Ok(1..) => RequestFlow::Open,
                 // TCP keepalive gave up. The network may be at fault, and the producer may be
                 // alive.
-                Err(error) if !is_hang_up(&error) => RequestFlow::Ended(Close::ByProxy),
-                Ok(0) | Err(_) => RequestFlow::Ended(self.session.client_close(now)),
+                Err(error) if !is_hang_up(&error) => RequestFlow::Ended(CloseCause::ByProxy),
+                Ok(0) | Err(_) => {
+                    RequestFlow::Ended(self.driver.session().classify_client_close(now))
+                }
             };
         }
         self.decide_requests(now);
@@ -219,31 +218,33 @@ impl Connection {
             match self.requests.poll_flush(cx, broker) {
                 Poll::Pending => return progress,
                 Poll::Ready(Ok(())) => {}
-                Poll::Ready(Err(_)) => self.stop_requests(Close::ByBroker, now),
+                Poll::Ready(Err(_)) => self.stop_requests(CloseCause::ByBroker, now),
             }
             return true;
         }
-        if let RequestFlow::Ended(how) = self.request_flow
-            && !self.session.is_paused()
+        if let RequestFlow::Ended(cause) = self.request_flow
+            && !self.driver.is_paused()
             && Pin::new(broker).poll_shutdown(cx).is_ready()
         {
-            self.stop_requests(how, now);
+            self.stop_requests(cause, now);
         }
         progress
     }
 
     fn decide_requests(&mut self, now: Moment) {
-        let left = self.request_flow != RequestFlow::Open;
-        if let Err(fault) = self.session.read_requests(&mut self.requests, left, now) {
-            let Session { context, peer, .. } = &self.session;
-            context.events.bad_frame(Side::Client, *peer, fault);
+        let has_client_left = self.request_flow != RequestFlow::Open;
+        if let Err(fault) = self
+            .driver
+            .read_requests(&mut self.requests, has_client_left, now)
+        {
+            self.events().bad_frame(Side::Client, self.peer(), fault);
             self.requests.discard_undecided();
-            self.request_flow = RequestFlow::Ended(Close::ByProxy);
+            self.request_flow = RequestFlow::Ended(CloseCause::ByProxy);
         }
     }
 
-    fn stop_requests(&mut self, how: Close, now: Moment) {
-        self.session.close(how, now);
+    fn stop_requests(&mut self, cause: CloseCause, now: Moment) {
+        self.driver.close(cause, now);
         self.request_flow = RequestFlow::Done;
     }
 
@@ -259,15 +260,15 @@ impl Connection {
         // While output is unwritten, even the proxy's own replies wait. Otherwise they would pile
         // up here.
         if !self.responses.has_output() && !self.broker_ended {
-            let SessionContext { pipes, quotas, .. } = &*self.session.context;
+            let ConnectionContext { pipes, quotas, .. } = self.driver.context();
             let sources = (
                 pipes.as_ref().filter(|_| !self.client_write_failed),
                 &*quotas.buffers,
             );
-            let waited = self.session.memory.waits_for_memory();
+            let waited = self.driver.waits_for_memory();
             // While a response waits for the coordinator's answer, the broker is not read.
             // Otherwise later responses would pile up.
-            let may_read = !waited && !self.session.response_inquiry.is_asking();
+            let may_read = !waited && !self.driver.holds_response();
             if may_read && let Poll::Ready(filled) = self.responses.poll_fill(cx, broker, sources) {
                 progress = true;
                 self.broker_ended = !matches!(filled, Ok(1..));
@@ -276,25 +277,22 @@ impl Connection {
                 if let (Some(upstream), Err(cause)) = (self.unanswered_upstream.take(), &filled)
                     && advice(Side::Broker, cause).is_some()
                 {
-                    let Session { context, peer, .. } = &self.session;
-                    context.events.upstream_tls_failed(*peer, &upstream, cause);
+                    self.events()
+                        .upstream_tls_failed(self.peer(), &upstream, cause);
                 }
             }
-            match self.session.read_responses(&mut self.responses, now) {
-                Ok(delivered) => {
-                    progress |= delivered || waited && !self.session.memory.waits_for_memory()
-                }
+            match self.driver.read_responses(&mut self.responses, now) {
+                Ok(delivered) => progress |= delivered || waited && !self.driver.waits_for_memory(),
                 Err(fault) => {
-                    let Session { context, peer, .. } = &self.session;
-                    context.events.bad_frame(Side::Broker, *peer, fault);
+                    self.events().bad_frame(Side::Broker, self.peer(), fault);
                     self.broker_ended = true;
                 }
             }
             if self.broker_ended {
-                self.stop_requests(Close::ByBroker, now);
+                self.stop_requests(CloseCause::ByBroker, now);
             }
         }
-        if !self.responses.has_output() || self.session.standing == Standing::Lent {
+        if !self.responses.has_output() || self.state() == SessionState::Borrowed {
             return progress;
         }
         if !self.client_write_failed {
@@ -304,7 +302,7 @@ impl Connection {
             }
         }
         self.responses.discard_output();
-        self.session.memory.flushed();
+        self.driver.note_flushed();
         true
     }
 }

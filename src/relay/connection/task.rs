@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fencepost_core::session::{Session, SessionState};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tracing::debug;
@@ -12,21 +13,21 @@ use tracing::debug;
 use super::{Connection, RequestFlow};
 use crate::net::Stream;
 use crate::relay::dialer::Dialer;
+use crate::relay::driver::SessionDriver;
 use crate::relay::handshake::{AcceptedClient, Handshaker};
 use crate::relay::lane::Lane;
 use crate::relay::registry::Registration;
-use crate::relay::session::{Session, Standing};
-use crate::relay::{Route, SessionContext};
+use crate::relay::{ConnectionContext, Route};
 
 /// Runs each client's connection, from its handshake to its end.
 pub(in crate::relay) struct ConnectionRunner {
-    context: Arc<SessionContext>,
+    context: Arc<ConnectionContext>,
     handshaker: Handshaker,
     dialer: Dialer,
 }
 
 impl ConnectionRunner {
-    pub fn new(context: Arc<SessionContext>, handshaker: Handshaker, dialer: Dialer) -> Self {
+    pub fn new(context: Arc<ConnectionContext>, handshaker: Handshaker, dialer: Dialer) -> Self {
         Self {
             context,
             handshaker,
@@ -64,8 +65,8 @@ impl ConnectionRunner {
             connection.poll(cx, client, broker)
         })
         .await;
-        debug!(event = "closed", peer = %connection.session.peer, "a connection ended");
-        if connection.session.standing == Standing::Lent {
+        debug!(event = "closed", peer = %connection.peer(), "a connection ended");
+        if connection.state() == SessionState::Borrowed {
             // The client stays connected meanwhile, so that its next attempt finds its node known.
             Box::pin(async {
                 if let Ok(Some((_connection, _client, broker))) = opened {
@@ -91,14 +92,18 @@ impl ConnectionRunner {
             identity,
             source_registration,
         } = self.handshaker.receive(client, peer, route).await?;
+        let wanted = match route {
+            Route::Node(node) => Some(node),
+            Route::Bootstrap => None,
+        };
+        let session = Session::new(
+            Arc::clone(&self.context.sessions),
+            peer,
+            principal.clone(),
+            wanted,
+        );
         let mut connection = Connection {
-            session: Session::new(
-                Arc::clone(&self.context),
-                peer,
-                principal.clone(),
-                route,
-                source_registration,
-            ),
+            driver: SessionDriver::new(Arc::clone(&self.context), session, source_registration),
             unanswered_upstream: None,
             requests: Lane::default(),
             responses: Lane::default(),
@@ -125,19 +130,19 @@ impl ConnectionRunner {
         });
         first_bytes.await.ok().filter(|count| *count > 0)?;
         let mut node = None;
-        if let Route::Node(wanted) = route {
+        if let Some(wanted) = wanted {
             node = self.dialer.find_node(wanted, peer, identity.clone()).await;
             if node.is_none() {
-                if !self.context.topology.demands_sasl() {
+                if !self.context.topology.sasl().is_required() {
                     return None;
                 }
-                connection.session.standing = Standing::Borrowed;
+                connection.driver.allow_only_login();
             }
         }
         connection.decide_requests(self.context.clock.now());
         connection.note_traffic(self.context.clock.now());
         if connection.request_flow != RequestFlow::Open
-            && connection.session.queue.is_empty()
+            && connection.driver.session().pending_responses() == 0
             && !connection.requests.has_output()
         {
             return None;

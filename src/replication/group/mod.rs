@@ -15,15 +15,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::base::Moment;
+use fencepost_core::peers::ReplicaId;
+use fencepost_core::peers::message::Age;
+use fencepost_core::{Core, peers};
 pub use view::{PauseReason, Replica, View};
 use writing::Outgoing;
 
 use super::member::{MISSING_AFTER, Member, State};
 use super::record::{About, Phase};
-use fencepost_core::base::Moment;
-use fencepost_core::hygiene::Ledger;
-use fencepost_core::hygiene::sharing::news::Age;
-use fencepost_core::hygiene::sharing::{Incarnation, Standing};
 
 /// A replica that has not read its own records back for this long skips what it has missed, and
 /// joins again.
@@ -46,24 +46,24 @@ pub enum GroupEvent {
 }
 
 pub struct Group {
-    own: Incarnation,
-    ledger: Arc<Ledger>,
+    own: ReplicaId,
+    core: Arc<Core>,
     gone_after: Duration,
     pub about: About,
-    /// The phase that this replica reports in place of `Joining` or `Serving`, once it has begun to
-    /// stop.
+    /// The phase that this replica reports in place of `Joining` or `Serving`, once it has begun
+    /// to stop.
     parting: Option<Phase>,
-    members: BTreeMap<Incarnation, Member>,
+    members: BTreeMap<ReplicaId, Member>,
     /// The replicas that have most recently left. A replica that lags may still list them as
     /// missing.
-    departed: VecDeque<Incarnation>,
-    membership: Option<Membership>,
+    departed: VecDeque<ReplicaId>,
+    progress: Option<ReadProgress>,
     outgoing: Outgoing,
     events: Vec<GroupEvent>,
 }
 
 /// This replica's progress through the topic, from one join to the next.
-struct Membership {
+struct ReadProgress {
     /// The topic's end offset at the join.
     joined: i64,
     joined_at: Moment,
@@ -79,31 +79,31 @@ struct Membership {
 }
 
 impl Group {
-    pub fn new(own: Incarnation, ledger: Arc<Ledger>, gone_after: Duration, about: About) -> Self {
+    pub fn new(own: ReplicaId, core: Arc<Core>, gone_after: Duration, about: About) -> Self {
         Self {
             own,
-            ledger,
+            core,
             gone_after,
             about,
             parting: None,
             members: BTreeMap::new(),
             departed: VecDeque::new(),
-            membership: None,
+            progress: None,
             outgoing: Outgoing::default(),
             events: Vec::new(),
         }
     }
 
     pub fn must_join(&self, now: Moment) -> bool {
-        let last = |membership: &Membership| membership.current_at.unwrap_or(membership.joined_at);
-        self.membership
+        let last = |progress: &ReadProgress| progress.current_at.unwrap_or(progress.joined_at);
+        self.progress
             .as_ref()
-            .is_none_or(|membership| now.since(last(membership)) > REJOIN_AFTER)
+            .is_none_or(|progress| now.since(last(progress)) > REJOIN_AFTER)
     }
 
     /// Joins the group. `log` is the range of offsets that the topic now holds.
     pub fn join(&mut self, log: Range<i64>, now: Moment) {
-        self.membership = Some(Membership {
+        self.progress = Some(ReadProgress {
             joined: log.end,
             joined_at: now,
             position: log.start.max(log.end - HISTORY),
@@ -116,14 +116,14 @@ impl Group {
             (member.awaited_since, member.told_all, member.has_spoken) = (now, None, false);
         }
         self.outgoing.begin_anew();
-        self.ledger.rejoin();
+        self.core.replicator().rejoin();
     }
 
     /// Returns the time of the last join, which identifies it, and the next offset to read.
     pub fn position(&self) -> Option<(Moment, i64)> {
-        self.membership
+        self.progress
             .as_ref()
-            .map(|membership| (membership.joined_at, membership.position))
+            .map(|progress| (progress.joined_at, progress.position))
     }
 
     pub fn part(&mut self, phase: Phase) {
@@ -135,9 +135,9 @@ impl Group {
     pub fn has_caught_up(&self, now: Moment) -> bool {
         self.knows_all(now)
             && self
-                .membership
+                .progress
                 .as_ref()
-                .is_some_and(|membership| !membership.is_in_mid_batch)
+                .is_some_and(|progress| !progress.is_in_mid_batch)
     }
 
     fn knows_all(&self, now: Moment) -> bool {
@@ -170,19 +170,21 @@ impl Group {
             }
         }
         let spoken = self.members.iter().filter(|(_, member)| member.has_spoken);
-        let standing = Standing {
+        let membership = peers::Membership {
             peers: self.members.keys().copied().collect(),
-            spoken: spoken.map(|(id, _)| *id).collect(),
+            heard: spoken.map(|(id, _)| *id).collect(),
             whole_until: self.pause(now).map_or(whole_until, |_| Moment::START),
             is_eldest: self.eldest(now) == Some(self.own),
         };
-        self.ledger.set_standing(standing, now);
+        self.core.replicator().set_membership(membership, now);
     }
 
     /// Removes a member, and returns its name.
-    fn remove(&mut self, id: Incarnation) -> Option<Arc<str>> {
+    fn remove(&mut self, id: ReplicaId) -> Option<Arc<str>> {
         let member = self.members.remove(&id)?;
-        self.ledger.lose(&member.peer, member.last_word());
+        self.core
+            .replicator()
+            .forget_peer(&member.peer, member.last_word());
         Some(member.name)
     }
 
@@ -195,9 +197,9 @@ impl Group {
 
     fn current_until(&self) -> Moment {
         let current_at = self
-            .membership
+            .progress
             .as_ref()
-            .and_then(|membership| membership.current_at);
+            .and_then(|progress| progress.current_at);
         current_at.map_or(Moment::START, |at| at + MISSING_AFTER)
     }
 
@@ -206,7 +208,7 @@ impl Group {
     }
 
     fn needs(&self, now: Moment) -> Option<i64> {
-        let floor = self.membership.as_ref()?.floor;
+        let floor = self.progress.as_ref()?.floor;
         // A member with much state can be slow to send it, so one that has written since the join
         // is still waited for.
         let may_tell = |member: &&Member| {
@@ -221,9 +223,8 @@ impl Group {
     fn phase(&self, now: Moment) -> Phase {
         // After this long every live member has written, even one that the records before the join
         // did not show.
-        let has_listened =
-            |membership: &Membership| now.since(membership.joined_at) >= MISSING_AFTER;
-        let is_serving = self.knows_all(now) && self.membership.as_ref().is_some_and(has_listened);
+        let has_listened = |progress: &ReadProgress| now.since(progress.joined_at) >= MISSING_AFTER;
+        let is_serving = self.knows_all(now) && self.progress.as_ref().is_some_and(has_listened);
         self.parting.unwrap_or(match is_serving {
             true => Phase::Serving,
             false => Phase::Joining,
@@ -231,11 +232,11 @@ impl Group {
     }
 
     /// Returns the replica that joined first. It has seen the most producer heartbeats.
-    fn eldest(&self, now: Moment) -> Option<Incarnation> {
+    fn eldest(&self, now: Moment) -> Option<ReplicaId> {
         let own = self
-            .membership
+            .progress
             .as_ref()
-            .map(|membership| (membership.joined, self.own));
+            .map(|progress| (progress.joined, self.own));
         let heard = self
             .members
             .iter()

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::sharing::Incarnation;
-use fencepost_core::hygiene::sharing::news::{Age, News};
+use fencepost_core::peers::ReplicaId;
+use fencepost_core::peers::message::{Age, Message};
 
 use super::{Group, GroupEvent, MAX_MEMBERS};
 use crate::replication::member::{Member, State};
@@ -18,19 +18,19 @@ impl Group {
     pub fn read(
         &mut self,
         offset: i64,
-        record: Result<Record<News>, Unreadable>,
+        record: Result<Record<Message>, Unreadable>,
         now: Moment,
     ) -> Vec<Note> {
-        let Some(membership) = self
-            .membership
+        let Some(progress) = self
+            .progress
             .as_mut()
-            .filter(|membership| offset >= membership.position)
+            .filter(|progress| offset >= progress.position)
         else {
             return Vec::new();
         };
-        membership.is_in_mid_batch = true;
+        progress.is_in_mid_batch = true;
         // A record from before the join has an unknown age, so it shows only who was in the group.
-        let is_history = offset < membership.joined;
+        let is_history = offset < progress.joined;
         let notes = match record {
             Ok(record) if record.from == self.own => {
                 self.read_own(offset, &record);
@@ -52,27 +52,30 @@ impl Group {
 
     /// Moves past the end of a batch, which may have had no readable record.
     pub fn read_to(&mut self, next_offset: i64, fault: Option<String>) {
-        if let Some(membership) = self
-            .membership
+        if let Some(progress) = self
+            .progress
             .as_mut()
-            .filter(|membership| membership.position < next_offset)
+            .filter(|progress| progress.position < next_offset)
         {
-            let (offset, is_history) = (membership.position, next_offset <= membership.joined);
+            let (offset, is_history) = (progress.position, next_offset <= progress.joined);
             let fault = fault.filter(|_| !is_history);
             self.events
                 .extend(fault.map(|why| GroupEvent::Unreadable { offset, why }));
-            (membership.position, membership.is_in_mid_batch) = (next_offset, false);
+            (progress.position, progress.is_in_mid_batch) = (next_offset, false);
         }
     }
 
-    fn read_own(&mut self, offset: i64, record: &Record<News>) {
-        if let Some(membership) = &mut self.membership
+    fn read_own(&mut self, offset: i64, record: &Record<Message>) {
+        if let Some(progress) = &mut self.progress
             && let Some(written_at) = self.outgoing.came_back(record.sequence)
         {
-            membership.current_at = Some(written_at);
-            record.news.iter().for_each(|news| self.ledger.logged(news));
+            progress.current_at = Some(written_at);
+            record
+                .news
+                .iter()
+                .for_each(|news| self.core.replicator().note_logged(news));
             if record.notes.iter().any(|note| Note::is_override(note)) {
-                membership.override_at = Some(offset);
+                progress.override_at = Some(offset);
             }
         }
     }
@@ -80,7 +83,7 @@ impl Group {
     fn read_other(
         &mut self,
         offset: i64,
-        record: &Record<News>,
+        record: &Record<Message>,
         is_history: bool,
         now: Moment,
     ) -> Vec<Note> {
@@ -112,19 +115,16 @@ impl Group {
         self.events
             .extend(is_new.then(|| GroupEvent::Joined(name.clone())));
         let is_next = last.is_some_and(|last| last + 1 == record.sequence);
-        if let Some(membership) = self
-            .membership
-            .as_mut()
-            .filter(|_| !is_next && !record.hello)
-        {
-            membership.floor = offset + 1;
+        if let Some(progress) = self.progress.as_mut().filter(|_| !is_next && !record.hello) {
+            progress.floor = offset + 1;
         }
         self.outgoing
             .note_asked(record.needs.max(record.hello.then_some(record.joined)));
         // A record can seem late only because a clock stopped, and its contents are then newer than
         // they seem.
-        self.ledger
-            .hear_of_trouble(match now.since(said_at) > LATE {
+        self.core
+            .replicator()
+            .note_remote_trouble(match now.since(said_at) > LATE {
                 true => now,
                 false => Age::last(record.trouble, said_at).min(now),
             });
@@ -132,7 +132,7 @@ impl Group {
         record
             .news
             .iter()
-            .for_each(|news| self.ledger.hear(&peer, news, gathered_at, now));
+            .for_each(|news| self.core.replicator().apply(&peer, news, gathered_at, now));
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
             self.remove_departed(record.from);
@@ -141,7 +141,7 @@ impl Group {
         notes
     }
 
-    fn read_notes(&mut self, offset: i64, record: &Record<News>) -> Vec<Note> {
+    fn read_notes(&mut self, offset: i64, record: &Record<Message>) -> Vec<Note> {
         let mut notes = Vec::new();
         for text in &record.notes {
             match serde_json::from_str(text.get()) {
@@ -167,14 +167,14 @@ impl Group {
         notes
     }
 
-    fn remove_departed(&mut self, id: Incarnation) {
+    fn remove_departed(&mut self, id: ReplicaId) {
         self.remove(id);
         self.departed.push_front(id);
         self.departed.truncate(MAX_MEMBERS);
     }
 
     /// Returns the member with this id, and notes that a record of its has just been read.
-    fn note_heard(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
+    fn note_heard(&mut self, id: ReplicaId, now: Moment) -> Option<&mut Member> {
         let member = self.member(id, now)?;
         (member.heard_at, member.awaited_since) = (now, now);
         Some(member)
@@ -183,9 +183,9 @@ impl Group {
     /// Returns the member with this id, and adds it if it is new. Returns `None` for this replica,
     /// and past [`MAX_MEMBERS`]. In the second case the core is told of trouble, so that it does
     /// not trust the group's view.
-    fn member(&mut self, id: Incarnation, now: Moment) -> Option<&mut Member> {
+    fn member(&mut self, id: ReplicaId, now: Moment) -> Option<&mut Member> {
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
-            self.ledger.hear_of_trouble(now);
+            self.core.replicator().note_remote_trouble(now);
             return None;
         }
         let new = || Member::new(id, now);
@@ -194,7 +194,7 @@ impl Group {
 
     /// Adopts the members that the record's writer lists as missing, unless this replica has read
     /// them since it joined. Both replicas then wait equally long for them.
-    fn await_missing(&mut self, record: &Record<News>, now: Moment) {
+    fn await_missing(&mut self, record: &Record<Message>, now: Moment) {
         let gone_after = self.gone_after;
         for (id, name, since) in &record.missing {
             let since = since.at(now);

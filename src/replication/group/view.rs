@@ -104,7 +104,7 @@ impl Group {
     /// replica had read to `position`. Returns `None` until the override has been written.
     pub fn unaware_of_override(&self, position: i64) -> Option<Vec<Arc<str>>> {
         let at = self
-            .membership
+            .progress
             .as_ref()?
             .override_at
             .filter(|at| *at >= position)?;

@@ -5,8 +5,8 @@ use std::mem;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::sharing::Extent;
-use fencepost_core::hygiene::sharing::news::Age;
+use fencepost_core::peers::message::Age;
+use fencepost_core::replicator::Extent;
 
 use super::Group;
 use crate::replication::member::State;
@@ -69,11 +69,11 @@ impl Group {
     /// Returns how much state to gather for the next call of [`Group::write`], if a new round is
     /// due.
     pub fn due(&mut self, now: Moment) -> Option<Extent> {
-        let (out, membership) = (&mut self.outgoing, self.membership.as_ref()?);
+        let (out, progress) = (&mut self.outgoing, self.progress.as_ref()?);
         if out.round.is_some() || !out.may_write(now) {
             return None;
         }
-        let read = membership.position.max(membership.joined);
+        let read = progress.position.max(progress.joined);
         let extent = match () {
             () if !out.has_sent_hello
                 || out.told_all < out.asked.filter(|asked| *asked <= read) =>
@@ -96,7 +96,7 @@ impl Group {
     /// next join.
     pub fn write(&mut self, new: Option<Round>, now: Moment) -> Option<Vec<u8>> {
         let (phase, needs, about) = (self.phase(now), self.needs(now), self.about_at(now));
-        let (out, membership) = (&mut self.outgoing, self.membership.as_ref()?);
+        let (out, progress) = (&mut self.outgoing, self.progress.as_ref()?);
         let may_write = out.may_write(now);
         let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
         let ([news, notes], gathered) = (round.take(), Age::of(round.at, now));
@@ -125,11 +125,11 @@ impl Group {
             sequence: out.sequence,
             hello: !mem::replace(&mut out.has_sent_hello, true),
             phase,
-            joined: membership.joined,
-            read: membership.position,
+            joined: progress.joined,
+            read: progress.position,
             needs,
             told_all: out.told_all,
-            trouble: Age::of_last(self.ledger.own_trouble(), now),
+            trouble: Age::of_last(self.core.replicator().last_local_trouble(), now),
             missing: missing.collect(),
             about,
             gathered,

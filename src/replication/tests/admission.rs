@@ -1,4 +1,4 @@
-use fencepost_core::base::{Outcome, Producer};
+use fencepost_core::base::{Producer, RequestOutcome};
 use fencepost_core::hygiene::{Application, Doubt, Reason, Verdict};
 
 use super::client::{Client, Connection, ID};
@@ -12,7 +12,7 @@ fn is_kept_out(world: &World, at: usize, host: u8) -> bool {
     let (application, verdict) = challenger.ask(world, Some(ID));
     world
         .ledger(at)
-        .conclude(application, Outcome::Refused, world.now(at));
+        .conclude(application, RequestOutcome::Refused, world.now(at));
     verdict != ADMIT
 }
 
@@ -119,7 +119,11 @@ fn storm(world: &mut World, waiting: usize, duration: Duration) -> Vec<usize> {
                 match ledger.judge(&mut application, now) {
                     Verdict::Hold { .. } => queue.push(application),
                     Verdict::Admit { .. } => {
-                        ledger.conclude(application, Outcome::Accepted(Producer::new(1, 0)), now);
+                        ledger.conclude(
+                            application,
+                            RequestOutcome::Accepted(Producer::new(1, 0)),
+                            now,
+                        );
                         granted[at] += 1;
                     }
                     _ => ledger.withdraw(application),

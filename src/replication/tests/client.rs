@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use fencepost_core::base::{Identity, Outcome, Principal, Producer, TxnOperation};
+use fencepost_core::base::{Identity, Principal, Producer, RequestOutcome, TxnOperation};
 use fencepost_core::hygiene::{
     Application, Caller, Close, Link, Loss, Start, StartKind, Verdict, Word, Writer,
 };
@@ -11,7 +11,7 @@ use fencepost_core::hygiene::{
 use super::{World, seconds};
 
 pub const ID: &str = "id";
-const OK: Outcome = Outcome::Accepted(None);
+const OK: RequestOutcome = RequestOutcome::Accepted(None);
 
 pub struct Connection {
     pub at: usize,
@@ -63,7 +63,7 @@ impl Connection {
         }
         if let Verdict::Admit { .. } = verdict {
             (world.cluster.epoch, world.cluster.opened_at) = (world.cluster.epoch + 1, None);
-            let granted = Outcome::Accepted(Producer::new(7, world.cluster.epoch));
+            let granted = RequestOutcome::Accepted(Producer::new(7, world.cluster.epoch));
             (world.ledger(self.at)).conclude(application, granted, world.now(self.at));
         }
         verdict
@@ -90,7 +90,7 @@ impl Connection {
         self.caller.close(how, world.now(self.at));
     }
 
-    fn work(&mut self, world: &World, epoch: i16, step: TxnOperation, outcome: Outcome) {
+    fn work(&mut self, world: &World, epoch: i16, step: TxnOperation, outcome: RequestOutcome) {
         let (ledger, now) = (world.ledger(self.at), world.now(self.at));
         self.link.traffic(false, now);
         self.caller.worked();
@@ -167,7 +167,7 @@ impl Client {
 
     pub fn commit(&mut self, world: &mut World) {
         let next = self.epoch + i16::from(self.bumps);
-        let outcome = Outcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
+        let outcome = RequestOutcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
         (self.coordinator).work(
             world,
             self.epoch,

@@ -13,7 +13,8 @@ fn a_version_1_record_opens_whole_and_is_written_the_same() {
             *note = record::text(&serde_json::from_str::<Note>(note.get()).unwrap());
         }
 
-        // These were said of all the clients with one identity. A holder's own library has taken their place.
+        // These were said of all the clients with one identity. A holder's own library has taken
+        // their place.
         let retired = regex::regex!(r#""(idle_limit_s|has_timer)":\w+,"#);
         assert_eq!(record::text(&record).get(), retired.replace_all(line, ""));
     }

@@ -1,4 +1,4 @@
-use fencepost_core::base::{Outcome, Producer};
+use fencepost_core::base::{Producer, RequestOutcome};
 
 use super::client::{Client, Connection};
 use super::*;
@@ -78,7 +78,7 @@ fn one_that_cannot_hear_gives_nobody_up() {
 fn a_record_that_lands_twice_counts_once() {
     let mut world = World::new("[default]\nproducer_id_rate = '2/h'");
     let (application, _) = Connection::open(&world, 0, 1, false).ask(&world, None);
-    let granted = Outcome::Accepted(Producer::new(1, 0));
+    let granted = RequestOutcome::Accepted(Producer::new(1, 0));
     world.ledger(0).conclude(application, granted, world.now(0));
     let before = world.log.len();
     world.wait(seconds(1));
@@ -150,7 +150,7 @@ fn much_news_is_split_into_records_that_a_broker_takes() {
     let connection = Connection::open(&world, 0, 1, false);
     for number in 0..5_000 {
         let (application, _) = connection.ask(&world, Some(&format!("id-{number}")));
-        let granted = Outcome::Accepted(Producer::new(number, 0));
+        let granted = RequestOutcome::Accepted(Producer::new(number, 0));
         world.ledger(0).conclude(application, granted, world.now(0));
     }
     world.wait(seconds(2));

@@ -20,8 +20,7 @@ use fencepost_core::hygiene::{Hindsight, Ledger, Room, Sighting, Suspect};
 use fencepost_core::policy::{Policy, Source};
 
 use super::TICK;
-use super::group::Group;
-use super::group::{GroupEvent, PauseReason};
+use super::group::{Group, GroupEvent, PauseReason};
 use super::record::{self, About, Phase};
 use super::round::Round;
 

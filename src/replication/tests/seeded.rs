@@ -135,8 +135,8 @@ fn a_healthy_producer_is_never_aborted_and_a_dead_one_is_on_time() {
     }
 }
 
-/// Its leader's connection is at replica 2, which is given up while the others lag, join and are cut off.
-/// If that one has died the producer moves on, and else it writes on out of sight.
+/// Its leader's connection is at replica 2, which is given up while the others lag, join and are
+/// cut off. If that one has died the producer moves on, and else it writes on out of sight.
 #[test]
 fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
     for seed in seeds() {

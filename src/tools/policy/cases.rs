@@ -91,7 +91,7 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
             at: source.location(span),
             passed: mismatches.is_empty(),
             mismatches,
-            why: judgement.objection.map(|grounds| grounds.explanation.why),
+            why: judgement.objection.map(|advice| advice.explanation.why),
         })
     };
     cases.into_iter().map(run).collect()
@@ -105,7 +105,7 @@ fn compare(
     let reason = judgement
         .objection
         .as_ref()
-        .map(|grounds| grounds.explanation.reason);
+        .map(|advice| advice.explanation.reason);
     let mut facts = BTreeMap::from([
         ("verdict", json!(judgement.verdict)),
         ("rule", json!(judgement.rule)),

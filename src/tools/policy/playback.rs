@@ -1,4 +1,4 @@
-//! Puts each start of an audit log through a policy, in the order that they came.
+//! Puts each InitProducerId of an audit log through a policy, in the order in which they came.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -6,65 +6,68 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::admission::{InitRecord, Violation};
 use fencepost_core::base::TransactionalId;
-use fencepost_core::hygiene::{Objection, Rehearsal, Scene, Take};
 use fencepost_core::policy::{Policy, Rule};
+use fencepost_core::replay::{Replay, Replayed};
 
-use crate::observe::Grounds;
+use crate::observe::ViolationAdvice;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::StartRecord;
 
 pub(super) struct Played<'a> {
     pub record: &'a StartRecord,
-    pub scene: &'a Scene,
-    /// Since the log's first start.
+    pub init: &'a InitRecord,
+    /// The time since the log's first InitProducerId.
     pub time: Duration,
-    /// How often the proxy had started by then.
-    life: usize,
+    /// How many times the proxy had restarted by then.
+    run: usize,
     pub rule: &'a Rule,
-    pub objection: Option<&'a Objection>,
-    /// What it was fenced from, before it went on with this id.
+    pub violation: Option<&'a Violation>,
+    /// The id from which the producer was fenced, before it went on with this one.
     pub lost_id: Option<&'a TransactionalId>,
 }
 
 impl Played<'_> {
-    pub fn grounds(&self) -> Option<Grounds> {
-        let Scene { client, start, .. } = self.scene;
-        Some(Grounds::of(
-            self.objection?,
+    pub fn advice(&self) -> Option<ViolationAdvice> {
+        let InitRecord {
+            client, request, ..
+        } = self.init;
+        Some(ViolationAdvice::of(
+            self.violation?,
             self.rule,
             client,
-            start.id.as_ref(),
+            request.id.as_ref(),
         ))
     }
 }
 
-/// A proxy with one policy, which forgets what the recorded one did whenever that restarted.
-pub(super) struct StandIn {
+/// A proxy with one policy, which forgets its tables whenever the recorded proxy restarted.
+pub(super) struct ReplayedProxy {
     policy: Arc<Policy>,
-    rehearsal: Rehearsal,
-    life: usize,
+    replay: Replay,
+    run: usize,
 }
 
-impl StandIn {
+impl ReplayedProxy {
     pub fn new(policy: &Arc<Policy>) -> Self {
         Self {
             policy: Arc::clone(policy),
-            rehearsal: Rehearsal::new(Arc::clone(policy)),
-            life: 0,
+            replay: Replay::new(Arc::clone(policy)),
+            run: 0,
         }
     }
 
-    /// Judges a start that another has judged.
-    pub fn follow(&mut self, played: &Played<'_>) -> Take {
-        self.play(played.scene, played.time, played.life)
+    /// Replays a request that has been replayed under another policy.
+    pub fn follow(&mut self, played: &Played<'_>) -> Replayed {
+        self.play(played.init, played.time, played.run)
     }
 
-    fn play(&mut self, scene: &Scene, time: Duration, life: usize) -> Take {
-        if mem::replace(&mut self.life, life) != life {
-            self.rehearsal = Rehearsal::new(Arc::clone(&self.policy));
+    fn play(&mut self, init: &InitRecord, time: Duration, run: usize) -> Replayed {
+        if mem::replace(&mut self.run, run) != run {
+            self.replay = Replay::new(Arc::clone(&self.policy));
         }
-        self.rehearsal.play(scene, time)
+        self.replay.play(init, time)
     }
 }
 
@@ -75,24 +78,24 @@ pub(super) fn play(history: &AuditRecords, policy: &Arc<Policy>, mut each: impl 
         let first = first.duration_since(starts.first()?.0).ok()?;
         (repeat < repeats.count).then(|| Reverse((first + repeats.offset(repeat), record, repeat)))
     };
-    let mut proxy = StandIn::new(policy);
+    let mut proxy = ReplayedProxy::new(policy);
     // The next record, and the next repeat of each that has begun.
     let mut due = BinaryHeap::from_iter(time_of(0, 0));
     while let Some(Reverse((time, index, repeat))) = due.pop() {
         due.extend(time_of(index + 1, 0).filter(|_| repeat == 0));
         due.extend(time_of(index, repeat + 1));
         let record = &starts[index].1;
-        let scene = record.scene();
-        let life = (history.restarts).partition_point(|at| *at <= starts[0].0 + time);
-        let take = proxy.play(&scene, time, life);
+        let init = record.init();
+        let run = (history.restarts).partition_point(|at| *at <= starts[0].0 + time);
+        let replayed = proxy.play(&init, time, run);
         each(Played {
             record,
-            scene: &scene,
+            init: &init,
             time,
-            life,
-            rule: &take.ruling.rule,
-            objection: take.objection.as_ref(),
-            lost_id: take.lost_id.as_ref(),
+            run,
+            rule: &replayed.matched.rule,
+            violation: replayed.violation.as_ref(),
+            lost_id: replayed.lost_id.as_ref(),
         });
     }
 }

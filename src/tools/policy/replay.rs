@@ -4,13 +4,13 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fencepost_core::hygiene::{Objection, Reason};
+use fencepost_core::admission::{Reason, Violation};
 use fencepost_core::policy::{Mode, Policy};
 use serde::Serialize;
 
-use super::playback::{Played, StandIn, play};
+use super::playback::{Played, ReplayedProxy, play};
 use super::who::{ClientGroup, Groups};
-use crate::observe::Grounds;
+use crate::observe::ViolationAdvice;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::{StartRecord, Verdict};
 
@@ -39,7 +39,7 @@ pub struct Change {
     pub now: Treatment,
     /// The rule that would apply.
     pub rule: Arc<str>,
-    pub objection: Option<Grounds>,
+    pub objection: Option<ViolationAdvice>,
 }
 
 /// How a change affects the client.
@@ -69,7 +69,7 @@ impl Treatment {
         }
     }
 
-    fn judged(objection: Option<&Objection>, mode: Mode) -> Self {
+    fn judged(objection: Option<&Violation>, mode: Mode) -> Self {
         let reason = objection.map(|objection| objection.reason.name());
         Self::new(Verdict::of(objection), reason, mode)
     }
@@ -131,7 +131,7 @@ impl Tally {
             was,
             now,
             rule: Arc::clone(&played.rule.name),
-            objection: played.grounds(),
+            objection: played.advice(),
         });
         change.starts += 1;
     }
@@ -164,10 +164,12 @@ pub fn replay(
     enforce: bool,
 ) -> Replay {
     let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
-    let mut baseline = baseline.map(StandIn::new);
+    let mut baseline = baseline.map(ReplayedProxy::new);
     play(history, policy, |played| {
         let was = match baseline.as_mut().map(|stand_in| stand_in.follow(&played)) {
-            Some(take) => Treatment::judged(take.objection.as_ref(), take.ruling.rule.mode),
+            Some(replayed) => {
+                Treatment::judged(replayed.violation.as_ref(), replayed.matched.rule.mode)
+            }
             None => Treatment::recorded(played.record),
         };
         let mode = if enforce {
@@ -175,8 +177,8 @@ pub fn replay(
         } else {
             played.rule.mode
         };
-        let now = Treatment::judged(played.objection, mode);
-        groups.add(played.scene).add(was, now, &played);
+        let now = Treatment::judged(played.violation, mode);
+        groups.add(played.init).add(was, now, &played);
         starts += 1;
     });
     let differences = groups.finish().map(|(who, tally)| Difference {

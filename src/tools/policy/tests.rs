@@ -151,15 +151,15 @@ fn a_preset_is_offered_as_the_fix_only_where_it_is_one() {
         ("orders-0-1".into(), false),
     ] {
         let id = Some(id);
-        let grounds = Trial {
+        let advice = Trial {
             id,
             ..Trial::default()
         }
         .judge(&policy)
         .objection
         .unwrap();
-        let fix = grounds.explanation.fix;
-        assert!(fix.contains(grounds.preset.unwrap().name()));
+        let fix = advice.explanation.fix;
+        assert!(fix.contains(advice.preset.unwrap().name()));
         assert_eq!(fix.starts_with("if this is"), is_the_fix, "{fix}");
     }
 }

@@ -1,18 +1,19 @@
-//! One imagined start.
+//! Evaluates one imagined InitProducerId, for `policy explain` and `policy test`.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::admission::{InitContext, InitKind, InitRecord, InitRequest};
 use fencepost_core::base::{Identity, Principal};
-use fencepost_core::hygiene::{Circumstances, Rehearsal, Scene, Start, StartKind, Take};
 use fencepost_core::policy::{Mode, Policy, Setting};
+use fencepost_core::replay::{Replay, Replayed};
 use serde::Serialize;
 
-use crate::observe::Grounds;
+use crate::observe::ViolationAdvice;
 use crate::observe::audit::record::Verdict;
 
-/// A producer with an id that nobody holds, and its budgets unspent.
+/// A producer whose id nobody holds, and whose budgets are unspent.
 #[derive(Debug, Default)]
 pub struct Trial {
     pub id: Option<String>,
@@ -27,7 +28,7 @@ pub struct Judgement {
     pub rule: Arc<str>,
     pub mode: Mode,
     pub verdict: Verdict,
-    pub objection: Option<Grounds>,
+    pub objection: Option<ViolationAdvice>,
     pub settings: Vec<Setting>,
 }
 
@@ -35,32 +36,32 @@ impl Trial {
     pub fn judge(&self, policy: &Arc<Policy>) -> Judgement {
         let principal = self.principal.as_deref();
         let principal = principal.map(Principal::without_prefix);
-        let scene = Scene {
+        let init = InitRecord {
             client: Identity {
                 principal: principal.map_or(Principal::Anonymous, Principal::from_name),
                 source: (self.source.unwrap_or(Ipv4Addr::UNSPECIFIED.into())).to_canonical(),
                 client_id: Identity::client_id(self.client_id.as_deref().unwrap_or("").as_bytes())
                     .into(),
             },
-            start: Start {
+            request: InitRequest {
                 id: self.id.as_deref().map(Into::into),
                 timeout: self.timeout,
-                kind: StartKind::Fresh,
+                kind: InitKind::Fresh,
             },
-            circumstances: Circumstances::default(),
+            context: InitContext::default(),
             held: Duration::ZERO,
             outcome: None,
         };
-        let Take {
-            ruling, objection, ..
-        } = Rehearsal::new(Arc::clone(policy)).play(&scene, Duration::ZERO);
-        let (rule, id) = (&ruling.rule, scene.start.id.as_ref());
+        let Replayed {
+            matched, violation, ..
+        } = Replay::new(Arc::clone(policy)).play(&init, Duration::ZERO);
+        let (rule, id) = (&matched.rule, init.request.id.as_ref());
         Judgement {
             rule: Arc::clone(&rule.name),
             mode: rule.mode,
-            verdict: Verdict::of(objection.as_ref()),
-            objection: objection.map(|it| Grounds::of(&it, rule, &scene.client, id)),
-            settings: ruling.settings(),
+            verdict: Verdict::of(violation.as_ref()),
+            objection: violation.map(|it| ViolationAdvice::of(&it, rule, &init.client, id)),
+            settings: matched.settings(),
         }
     }
 }

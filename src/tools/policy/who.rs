@@ -5,11 +5,12 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use fencepost_core::admission::InitRecord;
 use fencepost_core::base::{Principal, TransactionalId};
-use fencepost_core::hygiene::{Scene, shape};
+use fencepost_core::shape;
 use serde::Serialize;
 
-use crate::observe::{count, shown};
+use crate::observe::{count, truncated};
 
 const LISTED_SOURCES: usize = 5;
 
@@ -48,8 +49,13 @@ pub(super) struct Groups<T> {
 
 impl<T: Default> Groups<T> {
     /// Counts one start, and returns the caller's data for its group.
-    pub fn add(&mut self, Scene { client, start, .. }: &Scene) -> &mut T {
-        let stem = start.id.as_ref().map(|id| {
+    pub fn add(
+        &mut self,
+        InitRecord {
+            client, request, ..
+        }: &InitRecord,
+    ) -> &mut T {
+        let stem = request.id.as_ref().map(|id| {
             let stem = self.stems.entry(id.clone());
             Arc::clone(stem.or_insert_with(|| shape::stem(id.as_str()).into()))
         });
@@ -67,7 +73,7 @@ impl<T: Default> Groups<T> {
             notes: T::default(),
         });
         group.sources.insert(client.source);
-        group.ids.extend(start.id.clone());
+        group.ids.extend(request.id.clone());
         group.starts += 1;
         &mut group.notes
     }
@@ -96,16 +102,16 @@ impl fmt::Display for ClientGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.stem, &self.example_id) {
             (Some(stem), _) if self.id_count > 1 => {
-                write!(f, "{} ids like {:?}", self.id_count, shown(stem))
+                write!(f, "{} ids like {:?}", self.id_count, truncated(stem))
             }
-            (_, Some(id)) => write!(f, "the id {:?}", shown(id)),
+            (_, Some(id)) => write!(f, "the id {:?}", truncated(id)),
             (_, None) => f.write_str("no transactional id"),
         }?;
-        write!(f, ", principal {:?}, from ", shown(&self.principal))?;
+        write!(f, ", principal {:?}, from ", truncated(&self.principal))?;
         match self.sources[..] {
             [only] => write!(f, "{only}"),
             _ => f.write_str(&count(self.source_count, "source")),
         }?;
-        write!(f, ", client id {:?}", shown(&self.example_client_id))
+        write!(f, ", client id {:?}", truncated(&self.example_client_id))
     }
 }

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use fencepost_core::base::TransactionalId;
-use fencepost_core::hygiene::shape;
 use fencepost_core::policy::Preset;
+use fencepost_core::shape;
 use serde::Serialize;
 
-use crate::observe::{Count, shown};
+use crate::observe::{Count, truncated};
 
 /// A stem with this many ids is listed even if they do not look random, since few services have
 /// more instances.
@@ -46,9 +46,9 @@ impl Families {
         let (part, stem) = (shape::random_part(id), shape::stem(id));
         let family = self.0.entry((part.is_some(), stem));
         let first = |(_, stem): &(bool, String)| Family {
-            stem: shown(stem).into_owned(),
+            stem: truncated(stem).into_owned(),
             count: 0,
-            example: shown(id).into_owned(),
+            example: truncated(id).into_owned(),
             random_part: part.map(|part| part.kind.to_string()),
             preset: shape::framework(id, "").map(|(_, preset)| preset),
         };

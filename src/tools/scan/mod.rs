@@ -11,15 +11,16 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort;
+use fencepost_core::abort::DescribedId;
+use fencepost_core::base::{HostPort, NodeId, Partition};
 pub use ids::Family;
 use ids::{Families, Ids};
 use serde::Serialize;
 pub use settings::Setting;
 
 use crate::kafka::{ClientError, Inspector, LISTING_TIMEOUT, PassEvent, scan_partitions};
-use crate::observe::{Count, Time, abort_command, listed, shown};
-use fencepost_core::base::{HostPort, NodeId, Partition};
-use fencepost_core::hygiene::{Account, Hanging};
+use crate::observe::{Count, Time, abort_command, listed, truncated};
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -209,12 +210,12 @@ impl ScanReport {
 }
 
 impl Transactions {
-    fn among(open: Vec<Account>, complete: bool, plan: Plan) -> Self {
+    fn among(open: Vec<DescribedId>, complete: bool, plan: Plan) -> Self {
         let now = Time::now();
         let long = open.iter().filter_map(|(id, description)| {
             let opened_at = Time::from_millis(description.start_time_ms)?;
             (now.since(opened_at) >= plan.longer_than).then(|| LongTransaction {
-                transactional_id: shown(id.as_str()).into_owned(),
+                transactional_id: truncated(id.as_str()).into_owned(),
                 state: description.state.clone(),
                 opened_at,
                 timeout_ms: description.timeout_ms,
@@ -247,13 +248,13 @@ impl PartitionCount {
 }
 
 impl HangingTransaction {
-    fn new((blockage, id): &Hanging) -> Self {
+    fn new((blockage, id): &abort::HangingTransaction) -> Self {
         Self {
             topic: Arc::clone(&blockage.partition.topic),
             partition: blockage.partition.index,
             start_offset: blockage.start_offset,
             producer_id: blockage.producer.id.0,
-            transactional_id: id.as_ref().map(|id| shown(id.as_str()).into_owned()),
+            transactional_id: id.as_ref().map(|id| truncated(id.as_str()).into_owned()),
             last_written_at: Time::from_millis(blockage.last_timestamp_ms),
             fix: abort_command(blockage),
         }

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fencepost_core::hygiene::{Scene, shape};
+use fencepost_core::admission::InitRecord;
 use fencepost_core::policy::{Preset, literal};
+use fencepost_core::shape;
 
 /// Flink's old sink keeps five ids for each subtask.
 const MIN_POOL: usize = 5;
@@ -37,8 +38,8 @@ enum Clue {
 }
 
 impl Frameworks {
-    pub fn add(&mut self, scene: &Scene) {
-        let Some((framework, pattern, clue)) = recognise(scene) else {
+    pub fn add(&mut self, init: &InitRecord) {
+        let Some((framework, pattern, clue)) = recognise(init) else {
             return;
         };
         let evidence = self.0.entry((framework, pattern)).or_default();
@@ -80,8 +81,8 @@ impl Frameworks {
     }
 }
 
-fn recognise(scene: &Scene) -> Option<(Framework, String, Clue)> {
-    let (id, client_id) = (scene.start.id.as_ref()?.as_str(), &scene.client.client_id);
+fn recognise(init: &InitRecord) -> Option<(Framework, String, Clue)> {
+    let (id, client_id) = (init.request.id.as_ref()?.as_str(), &init.client.client_id);
     let framework = shape::framework(id, client_id)?;
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
     let number = id[name.len()..].parse().ok();
@@ -96,7 +97,7 @@ fn recognise(scene: &Scene) -> Option<(Framework, String, Clue)> {
         }
         (_, Preset::KafkaConnect) => (numbered, Clue::Certain),
         (shape::APACHE_FLINK, _) => match shape::flink_parts(id) {
-            Some(parts) => flink(id, parts, scene)?,
+            Some(parts) => flink(id, parts, init)?,
             None => {
                 let (number, needed) = (number?, MIN_POOL);
                 (numbered, Clue::Number { number, needed })
@@ -111,7 +112,7 @@ fn streams_pattern(application: &str) -> String {
     format!("{}-{ANY_UUID}-{ANY_NUMBER}", literal(application))
 }
 
-fn flink(id: &str, parts: (&str, u64, u64), scene: &Scene) -> Option<(String, Clue)> {
+fn flink(id: &str, parts: (&str, u64, u64), init: &InitRecord) -> Option<(String, Clue)> {
     let (job, subtask, number) = parts;
     // A job's prefix may change at each deploy. If all of it changes, no pattern is narrow enough.
     let prefix = match shape::random_part(job) {
@@ -119,11 +120,11 @@ fn flink(id: &str, parts: (&str, u64, u64), scene: &Scene) -> Option<(String, Cl
         Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic))?,
     };
     // Flink reuses a producer for one id after another, and the producer keeps its first client id.
-    let first_id = scene.client.client_id.strip_prefix("producer-");
+    let first_id = init.client.client_id.strip_prefix("producer-");
     let first = first_id
         .filter(|first| *first != id)
         .and_then(shape::flink_parts);
-    let again = scene.circumstances.by_holder && !scene.start.is_recovering();
+    let again = init.context.by_holder && !init.request.is_recovering();
     let needed = MIN_CHECKPOINTS;
     let clue = match subtask {
         _ if again || first.is_some_and(|(first_job, ..)| first_job == job) => Clue::Certain,

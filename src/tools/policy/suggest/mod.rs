@@ -9,10 +9,10 @@ mod text;
 use std::sync::Arc;
 
 use fencepost_core::policy::{Diagnostic, Policy, Source};
+use offenders::Offender;
 use serde::Serialize;
 
 use crate::observe::audit::AuditRecords;
-use offenders::Offender;
 
 #[derive(Debug, Serialize)]
 pub struct Suggestion {

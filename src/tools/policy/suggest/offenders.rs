@@ -5,9 +5,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use fencepost_core::admission::InitRecord;
 use fencepost_core::base::TransactionalId;
-use fencepost_core::hygiene::{Finding, Scene, shape};
+use fencepost_core::findings::Finding;
 use fencepost_core::policy::Policy;
+use fencepost_core::{explain, shape};
 use serde::Serialize;
 
 use super::survey::reused;
@@ -46,14 +48,14 @@ struct ClientBehaviour {
 pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender> {
     let mut groups = Groups::<ClientBehaviour>::default();
     play(history, policy, |played| {
-        let (scene, behaviour) = (played.scene, groups.add(played.scene));
-        if let Some(objection) = played.objection {
+        let (init, behaviour) = (played.init, groups.add(played.init));
+        if let Some(objection) = played.violation {
             let key = (Verdict::of(Some(objection)), objection.reason.name());
-            let words = || (0, played.grounds().map(|grounds| grounds.explanation));
+            let words = || (0, played.advice().map(|advice| advice.explanation));
             behaviour.objections.entry(key).or_insert_with(words).0 += 1;
         }
-        if played.objection.is_none()
-            && let Some(explanation) = refusal_of_the_next(scene, policy)
+        if played.violation.is_none()
+            && let Some(explanation) = refusal_of_the_next(init, policy)
         {
             let key = (Verdict::Refuse, explanation.reason);
             behaviour
@@ -62,8 +64,7 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
                 .or_insert((1, Some(explanation)));
         }
         if let Some(lost) = played.lost_id {
-            let explanation =
-                Explanation::of_finding(&Finding::SharedPrefix { lost: lost.clone() });
+            let explanation = explain::finding(&Finding::SharedPrefix { lost: lost.clone() });
             let key = (Verdict::Admit, explanation.reason);
             behaviour
                 .objections
@@ -71,15 +72,15 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
                 .or_insert((0, Some(explanation)))
                 .0 += 1;
         }
-        let granted = scene.is_granted();
-        if let Some(id) = scene
-            .start
+        let granted = init.is_granted();
+        if let Some(id) = init
+            .request
             .id
             .clone()
             .filter(|_| granted && played.rule.preset.is_none())
         {
-            behaviour.new_ids += u64::from(!scene.circumstances.known);
-            behaviour.reused += u64::from(reused(scene));
+            behaviour.new_ids += u64::from(!init.context.known);
+            behaviour.reused += u64::from(reused(init));
             behaviour.last_starts.insert(id, behaviour.new_ids);
         }
     });
@@ -106,14 +107,14 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
 
 /// Returns the refusal that the next id of this kind would get. This id looks random, and passes
 /// only because the cluster already has it.
-fn refusal_of_the_next(scene: &Scene, policy: &Arc<Policy>) -> Option<Explanation> {
-    let id = scene.start.id.as_ref().filter(|_| reused(scene))?;
+fn refusal_of_the_next(init: &InitRecord, policy: &Arc<Policy>) -> Option<Explanation> {
+    let id = init.request.id.as_ref().filter(|_| reused(init))?;
     shape::random_part(id.as_str())?;
     let next = Trial {
         id: Some(id.as_str().to_owned()),
-        principal: Some(scene.client.principal.name().to_owned()),
-        source: Some(scene.client.source),
-        client_id: Some(scene.client.client_id.to_string()),
+        principal: Some(init.client.principal.name().to_owned()),
+        source: Some(init.client.source),
+        client_id: Some(init.client.client_id.to_string()),
         timeout: None,
     };
     Some(next.judge(policy).objection?.explanation)

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fencepost_core::base::{Outcome, Principal, TransactionalId};
-use fencepost_core::hygiene::{Reason, Scene, shape};
+use fencepost_core::admission::{InitRecord, Reason};
+use fencepost_core::base::{Principal, RequestOutcome, TransactionalId};
 use fencepost_core::policy::Policy;
+use fencepost_core::shape;
 
 use super::frameworks::Frameworks;
 use crate::observe::audit::AuditRecords;
@@ -28,19 +29,19 @@ pub(super) struct Traffic {
 }
 
 /// Returns whether a new producer started with an id that the cluster already had.
-pub(super) fn reused(scene: &Scene) -> bool {
-    scene.is_granted()
-        && scene.circumstances.known
-        && !scene.start.is_recovering()
-        && !scene.circumstances.by_holder
+pub(super) fn reused(init: &InitRecord) -> bool {
+    init.is_granted()
+        && init.context.known
+        && !init.request.is_recovering()
+        && !init.context.by_holder
 }
 
 pub(super) fn survey(history: &AuditRecords, policy: &Arc<Policy>) -> BTreeMap<Principal, Traffic> {
     let mut tenants = BTreeMap::<Principal, Traffic>::new();
     play(history, policy, |played| {
         // The brokers' ACLs keep this client out, so it earns no rule.
-        if played.scene.outcome != Some(Outcome::Refused) {
-            let principal = played.scene.client.principal.clone();
+        if played.init.outcome != Some(RequestOutcome::Refused) {
+            let principal = played.init.client.principal.clone();
             tenants.entry(principal).or_default().add(&played);
         }
     });
@@ -49,19 +50,21 @@ pub(super) fn survey(history: &AuditRecords, policy: &Arc<Policy>) -> BTreeMap<P
 
 impl Traffic {
     fn add(&mut self, played: &Played<'_>) {
-        let Scene { client, start, .. } = played.scene;
+        let InitRecord {
+            client, request, ..
+        } = played.init;
         self.starts += 1;
         self.over_budget |= played
-            .objection
+            .violation
             .is_some_and(|objection| matches!(objection.reason, Reason::ProducerIdRate(_)));
-        if !played.scene.circumstances.known {
+        if !played.init.context.known {
             let minute = self.minutes.entry(played.time.as_secs() / 60).or_default();
             *minute.entry(client.source).or_default() += 1;
         }
-        if let Some(id) = &start.id {
-            *self.ids.entry(id.clone()).or_default() |= reused(played.scene);
+        if let Some(id) = &request.id {
+            *self.ids.entry(id.clone()).or_default() |= reused(played.init);
         }
-        self.frameworks.add(played.scene);
+        self.frameworks.add(played.init);
     }
 
     /// Returns the new producer ids of the busiest two minutes, if the principal was over budget

@@ -1,0 +1,127 @@
+//! How far an abort has got, and what earlier attempts have left behind.
+
+use std::time::Duration;
+
+use crate::base::Moment;
+use crate::policy::Trigger;
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+/// How far this replica has got with an abort for one transactional id. An id has one abort at a
+/// time. An abort passes through these states in order, and skips `Sending` if a check does not
+/// pass.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AbortProgress {
+    #[default]
+    Idle,
+    /// A sweep has raised a candidate, whose task waits for the threshold and checks with the
+    /// cluster.
+    Verifying,
+    /// The abort request is about to be sent, or may yet arrive. It could hit a successor's
+    /// transaction, so every InitProducerId for the id is delayed.
+    Sending,
+    /// The task reports the outcome, and may wait for the coordinator to come back.
+    Concluding,
+}
+
+/// What the attempts to abort one transaction have found so far.
+#[derive(Debug, Default)]
+pub struct AbortState {
+    /// The transaction is never looked at again, and is left to the broker's timeout.
+    is_left_alone: bool,
+    /// The names of the outcomes and skip reasons that are reported only once, and have been.
+    reported: Vec<&'static str>,
+    /// The triggers that have fired in observe mode.
+    observed: Vec<Trigger>,
+    /// The leaders have been asked about the transaction's writes since its producer disconnected.
+    was_sampled_early: bool,
+    failures: u8,
+    retry_at: Moment,
+    /// When the coordinator says that the transaction opened.
+    opening: Option<Sample>,
+    /// What the leaders have of the transaction's writes.
+    writes: Option<Sample>,
+}
+
+/// What the cluster last said of a part of a transaction that the proxy cannot see.
+#[derive(Clone, Copy, Debug)]
+struct Sample {
+    digest: u64,
+    /// The cluster has said the same since then.
+    since: Moment,
+}
+
+impl AbortState {
+    pub fn is_left_alone(&self) -> bool {
+        self.is_left_alone
+    }
+
+    pub fn leave_alone(&mut self) {
+        self.is_left_alone = true;
+    }
+
+    /// Whether a sweep may make the transaction a candidate now.
+    pub fn may_try(&self, now: Moment) -> bool {
+        !self.is_left_alone && now >= self.retry_at
+    }
+
+    /// Puts the next attempt off, twice as long after each failure. An attempt that failed before
+    /// the `deadline` is repeated at the deadline, at the latest.
+    pub fn back_off(&mut self, deadline: Moment, now: Moment) {
+        self.retry_at = now + (FIRST_RETRY * (1 << self.failures.min(8))).min(LONGEST_RETRY);
+        self.failures = self.failures.saturating_add(1);
+        if now < deadline {
+            self.retry_at = self.retry_at.min(deadline);
+        }
+    }
+
+    /// Gives true the first time that it is called with this name.
+    pub fn report_once(&mut self, name: &'static str) -> bool {
+        let is_first = !self.reported.contains(&name);
+        if is_first {
+            self.reported.push(name);
+        }
+        is_first
+    }
+
+    pub fn was_observed(&self, trigger: Trigger) -> bool {
+        self.observed.contains(&trigger)
+    }
+
+    pub fn note_observed(&mut self, trigger: Trigger) {
+        self.observed.push(trigger);
+    }
+
+    pub fn was_sampled_early(&self) -> bool {
+        self.was_sampled_early
+    }
+
+    pub fn note_early_sample(&mut self) {
+        self.was_sampled_early = true;
+    }
+
+    /// Since when the cluster has said the same about what this trigger measures. The trigger's
+    /// clock starts no earlier.
+    pub fn unchanged_since(&self, trigger: Trigger) -> Option<Moment> {
+        let sample = match trigger {
+            Trigger::Disconnected => None,
+            Trigger::Open => self.opening,
+            Trigger::Silent | Trigger::NoWrites => self.writes,
+        };
+        sample.map(|sample| sample.since)
+    }
+
+    /// Keeps a digest of what the cluster says now. Gives true if the last sample said the same.
+    pub fn note_sample(&mut self, trigger: Trigger, digest: u64, now: Moment) -> bool {
+        let sample = match trigger {
+            Trigger::Open => &mut self.opening,
+            Trigger::Disconnected | Trigger::Silent | Trigger::NoWrites => &mut self.writes,
+        };
+        let is_same = sample.is_some_and(|last| last.digest == digest);
+        if !is_same {
+            *sample = Some(Sample { digest, since: now });
+        }
+        is_same
+    }
+}

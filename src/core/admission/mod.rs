@@ -1,0 +1,436 @@
+//! Admission: the verdict on each InitProducerId, the one request that the proxy may refuse or
+//! delay.
+//!
+//! [`Admission::begin`] makes a `PendingInit`, and [`Admission::evaluate`] turns that into a
+//! `Verdict`. Only an admitted request can take the broker's response, and any other must be
+//! cancelled.
+
+mod budgets;
+mod checks;
+mod duplicates;
+mod pending;
+mod rate_bucket;
+mod recovery;
+mod request;
+mod violation;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use budgets::Budgets;
+pub(crate) use checks::check_id_and_timeout;
+use parking_lot::{Mutex, MutexGuard};
+pub(crate) use pending::{AdmittedInit, InitState, PendingInit};
+pub(crate) use rate_bucket::RateBucket;
+pub(crate) use recovery::Recoveries;
+pub use request::{InitContext, InitKind, InitRecord, InitRequest};
+pub use violation::{Action, Reason, Violation};
+
+use crate::abort::SkipReason;
+use crate::base::{Identity, Moment, RequestOutcome, TransactionalId};
+use crate::ids::{Committer, GrantedInit, IdEntry, IdFamilies, IdTable, Origin};
+use crate::liveness::ClientConnection;
+use crate::peers::Peers;
+use crate::policy::{ActivePolicy, Mode};
+
+/// franz-go gives up on a request at ten seconds.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+/// Keeps a client with a tiny timeout, such as an admin's fencing call, out of a hot loop.
+const SHORTEST_HOLD: Duration = Duration::from_millis(250);
+/// How often a request that waits for a holder or for an abort is evaluated again.
+const RECHECK: Duration = Duration::from_millis(50);
+/// Another replica reports some closes only in its next regular export.
+const REMOTE_CLOSE_DELAY: Duration = Duration::from_millis(1_500);
+
+#[derive(Debug)]
+pub(crate) struct Admission {
+    policy: Arc<ActivePolicy>,
+    ids: Arc<IdTable>,
+    families: Arc<IdFamilies>,
+    peers: Arc<Peers>,
+    budgets: Mutex<Budgets>,
+}
+
+#[derive(Debug)]
+#[must_use]
+pub(crate) enum Verdict {
+    /// Forward the request.
+    Admit(AdmittedInit),
+    /// Keep the request, and evaluate it again at `until`.
+    Hold {
+        init: PendingInit,
+        until: Moment,
+    },
+    /// The request has been held for as long as clients bear, so tell the client to try again.
+    Retry(PendingInit),
+    Refuse(PendingInit),
+}
+
+/// What the broker's response to an InitProducerId has changed.
+pub(crate) struct InitEffects {
+    pub takeover: Option<Takeover>,
+    pub made_producer_id: bool,
+}
+
+/// An InitProducerId has fenced a holder that was connected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Takeover {
+    pub from: Identity,
+    pub in_transaction: bool,
+}
+
+/// A violation that was just found. If it delays the request, it does so `until` then.
+struct Failure {
+    violation: Violation,
+    until: Moment,
+}
+
+impl Admission {
+    pub fn new(
+        policy: Arc<ActivePolicy>,
+        ids: Arc<IdTable>,
+        families: Arc<IdFamilies>,
+        peers: Arc<Peers>,
+        max_budgets: usize,
+    ) -> Self {
+        let budgets = Mutex::new(Budgets::new(max_budgets, peers.in_group()));
+        Self {
+            policy,
+            ids,
+            families,
+            peers,
+            budgets,
+        }
+    }
+
+    pub fn budgets(&self) -> MutexGuard<'_, Budgets> {
+        self.budgets.lock()
+    }
+
+    /// Matches a request to its rule, and checks what cannot change while the request is held.
+    pub fn begin(
+        &self,
+        connection: &ClientConnection,
+        request: InitRequest,
+        now: Moment,
+    ) -> PendingInit {
+        let client = connection.identity();
+        let matched = self.policy.matched_rule(client, request.id.as_ref());
+        let (is_known, committer) = match &request.id {
+            Some(id) => self.ids.upsert(id, |entry| {
+                let committer = match entry.holder() {
+                    Some(holder) if request.kind == InitKind::Recovery => {
+                        self.families.committer_of_holder(id, holder)
+                    }
+                    _ => self.families.committer_of_client(id, connection),
+                };
+                (entry.is_known(), Some(committer))
+            }),
+            None => (false, None),
+        };
+        let excess = checks::excess_timeout(&request, &matched.rule).filter(|_| matched.clamps());
+        let unclamped = match (&excess, &request.id, committer) {
+            (Some(_), Some(id), Some(committer)) => {
+                committer.skip_reason(matched.rule.reach).or_else(|| {
+                    self.families
+                        .may_be_retry(client, id, now)
+                        .then_some(SkipReason::Retrying)
+                })
+            }
+            _ => None,
+        };
+        // librdkafka's request timeout follows its transaction timeout.
+        let hold = request.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
+        PendingInit(Box::new(InitState {
+            mode: self.policy.admission_mode(&matched.rule, client),
+            refusal: check_id_and_timeout(&request, is_known, client, &matched.rule),
+            clamp: excess.filter(|_| unclamped.is_none()).map(Violation::clamp),
+            committer,
+            unclamped,
+            request,
+            connection: connection.clone(),
+            matched,
+            arrived_at: now,
+            evaluated_at: now,
+            deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
+            violation: None,
+            context: InitContext::default(),
+            tokens: None,
+            takes_over_from: None,
+        }))
+    }
+
+    /// Gives the request that a FindCoordinator for `id` will lead to, if that would be refused for
+    /// its id alone and the cluster is not known to have the id.
+    pub fn foresee_refusal(
+        &self,
+        connection: &ClientConnection,
+        id: &TransactionalId,
+        now: Moment,
+    ) -> Option<PendingInit> {
+        if self.ids.is_known(id) {
+            return None;
+        }
+        let request = InitRequest {
+            id: Some(id.clone()),
+            timeout: None,
+            kind: InitKind::Fresh,
+        };
+        let PendingInit(mut init) = self.begin(connection, request, now);
+        init.violation = Some((Violation::refuse(init.refusal.clone()?), init.mode));
+        (init.mode == Mode::Enforce).then_some(PendingInit(init))
+    }
+
+    pub fn evaluate(&self, PendingInit(mut init): PendingInit, now: Moment) -> Verdict {
+        if self.policy.is_outdated(&init.matched) {
+            let PendingInit(mut renewed) = self.begin(&init.connection, init.request.clone(), now);
+            (renewed.arrived_at, renewed.deadline) = (init.arrived_at, init.deadline);
+            self.cancel(PendingInit(init));
+            init = renewed;
+        }
+        match init.request.id.clone() {
+            Some(id) => self
+                .ids
+                .upsert(&id, |entry| self.decide(init, Some(entry), now)),
+            None => self.decide(init, None, now),
+        }
+    }
+
+    /// Ends a request that is not forwarded, and gives its tokens back.
+    pub fn cancel(&self, PendingInit(init): PendingInit) {
+        if let Some(tokens) = init.tokens {
+            self.budgets().give_back(tokens);
+        }
+    }
+
+    /// Takes the broker's response to a request that was forwarded.
+    pub fn on_response(
+        &self,
+        admitted: AdmittedInit,
+        outcome: RequestOutcome,
+        now: Moment,
+    ) -> InitEffects {
+        let init = admitted.init;
+        let is_granted = matches!(outcome, RequestOutcome::Accepted(Some(_)));
+        let (mut takeover, mut was_known) = (None, false);
+        if let Some(id) = &init.request.id {
+            self.ids.upsert(id, |entry| {
+                was_known = entry.is_known();
+                takeover = fence_holder(entry, &init, outcome, now);
+                note_response(id, entry, &init, outcome, now);
+            });
+            self.peers.export_soon(id);
+            if is_granted && init.committer != Some(Committer::Itself) {
+                self.families.note_init(init.connection.identity(), id, now);
+            }
+        }
+        let made_producer_id = is_granted && !was_known && !request::shows_an_old_id(outcome);
+        match init.tokens {
+            Some(tokens) if made_producer_id => self.budgets().spend(tokens),
+            // Without a response no client has the id, and ACLs may have been why the broker hung
+            // up.
+            Some(tokens) => self.budgets().give_back(tokens),
+            None => {}
+        }
+        InitEffects {
+            takeover,
+            made_producer_id,
+        }
+    }
+
+    fn decide(
+        &self,
+        mut init: Box<InitState>,
+        mut entry: Option<&mut IdEntry>,
+        now: Moment,
+    ) -> Verdict {
+        let mode = self
+            .policy
+            .admission_mode(&init.matched.rule, init.connection.identity());
+        (init.evaluated_at, init.mode) = (now, mode);
+        let mut failure = self.check(&mut init, entry.as_deref_mut(), now).err();
+        if let Some(entry) = &entry {
+            if let Some(Failure { violation, .. }) = &mut failure
+                && matches!(violation.reason, Reason::Duplicate { .. })
+                && mode == Mode::Enforce
+                && awaits_remote_close(entry, &init, now)
+            {
+                violation.action = Action::Delay;
+            }
+            if failure.is_some() || init.violation.is_none() {
+                init.note_context(entry, now);
+            }
+        }
+        let is_only_observed = failure.is_some();
+        match failure {
+            Some(failure) if mode == Mode::Enforce => return enforce(init, failure, now),
+            Some(failure) => init.violation = Some((failure.violation, mode)),
+            None => {}
+        }
+        if let Some(entry) = entry {
+            // This holds in either mode: the abort, already on its way, could hit this producer's
+            // transaction.
+            if entry.is_being_aborted(now) {
+                let (violation, until) = (Violation::delay(Reason::Aborting), now + RECHECK);
+                return enforce(init, Failure { violation, until }, now);
+            }
+            entry.in_flight_mut().begin_init(init.connection.state());
+        }
+        if init.violation.is_none() {
+            init.violation = init.clamp.clone().map(|clamp| (clamp, mode));
+        }
+        Verdict::Admit(AdmittedInit {
+            init,
+            is_only_observed,
+        })
+    }
+
+    /// Runs the policy's checks in order: the id and the timeout, then duplicates, then budgets.
+    fn check(
+        &self,
+        init: &mut InitState,
+        entry: Option<&mut IdEntry>,
+        now: Moment,
+    ) -> Result<(), Failure> {
+        if let Some(reason) = init.refusal.clone() {
+            return Err(Failure {
+                violation: Violation::refuse(reason),
+                until: now,
+            });
+        }
+        if let Some(entry) = entry {
+            if init.request.is_recovering() {
+                return Ok(());
+            }
+            let checked = duplicates::check(entry, &init.connection, &init.matched.rule, now);
+            init.takes_over_from = checked.map_err(|violation| Failure {
+                violation,
+                until: now + RECHECK,
+            })?;
+            if entry.is_known() {
+                return Ok(());
+            }
+        }
+        self.check_budgets(init, now)
+    }
+
+    fn check_budgets(&self, init: &mut InitState, now: Moment) -> Result<(), Failure> {
+        let delay = |reason, until| Failure {
+            violation: Violation::delay(reason),
+            until,
+        };
+        let mut budgets = self.budgets();
+        if init.tokens.is_none() {
+            let (rule, client) = (&init.matched.rule, init.connection.identity());
+            let reserved =
+                budgets.reserve(rule, client, init.request.id.is_some(), now, init.deadline);
+            init.tokens = reserved.map_err(|reason| delay(reason, init.deadline))?;
+        }
+        match init
+            .tokens
+            .as_ref()
+            .and_then(|tokens| budgets.wait(tokens, now))
+        {
+            Some((ready_at, reason)) => Err(delay(reason, ready_at)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A holder that is connected only to other replicas may have crashed just before its challenger
+/// came.
+fn awaits_remote_close(entry: &IdEntry, init: &InitState, now: Moment) -> bool {
+    let is_local = entry
+        .holder()
+        .is_some_and(|holder| holder.liveness().is_connected_locally());
+    !is_local && now < init.deadline.min(init.arrived_at + REMOTE_CLOSE_DELAY)
+}
+
+fn enforce(
+    mut init: Box<InitState>,
+    Failure { violation, until }: Failure,
+    now: Moment,
+) -> Verdict {
+    let (action, deadline) = (violation.action, init.deadline);
+    init.violation = Some((violation, Mode::Enforce));
+    let init = PendingInit(init);
+    match action {
+        Action::Refuse => Verdict::Refuse(init),
+        _ if now >= deadline => Verdict::Retry(init),
+        _ => Verdict::Hold {
+            init,
+            until: until.min(deadline),
+        },
+    }
+}
+
+/// Notes that the request has fenced the holder, if it has. A holder is taken over once, though the
+/// broker may have its challenger ask several times.
+fn fence_holder(
+    entry: &mut IdEntry,
+    init: &InitState,
+    outcome: RequestOutcome,
+    now: Moment,
+) -> Option<Takeover> {
+    let holder = entry.holder_mut()?;
+    let fences = matches!(outcome, RequestOutcome::Accepted(_) | RequestOutcome::Busy)
+        && !init.request.is_recovering();
+    if !fences || holder.fenced_by().is_some() || holder.liveness().has_connection(&init.connection)
+    {
+        return None;
+    }
+    holder.note_taken_over(init.connection.identity().clone(), now);
+    holder.liveness().is_connected().then(|| Takeover {
+        from: holder.identity().clone(),
+        in_transaction: holder.transaction().is_some(),
+    })
+}
+
+fn note_response(
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    init: &InitState,
+    outcome: RequestOutcome,
+    now: Moment,
+) {
+    let InitState {
+        connection,
+        request,
+        ..
+    } = init;
+    entry.in_flight_mut().end_init(connection.state());
+    if outcome == RequestOutcome::Refused {
+        return;
+    }
+    if let Some(holder) = entry.holder_mut() {
+        holder.restart_clocks(now);
+    }
+    if let Some(former) = &init.takes_over_from
+        && matches!(outcome, RequestOutcome::Accepted(_) | RequestOutcome::Busy)
+    {
+        entry.takeovers_mut().note_takeover(connection, former, now);
+    }
+    let RequestOutcome::Accepted(Some(producer)) = outcome else {
+        return;
+    };
+    let origin = match request.is_recovering() {
+        true => Origin::Running,
+        false => Origin::Started,
+    };
+    if let Some(holder) = entry.install(
+        id,
+        producer,
+        origin,
+        connection,
+        || init.matched.clone(),
+        now,
+    ) {
+        holder.note_init(GrantedInit {
+            connection,
+            sent_at: init.evaluated_at,
+            is_recovery: request.is_recovering(),
+            timeout: init.lowered_timeout().or(request.timeout),
+            clamped_from: init.lowered_timeout().and(request.timeout),
+        });
+    }
+}

@@ -1,0 +1,163 @@
+//! One InitProducerId on its way through admission.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::budgets::Tokens;
+use super::request::shows_an_old_id;
+use super::{InitContext, InitRecord, InitRequest, Reason, Violation};
+use crate::abort::SkipReason;
+use crate::base::{Identity, Moment, RequestOutcome};
+use crate::ids::{Committer, IdEntry};
+use crate::liveness::ClientConnection;
+use crate::policy::{MatchedRule, Mode};
+
+/// A request that has not been admitted. It may have tokens reserved, so it is evaluated or
+/// cancelled.
+#[derive(Debug)]
+#[must_use]
+pub struct PendingInit(pub(super) Box<InitState>);
+
+/// A request that is with the broker. The id's entry counts it until it is given the response.
+#[derive(Debug)]
+#[must_use]
+pub struct AdmittedInit {
+    pub(super) init: Box<InitState>,
+    pub(super) is_only_observed: bool,
+}
+
+/// The state of a request, whether pending or admitted.
+#[derive(Debug)]
+pub struct InitState {
+    pub(super) request: InitRequest,
+    pub(super) connection: ClientConnection,
+    pub(super) matched: MatchedRule,
+    /// The rule's mode, unless an override covered the client at the last evaluation.
+    pub(super) mode: Mode,
+    pub(super) committer: Option<Committer>,
+    /// Why the id or the timeout alone refuses the request.
+    pub(super) refusal: Option<Reason>,
+    /// The violation of a timeout that is to be lowered, under `over_timeout = "clamp"`.
+    pub(super) clamp: Option<Violation>,
+    /// Why the timeout is not lowered, though it is over the rule's limit.
+    pub(super) unclamped: Option<SkipReason>,
+    pub(super) arrived_at: Moment,
+    pub(super) evaluated_at: Moment,
+    /// The request is not held past this.
+    pub(super) deadline: Moment,
+    /// The last violation that was found, and the mode at that time.
+    pub(super) violation: Option<(Violation, Mode)>,
+    /// The context of that violation, or else of the first evaluation.
+    pub(super) context: InitContext,
+    pub(super) tokens: Option<Tokens>,
+    /// The live holder that is fenced if the broker grants the request.
+    pub(super) takes_over_from: Option<Identity>,
+}
+
+impl Deref for PendingInit {
+    type Target = InitState;
+
+    fn deref(&self) -> &InitState {
+        &self.0
+    }
+}
+
+impl Deref for AdmittedInit {
+    type Target = InitState;
+
+    fn deref(&self) -> &InitState {
+        &self.init
+    }
+}
+
+impl AdmittedInit {
+    /// Whether enforce mode would have refused or delayed the request.
+    pub fn is_only_observed(&self) -> bool {
+        self.is_only_observed
+    }
+}
+
+impl InitState {
+    pub fn request(&self) -> &InitRequest {
+        &self.request
+    }
+
+    pub fn client(&self) -> &Identity {
+        self.connection.identity()
+    }
+
+    pub fn matched_rule(&self) -> &MatchedRule {
+        &self.matched
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    pub fn arrived_at(&self) -> Moment {
+        self.arrived_at
+    }
+
+    /// The last violation that was found, and the mode at that time.
+    pub fn violation(&self) -> Option<&(Violation, Mode)> {
+        self.violation.as_ref()
+    }
+
+    /// The violation of a timeout that is over the limit, in either mode and besides any other
+    /// violation.
+    pub fn clamp(&self) -> Option<&Violation> {
+        self.clamp.as_ref()
+    }
+
+    pub fn unclamped(&self) -> Option<&SkipReason> {
+        self.unclamped.as_ref()
+    }
+
+    /// The timeout to ask the broker for, in place of the client's.
+    pub fn lowered_timeout(&self) -> Option<Duration> {
+        let is_lowered = self.clamp.is_some() && self.mode == Mode::Enforce;
+        self.matched
+            .rule
+            .max_transaction_timeout
+            .filter(|_| is_lowered)
+    }
+
+    /// Whether the request would be refused for an id that looks random. It passes if the cluster
+    /// has the id.
+    pub fn has_random_id(&self) -> bool {
+        matches!(self.refusal, Some(Reason::RandomId(_)))
+    }
+
+    /// Whether this is a new producer, with an id that no connected producer holds.
+    pub fn is_uncontested(&self) -> bool {
+        !self.request.is_recovering() && !self.context.by_holder && self.context.holder.is_none()
+    }
+
+    /// `outcome` is the broker's response, if the request was forwarded.
+    pub fn record(&self, outcome: Option<RequestOutcome>) -> InitRecord {
+        let mut context = self.context.clone();
+        context.known |= self.request.id.is_some() && outcome.is_some_and(shows_an_old_id);
+        InitRecord {
+            client: self.client().clone(),
+            request: self.request.clone(),
+            context,
+            held: self.evaluated_at.since(self.arrived_at),
+            outcome,
+        }
+    }
+
+    pub(super) fn note_context(&mut self, entry: &IdEntry, now: Moment) {
+        let by_holder = entry
+            .holder()
+            .is_some_and(|holder| holder.liveness().has_connection(&self.connection));
+        self.context = InitContext {
+            known: entry.is_known(),
+            by_holder,
+            committer: self.committer,
+            holder: entry.holder().filter(|_| !by_holder).and_then(|holder| {
+                let idle = holder.idle_for(&self.connection, now)?;
+                Some((holder.identity().clone(), idle))
+            }),
+        };
+    }
+}

@@ -1,0 +1,155 @@
+//! All that the decisions have to say. The log, the metrics, the audit log and the history each
+//! match on it.
+//!
+//! A [`Session`](crate::session::Session) gives its events through `poll_event`. The sweep and the
+//! abort tasks give theirs to a callback.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::abort::{AbortCandidate, AbortOutcome, DryRunResult, SkipReason};
+use crate::admission::{InitRecord, Takeover, Violation};
+use crate::base::{Identity, Moment, Partition, Principal, Producer, TransactionalId};
+use crate::explain::{self, Explanation, ViolationAdvice};
+use crate::findings::Finding;
+use crate::ids::FencingCause;
+use crate::policy::{MatchedRule, Mode};
+use crate::wire::sasl::Mechanism;
+
+/// The large variants are boxed, because a session with transactions keeps room for a few events.
+#[derive(Debug)]
+pub enum Event {
+    /// An InitProducerId was refused, delayed or clamped, or in observe mode would have been.
+    Violation(Box<ViolationReport>),
+    /// A timeout is over its rule's limit, and is not lowered.
+    TimeoutNotLowered(Box<Subject>, Box<SkipReason>),
+    /// An InitProducerId has had its response, from the broker or from the proxy.
+    InitEnded(Box<InitReport>),
+    /// The broker has granted an InitProducerId that has a transactional id.
+    ProducerStarted(Box<Subject>, Producer),
+    Takeover(Box<Subject>, Box<Takeover>),
+    /// The broker has made a new producer id.
+    NewProducerId {
+        rule: Arc<str>,
+        transactional: bool,
+    },
+    /// A broker has given a producer a fencing error. `error` is Kafka's name for it.
+    Fenced {
+        subject: Box<Subject>,
+        error: &'static str,
+        cause: Box<FencingCause>,
+    },
+    /// The broker has accepted a commit, `latency` after the proxy forwarded it.
+    Committed {
+        latency: Duration,
+    },
+    TransactionEnded {
+        commit: bool,
+        open_for: Duration,
+    },
+    /// A straggler has been aborted, or has been left open.
+    Abort(Box<AbortReport>),
+    /// A transaction that observe mode would have aborted has ended.
+    DryRunEnded(Box<DryRunResult>),
+    Finding(Box<Subject>, Box<Finding>),
+    /// A client's SASL login has ended, or was left out.
+    Login(Box<SocketAddr>, Login),
+    /// A delayed producer was told to retry at once, because `max_held_requests` were already held.
+    TooManyHeldRequests {
+        limit: usize,
+    },
+}
+
+impl Event {
+    /// Says why the event happened, and what to change. The words are empty for an event that is
+    /// only counted. `time_of` gives a moment as a time of day.
+    pub fn explain(&self, time_of: impl Fn(Moment) -> String) -> Explanation {
+        match self {
+            Self::Violation(report) => report.advice.explanation.clone(),
+            Self::TimeoutNotLowered(subject, reason) => {
+                let limit = subject.matched.rule.max_transaction_timeout;
+                explain::timeout_not_lowered(reason, limit.unwrap_or_default())
+            }
+            Self::ProducerStarted(_, producer) => explain::started(*producer),
+            Self::Takeover(subject, takeover) => explain::takeover(&subject.client, takeover),
+            Self::Fenced {
+                subject,
+                error,
+                cause,
+            } => {
+                let mut words = explain::fencing_cause(cause, subject.matched.clamps(), time_of);
+                words.why = format!("a broker answered {error}: {}", words.why);
+                words
+            }
+            Self::Abort(report) => explain::abort(&report.candidate, &report.outcome),
+            Self::DryRunEnded(result) => explain::dry_run(result),
+            Self::Finding(_, finding) => explain::finding(finding),
+            Self::InitEnded(_)
+            | Self::NewProducerId { .. }
+            | Self::Committed { .. }
+            | Self::TransactionEnded { .. }
+            | Self::Login(..)
+            | Self::TooManyHeldRequests { .. } => Explanation::default(),
+        }
+    }
+}
+
+/// The client that an event is about, and the rule that applies to it.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub client: Identity,
+    pub id: Option<TransactionalId>,
+    pub matched: MatchedRule,
+    /// The rule's mode. For an InitProducerId, an override may have changed it.
+    pub mode: Mode,
+}
+
+impl Subject {
+    pub(crate) fn new(
+        client: &Identity,
+        id: Option<&TransactionalId>,
+        matched: MatchedRule,
+    ) -> Box<Self> {
+        Box::new(Self {
+            client: client.clone(),
+            id: id.cloned(),
+            mode: matched.rule.mode,
+            matched,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ViolationReport {
+    pub subject: Subject,
+    pub violation: Violation,
+    pub advice: ViolationAdvice,
+}
+
+#[derive(Clone, Debug)]
+pub struct InitReport {
+    pub record: InitRecord,
+    pub matched: MatchedRule,
+    /// The mode at the time of the violation, or else at the last evaluation.
+    pub mode: Mode,
+    /// The last violation that was found.
+    pub violation: Option<Violation>,
+    pub arrived_at: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub struct AbortReport {
+    pub candidate: AbortCandidate,
+    pub outcome: AbortOutcome,
+    /// The partitions that the transaction was last seen to block.
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Login {
+    Accepted(Mechanism, Principal),
+    Rejected(Mechanism),
+    /// The client sent a request with no login, and the broker closed the connection.
+    Skipped,
+}

@@ -1,0 +1,179 @@
+//! The words for each reason to leave a straggler open.
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use super::Explanation;
+use crate::abort::{SkipReason, Veto};
+
+pub const NO_FENCING: &str = "the brokers do not offer the APIs of Apache Kafka, so an abort is not \
+    known to fence the producer, which could then commit a part of its transaction";
+pub const NO_FENCING_FIX: &str = "restart a dead producer with its transactional.id, or wait for the \
+    broker's timeout; only if these brokers fence as Apache Kafka does, set assume_fencing = true in \
+    the config file";
+
+const LEFT_OPEN: &str = "if the producer is dead, restart it with the same \
+    transactional.id, or run `fencepost abort`; else the broker aborts the transaction at its timeout";
+
+const ONE_PROXY: &str = "send all of a producer's connections through one proxy, or through \
+    replicas that share a --state-topic";
+
+const GONE: &str = "its producer has no connection left, but";
+
+/// `limit` is the value of the policy key `trigger_key`.
+pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> Explanation {
+    let after = format_duration(limit);
+    let gone = |but: &str| words(format!("{GONE} {but}"), LEFT_OPEN);
+    let (why, fix) = match reason {
+        SkipReason::StartNotSeen => words(
+            "the proxy did not see its producer start, so may not know all of its connections",
+            LEFT_OPEN,
+        ),
+        SkipReason::ReplicaLost => words(
+            "its producer had a connection through a replica that is no longer heard, and \
+                may still be working through it",
+            LEFT_OPEN,
+        ),
+        SkipReason::NotClosedByClient => gone("the broker or the proxy closed one"),
+        SkipReason::RequestWaited => gone("it may have given up on a slow request"),
+        SkipReason::MayBeIdleReaping => gone("its library may have closed them for being idle"),
+        SkipReason::LookAlike => words(
+            format!("{GONE} a client with its source and client id has spoken since"),
+            format!("give each producer a client.id of its own; {LEFT_OPEN}"),
+        ),
+        SkipReason::NoHeartbeat => words(
+            format!("its producer has been silent for {after}, but has shown no heartbeat"),
+            format!(
+                "have it refresh its metadata at least every {} ms (metadata.max.age.ms, or in \
+                    librdkafka topic.metadata.refresh.interval.ms), which counts once it has gone on \
+                    for {}; {LEFT_OPEN}",
+                limit.as_millis() / 3,
+                format_duration(limit * 2)
+            ),
+        ),
+        SkipReason::SharedHeartbeat => words(
+            format!(
+                "its producer has been silent for {after}, but the heartbeat that stopped may \
+                    be that of another client with its source and client id"
+            ),
+            format!("set its client.id to `producer-` and its transactional.id; {LEFT_OPEN}"),
+        ),
+        SkipReason::BrokerTrouble => words(
+            format!(
+                "nothing has been written for {after}, but a connection was cut or a write \
+                    failed, so its producer may be waiting to try again"
+            ),
+            LEFT_OPEN,
+        ),
+        SkipReason::ClockRestarted => words(
+            format!(
+                "its {trigger_key} of {after} would be up, but a stall, a throttle, a failed request or \
+                    Metadata without a leader started the clock again"
+            ),
+            "nothing, unless it stays open: then look for a partition with no leader, or a \
+                client that asks for over 1 MiB of Metadata",
+        ),
+        SkipReason::CommitsLate => words(
+            format!(
+                "its producer has been gone for {after}, but a `flink` rule says that it may \
+                    commit after a restart, so an abort could lose data"
+            ),
+            "restore the job from its last checkpoint; only if its data may be lost, run \
+                `fencepost abort --accept-data-loss`",
+        ),
+        SkipReason::MayCommitLate => words(
+            "its producer looks or behaves like Flink, and has not shown that it commits for \
+                itself. Such an engine commits after a restart, so an abort could lose data",
+            "if it is such a job, restore it from its last checkpoint, and declare it with \
+                preset = \"flink\"; only if it is not, or its data may be lost, run `fencepost abort \
+                --accept-data-loss`",
+        ),
+        SkipReason::NoProof => words(
+            "its producer has not yet shown that it commits for itself, and its rule names no \
+                ids. It may be an engine that commits after a restart, and would lose data in an abort",
+            format!(
+                "if it is no such engine, name its ids in the rule's match.transactional_id; {LEFT_OPEN}"
+            ),
+        ),
+        SkipReason::Retrying => words(
+            "its application was alive after an abort in the last five minutes, and may be trying \
+                the same slow work again, which Spring gives up after ten tries",
+            "raise the rule's limit above the time that this work takes",
+        ),
+        SkipReason::NoRule => words(
+            format!("its producer has been gone for {after}, and no rule aborts it"),
+            format!(
+                "if it is Flink, or commits late as Flink does, restore the job. Otherwise, {LEFT_OPEN}"
+            ),
+        ),
+        SkipReason::AnotherTransaction => words(
+            "its producer has begun a new transaction that the proxy did not see",
+            ONE_PROXY,
+        ),
+        SkipReason::WritesElsewhere => words(
+            "the cluster has seen its producer at work on connections that the proxy does not have",
+            ONE_PROXY,
+        ),
+        SkipReason::WritesUnknown(error) => words(
+            format!(
+                "its producer may be writing on connections that the proxy does not have, and \
+                    the cluster cannot be asked: {}",
+                error.cause
+            ),
+            format!("mend that, and it is tried again; {LEFT_OPEN}"),
+        ),
+        SkipReason::NoFencing => words(NO_FENCING, NO_FENCING_FIX),
+        SkipReason::NoAgreement(veto) => words(
+            match veto {
+                Veto::Life => "by what another replica has seen, its time is not up",
+                Veto::Doubt => "another replica has reason to doubt the evidence",
+                Veto::Policy => "another replica's policy or override does not abort it",
+                Veto::NotOpen => "another replica does not know it to be open",
+                Veto::Second => "another replica was first to take it up",
+                Veto::NoAnswer => "another replica did not agree in time",
+            },
+            format!(
+                "nothing, as the wait starts again. If that goes on, see `fencepost status`, \
+                    and {LEFT_OPEN}"
+            ),
+        ),
+        SkipReason::TwoPhase => words(
+            "the transaction is two-phase, so only its own coordinator knows how it must end",
+            "recover it from the system that began it",
+        ),
+        SkipReason::TooManyAborts(rate) => words(
+            format!("over {rate} aborts are due, so it waits for its turn, the oldest first"),
+            "if those producers are healthy, the network or the proxy is at fault: run `fencepost \
+                override --aborts`; if so many do fail, raise max_aborts_per_minute",
+        ),
+        SkipReason::CoordinatorUnavailable(error) => words(
+            format!("its coordinator cannot be asked: {}", error.cause),
+            "nothing: the wait starts again when the coordinator answers",
+        ),
+        // These two are never reported.
+        SkipReason::EvidenceGone | SkipReason::NotOngoing => words("", ""),
+    };
+    Explanation::new(reason.name(), why, fix)
+}
+
+/// Says why a timeout over `limit` is not lowered.
+pub fn timeout_not_lowered(reason: &SkipReason, limit: Duration) -> Explanation {
+    let fix = match reason {
+        SkipReason::Retrying => "raise the rule's max_transaction_timeout",
+        SkipReason::NoProof => {
+            "if it is no such engine, name its ids in the rule's match.transactional_id"
+        }
+        _ => {
+            "declare it with preset = \"flink\", or if it is no such engine, add accept_data_loss = true to the rule"
+        }
+    };
+    Explanation {
+        fix: fix.to_owned(),
+        ..skip(reason, "max_transaction_timeout", limit)
+    }
+}
+
+fn words(why: impl Into<String>, fix: impl Into<String>) -> (String, String) {
+    (why.into(), fix.into())
+}

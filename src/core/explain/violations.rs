@@ -1,0 +1,182 @@
+//! The words for each refusal, delay and clamp of an InitProducerId.
+
+use std::sync::Arc;
+
+use humantime::format_duration;
+use serde::Serialize;
+
+use super::Explanation;
+use crate::admission::{Action, Reason, Violation};
+use crate::base::text::{described, printable, truncated};
+use crate::base::{Identity, Principal, TransactionalId};
+use crate::policy::{Preset, Rule};
+use crate::shape;
+
+/// These field names are keys in the JSON of `policy explain`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ViolationAdvice {
+    #[serde(flatten)]
+    pub explanation: Explanation,
+    /// The part of the id that stays the same, where the violation is that ids keep changing.
+    pub stem: Option<String>,
+    pub suggested_id: Option<String>,
+    /// The preset of the framework whose ids look like this one, unless the rule has that preset.
+    pub preset: Option<Preset>,
+    pub owner: Option<Arc<str>>,
+    pub help: Option<Arc<str>>,
+}
+
+impl ViolationAdvice {
+    pub fn of(
+        violation: &Violation,
+        rule: &Rule,
+        client: &Identity,
+        id: Option<&TransactionalId>,
+    ) -> Self {
+        let (id, reason) = (id.map(TransactionalId::as_str), &violation.reason);
+        let is_random = matches!(reason, Reason::RandomId(_));
+        let name = match &client.principal {
+            Principal::Named(name) => name,
+            Principal::Anonymous => "my-service",
+        };
+        let framework = id.and_then(|id| shape::framework(id, &client.client_id));
+        let framework = framework.filter(|(_, preset)| {
+            rule.preset != Some(*preset) && !matches!(reason, Reason::Aborting | Reason::Zombie)
+        });
+        let stem = id.filter(|_| is_random || reason.is_budget());
+        let suggested_id = id.filter(|_| is_random);
+        let mut advice = Self {
+            explanation: Explanation::new(reason.name(), "", ""),
+            stem: stem.map(|id| truncated(&shape::stem(id)).into_owned()),
+            suggested_id: suggested_id
+                .map(|id| truncated(&shape::suggest_stable_id(id, name)).into_owned()),
+            preset: framework.map(|(_, preset)| preset),
+            owner: rule.owner.clone(),
+            help: rule.help.clone(),
+        };
+        let (why, fix) = advice.words(violation, rule, id.unwrap_or_default());
+        advice.explanation.why = why;
+        advice.explanation.fix = match framework {
+            Some((name, preset)) => {
+                let declare = format!(
+                    "if this is {name}, give it a rule with preset = \"{}\"",
+                    preset.name()
+                );
+                if reason.is_lifted_by(preset, id.unwrap_or_default()) {
+                    format!("{declare}; if not, {fix}")
+                } else {
+                    format!("{fix}; besides, {declare}")
+                }
+            }
+            None => fix,
+        };
+        advice
+    }
+
+    /// The message for the application's own error. librdkafka keeps about 400 bytes of it.
+    pub fn for_client(&self, rule: &Rule) -> String {
+        let Explanation { why, fix, .. } = &self.explanation;
+        let owner = self.owner.as_ref().map(|owner| format!(", owner {owner}"));
+        let help = self.help.as_ref().map(|help| format!(" Help: {help}"));
+        printable(&format!(
+            "Refused by fencepost (rule {}{}), not by an ACL: {why}. Fix: {fix}.{}",
+            rule.name,
+            owner.unwrap_or_default(),
+            help.unwrap_or_default()
+        ))
+    }
+
+    /// Says why, and what to change.
+    fn words(&self, violation: &Violation, rule: &Rule, id: &str) -> (String, String) {
+        let like = self
+            .stem
+            .as_ref()
+            .map(|stem| format!(", by ids like `{stem}`"));
+        let like = like.unwrap_or_default();
+        match &violation.reason {
+            Reason::RandomId(part) => (
+                format!(
+                    "the transactional.id holds {}, `{}`, which will change at a restart",
+                    part.kind,
+                    truncated(&id[part.range.clone()])
+                ),
+                format!(
+                    "use a stable id for each instance, such as `{}`",
+                    self.suggested_id.as_deref().unwrap_or_default()
+                ),
+            ),
+            Reason::IdNotAllowed { patterns } => (
+                format!(
+                    "the transactional.id matches none of `{}`",
+                    truncated(&patterns.join("`, `"))
+                ),
+                "rename it, or add its pattern to the rule's allowed_ids".into(),
+            ),
+            Reason::Timeout { asked, limit } => (
+                format!(
+                    "it asks for a transaction timeout of {}, and {} {}",
+                    format_duration(*asked),
+                    match violation.action {
+                        Action::Clamp => "the broker is to abort its transactions after",
+                        _ => "the limit is",
+                    },
+                    format_duration(*limit)
+                ),
+                format!(
+                    "set transaction.timeout.ms to {} or less, or raise the rule's \
+                    max_transaction_timeout",
+                    limit.as_millis()
+                ),
+            ),
+            Reason::Duplicate { holder, flapping } => (
+                duplicate(holder, *flapping, violation.action, rule),
+                "give each running instance a transactional.id of its own, or stop the holder \
+                first; if takeovers are intended, give it a rule with preset = \"rebalancing\""
+                    .into(),
+            ),
+            Reason::RivalStarting => (
+                "another producer is starting with the same id at this moment".into(),
+                "give each running instance a transactional.id of its own".into(),
+            ),
+            Reason::Zombie => (
+                "it asks for a new epoch, but another producer has taken the id since its last. \
+                The broker would abort that one's transaction"
+                    .into(),
+                "stop this instance: it has been replaced".into(),
+            ),
+            Reason::ProducerIdRate(rate) => (
+                format!("its budget of {rate} new producer ids is spent{like}"),
+                "keep one producer open instead of making one for each message, or raise the \
+                rule's producer_id_rate"
+                    .into(),
+            ),
+            Reason::TransactionalIdRate(rate) => (
+                format!("its budget of {rate} new transactional ids is spent{like}"),
+                "use the same transactional.id at every start, or raise the rule's \
+                transactional_id_rate"
+                    .into(),
+            ),
+            Reason::Aborting => (
+                "the id's abandoned transaction is being aborted".into(),
+                "nothing: it starts as soon as that is done".into(),
+            ),
+        }
+    }
+}
+
+fn duplicate(holder: &Identity, flapping: bool, action: Action, rule: &Rule) -> String {
+    let ttl = format_duration(rule.holder_ttl);
+    format!(
+        "{}a live producer holds the id ({}){}",
+        if flapping {
+            "the id keeps changing hands, and "
+        } else {
+            ""
+        },
+        described(holder),
+        match action {
+            Action::Delay => format!("; this one waits up to {ttl} for it to stop"),
+            _ => format!(", and did not stop within {ttl}"),
+        }
+    )
+}

@@ -1,0 +1,137 @@
+//! Findings: faults of a client that are reported and never enforced. docs/reference/findings.md
+//! lists them.
+//!
+//! To add a finding:
+//! 1. Add a variant to [`Finding`], and its words to `explain/findings.rs`.
+//! 2. Put its detector in a file here, with its state in a bounded table that [`Findings`] owns.
+//! 3. Call the detector from `session/findings.rs`, or for an open transaction from the sweep in
+//!    `stragglers`.
+//!
+//! The log, the metrics and the admin API then report it with no further change. A detector sees
+//! starts, errors and samples. It must not see every Produce or Fetch, because its table takes a
+//! lock.
+
+mod churn;
+mod fencing;
+mod flink;
+pub(crate) mod near_timeout;
+mod sequences;
+mod shared_prefix;
+mod tenants;
+mod topics;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use churn::Churn;
+use fencing::Fencings;
+use flink::Subtasks;
+use sequences::Sequences;
+use strum::IntoStaticStr;
+pub use tenants::{GrantedIds, MINUTES, Tenants};
+use topics::Topics;
+
+use crate::base::{Identity, Moment, TransactionalId};
+use crate::ids::IdTable;
+
+/// The names are the `reason` of the log's `finding` event, and a label of the metrics.
+#[derive(Clone, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Finding {
+    ReadUncommitted {
+        topic: Arc<str>,
+    },
+    NoGroupMetadata,
+    ProducerPerMessage,
+    SlowLeak {
+        per_hour: u64,
+    },
+    IdGrowth {
+        per_hour: u64,
+        transactional: bool,
+    },
+    RepeatedFencing,
+    #[strum(serialize = "out_of_order_sequence")]
+    OutOfSequence,
+    UndeclaredFlink {
+        engine: &'static str,
+    },
+    /// Two Flink jobs write with one prefix.
+    SharedSinkPrefix {
+        prefix: String,
+        other: Identity,
+    },
+    /// Two instances count up from one prefix. This instance has lost the id `lost` to the other.
+    SharedPrefix {
+        lost: TransactionalId,
+    },
+    NearTimeout {
+        timeout: Duration,
+    },
+}
+
+impl Finding {
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+/// The detectors. Each one's table forgets the entry that was used longest ago.
+#[derive(Debug)]
+pub(crate) struct Findings {
+    ids: Arc<IdTable>,
+    churn: Churn,
+    fencings: Fencings,
+    sequences: Sequences,
+    subtasks: Subtasks,
+    tenants: Tenants,
+    topics: Topics,
+}
+
+impl Findings {
+    pub fn new(ids: Arc<IdTable>) -> Self {
+        Self {
+            ids,
+            churn: Churn::default(),
+            fencings: Fencings::default(),
+            sequences: Sequences::default(),
+            subtasks: Subtasks::default(),
+            tenants: Tenants::default(),
+            topics: Topics::default(),
+        }
+    }
+
+    pub fn churn(&self) -> &Churn {
+        &self.churn
+    }
+
+    pub fn fencings(&self) -> &Fencings {
+        &self.fencings
+    }
+
+    pub fn sequences(&self) -> &Sequences {
+        &self.sequences
+    }
+
+    pub fn subtasks(&self) -> &Subtasks {
+        &self.subtasks
+    }
+
+    pub fn tenants(&self) -> &Tenants {
+        &self.tenants
+    }
+
+    pub fn topics(&self) -> &Topics {
+        &self.topics
+    }
+
+    /// Checks a client that has just been granted an `id` that no connected producer held.
+    pub fn shared_prefix(
+        &self,
+        client: &Identity,
+        id: &TransactionalId,
+        now: Moment,
+    ) -> Option<Finding> {
+        shared_prefix::check(&self.ids, client, id, now)
+    }
+}

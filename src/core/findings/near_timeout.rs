@@ -1,0 +1,33 @@
+//! `near_timeout`: a transaction that has used most of its timeout, while its producer can still
+//! lose it.
+
+use std::time::Duration;
+
+use super::Finding;
+use crate::base::Moment;
+use crate::ids::Holder;
+
+fn most_of(timeout: Duration) -> Duration {
+    timeout * 4 / 5
+}
+
+/// Gives the finding at most once for each transaction.
+pub fn check(holder: &mut Holder, now: Moment) -> Option<Finding> {
+    let (timeout, open) = (holder.timeout()?, holder.transaction_mut()?);
+    if open.was_near_timeout() || open.is_over() || now.since(open.opened_at()) < most_of(timeout) {
+        return None;
+    }
+    open.note_near_timeout();
+    // Flink commits what a dead producer has left, so its transaction matters with no connection
+    // too.
+    let matters = holder.liveness().is_connected() || holder.rule().commits_late();
+    (matters && holder.fenced_by().is_none()).then_some(Finding::NearTimeout { timeout })
+}
+
+/// The earliest that `check` can find something, in the open transaction or in one that opens now.
+pub fn next_check(holder: &Holder, now: Moment) -> Option<Moment> {
+    let open = holder
+        .transaction()
+        .filter(|open| !open.was_near_timeout() && !open.is_over());
+    Some(open.map_or(now, |open| open.opened_at()) + most_of(holder.timeout()?))
+}

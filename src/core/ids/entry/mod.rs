@@ -1,0 +1,295 @@
+//! All that is known of one transactional id.
+
+mod replication;
+
+use std::time::Duration;
+
+use super::takeovers::{TakeoverHistory, is_same_instance};
+use super::{Holder, Transaction};
+use crate::abort::{AbortCandidate, AbortProgress, DryRun, TransactionKey};
+use crate::base::{Identity, Moment, Producer, TransactionalId};
+use crate::liveness::{ClientConnection, ClientLease, Evidence, InFlightRequests};
+use crate::peers::message::{Proposal, Release};
+use crate::peers::{AbortLock, ReplicaId};
+use crate::policy::{MatchedRule, Trigger};
+
+#[derive(Debug, Default)]
+pub struct IdEntry {
+    /// The cluster has the id, so an InitProducerId for it makes no new producer id.
+    is_known: bool,
+    last_used: Moment,
+    holder: Option<Box<Holder>>,
+    /// Counts the id's holders.
+    generation: u32,
+    takeovers: Option<Box<TakeoverHistory>>,
+    in_flight: InFlightRequests,
+    abort: AbortProgress,
+    /// Another replica's abort, to which this replica has agreed.
+    peer_lock: Option<Box<AbortLock>>,
+    /// The aborts that observe mode has reported, until it is known what became of their
+    /// transactions.
+    dry_runs: Vec<DryRun>,
+    /// The sweep has this generation of the id on its list.
+    is_watched: bool,
+    /// A digest of the last export to the other replicas, or zero.
+    exported: u64,
+}
+
+/// How a producer has come by its producer id and epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A new producer has just been given them by InitProducerId.
+    Started,
+    /// A running producer has used them, or has been given them in a recovery.
+    Running,
+}
+
+impl IdEntry {
+    /// `last_used` is given for an id that the cluster is known to have.
+    pub(super) fn new(last_used: Option<Moment>) -> Self {
+        Self {
+            is_known: last_used.is_some(),
+            last_used: last_used.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.is_known
+    }
+
+    pub(super) fn last_used(&self) -> Moment {
+        self.last_used
+    }
+
+    pub(super) fn note_use(&mut self, now: Moment) {
+        (self.is_known, self.last_used) = (true, now);
+    }
+
+    pub fn holder(&self) -> Option<&Holder> {
+        self.holder.as_deref()
+    }
+
+    pub fn holder_mut(&mut self) -> Option<&mut Holder> {
+        self.holder.as_deref_mut()
+    }
+
+    /// Gives the holder only if it has this producer id and epoch.
+    pub fn holder_if(&mut self, producer: Producer) -> Option<&mut Holder> {
+        self.holder_mut()
+            .filter(|holder| holder.producer() == producer)
+    }
+
+    pub fn transaction(&self) -> Option<&Transaction> {
+        self.holder()?.transaction()
+    }
+
+    pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
+        self.holder_mut()?.transaction_mut()
+    }
+
+    /// When the holder's transaction opened, unless the coordinator has said that it is over.
+    pub fn opened_at(&self) -> Option<Moment> {
+        self.transaction()
+            .filter(|open| !open.is_over())
+            .map(Transaction::opened_at)
+    }
+
+    pub fn in_flight(&self) -> &InFlightRequests {
+        &self.in_flight
+    }
+
+    pub fn in_flight_mut(&mut self) -> &mut InFlightRequests {
+        &mut self.in_flight
+    }
+
+    pub fn takeovers(&self) -> Option<&TakeoverHistory> {
+        self.takeovers.as_deref()
+    }
+
+    /// Begins a takeover history if the id has none.
+    pub fn takeovers_mut(&mut self) -> &mut TakeoverHistory {
+        self.takeovers.get_or_insert_default()
+    }
+
+    /// What the holder's connections say about one trigger.
+    pub fn evidence(&self, trigger: Trigger, threshold: Duration, now: Moment) -> Option<Evidence> {
+        self.holder()?
+            .liveness()
+            .evidence(trigger, threshold, &self.in_flight, now)
+    }
+
+    /// Makes `producer` the holder, now that the broker has accepted it on `connection`. Gives
+    /// `None` if a later epoch is already known, because responses on different connections
+    /// come in any order.
+    pub fn install(
+        &mut self,
+        id: &TransactionalId,
+        producer: Producer,
+        origin: Origin,
+        connection: &ClientConnection,
+        rule: impl FnOnce() -> MatchedRule,
+        now: Moment,
+    ) -> Option<&mut Holder> {
+        self.note_use(now);
+        if let Some(holder) = self
+            .holder_mut()
+            .filter(|holder| holder.producer().id == producer.id)
+        {
+            if holder.producer().epoch > producer.epoch {
+                return None;
+            }
+            if holder.producer() == producer {
+                return self.holder_mut();
+            }
+            // In a group, the holder may have been given its new epoch through another replica.
+            let is_ahead_of_peers = origin == Origin::Running
+                && holder.liveness().in_group()
+                && holder.identity() == connection.identity();
+            // The same process with a new epoch keeps its other connections.
+            if is_ahead_of_peers || holder.liveness().has_connection(connection) {
+                holder.advance(producer);
+                return self.holder_mut();
+            }
+        }
+        let holder = self.replace_holder(id, producer, connection.client().clone(), rule(), now);
+        if origin == Origin::Started {
+            holder.note_started();
+        }
+        Some(holder)
+    }
+
+    fn replace_holder(
+        &mut self,
+        id: &TransactionalId,
+        producer: Producer,
+        client: ClientLease,
+        rule: MatchedRule,
+        now: Moment,
+    ) -> &mut Holder {
+        let first_seen = self.remove_holder(client.identity()).unwrap_or(now);
+        // The sweep may be waiting on a connection of the old holder, so the new holder gets a new
+        // watch.
+        (self.is_watched, self.generation) = (false, self.generation.wrapping_add(1));
+        self.holder.insert(Box::new(Holder::new(
+            id, producer, client, rule, first_seen, now,
+        )))
+    }
+
+    /// Gives when the instance of `successor` first held the id, if it has held it before.
+    fn remove_holder(&mut self, successor: &Identity) -> Option<Moment> {
+        if let Some(takeovers) = &mut self.takeovers {
+            takeovers.note_new_holder();
+        }
+        if let Some(former) = self.holder.take() {
+            if is_same_instance(former.identity(), successor) {
+                return Some(former.first_seen());
+            }
+            self.takeovers_mut()
+                .note_former_holder(former.identity(), former.first_seen());
+        }
+        self.takeovers()?.first_seen(successor)
+    }
+
+    /// Whether the entry says more than that the cluster has the id.
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        self.holder.is_some() || self.is_busy()
+    }
+
+    /// Whether the entry can be evicted. The only risk in that is that a later transaction is not
+    /// aborted.
+    pub(super) fn is_idle(&self, now: Moment) -> bool {
+        !self.is_busy() && !self.holder().is_some_and(|holder| holder.is_in_use(now))
+    }
+
+    fn is_busy(&self) -> bool {
+        self.needs_watch() || !self.in_flight.is_empty() || self.abort != AbortProgress::Idle
+    }
+}
+
+/// The entry's part in the sweep and in aborts.
+impl IdEntry {
+    fn needs_watch(&self) -> bool {
+        self.transaction().is_some() || !self.dry_runs.is_empty()
+    }
+
+    /// Gives the generation to put on the sweep's list, if the entry needs a watch and has none.
+    pub(super) fn start_watch(&mut self) -> Option<u32> {
+        if self.is_watched || !self.needs_watch() {
+            return None;
+        }
+        self.is_watched = true;
+        Some(self.generation)
+    }
+
+    pub fn is_watched_as(&self, generation: u32) -> bool {
+        self.is_watched && self.generation == generation
+    }
+
+    /// Gives false if the sweep is to take the id off its list.
+    pub fn renew_watch(&mut self) -> bool {
+        self.is_watched = self.needs_watch();
+        self.is_watched
+    }
+
+    pub fn transaction_key(&self) -> Option<TransactionKey> {
+        Some(TransactionKey {
+            generation: self.generation,
+            serial: self.transaction()?.serial(),
+        })
+    }
+
+    /// Gives the holder only while it has the candidate's transaction open, and that may still be
+    /// aborted.
+    pub fn holder_of(&mut self, candidate: &AbortCandidate) -> Option<&mut Holder> {
+        let is_same = self.transaction_key() == Some(candidate.key);
+        let may_be_aborted = !self.transaction()?.abort().is_left_alone();
+        self.holder_if(candidate.producer)
+            .filter(|_| is_same && may_be_aborted)
+    }
+
+    pub fn abort_progress(&self) -> AbortProgress {
+        self.abort
+    }
+
+    pub fn set_abort_progress(&mut self, progress: AbortProgress) {
+        self.abort = progress;
+        if progress == AbortProgress::Sending {
+            self.note_abort_target();
+        }
+    }
+
+    /// Whether an abort by this replica or by another may be on its way to the coordinator.
+    pub fn is_being_aborted(&self, now: Moment) -> bool {
+        self.abort == AbortProgress::Sending || self.locked_by(now).is_some()
+    }
+
+    /// The other replica that is aborting the holder's transaction.
+    pub fn locked_by(&self, now: Moment) -> Option<ReplicaId> {
+        self.peer_lock.as_ref()?.owner(now)
+    }
+
+    pub fn lock_for_peer(&mut self, peer: ReplicaId, proposal: &Proposal, now: Moment) {
+        self.peer_lock = Some(Box::new(AbortLock::new(peer, proposal, now)));
+        self.note_abort_target();
+    }
+
+    pub fn unlock_for_peer(&mut self, peer: ReplicaId, release: &Release) {
+        self.peer_lock
+            .take_if(|lock| lock.is_released_by(peer, release));
+    }
+
+    fn note_abort_target(&mut self) {
+        if let Some(holder) = self.holder_mut() {
+            holder.note_abort_target();
+        }
+    }
+
+    pub fn has_dry_runs(&self) -> bool {
+        !self.dry_runs.is_empty()
+    }
+
+    pub fn dry_runs_mut(&mut self) -> &mut Vec<DryRun> {
+        &mut self.dry_runs
+    }
+}

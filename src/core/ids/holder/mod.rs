@@ -1,0 +1,293 @@
+//! The holder of a transactional id: the producer that last started or wrote with it.
+
+mod fencing;
+mod replication;
+mod transaction;
+
+use std::mem;
+use std::time::Duration;
+
+pub use fencing::FencingCause;
+pub(super) use replication::Succession;
+pub use transaction::Transaction;
+
+use crate::base::{Identity, Moment, Producer, TransactionalId, TxnOperation};
+use crate::liveness::{ClientConnection, ClientLease, ProducerLiveness};
+use crate::policy::{ActivePolicy, MatchedRule};
+
+#[derive(Debug)]
+pub struct Holder {
+    producer: Producer,
+    rule: MatchedRule,
+    liveness: ProducerLiveness,
+    transaction: Option<Transaction>,
+    /// When this producer became the holder.
+    since: Moment,
+    /// When this principal and source were first seen with the id.
+    first_seen: Moment,
+    /// `transaction.timeout.ms`, if InitProducerId or the coordinator has shown it. Two-phase has
+    /// none.
+    timeout: Option<Duration>,
+    /// The timeout that the producer asked for, if the proxy lowered it.
+    clamped_from: Option<Duration>,
+    /// What the producer's first InitProducerId was given, if that was seen. It tells a restart
+    /// from a new epoch.
+    started_as: Option<Producer>,
+    /// The producer id and epoch of the last write that a broker accepted.
+    wrote_as: Option<Producer>,
+    /// The producer id and epoch that the last EndTxn left. InitProducerId always changes them.
+    after_end: Option<Producer>,
+    /// The producer id and epoch at which an abort was last aimed. Even a late abort may have
+    /// fenced them.
+    targeted_as: Option<Producer>,
+    /// The producer's requests have proved that it commits for itself.
+    is_proven: bool,
+    /// A broker has accepted a write since the producer started.
+    has_written: bool,
+    /// How many transactions the producer has ended in this epoch.
+    ends: u32,
+    /// How many transactions the producer has opened in all.
+    opens: u32,
+    /// When a request through this replica last restarted the triggers' clocks.
+    last_local_restart: Moment,
+    /// When this replica last replaced a fencing error for the producer, as the survivor of an
+    /// abort.
+    survived_at: Moment,
+    /// What has fenced the producer. `Aborted` also keeps a late report from opening the
+    /// transaction again.
+    fenced_by: Option<Box<FencingCause>>,
+}
+
+/// An InitProducerId that the broker has granted.
+pub struct GrantedInit<'a> {
+    pub connection: &'a ClientConnection,
+    pub sent_at: Moment,
+    pub is_recovery: bool,
+    /// The timeout that the broker was asked for.
+    pub timeout: Option<Duration>,
+    pub clamped_from: Option<Duration>,
+}
+
+impl Holder {
+    pub(super) fn new(
+        id: &TransactionalId,
+        producer: Producer,
+        client: ClientLease,
+        rule: MatchedRule,
+        first_seen: Moment,
+        now: Moment,
+    ) -> Self {
+        Self {
+            producer,
+            rule,
+            liveness: ProducerLiveness::new(id, client),
+            transaction: None,
+            since: now,
+            first_seen,
+            timeout: None,
+            clamped_from: None,
+            started_as: None,
+            wrote_as: None,
+            after_end: None,
+            targeted_as: None,
+            is_proven: false,
+            has_written: false,
+            ends: 0,
+            opens: 0,
+            last_local_restart: Moment::START,
+            survived_at: Moment::START,
+            fenced_by: None,
+        }
+    }
+
+    pub fn producer(&self) -> Producer {
+        self.producer
+    }
+
+    pub fn identity(&self) -> &Identity {
+        self.liveness.identity()
+    }
+
+    /// The rule as of the last [`Holder::renew_rule`].
+    pub fn rule(&self) -> &MatchedRule {
+        &self.rule
+    }
+
+    /// Matches the holder's rule again, if the policy has been replaced.
+    pub fn renew_rule(&mut self, id: &TransactionalId, policy: &ActivePolicy) {
+        if policy.is_outdated(&self.rule) {
+            self.rule = policy.matched_rule(self.identity(), Some(id));
+        }
+    }
+
+    pub fn liveness(&self) -> &ProducerLiveness {
+        &self.liveness
+    }
+
+    pub fn liveness_mut(&mut self) -> &mut ProducerLiveness {
+        &mut self.liveness
+    }
+
+    pub fn transaction(&self) -> Option<&Transaction> {
+        self.transaction.as_ref()
+    }
+
+    pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
+        self.transaction.as_mut()
+    }
+
+    pub fn since(&self) -> Moment {
+        self.since
+    }
+
+    pub fn first_seen(&self) -> Moment {
+        self.first_seen
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// Takes the timeout from the coordinator's description.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = Some(timeout);
+    }
+
+    pub fn clamped_from(&self) -> Option<Duration> {
+        self.clamped_from
+    }
+
+    /// How long the holder has been idle, as `challenger` sees it. Gives `None` if it has no
+    /// connection.
+    pub fn idle_for(&self, challenger: &ClientConnection, now: Moment) -> Option<Duration> {
+        self.liveness
+            .idle_for(challenger, self.transaction.is_some(), now)
+    }
+
+    pub(super) fn is_in_use(&self, now: Moment) -> bool {
+        self.liveness.is_in_use(self.rule.rule.holder_ttl, now)
+    }
+
+    /// Whether another producer has had the id since `claimed`, which has the holder's producer id.
+    /// A producer that lost the response with its new epoch is behind too, but nobody has then
+    /// written with that epoch.
+    pub fn has_succeeded(&self, claimed: Producer) -> bool {
+        let open = self.transaction.as_ref().map(|_| self.producer);
+        let mut later = [self.started_as, self.wrote_as, open].into_iter().flatten();
+        later.any(|own| own.id == claimed.id && own.epoch > claimed.epoch)
+    }
+
+    /// Whether the producer has ended a transaction since `since`, or has sent a request that may
+    /// have.
+    pub fn may_have_ended_since(&self, since: Moment) -> bool {
+        self.liveness.last_end().max(self.last_local_restart) > since
+    }
+
+    /// Whether the producer has shown that no other process will commit its transactions.
+    pub(super) fn has_proof(&self) -> bool {
+        // In a group, its EndTxn and its next write may have passed different replicas.
+        let has_gone_on = self.transaction.is_some() && self.after_end == Some(self.producer);
+        self.is_proven || has_gone_on || !self.liveness.library().may_resume_transactions()
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.is_proven
+    }
+
+    /// Takes an accepted request as proof that the producer commits for itself, if the request is
+    /// such proof: it commits offsets, or it follows an EndTxn with no InitProducerId between.
+    pub fn note_proof(&mut self, operation: TxnOperation) {
+        let has_gone_on = self.after_end == Some(self.producer);
+        self.is_proven |= match operation {
+            TxnOperation::Offsets => true,
+            TxnOperation::Write => has_gone_on,
+            // Flink may send a second EndTxn, with no transaction open.
+            TxnOperation::End { .. } => has_gone_on && self.transaction.is_some(),
+        };
+    }
+
+    pub(super) fn note_started(&mut self) {
+        self.started_as = Some(self.producer);
+    }
+
+    pub fn note_init(&mut self, init: GrantedInit<'_>) {
+        self.has_written &= init.is_recovery;
+        (self.timeout, self.clamped_from) = (init.timeout, init.clamped_from);
+        self.liveness.note_init(init.connection, init.sent_at);
+    }
+
+    /// Notes that a broker has accepted a write. Gives true for the first write since the producer
+    /// started.
+    pub fn note_accepted_write(&mut self, producer: Producer) -> bool {
+        (self.wrote_as, self.fenced_by) = (Some(producer), None);
+        !mem::replace(&mut self.has_written, true)
+    }
+
+    /// Notes the response to a write, which opens a transaction if none is open. Even a write that
+    /// timed out may have opened one. `confirms` says that the broker has accepted it as a part
+    /// of the open transaction.
+    pub fn touch_transaction(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        confirms: bool,
+        now: Moment,
+    ) {
+        let is_new = self.transaction.is_none();
+        let transaction = match &mut self.transaction {
+            Some(open) => open,
+            None => self.open_transaction(id, policy, now),
+        };
+        (transaction.touched_at, transaction.is_over) = (now, false);
+        if !transaction.is_confirmed {
+            transaction.is_confirmed = confirms;
+            // Another replica may have seen the transaction open long before this one saw a write
+            // in it.
+            if !is_new || self.ends > 0 {
+                self.restart_clocks(now);
+            }
+        }
+    }
+
+    fn open_transaction(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        now: Moment,
+    ) -> &mut Transaction {
+        self.renew_rule(id, policy);
+        self.opens = self.opens.wrapping_add(1);
+        self.transaction
+            .insert(Transaction::new(self.rule.clone(), self.opens, now))
+    }
+
+    /// Notes an accepted EndTxn, after which the producer goes on as `next`. Gives when the
+    /// transaction had opened, if one was open.
+    pub fn end_transaction(&mut self, next: Producer, commit: bool, now: Moment) -> Option<Moment> {
+        let opened_at = self.transaction().map(Transaction::opened_at);
+        self.advance(next);
+        self.after_end = Some(next);
+        self.liveness.note_end(commit, now);
+        opened_at
+    }
+
+    /// Moves on to a new epoch, or past an EndTxn in the same epoch. No transaction outlives
+    /// either.
+    pub(super) fn advance(&mut self, producer: Producer) {
+        self.ends = match producer == self.producer {
+            true => self.ends.saturating_add(1),
+            false => 0,
+        };
+        self.producer = producer;
+        (self.transaction, self.fenced_by) = (None, None);
+    }
+
+    /// Restarts the triggers' clocks on every replica. This is for a request that may have ended
+    /// the transaction, or is the first to show that the transaction exists.
+    pub fn restart_clocks(&mut self, now: Moment) {
+        self.last_local_restart = now;
+        if let Some(transaction) = &mut self.transaction {
+            transaction.restart_clocks(now);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! A holder's open transaction, as the proxy has seen it.
+
+use crate::abort::AbortState;
+use crate::base::Moment;
+use crate::policy::{MatchedRule, Trigger};
+
+#[derive(Debug)]
+pub struct Transaction {
+    /// The rule that applied when the transaction opened.
+    pub(super) rule: MatchedRule,
+    pub(super) opened_at: Moment,
+    /// The broker has accepted a write in this transaction. Until then the transaction may not
+    /// exist.
+    pub(super) is_confirmed: bool,
+    /// No trigger's clock starts before this.
+    pub(super) restarted_at: Moment,
+    /// When the last request that may have changed the transaction was answered.
+    pub(super) touched_at: Moment,
+    /// The coordinator says that the transaction is over. It is then neither shown nor exported as
+    /// open.
+    pub(super) is_over: bool,
+    /// When an abort for the `disconnected` trigger was last called off.
+    disconnect_dismissed_at: Moment,
+    /// The `near_timeout` finding has been considered.
+    was_near_timeout: bool,
+    serial: u32,
+    abort: AbortState,
+}
+
+impl Transaction {
+    pub(super) fn new(rule: MatchedRule, serial: u32, now: Moment) -> Self {
+        Self {
+            rule,
+            opened_at: now,
+            is_confirmed: false,
+            restarted_at: now,
+            touched_at: now,
+            is_over: false,
+            disconnect_dismissed_at: Moment::START,
+            was_near_timeout: false,
+            serial,
+            abort: AbortState::default(),
+        }
+    }
+
+    pub fn rule(&self) -> &MatchedRule {
+        &self.rule
+    }
+
+    pub fn opened_at(&self) -> Moment {
+        self.opened_at
+    }
+
+    pub fn touched_at(&self) -> Moment {
+        self.touched_at
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    /// Counts the holder's transactions.
+    pub fn serial(&self) -> u32 {
+        self.serial
+    }
+
+    pub fn abort(&self) -> &AbortState {
+        &self.abort
+    }
+
+    pub fn abort_mut(&mut self) -> &mut AbortState {
+        &mut self.abort
+    }
+
+    /// The earliest that this trigger's clock can have started, whatever the producer's connections
+    /// say.
+    pub fn earliest_clock(&self, trigger: Trigger) -> Moment {
+        let unchanged_since = self.abort.unchanged_since(trigger).unwrap_or_default();
+        let earliest = self.restarted_at.max(unchanged_since);
+        match trigger {
+            Trigger::Open => earliest,
+            Trigger::Disconnected => earliest
+                .max(self.touched_at)
+                .max(self.disconnect_dismissed_at),
+            Trigger::Silent | Trigger::NoWrites => earliest.max(self.touched_at),
+        }
+    }
+
+    /// Restarts every trigger's clock on this replica.
+    pub fn restart_clocks(&mut self, now: Moment) {
+        self.restarted_at = now;
+    }
+
+    pub fn restart_disconnected_clock(&mut self, now: Moment) {
+        self.disconnect_dismissed_at = now;
+    }
+
+    pub fn was_near_timeout(&self) -> bool {
+        self.was_near_timeout
+    }
+
+    pub fn note_near_timeout(&mut self) {
+        self.was_near_timeout = true;
+    }
+}

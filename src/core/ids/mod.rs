@@ -1,0 +1,22 @@
+//! What is known of each transactional id: its holder, its open transaction, and who else has
+//! wanted it.
+//!
+//! [`IdTable`] maps an id to its `IdEntry`. The `admission`, `transactions` and `stragglers`
+//! modules decide while they have an entry locked.
+
+mod committer;
+mod entry;
+mod families;
+mod holder;
+mod known;
+mod table;
+mod takeovers;
+
+pub use committer::Committer;
+pub(crate) use entry::{IdEntry, Origin};
+pub(crate) use families::IdFamilies;
+pub use holder::FencingCause;
+pub(crate) use holder::{GrantedInit, Holder, Transaction};
+pub(crate) use table::{IdTable, WatchedId};
+pub use table::{TableLimits, TableStats};
+pub(crate) use takeovers::{is_same_instance, longest_pause};

@@ -1,0 +1,194 @@
+//! The history of an id that more than one producer has wanted.
+//!
+//! An *instance* is a principal on one source address. Its client id does not count, because many
+//! applications make up a new one at each start.
+
+mod replication;
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use crate::base::{Identity, Moment, Principal};
+use crate::liveness::ClientConnection;
+use crate::peers::ReplicaId;
+use crate::policy::Rule;
+
+/// Two takeovers within this time make an id count as flapping, for as long again.
+const FLAP_WINDOW: Duration = Duration::from_secs(600);
+/// How long an id is kept for a challenger that the broker has told to retry. librdkafka is the
+/// slowest to retry, and takes up to a second.
+const RETRY_GRACE: Duration = Duration::from_secs(5);
+const MAX_INSTANCES: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct TakeoverHistory {
+    /// When the id was last taken from a live holder, and from whom.
+    last_takeover: Option<(Moment, Identity)>,
+    flapping_until: Moment,
+    /// The challenges to the present holder. A held request has not met the broker's ACLs, so each
+    /// principal has a clock of its own.
+    challenges: Vec<Challenge>,
+    /// The challenger that the broker told to retry while it fenced the holder, and when the
+    /// broker did so.
+    taking_over: Option<(ClientConnection, Moment)>,
+    /// The most recent comes last.
+    former_holders: Vec<Instance>,
+    /// Another replica that has an InitProducerId in flight, and until when that report counts.
+    remote_init: Option<(ReplicaId, Moment)>,
+    /// The other replicas have yet to be told of a challenge, or of the end of an InitProducerId.
+    needs_export: bool,
+}
+
+/// One principal's run of attempts to take the id.
+#[derive(Debug)]
+struct Challenge {
+    principal: Principal,
+    first: Moment,
+    last: Moment,
+}
+
+#[derive(Debug)]
+struct Instance {
+    principal: Principal,
+    source: IpAddr,
+    first_seen: Moment,
+}
+
+impl Instance {
+    fn is(&self, principal: &Principal, source: IpAddr) -> bool {
+        self.principal == *principal && self.source == source
+    }
+}
+
+pub fn is_same_instance(one: &Identity, other: &Identity) -> bool {
+    one.principal == other.principal && one.source == other.source
+}
+
+/// The longest pause between a challenger's attempts that still counts as one challenge. Clients
+/// back off for a few seconds.
+pub fn longest_pause(rule: &Rule) -> Duration {
+    rule.holder_ttl.max(Duration::from_secs(20))
+}
+
+impl TakeoverHistory {
+    /// Gives `None` for an instance that has never held the id, and so is newer than all that have.
+    pub fn first_seen(&self, client: &Identity) -> Option<Moment> {
+        let found = self
+            .former_holders
+            .iter()
+            .find(|former| former.is(&client.principal, client.source));
+        found.map(|former| former.first_seen)
+    }
+
+    pub(super) fn note_former_holder(&mut self, client: &Identity, first_seen: Moment) {
+        self.remember(Instance {
+            principal: client.principal.clone(),
+            source: client.source,
+            first_seen,
+        });
+    }
+
+    fn remember(&mut self, instance: Instance) {
+        self.former_holders
+            .retain(|former| !former.is(&instance.principal, instance.source));
+        if self.former_holders.len() == MAX_INSTANCES {
+            self.former_holders.remove(0);
+        }
+        self.former_holders.push(instance);
+    }
+
+    pub(super) fn note_new_holder(&mut self) {
+        self.challenges.clear();
+        (self.taking_over, self.remote_init) = (None, None);
+    }
+
+    pub fn note_takeover(&mut self, challenger: &ClientConnection, holder: &Identity, now: Moment) {
+        let previous = self.last_takeover.replace((now, holder.clone()));
+        if previous.is_some_and(|(previous, _)| now.since(previous) < FLAP_WINDOW) {
+            self.flapping_until = now + FLAP_WINDOW;
+        }
+        (self.taking_over, self.needs_export) = (Some((challenger.clone(), now)), true);
+    }
+
+    /// When the last takeover was, if it took the id from this instance.
+    pub fn fenced_at(&self, client: &Identity) -> Option<Moment> {
+        let (at, holder) = self.last_takeover.as_ref()?;
+        is_same_instance(client, holder).then_some(*at)
+    }
+
+    /// Whether another challenger has fenced the holder, and is about to come back for its epoch.
+    ///
+    /// The fenced holder may restart sooner than that. With no live holder it would pass uncounted,
+    /// only to be fenced by the other's retry, round after round.
+    pub fn is_changing_hands(&self, challenger: &ClientConnection, now: Moment) -> bool {
+        self.remote_init.is_some_and(|(_, until)| now < until)
+            || self
+                .retrying_challenger(now)
+                .is_some_and(|other| !other.is_same_connection(challenger))
+    }
+
+    pub(super) fn awaits_retry(&self, now: Moment) -> bool {
+        self.retrying_challenger(now).is_some()
+    }
+
+    fn retrying_challenger(&self, now: Moment) -> Option<&ClientConnection> {
+        let (challenger, since) = self.taking_over.as_ref()?;
+        (now.since(*since) < RETRY_GRACE && challenger.is_open()).then_some(challenger)
+    }
+
+    /// Whether `challenger` repeats an InitProducerId that has already fenced the holder, at most
+    /// `pause` ago.
+    pub fn is_retry(&self, challenger: &ClientConnection, pause: Duration, now: Moment) -> bool {
+        self.taking_over.as_ref().is_some_and(|(earlier, since)| {
+            let has_reconnected = !earlier.is_open() && earlier.is_same_client(challenger);
+            now.since(*since) < pause && (earlier.is_same_connection(challenger) || has_reconnected)
+        })
+    }
+
+    /// Says whether the id is flapping. A challenge prolongs that, but only if the broker has ever
+    /// let the challenger's principal hold the id.
+    pub fn prolong_flapping(
+        &mut self,
+        challenger: &Principal,
+        holder: &Principal,
+        now: Moment,
+    ) -> bool {
+        let is_flapping = now < self.flapping_until;
+        let has_held = challenger == holder
+            || self
+                .former_holders
+                .iter()
+                .any(|former| former.principal == *challenger);
+        if is_flapping && has_held {
+            self.flapping_until = now + FLAP_WINDOW;
+        }
+        is_flapping
+    }
+
+    /// Notes an attempt, and gives how long its principal has been challenging the holder. After a
+    /// `pause` the clock starts again, so that tomorrow's deploy is not refused for today's
+    /// stray.
+    pub fn note_challenge(
+        &mut self,
+        challenger: &Principal,
+        pause: Duration,
+        now: Moment,
+    ) -> Duration {
+        let challenges = &mut self.challenges;
+        challenges.retain(|challenge| now.since(challenge.last) < pause);
+        let own = challenges
+            .iter()
+            .position(|challenge| challenge.principal == *challenger);
+        let first = own.map_or(now, |own| challenges.remove(own).first);
+        if challenges.len() == MAX_INSTANCES {
+            challenges.remove(0);
+        }
+        challenges.push(Challenge {
+            principal: challenger.clone(),
+            first,
+            last: now,
+        });
+        self.needs_export = true;
+        now.since(first)
+    }
+}

@@ -1,0 +1,229 @@
+//! The activity of all connections that share one identity: a producer's, and those of any
+//! neighbour with the same principal, source and client id.
+//!
+//! A *lookup* is a Metadata, FindCoordinator, ApiVersions or SASL request. A client sends these as
+//! it connects, and while it has nothing else to send. They name no producer.
+
+mod connection;
+mod replication;
+
+use std::iter::once;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+pub use connection::{ClientConnection, InFlightLookup};
+use parking_lot::Mutex;
+use replication::ReplicaShare;
+
+use super::waits::BrokerWaits;
+use super::{ClientLease, ConnectionState, ProducerActivity};
+use crate::base::{AtomicMoment, Identity, Library, Moment, ReplicatedMoment};
+use crate::peers::ReplicaId;
+
+/// Two connections' tasks can run in either order, so a lookup that a close caused may be noted
+/// this much before the close.
+const REORDERING: Duration = Duration::from_millis(250);
+/// A client may close its bootstrap connection this long before it opens its next connection.
+const BETWEEN_CONNECTIONS: Duration = Duration::from_millis(250);
+/// Stands for the unknown number of clients that bootstrapped before the proxy started.
+const UNCOUNTED: usize = usize::MAX / 2;
+/// Closes this near each other are the end of one process.
+const TOGETHER: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct ClientActivity {
+    pub(super) identity: Identity,
+    /// False if the table had no room for this identity, so that its other connections cannot find
+    /// it.
+    pub(super) is_in_table: bool,
+    /// Other replicas may have some of the connections.
+    pub(super) in_group: bool,
+    /// The same source and client id with no principal, which is how connections look before their
+    /// login.
+    pub(super) before_login: Option<ClientLease>,
+    pub(super) last_lookup: ReplicatedMoment,
+    pub(super) lookups: BrokerWaits,
+    /// The last Metadata response that lacked a topic or a leader, or the end of the last
+    /// throttle. A client changes the pace of its Metadata requests after either.
+    pub(super) last_disturbance: ReplicatedMoment,
+    /// The last Metadata response that lacked a leader, which is the cluster's fault.
+    pub(super) last_leaderless: ReplicatedMoment,
+    pub(super) last_close: ReplicatedMoment,
+    /// The last close that was not plainly the client's. A connection's change of identity counts
+    /// as one.
+    pub(super) last_doubtful_close: ReplicatedMoment,
+    /// The last doubtful close that really ended a connection.
+    pub(super) last_cut: ReplicatedMoment,
+    last_lookup_on: Mutex<Weak<ConnectionState>>,
+    /// Whether an ApiVersions request has named franz-go.
+    has_franz_go: AtomicBool,
+    /// Whether an ApiVersions request has named a library that the proxy does not know.
+    has_unknown_library: AtomicBool,
+    /// The library name and version that were last given.
+    software: Mutex<Option<Arc<str>>>,
+    /// The last two closes of connections that had carried a heartbeat. Closes that came together
+    /// count as the first of them.
+    heartbeat_closes: Mutex<[Moment; 2]>,
+    /// The producer that last started with this identity. It is credited with every heartbeat.
+    newest_producer: Mutex<Weak<ProducerActivity>>,
+    open: AtomicU32,
+    /// How many of the open connections have carried more than lookups.
+    working: AtomicU32,
+    /// Connections to the bootstrap address, since the last one that found every other client
+    /// gone.
+    bootstraps: AtomicUsize,
+    last_bootstrap: AtomicMoment,
+    /// The last connection of any kind that found every other connection gone.
+    present_since: AtomicMoment,
+    /// The last heartbeat, until it has been exported to the other replicas.
+    unexported_beat: AtomicMoment,
+    last_heartbeat_close: AtomicMoment,
+    /// A producer with this identity has held a transactional id.
+    has_held: AtomicBool,
+    /// A digest of the last export.
+    exported: AtomicU64,
+    remote_shares: Mutex<Vec<(ReplicaId, ReplicaShare)>>,
+}
+
+impl ClientActivity {
+    pub(super) fn new(
+        identity: Identity,
+        has_room: bool,
+        in_group: bool,
+        before_login: Option<ClientLease>,
+    ) -> Self {
+        Self {
+            identity,
+            is_in_table: has_room && before_login.as_ref().is_none_or(|other| other.is_in_table),
+            in_group,
+            before_login,
+            last_lookup: ReplicatedMoment::default(),
+            lookups: BrokerWaits::default(),
+            last_disturbance: ReplicatedMoment::default(),
+            last_leaderless: ReplicatedMoment::default(),
+            last_close: ReplicatedMoment::default(),
+            last_doubtful_close: ReplicatedMoment::default(),
+            last_cut: ReplicatedMoment::default(),
+            last_lookup_on: Mutex::default(),
+            has_franz_go: AtomicBool::new(false),
+            has_unknown_library: AtomicBool::new(false),
+            software: Mutex::default(),
+            heartbeat_closes: Mutex::default(),
+            newest_producer: Mutex::default(),
+            open: AtomicU32::new(0),
+            working: AtomicU32::new(0),
+            bootstraps: AtomicUsize::new(UNCOUNTED),
+            last_bootstrap: AtomicMoment::default(),
+            present_since: AtomicMoment::default(),
+            unexported_beat: AtomicMoment::default(),
+            last_heartbeat_close: AtomicMoment::default(),
+            has_held: AtomicBool::new(false),
+            exported: AtomicU64::new(0),
+            remote_shares: Mutex::default(),
+        }
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// This activity, and that of the same connections before their login.
+    pub(super) fn and_before_login(&self) -> impl Iterator<Item = &Self> {
+        once(self).chain(self.before_login.as_deref())
+    }
+
+    /// The later of a moment before the login and the same moment after it.
+    pub(super) fn latest(&self, moment: impl Fn(&Self) -> Moment) -> Moment {
+        self.and_before_login()
+            .map(moment)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// The library behind a connection that sent no ApiVersions. Older franz-go names itself only
+    /// on its first connection to each broker. The other known libraries do so on all, so their
+    /// names say nothing.
+    pub(super) fn library_without_api_versions(&self) -> Library {
+        let has = |flag: fn(&Self) -> &AtomicBool| {
+            self.and_before_login()
+                .any(|client| flag(client).load(Ordering::Acquire))
+        };
+        match has(|client| &client.has_franz_go) && !has(|client| &client.has_unknown_library) {
+            true => Library::FranzGo,
+            false => Library::NotJava,
+        }
+    }
+
+    pub(super) fn software(&self) -> Option<Arc<str>> {
+        let own = self.software.lock().clone();
+        own.or_else(|| self.before_login.as_ref()?.software())
+    }
+
+    /// Whether a lookup came after `close`, or so shortly before it that the close may have caused
+    /// it.
+    pub(super) fn looked_up_after(&self, close: Moment) -> bool {
+        let last = self.last_lookup.get();
+        let sender_stays = || {
+            if last > self.last_lookup.local() {
+                return self.is_connected();
+            }
+            let sender = self.last_lookup_on.lock().upgrade();
+            sender.is_some_and(|connection| connection.is_open())
+        };
+        last > close || close.since(last) < REORDERING && sender_stays()
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.shares().iter().any(|share| share.open > 0)
+    }
+
+    /// Whether a client is at work besides the producer that has the connections `own`.
+    pub(super) fn has_workers_besides(&self, own: &[Arc<ConnectionState>]) -> bool {
+        let open = own.iter().filter(|connection| connection.is_open()).count();
+        let working = self
+            .shares()
+            .into_iter()
+            .map(|share| share.working as usize);
+        working.sum::<usize>() > open
+    }
+
+    /// When a connection that had carried a heartbeat last closed. If all of the producer's own
+    /// connections closed at `gone_at`, the closes that came with theirs do not count.
+    pub(super) fn heartbeat_lost_at(&self, gone_at: Option<Moment>) -> Moment {
+        let [earlier, last] = *self.heartbeat_closes.lock();
+        let is_together = |at: Moment| at.since(last).max(last.since(at)) < TOGETHER;
+        match gone_at.is_some_and(is_together) {
+            true => earlier,
+            false => last,
+        }
+    }
+
+    pub(super) fn note_new_holder(&self, producer: &Arc<ProducerActivity>) {
+        *self.newest_producer.lock() = Arc::downgrade(producer);
+        for client in self.and_before_login() {
+            client.has_held.store(true, Ordering::Release);
+        }
+    }
+
+    fn note_library(&self, library: Library) {
+        match library {
+            Library::FranzGo => self.has_franz_go.store(true, Ordering::Release),
+            Library::Unknown => self.has_unknown_library.store(true, Ordering::Release),
+            _ => {}
+        }
+    }
+
+    fn note_heartbeat(&self, at: Moment) {
+        if let Some(newest) = self.newest_producer.lock().upgrade() {
+            newest.note_identity_heartbeat(at);
+        }
+    }
+
+    fn note_heartbeat_close(&self, at: Moment) {
+        let closes = &mut *self.heartbeat_closes.lock();
+        if at.since(closes[1]) >= TOGETHER {
+            *closes = [closes[1], at];
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds the activity of a client by its identity, so that all of the client's connections share
+//! it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use dashmap::{DashMap, Entry};
+
+use super::client::ClientActivity;
+use crate::base::{Identity, Moment, Principal, SHARDS, Slots, shrink};
+use crate::peers::ReplicaId;
+use crate::peers::message::{ClientUpdate, Message};
+
+#[derive(Debug)]
+pub struct ClientTable {
+    clients: DashMap<Identity, Arc<Leased>>,
+    slots: Slots,
+    in_group: bool,
+}
+
+#[derive(Debug)]
+struct Leased {
+    activity: ClientActivity,
+    leases: AtomicU32,
+}
+
+/// Keeps one identity in the table. Each connection has a lease, and so does each holder.
+#[derive(Debug)]
+pub struct ClientLease(Arc<Leased>);
+
+impl ClientTable {
+    /// `in_group` says whether other replicas may have some of a client's connections.
+    pub fn new(limit: usize, in_group: bool) -> Self {
+        Self {
+            clients: DashMap::with_shard_amount(SHARDS),
+            slots: Slots::new(limit),
+            in_group,
+        }
+    }
+
+    /// A full table gives a lease on an activity that no other connection can find.
+    pub fn lease(&self, identity: Identity) -> ClientLease {
+        if let Some(known) = self.clients.get(&identity) {
+            return ClientLease::new(&known);
+        }
+        let before_login = (identity.principal != Principal::Anonymous).then(|| {
+            self.lease(Identity {
+                principal: Principal::Anonymous,
+                ..identity.clone()
+            })
+        });
+        match self.clients.entry(identity.clone()) {
+            Entry::Occupied(entry) => ClientLease::new(entry.get()),
+            Entry::Vacant(entry) => {
+                let has_room = self.slots.claim(1);
+                let leased = Arc::new(Leased {
+                    activity: ClientActivity::new(identity, has_room, self.in_group, before_login),
+                    leases: AtomicU32::new(0),
+                });
+                let lease = ClientLease::new(&leased);
+                if has_room {
+                    entry.insert(leased);
+                }
+                lease
+            }
+        }
+    }
+
+    pub fn has_principal(&self, name: &str) -> bool {
+        self.clients
+            .iter()
+            .any(|client| client.key().principal.name() == name)
+    }
+
+    pub fn overflows(&self) -> u64 {
+        self.slots.overflows()
+    }
+
+    /// Removes the identities that have no lease.
+    pub fn evict(&self) {
+        self.clients.retain(|_, client| {
+            let is_leased = client.leases.load(Ordering::Acquire) > 0;
+            if !is_leased {
+                self.slots.release(1);
+            }
+            is_leased
+        });
+        shrink(&self.clients);
+    }
+
+    /// Exports the clients that have changed since the last export, or with `all`, every one.
+    pub fn export(&self, all: bool, now: Moment) -> impl Iterator<Item = Message> {
+        self.clients
+            .iter()
+            .filter_map(move |client| client.activity.export(all, now))
+    }
+
+    pub fn apply(&self, peer: ReplicaId, update: &ClientUpdate, now: Moment) {
+        self.lease(update.client.clone()).apply(peer, update, now);
+    }
+
+    pub fn forget_peer(&self, peer: ReplicaId, last_heard: Moment) {
+        for client in &self.clients {
+            client.activity.forget_peer(peer, last_heard);
+        }
+    }
+}
+
+impl ClientLease {
+    fn new(leased: &Arc<Leased>) -> Self {
+        leased.leases.fetch_add(1, Ordering::AcqRel);
+        Self(Arc::clone(leased))
+    }
+
+    pub(super) fn is_same_client(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Clone for ClientLease {
+    fn clone(&self) -> Self {
+        Self::new(&self.0)
+    }
+}
+
+impl Drop for ClientLease {
+    fn drop(&mut self) {
+        self.0.leases.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+impl Deref for ClientLease {
+    type Target = ClientActivity;
+
+    fn deref(&self) -> &ClientActivity {
+        &self.0.activity
+    }
+}

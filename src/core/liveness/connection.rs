@@ -1,0 +1,164 @@
+//! What the decisions know of one TCP connection from a client. Its session keeps this current
+//! without a lock.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::ProducerActivity;
+use crate::base::{AtomicMoment, CloseCause, Library, Moment, NodeId};
+use crate::peers::message::{Age, ConnectionUpdate};
+use crate::peers::{Peer, ReplicaId};
+
+/// A list of connections. The usual one or two take no allocation, and so no cache miss.
+pub(super) type Connections = SmallVec<[Arc<ConnectionState>; 2]>;
+
+#[derive(Debug, Default)]
+pub struct ConnectionState {
+    /// The connection came to the bootstrap address, as each client's first connection does.
+    is_bootstrap: bool,
+    last_traffic: AtomicMoment,
+    /// After the last traffic, the client was waiting for a broker or for the proxy.
+    was_left_waiting: AtomicBool,
+    closed: OnceLock<(CloseCause, Moment)>,
+    /// The library that this connection's ApiVersions request named, if it has sent one.
+    library: Mutex<Option<Library>>,
+    /// The broker that the connection leads to, once it has carried a transaction's records.
+    records_to: OnceLock<NodeId>,
+    /// The broker that the connection leads to, once it has carried a transaction's offsets.
+    offsets_to: OnceLock<NodeId>,
+    /// The last producer that was found to use this connection.
+    producer: Mutex<Weak<ProducerActivity>>,
+    /// For a connection through another replica, that replica. The other fields are then as it
+    /// last reported.
+    peer: Option<Arc<Peer>>,
+}
+
+impl ConnectionState {
+    pub fn new(is_bootstrap: bool) -> Arc<Self> {
+        Arc::new(Self {
+            is_bootstrap,
+            ..Self::default()
+        })
+    }
+
+    /// Notes bytes in either direction, and whether the client now waits for a broker or for the
+    /// proxy.
+    pub fn note_traffic(&self, is_waiting: bool, now: Moment) {
+        self.last_traffic.advance(now);
+        self.was_left_waiting.store(is_waiting, Ordering::Release);
+    }
+
+    pub fn note_records_to(&self, node: NodeId) {
+        let _ = self.records_to.set(node);
+    }
+
+    pub fn note_offsets_to(&self, node: NodeId) {
+        let _ = self.offsets_to.set(node);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.closed.get().is_none()
+    }
+
+    /// Gives false, and changes nothing, if the connection was already closed.
+    pub(super) fn close(&self, cause: CloseCause, now: Moment) -> bool {
+        self.closed.set((cause, now)).is_ok()
+    }
+
+    pub(super) fn closed(&self) -> Option<(CloseCause, Moment)> {
+        self.closed.get().copied()
+    }
+
+    /// Whether the connection is open, and that is not an old report from a replica that has gone
+    /// silent.
+    pub(super) fn is_surely_open(&self, now: Moment) -> bool {
+        self.is_open() && self.peer.as_ref().is_none_or(|peer| peer.is_trusted(now))
+    }
+
+    pub(super) fn is_bootstrap(&self) -> bool {
+        self.is_bootstrap
+    }
+
+    pub(super) fn records_to(&self) -> Option<NodeId> {
+        self.records_to.get().copied()
+    }
+
+    pub(super) fn offsets_to(&self) -> Option<NodeId> {
+        self.offsets_to.get().copied()
+    }
+
+    pub(super) fn library(&self) -> Option<Library> {
+        *self.library.lock()
+    }
+
+    /// A known library is never replaced: Java sends ApiVersions once without its name and once
+    /// with it.
+    pub(super) fn set_library(&self, library: Library) {
+        let known = &mut *self.library.lock();
+        if known.is_none_or(|known| known == Library::Unknown) {
+            *known = Some(library);
+        }
+    }
+
+    pub(super) fn last_traffic(&self) -> Moment {
+        self.last_traffic.get()
+    }
+
+    /// Whether the client was waiting after the last traffic. The connection may have closed since.
+    pub(super) fn was_left_waiting(&self) -> bool {
+        self.was_left_waiting.load(Ordering::Acquire)
+    }
+
+    /// A client that waits for a response counts as alive now.
+    pub(super) fn last_sign_of_life(&self, now: Moment) -> Moment {
+        match self.is_open() && self.was_left_waiting() {
+            true => now,
+            false => self.last_traffic(),
+        }
+    }
+
+    pub(super) fn producer(&self) -> Option<Arc<ProducerActivity>> {
+        self.producer.lock().upgrade()
+    }
+
+    pub(super) fn set_producer(&self, producer: &Arc<ProducerActivity>) {
+        *self.producer.lock() = Arc::downgrade(producer);
+    }
+
+    /// Whether the connection goes through this replica.
+    pub(super) fn is_local(&self) -> bool {
+        self.peer.is_none()
+    }
+
+    pub(super) fn goes_through(&self, replica: ReplicaId) -> bool {
+        self.peer.as_ref().is_some_and(|peer| peer.id == replica)
+    }
+
+    pub(super) fn export(&self, now: Moment) -> ConnectionUpdate {
+        ConnectionUpdate {
+            traffic: Age::of(self.last_sign_of_life(now), now),
+            closed: self.closed().map(|(cause, at)| (cause, Age::of(at, now))),
+            records_to: self.records_to(),
+            offsets_to: self.offsets_to(),
+        }
+    }
+
+    /// A connection through `peer`, as that replica reported it at `now`.
+    pub(super) fn remote(peer: &Arc<Peer>, update: &ConnectionUpdate, now: Moment) -> Arc<Self> {
+        fn once<T>(value: Option<T>) -> OnceLock<T> {
+            value.map_or_else(OnceLock::new, OnceLock::from)
+        }
+        let connection = Self {
+            peer: Some(Arc::clone(peer)),
+            closed: once(update.closed.map(|(cause, at)| (cause, at.at(now)))),
+            records_to: once(update.records_to),
+            offsets_to: once(update.offsets_to),
+            ..Self::default()
+        };
+        connection.last_traffic.advance(update.traffic.at(now));
+        Arc::new(connection)
+    }
+}

@@ -1,0 +1,72 @@
+//! Time that a client spends waiting for brokers, which must never count against it.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use crate::base::{Moment, ReplicatedMoment};
+
+/// A client that waits longer than this is being held up, and may give up on its request.
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(1);
+
+/// The waits for one kind of request from one client, on any of its connections. It takes no lock.
+#[derive(Debug, Default)]
+pub(super) struct BrokerWaits {
+    outstanding: AtomicU32,
+    /// The end of the last response's throttle, or the request that began the present wait.
+    progress: ReplicatedMoment,
+    /// The end of the last long wait.
+    hindered: ReplicatedMoment,
+}
+
+impl BrokerWaits {
+    pub fn begin(&self, now: Moment) {
+        if !self.is_waiting() {
+            self.progress.advance(now);
+        }
+        self.outstanding.fetch_add(1, Ordering::AcqRel);
+    }
+
+    pub fn end(&self, throttle: Duration, now: Moment) {
+        let free_at = now + throttle;
+        if free_at.since(self.progress.local().min(now)) > LONG_WAIT {
+            self.hindered.advance(free_at);
+        }
+        self.progress.advance(free_at);
+        self.outstanding.fetch_sub(1, Ordering::AcqRel);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.outstanding.load(Ordering::Acquire) > 0
+    }
+
+    /// When the client last had a request with a broker, or was throttled. A throttle can end in
+    /// the future.
+    pub fn last_busy(&self, now: Moment) -> Moment {
+        self.last_busy_locally(now).max(self.progress.get())
+    }
+
+    /// When the client's last long wait or throttle ended, or will end.
+    pub fn last_hindered(&self, now: Moment) -> Moment {
+        self.last_hindered_locally(now).max(self.hindered.get())
+    }
+
+    pub fn last_busy_locally(&self, now: Moment) -> Moment {
+        match self.is_waiting() {
+            true => self.progress.local().max(now),
+            false => self.progress.local(),
+        }
+    }
+
+    pub fn last_hindered_locally(&self, now: Moment) -> Moment {
+        match self.is_waiting() && now.since(self.progress.local()) > LONG_WAIT {
+            true => self.hindered.local().max(now),
+            false => self.hindered.local(),
+        }
+    }
+
+    /// Takes the waits that another replica has seen.
+    pub fn apply(&self, busy: Moment, hindered: Moment) {
+        self.progress.advance_remote(busy);
+        self.hindered.advance_remote(hindered);
+    }
+}

@@ -1,0 +1,174 @@
+//! Builds the parts that make the decisions, and gives each the others that it needs.
+
+use std::sync::Arc;
+
+use crate::admission::{Admission, Recoveries};
+use crate::base::{Moment, TransactionalId};
+use crate::findings::{Findings, Tenants};
+use crate::ids::{IdFamilies, IdTable, TableLimits, TableStats};
+use crate::inspector::TableInspector;
+use crate::liveness::{ClientTable, StallClock};
+use crate::peers::{Peers, ReplicaId};
+use crate::policy::{ActivePolicy, Policy};
+use crate::replicator::Replicator;
+use crate::stragglers::{Pacer, StragglerDetector, Triggers, Voter};
+use crate::transactions::{Fencing, TxnTracker};
+
+/// The state that all sessions of one proxy share. It decides nothing itself.
+#[derive(Debug)]
+pub struct Core {
+    policy: Arc<ActivePolicy>,
+    ids: Arc<IdTable>,
+    clients: Arc<ClientTable>,
+    stalls: Arc<StallClock>,
+    peers: Arc<Peers>,
+    admission: Arc<Admission>,
+    recoveries: Recoveries,
+    transactions: TxnTracker,
+    fencing: Fencing,
+    findings: Findings,
+    stragglers: StragglerDetector,
+    replicator: Replicator,
+    inspector: TableInspector,
+}
+
+impl Core {
+    /// `replica` is `None` for a proxy that runs alone.
+    pub fn new(policy: Arc<Policy>, limits: TableLimits, replica: Option<ReplicaId>) -> Self {
+        let policy = Arc::new(ActivePolicy::new(policy));
+        let peers = Arc::new(Peers::new(replica));
+        let ids = Arc::new(IdTable::new(limits));
+        let families = Arc::new(IdFamilies::default());
+        let clients = Arc::new(ClientTable::new(limits.holders, peers.in_group()));
+        let stalls = Arc::new(StallClock::default());
+        let admission = Arc::new(Admission::new(
+            policy.clone(),
+            ids.clone(),
+            families.clone(),
+            peers.clone(),
+            limits.budgets,
+        ));
+        let triggers = Arc::new(Triggers::new(
+            policy.clone(),
+            families.clone(),
+            stalls.clone(),
+            peers.clone(),
+        ));
+        let pacer = Arc::new(Pacer::new(policy.clone()));
+        let voter = Voter::new(ids.clone(), triggers.clone(), pacer.clone(), peers.clone());
+        Self {
+            recoveries: Recoveries::new(ids.clone()),
+            transactions: TxnTracker::new(policy.clone(), ids.clone(), families.clone()),
+            fencing: Fencing::new(policy.clone(), ids.clone(), families.clone(), peers.clone()),
+            findings: Findings::new(ids.clone()),
+            stragglers: StragglerDetector::new(
+                policy.clone(),
+                ids.clone(),
+                stalls.clone(),
+                peers.clone(),
+                triggers,
+                pacer,
+            ),
+            inspector: TableInspector::new(
+                policy.clone(),
+                ids.clone(),
+                families.clone(),
+                clients.clone(),
+            ),
+            replicator: Replicator::new(
+                policy.clone(),
+                ids.clone(),
+                families,
+                clients.clone(),
+                stalls.clone(),
+                admission.clone(),
+                peers.clone(),
+                voter,
+            ),
+            policy,
+            ids,
+            clients,
+            stalls,
+            peers,
+            admission,
+        }
+    }
+
+    /// Notes that the cluster already has this transactional id.
+    pub fn learn_id(&self, id: &TransactionalId, now: Moment) {
+        self.ids.learn(id, now);
+    }
+
+    /// Keeps the tables within their limits. This visits every entry, so call it only every few
+    /// seconds.
+    pub fn evict(&self, now: Moment) {
+        self.ids.evict(now);
+        self.clients.evict();
+        self.admission.budgets().evict(now);
+    }
+
+    pub fn table_stats(&self) -> TableStats {
+        let stats = self.ids.stats();
+        TableStats {
+            holder_overflows: stats.holder_overflows + self.clients.overflows(),
+            budget_overflows: self.admission.budgets().overflows(),
+            ..stats
+        }
+    }
+
+    pub fn policy(&self) -> &ActivePolicy {
+        &self.policy
+    }
+
+    pub fn stalls(&self) -> &StallClock {
+        &self.stalls
+    }
+
+    pub fn fencing(&self) -> &Fencing {
+        &self.fencing
+    }
+
+    pub fn tenants(&self) -> &Tenants {
+        self.findings.tenants()
+    }
+
+    pub fn stragglers(&self) -> &StragglerDetector {
+        &self.stragglers
+    }
+
+    pub fn replicator(&self) -> &Replicator {
+        &self.replicator
+    }
+
+    pub fn inspector(&self) -> &TableInspector {
+        &self.inspector
+    }
+
+    pub(crate) fn ids(&self) -> &IdTable {
+        &self.ids
+    }
+
+    pub(crate) fn clients(&self) -> &ClientTable {
+        &self.clients
+    }
+
+    pub(crate) fn peers(&self) -> &Peers {
+        &self.peers
+    }
+
+    pub(crate) fn admission(&self) -> &Admission {
+        &self.admission
+    }
+
+    pub(crate) fn recoveries(&self) -> &Recoveries {
+        &self.recoveries
+    }
+
+    pub(crate) fn transactions(&self) -> &TxnTracker {
+        &self.transactions
+    }
+
+    pub(crate) fn findings(&self) -> &Findings {
+        &self.findings
+    }
+}

@@ -1,0 +1,261 @@
+//! Decides on each request from its head: forward it, hold it, or answer it.
+
+use std::borrow::Cow;
+
+use super::context::Scope;
+use super::init::{InitDecision, LookupDecision};
+use super::pending::{ForwardedRequest, Tracking};
+use super::{Session, SessionState};
+use crate::base::Moment;
+use crate::wire::request::{Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest};
+use crate::wire::sasl::Mechanism;
+use crate::wire::{Api, Edit, FrameError, VersionedApi, code, reply};
+
+/// A library's name and version are cut to this length.
+const MAX_SOFTWARE_BYTES: usize = 64;
+
+#[derive(Debug, PartialEq, Eq)]
+#[must_use]
+pub enum RequestAction {
+    /// Send the request to the broker, with this edit if there is one. An edit keeps the frame's
+    /// length.
+    Forward(Option<Edit>),
+    /// Keep the request and all that follow it, and offer it again later.
+    Hold,
+    /// Drop the request. The session has queued a reply with this error code, for
+    /// [`Session::poll_reply`].
+    Reject(i16),
+    /// Drop the request, which gets no response.
+    Drop,
+}
+
+/// A request's action, with what the session keeps for its response.
+enum Decision {
+    Forward(Tracking),
+    Clamp(Tracking, Edit),
+    Hold,
+    Reject { error_code: i16, reply: Vec<u8> },
+    Drop,
+}
+
+impl Session {
+    /// Reads the client's next frame if it is a SASL token with no request header, and gives the
+    /// length to forward. Call this before reading a frame as a request.
+    pub fn handle_bare_token(&mut self, bytes: &[u8]) -> Result<Option<usize>, FrameError> {
+        self.login.read_bare_token(bytes)
+    }
+
+    /// Decides on the next request. `frame` is as much of it as has arrived, and is only sampled
+    /// for findings.
+    pub fn handle_request(&mut self, head: &Head<'_>, frame: &[u8], now: Moment) -> RequestAction {
+        self.last_frame_at = now;
+        let (tracking, edit) = match self.decide(head, now) {
+            Decision::Forward(tracking) => (tracking, None),
+            Decision::Clamp(tracking, edit) => (tracking, Some(edit)),
+            Decision::Hold => return RequestAction::Hold,
+            Decision::Drop => return RequestAction::Drop,
+            Decision::Reject { error_code, reply } => {
+                self.pending.push_reply(reply);
+                return RequestAction::Reject(error_code);
+            }
+        };
+        if let Some(call) = head.call {
+            self.sample_request(frame, call, &tracking, now);
+        }
+        if head.expects_response {
+            self.pending.push_request(ForwardedRequest {
+                correlation_id: head.correlation_id,
+                call: head.call,
+                sent_at: now,
+                tracking,
+            });
+        }
+        RequestAction::Forward(edit)
+    }
+
+    fn decide(&mut self, head: &Head<'_>, now: Moment) -> Decision {
+        if self.state == SessionState::LoginOnly && !self.is_part_of_login(head) {
+            self.drain(now);
+            return Decision::Drop;
+        }
+        if self.state == SessionState::Draining && head.expects_response {
+            return Decision::Drop;
+        }
+        if !matches!(head.body, Body::SaslAuthenticate(_)) {
+            self.login.on_other_request();
+        }
+        self.wrote_unacknowledged |= !head.expects_response;
+        match &head.body {
+            Body::Other => {
+                if let Some(connection) = &self.connection {
+                    connection.note_work();
+                }
+                return Decision::Forward(Tracking::None);
+            }
+            Body::Telemetry => return Decision::Forward(Tracking::None),
+            Body::ApiVersions { software, version } => {
+                let (software, version) = (software_text(software), software_text(version));
+                self.identify(head.client_id, now)
+                    .note_api_versions(&software, &version);
+                self.inits.on_api_versions(&software, &version);
+            }
+            Body::UnsupportedApiVersions => {
+                let reply = reply::unsupported_api_versions(head.correlation_id);
+                return Decision::Reject {
+                    error_code: code::UNSUPPORTED_VERSION,
+                    reply,
+                };
+            }
+            Body::SaslHandshake {
+                mechanism,
+                bare_tokens,
+            } => self.login.on_handshake(*mechanism, *bare_tokens),
+            Body::SaslAuthenticate(token) => self.login.on_token(*token),
+            // In mid-login a broker answers any request, with an error.
+            _ if self.has_yet_to_log_in() && self.login.is_under_way() => {
+                return Decision::Forward(Tracking::None);
+            }
+            _ if self.has_yet_to_log_in() => return Decision::Forward(Tracking::BeforeLogin),
+            Body::Discovery => {}
+            Body::FindTxnCoordinator(request) => {
+                return self.on_find_coordinator(head, request, now);
+            }
+            Body::Transactional(request) => {
+                return Decision::Forward(self.on_txn_request(head, request, now));
+            }
+            Body::InitProducerId(request) => return self.on_init(head, request, now),
+        }
+        let is_metadata = head.call.is_some_and(|call| call.api == Api::Metadata);
+        Decision::Forward(Tracking::Lookup(
+            self.identify(head.client_id, now)
+                .begin_lookup(is_metadata, now),
+        ))
+    }
+
+    /// Whether a [`SessionState::LoginOnly`] session goes on with this request. It does not for a
+    /// client that skips ApiVersions, as KafkaJS does. Such a client takes a close in mid-login
+    /// for a wrong password, and goes back to the bootstrap address by itself.
+    fn is_part_of_login(&self, head: &Head<'_>) -> bool {
+        match head.body {
+            Body::ApiVersions { .. } | Body::UnsupportedApiVersions | Body::SaslAuthenticate(_) => {
+                true
+            }
+            // The last bare GSSAPI token gets no answer that could be kept from the client.
+            Body::SaslHandshake {
+                mechanism,
+                bare_tokens,
+            } => self.connection.is_some() && !(bare_tokens && mechanism == Mechanism::Opaque),
+            _ => false,
+        }
+    }
+
+    fn on_txn_request(
+        &mut self,
+        head: &Head<'_>,
+        request: &TxnRequest<'_>,
+        now: Moment,
+    ) -> Tracking {
+        let api = head.call.map(|call| call.api);
+        match (self.node, api) {
+            (Some(node), Some(Api::Produce)) => self.socket.note_records_to(node),
+            (Some(node), Some(Api::TxnOffsetCommit)) => self.socket.note_offsets_to(node),
+            _ => {}
+        }
+        if api == Some(Api::Produce)
+            && let Some(produce) = self.transactions.begin_on_fast_path(request, now)
+        {
+            return Tracking::Produce(produce);
+        }
+        let connection = self.identify(head.client_id, now);
+        connection.note_work();
+        Tracking::Txn(
+            self.transactions
+                .begin(self.context.core(), &connection, request, now),
+        )
+    }
+
+    fn on_init(&mut self, head: &Head<'_>, request: &InitProducerId<'_>, now: Moment) -> Decision {
+        let connection = self.identify(head.client_id, now);
+        connection.note_work();
+        let scope = &mut Scope::new(&self.context, &mut self.events, now);
+        match self
+            .inits
+            .on_init(scope, &connection, request, self.has_client_left)
+        {
+            InitDecision::Forward(init) => match init.lowered_timeout() {
+                Some(timeout) => {
+                    Decision::Clamp(Tracking::Init(init), request.with_timeout(timeout))
+                }
+                None => Decision::Forward(Tracking::Init(init)),
+            },
+            InitDecision::Hold => Decision::Hold,
+            InitDecision::Reject(error_code) => {
+                let reply = reply::init_error(request.version, head.correlation_id, error_code);
+                Decision::Reject { error_code, reply }
+            }
+        }
+    }
+
+    fn on_find_coordinator(
+        &mut self,
+        head: &Head<'_>,
+        request: &FindTxnCoordinator<'_>,
+        now: Moment,
+    ) -> Decision {
+        let connection = self.identify(head.client_id, now);
+        connection.note_lookup(now);
+        let scope = &mut Scope::new(&self.context, &mut self.events, now);
+        match self
+            .inits
+            .on_find_coordinator(scope, &connection, request.id, self.has_client_left)
+        {
+            LookupDecision::Forward => {
+                Decision::Forward(Tracking::Lookup(connection.begin_lookup(false, now)))
+            }
+            LookupDecision::Hold => Decision::Hold,
+            LookupDecision::Refuse(message) => {
+                let error_code = code::CLUSTER_AUTHORIZATION_FAILED;
+                let reply = reply::find_coordinator_error(
+                    request,
+                    head.correlation_id,
+                    error_code,
+                    &message,
+                );
+                Decision::Reject { error_code, reply }
+            }
+        }
+    }
+
+    fn sample_request(
+        &mut self,
+        frame: &[u8],
+        call: VersionedApi,
+        tracking: &Tracking,
+        now: Moment,
+    ) {
+        let client = || {
+            self.connection
+                .as_ref()
+                .map(|connection| connection.identity())
+        };
+        match (call.api, tracking) {
+            (Api::Produce, _) => self.findings.on_produce(),
+            (Api::Fetch, _) if self.findings.wants_fetch(now) && !self.has_yet_to_log_in() => {
+                let scope = &mut Scope::new(&self.context, &mut self.events, now);
+                self.findings.sample_fetch(scope, client(), frame, call);
+            }
+            (Api::TxnOffsetCommit, Tracking::Txn(request)) => {
+                if let Some(client) = client() {
+                    let scope = &mut Scope::new(&self.context, &mut self.events, now);
+                    self.findings
+                        .on_txn_offset_commit(scope, client, request, frame, call);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn software_text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(bytes.get(..MAX_SOFTWARE_BYTES).unwrap_or(bytes))
+}

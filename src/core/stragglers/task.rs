@@ -1,0 +1,470 @@
+//! Takes one abort candidate to its outcome, and checks the evidence again before each step.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::pacer::Ticket;
+use super::{Pacer, Triggers};
+use crate::abort::{
+    AbortCandidate, AbortOutcome, AbortProgress, Coordinator, CoordinatorError, Description,
+    DryRun, PartitionTransaction, SkipReason, reconnect_and_describe, send_abort,
+};
+use crate::base::{Moment, Partition};
+use crate::event::{AbortReport, Event};
+use crate::ids::{IdEntry, IdTable};
+use crate::peers::{OpenProposal, Peers, REPLICATION_DELAY};
+use crate::policy::{Mode, Trigger};
+
+const RECHECK: Duration = Duration::from_millis(100);
+const VOTE_RECHECK: Duration = Duration::from_millis(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+/// A candidate queues for its turn this long before it is due, so that of many at once the oldest
+/// go first.
+const QUEUE_AHEAD: Duration = Duration::from_millis(500);
+
+/// An abort in the state [`AbortProgress::Verifying`]. Running it to its end makes the id `Idle`
+/// again.
+#[derive(Debug)]
+#[must_use]
+pub struct AbortTask {
+    candidate: AbortCandidate,
+    ids: Arc<IdTable>,
+    triggers: Arc<Triggers>,
+    pacer: Arc<Pacer>,
+    peers: Arc<Peers>,
+}
+
+/// What an outcome means for the transaction's later attempts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FollowUp {
+    Aborted,
+    /// The coordinator does not have the transaction open.
+    Ended,
+    /// The abort was only reported. The trigger's clock runs on, for the dry run.
+    Observed,
+    /// The evidence did not hold. The transaction may become a candidate again.
+    Dismissed,
+    /// There was trouble that the producer may have had too, so every trigger's clock restarts.
+    RestartClocks,
+    /// The obstacle may pass, as a wrong password can. The abort is tried again after a pause.
+    Retry,
+    /// The transaction may still be open, and is left to the broker's timeout.
+    LeaveAlone,
+}
+
+impl FollowUp {
+    fn of(outcome: &AbortOutcome) -> Self {
+        let reason = match outcome {
+            AbortOutcome::Aborted { .. } => return Self::Aborted,
+            AbortOutcome::Overtaken { .. } | AbortOutcome::Unfenced { .. } => return Self::Ended,
+            AbortOutcome::WouldAbort => return Self::Observed,
+            AbortOutcome::Failed(_) => return Self::Retry,
+            AbortOutcome::Skipped(reason) => reason,
+        };
+        match reason {
+            SkipReason::NotOngoing => Self::Ended,
+            SkipReason::NoAgreement(_) | SkipReason::CoordinatorUnavailable(_) => {
+                Self::RestartClocks
+            }
+            SkipReason::TooManyAborts(_) | SkipReason::NoFencing | SkipReason::WritesUnknown(_) => {
+                Self::Retry
+            }
+            // Another transaction shows that the producer is at work where the proxy cannot see it.
+            SkipReason::TwoPhase | SkipReason::AnotherTransaction => Self::LeaveAlone,
+            _ => Self::Dismissed,
+        }
+    }
+}
+
+impl AbortTask {
+    pub(super) fn new(
+        candidate: AbortCandidate,
+        ids: &Arc<IdTable>,
+        triggers: &Arc<Triggers>,
+        pacer: &Arc<Pacer>,
+        peers: &Arc<Peers>,
+    ) -> Self {
+        Self {
+            candidate,
+            ids: Arc::clone(ids),
+            triggers: Arc::clone(triggers),
+            pacer: Arc::clone(pacer),
+            peers: Arc::clone(peers),
+        }
+    }
+
+    pub fn candidate(&self) -> &AbortCandidate {
+        &self.candidate
+    }
+
+    /// Gives `emit` the outcome if it is worth reporting, and before that any wait for
+    /// `max_aborts_per_minute`.
+    pub async fn run(
+        self,
+        coordinator: &mut impl Coordinator,
+        emit: impl FnMut(Event),
+    ) -> AbortOutcome {
+        let mut attempt = Attempt {
+            task: &self,
+            coordinator,
+            emit,
+            partitions: Vec::new(),
+            ticket: None,
+            proposal: None,
+        };
+        let outcome = match self.candidate.is_early() {
+            true => attempt.sample_writes().await,
+            false => attempt.run().await,
+        };
+        self.finish(FollowUp::of(&outcome), attempt.now());
+        outcome
+    }
+
+    /// Changes the id's entry, but only if the candidate's evidence still holds. Both happen under
+    /// one lock.
+    fn if_still_met<T>(
+        &self,
+        now: Moment,
+        edit: impl FnOnce(&mut IdEntry) -> T,
+    ) -> Result<T, SkipReason> {
+        let edited = self.ids.update(&self.candidate.id, |entry| {
+            self.triggers
+                .still_met(&self.candidate, entry, now)
+                .then(|| edit(entry))
+        });
+        edited.flatten().ok_or(SkipReason::EvidenceGone)
+    }
+
+    fn finish(&self, follow_up: FollowUp, now: Moment) {
+        let candidate = &self.candidate;
+        self.ids.update(&candidate.id, |entry| {
+            entry.set_abort_progress(AbortProgress::Idle);
+            // Any other transaction is the next one of a producer that was alive after all.
+            let holder = entry.holder_of(candidate)?;
+            let open = holder.transaction_mut()?;
+            match follow_up {
+                FollowUp::Aborted => {
+                    holder.note_aborted();
+                    // Any dry run of this transaction was begun under an override, which has ended.
+                    entry
+                        .dry_runs_mut()
+                        .retain(|dry_run| dry_run.end().is_some());
+                }
+                FollowUp::Ended if open.touched_at() <= candidate.raised_at => {
+                    holder.forget_transaction(now)
+                }
+                FollowUp::Ended | FollowUp::RestartClocks => open.restart_clocks(now),
+                FollowUp::Retry => open.abort_mut().back_off(candidate.deadline(), now),
+                FollowUp::LeaveAlone => {
+                    open.abort_mut().leave_alone();
+                    self.peers.export_soon(&candidate.id);
+                }
+                FollowUp::Dismissed if candidate.terms.trigger == Trigger::Disconnected => {
+                    open.restart_disconnected_clock(now)
+                }
+                FollowUp::Dismissed | FollowUp::Observed => {}
+            }
+            Some(())
+        });
+    }
+}
+
+/// A task while it runs.
+struct Attempt<'a, C, E> {
+    task: &'a AbortTask,
+    coordinator: &'a mut C,
+    emit: E,
+    /// The partitions that the transaction was last seen to block.
+    partitions: Vec<Partition>,
+    ticket: Option<Ticket>,
+    proposal: Option<OpenProposal>,
+}
+
+impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
+    async fn run(&mut self) -> AbortOutcome {
+        let (Ok(outcome) | Err(outcome)) = self.verify_and_send().await;
+        self.release(&outcome);
+        let outcome = self.rule_out_producers_own_abort(outcome).await;
+        // An obstacle that is met before the threshold may have passed by then.
+        if FollowUp::of(&outcome) != FollowUp::Retry || self.now() >= self.task.candidate.deadline()
+        {
+            self.report(&outcome);
+        }
+        if let AbortOutcome::Skipped(SkipReason::CoordinatorUnavailable(_)) = outcome {
+            self.await_coordinator().await;
+        }
+        outcome
+    }
+
+    /// The steps of an abort, in order. A step that does not pass returns early with its outcome.
+    async fn verify_and_send(&mut self) -> Result<AbortOutcome, AbortOutcome> {
+        let (task, candidate) = (self.task, &self.task.candidate);
+        let enforces = candidate.terms.mode == Mode::Enforce;
+
+        // 1. Describe the transaction, and wait for the threshold.
+        self.coordinator.connect().await?;
+        let first = self.describe().await?;
+        let is_abortable = first.check(candidate.producer);
+        if is_abortable == Err(SkipReason::NotOngoing) {
+            return Err(SkipReason::NotOngoing.into());
+        }
+        self.wait_until(candidate.due() - QUEUE_AHEAD).await?;
+        self.ticket = enforces.then(|| task.pacer.join(candidate));
+        self.wait_until(candidate.due()).await?;
+        // A two-phase transaction is worth reporting only now that its time is up.
+        is_abortable?;
+
+        // 2. Take a turn, and ask the partitions' leaders and the other replicas about signs of
+        //    life.
+        self.await_turn().await?;
+        self.check_unseen_work(&first).await?;
+        self.proposal = Some(task.peers.propose(candidate, self.now()));
+        while !self.has_agreement()? {
+            self.sleep(VOTE_RECHECK).await;
+        }
+
+        // 3. Keep successors out, and describe again to be sure that it is still the same
+        //    transaction.
+        let method = self
+            .coordinator
+            .connect()
+            .await?
+            .ok_or(SkipReason::NoFencing)?;
+        if enforces {
+            task.if_still_met(self.now(), |entry| {
+                entry.set_abort_progress(AbortProgress::Sending)
+            })?;
+        }
+        let second = self.describe().await?;
+        if !self.has_agreement()? {
+            return Err(SkipReason::EvidenceGone.into());
+        }
+        second.confirm(&first, candidate.producer)?;
+
+        // 4. Abort.
+        if !enforces {
+            self.begin_dry_run(&second)?;
+            return Ok(AbortOutcome::WouldAbort);
+        }
+        Ok(send_abort(self.coordinator, method, candidate.producer, &second).await)
+    }
+
+    /// Lets successors in again on every replica, and gives up the turn.
+    fn release(&mut self, outcome: &AbortOutcome) {
+        let (task, follow_up) = (self.task, FollowUp::of(outcome));
+        if let Some(proposal) = self.proposal.take() {
+            task.peers.release(proposal, follow_up == FollowUp::Aborted);
+        }
+        task.ids.update(&task.candidate.id, |entry| {
+            entry.set_abort_progress(AbortProgress::Concluding)
+        });
+        if let Some(ticket) = self.ticket.take() {
+            let was_sent = !matches!(outcome, AbortOutcome::Failed(_) | AbortOutcome::Skipped(_));
+            task.pacer.leave(ticket, was_sent);
+        }
+    }
+
+    /// Takes a first sample of the transaction's writes, and aborts nothing. If this fails, the
+    /// first sample is taken when the threshold passes.
+    async fn sample_writes(&mut self) -> AbortOutcome {
+        if let Ok(description) = reconnect_and_describe(self.coordinator).await
+            && description.check(self.task.candidate.producer).is_ok()
+        {
+            let _ = self.check_unseen_work(&description).await;
+        }
+        SkipReason::EvidenceGone.into()
+    }
+
+    /// Checks that the producer is not at work where the proxy cannot see it, as through a second
+    /// proxy that shares no state topic.
+    ///
+    /// A client sends all of its writes for one broker on one connection, so the proxy sees them
+    /// all if it has that connection. Any other broker must give the same answer twice, a whole
+    /// threshold apart.
+    async fn check_unseen_work(&mut self, described: &Description) -> Result<(), SkipReason> {
+        let AbortTask { candidate, ids, .. } = self.task;
+        let seen = ids.update(&candidate.id, |entry| {
+            let liveness = entry.holder_if(candidate.producer)?.liveness();
+            Some((liveness.routes(), liveness.was_seen_at_coordinator()))
+        });
+        let (routes, sees_end_txn) = seen.flatten().ok_or(SkipReason::EvidenceGone)?;
+        let trigger = candidate.terms.trigger;
+        let writes = match trigger {
+            Trigger::Disconnected => return Ok(()),
+            Trigger::Open if sees_end_txn => return Ok(()),
+            // What seems one long transaction may be many short ones, which end elsewhere.
+            Trigger::Open => Vec::new(),
+            Trigger::Silent | Trigger::NoWrites => {
+                match self.coordinator.writes_beyond(&routes, described).await {
+                    Ok(writes) if !writes.is_empty() => writes,
+                    // A heartbeat that has stopped is evidence by itself, and a lack of writes is
+                    // not.
+                    Err(error) if trigger == Trigger::NoWrites => {
+                        return Err(SkipReason::WritesUnknown(error));
+                    }
+                    Ok(_) | Err(_) => return Ok(()),
+                }
+            }
+        };
+        let (digest, now) = (digest(described, &writes), self.now());
+        self.task.if_still_met(now, |entry| {
+            let state = entry
+                .transaction_mut()
+                .ok_or(SkipReason::EvidenceGone)?
+                .abort_mut();
+            let last_sample = state.unchanged_since(trigger);
+            // The trigger's clock never starts before the sample, so an equal sample is a whole
+            // threshold old.
+            match state.note_sample(trigger, digest, now) {
+                true => Ok(()),
+                false if last_sample >= Some(candidate.since) => Err(SkipReason::WritesElsewhere),
+                false => Err(SkipReason::EvidenceGone),
+            }
+        })?
+    }
+
+    async fn await_turn(&mut self) -> Result<(), SkipReason> {
+        while let Some(ticket) = &self.ticket
+            && let Err(rate) = self.task.pacer.check_turn(ticket, self.now())
+        {
+            self.report(&SkipReason::TooManyAborts(rate).into());
+            self.sleep(RETRY_INTERVAL).await;
+            self.check_evidence()?;
+        }
+        Ok(())
+    }
+
+    /// A veto comes with the sign of life that caused it, and is then not worth reporting. So the
+    /// evidence is checked after the votes are read, and its failure comes first.
+    fn has_agreement(&self) -> Result<bool, SkipReason> {
+        let proposal = self.proposal.as_ref().ok_or(SkipReason::EvidenceGone)?;
+        let has_passed = self.task.peers.has_passed(proposal, self.now());
+        self.check_evidence().and(has_passed)
+    }
+
+    fn begin_dry_run(&self, described: &Description) -> Result<(), SkipReason> {
+        let (candidate, now) = (&self.task.candidate, self.now());
+        self.task.if_still_met(now, |entry| {
+            if let Some(holder) = entry.holder_mut() {
+                holder.set_timeout(described.timeout());
+            }
+            if let Some(open) = entry.transaction_mut() {
+                open.abort_mut().note_observed(candidate.terms.trigger);
+            }
+            entry
+                .dry_runs_mut()
+                .push(DryRun::new(candidate.clone(), now));
+        })
+    }
+
+    /// A producer's own abort also leaves the epoch as it was, and may have come just before the
+    /// proxy's.
+    async fn rule_out_producers_own_abort(&mut self, outcome: AbortOutcome) -> AbortOutcome {
+        let AbortOutcome::Unfenced { state, .. } = &outcome else {
+            return outcome;
+        };
+        let AbortTask {
+            candidate,
+            ids,
+            peers,
+            ..
+        } = self.task;
+        if peers.in_group() {
+            self.sleep(REPLICATION_DELAY).await;
+        }
+        let was_ended_by_producer = ids.update(&candidate.id, |entry| {
+            let is_ending = entry.in_flight().has_end_txn();
+            entry
+                .holder()
+                .is_some_and(|holder| is_ending || holder.may_have_ended_since(candidate.raised_at))
+        });
+        match was_ended_by_producer {
+            Some(true) => AbortOutcome::Overtaken {
+                state: state.clone(),
+                hit_next: false,
+            },
+            Some(false) | None => outcome,
+        }
+    }
+
+    async fn await_coordinator(&mut self) {
+        loop {
+            self.sleep(RETRY_INTERVAL).await;
+            if self.check_evidence().is_err()
+                || reconnect_and_describe(self.coordinator).await.is_ok()
+            {
+                return;
+            }
+        }
+    }
+
+    fn report(&mut self, outcome: &AbortOutcome) {
+        let is_worth_reporting = match outcome {
+            // Nothing is blocked, or the sweep will look at the transaction again.
+            AbortOutcome::Skipped(SkipReason::EvidenceGone | SkipReason::NotOngoing) => false,
+            // These can come again at each attempt.
+            AbortOutcome::Failed(_) => self.is_first_report(outcome.name()),
+            AbortOutcome::Skipped(
+                reason @ (SkipReason::TooManyAborts(_)
+                | SkipReason::NoFencing
+                | SkipReason::WritesElsewhere
+                | SkipReason::WritesUnknown(_)),
+            ) => self.is_first_report(reason.name()),
+            _ => true,
+        };
+        if is_worth_reporting {
+            (self.emit)(Event::Abort(Box::new(AbortReport {
+                candidate: self.task.candidate.clone(),
+                outcome: outcome.clone(),
+                partitions: self.partitions.clone(),
+            })));
+        }
+    }
+
+    fn is_first_report(&self, name: &'static str) -> bool {
+        let AbortTask { candidate, ids, .. } = self.task;
+        let is_first = ids.update(&candidate.id, |entry| {
+            let open = entry.holder_if(candidate.producer)?.transaction_mut()?;
+            Some(open.abort_mut().report_once(name))
+        });
+        is_first.flatten().unwrap_or(true)
+    }
+
+    async fn describe(&mut self) -> Result<Description, CoordinatorError> {
+        let description = self.coordinator.describe().await?;
+        self.partitions.clone_from(&description.partitions);
+        Ok(description)
+    }
+
+    async fn wait_until(&mut self, until: Moment) -> Result<(), SkipReason> {
+        while self.now() < until {
+            self.sleep(RECHECK.min(until.since(self.now()))).await;
+            self.check_evidence()?;
+        }
+        Ok(())
+    }
+
+    fn check_evidence(&self) -> Result<(), SkipReason> {
+        self.task.if_still_met(self.now(), |_| ())
+    }
+
+    async fn sleep(&mut self, duration: Duration) {
+        self.coordinator.disconnect();
+        self.coordinator.sleep_until(self.now() + duration).await;
+    }
+
+    fn now(&self) -> Moment {
+        self.coordinator.now()
+    }
+}
+
+/// A digest that changes when the producer opens another transaction, or writes in this one.
+fn digest(described: &Description, writes: &[PartitionTransaction]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    described.start_time_ms.hash(&mut hasher);
+    for write in writes {
+        (write.key(), write.last_sequence, write.last_timestamp_ms).hash(&mut hasher);
+    }
+    hasher.finish()
+}
