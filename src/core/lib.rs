@@ -2,7 +2,8 @@
 //! reads no clock and has no async runtime. It is given facts and `now`, and gives actions and
 //! events.
 //!
-//! A module imports only from those above it in this list.
+//! A module imports only from those above it in this list. docs/internals/architecture.md gives the
+//! job of each.
 
 #![deny(clippy::disallowed_methods)]
 

@@ -2,7 +2,7 @@
 //! abort.
 //!
 //! [`Peers`] is all that the decisions know of replication. A proxy that runs alone has a `Peers`
-//! too, whose methods do nothing and whose votes pass at once. The `replication` module fills and
+//! too, whose methods do nothing and whose votes pass at once. The `replicator` module fills and
 //! applies the messages.
 
 pub mod message;

@@ -32,11 +32,12 @@ pub(super) struct File {
     #[serde(rename = "version")]
     #[schemars(with = "u8", extend("const" = 1))]
     _version: IgnoredAny,
-    /// Past this many aborts, stragglers wait for their turn, the oldest first. The default is
+    /// Past this many aborts a minute, stragglers wait, and the oldest goes first. The default is
     /// 500.
     #[serde(default)]
     pub max_aborts_per_minute: Key<NonZeroU32>,
-    /// Applies where no rule matches. Rules inherit from it. At most one file has it.
+    /// This applies where no rule matches, and rules inherit from it. At most one file may have
+    /// it.
     #[serde(default)]
     pub default: Key<Section>,
     /// The first rule that matches a producer applies to it.
@@ -69,44 +70,46 @@ fn rules<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<Spanned<Secti
 pub(super) struct Section {
     /// The rule's name in logs and metrics. Every rule needs one of its own.
     pub name: Key<Written<Line>>,
-    /// Which producers the rule is for. All that is given must hold.
+    /// The producers that the rule applies to. A producer must meet every condition.
     pub r#match: Key<Match>,
-    /// Who answers for these producers. Shown with refusals.
+    /// The team that owns these producers. It is shown with each refusal.
     owner: Key<Written<Line>>,
     /// A line or a link that is shown with refusals.
     help: Key<Written<Line>>,
-    /// The last day of an exception. After it the rule still applies, and draws a warning.
+    /// The last day of an exception. After it the rule still applies, but causes a warning.
     pub expires: Key<Date>,
-    /// What a framework needs. Only in a rule with a `match`.
+    /// Sets the keys that a framework needs. The rule must have a `match`.
     pub preset: Key<Preset>,
     /// `observe` decides and reports as `enforce` does, and changes nothing.
     mode: Key<Mode>,
-    /// What becomes of an id with a part that will differ at the next start.
+    /// Whether to admit an id with a random part, which will differ when the producer restarts.
     random_ids: Key<RandomIds>,
     /// The id must match one of these patterns. `{principal}` stands for the principal.
     allowed_ids: Key<Written<Option<Vec<IdPattern>>>>,
     /// Whether a producer may take an id from a live one.
     duplicate_ids: Key<DuplicateIds>,
-    /// How long after its last work a holder counts as live. The default is 20s.
+    /// How long after its last request a producer still counts as live. The default is 20s.
     holder_ttl: Key<Written<Duration>>,
-    /// A budget of new producer ids: for no transactional id, or a never-seen one.
+    /// Limits new producer ids. A producer needs one if its transactional id is absent or new.
     producer_id_rate: Key<Written<Option<Vec<Rate>>>>,
-    /// A budget of never-seen transactional ids.
+    /// Limits the transactional ids that the cluster has never seen.
     transactional_id_rate: Key<Written<Option<Vec<Rate>>>>,
-    /// Whose budget, within the rule. An anonymous client counts by source.
+    /// Which of the rule's clients share a budget. Anonymous clients are told apart by address.
     rate_per: Key<RatePer>,
     /// A larger `transaction.timeout.ms` is refused, or lowered: see `over_timeout`.
     max_transaction_timeout: Key<Written<Option<Duration>>>,
-    /// `clamp` lowers a larger timeout, so that the broker aborts. Only in a rule with a `match`.
+    /// `clamp` lowers a larger timeout, so that the broker aborts. The rule must have a `match`.
     pub over_timeout: Key<OverTimeout>,
-    /// Aborts the open transaction of a producer that crashed. Only in a rule with a `match`.
-    abort_disconnected_after: Key<Written<Option<Duration>>>,
-    /// Aborts that of a producer whose heartbeat has stopped. Only in a rule with a `match`.
-    abort_silent_after: Key<Written<Option<Duration>>>,
-    /// Aborts a transaction in which nothing is written for so long. Only in a rule with a
+    /// Aborts a transaction this long after its producer disconnects. The rule must have a
     /// `match`.
+    abort_disconnected_after: Key<Written<Option<Duration>>>,
+    /// Aborts a transaction this long after its producer's last heartbeat. The rule must have a
+    /// `match`.
+    abort_silent_after: Key<Written<Option<Duration>>>,
+    /// Aborts a transaction this long after its last write. The rule must have a `match`.
     abort_no_writes_after: Key<Written<Option<Duration>>>,
-    /// Aborts a transaction that is open for so long, however busy. Only in a rule with a `match`.
+    /// Aborts a transaction this long after it opens, even if it is busy. The rule must have a
+    /// `match`.
     abort_open_after: Key<Written<Option<Duration>>>,
     /// Lets the rule abort or clamp a producer that may commit late, as Flink does, and so lose
     /// data.
@@ -120,7 +123,7 @@ pub(super) struct Section {
     expecting = "keys such as `match.transactional_id`"
 )]
 pub(super) struct Match {
-    /// Patterns over the client's principal, without `User:`. `ANONYMOUS` if it has none.
+    /// Patterns over the client's principal, without `User:`. A client with none is `ANONYMOUS`.
     pub principal: Key<Written<Vec<Glob>>>,
     /// Patterns over `transactional.id`. A producer without one never matches.
     pub transactional_id: Key<Written<Vec<Glob>>>,
