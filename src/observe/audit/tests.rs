@@ -1,54 +1,80 @@
 use std::fs;
 use std::process::Command;
+use std::time::SystemTime;
 
-use fencepost_core::base::{Identity, Principal};
-use fencepost_core::hygiene::{Ledger, Start, StartKind};
+use fencepost_core::base::{Moment, NodeId, Principal, RequestOutcome};
+use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
+use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
+use fencepost_core::wire::request::{self, Body, InitProducerId};
+use fencepost_core::wire::response::{self, Content};
+use fencepost_core::{Core, Event};
 
+use super::batch::FoldedStarts;
 use super::*;
+use crate::observe::Explanation;
 
 struct Bench {
     folder: tempfile::TempDir,
-    ledger: Ledger,
+    context: Arc<SessionContext>,
 }
 
 impl Bench {
     fn new() -> Self {
+        let core = Core::new(Policy::built_in().into(), TableLimits::of(1_000), None);
         Self {
             folder: tempfile::tempdir().unwrap(),
-            ledger: Ledger::new(
-                Policy::built_in().into(),
-                fencepost_core::hygiene::Room::of(1_000),
-            ),
+            context: SessionContext::without_limits(Arc::new(core)),
         }
     }
 
-    fn application(&self, id: Option<&str>, client_id: &str) -> Application {
-        let client = Identity {
-            principal: Principal::Anonymous,
-            source: [10, 0, 0, 1].into(),
-            client_id: client_id.into(),
+    /// Puts an InitProducerId through a session, and returns its [`Event::InitEnded`]. The broker
+    /// refuses the request, so that the next one finds the same tables.
+    fn init(&self, id: Option<&str>, client_id: &str) -> Event {
+        let mut session = Session::new(
+            Arc::clone(&self.context),
+            ([10, 0, 0, 1], 50_000).into(),
+            Principal::Anonymous,
+            Some(NodeId(1)),
+        );
+        let request = request::Head {
+            len: 0,
+            correlation_id: 0,
+            call: None,
+            client_id: client_id.as_bytes(),
+            expects_response: true,
+            body: Body::InitProducerId(InitProducerId::new(id.map(str::as_bytes), None, None)),
         };
-        let start = Start {
-            id: id.map(Into::into),
-            timeout: None,
-            kind: StartKind::Fresh,
+        let action = session.handle_request(&request, &[], Moment::START);
+        assert_eq!(action, RequestAction::Forward(None));
+        let response = response::Head {
+            len: 0,
+            correlation_id: 0,
         };
-        let caller = self.ledger.caller(&Arc::default(), client, Moment::START);
-        self.ledger.apply(&caller, start, Moment::START)
+        let content = &mut Content::with_outcome(RequestOutcome::Refused);
+        let action = session.handle_response(&response, content, &[], Moment::START);
+        assert_eq!(action, ResponseAction::Forward);
+        let mut events = std::iter::from_fn(|| session.poll_event());
+        events
+            .find(|event| matches!(event, Event::InitEnded(_)))
+            .unwrap()
     }
 
     fn entry(&self, id: Option<&str>, client_id: &str, at_ms: u64) -> Entry {
+        let Event::InitEnded(report) = self.init(id, client_id) else {
+            unreachable!();
+        };
         let at = SystemTime::UNIX_EPOCH + Duration::from_millis(at_ms);
-        Entry::FoldedStarts(FoldedStarts::new(
-            &self.application(id, client_id),
-            None,
-            at,
-        ))
+        Entry::FoldedStarts(FoldedStarts::new(&report, at))
+    }
+
+    fn record(&self, audit: &AuditLog, id: &str) {
+        let event = self.init(Some(id), "app");
+        audit.handle(&event, &Explanation::default(), Moment::START);
     }
 
     fn write(&self, audit: &AuditLog, id: &str) {
-        audit.start(&self.application(Some(id), "app"), None, Moment::START);
+        self.record(audit, id);
         audit.flush();
     }
 
@@ -58,7 +84,7 @@ impl Bench {
         let ids = history
             .starts
             .iter()
-            .map(|(_, record)| record.scene().start.id);
+            .map(|(_, record)| record.init().request.id);
         ids.map(|id| id.unwrap().as_str().to_owned()).collect()
     }
 }
@@ -89,7 +115,7 @@ fn a_full_batch_still_folds_and_still_takes_other_events() {
     let (bench, mut batch) = (Bench::new(), Batch::default());
     // Searching 15 MB of ids for random parts would take a debug build half a minute.
     let unchecked = Policy::compile(&[Source::new("p.toml", "version = 1")]);
-    bench.ledger.set_policy(unchecked.unwrap().into());
+    bench.context.core().policy().set(unchecked.unwrap().into());
     let long = |n: usize| format!("{n:x<30000}");
     let taken =
         (0..1_000).take_while(|n| batch.add(bench.entry(Some(&long(*n * 10 + 1)), "app", 0)));
@@ -147,8 +173,7 @@ fn a_disk_that_hangs_makes_nobody_wait() {
     );
     let audit = AuditLog::open(&path).unwrap();
     for n in 0..20_000 {
-        let application = bench.application(Some(&format!("id-{n}")), "app");
-        audit.start(&application, None, Moment::START);
+        bench.record(&audit, &format!("id-{n}"));
     }
     assert!(audit.dropped() > 5_000, "{}", audit.dropped());
 }

@@ -110,8 +110,8 @@ mod tests {
             client_id: "app".into(),
         };
         let who = ClientInfo::new(&client, Policy::built_in().default_rule());
-        let (kind, explanation) = ((event, Mode::Enforce), Explanation::new("reason", "", ""));
-        history.add(history.entry(kind, Some(&id.into()), who, &explanation));
+        let explanation = Explanation::new("reason", "", "");
+        history.add(history.entry(event, Mode::Enforce, Some(&id.into()), who, &explanation));
     }
 
     #[test]

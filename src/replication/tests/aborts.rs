@@ -1,15 +1,19 @@
-use fencepost_core::hygiene::sharing::news::Dissent;
-use fencepost_core::hygiene::{
-    Close, Conclusion, Doubt, Ending, Loss, Obstacle, Reason, Sequel, Verdict,
-};
+//! Aborts of a producer whose connections go through different replicas.
+
+use fencepost_core::abort::{AbortOutcome, SkipReason, Veto};
+use fencepost_core::admission::Reason;
+use fencepost_core::base::CloseCause;
+use fencepost_core::ids::FencingCause;
+use fencepost_core::peers::Membership;
 use testbed::cases;
 
-use super::client::{Client, Connection, ID};
+use super::client::{Client, Connection, ID, Verdict};
+use super::coordinator::Cluster;
 use super::*;
 
 pub(super) const SPREAD: [usize; 3] = [0, 1, 2];
 
-/// It names the id, so it needs no proof.
+/// The rule names the id, so the producer needs no proof that it commits for itself.
 pub(super) fn rule(keys: &str) -> String {
     super::rule(&format!("match.transactional_id = '{ID}'\n{keys}"))
 }
@@ -23,16 +27,13 @@ pub(super) fn open(keys: &str, bumps: bool) -> (World, Client) {
     (world, client)
 }
 
-/// Exactly one, from `after` to three seconds past it.
+/// Asserts that there is exactly one abort, between `after` and `after + 3` seconds from now.
 #[track_caller]
 pub(super) fn assert_aborted_once(world: &mut World, after: u64) {
     let from = world.time;
     world.wait(seconds(after + 30));
     let [(at, _)] = world.cluster.aborts[..] else {
-        panic!(
-            "{:?}, {:?}",
-            world.cluster.conclusions, world.cluster.doubts
-        );
+        panic!("{:?}, {:?}", world.cluster.outcomes, world.cluster.skips);
     };
     assert!(
         (seconds(after)..seconds(after + 3)).contains(&(at - from)),
@@ -44,14 +45,18 @@ pub(super) fn assert_aborted_once(world: &mut World, after: u64) {
 fn a_crashed_producer_is_aborted_once_and_every_replica_knows(bumps: bool) {
     let (mut world, client) = open("abort_disconnected_after = '2s'", bumps);
 
-    client.crash(&world);
+    client.crash(&mut world);
 
     assert_aborted_once(&mut world, 2);
     for at in SPREAD {
-        let holding = world.ledger(at).holding(&ID.into(), world.now(at)).unwrap();
+        let holder = world
+            .core(at)
+            .inspector()
+            .holder(&ID.into(), world.now(at))
+            .unwrap();
         assert_eq!(
-            (holding.opened_at, holding.loss),
-            (None, Some(Loss::Aborted))
+            (holder.opened_at, holder.fenced_by),
+            (None, Some(FencingCause::Aborted))
         );
     }
 }
@@ -61,12 +66,12 @@ cases!(a_crashed_producer_is_aborted_once_and_every_replica_knows: v1(false), v2
 fn a_producer_is_not_disconnected_while_any_replica_has_a_connection_of_its() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", true);
 
-    client.bootstrap.close(&world, Close::ByClient);
-    client.coordinator.close(&world, Close::ByClient);
+    client.bootstrap.close(&mut world, CloseCause::ByClient);
+    client.coordinator.close(&mut world, CloseCause::ByClient);
     world.wait(seconds(60));
 
     assert_eq!(world.cluster.aborts, []);
-    client.leader.close(&world, Close::ByClient);
+    client.leader.close(&mut world, CloseCause::ByClient);
     assert_aborted_once(&mut world, 2);
 }
 
@@ -79,36 +84,36 @@ fn a_heartbeat_on_any_replica_is_life_and_its_end_is_silence(beat: fn(&mut Clien
     assert_aborted_once(&mut world, 4);
 }
 cases!(a_heartbeat_on_any_replica_is_life_and_its_end_is_silence:
-own(|it: &mut super::Client, world: &mut super::World| it.leader.beat(world)),
-bootstrap(|it: &mut super::Client, world: &mut super::World| it.bootstrap.beat(world)),
-by_turns(|it: &mut super::Client, world: &mut super::World| {
-    it.connections()[world.time.as_secs() as usize % 3].beat(world)
+own(|client: &mut super::Client, world: &mut super::World| client.leader.beat(world)),
+bootstrap(|client: &mut super::Client, world: &mut super::World| client.bootstrap.beat(world)),
+by_turns(|client: &mut super::Client, world: &mut super::World| {
+    client.connections()[world.time.as_secs() as usize % 3].beat(world)
 }));
 
 #[test]
 fn the_heartbeat_of_a_neighbour_that_came_by_another_replica_causes_no_abort() {
     let mut world = World::new(&rule("abort_silent_after = '4s'"));
-    let neighbour = Connection::open(&world, 1, 1, true);
+    let neighbour = Connection::open(&mut world, 1, 1, true);
     world.wait(seconds(5));
     let mut client = Client::start(&mut world, true, 1, [0, 2, 2]);
     client.write(&mut world);
 
     for _ in 0..20 {
         world.wait(seconds(1));
-        neighbour.beat(&world);
+        neighbour.beat(&mut world);
     }
     world.wait(seconds(30));
 
     assert_eq!(world.cluster.aborts, []);
-    assert_eq!(world.cluster.doubts, [Doubt::SharedHeartbeat]);
+    assert_eq!(world.cluster.skips, [SkipReason::SharedHeartbeat]);
 }
 
 fn short_transactions_that_end_on_another_replica_are_not_one_long_one(bumps: bool) {
     let (mut world, mut client) = open("abort_open_after = '5s'", bumps);
 
-    client.goes_on(&mut world, 60, |it, world| {
-        it.commit(world);
-        it.write(world);
+    client.goes_on(&mut world, 60, |client, world| {
+        client.commit(world);
+        client.write(world);
     });
 
     assert_eq!(world.cluster.aborts, []);
@@ -117,7 +122,7 @@ fn short_transactions_that_end_on_another_replica_are_not_one_long_one(bumps: bo
 cases!(short_transactions_that_end_on_another_replica_are_not_one_long_one: v1(false), v2(true));
 
 #[test]
-fn life_that_has_not_been_told_yet_stops_an_abort() {
+fn life_that_has_not_been_replicated_yet_stops_an_abort() {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
     let due = world.time + seconds(5);
     world.cluster.meanwhile = Some(Box::new(move |world| {
@@ -129,8 +134,8 @@ fn life_that_has_not_been_told_yet_stops_an_abort() {
     world.wait(seconds(8));
 
     assert_eq!(
-        world.cluster.conclusions,
-        [Conclusion::Stopped(Obstacle::EvidenceGone)]
+        world.cluster.outcomes,
+        [AbortOutcome::Skipped(SkipReason::EvidenceGone)]
     );
 }
 
@@ -139,35 +144,26 @@ fn every_replica_delays_the_id_during_an_abort_and_not_after_it() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", false);
     world.cluster.on_abort = Some(|world| {
         for at in SPREAD {
-            let (_, verdict) = Connection::open(world, at, 2, false).ask(world, Some(ID));
-            assert!(
-                matches!(
-                    verdict,
-                    Verdict::Hold {
-                        reason: Reason::Aborting,
-                        ..
-                    }
-                ),
-                "{at}"
-            );
+            let verdict = Connection::open(world, at, 2, false).ask_in_vain(world);
+            assert_eq!(verdict, Verdict::Hold(Some(Reason::Aborting)), "{at}");
         }
     });
 
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(4));
 
     assert_eq!(world.cluster.aborts.len(), 1);
-    let (_, verdict) = Connection::open(&world, 2, 2, false).ask(&world, Some(ID));
-    assert_eq!(verdict, Verdict::Admit { despite: None });
+    let verdict = Connection::open(&mut world, 2, 2, false).ask(&mut world, Some(ID));
+    assert_eq!(verdict, Verdict::Admit);
 }
 
 #[test]
 fn an_id_is_delayed_for_at_most_twenty_seconds_for_a_replica_that_dies_while_it_aborts() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", false);
     world.cluster.on_abort = Some(|world| world.replicas[0].is_running = false);
-    let successor = Connection::open(&world, 1, 2, false);
+    let successor = Connection::open(&mut world, 1, 2, false);
 
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(4));
     while successor.init(&mut world) == Verdict::Retry {}
 
@@ -175,40 +171,63 @@ fn an_id_is_delayed_for_at_most_twenty_seconds_for_a_replica_that_dies_while_it_
 }
 
 #[test]
-fn a_replica_whose_policy_would_not_abort_objects() {
+fn a_replica_whose_policy_would_not_abort_vetoes() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", true);
     world
-        .ledger(2)
-        .set_policy(compile(&rule("preset = 'flink'")));
+        .core(2)
+        .policy()
+        .set(compile(&rule("preset = 'flink'")));
 
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(30));
 
     assert_eq!(world.cluster.aborts, []);
     assert_eq!(
-        world.cluster.conclusions[0],
-        Conclusion::Stopped(Obstacle::NoAgreement(Dissent::Policy))
+        world.cluster.outcomes[0],
+        AbortOutcome::Skipped(SkipReason::NoAgreement(Veto::Policy))
     );
 }
 
 #[test]
-fn of_two_intents_the_first_in_the_log_wins() {
+fn of_two_proposals_the_first_in_the_log_wins() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", true);
-    client.crash(&world);
-    while world.suspects.is_empty() {
+    client.crash(&mut world);
+    while world.tasks.is_empty() {
         world.tick();
     }
-    let (_, suspect) = world.suspects.pop_front().unwrap();
+    let first = world.tasks.pop_front().unwrap();
     world.wait(seconds(3));
+    // For one sweep, replica 1 takes itself for the eldest too.
+    let (core, now) = (world.core(1), world.now(1));
+    let peers = vec![replica_id(2), replica_id(0)];
+    let membership = Membership {
+        heard: peers.clone(),
+        peers,
+        whole_until: now + seconds(1),
+        is_eldest: true,
+    };
+    core.replicator().set_membership(membership, now);
+    let Some(SweepEvent::Candidate(second)) = core.stragglers().sweep(now).pop() else {
+        panic!("replica 1 has found no straggler");
+    };
 
     world.replicas[0].delay = Duration::from_millis(200);
-    for at in [0, 1] {
-        world.ledger(at).propose(&suspect, world.now(at));
-    }
-    world.wait(seconds(1));
+    world.run_aborts([first, (1, second)]);
 
-    let carried = [0, 1].map(|at| world.ledger(at).is_carried(&suspect, world.now(at)));
-    assert_eq!(carried, [Err(Obstacle::EvidenceGone), Ok(true)]);
+    let Cluster {
+        outcomes, aborts, ..
+    } = &world.cluster;
+    assert!(
+        matches!(
+            outcomes[..],
+            [
+                AbortOutcome::Skipped(SkipReason::EvidenceGone),
+                AbortOutcome::Aborted { .. }
+            ]
+        ),
+        "{outcomes:?}"
+    );
+    assert!(matches!(aborts[..], [(_, 1)]), "{aborts:?}");
 }
 
 #[test]
@@ -221,24 +240,18 @@ fn observe_mode_reports_once_and_hears_of_a_commit_on_another_replica() {
     client.commit(&mut world);
     world.wait(seconds(5));
 
-    assert_eq!(
-        world.cluster.conclusions,
-        [Conclusion::Ended(Ending::Observed)]
-    );
-    assert_eq!(
-        Vec::from_iter(world.hindsights.iter().map(|it| it.sequel)),
-        [Sequel::Committed]
-    );
+    assert_eq!(world.cluster.outcomes, [AbortOutcome::WouldAbort]);
+    assert_eq!(world.dry_runs, [DryRunOutcome::Committed]);
 }
 
 #[test]
-fn a_crash_just_after_a_write_counts_though_the_first_news_of_both_was_slow() {
+fn a_crash_just_after_a_write_counts_though_the_first_record_of_both_was_slow() {
     let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
     let new = world.start();
     world.replicas[new].delay = Duration::from_millis(500);
     let mut client = Client::start(&mut world, true, 1, [new; 3]);
     client.write(&mut world);
-    client.crash(&world);
+    client.crash(&mut world);
 
     world.tick();
     world.replicas[new].delay = Duration::ZERO;
@@ -246,21 +259,22 @@ fn a_crash_just_after_a_write_counts_though_the_first_news_of_both_was_slow() {
     world.start();
     world.wait(seconds(10));
 
-    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.doubts);
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
 }
 
 #[test]
-fn a_close_that_is_told_again_a_millisecond_later_does_not_start_the_wait_again() {
+fn a_close_that_is_exported_again_a_millisecond_later_does_not_start_the_wait_again() {
     let (mut world, client) = open("abort_disconnected_after = '10s'", true);
     world.wait(seconds(2));
     world.cluster.meanwhile = Some(Box::new(|world| {
         let later = world.time.as_millis() % 1_000 == 0;
         world.replicas[2].started += Duration::from_millis(later.into());
         world.replicas[1].started -= Duration::from_millis(later.into());
-        world.ledger(1).tell_soon(&ID.into());
+        // A broker's response to any InitProducerId makes the replica export the id at once.
+        Connection::open(world, 1, 2, false).ask_in_vain(world);
     }));
 
-    client.crash(&world);
+    client.crash(&mut world);
 
     assert_aborted_once(&mut world, 10);
 }
@@ -275,11 +289,11 @@ fn a_start_between_an_end_and_a_write_on_other_replicas_is_never_taken_for_proof
     client.start_again(&mut world);
     client.write(&mut world);
     world.wait(seconds(2));
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(30));
 
     assert_eq!(world.cluster.aborts, []);
-    assert_eq!(world.cluster.doubts, [Doubt::NoProof]);
+    assert_eq!(world.cluster.skips, [SkipReason::NoProof]);
 }
 cases!(a_start_between_an_end_and_a_write_on_other_replicas_is_never_taken_for_proof: v1(false), v2(true));
 
@@ -292,7 +306,7 @@ fn a_replica_that_joins_keeps_the_rule_under_which_a_transaction_opened() {
     client.write(&mut world);
     client.commit(&mut world);
     client.write(&mut world);
-    client.crash(&world);
+    client.crash(&mut world);
 
     world.policy = compile(&rule("abort_open_after = '5s'"));
     world.start();
@@ -313,7 +327,7 @@ fn an_end_and_the_next_write_on_other_replicas_are_proof(bumps: bool) {
     client.write(&mut world);
     world.wait(seconds(2));
 
-    client.crash(&world);
+    client.crash(&mut world);
 
     assert_aborted_once(&mut world, 2);
 }

@@ -1,19 +1,16 @@
-use fencepost_core::base::{Producer, RequestOutcome};
-use fencepost_core::hygiene::{Application, Doubt, Reason, Verdict};
+//! Duplicate ids, budgets and clamps, when the InitProducerIds pass different replicas.
 
-use super::client::{Client, Connection, ID};
+use fencepost_core::abort::SkipReason;
+use fencepost_core::admission::Reason;
+use fencepost_core::base::{CloseCause, Producer, RequestOutcome};
+
+use super::client::{Client, Connection, ID, Verdict};
 use super::*;
 
-const ADMIT: Verdict = Verdict::Admit { despite: None };
 const REJECT: &str = "[default]\nduplicate_ids = 'reject'\nholder_ttl = '8s'";
 
-fn is_kept_out(world: &World, at: usize, host: u8) -> bool {
-    let challenger = Connection::open(world, at, host, false);
-    let (application, verdict) = challenger.ask(world, Some(ID));
-    world
-        .ledger(at)
-        .conclude(application, RequestOutcome::Refused, world.now(at));
-    verdict != ADMIT
+fn is_kept_out(world: &mut World, at: usize, host: u8) -> bool {
+    Connection::open(world, at, host, false).ask_in_vain(world) != Verdict::Admit
 }
 
 #[test]
@@ -23,7 +20,7 @@ fn a_start_keeps_challengers_out_of_every_replica_within_a_tenth_of_a_second() {
 
     world.wait(Duration::from_millis(100));
 
-    assert!(is_kept_out(&world, 1, 2) && is_kept_out(&world, 2, 2));
+    assert!(is_kept_out(&mut world, 1, 2) && is_kept_out(&mut world, 2, 2));
 }
 
 #[test]
@@ -34,7 +31,7 @@ fn a_challengers_clock_goes_with_it_from_replica_to_replica() {
 
     let verdicts = [1, 2].map(|at| {
         holder.write(&mut world);
-        Connection::open(&world, at, 2, false).init(&mut world)
+        Connection::open(&mut world, at, 2, false).init(&mut world)
     });
 
     assert!(matches!(
@@ -44,12 +41,12 @@ fn a_challengers_clock_goes_with_it_from_replica_to_replica() {
 }
 
 #[test]
-fn a_restart_after_a_crash_waits_at_most_a_second_for_the_news() {
+fn a_restart_after_a_crash_waits_at_most_a_second_for_its_close_to_be_replicated() {
     let mut world = World::new(REJECT);
     let mut holder = Client::start(&mut world, true, 1, [0, 0, 1]);
     holder.goes_on(&mut world, 3, Client::write);
 
-    holder.crash(&world);
+    holder.crash(&mut world);
     let crashed_at = world.time;
     Client::start(&mut world, true, 1, [2; 3]);
 
@@ -63,16 +60,16 @@ fn a_challenger_whose_time_has_run_out_is_not_refused_for_a_holder_that_has_just
     world.wait(seconds(1));
     let verdicts = [(); 2].map(|()| {
         holder.write(&mut world);
-        Connection::open(&world, 1, 2, false).init(&mut world)
+        Connection::open(&mut world, 1, 2, false).init(&mut world)
     });
     assert!(matches!(verdicts, [_, Verdict::Refuse(_)]));
     holder.write(&mut world);
 
-    holder.crash(&world);
+    holder.crash(&mut world);
 
     assert_eq!(
-        Connection::open(&world, 1, 2, false).init(&mut world),
-        ADMIT
+        Connection::open(&mut world, 1, 2, false).init(&mut world),
+        Verdict::Admit
     );
 }
 
@@ -86,8 +83,11 @@ fn takeovers_on_different_replicas_add_up_to_flapping() {
         client
     });
 
-    assert!(is_kept_out(&world, 0, 1), "one that looks like the holder");
-    assert!(!is_kept_out(&world, 0, 2), "the newer instance");
+    assert!(
+        is_kept_out(&mut world, 0, 1),
+        "one that looks like the holder"
+    );
+    assert!(!is_kept_out(&mut world, 0, 2), "the newer instance");
 }
 
 #[test]
@@ -100,42 +100,31 @@ fn a_stale_view_keeps_nobody_out() {
     holder.goes_on(&mut world, 4, Client::write);
 
     assert_eq!(
-        [0, 1, 2].map(|at| is_kept_out(&world, at, 2)),
+        [0, 1, 2].map(|at| is_kept_out(&mut world, at, 2)),
         [true, true, false]
     );
 }
 
-/// Each replica always has so many starts waiting. Gives how many each has granted.
+/// Keeps this many InitProducerIds `waiting` at each replica. Returns how many each has granted.
 fn storm(world: &mut World, waiting: usize, duration: Duration) -> Vec<usize> {
-    let mut queues: Vec<Vec<Application>> = world.replicas.iter().map(|_| Vec::new()).collect();
+    let mut queues = vec![Vec::new(); world.replicas.len()];
     let (mut granted, end) = (vec![0; queues.len()], world.time + duration);
     while world.time < end {
         for (at, queue) in queues.iter_mut().enumerate() {
-            let (ledger, now) = (world.ledger(at), world.now(at));
-            while queue.len() < waiting {
-                queue.push(Connection::open(world, at, 1, false).ask(world, None).0);
-            }
-            for mut application in std::mem::take(queue) {
-                match ledger.judge(&mut application, now) {
-                    Verdict::Hold { .. } => queue.push(application),
-                    Verdict::Admit { .. } => {
-                        ledger.conclude(
-                            application,
-                            RequestOutcome::Accepted(Producer::new(1, 0)),
-                            now,
-                        );
-                        granted[at] += 1;
-                    }
-                    _ => ledger.withdraw(application),
+            queue.resize_with(waiting, || Connection::open(world, at, 1, false));
+            queue.retain(|connection| {
+                let verdict = connection.ask(world, None);
+                if verdict == Verdict::Admit {
+                    connection.respond(world, RequestOutcome::Accepted(Producer::new(1, 0)));
+                    granted[at] += 1;
                 }
-            }
+                matches!(verdict, Verdict::Hold(_))
+            });
         }
         world.tick();
     }
-    for (at, queue) in queues.into_iter().enumerate() {
-        queue
-            .into_iter()
-            .for_each(|it| world.ledger(at).withdraw(it));
+    for connection in queues.into_iter().flatten() {
+        connection.close(world, CloseCause::ByClient);
     }
     granted
 }
@@ -149,32 +138,26 @@ fn a_budget_holds_for_the_group_within_a_seconds_worth() {
 
         let (total, due) = (granted.iter().sum::<usize>(), 20 + 20 * duration as usize);
         assert!(total.abs_diff(due) <= 20, "{granted:?} in {duration} s");
-        assert!(granted.iter().all(|it| *it >= due / 6), "{granted:?}");
+        assert!(granted.iter().all(|count| *count >= due / 6), "{granted:?}");
     }
 }
 
 #[test]
 fn what_was_spent_while_budgets_were_local_is_not_owed_afterwards() {
     let mut world = World::new("[default]\nproducer_id_rate = '20/s'");
-    world
-        .replicas
-        .iter_mut()
-        .for_each(|it| it.is_cut_off = true);
+    world.cut_off(&[0, 1, 2]);
     assert!(
         storm(&mut world, 5, seconds(60))
             .iter()
-            .all(|it| *it >= 1_200)
+            .all(|count| *count >= 1_200)
     );
 
-    world
-        .replicas
-        .iter_mut()
-        .for_each(|it| it.is_cut_off = false);
+    world.reconnect_all();
     world.wait(seconds(2));
 
     assert_eq!(
-        Connection::open(&world, 0, 1, false).ask(&world, None).1,
-        ADMIT
+        Connection::open(&mut world, 0, 1, false).ask(&mut world, None),
+        Verdict::Admit
     );
 }
 
@@ -191,10 +174,10 @@ fn a_replica_that_joins_catches_up_on_holders_and_budgets() {
     }
 
     assert!(world.time - began < Duration::from_millis(200));
-    assert!(is_kept_out(&world, new, 3));
+    assert!(is_kept_out(&mut world, new, 3));
     assert_ne!(
-        Connection::open(&world, new, 1, false).ask(&world, None).1,
-        ADMIT
+        Connection::open(&mut world, new, 1, false).ask(&mut world, None),
+        Verdict::Admit
     );
 }
 
@@ -202,15 +185,15 @@ fn a_replica_that_joins_catches_up_on_holders_and_budgets() {
 fn a_tighter_budget_that_reaches_one_replica_first_locks_nobody_out_for_hours() {
     let mut world = World::new("[default]\nproducer_id_rate = '20/s'");
     let tight = compile("[default]\nproducer_id_rate = '100/h'");
-    world.ledger(1).set_policy(tight.clone());
+    world.core(1).policy().set(tight.clone());
     storm(&mut world, 1, seconds(60));
 
-    (0..3).for_each(|at| world.ledger(at).set_policy(tight.clone()));
+    (0..3).for_each(|at| world.core(at).policy().set(tight.clone()));
     world.wait(seconds(6 * 60));
 
     assert_eq!(
-        Connection::open(&world, 1, 1, false).ask(&world, None).1,
-        ADMIT
+        Connection::open(&mut world, 1, 1, false).ask(&mut world, None),
+        Verdict::Admit
     );
 }
 
@@ -222,9 +205,10 @@ fn a_survivors_next_try_is_not_clamped_by_another_replica() {
     );
     let survivor = Client::start(&mut world, true, 1, [0; 3]);
 
-    survivor.coordinator.survive(&world, world.cluster.epoch);
+    let epoch = world.cluster.epoch;
+    survivor.coordinator.survive(&mut world, epoch);
     world.wait(Duration::from_millis(100));
 
-    let (next_try, _) = Connection::open(&world, 1, 1, false).ask(&world, Some(ID));
-    assert_eq!(next_try.unclamped(), Some(Doubt::Retrying));
+    let next_try = Connection::open(&mut world, 1, 1, false).ask(&mut world, Some(ID));
+    assert_eq!(next_try, Verdict::AdmitUnclamped(SkipReason::Retrying));
 }

@@ -1,109 +1,204 @@
 //! A producer whose connections go to different replicas.
 
 use std::mem;
-use std::time::Duration;
+use std::net::SocketAddr;
+use std::sync::Arc;
 
-use fencepost_core::base::{Identity, Principal, Producer, RequestOutcome, TxnOperation};
-use fencepost_core::hygiene::{
-    Application, Caller, Close, Link, Loss, Start, StartKind, Verdict, Word, Writer,
-};
+use fencepost_core::Event;
+use fencepost_core::abort::{Description, SkipReason};
+use fencepost_core::admission::Reason;
+use fencepost_core::base::{CloseCause, NodeId, Principal, Producer, RequestOutcome, TxnOperation};
+use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
+use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
+use fencepost_core::wire::response::{self, Content};
+use fencepost_core::wire::{Api, VersionedApi, code};
 
 use super::{World, seconds};
 
 pub const ID: &str = "id";
 const OK: RequestOutcome = RequestOutcome::Accepted(None);
 
+/// The producer with this epoch. The id always keeps its producer id.
+pub fn producer(epoch: i16) -> Producer {
+    Producer::new(7, epoch).unwrap()
+}
+
+/// What a session has done with an InitProducerId, as its action and its events show.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Admit,
+    /// Observe mode has let the request pass.
+    AdmitDespite(Reason),
+    /// The request has passed with a timeout that is over its rule's limit.
+    AdmitUnclamped(SkipReason),
+    /// A session gives the reason only when it first holds the request.
+    Hold(Option<Reason>),
+    Retry,
+    Refuse(Reason),
+}
+
+/// Names one of the [`World`]'s sessions. The connection stays open until a test closes it.
+#[derive(Clone, Copy)]
 pub struct Connection {
+    /// The replica that the connection goes through.
     pub at: usize,
-    caller: Caller,
-    link: std::sync::Arc<Link>,
-    writer: Option<Writer>,
+    index: usize,
 }
 
 impl Connection {
-    pub fn open(world: &World, at: usize, host: u8, bootstrap: bool) -> Self {
-        let client = Identity {
-            principal: Principal::Anonymous,
-            source: [10, 0, 0, host].into(),
-            client_id: "app".into(),
+    /// Connects a Java client from the address `10.0.0.{host}`.
+    pub fn open(world: &mut World, at: usize, host: u8, is_bootstrap: bool) -> Self {
+        let index = world.sessions.len();
+        world.sessions.push(Session::new(
+            Arc::clone(&world.replicas[at].context),
+            SocketAddr::from(([10, 0, 0, host], 50_000)),
+            Principal::Anonymous,
+            (!is_bootstrap).then_some(NodeId(1)),
+        ));
+        let connection = Self { at, index };
+        let body = Body::ApiVersions {
+            software: b"apache-kafka-java",
+            version: b"4.4.0",
         };
-        let (link, now) = (Link::new(bootstrap), world.now(at));
-        let caller = world.ledger(at).caller(&link, client, now);
-        caller.greeted("apache-kafka-java", "4.4.0");
-        caller.looked_up(now);
-        link.traffic(false, now);
-        let writer = None;
-        Self {
-            at,
-            caller,
-            link,
-            writer,
+        connection.exchange(world, Api::ApiVersions, body, OK);
+        connection
+    }
+
+    /// Sends an InitProducerId, or offers the held one again. If the request is admitted, it waits
+    /// for [`Connection::respond`].
+    pub fn ask(self, world: &mut World, id: Option<&str>) -> Verdict {
+        let request = InitProducerId::new(id.map(str::as_bytes), id.map(|_| seconds(900)), None);
+        let action = self.send(world, Api::InitProducerId, Body::InitProducerId(request));
+        let session = &mut world.sessions[self.index];
+        let (mut reason, mut unclamped) = (None, None);
+        while let Some(event) = session.poll_event() {
+            match event {
+                Event::Violation(report) => reason = Some(report.violation.reason),
+                Event::TimeoutNotLowered(_, why) => unclamped = Some(*why),
+                _ => {}
+            }
+        }
+        match action {
+            RequestAction::Forward(Some(_)) => Verdict::Admit,
+            RequestAction::Forward(None) => reason
+                .map(Verdict::AdmitDespite)
+                .or(unclamped.map(Verdict::AdmitUnclamped))
+                .unwrap_or(Verdict::Admit),
+            RequestAction::Hold => Verdict::Hold(reason),
+            RequestAction::Reject(error_code) => {
+                assert!(session.poll_reply().is_some());
+                match error_code {
+                    code::COORDINATOR_LOAD_IN_PROGRESS => Verdict::Retry,
+                    _ => Verdict::Refuse(reason.unwrap()),
+                }
+            }
+            RequestAction::Drop => panic!("the session is not draining"),
         }
     }
 
-    pub fn ask(&self, world: &World, id: Option<&str>) -> (Application, Verdict) {
-        let (ledger, now) = (world.ledger(self.at), world.now(self.at));
-        let start = Start {
-            id: id.map(Into::into),
-            timeout: id.map(|_| seconds(900)),
-            kind: StartKind::Fresh,
-        };
-        self.caller.worked();
-        let mut application = ledger.apply(&self.caller, start, now);
-        let verdict = ledger.judge(&mut application, now);
-        (application, verdict)
-    }
-
-    /// Waits out any hold. If it is admitted, the broker grants it.
-    pub fn init(&self, world: &mut World) -> Verdict {
-        let (mut application, mut verdict) = self.ask(world, Some(ID));
-        while let Verdict::Hold { .. } = verdict {
+    /// Initialises [`ID`], and waits out any hold. If the request is admitted, the broker grants it.
+    pub fn init(self, world: &mut World) -> Verdict {
+        let mut verdict = self.ask(world, Some(ID));
+        while let Verdict::Hold(_) = verdict {
             world.tick();
-            verdict = (world.ledger(self.at)).judge(&mut application, world.now(self.at));
+            verdict = self.ask(world, Some(ID));
         }
-        if let Verdict::Admit { .. } = verdict {
-            (world.cluster.epoch, world.cluster.opened_at) = (world.cluster.epoch + 1, None);
-            let granted = RequestOutcome::Accepted(Producer::new(7, world.cluster.epoch));
-            (world.ledger(self.at)).conclude(application, granted, world.now(self.at));
+        if verdict == Verdict::Admit {
+            let epoch = world.cluster.bump_epoch();
+            self.respond(world, RequestOutcome::Accepted(Some(producer(epoch))));
         }
         verdict
     }
 
-    pub fn beat(&self, world: &World) {
+    /// Asks for [`ID`] once and does not take it. The broker refuses the request if it is admitted,
+    /// and otherwise the client leaves.
+    pub fn ask_in_vain(self, world: &mut World) -> Verdict {
+        let verdict = self.ask(world, Some(ID));
+        match verdict {
+            Verdict::Admit => self.respond(world, RequestOutcome::Refused),
+            _ => self.close(world, CloseCause::ByClient),
+        }
+        verdict
+    }
+
+    /// Sends the Metadata request that serves as a heartbeat.
+    pub fn beat(self, world: &mut World) {
+        self.exchange(world, Api::Metadata, Body::Discovery, OK);
+    }
+
+    /// Sends a write that the broker fences, because the coordinator has aborted this epoch's
+    /// transaction.
+    pub fn survive(self, world: &mut World, epoch: i16) {
+        let body = txn_request(epoch, TxnOperation::Write);
+        let action = self.send(world, Api::AddPartitionsToTxn, body);
+        assert_eq!(action, RequestAction::Forward(None));
+        let fenced = || Content::with_error(code::PRODUCER_FENCED);
+        assert_eq!(self.receive(world, fenced()), ResponseAction::Hold);
+        let description = Description {
+            state: "CompleteAbort".into(),
+            producer: Some(producer(epoch + 1)),
+            ..Description::default()
+        };
+        world.sessions[self.index].handle_description(Waiter::Response, Some(description));
+        assert_eq!(self.receive(world, fenced()), ResponseAction::Forward);
+    }
+
+    pub fn close(self, world: &mut World, cause: CloseCause) {
         let now = world.now(self.at);
-        self.link.traffic(false, now);
-        self.caller.errand(true, now).end(OK, Duration::ZERO, now);
+        world.sessions[self.index].handle_close(cause, now);
     }
 
-    /// The broker has turned a request of this epoch away, after an abort by the proxy.
-    pub fn survive(&self, world: &World, epoch: i16) {
-        let request = (&self.caller, &ID.into(), Producer::new(7, epoch).unwrap());
-        (world.ledger(self.at)).remedy(
-            request,
-            &Loss::Aborted,
-            &Word::NotAsked,
-            world.now(self.at),
-        );
+    /// Gives the broker's response to the request that it has.
+    pub fn respond(self, world: &mut World, outcome: RequestOutcome) {
+        let action = self.receive(world, Content::with_outcome(outcome));
+        assert_eq!(action, ResponseAction::Forward);
     }
 
-    pub fn close(&self, world: &World, how: Close) {
-        self.caller.close(how, world.now(self.at));
+    fn exchange(self, world: &mut World, api: Api, body: Body<'_>, outcome: RequestOutcome) {
+        assert_eq!(self.send(world, api, body), RequestAction::Forward(None));
+        self.respond(world, outcome);
     }
 
-    fn work(&mut self, world: &World, epoch: i16, step: TxnOperation, outcome: RequestOutcome) {
-        let (ledger, now) = (world.ledger(self.at), world.now(self.at));
-        self.link.traffic(false, now);
-        self.caller.worked();
-        let producer = Producer::new(7, epoch).unwrap();
-        let effort = ledger.begin_work(&self.caller, ID.into(), producer, step, now);
-        self.writer = ledger
-            .finish_work(effort, outcome, Duration::ZERO, now)
-            .writer;
+    fn send(self, world: &mut World, api: Api, body: Body<'_>) -> RequestAction {
+        let version = api.max_version();
+        let head = request::Head {
+            len: 0,
+            correlation_id: 0,
+            call: Some(VersionedApi { api, version }),
+            client_id: b"app",
+            expects_response: true,
+            body,
+        };
+        let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
+        let action = session.handle_request(&head, &[], now);
+        session.handle_traffic(false, false, now);
+        action
+    }
+
+    /// No test looks at the events of a response, so they are dropped.
+    fn receive(self, world: &mut World, mut content: Content) -> ResponseAction {
+        let head = response::Head {
+            len: 0,
+            correlation_id: 0,
+        };
+        let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
+        let action = session.handle_response(&head, &mut content, &[], now);
+        session.handle_traffic(false, false, now);
+        while session.poll_event().is_some() {}
+        action
     }
 }
 
+fn txn_request(epoch: i16, operation: TxnOperation) -> Body<'static> {
+    Body::Transactional(TxnRequest {
+        transactional_id: ID.as_bytes(),
+        producer: producer(epoch),
+        operation,
+    })
+}
+
 pub struct Client {
-    /// It speaks protocol v2.
+    /// The client speaks transaction protocol v2, in which each commit bumps the epoch.
     bumps: bool,
     pub host: u8,
     epoch: i16,
@@ -113,20 +208,12 @@ pub struct Client {
 }
 
 impl Client {
-    /// Initialises its id anew on the same connections, as Flink does with a pooled producer.
-    pub fn start_again(&mut self, world: &mut World) {
-        assert_eq!(
-            self.coordinator.init(world),
-            Verdict::Admit { despite: None }
-        );
-        self.epoch = world.cluster.epoch;
-    }
-
-    /// With its bootstrap, coordinator and leader connections at these replicas.
+    /// Starts a producer whose bootstrap, coordinator and leader connections go through the
+    /// replicas `at`.
     pub fn start(world: &mut World, bumps: bool, host: u8, at: [usize; 3]) -> Self {
         let [bootstrap, coordinator, leader] =
             [0, 1, 2].map(|n| Connection::open(world, at[n], host, n == 0));
-        assert_eq!(coordinator.init(world), Verdict::Admit { despite: None });
+        assert_eq!(coordinator.init(world), Verdict::Admit);
         let epoch = world.cluster.epoch;
         Self {
             bumps,
@@ -138,7 +225,8 @@ impl Client {
         }
     }
 
-    /// In a transaction whose writes went through replica 1, and now go through replica 2.
+    /// Starts a producer and opens a transaction. Its first writes go through replica 1, and the
+    /// later ones through replica 2.
     pub fn after_its_leader_moved(world: &mut World, bumps: bool) -> Self {
         let mut client = Self::start(world, bumps, 1, [0, 0, 1]);
         client.write(world);
@@ -147,33 +235,28 @@ impl Client {
         client
     }
 
+    /// Initialises the id again on the same connections, as Flink does with a pooled producer.
+    pub fn start_again(&mut self, world: &mut World) {
+        assert_eq!(self.coordinator.init(world), Verdict::Admit);
+        self.epoch = world.cluster.epoch;
+    }
+
     pub fn write(&mut self, world: &mut World) {
+        let write = || txn_request(self.epoch, TxnOperation::Write);
         if world.cluster.opened_at.is_none() && !self.bumps {
             self.coordinator
-                .work(world, self.epoch, TxnOperation::Write, OK);
+                .exchange(world, Api::AddPartitionsToTxn, write(), OK);
         }
         world.cluster.opened_at.get_or_insert(world.time);
-        let (now, producer) = (
-            world.now(self.leader.at),
-            Producer::new(7, self.epoch).unwrap(),
-        );
-        let writer = self.leader.writer.as_ref();
-        match writer.and_then(|it| it.write(ID.as_bytes(), producer, now)) {
-            Some(write) => write.end(OK, Duration::ZERO, now),
-            None => self.leader.work(world, self.epoch, TxnOperation::Write, OK),
-        }
-        self.leader.link.traffic(false, now);
+        self.leader.exchange(world, Api::Produce, write(), OK);
     }
 
     pub fn commit(&mut self, world: &mut World) {
         let next = self.epoch + i16::from(self.bumps);
-        let outcome = RequestOutcome::Accepted(Producer::new(7, next).filter(|_| self.bumps));
-        (self.coordinator).work(
-            world,
-            self.epoch,
-            TxnOperation::End { commit: true },
-            outcome,
-        );
+        let request = txn_request(self.epoch, TxnOperation::End { commit: true });
+        let outcome = RequestOutcome::Accepted(self.bumps.then(|| producer(next)));
+        self.coordinator
+            .exchange(world, Api::EndTxn, request, outcome);
         (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
     }
 
@@ -183,11 +266,11 @@ impl Client {
         self.write(world);
     }
 
-    /// Does `each` once a second.
-    pub fn goes_on(&mut self, world: &mut World, count: u64, each: fn(&mut Self, &mut World)) {
+    /// Calls `step` once a second, `count` times.
+    pub fn goes_on(&mut self, world: &mut World, count: u64, step: fn(&mut Self, &mut World)) {
         for _ in 0..count {
             world.wait(seconds(1));
-            each(self, world);
+            step(self, world);
         }
     }
 
@@ -195,7 +278,9 @@ impl Client {
         [&mut self.bootstrap, &mut self.coordinator, &mut self.leader]
     }
 
-    pub fn crash(mut self, world: &World) {
-        (self.connections().iter()).for_each(|it| it.close(world, Close::ByClient));
+    pub fn crash(self, world: &mut World) {
+        for connection in [self.bootstrap, self.coordinator, self.leader] {
+            connection.close(world, CloseCause::ByClient);
+        }
     }
 }

@@ -1,16 +1,19 @@
-//! One id's coordinator, as far as an abort meets it.
+//! A model of one id's coordinator, and the loop that runs abort tasks against it.
 
-use std::pin::pin;
-use std::task::{Context, Waker};
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, Producer};
-use fencepost_core::hygiene::{
-    Blockage, Conclusion, Coordinator, Description, Doubt, Method, Receipt, Routes, Suspect,
-    Trouble, pursue,
+use fencepost_core::abort::{
+    AbortMethod, AbortOutcome, AbortResponse, Coordinator, CoordinatorError, Description,
+    PartitionTransaction, Routes, SkipReason,
 };
+use fencepost_core::base::{Moment, Producer};
+use fencepost_core::stragglers::AbortTask;
 
 use super::World;
+use super::client::producer;
 
 type Hook = Box<dyn FnMut(&mut World)>;
 
@@ -18,80 +21,109 @@ type Hook = Box<dyn FnMut(&mut World)>;
 pub struct Cluster {
     pub epoch: i16,
     pub opened_at: Option<Duration>,
-    /// When each was sent, and by which replica.
+    /// When each abort was sent, and by which replica.
     pub aborts: Vec<(Duration, usize)>,
-    pub conclusions: Vec<Conclusion>,
-    pub doubts: Vec<Doubt>,
-    /// Called as an abort arrives.
+    /// The outcome of each abort task, in the order in which the tasks ended.
+    pub outcomes: Vec<AbortOutcome>,
+    /// The reasons for which the sweeps have left the transaction open.
+    pub skips: Vec<SkipReason>,
+    /// This is called as an abort arrives.
     pub on_abort: Option<fn(&mut World)>,
-    /// Called at each moment of a pursuit's waiting.
+    /// This is called after each tick for which an abort task waits.
     pub meanwhile: Option<Hook>,
 }
 
-struct Line<'a>(&'a mut World, usize);
-
-impl World {
-    pub fn pursue(&mut self, at: usize, suspect: &Suspect) {
-        let (ledger, mut line) = (self.replicas[at].ledger.clone(), Line(self, at));
-        let mut concluded = None;
-        {
-            let report = |it: &Conclusion, _: &[_]| concluded = Some(it.clone());
-            let pursuit = pin!(pursue(&ledger, suspect, &mut line, report));
-            assert!(
-                pursuit
-                    .poll(&mut Context::from_waker(Waker::noop()))
-                    .is_ready()
-            );
-        }
-        self.cluster.conclusions.extend(concluded);
+impl Cluster {
+    /// Ends any open transaction, and returns the new epoch.
+    pub fn bump_epoch(&mut self) -> i16 {
+        (self.epoch, self.opened_at) = (self.epoch + 1, None);
+        self.epoch
     }
 }
 
-impl Coordinator for Line<'_> {
-    fn now(&self) -> Moment {
-        self.0.now(self.1)
-    }
-
-    async fn sleep_until(&mut self, until: Moment) {
-        while self.now() < until {
-            self.0.tick();
-            if let Some(mut meanwhile) = self.0.cluster.meanwhile.take() {
-                meanwhile(self.0);
-                self.0.cluster.meanwhile = Some(meanwhile);
+impl World {
+    /// Runs the tasks side by side to their ends, each on the replica that is given with it.
+    pub fn run_aborts(&mut self, tasks: impl IntoIterator<Item = (usize, AbortTask)>) {
+        let world = &RefCell::new(self);
+        let run = |(at, task): (usize, AbortTask)| {
+            Box::pin(async move {
+                let outcome = task.run(&mut CoordinatorLink { world, at }, drop).await;
+                world.borrow_mut().cluster.outcomes.push(outcome);
+            })
+        };
+        let mut running = Vec::from_iter(tasks.into_iter().map(run));
+        let context = &mut Context::from_waker(Waker::noop());
+        loop {
+            running.retain_mut(|task| task.as_mut().poll(context).is_pending());
+            if running.is_empty() {
+                return;
+            }
+            let mut world = world.borrow_mut();
+            world.tick();
+            if let Some(mut meanwhile) = world.cluster.meanwhile.take() {
+                meanwhile(&mut world);
+                world.cluster.meanwhile = Some(meanwhile);
             }
         }
     }
+}
 
-    async fn connect(&mut self) -> Result<Option<Method>, Trouble> {
-        Ok(Some(Method::EndTxnV5))
+/// The connection from the replica `at` to the coordinator.
+struct CoordinatorLink<'a, 'w> {
+    world: &'a RefCell<&'w mut World>,
+    at: usize,
+}
+
+impl Coordinator for CoordinatorLink<'_, '_> {
+    fn now(&self) -> Moment {
+        self.world.borrow().now(self.at)
+    }
+
+    async fn sleep_until(&mut self, until: Moment) {
+        poll_fn(|_| match self.now() < until {
+            true => Poll::Pending,
+            false => Poll::Ready(()),
+        })
+        .await;
+    }
+
+    async fn connect(&mut self) -> Result<Option<AbortMethod>, CoordinatorError> {
+        Ok(Some(AbortMethod::EndTxnV5))
     }
 
     async fn writes_beyond(
         &mut self,
         _: &Routes,
         _: &Description,
-    ) -> Result<Vec<Blockage>, Trouble> {
+    ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
         Ok(Vec::new())
     }
 
-    async fn describe(&mut self) -> Result<Description, Trouble> {
+    async fn describe(&mut self) -> Result<Description, CoordinatorError> {
         let Cluster {
             epoch, opened_at, ..
-        } = self.0.cluster;
+        } = self.world.borrow().cluster;
         Ok(Description {
             state: opened_at.map_or("CompleteCommit", |_| "Ongoing").into(),
-            producer: Producer::new(7, epoch),
+            producer: Some(producer(epoch)),
             start_time_ms: opened_at.unwrap_or_default().as_millis() as i64,
             timeout_ms: 900_000,
             partitions: Vec::new(),
         })
     }
 
-    async fn abort(&mut self, _: Method, _: Producer, _: i32) -> Result<Receipt, Trouble> {
-        self.0.cluster.on_abort.inspect(|hook| hook(self.0));
-        let cluster = &mut self.0.cluster;
-        (cluster.epoch, cluster.opened_at) = (cluster.epoch + 1, None);
-        cluster.aborts.push((self.0.time, self.1));
-        Ok(Receipt::Accepted)
+    async fn abort(
+        &mut self,
+        _: AbortMethod,
+        _: Producer,
+        _: i32,
+    ) -> Result<AbortResponse, CoordinatorError> {
+        let world = &mut **self.world.borrow_mut();
+        if let Some(hook) = world.cluster.on_abort {
+            hook(world);
+        }
+        world.cluster.bump_epoch();
+        world.cluster.aborts.push((world.time, self.at));
+        Ok(AbortResponse::Accepted)
     }
 }

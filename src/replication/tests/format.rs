@@ -1,3 +1,5 @@
+//! The format of the state topic's records.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -13,8 +15,8 @@ fn a_version_1_record_opens_whole_and_is_written_the_same() {
             *note = record::text(&serde_json::from_str::<Note>(note.get()).unwrap());
         }
 
-        // These were said of all the clients with one identity. A holder's own library has taken
-        // their place.
+        // Older releases write these keys for an identity. This release ignores them, and goes by
+        // the holder's library.
         let retired = regex::regex!(r#""(idle_limit_s|has_timer)":\w+,"#);
         assert_eq!(record::text(&record).get(), retired.replace_all(line, ""));
     }
@@ -32,16 +34,20 @@ fn a_release_that_adds_keys_and_notes_is_still_understood() {
     world.tick();
 
     let now = world.now(0);
-    let holding = world.ledger(0).holding(&"payments-7".into(), now).unwrap();
-    assert_eq!(holding.client.principal.name(), "payments");
+    let holder = world
+        .core(0)
+        .inspector()
+        .holder(&"payments-7".into(), now)
+        .unwrap();
+    assert_eq!(holder.client.principal.name(), "payments");
     assert_eq!(
-        (holding.opened_at, holding.connected),
+        (holder.opened_at, holder.connected),
         (Some(now - seconds(4)), true)
     );
-    assert_eq!(holding.software.as_deref(), Some("apache-kafka-java 4.4.0"));
+    assert_eq!(holder.software.as_deref(), Some("apache-kafka-java 4.4.0"));
 }
 
-/// Every number of a record, as a pointer.
+/// Returns the JSON pointer of every number in `value`.
 fn numbers(value: &Value, path: &str) -> Vec<String> {
     let inner = |(key, value): (String, &Value)| numbers(value, &format!("{path}/{key}"));
     match value {
@@ -69,7 +75,7 @@ fn no_number_in_a_record_stops_a_replica() {
     let records: Value = VERSION_1
         .lines()
         .take(2)
-        .map(|it| it.parse::<Value>().unwrap())
+        .map(|line| line.parse::<Value>().unwrap())
         .collect();
     for pointer in numbers(&records, "") {
         for extreme in [
@@ -89,7 +95,7 @@ fn no_number_in_a_record_stops_a_replica() {
                     .as_array()
                     .unwrap()
                     .iter()
-                    .map(|it| it.to_string().into()),
+                    .map(|record| record.to_string().into()),
             );
             world.wait(Duration::from_millis(200));
 

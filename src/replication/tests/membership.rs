@@ -1,6 +1,8 @@
+//! Replicas that join, leave, go missing or write what the others cannot read.
+
 use fencepost_core::base::{Producer, RequestOutcome};
 
-use super::client::{Client, Connection};
+use super::client::{Client, Connection, Verdict};
 use super::*;
 use crate::replication::member::State;
 
@@ -19,8 +21,8 @@ fn an_idle_group_writes_one_record_a_second_for_each_replica() {
     world.wait(seconds(10));
 
     assert_eq!(world.log.len() - before, 30);
-    let is_empty = |it: &Vec<u8>| it.ends_with(br#""news":[],"notes":[]}"#);
-    assert!(world.log[before..].iter().all(is_empty), "news echoes");
+    let is_empty = |record: &Vec<u8>| record.ends_with(br#""news":[],"notes":[]}"#);
+    assert!(world.log[before..].iter().all(is_empty), "a message echoes");
 }
 
 #[test]
@@ -36,7 +38,7 @@ fn one_that_says_goodbye_is_not_waited_for() {
     );
     let view = world.replicas[2].group.view(world.now(2));
     assert_eq!(
-        Vec::from_iter(view.replicas.iter().map(|it| it.is_eldest)),
+        Vec::from_iter(view.replicas.iter().map(|replica| replica.is_eldest)),
         [false, true]
     );
 }
@@ -77,24 +79,24 @@ fn one_that_cannot_hear_gives_nobody_up() {
 #[test]
 fn a_record_that_lands_twice_counts_once() {
     let mut world = World::new("[default]\nproducer_id_rate = '2/h'");
-    let (application, _) = Connection::open(&world, 0, 1, false).ask(&world, None);
-    let granted = RequestOutcome::Accepted(Producer::new(1, 0));
-    world.ledger(0).conclude(application, granted, world.now(0));
+    let connection = Connection::open(&mut world, 0, 1, false);
+    assert_eq!(connection.ask(&mut world, None), Verdict::Admit);
+    connection.respond(&mut world, RequestOutcome::Accepted(Producer::new(1, 0)));
     let before = world.log.len();
     world.wait(seconds(1));
 
     world.log.extend_from_within(before..);
     world.wait(seconds(1));
 
-    let asked = [0; 2].map(|_| Connection::open(&world, 1, 1, false).ask(&world, None).1);
+    let asked = [0; 2].map(|_| Connection::open(&mut world, 1, 1, false).ask(&mut world, None));
     assert_eq!(
-        asked.map(|it| matches!(it, fencepost_core::hygiene::Verdict::Admit { .. })),
+        asked.map(|verdict| verdict == Verdict::Admit),
         [true, false]
     );
 }
 
 #[test]
-fn what_a_lost_record_said_is_told_again() {
+fn the_contents_of_a_lost_record_are_sent_again() {
     let mut world = World::new("");
     world.replicas[0].delay = TICK;
     Client::start(&mut world, true, 1, [0; 3]);
@@ -103,7 +105,7 @@ fn what_a_lost_record_said_is_told_again() {
     world.replicas[0].unsent.take().unwrap();
     world.wait(seconds(4));
 
-    assert_eq!(world.ledger(1).census().holders, 1);
+    assert_eq!(world.core(1).table_stats().holders, 1);
     assert_eq!(world.pause(1), None);
 }
 
@@ -117,7 +119,7 @@ fn what_is_no_replicas_record_is_counted_and_skipped() {
     let events = world.replicas[0].events.iter();
     assert_eq!(
         events
-            .filter(|it| matches!(it, GroupEvent::Unreadable { .. }))
+            .filter(|event| matches!(event, GroupEvent::Unreadable { .. }))
             .count(),
         4
     );
@@ -138,20 +140,23 @@ fn a_replica_that_writes_a_later_version_pauses_aborts_for_as_long_as_it_does() 
     assert_eq!(world.pause(0), waits_for("#5", State::Unreadable));
     let why = "it has version 2, and this release reads 1";
     assert!(
-        matches!(world.replicas[0].events.last(), Some(GroupEvent::Unreadable { why: it, .. }) if it == why)
+        matches!(world.replicas[0].events.last(), Some(GroupEvent::Unreadable { why: found, .. }) if found == why)
     );
     world.wait(GONE_AFTER);
     assert_eq!(world.pause(0), None);
 }
 
 #[test]
-fn much_news_is_split_into_records_that_a_broker_takes() {
+fn many_messages_are_split_into_records_that_a_broker_takes() {
     let mut world = World::new("");
-    let connection = Connection::open(&world, 0, 1, false);
+    let connection = Connection::open(&mut world, 0, 1, false);
     for number in 0..5_000 {
-        let (application, _) = connection.ask(&world, Some(&format!("id-{number}")));
-        let granted = RequestOutcome::Accepted(Producer::new(number, 0));
-        world.ledger(0).conclude(application, granted, world.now(0));
+        let id = format!("id-{number}");
+        assert_eq!(connection.ask(&mut world, Some(&id)), Verdict::Admit);
+        connection.respond(
+            &mut world,
+            RequestOutcome::Accepted(Producer::new(number, 0)),
+        );
     }
     world.wait(seconds(2));
 
@@ -160,8 +165,8 @@ fn much_news_is_split_into_records_that_a_broker_takes() {
         world.tick();
     }
 
-    assert_eq!(world.ledger(new).census().holders, 5_000);
-    assert!(world.log.iter().all(|it| it.len() < 450_000));
+    assert_eq!(world.core(new).table_stats().holders, 5_000);
+    assert!(world.log.iter().all(|record| record.len() < 450_000));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Groups in fake time: real ledgers and real records, with a list for the topic.
+//! Tests of groups in fake time. The cores, the sessions and the records are real, and the state
+//! topic is a list.
 
 mod aborts;
 mod admission;
@@ -13,11 +14,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_core::abort::DryRunOutcome;
 use fencepost_core::base::Moment;
-use fencepost_core::hygiene::sharing::Incarnation;
-use fencepost_core::hygiene::sharing::news::Age;
-use fencepost_core::hygiene::{Hindsight, Ledger, Room, Sighting, Suspect};
+use fencepost_core::ids::TableLimits;
+use fencepost_core::peers::ReplicaId;
+use fencepost_core::peers::message::Age;
 use fencepost_core::policy::{Policy, Source};
+use fencepost_core::session::{Session, SessionContext};
+use fencepost_core::stragglers::{AbortTask, SweepEvent};
+use fencepost_core::{Core, Event};
 
 use super::TICK;
 use super::group::{Group, GroupEvent, PauseReason};
@@ -39,15 +44,20 @@ fn rule(keys: &str) -> String {
     format!("[[rule]]\nname = 'test'\nmatch.source = '10.0.0.0/8'\n{keys}")
 }
 
+/// The ids fall as the replicas start, so that no test passes because the eldest has the lowest.
+fn replica_id(number: usize) -> ReplicaId {
+    ReplicaId(1_000 - number as u64)
+}
+
 struct Replica {
-    ledger: Arc<Ledger>,
+    context: Arc<SessionContext>,
     group: Group,
-    /// By the world's time. Each has a clock of its own.
+    /// When the replica started, by the world's time. Its own clock counts from then.
     started: Duration,
     is_running: bool,
-    /// From the topic alone.
+    /// The replica cannot reach the state topic, but still serves its clients.
     is_cut_off: bool,
-    /// Until each of its records is in the log.
+    /// How long each of its records takes to reach the log.
     delay: Duration,
     unsent: Option<(Vec<u8>, Duration)>,
     events: Vec<GroupEvent>,
@@ -58,13 +68,15 @@ struct World {
     time: Duration,
     log: Vec<Vec<u8>>,
     replicas: Vec<Replica>,
-    suspects: VecDeque<(usize, Suspect)>,
-    hindsights: Vec<Hindsight>,
+    sessions: Vec<Session>,
+    /// The abort tasks that have yet to be run, each with the replica whose sweep made it.
+    tasks: VecDeque<(usize, AbortTask)>,
+    dry_runs: Vec<DryRunOutcome>,
     cluster: coordinator::Cluster,
 }
 
 impl World {
-    /// Three replicas, of which the first is the eldest.
+    /// Starts three replicas, of which the first is the eldest.
     fn new(policy: &str) -> Self {
         let mut world = Self::empty(policy);
         for _ in 0..3 {
@@ -81,16 +93,21 @@ impl World {
             time: Duration::ZERO,
             log: Vec::new(),
             replicas: Vec::new(),
-            suspects: VecDeque::new(),
-            hindsights: Vec::new(),
+            sessions: Vec::new(),
+            tasks: VecDeque::new(),
+            dry_runs: Vec::new(),
             cluster: Default::default(),
         }
     }
 
     fn start(&mut self) -> usize {
         let number = self.replicas.len();
-        let own = Incarnation(1_000 - number as u64);
-        let ledger = Arc::new(Ledger::new(self.policy.clone(), Room::of(50_000)).in_group(own));
+        let own = replica_id(number);
+        let core = Arc::new(Core::new(
+            self.policy.clone(),
+            TableLimits::of(50_000),
+            Some(own),
+        ));
         let about = About {
             name: format!("r{number}").into(),
             release: "0.1.0".into(),
@@ -99,8 +116,8 @@ impl World {
             started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
         };
         self.replicas.push(Replica {
-            group: Group::new(own, ledger.clone(), GONE_AFTER, about),
-            ledger,
+            group: Group::new(own, core.clone(), GONE_AFTER, about),
+            context: SessionContext::without_limits(core),
             started: self.time,
             is_running: true,
             is_cut_off: false,
@@ -111,32 +128,44 @@ impl World {
         number
     }
 
-    /// Its connections must have been closed.
+    /// Stops a replica gracefully. Its connections must have been closed.
     fn leave(&mut self, at: usize) {
         self.replicas[at].group.part(Phase::Left);
         self.wait(seconds(2));
         self.replicas[at].is_running = false;
     }
 
+    fn cut_off(&mut self, replicas: &[usize]) {
+        for at in replicas {
+            self.replicas[*at].is_cut_off = true;
+        }
+    }
+
+    fn reconnect_all(&mut self) {
+        for replica in &mut self.replicas {
+            replica.is_cut_off = false;
+        }
+    }
+
     fn now(&self, at: usize) -> Moment {
         Moment::LAUNCH + (self.time - self.replicas[at].started)
     }
 
-    fn ledger(&self, at: usize) -> &Ledger {
-        &self.replicas[at].ledger
+    fn core(&self, at: usize) -> &Core {
+        self.replicas[at].context.core()
     }
 
     fn pause(&self, at: usize) -> Option<PauseReason> {
         self.replicas[at].group.view(self.now(at)).pause
     }
 
-    /// Also takes each suspect to its end.
+    /// Lets time pass, and runs each abort task to its end, which may take longer.
     fn wait(&mut self, duration: Duration) {
         let end = self.time + duration;
         while self.time < end {
             self.tick();
-            if let Some((at, suspect)) = self.suspects.pop_front() {
-                self.pursue(at, &suspect);
+            if let Some(task) = self.tasks.pop_front() {
+                self.run_aborts([task]);
             }
         }
     }
@@ -152,19 +181,21 @@ impl World {
 
     fn run(&mut self, at: usize) {
         let (now, time, replica) = (self.now(at), self.time, &mut self.replicas[at]);
-        let group = &mut replica.group;
+        let (group, core) = (&mut replica.group, replica.context.core());
         if !replica.is_cut_off {
             if group.must_join(now) {
                 group.join(0..self.log.len() as i64, now);
                 replica.unsent = None;
             }
             if replica.unsent.is_none() {
-                let gather = |extent| Round::gather(&replica.ledger, &[], extent, now);
+                let gather = |extent| Round::gather(core, &[], extent, now);
                 let round = group.due(now).and_then(gather);
                 let record = group.write(round, now);
-                replica.unsent = record.map(|it| (it, time + replica.delay));
+                replica.unsent = record.map(|record| (record, time + replica.delay));
             }
-            (self.log).extend(replica.unsent.take_if(|it| it.1 <= time).map(|it| it.0));
+            if let Some((record, _)) = replica.unsent.take_if(|(_, due)| *due <= time) {
+                self.log.push(record);
+            }
             for offset in group.position().unwrap().1..self.log.len() as i64 {
                 group.read(offset, record::read(&self.log[offset as usize]), now);
                 group.read_to(offset + 1, None);
@@ -172,12 +203,14 @@ impl World {
         }
         if time.as_millis() % 100 == 0 {
             replica.events.extend(group.review(now));
-            for sighting in replica.ledger.sweep(now) {
-                match sighting {
-                    Sighting::Suspect(suspect) => self.suspects.push_back((at, suspect)),
-                    Sighting::Hindsight(hindsight) => self.hindsights.push(hindsight),
-                    Sighting::Spared(_, doubt) => self.cluster.doubts.push(doubt),
-                    Sighting::Finding(..) => {}
+            for found in core.stragglers().sweep(now) {
+                match found {
+                    SweepEvent::Candidate(task) => self.tasks.push_back((at, task)),
+                    SweepEvent::Skipped(straggler) => self.cluster.skips.push(straggler.reason),
+                    SweepEvent::Report(Event::DryRunEnded(result)) => {
+                        self.dry_runs.push(result.outcome)
+                    }
+                    SweepEvent::Report(_) => {}
                 }
             }
         }

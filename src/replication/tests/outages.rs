@@ -1,6 +1,7 @@
 //! Aborts while replicas are cut off, given up or gone.
 
-use fencepost_core::hygiene::{Close, Conclusion, Doubt, Obstacle};
+use fencepost_core::abort::{AbortOutcome, SkipReason};
+use fencepost_core::base::CloseCause;
 use testbed::cases;
 
 use super::aborts::{SPREAD, assert_aborted_once, open, rule};
@@ -9,18 +10,13 @@ use super::*;
 
 fn aborts_pause_while_replicas_are_cut_off_and_then_go_on(cut_off: &[usize], outage: u64) {
     let (mut world, client) = open("abort_disconnected_after = '5s'", true);
-    cut_off
-        .iter()
-        .for_each(|at| world.replicas[*at].is_cut_off = true);
+    world.cut_off(cut_off);
 
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(outage));
 
     assert_eq!(world.cluster.aborts, []);
-    world
-        .replicas
-        .iter_mut()
-        .for_each(|it| it.is_cut_off = false);
+    world.reconnect_all();
     while SPREAD.iter().any(|at| world.pause(*at).is_some()) {
         world.tick();
     }
@@ -36,7 +32,7 @@ fn a_replica_that_is_gone_stops_pausing_aborts_after_its_time() {
     client.write(&mut world);
 
     world.replicas[0].is_running = false;
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(GONE_AFTER - seconds(1));
 
     assert_aborted_once(&mut world, 2);
@@ -58,7 +54,7 @@ fn a_producer_at_work_through_a_replica_that_was_given_up_is_spared() {
     }
 
     assert_eq!((world.pause(0), &*world.cluster.aborts), (None, &[][..]));
-    assert!(world.cluster.doubts.contains(&Doubt::ReplicaLost));
+    assert!(world.cluster.skips.contains(&SkipReason::ReplicaLost));
 }
 
 #[test]
@@ -81,10 +77,7 @@ fn a_replica_whose_clock_stopped_for_a_while_makes_no_life_seem_old() {
 fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is_back() {
     for spread in 0..54 {
         let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
-        world
-            .replicas
-            .iter_mut()
-            .for_each(|it| it.is_cut_off = true);
+        world.cut_off(&[0, 1, 2]);
         world.wait(seconds(5));
         let at = [1, 3, 9].map(|digit| spread / digit % 3);
         let mut client = Client::start(&mut world, spread >= 27, 1, at);
@@ -92,7 +85,7 @@ fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is
             step(&mut client, &mut world);
             world.tick();
         }
-        client.crash(&world);
+        client.crash(&mut world);
         world.wait(seconds(10));
 
         for replica in 0..3 {
@@ -106,8 +99,8 @@ fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is
             cluster.aborts.len(),
             1,
             "{at:?}: {:?} {:?}",
-            cluster.conclusions,
-            cluster.doubts
+            cluster.outcomes,
+            cluster.skips
         );
     }
 }
@@ -115,9 +108,9 @@ fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is
 /// Another replica is cut off for `outage` seconds, and so reads the dead one's last records late.
 fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again(outage: u64) {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
-    let work = |it: &mut Client, world: &mut World| {
-        it.commit(world);
-        it.write(world);
+    let work = |client: &mut Client, world: &mut World| {
+        client.commit(world);
+        client.write(world);
     };
     world.wait(seconds(2));
     world.replicas[1].is_cut_off = outage > 0;
@@ -125,7 +118,7 @@ fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again(outage: u64
 
     world.replicas[2].is_running = false;
     world.wait(seconds(1));
-    client.leader = Connection::open(&world, 0, 1, false);
+    client.leader = Connection::open(&mut world, 0, 1, false);
     client.goes_on(&mut world, outage, work);
     world.replicas[1].is_cut_off = false;
     client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, work);
@@ -156,7 +149,7 @@ fn a_producer_that_reconnects_just_after_a_dead_replicas_last_record_is_watched_
 
     world.replicas[2].is_running = false;
     world.tick();
-    client.leader = Connection::open(&world, 0, 1, false);
+    client.leader = Connection::open(&mut world, 0, 1, false);
     client.write(&mut world);
     client.goes_on(&mut world, 3, Client::begin_the_next);
     world.replicas[1].is_cut_off = false;
@@ -188,8 +181,8 @@ fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_le
     client.write(&mut world);
     world.wait(seconds(2));
     for connection in client.connections() {
-        let how = [Close::ByProxy, Close::ByClient][connection.at.min(1)];
-        connection.close(&world, how);
+        let cause = [CloseCause::ByProxy, CloseCause::ByClient][connection.at.min(1)];
+        connection.close(&mut world, cause);
     }
 
     for old in [0, 2, 3, 4] {
@@ -201,7 +194,10 @@ fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_le
     world.wait(seconds(15));
 
     assert_eq!(world.cluster.aborts, []);
-    assert_eq!(world.cluster.doubts.last(), Some(&Doubt::NotClosedByClient));
+    assert_eq!(
+        world.cluster.skips.last(),
+        Some(&SkipReason::NotClosedByClient)
+    );
 }
 cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left:
     all([0; 3]), one([1, 0, 1]));
@@ -210,15 +206,15 @@ cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_hav
 fn a_producer_whose_replica_left_is_watched_again_once_it_has_written() {
     for writes in [false, true] {
         let (mut world, mut client) = open("abort_disconnected_after = '2s'", true);
-        client.leader.close(&world, Close::ByProxy);
+        client.leader.close(&mut world, CloseCause::ByProxy);
         world.leave(2);
         world.wait(seconds(10));
-        client.leader = Connection::open(&world, 0, 1, false);
+        client.leader = Connection::open(&mut world, 0, 1, false);
         if writes {
             client.write(&mut world);
         }
 
-        client.crash(&world);
+        client.crash(&mut world);
         world.wait(seconds(30));
 
         assert_eq!(world.cluster.aborts.len(), usize::from(writes));
@@ -231,7 +227,7 @@ fn what_one_eldest_has_left_alone_the_next_does_too() {
     let mut client = Client::start(&mut world, true, 1, [1; 3]);
     client.write(&mut world);
     world.cluster.meanwhile = Some(Box::new(|world| world.cluster.opened_at = Some(world.time)));
-    client.crash(&world);
+    client.crash(&mut world);
     world.wait(seconds(5));
 
     world.cluster.meanwhile = None;
@@ -239,18 +235,18 @@ fn what_one_eldest_has_left_alone_the_next_does_too() {
     world.wait(seconds(10));
 
     assert_eq!(
-        world.cluster.conclusions,
-        [Conclusion::Stopped(Obstacle::AnotherTransaction)]
+        world.cluster.outcomes,
+        [AbortOutcome::Skipped(SkipReason::AnotherTransaction)]
     );
 }
 
 fn a_producer_is_watched_again_when_replicas_that_were_given_up_are_back(cut_off: &[usize]) {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
     client.goes_on(&mut world, 2, Client::write);
-    (cut_off.iter()).for_each(|at| world.replicas[*at].is_cut_off = true);
+    world.cut_off(cut_off);
     client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::write);
 
-    (world.replicas.iter_mut()).for_each(|it| it.is_cut_off = false);
+    world.reconnect_all();
     client.goes_on(&mut world, 5, Client::write);
 
     assert_aborted_once(&mut world, 5);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
-use fencepost_core::hygiene::Close;
+use fencepost_core::base::CloseCause;
 use testbed::Dice;
 
 use super::client::{Client, Connection};
@@ -14,7 +14,7 @@ const SEEDS: u64 = 40;
 const TRIGGERS: &str = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'
     abort_no_writes_after = '5s'\nabort_open_after = '7s'";
 
-/// It stays within each threshold, and not by much.
+/// A producer that stays within each threshold, and not by much.
 struct Worker {
     client: Client,
     dice: Dice,
@@ -29,7 +29,10 @@ impl Worker {
         for connection in self.client.connections() {
             let is_dead = !world.replicas[connection.at].is_running;
             if is_dead || dice.within(0..600) == 0 {
-                connection.close(world, dice.pick(&[Close::ByClient, Close::ByBroker]));
+                connection.close(
+                    world,
+                    dice.pick(&[CloseCause::ByClient, CloseCause::ByBroker]),
+                );
                 *connection = Connection::open(world, dice.pick(&running), host, false);
             }
         }
@@ -39,15 +42,12 @@ impl Worker {
         }
         if world.time >= self.next_step {
             let age = world.cluster.opened_at.map(|at| world.time - at);
-            let pause = match age.is_some_and(|age| age > seconds(2) || dice.percent(50)) {
-                true => {
-                    (
-                        self.client.commit(world),
-                        dice.pick(&[0, 0, 50, 900, 6_000, 20_000]),
-                    )
-                        .1
-                }
-                false => (self.client.write(world), dice.pick(&[0, 0, 50, 900, 4_500])).1,
+            let pause = if age.is_some_and(|age| age > seconds(2) || dice.percent(50)) {
+                self.client.commit(world);
+                dice.pick(&[0, 0, 50, 900, 6_000, 20_000])
+            } else {
+                self.client.write(world);
+                dice.pick(&[0, 0, 50, 900, 4_500])
             };
             self.next_step = world.time + Duration::from_millis(pause);
         }
@@ -63,11 +63,8 @@ fn running(world: &World) -> Vec<usize> {
 /// No replica is cut off for `gone_after`, past which a producer that moves to it is out of sight.
 fn disturb(world: &mut World, dice: &mut Dice) {
     let at = dice.pick(&running(world));
-    let was_cut_off = world.replicas.iter().any(|it| it.is_cut_off);
-    world
-        .replicas
-        .iter_mut()
-        .for_each(|it| it.is_cut_off = false);
+    let was_cut_off = world.replicas.iter().any(|replica| replica.is_cut_off);
+    world.reconnect_all();
     match dice.within(0..10) {
         0 => {
             world.start();
@@ -81,7 +78,7 @@ fn disturb(world: &mut World, dice: &mut Dice) {
 }
 
 fn seeds() -> Range<u64> {
-    0..std::env::var("GROUP_SEEDS").map_or(SEEDS, |it| it.parse().unwrap())
+    0..std::env::var("GROUP_SEEDS").map_or(SEEDS, |count| count.parse().unwrap())
 }
 
 #[test]
@@ -117,26 +114,26 @@ fn a_healthy_producer_is_never_aborted_and_a_dead_one_is_on_time() {
 
         world.cluster.meanwhile = None;
         let mut client = Rc::into_inner(worker).unwrap().into_inner().client;
-        // The worker may have been about to, just within a threshold.
+        // The worker may have been about to commit, just within a threshold.
         client.commit(&mut world);
         for step in [Client::write, Client::commit, Client::write] {
             client.goes_on(&mut world, 1, step);
         }
         assert_eq!(world.cluster.aborts, [], "seed {seed}");
         world.wait(Duration::from_millis(100));
-        client.crash(&world);
+        client.crash(&mut world);
         world.wait(seconds(2 + 3));
         assert_eq!(
             world.cluster.aborts.len(),
             1,
             "seed {seed}: {:?}",
-            world.cluster.doubts
+            world.cluster.skips
         );
     }
 }
 
-/// Its leader's connection is at replica 2, which is given up while the others lag, join and are
-/// cut off. If that one has died the producer moves on, and else it writes on out of sight.
+/// The producer writes through replica 2, which is given up while the others lag, join and are cut
+/// off. If replica 2 has died, the producer moves on. Otherwise it goes on writing out of sight.
 #[test]
 fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
     for seed in seeds() {
@@ -158,7 +155,7 @@ fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
             if round == 0 && has_died {
                 world.replicas[2].is_running = false;
                 world.wait(Duration::from_millis(100));
-                client.leader = Connection::open(&world, 0, 1, false);
+                client.leader = Connection::open(&mut world, 0, 1, false);
             }
             world.replicas[2].is_cut_off = true;
             work(&mut client, &mut world);
@@ -177,7 +174,7 @@ fn a_producer_whose_replica_was_given_up_is_aborted_only_if_it_had_moved_on() {
             world.cluster.aborts.len(),
             usize::from(has_died),
             "seed {seed}: {:?}",
-            world.cluster.doubts
+            world.cluster.skips
         );
     }
 }
