@@ -144,18 +144,18 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub(super) fn new(holding: &HolderView, now: Moment) -> Self {
+    pub(super) fn new(holder: &HolderView, now: Moment) -> Self {
         Self {
-            who: ClientInfo::new(&holding.client, &holding.rule),
-            software: holding.software.clone(),
-            producer_id: holding.producer.id.0,
-            epoch: holding.producer.epoch.0,
-            committer: holding.committer,
-            since: Time::of(holding.since, now),
-            connected: holding.connected,
-            gone_since: holding.gone_since.map(|at| Time::of(at, now)),
-            last_work: Time::of(holding.last_work, now),
-            last_sign_of_life: Time::of(holding.last_life, now),
+            who: ClientInfo::new(&holder.client, &holder.rule),
+            software: holder.software.clone(),
+            producer_id: holder.producer.id.0,
+            epoch: holder.producer.epoch.0,
+            committer: holder.committer,
+            since: Time::of(holder.since, now),
+            connected: holder.connected,
+            gone_since: holder.gone_since.map(|at| Time::of(at, now)),
+            last_work: Time::of(holder.last_work, now),
+            last_sign_of_life: Time::of(holder.last_life, now),
         }
     }
 }

@@ -144,13 +144,15 @@ impl Snapshots {
         let unlisted = own.filter(|(at, id)| *at <= began && !listed.contains(id));
         let mut unlisted: Vec<_> = unlisted.map(|(_, id)| id).collect();
         if is_answered && listing.gaps.is_empty() && !unlisted.is_empty() {
-            let heard = self
+            let described = self
                 .cluster
                 .ask(self.cluster.inspector().describe_all(&unlisted))
                 .await;
-            for account in heard.unwrap_or_default() {
-                listed.insert(account.0.clone());
-                listing.found.extend(account.1.is_open().then_some(account));
+            for (id, description) in described.unwrap_or_default() {
+                listed.insert(id.clone());
+                if description.is_open() {
+                    listing.found.push((id, description));
+                }
             }
             unlisted.retain(|id| !listed.contains(id));
             let gap = "some transactions have no coordinator that answers".to_owned();
@@ -165,16 +167,18 @@ impl Snapshots {
         let mut hanging = self.hanging.list();
         let partitions = hanging
             .iter()
-            .map(|(blockage, _)| blockage.partition.clone())
+            .map(|(transaction, _)| transaction.partition.clone())
             .collect();
         if let Ok(Partial { found, .. }) = self
             .cluster
             .ask(self.cluster.inspector().backlogs(&partitions))
             .await
         {
-            hanging.retain(|(blockage, _)| {
-                let open = found.get(&blockage.partition).map(|backlog| &backlog.open);
-                open.is_none_or(|open| open.iter().any(|other| other.key() == blockage.key()))
+            hanging.retain(|(transaction, _)| {
+                let open = found
+                    .get(&transaction.partition)
+                    .map(|backlog| &backlog.open);
+                open.is_none_or(|open| open.iter().any(|other| other.key() == transaction.key()))
             });
         }
         hanging
@@ -191,21 +195,21 @@ fn join(
     let Partial { found, gaps } = listing;
     let mut transactions: Vec<_> = found
         .iter()
-        .filter_map(|account| listed(core, clock, account))
+        .filter_map(|described| listed(core, clock, described))
         .collect();
     transactions.extend(
         unlisted
             .iter()
             .filter_map(|id| unconfirmed(core, clock, id)),
     );
-    hanging.sort_by_key(|(blockage, _)| blockage.producer.id);
+    hanging.sort_by_key(|(transaction, _)| transaction.producer.id);
     let by_producer = hanging.chunk_by(|a, b| a.0.producer.id == b.0.producer.id);
     transactions.extend(by_producer.map(|same| {
         let (first, id) = &same[0];
         Transaction {
             partitions: same
                 .iter()
-                .map(|(blockage, _)| BlockedPartition::new(&blockage.partition))
+                .map(|(transaction, _)| BlockedPartition::new(&transaction.partition))
                 .collect(),
             ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
         }
@@ -219,15 +223,15 @@ fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<
     // The holder may have committed since, and moved on to a later epoch. An epoch later than the
     // holder's belongs to a producer that is connected directly, unless the coordinator has raised
     // it to end the transaction.
-    let is_its_own = |holding: &HolderView| {
-        let is_current = holding.producer.epoch >= producer.epoch || !description.is_ongoing();
-        holding.producer.id == producer.id && is_current
+    let is_its_own = |holder: &HolderView| {
+        let is_current = holder.producer.epoch >= producer.epoch || !description.is_ongoing();
+        holder.producer.id == producer.id && is_current
     };
-    let holding = core.inspector().holder(id, now).filter(is_its_own);
+    let holder = core.inspector().holder(id, now).filter(is_its_own);
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
-        holder: holding.map(|holding| Holder::new(&holding, now)),
+        holder: holder.map(|holder| Holder::new(&holder, now)),
         partitions: description
             .partitions
             .iter()
@@ -239,15 +243,15 @@ fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<
 
 fn unconfirmed(core: &Core, clock: Clock, id: &TransactionalId) -> Option<Transaction> {
     let now = clock.now();
-    let holding = core.inspector().holder(id, now)?;
-    let opened_at = Time::of(holding.opened_at?, now);
+    let holder = core.inspector().holder(id, now)?;
+    let opened_at = Time::of(holder.opened_at?, now);
     Some(Transaction {
-        timeout_ms: holding.timeout.map(millis),
-        holder: Some(Holder::new(&holding, now)),
+        timeout_ms: holder.timeout.map(millis),
+        holder: Some(Holder::new(&holder, now)),
         ..Transaction::new(
             Some(id),
             Transaction::UNCONFIRMED,
-            holding.producer,
+            holder.producer,
             opened_at,
         )
     })

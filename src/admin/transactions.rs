@@ -149,21 +149,17 @@ impl ClusterQueries {
         let mut places: HashMap<_, _> = places
             .map(|(at, transaction)| (transaction.producer_id, at))
             .collect();
-        for blockage in backlogs.found.values().flat_map(|backlog| &backlog.open) {
-            let at = *places.entry(blockage.producer.id.0).or_insert_with(|| {
-                known.push(Transaction::on_leader(
-                    blockage,
-                    None,
-                    Transaction::UNCONFIRMED,
-                ));
+        for open in backlogs.found.values().flat_map(|backlog| &backlog.open) {
+            let at = *places.entry(open.producer.id.0).or_insert_with(|| {
+                known.push(Transaction::on_leader(open, None, Transaction::UNCONFIRMED));
                 known.len() - 1
             });
             let partitions = &mut known[at].partitions;
             if !partitions
                 .iter()
-                .any(|blocked| blocked.place() == blockage.partition)
+                .any(|blocked| blocked.place() == open.partition)
             {
-                partitions.push(BlockedPartition::new(&blockage.partition));
+                partitions.push(BlockedPartition::new(&open.partition));
             }
         }
         if backlogs.found.len() == consumed.partitions.len() {
@@ -206,11 +202,13 @@ impl ClusterQueries {
                 let Some(backlog) = backlogs.found.get(&blocked.place()) else {
                     continue;
                 };
-                let mut open = backlog.open.iter();
-                let own = open.find(|blockage| blockage.producer.id.0 == transaction.producer_id);
-                blocked.start_offset = own.map(|blockage| blockage.start_offset);
+                let own = backlog
+                    .open
+                    .iter()
+                    .find(|open| open.producer.id.0 == transaction.producer_id);
+                blocked.start_offset = own.map(|open| open.start_offset);
                 blocked.held_back =
-                    Some(own.map_or(0, |blockage| (backlog.end - blockage.start_offset).max(0)));
+                    Some(own.map_or(0, |open| (backlog.end - open.start_offset).max(0)));
             }
             let counts = transaction
                 .partitions

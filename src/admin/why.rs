@@ -44,17 +44,17 @@ pub(super) async fn why(
     if let Ok(description) = &description {
         core.fencing().reconcile(&id, description, asked_at, now);
     }
-    let holding = core.inspector().holder(&id, now);
+    let holder = core.inspector().holder(&id, now);
     let mut story = admin.observers.history.entries_for(&id);
-    let unseen = holding
+    let unseen = holder
         .as_ref()
-        .and_then(|holding| fencing_summary(holding, now));
+        .and_then(|holder| fencing_summary(holder, now));
     let from_history = story
         .iter()
         .find(|entry| explains(entry) && !is_explained(entry, &story));
-    let is_open = holding
+    let is_open = holder
         .as_ref()
-        .is_some_and(|holding| holding.opened_at.is_some());
+        .is_some_and(|holder| holder.opened_at.is_some());
     let still_holds = |entry: &&Arc<HistoryEntry>| match entry.event {
         HistoryEvent::Start => false,
         HistoryEvent::Spared => is_open,
@@ -70,7 +70,7 @@ pub(super) async fn why(
         .map(|(_, summary)| summary)
         .or_else(milder)
         .unwrap_or_else(|| {
-            nothing_to_explain(holding.is_some() || !story.is_empty(), &description, now)
+            nothing_to_explain(holder.is_some() || !story.is_empty(), &description, now)
         });
     if let ("unseen" | "not_seen", Ok(description)) = (&*summary.reason, &description) {
         summary.why += &by_the_coordinator(description).unwrap_or_default();
@@ -80,7 +80,7 @@ pub(super) async fn why(
         time: Time::now(),
         transactional_id: id.as_str().to_owned(),
         summary,
-        holder: holding.map(|holding| Holder::new(&holding, now)),
+        holder: holder.map(|holder| Holder::new(&holder, now)),
         coordinator: description.as_ref().ok().and_then(described),
         story,
         gaps: description.err().into_iter().collect(),
@@ -134,8 +134,8 @@ impl From<&Arc<HistoryEntry>> for Summary {
 
 /// Summarises a fencing that the holder may not have noticed yet, with the earliest time that it
 /// can have happened. The other causes already have history entries.
-fn fencing_summary(holding: &HolderView, now: Moment) -> Option<(Time, Summary)> {
-    let cause = holding.fenced_by.as_ref()?;
+fn fencing_summary(holder: &HolderView, now: Moment) -> Option<(Time, Summary)> {
+    let cause = holder.fenced_by.as_ref()?;
     let time = match cause {
         FencingCause::TimedOut { opened_at, timeout } => Some(Time::of(*opened_at + *timeout, now)),
         FencingCause::Unexplained => None,
@@ -144,7 +144,7 @@ fn fencing_summary(holding: &HolderView, now: Moment) -> Option<(Time, Summary)>
         }
     };
     let Explanation { reason, why, fix } =
-        explain::fencing_cause(cause, holding.clamped, |at| Time::of(at, now).to_string());
+        explain::fencing_cause(cause, holder.clamped, |at| Time::of(at, now).to_string());
     let summary = Summary {
         time,
         reason: reason.to_owned(),
@@ -152,7 +152,7 @@ fn fencing_summary(holding: &HolderView, now: Moment) -> Option<(Time, Summary)>
         fix,
         ..Summary::default()
     };
-    Some((time.unwrap_or(Time::of(holding.since, now)), summary))
+    Some((time.unwrap_or(Time::of(holder.since, now)), summary))
 }
 
 fn nothing_to_explain(

@@ -93,40 +93,40 @@ impl HangingTransactions {
     }
 
     /// Adds a hanging transaction, and logs it unless it is already known.
-    pub(super) fn add(&self, (blockage, id): HangingTransaction) {
+    pub(super) fn add(&self, (transaction, id): HangingTransaction) {
         let known = &mut *self.known.lock();
-        if known.len() >= MAX_HANGING || known.contains_key(&blockage.key()) {
+        if known.len() >= MAX_HANGING || known.contains_key(&transaction.key()) {
             return;
         }
-        known.insert(blockage.key(), (blockage.clone(), id.clone()));
-        let (partition, producer_id) = (&blockage.partition, blockage.producer.id.0);
+        known.insert(transaction.key(), (transaction.clone(), id.clone()));
+        let (partition, producer_id) = (&transaction.partition, transaction.producer.id.0);
         warn!(
             event = "hanging",
             topic = &*partition.topic,
             partition = partition.index,
-            start_offset = blockage.start_offset,
+            start_offset = transaction.start_offset,
             producer_id,
-            epoch = blockage.producer.epoch.0,
+            epoch = transaction.producer.epoch.0,
             transactional_id = id.as_ref().map(|id| truncated(id.as_str())).as_deref(),
-            last_written_at = timestamp(blockage.last_timestamp_ms),
+            last_written_at = timestamp(transaction.last_timestamp_ms),
             why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
                 consumers and compaction",
-            fix = abort_command(&blockage),
+            fix = abort_command(&transaction),
             "a transaction hangs"
         );
     }
 
     pub(super) fn retain(&self, stays: impl Fn(&PartitionTransaction) -> bool) {
         let known = &mut *self.known.lock();
-        known.retain(|_, (blockage, _)| {
-            let hangs = stays(blockage);
+        known.retain(|_, (transaction, _)| {
+            let hangs = stays(transaction);
             if !hangs {
                 info!(
                     event = "hanging_ended",
-                    topic = &*blockage.partition.topic,
-                    partition = blockage.partition.index,
-                    start_offset = blockage.start_offset,
-                    producer_id = blockage.producer.id.0,
+                    topic = &*transaction.partition.topic,
+                    partition = transaction.partition.index,
+                    start_offset = transaction.start_offset,
+                    producer_id = transaction.producer.id.0,
                     "a transaction hangs no more"
                 );
             }
@@ -149,12 +149,12 @@ impl HangingTransactions {
             gaps,
         };
         let why = state.gap();
-        let is_news = self.set_scan_state(state) != why;
+        let has_changed = self.set_scan_state(state) != why;
         self.observers.metrics.count_scan("done");
         let (event, partitions, skipped) = ("scanned", read, skipped.known());
         let Some(why) = why else {
             let message = "looked for hanging transactions in every partition";
-            return match is_news {
+            return match has_changed {
                 true => info!(event, partitions, skipped, "{message}"),
                 false => debug!(event, partitions, skipped, "{message}"),
             };
@@ -168,7 +168,7 @@ impl HangingTransactions {
             format!("{message}: {why}"),
             fix,
         );
-        match is_news {
+        match has_changed {
             true => warn!(event, partitions, skipped, why, fix, "{message}"),
             false => debug!(event, partitions, skipped, why, fix, "{message}"),
         }

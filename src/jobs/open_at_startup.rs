@@ -72,7 +72,7 @@ impl OpenAtStartup {
             gaps: vec![error.to_string()],
         });
         let followed: HashSet<_> = self.followed.iter().map(|(id, _)| id).collect();
-        found.retain(|account @ (id, description)| {
+        found.retain(|described @ (id, description)| {
             // The broker's clock may differ from ours, so start times are compared only if the
             // listing comes late.
             let is_newer =
@@ -80,7 +80,7 @@ impl OpenAtStartup {
             description.is_ongoing()
                 && !is_newer
                 && !followed.contains(id)
-                && !self.is_known_from_replica(account)
+                && !self.is_known_from_replica(described)
         });
         found.sort_by_key(|(_, description)| description.start_time_ms);
         let total = followed.len() + found.len();
@@ -102,12 +102,12 @@ impl OpenAtStartup {
     /// Returns whether another replica has reported this transaction. If so, it is tracked like any
     /// other open transaction.
     fn is_known_from_replica(&self, (id, description): &DescribedId) -> bool {
-        let holding = self.core.inspector().holder(id, Moment::LAUNCH);
-        let told = holding.filter(|holding| holding.since < Moment::LAUNCH);
-        told.is_some_and(|told| {
+        let holder = self.core.inspector().holder(id, Moment::LAUNCH);
+        let replicated = holder.filter(|holder| holder.since < Moment::LAUNCH);
+        replicated.is_some_and(|holder| {
             description
                 .producer
-                .is_some_and(|own| own.id == told.producer.id)
+                .is_some_and(|own| own.id == holder.producer.id)
         })
     }
 

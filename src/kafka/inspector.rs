@@ -64,12 +64,14 @@ impl Inspector {
     ) -> Result<(Vec<PartitionTransaction>, Vec<DescribedId>), InspectionError> {
         let descriptions = self.describe_producer_ids(open).await?;
         let still_open = self.open_on_partition(partition).await?;
-        let stays = |blockage: &PartitionTransaction| {
-            still_open.iter().any(|other| other.key() == blockage.key())
+        let stays = |transaction: &PartitionTransaction| {
+            still_open
+                .iter()
+                .any(|other| other.key() == transaction.key())
         };
         let hanging = open
             .iter()
-            .filter(|blockage| !blockage.is_claimed(&descriptions) && stays(blockage));
+            .filter(|transaction| !transaction.is_claimed(&descriptions) && stays(transaction));
         let hanging: Vec<_> = hanging.cloned().collect();
         if !hanging.is_empty() {
             self.check_id_visibility(true).await?;
@@ -82,7 +84,10 @@ impl Inspector {
         &self,
         open: &[PartitionTransaction],
     ) -> Result<Vec<DescribedId>, InspectionError> {
-        let producers: BTreeSet<_> = open.iter().map(|blockage| blockage.producer.id).collect();
+        let producers: BTreeSet<_> = open
+            .iter()
+            .map(|transaction| transaction.producer.id)
+            .collect();
         let before = self.coordinators().await?;
         let mut leaders = Vec::new();
         for placement in &before {
@@ -181,7 +186,7 @@ async fn open_on(
     let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
     let found = found.map_err(|error| unreadable(partition, "Read on the topic", error))?;
     let mut open = found.open;
-    open.sort_by_key(|blockage| blockage.start_offset);
+    open.sort_by_key(|transaction| transaction.start_offset);
     Ok(open)
 }
 

@@ -209,17 +209,17 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
             }
             sleep(pause).await;
             descriptions = self.inspector.describe_producer_ids(&open).await?;
-            open.retain(|blockage| !blockage.is_claimed(&descriptions));
+            open.retain(|transaction| !transaction.is_claimed(&descriptions));
             let still_open = self.read_again(&open).await?;
-            open.retain(|blockage| still_open.contains(&blockage.key()));
+            open.retain(|transaction| still_open.contains(&transaction.key()));
         }
         if !open.is_empty() {
             self.inspector.check_id_visibility(false).await?;
         }
-        for blockage in open {
-            self.report.hanging.insert(blockage.key());
-            let id = blockage.owner(&descriptions).map(|(id, _)| id.clone());
-            (self.on_event)(PassEvent::Hanging((blockage, id)));
+        for transaction in open {
+            self.report.hanging.insert(transaction.key());
+            let id = transaction.owner(&descriptions).map(|(id, _)| id.clone());
+            (self.on_event)(PassEvent::Hanging((transaction, id)));
         }
         Ok(())
     }
@@ -230,7 +230,7 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
     ) -> Result<BTreeSet<(Partition, i64)>, ClientError> {
         let partitions: BTreeSet<_> = open
             .iter()
-            .map(|blockage| blockage.partition.clone())
+            .map(|transaction| transaction.partition.clone())
             .collect();
         let led = partitions.into_iter();
         let led = by_leader(

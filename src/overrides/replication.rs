@@ -84,10 +84,10 @@ impl Overrides {
             .ended
             .iter()
             .map(|(ended, by)| change(ended, Duration::ZERO, by.clone()));
-        let standing = in_force
+        let active = in_force
             .iter()
             .map(|active| change(active, active.until.since(Time::now()), None));
-        ended.chain(standing).collect()
+        ended.chain(active).collect()
     }
 
     /// Applies a change from another replica. This blocks on the disk.

@@ -143,13 +143,13 @@ impl GroupEvents {
         let logged = &mut *self.logged.lock();
         let (pause, policies) = (paused(view, failure), policies_differ(view));
         // The text of a cause can differ at each try, so a change of text alone is rate-limited.
-        let is_news = |concern: &Concern| {
+        let is_worth_logging = |concern: &Concern| {
             let before = logged.pause.as_ref();
             before.is_none_or(|before| before.reason != concern.reason)
                 || before != Some(concern) && self.observers.log.allows_failure(&concern.reason)
         };
         match &pause {
-            Some(concern) if !is_news(concern) => {}
+            Some(concern) if !is_worth_logging(concern) => {}
             Some(Concern {
                 reason,
                 why,

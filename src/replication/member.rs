@@ -59,13 +59,13 @@ pub struct Member {
     /// This equals `heard_at`, or is later if this replica could not read the topic meanwhile.
     pub awaited_since: Moment,
     /// Whether it has written since this replica last joined.
-    pub has_spoken: bool,
+    pub has_written: bool,
     pub sequence: Option<u64>,
     pub joined: i64,
     pub read: i64,
-    pub told_all: Option<i64>,
+    pub exported_all: Option<i64>,
     /// When its last record was written, by this replica's clock.
-    said_at: Option<Moment>,
+    written_at: Option<Moment>,
     /// When it started, by this replica's clock. Each value is the estimate from its fastest
     /// record: first in the previous window, then in the window that began at `window_at`.
     launches: Option<[Moment; 2]>,
@@ -82,12 +82,12 @@ impl Member {
             state: State::Joining,
             heard_at: now,
             awaited_since: now,
-            has_spoken: false,
+            has_written: false,
             sequence: None,
             joined: i64::MAX,
             read: 0,
-            told_all: None,
-            said_at: None,
+            exported_all: None,
+            written_at: None,
             launches: None,
             window_at: now,
         }
@@ -102,12 +102,14 @@ impl Member {
             (*last, *current, self.window_at) = (*current, launch, now);
         }
         *current = launch.min(*current);
-        *self.said_at.insert(now - launch.since(*last.min(current)))
+        *self
+            .written_at
+            .insert(now - launch.since(*last.min(current)))
     }
 
     /// Returns when the member wrote its last record, however late that was read.
-    pub fn last_word(&self) -> Moment {
-        self.said_at
+    pub fn last_written_at(&self) -> Moment {
+        self.written_at
             .map_or(self.heard_at, |at| self.heard_at.min(at))
     }
 

@@ -330,44 +330,41 @@ impl Replicas {
 
     /// Reads records on one connection, until that fails or expires, or this replica joins again.
     async fn read(&self) -> Result<(), TopicError> {
-        let Some((membership, _)) = self.group.lock().position() else {
+        let Some((joined_at, _)) = self.group.lock().position() else {
             return Ok(());
         };
         let mut topic = StateTopic::open(&self.connector, &self.settings.topic).await?;
         while topic.is_fresh()
             && let Some((_, offset)) = self
-                .lock_if_same_join(membership)
+                .lock_if_same_join(joined_at)
                 .and_then(|group| group.position())
         {
             let bytes = topic.fetch(offset).await?;
             block_in_place(|| {
-                batches(&bytes).try_for_each(|batch| self.apply_batch(batch, membership))
+                batches(&bytes).try_for_each(|batch| self.apply_batch(batch, joined_at))
             });
             topic.wait_out_throttle().await?;
         }
         Ok(())
     }
 
-    /// Locks the group. Returns `None` if this replica has joined again since `stay`.
-    fn lock_if_same_join(&self, membership: Moment) -> Option<MutexGuard<'_, Group>> {
-        Some(self.group.lock()).filter(|group| {
-            group
-                .position()
-                .is_some_and(|joined| joined.0 == membership)
-        })
+    /// Locks the group. Returns `None` if this replica has joined again since `joined_at`.
+    fn lock_if_same_join(&self, joined_at: Moment) -> Option<MutexGuard<'_, Group>> {
+        Some(self.group.lock())
+            .filter(|group| group.position().is_some_and(|(at, _)| at == joined_at))
     }
 
-    fn apply_batch(&self, batch: Batch<'_>, membership: Moment) -> Option<()> {
+    fn apply_batch(&self, batch: Batch<'_>, joined_at: Moment) -> Option<()> {
         for (offset, value) in batch.values.iter().flatten() {
             self.events.state_record("read", value.len());
             let record = record::read(value);
             let notes = self
-                .lock_if_same_join(membership)?
+                .lock_if_same_join(joined_at)?
                 .read(*offset, record, self.now());
             notes.into_iter().for_each(|note| self.notes.apply(note));
         }
         let fault = batch.values.err().map(|error| error.to_string());
-        self.lock_if_same_join(membership)?
+        self.lock_if_same_join(joined_at)?
             .read_to(batch.next_offset, fault);
         self.changed.notify_waiters();
         Some(())

@@ -43,9 +43,9 @@ impl NoteExchange {
         if extent == Extent::Urgent {
             return notes;
         }
-        let (told, concerns) = (&mut *self.concerns.lock(), concerns());
-        if all || *told != concerns {
-            told.clone_from(&concerns);
+        let (exported, concerns) = (&mut *self.concerns.lock(), concerns());
+        if all || *exported != concerns {
+            exported.clone_from(&concerns);
             notes.push(Note::Concerns(concerns));
         }
         let granted = self.core.tenants().export();

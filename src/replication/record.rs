@@ -41,15 +41,19 @@ pub struct Record<N> {
     pub needs: Option<i64>,
     /// The offset that the writer had read to when it last began to send all its state. It is set
     /// once that is finished.
-    pub told_all: Option<i64>,
-    pub trouble: Option<Age>,
+    #[serde(rename = "told_all")]
+    pub exported_all: Option<i64>,
+    /// When the writer last had a stall or a disruption, for which no producer may be blamed.
+    #[serde(rename = "trouble")]
+    pub disrupted: Option<Age>,
     /// The replicas that the writer waits for, and since when, so that a replica that joins waits
     /// for them too.
     pub missing: Vec<(ReplicaId, Arc<str>, Age)>,
     pub about: About,
-    /// The ages in `news` are relative to this time.
+    /// The ages in `messages` are relative to this time.
     pub gathered: Age,
-    pub news: Vec<N>,
+    #[serde(rename = "news")]
+    pub messages: Vec<N>,
     /// Each of these is a [`Note`].
     pub notes: Vec<Box<RawValue>>,
 }

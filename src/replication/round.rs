@@ -20,7 +20,7 @@ type Items = VecDeque<Box<RawValue>>;
 
 pub struct Round {
     pub at: Moment,
-    news: Items,
+    messages: Items,
     notes: Items,
 }
 
@@ -28,19 +28,19 @@ impl Round {
     /// Gathers a round. Returns `None` if only urgent updates are wanted and there are none. Any
     /// other extent may walk the tables.
     pub fn gather(core: &Core, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
-        let (news, notes) = (items(&core.replicator().export(extent, now)), items(notes));
+        let (messages, notes) = (items(&core.replicator().export(extent, now)), items(notes));
         let round = Self {
             at: now,
-            news,
+            messages,
             notes,
         };
         (extent > Extent::Urgent || !round.is_over()).then_some(round)
     }
 
-    /// Takes the news and the notes for one record.
+    /// Takes the messages and the notes for one record.
     pub fn take(&mut self) -> [Vec<Box<RawValue>>; 2] {
         let mut room = RECORD_BYTES;
-        [&mut self.news, &mut self.notes].map(|items| {
+        [&mut self.messages, &mut self.notes].map(|items| {
             let mut taken = Vec::new();
             while room > 0
                 && let Some(item) = items.pop_front()
@@ -53,7 +53,7 @@ impl Round {
     }
 
     pub fn is_over(&self) -> bool {
-        self.news.is_empty() && self.notes.is_empty()
+        self.messages.is_empty() && self.notes.is_empty()
     }
 }
 

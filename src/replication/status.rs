@@ -44,7 +44,7 @@ impl ReplicaStatus {
             connections: about
                 .filter(|_| is_present)
                 .map(|(about, _)| about.connections),
-            started_at: about.map(|(about, said_at)| Time::of(about.started.at(*said_at), now)),
+            started_at: about.map(|(about, read_at)| Time::of(about.started.at(*read_at), now)),
         }
     }
 }

@@ -45,7 +45,10 @@ pub(super) async fn abort(
         ));
     }
     let left = open_on(&inspector, partition).await?;
-    if left.iter().any(|blockage| blockage.key() == hanging.key()) {
+    if left
+        .iter()
+        .any(|transaction| transaction.key() == hanging.key())
+    {
         return Err(failure(
             "the marker was accepted, and the transaction is still open",
         ));
@@ -76,7 +79,7 @@ async fn find(
     producer: Option<ProducerId>,
 ) -> Result<(PartitionTransaction, Option<DescribedId>), Failure> {
     let mut open = open_on(inspector, partition).await?;
-    open.retain(|blockage| producer.is_none_or(|id| id == blockage.producer.id));
+    open.retain(|transaction| producer.is_none_or(|id| id == transaction.producer.id));
     if open.is_empty() {
         let whose = producer.map_or(String::new(), |id| format!(" of producer id {}", id.0));
         return Err(failure(format!(
@@ -89,7 +92,7 @@ async fn find(
         .map_err(failure)?;
     let known: Vec<_> = open
         .iter()
-        .filter(|blockage| blockage.is_claimed(&descriptions))
+        .filter(|transaction| transaction.is_claimed(&descriptions))
         .collect();
     match hanging.as_slice() {
         [one] => Ok((one.clone(), one.owner(&descriptions).cloned())),
@@ -97,7 +100,7 @@ async fn find(
         [] => {
             let ids = known
                 .iter()
-                .filter_map(|blockage| blockage.owner(&descriptions));
+                .filter_map(|transaction| transaction.owner(&descriptions));
             let ids: Vec<_> = ids.map(|(id, _)| format!("`{}`", id.as_str())).collect();
             Err(failure(format!(
                 "nothing hangs on {partition}: a coordinator knows what is open there. To abort \
@@ -106,10 +109,10 @@ async fn find(
             )))
         }
         several => {
-            let entry = |blockage: &PartitionTransaction| {
+            let entry = |transaction: &PartitionTransaction| {
                 format!(
                     "{} (from offset {})",
-                    blockage.producer.id.0, blockage.start_offset
+                    transaction.producer.id.0, transaction.start_offset
                 )
             };
             let entries: Vec<_> = several.iter().map(entry).collect();

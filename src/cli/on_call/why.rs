@@ -23,7 +23,7 @@ pub(super) fn why(proxy: &AdminClient, id: &TransactionalId) -> Result<Answer, F
         Vec::from_iter(words.into_iter().flatten().map(|word| &**word)).join(", ")
     });
     let worked = why.holder.as_ref().map(|holder| holder.last_work);
-    let worked = worked.filter(|at| summary.time.is_some_and(|trouble| *at > trouble));
+    let worked = worked.filter(|at| summary.time.is_some_and(|happened_at| *at > happened_at));
     let since = worked.map(|at| format!("its holder has been at work, last at {at}"));
     for (label, words) in [
         ("What         ", Some(summary.why.clone())),

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Answer;
 use crate::observe::audit::record::Verdict;
 use crate::observe::printable_lines;
-use crate::tools::policy::{Judgement, Trial};
+use crate::tools::policy::{Evaluation, Trial};
 
 /// Values are padded to at most this width. A longer value misaligns only its own line.
 const MAX_VALUE_WIDTH: usize = 32;
@@ -43,24 +43,24 @@ pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
         client_id: producer.client_id,
         timeout: producer.transaction_timeout,
     };
-    let judgement = trial.judge(policy);
-    let mut json = json!(judgement);
+    let evaluation = trial.evaluate(policy);
+    let mut json = json!(evaluation);
     json["policy_hash"] = policy.hash.to_string().into();
-    let lines = lines(&judgement).into_iter();
+    let lines = lines(&evaluation).into_iter();
     Answer {
         text: printable_lines(lines),
         json,
-        passed: judgement.verdict != Verdict::Refuse,
+        passed: evaluation.verdict != Verdict::Refuse,
     }
 }
 
-fn lines(judgement: &Judgement) -> Vec<String> {
-    let mut lines = vec![format!("rule:    {}", judgement.rule)];
-    match &judgement.objection {
+fn lines(evaluation: &Evaluation) -> Vec<String> {
+    let mut lines = vec![format!("rule:    {}", evaluation.rule)];
+    match &evaluation.violation {
         None => lines.push("verdict: admit".to_owned()),
         Some(advice) => {
-            let (verdict, words) = (judgement.verdict.name(), &advice.explanation);
-            let note = match judgement.mode {
+            let (verdict, words) = (evaluation.verdict.name(), &advice.explanation);
+            let note = match evaluation.mode {
                 Mode::Observe => ", but only reported: the rule is in observe mode",
                 Mode::Enforce => "",
             };
@@ -70,7 +70,7 @@ fn lines(judgement: &Judgement) -> Vec<String> {
         }
     }
     lines.push(String::new());
-    let settings = judgement
+    let settings = evaluation
         .settings
         .iter()
         .filter(|setting| !setting.value.is_null());

@@ -113,7 +113,7 @@ fn lines(replay: &Replay, worse: usize) -> Vec<String> {
                 treatment(&change.now),
                 change.rule
             ));
-            if let Some(advice) = &change.objection {
+            if let Some(advice) = &change.violation {
                 lines.push(format!("    why: {}", advice.explanation.why));
                 lines.push(format!("    fix: {}", advice.explanation.fix));
             }

@@ -113,7 +113,11 @@ impl Group {
             override_at: None,
         });
         for member in self.members.values_mut() {
-            (member.awaited_since, member.told_all, member.has_spoken) = (now, None, false);
+            (
+                member.awaited_since,
+                member.exported_all,
+                member.has_written,
+            ) = (now, None, false);
         }
         self.outgoing.begin_anew();
         self.core.replicator().rejoin();
@@ -148,8 +152,8 @@ impl Group {
     /// the last call. Call it several times a second.
     pub fn review(&mut self, now: Moment) -> Vec<GroupEvent> {
         // A replica that cannot read the topic cannot know who is gone.
-        let (may_judge, gone_after) = (self.is_current(now), self.gone_after);
-        let is_gone = |member: &Member| may_judge && now.since(member.awaited_since) >= gone_after;
+        let (is_current, gone_after) = (self.is_current(now), self.gone_after);
+        let is_gone = |member: &Member| is_current && now.since(member.awaited_since) >= gone_after;
         let gone = self.members.iter().filter(|(_, member)| is_gone(member));
         for id in gone.map(|(id, _)| *id).collect::<Vec<_>>() {
             let name = self.remove(id);
@@ -169,10 +173,10 @@ impl Group {
                 member.peer.trust_until(until);
             }
         }
-        let spoken = self.members.iter().filter(|(_, member)| member.has_spoken);
+        let writers = self.members.iter().filter(|(_, member)| member.has_written);
         let membership = peers::Membership {
             peers: self.members.keys().copied().collect(),
-            heard: spoken.map(|(id, _)| *id).collect(),
+            heard: writers.map(|(id, _)| *id).collect(),
             whole_until: self.pause(now).map_or(whole_until, |_| Moment::START),
             is_eldest: self.eldest(now) == Some(self.own),
         };
@@ -184,7 +188,7 @@ impl Group {
         let member = self.members.remove(&id)?;
         self.core
             .replicator()
-            .forget_peer(&member.peer, member.last_word());
+            .forget_peer(&member.peer, member.last_written_at());
         Some(member.name)
     }
 
@@ -211,12 +215,12 @@ impl Group {
         let floor = self.progress.as_ref()?.floor;
         // A member with much state can be slow to send it, so one that has written since the join
         // is still waited for.
-        let may_tell = |member: &&Member| {
-            member.is_heard(now) || member.has_spoken && member.state != State::Unreadable
+        let may_export = |member: &&Member| {
+            member.is_heard(now) || member.has_written && member.state != State::Unreadable
         };
-        let mut tellers = self.members.values().filter(may_tell);
-        tellers
-            .any(|member| member.told_all < Some(floor))
+        let mut exporters = self.members.values().filter(may_export);
+        exporters
+            .any(|member| member.exported_all < Some(floor))
             .then_some(floor)
     }
 

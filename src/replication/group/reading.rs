@@ -71,9 +71,9 @@ impl Group {
         {
             progress.current_at = Some(written_at);
             record
-                .news
+                .messages
                 .iter()
-                .for_each(|news| self.core.replicator().note_logged(news));
+                .for_each(|message| self.core.replicator().note_logged(message));
             if record.notes.iter().any(|note| Note::is_override(note)) {
                 progress.override_at = Some(offset);
             }
@@ -102,11 +102,11 @@ impl Group {
         member.name = record.about.name.clone();
         (member.state, member.sequence) = (record.phase.into(), Some(record.sequence));
         (member.joined, member.read) = (record.joined, record.read);
-        member.told_all = record.told_all.filter(|_| !is_history);
-        member.has_spoken = !is_history;
-        let said_at = (!is_history).then(|| member.date(record.about.started, now));
+        member.exported_all = record.exported_all.filter(|_| !is_history);
+        member.has_written = !is_history;
+        let written_at = (!is_history).then(|| member.date(record.about.started, now));
         let (peer, name) = (member.peer.clone(), member.name.clone());
-        let Some(said_at) = said_at else {
+        let Some(written_at) = written_at else {
             if record.phase == Phase::Left {
                 self.remove_departed(record.from);
             }
@@ -124,15 +124,16 @@ impl Group {
         // they seem.
         self.core
             .replicator()
-            .note_remote_trouble(match now.since(said_at) > LATE {
+            .note_remote_trouble(match now.since(written_at) > LATE {
                 true => now,
-                false => Age::last(record.trouble, said_at).min(now),
+                false => Age::last(record.disrupted, written_at).min(now),
             });
-        let gathered_at = record.gathered.at(said_at);
-        record
-            .news
-            .iter()
-            .for_each(|news| self.core.replicator().apply(&peer, news, gathered_at, now));
+        let gathered_at = record.gathered.at(written_at);
+        record.messages.iter().for_each(|message| {
+            self.core
+                .replicator()
+                .apply(&peer, message, gathered_at, now)
+        });
         let notes = self.read_notes(offset, record);
         if record.phase == Phase::Left {
             self.remove_departed(record.from);
@@ -181,8 +182,8 @@ impl Group {
     }
 
     /// Returns the member with this id, and adds it if it is new. Returns `None` for this replica,
-    /// and past [`MAX_MEMBERS`]. In the second case the core is told of trouble, so that it does
-    /// not trust the group's view.
+    /// and past [`MAX_MEMBERS`]. In the second case the core is told of a disruption, so that it
+    /// does not trust the group's view.
     fn member(&mut self, id: ReplicaId, now: Moment) -> Option<&mut Member> {
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
             self.core.replicator().note_remote_trouble(now);
@@ -202,7 +203,7 @@ impl Group {
             if !is_known && (now.since(since) >= gone_after || self.departed.contains(id)) {
                 continue;
             }
-            if let Some(member) = self.member(*id, now).filter(|member| !member.has_spoken) {
+            if let Some(member) = self.member(*id, now).filter(|member| !member.has_written) {
                 member.name = name.clone();
                 member.heard_at = member.heard_at.min(since);
                 member.awaited_since = member.awaited_since.min(since);

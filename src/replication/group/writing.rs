@@ -29,9 +29,9 @@ pub(super) struct Outgoing {
     /// The latest offset from which another replica has asked for all the state.
     asked: Option<i64>,
     /// The offset that this replica had read to when it began to send all its state. It moves to
-    /// `told_all` once the last record of that is written.
-    telling_all: Option<i64>,
-    told_all: Option<i64>,
+    /// `exported_all` once the last record of that is written.
+    exporting_all: Option<i64>,
+    exported_all: Option<i64>,
     has_left: bool,
 }
 
@@ -76,9 +76,9 @@ impl Group {
         let read = progress.position.max(progress.joined);
         let extent = match () {
             () if !out.has_sent_hello
-                || out.told_all < out.asked.filter(|asked| *asked <= read) =>
+                || out.exported_all < out.asked.filter(|asked| *asked <= read) =>
             {
-                out.telling_all = Some(read);
+                out.exporting_all = Some(read);
                 Extent::Everything
             }
             () if out.is_hurried || now.since(out.round_at) >= INTERVAL => Extent::Changes,
@@ -99,9 +99,9 @@ impl Group {
         let (out, progress) = (&mut self.outgoing, self.progress.as_ref()?);
         let may_write = out.may_write(now);
         let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
-        let ([news, notes], gathered) = (round.take(), Age::of(round.at, now));
+        let ([messages, notes], gathered) = (round.take(), Age::of(round.at, now));
         match round.is_over() {
-            true => out.told_all = out.telling_all.take().or(out.told_all),
+            true => out.exported_all = out.exporting_all.take().or(out.exported_all),
             false => out.round = Some(round),
         }
         // The record that says `Left` must be the last, and must come after everything that the
@@ -128,12 +128,12 @@ impl Group {
             joined: progress.joined,
             read: progress.position,
             needs,
-            told_all: out.told_all,
-            trouble: Age::of_last(self.core.replicator().last_local_trouble(), now),
+            exported_all: out.exported_all,
+            disrupted: Age::of_last(self.core.replicator().last_local_trouble(), now),
             missing: missing.collect(),
             about,
             gathered,
-            news,
+            messages,
             notes,
         };
         Some(text(&record).get().into())

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 use toml::Spanned;
 
-use super::{Judgement, Trial};
+use super::{Evaluation, Trial};
 
 const EXPECT_SOMETHING: &str = r#"a case must expect something, as in `expect.verdict = "admit"`"#;
 const VERDICTS: [&str; 3] = ["admit", "clamp", "refuse"];
@@ -84,14 +84,14 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
         if case.expect.is_empty() {
             return Err(source.error(span, EXPECT_SOMETHING));
         }
-        let judgement = trial.judge(policy);
-        let mismatches = compare(&case.expect, &judgement, source)?;
+        let evaluation = trial.evaluate(policy);
+        let mismatches = compare(&case.expect, &evaluation, source)?;
         Ok(CaseResult {
             name: case.name.map(|Written(Line(name))| name),
             at: source.location(span),
             passed: mismatches.is_empty(),
             mismatches,
-            why: judgement.objection.map(|advice| advice.explanation.why),
+            why: evaluation.violation.map(|advice| advice.explanation.why),
         })
     };
     cases.into_iter().map(run).collect()
@@ -99,20 +99,20 @@ pub fn run_cases(policy: &Arc<Policy>, source: &Source) -> Result<Vec<CaseResult
 
 fn compare(
     expectations: &Expectations,
-    judgement: &Judgement,
+    evaluation: &Evaluation,
     source: &Source,
 ) -> Result<Vec<Mismatch>, Diagnostic> {
-    let reason = judgement
-        .objection
+    let reason = evaluation
+        .violation
         .as_ref()
         .map(|advice| advice.explanation.reason);
     let mut facts = BTreeMap::from([
-        ("verdict", json!(judgement.verdict)),
-        ("rule", json!(judgement.rule)),
+        ("verdict", json!(evaluation.verdict)),
+        ("rule", json!(evaluation.rule)),
         ("reason", json!(reason)),
     ]);
     facts.extend(
-        judgement
+        evaluation
             .settings
             .iter()
             .map(|setting| (setting.key, setting.value.clone())),

@@ -15,4 +15,4 @@ mod who;
 pub use cases::{CaseResult, run_cases};
 pub use replay::{Replay, Shift, Treatment, replay};
 pub use suggest::suggest;
-pub use trial::{Judgement, Trial};
+pub use trial::{Evaluation, Trial};

@@ -39,7 +39,8 @@ pub struct Change {
     pub now: Treatment,
     /// The rule that would apply.
     pub rule: Arc<str>,
-    pub objection: Option<ViolationAdvice>,
+    #[serde(rename = "objection")]
+    pub violation: Option<ViolationAdvice>,
 }
 
 /// How a change affects the client.
@@ -69,9 +70,9 @@ impl Treatment {
         }
     }
 
-    fn judged(objection: Option<&Violation>, mode: Mode) -> Self {
-        let reason = objection.map(|objection| objection.reason.name());
-        Self::new(Verdict::of(objection), reason, mode)
+    fn replayed(violation: Option<&Violation>, mode: Mode) -> Self {
+        let reason = violation.map(|violation| violation.reason.name());
+        Self::new(Verdict::of(violation), reason, mode)
     }
 
     /// Returns the recorded treatment. A brief wait for an abort or for a concurrent InitProducerId
@@ -131,7 +132,7 @@ impl Tally {
             was,
             now,
             rule: Arc::clone(&played.rule.name),
-            objection: played.advice(),
+            violation: played.advice(),
         });
         change.starts += 1;
     }
@@ -166,9 +167,9 @@ pub fn replay(
     let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
     let mut baseline = baseline.map(ReplayedProxy::new);
     play(history, policy, |played| {
-        let was = match baseline.as_mut().map(|stand_in| stand_in.follow(&played)) {
+        let was = match baseline.as_mut().map(|proxy| proxy.follow(&played)) {
             Some(replayed) => {
-                Treatment::judged(replayed.violation.as_ref(), replayed.matched.rule.mode)
+                Treatment::replayed(replayed.violation.as_ref(), replayed.matched.rule.mode)
             }
             None => Treatment::recorded(played.record),
         };
@@ -177,7 +178,7 @@ pub fn replay(
         } else {
             played.rule.mode
         };
-        let now = Treatment::judged(played.violation, mode);
+        let now = Treatment::replayed(played.violation, mode);
         groups.add(played.init).add(was, now, &played);
         starts += 1;
     });

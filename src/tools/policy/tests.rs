@@ -18,7 +18,7 @@ fn policy(text: &str) -> Arc<Policy> {
     Policy::compile(&[source]).unwrap().into()
 }
 
-/// Admitted starts of new ids, a second apart, unless their fields say otherwise.
+/// Builds a log of admitted starts of new ids, a second apart, unless their fields say otherwise.
 fn history(starts: impl IntoIterator<Item = Value>) -> AuditRecords {
     let mut history = AuditRecords::default();
     for (second, fields) in (0..).zip(starts) {
@@ -41,7 +41,7 @@ fn id(id: impl Into<String>) -> Value {
     json!({"transactional_id": id.into()})
 }
 
-/// Each as `[shift, stem, starts, reason]`.
+/// Replays the log, and returns each change as `[shift, stem, starts, reason]`.
 fn changes(history: &AuditRecords, keys: &str, enforce: bool) -> Value {
     let policy = policy(&format!("version = 1\n[default]\n{keys}"));
     let differences = replay(history, &policy, None, enforce).differences;
@@ -155,8 +155,8 @@ fn a_preset_is_offered_as_the_fix_only_where_it_is_one() {
             id,
             ..Trial::default()
         }
-        .judge(&policy)
-        .objection
+        .evaluate(&policy)
+        .violation
         .unwrap();
         let fix = advice.explanation.fix;
         assert!(fix.contains(advice.preset.unwrap().name()));
@@ -165,7 +165,7 @@ fn a_preset_is_offered_as_the_fix_only_where_it_is_one() {
 }
 
 #[test]
-fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
+fn a_replay_evaluates_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
     let takeover = |from: u8, by: u8| {
         let holder = json!({"principal": "shop", "source": format!("10.0.0.{from}"),
             "client_id": "app", "idle_ms": 8_000});
@@ -184,7 +184,7 @@ fn a_replay_judges_a_recorded_holder_by_the_new_ttl_and_counts_takeovers() {
     assert_eq!(changes(&history(fight), flapping, false), delayed);
 }
 
-/// The suggested policy, and each offender as `[reason, stem]`.
+/// Returns the suggested policy, and each offender as `[reason, stem]`.
 fn suggested(log: &AuditRecords) -> (Arc<Policy>, Value) {
     let suggestion = suggest(log).unwrap();
     let offenders = suggestion.offenders.iter();
@@ -214,7 +214,7 @@ fn an_id_that_came_back_gets_an_exception_and_its_like_do_not() {
             principal: Some("User:shop".into()),
             ..Trial::default()
         };
-        trial.judge(&policy).rule
+        trial.evaluate(&policy).rule
     };
     assert_eq!(
         [&*rule(UUIDS[0]), &*rule(UUIDS[2])],

@@ -23,17 +23,19 @@ pub struct Trial {
     pub timeout: Option<Duration>,
 }
 
+/// What a policy makes of a [`Trial`]. This is the JSON of `policy explain`.
 #[derive(Debug, Serialize)]
-pub struct Judgement {
+pub struct Evaluation {
     pub rule: Arc<str>,
     pub mode: Mode,
     pub verdict: Verdict,
-    pub objection: Option<ViolationAdvice>,
+    #[serde(rename = "objection")]
+    pub violation: Option<ViolationAdvice>,
     pub settings: Vec<Setting>,
 }
 
 impl Trial {
-    pub fn judge(&self, policy: &Arc<Policy>) -> Judgement {
+    pub fn evaluate(&self, policy: &Arc<Policy>) -> Evaluation {
         let principal = self.principal.as_deref();
         let principal = principal.map(Principal::without_prefix);
         let init = InitRecord {
@@ -56,11 +58,11 @@ impl Trial {
             matched, violation, ..
         } = Replay::new(Arc::clone(policy)).play(&init, Duration::ZERO);
         let (rule, id) = (&matched.rule, init.request.id.as_ref());
-        Judgement {
+        Evaluation {
             rule: Arc::clone(&rule.name),
             mode: rule.mode,
             verdict: Verdict::of(violation.as_ref()),
-            objection: violation.map(|it| ViolationAdvice::of(&it, rule, &init.client, id)),
+            violation: violation.map(|found| ViolationAdvice::of(&found, rule, &init.client, id)),
             settings: matched.settings(),
         }
     }

@@ -248,15 +248,15 @@ impl PartitionCount {
 }
 
 impl HangingTransaction {
-    fn new((blockage, id): &abort::HangingTransaction) -> Self {
+    fn new((transaction, id): &abort::HangingTransaction) -> Self {
         Self {
-            topic: Arc::clone(&blockage.partition.topic),
-            partition: blockage.partition.index,
-            start_offset: blockage.start_offset,
-            producer_id: blockage.producer.id.0,
+            topic: Arc::clone(&transaction.partition.topic),
+            partition: transaction.partition.index,
+            start_offset: transaction.start_offset,
+            producer_id: transaction.producer.id.0,
             transactional_id: id.as_ref().map(|id| truncated(id.as_str()).into_owned()),
-            last_written_at: Time::from_millis(blockage.last_timestamp_ms),
-            fix: abort_command(blockage),
+            last_written_at: Time::from_millis(transaction.last_timestamp_ms),
+            fix: abort_command(transaction),
         }
     }
 }

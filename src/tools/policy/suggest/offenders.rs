@@ -38,7 +38,7 @@ pub struct Offender {
 #[derive(Default)]
 struct ClientBehaviour {
     /// The count and explanation of the client's violations, by verdict and reason.
-    objections: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
+    violations: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
     new_ids: u64,
     reused: u64,
     /// For each granted id, the value of `new_ids` when it was last granted.
@@ -49,17 +49,17 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
     let mut groups = Groups::<ClientBehaviour>::default();
     play(history, policy, |played| {
         let (init, behaviour) = (played.init, groups.add(played.init));
-        if let Some(objection) = played.violation {
-            let key = (Verdict::of(Some(objection)), objection.reason.name());
+        if let Some(violation) = played.violation {
+            let key = (Verdict::of(Some(violation)), violation.reason.name());
             let words = || (0, played.advice().map(|advice| advice.explanation));
-            behaviour.objections.entry(key).or_insert_with(words).0 += 1;
+            behaviour.violations.entry(key).or_insert_with(words).0 += 1;
         }
         if played.violation.is_none()
             && let Some(explanation) = refusal_of_the_next(init, policy)
         {
             let key = (Verdict::Refuse, explanation.reason);
             behaviour
-                .objections
+                .violations
                 .entry(key)
                 .or_insert((1, Some(explanation)));
         }
@@ -67,7 +67,7 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
             let explanation = explain::finding(&Finding::SharedPrefix { lost: lost.clone() });
             let key = (Verdict::Admit, explanation.reason);
             behaviour
-                .objections
+                .violations
                 .entry(key)
                 .or_insert((0, Some(explanation)))
                 .0 += 1;
@@ -85,7 +85,7 @@ pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender
         }
     });
     let offenders = groups.finish().filter_map(|(who, mut behaviour)| {
-        let (verdict, affected, explanation) = match behaviour.objections.pop_last() {
+        let (verdict, affected, explanation) = match behaviour.violations.pop_last() {
             Some(((verdict, _), (affected, explanation))) => (verdict, affected, explanation?),
             None => (
                 Verdict::Admit,
@@ -117,7 +117,7 @@ fn refusal_of_the_next(init: &InitRecord, policy: &Arc<Policy>) -> Option<Explan
         client_id: Some(init.client.client_id.to_string()),
         timeout: None,
     };
-    Some(next.judge(policy).objection?.explanation)
+    Some(next.evaluate(policy).violation?.explanation)
 }
 
 impl ClientBehaviour {

@@ -56,7 +56,7 @@ impl Traffic {
         self.starts += 1;
         self.over_budget |= played
             .violation
-            .is_some_and(|objection| matches!(objection.reason, Reason::ProducerIdRate(_)));
+            .is_some_and(|violation| matches!(violation.reason, Reason::ProducerIdRate(_)));
         if !played.init.context.known {
             let minute = self.minutes.entry(played.time.as_secs() / 60).or_default();
             *minute.entry(client.source).or_default() += 1;
