@@ -266,10 +266,14 @@ fn a_crash_just_after_a_write_counts_though_the_first_record_of_both_was_slow() 
 fn a_close_that_is_exported_again_a_millisecond_later_does_not_start_the_wait_again() {
     let (mut world, client) = open("abort_disconnected_after = '10s'", true);
     world.wait(seconds(2));
-    world.cluster.meanwhile = Some(Box::new(|world| {
-        let later = world.time.as_millis() % 1_000 == 0;
-        world.replicas[2].started += Duration::from_millis(later.into());
-        world.replicas[1].started -= Duration::from_millis(later.into());
+    // Ages are cut to whole milliseconds. Replica 1 sees the close half-way through one, and its
+    // clock loses that half late in the wait, so that its next export dates the close later.
+    let (half, late) = (Duration::from_micros(500), world.time + seconds(8));
+    world.replicas[1].started -= half;
+    world.cluster.meanwhile = Some(Box::new(move |world| {
+        if world.time == late {
+            world.replicas[1].started += half;
+        }
         // A broker's response to any InitProducerId makes the replica export the id at once.
         Connection::open(world, 1, 2, false).ask_in_vain(world);
     }));

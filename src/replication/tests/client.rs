@@ -96,7 +96,7 @@ impl Connection {
         }
     }
 
-    /// Initialises [`ID`], and waits out any hold. If the request is admitted, the broker grants it.
+    /// Initialises [`ID`], and waits out any hold. The broker grants an admitted request.
     pub fn init(self, world: &mut World) -> Verdict {
         let mut verdict = self.ask(world, Some(ID));
         while let Verdict::Hold(_) = verdict {

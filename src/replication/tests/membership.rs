@@ -139,9 +139,8 @@ fn a_replica_that_writes_a_later_version_pauses_aborts_for_as_long_as_it_does() 
 
     assert_eq!(world.pause(0), waits_for("#5", State::Unreadable));
     let why = "it has version 2, and this release reads 1";
-    assert!(
-        matches!(world.replicas[0].events.last(), Some(GroupEvent::Unreadable { why: found, .. }) if found == why)
-    );
+    let last = world.replicas[0].events.last();
+    assert!(matches!(last, Some(GroupEvent::Unreadable { why: found, .. }) if found == why));
     world.wait(GONE_AFTER);
     assert_eq!(world.pause(0), None);
 }
