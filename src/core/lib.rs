@@ -50,5 +50,8 @@ pub mod session;
 
 pub mod replay;
 
+#[cfg(test)]
+mod tests;
+
 pub use event::Event;
 pub use parts::Core;

@@ -1,102 +1,93 @@
-use super::stragglers::ABORTS;
-use super::*;
+//! Clients that log in, and connections that have yet to.
 
-impl World {
-    fn log_in(&self, host: u8, principal: &str) -> Caller {
-        let identity = Identity {
-            principal: Principal::Named(principal.into()),
-            source: [10, 0, 0, host].into(),
-            client_id: "app".into(),
-        };
-        self.ledger.caller(&Arc::default(), identity, self.now())
-    }
-}
+use super::harness::*;
+use super::stragglers::DISCONNECTED_3S;
+use crate::abort::SkipReason;
+use crate::base::{CloseCause, RequestOutcome};
 
 #[test]
 fn a_principal_has_one_budget_on_all_its_hosts_unless_the_rule_counts_by_source() {
-    for (rate_per, admitted) in [
+    for (rate_per, expected) in [
         ("principal", [true, false, true]),
         ("source", [true, true, false]),
     ] {
         let keys = format!("producer_id_rate = '1/h'\nrate_per = '{rate_per}'");
-        let world = World::new(&format!("[default]\n{keys}"));
-        let verdicts = [(1, "ada"), (2, "ada"), (1, "bob")].map(|(host, principal)| {
-            let granted = RequestOutcome::Accepted(Some(producer(0)));
-            world.start(&world.log_in(host, principal), fresh(None), granted) == ADMIT
+        let proxy = Proxy::new(&format!("[default]\n{keys}"));
+        let are_admitted = [(1, "ada"), (2, "ada"), (1, "bob")].map(|(host, user)| {
+            let client = proxy.connect(host).log_in(user);
+            client.init_with(Init::IDEMPOTENT, granted(0)) == Verdict::Admitted
         });
-        assert_eq!(verdicts, admitted, "{rate_per}");
+        assert_eq!(are_admitted, expected, "{rate_per}");
     }
 }
 
 #[test]
 fn one_principals_challenges_do_not_run_down_anothers_clock() {
-    let world = World::new("[default]\nduplicate_ids = 'reject'");
-    let holder = world.log_in(1, "ada");
-    world.init(&holder, "id", 0);
-    let challenge = |principal| {
-        world.write(&holder, "id", 0);
-        world.init(&world.log_in(2, principal), "id", 1)
+    let proxy = Proxy::new("[default]\nduplicate_ids = 'reject'");
+    let holder = proxy.connect(1).log_in("ada");
+    holder.init("id", 0);
+    let challenge = |user| {
+        holder.write("id", 0);
+        proxy.connect(2).log_in(user).init("id", 1)
     };
 
-    let last = [(); 4].map(|()| challenge("eve")).into_iter().next_back();
+    let [.., last] = [(); 4].map(|()| challenge("eve"));
 
-    assert!(matches!(last, Some(Verdict::Refuse(_))));
+    assert!(matches!(last, Verdict::Refused(_)));
     assert_eq!(challenge("ada"), Verdict::Retry);
 }
 
 #[test]
 fn a_principal_that_never_held_the_id_does_not_keep_it_flapping() {
-    let world = World::new("[default]\nduplicate_ids = 'reject-flapping'");
-    let holders = [0, 1, 2].map(|epoch| {
-        let holder = world.log_in(1, "ada");
-        assert_eq!(world.init(&holder, "id", epoch), ADMIT);
+    let proxy = Proxy::new("[default]\nduplicate_ids = 'reject-flapping'");
+    let [.., holder] = [0, 1, 2].map(|epoch| {
+        let holder = proxy.connect(1).log_in("ada");
+        assert_eq!(holder.init("id", epoch), Verdict::Admitted);
         holder
     });
 
     for _ in 0..11 {
-        world.skip(seconds(60));
-        world.write(&holders[2], "id", 2);
-        world.start(
-            &world.log_in(9, "eve"),
-            fresh(Some("id")),
-            RequestOutcome::Refused,
-        );
+        proxy.skip(seconds(60));
+        holder.write("id", 2);
+        let stranger = proxy.connect(9).log_in("eve");
+        stranger.init_with(Init::of("id"), RequestOutcome::Refused);
     }
 
-    assert_eq!(world.init(&world.log_in(1, "ada"), "id", 3), ADMIT);
+    let successor = proxy.connect(1).log_in("ada");
+    assert_eq!(successor.init("id", 3), Verdict::Admitted);
 }
 
-/// With a connection from the producer's host that has come since, and has not logged in.
-fn crashed_with_a_stranger() -> (World, Caller) {
-    let world = World::new(ABORTS);
-    let producer = world.log_in(1, "ada");
-    world.init(&producer, "id", 0);
-    world.write(&producer, "id", 0);
-    world.wait(TICK);
-    world.crash(&producer);
+/// A producer crashes. Gives a connection that then comes from its host, and has not logged in.
+fn crashed_with_a_stranger() -> (Proxy, Client) {
+    let proxy = Proxy::new(&rule(DISCONNECTED_3S));
+    let client = proxy.connect(1).log_in("ada");
+    client.init("id", 0);
+    client.write("id", 0);
+    proxy.wait(TICK);
+    client.crash();
 
-    world.skip(TICK);
-    let unknown = world.connect(1);
-    (world, unknown)
+    proxy.skip(TICK);
+    let stranger = proxy.connect(1);
+    (proxy, stranger)
 }
 
 #[test]
 fn another_principal_on_the_host_hides_a_crash_only_until_it_has_logged_in() {
-    let (world, unknown) = crashed_with_a_stranger();
-    assert_eq!(world.doubt(), Doubt::LookAlike);
+    let (proxy, stranger) = crashed_with_a_stranger();
+    assert_eq!(proxy.next_skip_reason(), Some(SkipReason::LookAlike));
 
-    let logged_in_at = world.now();
-    unknown.leave(logged_in_at);
-    world.log_in(1, "bob").looked_up(logged_in_at);
-    let suspect = world.sighting().unwrap().unwrap();
-    assert_eq!(suspect.due(), logged_in_at + seconds(3));
+    let logged_in_at = proxy.now();
+    stranger.log_in("bob");
+
+    assert_eq!(proxy.next_candidate().due(), logged_in_at + seconds(3));
 }
 
 #[test]
 fn a_producer_that_may_have_been_cut_off_as_it_logged_in_again_is_left_alone() {
-    let (world, unknown) = crashed_with_a_stranger();
+    let (proxy, stranger) = crashed_with_a_stranger();
 
-    unknown.close(Close::ByBroker, world.now());
+    stranger.close(CloseCause::ByBroker);
 
-    assert_eq!(world.doubt(), Doubt::NotClosedByClient);
+    let reason = proxy.next_skip_reason();
+    assert_eq!(reason, Some(SkipReason::NotClosedByClient));
 }

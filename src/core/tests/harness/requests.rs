@@ -1,0 +1,128 @@
+//! The requests that the proxy always forwards.
+//!
+//! A method whose name begins with `send` leaves its request in flight. Each other method also
+//! gives the broker's response.
+
+use super::{ACCEPTED, COMMIT, Client, producer};
+use crate::base::{RequestOutcome, TxnOperation};
+use crate::session::RequestAction;
+use crate::wire::Api;
+use crate::wire::request::{Body, TxnRequest};
+use crate::wire::response::Content;
+use crate::wire::sasl::{Answer, Mechanism, Token};
+
+impl Client {
+    pub(super) fn api_versions(&self, software: &str) {
+        let (software, version) = (software.as_bytes(), b"1");
+        self.forward(Api::ApiVersions, Body::ApiVersions { software, version });
+        self.respond(ACCEPTED);
+    }
+
+    /// Logs in with SASL/PLAIN. From then on the proxy knows that the brokers demand a login.
+    pub fn log_in(self, user: &str) -> Self {
+        let handshake = Body::SaslHandshake {
+            mechanism: Mechanism::Plain,
+            bare_tokens: false,
+        };
+        let token = format!("\0{user}\0secret");
+        let authenticate = Body::SaslAuthenticate(Token(token.as_bytes()));
+        for (api, body) in [
+            (Api::SaslHandshake, handshake),
+            (Api::SaslAuthenticate, authenticate),
+        ] {
+            self.forward(api, body);
+            let mut content = Content::default();
+            content.answer = Some(Answer::Empty);
+            self.deliver(&mut content, &[]);
+        }
+        self
+    }
+
+    pub fn send_metadata(&self) {
+        self.forward(Api::Metadata, Body::Discovery);
+    }
+
+    /// Asks for Metadata, which serves as a heartbeat if the broker accepts it.
+    pub fn metadata(&self, outcome: RequestOutcome) {
+        self.send_metadata();
+        self.respond(outcome);
+    }
+
+    /// Sends a FindCoordinator for a group, which is a sign of life and no heartbeat.
+    pub fn send_lookup(&self) {
+        self.forward(Api::FindCoordinator, Body::Discovery);
+    }
+
+    pub fn look_up(&self) {
+        self.send_lookup();
+        self.respond(ACCEPTED);
+    }
+
+    pub fn send_fetch(&self) {
+        self.forward(Api::Fetch, Body::Other);
+    }
+
+    pub fn fetch(&self) {
+        self.send_fetch();
+        self.respond(ACCEPTED);
+    }
+
+    /// Sends a Produce that has no transactional id.
+    pub fn produce_outside_transaction(&self) {
+        self.forward(Api::Produce, Body::Other);
+        self.respond(ACCEPTED);
+    }
+
+    /// Sends a transactional Produce. After [`Client::write`] it takes the session's fast path.
+    pub fn send_produce(&self, id: &str, epoch: i16) {
+        self.forward(Api::Produce, txn_body(id, epoch, TxnOperation::Write));
+    }
+
+    pub fn produce(&self, id: &str, epoch: i16) {
+        self.send_produce(id, epoch);
+        self.respond(ACCEPTED);
+    }
+
+    /// Sends AddPartitionsToTxn, AddOffsetsToTxn or EndTxn.
+    pub fn send_txn_request(&self, id: &str, epoch: i16, operation: TxnOperation) {
+        let api = match operation {
+            TxnOperation::Write => Api::AddPartitionsToTxn,
+            TxnOperation::Offsets => Api::AddOffsetsToTxn,
+            TxnOperation::End { .. } => Api::EndTxn,
+        };
+        self.forward(api, txn_body(id, epoch, operation));
+    }
+
+    pub fn txn_request(
+        &self,
+        id: &str,
+        epoch: i16,
+        operation: TxnOperation,
+        outcome: RequestOutcome,
+    ) {
+        self.send_txn_request(id, epoch, operation);
+        self.respond(outcome);
+    }
+
+    /// Sends AddPartitionsToTxn, which opens a transaction if none is open.
+    pub fn write(&self, id: &str, epoch: i16) {
+        self.txn_request(id, epoch, TxnOperation::Write, ACCEPTED);
+    }
+
+    /// Commits as before transaction protocol v2, so that the producer keeps its epoch.
+    pub fn commit(&self, id: &str, epoch: i16) {
+        self.txn_request(id, epoch, COMMIT, ACCEPTED);
+    }
+
+    fn forward(&self, api: Api, body: Body<'_>) {
+        assert_eq!(self.send(api, body), RequestAction::Forward(None));
+    }
+}
+
+fn txn_body(id: &str, epoch: i16, operation: TxnOperation) -> Body<'_> {
+    Body::Transactional(TxnRequest {
+        transactional_id: id.as_bytes(),
+        producer: producer(epoch),
+        operation,
+    })
+}

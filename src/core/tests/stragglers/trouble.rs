@@ -1,0 +1,88 @@
+//! A producer is not blamed for the time that a broker or the proxy keeps it from working.
+
+use std::time::Duration;
+
+use super::in_transaction;
+use crate::abort::SkipReason;
+use crate::base::RequestOutcome;
+use crate::policy::Trigger;
+use crate::tests::harness::*;
+
+/// The triggers whose clocks run while a producer is connected and has no heartbeat.
+const TRIGGERS: [Trigger; 2] = [Trigger::NoWrites, Trigger::Open];
+
+fn with_threshold_of_10s(trigger: Trigger) -> (Proxy, Client) {
+    in_transaction(&format!("{} = '10s'", trigger.key()))
+}
+
+#[test]
+fn a_stall_or_a_throttle_of_the_broker_restarts_the_clock() {
+    for trigger in TRIGGERS {
+        for (wait, throttle) in [(seconds(60), Duration::ZERO), (TICK, seconds(60))] {
+            let (proxy, client) = with_threshold_of_10s(trigger);
+            proxy.wait(seconds(5));
+            client.send_produce("id", 0);
+            proxy.assert_no_abort_for(wait);
+            client.respond_with_throttle(ACCEPTED, throttle);
+            proxy.assert_aborted_in(throttle + seconds(10), trigger);
+        }
+    }
+}
+
+#[test]
+fn a_stall_of_the_proxy_and_metadata_that_is_slow_or_lacks_a_leader_restart_the_clock() {
+    let troubles: [fn(&Proxy, &Client); 3] = [
+        |proxy, _| {
+            proxy.skip(seconds(60));
+            proxy.sweep();
+        },
+        |proxy, client| {
+            client.send_metadata();
+            proxy.assert_no_abort_for(seconds(60));
+            client.respond(ACCEPTED);
+        },
+        |_, client| client.metadata(RequestOutcome::Failed),
+    ];
+    for trigger in TRIGGERS {
+        for trouble in troubles {
+            let (proxy, client) = with_threshold_of_10s(trigger);
+            proxy.wait(seconds(5));
+            trouble(&proxy, &client);
+            proxy.assert_aborted_in(seconds(10), trigger);
+        }
+    }
+}
+
+#[test]
+fn the_first_write_on_a_connection_waits_for_the_broker_only_once_it_has_been_sent_whole() {
+    for trigger in TRIGGERS {
+        for is_whole in [false, true] {
+            let (proxy, _client) = with_threshold_of_10s(trigger);
+            let to_leader = proxy.connect(1);
+            to_leader.send_produce("id", 0);
+            if !is_whole {
+                to_leader.stop_in_mid_request();
+            }
+            assert_eq!(proxy.abort_within(seconds(10)).is_none(), is_whole);
+        }
+    }
+}
+
+#[test]
+fn a_missing_topic_stops_no_clock_and_a_lasting_lack_of_a_leader_is_reported() {
+    let (missing_topic, no_leader) = (RequestOutcome::Refused, RequestOutcome::Failed);
+    for trigger in TRIGGERS {
+        for (metadata, is_aborted, reasons) in [
+            (missing_topic, true, vec![]),
+            (no_leader, false, vec![SkipReason::ClockRestarted]),
+        ] {
+            let (proxy, client) = with_threshold_of_10s(trigger);
+            let abort = (0..9).find_map(|_| {
+                client.metadata(metadata);
+                proxy.abort_within(seconds(3))
+            });
+            assert_eq!(abort.is_some(), is_aborted);
+            assert_eq!(proxy.events.take_skip_reasons(), reasons);
+        }
+    }
+}
