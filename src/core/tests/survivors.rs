@@ -52,7 +52,9 @@ fn an_abort_that_the_proxy_does_not_remember_is_told_from_a_successor_by_the_coo
         ("app", "sink-0-7", JAVA, "CompleteAbort", 1, Restart),
     ] {
         let proxy = Proxy::new("");
-        proxy.coordinator.set_state(id, state, Some(producer(epoch)));
+        proxy
+            .coordinator
+            .set_state(id, state, Some(producer(epoch)));
         let client = proxy.connect_as(1, client_id, software);
         let found = reaction(&client, id, 0);
         assert_eq!(found, expected, "{client_id} {id} {state}");

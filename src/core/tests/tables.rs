@@ -24,7 +24,13 @@ fn evict_after(proxy: &Proxy, pause_s: u64) -> TableStats {
 fn knows(proxy: &Proxy, id: &str) -> bool {
     let client = proxy.connect(1);
     client.init_with(Init::of(id), RequestOutcome::Refused);
-    proxy.events.take_init_records().pop().unwrap().context.known
+    proxy
+        .events
+        .take_init_records()
+        .pop()
+        .unwrap()
+        .context
+        .known
 }
 
 fn has_holder(proxy: &Proxy, id: &str) -> bool {

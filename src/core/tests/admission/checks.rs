@@ -44,7 +44,9 @@ fn a_producer_recovering_from_an_error_is_never_refused_or_charged() {
     let proxy = Proxy::new(ALL_CHECKS);
     proxy.connect(1).init("cart-1", 0);
     // The proxy takes each recovery on trust, and learns none of the ids from the coordinator.
-    proxy.coordinator.fail_with(CoordinatorErrorKind::Unanswered);
+    proxy
+        .coordinator
+        .fail_with(CoordinatorErrorKind::Unanswered);
     for id in ["cart-1", "shop", UUID_ID] {
         let init = Init::of(id).with_timeout(seconds(9_000));
         let client = proxy.connect(1);

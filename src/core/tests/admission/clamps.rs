@@ -16,7 +16,9 @@ const CLAMPS: &str = r#"
 fn clamp(policy: &str, init: Init<'_>) -> (Verdict, bool) {
     let proxy = Proxy::new(policy);
     // The proxy takes a recovery on trust if it cannot ask the coordinator.
-    proxy.coordinator.fail_with(CoordinatorErrorKind::Unanswered);
+    proxy
+        .coordinator
+        .fail_with(CoordinatorErrorKind::Unanswered);
     let verdict = proxy.connect(1).send_init(init);
     let violations = proxy.events.take_violations();
     let mut actions = violations.iter().map(|violation| violation.action);

@@ -53,7 +53,9 @@ fn without_a_holder_the_coordinator_says_whether_the_id_has_had_the_producer_id(
 #[test]
 fn without_a_holder_or_a_coordinator_a_real_producer_id_is_taken_on_trust() {
     let proxy = Proxy::new("");
-    proxy.coordinator.fail_with(CoordinatorErrorKind::Unanswered);
+    proxy
+        .coordinator
+        .fail_with(CoordinatorErrorKind::Unanswered);
     let (client, nobody) = (proxy.connect(1), Producer::new(0, 0).unwrap());
     assert_eq!(kind(&proxy, &client, producer(1)), Recovery);
     assert_eq!(kind(&proxy, &client, nobody), Fresh);

@@ -40,7 +40,9 @@ fn produce_to_orders(client: &Client) {
 /// Each Fetch is `read_uncommitted`, and is sampled because it is the first on its connection.
 fn fetch(proxy: &Proxy, topic: FetchTopic, version: i16) -> Vec<Finding> {
     let body = FetchRequest::default().with_topics(vec![topic]);
-    let action = proxy.connect(2).send_frame(&frames::request(&body, version));
+    let action = proxy
+        .connect(2)
+        .send_frame(&frames::request(&body, version));
     assert_eq!(action, RequestAction::Forward(None));
     proxy.events.take_findings()
 }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{JAVA, Proxy};
-use crate::base::{CloseCause, Identity, NodeId, Principal, Producer, RequestOutcome, TxnOperation};
+use crate::base::{
+    CloseCause, Identity, NodeId, Principal, Producer, RequestOutcome, TxnOperation,
+};
 use crate::session::{RequestAction, ResponseAction, Session, Waiter};
 use crate::wire::request::{self, Body};
 use crate::wire::response::{self, Content};

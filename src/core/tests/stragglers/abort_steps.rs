@@ -138,7 +138,9 @@ fn an_abort_that_failed_is_tried_again_after_a_pause_that_doubles() {
 #[test]
 fn a_two_phase_transaction_is_never_tried_again() {
     let proxy = after_a_crash();
-    proxy.coordinator.edit("id", |txn| txn.timeout_ms = i32::MAX);
+    proxy
+        .coordinator
+        .edit("id", |txn| txn.timeout_ms = i32::MAX);
     proxy.wait(seconds(3));
     assert_eq!(proxy.next_skip_reason(), Some(SkipReason::TwoPhase));
     proxy.wait(seconds(60));

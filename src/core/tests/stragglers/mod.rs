@@ -39,7 +39,10 @@ pub fn after_a_crash() -> Proxy {
     let (proxy, client) = in_transaction(DISCONNECTED_3S);
     proxy.wait(TICK);
     client.crash();
-    assert_eq!(proxy.next_candidate().due(), proxy.now() - TICK + seconds(3));
+    assert_eq!(
+        proxy.next_candidate().due(),
+        proxy.now() - TICK + seconds(3)
+    );
     proxy
 }
 
