@@ -1,4 +1,4 @@
-//! Whether an InitProducerId that gives a producer id is a recovery, a zombie's or a new producer's.
+//! Whether an InitProducerId that gives a producer id is a recovery, a zombie or a new producer.
 
 use crate::abort::CoordinatorErrorKind;
 use crate::admission::InitKind::{self, Fresh, Recovery, Zombie};
