@@ -122,6 +122,22 @@ fn the_outcome_for_one_transaction_does_not_touch_the_next_on_the_same_epoch() {
 }
 
 #[test]
+fn a_transaction_is_not_forgotten_if_its_producer_has_written_since_the_description() {
+    let (proxy, client) = in_transaction(DISCONNECTED_3S);
+    let coordinator = &proxy.coordinator;
+    coordinator.set_state("id", "CompleteCommit", Some(producer(0)));
+    coordinator.set_latency(seconds(1));
+    client.crash();
+    proxy.next_candidate();
+    proxy.wait(seconds(1));
+    proxy.connect(1).write("id", 0);
+
+    assert_eq!(proxy.next_outcome(), SkipReason::NotOngoing.into());
+
+    assert_eq!(proxy.stats().open_transactions, 1);
+}
+
+#[test]
 fn an_abort_that_failed_is_tried_again_after_a_pause_that_doubles() {
     let proxy = nearly_due();
     proxy.coordinator.fail_with(CoordinatorErrorKind::Denied);
