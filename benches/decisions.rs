@@ -1,15 +1,20 @@
-//! What the decisions cost, with few ids in the table and with many.
+//! What the decisions cost, with few ids in the table and with many. Each request goes through a
+//! [`Session`] with its response, and no frame is read.
 
 use std::hint::black_box;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use fencepost_core::base::{
-    Identity, Moment, Principal, Producer, RequestOutcome, TransactionalId, TxnOperation,
-};
-use fencepost_core::hygiene::{Caller, Ledger, Room, Start, StartKind, Verdict, shape};
+use fencepost_core::base::{Moment, NodeId, Principal, Producer, RequestOutcome, TxnOperation};
+use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
+use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
+use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
+use fencepost_core::wire::response::{self, Content};
+use fencepost_core::wire::{Api, VersionedApi};
+use fencepost_core::{Core, Event, shape};
 
 const POLICY: &str = r#"
     version = 1
@@ -22,63 +27,98 @@ const POLICY: &str = r#"
     match.transactional_id = "orders-*"
     abort_disconnected_after = "3s"
 "#;
+const TRANSACTIONAL_ID: &[u8] = b"orders-7";
 const NOW: Moment = Moment::START;
 
-fn ledger_with(ids: usize) -> (Ledger, Caller) {
-    let policy = Policy::compile(&[Source::new("bench", POLICY)]).unwrap();
-    let ledger = Ledger::new(policy.into(), Room::of(2 * ids));
-    for n in 0..ids {
-        ledger.learn_id(&format!("orders-{n}").as_str().into(), NOW);
-    }
-    let identity = Identity {
-        principal: Principal::Anonymous,
-        source: [10, 0, 0, 1].into(),
-        client_id: "orders".into(),
-    };
-    let caller = ledger.caller(&Arc::default(), identity, NOW);
-    (ledger, caller)
+/// One producer's connection to a proxy, whose broker accepts every request.
+struct Client {
+    session: Session,
+    producer: Producer,
 }
 
-fn ledger(c: &mut Criterion) {
-    let (id, producer) = (
-        TransactionalId::from("orders-7"),
-        Producer::new(1, 1).unwrap(),
-    );
+impl Client {
+    /// Connects to a new proxy that knows this many transactional ids.
+    fn connect(known_ids: usize) -> Self {
+        let policy = Policy::compile(&[Source::new("bench", POLICY)]).unwrap();
+        let core = Core::new(policy.into(), TableLimits::of(2 * known_ids), None);
+        for n in 0..known_ids {
+            core.learn_id(&format!("orders-{n}").as_str().into(), NOW);
+        }
+        let context = SessionContext::without_limits(Arc::new(core));
+        let peer = SocketAddr::from(([10, 0, 0, 1], 0));
+        Self {
+            session: Session::new(context, peer, Principal::Anonymous, Some(NodeId(0))),
+            producer: Producer::new(1, 1).unwrap(),
+        }
+    }
+
+    fn init_producer_id(&mut self) {
+        let timeout = Some(Duration::from_secs(60));
+        let request = InitProducerId::new(Some(TRANSACTIONAL_ID), timeout, None);
+        let granted = Some(self.producer);
+        self.exchange(Api::InitProducerId, Body::InitProducerId(request), granted);
+    }
+
+    fn produce(&mut self) {
+        self.send_in_transaction(Api::Produce, TxnOperation::Write);
+    }
+
+    fn commit(&mut self) {
+        self.send_in_transaction(Api::EndTxn, TxnOperation::End { commit: true });
+    }
+
+    fn send_in_transaction(&mut self, api: Api, operation: TxnOperation) {
+        let request = TxnRequest {
+            transactional_id: black_box(TRANSACTIONAL_ID),
+            producer: self.producer,
+            operation,
+        };
+        self.exchange(api, Body::Transactional(request), None);
+    }
+
+    /// `granted` is the producer id and epoch in the response.
+    fn exchange(&mut self, api: Api, body: Body<'_>, granted: Option<Producer>) {
+        let version = api.max_version();
+        let request = request::Head {
+            len: 0,
+            correlation_id: 0,
+            call: Some(VersionedApi { api, version }),
+            client_id: b"orders",
+            expects_response: true,
+            body,
+        };
+        let action = self.session.handle_request(&request, &[], NOW);
+        assert_eq!(action, RequestAction::Forward(None));
+
+        let response = response::Head {
+            len: 0,
+            correlation_id: 0,
+        };
+        let content = &mut Content::with_outcome(RequestOutcome::Accepted(granted));
+        let action = self.session.handle_response(&response, content, &[], NOW);
+        assert_eq!(action, ResponseAction::Forward);
+        while let Some(event) = self.session.poll_event() {
+            assert!(!matches!(event, Event::Violation(_)));
+        }
+    }
+}
+
+fn requests(c: &mut Criterion) {
     for ids in [1_000, 1_000_000] {
-        let (ledger, caller) = ledger_with(ids);
-        let start = Start {
-            id: Some(id.clone()),
-            timeout: Some(Duration::from_secs(60)),
-            kind: StartKind::Fresh,
-        };
-        c.bench_with_input(BenchmarkId::new("start", ids), &start, |b, start| {
-            b.iter(|| {
-                let mut application = ledger.apply(&caller, start.clone(), NOW);
-                assert_eq!(
-                    ledger.judge(&mut application, NOW),
-                    Verdict::Admit { despite: None }
-                );
-                ledger.conclude(application, RequestOutcome::Accepted(Some(producer)), NOW)
-            });
+        let mut client = Client::connect(ids);
+        c.bench_with_input(BenchmarkId::new("InitProducerId", ids), &(), |b, ()| {
+            b.iter(|| client.init_producer_id());
         });
-        let work = |step: TxnOperation| {
-            let effort = ledger.begin_work(&caller, id.clone(), producer, step, NOW);
-            ledger.finish_work(effort, RequestOutcome::Accepted(None), Duration::ZERO, NOW)
-        };
         c.bench_with_input(BenchmarkId::new("open and end", ids), &(), |b, ()| {
             b.iter(|| {
-                (
-                    work(TxnOperation::Write),
-                    work(TxnOperation::End { commit: true }),
-                )
+                client.produce();
+                client.commit();
             });
         });
-        let writer = work(TxnOperation::Write).writer.unwrap();
+        // Once a Produce has opened the transaction, the others take the fast path.
+        client.produce();
         c.bench_with_input(BenchmarkId::new("further write", ids), &(), |b, ()| {
-            b.iter(|| {
-                let write = writer.write(black_box(b"orders-7"), producer, NOW).unwrap();
-                write.end(RequestOutcome::Accepted(None), Duration::ZERO, NOW);
-            });
+            b.iter(|| client.produce());
         });
     }
 }
@@ -94,5 +134,5 @@ fn shapes(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, ledger, shapes);
+criterion_group!(benches, requests, shapes);
 criterion_main!(benches);

@@ -1,111 +1,155 @@
-//! A model of one id's coordinator and its partitions. tests/kafka/facts.rs shows the same traps on
-//! a real broker.
+//! A model of one transactional id's coordinator and partitions. tests/kafka/facts.rs shows the
+//! same behaviour on a real broker.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, Outcome, Producer};
-use fencepost_core::hygiene::Description;
+use fencepost_core::abort::Description;
+use fencepost_core::base::{Moment, Producer, RequestOutcome};
 
 use crate::time::ms;
 
-/// A transaction as its application means it: which process's, and which of its own.
-pub type Unit = (usize, u32);
+/// A transaction as the application means it. Kafka has no such name: before protocol v2, one epoch
+/// serves for many transactions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AppTxn {
+    pub process: usize,
+    /// Counts that process's transactions.
+    pub serial: u32,
+}
+
+/// What the sender of an EndTxn believes that it commits.
+#[derive(Clone, Copy, Debug)]
+pub struct Commit {
+    pub txn: AppTxn,
+    pub records: u32,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Request {
-    /// With the epoch that the sender has, if any.
-    Init(Option<i16>, i32),
-    /// Adds a partition, and writes the record with this number to it.
-    Write(i16, Unit, u32),
-    End {
+    Metadata,
+    Fetch,
+    InitProducerId {
+        /// The sender's epoch, if it is recovering from an error.
+        epoch: Option<i16>,
+        timeout_ms: i32,
+    },
+    /// Adds a partition to the transaction, and writes one record to it.
+    Write {
         epoch: i16,
-        /// What its sender takes it to commit, and how many records that has.
-        commit: Option<(Unit, u32)>,
-        /// Version 5, and not 3.
-        bumps: bool,
+        txn: AppTxn,
+        record: u32,
+        /// The proxy sees AddPartitionsToTxn, with which a transaction begins before protocol v2.
+        /// Otherwise it sees a Produce.
+        adds_partitions: bool,
+    },
+    EndTxn {
+        epoch: i16,
+        /// It is `None` for an abort.
+        commit: Option<Commit>,
+        /// Version 5 bumps the epoch, and version 3 does not.
+        bumps_epoch: bool,
     },
 }
 
-pub struct Transaction {
-    /// That of its first record.
-    pub unit: Unit,
-    pub opened_at: Moment,
-    records: BTreeSet<(Unit, u32)>,
+impl Request {
+    pub fn is_transactional(self) -> bool {
+        !matches!(self, Self::Metadata | Self::Fetch)
+    }
 }
 
-#[derive(Default)]
-pub struct Broker {
-    pub open: Option<Transaction>,
-    /// Until then it answers that it is not the coordinator.
-    pub away_until: Moment,
-    /// Until then requests wait.
-    pub stalled_until: Moment,
-    /// The first commit that was not of one whole unit.
-    pub torn: Option<String>,
-    pub timeout_ms: i32,
-    epoch: i16,
-    /// One that a retry may still give.
-    last_epoch: Option<i16>,
-    started_at: Moment,
-    /// Whether the last transaction was committed, and when its markers are written.
-    ended: Option<(bool, Moment)>,
-    committed: BTreeSet<Unit>,
-}
-
+/// The id keeps one producer id, so the model names a producer by its epoch alone.
 pub fn producer(epoch: i16) -> Producer {
     Producer::new(7, epoch).unwrap()
 }
 
+#[derive(Default)]
+pub struct Broker {
+    /// Until then, the broker answers that it is not the coordinator.
+    pub unavailable_until: Moment,
+    /// Until then, requests and responses wait.
+    pub stalled_until: Moment,
+    open: Option<OpenTxn>,
+    last_ended: Option<EndedTxn>,
+    epoch: i16,
+    /// The epoch that a retried InitProducerId may still give.
+    last_epoch: Option<i16>,
+    timeout_ms: i32,
+    /// The start time that DescribeTransactions gives.
+    started_at: Moment,
+    committed: BTreeSet<AppTxn>,
+    /// Describes a commit that was not of one whole transaction.
+    torn: Option<String>,
+}
+
+struct OpenTxn {
+    /// The transaction of the first record.
+    txn: AppTxn,
+    opened_at: Moment,
+    records: BTreeSet<(AppTxn, u32)>,
+}
+
+#[derive(Clone, Copy)]
+struct EndedTxn {
+    is_commit: bool,
+    markers_written_at: Moment,
+}
+
 impl Broker {
-    /// `markers` is how long they take, should this end a transaction.
-    pub fn answer(&mut self, request: Request, markers: Duration, now: Moment) -> Outcome {
-        if now < self.away_until {
-            return Outcome::Failed;
-        }
-        if self.is_ending(now) {
-            return Outcome::Busy;
-        }
-        let done_at = now + markers;
+    /// `marker_delay` is how long the markers take, if this request ends a transaction.
+    pub fn handle(
+        &mut self,
+        request: Request,
+        marker_delay: Duration,
+        now: Moment,
+    ) -> RequestOutcome {
+        let markers_written_at = now + marker_delay;
         match request {
-            Request::Init(current, timeout_ms) => self.init(current, timeout_ms, done_at),
-            Request::Write(epoch, ..) if epoch != self.epoch => Outcome::Refused,
-            Request::Write(_, unit, number) => {
-                let open = self.open.get_or_insert_with(|| Transaction {
-                    unit,
+            Request::Metadata | Request::Fetch => RequestOutcome::Accepted(None),
+            _ if now < self.unavailable_until => RequestOutcome::Failed,
+            _ if self.is_ending(now) => RequestOutcome::Busy,
+            Request::InitProducerId { epoch, timeout_ms } => {
+                self.init_producer_id(epoch, timeout_ms, markers_written_at)
+            }
+            Request::Write { epoch, .. } if epoch != self.epoch => RequestOutcome::Refused,
+            Request::Write { txn, record, .. } => {
+                let open = self.open.get_or_insert_with(|| OpenTxn {
+                    txn,
                     opened_at: now,
                     records: BTreeSet::new(),
                 });
-                open.records.insert((unit, number));
+                open.records.insert((txn, record));
                 self.started_at = open.opened_at;
-                Outcome::Accepted(None)
+                RequestOutcome::Accepted(None)
             }
-            Request::End {
+            Request::EndTxn {
                 epoch,
                 commit,
-                bumps,
-            } => self.end(epoch, commit, bumps, now, done_at),
+                bumps_epoch,
+            } => self.end_txn(epoch, commit, bumps_epoch, now, markers_written_at),
         }
     }
 
-    /// Its own timeout.
-    pub fn sweep(&mut self, now: Moment) {
+    /// Aborts a transaction that has passed its `transaction.timeout.ms`.
+    pub fn abort_if_timed_out(&mut self, now: Moment) {
         let timeout = ms(self.timeout_ms as u64);
         if (self.open.as_ref()).is_some_and(|open| now.since(open.opened_at) > timeout) {
-            self.fence(now);
+            self.abort_and_fence(now);
         }
     }
 
+    /// Answers DescribeTransactions. Gives `None` while the coordinator is unavailable.
     pub fn describe(&self, now: Moment) -> Option<Description> {
-        let state = match (self.ended, self.is_ending(now)) {
+        let is_commit = self.last_ended.map(|ended| ended.is_commit);
+        let state = match (is_commit, self.is_ending(now)) {
             _ if self.open.is_some() => "Ongoing",
             (None, _) => "Empty",
-            (Some((true, _)), true) => "PrepareCommit",
-            (Some((true, _)), false) => "CompleteCommit",
-            (Some((false, _)), true) => "PrepareAbort",
-            (Some((false, _)), false) => "CompleteAbort",
+            (Some(true), true) => "PrepareCommit",
+            (Some(true), false) => "CompleteCommit",
+            (Some(false), true) => "PrepareAbort",
+            (Some(false), false) => "CompleteAbort",
         };
-        (now >= self.away_until).then(|| Description {
+        (now >= self.unavailable_until).then(|| Description {
             state: state.into(),
             producer: Some(producer(self.epoch)),
             start_time_ms: self.started_at.since(Moment::START).as_millis() as i64,
@@ -114,67 +158,95 @@ impl Broker {
         })
     }
 
+    /// The open transaction, and when it opened.
+    pub fn open_txn(&self) -> Option<(AppTxn, Moment)> {
+        self.open.as_ref().map(|open| (open.txn, open.opened_at))
+    }
+
+    /// Describes a torn commit, if there has been one since the last call.
+    pub fn take_torn_commit(&mut self) -> Option<String> {
+        self.torn.take()
+    }
+
     fn is_ending(&self, now: Moment) -> bool {
-        self.ended.is_some_and(|(_, done_at)| now < done_at)
+        self.last_ended
+            .is_some_and(|ended| now < ended.markers_written_at)
     }
 
-    fn init(&mut self, current: Option<i16>, timeout_ms: i32, done_at: Moment) -> Outcome {
-        // With a transaction open, the epoch is not looked at.
+    fn init_producer_id(
+        &mut self,
+        epoch: Option<i16>,
+        timeout_ms: i32,
+        markers_written_at: Moment,
+    ) -> RequestOutcome {
+        // While a transaction is open, the coordinator does not check the epoch.
         if self.open.is_some() {
-            self.fence(done_at);
-            return Outcome::Busy;
+            self.abort_and_fence(markers_written_at);
+            return RequestOutcome::Busy;
         }
-        if current.is_none_or(|epoch| epoch == self.epoch) {
-            (self.epoch, self.last_epoch) = (self.epoch + 1, current);
-        } else if current != self.last_epoch {
-            return Outcome::Refused;
+        if epoch.is_none_or(|epoch| epoch == self.epoch) {
+            (self.epoch, self.last_epoch) = (self.epoch + 1, epoch);
+        } else if epoch != self.last_epoch {
+            return RequestOutcome::Refused;
         }
-        (self.ended, self.timeout_ms) = (None, timeout_ms);
-        Outcome::Accepted(Some(producer(self.epoch)))
+        (self.last_ended, self.timeout_ms) = (None, timeout_ms);
+        RequestOutcome::Accepted(Some(producer(self.epoch)))
     }
 
-    fn fence(&mut self, done_at: Moment) {
-        (self.open, self.ended) = (None, Some((false, done_at)));
+    fn abort_and_fence(&mut self, markers_written_at: Moment) {
+        self.open = None;
+        self.last_ended = Some(EndedTxn {
+            is_commit: false,
+            markers_written_at,
+        });
         (self.epoch, self.last_epoch) = (self.epoch + 1, None);
     }
 
-    fn end(
+    fn end_txn(
         &mut self,
         epoch: i16,
-        commit: Option<(Unit, u32)>,
-        bumps: bool,
+        commit: Option<Commit>,
+        bumps_epoch: bool,
         now: Moment,
-        done_at: Moment,
-    ) -> Outcome {
-        let ended_so = self.open.is_none() && self.ended.is_some_and(|it| it.0 == commit.is_some());
-        let is_retry = ended_so && epoch + i16::from(bumps) == self.epoch;
-        let is_empty_abort = bumps && commit.is_none();
+        markers_written_at: Moment,
+    ) -> RequestOutcome {
+        let is_commit = commit.is_some();
+        let is_retry = self.open.is_none()
+            && (self.last_ended).is_some_and(|ended| ended.is_commit == is_commit)
+            && epoch + i16::from(bumps_epoch) == self.epoch;
         if !is_retry {
-            if epoch != self.epoch || self.open.is_none() && !is_empty_abort {
-                return Outcome::Refused;
+            // Under protocol v2, an abort needs no open transaction.
+            let may_be_empty = bumps_epoch && !is_commit;
+            if epoch != self.epoch || self.open.is_none() && !may_be_empty {
+                return RequestOutcome::Refused;
             }
             match (self.open.take(), commit) {
-                (Some(open), Some((unit, count))) => self.commit(&open, unit, count),
+                (Some(open), Some(commit)) => self.commit(&open, commit),
                 (Some(_), None) => {}
                 (None, _) => self.started_at = now,
             }
-            self.ended = Some((commit.is_some(), done_at));
-            if bumps {
+            self.last_ended = Some(EndedTxn {
+                is_commit,
+                markers_written_at,
+            });
+            if bumps_epoch {
                 (self.epoch, self.last_epoch) = (epoch + 1, Some(epoch));
             }
         }
-        if let Some((unit, _)) = commit.filter(|(unit, _)| !self.committed.contains(unit)) {
-            self.torn = Some(format!("{unit:?} is said to be committed, and is absent"));
+        if let Some(Commit { txn, .. }) = commit
+            && !self.committed.contains(&txn)
+        {
+            self.torn = Some(format!("{txn:?} is said to be committed, and is absent"));
         }
-        Outcome::Accepted(bumps.then(|| producer(self.epoch)))
+        RequestOutcome::Accepted(bumps_epoch.then(|| producer(self.epoch)))
     }
 
-    fn commit(&mut self, open: &Transaction, unit: Unit, count: u32) {
-        let whole = (0..count).map(|number| (unit, number));
+    fn commit(&mut self, open: &OpenTxn, Commit { txn, records }: Commit) {
+        let whole = (0..records).map(|record| (txn, record));
         if !open.records.iter().copied().eq(whole) {
-            let records = &open.records;
-            self.torn = Some(format!("of {count} records, {records:?} were committed"));
+            let written = &open.records;
+            self.torn = Some(format!("of {records} records, {written:?} were committed"));
         }
-        self.committed.insert(unit);
+        self.committed.insert(txn);
     }
 }

@@ -1,22 +1,25 @@
-//! Model clients: a transactional producer, its heartbeat, and a neighbour that never transacts.
+//! Model clients: a transactional producer, its heartbeat, and a neighbour that has no
+//! transactions.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost_core::base::{Identity, Moment, Outcome};
+use fencepost_core::base::{Identity, Moment, NodeId, Principal, RequestOutcome};
 
-use crate::broker::{Request, Unit};
-use crate::connection::{Connection, Message};
-use crate::referee::Facts;
+use crate::broker::{AppTxn, Commit, Request};
+use crate::connection::Connection;
+use crate::referee::History;
 use crate::time::ms;
 use crate::world::World;
 
-pub const ID: &str = "orders";
-/// franz-go's shortest.
+pub const TRANSACTIONAL_ID: &str = "orders";
+pub const JAVA: &str = "apache-kafka-java";
+const FRANZ_GO: &str = "kgo";
+/// franz-go closes connections that have been idle for this long.
 const IDLE_LIMIT: Duration = ms(20_000);
 
-/// Which of a process's connections.
+/// Where one of a process's connections leads.
 #[derive(Clone, Copy, PartialEq)]
 enum To {
     Bootstrap,
@@ -25,30 +28,80 @@ enum To {
     AnotherBroker,
 }
 
-pub struct Process {
-    pub world: Rc<World>,
-    pub number: usize,
-    pub identity: Identity,
-    pub library: &'static str,
-    /// It does not use the proxy.
-    pub direct: bool,
-    pub timeout_ms: i32,
-    pub heartbeat: Option<Duration>,
-    pub facts: RefCell<Facts>,
-    pub connections: [RefCell<Option<Rc<Connection>>>; 4],
-    pub frozen_until: Cell<Moment>,
-    pub dead: Cell<bool>,
+impl To {
+    const ALL: [Self; 4] = [
+        Self::Bootstrap,
+        Self::Coordinator,
+        Self::Leader,
+        Self::AnotherBroker,
+    ];
+
+    fn node(self) -> Option<NodeId> {
+        (self != Self::Bootstrap).then_some(NodeId(self as i32))
+    }
 }
 
-/// Each step gives `None` once the process has ended.
+/// One client process. Each of its steps gives `None` once the process has ended.
+pub struct Process {
+    pub world: Rc<World>,
+    pub identity: Identity,
+    /// The library's name in ApiVersions.
+    pub library: &'static str,
+    /// The process connects to the brokers, and not to the proxy.
+    pub is_direct: bool,
+    /// The interval at which the process sends Metadata, if it does so on a timer.
+    pub heartbeat: Option<Duration>,
+    pub history: RefCell<History>,
+    /// The process's index in [`World::processes`].
+    number: usize,
+    timeout_ms: i32,
+    connections: [RefCell<Option<Rc<Connection>>>; To::ALL.len()],
+    frozen_until: Cell<Moment>,
+    is_dead: Cell<bool>,
+}
+
 impl Process {
-    pub async fn produce(self: Rc<Self>) {
+    /// Adds a process to the world. Most processes share one host.
+    pub fn new(world: &Rc<World>, client_id: &str, is_direct: bool) -> Rc<Self> {
+        let number = world.processes.borrow().len();
+        let host = if world.percent(70) { 0 } else { number as u8 };
+        let process = Rc::new(Self {
+            world: Rc::clone(world),
+            identity: Identity {
+                principal: Principal::Anonymous,
+                source: [10, 0, 0, host].into(),
+                client_id: client_id.into(),
+            },
+            library: world.pick(&[JAVA, FRANZ_GO, "sarama"]),
+            is_direct,
+            timeout_ms: match world.below(20) {
+                0 => i32::MAX,
+                1 => 3_000,
+                _ => 60_000,
+            },
+            heartbeat: world.percent(65).then(|| world.millis(200..900)),
+            history: RefCell::default(),
+            number,
+            connections: Default::default(),
+            frozen_until: Cell::default(),
+            is_dead: Cell::new(false),
+        });
+        world.trace(format_args!(
+            "process {number}: {:?}, {}, heartbeat: {:?}, direct: {is_direct}",
+            process.identity, process.library, process.heartbeat
+        ));
+        world.processes.borrow_mut().push(Rc::clone(&process));
+        process
+    }
+
+    /// Runs one transaction after another, until the process dies or gives up after an error.
+    pub async fn run_producer(self: Rc<Self>) {
         let _: Option<()> = async {
-            self.arrive().await?;
-            let mut epoch = self.start(None).await?;
-            for count in 0.. {
-                epoch = self.transact(epoch, (self.number, count)).await?;
-                self.think().await?;
+            self.bootstrap().await?;
+            let (process, mut epoch) = (self.number, self.init_producer_id(None).await?);
+            for serial in 0.. {
+                epoch = self.transact(epoch, AppTxn { process, serial }).await?;
+                self.pause().await?;
             }
             None
         }
@@ -56,176 +109,185 @@ impl Process {
         self.crash();
     }
 
-    pub async fn live_next_door(self: Rc<Self>, fetches: bool) {
-        self.arrive().await;
-        while fetches && self.send(To::Leader, Message::Fetch).await.is_some() {
+    /// Runs a consumer if it `fetches`, and otherwise a client that is only connected.
+    pub async fn run_neighbour(self: Rc<Self>, fetches: bool) {
+        self.bootstrap().await;
+        while fetches && self.send(To::Leader, Request::Fetch).await.is_some() {
             self.world.time.sleep(ms(500)).await;
         }
     }
 
     pub fn crash(self: &Rc<Self>) {
-        if self.dead.replace(true) {
+        if self.is_dead.replace(true) {
             return;
         }
         self.world
             .trace(format_args!("process {} ends", self.number));
-        self.world.note_halt(self);
-        self.hang_up();
+        self.world.referee().note_halt(self);
+        self.close_connections();
     }
 
     pub fn freeze(&self, duration: Duration) {
         let world = &self.world;
-        if !self.dead.get() && self.frozen_until.get() <= world.now() {
+        if !self.is_dead() && self.frozen_until() <= world.now() {
             world.trace(format_args!("process {} freezes", self.number));
-            world.note_halt(self);
+            world.referee().note_halt(self);
             self.frozen_until.set(world.now() + duration);
         }
     }
 
-    pub fn names_itself(&self) -> bool {
-        self.identity.client_id.ends_with(ID)
+    pub fn is_dead(&self) -> bool {
+        self.is_dead.get()
+    }
+
+    pub fn frozen_until(&self) -> Moment {
+        self.frozen_until.get()
+    }
+
+    pub fn is_two_phase(&self) -> bool {
+        self.timeout_ms == i32::MAX
+    }
+
+    /// Whether the client id is Java's default, which is made from the transactional id.
+    pub fn has_unique_client_id(&self) -> bool {
+        self.identity.client_id.ends_with(TRANSACTIONAL_ID)
     }
 
     pub fn open_connections(&self) -> Vec<Rc<Connection>> {
-        let all = self.connections.iter().filter_map(|it| it.borrow().clone());
-        all.filter(|it| it.is_open.get()).collect()
+        let slots = self.connections.iter();
+        let connections = slots.filter_map(|slot| slot.borrow().clone());
+        connections
+            .filter(|connection| connection.is_open())
+            .collect()
     }
 
-    fn hang_up(self: &Rc<Self>) {
+    fn close_connections(self: &Rc<Self>) {
         for connection in self.open_connections() {
-            let this = Rc::clone(self);
-            this.facts.borrow_mut().closing += 1;
+            let process = Rc::clone(self);
+            self.world.referee().note_close_sent(self);
             self.world.time.spawn(async move {
-                connection.hang_up(&this.world).await;
-                this.world.note_close(&this);
+                connection.close().await;
+                process.world.referee().note_close_seen(&process);
             });
         }
     }
 
-    async fn arrive(self: &Rc<Self>) -> Option<()> {
-        self.insist(To::Bootstrap, Message::Metadata).await?;
+    async fn bootstrap(self: &Rc<Self>) -> Option<()> {
+        self.send_with_retries(To::Bootstrap, Request::Metadata)
+            .await?;
         if let Some(interval) = self.heartbeat {
-            self.world.time.spawn(Rc::clone(self).beat(interval));
+            let heartbeats = Rc::clone(self).send_heartbeats(interval);
+            self.world.time.spawn(heartbeats);
         }
         Some(())
     }
 
-    /// Some libraries keep to one connection, and some take any.
-    async fn beat(self: Rc<Self>, interval: Duration) {
-        let ways = [
-            To::Bootstrap,
-            To::Coordinator,
-            To::Leader,
-            To::AnotherBroker,
-        ];
-        let (pick, roams) = (|| self.world.pick(&ways), self.world.percent(50));
-        let mut way = pick();
-        while self.send(way, Message::Metadata).await.is_some() {
+    /// Some libraries send all their Metadata on one connection, and others take any.
+    async fn send_heartbeats(self: Rc<Self>, interval: Duration) {
+        let takes_any_connection = self.world.percent(50);
+        let mut to = self.world.pick(&To::ALL);
+        while self.send(to, Request::Metadata).await.is_some() {
             self.world.time.sleep(interval).await;
-            way = if roams { pick() } else { way };
-        }
-    }
-
-    async fn start(&self, current: Option<i16>) -> Option<i16> {
-        let init = Message::Transactional(Request::Init(current, self.timeout_ms));
-        let Outcome::Accepted(Some(granted)) = self.insist(To::Coordinator, init).await? else {
-            return None;
-        };
-        Some(granted.epoch.0)
-    }
-
-    /// Gives the next epoch.
-    async fn transact(self: &Rc<Self>, epoch: i16, unit: Unit) -> Option<i16> {
-        let (world, count) = (&self.world, 1 + self.world.below(4) as u32);
-        let mut commit = world.percent(90).then_some((unit, count));
-        self.facts.borrow_mut().begin(unit, epoch, world.now());
-        for number in 0..count {
-            let adds_partition = number == 0 && !world.clients_speak_v2;
-            let to = [To::Leader, To::Coordinator][usize::from(adds_partition)];
-            let write = Message::Transactional(Request::Write(epoch, unit, number));
-            if self.insist(to, write).await? == Outcome::Refused {
-                commit = None;
-                break;
+            if takes_any_connection {
+                to = self.world.pick(&To::ALL);
             }
-            self.think().await?;
         }
-        let end = Request::End {
-            epoch,
-            commit,
-            bumps: world.clients_speak_v2,
-        };
-        match self
-            .insist(To::Coordinator, Message::Transactional(end))
-            .await?
-        {
-            Outcome::Accepted(next) => Some(next.map_or(epoch, |it| it.epoch.0)),
-            _ if world.percent(50) => self.start(Some(epoch)).await,
+    }
+
+    /// Gives the new epoch. A producer that recovers from an error gives its present `epoch`.
+    async fn init_producer_id(&self, epoch: Option<i16>) -> Option<i16> {
+        let timeout_ms = self.timeout_ms;
+        let request = Request::InitProducerId { epoch, timeout_ms };
+        match self.send_with_retries(To::Coordinator, request).await? {
+            RequestOutcome::Accepted(Some(granted)) => Some(granted.epoch.0),
             _ => None,
         }
     }
 
-    /// A healthy pause.
-    async fn think(self: &Rc<Self>) -> Option<()> {
+    /// Runs one transaction, and gives the epoch for the next.
+    async fn transact(self: &Rc<Self>, epoch: i16, txn: AppTxn) -> Option<i16> {
+        let (world, records) = (&self.world, 1 + self.world.below(4) as u32);
+        let mut commit = world.percent(90).then_some(Commit { txn, records });
+        world.referee().note_begin(self, txn, epoch);
+        for record in 0..records {
+            let adds_partitions = record == 0 && !world.clients_use_v2;
+            let to = match adds_partitions {
+                true => To::Coordinator,
+                false => To::Leader,
+            };
+            let write = Request::Write {
+                epoch,
+                txn,
+                record,
+                adds_partitions,
+            };
+            if self.send_with_retries(to, write).await? == RequestOutcome::Refused {
+                commit = None;
+                break;
+            }
+            self.pause().await?;
+        }
+        let end = Request::EndTxn {
+            epoch,
+            commit,
+            bumps_epoch: world.clients_use_v2,
+        };
+        match self.send_with_retries(To::Coordinator, end).await? {
+            RequestOutcome::Accepted(next) => Some(next.map_or(epoch, |next| next.epoch.0)),
+            _ if world.percent(50) => self.init_producer_id(Some(epoch)).await,
+            _ => None,
+        }
+    }
+
+    /// Pauses as a healthy producer may. Many pauses end just as a threshold passes.
+    async fn pause(self: &Rc<Self>) -> Option<()> {
         let world = &self.world;
         let pause = match world.below(100) {
-            _ if !world.percent(world.idleness) => world.within(0..400),
-            0..45 => world.within(0..8_000),
-            45..90 => {
-                let threshold = world
-                    .rule
-                    .get()
-                    .some_threshold(&mut world.dice.borrow_mut());
-                threshold - ms(100) + world.within(0..200)
-            }
+            _ if !world.percent(world.long_pause_percent) => world.millis(0..400),
+            0..45 => world.millis(0..8_000),
+            45..90 => world.pick_threshold() - ms(100) + world.millis(0..200),
             _ => IDLE_LIMIT,
         };
         world.time.sleep(pause).await;
-        self.runs().await?;
-        if pause == IDLE_LIMIT && self.library == "kgo" && self.heartbeat.is_none() {
-            world.count("idle connections reaped");
-            self.hang_up();
-            world.time.sleep(world.within(0..8_000)).await;
+        self.wait_until_running().await?;
+        if pause == IDLE_LIMIT && self.library == FRANZ_GO && self.heartbeat.is_none() {
+            world.count("idle connections closed");
+            self.close_connections();
+            world.time.sleep(world.millis(0..8_000)).await;
         }
         Some(())
     }
 
-    /// Until it is accepted or refused.
-    async fn insist(&self, to: To, message: Message) -> Option<Outcome> {
+    /// Sends a request until it is accepted or refused.
+    async fn send_with_retries(&self, to: To, request: Request) -> Option<RequestOutcome> {
         loop {
-            let outcome = self.send(to, message).await?;
-            if matches!(outcome, Outcome::Accepted(_) | Outcome::Refused) {
+            let outcome = self.send(to, request).await?;
+            if let RequestOutcome::Accepted(_) | RequestOutcome::Refused = outcome {
                 return Some(outcome);
             }
-            self.world.time.sleep(self.world.within(10..300)).await;
+            self.world.time.sleep(self.world.millis(10..300)).await;
         }
     }
 
-    /// It connects only when it has something to send, as the most reticent libraries do.
-    async fn send(&self, to: To, message: Message) -> Option<Outcome> {
+    /// The process connects only when it has something to send, as the quietest libraries do.
+    async fn send(&self, to: To, request: Request) -> Option<RequestOutcome> {
         let world = &self.world;
-        self.runs().await?;
-        if self.direct {
-            world.time.sleep(world.near_hop()).await;
-            return Some(match message {
-                Message::Transactional(request) => world.deliver(request),
-                _ => Outcome::Accepted(None),
-            });
+        self.wait_until_running().await?;
+        if self.is_direct {
+            world.time.sleep(world.client_latency()).await;
+            return Some(world.deliver(request));
         }
         let slot = &self.connections[to as usize];
-        let open = slot
-            .take()
-            .filter(|it| it.is_open.get() && !it.proxy.killed.get());
-        let connection = open.unwrap_or_else(|| {
-            Connection::new(world.proxy(), self.identity.clone(), to == To::Bootstrap)
-        });
+        let usable = slot.take().filter(|connection| connection.is_usable());
+        let connection = usable.unwrap_or_else(|| Connection::new(self, to.node()));
         slot.replace(Some(Rc::clone(&connection)));
-        Some(connection.exchange(self, message).await)
+        Some(connection.exchange(self, request).await)
     }
 
-    async fn runs(&self) -> Option<()> {
-        while self.world.now() < self.frozen_until.get() {
-            self.world.time.sleep_until(self.frozen_until.get()).await;
+    async fn wait_until_running(&self) -> Option<()> {
+        while self.world.now() < self.frozen_until() {
+            self.world.time.sleep_until(self.frozen_until()).await;
         }
-        (!self.dead.get()).then_some(())
+        (!self.is_dead()).then_some(())
     }
 }

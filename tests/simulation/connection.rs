@@ -1,237 +1,314 @@
-//! A client's connection through the proxy, which tells the ledger what src/relay would.
+//! A client's connection through the proxy, which drives a real [`Session`].
+//!
+//! Each request is one call of [`Connection::exchange`]. A producer and its heartbeat may share a
+//! connection, so turnstiles keep the requests in order, and the responses too.
 
 use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
 
-use fencepost_core::base::{Identity, Moment, Outcome, TxnOperation};
-use fencepost_core::hygiene::{Application, Caller, Close, Link, Start, Verdict, Word, Writer};
+use fencepost_core::base::{CloseCause, Moment, NodeId, RequestOutcome};
+use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
+use fencepost_core::wire::request::Body;
+use fencepost_core::wire::response::{self, Content};
+use fencepost_core::wire::code;
 
-use crate::broker::{Request, producer};
-use crate::client::{ID, Process};
+use crate::broker::Request;
+use crate::client::Process;
+use crate::frames;
 use crate::proxy::Proxy;
-use crate::time::ms;
-use crate::world::{Plant, World};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Message {
-    Metadata,
-    Fetch,
-    Transactional(Request),
-}
+use crate::time::Turnstile;
+use crate::world::{PlantedFault, World};
 
 pub struct Connection {
-    pub proxy: Rc<Proxy>,
-    /// As its client sees it.
-    pub is_open: Cell<bool>,
+    world: Rc<World>,
+    proxy: Rc<Proxy>,
+    session: RefCell<Session>,
+    /// Whether the client takes the connection to be open.
+    is_open: Cell<bool>,
+    /// The proxy has read the client's close.
+    has_client_closed: Cell<bool>,
+    /// The broker's side has closed, so the session has ended.
     was_cut: Cell<bool>,
-    link: Arc<Link>,
-    identity: Identity,
-    caller: RefCell<Option<Caller>>,
-    writer: RefCell<Option<Writer>>,
-    /// Requests that the proxy has yet to read. A close comes after them.
-    unread: Cell<u32>,
-    /// When each unanswered request was read.
-    unanswered: RefCell<Vec<Moment>>,
-    /// When the last answer came that had taken over a second.
-    last_slow: Cell<Option<Moment>>,
+    /// How many requests the client has sent. It is also the next correlation id.
+    sent: Cell<i32>,
+    /// A request passes when the proxy has read it.
+    read: Turnstile,
+    /// A request passes when the session has decided on it, and no longer holds it.
+    decided: Turnstile,
+    /// A request passes when its response has left the proxy, or can no longer come.
+    answered: Turnstile,
+}
+
+/// How far a request has got when the session has decided on it.
+enum Progress {
+    /// The broker has responded, and the session has yet to see the response.
+    Response(RequestOutcome),
+    /// The session has queued its own reply, with this error code.
+    Rejected(i16),
+    /// The broker has responded to a request that the session still holds. Only
+    /// [`PlantedFault::ForwardHeldInits`] leads here.
+    Leaked(RequestOutcome),
+    Lost,
 }
 
 impl Connection {
-    pub fn new(proxy: Rc<Proxy>, identity: Identity, bootstrap: bool) -> Rc<Self> {
+    /// `node` is `None` for the bootstrap address.
+    pub fn new(client: &Process, node: Option<NodeId>) -> Rc<Self> {
+        let (identity, proxy) = (&client.identity, client.world.proxy());
+        let peer = SocketAddr::new(identity.source, 0);
+        let session = Session::new(proxy.context(), peer, identity.principal.clone(), node);
         Rc::new(Self {
+            world: Rc::clone(&client.world),
             proxy,
+            session: RefCell::new(session),
             is_open: Cell::new(true),
+            has_client_closed: Cell::new(false),
             was_cut: Cell::new(false),
-            link: Link::new(bootstrap),
-            identity,
-            caller: RefCell::default(),
-            writer: RefCell::default(),
-            unread: Cell::new(0),
-            unanswered: RefCell::default(),
-            last_slow: Cell::new(None),
+            sent: Cell::new(0),
+            read: Turnstile::default(),
+            decided: Turnstile::default(),
+            answered: Turnstile::default(),
         })
     }
 
-    pub async fn exchange(&self, from: &Process, message: Message) -> Outcome {
-        let world = &*from.world;
-        self.unread.update(|count| count + 1);
-        world.time.sleep(world.near_hop()).await;
-        let runs = self.proxy.runs(world).await;
-        self.unread.update(|count| count - 1);
-        if !runs || self.was_cut.get() || world.now() < self.proxy.started_at {
-            self.is_open.set(false);
-            return Outcome::Unanswered;
-        }
+    pub fn is_open(&self) -> bool {
+        self.is_open.get()
+    }
+
+    /// Whether the client may send another request. It learns at once that a proxy has died.
+    pub fn is_usable(&self) -> bool {
+        self.is_open() && !self.proxy.is_killed()
+    }
+
+    /// Takes one request from the client to the broker, and its response back.
+    pub async fn exchange(self: &Rc<Self>, client: &Process, request: Request) -> RequestOutcome {
+        let (world, time) = (&self.world, &self.world.time);
+        let number = self.sent.replace(self.sent.get() + 1);
+        time.sleep(world.client_latency()).await;
+
+        self.read.wait(time, number).await;
+        let is_read = self.is_relayed().await;
+        self.read.pass(time);
         let read_at = world.now();
-        let caller = self.caller(from.library, read_at);
-        self.unanswered.borrow_mut().push(read_at);
-        self.link.traffic(true, read_at);
-        from.facts.borrow_mut().note_request(message, read_at);
-
-        let outcome = self.relay(world, &caller, message).await;
-
-        let mut unanswered = self.unanswered.take();
-        unanswered.remove(unanswered.iter().position(|at| *at == read_at).unwrap());
-        self.link.traffic(!unanswered.is_empty(), world.now());
-        self.unanswered.replace(unanswered);
-        if world.now().since(read_at) > ms(1_000) {
-            self.last_slow.set(Some(world.now()));
+        if is_read {
+            if number == 0 {
+                self.exchange_api_versions(client);
+            }
+            self.note_traffic();
+            world.referee().note_request(client, request);
         }
-        world.note_answer(from, &self.proxy, (message, read_at), outcome);
-        world.time.sleep(world.near_hop()).await;
+
+        self.decided.wait(time, number).await;
+        let action = self.offer_request(client, request, number).await;
+        self.decided.pass(time);
+        let progress = match action {
+            Some(RequestAction::Forward(_)) => {
+                (self.forward(request).await).map_or(Progress::Lost, Progress::Response)
+            }
+            Some(RequestAction::Hold) => {
+                (self.forward(request).await).map_or(Progress::Lost, Progress::Leaked)
+            }
+            Some(RequestAction::Reject(error_code)) => Progress::Rejected(error_code),
+            Some(RequestAction::Drop) => panic!("only a draining session drops a request"),
+            None => Progress::Lost,
+        };
+
+        self.answered.wait(time, number).await;
+        let outcome = self.respond(request, number, progress).await;
+        self.answered.pass(time);
+        if outcome.is_none() {
+            self.is_open.set(false);
+        }
+        let outcome = outcome.unwrap_or(RequestOutcome::Unanswered);
+        if is_read {
+            world.referee().note_response(client, &self.proxy, request, read_at, outcome);
+            time.sleep(world.client_latency()).await;
+        }
         outcome
     }
 
-    /// By the broker.
-    pub fn cut(&self, world: &World) {
+    /// Ends the connection from the broker's side.
+    pub fn cut(&self) {
         self.is_open.set(false);
         self.was_cut.set(true);
-        match world.has(Plant::BlameTheClientForACut) {
-            true => self.close(Close::ByClient, world.now()),
-            false => self.close(Close::ByBroker, world.now()),
-        }
+        let cause = match self.world.has(PlantedFault::BlameTheClientForACut) {
+            true => CloseCause::ByClient,
+            false => CloseCause::ByBroker,
+        };
+        self.drive(|session, now| {
+            session.handle_close(cause, now);
+            session.finish(now);
+        });
+        self.world.time.wake_waiters();
     }
 
-    /// By the client. Returns once the proxy has seen it.
-    pub async fn hang_up(&self, world: &World) {
+    /// Ends the connection from the client's side. Returns once the proxy has seen the close, which
+    /// comes behind the client's requests. Their responses still reach the session.
+    pub async fn close(&self) {
+        let (world, time) = (&self.world, &self.world.time);
         self.is_open.set(false);
-        world.time.sleep(world.near_hop()).await;
-        while self.proxy.runs(world).await && self.unread.get() > 0 {
-            world.time.sleep(ms(1)).await;
+        time.sleep(world.client_latency()).await;
+        self.read.wait(time, self.sent.get()).await;
+        self.proxy.wait_until_running(world).await;
+        self.has_client_closed.set(true);
+        let cause = self.drive(|session, now| {
+            session.handle_end_of_requests();
+            session.classify_client_close(now)
+        });
+        if cause != CloseCause::ByClient {
+            world.referee().note_clock_restart(world.now());
         }
-        let (now, oldest) = (world.now(), self.unanswered.borrow().first().copied());
-        let waited = match self.last_slow.get() {
-            Some(at) if now.since(at) <= ms(1_000) => Duration::MAX,
-            _ => now.since(oldest.unwrap_or(now)),
-        };
-        let how = self
-            .proxy
-            .ledger
-            .client_close(waited, oldest.is_some(), now);
-        if how != Close::ByClient {
-            world.hinder(now);
-        }
-        self.close(how, now);
+        time.wake_waiters();
+        self.decided.wait(time, self.sent.get()).await;
+        self.drive(|session, now| session.handle_close(cause, now));
     }
 
-    fn close(&self, how: Close, now: Moment) {
-        if let Some(caller) = &*self.caller.borrow() {
-            caller.close(how, now);
+    /// A client begins each connection with ApiVersions. The model gives the response at once.
+    fn exchange_api_versions(&self, client: &Process) {
+        let head = frames::api_versions(client.library, &client.identity.client_id);
+        let action = self.drive(|session, now| session.handle_request(&head, &[], now));
+        assert_eq!(action, RequestAction::Forward(None));
+        let action = self.handle_response(head.correlation_id, &mut Content::default());
+        assert_eq!(action, ResponseAction::Forward);
+    }
+
+    /// Offers the request to the session until it is no longer held. Gives `None` if the connection
+    /// ends first.
+    async fn offer_request(
+        self: &Rc<Self>,
+        client: &Process,
+        request: Request,
+        number: i32,
+    ) -> Option<RequestAction> {
+        let world = &self.world;
+        let mut head = frames::request(request, &client.identity.client_id, number);
+        if world.has(PlantedFault::MissHeartbeats) && head.body == Body::Discovery {
+            (head.call, head.body) = (None, Body::Other);
         }
-    }
-
-    fn caller(&self, library: &str, now: Moment) -> Caller {
-        let greet = || {
-            let caller = (self.proxy.ledger).caller(&self.link, self.identity.clone(), now);
-            caller.greeted(library, "1");
-            caller
-                .errand(false, now)
-                .end(Outcome::Accepted(None), Duration::ZERO, now);
-            caller
-        };
-        self.caller.borrow_mut().get_or_insert_with(greet).clone()
-    }
-
-    async fn relay(&self, world: &World, caller: &Caller, message: Message) -> Outcome {
-        let request = match message {
-            Message::Metadata if world.has(Plant::MissHeartbeats) => None,
-            Message::Metadata => {
-                let errand = caller.errand(true, world.now());
-                let outcome = self.forward(world, None).await;
-                errand.end(outcome, Duration::ZERO, world.now());
-                return outcome;
+        while self.is_relayed().await {
+            let action = self.drive(|session, now| session.handle_request(&head, &[], now));
+            self.note_traffic();
+            if action != RequestAction::Hold {
+                return Some(action);
             }
-            Message::Fetch => None,
-            Message::Transactional(request) => Some(request),
-        };
-        caller.worked();
-        let (epoch, step) = match request {
-            None => return self.forward(world, None).await,
-            Some(Request::Init(current, timeout_ms)) => {
-                return self.start(world, caller, current, timeout_ms).await;
-            }
-            Some(Request::Write(epoch, _, number)) => {
-                // An old client's first write stands for its AddPartitionsToTxn.
-                let writer = self.writer.take().filter(|_| number > 0);
-                let write = |it: &Writer| it.write(ID.as_bytes(), producer(epoch), world.now());
-                if let Some(write) = writer.as_ref().and_then(write) {
-                    self.writer.replace(writer);
-                    let outcome = self.forward(world, request).await;
-                    write.end(outcome, Duration::ZERO, world.now());
-                    return outcome;
+            let held_until = self.session.borrow().poll_timeout();
+            match held_until {
+                Some(_) if world.has(PlantedFault::ForwardHeldInits) => return Some(action),
+                Some(until) => {
+                    world.referee().note_trouble("an InitProducerId held behind an abort", until);
+                    let world = Rc::clone(world);
+                    self.world.time.spawn(async move {
+                        world.time.sleep_until(until).await;
+                        world.time.wake_waiters();
+                    });
                 }
-                (epoch, TxnOperation::Write)
+                None => self.start_query(Waiter::Request, "a request held for a description"),
             }
-            Some(Request::End { epoch, commit, .. }) => {
-                let commit = commit.is_some();
-                (epoch, TxnOperation::End { commit })
-            }
-        };
-        let ledger = &self.proxy.ledger;
-        let effort = ledger.begin_work(caller, ID.into(), producer(epoch), step, world.now());
-        let outcome = self.forward(world, request).await;
-        let progress = ledger.finish_work(effort, outcome, Duration::ZERO, world.now());
-        self.writer.replace(progress.writer);
+            let is_due = || !self.session.borrow().is_holding_request(world.now());
+            world.time.wait_for(is_due).await;
+        }
+        None
+    }
+
+    /// Takes a request from the proxy to the broker and back. If either is lost, the connection is
+    /// cut.
+    async fn forward(&self, request: Request) -> Option<RequestOutcome> {
+        let world = &self.world;
+        let outcome = world.round_trip(|| world.deliver(request)).await;
+        if self.is_relayed().await && outcome.is_none() {
+            self.cut();
+        }
         outcome
     }
 
-    async fn start(
-        &self,
-        world: &World,
-        caller: &Caller,
-        current: Option<i16>,
-        timeout_ms: i32,
-    ) -> Outcome {
-        let (ledger, request) = (&self.proxy.ledger, Some(Request::Init(current, timeout_ms)));
-        let (id, claimed) = (Some(ID.into()), current.map(producer));
-        let kind = ledger.start_kind(id.as_ref(), claimed, &Word::Unavailable);
-        let start = Start {
-            id,
-            timeout: (timeout_ms != i32::MAX).then(|| ms(timeout_ms as u64)),
-            kind: kind.unwrap(),
-        };
-        let mut application = ledger.apply(caller, start, world.now());
-        if self.admits(world, &mut application).await {
-            let outcome = self.forward(world, request).await;
-            ledger.conclude(application, outcome, world.now());
-            return outcome;
+    /// Gives the outcome that the client gets, or `None` if the connection ends first. The client
+    /// treats all fencing errors alike, so the session's edits of them are not applied.
+    async fn respond(
+        self: &Rc<Self>,
+        request: Request,
+        number: i32,
+        progress: Progress,
+    ) -> Option<RequestOutcome> {
+        if !self.is_relayed().await {
+            return None;
         }
-        ledger.withdraw(application);
-        match world.has(Plant::LetSuccessorsPass) {
-            true => self.forward(world, request).await,
-            false => Outcome::Failed,
-        }
-    }
-
-    async fn admits(&self, world: &World, application: &mut Application) -> bool {
-        loop {
-            match self.proxy.ledger.judge(application, world.now()) {
-                Verdict::Admit { .. } => return true,
-                Verdict::Hold { until, .. } if !world.has(Plant::LetSuccessorsPass) => {
-                    world.trouble("a start held behind an abort", until);
-                    world.time.sleep_until(until).await;
+        let outcome = match progress {
+            Progress::Response(outcome) => {
+                let mut content = frames::response(request, outcome);
+                while self.handle_response(number, &mut content) == ResponseAction::Hold {
+                    self.start_query(Waiter::Response, "a response held for a description");
+                    let is_due = || self.session.borrow().poll_query(Waiter::Response).is_none();
+                    self.world.time.wait_for(is_due).await;
+                    if !self.is_relayed().await {
+                        return None;
+                    }
                 }
-                _ => return false,
+                outcome
             }
-            if !self.proxy.runs(world).await || !self.is_open.get() {
-                return false;
+            Progress::Rejected(error_code) => {
+                let reply = self.session.borrow_mut().poll_reply();
+                let head = response::head(&reply.expect("a rejected request has a reply"));
+                assert_eq!(head.unwrap().correlation_id, number);
+                code::outcome(error_code)
             }
+            Progress::Leaked(outcome) => {
+                // Only the end of the session makes it forget the request that it holds.
+                self.cut();
+                outcome
+            }
+            Progress::Lost => return None,
+        };
+        self.note_traffic();
+        Some(outcome)
+    }
+
+    fn handle_response(&self, correlation_id: i32, content: &mut Content) -> ResponseAction {
+        let head = response::Head {
+            len: 0,
+            correlation_id,
+        };
+        self.drive(|session, now| {
+            (session.expected_response(&head)).expect("responses come in the order of requests");
+            session.handle_response(&head, content, &[], now)
+        })
+    }
+
+    /// Sends the DescribeTransactions for which the session holds a frame.
+    fn start_query(self: &Rc<Self>, waiter: Waiter, what: &'static str) {
+        assert!(self.session.borrow().poll_query(waiter).is_some());
+        self.world.count(what);
+        let connection = Rc::clone(self);
+        self.world.time.spawn(async move {
+            let world = &connection.world;
+            let description = world.round_trip(|| world.describe()).await.flatten();
+            connection.proxy.wait_until_running(world).await;
+            connection.drive(|session, _| session.handle_description(waiter, description));
+            world.time.wake_waiters();
+        });
+    }
+
+    /// The relay reports traffic only until either side has closed.
+    fn note_traffic(&self) {
+        if !self.has_client_closed.get() && !self.was_cut.get() {
+            self.session.borrow().handle_traffic(false, false, self.world.now());
         }
     }
 
-    /// To the broker and back.
-    async fn forward(&self, world: &World, request: Option<Request>) -> Outcome {
-        let mut answer = None;
-        if world.far_hop().await {
-            let outcome = request.map_or(Outcome::Accepted(None), |it| world.deliver(it));
-            answer = world.far_hop().await.then_some(outcome);
+    /// Waits while the proxy is frozen, and says whether it still relays this connection.
+    async fn is_relayed(&self) -> bool {
+        self.proxy.wait_until_running(&self.world).await
+            && !self.was_cut.get()
+            && self.world.now() >= self.proxy.started_at
+    }
+
+    /// Makes a call to the session, and reports the events that it causes.
+    fn drive<T>(&self, call: impl FnOnce(&mut Session, Moment) -> T) -> T {
+        let session = &mut *self.session.borrow_mut();
+        let result = call(session, self.world.now());
+        while let Some(event) = session.poll_event() {
+            self.world.observe(&event);
         }
-        let runs = self.proxy.runs(world).await;
-        answer.filter(|_| runs).unwrap_or_else(|| {
-            self.cut(world);
-            Outcome::Unanswered
-        })
+        result
     }
 }

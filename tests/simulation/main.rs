@@ -1,10 +1,17 @@
-//! The real `hygiene` code in fake time, against a model coordinator and model clients.
+//! Runs the real `Session`, straggler sweep and abort task in fake time, between model clients and
+//! a model broker.
 //!
-//! `SCHEDULES` sets how many seeds are run. `SEED` runs that one alone, and prints its story.
+//! A seed decides a *schedule*: the policy, the clients, and the faults that they all meet. Read
+//! `schedule.rs` for what happens in one, and `referee.rs` for what is checked. `connection.rs` and
+//! `proxy.rs` drive the core, as `src/relay/` and `src/jobs/abort.rs` do in the product.
+//!
+//! `SCHEDULES` sets how many seeds are run. `SEED` runs that seed alone, and prints its trace.
 
 mod broker;
 mod client;
 mod connection;
+mod coordinator;
+mod frames;
 mod proxy;
 mod referee;
 mod rule;
@@ -18,9 +25,9 @@ use std::thread::{self, available_parallelism};
 
 use fencepost_core::policy::Trigger;
 
-use referee::{Promise, Violation};
-use schedule::{Tally, run};
-use world::Plant;
+use referee::{Failure, Invariant};
+use schedule::run;
+use world::{PlantedFault, Tally};
 
 const SCHEDULES: u64 = 3_000;
 
@@ -29,11 +36,11 @@ fn number_in(variable: &str) -> Option<u64> {
     Some(text.parse().expect(variable))
 }
 
-/// What happened in some schedules, and the seeds that broke a promise.
+/// What happened in some schedules, and the seeds that broke an invariant.
 #[derive(Debug, Default, PartialEq)]
 struct Report {
     tally: Tally,
-    broken: BTreeMap<u64, Violation>,
+    failures: BTreeMap<u64, Failure>,
 }
 
 impl Report {
@@ -41,14 +48,14 @@ impl Report {
         let mut report = Self::default();
         for seed in seeds {
             match run(seed, None, false) {
-                Ok(tally) => report.count(tally),
-                Err(violation) => drop(report.broken.insert(seed, violation)),
+                Ok(tally) => report.add(tally),
+                Err(failure) => drop(report.failures.insert(seed, failure)),
             }
         }
         report
     }
 
-    fn count(&mut self, tally: Tally) {
+    fn add(&mut self, tally: Tally) {
         for (what, count) in tally {
             *self.tally.entry(what).or_default() += count;
         }
@@ -56,7 +63,7 @@ impl Report {
 }
 
 #[test]
-fn every_schedule_keeps_the_promises() {
+fn every_schedule_keeps_the_invariants() {
     if let Some(seed) = number_in("SEED") {
         run(seed, None, true).unwrap();
         return;
@@ -67,23 +74,25 @@ fn every_schedule_keeps_the_promises() {
     let mut total = Report::default();
     for thread in Vec::from_iter((0..cores as u64).map(share)) {
         let mut report = thread.join().unwrap();
-        total.count(report.tally);
-        total.broken.append(&mut report.broken);
+        total.add(report.tally);
+        total.failures.append(&mut report.failures);
     }
 
     println!("{schedules} schedules: {:#?}", total.tally);
-    for (seed, (promise, account)) in total.broken.iter().take(20) {
-        println!("SEED={seed} breaks {promise:?}: {account}");
+    for (seed, Failure { invariant, detail }) in total.failures.iter().take(20) {
+        println!("SEED={seed} breaks {invariant:?}: {detail}");
     }
-    assert_eq!(total.broken.len(), 0);
-    let races = [
-        "a start held behind an abort",
-        "an abort that came second",
+    assert_eq!(total.failures.len(), 0);
+    let rare_cases = [
+        "an InitProducerId held behind an abort",
+        "an abort that was overtaken",
         "an abort that arrives late",
-        "idle connections reaped",
-        "hindsight",
+        "idle connections closed",
+        "a dry run that ended",
+        "a request held for a description",
+        "a response held for a description",
     ];
-    for what in Trigger::ALL.map(Trigger::key).iter().chain(&races) {
+    for what in Trigger::ALL.map(Trigger::key).iter().chain(&rare_cases) {
         assert!(total.tally.contains_key(what), "no schedule had {what}");
     }
 }
@@ -93,18 +102,18 @@ fn a_seed_gives_the_same_schedule_each_time() {
     assert_eq!(Report::of(0..20), Report::of(0..20));
 }
 
-fn a_planted_fault_is_caught(plant: Plant, promise: Promise) {
-    let breaks = |seed| Some((seed, run(seed, Some(plant), false).err()?));
+fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
+    let failure_at = |seed| Some((seed, run(seed, Some(fault), false).err()?));
     let found = (0..SCHEDULES)
-        .filter_map(breaks)
-        .find(|(_, it)| it.0 == promise);
-    let (seed, (_, account)) = found.expect("no schedule shows it");
-    println!("{plant:?} breaks {promise:?} at seed {seed}: {account}");
+        .filter_map(failure_at)
+        .find(|(_, failure)| failure.invariant == invariant);
+    let (seed, Failure { detail, .. }) = found.expect("no schedule shows the fault");
+    println!("{fault:?} breaks {invariant:?} at seed {seed}: {detail}");
 }
 testbed::cases!(a_planted_fault_is_caught:
-    end_txn_v3(crate::Plant::AbortWithEndTxnV3, crate::Promise::NoTornTransaction),
-    no_second_describe(crate::Plant::SkipTheSecondDescribe, crate::Promise::NoAbortWithoutEvidence),
-    a_second_abort(crate::Plant::SendTheAbortAgain, crate::Promise::NoAbortWithoutEvidence),
-    no_hold(crate::Plant::LetSuccessorsPass, crate::Promise::NoAbortWithoutEvidence),
-    a_cut_blamed_on_the_client(crate::Plant::BlameTheClientForACut, crate::Promise::NoAbortWithoutEvidence),
-    missed_heartbeats(crate::Plant::MissHeartbeats, crate::Promise::EveryStragglerInTime));
+    end_txn_v3(crate::PlantedFault::AbortWithEndTxnV3, crate::Invariant::NoTornTransaction),
+    no_second_describe(crate::PlantedFault::SkipTheSecondDescribe, crate::Invariant::NoAbortWithoutEvidence),
+    a_second_abort(crate::PlantedFault::SendTheAbortAgain, crate::Invariant::NoAbortWithoutEvidence),
+    no_hold(crate::PlantedFault::ForwardHeldInits, crate::Invariant::NoAbortWithoutEvidence),
+    a_cut_blamed_on_the_client(crate::PlantedFault::BlameTheClientForACut, crate::Invariant::NoAbortWithoutEvidence),
+    missed_heartbeats(crate::PlantedFault::MissHeartbeats, crate::Invariant::EveryStragglerInTime));

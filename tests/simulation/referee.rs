@@ -1,15 +1,14 @@
-//! Judges the proxy by what really happened, which it notes without the ledger.
+//! Checks the proxy against what really happened. The referee keeps its own history of each
+//! process, and never reads the core's tables.
 
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, Outcome};
-use fencepost_core::hygiene::Suspect;
+use fencepost_core::base::{Moment, RequestOutcome};
 use fencepost_core::policy::Trigger;
 
-use crate::broker::{Request, Unit};
+use crate::broker::{AppTxn, Request};
 use crate::client::Process;
-use crate::connection::Message;
 use crate::proxy::Proxy;
 use crate::rule::Rule;
 use crate::time::ms;
@@ -19,263 +18,408 @@ use crate::world::World;
 const MARGIN: Duration = ms(1_000);
 /// The most that the network adds to the time between two heartbeats.
 const JITTER: Duration = ms(250);
-/// Trouble this near to a close is reason enough to doubt it.
+/// For this long after trouble, the proxy may still doubt what it sees of a producer.
 const AFTERMATH: Duration = ms(1_300);
+/// A later close may be that of an idle connection, and not a crash.
+const SURELY_NOT_IDLE: Duration = ms(18_000);
+/// The proxy waits this long to learn what became of an abort, and meanwhile sends no other.
+const SETTLE_TIMEOUT: Duration = ms(10_000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Promise {
+pub enum Invariant {
+    /// A commit covers all the records of one transaction, and no others.
     NoTornTransaction,
+    /// An abort is sent only when its trigger is really met, and hits no transaction that the
+    /// proxy could have protected.
     NoAbortWithoutEvidence,
+    /// A straggler is aborted within [`MARGIN`] of its threshold, unless a skip reason applies.
     EveryStragglerInTime,
 }
 
-pub type Violation = (Promise, String);
+#[derive(Debug, PartialEq)]
+pub struct Failure {
+    pub invariant: Invariant,
+    pub detail: String,
+}
 
-/// The transaction that an abort is meant for.
-pub type Charge = Option<Unit>;
-
-/// Of one process.
+/// What the referee knows of one process.
 #[derive(Debug, Default)]
-pub struct Facts {
-    /// Its latest transaction, with that one's epoch and beginning.
-    current: Option<(Unit, i16, Moment)>,
-    /// When a proxy first saw that one accepted, and the rule of then.
+pub struct History {
+    txn: Option<LatestTxn>,
+    /// When a proxy last saw the broker grant the process's InitProducerId.
+    init_seen_at: Option<Moment>,
+    all_requests: Traffic,
+    txn_requests: Traffic,
+    /// When the proxy read the last write that the broker accepted.
+    last_write_at: Moment,
+    last_halt: Option<Halt>,
+    /// How many of the process's closes the proxy has yet to see.
+    unseen_closes: u32,
+    /// When the proxy saw the last of those closes, if it has no reason to doubt a crash.
+    surely_gone_at: Option<Moment>,
+    /// When the broker, or the death of a proxy, last cut one of the process's connections.
+    last_cut_at: Moment,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct LatestTxn {
+    txn: AppTxn,
+    epoch: i16,
+    began_at: Moment,
+    /// When a proxy first saw one of its writes accepted, and the rule at that time.
     seen: Option<(Moment, Rule)>,
-    /// Its one abort may never have arrived.
-    pardoned: bool,
-    /// The policy changed before a write was seen accepted, so either rule may be that of its opening.
+    /// The policy changed before that, so the proxy may have opened it under either rule.
     straddles_a_reload: bool,
-    /// When a proxy saw it start.
-    started_at: Option<Moment>,
-    /// Requests that are past the proxy, and when one last came or was answered.
-    any: (u32, Moment),
-    writes: (u32, Moment),
-    /// When the proxy read the last write that was accepted.
-    worked_at: Moment,
-    /// When it last died or froze, and for how long it had been running untroubled.
-    halt: Option<(Moment, Duration)>,
-    /// Its closes that the proxy has yet to see.
-    pub closing: u32,
-    /// When the proxy saw the last of them, if nothing gives it reason to doubt a crash.
-    plainly_gone_at: Option<Moment>,
-    /// When the broker, or the death of a proxy, last cut one of its connections.
-    pub cut_at: Moment,
+    /// The proxy sent an abort for it, which may never have arrived.
+    had_failed_abort: bool,
 }
 
-impl Facts {
-    pub fn begin(&mut self, unit: Unit, epoch: i16, now: Moment) {
-        (self.current, self.seen, self.pardoned) = (Some((unit, epoch, now)), None, false);
-        self.straddles_a_reload = false;
+/// Requests that the proxy has read.
+#[derive(Clone, Copy, Debug, Default)]
+struct Traffic {
+    unanswered: u32,
+    /// When a request was last read or answered.
+    last_at: Moment,
+}
+
+/// A crash or a freeze.
+#[derive(Clone, Copy, Debug)]
+struct Halt {
+    at: Moment,
+    /// How long the process had then been running with no trouble.
+    calm_for: Duration,
+}
+
+impl Traffic {
+    fn note_request(&mut self, now: Moment) {
+        (self.unanswered, self.last_at) = (self.unanswered + 1, now);
     }
 
-    pub fn note_request(&mut self, message: Message, now: Moment) {
-        self.any = (self.any.0 + 1, now);
-        if let Message::Transactional(_) = message {
-            self.writes = (self.writes.0 + 1, now);
-        }
+    fn note_response(&mut self, now: Moment) {
+        (self.unanswered, self.last_at) = (self.unanswered - 1, now);
     }
 }
 
-impl World {
-    pub fn note_answer(
-        &self,
-        process: &Process,
-        proxy: &Proxy,
-        (message, read_at): (Message, Moment),
-        outcome: Outcome,
-    ) {
-        let (mut facts, now) = (process.facts.borrow_mut(), self.now());
-        facts.any = (facts.any.0 - 1, now);
-        if outcome == Outcome::Unanswered {
-            self.trouble("a cut", now);
-            facts.cut_at = now;
-        }
-        let Message::Transactional(request) = message else {
-            return;
-        };
-        facts.writes = (facts.writes.0 - 1, now);
-        match (request, outcome) {
-            (Request::Write(..), Outcome::Accepted(_)) => {
-                facts.worked_at = read_at;
-                facts.seen.take_if(|(at, _)| *at < proxy.started_at);
-                facts.seen.get_or_insert((now, self.rule.get()));
-            }
-            (Request::Init(..), Outcome::Accepted(_)) => facts.started_at = Some(now),
-            (_, Outcome::Failed) => self.trouble("a failed request", now),
-            _ => self.hinder(now),
+/// What the referee knows of the schedule as a whole.
+#[derive(Default)]
+pub struct RefereeNotes {
+    /// The end of the last trouble that was not a producer's own fault.
+    trouble_until: Cell<Moment>,
+    /// The last moment at which a trigger's clock may restart, for trouble or any other cause.
+    clocks_restart_at: Cell<Moment>,
+    first_failure: RefCell<Option<Failure>>,
+}
+
+/// The `note_` methods record what happens. [`Referee::check_evidence`],
+/// [`Referee::deliver_abort`] and [`Referee::check_broker`] check the invariants.
+pub struct Referee<'a> {
+    world: &'a World,
+    notes: &'a RefereeNotes,
+}
+
+impl<'a> Referee<'a> {
+    pub fn new(world: &'a World, notes: &'a RefereeNotes) -> Self {
+        Self { world, notes }
+    }
+
+    pub fn take_failure(&self) -> Option<Failure> {
+        self.notes.first_failure.take()
+    }
+
+    /// Notes trouble that is no producer's fault, and that lasts `until` then.
+    pub fn note_trouble(&self, what: &'static str, until: Moment) {
+        self.world.count(what);
+        self.notes.trouble_until.update(|last| last.max(until));
+        self.note_clock_restart(until);
+    }
+
+    /// Notes that the proxy may restart the triggers' clocks `at` that moment.
+    pub fn note_clock_restart(&self, at: Moment) {
+        self.notes.clocks_restart_at.update(|last| last.max(at));
+    }
+
+    pub fn note_all_connections_cut(&self, what: &'static str, until: Moment) {
+        self.note_trouble(what, until);
+        for process in self.world.processes.borrow().iter() {
+            process.history.borrow_mut().last_cut_at = until;
         }
     }
 
     pub fn note_reload(&self) {
-        self.count("a reload");
-        self.hinder(self.now());
-        for process in self.processes.borrow().iter() {
-            let mut facts = process.facts.borrow_mut();
-            facts.straddles_a_reload |= facts.seen.is_none();
-        }
-    }
-
-    pub fn note_halt(&self, process: &Process) {
-        let (mut facts, now) = (process.facts.borrow_mut(), self.now());
-        let calm_from = (self.troubled_until.get()).max(process.frozen_until.get());
-        let calm = now.since(calm_from.max(facts.started_at.unwrap_or(now)));
-        facts.halt = Some((now, calm));
-    }
-
-    pub fn note_close(&self, process: &Process) {
-        let (mut facts, now) = (process.facts.borrow_mut(), self.now());
-        facts.closing -= 1;
-        let is_plain = self.troubled_until.get() + AFTERMATH < facts.worked_at
-            && now.since(facts.worked_at) < ms(18_000);
-        facts.plainly_gone_at = (facts.closing == 0 && is_plain).then_some(now);
-    }
-
-    /// The proxy is about to send an abort.
-    pub fn hear_charge(&self, suspect: &Suspect, proxy: &Proxy) -> Charge {
-        let (trigger, processes) = (suspect.terms.trigger, self.processes.borrow());
-        self.count(trigger.key());
-        let accused = processes.iter().find_map(|process| {
-            let (unit, epoch, _) = process.facts.borrow().current?;
-            (epoch == suspect.producer.epoch.0).then_some((process, unit))
-        });
-        if !accused.is_some_and(|(process, _)| self.has_met(process, trigger, proxy)) {
-            self.trace(format_args!("{:?}", accused.map(|(it, _)| &it.facts)));
-            let account = format!("an abort by {}, which is not met", trigger.key());
-            self.blow(Promise::NoAbortWithoutEvidence, account);
-        }
-        accused.map(|(_, unit)| unit)
-    }
-
-    fn has_met(&self, process: &Process, trigger: Trigger, proxy: &Proxy) -> bool {
-        let (facts, now, rule) = (process.facts.borrow(), self.now(), self.rule.get());
-        let seen = facts.seen.filter(|_| !facts.straddles_a_reload);
-        let then = seen.map_or(rule, |(_, rule)| rule);
-        let Some(after) = then.and(rule, trigger) else {
-            return false;
-        };
-        let has_lasted = |since: Moment| now.since(since.max(proxy.started_at)) >= after;
-        let is_idle = |(waiting, last): (u32, Moment)| waiting == 0 && has_lasted(last);
-        let halted = facts.halt.map(|(at, _)| at);
-        let was_down = process.dead.get() || !has_lasted(process.frozen_until.get());
-        let is_met = match trigger {
-            Trigger::Disconnected => process.dead.get() && halted.is_some_and(has_lasted),
-            // A heartbeat nearly as slow as the threshold can be late by chance.
-            Trigger::Silent => {
-                let is_missed = |beat: Duration| was_down || beat < after && beat + JITTER > after;
-                // A look-alike cannot be told from it if they die together, or if it had yet to
-                // come back to a restarted proxy when this one started.
-                let came_first = proxy.started_at > Moment::START
-                    && facts.started_at.is_some_and(|at| {
-                        at > proxy.started_at && at < proxy.started_at + AFTERMATH
-                    });
-                let is_lent = (process.dead.get() || came_first) && self.has_look_alike(process);
-                (process.heartbeat.is_some_and(is_missed) || is_lent) && is_idle(facts.any)
+        self.world.count("a reload");
+        self.note_clock_restart(self.now());
+        for process in self.world.processes.borrow().iter() {
+            if let Some(txn) = &mut process.history.borrow_mut().txn {
+                txn.straddles_a_reload |= txn.seen.is_none();
             }
-            Trigger::NoWrites => is_idle(facts.writes),
-            Trigger::Open => facts.current.is_some_and(|(.., began)| has_lasted(began)),
-        };
-        is_met && !process.direct && process.timeout_ms != i32::MAX
+        }
     }
 
-    /// An abort reaches the broker. Besides the transaction that it is meant for, it may hit one
-    /// that began after the proxy's last look, but not of a successor that the proxy let in.
-    pub fn execute(
+    pub fn note_begin(&self, process: &Process, txn: AppTxn, epoch: i16) {
+        process.history.borrow_mut().txn = Some(LatestTxn {
+            txn,
+            epoch,
+            began_at: self.now(),
+            seen: None,
+            straddles_a_reload: false,
+            had_failed_abort: false,
+        });
+    }
+
+    /// Notes that the proxy has read a request.
+    pub fn note_request(&self, process: &Process, request: Request) {
+        let mut history = process.history.borrow_mut();
+        history.all_requests.note_request(self.now());
+        if request.is_transactional() {
+            history.txn_requests.note_request(self.now());
+        }
+    }
+
+    /// Notes the end of a request that `proxy` read at `read_at`.
+    pub fn note_response(
+        &self,
+        process: &Process,
+        proxy: &Proxy,
+        request: Request,
+        read_at: Moment,
+        outcome: RequestOutcome,
+    ) {
+        let (mut history, now) = (process.history.borrow_mut(), self.now());
+        history.all_requests.note_response(now);
+        if outcome == RequestOutcome::Unanswered {
+            self.note_trouble("a cut connection", now);
+            history.last_cut_at = now;
+        }
+        if !request.is_transactional() {
+            return;
+        }
+        history.txn_requests.note_response(now);
+        match (request, outcome) {
+            (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
+                history.last_write_at = read_at;
+                let txn = history.txn.as_mut().expect("a write is in a transaction");
+                txn.seen.take_if(|(at, _)| *at < proxy.started_at);
+                txn.seen.get_or_insert((now, self.world.rule.get()));
+            }
+            (Request::InitProducerId { .. }, RequestOutcome::Accepted(_)) => {
+                history.init_seen_at = Some(now)
+            }
+            (_, RequestOutcome::Failed) => self.note_trouble("a failed request", now),
+            _ => self.note_clock_restart(now),
+        }
+    }
+
+    /// Notes that the process crashes or freezes.
+    pub fn note_halt(&self, process: &Process) {
+        let (mut history, now) = (process.history.borrow_mut(), self.now());
+        let calm_since = (self.notes.trouble_until.get())
+            .max(process.frozen_until())
+            .max(history.init_seen_at.unwrap_or(now));
+        history.last_halt = Some(Halt {
+            at: now,
+            calm_for: now.since(calm_since),
+        });
+    }
+
+    pub fn note_close_sent(&self, process: &Process) {
+        process.history.borrow_mut().unseen_closes += 1;
+    }
+
+    pub fn note_close_seen(&self, process: &Process) {
+        let (mut history, now) = (process.history.borrow_mut(), self.now());
+        history.unseen_closes -= 1;
+        let is_surely_gone = history.unseen_closes == 0
+            && self.has_written_since_trouble(&history)
+            && now.since(history.last_write_at) < SURELY_NOT_IDLE;
+        history.surely_gone_at = is_surely_gone.then_some(now);
+    }
+
+    pub fn note_failed_abort(&self, target: Option<AppTxn>) {
+        self.note_clock_restart(self.now() + SETTLE_TIMEOUT);
+        if let Some(target) = target {
+            let processes = self.world.processes.borrow();
+            if let Some(txn) = &mut processes[target.process].history.borrow_mut().txn {
+                txn.had_failed_abort = true;
+            }
+        }
+    }
+
+    /// Checks an abort that `proxy` is about to send for the producer with this epoch. Gives the
+    /// transaction that the abort is meant for.
+    pub fn check_evidence(&self, trigger: Trigger, epoch: i16, proxy: &Proxy) -> Option<AppTxn> {
+        self.world.count(trigger.key());
+        let processes = self.world.processes.borrow();
+        let target = processes.iter().find_map(|process| {
+            let latest = process.history.borrow().txn?;
+            (latest.epoch == epoch).then_some((process, latest))
+        });
+        if !target.is_some_and(|(process, latest)| self.has_met(process, latest, trigger, proxy)) {
+            let history = target.map(|(process, _)| &process.history);
+            self.world.trace(format_args!("{history:?}"));
+            let detail = format!("an abort by {}, which is not met", trigger.key());
+            self.fail(Invariant::NoAbortWithoutEvidence, detail);
+        }
+        target.map(|(_, latest)| latest.txn)
+    }
+
+    /// Hands an abort to the broker, and checks what it hits. Besides its `target`, it may hit a
+    /// transaction that opened after the proxy's last description. That transaction must not be of
+    /// a successor that the proxy let in.
+    pub fn deliver_abort(
         &self,
         request: Request,
-        charge: Charge,
-        asked_at: Moment,
+        target: Option<AppTxn>,
+        described_at: Moment,
         proxy: &Proxy,
-    ) -> Outcome {
-        let open = || (self.broker.borrow().open.as_ref()).map(|it| (it.unit, it.opened_at));
-        let (before, outcome) = (open(), self.deliver(request));
-        match before.filter(|_| open().is_none()) {
-            None => self.count("an abort that found nothing"),
-            Some((unit, _)) if Some(unit) == charge => self.count("an abort that landed"),
-            Some((unit @ (number, _), opened_at)) => {
-                self.count("an abort that hit a later transaction");
-                let is_own = charge.is_some_and(|(accused, _)| accused == number);
-                let unseen = self.processes.borrow()[number].direct || proxy.killed.get();
-                if opened_at < asked_at || !is_own && !unseen {
-                    let account = format!("{unit:?} was aborted in place of {charge:?}");
-                    self.blow(Promise::NoAbortWithoutEvidence, account);
+    ) -> RequestOutcome {
+        let world = self.world;
+        let open_txn = || world.broker.borrow().open_txn();
+        let (before, outcome) = (open_txn(), world.deliver(request));
+        match before.filter(|_| open_txn().is_none()) {
+            None => world.count("an abort that found nothing"),
+            Some((hit, _)) if Some(hit) == target => world.count("an abort that landed"),
+            Some((hit, opened_at)) => {
+                world.count("an abort that hit a later transaction");
+                let is_successor = target.is_none_or(|target| target.process != hit.process);
+                let could_be_held =
+                    !world.processes.borrow()[hit.process].is_direct && !proxy.is_killed();
+                if opened_at < described_at || is_successor && could_be_held {
+                    let detail = format!("{hit:?} was aborted in place of {target:?}");
+                    self.fail(Invariant::NoAbortWithoutEvidence, detail);
                 }
             }
         }
         outcome
     }
 
-    pub fn pardon(&self, charge: Charge) {
-        // The proxy waits this long for what became of it, and starts on no other.
-        self.hinder(self.now() + ms(10_000));
-        if let Some((number, _)) = charge {
-            self.processes.borrow()[number].facts.borrow_mut().pardoned = true;
+    /// Checks that the broker has had no torn commit, and has no transaction whose abort is overdue.
+    pub fn check_broker(&self) {
+        let mut broker = self.world.broker.borrow_mut();
+        if let Some(detail) = broker.take_torn_commit() {
+            self.fail(Invariant::NoTornTransaction, detail);
         }
-    }
-
-    pub async fn watch(self: Rc<Self>) {
-        loop {
-            self.time.sleep(ms(50)).await;
-            let mut broker = self.broker.borrow_mut();
-            broker.sweep(self.now());
-            if let Some(account) = broker.torn.take() {
-                self.blow(Promise::NoTornTransaction, account);
-            }
-            let Some((number, _)) = broker.open.as_ref().map(|it| it.unit) else {
-                continue;
-            };
-            let process = &self.processes.borrow()[number];
-            for trigger in Trigger::ALL {
-                if (self.due(process, trigger)).is_some_and(|due| self.now() > due + MARGIN) {
-                    self.trace(format_args!("{:?}", process.facts));
-                    let account = format!("no abort by {}, which is due", trigger.key());
-                    self.blow(Promise::EveryStragglerInTime, account);
-                }
-            }
-        }
-    }
-
-    /// When a trigger must fire. `None` where docs/aborting.md names a doubt.
-    fn due(&self, process: &Process, trigger: Trigger) -> Option<Moment> {
-        let (facts, born) = (process.facts.borrow(), self.proxy.borrow().started_at);
-        let is_excused = facts.pardoned || facts.straddles_a_reload;
-        let (seen_at, then) = facts.seen.filter(|(at, _)| *at > born && !is_excused)?;
-        let after = then.and(self.rule.get(), trigger)?;
-        let is_plain =
-            !self.has_look_alike(process) && facts.started_at.is_some_and(|at| at > born);
-        let since = match trigger {
-            _ if process.timeout_ms == i32::MAX => None,
-            Trigger::Disconnected => facts.plainly_gone_at.filter(|_| is_plain),
-            Trigger::Silent => {
-                let ((at, calm), beat) = (facts.halt?, process.heartbeat?);
-                let was_shown = beat * 2 <= after && calm > (after + beat) * 2 + ms(500);
-                let lasts = self.now() < process.frozen_until.get() && !process.dead.get();
-                // One that has bootstrapped again may seem to be two clients.
-                let is_told =
-                    facts.cut_at == Moment::START || process.names_itself() && facts.cut_at < at;
-                let is_due = was_shown && lasts && is_told && is_plain;
-                is_due.then_some(facts.any.1)
-            }
-            Trigger::NoWrites => {
-                let is_mended = self.troubled_until.get() + AFTERMATH < facts.worked_at;
-                is_mended.then_some(facts.writes.1)
-            }
-            Trigger::Open => Some(seen_at),
+        let Some((txn, _)) = broker.open_txn() else {
+            return;
         };
-        // One that started before the proxy may end its transactions elsewhere, so it is looked at twice.
-        let is_unseen = trigger == Trigger::Open && facts.started_at.is_none_or(|at| at <= born);
-        let wait = if is_unseen { after * 2 + MARGIN } else { after };
-        Some(since?.max(seen_at).max(self.hindered_until.get()) + wait)
-    }
-
-    fn has_look_alike(&self, process: &Process) -> bool {
-        let is_alike = |it: &&Rc<Process>| it.identity == process.identity;
-        self.processes.borrow().iter().filter(is_alike).count() > 1
-    }
-
-    fn blow(&self, promise: Promise, account: String) {
-        if self.violation.borrow().is_none() {
-            self.trace(format_args!("BROKEN: {promise:?}: {account}"));
-            self.violation.replace(Some((promise, account)));
+        let process = &self.world.processes.borrow()[txn.process];
+        for trigger in Trigger::ALL {
+            if (self.abort_due_at(process, trigger)).is_some_and(|due| self.now() > due + MARGIN) {
+                self.world.trace(format_args!("{:?}", process.history));
+                let detail = format!("no abort by {}, which is due", trigger.key());
+                self.fail(Invariant::EveryStragglerInTime, detail);
+            }
         }
+    }
+
+    /// Whether the proxy may abort the process's transaction by this trigger.
+    fn has_met(&self, process: &Process, txn: LatestTxn, trigger: Trigger, proxy: &Proxy) -> bool {
+        let (history, rule) = (process.history.borrow(), self.world.rule.get());
+        let seen = txn.seen.filter(|_| !txn.straddles_a_reload);
+        let opening_rule = seen.map_or(rule, |(_, rule)| rule);
+        let Some(threshold) = opening_rule.common_threshold(rule, trigger) else {
+            return false;
+        };
+        let has_lasted = |since: Moment| self.now().since(since.max(proxy.started_at)) >= threshold;
+        let is_idle = |traffic: Traffic| traffic.unanswered == 0 && has_lasted(traffic.last_at);
+        let is_met = match trigger {
+            Trigger::Disconnected => {
+                process.is_dead() && history.last_halt.is_some_and(|halt| has_lasted(halt.at))
+            }
+            Trigger::Silent => {
+                let was_halted = process.is_dead() || !has_lasted(process.frozen_until());
+                // A heartbeat that is nearly as slow as the threshold can be late by chance.
+                let may_be_late = |interval| interval < threshold && interval + JITTER > threshold;
+                let has_missed_heartbeat =
+                    (process.heartbeat).is_some_and(|interval| was_halted || may_be_late(interval));
+                // The proxy takes a look-alike's heartbeat for the producer's if the two die
+                // together, or if the producer came to a restarted proxy before the look-alike did.
+                let came_back_first = proxy.started_at > Moment::START
+                    && history.init_seen_at.is_some_and(|at| {
+                        at > proxy.started_at && at < proxy.started_at + AFTERMATH
+                    });
+                let has_borrowed_heartbeat =
+                    (process.is_dead() || came_back_first) && self.has_look_alike(process);
+                (has_missed_heartbeat || has_borrowed_heartbeat) && is_idle(history.all_requests)
+            }
+            Trigger::NoWrites => is_idle(history.txn_requests),
+            Trigger::Open => has_lasted(txn.began_at),
+        };
+        is_met && !process.is_direct && !process.is_two_phase()
+    }
+
+    /// When the proxy must abort the process's transaction by this trigger. Gives `None` if one of
+    /// the skip reasons in docs/reference/aborts.md may apply.
+    fn abort_due_at(&self, process: &Process, trigger: Trigger) -> Option<Moment> {
+        let history = process.history.borrow();
+        let proxy_started_at = self.world.proxy.borrow().started_at;
+        let txn = history.txn?;
+        if txn.had_failed_abort || txn.straddles_a_reload || process.is_two_phase() {
+            return None;
+        }
+        let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > proxy_started_at)?;
+        let threshold = opening_rule.common_threshold(self.world.rule.get(), trigger)?;
+        let was_init_seen = history.init_seen_at.is_some_and(|at| at > proxy_started_at);
+        let since = match trigger {
+            Trigger::Disconnected | Trigger::Silent
+                if !was_init_seen || self.has_look_alike(process) =>
+            {
+                return None;
+            }
+            Trigger::Disconnected => history.surely_gone_at?,
+            Trigger::Silent if self.is_surely_silent(process, threshold) => {
+                history.all_requests.last_at
+            }
+            Trigger::NoWrites if self.has_written_since_trouble(&history) => {
+                history.txn_requests.last_at
+            }
+            Trigger::Silent | Trigger::NoWrites => return None,
+            Trigger::Open => seen_at,
+        };
+        // A producer that started before the proxy may end its transactions elsewhere, so the proxy
+        // describes its transaction twice, a whole threshold apart.
+        let wait = match trigger == Trigger::Open && !was_init_seen {
+            true => threshold * 2 + MARGIN,
+            false => threshold,
+        };
+        Some(since.max(seen_at).max(self.notes.clocks_restart_at.get()) + wait)
+    }
+
+    /// Whether the process is frozen, and had shown a heartbeat that the proxy knows to be its own.
+    fn is_surely_silent(&self, process: &Process, threshold: Duration) -> bool {
+        let history = process.history.borrow();
+        let (Some(halt), Some(interval)) = (history.last_halt, process.heartbeat) else {
+            return false;
+        };
+        let has_shown_heartbeat =
+            interval * 2 <= threshold && halt.calm_for > (threshold + interval) * 2 + ms(500);
+        let is_frozen = self.now() < process.frozen_until() && !process.is_dead();
+        // A client that has bootstrapped again may seem to be two clients.
+        let is_recognised = history.last_cut_at == Moment::START
+            || process.has_unique_client_id() && history.last_cut_at < halt.at;
+        has_shown_heartbeat && is_frozen && is_recognised
+    }
+
+    fn has_written_since_trouble(&self, history: &History) -> bool {
+        self.notes.trouble_until.get() + AFTERMATH < history.last_write_at
+    }
+
+    /// Whether another process has had the same principal, source and client id.
+    fn has_look_alike(&self, process: &Process) -> bool {
+        let processes = self.world.processes.borrow();
+        let alike = (processes.iter()).filter(|other| other.identity == process.identity);
+        alike.count() > 1
+    }
+
+    fn fail(&self, invariant: Invariant, detail: String) {
+        let mut first = self.notes.first_failure.borrow_mut();
+        if first.is_none() {
+            self.world
+                .trace(format_args!("BROKEN: {invariant:?}: {detail}"));
+            *first = Some(Failure { invariant, detail });
+        }
+    }
+
+    fn now(&self) -> Moment {
+        self.world.now()
     }
 }

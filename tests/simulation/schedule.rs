@@ -1,187 +1,131 @@
-//! What a seed decides: the policy, the clients, and what befalls them, the proxy and the broker.
+//! One schedule: which clients run, and what happens to them, to the proxy and to the broker.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use fencepost_core::base::{Identity, Moment, Principal};
-use testbed::Dice;
+use fencepost_core::base::Moment;
 
-use crate::client::{ID, Process};
+use crate::client::{Process, TRANSACTIONAL_ID};
 use crate::proxy::Proxy;
-use crate::referee::Violation;
-use crate::rule::Rule;
-use crate::time::{Time, ms};
-use crate::world::{Plant, World};
+use crate::referee::Failure;
+use crate::time::ms;
+use crate::world::{PlantedFault, Tally, World};
 
 const LENGTH_MS: u64 = 40_000;
 
-pub type Tally = BTreeMap<&'static str, u64>;
-
-pub fn run(seed: u64, plant: Option<Plant>, traced: bool) -> Result<Tally, Violation> {
-    let mut dice = Dice(seed);
-    let rule = Rule::pick(&mut dice);
-    let (transaction_version, clients_speak_v2) = dice.pick(&[(0, false), (2, false), (2, true)]);
-    let world = Rc::new(World {
-        time: Time::default(),
-        plant,
-        transaction_version,
-        clients_speak_v2,
-        idleness: dice.pick(&[5, 20, 70]),
-        roughness: dice.pick(&[0, 0, 2, 20]),
-        broker: RefCell::default(),
-        proxy: RefCell::new(Proxy::new(rule, Moment::START)),
-        rule: Cell::new(rule),
-        processes: RefCell::default(),
-        troubled_until: Cell::default(),
-        hindered_until: Cell::default(),
-        violation: RefCell::default(),
-        tally: RefCell::default(),
-        traced,
-        dice: RefCell::new(dice),
-    });
-    world.trace(format_args!("{rule:?} at {}", world.transaction_version));
-    world.time.spawn(world.proxy().sweep(Rc::clone(&world)));
-    world.time.spawn(Rc::clone(&world).watch());
-    world.time.spawn(supervise(Rc::clone(&world)));
+pub fn run(seed: u64, fault: Option<PlantedFault>, is_traced: bool) -> Result<Tally, Failure> {
+    let world = World::new(seed, fault, is_traced);
+    let (rule, level) = (world.rule.get(), world.transaction_version);
+    world.trace(format_args!("{rule:?}, transaction.version {level}"));
+    let time = &world.time;
+    time.spawn(world.proxy().run_sweeps(Rc::clone(&world)));
+    time.spawn(watch_broker(Rc::clone(&world)));
+    time.spawn(run_producers(Rc::clone(&world)));
     if world.percent(40) {
-        world.time.spawn(neighbour(Rc::clone(&world)));
+        time.spawn(run_neighbour(Rc::clone(&world)));
     }
     for _ in 0..world.below(4) {
-        world.time.spawn(disturb(Rc::clone(&world)));
+        time.spawn(disturb(Rc::clone(&world)));
     }
-    world.time.run_until(Moment::START + ms(LENGTH_MS));
-    // They refer to the world.
+    time.run_until(Moment::START + ms(LENGTH_MS));
+    // The processes refer to the world, and would keep it from being freed.
     world.processes.take();
-    world.violation.take().map_or(Ok(world.tally.take()), Err)
+    match world.referee().take_failure() {
+        Some(failure) => Err(failure),
+        None => Ok(world.take_tally()),
+    }
 }
 
-fn process(world: &Rc<World>, client_id: &str, direct: bool) -> Rc<Process> {
-    let number = world.processes.borrow().len();
-    let host = if world.percent(70) { 0 } else { number as u8 };
-    let process = Rc::new(Process {
-        world: Rc::clone(world),
-        number,
-        identity: Identity {
-            principal: Principal::Anonymous,
-            source: [10, 0, 0, host].into(),
-            client_id: client_id.into(),
-        },
-        library: world.pick(&["apache-kafka-java", "kgo", "sarama"]),
-        direct,
-        timeout_ms: match world.below(20) {
-            0 => i32::MAX,
-            1 => 3_000,
-            _ => 60_000,
-        },
-        heartbeat: world.percent(65).then(|| world.within(200..900)),
-        facts: RefCell::default(),
-        connections: Default::default(),
-        frozen_until: Cell::default(),
-        dead: Cell::new(false),
-    });
-    let Process {
-        identity,
-        heartbeat,
-        ..
-    } = &*process;
-    world.trace(format_args!(
-        "process {number}: {identity:?}, beats {heartbeat:?}, direct: {direct}"
-    ));
-    world.processes.borrow_mut().push(Rc::clone(&process));
-    process
+/// Applies the broker's own transaction timeout, and has the referee look at the broker.
+async fn watch_broker(world: Rc<World>) {
+    loop {
+        world.time.sleep(ms(50)).await;
+        world.broker.borrow_mut().abort_if_timed_out(world.now());
+        world.referee().check_broker();
+    }
 }
 
 /// Runs one producer after another. Each is killed or frozen, and may wake beside its successor.
-async fn supervise(world: Rc<World>) {
+async fn run_producers(world: Rc<World>) {
     let client_id = match world.percent(25) {
-        true => format!("producer-{ID}"),
+        true => format!("producer-{TRANSACTIONAL_ID}"),
         false => "app".to_owned(),
     };
-    world.time.sleep(world.within(0..2_000)).await;
-    let (mut direct, longest) = (false, world.pick(&[8_000, 15_000, 60_000]));
+    world.time.sleep(world.millis(0..2_000)).await;
+    let (mut is_direct, longest_life_ms) = (false, world.pick(&[8_000, 15_000, 60_000]));
     loop {
-        let producer = process(&world, &client_id, direct);
-        world.time.spawn(Rc::clone(&producer).produce());
-        let lifetime = if direct { 0..3_000 } else { 0..longest };
-        world.time.sleep(world.within(lifetime)).await;
-        halt(&world, &producer);
-        let threshold = world
-            .rule
-            .get()
-            .some_threshold(&mut world.dice.borrow_mut());
+        let producer = Process::new(&world, &client_id, is_direct);
+        world.time.spawn(Rc::clone(&producer).run_producer());
+        let life_ms = if is_direct { 3_000 } else { longest_life_ms };
+        world.time.sleep(world.millis(0..life_ms)).await;
+        crash_or_freeze(&world, &producer);
+        // Half of the successors start just as a threshold passes.
+        let threshold = world.pick_threshold();
         let wait = match world.percent(50) {
-            true => threshold - ms(600) + world.within(0..900),
-            false => world.within(0..10_000),
+            true => threshold - ms(600) + world.millis(0..900),
+            false => world.millis(0..10_000),
         };
         world.time.sleep(wait).await;
-        direct = world.percent(30);
+        is_direct = world.percent(30);
     }
 }
 
-async fn neighbour(world: Rc<World>) {
-    world.time.sleep(world.within(0..4_000)).await;
-    let (neighbour, fetches) = (process(&world, "app", false), world.percent(50));
+/// Runs a client that may have the same identity as a producer.
+async fn run_neighbour(world: Rc<World>) {
+    world.time.sleep(world.millis(0..4_000)).await;
+    let (neighbour, fetches) = (Process::new(&world, "app", false), world.percent(50));
     world
         .time
-        .spawn(Rc::clone(&neighbour).live_next_door(fetches));
-    world.time.sleep(world.within(0..25_000)).await;
-    halt(&world, &neighbour);
+        .spawn(Rc::clone(&neighbour).run_neighbour(fetches));
+    world.time.sleep(world.millis(0..25_000)).await;
+    crash_or_freeze(&world, &neighbour);
 }
 
-fn halt(world: &World, process: &Rc<Process>) {
-    let threshold = world
-        .rule
-        .get()
-        .some_threshold(&mut world.dice.borrow_mut());
+fn crash_or_freeze(world: &World, process: &Rc<Process>) {
+    let threshold = world.pick_threshold();
     match world.below(4) {
         0 | 1 => process.crash(),
-        2 => process.freeze(threshold - ms(600) + world.within(0..900)),
-        _ => process.freeze(world.within(0..20_000)),
+        2 => process.freeze(threshold - ms(600) + world.millis(0..900)),
+        _ => process.freeze(world.millis(0..20_000)),
     }
 }
 
+/// Causes one fault of the proxy or the broker, or one reload of the policy.
 async fn disturb(world: Rc<World>) {
-    world.time.sleep(world.within(0..LENGTH_MS)).await;
-    let (until, proxy) = (world.now() + world.within(0..5_000), world.proxy());
+    world.time.sleep(world.millis(0..LENGTH_MS)).await;
+    let (until, proxy) = (world.now() + world.millis(0..5_000), world.proxy());
+    let referee = world.referee();
     match world.below(6) {
         0 => {
-            world.trouble("the proxy stopped", until);
-            proxy
-                .stopped_until
-                .set(until.max(proxy.stopped_until.get()));
+            referee.note_trouble("the proxy frozen", until);
+            proxy.freeze_until(until);
         }
         1 => {
-            world.trouble("the proxy killed", until);
-            proxy.killed.set(true);
-            for process in world.processes.borrow().iter() {
-                process.facts.borrow_mut().cut_at = until;
-            }
+            referee.note_all_connections_cut("the proxy killed", until);
+            proxy.kill();
             world.proxy.replace(Proxy::new(world.rule.get(), until));
-            world.time.spawn(world.proxy().sweep(Rc::clone(&world)));
+            let sweeps = world.proxy().run_sweeps(Rc::clone(&world));
+            world.time.spawn(sweeps);
         }
         2 => {
-            world.trouble("the coordinator away", until);
-            world.broker.borrow_mut().away_until = until;
+            referee.note_trouble("the coordinator unavailable", until);
+            world.broker.borrow_mut().unavailable_until = until;
         }
         3 => {
-            world.trouble("the broker stalled", until);
+            referee.note_trouble("the broker stalled", until);
             world.broker.borrow_mut().stalled_until = until;
         }
-        4 if proxy.runs(&world).await => {
-            world.trouble("the broker restarted", world.now());
+        4 if proxy.wait_until_running(&world).await => {
+            referee.note_all_connections_cut("the broker restarted", world.now());
             for process in world.processes.borrow().iter() {
-                process.facts.borrow_mut().cut_at = world.now();
-                process
-                    .open_connections()
-                    .iter()
-                    .for_each(|it| it.cut(&world));
+                for connection in process.open_connections() {
+                    connection.cut();
+                }
             }
         }
-        _ if proxy.runs(&world).await => {
-            world.note_reload();
-            world.rule.set(Rule::pick(&mut world.dice.borrow_mut()));
-            proxy.ledger.set_policy(world.rule.get().policy());
+        _ if proxy.wait_until_running(&world).await => {
+            referee.note_reload();
+            world.rule.set(world.pick_rule());
+            proxy.reload(world.rule.get());
         }
         _ => {}
     }

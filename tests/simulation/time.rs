@@ -1,4 +1,5 @@
-//! Fake time, and the tasks that sleep in it. One task runs at a time, so a seed decides everything.
+//! Fake time, and the tasks that sleep in it. One task runs at a time, so a seed decides
+//! everything.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,13 +16,17 @@ pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
+/// A clock and an executor. The clock jumps to the next moment at which a task wakes.
 #[derive(Default)]
 pub struct Time {
     now: Cell<Moment>,
-    /// What the task that has just yielded asked for.
-    wake_at: Cell<Moment>,
-    turns: Cell<u64>,
-    tasks: RefCell<BTreeMap<(Moment, u64), Task>>,
+    /// When the task that has just yielded asked to wake. It is `None` if that task waits for a
+    /// condition.
+    wake_at: Cell<Option<Moment>>,
+    /// Tasks that wake at the same moment run in the order in which they were queued.
+    next_ticket: Cell<u64>,
+    sleeping: RefCell<BTreeMap<(Moment, u64), Task>>,
+    waiting: RefCell<Vec<Task>>,
 }
 
 impl Time {
@@ -41,7 +46,7 @@ impl Time {
         let mut until = Some(until.max(self.now()));
         poll_fn(|_| match until.take() {
             Some(until) => {
-                self.wake_at.set(until);
+                self.wake_at.set(Some(until));
                 Poll::Pending
             }
             None => Poll::Ready(()),
@@ -49,21 +54,58 @@ impl Time {
         .await;
     }
 
-    /// Then drops the tasks that are left.
+    /// Waits until `condition` holds. It is tested now, and after each [`Time::wake_waiters`].
+    pub async fn wait_for(&self, condition: impl Fn() -> bool) {
+        poll_fn(|_| match condition() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        })
+        .await;
+    }
+
+    pub fn wake_waiters(&self) {
+        for task in self.waiting.take() {
+            self.enqueue(self.now(), task);
+        }
+    }
+
+    /// Runs the tasks until `end`, and then drops those that are left.
     pub fn run_until(&self, end: Moment) {
         let mut context = Context::from_waker(Waker::noop());
-        let next = || self.tasks.borrow_mut().pop_first();
+        let next = || self.sleeping.borrow_mut().pop_first();
         while let Some(((at, _), mut task)) = next().filter(|((at, _), _)| *at < end) {
             self.now.set(at);
             if task.as_mut().poll(&mut context).is_pending() {
-                self.enqueue(self.wake_at.get(), task);
+                match self.wake_at.take() {
+                    Some(at) => self.enqueue(at, task),
+                    None => self.waiting.borrow_mut().push(task),
+                }
             }
         }
-        self.tasks.take();
+        self.sleeping.take();
+        self.waiting.take();
     }
 
     fn enqueue(&self, at: Moment, task: Task) {
-        let turn = self.turns.replace(self.turns.get() + 1);
-        self.tasks.borrow_mut().insert((at, turn), task);
+        let ticket = self.next_ticket.replace(self.next_ticket.get() + 1);
+        self.sleeping.borrow_mut().insert((at, ticket), task);
+    }
+}
+
+/// A point that numbered tasks pass in order, starting with number 0.
+#[derive(Default)]
+pub struct Turnstile {
+    next: Cell<i32>,
+}
+
+impl Turnstile {
+    /// Waits until all the numbers before `number` have passed.
+    pub async fn wait(&self, time: &Time, number: i32) {
+        time.wait_for(|| self.next.get() >= number).await;
+    }
+
+    pub fn pass(&self, time: &Time) {
+        self.next.update(|number| number + 1);
+        time.wake_waiters();
     }
 }

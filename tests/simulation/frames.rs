@@ -1,0 +1,83 @@
+//! The model's requests and responses, as the proxy's wire readers would give them to a session.
+
+use fencepost_core::base::{RequestOutcome, TxnOperation};
+use fencepost_core::wire::request::{Body, Head, InitProducerId, TxnRequest};
+use fencepost_core::wire::response::Content;
+use fencepost_core::wire::{Api, VersionedApi, code};
+
+use crate::broker::{Request, producer};
+use crate::client::TRANSACTIONAL_ID;
+use crate::time::ms;
+
+pub fn api_versions<'a>(software: &'a str, client_id: &'a str) -> Head<'a> {
+    let body = Body::ApiVersions {
+        software: software.as_bytes(),
+        version: b"1",
+    };
+    head(Api::ApiVersions, body, client_id, -1)
+}
+
+pub fn request(request: Request, client_id: &str, correlation_id: i32) -> Head<'_> {
+    let transactional_id = TRANSACTIONAL_ID.as_bytes();
+    let in_transaction = |epoch, operation| {
+        Body::Transactional(TxnRequest {
+            transactional_id,
+            producer: producer(epoch),
+            operation,
+        })
+    };
+    let body = match request {
+        Request::Metadata => Body::Discovery,
+        Request::Fetch => Body::Other,
+        Request::InitProducerId { epoch, timeout_ms } => {
+            // A two-phase producer has no timeout.
+            let timeout = (timeout_ms != i32::MAX).then(|| ms(timeout_ms as u64));
+            let current = epoch.map(producer);
+            Body::InitProducerId(InitProducerId::new(Some(transactional_id), timeout, current))
+        }
+        Request::Write { epoch, .. } => in_transaction(epoch, TxnOperation::Write),
+        Request::EndTxn { epoch, commit, .. } => {
+            let commit = commit.is_some();
+            in_transaction(epoch, TxnOperation::End { commit })
+        }
+    };
+    head(api(request), body, client_id, correlation_id)
+}
+
+/// The model broker refuses a request only for its epoch, so a refusal is a fencing error.
+pub fn response(request: Request, outcome: RequestOutcome) -> Content {
+    match (outcome, api(request)) {
+        (RequestOutcome::Refused, Api::Produce) => {
+            Content::with_error(code::INVALID_PRODUCER_EPOCH)
+        }
+        (RequestOutcome::Refused, _) => Content::with_error(code::PRODUCER_FENCED),
+        (RequestOutcome::Busy, _) => Content::with_error(code::CONCURRENT_TRANSACTIONS),
+        _ => Content::with_outcome(outcome),
+    }
+}
+
+fn api(request: Request) -> Api {
+    match request {
+        Request::Metadata => Api::Metadata,
+        Request::Fetch => Api::Fetch,
+        Request::InitProducerId { .. } => Api::InitProducerId,
+        Request::Write {
+            adds_partitions: true,
+            ..
+        } => Api::AddPartitionsToTxn,
+        Request::Write { .. } => Api::Produce,
+        Request::EndTxn { .. } => Api::EndTxn,
+    }
+}
+
+fn head<'a>(api: Api, body: Body<'a>, client_id: &'a str, correlation_id: i32) -> Head<'a> {
+    let version = api.max_version();
+    Head {
+        len: 0,
+        correlation_id,
+        call: Some(VersionedApi { api, version }),
+        client_id: client_id.as_bytes(),
+        expects_response: true,
+        body,
+    }
+}
