@@ -7,11 +7,12 @@ use std::cell::{Cell, RefCell};
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use fencepost_core::Event;
 use fencepost_core::base::{CloseCause, Moment, NodeId, RequestOutcome};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
+use fencepost_core::wire::code;
 use fencepost_core::wire::request::Body;
 use fencepost_core::wire::response::{self, Content};
-use fencepost_core::wire::code;
 
 use crate::broker::Request;
 use crate::client::Process;
@@ -24,11 +25,13 @@ pub struct Connection {
     world: Rc<World>,
     proxy: Rc<Proxy>,
     session: RefCell<Session>,
+    /// The client's library, as its ApiVersions names it.
+    library: &'static str,
     /// Whether the client takes the connection to be open.
     is_open: Cell<bool>,
     /// The proxy has read the client's close.
     has_client_closed: Cell<bool>,
-    /// The broker's side has closed, so the session has ended.
+    /// The connection has ended, and not by the client's doing.
     was_cut: Cell<bool>,
     /// How many requests the client has sent. It is also the next correlation id.
     sent: Cell<i32>,
@@ -62,6 +65,7 @@ impl Connection {
             world: Rc::clone(&client.world),
             proxy,
             session: RefCell::new(session),
+            library: client.library,
             is_open: Cell::new(true),
             has_client_closed: Cell::new(false),
             was_cut: Cell::new(false),
@@ -97,6 +101,9 @@ impl Connection {
             }
             self.note_traffic();
             world.referee().note_request(client, request);
+        } else {
+            // A proxy that has yet to start refuses the connection, and so its later requests too.
+            self.was_cut.set(true);
         }
 
         self.decided.wait(time, number).await;
@@ -122,7 +129,9 @@ impl Connection {
         }
         let outcome = outcome.unwrap_or(RequestOutcome::Unanswered);
         if is_read {
-            world.referee().note_response(client, &self.proxy, request, read_at, outcome);
+            world
+                .referee()
+                .note_response(client, &self.proxy, request, read_at, outcome);
             time.sleep(world.client_latency()).await;
         }
         outcome
@@ -166,7 +175,7 @@ impl Connection {
 
     /// A client begins each connection with ApiVersions. The model gives the response at once.
     fn exchange_api_versions(&self, client: &Process) {
-        let head = frames::api_versions(client.library, &client.identity.client_id);
+        let head = frames::api_versions(self.library, &client.identity.client_id);
         let action = self.drive(|session, now| session.handle_request(&head, &[], now));
         assert_eq!(action, RequestAction::Forward(None));
         let action = self.handle_response(head.correlation_id, &mut Content::default());
@@ -196,7 +205,9 @@ impl Connection {
             match held_until {
                 Some(_) if world.has(PlantedFault::ForwardHeldInits) => return Some(action),
                 Some(until) => {
-                    world.referee().note_trouble("an InitProducerId held behind an abort", until);
+                    world
+                        .referee()
+                        .note_trouble("an InitProducerId held behind an abort", until);
                     let world = Rc::clone(world);
                     self.world.time.spawn(async move {
                         world.time.sleep_until(until).await;
@@ -291,7 +302,9 @@ impl Connection {
     /// The relay reports traffic only until either side has closed.
     fn note_traffic(&self) {
         if !self.has_client_closed.get() && !self.was_cut.get() {
-            self.session.borrow().handle_traffic(false, false, self.world.now());
+            self.session
+                .borrow()
+                .handle_traffic(false, false, self.world.now());
         }
     }
 
@@ -308,6 +321,9 @@ impl Connection {
         let result = call(session, self.world.now());
         while let Some(event) = session.poll_event() {
             self.world.observe(&event);
+            if let Event::Fenced { cause, .. } = &event {
+                self.world.referee().note_fenced(self.library, cause);
+            }
         }
         result
     }

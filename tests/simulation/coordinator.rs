@@ -69,10 +69,16 @@ impl ModelCoordinator {
     ) -> Result<AbortResponse, CoordinatorError> {
         let (world, proxy) = (Rc::clone(&self.world), Rc::clone(&self.proxy));
         let described_at = self.described_at.take().unwrap_or(world.now());
-        let deliver = move || world.referee().deliver_abort(request, target, described_at, &proxy);
+        let deliver = move || {
+            world
+                .referee()
+                .deliver_abort(request, target, described_at, &proxy)
+        };
         if self.world.percent(self.world.network_faults_per_mille / 2) {
             let (world, delay) = (Rc::clone(&self.world), self.world.millis(0..5_000));
-            world.referee().note_trouble("an abort that arrives late", world.now() + delay);
+            world
+                .referee()
+                .note_trouble("an abort that arrives late", world.now() + delay);
             self.world.time.spawn(async move {
                 world.time.sleep(delay).await;
                 deliver();
@@ -133,7 +139,9 @@ impl Coordinator for ModelCoordinator {
         timeout_ms: i32,
     ) -> Result<AbortResponse, CoordinatorError> {
         let (world, epoch) = (Rc::clone(&self.world), producer.epoch.0);
-        let target = world.referee().check_evidence(self.trigger, epoch, &self.proxy);
+        let target = world
+            .referee()
+            .check_evidence(self.trigger, epoch, &self.proxy);
         let end_txn = |bumps_epoch| Request::EndTxn {
             epoch,
             commit: None,

@@ -33,7 +33,11 @@ pub fn request(request: Request, client_id: &str, correlation_id: i32) -> Head<'
             // A two-phase producer has no timeout.
             let timeout = (timeout_ms != i32::MAX).then(|| ms(timeout_ms as u64));
             let current = epoch.map(producer);
-            Body::InitProducerId(InitProducerId::new(Some(transactional_id), timeout, current))
+            Body::InitProducerId(InitProducerId::new(
+                Some(transactional_id),
+                timeout,
+                current,
+            ))
         }
         Request::Write { epoch, .. } => in_transaction(epoch, TxnOperation::Write),
         Request::EndTxn { epoch, commit, .. } => {

@@ -109,6 +109,7 @@ fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
         .find(|(_, failure)| failure.invariant == invariant);
     let (seed, Failure { detail, .. }) = found.expect("no schedule shows the fault");
     println!("{fault:?} breaks {invariant:?} at seed {seed}: {detail}");
+    assert_eq!(run(seed, None, false).err(), None, "without the fault");
 }
 testbed::cases!(a_planted_fault_is_caught:
     end_txn_v3(crate::PlantedFault::AbortWithEndTxnV3, crate::Invariant::NoTornTransaction),

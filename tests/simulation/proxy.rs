@@ -94,7 +94,9 @@ impl Proxy {
         let terms = task.candidate().terms;
         world.trace(format_args!("abort candidate: {terms:?}"));
         let mut coordinator = ModelCoordinator::new(Rc::clone(&world), self, terms.trigger);
-        let outcome = task.run(&mut coordinator, |event| world.observe(&event)).await;
+        let outcome = task
+            .run(&mut coordinator, |event| world.observe(&event))
+            .await;
         world.trace(format_args!("abort task ends: {outcome:?}"));
     }
 }

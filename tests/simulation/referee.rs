@@ -5,10 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use fencepost_core::base::{Moment, RequestOutcome};
+use fencepost_core::ids::FencingCause;
 use fencepost_core::policy::Trigger;
 
 use crate::broker::{AppTxn, Request};
-use crate::client::Process;
+use crate::client::{JAVA, Process};
 use crate::proxy::Proxy;
 use crate::rule::Rule;
 use crate::time::ms;
@@ -55,8 +56,9 @@ pub struct History {
     last_halt: Option<Halt>,
     /// How many of the process's closes the proxy has yet to see.
     unseen_closes: u32,
-    /// When the proxy saw the last of those closes, if it has no reason to doubt a crash.
-    surely_gone_at: Option<Moment>,
+    last_close_seen_at: Moment,
+    /// The proxy has seen all those closes, and has no reason to doubt a crash.
+    is_surely_gone: bool,
     /// When the broker, or the death of a proxy, last cut one of the process's connections.
     last_cut_at: Moment,
 }
@@ -107,6 +109,8 @@ pub struct RefereeNotes {
     trouble_until: Cell<Moment>,
     /// The last moment at which a trigger's clock may restart, for trouble or any other cause.
     clocks_restart_at: Cell<Moment>,
+    /// When a Java producer first learned through the proxy that it had been aborted.
+    first_survivor_at: Cell<Option<Moment>>,
     first_failure: RefCell<Option<Failure>>,
 }
 
@@ -228,10 +232,19 @@ impl<'a> Referee<'a> {
     pub fn note_close_seen(&self, process: &Process) {
         let (mut history, now) = (process.history.borrow_mut(), self.now());
         history.unseen_closes -= 1;
-        let is_surely_gone = history.unseen_closes == 0
+        history.last_close_seen_at = now;
+        history.is_surely_gone = history.unseen_closes == 0
             && self.has_written_since_trouble(&history)
             && now.since(history.last_write_at) < SURELY_NOT_IDLE;
-        history.surely_gone_at = is_surely_gone.then_some(now);
+    }
+
+    /// Notes that a producer with this library has been given a fencing error. If a Java producer
+    /// survives an abort, the proxy takes the transactions that follow for its retries.
+    pub fn note_fenced(&self, library: &str, cause: &FencingCause) {
+        let is_survivor = library == JAVA && !matches!(cause, FencingCause::Takeover { .. });
+        if is_survivor && self.first_survivor_at().is_none() {
+            self.notes.first_survivor_at.set(Some(self.now()));
+        }
     }
 
     pub fn note_failed_abort(&self, target: Option<AppTxn>) {
@@ -292,7 +305,7 @@ impl<'a> Referee<'a> {
         outcome
     }
 
-    /// Checks that the broker has had no torn commit, and has no transaction whose abort is overdue.
+    /// Checks that no commit was torn, and that the open transaction's abort is not overdue.
     pub fn check_broker(&self) {
         let mut broker = self.world.broker.borrow_mut();
         if let Some(detail) = broker.take_torn_commit() {
@@ -359,22 +372,31 @@ impl<'a> Referee<'a> {
         let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > proxy_started_at)?;
         let threshold = opening_rule.common_threshold(self.world.rule.get(), trigger)?;
         let was_init_seen = history.init_seen_at.is_some_and(|at| at > proxy_started_at);
-        let since = match trigger {
+        let mut since = match trigger {
             Trigger::Disconnected | Trigger::Silent
                 if !was_init_seen || self.has_look_alike(process) =>
             {
                 return None;
             }
-            Trigger::Disconnected => history.surely_gone_at?,
+            Trigger::Disconnected if history.is_surely_gone => history.last_close_seen_at,
             Trigger::Silent if self.is_surely_silent(process, threshold) => {
                 history.all_requests.last_at
             }
             Trigger::NoWrites if self.has_written_since_trouble(&history) => {
                 history.txn_requests.last_at
             }
-            Trigger::Silent | Trigger::NoWrites => return None,
             Trigger::Open => seen_at,
+            Trigger::Disconnected | Trigger::Silent | Trigger::NoWrites => return None,
         };
+        // The skip reason `retrying` protects a transaction for as long as its producer is
+        // connected.
+        let may_be_retry = self.first_survivor_at().is_some_and(|at| at <= seen_at);
+        if may_be_retry && matches!(trigger, Trigger::NoWrites | Trigger::Open) {
+            if !process.is_dead() || history.unseen_closes > 0 {
+                return None;
+            }
+            since = since.max(history.last_close_seen_at);
+        }
         // A producer that started before the proxy may end its transactions elsewhere, so the proxy
         // describes its transaction twice, a whole threshold apart.
         let wait = match trigger == Trigger::Open && !was_init_seen {
@@ -397,6 +419,12 @@ impl<'a> Referee<'a> {
         let is_recognised = history.last_cut_at == Moment::START
             || process.has_unique_client_id() && history.last_cut_at < halt.at;
         has_shown_heartbeat && is_frozen && is_recognised
+    }
+
+    /// A restarted proxy knows of no earlier survivor.
+    fn first_survivor_at(&self) -> Option<Moment> {
+        let proxy_started_at = self.world.proxy.borrow().started_at;
+        (self.notes.first_survivor_at.get()).filter(|at| *at >= proxy_started_at)
     }
 
     fn has_written_since_trouble(&self, history: &History) -> bool {

@@ -191,7 +191,8 @@ impl World {
         let mut delay = self.millis(1..10);
         if has_fault() {
             delay = self.millis(10..3_000);
-            self.referee().note_trouble("a slow trip", self.now() + delay);
+            self.referee()
+                .note_trouble("a slow trip", self.now() + delay);
         }
         self.time.sleep(delay).await;
         while self.now() < self.broker.borrow().stalled_until {
@@ -199,7 +200,8 @@ impl World {
             self.time.sleep_until(until).await;
         }
         if has_fault() {
-            self.referee().note_trouble("a lost request or response", self.now());
+            self.referee()
+                .note_trouble("a lost request or response", self.now());
             return None;
         }
         Some(())
