@@ -112,9 +112,28 @@ fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
     assert_eq!(run(seed, None, false).err(), None, "without the fault");
 }
 testbed::cases!(a_planted_fault_is_caught:
-    end_txn_v3(crate::PlantedFault::AbortWithEndTxnV3, crate::Invariant::NoTornTransaction),
-    no_second_describe(crate::PlantedFault::SkipTheSecondDescribe, crate::Invariant::NoAbortWithoutEvidence),
-    a_second_abort(crate::PlantedFault::SendTheAbortAgain, crate::Invariant::NoAbortWithoutEvidence),
-    no_hold(crate::PlantedFault::ForwardHeldInits, crate::Invariant::NoAbortWithoutEvidence),
-    a_cut_blamed_on_the_client(crate::PlantedFault::BlameTheClientForACut, crate::Invariant::NoAbortWithoutEvidence),
-    missed_heartbeats(crate::PlantedFault::MissHeartbeats, crate::Invariant::EveryStragglerInTime));
+    end_txn_v3(
+        crate::PlantedFault::AbortWithEndTxnV3,
+        crate::Invariant::NoTornTransaction
+    ),
+    no_second_describe(
+        crate::PlantedFault::SkipTheSecondDescribe,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    a_second_abort(
+        crate::PlantedFault::SendTheAbortAgain,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    no_hold(
+        crate::PlantedFault::ForwardHeldInits,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    a_cut_blamed_on_the_client(
+        crate::PlantedFault::BlameTheClientForACut,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    missed_heartbeats(
+        crate::PlantedFault::MissHeartbeats,
+        crate::Invariant::EveryStragglerInTime
+    )
+);
