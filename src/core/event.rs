@@ -1,8 +1,8 @@
 //! All that the decisions have to say. The log, the metrics, the audit log and the history each
 //! match on it.
 //!
-//! A [`Session`](crate::session::Session) gives its events through `poll_event`. The sweep and the
-//! abort tasks give theirs to a callback.
+//! A [`Session`](crate::session::Session) gives its events through `poll_event`. The sweep returns
+//! its own, and an abort task gives them to a callback.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

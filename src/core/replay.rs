@@ -12,7 +12,7 @@ use crate::base::{
 };
 use crate::event::Event;
 use crate::findings::Finding;
-use crate::ids::{Committer, Origin, TableLimits};
+use crate::ids::{Committer, EpochSource, TableLimits};
 use crate::liveness::{ClientConnection, ConnectionState};
 use crate::parts::Core;
 use crate::policy::{MatchedRule, Policy, Scope};
@@ -174,7 +174,7 @@ impl Replay {
             // A holder that the log has not shown starting is older than its challenger.
             let seen = now - (*idle).max(Duration::from_nanos(1));
             if let Some(holder) =
-                entry.install(id, producer, Origin::Started, &connection, rule, seen)
+                entry.install(id, producer, EpochSource::Started, &connection, rule, seen)
             {
                 holder.liveness_mut().restage(&connection, now - *idle);
             }

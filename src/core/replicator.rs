@@ -168,14 +168,14 @@ impl Replicator {
     }
 
     /// When this replica last had trouble for which no producer may be blamed.
-    pub fn last_local_trouble(&self) -> Moment {
+    pub fn last_local_disruption(&self) -> Moment {
         self.stalls
             .last_stall()
             .max(self.peers.last_local_disruption())
     }
 
-    /// Takes another replica's [`Replicator::last_local_trouble`].
-    pub fn note_remote_trouble(&self, at: Moment) {
+    /// Takes another replica's [`Replicator::last_local_disruption`].
+    pub fn note_remote_disruption(&self, at: Moment) {
         self.peers.note_remote_disruption(at);
     }
 

@@ -71,7 +71,7 @@ fn a_produce_response_gives_the_topics_that_took_a_write_and_its_first_error() {
             "{produce}"
         );
 
-        let complaint = topics
+        let error = topics
             .flat_map(codes)
             .find(|code| *code != 0)
             .map(|code| match code {
@@ -83,7 +83,7 @@ fn a_produce_response_gives_the_topics_that_took_a_write_and_its_first_error() {
                 _ => BrokerError::Other,
             });
         let content = response::content(&produce.frame, call).unwrap();
-        assert_eq!(content.complaint, complaint, "{produce}");
+        assert_eq!(content.error, error, "{produce}");
     }
 }
 

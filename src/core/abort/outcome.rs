@@ -77,8 +77,8 @@ pub enum SkipReason {
     NoRule,
 
     // A step of the abort did not pass.
-    /// The producer showed life, a request is in flight, or the trigger's clock restarted. It is
-    /// not reported.
+    /// The producer showed life, a request is in flight, or the trigger's clock restarted. A task
+    /// that only sampled the writes ends with this too. It is not reported.
     EvidenceGone,
     /// The coordinator no longer has this producer's transaction open. It is not reported.
     NotOngoing,

@@ -28,7 +28,7 @@ pub use violation::{Action, Reason, Violation};
 
 use crate::abort::SkipReason;
 use crate::base::{Identity, Moment, RequestOutcome, TransactionalId};
-use crate::ids::{Committer, GrantedInit, IdEntry, IdFamilies, IdTable, Origin};
+use crate::ids::{Committer, EpochSource, GrantedInit, IdEntry, IdFamilies, IdTable};
 use crate::liveness::ClientConnection;
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode};
@@ -131,7 +131,7 @@ impl Admission {
         let excess = checks::excess_timeout(&request, &matched.rule).filter(|_| matched.clamps());
         let unclamped = match (&excess, &request.id, committer) {
             (Some(_), Some(id), Some(committer)) => {
-                committer.skip_reason(matched.rule.reach).or_else(|| {
+                committer.skip_reason(matched.rule.abort_scope).or_else(|| {
                     self.families
                         .may_be_retry(client, id, now)
                         .then_some(SkipReason::Retrying)
@@ -414,8 +414,8 @@ fn note_response(
         return;
     };
     let origin = match request.is_recovering() {
-        true => Origin::Running,
-        false => Origin::Started,
+        true => EpochSource::Running,
+        false => EpochSource::Started,
     };
     if let Some(holder) = entry.install(
         id,

@@ -4,8 +4,10 @@
 //! To add a finding:
 //! 1. Add a variant to [`Finding`], and its words to `explain/findings.rs`.
 //! 2. Put its detector in a file here, with its state in a bounded table that [`Findings`] owns.
-//! 3. Call the detector from `session/findings.rs`, or for an open transaction from the sweep in
-//!    `stragglers`.
+//! 3. Call the detector from `session`: from `init.rs` for an InitProducerId, from
+//!    `transactions.rs` for a transaction's requests, and otherwise from `findings.rs`. For an open
+//!    transaction, call it from `stragglers/detector.rs`.
+//! 4. Test it in `src/core/tests/findings/`, and describe it in docs/reference/findings.md.
 //!
 //! The log, the metrics and the admin API then report it with no further change. A detector sees
 //! starts, errors and samples. It must not see every Produce or Fetch, because its table takes a

@@ -29,7 +29,8 @@ pub struct GrantedIds {
     tenant: Tenant,
     count: u32,
     /// How many of those have a transactional id.
-    named: u32,
+    #[serde(rename = "named")]
+    with_txn_id: u32,
 }
 
 /// The newest minute comes last.
@@ -38,7 +39,7 @@ struct Tally {
     minute: u64,
     granted: [u32; MINUTES],
     /// How many of those have a transactional id.
-    named: [u32; MINUTES],
+    with_txn_id: [u32; MINUTES],
     over_budget_at: Option<Moment>,
     /// Both counts since the last export to the other replicas.
     unexported: (u32, u32),
@@ -50,7 +51,7 @@ impl Tally {
     const EMPTY: Self = Self {
         minute: 0,
         granted: [0; MINUTES],
-        named: [0; MINUTES],
+        with_txn_id: [0; MINUTES],
         over_budget_at: None,
         unexported: (0, 0),
         checked_in: 0,
@@ -59,23 +60,23 @@ impl Tally {
     fn advance(&mut self, now: Moment) {
         let minute = self.minute.max(now.since(Moment::START).as_secs() / 60);
         let passed = (minute - self.minute).min(MINUTES as u64) as usize;
-        for counts in [&mut self.granted, &mut self.named] {
+        for counts in [&mut self.granted, &mut self.with_txn_id] {
             counts.copy_within(passed.., 0);
             counts[MINUTES - passed..].fill(0);
         }
         self.minute = minute;
     }
 
-    fn add(&mut self, (count, named): (u32, u32), now: Moment) {
+    fn add(&mut self, (count, with_txn_id): (u32, u32), now: Moment) {
         self.advance(now);
         self.granted[MINUTES - 1] = self.granted[MINUTES - 1].saturating_add(count);
-        self.named[MINUTES - 1] = self.named[MINUTES - 1].saturating_add(named);
+        self.with_txn_id[MINUTES - 1] = self.with_txn_id[MINUTES - 1].saturating_add(with_txn_id);
     }
 
     fn growth(&self) -> Option<Finding> {
         GROWTH.into_iter().find_map(|(transactional, floor)| {
             let counts = if transactional {
-                &self.named
+                &self.with_txn_id
             } else {
                 &self.granted
             };
@@ -121,11 +122,11 @@ impl Tenants {
     ) -> Option<Finding> {
         let mut tenants = self.0.lock();
         let tally = tenants.get_or_insert_mut(Tenant::of(client), || Tally::EMPTY);
-        let (count, named) = (1, u32::from(transactional));
-        tally.add((count, named), now);
+        let (count, with_txn_id) = (1, u32::from(transactional));
+        tally.add((count, with_txn_id), now);
         tally.unexported = (
             tally.unexported.0.saturating_add(count),
-            tally.unexported.1.saturating_add(named),
+            tally.unexported.1.saturating_add(with_txn_id),
         );
         let is_due = mem::replace(&mut tally.checked_in, tally.minute) != tally.minute;
         let leak = || tally.leak(now).filter(|_| !expected);
@@ -144,11 +145,11 @@ impl Tenants {
     /// Gives the counts since the last export.
     pub fn export(&self) -> Vec<GrantedIds> {
         let take = |(tenant, tally): (&Tenant, &mut Tally)| {
-            let (count, named) = mem::take(&mut tally.unexported);
+            let (count, with_txn_id) = mem::take(&mut tally.unexported);
             (count > 0).then(|| GrantedIds {
                 tenant: tenant.clone(),
                 count,
-                named,
+                with_txn_id,
             })
         };
         self.0.lock().iter_mut().filter_map(take).collect()
@@ -160,14 +161,14 @@ impl Tenants {
         GrantedIds {
             tenant,
             count,
-            named,
+            with_txn_id,
         }: GrantedIds,
         now: Moment,
     ) {
         let mut tenants = self.0.lock();
         tenants
             .get_or_insert_mut(tenant, || Tally::EMPTY)
-            .add((count, named), now);
+            .add((count, with_txn_id), now);
     }
 
     /// Gives each tenant that had a new id in the last hour, with its count for each minute. The

@@ -29,9 +29,9 @@ impl Committer {
         }
     }
 
-    /// Says why a rule of this reach must neither abort nor clamp the producer.
-    pub fn skip_reason(self, reach: AbortScope) -> Option<SkipReason> {
-        match (self, reach) {
+    /// Says why a rule with this scope must neither abort nor clamp the producer.
+    pub fn skip_reason(self, abort_scope: AbortScope) -> Option<SkipReason> {
+        match (self, abort_scope) {
             (Self::Itself, _) | (Self::Unknown, AbortScope::Named) | (_, AbortScope::Everyone) => {
                 None
             }

@@ -13,7 +13,7 @@ mod table;
 mod takeovers;
 
 pub use committer::Committer;
-pub(crate) use entry::{IdEntry, Origin};
+pub(crate) use entry::{EpochSource, IdEntry};
 pub(crate) use families::IdFamilies;
 pub use holder::FencingCause;
 pub(crate) use holder::{GrantedInit, Holder, Transaction};

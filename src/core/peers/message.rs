@@ -88,8 +88,8 @@ pub enum Message {
 }
 
 sparse! {
-    /// An id's holder. From `links` on, the fields have only what the sender has seen itself, so that no
-    /// replica gets its own reports back.
+    /// An id's holder. From `links` on, the fields have only what the sender has seen itself, so
+    /// that no replica gets its own reports back.
     pub struct HolderUpdate {
         id: TransactionalId,
         client: Identity,
@@ -209,7 +209,8 @@ sparse! {
         number: u64,
         ;
         /// With no veto the sender agrees, and is delaying the id's InitProducerId.
-        dissent: Option<Veto>,
+        #[serde(rename = "dissent")]
+        veto: Option<Veto>,
     }
 
     /// Ends a proposal, so that the other replicas stop delaying the id.

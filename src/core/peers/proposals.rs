@@ -86,7 +86,7 @@ impl Proposals {
         let Some(tally) = tally.filter(|tally| tally.proposal.number == vote.number) else {
             return;
         };
-        match vote.dissent {
+        match vote.veto {
             None => tally.agreed.push(voter),
             Some(veto) => _ = tally.failure.get_or_insert(SkipReason::NoAgreement(veto)),
         }

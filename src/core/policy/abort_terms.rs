@@ -32,7 +32,8 @@ pub enum AbortScope {
 pub struct AbortTerms {
     rule: Arc<str>,
     mode: Mode,
-    reach: AbortScope,
+    #[serde(rename = "reach")]
+    abort_scope: AbortScope,
     /// The thresholds, in the order of [`Trigger::ALL`]. A trigger that is off has `None`.
     after_ms: [Option<u64>; Trigger::COUNT],
 }
@@ -43,7 +44,7 @@ impl MatchedRule {
         AbortTerms {
             rule: Arc::clone(&self.rule.name),
             mode: self.rule.mode,
-            reach: self.rule.reach,
+            abort_scope: self.rule.abort_scope,
             after_ms: Trigger::ALL.map(|trigger| Some(thresholds[trigger]?.as_millis() as u64)),
         }
     }
@@ -69,7 +70,7 @@ impl MatchedRule {
         let mut rule = Rule {
             name: Arc::clone(&other.rule),
             preset: self.rule.preset,
-            reach: own.reach.min(other.reach),
+            abort_scope: own.abort_scope.min(other.abort_scope),
             ..Rule::permissive(mode)
         };
         for trigger in Trigger::ALL {

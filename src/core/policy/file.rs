@@ -180,7 +180,7 @@ impl Section {
             abort_open_after: Written(after) => after,
         }
         rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
-        rule.reach = match self.accept_data_loss.get() {
+        rule.abort_scope = match self.accept_data_loss.get() {
             Some(true) => AbortScope::Everyone,
             _ if rule.matcher.selects_by_id() => AbortScope::Named,
             _ => AbortScope::Proven,

@@ -23,11 +23,12 @@
 //! 2. Add its `abort_*_after` key as above. [`Rule::settings`] needs no new entry for it.
 //! 3. Fill in each `match` on [`Trigger`] that no longer compiles. The one in
 //!    `liveness/producer/evidence.rs` says when the trigger is met, and the one in
-//!    `explain/aborts.rs` gives its words. Also search for `Trigger::`, since the compiler cannot point at a
-//!    comparison.
+//!    `explain/aborts.rs` gives its words. Also search for `Trigger::`, since the compiler cannot
+//!    point at a comparison.
 //! 4. `abort_terms.rs`: the state topic holds one threshold for each trigger, so keep the shorter
 //!    array readable. A test there fails until you do.
-//! 5. Describe the trigger in `docs/reference/aborts.md`.
+//! 5. Test the trigger in `src/core/tests/stragglers/`, and describe it in
+//!    `docs/reference/aborts.md`.
 
 mod abort_terms;
 mod active;

@@ -79,7 +79,7 @@ impl Rule {
         let Self {
             name: _,
             matcher: _,
-            reach: _,
+            abort_scope: _,
             origins,
             owner,
             help,

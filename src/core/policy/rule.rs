@@ -112,7 +112,7 @@ pub struct Rule {
     pub over_timeout: OverTimeout,
     /// Which producers the rule may abort or clamp. It follows from `match` and
     /// `accept_data_loss`.
-    pub reach: AbortScope,
+    pub abort_scope: AbortScope,
     // Other modules read the thresholds through `MatchedRule::thresholds`, because a `flink` rule
     // can forbid this rule's aborts.
     pub(super) abort_disconnected_after: Option<Duration>,
@@ -145,7 +145,7 @@ impl Rule {
             rate_per: RatePer::Principal,
             max_transaction_timeout: None,
             over_timeout: OverTimeout::Reject,
-            reach: AbortScope::Proven,
+            abort_scope: AbortScope::Proven,
             abort_disconnected_after: None,
             abort_silent_after: None,
             abort_no_writes_after: None,

@@ -69,7 +69,7 @@ pub(super) fn of_rule(
         warn("unsafe_match", span, cause, None);
     }
     let lossy_key =
-        (section.abort_or_clamp_key(rule)).filter(|_| rule.reach == AbortScope::Everyone);
+        (section.abort_or_clamp_key(rule)).filter(|_| rule.abort_scope == AbortScope::Everyone);
     if let Some((_, span)) = lossy_key.clone()
         && matcher.matches_everyone()
     {

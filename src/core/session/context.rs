@@ -75,14 +75,14 @@ impl SaslRequirement {
 }
 
 /// What the parts of a session borrow from it for one call.
-pub(super) struct Scope<'a> {
+pub(super) struct SessionScope<'a> {
     pub context: &'a SessionContext,
     pub core: &'a Core,
     pub now: Moment,
     events: &'a mut VecDeque<Event>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> SessionScope<'a> {
     pub fn new(context: &'a SessionContext, events: &'a mut VecDeque<Event>, now: Moment) -> Self {
         Self {
             context,

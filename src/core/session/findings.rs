@@ -5,7 +5,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::context::Scope;
+use super::context::SessionScope;
 use crate::base::{BrokerError, Identity, Moment, Producer, TransactionalId};
 use crate::event::Event;
 use crate::findings::Finding;
@@ -47,7 +47,7 @@ impl FindingSampler {
     #[cold]
     pub fn sample_fetch(
         &mut self,
-        scope: &mut Scope<'_>,
+        scope: &mut SessionScope<'_>,
         client: Option<&Identity>,
         frame: &[u8],
         call: VersionedApi,
@@ -70,7 +70,7 @@ impl FindingSampler {
 
     pub fn on_txn_offset_commit(
         &mut self,
-        scope: &mut Scope<'_>,
+        scope: &mut SessionScope<'_>,
         client: &Identity,
         request: &InFlightTxnRequest,
         frame: &[u8],
@@ -128,7 +128,7 @@ impl FindingSampler {
 /// Takes the error in a response. `sender` is given for a request inside a transaction.
 #[cold]
 pub(super) fn on_error(
-    scope: &mut Scope<'_>,
+    scope: &mut SessionScope<'_>,
     connection: &ClientConnection,
     sender: Option<(&TransactionalId, Producer)>,
     is_produce: bool,

@@ -1,7 +1,7 @@
 //! Takes a session's InitProducerId through admission, holds it if need be, and reports what became
 //! of it.
 
-use super::context::Scope;
+use super::context::SessionScope;
 use super::query::CoordinatorQuery;
 use crate::abort::DescribeResult;
 use crate::admission::{
@@ -64,7 +64,7 @@ impl InitGate {
     }
 
     /// Drops the held request, because its connection has closed.
-    pub fn cancel(&mut self, scope: &mut Scope<'_>) {
+    pub fn cancel(&mut self, scope: &mut SessionScope<'_>) {
         if let Some(held) = self.held.take() {
             cancel(scope, held.init);
         }
@@ -73,7 +73,7 @@ impl InitGate {
 
     pub fn on_init(
         &mut self,
-        scope: &mut Scope<'_>,
+        scope: &mut SessionScope<'_>,
         connection: &ClientConnection,
         request: &request::InitProducerId<'_>,
         has_client_left: bool,
@@ -127,7 +127,7 @@ impl InitGate {
     /// that.
     fn begin(
         &mut self,
-        scope: &Scope<'_>,
+        scope: &SessionScope<'_>,
         connection: &ClientConnection,
         request: &request::InitProducerId<'_>,
         has_client_left: bool,
@@ -171,7 +171,7 @@ impl InitGate {
     /// left to InitProducerId.
     pub fn on_find_coordinator(
         &mut self,
-        scope: &mut Scope<'_>,
+        scope: &mut SessionScope<'_>,
         connection: &ClientConnection,
         id: &[u8],
         has_client_left: bool,
@@ -207,7 +207,11 @@ impl InitGate {
 }
 
 /// Takes the broker's response to an InitProducerId.
-pub(super) fn on_response(scope: &mut Scope<'_>, init: AdmittedInit, outcome: RequestOutcome) {
+pub(super) fn on_response(
+    scope: &mut SessionScope<'_>,
+    init: AdmittedInit,
+    outcome: RequestOutcome,
+) {
     report_end(scope, &init, Some(outcome));
     let (subject, findings, now) = (
         subject(&init, init.mode()),
@@ -269,7 +273,7 @@ fn refusal_code(init: &InitState, version: i16) -> i16 {
 }
 
 /// Ends a request that is not forwarded.
-fn cancel(scope: &mut Scope<'_>, init: PendingInit) {
+fn cancel(scope: &mut SessionScope<'_>, init: PendingInit) {
     report_end(scope, &init, None);
     scope.core.admission().cancel(init);
 }
@@ -283,7 +287,7 @@ fn subject(init: &InitState, mode: Mode) -> Box<Subject> {
     })
 }
 
-fn report_admission(scope: &mut Scope<'_>, init: &AdmittedInit) {
+fn report_admission(scope: &mut SessionScope<'_>, init: &AdmittedInit) {
     if init.is_only_observed() {
         report_last_violation(scope, init);
     }
@@ -298,13 +302,16 @@ fn report_admission(scope: &mut Scope<'_>, init: &AdmittedInit) {
     }
 }
 
-fn report_last_violation(scope: &mut Scope<'_>, init: &InitState) -> Option<ViolationAdvice> {
+fn report_last_violation(
+    scope: &mut SessionScope<'_>,
+    init: &InitState,
+) -> Option<ViolationAdvice> {
     let (violation, mode) = init.violation()?;
     Some(report_violation(scope, init, violation, *mode))
 }
 
 fn report_violation(
-    scope: &mut Scope<'_>,
+    scope: &mut SessionScope<'_>,
     init: &InitState,
     violation: &Violation,
     mode: Mode,
@@ -324,7 +331,7 @@ fn report_violation(
 }
 
 /// `outcome` is the broker's response, if the request was forwarded.
-fn report_end(scope: &mut Scope<'_>, init: &InitState, outcome: Option<RequestOutcome>) {
+fn report_end(scope: &mut SessionScope<'_>, init: &InitState, outcome: Option<RequestOutcome>) {
     let (violation, mode) = init.violation().cloned().unzip();
     if violation
         .as_ref()

@@ -8,9 +8,14 @@
 //!    place in the order. Then [`Session::handle_response`] for the broker's next response.
 //! 3. [`Session::poll_query`] when a frame is held. It may name an id whose coordinator the driver
 //!    must ask. The answer goes to [`Session::handle_description`].
-//! 4. [`Session::handle_traffic`] when bytes have moved, and [`Session::handle_close`] at the end.
-//! 5. [`Session::poll_event`] after any of those, until it gives `None`. [`Session::poll_timeout`]
+//! 4. [`Session::handle_traffic`] when bytes have moved, until the connection closes.
+//! 5. When the client closes, [`Session::classify_client_close`] at once, for the cause, and then
+//!    [`Session::handle_end_of_requests`]. After the last request, [`Session::handle_close`] with
+//!    that cause. A session that is dropped before that counts as closed by the proxy.
+//! 6. [`Session::poll_event`] after any of those, until it gives `None`. [`Session::poll_timeout`]
 //!    says when a held request is due.
+//!
+//! `src/relay/driver.rs` is the full driver, and `replay.rs` is a short one.
 //!
 //! [`is_paused`]: Session::is_paused
 //! [`holding`]: Session::is_holding_request
@@ -30,7 +35,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use context::Scope;
+use context::SessionScope;
 pub use context::{SaslRequirement, SessionContext};
 use findings::FindingSampler;
 use init::InitGate;
@@ -225,7 +230,7 @@ impl Session {
     /// follow.
     pub fn handle_close(&mut self, cause: CloseCause, now: Moment) {
         self.inits
-            .cancel(&mut Scope::new(&self.context, &mut self.events, now));
+            .cancel(&mut SessionScope::new(&self.context, &mut self.events, now));
         if let Some(connection) = self
             .connection
             .as_ref()
@@ -247,7 +252,7 @@ impl Session {
                 .note_close(self.context.core(), connection.identity(), now);
         }
         while let Some(request) = self.pending.abandon_next() {
-            self.settle(request, RequestOutcome::Unanswered, Duration::ZERO, now);
+            self.end_request(request, RequestOutcome::Unanswered, Duration::ZERO, now);
         }
     }
 

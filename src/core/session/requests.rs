@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::context::Scope;
+use super::context::SessionScope;
 use super::init::{InitDecision, LookupDecision};
 use super::pending::{ForwardedRequest, Tracking};
 use super::{Session, SessionState};
@@ -177,7 +177,7 @@ impl Session {
     fn on_init(&mut self, head: &Head<'_>, request: &InitProducerId<'_>, now: Moment) -> Decision {
         let connection = self.identify(head.client_id, now);
         connection.note_work();
-        let scope = &mut Scope::new(&self.context, &mut self.events, now);
+        let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
         match self
             .inits
             .on_init(scope, &connection, request, self.has_client_left)
@@ -204,7 +204,7 @@ impl Session {
     ) -> Decision {
         let connection = self.identify(head.client_id, now);
         connection.note_lookup(now);
-        let scope = &mut Scope::new(&self.context, &mut self.events, now);
+        let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
         match self
             .inits
             .on_find_coordinator(scope, &connection, request.id, self.has_client_left)
@@ -241,12 +241,12 @@ impl Session {
         match (call.api, tracking) {
             (Api::Produce, _) => self.findings.on_produce(),
             (Api::Fetch, _) if self.findings.wants_fetch(now) && !self.has_yet_to_log_in() => {
-                let scope = &mut Scope::new(&self.context, &mut self.events, now);
+                let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
                 self.findings.sample_fetch(scope, client(), frame, call);
             }
             (Api::TxnOffsetCommit, Tracking::Txn(request)) => {
                 if let Some(client) = client() {
-                    let scope = &mut Scope::new(&self.context, &mut self.events, now);
+                    let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
                     self.findings
                         .on_txn_offset_commit(scope, client, request, frame, call);
                 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::Scope;
+use super::context::SessionScope;
 use super::login::LoginResult;
 use super::pending::{ForwardedRequest, Tracking};
 use super::{Session, SessionState, findings, init};
@@ -66,7 +66,7 @@ impl Session {
         now: Moment,
     ) -> ResponseAction {
         self.last_frame_at = now;
-        if content.is_fencing()
+        if content.has_fencing_error()
             && let (Some(request), Some(connection)) =
                 (self.pending.next_request(), &self.connection)
             && !self.transactions.rewrite_fencing_errors(
@@ -80,8 +80,8 @@ impl Session {
             return ResponseAction::Hold;
         }
         if let Some(request) = self.pending.pop_request(now) {
-            self.sample_response(&request, frame, head.len, content.complaint, now);
-            self.settle(
+            self.sample_response(&request, frame, head.len, content.error, now);
+            self.end_request(
                 request,
                 content.outcome.unwrap_or(RequestOutcome::Failed),
                 content.throttle,
@@ -95,7 +95,7 @@ impl Session {
     }
 
     /// Tells the core how a forwarded request has ended.
-    pub(super) fn settle(
+    pub(super) fn end_request(
         &mut self,
         request: ForwardedRequest,
         outcome: RequestOutcome,
@@ -115,14 +115,14 @@ impl Session {
             Tracking::BeforeLogin => self.context.sasl().set(false),
             Tracking::Init(admitted) => {
                 init::on_response(
-                    &mut Scope::new(&self.context, &mut self.events, now),
+                    &mut SessionScope::new(&self.context, &mut self.events, now),
                     admitted,
                     outcome,
                 );
             }
             Tracking::Txn(txn_request) => {
                 let (scope, waited) = (
-                    &mut Scope::new(&self.context, &mut self.events, now),
+                    &mut SessionScope::new(&self.context, &mut self.events, now),
                     now.since(request.sent_at),
                 );
                 self.transactions.on_response(
@@ -153,7 +153,7 @@ impl Session {
                 self.findings.on_produce_response(core, frame, call, now)
             }
             (api, Some(error), Some(connection)) => {
-                let scope = &mut Scope::new(&self.context, &mut self.events, now);
+                let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
                 findings::on_error(scope, connection, sender, api == Api::Produce, error);
             }
             _ => {}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::context::Scope;
+use super::context::SessionScope;
 use super::pending::{ForwardedRequest, Tracking};
 use super::query::CoordinatorQuery;
 use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
@@ -97,9 +97,9 @@ impl TxnFollower {
         if response.shows_expiry() {
             core.recoveries().note_expiry(&id, producer);
         }
-        let Some(remedy) =
+        let Some(reaction) =
             core.fencing()
-                .remedy(connection, &id, producer, &self.query.take(), now)
+                .reaction(connection, &id, producer, &self.query.take(), now)
         else {
             self.query = CoordinatorQuery::Asking(id);
             return false;
@@ -108,14 +108,14 @@ impl TxnFollower {
             Tracking::Txn(request) => request.operation(),
             _ => TxnOperation::Write,
         };
-        response.replace_fencing_errors(remedy, call, operation);
+        response.replace_fencing_errors(reaction, call, operation);
         true
     }
 
     /// Takes the response to a request that went through the id table, and had `waited` for it.
     pub fn on_response(
         &mut self,
-        scope: &mut Scope<'_>,
+        scope: &mut SessionScope<'_>,
         connection: Option<&ClientConnection>,
         request: InFlightTxnRequest,
         outcome: RequestOutcome,

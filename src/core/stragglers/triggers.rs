@@ -86,11 +86,15 @@ impl Triggers {
             .last_trouble_for(holder.identity().source)
             .max(self.peers.last_disruption(now));
         let Evidence { since, doubt } = entry.evidence(terms.trigger, terms.after, now)?;
-        let reach = open.rule().rule.reach.min(holder.rule().rule.reach);
+        let abort_scope = open
+            .rule()
+            .rule
+            .abort_scope
+            .min(holder.rule().rule.abort_scope);
         let may_lose_data = self
             .families
             .committer_of_holder(id, holder)
-            .skip_reason(reach);
+            .skip_reason(abort_scope);
         let is_retrying = matches!(terms.trigger, Trigger::NoWrites | Trigger::Open)
             && holder.liveness().is_connected()
             && self

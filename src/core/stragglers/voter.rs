@@ -51,7 +51,7 @@ impl Voter {
             id: proposal.id.clone(),
             to: proposer,
             number: proposal.number,
-            dissent: decision.unwrap_or(Err(Veto::NotOpen)).err(),
+            veto: decision.unwrap_or(Err(Veto::NotOpen)).err(),
         });
     }
 

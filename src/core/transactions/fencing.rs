@@ -69,7 +69,7 @@ impl Fencing {
 
     /// Decides what the application of a fenced `producer` is to be made to do. Gives `None` if the
     /// coordinator must first be asked.
-    pub(crate) fn remedy(
+    pub(crate) fn reaction(
         &self,
         connection: &ClientConnection,
         id: &TransactionalId,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::FastPath;
 use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
-use crate::ids::{Holder, IdEntry, IdFamilies, IdTable, Origin};
+use crate::ids::{EpochSource, Holder, IdEntry, IdFamilies, IdTable};
 use crate::liveness::{ClientConnection, ProducerActivity};
 use crate::policy::ActivePolicy;
 
@@ -138,7 +138,14 @@ impl TxnTracker {
             RequestOutcome::Refused => return None,
             RequestOutcome::Accepted(_) => {
                 let rule = || self.policy.matched_rule(connection.identity(), Some(id));
-                entry.install(id, request.producer, Origin::Running, connection, rule, now)?
+                entry.install(
+                    id,
+                    request.producer,
+                    EpochSource::Running,
+                    connection,
+                    rule,
+                    now,
+                )?
             }
             _ => entry.holder_if(request.producer)?,
         };

@@ -60,17 +60,17 @@ pub(super) fn broker_error(code: i16) -> Option<BrokerError> {
 }
 
 /// The error code to send in place of the fencing error `code`, so that the Java client reacts as
-/// `remedy` asks.
+/// `reaction` asks.
 pub(super) fn replacement(
     code: i16,
-    remedy: ClientReaction,
+    reaction: ClientReaction,
     VersionedApi { api, version }: VersionedApi,
     operation: TxnOperation,
 ) -> i16 {
     // A producer can continue after an abortable error only under transaction protocol v2
     // (KIP-890), where its own abort gives it the new epoch.
     let can_continue = version >= 5 && operation != (TxnOperation::End { commit: false });
-    match (remedy, api) {
+    match (reaction, api) {
         (ClientReaction::None, _) => code,
         (ClientReaction::Fence, _) if code == PRODUCER_FENCED => code,
         (ClientReaction::Fence, _) | (ClientReaction::Abort, Api::Produce) => {

@@ -186,7 +186,7 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             let id = if version >= 3 { r.string()? } else { None };
             head.expects_response = r.i16()? != 0;
             match id.filter(|_| head.expects_response) {
-                Some(_) => work(
+                Some(_) => txn_request(
                     id,
                     first_batch_producer(&mut r, version)?,
                     TxnOperation::Write,
@@ -210,15 +210,15 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         Api::Metadata | Api::FindCoordinator => Body::Discovery,
         Api::InitProducerId => Body::InitProducerId(init(&mut r, version)?),
         Api::AddPartitionsToTxn if version >= 4 => batched_add_partitions(&mut r)?,
-        Api::AddPartitionsToTxn => work(r.string()?, r.producer()?, TxnOperation::Write),
-        Api::AddOffsetsToTxn => work(r.string()?, r.producer()?, TxnOperation::Offsets),
+        Api::AddPartitionsToTxn => txn_request(r.string()?, r.producer()?, TxnOperation::Write),
+        Api::AddOffsetsToTxn => txn_request(r.string()?, r.producer()?, TxnOperation::Offsets),
         Api::TxnOffsetCommit => {
             let (id, _group) = (r.string()?, r.string()?);
-            work(id, r.producer()?, TxnOperation::Offsets)
+            txn_request(id, r.producer()?, TxnOperation::Offsets)
         }
         Api::EndTxn => {
             let (id, producer, commit) = (r.string()?, r.producer()?, r.bool()?);
-            work(id, producer, TxnOperation::End { commit })
+            txn_request(id, producer, TxnOperation::End { commit })
         }
         Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
     };
@@ -226,7 +226,7 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
 }
 
 /// The body of a transactional request, or [`Body::Other`] if it lacks an id or a producer.
-fn work(id: Option<&[u8]>, producer: Option<Producer>, operation: TxnOperation) -> Body<'_> {
+fn txn_request(id: Option<&[u8]>, producer: Option<Producer>, operation: TxnOperation) -> Body<'_> {
     let (Some(transactional_id), Some(producer)) = (id, producer) else {
         return Body::Other;
     };
@@ -279,7 +279,7 @@ fn batched_add_partitions<'a>(r: &mut Reader<'a>) -> Read<Body<'a>> {
         return Ok(Body::Other);
     }
     let (id, producer, verify_only) = (r.string()?, r.producer()?, r.bool()?);
-    Ok(work(
+    Ok(txn_request(
         id,
         producer.filter(|_| !verify_only),
         TxnOperation::Write,

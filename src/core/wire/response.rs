@@ -31,7 +31,7 @@ pub struct Content {
     /// partition has no leader, and otherwise as refused if a topic is unknown or forbidden.
     pub outcome: Option<RequestOutcome>,
     /// The first error in the response to a transactional request.
-    pub complaint: Option<BrokerError>,
+    pub error: Option<BrokerError>,
     /// The offset in the frame and the code of each fencing error.
     fencing_errors: Vec<(usize, i16)>,
     /// The response's `throttle_time_ms`, for which the broker asks the client to send nothing.
@@ -46,7 +46,8 @@ pub struct Content {
 }
 
 impl Content {
-    /// A response with no error code, for a driver that has no frame to read it from.
+    /// A response with this outcome, for a driver that has no frame to read it from. For a fencing
+    /// error, use [`Content::with_error`].
     pub fn with_outcome(outcome: RequestOutcome) -> Self {
         Self {
             outcome: Some(outcome),
@@ -68,17 +69,17 @@ impl Content {
     }
 
     /// Adds edits that replace each fencing error with the error that makes the client react as
-    /// `remedy` asks. The frame keeps its length.
+    /// `reaction` asks. The frame keeps its length.
     pub fn replace_fencing_errors(
         &mut self,
-        remedy: ClientReaction,
+        reaction: ClientReaction,
         call: VersionedApi,
         operation: TxnOperation,
     ) {
         for &(at, code) in &self.fencing_errors {
             self.edits.push(Edit {
                 range: at..at + size_of::<i16>(),
-                bytes: code::replacement(code, remedy, call, operation)
+                bytes: code::replacement(code, reaction, call, operation)
                     .to_be_bytes()
                     .into(),
             });
@@ -93,12 +94,12 @@ impl Content {
         if let Some(BrokerError::Fenced(_)) = error {
             self.fencing_errors.push((at, code));
         }
-        self.complaint = self.complaint.or(error);
+        self.error = self.error.or(error);
     }
 
     /// Whether the response has an error that tells the producer it has lost its epoch or its
     /// transaction.
-    pub fn is_fencing(&self) -> bool {
+    pub fn has_fencing_error(&self) -> bool {
         !self.fencing_errors.is_empty()
     }
 }
@@ -224,7 +225,7 @@ fn partition_errors(r: &mut Reader<'_>, topics_by_id: bool, content: &mut Conten
 fn add_partitions(r: &mut Reader<'_>, version: i16, content: &mut Content) -> Read<()> {
     if version >= 4 {
         top_level_error(r, false, content)?;
-        if content.complaint.is_some() || r.count()? == 0 {
+        if content.error.is_some() || r.count()? == 0 {
             return Ok(());
         }
         r.skip_string()?; // transactional id

@@ -124,7 +124,7 @@ impl Group {
         // they seem.
         self.core
             .replicator()
-            .note_remote_trouble(match now.since(written_at) > LATE {
+            .note_remote_disruption(match now.since(written_at) > LATE {
                 true => now,
                 false => Age::last(record.disrupted, written_at).min(now),
             });
@@ -186,7 +186,7 @@ impl Group {
     /// does not trust the group's view.
     fn member(&mut self, id: ReplicaId, now: Moment) -> Option<&mut Member> {
         if self.members.len() >= MAX_MEMBERS && !self.members.contains_key(&id) {
-            self.core.replicator().note_remote_trouble(now);
+            self.core.replicator().note_remote_disruption(now);
             return None;
         }
         let new = || Member::new(id, now);

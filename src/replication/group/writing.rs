@@ -129,7 +129,7 @@ impl Group {
             read: progress.position,
             needs,
             exported_all: out.exported_all,
-            disrupted: Age::of_last(self.core.replicator().last_local_trouble(), now),
+            disrupted: Age::of_last(self.core.replicator().last_local_disruption(), now),
             missing: missing.collect(),
             about,
             gathered,

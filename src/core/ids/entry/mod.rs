@@ -37,7 +37,7 @@ pub struct IdEntry {
 
 /// How a producer has come by its producer id and epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum EpochSource {
     /// A new producer has just been given them by InitProducerId.
     Started,
     /// A running producer has used them, or has been given them in a recovery.
@@ -126,7 +126,7 @@ impl IdEntry {
         &mut self,
         id: &TransactionalId,
         producer: Producer,
-        origin: Origin,
+        origin: EpochSource,
         connection: &ClientConnection,
         rule: impl FnOnce() -> MatchedRule,
         now: Moment,
@@ -143,7 +143,7 @@ impl IdEntry {
                 return self.holder_mut();
             }
             // In a group, the holder may have been given its new epoch through another replica.
-            let is_ahead_of_peers = origin == Origin::Running
+            let is_ahead_of_peers = origin == EpochSource::Running
                 && holder.liveness().in_group()
                 && holder.identity() == connection.identity();
             // The same process with a new epoch keeps its other connections.
@@ -153,7 +153,7 @@ impl IdEntry {
             }
         }
         let holder = self.replace_holder(id, producer, connection.client().clone(), rule(), now);
-        if origin == Origin::Started {
+        if origin == EpochSource::Started {
             holder.note_started();
         }
         Some(holder)
