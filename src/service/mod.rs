@@ -112,8 +112,9 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
             .panicked()
             .map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
     });
-    // A DNS lookup that hangs must not delay the exit.
-    runtime.shutdown_background();
+    // The runtime ends with the process. Dropping it would wait for a DNS lookup that hangs, and
+    // shutting it down would panic a task that returns from blocking work to a timer.
+    std::mem::forget(runtime);
     served
 }
 

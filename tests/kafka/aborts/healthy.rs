@@ -70,6 +70,8 @@ with_each_client!(a_throttled_producer_commits);
 #[test]
 fn a_producer_that_the_proxy_does_not_read_for_backpressure_commits() {
     const COPIES: usize = 100;
+    // On a swamped machine the writes themselves would outlast `abort_open_after`.
+    crate::fixture::schedule::run_timed();
     let fixture = Fixture::on(&clusters::lax(1), &rule(EVERY_TRIGGER));
     let (cluster, id) = (&fixture.cluster, &fixture.name);
     let mut raw = fixture.raw(0);
