@@ -48,7 +48,7 @@ pub enum Event {
         commit: bool,
         open_for: Duration,
     },
-    /// A straggler has been aborted, or has been left open.
+    /// An attempt to abort a straggler has ended. The outcome says whether it was left open.
     Abort(Box<AbortReport>),
     /// A transaction that observe mode would have aborted has ended.
     DryRunEnded(Box<DryRunResult>),

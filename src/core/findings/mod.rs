@@ -3,10 +3,12 @@
 //!
 //! To add a finding:
 //! 1. Add a variant to [`Finding`], and its words to `explain/findings.rs`.
-//! 2. Put its detector in a file here, with its state in a bounded table that [`Findings`] owns.
+//! 2. Put its detector in a file here. Any state goes in a bounded table that [`Findings`] owns,
+//!    and that docs/reference/limits.md lists.
 //! 3. Call the detector from `session`: from `init.rs` for an InitProducerId, from
-//!    `transactions.rs` for a transaction's requests, and otherwise from `findings.rs`. For an open
-//!    transaction, call it from `stragglers/detector.rs`.
+//!    `transactions.rs` for a `TxnEvent` of `transactions/tracker.rs`, and otherwise from
+//!    `findings.rs`, with a reader in `wire/sample.rs`. For an open transaction, call it from
+//!    `stragglers/detector.rs`.
 //! 4. Test it in `src/core/tests/findings/`, and describe it in docs/reference/findings.md.
 //!
 //! The log, the metrics and the admin API then report it with no further change. A detector sees

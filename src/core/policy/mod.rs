@@ -8,27 +8,33 @@
 //! After step 1, the compiler asks for steps 2 to 4.
 //!
 //! 1. `file.rs`: add a field to `Section`. Its doc comment becomes the description in the JSON
-//!    schema. A new kind of value implements [`value::Value`].
+//!    schema. A number can be a plain `NonZeroU32`. A new kind of text implements [`value::Value`].
 //! 2. `file.rs`: add the key to the list in `Section::resolve`.
 //! 3. `rule.rs`: add the field to [`Rule`], and its default to `Rule::permissive`.
 //! 4. `origin.rs`: add the key to [`Rule::settings`], which `policy explain` prints.
 //! 5. If they apply, add an error to `compile.rs`, a warning to `warnings.rs`, and the value that a
 //!    framework needs to `preset.rs`.
-//! 6. Read the field where the decision is made, and add a case to `tests/`.
-//! 7. Describe the key in `docs/reference/policy.md`.
+//! 6. Read the field where the decision is made: in `admission` to refuse or delay, and in
+//!    `stragglers` to abort. A key that only reports needs a finding too: see `findings/mod.rs`.
+//! 7. Test the key in `tests/`, and describe it in `docs/reference/policy.md`.
 //!
 //! # Adding an abort trigger
 //!
+//! A trigger is a clock with a threshold. A limit on something else, such as bytes, can be one
+//! whose clock starts when the limit is passed. `StragglerDetector::rest` assumes that no clock
+//! starts in the past.
+//!
 //! 1. `trigger.rs`: add a variant at the end of [`Trigger`].
-//! 2. Add its `abort_*_after` key as above. [`Rule::settings`] needs no new entry for it.
+//! 2. Add its `abort_*_after` key as above.
 //! 3. Fill in each `match` on [`Trigger`] that no longer compiles. The one in
 //!    `liveness/producer/evidence.rs` says when the trigger is met, and the one in
 //!    `explain/aborts.rs` gives its words. Also search for `Trigger::`, since the compiler cannot
 //!    point at a comparison.
-//! 4. `abort_terms.rs`: the state topic holds one threshold for each trigger, so keep the shorter
-//!    array readable. A test there fails until you do.
-//! 5. Test the trigger in `src/core/tests/stragglers/`, and describe it in
-//!    `docs/reference/aborts.md`.
+//! 4. `abort_terms.rs`: the state topic holds each trigger's name and threshold, and an older
+//!    replica cannot read a new one. Give the topic a new version, as
+//!    `docs/internals/state-topic.md` says.
+//! 5. Test the trigger in `src/core/tests/stragglers/`, `tests/simulation/` and
+//!    `tests/kafka/aborts/`. Describe it in `docs/aborting.md` and `docs/reference/policy.md`.
 
 mod abort_terms;
 mod active;

@@ -99,7 +99,7 @@ impl StragglerDetector {
     pub fn sweep(&self, now: Moment) -> Vec<SweepEvent> {
         self.stalls.note_sweep(now);
         let Watchlist { watches, policy } = &mut *self.watchlist.lock();
-        let (current_policy, is_detector) = (self.policy.hash(), self.peers.is_detector(now));
+        let (current_policy, may_abort) = (self.policy.hash(), self.peers.is_detector(now));
         let was_reloaded = mem::replace(policy, current_policy) != current_policy;
         watches.extend(
             self.ids
@@ -120,7 +120,7 @@ impl StragglerDetector {
                 events.extend(
                     ended.map(|result| SweepEvent::Report(Event::DryRunEnded(Box::new(result)))),
                 );
-                if is_detector {
+                if may_abort {
                     events.extend(self.examine(id, entry, now));
                     events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
                 }

@@ -1,16 +1,13 @@
 //! Stragglers: open transactions whose producer has died or hung, and that block `read_committed`
 //! consumers.
 //!
-//! One abort goes through these files in order:
-//! 1. `detector.rs` sweeps the open transactions several times a second. It asks `triggers.rs` how
-//!    long each has met each trigger of its rule, and makes an [`AbortTask`] for one that is near a
-//!    threshold.
-//! 2. `task.rs` waits for the threshold, takes a turn from `pacer.rs`, checks with the cluster and
-//!    with the other replicas, and calls [`send_abort`](crate::abort::send_abort). A sign of life
-//!    stops it at any step.
-//! 3. The task gives an [`Event::Abort`](crate::Event::Abort), which becomes the log line.
+//! `detector.rs` sweeps the open transactions, and makes an [`AbortTask`] for one that is near a
+//! threshold. The triggers' conditions are in `liveness/producer/evidence.rs`, and `triggers.rs`
+//! adds the policy to them. `task.rs` takes the steps of docs/reference/aborts.md, and a sign of
+//! life stops it at any of them. `voter.rs` is the other replicas' side of its vote.
 //!
-//! `voter.rs` is the other replicas' side of step 2.
+//! The log's words are `spared` for a [`SkipReason`](crate::abort::SkipReason), and `hindsight` for
+//! the result of a dry run.
 
 mod detector;
 mod dry_runs;

@@ -242,7 +242,7 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         }
         second.confirm(&first, candidate.producer)?;
 
-        // 4. Abort.
+        // 4 and 5. Abort, and confirm.
         if !enforces {
             self.begin_dry_run(&second)?;
             return Ok(AbortOutcome::WouldAbort);
@@ -314,8 +314,8 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
                 .ok_or(SkipReason::EvidenceGone)?
                 .abort_mut();
             let last_sample = state.unchanged_since(trigger);
-            // The trigger's clock never starts before the sample, so an equal sample is a whole
-            // threshold old.
+            // A new sample restarts the trigger's clock. So if this sample equals the last, the
+            // cluster has seen no write for a whole threshold. A first sample only starts the wait.
             match state.note_sample(trigger, digest, now) {
                 true => Ok(()),
                 false if last_sample >= Some(candidate.since) => Err(SkipReason::WritesElsewhere),
