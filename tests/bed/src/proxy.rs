@@ -91,7 +91,7 @@ impl Launch {
             _lifeline: process.lifeline(),
             process,
             launch: self,
-            log,
+            log: LogFile(log),
         }
     }
 
@@ -104,7 +104,21 @@ pub struct Proxy {
     _lifeline: Process,
     process: Process,
     launch: Launch,
-    log: PathBuf,
+    log: LogFile,
+}
+
+/// Prints the end of the log when a test fails, since a later run deletes the file.
+struct LogFile(PathBuf);
+
+impl Drop for LogFile {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(&self.0).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            let last = lines[lines.len().saturating_sub(10)..].join("\n");
+            println!("{} ends with:\n{last}", self.0.display());
+        }
+    }
 }
 
 impl Proxy {
@@ -212,11 +226,11 @@ impl Proxy {
     }
 
     pub fn log_file(&self) -> &Path {
-        &self.log
+        &self.log.0
     }
 
     pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
+        fs::read_to_string(&self.log.0).unwrap()
     }
 
     /// The JSON log's lines with this `event`, so far. Panics if the proxy has no such event.
@@ -234,14 +248,14 @@ impl Proxy {
     /// Waits for the first JSON log line with this `event`.
     #[track_caller]
     pub fn event(&self, event: &str) -> Value {
-        let what = format!("{event:?} in {}", self.log.display());
+        let what = format!("{event:?} in {}", self.log.0.display());
         wait_for(&what, || self.events(event).into_iter().next())
     }
 
     /// The same, for one whose `field` has this value.
     #[track_caller]
     pub fn event_with(&self, event: &str, field: &str, value: &str) -> Value {
-        let what = format!("{event:?} for {value} in {}", self.log.display());
+        let what = format!("{event:?} for {value} in {}", self.log.0.display());
         let found = || self.events(event).into_iter().find(|it| it[field] == value);
         wait_for(&what, found)
     }

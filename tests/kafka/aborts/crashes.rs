@@ -97,8 +97,11 @@ fn a_producer_that_wakes_after_the_abort_can_commit_no_part_of_its_transaction(v
     let (id, topic) = (&fixture.name, &fixture.name);
     let (raw, producer) = fixture.open_transaction(id);
     let write = |sequence| produce_in(&fixture.cluster, id, producer, topic, sequence);
-    succeed(&mut fixture.raw(0), Api::Produce, 9, &write(0));
-    drop(raw);
+    let mut to_leader = fixture.raw(0);
+    succeed(&mut to_leader, Api::Produce, 9, &write(0));
+    // A close just after a slow response would not count as a crash.
+    sleep(AFTER);
+    drop((raw, to_leader));
     assert_eq!(fixture.proxy.event("abort")["outcome"], "aborted");
 
     let mut raw = fixture.raw_to_coordinator(id);
