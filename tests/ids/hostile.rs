@@ -1,9 +1,10 @@
 //! A client may send any text of up to 32 KiB as its id.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fencepost_core::shape::random_part;
 use proptest::prelude::*;
+use rustix::time::{ClockId, clock_gettime};
 use testbed::Dice;
 
 use crate::shapes::SHAPES;
@@ -60,11 +61,13 @@ fn time_grows_in_step_with_length() {
     }
 }
 
+/// In the CPU time of this thread, which other tests do not add to.
 fn fastest(id: &str) -> Duration {
+    let now = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
     let time = |_| {
-        let start = Instant::now();
+        let start = now();
         std::hint::black_box(random_part(id));
-        start.elapsed()
+        now() - start
     };
     (0..3).map(time).min().expect("three runs")
 }
