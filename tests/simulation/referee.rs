@@ -59,6 +59,8 @@ pub struct History {
     last_close_seen_at: Moment,
     /// The proxy has seen all those closes, and has no reason to doubt a crash.
     is_surely_gone: bool,
+    /// The broker has refused a request inside one of the process's transactions.
+    was_refused: bool,
     /// When the broker, or the death of a proxy, last cut one of the process's connections.
     last_cut_at: Moment,
 }
@@ -198,6 +200,7 @@ impl<'a> Referee<'a> {
             return;
         }
         history.txn_requests.note_response(now);
+        history.was_refused |= outcome == RequestOutcome::Refused;
         match (request, outcome) {
             (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
                 history.last_write_at = read_at;
@@ -418,7 +421,9 @@ impl<'a> Referee<'a> {
         // A client that has bootstrapped again may seem to be two clients.
         let is_recognised = history.last_cut_at == Moment::START
             || process.has_unique_client_id() && history.last_cut_at < halt.at;
-        has_shown_heartbeat && is_frozen && is_recognised
+        // A connection whose only request was refused is not known to be the producer's, and so
+        // seems to be a neighbour's.
+        has_shown_heartbeat && is_frozen && is_recognised && !history.was_refused
     }
 
     /// A restarted proxy knows of no earlier survivor.
