@@ -11,9 +11,9 @@ use fencepost_core::base::{Moment, NodeId, Principal, Producer, RequestOutcome, 
 use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
+use fencepost_core::wire::Api;
 use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
 use fencepost_core::wire::response::{self, Content};
-use fencepost_core::wire::{Api, VersionedApi};
 use fencepost_core::{Core, Event, shape};
 
 const POLICY: &str = r#"
@@ -78,22 +78,11 @@ impl Client {
 
     /// `granted` is the producer id and epoch in the response.
     fn exchange(&mut self, api: Api, body: Body<'_>, granted: Option<Producer>) {
-        let version = api.max_version();
-        let request = request::Head {
-            len: 0,
-            correlation_id: 0,
-            call: Some(VersionedApi { api, version }),
-            client_id: b"orders",
-            expects_response: true,
-            body,
-        };
+        let request = request::Head::new(api, "orders", body);
         let action = self.session.handle_request(&request, &[], NOW);
         assert_eq!(action, RequestAction::Forward(None));
 
-        let response = response::Head {
-            len: 0,
-            correlation_id: 0,
-        };
+        let response = response::Head::default();
         let content = &mut Content::with_outcome(RequestOutcome::Accepted(granted));
         let action = self.session.handle_response(&response, content, &[], NOW);
         assert_eq!(action, ResponseAction::Forward);

@@ -17,6 +17,7 @@ use crate::liveness::{ClientConnection, ConnectionState};
 use crate::parts::Core;
 use crate::policy::{MatchedRule, Policy, Scope};
 use crate::session::{Session, SessionContext};
+use crate::wire::Api;
 use crate::wire::request::{self, Body, InitProducerId};
 use crate::wire::response::{self, Content};
 
@@ -84,6 +85,7 @@ impl Replay {
         send(
             &mut session,
             client,
+            Api::ApiVersions,
             Body::ApiVersions {
                 software,
                 version: b"",
@@ -140,6 +142,7 @@ impl Replay {
         send(
             session,
             &record.client,
+            Api::InitProducerId,
             Body::InitProducerId(InitProducerId::new(id, request.timeout, current)),
             now,
         );
@@ -204,23 +207,13 @@ fn software(record: &InitRecord) -> &'static str {
 }
 
 /// Observe mode forwards every request at once, so the action says nothing.
-fn send(session: &mut Session, client: &Identity, body: Body<'_>, now: Moment) {
-    let head = request::Head {
-        len: 0,
-        correlation_id: 0,
-        call: None,
-        client_id: client.client_id.as_bytes(),
-        expects_response: true,
-        body,
-    };
+fn send(session: &mut Session, client: &Identity, api: Api, body: Body<'_>, now: Moment) {
+    let head = request::Head::new(api, &client.client_id, body);
     let _ = session.handle_request(&head, &[], now);
 }
 
 fn respond(session: &mut Session, outcome: RequestOutcome, now: Moment) {
-    let head = response::Head {
-        len: 0,
-        correlation_id: 0,
-    };
+    let head = response::Head::default();
     let _ = session.handle_response(&head, &mut Content::with_outcome(outcome), &[], now);
 }
 

@@ -3,7 +3,7 @@
 use fencepost_core::base::{RequestOutcome, TxnOperation};
 use fencepost_core::wire::request::{Body, Head, InitProducerId, TxnRequest};
 use fencepost_core::wire::response::Content;
-use fencepost_core::wire::{Api, VersionedApi, code};
+use fencepost_core::wire::{Api, code};
 
 use crate::broker::{Request, producer};
 use crate::client::TRANSACTIONAL_ID;
@@ -75,13 +75,8 @@ fn api(request: Request) -> Api {
 }
 
 fn head<'a>(api: Api, body: Body<'a>, client_id: &'a str, correlation_id: i32) -> Head<'a> {
-    let version = api.max_version();
     Head {
-        len: 0,
         correlation_id,
-        call: Some(VersionedApi { api, version }),
-        client_id: client_id.as_bytes(),
-        expects_response: true,
-        body,
+        ..Head::new(api, client_id, body)
     }
 }

@@ -41,6 +41,22 @@ pub struct Head<'a> {
     pub body: Body<'a>,
 }
 
+impl<'a> Head<'a> {
+    /// A request in the newest version of `api`, for a driver that has no frame to read it from.
+    /// Its correlation id is 0, as is that of the default response head.
+    pub fn new(api: Api, client_id: &'a str, body: Body<'a>) -> Self {
+        let version = api.max_version();
+        Self {
+            len: 0,
+            correlation_id: 0,
+            call: Some(VersionedApi { api, version }),
+            client_id: client_id.as_bytes(),
+            expects_response: true,
+            body,
+        }
+    }
+}
+
 /// The kind of a request, with the fields of its body that the proxy uses.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Body<'a> {

@@ -17,7 +17,7 @@ const PRODUCE_WITH_ADDRESSES: i16 = 10;
 const MAX_READ_METADATA_BYTES: usize = 1024 * 1024;
 
 /// The first fields of a response, by which it is matched to its request.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Head {
     /// The length of the whole frame, including its size field.
     pub len: usize,

@@ -6,6 +6,7 @@ use fencepost_core::base::{Moment, NodeId, Principal, RequestOutcome};
 use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
+use fencepost_core::wire::Api;
 use fencepost_core::wire::request::{self, Body, InitProducerId};
 use fencepost_core::wire::response::{self, Content};
 use fencepost_core::{Core, Event};
@@ -37,20 +38,12 @@ impl Bench {
             Principal::Anonymous,
             Some(NodeId(1)),
         );
-        let request = request::Head {
-            len: 0,
-            correlation_id: 0,
-            call: None,
-            client_id: client_id.as_bytes(),
-            expects_response: true,
-            body: Body::InitProducerId(InitProducerId::new(id.map(str::as_bytes), None, None)),
-        };
+        let init = InitProducerId::new(id.map(str::as_bytes), None, None);
+        let request =
+            request::Head::new(Api::InitProducerId, client_id, Body::InitProducerId(init));
         let action = session.handle_request(&request, &[], Moment::START);
         assert_eq!(action, RequestAction::Forward(None));
-        let response = response::Head {
-            len: 0,
-            correlation_id: 0,
-        };
+        let response = response::Head::default();
         let content = &mut Content::with_outcome(RequestOutcome::Refused);
         let action = session.handle_response(&response, content, &[], Moment::START);
         assert_eq!(action, ResponseAction::Forward);

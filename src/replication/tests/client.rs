@@ -11,7 +11,7 @@ use fencepost_core::base::{CloseCause, NodeId, Principal, Producer, RequestOutco
 use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
 use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
 use fencepost_core::wire::response::{self, Content};
-use fencepost_core::wire::{Api, VersionedApi, code};
+use fencepost_core::wire::{Api, code};
 
 use super::{World, seconds};
 
@@ -160,15 +160,7 @@ impl Connection {
     }
 
     fn send(self, world: &mut World, api: Api, body: Body<'_>) -> RequestAction {
-        let version = api.max_version();
-        let head = request::Head {
-            len: 0,
-            correlation_id: 0,
-            call: Some(VersionedApi { api, version }),
-            client_id: b"app",
-            expects_response: true,
-            body,
-        };
+        let head = request::Head::new(api, "app", body);
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
         let action = session.handle_request(&head, &[], now);
         session.handle_traffic(false, false, now);
@@ -177,10 +169,7 @@ impl Connection {
 
     /// No test looks at the events of a response, so they are dropped.
     fn receive(self, world: &mut World, mut content: Content) -> ResponseAction {
-        let head = response::Head {
-            len: 0,
-            correlation_id: 0,
-        };
+        let head = response::Head::default();
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
         let action = session.handle_response(&head, &mut content, &[], now);
         session.handle_traffic(false, false, now);

@@ -12,9 +12,9 @@ use crate::base::{
     CloseCause, Identity, NodeId, Principal, Producer, RequestOutcome, TxnOperation,
 };
 use crate::session::{RequestAction, ResponseAction, Session, Waiter};
+use crate::wire::Api;
 use crate::wire::request::{self, Body};
 use crate::wire::response::{self, Content};
-use crate::wire::{Api, VersionedApi};
 
 /// It is `None` once the connection has ended.
 pub(super) type SharedSession = Rc<RefCell<Option<Session>>>;
@@ -101,15 +101,7 @@ impl Client {
 
     /// Sends a request in its newest version. If it is forwarded, it stays in flight.
     pub(super) fn send(&self, api: Api, body: Body<'_>) -> RequestAction {
-        let version = api.max_version();
-        let head = request::Head {
-            len: 0,
-            correlation_id: 0,
-            call: Some(VersionedApi { api, version }),
-            client_id: self.client_id.as_bytes(),
-            expects_response: true,
-            body,
-        };
+        let head = request::Head::new(api, &self.client_id, body);
         self.offer(&head, &[])
     }
 
