@@ -11,8 +11,8 @@ pub struct Description {
     /// unknown id.
     pub state: String,
     pub producer: Option<Producer>,
-    /// By the broker's clock. Older clients keep one epoch, so only this tells two transactions
-    /// apart.
+    /// When the transaction opened, by the broker's clock. Older clients keep one epoch, so only
+    /// this time tells two transactions apart.
     pub start_time_ms: i64,
     pub timeout_ms: i32,
     /// The transaction's partitions that the proxy may describe, in order.

@@ -104,13 +104,13 @@ pub enum SkipReason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Veto {
-    /// On that replica the threshold has not passed, because of a sign of life or of trouble.
+    /// For the voter the threshold has not passed, because of a sign of life or of trouble.
     Life,
-    /// That replica has a [`SkipReason`] of its own.
+    /// The voting replica has a [`SkipReason`] of its own.
     Doubt,
-    /// That replica's policy or overrides do not abort the transaction.
+    /// The voting replica's policy or overrides do not abort the transaction.
     Policy,
-    /// That replica knows of no such transaction.
+    /// The voting replica knows of no such transaction.
     NotOpen,
     /// Another replica's proposal is earlier in the state topic.
     Second,

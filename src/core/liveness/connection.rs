@@ -31,8 +31,8 @@ pub struct ConnectionState {
     offsets_to: OnceLock<NodeId>,
     /// The last producer that was found to use this connection.
     producer: Mutex<Weak<ProducerActivity>>,
-    /// For a connection through another replica, that replica. The other fields are then as it
-    /// last reported.
+    /// The other replica through which the connection goes, if it is remote. The other fields are
+    /// then as that replica last reported them.
     peer: Option<Arc<Peer>>,
 }
 

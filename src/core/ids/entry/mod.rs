@@ -146,7 +146,7 @@ impl IdEntry {
             let is_ahead_of_peers = origin == EpochSource::Running
                 && holder.liveness().in_group()
                 && holder.identity() == connection.identity();
-            // The same process with a new epoch keeps its other connections.
+            // A holder that only has a new epoch keeps its other connections.
             if is_ahead_of_peers || holder.liveness().has_connection(connection) {
                 holder.advance(producer);
                 return self.holder_mut();

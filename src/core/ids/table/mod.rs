@@ -27,7 +27,7 @@ pub struct TableLimits {
 }
 
 impl TableLimits {
-    /// The same limit for each table.
+    /// Limits every table to `count` entries.
     pub fn of(count: usize) -> Self {
         Self {
             ids: count,

@@ -39,8 +39,8 @@ pub struct ClientActivity {
     pub(super) is_in_table: bool,
     /// Other replicas may have some of the connections.
     pub(super) in_group: bool,
-    /// The same source and client id with no principal, which is how connections look before their
-    /// login.
+    /// The activity of this client's source and client id with no principal, which is how its
+    /// connections look before their login.
     pub(super) before_login: Option<ClientLease>,
     pub(super) last_lookup: ReplicatedMoment,
     pub(super) lookups: BrokerWaits,

@@ -26,7 +26,7 @@ pub(super) struct ReplicaShare {
     /// When the first connection came after a time with none.
     present_since: Moment,
     last_bootstrap: Moment,
-    /// That bootstrap connection came when the client had no other.
+    /// The client's last bootstrap connection came when the client had no other.
     bootstrapped_alone: bool,
     last_close: Moment,
 }
@@ -49,8 +49,8 @@ impl ClientActivity {
     }
 
     /// Whether a second client with this identity may be running, and sending nothing but Metadata.
-    /// That is ruled out only if the last bootstrap connection found no other connection on any
-    /// replica.
+    /// Such a neighbour is ruled out only if the last bootstrap connection found no other
+    /// connection on any replica.
     pub(in crate::liveness) fn may_have_idle_neighbour(&self) -> bool {
         let mut shares = self.shares();
         shares.sort_by_key(|share| share.last_bootstrap);
