@@ -54,7 +54,7 @@ fn the_architecture_lists_every_module() {
 
 #[test]
 fn the_core_does_not_depend_on_tokio() {
-    let arguments = "tree --frozen --package fencepost-core --edges normal --prefix none";
+    let arguments = "tree --locked --package fencepost-core --edges normal --prefix none";
     let mut cargo = Command::new(env!("CARGO"));
     let output = cargo.args(arguments.split(' ')).output().unwrap();
 
