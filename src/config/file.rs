@@ -31,6 +31,7 @@ pub(super) struct File {
     _version: IgnoredAny,
     pub upstream: Option<Written<Vec<HostPort>>>,
     pub assume_fencing: bool,
+    pub client_telemetry: Option<bool>,
     pub listen: Option<Written<HostPort>>,
     pub advertise: Option<Written<Advertise>>,
     pub first_node_id: Option<u32>,

@@ -110,6 +110,8 @@ pub struct Flags {
 pub struct Settings {
     pub upstream: Vec<HostPort>,
     pub assume_fencing: bool,
+    /// Whether clients are offered telemetry, as a heartbeat.
+    pub client_telemetry: bool,
     pub addresses: Addresses,
     /// Connections from these networks must begin with a PROXY header.
     pub balancers: Vec<IpNet>,
@@ -156,6 +158,7 @@ impl Settings {
         Ok(Self {
             upstream,
             assume_fencing,
+            client_telemetry: file.client_telemetry.unwrap_or(true),
             addresses,
             balancers: file.proxy_protocol_from.map_or(Vec::new(), |key| key.0),
             admin,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::admission::{InitKind, InitRequest, Violation, check_id_and_timeout};
 use crate::base::{Identity, Moment, Producer, TransactionalId};
 use crate::ids::{Committer, FencingCause, IdFamilies, IdTable};
-use crate::liveness::ClientTable;
+use crate::liveness::{ClientTable, StallClock};
 use crate::policy::{ActivePolicy, Rule};
 
 /// Every method but `holder` walks a whole table, and so is for a thread that may block.
@@ -16,6 +16,7 @@ pub struct TableInspector {
     ids: Arc<IdTable>,
     families: Arc<IdFamilies>,
     clients: Arc<ClientTable>,
+    stalls: Arc<StallClock>,
 }
 
 #[derive(Clone, Debug)]
@@ -56,12 +57,14 @@ impl TableInspector {
         ids: Arc<IdTable>,
         families: Arc<IdFamilies>,
         clients: Arc<ClientTable>,
+        stalls: Arc<StallClock>,
     ) -> Self {
         Self {
             policy,
             ids,
             families,
             clients,
+            stalls,
         }
     }
 
@@ -80,8 +83,8 @@ impl TableInspector {
                     false => self.families.committer_of_holder(id, holder),
                 },
                 since: holder.since(),
-                connected: liveness.is_connected(),
-                gone_since: liveness.absent_since(),
+                connected: liveness.any_open_connection().is_some(),
+                gone_since: liveness.absent_since(id, self.stalls.balancer()),
                 last_work: liveness.last_work(),
                 last_life: liveness.last_sign_of_life(entry.in_flight(), now).min(now),
                 timeout: holder.timeout(),

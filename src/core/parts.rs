@@ -74,6 +74,7 @@ impl Core {
                 ids.clone(),
                 families.clone(),
                 clients.clone(),
+                stalls.clone(),
             ),
             replicator: Replicator::new(
                 policy.clone(),

@@ -2,6 +2,7 @@
 
 mod abort;
 mod backoff;
+mod balancer;
 mod discovery;
 mod hanging;
 mod hanging_scan;
@@ -12,6 +13,7 @@ mod reconcile;
 mod reload;
 
 pub use abort::Aborter;
+pub use balancer::BalancerWatch;
 pub use discovery::{Discovered, Discovery};
 pub use hanging::HangingTransactions;
 pub use hanging_scan::scan_for_hanging;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fencepost_core::policy::{Policy, PolicyHash, Trigger, Warning};
+use fencepost_core::policy::{Mode, Policy, PolicyHash, Warning};
 use serde_json::json;
 use tracing::{error, info, warn};
 
@@ -44,27 +44,21 @@ impl PolicyEvents {
             .metrics
             .count_policy_load(policy.enforcing_rules());
         self.observers.health.clear("assuming_alone");
-        if policy.rules().iter().any(|rule| rule.may_abort()) {
-            if !self.is_replica {
-                let message = "aborts are on, and with no --state-topic they assume that each \
-                    producer uses this one proxy alone";
-                warn!(event = "assuming_alone", "{message}");
-                if self.is_behind_balancer {
-                    let fix = "if the balancer has other proxies, give them all one --state-topic";
-                    self.observers.health.raise(
-                        Severity::Notice,
-                        "assuming_alone",
-                        message.to_owned(),
-                        fix,
-                    );
-                }
-            }
-            let mut rules = policy.rules().iter();
-            if self.is_behind_balancer && rules.any(|rule| rule.has_trigger(Trigger::Disconnected))
-            {
-                let message = "a balancer's closes look like a producer's crash: prefer \
-                    abort_silent_after to abort_disconnected_after";
-                warn!(event = "aborting_behind_balancer", "{message}");
+        let aborts = policy
+            .all_rules()
+            .any(|rule| rule.may_abort() && rule.abort_mode() == Mode::Enforce);
+        if aborts && !self.is_replica {
+            let message = "aborts are on, and with no --state-topic they assume that each producer \
+                uses this one proxy alone";
+            warn!(event = "assuming_alone", "{message}");
+            if self.is_behind_balancer {
+                let fix = "if the balancer has other proxies, give them all one --state-topic";
+                self.observers.health.raise(
+                    Severity::Notice,
+                    "assuming_alone",
+                    message.to_owned(),
+                    fix,
+                );
             }
         }
     }

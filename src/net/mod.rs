@@ -3,4 +3,7 @@
 mod socket;
 pub mod tls;
 
-pub use socket::{Stream, dial, is_hang_up, is_out_of_files, size_buffers, tune, within};
+pub use socket::{
+    ECHO_GREETING, Stream, dial, is_hang_up, is_lost_host, is_out_of_files, set_probe_timeout,
+    size_buffers, tune, within,
+};

@@ -18,6 +18,13 @@ use crate::config::Sockets;
 /// addresses.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+/// These two are Linux's defaults.
+const SLOW_PROBE_INTERVAL: Duration = Duration::from_secs(75);
+const SLOW_PROBES: u32 = 9;
+
+/// What a proxy sends to its own advertised address, and gets back from any replica. As the size of
+/// a Kafka frame, it would mean over a gigabyte.
+pub const ECHO_GREETING: [u8; 4] = *b"FNCP";
 
 pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -71,4 +78,43 @@ pub fn is_out_of_files(error: &io::Error) -> bool {
 pub fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_IDLE))
+}
+
+/// Makes the connection fail once its peer's host has answered nothing for `timeout`, or with
+/// `None` goes back to the slow probes of [`tune`].
+pub fn set_probe_timeout(stream: &Stream, timeout: Option<Duration>) -> io::Result<()> {
+    let socket = match stream {
+        Either::Left(plain) => SockRef::from(plain),
+        Either::Right(tls) => SockRef::from(tls.get_ref().0),
+    };
+    let second = Duration::from_secs(1);
+    let (idle, interval, probes) = match timeout {
+        Some(timeout) => {
+            let idle = Duration::from_secs(timeout.as_secs() / 2).clamp(second, KEEPALIVE_IDLE);
+            (
+                idle,
+                second,
+                timeout.saturating_sub(idle).as_secs().clamp(1, 127) as u32,
+            )
+        }
+        None => (KEEPALIVE_IDLE, SLOW_PROBE_INTERVAL, SLOW_PROBES),
+    };
+    // No probe is sent while a response is unacknowledged, so that needs a timeout of its own.
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(timeout)?;
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new()
+            .with_time(idle)
+            .with_interval(interval)
+            .with_retries(probes),
+    )
+}
+
+/// Returns whether the error means that the peer's host has stopped answering.
+pub fn is_lost_host(error: &io::Error) -> bool {
+    use io::ErrorKind::{HostUnreachable, NetworkUnreachable, TimedOut};
+    matches!(
+        error.kind(),
+        TimedOut | HostUnreachable | NetworkUnreachable
+    )
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fencepost_core::session::SessionContext;
 
 use super::events::ConnectionEvents;
-use super::{NodePorts, Pipes, Quotas};
+use super::{Balancers, NodePorts, Pipes, Quotas};
 use crate::clock::Clock;
 use crate::config::Limits;
 use crate::kafka::{IdLookup, Topology};
@@ -15,6 +15,7 @@ use crate::observe::Observers;
 /// connection holds one `Arc` of it, and so pays for one pointer.
 pub(super) struct ConnectionContext {
     pub sessions: Arc<SessionContext>,
+    pub balancers: Arc<Balancers>,
     pub topology: Arc<Topology>,
     pub id_lookup: Arc<IdLookup>,
     pub ports: Arc<NodePorts>,

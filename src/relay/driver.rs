@@ -17,6 +17,7 @@ use super::events::LimitExceeded;
 use super::lane::Lane;
 use super::memory_use::{FREE_IN_FLIGHT, MemoryUse};
 use super::registry::SourceRegistration;
+use crate::net::{Stream, set_probe_timeout};
 
 type Query = Pin<Box<dyn Future<Output = Option<Description>> + Send>>;
 
@@ -125,7 +126,9 @@ impl SessionDriver {
         let len = head.len;
         match self.session.handle_request(&head, lane.undecided(), now) {
             RequestAction::Hold => return Ok(false),
-            RequestAction::Reject(_) | RequestAction::Drop => lane.remove(len),
+            RequestAction::Reject(_) | RequestAction::Answer | RequestAction::Drop => {
+                lane.remove(len)
+            }
             RequestAction::Forward(None) => lane.pass(len),
             RequestAction::Forward(Some(edit)) => {
                 lane.edit(vec![edit]);
@@ -234,6 +237,14 @@ impl SessionDriver {
         now: Moment,
     ) -> Result<Option<Moment>, LimitExceeded> {
         self.memory.review(&self.context, requests, responses, now)
+    }
+
+    /// Turns the quick keepalive probes on or off, as the session asks.
+    pub fn review_keepalive(&mut self, client: &Stream, now: Moment) {
+        if self.session.review_keepalive(now) {
+            // This fails only for a connection that has already gone.
+            let _ = set_probe_timeout(client, self.session.probe_timeout());
+        }
     }
 
     /// Frees or charges the memory of the session's queue, before the connection waits.

@@ -7,17 +7,17 @@ use std::sync::Arc;
 
 use fencepost_core::base::{LoginClaim, Principal};
 use fencepost_core::wire::starts_tls;
-use ipnet::IpNet;
 use proxy_header::{ParseConfig, ProxyHeader};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::balancers::BalancedConnection;
 use super::events::Rejection;
 use super::registry::SourceRegistration;
 use super::{ConnectionContext, ConnectionRegistry, Route};
-use crate::net::Stream;
 use crate::net::tls::{Credential, NoIdentity, Tls, TlsSession};
+use crate::net::{ECHO_GREETING, Stream};
 
 /// Load balancers' headers are under 200 bytes, unless they carry a certificate.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -35,14 +35,16 @@ pub(super) struct AcceptedClient {
     /// The certificate that the proxy presents to brokers for this client.
     pub identity: Option<Arc<Credential>>,
     pub source_registration: SourceRegistration,
+    /// This is set if the client came through a balancer that sends the PROXY header.
+    pub balanced: Option<Box<BalancedConnection>>,
+    /// The client is a proxy that watches its own address, and wants only its bytes back.
+    pub wants_echo: bool,
 }
 
 pub(super) struct Handshaker {
     context: Arc<ConnectionContext>,
     registry: Arc<ConnectionRegistry>,
     tls: Arc<Tls>,
-    /// Connections from these networks must begin with a PROXY header.
-    balancers: Vec<IpNet>,
 }
 
 impl Handshaker {
@@ -50,13 +52,11 @@ impl Handshaker {
         context: Arc<ConnectionContext>,
         registry: Arc<ConnectionRegistry>,
         tls: Arc<Tls>,
-        balancers: Vec<IpNet>,
     ) -> Self {
         Self {
             context,
             registry,
             tls,
-            balancers,
         }
     }
 
@@ -87,10 +87,14 @@ impl Handshaker {
         );
         let late = |_| Some(Rejection::SlowHandshake(time_limit));
         let mut first = [0; 4];
-        if self.balancers.iter().any(|net| net.contains(&from)) {
+        let mut balanced = None;
+        if self.context.balancers.contains(from) {
             peek(&client, &mut first).await?;
             let header = Box::pin(timeout(time_limit, read_header(&mut client))).await;
-            *peer = header.map_err(late)??.unwrap_or(*peer);
+            if let Some(source) = header.map_err(late)?? {
+                *peer = source;
+                balanced = Some(self.context.balancers.register(from, source.ip()));
+            }
         }
         let Some(source_registration) = self.registry.register_source(peer.ip().to_canonical())
         else {
@@ -105,6 +109,18 @@ impl Handshaker {
         let first = peek(&client, &mut first).await?;
         if HEADER_STARTS.iter().any(|start| *start == first) {
             return Err(Some(Rejection::UntrustedHeader));
+        }
+        if first == ECHO_GREETING {
+            return Ok(AcceptedClient {
+                stream: Stream::Left(client),
+                peer: *peer,
+                route,
+                principal: Principal::Anonymous,
+                identity: None,
+                source_registration,
+                balanced,
+                wants_echo: true,
+            });
         }
         let greeted = match (&self.tls.clients, starts_tls(first)) {
             (Some(tls), true) => Box::pin(timeout(time_limit, tls.accept(client)))
@@ -137,6 +153,8 @@ impl Handshaker {
             principal: principal.unwrap_or(Principal::Anonymous),
             identity,
             source_registration,
+            balanced,
+            wants_echo: false,
         })
     }
 }
@@ -155,7 +173,9 @@ async fn peek<'a>(client: &TcpStream, room: &'a mut [u8]) -> Result<&'a [u8], Op
 
 /// Reads a PROXY header and nothing after it. Returns the client's address, which a balancer's own
 /// health check does not have.
-async fn read_header(client: &mut TcpStream) -> Result<Option<SocketAddr>, Option<Rejection>> {
+pub(super) async fn read_header(
+    client: &mut TcpStream,
+) -> Result<Option<SocketAddr>, Option<Rejection>> {
     let (mut bytes, mut read) = ([0; MAX_HEADER_BYTES], 0);
     while read < MAX_HEADER_BYTES {
         let seen = read + peek(client, &mut bytes[read..]).await?.len();

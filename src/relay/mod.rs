@@ -6,6 +6,7 @@
 //! bytes. The `SessionDriver` asks the core's `Session` what to do with each frame.
 
 mod acceptor;
+mod balancers;
 mod connection;
 mod context;
 mod dialer;
@@ -26,6 +27,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use acceptor::Acceptor;
+use balancers::Balancers;
 use connection::ConnectionRunner;
 use context::ConnectionContext;
 use dialer::Dialer;
@@ -92,11 +94,13 @@ impl DataPath {
         );
         let can_splice = sockets.splice && tls.clients.is_none() && tls.brokers.is_none();
         let context = Arc::new(ConnectionContext {
+            balancers: Balancers::new(settings.balancers.clone(), Arc::clone(&core), clock),
             sessions: SessionContext::new(
                 core,
                 settings.principals.clone(),
                 Arc::clone(connector.topology.sasl()),
                 limits.max_held_requests,
+                settings.client_telemetry,
             ),
             topology: Arc::clone(&connector.topology),
             id_lookup: Arc::new(IdLookup::new(Arc::clone(&connector))),
@@ -116,7 +120,6 @@ impl DataPath {
             Arc::clone(&context),
             Arc::clone(&connections),
             Arc::clone(tls),
-            settings.balancers.clone(),
         );
         let dialer = Dialer::new(&context, Arc::clone(tls), sockets);
         let acceptor = Acceptor::new(

@@ -25,8 +25,8 @@ use crate::admin::{self, Admin, Guard};
 use crate::clock::Clock;
 use crate::config::{Scan, Settings, Shutdown};
 use crate::jobs::{
-    Aborter, Discovered, Discovery, HangingTransactions, Reloader, follow_open_at_startup,
-    reconcile_open_transactions, scan_for_hanging,
+    Aborter, BalancerWatch, Discovered, Discovery, HangingTransactions, Reloader,
+    follow_open_at_startup, reconcile_open_transactions, scan_for_hanging,
 };
 use crate::kafka::{Connector, Inspector, SetupError};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
@@ -313,8 +313,17 @@ impl Service {
                 return Err(error.into());
             }
         }
+        let watch = BalancerWatch {
+            core: self.core.clone(),
+            observers: observers(),
+            clock: self.clock,
+            advertised: addresses.bootstrap(),
+            listening: bootstrap.local_addr()?,
+        };
         let listening = ports.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;
+        self.jobs
+            .spawn("watching a balancer", watch.run(self.jobs.clone()));
         self.jobs.spawn(
             "transactions from before its start",
             follow_open_at_startup(inspector(), self.core.clone(), observers()),

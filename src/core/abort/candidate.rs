@@ -53,6 +53,8 @@ pub struct AbortCandidate {
     pub terms: TriggerTerms,
     /// When the trigger's clock started.
     pub since: Moment,
+    /// The evidence for `silent` is that the host answers no keepalive probes.
+    pub is_host_lost: bool,
     pub(crate) key: TransactionKey,
     pub(crate) opened_at: Moment,
     /// When the sweep found the transaction.

@@ -57,12 +57,12 @@ pub enum SkipReason {
     /// A client with the same identity has sent a request since, and is still connected.
     LookAlike,
     NoHeartbeat,
-    /// The only heartbeat may be that of another client with the same identity.
-    SharedHeartbeat,
+    /// A balancer in front of the proxy has closed the connections, or passes nothing on.
+    BalancerLost,
     /// A connection was cut or a write failed, and nothing has been written since.
     BrokerTrouble,
     /// The threshold would have passed, had trouble not restarted the trigger's clock.
-    ClockRestarted,
+    ClockRestarted(Trouble),
 
     // An abort could lose data, or the policy does not ask for one.
     /// A `flink` rule says that another process may yet commit the transaction.
@@ -98,6 +98,21 @@ pub enum SkipReason {
     NoAgreement(Veto),
     /// The coordinator cannot be asked. The triggers' clocks restart when it can.
     CoordinatorUnavailable(CoordinatorError),
+}
+
+/// What has restarted a trigger's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    /// A request to the coordinator has failed, or has had no answer yet.
+    Coordinator,
+    /// A throttle, a slow or failed request, a cut connection, or a topic with no leader.
+    Cluster,
+    /// The group of replicas has changed or is not whole, or another replica has stalled.
+    Replicas,
+    Balancer,
+    /// The proxy has turned away a connection that may have been the producer's.
+    TurnedAway,
+    ProxyStalled,
 }
 
 /// Why a replica votes against an abort. These names are values in the state topic.

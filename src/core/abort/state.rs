@@ -36,6 +36,8 @@ pub struct AbortState {
     observed: Vec<Trigger>,
     /// The leaders have been asked about the transaction's writes since its producer disconnected.
     was_sampled_early: bool,
+    /// When a sweep first found that only trouble keeps the transaction open.
+    put_off_at: Option<Moment>,
     failures: u8,
     retry_at: Moment,
     /// When the coordinator says that the transaction opened.
@@ -83,6 +85,17 @@ impl AbortState {
             self.reported.push(name);
         }
         is_first
+    }
+
+    /// Whether anything has been reported of the transaction.
+    pub fn was_reported(&self) -> bool {
+        !self.reported.is_empty() || !self.observed.is_empty()
+    }
+
+    /// Notes whether only trouble keeps the transaction open, and gives how long that has been so.
+    pub fn note_put_off(&mut self, is_put_off: bool, now: Moment) -> Duration {
+        self.put_off_at = is_put_off.then(|| self.put_off_at.unwrap_or(now));
+        self.put_off_at.map_or(Duration::ZERO, |at| now.since(at))
     }
 
     pub fn was_observed(&self, trigger: Trigger) -> bool {

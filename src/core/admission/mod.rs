@@ -248,6 +248,11 @@ impl Admission {
             .policy
             .admission_mode(&init.matched.rule, init.connection.identity());
         (init.evaluated_at, init.mode) = (now, mode);
+        if let Some(holder) = entry.as_deref_mut().and_then(IdEntry::holder_mut)
+            && !init.request.is_recovering()
+        {
+            holder.liveness_mut().note_challenger(&init.connection);
+        }
         let mut failure = self.check(&mut init, entry.as_deref_mut(), now).err();
         if let Some(entry) = &entry {
             if let Some(Failure { violation, .. }) = &mut failure

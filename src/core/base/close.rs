@@ -12,5 +12,9 @@ pub enum CloseCause {
     /// up.
     AfterWait,
     ByBroker,
+    /// The client's host left the quick keepalive probes unanswered.
+    Unreachable,
+    /// This also stands for a cause that a later release has added.
+    #[serde(other)]
     ByProxy,
 }

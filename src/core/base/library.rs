@@ -14,6 +14,8 @@ pub enum Library {
     Sarama,
     KafkaPython,
     Platformatic,
+    KafkaJs,
+    Aiokafka,
     /// The connection sent no ApiVersions, which rules out Java. Some of KafkaJS's connections send
     /// none.
     NotJava,
@@ -38,11 +40,23 @@ impl Library {
         }
     }
 
+    /// KafkaJS and aiokafka give no name, but their default client ids do.
+    pub(crate) fn or_named_by(self, client_id: &str) -> Self {
+        match (self, client_id) {
+            (Self::Unknown | Self::NotJava, "kafkajs") => Self::KafkaJs,
+            (Self::Unknown | Self::NotJava, id) if id.starts_with("aiokafka-") => Self::Aiokafka,
+            _ => self,
+        }
+    }
+
     /// How long the library lets a connection idle before closing it. This is its shortest default,
     /// less a margin for the gap between the client's clock and the proxy's.
     pub(crate) fn idle_limit(self) -> Duration {
         Duration::from_secs(match self {
-            Self::Java | Self::Sarama | Self::KafkaPython => 530,
+            Self::Java | Self::KafkaPython | Self::Aiokafka => 530,
+            // These never close a connection. But they stay away if a balancer does, which many do
+            // after 50 s.
+            Self::Sarama | Self::KafkaJs => 49,
             // librdkafka closes idle connections only on Azure.
             Self::Librdkafka => 220,
             Self::FranzGo | Self::Platformatic | Self::NotJava | Self::Unknown => 19,
@@ -50,7 +64,32 @@ impl Library {
     }
 
     pub(crate) fn refreshes_metadata_on_a_timer(self) -> bool {
-        !matches!(self, Self::Platformatic | Self::NotJava | Self::Unknown)
+        matches!(
+            self,
+            Self::Java | Self::Librdkafka | Self::FranzGo | Self::Sarama | Self::KafkaPython
+        )
+    }
+
+    /// Whether a producer whose connections drop may come back with nothing that names it.
+    /// librdkafka looks up its id, and the other known libraries stay away until they have work.
+    pub(crate) fn returns_unnamed(self) -> bool {
+        !matches!(
+            self,
+            Self::Librdkafka | Self::FranzGo | Self::Sarama | Self::KafkaJs
+        )
+    }
+
+    /// Whether the library, at this version, pushes client telemetry and comes to no harm by it.
+    pub(crate) fn is_safe_with_telemetry(self, version: &str) -> bool {
+        match (self, version_numbers(version)) {
+            // A subscribed consumer of these waits for up to 30 s when it closes (KAFKA-17731).
+            // Confluent's builds number them 7.7 and 7.8.
+            (Self::Java, Some([3, 7, 0 | 1] | [3, 8, 0] | [7, 7 | 8, _])) => false,
+            (Self::Java, Some(version)) => version >= [3, 7, 0],
+            (Self::Librdkafka, Some(version)) => version >= [2, 5, 0],
+            (Self::FranzGo, Some(version)) => version >= [1, 19, 0],
+            _ => false,
+        }
     }
 
     /// Whether the library's producer may be able to commit a transaction that another process
@@ -65,15 +104,15 @@ impl Library {
     pub(crate) fn shows_find_coordinator_errors(self, version: &str) -> bool {
         match self {
             Self::Java => true,
-            Self::Librdkafka => librdkafka_version(version) >= Some([1, 5, 2]),
+            Self::Librdkafka => version_numbers(version) >= Some([1, 5, 2]),
             _ => false,
         }
     }
 }
 
-/// A binding gives its own version first, as in `2.3.0-rdkafka-2.3.0`.
-fn librdkafka_version(version: &str) -> Option<[u32; 3]> {
-    let own = version.rsplit("rdkafka-").next()?;
+/// A binding of librdkafka gives its own version first, as in `2.3.0-rdkafka-2.3.0`.
+fn version_numbers(version: &str) -> Option<[u32; 3]> {
+    let own = version.rsplit("rdkafka-").next()?.trim_start_matches('v');
     let mut numbers = own.split(['.', '-']).map(|number| number.parse().ok());
     Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }

@@ -3,6 +3,7 @@
 mod address;
 mod close;
 mod identity;
+mod instance_id;
 mod kafka;
 mod library;
 mod lru_table;
@@ -15,6 +16,7 @@ mod time;
 pub use address::{HostPort, parse_host};
 pub use close::CloseCause;
 pub use identity::{Identity, LoginClaim, Principal, Tenant};
+pub use instance_id::InstanceId;
 pub use kafka::{
     Epoch, MAX_TOPIC_BYTES, NodeId, OFFSETS_TOPIC, Partition, Producer, ProducerId, Topic,
     TransactionalId, parse_topic,

@@ -18,13 +18,13 @@ pub const UNFENCED_FIX: &str = "stop that producer, and look for a transaction o
 
 pub fn abort(candidate: &AbortCandidate, outcome: &AbortOutcome) -> Explanation {
     let terms = candidate.terms;
-    let mut words = trigger(terms);
+    let mut words = trigger(terms, candidate.is_host_lost);
     match outcome {
         AbortOutcome::Skipped(reason) => return skip(reason, terms.trigger.key(), terms.after),
         AbortOutcome::Aborted { method, state } => {
             words.why += &format!("; after {} the coordinator says {state}", method.name());
         }
-        AbortOutcome::WouldAbort if candidate.rule.mode == Mode::Enforce => {
+        AbortOutcome::WouldAbort if candidate.rule.abort_mode() == Mode::Enforce => {
             words.why += "; an override, or observe mode as it opened, leaves it open";
         }
         AbortOutcome::WouldAbort => {}
@@ -90,11 +90,15 @@ pub fn unfenced(method: AbortMethod, state: &str) -> String {
 }
 
 /// Says what the producer did to meet the trigger.
-fn trigger(TriggerTerms { trigger, after, .. }: TriggerTerms) -> Explanation {
+fn trigger(TriggerTerms { trigger, after, .. }: TriggerTerms, is_host_lost: bool) -> Explanation {
     let (why, look) = match trigger {
         Trigger::Disconnected => (
             "its producer closed every connection in mid-transaction, and gave no sign of life for",
             "died",
+        ),
+        Trigger::Silent if is_host_lost => (
+            "its producer's host answered no TCP keepalive probe for",
+            "lost its host or network",
         ),
         Trigger::Silent => (
             "its producer had a heartbeat, and then gave no sign of life for",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::Explanation;
-use crate::abort::{SkipReason, Veto};
+use crate::abort::{SkipReason, Trouble, Veto};
 
 pub const NO_FENCING: &str = "the brokers do not offer the APIs of Apache Kafka, so an abort is not \
     known to fence the producer, which could then commit a part of its transaction";
@@ -35,29 +35,28 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
                 may still be working through it",
             LEFT_OPEN,
         ),
-        SkipReason::NotClosedByClient => gone("the broker or the proxy closed one"),
+        SkipReason::NotClosedByClient => gone("the client did not close them all"),
         SkipReason::RequestWaited => gone("it may have given up on a slow request"),
         SkipReason::MayBeIdleReaping => gone("its library may have closed them for being idle"),
         SkipReason::LookAlike => words(
-            format!("{GONE} a client with its source and client id has spoken since"),
-            format!("give each producer a client.id of its own; {LEFT_OPEN}"),
+            format!(
+                "{GONE} a client with its source and client id has spoken since, and may be the producer coming back"
+            ),
+            format!("put each producer's transactional.id into its client.id; {LEFT_OPEN}"),
         ),
         SkipReason::NoHeartbeat => words(
-            format!("its producer has been silent for {after}, but has shown no heartbeat"),
             format!(
-                "have it refresh its metadata at least every {} ms (metadata.max.age.ms, or in \
-                    librdkafka topic.metadata.refresh.interval.ms), which counts once it has gone on \
-                    for {}; {LEFT_OPEN}",
+                "its producer has been silent for {after}, but has shown no heartbeat, so it may only be idle"
+            ),
+            format!(
+                "if its library sends no client telemetry, put the transactional.id into its client.id \
+                and have it refresh its metadata every {} ms, or set abort_no_writes_after; {LEFT_OPEN}",
                 limit.as_millis() / 3,
-                format_duration(limit * 2)
             ),
         ),
-        SkipReason::SharedHeartbeat => words(
-            format!(
-                "its producer has been silent for {after}, but the heartbeat that stopped may \
-                    be that of another client with its source and client id"
-            ),
-            format!("set its client.id to `producer-` and its transactional.id; {LEFT_OPEN}"),
+        SkipReason::BalancerLost => words(
+            "a balancer in front of the proxy has restarted or is not answering, so its producer may be alive",
+            format!("check the balancer; {LEFT_OPEN}"),
         ),
         SkipReason::BrokerTrouble => words(
             format!(
@@ -66,14 +65,15 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
             ),
             LEFT_OPEN,
         ),
-        SkipReason::ClockRestarted => words(
-            format!(
-                "its {trigger_key} of {after} would be up, but a stall, a throttle, a failed request or \
-                    Metadata without a leader started the clock again"
-            ),
-            "nothing, unless it stays open: then look for a partition with no leader, or a \
-                client that asks for over 1 MiB of Metadata",
-        ),
+        SkipReason::ClockRestarted(trouble) => {
+            let (what, fix) = trouble_words(*trouble);
+            words(
+                format!(
+                    "its {trigger_key} of {after} would be up, but {what}, which started the clock again"
+                ),
+                format!("nothing, unless it stays open: then {fix}"),
+            )
+        }
         SkipReason::CommitsLate => words(
             format!(
                 "its producer has been gone for {after}, but a `flink` rule says that it may \
@@ -155,6 +155,36 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
         SkipReason::EvidenceGone | SkipReason::NotOngoing => words("", ""),
     };
     Explanation::new(reason.name(), why, fix)
+}
+
+/// Says what has happened, and where to look if it goes on.
+fn trouble_words(trouble: Trouble) -> (&'static str, &'static str) {
+    match trouble {
+        Trouble::Coordinator => (
+            "a request that may end it has failed or is unanswered",
+            "check its coordinator, and look for another producer that keeps asking for its id",
+        ),
+        Trouble::Cluster => (
+            "its producer has met a throttle, a slow or failed request, or a topic with no leader",
+            "check its quotas, and the leaders of the topics that it uses",
+        ),
+        Trouble::Replicas => (
+            "the group of replicas has changed, is not whole, or has a replica that stalls",
+            "see `fencepost status`",
+        ),
+        Trouble::Balancer => (
+            "a balancer in front of the proxy was lost",
+            "check the balancer",
+        ),
+        Trouble::TurnedAway => (
+            "the proxy has turned away a connection that may have been its producer's",
+            "raise the limit on connections that the log names",
+        ),
+        Trouble::ProxyStalled => (
+            "the proxy itself has stalled for over a second",
+            "give the proxy more CPU, and check that its host does not swap or pause it",
+        ),
+    }
 }
 
 /// Says why a timeout over `limit` is not lowered.

@@ -23,6 +23,12 @@ pub struct ConnectionState {
     /// After the last traffic, the client was waiting for a broker or for the proxy.
     was_left_waiting: AtomicBool,
     closed: OnceLock<(CloseCause, Moment)>,
+    /// The end of the last throttle that a broker gave on this connection.
+    throttled_until: AtomicMoment,
+    /// Quick keepalive probes would close the connection if its host were lost.
+    is_probed: AtomicBool,
+    /// A newer report of this remote connection has come.
+    is_superseded: AtomicBool,
     /// The library that this connection's ApiVersions request named, if it has sent one.
     library: Mutex<Option<Library>>,
     /// The broker that the connection leads to, once it has carried a transaction's records.
@@ -49,6 +55,36 @@ impl ConnectionState {
     pub fn note_traffic(&self, is_waiting: bool, now: Moment) {
         self.last_traffic.advance(now);
         self.was_left_waiting.store(is_waiting, Ordering::Release);
+    }
+
+    pub fn set_probed(&self, is_probed: bool) {
+        self.is_probed.store(is_probed, Ordering::Release);
+    }
+
+    pub(super) fn is_probed(&self) -> bool {
+        self.is_probed.load(Ordering::Acquire)
+    }
+
+    /// Notes that the client's host answered a keepalive probe.
+    pub fn note_probe_answer(&self, at: Moment) {
+        self.last_traffic.advance(at);
+    }
+
+    pub(super) fn note_throttle(&self, until: Moment) {
+        self.throttled_until.advance(until);
+    }
+
+    pub(super) fn throttled_until(&self) -> Moment {
+        self.throttled_until.get()
+    }
+
+    pub(super) fn supersede(&self) {
+        self.is_superseded.store(true, Ordering::Release);
+    }
+
+    /// Whether the connection is open, and this is the latest that is known of it.
+    pub fn is_still_open(&self) -> bool {
+        self.is_open() && !self.is_superseded.load(Ordering::Acquire)
     }
 
     pub fn note_records_to(&self, node: NodeId) {
@@ -124,6 +160,11 @@ impl ConnectionState {
         self.producer.lock().upgrade()
     }
 
+    /// Whether any producer has been found to use this connection, even one that is forgotten.
+    pub(super) fn has_had_producer(&self) -> bool {
+        !self.producer.lock().ptr_eq(&Weak::new())
+    }
+
     pub(super) fn set_producer(&self, producer: &Arc<ProducerActivity>) {
         *self.producer.lock() = Arc::downgrade(producer);
     }
@@ -143,6 +184,7 @@ impl ConnectionState {
             closed: self.closed().map(|(cause, at)| (cause, Age::of(at, now))),
             records_to: self.records_to(),
             offsets_to: self.offsets_to(),
+            probed: self.is_probed(),
         }
     }
 
@@ -156,6 +198,7 @@ impl ConnectionState {
             closed: once(update.closed.map(|(cause, at)| (cause, at.at(now)))),
             records_to: once(update.records_to),
             offsets_to: once(update.offsets_to),
+            is_probed: update.probed.into(),
             ..Self::default()
         };
         connection.last_traffic.advance(update.traffic.at(now));

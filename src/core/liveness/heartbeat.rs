@@ -1,7 +1,7 @@
 //! A series of heartbeats, kept in a form that can be tested against any threshold.
 //!
-//! Kafka producers send no heartbeat. A Metadata request that a library sends on a timer serves as
-//! one.
+//! A Metadata request that a library sends on a timer serves as a heartbeat, for a producer that
+//! pushes no telemetry.
 
 use std::time::Duration;
 

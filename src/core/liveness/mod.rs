@@ -5,6 +5,7 @@
 //! [`ProducerLiveness`], which each holder has. Its `evidence` method has one arm for each abort
 //! trigger.
 
+mod balancer;
 mod client;
 mod client_table;
 mod connection;
@@ -15,10 +16,11 @@ mod producer_activity;
 mod stall_clock;
 mod waits;
 
-pub(crate) use client::{ClientConnection, InFlightLookup};
+pub use balancer::BalancerHealth;
+pub(crate) use client::{ClientConnection, InFlightLookup, Lookup};
 pub(crate) use client_table::{ClientLease, ClientTable};
 pub(crate) use connection::ConnectionState;
 pub(crate) use in_flight::InFlightRequests;
-pub(crate) use producer::{Evidence, ProducerLiveness};
+pub(crate) use producer::{NextPush, ProducerLiveness, Surroundings};
 pub(crate) use producer_activity::ProducerActivity;
 pub use stall_clock::StallClock;

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::BalancerHealth;
 use super::waits::LONG_WAIT;
+use crate::abort::Trouble;
 use crate::base::{AtomicMoment, CloseCause, Moment};
 
 /// A longer gap between two sweeps means that the proxy itself was not running.
@@ -18,10 +20,12 @@ const MAX_SOURCES: usize = 1_024;
 pub struct StallClock {
     last_sweep: AtomicMoment,
     relay_caught_up_at: Mutex<Option<Moment>>,
-    /// When the proxy last found that it had not been running, or had not been accepting
-    /// connections.
+    /// When the proxy last found that it had not been running.
     last_stall: AtomicMoment,
-    /// When each source was last refused for being at its own limit of connections.
+    /// When the proxy last turned away a client whose address it could not tell.
+    last_refusal: AtomicMoment,
+    balancer: BalancerHealth,
+    /// When a connection from each source was last turned away.
     refused_sources: Mutex<HashMap<IpAddr, Moment>>,
 }
 
@@ -29,7 +33,11 @@ impl StallClock {
     /// Notes that the proxy could not take a connection, which may have been any producer coming
     /// back.
     pub fn note_refused_connection(&self, now: Moment) {
-        self.last_stall.advance(now);
+        self.last_refusal.advance(now);
+    }
+
+    pub fn balancer(&self) -> &BalancerHealth {
+        &self.balancer
     }
 
     /// Notes a refusal that concerns one source, so that a host that leaks connections puts off no
@@ -62,14 +70,21 @@ impl StallClock {
         is_late(self.last_sweep.get()) || self.relay_caught_up_at.lock().is_some_and(is_late)
     }
 
+    /// When the proxy last had trouble that may have touched any client.
     pub(crate) fn last_stall(&self) -> Moment {
-        self.last_stall.get()
+        self.last_stall.get().max(self.last_refusal.get())
     }
 
-    /// When the proxy may last have kept a client from this source out.
-    pub(crate) fn last_trouble_for(&self, source: IpAddr) -> Moment {
+    /// The last trouble that may have kept a client from this source out.
+    pub(crate) fn last_trouble_for(&self, source: IpAddr) -> (Moment, Trouble) {
         let refused_at = self.refused_sources.lock().get(&source).copied();
-        self.last_stall().max(refused_at.unwrap_or_default())
+        let refusal = (
+            self.last_refusal.get().max(refused_at.unwrap_or_default()),
+            Trouble::TurnedAway,
+        );
+        (self.last_stall.get(), Trouble::ProxyStalled)
+            .max(refusal)
+            .max((self.balancer.last_return(), Trouble::Balancer))
     }
 
     /// Classifies a close by the client. `waited` is the longest that a request had lately waited

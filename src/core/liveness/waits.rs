@@ -35,6 +35,11 @@ impl BrokerWaits {
         self.outstanding.fetch_sub(1, Ordering::AcqRel);
     }
 
+    /// Notes that the client was held up by something other than a slow response.
+    pub fn note_hindrance(&self, now: Moment) {
+        self.hindered.advance(now);
+    }
+
     pub fn is_waiting(&self) -> bool {
         self.outstanding.load(Ordering::Acquire) > 0
     }

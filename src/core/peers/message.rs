@@ -133,6 +133,22 @@ sparse! {
         /// When the holder was last told of an abort that it had survived.
         survived: Option<Age>,
         beat: Option<Age>,
+        /// The telemetry pushes that may be the holder's.
+        pushes: Vec<PushUpdate>,
+        /// Another client with the holder's identity has wanted the id.
+        rival: bool,
+    }
+
+    /// One client's last telemetry push.
+    #[derive(PartialEq)]
+    pub struct PushUpdate {
+        instance: u64,
+        at: Age,
+        link: ConnectionUpdate,
+        ;
+        certain: bool,
+        /// When the next push is due, if that is known.
+        interval_ms: Option<u64>,
     }
 
     /// The takeover history of an id.
@@ -157,19 +173,19 @@ sparse! {
         ;
         open: u32,
         working: u32,
-        came: Option<Age>,
+        /// The last connection to the bootstrap address.
         arrived: Option<Age>,
-        arrived_alone: bool,
+        /// The last InitProducerId of a new producer.
+        started: Option<Age>,
         looked_up: Option<Age>,
         busy: Option<Age>,
         hindered: Option<Age>,
         bad_news: Option<Age>,
         leaderless: Option<Age>,
         closed: Option<Age>,
-        doubtful_close: Option<Age>,
+        failed_arrival: Option<Age>,
         cut: Option<Age>,
         beat: Option<Age>,
-        beat_lost: Option<Age>,
         software: Option<Arc<str>>,
     }
 
@@ -263,6 +279,8 @@ impl HolderUpdate {
             ended: None,
             survived: None,
             beat: None,
+            pushes: Vec::new(),
+            rival: false,
         }
     }
 }
@@ -277,4 +295,6 @@ pub struct ConnectionUpdate {
     pub(crate) records_to: Option<NodeId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) offsets_to: Option<NodeId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) probed: bool,
 }

@@ -36,6 +36,9 @@ pub struct AbortTerms {
     abort_scope: AbortScope,
     /// The thresholds, in the order of [`Trigger::ALL`]. A trigger that is off has `None`.
     after_ms: [Option<u64>; Trigger::COUNT],
+    /// The triggers whose thresholds come from `[default]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    inherited: Vec<Trigger>,
 }
 
 impl MatchedRule {
@@ -43,7 +46,8 @@ impl MatchedRule {
         let thresholds = self.thresholds();
         AbortTerms {
             rule: Arc::clone(&self.rule.name),
-            mode: self.rule.mode,
+            mode: self.rule.abort_mode(),
+            inherited: self.rule.inherited_triggers.clone(),
             abort_scope: self.rule.abort_scope,
             after_ms: Trigger::ALL.map(|trigger| Some(thresholds[trigger]?.as_millis() as u64)),
         }
@@ -70,6 +74,12 @@ impl MatchedRule {
         let mut rule = Rule {
             name: Arc::clone(&other.rule),
             preset: self.rule.preset,
+            inherited_triggers: Trigger::ALL
+                .into_iter()
+                .filter(|trigger| {
+                    own.inherited.contains(trigger) || other.inherited.contains(trigger)
+                })
+                .collect(),
             abort_scope: own.abort_scope.min(other.abort_scope),
             ..Rule::permissive(mode)
         };

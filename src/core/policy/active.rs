@@ -64,13 +64,7 @@ impl ActivePolicy {
     /// The mode for this client's InitProducerId: the rule's own, unless an override covers the
     /// client.
     pub(crate) fn admission_mode(&self, rule: &Rule, client: &Identity) -> Mode {
-        let covers = |scope: &Scope| match scope {
-            Scope::Everything => true,
-            Scope::Principal(name) => **name == *client.principal.name(),
-            Scope::Rule(name) => *name == rule.name,
-            Scope::Aborts => false,
-        };
-        match self.overrides.load().iter().any(covers) {
+        match self.is_overridden(rule, client) {
             true => Mode::Observe,
             false => rule.mode,
         }
@@ -78,9 +72,18 @@ impl ActivePolicy {
 
     /// The mode for aborting this client's transactions.
     pub(crate) fn abort_mode(&self, rule: &Rule, client: &Identity) -> Mode {
-        match self.overrides.load().contains(&Scope::Aborts) {
+        match self.overrides.load().contains(&Scope::Aborts) || self.is_overridden(rule, client) {
             true => Mode::Observe,
-            false => self.admission_mode(rule, client),
+            false => rule.abort_mode(),
         }
+    }
+
+    fn is_overridden(&self, rule: &Rule, client: &Identity) -> bool {
+        self.overrides.load().iter().any(|scope| match scope {
+            Scope::Everything => true,
+            Scope::Principal(name) => **name == *client.principal.name(),
+            Scope::Rule(name) => *name == rule.name,
+            Scope::Aborts => false,
+        })
     }
 }

@@ -10,8 +10,9 @@ use toml::Spanned;
 
 use super::file::{File, Section};
 use super::index::Index;
+use super::silence::SilenceRules;
 use super::value::{Key, Line, Written};
-use super::{Diagnostic, Mode, Policy, PolicyHash, Rate, Rule, Source, warnings};
+use super::{Diagnostic, Mode, Policy, PolicyHash, Rate, Rule, Source, Trigger, warnings};
 use crate::base::Principal;
 
 /// The default of `max_aborts_per_minute`. Losing a host takes down a few hundred producers at
@@ -31,13 +32,14 @@ pub(super) fn compile(
     let max_aborts = only_one(&files, "`max_aborts_per_minute`", |file| {
         &file.max_aborts_per_minute
     })?;
-    let mut default = Rule::permissive(mode);
+    let (mut default, mut warnings) = (Rule::permissive(mode), Vec::new());
     if let Some((source, section)) = only_one(&files, "`[default]`", |file| &file.default)? {
         default = section.resolve(source, &default);
         check_default(source, section, &default)?;
+        warnings.extend(warnings::of_thresholds(source, section, &default));
     }
 
-    let (mut rules, mut warnings, mut names) = (Vec::new(), Vec::new(), HashMap::new());
+    let (mut rules, mut names) = (Vec::new(), HashMap::new());
     for (source, file) in &files {
         for section in &file.rule {
             if rules.len() == max_rules {
@@ -53,12 +55,14 @@ pub(super) fn compile(
             rules.push(Arc::new(rule));
         }
     }
+    let default = Arc::new(default);
     Ok(Policy {
+        silence: SilenceRules::new(rules.iter().chain([&default])),
         hash: hash(sources, mode)?,
         warnings,
         index: Index::new(&rules),
         rules,
-        default: Arc::new(default),
+        default,
         max_aborts: Rate {
             count: max_aborts.map_or(DEFAULT_MAX_ABORTS, |(_, count)| *count),
             period: Duration::from_secs(60),
@@ -122,7 +126,7 @@ fn check_name<'a>(
 
 /// Refuses a rule whose keys contradict each other, or that could lose data without saying so.
 fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Diagnostic> {
-    let abort_or_clamp = section.abort_or_clamp_key(rule);
+    let abort_or_clamp = section.abort_or_clamp_keys(rule).next();
     let accept_data_loss = section.accept_data_loss.as_ref();
     let accept_data_loss = accept_data_loss
         .filter(|key| *key.get_ref())
@@ -135,10 +139,23 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
         return Err(source.error(principal.span(), "write the principal without `User:`"));
     }
     if rule.matcher.is_empty() {
-        if let Some((key, span)) = &abort_or_clamp {
+        // These two abort no producer that is known to be healthy, so they can be for everyone.
+        let is_for_everyone =
+            |key| [Trigger::Disconnected.key(), Trigger::Silent.key()].contains(&key);
+        let own_keys = section
+            .abort_or_clamp_keys(rule)
+            .filter(|(key, _)| !is_for_everyone(*key));
+        if let Some((key, span)) = own_keys
+            .chain(
+                accept_data_loss
+                    .clone()
+                    .map(|span| ("accept_data_loss", span)),
+            )
+            .next()
+        {
             let cause =
                 format!("`{key}` needs a rule with a `match`, to say whose producers it is for");
-            return Err(source.error(span.clone(), &cause));
+            return Err(source.error(span, &cause));
         }
         if let Some(span) = section.preset.span() {
             let cause = "`preset` needs a rule with a `match`, to say whose producers it is for";
@@ -151,7 +168,7 @@ fn check_rule(source: &Source, section: &Section, rule: &Rule) -> Result<(), Dia
                 data: remove this key, or add `accept_data_loss = true`";
             Err(source.error(span, cause))
         }
-        (None, Some(span)) => {
+        (None, Some(span)) if !rule.may_abort() => {
             let cause =
                 "`accept_data_loss` does nothing here: it is for a rule with an abort or a clamp";
             Err(source.error(span, cause))

@@ -82,6 +82,8 @@ pub(super) struct Section {
     pub preset: Key<Preset>,
     /// `observe` decides and reports as `enforce` does, and changes nothing.
     mode: Key<Mode>,
+    /// The mode for aborts alone. The default is `mode`.
+    abort_mode: Key<Mode>,
     /// Whether to admit an id with a random part, which will differ when the producer restarts.
     random_ids: Key<RandomIds>,
     /// The id must match one of these patterns. `{principal}` stands for the principal.
@@ -100,11 +102,9 @@ pub(super) struct Section {
     max_transaction_timeout: Key<Written<Option<Duration>>>,
     /// `clamp` lowers a larger timeout, so that the broker aborts. The rule must have a `match`.
     pub over_timeout: Key<OverTimeout>,
-    /// Aborts a transaction this long after its producer disconnects. The rule must have a
-    /// `match`.
+    /// Aborts a transaction this long after its producer disconnects.
     abort_disconnected_after: Key<Written<Option<Duration>>>,
-    /// Aborts a transaction this long after its producer's last heartbeat. The rule must have a
-    /// `match`.
+    /// Aborts a transaction this long after its producer freezes, or its host is lost.
     abort_silent_after: Key<Written<Option<Duration>>>,
     /// Aborts a transaction this long after its last write. The rule must have a `match`.
     abort_no_writes_after: Key<Written<Option<Duration>>>,
@@ -155,6 +155,11 @@ impl Section {
                 )+
             };
         }
+        // A rule that observes does not inherit enforced aborts.
+        if self.mode.get() == Some(&Mode::Observe) {
+            rule.abort_mode = None;
+            rule.origins.remove("abort_mode");
+        }
         if let Some(preset) = &*self.preset {
             rule.apply_preset(*preset.get_ref(), &source.location(preset.span()));
         }
@@ -165,6 +170,7 @@ impl Section {
             expires: date => Some(date),
             preset: preset => Some(preset),
             mode: mode => mode,
+            abort_mode: mode => Some(mode),
             random_ids: choice => choice,
             allowed_ids: Written(patterns) => patterns.unwrap_or_default(),
             duplicate_ids: choice => choice,
@@ -179,6 +185,9 @@ impl Section {
             abort_no_writes_after: Written(after) => after,
             abort_open_after: Written(after) => after,
         }
+        let is_inherited =
+            |trigger: &Trigger| rule.has_trigger(*trigger) && self.span_of(*trigger).is_none();
+        rule.inherited_triggers = Trigger::ALL.into_iter().filter(is_inherited).collect();
         rule.matcher = self.r#match.get().map(Match::resolve).unwrap_or_default();
         rule.abort_scope = match self.accept_data_loss.get() {
             Some(true) => AbortScope::Everyone,
@@ -198,19 +207,18 @@ impl Section {
         }
     }
 
-    /// The name and the position of the first key that lets `rule` end a transaction early. `rule`
-    /// must have been resolved from this section.
-    pub fn abort_or_clamp_key(&self, rule: &Rule) -> Option<(&'static str, Range<usize>)> {
-        match Trigger::ALL
+    /// The name and the position of each of this section's keys that lets `rule` end a transaction
+    /// early. `rule` must have been resolved from this section.
+    pub fn abort_or_clamp_keys(
+        &self,
+        rule: &Rule,
+    ) -> impl Iterator<Item = (&'static str, Range<usize>)> {
+        let triggers = Trigger::ALL
             .into_iter()
-            .find(|trigger| rule.has_trigger(*trigger))
-        {
-            Some(trigger) => Some((trigger.key(), self.span_of(trigger)?)),
-            None if rule.may_clamp() => {
-                Some(("over_timeout = \"clamp\"", self.over_timeout.span()?))
-            }
-            None => None,
-        }
+            .filter(|trigger| rule.has_trigger(*trigger));
+        let aborts = triggers.filter_map(|trigger| Some((trigger.key(), self.span_of(trigger)?)));
+        let clamp = self.over_timeout.span().filter(|_| rule.may_clamp());
+        aborts.chain(clamp.map(|span| ("over_timeout = \"clamp\"", span)))
     }
 }
 

@@ -45,18 +45,57 @@ impl Matcher {
         self.source.is_empty() || self.source.iter().any(|network| network.prefix_len() == 0)
     }
 
+    /// Whether the keys exclude no producer that has a transactional id.
+    pub fn matches_every_id(&self) -> bool {
+        let patterns = [&self.principal, &self.transactional_id, &self.client_id];
+        patterns.iter().all(|list| accepts_any_text(list)) && self.accepts_any_source()
+    }
+
     pub fn matches(&self, client: &Identity, id: Option<&TransactionalId>) -> bool {
-        fn is_empty_or_any<T>(entries: &[T], test: impl Fn(&T) -> bool) -> bool {
-            entries.is_empty() || entries.iter().any(test)
-        }
-        is_empty_or_any(&self.source, |network| network.contains(&client.source))
-            && is_empty_or_any(&self.principal, |glob| {
-                glob.matches(client.principal.name())
-            })
-            && is_empty_or_any(&self.client_id, |glob| glob.matches(&client.client_id))
+        self.may_match(client, true)
             && is_empty_or_any(&self.transactional_id, |glob| {
                 id.is_some_and(|id| glob.matches(id.as_str()))
             })
+    }
+
+    /// Whether the client matches with some transactional id. Its principal counts only if it
+    /// `has_logged_in`.
+    pub fn may_match(&self, client: &Identity, has_logged_in: bool) -> bool {
+        is_empty_or_any(&self.source, |network| network.contains(&client.source))
+            && is_empty_or_any(&self.principal, |glob| {
+                !has_logged_in || glob.matches(client.principal.name())
+            })
+            && is_empty_or_any(&self.client_id, |glob| glob.matches(&client.client_id))
+    }
+
+    /// Splits the longest list of patterns, into matchers that together match what this one does.
+    /// Gives none if no list has several entries.
+    pub fn parts(&self) -> Vec<Self> {
+        fn split<T: Clone>(whole: &Matcher, list: fn(&mut Matcher) -> &mut Vec<T>) -> Vec<Matcher> {
+            let mut rest = whole.clone();
+            let entries = std::mem::take(list(&mut rest));
+            let with = |entry| {
+                let mut part = rest.clone();
+                list(&mut part).push(entry);
+                part
+            };
+            entries.into_iter().map(with).collect()
+        }
+        let lengths = [
+            self.principal.len(),
+            self.transactional_id.len(),
+            self.client_id.len(),
+            self.source.len(),
+        ];
+        match lengths.into_iter().max() {
+            Some(0 | 1) | None => Vec::new(),
+            Some(most) if most == lengths[0] => split(self, |matcher| &mut matcher.principal),
+            Some(most) if most == lengths[1] => {
+                split(self, |matcher| &mut matcher.transactional_id)
+            }
+            Some(most) if most == lengths[2] => split(self, |matcher| &mut matcher.client_id),
+            Some(_) => split(self, |matcher| &mut matcher.source),
+        }
     }
 
     /// Whether a pattern in `match.transactional_id` matches `id`. An empty list gives false.
@@ -81,6 +120,10 @@ impl Matcher {
             // Even `*` leaves out the producers that have no transactional id.
             && covers_list(&self.transactional_id, &other.transactional_id, Glob::covers)
     }
+}
+
+fn is_empty_or_any<T>(entries: &[T], test: impl Fn(&T) -> bool) -> bool {
+    entries.is_empty() || entries.iter().any(test)
 }
 
 fn accepts_any_text(patterns: &[Glob]) -> bool {

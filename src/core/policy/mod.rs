@@ -49,6 +49,7 @@ mod origin;
 mod preset;
 mod principals;
 mod rule;
+mod silence;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -59,6 +60,7 @@ mod warnings;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use abort_terms::{AbortScope, AbortTerms};
 pub use active::{ActivePolicy, Scope};
@@ -84,6 +86,7 @@ const RECOMMENDED: &str = include_str!("../../../policies/recommended.toml");
 pub struct Policy {
     rules: Vec<Arc<Rule>>,
     index: index::Index,
+    silence: silence::SilenceRules,
     default: Arc<Rule>,
     /// The value of `max_aborts_per_minute`, which all rules share.
     pub max_aborts: Rate,
@@ -190,11 +193,19 @@ impl Policy {
         self.rules.iter().chain([&self.default])
     }
 
-    /// How many rules are in enforce mode, counting `[default]`.
+    /// How many rules enforce anything, counting `[default]`.
     pub fn enforcing_rules(&self) -> usize {
         self.all_rules()
-            .filter(|rule| rule.mode == Mode::Enforce)
+            .filter(|rule| {
+                rule.mode == Mode::Enforce || rule.may_abort() && rule.abort_mode() == Mode::Enforce
+            })
             .count()
+    }
+
+    /// The shortest `abort_silent_after` that may apply to a client whose transactional id is not
+    /// known yet. Its principal counts only if it `has_logged_in`.
+    pub fn shortest_silence(&self, client: &Identity, has_logged_in: bool) -> Option<Duration> {
+        self.silence.shortest_for(client, has_logged_in)
     }
 
     /// The first `flink` rule whose `match.transactional_id` matches `id`. The rule's other `match`

@@ -71,7 +71,9 @@ impl Rule {
                 duplicate_ids = DuplicateIds::Allow,
                 producer_id_rate = Vec::new(),
                 transactional_id_rate = Vec::new(),
-                max_transaction_timeout = None
+                max_transaction_timeout = None,
+                abort_disconnected_after = None,
+                abort_silent_after = None
             ),
         }
     }

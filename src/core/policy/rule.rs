@@ -91,6 +91,8 @@ pub struct Rule {
     pub preset: Option<Preset>,
     /// In observe mode the proxy reports its verdicts, but does not act on them.
     pub mode: Mode,
+    /// The mode for aborts, where it is not `mode`. Other modules read [`Rule::abort_mode`].
+    pub(super) abort_mode: Option<Mode>,
     /// Whether to refuse a new transactional id that looks random.
     pub random_ids: RandomIds,
     /// A transactional id must match one of these patterns.
@@ -113,6 +115,8 @@ pub struct Rule {
     /// Which producers the rule may abort or clamp. It follows from `match` and
     /// `accept_data_loss`.
     pub abort_scope: AbortScope,
+    /// The triggers whose thresholds come from `[default]`.
+    pub(super) inherited_triggers: Vec<Trigger>,
     // Other modules read the thresholds through `MatchedRule::thresholds`, because a `flink` rule
     // can forbid this rule's aborts.
     pub(super) abort_disconnected_after: Option<Duration>,
@@ -136,6 +140,7 @@ impl Rule {
             expires: None,
             preset: None,
             mode,
+            abort_mode: None,
             random_ids: RandomIds::Allow,
             allowed_ids: Vec::new(),
             duplicate_ids: DuplicateIds::Allow,
@@ -146,6 +151,7 @@ impl Rule {
             max_transaction_timeout: None,
             over_timeout: OverTimeout::Reject,
             abort_scope: AbortScope::Proven,
+            inherited_triggers: Vec::new(),
             abort_disconnected_after: None,
             abort_silent_after: None,
             abort_no_writes_after: None,
@@ -154,7 +160,8 @@ impl Rule {
         }
     }
 
-    pub(super) fn threshold(&self, trigger: Trigger) -> Option<Duration> {
+    /// The threshold as the policy has it. For a producer, use [`super::MatchedRule::thresholds`].
+    pub fn threshold(&self, trigger: Trigger) -> Option<Duration> {
         match trigger {
             Trigger::Disconnected => self.abort_disconnected_after,
             Trigger::Silent => self.abort_silent_after,
@@ -169,6 +176,19 @@ impl Rule {
             Trigger::Silent => &mut self.abort_silent_after,
             Trigger::NoWrites => &mut self.abort_no_writes_after,
             Trigger::Open => &mut self.abort_open_after,
+        }
+    }
+
+    pub fn abort_mode(&self) -> Mode {
+        self.abort_mode.unwrap_or(self.mode)
+    }
+
+    /// Which producers this trigger may abort. Naming ids does not widen a trigger that the rule
+    /// only inherits.
+    pub fn scope_of(&self, trigger: Trigger) -> AbortScope {
+        match self.abort_scope {
+            AbortScope::Named if self.inherited_triggers.contains(&trigger) => AbortScope::Proven,
+            scope => scope,
         }
     }
 

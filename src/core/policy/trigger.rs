@@ -15,6 +15,8 @@ use strum::{EnumCount, IntoStaticStr, VariantArray};
     Debug,
     PartialEq,
     Eq,
+    PartialOrd,
+    Ord,
     Serialize,
     Deserialize,
     EnumCount,

@@ -1,12 +1,15 @@
 //! Warns about rules that are valid, but may not do what their author meant.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::date::Date;
 use super::file::Section;
 use super::glob::Glob;
+use super::matcher::Matcher;
 use super::{AbortScope, Diagnostic, Preset, Rule, Source, Trigger};
+use crate::base::text::listed;
 
 /// Clients wait up to a second between attempts to reconnect, so a shorter threshold can abort the
 /// transaction of a live producer.
@@ -26,6 +29,14 @@ pub struct Warning {
 }
 
 impl Warning {
+    fn new(kind: &'static str, diagnostic: Diagnostic) -> Self {
+        Self {
+            kind,
+            expires: None,
+            diagnostic,
+        }
+    }
+
     /// Whether the warning is that a rule's `expires` date has passed.
     pub fn is_expiry(&self) -> bool {
         self.expires.is_some()
@@ -49,17 +60,12 @@ pub(super) fn of_rule(
         });
     };
     let matcher = &rule.matcher;
-    let shadowed_by = earlier.iter().find(|first| first.matcher.covers(matcher));
-    if let (Some(span), Some(first)) = (section.name.span(), shadowed_by) {
-        let effect = match rule.preset {
-            Some(Preset::Flink) => "it only keeps aborts away",
-            _ => "it never applies",
-        };
-        let cause = format!(
-            "the earlier rule {:?} matches all that this one does, so {effect}: move it before that",
-            first.name
-        );
-        warn("shadowed", span, &cause, None);
+    let unreached = section
+        .name
+        .span()
+        .zip(reachability(section, rule, earlier));
+    if let Some((span, (kind, cause))) = &unreached {
+        warn(*kind, span.clone(), cause, None);
     }
     if let Some(span) = section.name.span()
         && matcher.is_empty()
@@ -68,9 +74,13 @@ pub(super) fn of_rule(
             say whose it is, or set its keys there";
         warn("unsafe_match", span, cause, None);
     }
-    let lossy_key =
-        (section.abort_or_clamp_key(rule)).filter(|_| rule.abort_scope == AbortScope::Everyone);
-    if let Some((_, span)) = lossy_key.clone()
+    let lossy_key = section
+        .abort_or_clamp_keys(rule)
+        .map(|(_, span)| span)
+        .chain(section.accept_data_loss.span())
+        .next()
+        .filter(|_| rule.abort_scope == AbortScope::Everyone);
+    if let Some(span) = lossy_key.clone()
         && matcher.matches_everyone()
     {
         let cause = "this `match` holds for every producer, so with `accept_data_loss` the rule also \
@@ -111,26 +121,6 @@ pub(super) fn of_rule(
         );
         warn("no_effect", span, &cause, None);
     }
-    for trigger in Trigger::ALL {
-        let Some((span, after)) = section.span_of(trigger).zip(rule.threshold(trigger)) else {
-            continue;
-        };
-        let limits = [
-            (Trigger::Open.key(), rule.abort_open_after),
-            ("max_transaction_timeout", rule.max_transaction_timeout),
-        ];
-        if after < SHORTEST_SAFE_ABORT {
-            warn("hasty_abort", span, HASTY_ABORT_CAUSE, None);
-        } else if let Some((key, _)) = limits
-            .iter()
-            .find(|(_, limit)| limit.is_some_and(|limit| limit < after))
-        {
-            let cause = format!(
-                "`{key}` is shorter, and ends the transaction first: lower this, or raise that"
-            );
-            warn("no_effect", span, &cause, None);
-        }
-    }
     if let Some(span) = section.over_timeout.span().filter(|_| rule.may_clamp()) {
         match rule.max_transaction_timeout {
             None => {
@@ -149,9 +139,102 @@ pub(super) fn of_rule(
             "the exception {:?}{} expired on {date}{}: remove it, or move the date",
             rule.name,
             whose.unwrap_or_default(),
-            shadowed_by.map_or(", and still applies", |_| "")
+            unreached.map_or(", and still applies", |_| "")
         );
         warn("expired", span, &cause, Some(date.clone()));
     }
+    warnings.extend(of_thresholds(source, section, rule));
     warnings
+}
+
+/// The warnings for the abort thresholds that `section` sets. It may be `[default]`.
+pub(super) fn of_thresholds(source: &Source, section: &Section, rule: &Rule) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for trigger in Trigger::ALL {
+        let Some((span, after)) = section.span_of(trigger).zip(rule.threshold(trigger)) else {
+            continue;
+        };
+        let limits = [
+            (Trigger::Open.key(), rule.abort_open_after),
+            ("max_transaction_timeout", rule.max_transaction_timeout),
+        ];
+        if after < SHORTEST_SAFE_ABORT {
+            warnings.push(Warning::new(
+                "hasty_abort",
+                source.warning(span, HASTY_ABORT_CAUSE),
+            ));
+        } else if let Some((key, _)) = limits
+            .iter()
+            .find(|(_, limit)| limit.is_some_and(|limit| limit < after))
+        {
+            let cause = format!(
+                "`{key}` is shorter, and ends the transaction first: lower this, or raise that"
+            );
+            warnings.push(Warning::new("no_effect", source.warning(span, &cause)));
+        }
+    }
+    warnings
+}
+
+/// Says how the earlier rules keep this one from some or all of its producers.
+fn reachability(
+    section: &Section,
+    rule: &Rule,
+    earlier: &[Arc<Rule>],
+) -> Option<(&'static str, String)> {
+    let covering = |matcher: &Matcher| earlier.iter().find(|first| first.matcher.covers(matcher));
+    let effect = match rule.preset {
+        Some(Preset::Flink) => "it only keeps aborts away",
+        _ => "it never applies",
+    };
+    if let Some(first) = covering(&rule.matcher) {
+        let name = &first.name;
+        return Some((
+            "shadowed",
+            format!(
+                "the earlier rule {name:?} matches all that this one does, so {effect}: move it before that"
+            ),
+        ));
+    }
+    let parts = rule.matcher.parts();
+    if let Some(Some(firsts)) =
+        (!parts.is_empty()).then(|| parts.iter().map(covering).collect::<Option<Vec<_>>>())
+    {
+        let names: BTreeSet<_> = firsts
+            .iter()
+            .map(|first| format!("{:?}", first.name))
+            .collect();
+        let names = listed(&Vec::from_iter(names));
+        return Some((
+            "shadowed",
+            format!(
+                "the earlier rules {names} together match all that this one does, so {effect}: move it before those"
+            ),
+        ));
+    }
+    if let Some(first) = earlier
+        .iter()
+        .find(|first| first.matcher.matches_every_id())
+    {
+        let cause = format!(
+            "the earlier rule {:?} matches every transactional id, so this one applies only to producers \
+            that have none: move that rule last, or set its keys in `[default]`",
+            first.name
+        );
+        return Some(("shadowed", cause));
+    }
+    let own_triggers = Trigger::ALL
+        .into_iter()
+        .filter(|trigger| rule.has_trigger(*trigger) && section.span_of(*trigger).is_some());
+    own_triggers.filter(|_| rule.matcher.matches_every_id()).find_map(|trigger| {
+        let lacking = earlier.iter().filter(|first| !first.has_trigger(trigger) && !first.is_flink());
+        let names: Vec<_> = lacking.map(|first| format!("{:?}", first.name)).collect();
+        let place = match trigger {
+            Trigger::Disconnected | Trigger::Silent => "`[default]`, from which rules inherit it",
+            Trigger::NoWrites | Trigger::Open => "those rules too",
+        };
+        let (key, names_text) = (trigger.key(), listed(&names));
+        let cause = format!("only the first rule that matches applies, so this rule's `{key}` does nothing for the producers of {names_text}: set it in {place}");
+        (!names.is_empty()).then_some(("no_effect", cause))
+    })
 }

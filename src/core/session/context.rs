@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::telemetry::Subscriptions;
 use crate::base::{Identity, Moment, Quota, TransactionalId};
 use crate::event::{Event, Subject};
 use crate::findings::Finding;
@@ -15,6 +16,7 @@ pub struct SessionContext {
     principals: Arc<Principals>,
     sasl: Arc<SaslRequirement>,
     held_requests: Arc<Quota>,
+    subscriptions: Subscriptions,
 }
 
 impl SessionContext {
@@ -23,6 +25,7 @@ impl SessionContext {
         principals: Arc<Principals>,
         sasl: Arc<SaslRequirement>,
         max_held_requests: usize,
+        offers_telemetry: bool,
     ) -> Arc<Self> {
         let held_requests = Quota::new(max_held_requests);
         Arc::new(Self {
@@ -30,12 +33,13 @@ impl SessionContext {
             principals,
             sasl,
             held_requests,
+            subscriptions: Subscriptions::new(offers_telemetry),
         })
     }
 
     /// A context for brokers that need no login, with no limit on held requests.
     pub fn without_limits(core: Arc<Core>) -> Arc<Self> {
-        Self::new(core, Arc::default(), Arc::default(), usize::MAX)
+        Self::new(core, Arc::default(), Arc::default(), usize::MAX, true)
     }
 
     pub fn core(&self) -> &Core {
@@ -48,6 +52,10 @@ impl SessionContext {
 
     pub(super) fn sasl(&self) -> &SaslRequirement {
         &self.sasl
+    }
+
+    pub(super) fn subscriptions(&self) -> &Subscriptions {
+        &self.subscriptions
     }
 
     pub(super) fn held_requests(&self) -> &Arc<Quota> {

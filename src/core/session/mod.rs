@@ -23,11 +23,13 @@
 mod context;
 mod findings;
 mod init;
+mod keepalive;
 mod login;
 mod pending;
 mod query;
 mod requests;
 mod responses;
+mod telemetry;
 mod transactions;
 
 use std::collections::VecDeque;
@@ -44,6 +46,7 @@ use pending::PendingResponses;
 pub use query::Waiter;
 pub use requests::RequestAction;
 pub use responses::ResponseAction;
+use telemetry::Telemetry;
 use transactions::TxnFollower;
 
 use crate::abort::Description;
@@ -68,6 +71,9 @@ pub struct Session {
     login: LoginWatcher,
     inits: InitGate,
     transactions: TxnFollower,
+    telemetry: Telemetry,
+    /// How long the host may leave keepalive probes unanswered, as the driver was last told.
+    probe_timeout: Option<Duration>,
     findings: FindingSampler,
     events: VecDeque<Event>,
     /// The client will send nothing more, so none of its requests is held.
@@ -113,6 +119,8 @@ impl Session {
             login: LoginWatcher::default(),
             inits: InitGate::default(),
             transactions: TxnFollower::default(),
+            telemetry: Telemetry::default(),
+            probe_timeout: None,
             findings: FindingSampler::default(),
             events: VecDeque::new(),
             has_client_left: false,
@@ -144,9 +152,38 @@ impl Session {
         self.events.pop_front()
     }
 
-    /// When the held request is to be offered again.
+    /// When the held request is to be offered again, or else when [`Session::review_keepalive`] is
+    /// due.
     pub fn poll_timeout(&self) -> Option<Moment> {
-        self.inits.held_until()
+        self.inits
+            .held_until()
+            .or(self.transactions.keepalive_review_at())
+    }
+
+    /// Gives true if [`Session::probe_timeout`] has changed. A driver that can reach the client's
+    /// host with TCP keepalive probes calls this before it waits.
+    pub fn review_keepalive(&mut self, now: Moment) -> bool {
+        let timeout = self.transactions.review_keepalive(self.context.core(), now);
+        let has_changed = std::mem::replace(&mut self.probe_timeout, timeout) != timeout;
+        if has_changed {
+            self.socket.set_probed(timeout.is_some());
+        }
+        has_changed
+    }
+
+    /// How long the client's host may leave quick keepalive probes unanswered before the connection
+    /// is to fail. It is `None` while no such probes are needed.
+    pub fn probe_timeout(&self) -> Option<Duration> {
+        self.probe_timeout
+    }
+
+    /// Says how to count it that the client's host has stopped answering.
+    pub fn classify_lost_host(&self, now: Moment) -> CloseCause {
+        let Some(timeout) = self.probe_timeout else {
+            return CloseCause::ByProxy;
+        };
+        self.socket.note_probe_answer(now - timeout);
+        CloseCause::Unreachable
     }
 
     /// The id that must be described before the held request or response can go on. It stays the
@@ -237,7 +274,7 @@ impl Session {
             .filter(|connection| connection.is_open())
         {
             connection.close(cause, now);
-            if let Some(id) = self.transactions.last_id() {
+            if let Some(id) = self.transactions.last_id().or(self.telemetry.last_id()) {
                 self.context.core().peers().export_soon(id);
             }
         }
@@ -252,7 +289,12 @@ impl Session {
                 .note_close(self.context.core(), connection.identity(), now);
         }
         while let Some(request) = self.pending.abandon_next() {
-            self.end_request(request, RequestOutcome::Unanswered, Duration::ZERO, now);
+            self.end_request(
+                request,
+                Some(RequestOutcome::Unanswered),
+                Duration::ZERO,
+                now,
+            );
         }
     }
 
@@ -276,7 +318,7 @@ impl Session {
                 || identity.principal != *principal
         };
         if let Some(previous) = self.connection.take_if(is_stale) {
-            previous.leave_identity(now);
+            previous.leave_identity();
         }
         let connection = self.connection.get_or_insert_with(|| {
             let client = self.context.core().clients().lease(Identity {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::telemetry::ForwardedTelemetry;
 use crate::admission::AdmittedInit;
 use crate::base::Moment;
 use crate::liveness::InFlightLookup;
@@ -43,6 +44,7 @@ pub(super) enum Tracking {
     Txn(InFlightTxnRequest),
     Produce(InFlightProduce),
     Lookup(InFlightLookup),
+    Telemetry(Box<ForwardedTelemetry>),
 }
 
 impl PendingResponses {

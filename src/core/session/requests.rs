@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use super::context::SessionScope;
 use super::init::{InitDecision, LookupDecision};
 use super::pending::{ForwardedRequest, Tracking};
+use super::telemetry::TelemetryDecision;
 use super::{Session, SessionState};
 use crate::base::Moment;
+use crate::liveness::Lookup;
 use crate::wire::request::{Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest};
 use crate::wire::sasl::Mechanism;
 use crate::wire::{Api, Edit, FrameError, VersionedApi, code, reply};
@@ -25,6 +27,9 @@ pub enum RequestAction {
     /// Drop the request. The session has queued a reply with this error code, for
     /// [`Session::poll_reply`].
     Reject(i16),
+    /// Drop the request, which is client telemetry. The session has queued its answer, for
+    /// [`Session::poll_reply`].
+    Answer,
     /// Drop the request, which gets no response.
     Drop,
 }
@@ -35,7 +40,17 @@ enum Decision {
     Clamp(Tracking, Edit),
     Hold,
     Reject { error_code: i16, reply: Vec<u8> },
+    Answer(Vec<u8>),
     Drop,
+}
+
+impl From<TelemetryDecision> for Decision {
+    fn from(decision: TelemetryDecision) -> Self {
+        match decision {
+            TelemetryDecision::Reply(reply) => Self::Answer(reply),
+            TelemetryDecision::Forward(request) => Self::Forward(Tracking::Telemetry(request)),
+        }
+    }
 }
 
 impl Session {
@@ -54,6 +69,10 @@ impl Session {
             Decision::Clamp(tracking, edit) => (tracking, Some(edit)),
             Decision::Hold => return RequestAction::Hold,
             Decision::Drop => return RequestAction::Drop,
+            Decision::Answer(reply) => {
+                self.pending.push_reply(reply);
+                return RequestAction::Answer;
+            }
             Decision::Reject { error_code, reply } => {
                 self.pending.push_reply(reply);
                 return RequestAction::Reject(error_code);
@@ -92,12 +111,12 @@ impl Session {
                 }
                 return Decision::Forward(Tracking::None);
             }
-            Body::Telemetry => return Decision::Forward(Tracking::None),
             Body::ApiVersions { software, version } => {
                 let (software, version) = (software_text(software), software_text(version));
                 self.identify(head.client_id, now)
                     .note_api_versions(&software, &version);
                 self.inits.on_api_versions(&software, &version);
+                self.telemetry.on_api_versions(&software, &version);
             }
             Body::UnsupportedApiVersions => {
                 let reply = reply::unsupported_api_versions(head.correlation_id);
@@ -116,7 +135,23 @@ impl Session {
                 return Decision::Forward(Tracking::None);
             }
             _ if self.has_yet_to_log_in() => return Decision::Forward(Tracking::BeforeLogin),
-            Body::Discovery => {}
+            Body::Metadata { .. } | Body::FindOtherCoordinator => {}
+            Body::GetTelemetrySubscriptions(instance) => {
+                let connection = self.identify(head.client_id, now);
+                let scope = &SessionScope::new(&self.context, &mut self.events, now);
+                return self
+                    .telemetry
+                    .on_subscribe(scope, &connection, head.correlation_id, *instance)
+                    .into();
+            }
+            Body::PushTelemetry(push) => {
+                let connection = self.identify(head.client_id, now);
+                let scope = &SessionScope::new(&self.context, &mut self.events, now);
+                return self
+                    .telemetry
+                    .on_push(scope, &connection, head.correlation_id, push)
+                    .into();
+            }
             Body::FindTxnCoordinator(request) => {
                 return self.on_find_coordinator(head, request, now);
             }
@@ -125,10 +160,13 @@ impl Session {
             }
             Body::InitProducerId(request) => return self.on_init(head, request, now),
         }
-        let is_metadata = head.call.is_some_and(|call| call.api == Api::Metadata);
+        let lookup = match head.body {
+            Body::Metadata { all_topics: true } => Lookup::AllTopics,
+            Body::Metadata { all_topics: false } => Lookup::NamedTopics,
+            _ => Lookup::Other,
+        };
         Decision::Forward(Tracking::Lookup(
-            self.identify(head.client_id, now)
-                .begin_lookup(is_metadata, now),
+            self.identify(head.client_id, now).begin_lookup(lookup, now),
         ))
     }
 
@@ -177,6 +215,9 @@ impl Session {
     fn on_init(&mut self, head: &Head<'_>, request: &InitProducerId<'_>, now: Moment) -> Decision {
         let connection = self.identify(head.client_id, now);
         connection.note_work();
+        if request.current.is_none() {
+            connection.note_new_producer(now);
+        }
         let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
         match self
             .inits
@@ -203,15 +244,15 @@ impl Session {
         now: Moment,
     ) -> Decision {
         let connection = self.identify(head.client_id, now);
-        connection.note_lookup(now);
+        connection.note_asked_for(request.id, now);
         let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
         match self
             .inits
             .on_find_coordinator(scope, &connection, request.id, self.has_client_left)
         {
-            LookupDecision::Forward => {
-                Decision::Forward(Tracking::Lookup(connection.begin_lookup(false, now)))
-            }
+            LookupDecision::Forward => Decision::Forward(Tracking::Lookup(
+                connection.begin_lookup(Lookup::Other, now),
+            )),
             LookupDecision::Hold => Decision::Hold,
             LookupDecision::Refuse(message) => {
                 let error_code = code::CLUSTER_AUTHORIZATION_FAILED;

@@ -81,12 +81,10 @@ impl Session {
         }
         if let Some(request) = self.pending.pop_request(now) {
             self.sample_response(&request, frame, head.len, content.error, now);
-            self.end_request(
-                request,
-                content.outcome.unwrap_or(RequestOutcome::Failed),
-                content.throttle,
-                now,
-            );
+            if content.api_list.is_some() || content.subscription.is_some() {
+                self.edit_for_telemetry(&request, head, content, now);
+            }
+            self.end_request(request, content.outcome, content.throttle, now);
         }
         if let Some(answer) = content.answer {
             self.on_sasl_answer(answer, now);
@@ -94,21 +92,47 @@ impl Session {
         ResponseAction::Forward
     }
 
-    /// Tells the core how a forwarded request has ended.
+    #[cold]
+    fn edit_for_telemetry(
+        &mut self,
+        request: &ForwardedRequest,
+        head: &Head,
+        content: &mut Content,
+        now: Moment,
+    ) {
+        let forwarded = match &request.tracking {
+            Tracking::Telemetry(forwarded) => Some(&**forwarded),
+            _ => None,
+        };
+        if let Some(connection) = &self.connection {
+            let scope = &SessionScope::new(&self.context, &mut self.events, now);
+            self.telemetry
+                .edit_response(scope, connection, forwarded, head, content);
+        }
+    }
+
+    /// Tells the core how a forwarded request has ended. `shown` is the outcome, if one was read.
     pub(super) fn end_request(
         &mut self,
         request: ForwardedRequest,
-        outcome: RequestOutcome,
+        shown: Option<RequestOutcome>,
         throttle: Duration,
         now: Moment,
     ) {
+        let outcome = shown.unwrap_or(RequestOutcome::Failed);
         if let Some(connection) = self.connection.as_ref().filter(|_| !throttle.is_zero()) {
             connection.note_throttle(now + throttle);
         }
         match request.tracking {
             Tracking::None => {}
             Tracking::Produce(produce) => produce.on_response(outcome, throttle, now),
-            Tracking::Lookup(lookup) => lookup.on_response(outcome, throttle, now),
+            Tracking::Lookup(lookup) => lookup.on_response(shown, throttle, now),
+            Tracking::Telemetry(forwarded) => {
+                if let Some(connection) = &self.connection {
+                    let scope = &SessionScope::new(&self.context, &mut self.events, now);
+                    forwarded.on_response(scope, connection, outcome);
+                }
+            }
             Tracking::BeforeLogin if outcome == RequestOutcome::Unanswered => {
                 self.emit_login(Login::Skipped)
             }

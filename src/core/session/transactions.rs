@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::context::SessionScope;
+use super::keepalive::Keepalive;
 use super::pending::{ForwardedRequest, Tracking};
 use super::query::CoordinatorQuery;
 use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
@@ -20,6 +21,7 @@ pub(super) struct TxnFollower {
     last_id: Option<TransactionalId>,
     /// The query for which the next response waits.
     query: CoordinatorQuery,
+    keepalive: Keepalive,
 }
 
 impl TxnFollower {
@@ -35,12 +37,25 @@ impl TxnFollower {
         &mut self.query
     }
 
+    pub fn keepalive_review_at(&self) -> Option<Moment> {
+        self.keepalive.review_at()
+    }
+
+    pub fn review_keepalive(&mut self, core: &Core, now: Moment) -> Option<Duration> {
+        let opened_at = || {
+            core.ids()
+                .update(self.last_id.as_ref()?, |entry| entry.opened_at())?
+        };
+        self.keepalive.review(|| opened_at().is_some(), now)
+    }
+
     /// Gives `None` if the Produce must go through the id table.
     pub fn begin_on_fast_path(
-        &self,
+        &mut self,
         request: &TxnRequest<'_>,
         now: Moment,
     ) -> Option<InFlightProduce> {
+        self.keepalive.note_request();
         self.fast_path
             .as_ref()?
             .begin(request.transactional_id, request.producer, now)
@@ -53,6 +68,7 @@ impl TxnFollower {
         request: &TxnRequest<'_>,
         now: Moment,
     ) -> InFlightTxnRequest {
+        self.keepalive.note_request();
         let bytes = request.transactional_id;
         self.last_id.take_if(|id| id.as_str().as_bytes() != bytes);
         let id = self
@@ -145,6 +161,9 @@ impl TxnFollower {
                 scope.report(finding, client, Some(id));
             }
             _ => {}
+        }
+        if effects.fast_path.is_some() {
+            self.keepalive.set_threshold(effects.silent_after);
         }
         self.fast_path = effects.fast_path;
     }

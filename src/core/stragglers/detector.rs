@@ -6,23 +6,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::triggers::{AppliedRule, was_put_off};
-use super::{AbortTask, Pacer, SkippedStraggler, Triggers, dry_runs};
-use crate::abort::{AbortCandidate, AbortProgress, MAX_LEAD, SkipReason, TriggerTerms};
+use super::triggers::TriggerClock;
+use super::{AbortTask, Pacer, SkippedStraggler, Triggers, dry_runs, skipped};
+use crate::abort::{AbortCandidate, AbortProgress, MAX_LEAD, TriggerTerms};
 use crate::base::{Moment, TransactionalId};
 use crate::event::{Event, Subject};
 use crate::findings::near_timeout;
 use crate::ids::{IdEntry, IdTable, WatchedId};
-use crate::liveness::{ConnectionState, Evidence, StallClock};
+use crate::liveness::{ConnectionState, StallClock};
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode, PolicyHash, Trigger};
 
-/// How long a producer must be gone before a transaction that no rule aborts is reported.
-const REPORT_AFTER: Duration = Duration::from_secs(5);
 /// An id rests no longer than this, so that one whose transaction has ended soon leaves the list.
 const LONGEST_REST: Duration = Duration::from_secs(10);
-/// The same moment is dated a little differently each time that another replica reports it.
-const REPLICATION_LEEWAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub struct StragglerDetector {
@@ -69,7 +65,7 @@ impl Rest {
             || self
                 .connection
                 .as_ref()
-                .is_some_and(|connection| !connection.is_open())
+                .is_some_and(|connection| !connection.is_still_open())
     }
 }
 
@@ -100,6 +96,7 @@ impl StragglerDetector {
         self.stalls.note_sweep(now);
         let Watchlist { watches, policy } = &mut *self.watchlist.lock();
         let (current_policy, may_abort) = (self.policy.hash(), self.peers.is_detector(now));
+        let is_eldest = self.peers.is_eldest();
         let was_reloaded = mem::replace(policy, current_policy) != current_policy;
         watches.extend(
             self.ids
@@ -123,6 +120,11 @@ impl StragglerDetector {
                 if may_abort {
                     events.extend(self.examine(id, entry, now));
                     events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
+                }
+                if is_eldest {
+                    events.extend(
+                        skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped),
+                    );
                 }
                 *rest = self.rest(id, entry, now).unwrap_or_default();
                 entry.renew_watch()
@@ -148,27 +150,28 @@ impl StragglerDetector {
         }
         let rule = self.triggers.rule(id, entry.holder_mut()?)?;
         if rule.has_no_triggers() {
-            return report_without_rule(id, entry, now);
+            return skipped::without_rule(id, entry, self.stalls.balancer(), now)
+                .map(SweepEvent::Skipped);
         }
         let state = entry.transaction()?.abort();
         let met = Trigger::ALL.map(|trigger| {
             let was_reported = rule.mode == Mode::Observe && state.was_observed(trigger);
             let terms = rule.terms(trigger).filter(|_| !was_reported)?;
-            Some((terms, self.triggers.evidence(id, entry, terms, now)?))
+            Some((terms, self.triggers.clock(id, entry, terms, now)?))
         });
         let undoubted = met
             .iter()
             .flatten()
-            .filter(|(_, evidence)| evidence.doubt.is_none());
-        if let Some((terms, evidence)) =
-            undoubted.min_by_key(|(terms, evidence)| evidence.since + terms.after)
-            && let Some(task) = self.raise(id, entry, *terms, evidence.since, now)
+            .filter(|(_, clock)| clock.doubt.is_none());
+        if let Some((terms, clock)) =
+            undoubted.min_by_key(|(terms, clock)| clock.since + terms.after)
+            && let Some(task) = self.raise(id, entry, *terms, clock, now)
         {
             return Some(SweepEvent::Candidate(task));
         }
-        met.into_iter()
-            .flatten()
-            .find_map(|(terms, evidence)| report_doubt(id, entry, rule, terms, evidence, now))
+        skipped::in_doubt(id, entry, rule, &met, now)
+            .or_else(|| skipped::put_off(id, entry, &met, now))
+            .map(SweepEvent::Skipped)
     }
 
     /// Gives `None` if it is too early.
@@ -177,7 +180,7 @@ impl StragglerDetector {
         id: &TransactionalId,
         entry: &mut IdEntry,
         terms: TriggerTerms,
-        since: Moment,
+        clock: &TriggerClock,
         now: Moment,
     ) -> Option<AbortTask> {
         // The producer may have moved to another proxy. Sampling its writes now saves a whole
@@ -187,10 +190,13 @@ impl StragglerDetector {
             && !entry.transaction()?.abort().was_sampled_early();
         if wants_sample {
             entry.transaction_mut()?.abort_mut().note_early_sample();
-        } else if now < terms.candidate_from(since) {
+        } else if now < terms.candidate_from(clock.since) {
             return None;
         }
-        let candidate = candidate(id, entry, terms, since, now)?;
+        let candidate = AbortCandidate {
+            is_host_lost: clock.is_host_lost,
+            ..entry.candidate(id, terms, clock.since, now)?
+        };
         entry.set_abort_progress(AbortProgress::Verifying);
         Some(AbortTask::new(
             candidate,
@@ -226,7 +232,7 @@ impl StragglerDetector {
         let rule = self.triggers.rule(id, entry.holder_mut()?)?;
         let holder = entry.holder()?;
         let is_decided = rule.has_no_triggers() || entry.transaction()?.abort().is_left_alone();
-        let connection = holder.liveness().open_connections().next().cloned();
+        let connection = holder.liveness().any_open_connection().cloned();
         let mut until = match connection {
             Some(_) => now + LONGEST_REST,
             None if is_decided => now + MAX_LEAD / 2,
@@ -247,103 +253,12 @@ impl StragglerDetector {
                 until = until.min(now + after - next.lead());
             }
             if let Some(terms) = rule.terms(trigger).filter(|_| !is_decided) {
-                let Evidence { since, .. } = self.triggers.evidence(id, entry, terms, now)?;
-                // Past its time, only a doubt protects the transaction, and a doubt may lift at any
-                // moment.
+                let since = self.triggers.clock(id, entry, terms, now)?.own_since;
+                // Past its time, only a doubt or trouble protects the transaction, and either may
+                // end at any moment.
                 until = until.min(terms.candidate_from(since).max(now + terms.lead() / 4));
             }
         }
         Some(Rest { until, connection })
     }
-}
-
-/// Reports the doubt that keeps one trigger from firing.
-fn report_doubt(
-    id: &TransactionalId,
-    entry: &mut IdEntry,
-    rule: AppliedRule,
-    terms: TriggerTerms,
-    Evidence { since, doubt }: Evidence,
-    now: Moment,
-) -> Option<SweepEvent> {
-    let holder = entry.holder()?;
-    let reason = match doubt {
-        _ if terms.trigger == Trigger::Disconnected => doubt?,
-        // For a producer with no connection, the `disconnected` trigger has all that there is to
-        // say.
-        _ if rule.terms(Trigger::Disconnected).is_some() && !holder.liveness().is_connected() => {
-            return None;
-        }
-        Some(doubt) if now >= since + terms.after => doubt,
-        None if was_put_off(holder, terms, since) => SkipReason::ClockRestarted,
-        Some(_) | None => return None,
-    };
-    report_once(id, entry, terms, since, reason, now)
-}
-
-/// Reports a transaction whose producer is gone, and that no rule aborts. It blocks consumers all
-/// the same.
-fn report_without_rule(
-    id: &TransactionalId,
-    entry: &mut IdEntry,
-    now: Moment,
-) -> Option<SweepEvent> {
-    let (holder, open) = (entry.holder()?, entry.transaction()?);
-    let since = holder
-        .liveness()
-        .absent_since()
-        .filter(|at| now.since(*at) >= REPORT_AFTER)?;
-    let reason = match open.rule().commits_late() || holder.rule().commits_late() {
-        true => SkipReason::CommitsLate,
-        false => SkipReason::NoRule,
-    };
-    let terms = TriggerTerms {
-        trigger: Trigger::Disconnected,
-        after: REPORT_AFTER,
-        mode: holder.rule().rule.mode,
-    };
-    report_once(id, entry, terms, since, reason, now)
-}
-
-/// Each reason is reported once for each transaction.
-fn report_once(
-    id: &TransactionalId,
-    entry: &mut IdEntry,
-    terms: TriggerTerms,
-    since: Moment,
-    reason: SkipReason,
-    now: Moment,
-) -> Option<SweepEvent> {
-    if !entry
-        .transaction_mut()?
-        .abort_mut()
-        .report_once(reason.name())
-    {
-        return None;
-    }
-    let candidate = candidate(id, entry, terms, since, now)?;
-    Some(SweepEvent::Skipped(SkippedStraggler { candidate, reason }))
-}
-
-fn candidate(
-    id: &TransactionalId,
-    entry: &IdEntry,
-    terms: TriggerTerms,
-    since: Moment,
-    now: Moment,
-) -> Option<AbortCandidate> {
-    let holder = entry.holder()?;
-    Some(AbortCandidate {
-        id: id.clone(),
-        producer: holder.producer(),
-        client: holder.identity().clone(),
-        rule: Arc::clone(&holder.rule().rule),
-        policy: holder.rule().policy,
-        terms,
-        since,
-        key: entry.transaction_key()?,
-        opened_at: entry.transaction()?.opened_at(),
-        raised_at: now,
-        leeway: REPLICATION_LEEWAY * holder.liveness().in_group().into(),
-    })
 }

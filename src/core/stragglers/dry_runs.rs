@@ -39,9 +39,9 @@ fn outcome(
     {
         DryRunOutcome::Expired
     } else {
-        let evidence = triggers.evidence(&candidate.id, entry, candidate.terms, now);
-        let undoubted = evidence.filter(|evidence| evidence.doubt.is_none());
-        dry_run.note_open(undoubted.map(|evidence| evidence.since), now);
+        let clock = triggers.clock(&candidate.id, entry, candidate.terms, now);
+        let undoubted = clock.filter(|clock| clock.doubt.is_none());
+        dry_run.note_open(undoubted.map(|clock| clock.since), now);
         return None;
     };
     // The producer's EndTxn may have passed another replica, which has yet to report it.

@@ -1,7 +1,23 @@
-//! A straggler that the sweep leaves open, on its way to being reported.
+//! Finds the stragglers that the sweep leaves open, so that each is reported with the reason.
 
-use crate::abort::{AbortCandidate, Description, SkipReason};
+use std::time::Duration;
+
+use super::Triggers;
+use super::triggers::{AppliedRule, TriggerClock};
+use crate::abort::{AbortCandidate, AbortProgress, Description, SkipReason, TriggerTerms, Trouble};
+use crate::base::{Moment, TransactionalId};
 use crate::event::{AbortReport, Event};
+use crate::ids::IdEntry;
+use crate::liveness::BalancerHealth;
+use crate::policy::Trigger;
+
+/// How long a producer must be gone before a transaction that no rule aborts is reported.
+const REPORT_AFTER: Duration = Duration::from_secs(5);
+/// After a stall, a healthy producer's signs of life are read within this time.
+const CATCHING_UP: Duration = Duration::from_millis(500);
+
+/// The triggers that a transaction meets, each with its clock.
+type Met = [Option<(TriggerTerms, TriggerClock)>];
 
 #[derive(Debug)]
 pub struct SkippedStraggler {
@@ -26,4 +42,130 @@ impl SkippedStraggler {
             partitions,
         })))
     }
+}
+
+/// Finds a doubt that keeps a trigger from firing.
+pub(super) fn in_doubt(
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    rule: AppliedRule,
+    met: &Met,
+    now: Moment,
+) -> Option<SkippedStraggler> {
+    // For a producer with no connection, the `disconnected` trigger has all that there is to say.
+    let is_gone = rule.terms(Trigger::Disconnected).is_some()
+        && entry.holder()?.liveness().any_open_connection().is_none();
+    met.iter().flatten().find_map(|(terms, clock)| {
+        let doubt = clock.doubt.clone()?;
+        let is_overdue = now >= clock.own_since + terms.after;
+        let is_due = match terms.trigger {
+            // A look-alike often shows within moments that it is something else.
+            Trigger::Disconnected => is_overdue || doubt != SkipReason::LookAlike,
+            _ => {
+                is_overdue
+                    && !is_gone
+                    && (clock.since == clock.own_since || now >= clock.since + CATCHING_UP)
+            }
+        };
+        is_due.then(|| report_once(id, entry, *terms, clock.since, doubt, now))?
+    })
+}
+
+/// Finds trouble that has restarted a clock after its threshold would have passed. Trouble that
+/// never ends would otherwise keep a transaction from being aborted, and also from being reported.
+pub(super) fn put_off(
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    met: &Met,
+    now: Moment,
+) -> Option<SkippedStraggler> {
+    let found = met
+        .iter()
+        .flatten()
+        .find(|(terms, clock)| clock.was_put_off(*terms));
+    let lasted = entry
+        .transaction_mut()?
+        .abort_mut()
+        .note_put_off(found.is_some(), now);
+    let (terms, clock) = found.filter(|_| lasted >= CATCHING_UP)?;
+    let reason = clock
+        .doubt
+        .clone()
+        .unwrap_or(SkipReason::ClockRestarted(clock.trouble));
+    report_once(id, entry, *terms, clock.since, reason, now)
+}
+
+/// Finds a transaction that is far past `abort_open_after`, and of which nothing has been said. Its
+/// abort may be called off at each attempt, or all aborts may be paused.
+pub(super) fn overdue(
+    triggers: &Triggers,
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    now: Moment,
+) -> Option<SkippedStraggler> {
+    let terms = triggers
+        .rule(id, entry.holder_mut()?)?
+        .terms(Trigger::Open)?;
+    let (opened_at, state) = (entry.opened_at()?, entry.transaction()?.abort());
+    let is_overdue = now >= opened_at + terms.after * 2 + REPORT_AFTER;
+    if !is_overdue || state.was_reported() || entry.abort_progress() == AbortProgress::Sending {
+        return None;
+    }
+    let trouble = match triggers.last_trouble(entry.holder()?, now) {
+        (at, trouble) if at + terms.after > now => trouble,
+        _ => Trouble::Coordinator,
+    };
+    report_once(
+        id,
+        entry,
+        terms,
+        opened_at,
+        SkipReason::ClockRestarted(trouble),
+        now,
+    )
+}
+
+/// Finds a transaction whose producer is gone, and that no rule aborts. It blocks consumers all the
+/// same.
+pub(super) fn without_rule(
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    balancer: &BalancerHealth,
+    now: Moment,
+) -> Option<SkippedStraggler> {
+    let (holder, open) = (entry.holder()?, entry.transaction()?);
+    let since = holder
+        .liveness()
+        .absent_since(id, balancer)
+        .filter(|at| now.since(*at) >= REPORT_AFTER)?;
+    let reason = match open.rule().commits_late() || holder.rule().commits_late() {
+        true => SkipReason::CommitsLate,
+        false => SkipReason::NoRule,
+    };
+    let terms = TriggerTerms {
+        trigger: Trigger::Disconnected,
+        after: REPORT_AFTER,
+        mode: holder.rule().rule.abort_mode(),
+    };
+    report_once(id, entry, terms, since, reason, now)
+}
+
+/// Each reason is reported once for each transaction.
+fn report_once(
+    id: &TransactionalId,
+    entry: &mut IdEntry,
+    terms: TriggerTerms,
+    since: Moment,
+    reason: SkipReason,
+    now: Moment,
+) -> Option<SkippedStraggler> {
+    if !entry
+        .transaction_mut()?
+        .abort_mut()
+        .report_once(reason.name())
+    {
+        return None;
+    }
+    let candidate = entry.candidate(id, terms, since, now)?;
+    Some(SkippedStraggler { candidate, reason })
 }

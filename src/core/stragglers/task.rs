@@ -160,9 +160,6 @@ impl AbortTask {
                     open.abort_mut().leave_alone();
                     self.peers.export_soon(&candidate.id);
                 }
-                FollowUp::Dismissed if candidate.terms.trigger == Trigger::Disconnected => {
-                    open.restart_disconnected_clock(now)
-                }
                 FollowUp::Dismissed | FollowUp::Observed => {}
             }
             Some(())

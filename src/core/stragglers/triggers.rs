@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use crate::abort::{AbortCandidate, SkipReason, TriggerTerms};
+use crate::abort::{AbortCandidate, SkipReason, TriggerTerms, Trouble};
 use crate::base::{Moment, TransactionalId};
-use crate::ids::{Holder, IdEntry, IdFamilies};
-use crate::liveness::{Evidence, StallClock};
+use crate::ids::{Holder, IdEntry, IdFamilies, Transaction};
+use crate::liveness::{StallClock, Surroundings};
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode, Thresholds, Trigger};
 
@@ -18,6 +18,27 @@ pub struct Triggers {
     families: Arc<IdFamilies>,
     stalls: Arc<StallClock>,
     peers: Arc<Peers>,
+}
+
+/// How long one open transaction has met one trigger.
+#[derive(Clone, Debug)]
+pub(super) struct TriggerClock {
+    /// When the clock started.
+    pub since: Moment,
+    /// When it would have started, had there been no trouble.
+    pub own_since: Moment,
+    /// The last trouble, which has restarted the clock if `since` is later than `own_since`.
+    pub trouble: Trouble,
+    pub is_host_lost: bool,
+    /// Why the transaction must not be aborted, however long the clock runs.
+    pub doubt: Option<SkipReason>,
+}
+
+impl TriggerClock {
+    /// Whether trouble has restarted the clock after the threshold would have passed.
+    pub fn was_put_off(&self, terms: TriggerTerms) -> bool {
+        self.since >= self.own_since + terms.after
+    }
 }
 
 /// The thresholds and the mode for one open transaction.
@@ -73,41 +94,61 @@ impl Triggers {
     }
 
     /// Gives `None` while the trigger is not met, or a request that bears on it is with a broker.
-    pub(super) fn evidence(
+    pub(super) fn clock(
         &self,
         id: &TransactionalId,
         entry: &IdEntry,
         terms: TriggerTerms,
         now: Moment,
-    ) -> Option<Evidence> {
-        let (holder, open) = (entry.holder()?, entry.transaction()?);
-        let last_trouble = self
-            .stalls
-            .last_trouble_for(holder.identity().source)
-            .max(self.peers.last_disruption(now));
-        let Evidence { since, doubt } = entry.evidence(terms.trigger, terms.after, now)?;
-        let abort_scope = open
+    ) -> Option<TriggerClock> {
+        let (holder, open, trigger) = (entry.holder()?, entry.transaction()?, terms.trigger);
+        let around = Surroundings {
+            id,
+            in_flight: entry.in_flight(),
+            balancer: self.stalls.balancer(),
+            now,
+        };
+        let evidence = holder.liveness().evidence(trigger, terms.after, around)?;
+        let own_since = evidence.since.max(open.earliest_clock(trigger));
+        let (troubled_at, trouble) = self
+            .last_trouble(holder, now)
+            .max((evidence.hindered_at, Trouble::Cluster));
+
+        let scope = open
             .rule()
             .rule
-            .abort_scope
-            .min(holder.rule().rule.abort_scope);
+            .scope_of(trigger)
+            .min(holder.rule().rule.scope_of(trigger));
         let may_lose_data = self
             .families
             .committer_of_holder(id, holder)
-            .skip_reason(abort_scope);
-        let is_retrying = matches!(terms.trigger, Trigger::NoWrites | Trigger::Open)
+            .skip_reason(scope);
+        let is_retrying = matches!(trigger, Trigger::NoWrites | Trigger::Open)
             && holder.liveness().is_connected()
             && self
                 .families
                 .may_be_retry(holder.identity(), id, open.opened_at());
-        Some(Evidence {
-            since: since
-                .max(open.earliest_clock(terms.trigger))
-                .max(last_trouble),
+        // If the coordinator was out of reach too, the network that failed may be the proxy's own.
+        let is_own_outage = evidence.is_host_lost && open.restarted_at() > own_since;
+        Some(TriggerClock {
+            since: own_since.max(troubled_at),
+            own_since,
+            trouble,
+            is_host_lost: evidence.is_host_lost,
             doubt: may_lose_data
                 .or(is_retrying.then_some(SkipReason::Retrying))
-                .or(doubt),
+                .or(evidence.doubt)
+                .or(is_own_outage.then_some(SkipReason::NotClosedByClient)),
         })
+    }
+
+    /// The last trouble that restarted every trigger's clock for this holder.
+    pub(super) fn last_trouble(&self, holder: &Holder, now: Moment) -> (Moment, Trouble) {
+        let restarted_at = holder.transaction().map(Transaction::restarted_at);
+        self.stalls
+            .last_trouble_for(holder.identity().source)
+            .max((self.peers.last_disruption(now), Trouble::Replicas))
+            .max((restarted_at.unwrap_or_default(), Trouble::Coordinator))
     }
 
     /// Whether all that made the candidate still holds: the same transaction, rule and clock, and
@@ -123,31 +164,14 @@ impl Triggers {
             .holder_of(candidate)
             .and_then(|holder| self.rule(id, holder));
         let is_same =
-            |evidence: Evidence| evidence.doubt.is_none() && candidate.has_clock(evidence.since);
+            |clock: TriggerClock| clock.doubt.is_none() && candidate.has_clock(clock.since);
         rule.and_then(|rule| rule.terms(terms.trigger)) == Some(*terms)
             && !self.is_stalled(now)
-            && self.evidence(id, entry, *terms, now).is_some_and(is_same)
+            && self.clock(id, entry, *terms, now).is_some_and(is_same)
     }
 
     /// While the proxy is stalled, it may have signs of life that it has not read yet.
     pub(super) fn is_stalled(&self, now: Moment) -> bool {
         self.stalls.is_stalled(now)
-    }
-}
-
-/// Whether trouble restarted the trigger's clock, at `since`, after its threshold would have
-/// passed. Trouble that never ends would otherwise keep a transaction from being aborted, and also
-/// from being reported.
-pub(super) fn was_put_off(holder: &Holder, terms: TriggerTerms, since: Moment) -> bool {
-    let Some(open) = holder.transaction() else {
-        return false;
-    };
-    match terms.trigger {
-        _ if open.abort().unchanged_since(terms.trigger) == Some(since) => false,
-        Trigger::Open => since >= open.opened_at() + terms.after,
-        Trigger::NoWrites => {
-            since >= open.touched_at().max(holder.liveness().last_work()) + terms.after
-        }
-        Trigger::Disconnected | Trigger::Silent => false,
     }
 }

@@ -70,7 +70,7 @@ impl Voter {
         }
     }
 
-    /// Judges the proposal by this replica's own policy and evidence.
+    /// Judges the proposal by this replica's own policy and clock.
     fn check(&self, entry: &mut IdEntry, proposal: &Proposal, now: Moment) -> Result<(), Veto> {
         let holder = entry.holder_if(proposal.producer);
         let rule = holder
@@ -81,18 +81,18 @@ impl Voter {
             .terms(proposal.trigger)
             .filter(|_| is_allowed)
             .ok_or(Veto::Policy)?;
-        let evidence = self
+        let clock = self
             .triggers
-            .evidence(&proposal.id, entry, terms, now)
+            .clock(&proposal.id, entry, terms, now)
             .ok_or(Veto::Life)?;
         // Replication lag may leave this replica's clock short by up to the lead. If a real sign of
         // life did so, the export that goes with the vote brings that sign to the proposer.
-        if evidence.since + terms.after > now + terms.lead() || self.triggers.is_stalled(now) {
+        if clock.since + terms.after > now + terms.lead() || self.triggers.is_stalled(now) {
             return Err(Veto::Life);
         }
-        match evidence.doubt {
+        match clock.doubt {
             // This replica may have joined the group after the producer's last heartbeat.
-            None | Some(SkipReason::NoHeartbeat | SkipReason::SharedHeartbeat) => Ok(()),
+            None | Some(SkipReason::NoHeartbeat) => Ok(()),
             Some(_) => Err(Veto::Doubt),
         }
     }

@@ -7,7 +7,7 @@ use super::FastPath;
 use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
 use crate::ids::{EpochSource, Holder, IdEntry, IdFamilies, IdTable};
 use crate::liveness::{ClientConnection, ProducerActivity};
-use crate::policy::ActivePolicy;
+use crate::policy::{ActivePolicy, Trigger};
 
 #[derive(Debug)]
 pub struct TxnTracker {
@@ -36,6 +36,8 @@ pub struct TxnEffects {
     /// An accepted write opens the fast path for the Produce requests that follow.
     pub fast_path: Option<FastPath>,
     pub event: Option<TxnEvent>,
+    /// After an accepted write, the `abort_silent_after` of its producer.
+    pub silent_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +86,6 @@ impl TxnTracker {
         operation: TxnOperation,
         now: Moment,
     ) -> InFlightTxnRequest {
-        connection.note_txn_request();
         let activity = self.ids.update(&id, |entry| {
             let activity = Arc::clone(entry.holder_if(producer)?.liveness().activity());
             activity.begin_request(now);
@@ -169,8 +170,8 @@ impl TxnTracker {
                 }
                 let open_for = now.since(opened_at);
                 Some(TxnEffects {
-                    fast_path: None,
                     event: Some(TxnEvent::Ended { commit, open_for }),
+                    ..TxnEffects::default()
                 })
             }
             (TxnOperation::End { .. }, _) => {
@@ -223,5 +224,6 @@ fn note_accepted_write(
             activity,
         )),
         event: is_first.then_some(TxnEvent::FirstWrite),
+        silent_after: holder.rule().thresholds()[Trigger::Silent],
     }
 }

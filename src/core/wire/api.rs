@@ -20,6 +20,8 @@ pub enum Api {
     TxnOffsetCommit = 28,
     SaslAuthenticate = 36,
     DescribeCluster = 60,
+    GetTelemetrySubscriptions = 71,
+    PushTelemetry = 72,
     ShareFetch = 78,
     ShareAcknowledge = 79,
 }
@@ -46,6 +48,7 @@ impl Api {
             Self::AddOffsetsToTxn => (3, 4),
             Self::SaslHandshake => (i16::MAX, 1),
             Self::SaslAuthenticate => (2, 2),
+            Self::GetTelemetrySubscriptions | Self::PushTelemetry => (0, 0),
             Self::DescribeCluster | Self::ShareFetch | Self::ShareAcknowledge => (0, 2),
         }
     }

@@ -1,8 +1,8 @@
 //! The Kafka wire format: reads the few fields that the proxy needs, and edits frames in place.
 //!
 //! [`request::head`] and [`response::content`] read relayed frames, and [`reply`] builds the error
-//! responses that the proxy sends itself. A reader may be given part of a frame, and returns
-//! [`FrameError::Incomplete`] if it needs more.
+//! responses that the proxy sends itself. [`telemetry`] reads and answers client telemetry. A
+//! reader may be given part of a frame, and returns [`FrameError::Incomplete`] if it needs more.
 //!
 //! Nothing here sizes an allocation by a length that a peer declared, does I/O or reads a clock.
 
@@ -19,6 +19,7 @@ pub mod response;
 pub mod sample;
 pub mod sasl;
 pub mod subscription;
+pub mod telemetry;
 #[cfg(test)]
 mod tests;
 

@@ -137,10 +137,14 @@ impl<'a> Reader<'a> {
 
     /// Reads the length of an array or of a bytes field. Null counts as empty.
     pub fn count(&mut self) -> Read<usize> {
+        Ok(self.nullable_count()?.unwrap_or(0))
+    }
+
+    pub fn nullable_count(&mut self) -> Read<Option<usize>> {
         if self.flexible {
-            Ok(self.varint()?.saturating_sub(1))
+            Ok(self.varint()?.checked_sub(1))
         } else {
-            Ok(usize::try_from(self.i32()?).unwrap_or(0))
+            Ok(usize::try_from(self.i32()?).ok())
         }
     }
 

@@ -1,5 +1,4 @@
-//! The responses that the proxy sends in a broker's place. All are errors: the proxy never invents
-//! a success.
+//! The errors that the proxy sends in a broker's place.
 //!
 //! They are encoded by hand because one must echo the bytes of a transactional id, and
 //! `kafka-protocol` accepts only UTF-8.
@@ -11,7 +10,7 @@ use super::request::FindTxnCoordinator;
 use super::{Api, SIZE_BYTES, VersionedApi, code, encode_string, set_size};
 
 /// An empty list of tagged fields.
-const NO_TAGS: u8 = 0;
+pub(super) const NO_TAGS: u8 = 0;
 
 /// An InitProducerId response with the error `code`.
 pub fn init_error(version: i16, correlation_id: i32, code: i16) -> Vec<u8> {
@@ -78,7 +77,7 @@ pub fn unsupported_api_versions(correlation_id: i32) -> Vec<u8> {
 }
 
 /// Builds a response frame. `fill` writes everything after the correlation id.
-fn frame(correlation_id: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+pub(super) fn frame(correlation_id: i32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = vec![0; SIZE_BYTES];
     out.put_i32(correlation_id);
     fill(&mut out);

@@ -6,17 +6,15 @@ use std::time::Duration;
 
 use super::reader::{Read, Reader};
 use super::sasl::{Mechanism, Token};
+use super::telemetry::Push;
 use super::{Api, Edit, FrameError, SIZE_BYTES, VersionedApi};
-use crate::base::{Producer, TxnOperation};
+use crate::base::{InstanceId, Producer, TxnOperation};
 
 /// A head must lie within this many bytes. The longest real one has three strings of 32 KiB.
 pub const MAX_HEAD_BYTES: usize = 128 * 1024;
 
 /// The key type with which FindCoordinator asks for a transaction coordinator.
 pub const TRANSACTION_KEY_TYPE: i8 = 1;
-
-/// The API keys of GetTelemetrySubscriptions and PushTelemetry.
-const TELEMETRY_KEYS: [i16; 2] = [71, 72];
 
 // The layout of a record batch's header, which is never compressed.
 const MAGIC_OFFSET: usize = 16;
@@ -62,9 +60,9 @@ impl<'a> Head<'a> {
 pub enum Body<'a> {
     /// A request whose body does not matter to the proxy.
     Other,
-    /// GetTelemetrySubscriptions or PushTelemetry (KIP-714). Any kind of client may send these on
-    /// any of its connections.
-    Telemetry,
+    /// GetTelemetrySubscriptions, with the id that the client was last given.
+    GetTelemetrySubscriptions(InstanceId),
+    PushTelemetry(Push),
     /// ApiVersions, with the client library's name and version. Both are empty before v3.
     ApiVersions {
         software: &'a [u8],
@@ -80,8 +78,12 @@ pub enum Body<'a> {
     },
     /// SaslAuthenticate, with the client's token.
     SaslAuthenticate(Token<'a>),
-    /// Metadata, or a FindCoordinator that is not for exactly one transactional id.
-    Discovery,
+    /// Metadata, for the topics that it names or for all.
+    Metadata {
+        all_topics: bool,
+    },
+    /// A FindCoordinator that is not for exactly one transactional id.
+    FindOtherCoordinator,
     /// A FindCoordinator for exactly one transactional id.
     FindTxnCoordinator(FindTxnCoordinator<'a>),
     /// InitProducerId. The whole frame has arrived.
@@ -177,9 +179,6 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         body: Body::Other,
     };
     let Some(api) = Api::from_key(key) else {
-        if TELEMETRY_KEYS.contains(&key) {
-            head.body = Body::Telemetry;
-        }
         return Ok(head);
     };
     if !(0..=api.max_version()).contains(&version) {
@@ -223,7 +222,16 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
         },
         Api::SaslAuthenticate => Body::SaslAuthenticate(Token(r.bytes()?)),
         Api::FindCoordinator if version >= 1 => find_coordinator(&mut r, version)?,
-        Api::Metadata | Api::FindCoordinator => Body::Discovery,
+        Api::FindCoordinator => Body::FindOtherCoordinator,
+        Api::Metadata => {
+            // All topics are asked for with a null array, or in v0 with an empty one.
+            let count = r.nullable_count()?;
+            Body::Metadata {
+                all_topics: count.is_none() || version == 0 && count == Some(0),
+            }
+        }
+        Api::GetTelemetrySubscriptions => Body::GetTelemetrySubscriptions(InstanceId(r.fixed()?)),
+        Api::PushTelemetry => Body::PushTelemetry(Push::read(&mut r)?),
         Api::InitProducerId => Body::InitProducerId(init(&mut r, version)?),
         Api::AddPartitionsToTxn if version >= 4 => batched_add_partitions(&mut r)?,
         Api::AddPartitionsToTxn => txn_request(r.string()?, r.producer()?, TxnOperation::Write),
@@ -264,7 +272,7 @@ fn find_coordinator<'a>(r: &mut Reader<'a>, version: i16) -> Read<Body<'a>> {
     } else {
         None
     };
-    Ok(id.map_or(Body::Discovery, |id| {
+    Ok(id.map_or(Body::FindOtherCoordinator, |id| {
         Body::FindTxnCoordinator(FindTxnCoordinator { version, id })
     }))
 }

@@ -7,13 +7,14 @@ use super::addresses::Endpoints;
 use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
 use super::sasl::Answer;
+use super::telemetry::{ApiList, BrokerSubscription};
 use super::{Api, Edit, VersionedApi, code};
 use crate::base::{BrokerError, ClientReaction, RequestOutcome, Topic, TxnOperation};
 
 /// From this version on, a Produce response may end with broker addresses (KIP-951).
 const PRODUCE_WITH_ADDRESSES: i16 = 10;
 /// The longest Metadata response whose topics are read. A longer response describes a whole
-/// cluster. It is streamed, and is treated as if one of its partitions had no leader.
+/// cluster. It is streamed, and has no outcome.
 const MAX_READ_METADATA_BYTES: usize = 1024 * 1024;
 
 /// The first fields of a response, by which it is matched to its request.
@@ -27,8 +28,9 @@ pub struct Head {
 /// What the proxy reads from the body of one response.
 #[derive(Debug, Default)]
 pub struct Content {
-    /// The outcome of a transactional request or of Metadata. Metadata counts as failed if a
-    /// partition has no leader, and otherwise as refused if a topic is unknown or forbidden.
+    /// The outcome of a transactional request, a telemetry push or Metadata. Metadata counts as
+    /// failed if a partition has no leader, and otherwise as refused if a topic is unknown or
+    /// forbidden.
     pub outcome: Option<RequestOutcome>,
     /// The first error in the response to a transactional request.
     pub error: Option<BrokerError>,
@@ -38,6 +40,9 @@ pub struct Content {
     pub throttle: Duration,
     /// The broker's answer to a SaslHandshake or a SaslAuthenticate.
     pub answer: Option<Answer>,
+    /// The APIs that an ApiVersions response offers.
+    pub api_list: Option<Box<ApiList>>,
+    pub subscription: Option<Box<BrokerSubscription>>,
     /// The broker addresses that the proxy must replace with its own.
     pub endpoints: Endpoints,
     /// Edits that the proxy must make besides the addresses. They lower the versions that
@@ -143,16 +148,19 @@ pub fn content(bytes: &[u8], call: VersionedApi) -> Read<Content> {
         Api::Fetch => content.endpoints = fetch(r)?,
         Api::Metadata => {
             content.endpoints = metadata(r, version)?;
-            let is_short = r.frame_len() <= MAX_READ_METADATA_BYTES;
-            let outcome = is_short
-                .then(|| topics(r, version, |_, _| ()).ok())
-                .flatten();
-            content.outcome = Some(outcome.unwrap_or(RequestOutcome::Failed));
+            if r.frame_len() <= MAX_READ_METADATA_BYTES {
+                content.outcome =
+                    Some(topics(r, version, |_, _| ()).unwrap_or(RequestOutcome::Failed));
+            }
         }
         Api::FindCoordinator => content.endpoints = find_coordinator(r, version)?,
         Api::DescribeCluster => content.endpoints = describe_cluster(r, version)?,
         Api::ShareFetch | Api::ShareAcknowledge => content.endpoints = share(r, call)?,
-        Api::ApiVersions => content.edits = api_versions(r)?,
+        Api::ApiVersions => api_versions(r, &mut content)?,
+        Api::GetTelemetrySubscriptions => {
+            content.subscription = BrokerSubscription::read(r)?.map(Box::new)
+        }
+        Api::PushTelemetry => content.outcome = Some(code::outcome(r.i16()?)),
         Api::SaslHandshake | Api::SaslAuthenticate => content.answer = Some(sasl(r, api)?),
         Api::InitProducerId => top_level_error(r, true, &mut content)?,
         Api::EndTxn => top_level_error(r, version >= 5, &mut content)?,
@@ -390,24 +398,40 @@ fn skip_error(r: &mut Reader<'_>) -> Read<()> {
     r.skip_string()
 }
 
-/// The edits that lower each API's newest version to the newest that the proxy offers.
-fn api_versions(r: &mut Reader<'_>) -> Read<Vec<Edit>> {
+/// Reads the list of APIs, and adds the edits that lower each one's newest version to the newest
+/// that the proxy offers.
+fn api_versions(r: &mut Reader<'_>, content: &mut Content) -> Read<()> {
+    let error_code = r.i16()?;
     // A broker that lacks the version asked for answers in v0.
-    if r.i16()? == code::UNSUPPORTED_VERSION {
+    if error_code == code::UNSUPPORTED_VERSION {
         r.flexible = false;
     }
-    let mut edits = Vec::new();
-    r.each(|r| {
-        let (key, min) = (r.i16()?, r.i16()?);
+    let (start, count) = (r.position(), r.count()?);
+    let (count_at, mut has_telemetry) = (start..r.position(), false);
+    for _ in 0..count {
+        let (api, min) = (Api::from_key(r.i16()?), r.i16()?);
         let (at, max) = (r.position(), r.i16()?);
-        let offered = Api::from_key(key).map_or(max, |api| api.newest_offered(min));
+        has_telemetry |= matches!(
+            api,
+            Some(Api::GetTelemetrySubscriptions | Api::PushTelemetry)
+        );
+        let offered = api.map_or(max, |api| api.newest_offered(min));
         if offered < max {
-            edits.push(Edit {
+            content.edits.push(Edit {
                 range: at..r.position(),
                 bytes: offered.to_be_bytes().into(),
             });
         }
-        Ok(())
-    })?;
-    Ok(edits)
+        r.skip_tags()?;
+    }
+    if error_code == code::NONE && r.flexible {
+        let end = r.position();
+        content.api_list = Some(Box::new(ApiList {
+            has_telemetry,
+            count,
+            count_at,
+            end,
+        }));
+    }
+    Ok(())
 }

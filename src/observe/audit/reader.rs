@@ -1,10 +1,13 @@
 //! Reads audit logs back, for `fencepost policy replay` and `suggest`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use fencepost_core::abort::DryRunOutcome;
+use fencepost_core::policy::Trigger;
 use humantime::format_rfc3339_seconds;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -43,6 +46,9 @@ pub struct AuditRecords {
     pub starts: Vec<(SystemTime, StartRecord)>,
     /// The times at which a proxy with no replicas started, oldest first.
     pub restarts: Vec<SystemTime>,
+    /// What became of the transactions that observe mode would have aborted, by principal and
+    /// trigger.
+    pub dry_runs: BTreeMap<(String, Trigger), DryRuns>,
     /// How many events the proxy could not write.
     pub dropped: u64,
     /// How many lines were not records, such as a line that a crash of the machine cut short.
@@ -51,6 +57,24 @@ pub struct AuditRecords {
     pub first_skipped: Option<String>,
     /// Records from before this time are left out.
     since: Option<SystemTime>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DryRuns {
+    /// How many transactions' producers never came back.
+    pub abandoned: u64,
+    /// How many transactions' producers went on, and the longest that one of them met the trigger.
+    pub healthy: u64,
+    pub longest_healthy: Duration,
+}
+
+/// The fields that are read of a `hindsight` record.
+#[derive(Deserialize)]
+struct DryRunRecord {
+    principal: String,
+    reason: Trigger,
+    outcome: String,
+    longest_ms: u64,
 }
 
 #[derive(Deserialize)]
@@ -120,7 +144,7 @@ impl AuditRecords {
                     first_fault.get_or_insert_with(|| printable(&format!("{}: {cause}", at())));
                 }
             }
-            if self.starts.len() + self.restarts.len() > MAX_RECORDS {
+            if self.starts.len() + self.restarts.len() + self.dry_runs.len() > MAX_RECORDS {
                 return Err(AuditReadError::TooLong);
             }
         }
@@ -141,6 +165,24 @@ impl AuditRecords {
             self.restarts.extend(head.replica.is_none().then_some(time));
         } else if head.event == DROPPED {
             self.dropped = self.dropped.saturating_add(head.count);
+        } else if head.event == "hindsight" {
+            let record: DryRunRecord = parse(text)?;
+            let runs = self
+                .dry_runs
+                .entry((record.principal, record.reason))
+                .or_default();
+            let went_on = [DryRunOutcome::Committed, DryRunOutcome::RolledBack];
+            if went_on
+                .iter()
+                .any(|outcome| outcome.name() == record.outcome)
+            {
+                runs.healthy += 1;
+                runs.longest_healthy = runs
+                    .longest_healthy
+                    .max(Duration::from_millis(record.longest_ms));
+            } else {
+                runs.abandoned += 1;
+            }
         } else if head.event == StartRecord::EVENT {
             let record: StartRecord = parse(text)?;
             if !(1..=StartRecord::MAX_COUNT).contains(&record.repeats.count) {

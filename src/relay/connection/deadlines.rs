@@ -37,15 +37,15 @@ impl Connection {
         (!self.driver.session().may_be_writing()).then(|| since + DRAIN_GRACE)
     }
 
-    /// Wakes the task at the next deadline, or when a held request is due to be evaluated again.
+    /// Wakes the task at the next deadline, or when the session has something due.
     pub(super) fn poll_timer(
         &mut self,
         cx: &mut Context<'_>,
         review_at: Option<Moment>,
         now: Moment,
     ) -> Poll<()> {
-        let held_until = self.driver.session().poll_timeout();
-        let deadlines = [self.deadline().or(held_until), self.grace_end(), review_at];
+        let due = self.driver.session().poll_timeout();
+        let deadlines = [self.deadline().or(due), self.grace_end(), review_at];
         let ahead = deadlines.into_iter().flatten().filter(|at| *at > now);
         let Some(deadline) = ahead.min() else {
             self.timer = None;

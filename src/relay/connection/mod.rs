@@ -6,6 +6,7 @@
 mod deadlines;
 mod task;
 
+use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -18,10 +19,11 @@ use tokio::io::AsyncWrite;
 use tokio::task::yield_now;
 use tokio::time::Sleep;
 
+use super::balancers::BalancedConnection;
 use super::driver::SessionDriver;
 use super::lane::{FREE_BYTES, Lane};
 use crate::net::tls::{Upstream, advice};
-use crate::net::{Stream, is_hang_up};
+use crate::net::{Stream, is_hang_up, is_lost_host};
 use crate::relay::ConnectionContext;
 use crate::relay::events::{ConnectionEvents, LimitExceeded};
 
@@ -46,6 +48,11 @@ struct Connection {
     /// unread, our close would become a reset, and the broker would lose the requests that it had
     /// not read yet.
     client_write_failed: bool,
+    /// A write has found the client's host lost. The read that follows then gives only the end of
+    /// the stream.
+    is_host_lost: bool,
+    /// This is set while the client is connected through a balancer that sends the PROXY header.
+    balanced: Option<Box<BalancedConnection>>,
     /// When a stopping proxy asked this connection to end.
     drain_requested_at: Option<Moment>,
     /// The proxy has half-closed the client's connection.
@@ -88,6 +95,10 @@ impl Connection {
             } else if self.grace_end().is_some_and(|end| end <= now) {
                 return Poll::Ready(());
             } else if self.deadline().is_none_or(|end| now < end) {
+                // Behind a balancer, probes would test only the balancer.
+                if self.balanced.is_none() && self.request_flow == RequestFlow::Open {
+                    self.driver.review_keepalive(client, now);
+                }
                 if self.poll_wait(cx, now).is_pending() {
                     return Poll::Pending;
                 }
@@ -205,12 +216,8 @@ impl Connection {
             progress = true;
             self.request_flow = match filled {
                 Ok(1..) => RequestFlow::Open,
-                // TCP keepalive gave up. The network may be at fault, and the producer may be
-                // alive.
-                Err(error) if !is_hang_up(&error) => RequestFlow::Ended(CloseCause::ByProxy),
-                Ok(0) | Err(_) => {
-                    RequestFlow::Ended(self.driver.session().classify_client_close(now))
-                }
+                Ok(0) => RequestFlow::Ended(self.close_cause(None, now)),
+                Err(error) => RequestFlow::Ended(self.close_cause(Some(&error), now)),
             };
         }
         self.decide_requests(now);
@@ -229,6 +236,18 @@ impl Connection {
             self.stop_requests(cause, now);
         }
         progress
+    }
+
+    /// Says who has ended a connection whose read gave `error`, or the end of the stream.
+    fn close_cause(&mut self, error: Option<&io::Error>, now: Moment) -> CloseCause {
+        self.balanced = None;
+        match error {
+            _ if self.is_host_lost || error.is_some_and(is_lost_host) => {
+                self.driver.session().classify_lost_host(now)
+            }
+            Some(error) if !is_hang_up(error) => CloseCause::ByProxy,
+            _ => self.driver.session().classify_client_close(now),
+        }
     }
 
     fn decide_requests(&mut self, now: Moment) {
@@ -298,7 +317,10 @@ impl Connection {
         if !self.client_write_failed {
             match self.responses.poll_flush(cx, client) {
                 Poll::Pending => return progress,
-                Poll::Ready(written) => self.client_write_failed = written.is_err(),
+                Poll::Ready(Ok(())) => {}
+                Poll::Ready(Err(error)) => {
+                    (self.client_write_failed, self.is_host_lost) = (true, is_lost_host(&error))
+                }
             }
         }
         self.responses.discard_output();

@@ -2,22 +2,29 @@
 //! connection ends.
 
 use std::future::poll_fn;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fencepost_core::session::{Session, SessionState};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
 use super::{Connection, RequestFlow};
-use crate::net::Stream;
+use crate::net::{ECHO_GREETING, Stream, within};
 use crate::relay::dialer::Dialer;
 use crate::relay::driver::SessionDriver;
 use crate::relay::handshake::{AcceptedClient, Handshaker};
 use crate::relay::lane::Lane;
 use crate::relay::registry::Registration;
 use crate::relay::{ConnectionContext, Route};
+
+/// A proxy that watches its own address sends something twice a second.
+const ECHO_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs each client's connection, from its handshake to its end.
 pub(in crate::relay) struct ConnectionRunner {
@@ -44,16 +51,12 @@ impl ConnectionRunner {
     ) {
         // The future is boxed, so that an open connection does not keep the memory that opening
         // needed.
-        let opening = Box::pin(timeout(
-            self.context.limits.first_request_timeout,
-            self.open(client, peer, route),
-        ));
         let mut opened = tokio::select! {
-            opened = opening => opened.inspect_err(|_| self.context.events.first_request_timed_out()),
+            opened = Box::pin(self.open(client, peer, route)) => opened,
             () = poll_fn(|cx| registration.poll_drain_request(cx)) => return,
         };
         // These are borrowed, because moving them out would make them take room in the task twice.
-        let Ok(Some((connection, client, broker))) = &mut opened else {
+        let Some((connection, client, broker)) = &mut opened else {
             return;
         };
         poll_fn(|cx| {
@@ -69,7 +72,7 @@ impl ConnectionRunner {
         if connection.state() == SessionState::Borrowed {
             // The client stays connected meanwhile, so that its next attempt finds its node known.
             Box::pin(async {
-                if let Ok(Some((_connection, _client, broker))) = opened {
+                if let Some((_connection, _client, broker)) = opened {
                     self.dialer.learn_nodes(broker).await;
                 }
             })
@@ -77,6 +80,7 @@ impl ConnectionRunner {
         }
     }
 
+    /// Takes a client from its handshake to its broker connection, within `first_request_timeout`.
     async fn open(
         &self,
         client: std::net::TcpStream,
@@ -84,6 +88,21 @@ impl ConnectionRunner {
         route: Route,
     ) -> Option<(Connection, Stream, Stream)> {
         let client = TcpStream::from_std(client).ok()?;
+        let deadline = Instant::now() + self.context.limits.first_request_timeout;
+        let late = |_: &Elapsed| self.context.events.first_request_timed_out();
+        let accepted = timeout_at(deadline, self.handshaker.receive(client, peer, route)).await;
+        let mut accepted = accepted.inspect_err(late).ok()??;
+        if accepted.wants_echo {
+            let _ = echo(&mut accepted.stream).await;
+            return None;
+        }
+        timeout_at(deadline, self.connect(accepted))
+            .await
+            .inspect_err(late)
+            .ok()?
+    }
+
+    async fn connect(&self, accepted: AcceptedClient) -> Option<(Connection, Stream, Stream)> {
         let AcceptedClient {
             stream: mut client,
             peer,
@@ -91,7 +110,9 @@ impl ConnectionRunner {
             principal,
             identity,
             source_registration,
-        } = self.handshaker.receive(client, peer, route).await?;
+            balanced,
+            ..
+        } = accepted;
         let wanted = match route {
             Route::Node(node) => Some(node),
             Route::Bootstrap => None,
@@ -110,6 +131,8 @@ impl ConnectionRunner {
             request_flow: RequestFlow::Open,
             broker_ended: false,
             client_write_failed: false,
+            is_host_lost: false,
+            balanced,
             drain_requested_at: None,
             has_half_closed: false,
             last_progress: self.context.clock.now(),
@@ -153,5 +176,14 @@ impl ConnectionRunner {
         connection.unanswered_upstream = Some(upstream);
         connection.last_progress = self.context.clock.now();
         Some((connection, client, broker))
+    }
+}
+
+/// Answers a proxy that watches its own address, until that proxy leaves.
+async fn echo(stream: &mut Stream) -> io::Result<()> {
+    let mut ping = ECHO_GREETING;
+    loop {
+        within(ECHO_TIMEOUT, stream.read_exact(&mut ping)).await?;
+        within(ECHO_TIMEOUT, stream.write_all(&ECHO_GREETING)).await?;
     }
 }

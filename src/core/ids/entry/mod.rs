@@ -2,16 +2,20 @@
 
 mod replication;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::takeovers::{TakeoverHistory, is_same_instance};
 use super::{Holder, Transaction};
-use crate::abort::{AbortCandidate, AbortProgress, DryRun, TransactionKey};
+use crate::abort::{AbortCandidate, AbortProgress, DryRun, TransactionKey, TriggerTerms};
 use crate::base::{Identity, Moment, Producer, TransactionalId};
-use crate::liveness::{ClientConnection, ClientLease, Evidence, InFlightRequests};
+use crate::liveness::{ClientConnection, ClientLease, InFlightRequests};
 use crate::peers::message::{Proposal, Release};
 use crate::peers::{AbortLock, ReplicaId};
-use crate::policy::{MatchedRule, Trigger};
+use crate::policy::MatchedRule;
+
+/// The same moment is dated a little differently each time that another replica reports it.
+const REPLICATION_LEEWAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub struct IdEntry {
@@ -112,13 +116,6 @@ impl IdEntry {
         self.takeovers.get_or_insert_default()
     }
 
-    /// What the holder's connections say about one trigger.
-    pub fn evidence(&self, trigger: Trigger, threshold: Duration, now: Moment) -> Option<Evidence> {
-        self.holder()?
-            .liveness()
-            .evidence(trigger, threshold, &self.in_flight, now)
-    }
-
     /// Makes `producer` the holder, now that the broker has accepted it on `connection`. Gives
     /// `None` if a later epoch is already known, because responses on different connections
     /// come in any order.
@@ -152,7 +149,8 @@ impl IdEntry {
                 return self.holder_mut();
             }
         }
-        let holder = self.replace_holder(id, producer, connection.client().clone(), rule(), now);
+        let client = connection.client().clone();
+        let holder = self.replace_holder(id, producer, origin, client, rule(), now);
         if origin == EpochSource::Started {
             holder.note_started();
         }
@@ -163,25 +161,29 @@ impl IdEntry {
         &mut self,
         id: &TransactionalId,
         producer: Producer,
+        origin: EpochSource,
         client: ClientLease,
         rule: MatchedRule,
         now: Moment,
     ) -> &mut Holder {
-        let first_seen = self.remove_holder(client.identity()).unwrap_or(now);
+        let mut former = self.holder.take();
+        let first_seen = self.note_succession(former.as_deref(), client.identity());
+        let mut holder = Holder::new(id, producer, client, rule, first_seen.unwrap_or(now), now);
+        if let (Some(former), EpochSource::Started) = (&mut former, origin) {
+            holder.liveness_mut().succeed(former.liveness_mut());
+        }
         // The sweep may be waiting on a connection of the old holder, so the new holder gets a new
         // watch.
         (self.is_watched, self.generation) = (false, self.generation.wrapping_add(1));
-        self.holder.insert(Box::new(Holder::new(
-            id, producer, client, rule, first_seen, now,
-        )))
+        self.holder.insert(Box::new(holder))
     }
 
     /// Gives when the instance of `successor` first held the id, if it has held it before.
-    fn remove_holder(&mut self, successor: &Identity) -> Option<Moment> {
+    fn note_succession(&mut self, former: Option<&Holder>, successor: &Identity) -> Option<Moment> {
         if let Some(takeovers) = &mut self.takeovers {
             takeovers.note_new_holder();
         }
-        if let Some(former) = self.holder.take() {
+        if let Some(former) = former {
             if is_same_instance(former.identity(), successor) {
                 return Some(former.first_seen());
             }
@@ -236,6 +238,31 @@ impl IdEntry {
         Some(TransactionKey {
             generation: self.generation,
             serial: self.transaction()?.serial(),
+        })
+    }
+
+    /// The holder's open transaction as a candidate, whose trigger's clock started at `since`.
+    pub fn candidate(
+        &self,
+        id: &TransactionalId,
+        terms: TriggerTerms,
+        since: Moment,
+        now: Moment,
+    ) -> Option<AbortCandidate> {
+        let holder = self.holder()?;
+        Some(AbortCandidate {
+            id: id.clone(),
+            producer: holder.producer(),
+            client: holder.identity().clone(),
+            rule: Arc::clone(&holder.rule().rule),
+            policy: holder.rule().policy,
+            terms,
+            since,
+            is_host_lost: false,
+            key: self.transaction_key()?,
+            opened_at: self.transaction()?.opened_at(),
+            raised_at: now,
+            leeway: REPLICATION_LEEWAY * holder.liveness().in_group().into(),
         })
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::mem;
 use std::sync::Arc;
 
-use super::IdEntry;
+use super::{EpochSource, IdEntry};
 use crate::base::{Moment, TransactionalId};
 use crate::ids::holder::Succession;
 use crate::ids::takeovers::longest_pause;
@@ -68,6 +68,9 @@ impl IdEntry {
                 let holder = self.replace_holder(
                     &update.id,
                     update.producer,
+                    update
+                        .started_as
+                        .map_or(EpochSource::Running, |_| EpochSource::Started),
                     client,
                     rule,
                     update.since.at(now),

@@ -22,7 +22,8 @@ impl Holder {
     /// A digest of what this replica has seen of the holder. It is zero if this replica has seen
     /// nothing.
     pub(in crate::ids) fn digest(&self, now: Moment) -> u64 {
-        self.liveness.digest(self.last_local_restart, now)
+        self.liveness
+            .digest(self.last_local_restart, self.transaction.is_some(), now)
     }
 
     /// `with_rule` adds the abort terms under which the transaction opened.

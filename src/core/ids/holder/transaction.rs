@@ -19,8 +19,6 @@ pub struct Transaction {
     /// The coordinator says that the transaction is over. It is then neither shown nor exported as
     /// open.
     pub(super) is_over: bool,
-    /// When an abort for the `disconnected` trigger was last called off.
-    disconnect_dismissed_at: Moment,
     /// The `near_timeout` finding has been considered.
     was_near_timeout: bool,
     serial: u32,
@@ -36,7 +34,6 @@ impl Transaction {
             restarted_at: now,
             touched_at: now,
             is_over: false,
-            disconnect_dismissed_at: Moment::START,
             was_near_timeout: false,
             serial,
             abort: AbortState::default(),
@@ -75,24 +72,21 @@ impl Transaction {
     /// The earliest that this trigger's clock can have started, whatever the producer's connections
     /// say.
     pub fn earliest_clock(&self, trigger: Trigger) -> Moment {
-        let unchanged_since = self.abort.unchanged_since(trigger).unwrap_or_default();
-        let earliest = self.restarted_at.max(unchanged_since);
-        match trigger {
-            Trigger::Open => earliest,
-            Trigger::Disconnected => earliest
-                .max(self.touched_at)
-                .max(self.disconnect_dismissed_at),
-            Trigger::Silent | Trigger::NoWrites => earliest.max(self.touched_at),
-        }
+        let own = match trigger {
+            Trigger::Open => self.opened_at,
+            Trigger::Disconnected | Trigger::Silent | Trigger::NoWrites => self.touched_at,
+        };
+        own.max(self.abort.unchanged_since(trigger).unwrap_or_default())
+    }
+
+    /// When trouble with the coordinator last restarted every trigger's clock.
+    pub fn restarted_at(&self) -> Moment {
+        self.restarted_at
     }
 
     /// Restarts every trigger's clock on this replica.
     pub fn restart_clocks(&mut self, now: Moment) {
         self.restarted_at = now;
-    }
-
-    pub fn restart_disconnected_clock(&mut self, now: Moment) {
-        self.disconnect_dismissed_at = now;
     }
 
     pub fn was_near_timeout(&self) -> bool {

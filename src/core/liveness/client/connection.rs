@@ -4,12 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::BETWEEN_CONNECTIONS;
-use crate::base::{CloseCause, Identity, Library, Moment, RequestOutcome};
+use super::Unclaimed;
+use crate::base::{CloseCause, Identity, Library, Moment, RequestOutcome, TransactionalId};
 use crate::liveness::{ClientLease, ConnectionState};
-
-/// A client whose connections were cut may take this long to come back.
-const AFTER_A_CUT: Duration = Duration::from_secs(60);
 
 /// A connection under the identity that its requests give. A login or a new client id makes a new
 /// one of these for the same [`ConnectionState`]. Clones are cheap, and stand for the same
@@ -23,9 +20,17 @@ struct Inner {
     client: ClientLease,
     /// The connection has carried a request that is no lookup.
     has_worked: AtomicBool,
-    /// The connection has carried a request inside a transaction.
-    has_written: AtomicBool,
-    has_carried_heartbeat: AtomicBool,
+    /// The connection has shown whose it is, by such a request or by a telemetry push.
+    is_claimed: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// Metadata for topics that the client names, and so uses.
+    NamedTopics,
+    /// Metadata for the whole cluster, which no error in one topic causes.
+    AllTopics,
+    Other,
 }
 
 /// A lookup that is with a broker.
@@ -33,33 +38,23 @@ struct Inner {
 #[must_use]
 pub struct InFlightLookup {
     connection: ClientConnection,
-    is_metadata: bool,
+    lookup: Lookup,
 }
 
 impl ClientConnection {
     /// Counts a connection under the client's identity, until it changes identity or closes.
     pub fn new(state: Arc<ConnectionState>, client: ClientLease, now: Moment) -> Self {
-        let is_first = client.open.fetch_add(1, Ordering::AcqRel) == 0;
-        let is_past = |at: Moment, wait: Duration| at == Moment::START || now.since(at) > wait;
-        let is_alone = is_first
-            && is_past(client.last_close.local(), BETWEEN_CONNECTIONS)
-            && is_past(client.last_cut.local(), AFTER_A_CUT);
-        if is_alone {
-            client.present_since.advance(now);
-        }
+        client.open.fetch_add(1, Ordering::AcqRel);
         if state.is_bootstrap() {
-            if is_alone {
-                client.bootstraps.store(0, Ordering::Release);
-            }
-            client.bootstraps.fetch_add(1, Ordering::AcqRel);
             client.last_bootstrap.advance(now);
         }
+        let last_bootstrap = client.last_bootstrap.get();
+        client.unclaimed.lock().insert(&state, last_bootstrap, now);
         Self(Arc::new(Inner {
             state,
             client,
             has_worked: AtomicBool::new(false),
-            has_written: AtomicBool::new(false),
-            has_carried_heartbeat: AtomicBool::new(false),
+            is_claimed: AtomicBool::new(false),
         }))
     }
 
@@ -77,7 +72,8 @@ impl ClientConnection {
 
     pub fn library(&self) -> Library {
         let named = self.state().library();
-        named.unwrap_or_else(|| self.client().library_without_api_versions())
+        let named = named.unwrap_or_else(|| self.client().library_without_api_versions());
+        named.or_named_by(&self.identity().client_id)
     }
 
     pub fn is_open(&self) -> bool {
@@ -104,17 +100,33 @@ impl ClientConnection {
 
     /// Notes a lookup as a sign of life, whether or not it is forwarded.
     pub fn note_lookup(&self, now: Moment) {
-        *self.client().last_lookup_on.lock() = Arc::downgrade(self.state());
         self.client().last_lookup.advance(now);
+        self.edit_unclaimed(|connection| connection.last_lookup = now);
+    }
+
+    /// Notes a FindCoordinator for a transactional id.
+    pub fn note_asked_for(&self, id: &[u8], now: Moment) {
+        self.note_lookup(now);
+        self.edit_unclaimed(|connection| {
+            connection.asked_for = Some((TransactionalId::from_bytes(id), now))
+        });
+    }
+
+    fn edit_unclaimed(&self, edit: impl FnOnce(&mut Unclaimed)) {
+        if !self.is_claimed()
+            && let Some(connection) = self.client().unclaimed.lock().get_mut(self.state())
+        {
+            edit(connection);
+        }
     }
 
     /// Notes that a lookup is forwarded.
-    pub fn begin_lookup(&self, is_metadata: bool, now: Moment) -> InFlightLookup {
+    pub fn begin_lookup(&self, lookup: Lookup, now: Moment) -> InFlightLookup {
         self.client().lookups.begin(now);
         self.note_lookup(now);
         InFlightLookup {
             connection: self.clone(),
-            is_metadata,
+            lookup,
         }
     }
 
@@ -123,22 +135,38 @@ impl ClientConnection {
         if !self.0.has_worked.load(Ordering::Acquire) && self.is_open() {
             self.0.has_worked.store(true, Ordering::Release);
             self.client().working.fetch_add(1, Ordering::AcqRel);
+            self.claim();
         }
     }
 
-    pub fn note_txn_request(&self) {
-        self.0.has_written.store(true, Ordering::Release);
+    /// Notes an InitProducerId of a producer that has no producer id yet.
+    pub fn note_new_producer(&self, now: Moment) {
+        self.client().last_new_producer.advance(now);
+    }
+
+    /// Notes that the connection has shown whose it is. Its lookups are then no sign that another
+    /// producer is coming back.
+    pub fn claim(&self) {
+        if !self.0.is_claimed.swap(true, Ordering::AcqRel) {
+            self.client().unclaimed.lock().remove(self.state());
+        }
+    }
+
+    fn is_claimed(&self) -> bool {
+        self.0.is_claimed.load(Ordering::Acquire)
     }
 
     /// Notes that a broker has told the client to hold back. kafka-python then backs its timer off
     /// for longer than that, so the client must show its heartbeat again.
     pub fn note_throttle(&self, until: Moment) {
         self.client().last_disturbance.advance(until);
+        self.state().note_throttle(until);
     }
 
     /// Notes that the connection goes on under another client id or principal.
-    pub fn leave_identity(&self, now: Moment) {
-        self.remove_from_client(CloseCause::ByProxy, now);
+    pub fn leave_identity(&self) {
+        self.claim();
+        self.remove_from_client();
     }
 
     /// Only the first call for a connection counts.
@@ -146,35 +174,42 @@ impl ClientConnection {
         if !self.state().close(cause, now) {
             return;
         }
-        // A Fetch is meant to wait, so a consumer that closes during one says nothing about the
-        // cluster.
-        let is_consumer = self.0.has_worked.load(Ordering::Acquire)
-            && !self.0.has_written.load(Ordering::Acquire);
-        if cause != CloseCause::ByClient && !(cause == CloseCause::AfterWait && is_consumer) {
-            self.client().last_cut.advance(now);
+        let (client, is_cut) = (self.client(), cause != CloseCause::ByClient);
+        if let Some(producer) = self.state().producer().filter(|_| is_cut) {
+            producer.last_failure.advance(now);
         }
-        self.remove_from_client(cause, now);
+        let unclaimed = &mut *client.unclaimed.lock();
+        if let Some(connection) = unclaimed.remove(self.state()) {
+            if is_cut {
+                client.last_cut.advance(now);
+                client.last_failed_arrival.advance(connection.opened_at);
+            }
+            unclaimed.keep_closed(connection);
+        }
+        client.last_close.advance(now);
+        self.remove_from_client();
     }
 
-    fn remove_from_client(&self, cause: CloseCause, now: Moment) {
-        let client = self.client();
-        client.last_close.advance(now);
-        if cause != CloseCause::ByClient {
-            client.last_doubtful_close.advance(now);
-        }
-        if self.0.has_carried_heartbeat.load(Ordering::Acquire) {
-            client.last_heartbeat_close.advance(now);
-            client.note_heartbeat_close(now);
-        }
-        let had_worked = self.0.has_worked.swap(false, Ordering::AcqRel);
+    fn remove_from_client(&self) {
+        let (client, had_worked) = (
+            self.client(),
+            self.0.has_worked.swap(false, Ordering::AcqRel),
+        );
         client
             .working
             .fetch_sub(had_worked.into(), Ordering::AcqRel);
         client.open.fetch_sub(1, Ordering::AcqRel);
     }
 
+    /// Notes that a topic which the client uses has no leader.
+    fn note_leaderless(&self, now: Moment) {
+        match self.state().producer() {
+            Some(producer) => producer.writes.note_hindrance(now),
+            None => self.client().last_leaderless.advance(now),
+        }
+    }
+
     fn note_heartbeat(&self, now: Moment) {
-        self.0.has_carried_heartbeat.store(true, Ordering::Release);
         if let Some(producer) = self.state().producer() {
             producer.note_own_heartbeat(now);
             producer.unexported_beat.advance(now);
@@ -185,17 +220,20 @@ impl ClientConnection {
 }
 
 impl InFlightLookup {
-    /// Metadata that lacks a topic or a leader is no heartbeat, because clients ask again until
-    /// they have it.
-    pub fn on_response(self, outcome: RequestOutcome, throttle: Duration, now: Moment) {
-        let client = self.connection.client();
-        match outcome {
-            _ if !self.is_metadata || !self.connection.is_open() => {}
-            RequestOutcome::Accepted(_) => self.connection.note_heartbeat(now),
-            RequestOutcome::Refused => client.last_disturbance.advance(now),
-            _ => {
+    /// Metadata that lacks a named topic or its leader is no heartbeat, because clients ask again
+    /// until they have it. `outcome` is `None` for a response that was too long to read.
+    pub fn on_response(self, outcome: Option<RequestOutcome>, throttle: Duration, now: Moment) {
+        let (connection, client) = (&self.connection, self.connection.client());
+        match (self.lookup, outcome) {
+            _ if !connection.is_open() => {}
+            (Lookup::Other, _) | (Lookup::NamedTopics, None) => {}
+            (Lookup::AllTopics, _) | (_, Some(RequestOutcome::Accepted(_))) => {
+                connection.note_heartbeat(now)
+            }
+            (_, Some(RequestOutcome::Refused)) => client.last_disturbance.advance(now),
+            (_, Some(_)) => {
                 client.last_disturbance.advance(now);
-                client.last_leaderless.advance(now);
+                connection.note_leaderless(now);
             }
         }
         client.lookups.end(throttle, now);

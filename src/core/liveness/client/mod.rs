@@ -6,30 +6,22 @@
 
 mod connection;
 mod replication;
+mod unclaimed;
 
 use std::iter::once;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
-pub use connection::{ClientConnection, InFlightLookup};
+pub use connection::{ClientConnection, InFlightLookup, Lookup};
 use parking_lot::Mutex;
 use replication::ReplicaShare;
+pub(super) use unclaimed::Unclaimed;
+use unclaimed::UnclaimedConnections;
 
 use super::waits::BrokerWaits;
 use super::{ClientLease, ConnectionState, ProducerActivity};
 use crate::base::{AtomicMoment, Identity, Library, Moment, ReplicatedMoment};
 use crate::peers::ReplicaId;
-
-/// Two connections' tasks can run in either order, so a lookup that a close caused may be noted
-/// this much before the close.
-const REORDERING: Duration = Duration::from_millis(250);
-/// A client may close its bootstrap connection this long before it opens its next connection.
-const BETWEEN_CONNECTIONS: Duration = Duration::from_millis(250);
-/// Stands for the unknown number of clients that bootstrapped before the proxy started.
-const UNCOUNTED: usize = usize::MAX / 2;
-/// Closes this near each other are the end of one process.
-const TOGETHER: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct ClientActivity {
@@ -47,38 +39,32 @@ pub struct ClientActivity {
     /// The last Metadata response that lacked a topic or a leader, or the end of the last
     /// throttle. A client changes the pace of its Metadata requests after either.
     pub(super) last_disturbance: ReplicatedMoment,
-    /// The last Metadata response that lacked a leader, which is the cluster's fault.
+    /// The last Metadata response that lacked a leader for a named topic, on a connection that is
+    /// no producer's own.
     pub(super) last_leaderless: ReplicatedMoment,
     pub(super) last_close: ReplicatedMoment,
-    /// The last close that was not plainly the client's. A connection's change of identity counts
-    /// as one.
-    pub(super) last_doubtful_close: ReplicatedMoment,
-    /// The last doubtful close that really ended a connection.
+    /// When an unclaimed connection was last closed by anything but its client.
     pub(super) last_cut: ReplicatedMoment,
-    last_lookup_on: Mutex<Weak<ConnectionState>>,
+    /// When the newest of those connections had opened.
+    pub(super) last_failed_arrival: ReplicatedMoment,
+    pub(super) last_bootstrap: ReplicatedMoment,
+    /// The last InitProducerId of a producer that had no producer id yet.
+    pub(super) last_new_producer: ReplicatedMoment,
+    pub(super) unclaimed: Mutex<UnclaimedConnections>,
     /// Whether an ApiVersions request has named franz-go.
     has_franz_go: AtomicBool,
     /// Whether an ApiVersions request has named a library that the proxy does not know.
     has_unknown_library: AtomicBool,
     /// The library name and version that were last given.
     software: Mutex<Option<Arc<str>>>,
-    /// The last two closes of connections that had carried a heartbeat. Closes that came together
-    /// count as the first of them.
-    heartbeat_closes: Mutex<[Moment; 2]>,
-    /// The producer that last started with this identity. It is credited with every heartbeat.
+    /// The producer that last started with this identity, if the client id holds its
+    /// transactional id. It is credited with Metadata on any connection.
     newest_producer: Mutex<Weak<ProducerActivity>>,
     open: AtomicU32,
     /// How many of the open connections have carried more than lookups.
     working: AtomicU32,
-    /// Connections to the bootstrap address, since the last one that found every other client
-    /// gone.
-    bootstraps: AtomicUsize,
-    last_bootstrap: AtomicMoment,
-    /// The last connection of any kind that found every other connection gone.
-    present_since: AtomicMoment,
     /// The last heartbeat, until it has been exported to the other replicas.
     unexported_beat: AtomicMoment,
-    last_heartbeat_close: AtomicMoment,
     /// A producer with this identity has held a transactional id.
     has_held: AtomicBool,
     /// A digest of the last export.
@@ -103,21 +89,18 @@ impl ClientActivity {
             last_disturbance: ReplicatedMoment::default(),
             last_leaderless: ReplicatedMoment::default(),
             last_close: ReplicatedMoment::default(),
-            last_doubtful_close: ReplicatedMoment::default(),
             last_cut: ReplicatedMoment::default(),
-            last_lookup_on: Mutex::default(),
+            last_failed_arrival: ReplicatedMoment::default(),
+            last_bootstrap: ReplicatedMoment::default(),
+            last_new_producer: ReplicatedMoment::default(),
+            unclaimed: Mutex::default(),
             has_franz_go: AtomicBool::new(false),
             has_unknown_library: AtomicBool::new(false),
             software: Mutex::default(),
-            heartbeat_closes: Mutex::default(),
             newest_producer: Mutex::default(),
             open: AtomicU32::new(0),
             working: AtomicU32::new(0),
-            bootstraps: AtomicUsize::new(UNCOUNTED),
-            last_bootstrap: AtomicMoment::default(),
-            present_since: AtomicMoment::default(),
             unexported_beat: AtomicMoment::default(),
-            last_heartbeat_close: AtomicMoment::default(),
             has_held: AtomicBool::new(false),
             exported: AtomicU64::new(0),
             remote_shares: Mutex::default(),
@@ -160,20 +143,6 @@ impl ClientActivity {
         own.or_else(|| self.before_login.as_ref()?.software())
     }
 
-    /// Whether a lookup came after `close`, or so shortly before it that the close may have caused
-    /// it.
-    pub(super) fn looked_up_after(&self, close: Moment) -> bool {
-        let last = self.last_lookup.get();
-        let sender_stays = || {
-            if last > self.last_lookup.local() {
-                return self.is_connected();
-            }
-            let sender = self.last_lookup_on.lock().upgrade();
-            sender.is_some_and(|connection| connection.is_open())
-        };
-        last > close || close.since(last) < REORDERING && sender_stays()
-    }
-
     pub(super) fn is_connected(&self) -> bool {
         self.shares().iter().any(|share| share.open > 0)
     }
@@ -188,19 +157,8 @@ impl ClientActivity {
         working.sum::<usize>() > open
     }
 
-    /// When a connection that had carried a heartbeat last closed. If all of the producer's own
-    /// connections closed at `gone_at`, the closes that came with theirs do not count.
-    pub(super) fn heartbeat_lost_at(&self, gone_at: Option<Moment>) -> Moment {
-        let [earlier, last] = *self.heartbeat_closes.lock();
-        let is_together = |at: Moment| at.since(last).max(last.since(at)) < TOGETHER;
-        match gone_at.is_some_and(is_together) {
-            true => earlier,
-            false => last,
-        }
-    }
-
-    pub(super) fn note_new_holder(&self, producer: &Arc<ProducerActivity>) {
-        *self.newest_producer.lock() = Arc::downgrade(producer);
+    pub(super) fn note_new_holder(&self, credited: Option<&Arc<ProducerActivity>>) {
+        *self.newest_producer.lock() = credited.map_or_else(Weak::new, Arc::downgrade);
         for client in self.and_before_login() {
             client.has_held.store(true, Ordering::Release);
         }
@@ -217,13 +175,6 @@ impl ClientActivity {
     fn note_heartbeat(&self, at: Moment) {
         if let Some(newest) = self.newest_producer.lock().upgrade() {
             newest.note_identity_heartbeat(at);
-        }
-    }
-
-    fn note_heartbeat_close(&self, at: Moment) {
-        let closes = &mut *self.heartbeat_closes.lock();
-        if at.since(closes[1]) >= TOGETHER {
-            *closes = [closes[1], at];
         }
     }
 }

@@ -1,22 +1,43 @@
 //! For each abort trigger: since when a producer has met it, and any reason to doubt that.
-//!
-//! A producer is never blamed for a broker's trouble, so each trigger's clock restarts after such
-//! trouble.
 
 use std::time::Duration;
 
 use super::ProducerLiveness;
 use crate::abort::SkipReason;
-use crate::base::{CloseCause, Moment};
-use crate::liveness::InFlightRequests;
+use crate::base::{CloseCause, Library, Moment, TransactionalId};
+use crate::liveness::{BalancerHealth, InFlightRequests};
 use crate::policy::Trigger;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
-    /// When the trigger's clock started.
+    /// When the trigger's clock started, by the producer's own doing.
     pub since: Moment,
+    /// When the cluster last kept the producer from making progress. That restarts the clock.
+    pub hindered_at: Moment,
+    /// The evidence is that the producer's host cannot be reached.
+    pub is_host_lost: bool,
     /// Why the transaction must not be aborted on this evidence, however long the clock runs.
     pub doubt: Option<SkipReason>,
+}
+
+impl Evidence {
+    fn new(since: Moment, doubt: Option<SkipReason>) -> Self {
+        Self {
+            since,
+            hindered_at: Moment::START,
+            is_host_lost: false,
+            doubt,
+        }
+    }
+}
+
+/// What is known besides the producer's own connections.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub id: &'a TransactionalId,
+    pub in_flight: &'a InFlightRequests,
+    pub balancer: &'a BalancerHealth,
+    pub now: Moment,
 }
 
 impl ProducerLiveness {
@@ -25,61 +46,198 @@ impl ProducerLiveness {
         &self,
         trigger: Trigger,
         threshold: Duration,
-        in_flight: &InFlightRequests,
-        now: Moment,
+        around: Surroundings<'_>,
     ) -> Option<Evidence> {
+        let Surroundings {
+            id,
+            in_flight,
+            balancer,
+            now,
+        } = around;
         let waits_for_broker = || {
             in_flight.may_end_transaction()
                 || !in_flight.txn_requests().is_empty() && !self.is_in_mid_request(in_flight)
         };
-        let (since, doubt) = match trigger {
-            Trigger::Disconnected if !in_flight.is_empty() || self.is_connected() => return None,
-            Trigger::Disconnected => match self.gone_at() {
-                Ok(at) => (at, None),
-                Err(doubt) => (self.client.last_close.get(), Some(doubt)),
+        let mut evidence = match trigger {
+            Trigger::Disconnected
+                if !in_flight.is_empty() || self.any_open_connection().is_some() =>
+            {
+                return None;
+            }
+            Trigger::Disconnected => match self.gone_at(id, balancer) {
+                Ok(at) => Evidence::new(at, None),
+                Err(doubt) => Evidence::new(self.last_close(), Some(doubt)),
             },
             Trigger::Silent | Trigger::NoWrites if waits_for_broker() => return None,
-            Trigger::Silent => (
-                self.last_sign_of_life(in_flight, now),
-                self.check_heartbeat(threshold).err(),
-            ),
+            Trigger::Silent => self.silence(threshold, around),
             Trigger::NoWrites => {
-                let since = self
-                    .last_write(in_flight, now)
-                    .max(self.last_hindrance(in_flight, now));
-                let has_recovered = self.last_fault() <= self.last_work();
-                (since, (!has_recovered).then_some(SkipReason::BrokerTrouble))
+                let has_recovered = self.last_fault(balancer) <= self.last_work();
+                Evidence::new(
+                    self.last_write(in_flight, now),
+                    (!has_recovered).then_some(SkipReason::BrokerTrouble),
+                )
             }
             Trigger::Open if in_flight.may_end_transaction() => return None,
-            Trigger::Open => (self.last_hindrance(in_flight, now), None),
+            Trigger::Open => Evidence::new(Moment::START, None),
         };
-        let doubt = self.blind_spot(trigger).or(doubt);
-        Some(Evidence { since, doubt })
+        if matches!(trigger, Trigger::NoWrites | Trigger::Open) {
+            evidence.hindered_at = self.last_hindrance(around);
+        }
+        if trigger != Trigger::Disconnected
+            && balancer.is_down_since(self.last_own_sign(in_flight, now))
+        {
+            evidence.doubt = Some(SkipReason::BalancerLost);
+        }
+        evidence.doubt = self.blind_spot(trigger).or(evidence.doubt);
+        Some(evidence)
     }
 
     /// When the producer was last connected. Gives `None` if it is connected, or may well be alive.
-    pub fn absent_since(&self) -> Option<Moment> {
-        if self.is_connected() {
+    pub fn absent_since(&self, id: &TransactionalId, balancer: &BalancerHealth) -> Option<Moment> {
+        if self.any_open_connection().is_some() {
             return None;
         }
-        match self.gone_at() {
+        match self.gone_at(id, balancer) {
             Ok(at) => Some(at),
-            Err(SkipReason::MayBeIdleReaping | SkipReason::LookAlike) => None,
+            Err(
+                SkipReason::MayBeIdleReaping | SkipReason::LookAlike | SkipReason::BalancerLost,
+            ) => None,
             Err(_) if self.client.is_connected() => None,
             Err(_) => Some(self.client.latest(|client| client.last_close.get())),
         }
     }
 
-    /// The end of a throttle counts, so the result can lie in the future.
+    /// The last sign of life that may be the producer's. The end of a throttle counts, so the
+    /// result can lie in the future.
     pub fn last_sign_of_life(&self, in_flight: &InFlightRequests, now: Moment) -> Moment {
         let lookups = self
             .client
             .latest(|client| client.lookups.last_busy(now).max(client.last_lookup.get()));
-        let own = self
-            .connections
-            .iter()
-            .map(|connection| connection.last_sign_of_life(now));
-        own.fold(lookups.max(self.last_write(in_flight, now)), Moment::max)
+        lookups.max(self.last_own_sign(in_flight, now))
+    }
+
+    /// The same, without the lookups that a neighbour may have made.
+    fn last_own_sign(&self, in_flight: &InFlightRequests, now: Moment) -> Moment {
+        let connections = self.connections.iter().chain(self.pushes.connections());
+        let signs = connections.map(|connection| connection.last_sign_of_life(now));
+        signs.fold(
+            self.last_write(in_flight, now).max(self.pushes.last()),
+            Moment::max,
+        )
+    }
+
+    /// The evidence for `silent`: a lost host, telemetry pushes that have stopped, or Metadata
+    /// requests that have stopped.
+    fn silence(&self, threshold: Duration, around: Surroundings<'_>) -> Evidence {
+        let Surroundings {
+            id,
+            in_flight,
+            balancer,
+            now,
+        } = around;
+        let own = self.last_own_sign(in_flight, now);
+        let any = self.last_sign_of_life(in_flight, now);
+        let lost_at = self.lost_at(id, balancer);
+        if let Some(Ok(at)) = lost_at {
+            return Evidence {
+                is_host_lost: true,
+                ..Evidence::new(own.max(at), None)
+            };
+        }
+        let left_at = self
+            .departure(balancer)
+            .and_then(|departure| self.stayed_away(id, departure, balancer));
+        let has_left = left_at.is_ok();
+        // Java gives up pushing for a while if it has to move to a connection that then waits.
+        let is_java = self.library() == Library::Java;
+        if self.has_push_heartbeat(threshold, has_left) {
+            let since = if is_java { any } else { own };
+            return Evidence::new(since.max(self.last_return(left_at.ok())), None);
+        }
+        if self.has_metadata_heartbeat(threshold, has_left, balancer) {
+            return Evidence::new(any, None);
+        }
+        let doubt = lost_at
+            .and_then(Result::err)
+            .unwrap_or(SkipReason::NoHeartbeat);
+        // An application may poll for metadata and so be alive, but that must not keep a frozen
+        // neighbour from being reported.
+        Evidence::new(if self.is_alone() { any } else { own }, Some(doubt))
+    }
+
+    /// When a connection closed that may have been the producer's return, if one did.
+    fn last_return(&self, left_at: Option<Moment>) -> Moment {
+        left_at
+            .filter(|at| *at > self.last_close())
+            .unwrap_or_default()
+    }
+
+    /// Whether a healthy producer would have pushed telemetry again well within the threshold.
+    ///
+    /// A client whose push was lost with its connection may stay quiet for minutes, or for good. So
+    /// that connection must still be open, unless the producer `has_left` altogether. Java may
+    /// have sent the lost push on any of its connections.
+    fn has_push_heartbeat(&self, threshold: Duration, has_left: bool) -> bool {
+        let disturbed_at = match self.library() {
+            Library::Java if !has_left => self.client.latest(|client| client.last_close.get()),
+            _ => Moment::START,
+        };
+        (self.pushes.is_certain() || !self.has_rival)
+            && (has_left
+                || self
+                    .pushes
+                    .connections()
+                    .all(|connection| connection.is_open()))
+            && self.pushes.are_due_within(threshold, disturbed_at)
+    }
+
+    /// Whether the producer has sent Metadata on a timer since the last trouble. Trouble makes any
+    /// client ask for Metadata again and again, or stay away for a while.
+    fn has_metadata_heartbeat(
+        &self,
+        threshold: Duration,
+        has_left: bool,
+        balancer: &BalancerHealth,
+    ) -> bool {
+        let (client, activity, last_work) = (&self.client, &self.activity, self.last_work());
+        let has_timer = self.library().refreshes_metadata_on_a_timer();
+        // Replication lag can make Metadata that a write caused look like a timer's.
+        if self.in_group() && !has_timer {
+            return false;
+        }
+        let calm_since = self.last_fault(balancer).max(client.last_disturbance.get());
+        if activity
+            .own_heartbeats
+            .lock()
+            .is_steady(threshold, calm_since, last_work, has_timer)
+        {
+            return true;
+        }
+        // Another client of the same application may have had the client id, and have closed.
+        let calm_since = match has_left {
+            true => calm_since,
+            false => calm_since.max(client.last_close.get()),
+        };
+        self.has_own_client_id
+            && !self.has_rival
+            && self.is_alone()
+            && activity
+                .identity_heartbeats
+                .lock()
+                .is_steady(threshold, calm_since, last_work, has_timer)
+    }
+
+    /// Whether no other client is at work under the producer's identity.
+    fn is_alone(&self) -> bool {
+        !self.client.has_workers_besides(&self.connections)
+    }
+
+    fn last_close(&self) -> Moment {
+        let connections = self.connections.iter().chain(self.pushes.connections());
+        connections
+            .filter_map(|connection| Some(connection.closed()?.1))
+            .max()
+            .unwrap_or_default()
     }
 
     /// Says why the proxy may not see all that this trigger depends on.
@@ -96,59 +254,6 @@ impl ProducerLiveness {
             Trigger::Silent | Trigger::NoWrites => self.may_write_unseen(),
         };
         is_out_of_sight.then_some(SkipReason::ReplicaLost)
-    }
-
-    /// When the producer closed its last connection, if that shows that it has died.
-    fn gone_at(&self) -> Result<Moment, SkipReason> {
-        let gone_at = self.disconnected_at()?;
-        // A connection that has not logged in yet, or cannot, may be the producer coming back.
-        let anonymous = self.client.before_login.as_ref();
-        match anonymous.filter(|anonymous| anonymous.looked_up_after(gone_at)) {
-            Some(anonymous) if anonymous.is_connected() => Err(SkipReason::LookAlike),
-            Some(anonymous) if anonymous.last_cut.get() >= gone_at => {
-                Err(SkipReason::NotClosedByClient)
-            }
-            Some(anonymous) => Ok(gone_at.max(anonymous.last_close.get())),
-            None => Ok(gone_at),
-        }
-    }
-
-    fn disconnected_at(&self) -> Result<Moment, SkipReason> {
-        let has_no_connections = self.current_connections().next().is_none();
-        if !self.was_seen_at_coordinator() || self.has_untracked_connections || has_no_connections {
-            return Err(SkipReason::StartNotSeen);
-        }
-        let (mut closed_at, mut last_traffic) = (Moment::START, Moment::START);
-        for connection in self.current_connections() {
-            match connection.closed() {
-                Some((CloseCause::ByClient, at)) => closed_at = closed_at.max(at),
-                Some((CloseCause::AfterWait, _)) => return Err(SkipReason::RequestWaited),
-                Some((CloseCause::ByBroker | CloseCause::ByProxy, _)) | None => {
-                    return Err(SkipReason::NotClosedByClient);
-                }
-            }
-            last_traffic = last_traffic.max(connection.last_traffic());
-        }
-        let (client, idle_limit) = (&self.client, self.library().idle_limit());
-        if closed_at.since(last_traffic) >= idle_limit {
-            return Err(SkipReason::MayBeIdleReaping);
-        }
-        if !client.looked_up_after(closed_at) {
-            return Ok(closed_at);
-        }
-        // A Java producer whose connections drop comes back, asks for Metadata once, and then says
-        // nothing for minutes. So one sign of life counts for as long as its sender may be
-        // connected.
-        let left_at = client.last_close.get();
-        if client.is_connected() {
-            Err(SkipReason::LookAlike)
-        } else if client.last_doubtful_close.get() >= closed_at {
-            Err(SkipReason::NotClosedByClient)
-        } else if left_at.since(client.last_lookup.get()) >= idle_limit {
-            Err(SkipReason::MayBeIdleReaping)
-        } else {
-            Ok(left_at.max(closed_at))
-        }
     }
 
     fn last_write(&self, in_flight: &InFlightRequests, now: Moment) -> Moment {
@@ -169,67 +274,36 @@ impl ProducerLiveness {
             && !connections.any(|connection| connection.was_left_waiting())
     }
 
-    /// When a connection was last cut, or a write last failed.
-    fn last_fault(&self) -> Moment {
+    /// When a write last failed, or a connection was cut that may have been the producer's.
+    fn last_fault(&self, balancer: &BalancerHealth) -> Moment {
         let cut = self.client.latest(|client| client.last_cut.get());
-        cut.max(self.activity.last_failure.get())
-    }
-
-    /// When the cluster last kept the producer from making progress.
-    fn last_hindrance(&self, in_flight: &InFlightRequests, now: Moment) -> Moment {
-        let waited_until = match self.is_in_mid_request(in_flight) {
-            true => Moment::START,
-            false => now,
-        };
-        let writes = self.activity.writes.last_hindered(waited_until);
-        let lookups = self.client.latest(|client| {
-            client
-                .lookups
-                .last_hindered(now)
-                .max(client.last_leaderless.get())
-        });
-        writes.max(lookups).max(self.last_fault())
-    }
-
-    /// Checks that the producer has shown a heartbeat of its own since the last trouble. Trouble
-    /// makes any client ask for Metadata again and again, or stay away for a while.
-    fn check_heartbeat(&self, threshold: Duration) -> Result<(), SkipReason> {
-        let (client, activity) = (&self.client, &self.activity);
-        let (last_work, has_timer) = (
-            self.last_work(),
-            self.library().refreshes_metadata_on_a_timer(),
-        );
-        // Replication lag can make Metadata that a write caused look like a timer's.
-        if self.in_group() && !has_timer {
-            return Err(SkipReason::NoHeartbeat);
-        }
-        let calm_since = self.last_fault().max(client.last_disturbance.get());
-        if activity
-            .own_heartbeats
-            .lock()
-            .is_steady(threshold, calm_since, last_work, has_timer)
-        {
-            return Ok(());
-        }
         let closes = self
             .connections
             .iter()
-            .filter_map(|connection| Some(connection.closed()?.1));
-        let gone_at = closes.max().filter(|_| !self.is_connected());
-        let unbroken_since = calm_since.max(client.heartbeat_lost_at(gone_at));
-        if !activity.identity_heartbeats.lock().is_steady(
-            threshold,
-            unbroken_since,
-            last_work,
-            has_timer,
-        ) {
-            return Err(SkipReason::NoHeartbeat);
-        }
-        let is_alone =
-            self.has_unique_client_id || self.init_seen && !client.may_have_idle_neighbour();
-        if client.has_workers_besides(&self.connections) || !is_alone {
-            return Err(SkipReason::SharedHeartbeat);
-        }
-        Ok(())
+            .filter_map(|connection| connection.closed());
+        let by_balancer = closes.filter(|(cause, at)| {
+            *cause == CloseCause::ByClient && balancer.was_lost_within(*at, *at)
+        });
+        by_balancer
+            .map(|(_, at)| at)
+            .fold(cut.max(self.activity.last_failure.get()), Moment::max)
+    }
+
+    /// When the cluster last kept the producer from making progress.
+    fn last_hindrance(&self, around: Surroundings<'_>) -> Moment {
+        let waited_until = match self.is_in_mid_request(around.in_flight) {
+            true => Moment::START,
+            false => around.now,
+        };
+        let writes = self.activity.writes.last_hindered(waited_until);
+        let lookups = self
+            .client
+            .latest(|client| client.lookups.last_hindered(around.now));
+        // With a neighbour at work, a topic that was asked for may well be the neighbour's.
+        let leaderless = self.is_alone().then(|| self.client.last_leaderless.get());
+        writes
+            .max(lookups)
+            .max(leaderless.unwrap_or_default())
+            .max(self.last_fault(around.balancer))
     }
 }

@@ -1,12 +1,17 @@
 //! The connections and the signs of life of one producer.
 
+mod departure;
 mod evidence;
+mod pushes;
 mod replication;
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use evidence::Evidence;
+pub use evidence::Surroundings;
+pub use pushes::NextPush;
+use pushes::Pushes;
 
 use super::connection::Connections;
 use super::{ClientConnection, ClientLease, ConnectionState, ProducerActivity};
@@ -31,9 +36,12 @@ pub struct ProducerLiveness {
     /// The library that the producer's own connections named. A neighbour with the same identity
     /// may use another.
     library: Option<Library>,
-    /// The client id is Java's default, made from the transactional id. Only a rival for that id
-    /// shares it.
-    has_unique_client_id: bool,
+    /// The client id holds the transactional id, as Java's default does.
+    has_own_client_id: bool,
+    /// Another client with the same identity has wanted the id. Only what comes on the producer's
+    /// own connections is then its heartbeat.
+    has_rival: bool,
+    pushes: Pushes,
     /// A replica has seen the producer's InitProducerId.
     init_seen: bool,
     /// A replica has seen the producer end a transaction.
@@ -48,11 +56,12 @@ pub struct ProducerLiveness {
 
 impl ProducerLiveness {
     pub fn new(id: &TransactionalId, client: ClientLease) -> Self {
-        let activity = Arc::default();
-        client.note_new_holder(&activity);
+        let (activity, has_own_client_id) = (Arc::default(), holds(&client.identity.client_id, id));
+        client.note_new_holder(has_own_client_id.then_some(&activity));
         Self {
-            has_unique_client_id: client.identity.client_id.strip_prefix("producer-")
-                == Some(id.as_str()),
+            has_own_client_id,
+            has_rival: false,
+            pushes: Pushes::default(),
             client,
             activity,
             connections: Connections::new(),
@@ -74,7 +83,8 @@ impl ProducerLiveness {
         }
         let state = connection.state();
         let library = state.library().or(self.library);
-        self.library = Some(library.unwrap_or_else(|| self.client.library_without_api_versions()));
+        let library = library.unwrap_or_else(|| self.client.library_without_api_versions());
+        self.library = Some(library.or_named_by(&self.identity().client_id));
         let last_work = self.surely_worked_at();
         self.connections
             .retain(|connection| is_current(connection, last_work));
@@ -84,6 +94,38 @@ impl ProducerLiveness {
             state.set_producer(&self.activity);
             self.last_new_connection.advance(state.last_traffic());
         }
+    }
+
+    /// Takes over from the id's last holder, whose telemetry pushes may go on.
+    pub fn succeed(&mut self, former: &mut Self) {
+        self.pushes = mem::take(&mut former.pushes).for_successor();
+    }
+
+    /// Notes a telemetry push that names the producer's transactional id.
+    pub fn note_push(
+        &mut self,
+        connection: &ClientConnection,
+        client_key: u64,
+        next: NextPush,
+        now: Moment,
+    ) {
+        let is_own = self.has_connection(connection);
+        // Any other producer's connection is a zombie's, or a rival's.
+        let may_be_own = || self.is_same_kind(connection) && !connection.state().has_had_producer();
+        if is_own || may_be_own() {
+            self.has_rival |= !self
+                .pushes
+                .note(client_key, is_own, connection.state(), next, now);
+        }
+    }
+
+    /// Notes a new producer's InitProducerId for the same transactional id.
+    pub fn note_challenger(&mut self, connection: &ClientConnection) {
+        self.has_rival |= self.is_same_kind(connection) && !self.has_connection(connection);
+    }
+
+    fn is_same_kind(&self, connection: &ClientConnection) -> bool {
+        connection.identity() == self.identity() && connection.library() == self.library()
     }
 
     /// Notes that the broker has granted the InitProducerId that was forwarded at `sent_at`.
@@ -160,6 +202,12 @@ impl ProducerLiveness {
 
     pub fn is_connected(&self) -> bool {
         self.open_connections().next().is_some()
+    }
+
+    /// An open connection of the producer's own, or one on which it may have pushed telemetry.
+    pub fn any_open_connection(&self) -> Option<&Arc<ConnectionState>> {
+        let mut connections = self.connections.iter().chain(self.pushes.connections());
+        connections.find(|connection| connection.is_open())
     }
 
     pub fn is_connected_locally(&self) -> bool {
@@ -252,6 +300,20 @@ impl ProducerLiveness {
         }
         has_room
     }
+}
+
+/// Whether the transactional id is a whole word of the client id, or several.
+fn holds(client_id: &str, id: &TransactionalId) -> bool {
+    // These are defaults, which every client of a library shares.
+    let is_default = ["rdkafka", "sarama", "kgo", "kafkajs"].contains(&client_id)
+        || ["aiokafka-", "kafka-python-"]
+            .iter()
+            .any(|start| client_id.starts_with(start));
+    let is_whole = |(at, found): (usize, &str)| {
+        !client_id[..at].ends_with(char::is_alphanumeric)
+            && !client_id[at + found.len()..].starts_with(char::is_alphanumeric)
+    };
+    !is_default && client_id.match_indices(id.as_str()).any(is_whole)
 }
 
 fn is_current(connection: &ConnectionState, last_work: Moment) -> bool {

@@ -15,8 +15,9 @@ const MAX_LOST_REPLICAS: usize = 8;
 
 impl ProducerLiveness {
     /// A digest of what this replica has seen of the producer, with `last_restart` of its clocks.
-    /// It is zero if this replica has seen nothing.
-    pub fn digest(&self, last_restart: Moment, now: Moment) -> u64 {
+    /// It is zero if this replica has seen nothing. Telemetry pushes count only `in_transaction`,
+    /// so that an idle producer's cost the state topic nothing.
+    pub fn digest(&self, last_restart: Moment, in_transaction: bool, now: Moment) -> u64 {
         let activity = &self.activity;
         let moments = [
             activity.last_work.local(),
@@ -30,13 +31,23 @@ impl ProducerLiveness {
             .iter()
             .filter(|connection| connection.is_local())
             .peekable();
-        if local.peek().is_none() && moments.iter().all(|at| *at == Moment::START) {
+        let mut hasher = DefaultHasher::new();
+        let has_pushed = in_transaction && self.pushes.digest(&mut hasher, now);
+        if !has_pushed
+            && !self.has_rival
+            && local.peek().is_none()
+            && moments.iter().all(|at| *at == Moment::START)
+        {
             return 0;
         }
-        let mut hasher = DefaultHasher::new();
-        (moments, self.last_local_end).hash(&mut hasher);
+        (moments, self.last_local_end, self.has_rival).hash(&mut hasher);
         for connection in local {
-            (connection.last_sign_of_life(now), connection.closed()).hash(&mut hasher);
+            (
+                connection.last_sign_of_life(now),
+                connection.closed(),
+                connection.is_probed(),
+            )
+                .hash(&mut hasher);
         }
         hasher.finish()
     }
@@ -72,6 +83,8 @@ impl ProducerLiveness {
             .last_local_end
             .map(|(at, commit)| (Age::of(at, now), commit));
         update.beat = age(activity.unexported_beat.take());
+        update.pushes = self.pushes.export(now);
+        update.rival = self.has_rival;
     }
 
     /// Exports the activity of the producer's identity, whether or not it has changed.
@@ -99,6 +112,10 @@ impl ProducerLiveness {
             activity.note_own_heartbeat(beat.at(now));
         }
         self.replace_connections(peer, &update.links, now);
+        self.has_rival |= update.rival;
+        for push in &update.pushes {
+            self.has_rival |= !self.pushes.apply(peer, push, now);
+        }
 
         let orphans = self
             .current_connections()
@@ -118,6 +135,7 @@ impl ProducerLiveness {
     /// has restarted.
     pub fn note_remote_restart(&mut self) {
         self.lost_replicas = Vec::new();
+        self.pushes = std::mem::take(&mut self.pushes).for_successor();
         *self.activity.own_heartbeats.lock() = HeartbeatHistory::default();
         *self.activity.identity_heartbeats.lock() = HeartbeatHistory::default();
     }
@@ -125,6 +143,7 @@ impl ProducerLiveness {
     /// Counts the producer's connections through `peer` as cut. That replica may yet be relaying
     /// for it.
     pub fn forget_peer(&mut self, peer: ReplicaId, last_heard: Moment) {
+        self.pushes.forget_peer(peer, last_heard);
         let mut was_open = false;
         for connection in self
             .connections

@@ -5,6 +5,7 @@ mod frameworks;
 mod offenders;
 mod survey;
 mod text;
+mod thresholds;
 
 use std::sync::Arc;
 

@@ -1,17 +1,18 @@
 //! Writes a suggested policy as a person would. Text from a client is quoted, or is escaped in a
 //! comment.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fencepost_core::base::Principal;
-use fencepost_core::policy::{Origin, Policy, Preset, Rate, Rule, literal};
-use humantime::format_rfc3339_seconds;
+use fencepost_core::policy::{Origin, Policy, Preset, Rate, Rule, Trigger, literal};
+use humantime::{format_duration, format_rfc3339_seconds};
 use serde_json::Value;
 
 use super::offenders::Offender;
 use super::survey::Traffic;
+use super::thresholds::{self, Threshold};
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::observe::{count, printable_json, wrapped};
@@ -47,11 +48,32 @@ pub(super) fn policy(
     draft.text += "mode = \"observe\"\n";
     for setting in recommended.default_rule().settings() {
         if matches!(setting.origin, Origin::Default(_)) {
+            if let Some(trigger) = Trigger::ALL
+                .into_iter()
+                .find(|trigger| trigger.key() == setting.key)
+            {
+                draft.comment(&thresholds::summary(history, trigger));
+            }
             draft.key(setting.key, Some(setting.value));
         }
     }
-    for (principal, tenant) in tenants {
-        draft.tenant(principal, tenant, recommended.default_rule());
+    // A producer that started before the log began has transactions in it, and no start.
+    let (default, no_starts) = (recommended.default_rule(), Traffic::default());
+    let paused = history
+        .dry_runs
+        .keys()
+        .map(|(name, _)| Principal::from_name(name));
+    for principal in tenants
+        .keys()
+        .cloned()
+        .chain(paused)
+        .collect::<BTreeSet<_>>()
+    {
+        let raised = thresholds::raised_for(history, &principal, default);
+        match tenants.get(&principal) {
+            None if raised.is_empty() => {}
+            tenant => draft.tenant(&principal, tenant.unwrap_or(&no_starts), &raised, default),
+        }
     }
     draft.text
 }
@@ -87,7 +109,13 @@ pub(super) fn offenders(offenders: &[Offender]) -> String {
 }
 
 impl Draft {
-    fn tenant(&mut self, principal: &Principal, tenant: &Traffic, default: &Rule) {
+    fn tenant(
+        &mut self,
+        principal: &Principal,
+        tenant: &Traffic,
+        raised: &[Threshold],
+        default: &Rule,
+    ) {
         let is_named = *principal != Principal::Anonymous;
         let restart = tenant.restart_size().filter(|_| is_named);
         let budget = |draft: &mut Self| {
@@ -117,6 +145,7 @@ impl Draft {
             self.key("preset", Some(preset.name().into()));
             if preset != Preset::Flink {
                 budget(self);
+                self.thresholds(raised);
             }
         }
         if let Some(ids) = list(tenant.stable_ids().map(literal)) {
@@ -125,20 +154,38 @@ impl Draft {
             self.rule(comment, principal, "stable-ids");
             self.key("match.transactional_id", Some(ids));
             self.key("random_ids", Some("allow".into()));
+            self.thresholds(raised);
         }
-        if is_named {
+        if is_named || !raised.is_empty() {
             let (starts, ids) = (
                 count(tenant.starts, "start"),
                 count(tenant.ids.len(), "transactional id"),
             );
             self.rule(&format!("Seen: {starts}, {ids}."), principal, "");
             budget(self);
+            self.thresholds(raised);
+        }
+    }
+
+    fn thresholds(&mut self, raised: &[Threshold]) {
+        for Threshold {
+            trigger,
+            after,
+            why,
+        } in raised
+        {
+            self.comment(why);
+            self.key(
+                trigger.key(),
+                Some(format_duration(*after).to_string().into()),
+            );
         }
     }
 
     fn rule(&mut self, comment: &str, principal: &Principal, kind: &str) {
         let whose = match principal {
             Principal::Named(name) => name,
+            Principal::Anonymous if kind.is_empty() => "anonymous",
             Principal::Anonymous => "",
         };
         let words = whose.split(|c: char| !c.is_alphanumeric()).chain([kind]);

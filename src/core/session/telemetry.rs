@@ -1,0 +1,335 @@
+//! Gives producers a heartbeat that nobody configures.
+//!
+//! Java, librdkafka and franz-go push client telemetry (KIP-714) to any broker that offers it, and
+//! each push names the producer's transactional id. The proxy offers it, and answers both requests
+//! itself. If a broker has a plugin that subscribes a client, that subscription passes, and its
+//! pushes serve as the heartbeat.
+
+use std::hash::{BuildHasher, RandomState};
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::context::SessionScope;
+use crate::base::{
+    Identity, InstanceId, Library, LruTable, Moment, RequestOutcome, TransactionalId,
+};
+use crate::liveness::{ClientConnection, NextPush};
+use crate::policy::Trigger;
+use crate::wire::response::{Content, Head};
+use crate::wire::telemetry::{self, Push};
+use crate::wire::{Edit, code};
+
+/// franz-go pushes no more often than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+/// A client that a broker's plugin has not subscribed asks that broker again this often.
+const BROKER_RECHECK: Duration = Duration::from_secs(300);
+
+/// What all sessions share about client telemetry.
+#[derive(Default)]
+pub(super) struct Subscriptions {
+    /// The config file has turned the heartbeat off.
+    is_off: bool,
+    /// Whether the last broker to answer ApiVersions had a telemetry plugin.
+    brokers_have_plugin: AtomicBool,
+    /// The threshold of each client that has been told to subscribe again, by its key. `None` is
+    /// for a client that is to push nothing.
+    thresholds: LruTable<u64, Option<Duration>, 20_000>,
+}
+
+impl Subscriptions {
+    pub fn new(is_on: bool) -> Self {
+        Self {
+            is_off: !is_on,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Telemetry {
+    /// The client's library is known to be safe with the proxy's subscription.
+    is_safe: Option<bool>,
+    /// Whether this connection's broker has a plugin, if ApiVersions has shown that.
+    broker_has_plugin: Option<bool>,
+    /// When the client was last sent to that plugin, or first pushed on this connection.
+    asked_broker_at: Moment,
+    /// The id that the last push named.
+    last_id: Option<TransactionalId>,
+}
+
+pub(super) enum TelemetryDecision {
+    Reply(Vec<u8>),
+    Forward(Box<ForwardedTelemetry>),
+}
+
+/// A telemetry request that is with a broker.
+pub(super) enum ForwardedTelemetry {
+    Subscription(InstanceId),
+    Push(Option<TransactionalId>, InstanceId, NextPush),
+}
+
+impl Telemetry {
+    pub fn last_id(&self) -> Option<&TransactionalId> {
+        self.last_id.as_ref()
+    }
+
+    pub fn on_api_versions(&mut self, software: &str, version: &str) {
+        self.is_safe = Some(Library::named(software).is_safe_with_telemetry(version));
+    }
+
+    /// Takes the response to ApiVersions or to a forwarded subscription, and adds its edits.
+    pub fn edit_response(
+        &mut self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        forwarded: Option<&ForwardedTelemetry>,
+        head: &Head,
+        content: &mut Content,
+    ) {
+        if let Some(list) = &content.api_list {
+            self.broker_has_plugin = Some(list.has_telemetry);
+            let shared = &scope.context.subscriptions().brokers_have_plugin;
+            shared.store(list.has_telemetry, Ordering::Relaxed);
+            if !list.has_telemetry && self.first_threshold(scope, connection, false).is_some() {
+                content.edits = list.add_telemetry(head.len, mem::take(&mut content.edits));
+            }
+        }
+        if let (Some(theirs), Some(ForwardedTelemetry::Subscription(asked))) =
+            (&content.subscription, forwarded)
+            && let Some(threshold) = self.threshold(scope, connection, *asked)
+        {
+            content.edits = match theirs.interval {
+                None => {
+                    let bytes = subscription(head.correlation_id, *asked, Some(threshold));
+                    vec![Edit {
+                        range: 0..head.len,
+                        bytes,
+                    }]
+                }
+                Some(interval) if NextPush::is_soon_enough(interval, threshold) => {
+                    theirs.without_compression(head.len)
+                }
+                Some(_) => Vec::new(),
+            };
+        }
+    }
+
+    pub fn on_subscribe(
+        &mut self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        correlation_id: i32,
+        asked: InstanceId,
+    ) -> TelemetryDecision {
+        if self.has_plugin(scope) {
+            self.asked_broker_at = scope.now;
+            return TelemetryDecision::Forward(Box::new(ForwardedTelemetry::Subscription(asked)));
+        }
+        let threshold = self.threshold(scope, connection, asked);
+        TelemetryDecision::Reply(subscription(correlation_id, asked, threshold))
+    }
+
+    pub fn on_push(
+        &mut self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        correlation_id: i32,
+        push: &Push,
+    ) -> TelemetryDecision {
+        let (id, instance) = (&push.transactional_id, push.instance);
+        self.last_id.clone_from(id);
+        if !push.is_for_proxy && self.has_plugin(scope) {
+            let next = if push.is_last {
+                NextPush::Unknown
+            } else {
+                NextPush::AsBefore
+            };
+            return TelemetryDecision::Forward(Box::new(ForwardedTelemetry::Push(
+                id.clone(),
+                instance,
+                next,
+            )));
+        }
+        let error_code = self.answer(scope, connection, push);
+        let next = match instance.interval() {
+            Some(interval) if error_code == code::NONE && !push.is_last => {
+                NextPush::After(interval)
+            }
+            _ => NextPush::Unknown,
+        };
+        note_push(scope, connection, id.as_ref(), instance, next);
+        TelemetryDecision::Reply(telemetry::push_response(correlation_id, error_code))
+    }
+
+    /// The error code for a push that no broker is to get. UNKNOWN_SUBSCRIPTION_ID makes a client
+    /// subscribe again.
+    fn answer(
+        &mut self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        push: &Push,
+    ) -> i16 {
+        let (subscriptions, has_plugin) = (scope.context.subscriptions(), self.has_plugin(scope));
+        let resubscribe = |threshold| {
+            let key = push.instance.client_key();
+            subscriptions.thresholds.lock().put(key, threshold);
+            code::UNKNOWN_SUBSCRIPTION_ID
+        };
+        let Some(interval) = push.instance.interval().filter(|_| push.is_for_proxy) else {
+            return code::UNKNOWN_SUBSCRIPTION_ID;
+        };
+        let id = match &push.transactional_id {
+            _ if push.is_last => return code::NONE,
+            Some(id) if !subscriptions.is_off => id,
+            // This stops Java for good, with no line in its log. It would log each further
+            // subscription, and the other libraries would log this error.
+            _ if connection.library() == Library::Java && !has_plugin => {
+                return code::INVALID_REQUEST;
+            }
+            _ => return resubscribe(None),
+        };
+        let threshold = threshold_of(scope, connection.identity(), id);
+        if self.asked_broker_at == Moment::START {
+            self.asked_broker_at = scope.now;
+        }
+        let is_unfit = threshold
+            .map(interval_for)
+            .is_some_and(|fit| interval > fit * 3 / 2 || interval * 4 <= fit);
+        if is_unfit || has_plugin && scope.now.since(self.asked_broker_at) >= BROKER_RECHECK {
+            self.asked_broker_at = scope.now;
+            return resubscribe(threshold);
+        }
+        code::NONE
+    }
+
+    /// Older franz-go sends ApiVersions only on its first connection to each broker.
+    fn has_plugin(&self, scope: &SessionScope<'_>) -> bool {
+        let shared = &scope.context.subscriptions().brokers_have_plugin;
+        self.broker_has_plugin
+            .unwrap_or_else(|| shared.load(Ordering::Relaxed))
+    }
+
+    /// The `abort_silent_after` for a client that asks for a subscription.
+    fn threshold(
+        &self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        asked: InstanceId,
+    ) -> Option<Duration> {
+        let known = scope
+            .context
+            .subscriptions()
+            .thresholds
+            .lock()
+            .get(&asked.client_key())
+            .copied();
+        known.unwrap_or_else(|| self.first_threshold(scope, connection, true))
+    }
+
+    /// The shortest `abort_silent_after` that may apply to a client that has not pushed yet. Gives
+    /// `None` if the client is not to push.
+    fn first_threshold(
+        &self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        has_logged_in: bool,
+    ) -> Option<Duration> {
+        let (client, library) = (connection.identity(), connection.library());
+        if scope.context.subscriptions().is_off
+            || !self.is_safe.unwrap_or(library == Library::FranzGo)
+        {
+            return None;
+        }
+        if library == Library::Java && is_java_without_transactions(&client.client_id) {
+            return None;
+        }
+        scope
+            .core
+            .policy()
+            .get()
+            .shortest_silence(client, has_logged_in)
+    }
+}
+
+impl ForwardedTelemetry {
+    pub fn on_response(
+        self,
+        scope: &SessionScope<'_>,
+        connection: &ClientConnection,
+        outcome: RequestOutcome,
+    ) {
+        if let Self::Push(id, instance, next) = self {
+            let next = match outcome {
+                RequestOutcome::Accepted(_) => next,
+                _ => NextPush::Unknown,
+            };
+            note_push(scope, connection, id.as_ref(), instance, next);
+        }
+    }
+}
+
+fn note_push(
+    scope: &SessionScope<'_>,
+    connection: &ClientConnection,
+    id: Option<&TransactionalId>,
+    instance: InstanceId,
+    next: NextPush,
+) {
+    connection.claim();
+    if let Some(id) = id {
+        scope.core.ids().update(id, |entry| {
+            if let Some(holder) = entry.holder_mut() {
+                holder
+                    .liveness_mut()
+                    .note_push(connection, instance.client_key(), next, scope.now);
+            }
+        });
+    }
+}
+
+fn threshold_of(
+    scope: &SessionScope<'_>,
+    client: &Identity,
+    id: &TransactionalId,
+) -> Option<Duration> {
+    scope
+        .core
+        .policy()
+        .matched_rule(client, Some(id))
+        .thresholds()[Trigger::Silent]
+}
+
+/// A third of the threshold leaves room for one lost push.
+fn interval_for(threshold: Duration) -> Duration {
+    (threshold / 3).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
+}
+
+fn subscription(correlation_id: i32, asked: InstanceId, threshold: Option<Duration>) -> Vec<u8> {
+    let key = match asked.client_key() {
+        0 => RandomState::new().hash_one(()),
+        key => key,
+    };
+    let instance = InstanceId::new(key, threshold.map_or(LONGEST_INTERVAL, interval_for));
+    telemetry::subscription(correlation_id, instance, threshold.is_none())
+}
+
+/// Whether the client id is one that Java, Kafka Streams or Connect gives to a consumer, an admin
+/// client or a producer with no transactional id. Java logs a line when it is subscribed, so these
+/// are never offered telemetry.
+fn is_java_without_transactions(client_id: &str) -> bool {
+    if let Some(rest) = client_id.strip_prefix("producer-") {
+        return rest.bytes().all(|byte| byte.is_ascii_digit());
+    }
+    let starts = [
+        "consumer-",
+        "adminclient-",
+        "connector-consumer-",
+        "connector-adminclient-",
+    ];
+    starts.iter().any(|start| client_id.starts_with(start))
+        || ["-consumer", "-admin"]
+            .iter()
+            .any(|end| client_id.ends_with(end))
+}
