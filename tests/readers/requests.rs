@@ -157,11 +157,12 @@ fn expected<'a>(
                 [only] => only,
                 _ => &body["key"],
             };
-            text(key).map_or(Body::Discovery, |id| {
+            text(key).map_or(Body::FindOtherCoordinator, |id| {
                 Body::FindTxnCoordinator(FindTxnCoordinator { version, id })
             })
         }
-        Api::FindCoordinator | Api::Metadata => Body::Discovery,
+        Api::FindCoordinator => Body::FindOtherCoordinator,
+        Api::Metadata => Body::Metadata { all_topics: false },
         Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
     })
 }

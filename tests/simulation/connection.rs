@@ -117,7 +117,9 @@ impl Connection {
                 (self.forward(request).await).map_or(Progress::Lost, Progress::Leaked)
             }
             Some(RequestAction::Reject(error_code)) => Progress::Rejected(error_code),
-            Some(RequestAction::Drop) => panic!("only a draining session drops a request"),
+            Some(RequestAction::Drop | RequestAction::Answer) => {
+                panic!("only a draining session drops a request")
+            }
             None => Progress::Lost,
         };
 
@@ -192,7 +194,7 @@ impl Connection {
     ) -> Option<RequestAction> {
         let world = &self.world;
         let mut head = frames::request(request, &client.identity.client_id, number);
-        if world.has(PlantedFault::MissHeartbeats) && head.body == Body::Discovery {
+        if world.has(PlantedFault::MissHeartbeats) && matches!(head.body, Body::Metadata { .. }) {
             (head.call, head.body) = (None, Body::Other);
         }
         while self.is_relayed().await {

@@ -27,7 +27,7 @@ pub fn request(request: Request, client_id: &str, correlation_id: i32) -> Head<'
         })
     };
     let body = match request {
-        Request::Metadata => Body::Discovery,
+        Request::Metadata => Body::Metadata { all_topics: false },
         Request::Fetch => Body::Other,
         Request::InitProducerId { epoch, timeout_ms } => {
             // A two-phase producer has no timeout.

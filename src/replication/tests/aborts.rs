@@ -105,7 +105,7 @@ fn the_heartbeat_of_a_neighbour_that_came_by_another_replica_causes_no_abort() {
     world.wait(seconds(30));
 
     assert_eq!(world.cluster.aborts, []);
-    assert_eq!(world.cluster.skips, [SkipReason::SharedHeartbeat]);
+    assert_eq!(world.cluster.skips, [SkipReason::NoHeartbeat]);
 }
 
 fn short_transactions_that_end_on_another_replica_are_not_one_long_one(bumps: bool) {

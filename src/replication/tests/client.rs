@@ -92,7 +92,7 @@ impl Connection {
                     _ => Verdict::Refuse(reason.unwrap()),
                 }
             }
-            RequestAction::Drop => panic!("the session is not draining"),
+            RequestAction::Drop | RequestAction::Answer => panic!("{action:?} for InitProducerId"),
         }
     }
 
@@ -123,7 +123,12 @@ impl Connection {
 
     /// Sends the Metadata request that serves as a heartbeat.
     pub fn beat(self, world: &mut World) {
-        self.exchange(world, Api::Metadata, Body::Discovery, OK);
+        self.exchange(
+            world,
+            Api::Metadata,
+            Body::Metadata { all_topics: false },
+            OK,
+        );
     }
 
     /// Sends a write that the broker fences, because the coordinator has aborted this epoch's

@@ -39,7 +39,7 @@ impl Client {
     }
 
     pub fn send_metadata(&self) {
-        self.forward(Api::Metadata, Body::Discovery);
+        self.forward(Api::Metadata, Body::Metadata { all_topics: false });
     }
 
     /// Asks for Metadata, which serves as a heartbeat if the broker accepts it.
@@ -50,7 +50,7 @@ impl Client {
 
     /// Sends a FindCoordinator for a group, which is a sign of life and no heartbeat.
     pub fn send_lookup(&self) {
-        self.forward(Api::FindCoordinator, Body::Discovery);
+        self.forward(Api::FindCoordinator, Body::FindOtherCoordinator);
     }
 
     pub fn look_up(&self) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{in_transaction, produce_slowly};
-use crate::abort::SkipReason::{NoHeartbeat, SharedHeartbeat};
+use crate::abort::SkipReason::NoHeartbeat;
 use crate::base::{CloseCause, RequestOutcome};
 use crate::policy::Trigger;
 use crate::tests::harness::*;
@@ -112,7 +112,7 @@ fn a_neighbour_that_freezes_causes_no_abort() {
     for neighbour in neighbours {
         let (proxy, _client) = in_transaction(SILENT);
         beat_for(&proxy, &neighbour(&proxy), seconds(60));
-        proxy.assert_left_open(&[SharedHeartbeat]);
+        proxy.assert_left_open(&[NoHeartbeat]);
     }
 }
 
@@ -140,7 +140,7 @@ fn a_neighbour_from_before_the_proxy_or_a_cut_causes_no_abort() {
         let neighbour = arrive(&proxy);
         proxy.connect(1).write("id", 0);
         beat_for(&proxy, &neighbour, seconds(60));
-        proxy.assert_left_open(&[SharedHeartbeat]);
+        proxy.assert_left_open(&[NoHeartbeat]);
     }
 }
 
@@ -154,7 +154,7 @@ fn a_fenced_predecessor_with_the_same_default_client_id_causes_no_abort() {
     });
     new.write("id", 1);
     beat_for(&proxy, &old, seconds(60));
-    proxy.assert_left_open(&[SharedHeartbeat]);
+    proxy.assert_left_open(&[NoHeartbeat]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::in_transaction;
-use crate::abort::SkipReason;
+use crate::abort::{SkipReason, Trouble};
 use crate::base::RequestOutcome;
 use crate::policy::Trigger;
 use crate::tests::harness::*;
@@ -74,7 +74,11 @@ fn a_missing_topic_stops_no_clock_and_a_lasting_lack_of_a_leader_is_reported() {
     for trigger in TRIGGERS {
         for (metadata, is_aborted, reasons) in [
             (missing_topic, true, vec![]),
-            (no_leader, false, vec![SkipReason::ClockRestarted]),
+            (
+                no_leader,
+                false,
+                vec![SkipReason::ClockRestarted(Trouble::Cluster)],
+            ),
         ] {
             let (proxy, client) = with_threshold_of_10s(trigger);
             let abort = (0..9).find_map(|_| {
