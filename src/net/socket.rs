@@ -22,10 +22,6 @@ const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 const SLOW_PROBE_INTERVAL: Duration = Duration::from_secs(75);
 const SLOW_PROBES: u32 = 9;
 
-/// What a proxy sends to its own advertised address, and gets back from any replica. As the size of
-/// a Kafka frame, it would mean over a gigabyte.
-pub const ECHO_GREETING: [u8; 4] = *b"FNCP";
-
 pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 pub async fn dial(address: &HostPort) -> io::Result<TcpStream> {

@@ -32,7 +32,7 @@ struct Balancer {
     /// When each open connection began, with a number that tells apart those of one moment.
     open: BTreeSet<(Moment, u64)>,
     last_number: u64,
-    /// The last close, and its source.
+    /// The last close of an established connection, and its source.
     last_close: Option<(Moment, IpAddr)>,
     /// The last close before that which had another source.
     other_close: Option<Moment>,
@@ -54,6 +54,10 @@ impl Balancers {
             clock,
             by_address: Mutex::default(),
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.networks.is_empty()
     }
 
     pub fn contains(&self, address: IpAddr) -> bool {
@@ -81,18 +85,19 @@ impl Balancer {
     /// Gives when the closes began, if this one completes the loss of all connections.
     fn close(&mut self, key: (Moment, u64), source: IpAddr, now: Moment) -> Option<Moment> {
         self.open.remove(&key);
+        // Clients that come and go, or that are already back after a restart, show nothing.
+        let is_established = |(opened_at, _): &(Moment, u64)| *opened_at + TOGETHER < now;
+        if !is_established(&key) {
+            return None;
+        }
         if let Some((at, last_source)) = self.last_close.replace((now, source))
             && last_source != source
         {
             self.other_close = Some(at);
         }
         let began = self.other_close.filter(|at| now.since(*at) < TOGETHER)?;
-        // Clients that have already come back through the restarted balancer do not count.
-        let has_survivor = self
-            .open
-            .first()
-            .is_some_and(|(opened_at, _)| *opened_at + TOGETHER < now);
-        (!has_survivor && key.0 + TOGETHER < now).then_some(began)
+        let has_survivor = self.open.first().is_some_and(is_established);
+        (!has_survivor).then_some(began)
     }
 }
 
@@ -114,5 +119,72 @@ impl Drop for BalancedConnection {
         if state.open.is_empty() {
             by_address.remove(&self.balancer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A connection's opening and closing times in milliseconds, and the last byte of its source.
+    type Span = (u64, Option<u64>, u8);
+
+    fn at(millis: u64) -> Moment {
+        Moment::START + Duration::from_millis(millis)
+    }
+
+    /// When each loss that these connections show began. Their closes must be in order.
+    fn losses(connections: &[Span]) -> Vec<Moment> {
+        let keyed = || connections.iter().zip(0..);
+        let mut balancer = Balancer {
+            open: keyed().map(|(span, number)| (at(span.0), number)).collect(),
+            ..Balancer::default()
+        };
+        let close = |(&(opened, closed, host), number): (&Span, u64)| {
+            balancer.close((at(opened), number), [192, 0, 2, host].into(), at(closed?))
+        };
+        keyed().filter_map(close).collect()
+    }
+
+    #[test]
+    fn the_close_of_every_connection_of_two_sources_is_a_loss() {
+        let restart = [
+            (0, Some(9_000), 1),
+            (0, Some(9_010), 2),
+            (0, Some(9_020), 2),
+        ];
+        assert_eq!(losses(&restart), [at(9_000)]);
+    }
+
+    #[test]
+    fn the_crash_of_the_only_host_is_no_loss() {
+        assert_eq!(losses(&[(0, Some(9_000), 1), (0, Some(9_010), 1)]), []);
+    }
+
+    #[test]
+    fn the_crash_of_two_hosts_is_no_loss_while_another_connection_stays() {
+        let crashes = [(0, Some(9_000), 1), (0, Some(9_010), 2), (0, None, 3)];
+        assert_eq!(losses(&crashes), []);
+    }
+
+    #[test]
+    fn two_crashes_a_second_apart_are_no_loss() {
+        assert_eq!(losses(&[(0, Some(9_000), 1), (0, Some(10_000), 2)]), []);
+    }
+
+    #[test]
+    fn a_client_that_is_back_before_the_last_close_hides_no_loss() {
+        let restart = [(0, Some(9_000), 1), (9_050, None, 1), (0, Some(9_100), 2)];
+        assert_eq!(losses(&restart), [at(9_000)]);
+    }
+
+    #[test]
+    fn a_short_connection_just_after_a_crash_makes_no_loss_of_it() {
+        assert_eq!(losses(&[(0, Some(9_000), 1), (9_100, Some(9_200), 2)]), []);
+    }
+
+    #[test]
+    fn a_short_connection_just_before_a_crash_makes_no_loss_of_it() {
+        assert_eq!(losses(&[(8_800, Some(8_900), 2), (0, Some(9_000), 1)]), []);
     }
 }

@@ -13,11 +13,12 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::balancers::BalancedConnection;
+use super::echo::Echoes;
 use super::events::Rejection;
 use super::registry::SourceRegistration;
 use super::{ConnectionContext, ConnectionRegistry, Route};
 use crate::net::tls::{Credential, NoIdentity, Tls, TlsSession};
-use crate::net::{ECHO_GREETING, Stream};
+use crate::net::{Stream, echo};
 
 /// Load balancers' headers are under 200 bytes, unless they carry a certificate.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -37,14 +38,13 @@ pub(super) struct AcceptedClient {
     pub source_registration: SourceRegistration,
     /// This is set if the client came through a balancer that sends the PROXY header.
     pub balanced: Option<Box<BalancedConnection>>,
-    /// The client is a proxy that watches its own address, and wants only its bytes back.
-    pub wants_echo: bool,
 }
 
 pub(super) struct Handshaker {
     context: Arc<ConnectionContext>,
     registry: Arc<ConnectionRegistry>,
     tls: Arc<Tls>,
+    echoes: Echoes,
 }
 
 impl Handshaker {
@@ -54,6 +54,7 @@ impl Handshaker {
         tls: Arc<Tls>,
     ) -> Self {
         Self {
+            echoes: Echoes::new(registry.closing()),
             context,
             registry,
             tls,
@@ -61,7 +62,8 @@ impl Handshaker {
     }
 
     /// Completes a client's handshake. Returns `None` if the client was rejected, which is
-    /// reported, or if it closed without sending anything, as a health check does.
+    /// reported. It also does for a health check, which closes without sending anything, and for a
+    /// proxy that wants an echo.
     pub(super) async fn receive(
         &self,
         client: TcpStream,
@@ -110,17 +112,9 @@ impl Handshaker {
         if HEADER_STARTS.iter().any(|start| *start == first) {
             return Err(Some(Rejection::UntrustedHeader));
         }
-        if first == ECHO_GREETING {
-            return Ok(AcceptedClient {
-                stream: Stream::Left(client),
-                peer: *peer,
-                route,
-                principal: Principal::Anonymous,
-                identity: None,
-                source_registration,
-                balanced,
-                wants_echo: true,
-            });
+        if first == echo::GREETING {
+            self.echoes.answer(client, balanced);
+            return Err(None);
         }
         let greeted = match (&self.tls.clients, starts_tls(first)) {
             (Some(tls), true) => Box::pin(timeout(time_limit, tls.accept(client)))
@@ -154,7 +148,6 @@ impl Handshaker {
             identity,
             source_registration,
             balanced,
-            wants_echo: false,
         })
     }
 }

@@ -11,6 +11,7 @@ mod connection;
 mod context;
 mod dialer;
 mod driver;
+mod echo;
 mod events;
 mod files;
 mod handshake;
@@ -144,6 +145,11 @@ impl DataPath {
 
     pub fn connections(&self) -> &Arc<ConnectionRegistry> {
         &self.connections
+    }
+
+    /// Returns whether the config names a balancer that sends the PROXY header.
+    pub fn has_balancer(&self) -> bool {
+        !self.context.balancers.is_empty()
     }
 
     /// Returns when the busiest relay thread last had time to spare. Call it several times a

@@ -123,7 +123,7 @@ impl ConnectionRegistry {
     }
 
     /// Returns a token that is cancelled when the ports are to close.
-    pub(super) fn closing(&self) -> CancellationToken {
+    pub fn closing(&self) -> CancellationToken {
         self.closing.clone()
     }
 

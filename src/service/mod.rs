@@ -319,6 +319,8 @@ impl Service {
             clock: self.clock,
             advertised: addresses.bootstrap(),
             listening: bootstrap.local_addr()?,
+            has_balancer: self.data_path.has_balancer(),
+            closing: self.data_path.connections().closing(),
         };
         let listening = ports.listen(bootstrap, Route::Bootstrap);
         listening.map_err(cannot_listen("listen", &addresses.listen))?;

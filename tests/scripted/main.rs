@@ -1,6 +1,7 @@
 //! What a real broker will not show on demand, against a scripted one. These tests need no JVM.
 
 mod aborts;
+mod balancers;
 mod broker;
 mod buffers;
 mod discovery;

@@ -2,29 +2,23 @@
 //! connection ends.
 
 use std::future::poll_fn;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fencepost_core::session::{Session, SessionState};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
 use super::{Connection, RequestFlow};
-use crate::net::{ECHO_GREETING, Stream, within};
+use crate::net::Stream;
 use crate::relay::dialer::Dialer;
 use crate::relay::driver::SessionDriver;
 use crate::relay::handshake::{AcceptedClient, Handshaker};
 use crate::relay::lane::Lane;
 use crate::relay::registry::Registration;
 use crate::relay::{ConnectionContext, Route};
-
-/// A proxy that watches its own address sends something twice a second.
-const ECHO_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs each client's connection, from its handshake to its end.
 pub(in crate::relay) struct ConnectionRunner {
@@ -91,11 +85,7 @@ impl ConnectionRunner {
         let deadline = Instant::now() + self.context.limits.first_request_timeout;
         let late = |_: &Elapsed| self.context.events.first_request_timed_out();
         let accepted = timeout_at(deadline, self.handshaker.receive(client, peer, route)).await;
-        let mut accepted = accepted.inspect_err(late).ok()??;
-        if accepted.wants_echo {
-            let _ = echo(&mut accepted.stream).await;
-            return None;
-        }
+        let accepted = accepted.inspect_err(late).ok()??;
         timeout_at(deadline, self.connect(accepted))
             .await
             .inspect_err(late)
@@ -111,7 +101,6 @@ impl ConnectionRunner {
             identity,
             source_registration,
             balanced,
-            ..
         } = accepted;
         let wanted = match route {
             Route::Node(node) => Some(node),
@@ -176,14 +165,5 @@ impl ConnectionRunner {
         connection.unanswered_upstream = Some(upstream);
         connection.last_progress = self.context.clock.now();
         Some((connection, client, broker))
-    }
-}
-
-/// Answers a proxy that watches its own address, until that proxy leaves.
-async fn echo(stream: &mut Stream) -> io::Result<()> {
-    let mut ping = ECHO_GREETING;
-    loop {
-        within(ECHO_TIMEOUT, stream.read_exact(&mut ping)).await?;
-        within(ECHO_TIMEOUT, stream.write_all(&ECHO_GREETING)).await?;
     }
 }

@@ -1,8 +1,10 @@
 //! HAProxy before several proxies, which deals each client's connections out among them.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
 use crate::process::{Process, scratch};
 use crate::{Launch, free_ports, http, wait_until};
@@ -11,7 +13,7 @@ use crate::{Launch, free_ports, http, wait_until};
 const PORTS: u16 = 7;
 
 pub struct Balancer {
-    _lifeline: Process,
+    lifeline: Process,
     process: Process,
     /// Its statistics are on the one before this.
     port: u16,
@@ -27,15 +29,21 @@ impl Balancer {
 
     /// The same, where clients reach its ports at another host.
     pub fn reached_at(host: &str, launches: Vec<Launch>) -> (Self, Vec<Launch>) {
+        Self::start(host, launches, "send-proxy-v2")
+    }
+
+    /// It sends no PROXY header, so the launches must not have [`Self::CONFIG`].
+    pub fn without_header(launches: Vec<Launch>) -> (Self, Vec<Launch>) {
+        Self::start("127.0.0.1", launches, "")
+    }
+
+    fn start(host: &str, launches: Vec<Launch>, header: &str) -> (Self, Vec<Launch>) {
         let (port, folder) = (free_ports(PORTS + 1) + 1, scratch("haproxy-"));
         let replicas: Vec<_> = launches.iter().map(|it| it.port).collect();
-        let file = folder.join("haproxy.cfg");
-        fs::write(&file, config(port, &replicas)).unwrap();
-        let mut command = Command::new("haproxy");
-        command.args(["-db", "-f"]).arg(file);
-        let process = Process::start(command.stderr(File::create(folder.join("log")).unwrap()));
+        fs::write(folder.join("haproxy.cfg"), config(port, &replicas, header)).unwrap();
+        let process = haproxy(&folder);
         let mut balancer = Self {
-            _lifeline: process.lifeline(),
+            lifeline: process.lifeline(),
             process,
             port,
             folder,
@@ -44,6 +52,21 @@ impl Balancer {
         let address = format!("{host}:{port}");
         let advertise = |it: Launch| it.flags(&["--advertise", &address]);
         (balancer, launches.into_iter().map(advertise).collect())
+    }
+
+    /// Sends it a signal by name, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.process.signal(name);
+    }
+
+    /// Ends it with `kill -9`, and starts it again after `down_for`.
+    pub fn restart(&mut self, down_for: Duration) {
+        self.signal("KILL");
+        wait_until("HAProxy to end", || self.process.has_ended());
+        sleep(down_for);
+        self.process = haproxy(&self.folder);
+        self.lifeline = self.process.lifeline();
+        wait_until("HAProxy to listen", || self.healthy().is_some());
     }
 
     pub const CONFIG: &str = "proxy_protocol_from = '127.0.0.0/8'";
@@ -71,8 +94,14 @@ impl Balancer {
     }
 }
 
+fn haproxy(folder: &Path) -> Process {
+    let mut command = Command::new("haproxy");
+    command.args(["-db", "-f"]).arg(folder.join("haproxy.cfg"));
+    Process::start(command.stderr(File::create(folder.join("log")).unwrap()))
+}
+
 /// Each port begins its round with another replica, so even a lone client is spread.
-fn config(port: u16, replicas: &[u16]) -> String {
+fn config(port: u16, replicas: &[u16], header: &str) -> String {
     let mut text = format!(
         "global
             nbthread 1
@@ -100,9 +129,8 @@ fn config(port: u16, replicas: &[u16]) -> String {
         text += &format!("listen port{offset}\nbind 127.0.0.1:{}\n", port + offset);
         for n in (0..replicas.len()).map(|n| (n + usize::from(offset)) % replicas.len()) {
             let target = replicas[n] + offset;
-            text += &format!(
-                "server replica{n} 127.0.0.1:{target} send-proxy-v2 track health/replica{n}\n"
-            );
+            text +=
+                &format!("server replica{n} 127.0.0.1:{target} {header} track health/replica{n}\n");
         }
     }
     text

@@ -87,13 +87,14 @@ impl LossyNetwork {
 
 /// One client's way through the network.
 struct Route {
-    client_id: String,
+    /// A proxy's connection to its own address has none, and suffers no damage.
+    client_id: Option<String>,
     damages: Receiver<Damages>,
 }
 
 impl Route {
     fn damage(&self, all: &Damages) -> Option<Damage> {
-        let own = all.get(&self.client_id);
+        let own = all.get(self.client_id.as_ref()?);
         own.or_else(|| all.get(LossyNetwork::EVERYONE)).copied()
     }
 

@@ -11,6 +11,8 @@ use crate::{Launch, free_ports, wait_for};
 
 /// Where a request's client id begins, after its size, API, version, correlation id and length.
 const CLIENT_ID_AT: usize = 14;
+/// A proxy's connection to its own advertised address begins with this.
+const ECHO_GREETING: &[u8] = b"FNCP";
 
 /// A balancer that speaks the PROXY protocol to a proxy with one node. A client names its address in
 /// its `client.id`, as in `10.0.0.1`: every client is told of the same ports, so those cannot.
@@ -51,20 +53,30 @@ impl PodNetwork {
     }
 }
 
-/// Reads a connection's first request as far as its client id. Gives those bytes, and the id.
-pub(crate) async fn read_client_id(client: &mut TcpStream) -> io::Result<(Vec<u8>, String)> {
-    let mut head = vec![0; CLIENT_ID_AT];
+/// Reads a connection's first request as far as its client id. Gives those bytes, and the id. A proxy's
+/// connection to its own advertised address has no id.
+pub(crate) async fn read_client_id(
+    client: &mut TcpStream,
+) -> io::Result<(Vec<u8>, Option<String>)> {
+    let mut head = vec![0; ECHO_GREETING.len()];
     client.read_exact(&mut head).await?;
+    if head == ECHO_GREETING {
+        return Ok((head, None));
+    }
+    head.resize(CLIENT_ID_AT, 0);
+    client.read_exact(&mut head[ECHO_GREETING.len()..]).await?;
     let length = u16::from_be_bytes([head[CLIENT_ID_AT - 2], head[CLIENT_ID_AT - 1]]);
     head.resize(CLIENT_ID_AT + usize::from(length), 0);
     client.read_exact(&mut head[CLIENT_ID_AT..]).await?;
     let id = String::from_utf8_lossy(&head[CLIENT_ID_AT..]).into_owned();
-    Ok((head, id))
+    Ok((head, Some(id)))
 }
 
 async fn forward(mut client: TcpStream, port: u16) -> io::Result<()> {
     let (head, id) = read_client_id(&mut client).await?;
-    let source: Ipv4Addr = id.parse().expect("a client.id that is an address");
+    let source = id.map_or(Ipv4Addr::LOCALHOST, |id| {
+        id.parse().expect("a client.id that is an address")
+    });
 
     let mut proxy = TcpStream::connect(("127.0.0.1", port)).await?;
     client.set_nodelay(true)?;
