@@ -2,13 +2,15 @@
 //! abort would be the most dangerous.
 
 use std::sync::{Arc, Mutex};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::describe_transactions_response::TransactionState;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, ApiKey, DescribeTransactionsResponse, GroupId,
-    MetadataRequest, MetadataResponse,
+    MetadataRequest, MetadataResponse, TopicName,
 };
 use testbed::{Raw, wait_until};
 
@@ -19,6 +21,7 @@ use crate::broker::wire::{answer, call, receive, send};
 use crate::broker::{APACHE_KAFKA, Broker, Reply, reply};
 
 const RULE: &str = "[[rule]]\nname = 'r'\nmatch.client_id = 'raw'";
+const DISCONNECTED: &str = "abort_disconnected_after = '1s'";
 
 struct Coordinator {
     describe_error: i16,
@@ -59,13 +62,13 @@ impl Coordinator {
 type OpenTransaction = (Broker, Arc<Mutex<Coordinator>>, [Raw; 2]);
 
 fn open_transaction(describe_error: i16, abort_error: Option<i16>) -> OpenTransaction {
-    open_transaction_with(APACHE_KAFKA, "", "1s", describe_error, abort_error)
+    open_transaction_with(APACHE_KAFKA, "", DISCONNECTED, describe_error, abort_error)
 }
 
 fn open_transaction_with(
     apis: &'static [i16],
     config: &str,
-    after: &str,
+    trigger: &str,
     describe_error: i16,
     abort_error: Option<i16>,
 ) -> OpenTransaction {
@@ -79,8 +82,7 @@ fn open_transaction_with(
     let scripted = coordinator.clone();
     let script = move |key| scripted.lock().unwrap().reply_to(key);
     let broker = Broker::offering(apis, Arc::new(script), |it| {
-        it.policy(&format!("{RULE}\nabort_disconnected_after = '{after}'"))
-            .config(config)
+        it.policy(&format!("{RULE}\n{trigger}")).config(config)
     });
     let mut client = broker.client();
     let sent = send(&mut client, 4, &init_request("id"));
@@ -133,7 +135,7 @@ fn an_abort_that_leaves_the_epoch_as_it_was_raises_an_alarm() {
 
 fn nothing_is_aborted_where_fencing_is_not_known(apis: &'static [i16]) {
     let (broker, coordinator, [client, _server]) =
-        open_transaction_with(apis, "", "1s", 0, Some(51));
+        open_transaction_with(apis, "", DISCONNECTED, 0, Some(51));
     let words = "not known to fence";
     assert!(broker.proxy.event("no_fencing").to_string().contains(words));
     let status = broker.proxy.api("status");
@@ -152,7 +154,7 @@ testbed::cases!(nothing_is_aborted_where_fencing_is_not_known:
 #[test]
 fn an_operator_can_vouch_for_another_brokers_fencing() {
     let (broker, coordinator, [client, _server]) =
-        open_transaction_with(&[], "assume_fencing = true", "1s", 0, Some(51));
+        open_transaction_with(&[], "assume_fencing = true", DISCONNECTED, 0, Some(51));
 
     drop(client);
 
@@ -230,8 +232,13 @@ fn a_proxy_that_may_not_describe_the_id_says_so_and_aborts_once_it_may() {
 
 #[test]
 fn a_failure_that_comes_at_once_is_reported_and_backed_off_from() {
-    let (broker, _, [client, _server]) =
-        open_transaction_with(APACHE_KAFKA, "", "4s", 53, Some(51));
+    let (broker, _, [client, _server]) = open_transaction_with(
+        APACHE_KAFKA,
+        "",
+        "abort_disconnected_after = '4s'",
+        53,
+        Some(51),
+    );
     drop(client);
     assert_eq!(broker.proxy.event("abort")["outcome"], "failed");
     let before = broker.own_connections();
@@ -252,4 +259,48 @@ fn a_producer_that_gives_up_on_a_stalled_broker_is_not_taken_for_crashed() {
 
     assert_eq!(broker.proxy.event("spared")["reason"], "request_waited");
     assert_eq!(coordinator.lock().unwrap().aborts, 0);
+}
+
+/// Asks for Metadata, and gets a response that is too long for the proxy to read.
+fn fetch_huge_metadata([client, server]: &mut [Raw; 2], names_a_topic: bool) {
+    let name = |length| Some(TopicName("t".repeat(length).into()));
+    let named = MetadataRequestTopic::default().with_name(name(1));
+    let request = MetadataRequest::default().with_topics(names_a_topic.then(|| vec![named]));
+    let topic = MetadataResponseTopic::default().with_name(name(30_000));
+    let response = MetadataResponse::default().with_topics(vec![topic; 40]);
+    thread::scope(|scope| {
+        scope.spawn(|| answer(server, &response));
+        assert_eq!(call(client, 1, &request).topics.len(), 40);
+    });
+    sleep(Duration::from_millis(200));
+}
+
+fn metadata_of_over_a_mebibyte_puts_off_no_abort(names_a_topic: bool) {
+    let (broker, coordinator, mut connection) =
+        open_transaction_with(APACHE_KAFKA, "", "abort_open_after = '3s'", 0, Some(51));
+
+    wait_until("the abort", || {
+        fetch_huge_metadata(&mut connection, names_a_topic);
+        coordinator.lock().unwrap().aborts == 1
+    });
+
+    assert_eq!(broker.proxy.events("spared").first(), None);
+}
+testbed::cases!(metadata_of_over_a_mebibyte_puts_off_no_abort:
+    of_all_topics(false), of_named_topics(true));
+
+#[test]
+fn metadata_of_over_a_mebibyte_is_a_heartbeat() {
+    let (broker, coordinator, mut connection) =
+        open_transaction_with(APACHE_KAFKA, "", "abort_silent_after = '3s'", 0, Some(51));
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(7) {
+        fetch_huge_metadata(&mut connection, false);
+    }
+    assert_eq!(coordinator.lock().unwrap().aborts, 0);
+
+    wait_until("the abort", || coordinator.lock().unwrap().aborts == 1);
+
+    coordinator.lock().unwrap().state = "CompleteAbort";
+    assert_eq!(broker.proxy.event("abort")["reason"], "silent");
 }

@@ -13,4 +13,5 @@ mod healthy;
 mod observe_mode;
 mod open_at_start;
 mod survivors;
+mod trouble;
 mod two_proxies;

@@ -1,15 +1,13 @@
 //! Budgets of producer ids.
 
-use std::net::{SocketAddr, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use socket2::{Domain, Socket, Type};
 use testbed::requests::{error, fresh_init, init, start};
 use testbed::{Api, Library, Raw};
 
-use crate::fixture::{Fixture, WORK_PAUSE};
+use crate::fixture::{Fixture, WORK_PAUSE, connect_from};
 
 const COORDINATOR_LOAD_IN_PROGRESS: i64 = 14;
 
@@ -70,13 +68,7 @@ with_each_client!(a_producer_per_message_gets_its_budget_and_no_more_and_a_neigh
 fn under_one_rule_each_source_has_its_own_budget() {
     let fixture = Fixture::new("[default]\nproducer_id_rate = '1/h'");
     let start_from = |source: &str| {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
-        let address = |text: &str| text.parse::<SocketAddr>().unwrap().into();
-        socket.bind(&address(source)).unwrap();
-        socket
-            .connect(&address(&fixture.proxy.bootstrap()))
-            .unwrap();
-        let mut raw = Raw::over(TcpStream::from(socket));
+        let mut raw = connect_from(source, &fixture.proxy.bootstrap());
         let request = init(None, (-1, -1));
         let asked = Instant::now();
         // A broker that has no block of producer ids yet says the same, but at once.
@@ -86,9 +78,9 @@ fn under_one_rule_each_source_has_its_own_budget() {
         })
     };
 
-    assert_eq!(start_from("127.0.0.1:0"), 0);
-    assert_eq!(start_from("127.0.0.1:0"), COORDINATOR_LOAD_IN_PROGRESS);
-    assert_eq!(start_from("127.0.0.2:0"), 0);
+    assert_eq!(start_from("127.0.0.1"), 0);
+    assert_eq!(start_from("127.0.0.1"), COORDINATOR_LOAD_IN_PROGRESS);
+    assert_eq!(start_from("127.0.0.2"), 0);
     assert_eq!(fixture.proxy.events("delay").len(), 1);
 }
 
