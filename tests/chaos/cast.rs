@@ -42,7 +42,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// Java's default for a producer, by which the proxy knows whose heartbeat it hears.
+    /// Java's default for a producer, by which the lossy network knows whose connections to harm.
     pub fn producer_client_id(self) -> String {
         format!("producer-{}", self.name)
     }

@@ -6,7 +6,7 @@ use testbed::{Access, Driver, Library, Record};
 
 use crate::cast::{Member, TOPIC};
 use crate::history::Seen;
-use crate::schedule::{HEARTBEAT, TRANSACTION_TIMEOUT};
+use crate::schedule::TRANSACTION_TIMEOUT;
 
 /// Longer than any fault. librdkafka can hang for good when a group's coordinator goes away.
 const HUNG: Duration = Duration::from_secs(40);
@@ -57,13 +57,12 @@ impl Session {
     }
 
     pub fn start_producer(&mut self) -> Result<(), String> {
-        let Member { name, library, .. } = self.member;
+        let name = self.member.name;
         self.call(&[
             "producer",
             &self.connection(&self.member.producer_client_id()),
             &format!("transactional.id={name}"),
             &format!("transaction.timeout.ms={TRANSACTION_TIMEOUT}"),
-            &library.heartbeat(Duration::from_millis(HEARTBEAT)),
             "linger.ms=0",
             "retry.backoff.ms=20",
         ])?;

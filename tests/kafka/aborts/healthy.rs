@@ -28,7 +28,7 @@ fn a_pause_of_ten_session_timeouts_commits() {
     let fixture = Fixture::new(&rule(keys));
     let producers = [Library::Java, Library::Librdkafka].map(|library| {
         let id = format!("{}-{library}", fixture.name);
-        fixture.in_transaction(library, &id, &[&library.heartbeat(BEAT)])
+        fixture.in_transaction(library, &id, &[])
     });
 
     sleep(AFTER * 10);
@@ -48,10 +48,10 @@ fn a_throttled_producer_commits(library: Library) {
         format!("client.id={}", fixture.name),
         fixture.client(library),
     );
-    let settings = [&*client_id, &library.heartbeat(BEAT)];
-    producer.init(&fixture.name, &settings).unwrap();
+    producer.init(&fixture.name, &[&client_id]).unwrap();
     producer.transact(&fixture.name, "small").unwrap();
-    sleep(AFTER * 2 + BEAT * 4);
+    // This shows its heartbeat.
+    sleep(AFTER);
 
     producer.begin().unwrap();
     producer

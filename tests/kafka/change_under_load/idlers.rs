@@ -8,8 +8,8 @@ use testbed::{Client, Cluster, Library, PATIENCE, Proxy};
 use super::workers::init;
 
 const TOPIC: &str = "idle";
-/// Over twice `abort_silent_after`.
-const TO_SHOW_A_HEARTBEAT: Duration = Duration::from_secs(9);
+/// The first telemetry push comes within half of `abort_silent_after`.
+const TO_SHOW_A_HEARTBEAT: Duration = Duration::from_secs(3);
 
 pub struct Idlers([Client; 2]);
 
@@ -18,8 +18,7 @@ impl Idlers {
         cluster.create_topic(TOPIC, 1);
         let idlers = Self([Library::Java, Library::Librdkafka].map(|library| {
             let mut client = Client::start(library, &proxy.bootstrap());
-            let heartbeat = library.heartbeat(Duration::from_millis(500));
-            init(&mut client, &format!("idler-{library}"), &[&heartbeat]);
+            init(&mut client, &format!("idler-{library}"), &[]);
             client.begin().unwrap();
             client.send(TOPIC, 0, "before").unwrap();
             client

@@ -61,6 +61,11 @@ impl Pipeline {
 
     /// In `rules`, `NAME` stands for the pipeline's name.
     pub fn start(transaction_version: u8, rules: &str) -> Self {
+        Self::under(transaction_version, &format!("{RECOMMENDED}\n{rules}"))
+    }
+
+    /// With this policy in place of the recommended one.
+    pub fn under(transaction_version: u8, policy: &str) -> Self {
         let cluster = match transaction_version {
             0 => &CLUSTER_AT_0,
             _ => &CLUSTER,
@@ -70,7 +75,7 @@ impl Pipeline {
             proxy,
             name,
             ..
-        } = Fixture::on(cluster, &format!("{RECOMMENDED}\n{rules}"));
+        } = Fixture::on(cluster, policy);
         let bootstrap = proxy.bootstrap();
         let route = Route { bootstrap, name };
         cluster.create_topic(&route.output(), PARTITIONS);

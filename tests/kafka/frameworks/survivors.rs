@@ -7,8 +7,11 @@ use testbed::frameworks::{Application, Point, SpringListener, StreamsCopy, Suffi
 use testbed::wait_for;
 
 use super::pipeline::{Feed, Pipeline, rule};
+use crate::fixture::RECOMMENDED;
 
 const AFTER: Duration = Duration::from_secs(2);
+/// The recommended policy's `abort_silent_after`.
+const RECOMMENDED_AFTER: Duration = Duration::from_secs(15);
 /// A record listener's transaction has no second record.
 const BATCHES: &str = "spring.batches=true";
 
@@ -22,6 +25,9 @@ const ANYWHERE: &[Moment] = &[COMMIT, OFFSETS, SEND, None, None];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Abort {
+    /// For silence, under the recommended policy as it is.
+    Recommended,
+    /// The same with a short threshold, which comes before Streams' default timeout of 10 s.
     Silent,
     NoWrites,
     Open,
@@ -30,18 +36,28 @@ enum Abort {
     /// At the transaction's timeout, with no proxy in between.
     Direct,
 }
-use Abort::{ByHand, Clamp, Direct, NoWrites, Open, Silent};
+use Abort::{ByHand, Clamp, Direct, NoWrites, Open, Recommended, Silent};
 
 impl Abort {
     fn pipeline(self, version: u8, more_keys: &str) -> Pipeline {
         let keys = match self {
-            Silent => format!("abort_silent_after = '{AFTER:?}'"),
             NoWrites => format!("abort_no_writes_after = '{AFTER:?}'"),
             Open => format!("abort_open_after = '{AFTER:?}'"),
             Clamp => format!("max_transaction_timeout = '{AFTER:?}'\nover_timeout = 'clamp'"),
-            ByHand | Direct => String::new(),
+            Recommended | Silent | ByHand | Direct => String::new(),
         };
-        let mut pipeline = Pipeline::start(version, &rule(&format!("{keys}\n{more_keys}")));
+        let rules = match format!("{keys}\n{more_keys}").trim() {
+            "" => String::new(),
+            keys => rule(keys),
+        };
+        let defaults = match self {
+            Silent => RECOMMENDED.replace(
+                &format!("\"{RECOMMENDED_AFTER:?}\""),
+                &format!("'{AFTER:?}'"),
+            ),
+            _ => RECOMMENDED.to_owned(),
+        };
+        let mut pipeline = Pipeline::under(version, &format!("{defaults}\n{rules}"));
         if self == Direct {
             pipeline.route.bootstrap = pipeline.cluster.bootstrap();
         }
@@ -50,7 +66,7 @@ impl Abort {
 
     fn settings(self) -> &'static [&'static str] {
         match self {
-            Silent => &["transaction.timeout.ms=60000", "metadata.max.age.ms=500"],
+            Silent => &[],
             Direct => &["transaction.timeout.ms=5000"],
             _ => &["transaction.timeout.ms=60000"],
         }
@@ -75,9 +91,15 @@ impl Abort {
         at: Moment,
     ) {
         feed.until_copied();
-        if self == Silent {
-            // Each new producer has to show its heartbeat, for twice the threshold.
-            let shown = Instant::now() + 2 * AFTER + AFTER / 2;
+        let silence = match self {
+            Recommended => Some(RECOMMENDED_AFTER),
+            Silent => Some(AFTER),
+            _ => None,
+        };
+        let earlier_aborts = pipeline.proxy.events("abort").len();
+        if let Some(threshold) = silence {
+            // A new producer's first telemetry push comes within half the threshold, or a second and a half.
+            let shown = Instant::now() + threshold / 2 + Duration::from_secs(1);
             feed.until("a heartbeat", || Instant::now() > shown);
         }
         if let Some(point) = at {
@@ -85,7 +107,7 @@ impl Abort {
             feed.until("it to get there", || !application.waiting().is_empty());
         }
         let id = match self {
-            Silent => freeze(pipeline, feed, application),
+            Recommended | Silent => freeze(pipeline, feed, application),
             _ => application.waiting().remove(0),
         };
         if self == ByHand {
@@ -96,6 +118,17 @@ impl Abort {
         feed.until("the abort", || {
             pipeline.cluster.describe(&id)["transactionState"] == "CompleteAbort"
         });
+        if silence.is_some() {
+            let logged = || {
+                pipeline
+                    .proxy
+                    .events("abort")
+                    .into_iter()
+                    .nth(earlier_aborts)
+            };
+            let line = wait_for("the proxy to log the abort", logged);
+            assert_eq!([&line["outcome"], &line["reason"]], ["aborted", "silent"]);
+        }
         application.signal("CONT");
         application.resume();
     }
@@ -139,7 +172,13 @@ mod streams_runs_on_with_exact_output {
     fn by_hand_at_2() {
         streams_runs_on_with_exact_output(ByHand, 2, EACH_CALL);
     }
+
+    #[test]
+    fn frozen_with_default_settings() {
+        streams_runs_on_with_exact_output(Silent, 2, &[COMMIT, None]);
+    }
     slow_cases!(streams_runs_on_with_exact_output:
+        recommended_at_2(Recommended, 2, &[None]),
         by_hand_at_0(ByHand, 0, EACH_CALL),
         silent_at_2(Silent, 2, ANYWHERE), silent_at_0(Silent, 0, ANYWHERE),
         no_writes_at_2(NoWrites, 2, &[COMMIT]), no_writes_at_0(NoWrites, 0, &[OFFSETS]),
@@ -164,6 +203,11 @@ mod spring_runs_on_with_exact_output {
     #[test]
     fn batches_by_hand_at_0() {
         spring_runs_on_with_exact_output(ByHand, 0, &[BATCHES], EACH_CALL);
+    }
+
+    #[test]
+    fn frozen_under_the_recommended_policy() {
+        spring_runs_on_with_exact_output(Recommended, 2, &[BATCHES], &[COMMIT]);
     }
     slow_cases!(spring_runs_on_with_exact_output:
         batches_by_hand_at_2(ByHand, 2, &[BATCHES], EACH_CALL),

@@ -30,7 +30,7 @@ fn translate(response: &mut Value, proxy: &Proxy) -> usize {
 fn compare(api: Api, with_addresses_from: i16, body: impl Fn(&Fixture, &str) -> Value) {
     let fixture = Fixture::new("");
     let flags = ["--advertise", ADVERTISED];
-    let proxy = fixture.launch().flags(&flags).ready();
+    let proxy = fixture.launch().policy("").flags(&flags).ready();
     let mut direct = Raw::connect(&fixture.cluster.address(1));
     let mut proxied = Raw::connect(&proxy.address(1));
     let versions = offered(&mut direct, api);

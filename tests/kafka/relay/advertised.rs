@@ -111,6 +111,7 @@ fn with_a_name_for_each_node_one_port_serves_them_all() {
     let launch = launch("PLAINTEXT").config(&format!("[tls]\n{}", authority.server().toml()));
     let port = launch.port;
     let proxy = launch
+        .policy("")
         .flags(&["--advertise", "b-{node}.kafka.test"])
         .ready();
     let open = |name: &str| tunnel::open(&proxy.bootstrap(), name, &authority.root(), None);

@@ -78,7 +78,9 @@ fn no_write_with_acks_0_is_lost_after_a_restart(library: Library, mechanism: &st
         "GSSAPI" => {
             let keytab = SECURED.logins.lock().unwrap().keytab();
             let access = Access::default().sasl(mechanism, "ada", &keytab);
-            let launch = through("SASL").flags(&["--advertise", KERBEROS_HOST]);
+            let launch = through("SASL")
+                .policy("")
+                .flags(&["--advertise", KERBEROS_HOST]);
             (launch, access.java_options(&SECURED.java_options))
         }
         _ => (

@@ -230,6 +230,7 @@ fn a_certificate_that_lacks_the_advertised_name_is_warned_of() {
     for (host, warnings) in [("b-{node}.kafka.test", 0), ("kafka.test", 1)] {
         let proxy = launch("PLAINTEXT")
             .config(&config)
+            .policy("")
             .flags(&["--advertise", host])
             .ready();
         proxy.event("ready");

@@ -8,7 +8,6 @@ use testbed::{Library, wait_for, wait_until};
 use crate::fixture::{Fixture, rule};
 
 const AFTER: Duration = Duration::from_secs(2);
-const BEAT: Duration = Duration::from_millis(300);
 
 /// The partition was freed by this trigger, within a second of its threshold. The clock started at
 /// some time from `earliest` to `latest`.
@@ -31,10 +30,9 @@ fn assert_freed(fixture: &Fixture, trigger: &str, earliest: Instant, latest: Ins
 
 fn a_frozen_producer_is_aborted_for_silence(version: u8) {
     let fixture = Fixture::timed(version, &rule("abort_silent_after = '2s'"));
-    let heartbeat = Library::Librdkafka.heartbeat(BEAT);
-    let mut producer = fixture.in_transaction(Library::Librdkafka, &fixture.name, &[&heartbeat]);
-    // librdkafka's timers tick once a second.
-    sleep(AFTER * 3);
+    let mut producer = fixture.in_transaction(Library::Librdkafka, &fixture.name, &[]);
+    // It pushes telemetry once a second.
+    sleep(AFTER);
 
     let frozen = Instant::now();
     producer.signal("STOP");
@@ -48,7 +46,7 @@ at_each_version!(a_frozen_producer_is_aborted_for_silence);
 
 fn a_stuck_application_is_aborted_for_writing_nothing(library: Library, version: u8) {
     let fixture = Fixture::timed(version, &rule("abort_no_writes_after = '2s'"));
-    let mut producer = fixture.in_transaction(library, &fixture.name, &[&library.heartbeat(BEAT)]);
+    let mut producer = fixture.in_transaction(library, &fixture.name, &[]);
     sleep(AFTER / 2);
 
     let began = Instant::now();
