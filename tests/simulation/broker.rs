@@ -28,7 +28,14 @@ pub struct Commit {
 #[derive(Clone, Copy, Debug)]
 pub enum Request {
     Metadata,
+    /// A FindCoordinator for the transactional id.
+    FindCoordinator,
     Fetch,
+    /// The InitProducerId of a neighbour, which has another transactional id or none.
+    InitAnotherProducer,
+    /// GetTelemetrySubscriptions and PushTelemetry, which the proxy answers itself.
+    Subscribe,
+    Push,
     InitProducerId {
         /// The sender's epoch, if it is recovering from an error.
         epoch: Option<i16>,
@@ -54,7 +61,18 @@ pub enum Request {
 
 impl Request {
     pub fn is_transactional(self) -> bool {
-        !matches!(self, Self::Metadata | Self::Fetch)
+        matches!(
+            self,
+            Self::InitProducerId { .. } | Self::Write { .. } | Self::EndTxn { .. }
+        )
+    }
+
+    /// Whether any client might send this on a connection, whoever it is.
+    pub fn is_lookup(self) -> bool {
+        matches!(
+            self,
+            Self::Metadata | Self::FindCoordinator | Self::Subscribe
+        )
     }
 }
 
@@ -105,7 +123,11 @@ impl Broker {
     ) -> RequestOutcome {
         let markers_written_at = now + marker_delay;
         match request {
-            Request::Metadata | Request::Fetch => RequestOutcome::Accepted(None),
+            Request::Metadata
+            | Request::FindCoordinator
+            | Request::Fetch
+            | Request::InitAnotherProducer => RequestOutcome::Accepted(None),
+            Request::Subscribe | Request::Push => panic!("the broker has no telemetry plugin"),
             _ if now < self.unavailable_until => RequestOutcome::Failed,
             _ if self.is_ending(now) => RequestOutcome::Busy,
             Request::InitProducerId { epoch, timeout_ms } => {

@@ -1,5 +1,4 @@
-//! Model clients: a transactional producer, its heartbeat, and a neighbour that has no
-//! transactions.
+//! Model clients: the producers of the one transactional id, and their neighbours.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,19 +8,19 @@ use fencepost_core::base::{Identity, Moment, NodeId, Principal, RequestOutcome};
 
 use crate::broker::{AppTxn, Commit, Request};
 use crate::connection::Connection;
-use crate::referee::History;
+use crate::history::History;
+use crate::library::Library;
+use crate::telemetry::{self, Subscription};
 use crate::time::ms;
 use crate::world::World;
 
 pub const TRANSACTIONAL_ID: &str = "orders";
-pub const JAVA: &str = "apache-kafka-java";
-const FRANZ_GO: &str = "kgo";
 /// franz-go closes connections that have been idle for this long.
 const IDLE_LIMIT: Duration = ms(20_000);
 
 /// Where one of a process's connections leads.
 #[derive(Clone, Copy, PartialEq)]
-enum To {
+pub enum To {
     Bootstrap,
     Coordinator,
     Leader,
@@ -29,7 +28,7 @@ enum To {
 }
 
 impl To {
-    const ALL: [Self; 4] = [
+    pub const ALL: [Self; 4] = [
         Self::Bootstrap,
         Self::Coordinator,
         Self::Leader,
@@ -41,28 +40,41 @@ impl To {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Producer,
+    /// A producer with another transactional id.
+    OtherProducer,
+    Consumer,
+    /// A client that is only connected.
+    Idle,
+}
+
 /// One client process. Each of its steps gives `None` once the process has ended.
 pub struct Process {
     pub world: Rc<World>,
     pub identity: Identity,
-    /// The library's name in ApiVersions.
-    pub library: &'static str,
+    pub role: Role,
+    pub library: Library,
     /// The process connects to the brokers, and not to the proxy.
     pub is_direct: bool,
     /// The interval at which the process sends Metadata, if it does so on a timer.
-    pub heartbeat: Option<Duration>,
+    pub metadata_interval: Option<Duration>,
+    pub subscription: Subscription,
     pub history: RefCell<History>,
     /// The process's index in [`World::processes`].
     number: usize,
     timeout_ms: i32,
     connections: [RefCell<Option<Rc<Connection>>>; To::ALL.len()],
     frozen_until: Cell<Moment>,
+    /// Until then, the process's host does not even answer keepalive probes.
+    unreachable_until: Cell<Moment>,
     is_dead: Cell<bool>,
 }
 
 impl Process {
     /// Adds a process to the world. Most processes share one host.
-    pub fn new(world: &Rc<World>, client_id: &str, is_direct: bool) -> Rc<Self> {
+    pub fn new(world: &Rc<World>, role: Role, client_id: &str, is_direct: bool) -> Rc<Self> {
         let number = world.processes.borrow().len();
         let host = if world.percent(70) { 0 } else { number as u8 };
         let process = Rc::new(Self {
@@ -72,23 +84,29 @@ impl Process {
                 source: [10, 0, 0, host].into(),
                 client_id: client_id.into(),
             },
-            library: world.pick(&[JAVA, FRANZ_GO, "sarama"]),
+            role,
+            library: match world.percent(75) {
+                true => world.usual_library,
+                false => world.pick(&Library::ALL),
+            },
             is_direct,
             timeout_ms: match world.below(20) {
                 0 => i32::MAX,
                 1 => 3_000,
                 _ => 60_000,
             },
-            heartbeat: world.percent(65).then(|| world.millis(200..900)),
+            metadata_interval: world.percent(45).then(|| world.millis(200..900)),
+            subscription: Subscription::default(),
             history: RefCell::default(),
             number,
             connections: Default::default(),
             frozen_until: Cell::default(),
+            unreachable_until: Cell::default(),
             is_dead: Cell::new(false),
         });
         world.trace(format_args!(
-            "process {number}: {:?}, {}, heartbeat: {:?}, direct: {is_direct}",
-            process.identity, process.library, process.heartbeat
+            "process {number}: {role:?}, {:?}, {:?}, Metadata each {:?}, direct: {is_direct}",
+            process.identity, process.library, process.metadata_interval
         ));
         world.processes.borrow_mut().push(Rc::clone(&process));
         process
@@ -98,6 +116,8 @@ impl Process {
     pub async fn run_producer(self: Rc<Self>) {
         let _: Option<()> = async {
             self.bootstrap().await?;
+            self.send_with_retries(To::Bootstrap, Request::FindCoordinator)
+                .await?;
             let (process, mut epoch) = (self.number, self.init_producer_id(None).await?);
             for serial in 0.. {
                 epoch = self.transact(epoch, AppTxn { process, serial }).await?;
@@ -109,10 +129,15 @@ impl Process {
         self.crash();
     }
 
-    /// Runs a consumer if it `fetches`, and otherwise a client that is only connected.
-    pub async fn run_neighbour(self: Rc<Self>, fetches: bool) {
+    /// Runs a client of any other role.
+    pub async fn run_neighbour(self: Rc<Self>) {
         self.bootstrap().await;
-        while fetches && self.send(To::Leader, Request::Fetch).await.is_some() {
+        if self.role == Role::OtherProducer {
+            self.send_with_retries(To::Coordinator, Request::InitAnotherProducer)
+                .await;
+        }
+        // To the id's producer, another producer's writes are no different from fetches.
+        while self.role != Role::Idle && self.send(To::Leader, Request::Fetch).await.is_some() {
             self.world.time.sleep(ms(500)).await;
         }
     }
@@ -124,16 +149,61 @@ impl Process {
         self.world
             .trace(format_args!("process {} ends", self.number));
         self.world.referee().note_halt(self);
-        self.close_connections();
+        self.close_connections(&To::ALL);
     }
 
     pub fn freeze(&self, duration: Duration) {
         let world = &self.world;
-        if !self.is_dead() && self.frozen_until() <= world.now() {
+        if self.is_running() {
             world.trace(format_args!("process {} freezes", self.number));
             world.referee().note_halt(self);
             self.frozen_until.set(world.now() + duration);
         }
+    }
+
+    /// Cuts the process's host off from the network.
+    pub fn lose_host(&self, duration: Duration) {
+        let world = &self.world;
+        if self.is_dead() {
+            return;
+        }
+        self.freeze(duration);
+        world.trace(format_args!("process {} loses its host", self.number));
+        self.unreachable_until.set(self.frozen_until());
+        for connection in self.open_connections() {
+            world
+                .time
+                .spawn(connection.leave_probes_unanswered(self.frozen_until()));
+        }
+    }
+
+    /// Closes all connections as a firewall or a balancer does, so that the proxy sees the client
+    /// close them.
+    pub fn drop_connections(self: &Rc<Self>) {
+        self.close_connections(&To::ALL);
+        self.come_back();
+    }
+
+    /// Does the same to one connection, if that leaves the producer its coordinator's.
+    pub fn drop_connection(self: &Rc<Self>, to: To) -> bool {
+        let is_usable = |to| self.connection(to).is_some_and(|open| open.is_usable());
+        let may_drop = to != To::Coordinator
+            && is_usable(to)
+            && is_usable(To::Coordinator)
+            && self.is_running();
+        if may_drop {
+            self.close_connections(&[to]);
+            self.come_back();
+        }
+        may_drop
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.is_dead() && self.frozen_until() <= self.world.now()
+    }
+
+    pub fn unreachable_until(&self) -> Moment {
+        self.unreachable_until.get()
     }
 
     pub fn is_dead(&self) -> bool {
@@ -154,17 +224,23 @@ impl Process {
     }
 
     pub fn open_connections(&self) -> Vec<Rc<Connection>> {
-        let slots = self.connections.iter();
-        let connections = slots.filter_map(|slot| slot.borrow().clone());
-        connections
-            .filter(|connection| connection.is_open())
+        To::ALL
+            .into_iter()
+            .filter_map(|to| self.connection(to))
             .collect()
     }
 
-    fn close_connections(self: &Rc<Self>) {
-        for connection in self.open_connections() {
+    /// Gives `None` unless the connection is open.
+    fn connection(&self, to: To) -> Option<Rc<Connection>> {
+        let connection = self.connections[to as usize].borrow().clone();
+        connection.filter(|connection| connection.is_open())
+    }
+
+    fn close_connections(self: &Rc<Self>, which: &[To]) {
+        for connection in which.iter().filter_map(|to| self.connection(*to)) {
             let process = Rc::clone(self);
             self.world.referee().note_close_sent(self);
+            connection.stop_using();
             self.world.time.spawn(async move {
                 connection.close().await;
                 process.world.referee().note_close_seen(&process);
@@ -172,18 +248,42 @@ impl Process {
         }
     }
 
+    fn come_back(self: &Rc<Self>) {
+        let process = Rc::clone(self);
+        let request = self
+            .library
+            .request_on_return()
+            .map(|request| match self.role {
+                Role::Producer => request,
+                _ => Request::Metadata,
+            });
+        self.world.time.spawn(async move {
+            let world = &process.world;
+            world.time.sleep(world.millis(10..100)).await;
+            if let Some(request) = request {
+                process
+                    .send_with_retries(world.pick(&To::ALL[1..]), request)
+                    .await;
+            }
+        });
+    }
+
     async fn bootstrap(self: &Rc<Self>) -> Option<()> {
         self.send_with_retries(To::Bootstrap, Request::Metadata)
             .await?;
-        if let Some(interval) = self.heartbeat {
-            let heartbeats = Rc::clone(self).send_heartbeats(interval);
-            self.world.time.spawn(heartbeats);
+        if let Some(interval) = self.metadata_interval {
+            let refreshes = Rc::clone(self).refresh_metadata(interval);
+            self.world.time.spawn(refreshes);
+        }
+        // Some clients are too old for telemetry, or have it turned off.
+        if self.library.has_telemetry() && !self.is_direct && self.world.percent(80) {
+            self.world.time.spawn(telemetry::run(Rc::clone(self)));
         }
         Some(())
     }
 
     /// Some libraries send all their Metadata on one connection, and others take any.
-    async fn send_heartbeats(self: Rc<Self>, interval: Duration) {
+    async fn refresh_metadata(self: Rc<Self>, interval: Duration) {
         let takes_any_connection = self.world.percent(50);
         let mut to = self.world.pick(&To::ALL);
         while self.send(to, Request::Metadata).await.is_some() {
@@ -250,9 +350,13 @@ impl Process {
         };
         world.time.sleep(pause).await;
         self.wait_until_running().await?;
-        if pause == IDLE_LIMIT && self.library == FRANZ_GO && self.heartbeat.is_none() {
+        if pause == IDLE_LIMIT
+            && self.library == Library::FranzGo
+            && self.metadata_interval.is_none()
+        {
             world.count("idle connections closed");
-            self.close_connections();
+            let keeps_the_last = self.subscription.interval().is_some();
+            self.close_connections(&To::ALL[..To::ALL.len() - usize::from(keeps_the_last)]);
             world.time.sleep(world.millis(0..8_000)).await;
         }
         Some(())
@@ -270,12 +374,19 @@ impl Process {
     }
 
     /// The process connects only when it has something to send, as the quietest libraries do.
-    async fn send(&self, to: To, request: Request) -> Option<RequestOutcome> {
+    pub async fn send(&self, to: To, request: Request) -> Option<RequestOutcome> {
         let world = &self.world;
         self.wait_until_running().await?;
         if self.is_direct {
             world.time.sleep(world.client_latency()).await;
             return Some(world.deliver(request));
+        }
+        while world.now() < world.balancer_down_until.get() {
+            world
+                .time
+                .sleep_until(world.balancer_down_until.get())
+                .await;
+            self.wait_until_running().await?;
         }
         let slot = &self.connections[to as usize];
         let usable = slot.take().filter(|connection| connection.is_usable());

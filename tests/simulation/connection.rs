@@ -17,16 +17,18 @@ use fencepost_core::wire::response::{self, Content};
 use crate::broker::Request;
 use crate::client::Process;
 use crate::frames;
+use crate::history::ConnectionHistory;
+use crate::library::Library;
 use crate::proxy::Proxy;
-use crate::time::Turnstile;
+use crate::time::{Turnstile, ms};
 use crate::world::{PlantedFault, World};
 
 pub struct Connection {
     world: Rc<World>,
     proxy: Rc<Proxy>,
     session: RefCell<Session>,
-    /// The client's library, as its ApiVersions names it.
-    library: &'static str,
+    library: Library,
+    history: Rc<ConnectionHistory>,
     /// Whether the client takes the connection to be open.
     is_open: Cell<bool>,
     /// The proxy has read the client's close.
@@ -49,6 +51,8 @@ enum Progress {
     Response(RequestOutcome),
     /// The session has queued its own reply, with this error code.
     Rejected(i16),
+    /// The session has queued its answer to a telemetry request.
+    Answered,
     /// The broker has responded to a request that the session still holds. Only
     /// [`PlantedFault::ForwardHeldInits`] leads here.
     Leaked(RequestOutcome),
@@ -66,6 +70,7 @@ impl Connection {
             proxy,
             session: RefCell::new(session),
             library: client.library,
+            history: client.history.borrow_mut().add_connection(),
             is_open: Cell::new(true),
             has_client_closed: Cell::new(false),
             was_cut: Cell::new(false),
@@ -100,6 +105,7 @@ impl Connection {
                 self.exchange_api_versions(client);
             }
             self.note_traffic();
+            self.history.note_request(request, world.now());
             world.referee().note_request(client, request);
         } else {
             // A proxy that has yet to start refuses the connection, and so its later requests too.
@@ -117,20 +123,20 @@ impl Connection {
                 (self.forward(request).await).map_or(Progress::Lost, Progress::Leaked)
             }
             Some(RequestAction::Reject(error_code)) => Progress::Rejected(error_code),
-            Some(RequestAction::Drop | RequestAction::Answer) => {
-                panic!("only a draining session drops a request")
-            }
+            Some(RequestAction::Answer) => Progress::Answered,
+            Some(RequestAction::Drop) => panic!("only a draining session drops a request"),
             None => Progress::Lost,
         };
 
         self.answered.wait(time, number).await;
-        let outcome = self.respond(request, number, progress).await;
+        let outcome = self.respond(client, request, number, progress).await;
         self.answered.pass(time);
         if outcome.is_none() {
             self.is_open.set(false);
         }
         let outcome = outcome.unwrap_or(RequestOutcome::Unanswered);
         if is_read {
+            self.history.note_response(world.now());
             world
                 .referee()
                 .note_response(client, &self.proxy, request, read_at, outcome);
@@ -141,12 +147,34 @@ impl Connection {
 
     /// Ends the connection from the broker's side.
     pub fn cut(&self) {
-        self.is_open.set(false);
-        self.was_cut.set(true);
-        let cause = match self.world.has(PlantedFault::BlameTheClientForACut) {
+        self.end(match self.world.has(PlantedFault::BlameTheClientForACut) {
             true => CloseCause::ByClient,
             false => CloseCause::ByBroker,
-        };
+        });
+    }
+
+    /// Plays the proxy's kernel, while the client's host is out of reach `until` then.
+    pub async fn leave_probes_unanswered(self: Rc<Self>, until: Moment) {
+        let world = &self.world;
+        let answered_at = world.now() - world.millis(0..1_000);
+        while world.now() < until && !world.has(PlantedFault::SendNoProbes) {
+            let timeout = self.drive(|session, _| session.probe_timeout());
+            let answered_at = answered_at.max(self.history.last_request_at());
+            if timeout.is_some_and(|timeout| world.now() >= answered_at + timeout) {
+                if self.is_relayed().await && self.is_open() {
+                    world.count("a connection that failed its probes");
+                    self.end(self.drive(|session, now| session.classify_lost_host(now)));
+                }
+                return;
+            }
+            world.time.sleep(ms(100)).await;
+        }
+    }
+
+    fn end(&self, cause: CloseCause) {
+        self.is_open.set(false);
+        self.was_cut.set(true);
+        self.history.note_close(cause, self.world.now());
         self.drive(|session, now| {
             session.handle_close(cause, now);
             session.finish(now);
@@ -154,11 +182,15 @@ impl Connection {
         self.world.time.wake_waiters();
     }
 
+    /// Notes that the client will send nothing more.
+    pub fn stop_using(&self) {
+        self.is_open.set(false);
+    }
+
     /// Ends the connection from the client's side. Returns once the proxy has seen the close, which
     /// comes behind the client's requests. Their responses still reach the session.
     pub async fn close(&self) {
         let (world, time) = (&self.world, &self.world.time);
-        self.is_open.set(false);
         time.sleep(world.client_latency()).await;
         self.read.wait(time, self.sent.get()).await;
         self.proxy.wait_until_running(world).await;
@@ -172,12 +204,13 @@ impl Connection {
         }
         time.wake_waiters();
         self.decided.wait(time, self.sent.get()).await;
+        self.history.note_close(cause, world.now());
         self.drive(|session, now| session.handle_close(cause, now));
     }
 
     /// A client begins each connection with ApiVersions. The model gives the response at once.
     fn exchange_api_versions(&self, client: &Process) {
-        let head = frames::api_versions(self.library, &client.identity.client_id);
+        let head = frames::api_versions(self.library.name(), &client.identity.client_id);
         let action = self.drive(|session, now| session.handle_request(&head, &[], now));
         assert_eq!(action, RequestAction::Forward(None));
         let action = self.handle_response(head.correlation_id, &mut Content::default());
@@ -193,7 +226,7 @@ impl Connection {
         number: i32,
     ) -> Option<RequestAction> {
         let world = &self.world;
-        let mut head = frames::request(request, &client.identity.client_id, number);
+        let mut head = frames::request(request, client, number);
         if world.has(PlantedFault::MissHeartbeats) && matches!(head.body, Body::Metadata { .. }) {
             (head.call, head.body) = (None, Body::Other);
         }
@@ -203,7 +236,8 @@ impl Connection {
             if action != RequestAction::Hold {
                 return Some(action);
             }
-            let held_until = self.session.borrow().poll_timeout();
+            let has_query = self.session.borrow().poll_query(Waiter::Request).is_some();
+            let held_until = self.session.borrow().poll_timeout().filter(|_| !has_query);
             match held_until {
                 Some(_) if world.has(PlantedFault::ForwardHeldInits) => return Some(action),
                 Some(until) => {
@@ -239,6 +273,7 @@ impl Connection {
     /// treats all fencing errors alike, so the session's edits of them are not applied.
     async fn respond(
         self: &Rc<Self>,
+        client: &Process,
         request: Request,
         number: i32,
         progress: Progress,
@@ -264,6 +299,12 @@ impl Connection {
                 let head = response::head(&reply.expect("a rejected request has a reply"));
                 assert_eq!(head.unwrap().correlation_id, number);
                 code::outcome(error_code)
+            }
+            Progress::Answered => {
+                let reply = self.session.borrow_mut().poll_reply();
+                client
+                    .subscription
+                    .read(request, &reply.expect("a telemetry request has a reply"))
             }
             Progress::Leaked(outcome) => {
                 // Only the end of the session makes it forget the request that it holds.
@@ -321,6 +362,7 @@ impl Connection {
     fn drive<T>(&self, call: impl FnOnce(&mut Session, Moment) -> T) -> T {
         let session = &mut *self.session.borrow_mut();
         let result = call(session, self.world.now());
+        session.review_keepalive(self.world.now());
         while let Some(event) = session.poll_event() {
             self.world.observe(&event);
             if let Event::Fenced { cause, .. } = &event {

@@ -11,11 +11,15 @@ mod broker;
 mod client;
 mod connection;
 mod coordinator;
+mod deadline;
 mod frames;
+mod history;
+mod library;
 mod proxy;
 mod referee;
 mod rule;
 mod schedule;
+mod telemetry;
 mod time;
 mod world;
 
@@ -88,6 +92,10 @@ fn every_schedule_keeps_the_invariants() {
         "an abort that was overtaken",
         "an abort that arrives late",
         "idle connections closed",
+        "a Java client that stopped pushing",
+        "a connection that failed its probes",
+        "a firewall that dropped a client",
+        "the balancer restarted",
         "a dry run that ended",
         "a request held for a description",
         "a response held for a description",
@@ -131,6 +139,22 @@ testbed::cases!(a_planted_fault_is_caught:
     a_cut_blamed_on_the_client(
         crate::PlantedFault::BlameTheClientForACut,
         crate::Invariant::NoAbortWithoutEvidence
+    ),
+    a_neighbours_push_taken_for_the_producers(
+        crate::PlantedFault::MistakeANeighboursPush,
+        crate::Invariant::EveryStragglerInTime
+    ),
+    a_balancers_restart_unnoticed(
+        crate::PlantedFault::MissTheBalancersRestart,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    missed_pushes(
+        crate::PlantedFault::MissPushes,
+        crate::Invariant::EveryStragglerInTime
+    ),
+    no_probes(
+        crate::PlantedFault::SendNoProbes,
+        crate::Invariant::EveryStragglerInTime
     ),
     missed_heartbeats(
         crate::PlantedFault::MissHeartbeats,

@@ -46,6 +46,21 @@ impl Proxy {
         self.context.core().policy().set(rule.policy());
     }
 
+    /// Plays the job that watches the balancer, which has gone and is back `until` then.
+    pub async fn watch_balancer(self: Rc<Self>, world: Rc<World>, until: Moment) {
+        world.time.sleep(world.client_latency()).await;
+        self.wait_until_running(&world).await;
+        let (balancer, since) = (self.context.core().stalls().balancer(), world.now());
+        balancer.note_loss(since, since);
+        balancer.note_down(since);
+        world
+            .time
+            .sleep_until(until.max(since) + world.millis(0..250))
+            .await;
+        self.wait_until_running(&world).await;
+        balancer.note_up(since, world.now());
+    }
+
     /// Stops the process, as SIGSTOP does.
     pub fn freeze_until(&self, until: Moment) {
         self.frozen_until.update(|earlier| earlier.max(until));

@@ -9,14 +9,16 @@ use fencepost_core::ids::FencingCause;
 use fencepost_core::policy::Trigger;
 
 use crate::broker::{AppTxn, Request};
-use crate::client::{JAVA, Process};
+use crate::client::Process;
+use crate::deadline::Deadline;
+use crate::history::{Halt, History, LatestTxn, Traffic};
+use crate::library::Library;
 use crate::proxy::Proxy;
-use crate::rule::Rule;
 use crate::time::ms;
 use crate::world::World;
 
 /// How long after its threshold an abort may land.
-const MARGIN: Duration = ms(1_000);
+pub const MARGIN: Duration = ms(1_000);
 /// The most that the network adds to the time between two heartbeats.
 const JITTER: Duration = ms(250);
 /// For this long after trouble, the proxy may still doubt what it sees of a producer.
@@ -41,67 +43,6 @@ pub enum Invariant {
 pub struct Failure {
     pub invariant: Invariant,
     pub detail: String,
-}
-
-/// What the referee knows of one process.
-#[derive(Debug, Default)]
-pub struct History {
-    txn: Option<LatestTxn>,
-    /// When a proxy last saw the broker grant the process's InitProducerId.
-    init_seen_at: Option<Moment>,
-    all_requests: Traffic,
-    txn_requests: Traffic,
-    /// When the proxy read the last write that the broker accepted.
-    last_write_at: Moment,
-    last_halt: Option<Halt>,
-    /// How many of the process's closes the proxy has yet to see.
-    unseen_closes: u32,
-    last_close_seen_at: Moment,
-    /// The proxy has seen all those closes, and has no reason to doubt a crash.
-    is_surely_gone: bool,
-    /// The broker has refused a request inside one of the process's transactions.
-    was_refused: bool,
-    /// When the broker, or the death of a proxy, last cut one of the process's connections.
-    last_cut_at: Moment,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct LatestTxn {
-    txn: AppTxn,
-    epoch: i16,
-    began_at: Moment,
-    /// When a proxy first saw one of its writes accepted, and the rule at that time.
-    seen: Option<(Moment, Rule)>,
-    /// The policy changed before that, so the proxy may have opened it under either rule.
-    straddles_a_reload: bool,
-    /// The proxy sent an abort for it, which may never have arrived.
-    had_failed_abort: bool,
-}
-
-/// Requests that the proxy has read.
-#[derive(Clone, Copy, Debug, Default)]
-struct Traffic {
-    unanswered: u32,
-    /// When a request was last read or answered.
-    last_at: Moment,
-}
-
-/// A crash or a freeze.
-#[derive(Clone, Copy, Debug)]
-struct Halt {
-    at: Moment,
-    /// How long the process had then been running with no trouble.
-    calm_for: Duration,
-}
-
-impl Traffic {
-    fn note_request(&mut self, now: Moment) {
-        (self.unanswered, self.last_at) = (self.unanswered + 1, now);
-    }
-
-    fn note_response(&mut self, now: Moment) {
-        (self.unanswered, self.last_at) = (self.unanswered - 1, now);
-    }
 }
 
 /// What the referee knows of the schedule as a whole.
@@ -151,6 +92,20 @@ impl<'a> Referee<'a> {
         }
     }
 
+    /// A crash just before a balancer's restart cannot be told from that restart.
+    pub fn note_balancer_restart(&self, until: Moment) {
+        self.note_all_connections_cut("the balancer restarted", until);
+        for process in self.world.processes.borrow().iter() {
+            process.history.borrow_mut().is_surely_gone = false;
+        }
+    }
+
+    pub fn note_dropped(&self, process: &Process) {
+        self.note_trouble("a firewall that dropped a client", self.now() + ms(300));
+        let mut history = process.history.borrow_mut();
+        (history.dropped_at, history.last_cut_at) = (Some(self.now()), self.now());
+    }
+
     pub fn note_reload(&self) {
         self.world.count("a reload");
         self.note_clock_restart(self.now());
@@ -174,10 +129,8 @@ impl<'a> Referee<'a> {
 
     /// Notes that the proxy has read a request.
     pub fn note_request(&self, process: &Process, request: Request) {
-        let mut history = process.history.borrow_mut();
-        history.all_requests.note_request(self.now());
-        if request.is_transactional() {
-            history.txn_requests.note_request(self.now());
+        if let Some(traffic) = process.history.borrow_mut().traffic_of(request) {
+            traffic.note_request(self.now());
         }
     }
 
@@ -191,7 +144,16 @@ impl<'a> Referee<'a> {
         outcome: RequestOutcome,
     ) {
         let (mut history, now) = (process.history.borrow_mut(), self.now());
-        history.all_requests.note_response(now);
+        if let Some(traffic) = history.traffic_of(request) {
+            traffic.note_response(now);
+        }
+        if let Request::Push = request {
+            let interval = process.subscription.interval();
+            let is_accepted = outcome == RequestOutcome::Accepted(None);
+            history.last_push = interval
+                .filter(|_| is_accepted)
+                .map(|interval| (read_at, interval));
+        }
         if outcome == RequestOutcome::Unanswered {
             self.note_trouble("a cut connection", now);
             history.last_cut_at = now;
@@ -199,8 +161,6 @@ impl<'a> Referee<'a> {
         if !request.is_transactional() {
             return;
         }
-        history.txn_requests.note_response(now);
-        history.was_refused |= outcome == RequestOutcome::Refused;
         match (request, outcome) {
             (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
                 history.last_write_at = read_at;
@@ -216,7 +176,7 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// Notes that the process crashes or freezes.
+    /// Notes that the process crashes or freezes, or loses its host.
     pub fn note_halt(&self, process: &Process) {
         let (mut history, now) = (process.history.borrow_mut(), self.now());
         let calm_since = (self.notes.trouble_until.get())
@@ -236,15 +196,17 @@ impl<'a> Referee<'a> {
         let (mut history, now) = (process.history.borrow_mut(), self.now());
         history.unseen_closes -= 1;
         history.last_close_seen_at = now;
-        history.is_surely_gone = history.unseen_closes == 0
+        history.is_surely_gone = process.is_dead()
+            && history.unseen_closes == 0
             && self.has_written_since_trouble(&history)
             && now.since(history.last_write_at) < SURELY_NOT_IDLE;
     }
 
     /// Notes that a producer with this library has been given a fencing error. If a Java producer
     /// survives an abort, the proxy takes the transactions that follow for its retries.
-    pub fn note_fenced(&self, library: &str, cause: &FencingCause) {
-        let is_survivor = library == JAVA && !matches!(cause, FencingCause::Takeover { .. });
+    pub fn note_fenced(&self, library: Library, cause: &FencingCause) {
+        let is_survivor =
+            library == Library::Java && !matches!(cause, FencingCause::Takeover { .. });
         if is_survivor && self.first_survivor_at().is_none() {
             self.notes.first_survivor_at.set(Some(self.now()));
         }
@@ -319,7 +281,11 @@ impl<'a> Referee<'a> {
         };
         let process = &self.world.processes.borrow()[txn.process];
         for trigger in Trigger::ALL {
-            if (self.abort_due_at(process, trigger)).is_some_and(|due| self.now() > due + MARGIN) {
+            let deadline = Deadline::new(self.world, process, trigger);
+            if deadline
+                .and_then(|deadline| deadline.due_at())
+                .is_some_and(|due| self.now() > due + MARGIN)
+            {
                 self.world.trace(format_args!("{:?}", process.history));
                 let detail = format!("no abort by {}, which is due", trigger.key());
                 self.fail(Invariant::EveryStragglerInTime, detail);
@@ -337,25 +303,27 @@ impl<'a> Referee<'a> {
         };
         let has_lasted = |since: Moment| self.now().since(since.max(proxy.started_at)) >= threshold;
         let is_idle = |traffic: Traffic| traffic.unanswered == 0 && has_lasted(traffic.last_at);
+        let was_halted = process.is_dead() || !has_lasted(process.frozen_until());
         let is_met = match trigger {
+            // A process that froze as a firewall dropped it cannot be told from a dead one.
+            Trigger::Disconnected if !process.is_dead() => {
+                was_halted && history.dropped_at.is_some_and(has_lasted)
+            }
             Trigger::Disconnected => {
-                process.is_dead() && history.last_halt.is_some_and(|halt| has_lasted(halt.at))
+                let halted_at = history.last_halt.map(|halt| halt.at);
+                halted_at.is_some_and(has_lasted) || history.dropped_at.is_some_and(has_lasted)
             }
             Trigger::Silent => {
-                let was_halted = process.is_dead() || !has_lasted(process.frozen_until());
                 // A heartbeat that is nearly as slow as the threshold can be late by chance.
                 let may_be_late = |interval| interval < threshold && interval + JITTER > threshold;
-                let has_missed_heartbeat =
-                    (process.heartbeat).is_some_and(|interval| was_halted || may_be_late(interval));
-                // The proxy takes a look-alike's heartbeat for the producer's if the two die
-                // together, or if the producer came to a restarted proxy before the look-alike did.
-                let came_back_first = proxy.started_at > Moment::START
-                    && history.init_seen_at.is_some_and(|at| {
-                        at > proxy.started_at && at < proxy.started_at + AFTERMATH
-                    });
-                let has_borrowed_heartbeat =
-                    (process.is_dead() || came_back_first) && self.has_look_alike(process);
-                (has_missed_heartbeat || has_borrowed_heartbeat) && is_idle(history.all_requests)
+                let has_missed_metadata = (process.metadata_interval)
+                    .is_some_and(|interval| was_halted || may_be_late(interval))
+                    && is_idle(history.metadata);
+                let has_missed_pushes =
+                    was_halted && history.pushes.last_at > Moment::START && is_idle(history.pushes);
+                let has_missed_probes = !has_lasted(process.unreachable_until());
+                (has_missed_metadata || has_missed_pushes || has_missed_probes)
+                    && is_idle(history.txn_requests)
             }
             Trigger::NoWrites => is_idle(history.txn_requests),
             Trigger::Open => has_lasted(txn.began_at),
@@ -363,84 +331,18 @@ impl<'a> Referee<'a> {
         is_met && !process.is_direct && !process.is_two_phase()
     }
 
-    /// When the proxy must abort the process's transaction by this trigger. Gives `None` if one of
-    /// the skip reasons in docs/reference/aborts.md may apply.
-    fn abort_due_at(&self, process: &Process, trigger: Trigger) -> Option<Moment> {
-        let history = process.history.borrow();
-        let proxy_started_at = self.world.proxy.borrow().started_at;
-        let txn = history.txn?;
-        if txn.had_failed_abort || txn.straddles_a_reload || process.is_two_phase() {
-            return None;
-        }
-        let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > proxy_started_at)?;
-        let threshold = opening_rule.common_threshold(self.world.rule.get(), trigger)?;
-        let was_init_seen = history.init_seen_at.is_some_and(|at| at > proxy_started_at);
-        let mut since = match trigger {
-            Trigger::Disconnected | Trigger::Silent
-                if !was_init_seen || self.has_look_alike(process) =>
-            {
-                return None;
-            }
-            Trigger::Disconnected if history.is_surely_gone => history.last_close_seen_at,
-            Trigger::Silent if self.is_surely_silent(process, threshold) => {
-                history.all_requests.last_at
-            }
-            Trigger::NoWrites if self.has_written_since_trouble(&history) => {
-                history.txn_requests.last_at
-            }
-            Trigger::Open => seen_at,
-            Trigger::Disconnected | Trigger::Silent | Trigger::NoWrites => return None,
-        };
-        // The skip reason `retrying` protects a transaction for as long as its producer is
-        // connected.
-        let may_be_retry = self.first_survivor_at().is_some_and(|at| at <= seen_at);
-        if may_be_retry && matches!(trigger, Trigger::NoWrites | Trigger::Open) {
-            if !process.is_dead() || history.unseen_closes > 0 {
-                return None;
-            }
-            since = since.max(history.last_close_seen_at);
-        }
-        // A producer that started before the proxy may end its transactions elsewhere, so the proxy
-        // describes its transaction twice, a whole threshold apart.
-        let wait = match trigger == Trigger::Open && !was_init_seen {
-            true => threshold * 2 + MARGIN,
-            false => threshold,
-        };
-        Some(since.max(seen_at).max(self.notes.clocks_restart_at.get()) + wait)
-    }
-
-    /// Whether the process is frozen, and had shown a heartbeat that the proxy knows to be its own.
-    fn is_surely_silent(&self, process: &Process, threshold: Duration) -> bool {
-        let history = process.history.borrow();
-        let (Some(halt), Some(interval)) = (history.last_halt, process.heartbeat) else {
-            return false;
-        };
-        let has_shown_heartbeat =
-            interval * 2 <= threshold && halt.calm_for > (threshold + interval) * 2 + ms(500);
-        let is_frozen = self.now() < process.frozen_until() && !process.is_dead();
-        // A client that has bootstrapped again may seem to be two clients.
-        let is_recognised = history.last_cut_at == Moment::START
-            || process.has_unique_client_id() && history.last_cut_at < halt.at;
-        // A connection whose only request was refused is not known to be the producer's, and so
-        // seems to be a neighbour's.
-        has_shown_heartbeat && is_frozen && is_recognised && !history.was_refused
-    }
-
     /// A restarted proxy knows of no earlier survivor.
-    fn first_survivor_at(&self) -> Option<Moment> {
+    pub fn first_survivor_at(&self) -> Option<Moment> {
         let proxy_started_at = self.world.proxy.borrow().started_at;
         (self.notes.first_survivor_at.get()).filter(|at| *at >= proxy_started_at)
     }
 
-    fn has_written_since_trouble(&self, history: &History) -> bool {
-        self.notes.trouble_until.get() + AFTERMATH < history.last_write_at
+    pub fn clocks_restart_at(&self) -> Moment {
+        self.notes.clocks_restart_at.get()
     }
 
-    /// Whether another process has had the same principal, source and client id.
-    fn has_look_alike(&self, process: &Process) -> bool {
-        let processes = self.world.processes.borrow();
-        let alike = (processes.iter()).filter(|other| other.identity == process.identity);
-        alike.count() > 1
+    pub fn has_written_since_trouble(&self, history: &History) -> bool {
+        self.notes.trouble_until.get() + AFTERMATH < history.last_write_at
     }
 
     fn fail(&self, invariant: Invariant, detail: String) {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use fencepost_core::base::Moment;
 
-use crate::client::{Process, TRANSACTIONAL_ID};
+use crate::client::{Process, Role, TRANSACTIONAL_ID};
 use crate::proxy::Proxy;
 use crate::referee::Failure;
 use crate::time::ms;
@@ -20,7 +20,7 @@ pub fn run(seed: u64, fault: Option<PlantedFault>, is_traced: bool) -> Result<Ta
     time.spawn(world.proxy().run_sweeps(Rc::clone(&world)));
     time.spawn(watch_broker(Rc::clone(&world)));
     time.spawn(run_producers(Rc::clone(&world)));
-    if world.percent(40) {
+    for _ in 0..world.pick(&[0, 0, 1, 1, 3]) {
         time.spawn(run_neighbour(Rc::clone(&world)));
     }
     for _ in 0..world.below(4) {
@@ -44,7 +44,7 @@ async fn watch_broker(world: Rc<World>) {
     }
 }
 
-/// Runs one producer after another. Each is killed or frozen, and may wake beside its successor.
+/// Runs one producer after another. Each is halted, and may wake beside its successor.
 async fn run_producers(world: Rc<World>) {
     let client_id = match world.percent(25) {
         true => format!("producer-{TRANSACTIONAL_ID}"),
@@ -53,11 +53,11 @@ async fn run_producers(world: Rc<World>) {
     world.time.sleep(world.millis(0..2_000)).await;
     let (mut is_direct, longest_life_ms) = (false, world.pick(&[8_000, 15_000, 60_000]));
     loop {
-        let producer = Process::new(&world, &client_id, is_direct);
+        let producer = Process::new(&world, Role::Producer, &client_id, is_direct);
         world.time.spawn(Rc::clone(&producer).run_producer());
         let life_ms = if is_direct { 3_000 } else { longest_life_ms };
         world.time.sleep(world.millis(0..life_ms)).await;
-        crash_or_freeze(&world, &producer);
+        halt(&world, &producer);
         // Half of the successors start just as a threshold passes.
         let threshold = world.pick_threshold();
         let wait = match world.percent(50) {
@@ -71,30 +71,35 @@ async fn run_producers(world: Rc<World>) {
 
 /// Runs a client that may have the same identity as a producer.
 async fn run_neighbour(world: Rc<World>) {
-    world.time.sleep(world.millis(0..4_000)).await;
-    let (neighbour, fetches) = (Process::new(&world, "app", false), world.percent(50));
-    world
-        .time
-        .spawn(Rc::clone(&neighbour).run_neighbour(fetches));
+    let latest_start_ms = world.pick(&[4_000, 30_000]);
+    world.time.sleep(world.millis(0..latest_start_ms)).await;
+    let role = world.pick(&[Role::OtherProducer, Role::Consumer, Role::Idle]);
+    let neighbour = Process::new(&world, role, "app", false);
+    world.time.spawn(Rc::clone(&neighbour).run_neighbour());
     world.time.sleep(world.millis(0..25_000)).await;
-    crash_or_freeze(&world, &neighbour);
+    halt(&world, &neighbour);
 }
 
-fn crash_or_freeze(world: &World, process: &Rc<Process>) {
+/// Kills the process, freezes it, or cuts its host off.
+fn halt(world: &World, process: &Rc<Process>) {
     let threshold = world.pick_threshold();
-    match world.below(4) {
+    let duration = match world.percent(50) {
+        true => threshold - ms(600) + world.millis(0..900),
+        false => world.millis(0..20_000),
+    };
+    match world.below(5) {
         0 | 1 => process.crash(),
-        2 => process.freeze(threshold - ms(600) + world.millis(0..900)),
-        _ => process.freeze(world.millis(0..20_000)),
+        2 | 3 => process.freeze(duration),
+        _ => process.lose_host(duration),
     }
 }
 
-/// Causes one fault of the proxy or the broker, or one reload of the policy.
+/// Causes one fault of the proxy, the broker or the network, or one reload of the policy.
 async fn disturb(world: Rc<World>) {
     world.time.sleep(world.millis(0..LENGTH_MS)).await;
     let (until, proxy) = (world.now() + world.millis(0..5_000), world.proxy());
     let referee = world.referee();
-    match world.below(6) {
+    match world.below(8) {
         0 => {
             referee.note_trouble("the proxy frozen", until);
             proxy.freeze_until(until);
@@ -120,6 +125,31 @@ async fn disturb(world: Rc<World>) {
                 for connection in process.open_connections() {
                     connection.cut();
                 }
+            }
+        }
+        5 => {
+            referee.note_balancer_restart(until + ms(350));
+            world
+                .balancer_down_until
+                .update(|earlier| earlier.max(until));
+            for process in world.processes.borrow().iter() {
+                process.drop_connections();
+            }
+            if !world.has(PlantedFault::MissTheBalancersRestart) {
+                world
+                    .time
+                    .spawn(proxy.watch_balancer(Rc::clone(&world), until));
+            }
+        }
+        // A firewall that drops a library which stays away cannot be told from a crash.
+        6 => {
+            let processes = world.processes.borrow();
+            let comes_back = |process: &&Rc<Process>| {
+                process.is_running() && process.library.request_on_return().is_some()
+            };
+            for process in processes.iter().filter(comes_back) {
+                referee.note_dropped(process);
+                process.drop_connections();
             }
         }
         _ if proxy.wait_until_running(&world).await => {

@@ -14,6 +14,7 @@ use testbed::Dice;
 
 use crate::broker::{Broker, Request};
 use crate::client::Process;
+use crate::library::Library;
 use crate::proxy::Proxy;
 use crate::referee::{Referee, RefereeNotes};
 use crate::rule::Rule;
@@ -35,6 +36,14 @@ pub enum PlantedFault {
     BlameTheClientForACut,
     /// The session is not told that a request is Metadata.
     MissHeartbeats,
+    /// The session cannot read the transactional id in a push.
+    MissPushes,
+    /// The session finds the producer's transactional id in every push.
+    MistakeANeighboursPush,
+    /// The kernel is not told to send keepalive probes.
+    SendNoProbes,
+    /// The core is not told that the balancer has restarted.
+    MissTheBalancersRestart,
 }
 
 pub struct World {
@@ -48,6 +57,12 @@ pub struct World {
     pub long_pause_percent: u64,
     /// The share of the trips between the proxy and the broker that are slow. As many are lost.
     pub network_faults_per_mille: u64,
+    /// The share of telemetry requests that are lost with their connection.
+    pub lost_push_percent: u64,
+    /// The library of most processes, so that many of them look alike.
+    pub usual_library: Library,
+    /// Until then, no client can connect to the proxy.
+    pub balancer_down_until: Cell<Moment>,
     pub broker: RefCell<Broker>,
     /// The newest proxy. Any earlier one has been killed.
     pub proxy: RefCell<Rc<Proxy>>,
@@ -71,6 +86,9 @@ impl World {
             clients_use_v2,
             long_pause_percent: dice.pick(&[5, 20, 70]),
             network_faults_per_mille: dice.pick(&[0, 0, 2, 20]),
+            lost_push_percent: dice.pick(&[0, 0, 5]),
+            usual_library: dice.pick(&Library::ALL),
+            balancer_down_until: Cell::default(),
             broker: RefCell::default(),
             proxy: RefCell::new(Proxy::new(rule, Moment::START)),
             rule: Cell::new(rule),

@@ -38,6 +38,8 @@ pub struct AbortState {
     was_sampled_early: bool,
     /// When a sweep first found that only trouble keeps the transaction open.
     put_off_at: Option<Moment>,
+    /// When an attempt last could not reach the coordinator.
+    coordinator_lost_at: Moment,
     failures: u8,
     retry_at: Moment,
     /// When the coordinator says that the transaction opened.
@@ -96,6 +98,14 @@ impl AbortState {
     pub fn note_put_off(&mut self, is_put_off: bool, now: Moment) -> Duration {
         self.put_off_at = is_put_off.then(|| self.put_off_at.unwrap_or(now));
         self.put_off_at.map_or(Duration::ZERO, |at| now.since(at))
+    }
+
+    pub fn coordinator_lost_at(&self) -> Moment {
+        self.coordinator_lost_at
+    }
+
+    pub fn note_coordinator_lost(&mut self, now: Moment) {
+        self.coordinator_lost_at = now;
     }
 
     pub fn was_observed(&self, trigger: Trigger) -> bool {

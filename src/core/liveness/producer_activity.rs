@@ -16,6 +16,8 @@ pub struct ProducerActivity {
     pub(super) last_work: ReplicatedMoment,
     /// When a request last failed in a way that a client retries.
     pub(super) last_failure: ReplicatedMoment,
+    /// When one of the producer's connections last closed.
+    pub(super) last_close: ReplicatedMoment,
     pub(super) writes: BrokerWaits,
     /// Heartbeats on the producer's own connections.
     pub(super) own_heartbeats: Mutex<HeartbeatHistory>,

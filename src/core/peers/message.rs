@@ -133,6 +133,7 @@ sparse! {
         /// When the holder was last told of an abort that it had survived.
         survived: Option<Age>,
         beat: Option<Age>,
+        closed: Option<Age>,
         /// The telemetry pushes that may be the holder's.
         pushes: Vec<PushUpdate>,
         /// Another client with the holder's identity has wanted the id.
@@ -183,6 +184,7 @@ sparse! {
         bad_news: Option<Age>,
         leaderless: Option<Age>,
         closed: Option<Age>,
+        closed_idle: Option<Age>,
         failed_arrival: Option<Age>,
         cut: Option<Age>,
         beat: Option<Age>,
@@ -279,6 +281,7 @@ impl HolderUpdate {
             ended: None,
             survived: None,
             beat: None,
+            closed: None,
             pushes: Vec::new(),
             rival: false,
         }

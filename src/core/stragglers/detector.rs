@@ -96,7 +96,7 @@ impl StragglerDetector {
         self.stalls.note_sweep(now);
         let Watchlist { watches, policy } = &mut *self.watchlist.lock();
         let (current_policy, may_abort) = (self.policy.hash(), self.peers.is_detector(now));
-        let is_eldest = self.peers.is_eldest();
+        let may_report = !self.peers.in_group() || self.peers.is_eldest();
         let was_reloaded = mem::replace(policy, current_policy) != current_policy;
         watches.extend(
             self.ids
@@ -121,7 +121,7 @@ impl StragglerDetector {
                     events.extend(self.examine(id, entry, now));
                     events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
                 }
-                if is_eldest {
+                if may_report {
                     events.extend(
                         skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped),
                     );
@@ -159,6 +159,10 @@ impl StragglerDetector {
             let terms = rule.terms(trigger).filter(|_| !was_reported)?;
             Some((terms, self.triggers.clock(id, entry, terms, now)?))
         });
+        // Trouble that keeps coming back calls off one candidate after another, so this comes first.
+        if let Some(straggler) = skipped::put_off(id, entry, &met, now) {
+            return Some(SweepEvent::Skipped(straggler));
+        }
         let undoubted = met
             .iter()
             .flatten()
@@ -169,9 +173,7 @@ impl StragglerDetector {
         {
             return Some(SweepEvent::Candidate(task));
         }
-        skipped::in_doubt(id, entry, rule, &met, now)
-            .or_else(|| skipped::put_off(id, entry, &met, now))
-            .map(SweepEvent::Skipped)
+        skipped::in_doubt(id, entry, rule, &met, now).map(SweepEvent::Skipped)
     }
 
     /// Gives `None` if it is too early.

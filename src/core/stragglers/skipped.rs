@@ -63,7 +63,7 @@ pub(super) fn in_doubt(
             Trigger::Disconnected => is_overdue || doubt != SkipReason::LookAlike,
             _ => {
                 is_overdue
-                    && !is_gone
+                    && (!is_gone || clock.is_host_lost)
                     && (clock.since == clock.own_since || now >= clock.since + CATCHING_UP)
             }
         };

@@ -47,6 +47,8 @@ enum FollowUp {
     Dismissed,
     /// There was trouble that the producer may have had too, so every trigger's clock restarts.
     RestartClocks,
+    /// The clocks restart, and the network that failed may be the proxy's own.
+    CoordinatorLost,
     /// The obstacle may pass, as a wrong password can. The abort is tried again after a pause.
     Retry,
     /// The transaction may still be open, and is left to the broker's timeout.
@@ -64,9 +66,8 @@ impl FollowUp {
         };
         match reason {
             SkipReason::NotOngoing => Self::Ended,
-            SkipReason::NoAgreement(_) | SkipReason::CoordinatorUnavailable(_) => {
-                Self::RestartClocks
-            }
+            SkipReason::NoAgreement(_) => Self::RestartClocks,
+            SkipReason::CoordinatorUnavailable(_) => Self::CoordinatorLost,
             SkipReason::TooManyAborts(_) | SkipReason::NoFencing | SkipReason::WritesUnknown(_) => {
                 Self::Retry
             }
@@ -155,6 +156,10 @@ impl AbortTask {
                     holder.forget_transaction(now)
                 }
                 FollowUp::Ended | FollowUp::RestartClocks => open.restart_clocks(now),
+                FollowUp::CoordinatorLost => {
+                    open.restart_clocks(now);
+                    open.abort_mut().note_coordinator_lost(now);
+                }
                 FollowUp::Retry => open.abort_mut().back_off(candidate.deadline(), now),
                 FollowUp::LeaveAlone => {
                     open.abort_mut().leave_alone();

@@ -129,7 +129,7 @@ impl Triggers {
                 .families
                 .may_be_retry(holder.identity(), id, open.opened_at());
         // If the coordinator was out of reach too, the network that failed may be the proxy's own.
-        let is_own_outage = evidence.is_host_lost && open.restarted_at() > own_since;
+        let is_own_outage = evidence.is_host_lost && open.abort().coordinator_lost_at() > own_since;
         Some(TriggerClock {
             since: own_since.max(troubled_at),
             own_since,

@@ -6,6 +6,7 @@
 //! | A check of InitProducerId | `admission/`, which has a file for each check |
 //! | An abort trigger | `stragglers/`, which has a file for each trigger |
 //! | A finding | `findings/`, which has a file for each detector |
+//! | Who is offered client telemetry, and what is answered | `telemetry.rs` |
 //! | Why a producer was fenced, and what it is told | `fencing.rs` and `survivors.rs` |
 
 mod admission;
@@ -18,3 +19,4 @@ mod reloads;
 mod stragglers;
 mod survivors;
 mod tables;
+mod telemetry;

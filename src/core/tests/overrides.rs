@@ -1,7 +1,8 @@
 //! Overrides, with which an operator puts a part of the policy in observe mode.
 
 use super::harness::*;
-use crate::policy::{Mode, Scope, Trigger};
+use crate::abort::AbortOutcome;
+use crate::policy::{Mode, Scope};
 
 const POLICY: &str = r#"
     [default]
@@ -76,12 +77,17 @@ fn an_override_stops_an_abort_that_is_nearly_due_and_its_end_lets_that_go_ahead(
         client.init("job", 0);
         client.write("job", 0);
         client.crash();
-        for (mode, next_override) in [(Mode::Enforce, Some(scope)), (Mode::Observe, None)] {
-            assert_eq!(proxy.next_candidate().terms.mode, mode);
-            proxy.assert_still_a_candidate_after(seconds(3) - TICK * 2);
-            set_override(&proxy, next_override);
-            assert_eq!(proxy.next_outcome(), CALLED_OFF);
-        }
-        proxy.assert_aborted_in(seconds(3), Trigger::Disconnected);
+        assert_eq!(proxy.next_candidate().terms.mode, Mode::Enforce);
+        proxy.assert_still_a_candidate_after(seconds(3) - TICK * 2);
+        set_override(&proxy, Some(scope));
+        assert_eq!(proxy.next_outcome(), CALLED_OFF);
+        assert_eq!(
+            proxy.abort_within(seconds(1)).unwrap().outcome,
+            AbortOutcome::WouldAbort
+        );
+        proxy.assert_no_abort_for(seconds(60));
+        set_override(&proxy, None);
+        let outcome = proxy.abort_within(seconds(1)).unwrap().outcome;
+        assert!(matches!(outcome, AbortOutcome::Aborted { .. }));
     }
 }

@@ -74,12 +74,12 @@ fn crashed_with_a_stranger() -> (Proxy, Client) {
 #[test]
 fn another_principal_on_the_host_hides_a_crash_only_until_it_has_logged_in() {
     let (proxy, stranger) = crashed_with_a_stranger();
-    assert_eq!(proxy.next_skip_reason(), Some(SkipReason::LookAlike));
+    proxy.assert_no_abort_for(seconds(60));
+    assert_eq!(proxy.events.take_skip_reasons(), [SkipReason::LookAlike]);
 
-    let logged_in_at = proxy.now();
     stranger.log_in("bob");
 
-    assert_eq!(proxy.next_candidate().due(), logged_in_at + seconds(3));
+    assert!(proxy.abort_within(seconds(1)).is_some());
 }
 
 #[test]

@@ -85,10 +85,54 @@ fn a_heartbeat_on_any_replica_is_life_and_its_end_is_silence(beat: fn(&mut Clien
 }
 cases!(a_heartbeat_on_any_replica_is_life_and_its_end_is_silence:
 own(|client: &mut super::Client, world: &mut super::World| client.leader.beat(world)),
-bootstrap(|client: &mut super::Client, world: &mut super::World| client.bootstrap.beat(world)),
-by_turns(|client: &mut super::Client, world: &mut super::World| {
-    client.connections()[world.time.as_secs() as usize % 3].beat(world)
+own_by_turns(|client: &mut super::Client, world: &mut super::World| {
+    client.connections()[1 + world.time.as_secs() as usize % 2].beat(world)
+}),
+pushes(|client: &mut super::Client, world: &mut super::World| client.bootstrap.push(world)),
+pushes_by_turns(|client: &mut super::Client, world: &mut super::World| {
+    client.connections()[world.time.as_secs() as usize % 3].push(world)
 }));
+
+#[test]
+fn a_push_that_may_have_been_lost_on_any_replica_causes_no_abort() {
+    for lost in SPREAD {
+        let (mut world, mut client) = open("abort_silent_after = '4s'", true);
+        client.goes_on(&mut world, 10, |client, world| {
+            client.coordinator.push(world)
+        });
+
+        world.wait(seconds(1));
+        client.connections()[lost].close(&mut world, CloseCause::ByClient);
+        world.wait(seconds(60));
+
+        assert_eq!(world.cluster.aborts, [], "{lost}");
+    }
+}
+
+#[test]
+fn a_host_is_lost_once_no_replica_has_an_answer_from_it() {
+    let (mut world, client) = open("abort_silent_after = '4s'", false);
+    world.wait(seconds(10));
+
+    client.leader.fail_probes(&mut world);
+    world.wait(seconds(30));
+    assert_eq!(world.cluster.aborts, []);
+
+    client.coordinator.fail_probes(&mut world);
+    assert_aborted_once(&mut world, 1);
+}
+
+#[test]
+fn a_producer_that_comes_back_through_another_replica_is_not_aborted() {
+    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+
+    client.crash(&mut world);
+    world.tick();
+    Connection::open(&mut world, 2, 1, false).beat(&mut world);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+}
 
 #[test]
 fn the_heartbeat_of_a_neighbour_that_came_by_another_replica_causes_no_abort() {

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use fencepost_core::Event;
 use fencepost_core::abort::{Description, SkipReason};
 use fencepost_core::admission::Reason;
-use fencepost_core::base::{CloseCause, NodeId, Principal, Producer, RequestOutcome, TxnOperation};
+use fencepost_core::base::{
+    CloseCause, InstanceId, NodeId, Principal, Producer, RequestOutcome, TxnOperation,
+};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
 use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
 use fencepost_core::wire::response::{self, Content};
+use fencepost_core::wire::telemetry::Push;
 use fencepost_core::wire::{Api, code};
 
 use super::{World, seconds};
@@ -131,6 +134,27 @@ impl Connection {
         );
     }
 
+    /// Sends a telemetry push of a client that is subscribed to push each second.
+    pub fn push(self, world: &mut World) {
+        let push = Push {
+            instance: InstanceId::new(1, seconds(1)),
+            is_for_proxy: true,
+            is_last: false,
+            transactional_id: Some(ID.into()),
+        };
+        let action = self.send(world, Api::PushTelemetry, Body::PushTelemetry(push));
+        assert_eq!(action, RequestAction::Answer);
+        let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
+        assert!(session.poll_reply().is_some());
+        session.handle_traffic(false, false, now);
+    }
+
+    /// Ends the connection as the kernel does when keepalive probes have gone unanswered.
+    pub fn fail_probes(self, world: &mut World) {
+        let cause = world.sessions[self.index].classify_lost_host(world.now(self.at));
+        self.close(world, cause);
+    }
+
     /// Sends a write that the broker fences, because the coordinator has aborted this epoch's
     /// transaction.
     pub fn survive(self, world: &mut World, epoch: i16) {
@@ -178,6 +202,7 @@ impl Connection {
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
         let action = session.handle_response(&head, &mut content, &[], now);
         session.handle_traffic(false, false, now);
+        session.review_keepalive(now);
         while session.poll_event().is_some() {}
         action
     }

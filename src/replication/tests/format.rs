@@ -15,9 +15,10 @@ fn a_version_1_record_opens_whole_and_is_written_the_same() {
             *note = record::text(&serde_json::from_str::<Note>(note.get()).unwrap());
         }
 
-        // Older releases write these keys for an identity. This release ignores them, and goes by
-        // the holder's library.
-        let retired = regex::regex!(r#""(idle_limit_s|has_timer)":\w+,"#);
+        // Older releases write these keys for an identity. No decision of this release uses them.
+        let retired = regex::regex!(
+            r#""(idle_limit_s|has_timer|came|arrived_alone|doubtful_close|beat_lost)":\w+,"#
+        );
         assert_eq!(record::text(&record).get(), retired.replace_all(line, ""));
     }
 }

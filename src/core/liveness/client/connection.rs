@@ -39,6 +39,7 @@ pub enum Lookup {
 pub struct InFlightLookup {
     connection: ClientConnection,
     lookup: Lookup,
+    was_unclaimed: bool,
 }
 
 impl ClientConnection {
@@ -124,9 +125,14 @@ impl ClientConnection {
     pub fn begin_lookup(&self, lookup: Lookup, now: Moment) -> InFlightLookup {
         self.client().lookups.begin(now);
         self.note_lookup(now);
+        let was_unclaimed = !self.is_claimed();
+        if was_unclaimed {
+            self.client().unclaimed_lookups.begin(now);
+        }
         InFlightLookup {
             connection: self.clone(),
             lookup,
+            was_unclaimed,
         }
     }
 
@@ -175,8 +181,14 @@ impl ClientConnection {
             return;
         }
         let (client, is_cut) = (self.client(), cause != CloseCause::ByClient);
-        if let Some(producer) = self.state().producer().filter(|_| is_cut) {
-            producer.last_failure.advance(now);
+        if let Some(producer) = self.state().producer() {
+            producer.last_close.advance(now);
+            if is_cut {
+                producer.last_failure.advance(now);
+            }
+        }
+        if !self.0.has_worked.load(Ordering::Acquire) {
+            client.last_idle_close.advance(now);
         }
         let unclaimed = &mut *client.unclaimed.lock();
         if let Some(connection) = unclaimed.remove(self.state()) {
@@ -237,5 +249,8 @@ impl InFlightLookup {
             }
         }
         client.lookups.end(throttle, now);
+        if self.was_unclaimed {
+            client.unclaimed_lookups.end(throttle, now);
+        }
     }
 }

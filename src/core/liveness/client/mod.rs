@@ -36,6 +36,9 @@ pub struct ClientActivity {
     pub(super) before_login: Option<ClientLease>,
     pub(super) last_lookup: ReplicatedMoment,
     pub(super) lookups: BrokerWaits,
+    /// The lookups of the connections that had not shown whose they are. Other replicas are not
+    /// told of these, because this one objects when it is asked.
+    pub(super) unclaimed_lookups: BrokerWaits,
     /// The last Metadata response that lacked a topic or a leader, or the end of the last
     /// throttle. A client changes the pace of its Metadata requests after either.
     pub(super) last_disturbance: ReplicatedMoment,
@@ -43,6 +46,8 @@ pub struct ClientActivity {
     /// no producer's own.
     pub(super) last_leaderless: ReplicatedMoment,
     pub(super) last_close: ReplicatedMoment,
+    /// The last close of a connection that had carried only lookups and telemetry.
+    pub(super) last_idle_close: ReplicatedMoment,
     /// When an unclaimed connection was last closed by anything but its client.
     pub(super) last_cut: ReplicatedMoment,
     /// When the newest of those connections had opened.
@@ -86,9 +91,11 @@ impl ClientActivity {
             before_login,
             last_lookup: ReplicatedMoment::default(),
             lookups: BrokerWaits::default(),
+            unclaimed_lookups: BrokerWaits::default(),
             last_disturbance: ReplicatedMoment::default(),
             last_leaderless: ReplicatedMoment::default(),
             last_close: ReplicatedMoment::default(),
+            last_idle_close: ReplicatedMoment::default(),
             last_cut: ReplicatedMoment::default(),
             last_failed_arrival: ReplicatedMoment::default(),
             last_bootstrap: ReplicatedMoment::default(),

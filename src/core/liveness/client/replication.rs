@@ -69,6 +69,7 @@ impl ClientActivity {
             bad_news: age(self.last_disturbance.local()),
             leaderless: age(self.last_leaderless.local()),
             closed: age(closed),
+            closed_idle: age(self.last_idle_close.local()),
             failed_arrival: age(self.last_failed_arrival.local()),
             cut: age(self.last_cut.local()),
             beat: age(beat),
@@ -83,6 +84,7 @@ impl ClientActivity {
         self.last_disturbance.advance_remote(at(update.bad_news));
         self.last_leaderless.advance_remote(at(update.leaderless));
         self.last_close.advance_remote(at(update.closed));
+        self.last_idle_close.advance_remote(at(update.closed_idle));
         self.last_failed_arrival
             .advance_remote(at(update.failed_arrival));
         self.last_bootstrap.advance_remote(at(update.arrived));
@@ -108,7 +110,12 @@ impl ClientActivity {
         let shares = &mut *self.remote_shares.lock();
         let mut removed = shares.extract_if(.., |(other, _)| *other == peer);
         if removed.any(|(_, share)| share.open > 0) {
-            for close in [&self.last_close, &self.last_cut, &self.last_failed_arrival] {
+            for close in [
+                &self.last_close,
+                &self.last_idle_close,
+                &self.last_cut,
+                &self.last_failed_arrival,
+            ] {
                 close.advance_remote(last_heard);
             }
         }

@@ -11,6 +11,8 @@ use crate::liveness::{BalancerHealth, ConnectionState};
 /// Two connections' tasks can run in either order, so a lookup that a close caused may be noted
 /// this much before the close.
 const REORDERING: Duration = Duration::from_millis(250);
+/// The libraries that come back when their connections drop do so within this time.
+const RETURN: Duration = Duration::from_millis(250);
 /// No firewall or balancer closes a connection for being idle sooner than this.
 const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
 
@@ -126,13 +128,14 @@ impl ProducerLiveness {
         if other.opened_at < from {
             return is_retrying || departure.idle_for >= SHORTEST_IDLE_TIMEOUT;
         }
-        // A producer that returns goes to a node's port. A new process goes to the bootstrap
-        // address first, and its InitProducerId then shows whose the connections from there
-        // on are.
-        let lately = self.client.latest(|client| client.last_bootstrap.get());
-        let follows_bootstrap = other.last_bootstrap > departure.at
-            || (departure.at..=other.opened_at + REORDERING).contains(&lately);
-        !(follows_bootstrap && self.client.last_new_producer.get() > departure.at)
+        // A producer that returns does so at once, and goes to a node's port. A new process goes to
+        // the bootstrap address first, and its InitProducerId then shows whose the connections from
+        // there on are. Another replica may report that bootstrap late.
+        let returned_by = departure.at + RETURN;
+        let reported = self.client.latest(|client| client.last_bootstrap.get());
+        let follows_bootstrap = other.last_bootstrap > returned_by
+            || self.in_group() && (returned_by..=other.opened_at + REORDERING).contains(&reported);
+        !(follows_bootstrap && self.client.last_new_producer.get() > returned_by)
     }
 
     /// When the producer's host last answered a keepalive probe, if it has since stopped answering.

@@ -64,6 +64,10 @@ impl ProducerLiveness {
             {
                 return None;
             }
+            // A lost host is the business of `silent`.
+            Trigger::Disconnected if matches!(self.lost_at(id, balancer), Some(Ok(_))) => {
+                return None;
+            }
             Trigger::Disconnected => match self.gone_at(id, balancer) {
                 Ok(at) => Evidence::new(at, None),
                 Err(doubt) => Evidence::new(self.last_close(), Some(doubt)),
@@ -148,10 +152,15 @@ impl ProducerLiveness {
             .departure(balancer)
             .and_then(|departure| self.stayed_away(id, departure, balancer));
         let has_left = left_at.is_ok();
-        // Java gives up pushing for a while if it has to move to a connection that then waits.
-        let is_java = self.library() == Library::Java;
         if self.has_push_heartbeat(threshold, has_left) {
-            let since = if is_java { any } else { own };
+            // Java does not push while a new connection that it has chosen for that is waiting.
+            let since = match self.library() {
+                Library::Java => own.max(
+                    self.client
+                        .latest(|client| client.unclaimed_lookups.last_busy(now)),
+                ),
+                _ => own,
+            };
             return Evidence::new(since.max(self.last_return(left_at.ok())), None);
         }
         if self.has_metadata_heartbeat(threshold, has_left, balancer) {
@@ -179,7 +188,10 @@ impl ProducerLiveness {
     /// have sent the lost push on any of its connections.
     fn has_push_heartbeat(&self, threshold: Duration, has_left: bool) -> bool {
         let disturbed_at = match self.library() {
-            Library::Java if !has_left => self.client.latest(|client| client.last_close.get()),
+            Library::Java if !has_left => {
+                let idle_close = self.client.latest(|client| client.last_idle_close.get());
+                idle_close.max(self.activity.last_close.get())
+            }
             _ => Moment::START,
         };
         (self.pushes.is_certain() || !self.has_rival)
@@ -188,7 +200,9 @@ impl ProducerLiveness {
                     .pushes
                     .connections()
                     .all(|connection| connection.is_open()))
-            && self.pushes.are_due_within(threshold, disturbed_at)
+            && self
+                .pushes
+                .are_due_within(threshold, disturbed_at, self.last_work())
     }
 
     /// Whether the producer has sent Metadata on a timer since the last trouble. Trouble makes any

@@ -16,7 +16,7 @@ use pushes::Pushes;
 use super::connection::Connections;
 use super::{ClientConnection, ClientLease, ConnectionState, ProducerActivity};
 use crate::abort::Routes;
-use crate::base::{Identity, Library, Moment, ReplicatedMoment, TransactionalId};
+use crate::base::{CloseCause, Identity, Library, Moment, ReplicatedMoment, TransactionalId};
 use crate::peers::ReplicaId;
 
 /// A producer has one or two connections to each broker. One with more than this is never taken for
@@ -222,16 +222,19 @@ impl ProducerLiveness {
     }
 
     /// A connection that has closed is no route, because it may have been opened again elsewhere.
+    /// A connection to a lost host stays a route, as it would if no probe had closed it.
     pub fn routes(&self) -> Routes {
+        let routes = || {
+            self.current_connections().filter(|connection| {
+                matches!(
+                    connection.closed(),
+                    None | Some((CloseCause::Unreachable, _))
+                )
+            })
+        };
         Routes {
-            records: self
-                .open_connections()
-                .filter_map(|open| open.records_to())
-                .collect(),
-            offsets: self
-                .open_connections()
-                .filter_map(|open| open.offsets_to())
-                .collect(),
+            records: routes().filter_map(|route| route.records_to()).collect(),
+            offsets: routes().filter_map(|route| route.offsets_to()).collect(),
         }
     }
 

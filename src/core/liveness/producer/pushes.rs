@@ -133,11 +133,21 @@ impl Pushes {
     }
 
     /// Whether every client that may be the holder has promised another push well within
-    /// `threshold`, and did so after `disturbed_at`. After a throttle, Java may skip pushes for
-    /// half a minute.
-    pub fn are_due_within(&self, threshold: Duration, disturbed_at: Moment) -> bool {
+    /// `threshold`, and did so after `disturbed_at`. A producer that has missed a push, and has
+    /// worked since, has broken that promise. After a throttle, Java may skip pushes for half a
+    /// minute.
+    pub fn are_due_within(
+        &self,
+        threshold: Duration,
+        disturbed_at: Moment,
+        last_work: Moment,
+    ) -> bool {
         let is_due = |pusher: &Pusher| {
-            matches!(pusher.next, NextPush::After(interval) if NextPush::is_soon_enough(interval, threshold))
+            let NextPush::After(interval) = pusher.next else {
+                return false;
+            };
+            NextPush::is_soon_enough(interval, threshold)
+                && last_work.since(pusher.at) < interval * 2
                 && pusher.at > disturbed_at.max(pusher.connection.throttled_until())
         };
         !self.pushers.is_empty() && self.pushers.iter().all(is_due)

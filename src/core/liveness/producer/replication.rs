@@ -22,6 +22,7 @@ impl ProducerLiveness {
         let moments = [
             activity.last_work.local(),
             activity.last_failure.local(),
+            activity.last_close.local(),
             activity.writes.last_busy_locally(now),
             activity.unexported_beat.get(),
             last_restart,
@@ -77,6 +78,7 @@ impl ProducerLiveness {
         update.bound = age(self.last_new_connection.local());
         update.worked = age(activity.last_work.local());
         update.failed = age(activity.last_failure.local());
+        update.closed = age(activity.last_close.local());
         update.busy = age(activity.writes.last_busy_locally(now));
         update.hindered = age(activity.writes.last_hindered_locally(now));
         update.ended = self
@@ -107,6 +109,7 @@ impl ProducerLiveness {
         self.last_new_connection.advance_remote(at(update.bound));
         activity.last_work.advance_remote(at(update.worked));
         activity.last_failure.advance_remote(at(update.failed));
+        activity.last_close.advance_remote(at(update.closed));
         activity.writes.apply(at(update.busy), at(update.hindered));
         if let Some(beat) = update.beat {
             activity.note_own_heartbeat(beat.at(now));

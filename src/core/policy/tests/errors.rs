@@ -55,13 +55,13 @@ fn an_error_names_its_line_and_cause() {
             "needs a rule with a `match`",
         ),
         (
-            "[default]\n",
-            "abort_disconnected_after = '3s'",
+            "[default]\nabort_disconnected_after = '3s'\n",
+            "accept_data_loss = true",
             "needs a rule with a `match`",
         ),
         (
             "[[rule]]\nname = 'r'\nmatch = {}\n",
-            "abort_disconnected_after = '3s'",
+            "abort_open_after = '3s'",
             "with a `match`",
         ),
         ("", "[rule]", "double brackets"),
@@ -88,11 +88,7 @@ fn an_error_names_its_line_and_cause() {
         (rule, "match.topic = 'a'", "unknown field `topic`"),
         (rule, "accept_data_loss = true", "does nothing here"),
         (rule, "abort_idle_after = '9s'", "unknown field"),
-        (
-            "[default]\n",
-            "abort_silent_after = '9s'",
-            "`abort_silent_after` needs a rule",
-        ),
+        (rule, "abort_mode = 'off'", "`observe`"),
         (
             "[default]\n",
             "abort_no_writes_after = '9s'",

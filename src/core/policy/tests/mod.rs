@@ -1,3 +1,4 @@
+mod aborts;
 mod errors;
 mod files;
 mod matching;

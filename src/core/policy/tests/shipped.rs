@@ -11,6 +11,9 @@ fn the_built_in_policy_is_the_recommended_one_observing() {
         (Mode::Observe, RandomIds::Reject)
     );
     assert_eq!(rule.duplicate_ids, DuplicateIds::RejectFlapping);
+    assert_eq!(rule.abort_mode(), Mode::Observe);
+    let seconds = Trigger::ALL.map(|trigger| Some(rule.threshold(trigger)?.as_secs()));
+    assert_eq!(seconds, [Some(5), Some(15), None, None]);
     assert!(policy.rules().is_empty());
 }
 

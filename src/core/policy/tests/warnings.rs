@@ -115,7 +115,7 @@ fn a_rule_is_shadowed_only_if_an_earlier_one_matches_all_that_it_does() {
             "{ principal = 'a' }",
             false,
         ),
-        ("{ transactional_id = '*' }", "{ principal = 'a' }", false),
+        ("{ transactional_id = 'a*' }", "{ principal = 'a' }", false),
     ] {
         let text = format!(
             "[[rule]]\nname = 'one'\nmatch = {first}\n[[rule]]\nname = 'two'\nmatch = {second}"
@@ -125,6 +125,45 @@ fn a_rule_is_shadowed_only_if_an_earlier_one_matches_all_that_it_does() {
             .any(|warning| warning.contains("the earlier rule \"one\""));
         assert_eq!(found, shadowed, "{first} {second}");
     }
+}
+
+/// The warnings for rules named 0, 1 and so on, which have these keys.
+fn warnings_of_rules(rules: &[&str]) -> String {
+    let rule = |(name, keys)| format!("[[rule]]\nname = '{name}'\n{keys}\n");
+    warnings(&rules.iter().enumerate().map(rule).collect::<String>()).join("\n")
+}
+
+#[test]
+fn a_rule_that_several_earlier_ones_cover_is_shadowed() {
+    for (last, is_shadowed) in [("['a', 'b']", true), ("['a', 'b', 'c']", false)] {
+        let last = format!("match.principal = {last}");
+        let found = warnings_of_rules(&["match.principal = 'a'", "match.principal = 'b'", &last]);
+        assert_eq!(
+            found.contains("\"0\", \"1\" together"),
+            is_shadowed,
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn a_catch_all_is_told_to_move_to_default_whether_it_comes_first_or_last() {
+    let team = "match.principal = 'payments'";
+    for catch_all in ["match.transactional_id = '*'", "match.principal = '*'", ""] {
+        let catch_all = format!("{catch_all}\nabort_silent_after = '15s'");
+        let first = warnings_of_rules(&[&catch_all, team]);
+        assert!(first.contains("the earlier rule \"0\" matches"), "{first}");
+        let last = warnings_of_rules(&[team, &catch_all]);
+        let advice = "does nothing for the producers of \"0\": set it in `[default]`";
+        assert!(last.contains(advice), "{last}");
+    }
+}
+
+#[test]
+fn a_hasty_threshold_in_default_is_warned_of_once() {
+    let text =
+        "[default]\nabort_silent_after = '500ms'\n[[rule]]\nname = 'r'\nmatch.principal = 'a'";
+    assert_eq!(warnings(text).len(), 1);
 }
 
 #[test]

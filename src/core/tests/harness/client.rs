@@ -12,9 +12,12 @@ use crate::base::{
     CloseCause, Identity, NodeId, Principal, Producer, RequestOutcome, TxnOperation,
 };
 use crate::session::{RequestAction, ResponseAction, Session, Waiter};
-use crate::wire::Api;
 use crate::wire::request::{self, Body};
 use crate::wire::response::{self, Content};
+use crate::wire::{Api, Edit};
+
+/// A version that is newer than any that the proxy knows a fault of.
+const NEWEST: &str = "9.0.0";
 
 /// It is `None` once the connection has ended.
 pub(super) type SharedSession = Rc<RefCell<Option<Session>>>;
@@ -27,6 +30,8 @@ pub struct Client {
     client_id: String,
     in_flight: RefCell<VecDeque<InFlight>>,
     queries: Cell<usize>,
+    /// The last frame that the proxy itself has answered with.
+    last_reply: RefCell<Vec<u8>>,
 }
 
 /// What the coordinator must know of a request once it has its response.
@@ -46,7 +51,7 @@ impl Proxy {
     /// Connects a client that names its library as `software` in ApiVersions.
     pub fn connect_as(&self, host: u8, client_id: &str, software: &str) -> Client {
         let client = self.connect_silently(host, client_id);
-        client.api_versions(software);
+        client.api_versions(software, NEWEST);
         client
     }
 
@@ -76,6 +81,7 @@ impl Client {
             client_id: client_id.to_owned(),
             in_flight: RefCell::default(),
             queries: Cell::new(0),
+            last_reply: RefCell::default(),
         }
     }
 
@@ -97,6 +103,10 @@ impl Client {
     /// How often the session has held a frame to ask the coordinator about an id.
     pub fn coordinator_queries(&self) -> usize {
         self.queries.get()
+    }
+
+    pub(super) fn take_reply(&self) -> Vec<u8> {
+        self.last_reply.take()
     }
 
     /// Sends a request in its newest version. If it is forwarded, it stays in flight.
@@ -142,9 +152,22 @@ impl Client {
 
     /// Gives a response whose bytes a finding samples.
     pub fn respond_with_frame(&self, frame: &[u8]) {
+        self.deliver_frame(frame);
+    }
+
+    /// Gives a response, and returns the edits that the session has made to it.
+    pub(super) fn deliver_frame(&self, frame: &[u8]) -> Vec<Edit> {
         let head = response::head(frame).unwrap();
         let call = self.session().expected_response(&head).unwrap().unwrap();
-        self.deliver(&mut response::content(frame, call).unwrap(), frame);
+        let mut content = response::content(frame, call).unwrap();
+        self.deliver(&mut content, frame);
+        content.edits
+    }
+
+    /// Closes the connection as the kernel does when keepalive probes have gone unanswered.
+    pub fn fail_probes(&self) {
+        let cause = self.session().classify_lost_host(self.proxy.now());
+        self.close(cause);
     }
 
     /// Closes the connection as the kernel does for a process that has died.
@@ -214,10 +237,13 @@ impl Client {
         true
     }
 
-    /// Keeps the session's events, and drops the replies whose error codes the actions have given.
+    /// Keeps the session's events, and its last reply.
     fn poll_session(&self) {
         let mut session = self.session();
-        while session.poll_reply().is_some() {}
+        session.review_keepalive(self.proxy.now());
+        while let Some(reply) = session.poll_reply() {
+            self.last_reply.replace(reply);
+        }
         while let Some(event) = session.poll_event() {
             self.proxy.events.push(event);
         }

@@ -108,6 +108,10 @@ impl Client {
         }
     }
 
+    pub fn find_coordinator(&self, id: &str) {
+        assert!(!self.is_refused_a_coordinator(id));
+    }
+
     /// Asks for the coordinator of `id`, and says whether the proxy refuses that.
     pub fn is_refused_a_coordinator(&self, id: &str) -> bool {
         let request = FindTxnCoordinator {

@@ -22,6 +22,7 @@ pub mod frames;
 mod init;
 mod proxy;
 mod requests;
+mod telemetry;
 
 use std::time::Duration;
 
@@ -29,11 +30,14 @@ pub use aborts::CALLED_OFF;
 pub use client::Client;
 pub use init::{Init, Verdict};
 pub use proxy::{Proxy, TICK};
+pub use telemetry::Pusher;
 
 use crate::base::{Producer, RequestOutcome, TxnOperation};
 
 /// The Java client's name in ApiVersions.
 pub const JAVA: &str = "apache-kafka-java";
+pub const LIBRDKAFKA: &str = "librdkafka";
+pub const FRANZ_GO: &str = "kgo";
 pub const COMMIT: TxnOperation = TxnOperation::End { commit: true };
 /// A response with no error, that gives no new epoch.
 pub const ACCEPTED: RequestOutcome = RequestOutcome::Accepted(None);

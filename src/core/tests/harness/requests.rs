@@ -12,10 +12,14 @@ use crate::wire::response::Content;
 use crate::wire::sasl::{Answer, Mechanism, Token};
 
 impl Client {
-    pub(super) fn api_versions(&self, software: &str) {
-        let (software, version) = (software.as_bytes(), b"1");
-        self.forward(Api::ApiVersions, Body::ApiVersions { software, version });
+    pub(super) fn api_versions(&self, software: &str, version: &str) {
+        self.send_api_versions(software, version);
         self.respond(ACCEPTED);
+    }
+
+    pub(super) fn send_api_versions(&self, software: &str, version: &str) {
+        let (software, version) = (software.as_bytes(), version.as_bytes());
+        self.forward(Api::ApiVersions, Body::ApiVersions { software, version });
     }
 
     /// Logs in with SASL/PLAIN. From then on the proxy knows that the brokers demand a login.
@@ -46,6 +50,18 @@ impl Client {
     pub fn metadata(&self, outcome: RequestOutcome) {
         self.send_metadata();
         self.respond(outcome);
+    }
+
+    /// Asks for the Metadata of every topic.
+    pub fn metadata_of_all_topics(&self, outcome: RequestOutcome) {
+        self.forward(Api::Metadata, Body::Metadata { all_topics: true });
+        self.respond(outcome);
+    }
+
+    /// Asks for Metadata, whose response is too long for the proxy to read its topics.
+    pub fn long_metadata(&self) {
+        self.send_metadata();
+        self.deliver(&mut Content::default(), &[]);
     }
 
     /// Sends a FindCoordinator for a group, which is a sign of life and no heartbeat.

@@ -141,6 +141,8 @@ fn a_close_at_the_librarys_idle_limit_is_no_evidence() {
     for (software, idle, may_be_reaping) in [
         ("kgo", 10, false),
         ("kgo", 30, true),
+        ("sarama", 45, false),
+        ("sarama", 50, true),
         ("renamed", 30, true),
         ("", 30, true),
         ("confluent-kafka-python", 200, false),
@@ -172,47 +174,11 @@ fn a_library_that_names_itself_only_once_keeps_its_idle_limit() {
 }
 
 #[test]
-fn a_lookup_just_before_the_close_counts_if_its_connection_stays() {
-    for stays in [true, false] {
-        let (proxy, app) = writing(JAVA);
-        let other = proxy.connect(1);
-        proxy.wait(seconds(5));
-        match stays {
-            true => other.look_up(),
-            false => app.to_coordinator.look_up(),
-        }
-        proxy.wait(TICK);
-        app.crash();
-        let reason = stays.then_some(SkipReason::LookAlike);
-        assert_eq!(proxy.next_skip_reason(), reason);
-    }
-}
-
-#[test]
-fn one_lookup_after_the_close_puts_the_abort_off_for_as_long_as_its_sender_stays() {
-    let proxy = after_a_crash();
-    let returned = proxy.connect(1);
-    assert_eq!(proxy.next_outcome(), CALLED_OFF);
-    assert_eq!(proxy.next_skip_reason(), Some(SkipReason::LookAlike));
-    proxy.assert_no_abort_for(seconds(300));
-    returned.crash();
-    proxy.assert_aborted_in(seconds(3), Trigger::Disconnected);
-}
-
-#[test]
-fn clients_with_another_source_or_client_id_put_nothing_off() {
-    let proxy = after_a_crash();
-    proxy.connect(2);
-    proxy.connect_as(1, "other", JAVA);
-    proxy.assert_aborted_in(seconds(3) - TICK, Trigger::Disconnected);
-}
-
-#[test]
 fn the_clock_restarts_when_the_proxy_refuses_a_connection() {
     let proxy = nearly_due();
     proxy.core().stalls().note_refused_connection(proxy.now());
     assert_eq!(proxy.next_outcome(), CALLED_OFF);
-    proxy.assert_aborted_in(seconds(3), Trigger::Disconnected);
+    proxy.assert_aborted_in(seconds(3) - TICK, Trigger::Disconnected);
 }
 
 #[test]

@@ -1,17 +1,22 @@
 //! Finding and aborting stragglers.
 //!
-//! Each abort trigger has a file with its name: `disconnected.rs`, `silent.rs`, `no_writes.rs` and
-//! `open.rs`. A new trigger gets one too, whose tests can begin with [`in_transaction`]. If a
-//! broker's trouble restarts the new trigger's clock, also add it to the list in `trouble.rs`.
+//! Three abort triggers have a file with their name: `disconnected.rs`, `no_writes.rs` and
+//! `open.rs`. `silent` has one for each kind of evidence: `pushes.rs`, `metadata_timer.rs` and
+//! `lost_hosts.rs`. A new trigger gets a file too, whose tests can begin with [`in_transaction`]. If
+//! a broker's trouble restarts the new trigger's clock, also add it to the list in `trouble.rs`.
 
 mod abort_steps;
+mod balancers;
 mod disconnected;
 mod dry_runs;
+mod look_alikes;
+mod lost_hosts;
+mod metadata_timer;
 mod no_writes;
 mod open;
 mod pacing;
 mod proof;
-mod silent;
+mod pushes;
 mod sweep;
 mod trouble;
 
@@ -21,13 +26,19 @@ use crate::base::RequestOutcome;
 use crate::tests::harness::*;
 
 pub const DISCONNECTED_3S: &str = "abort_disconnected_after = '3s'";
+const SILENT_10S: &str = "abort_silent_after = '10s'";
 
 /// Gives a Java producer that has just opened a transaction with `id`, under a rule with these
 /// `keys`. It has closed its bootstrap connection, and has one connection left.
 pub fn in_transaction(keys: &str) -> (Proxy, Client) {
+    in_transaction_as(keys, "app", JAVA)
+}
+
+/// The same, with this client id and library.
+fn in_transaction_as(keys: &str, client_id: &str, software: &str) -> (Proxy, Client) {
     let proxy = Proxy::new(&rule(keys));
-    proxy.bootstrap("app").crash();
-    let client = proxy.connect(1);
+    proxy.bootstrap(client_id).crash();
+    let client = proxy.connect_as(1, client_id, software);
     client.init("id", 0);
     client.write("id", 0);
     (proxy, client)

@@ -119,3 +119,27 @@ fn a_neighbours_library_is_no_proof() {
     client.write("sink-7", 0);
     assert_eq!(skip_reason_after_crash(&proxy, &client), Some(NoProof));
 }
+
+#[test]
+fn a_trigger_from_default_needs_proof_even_under_a_rule_that_names_the_id() {
+    let default = "[default]\nabort_disconnected_after = '1s'\n";
+    for (rule_keys, software, reason) in [
+        (None, JAVA, Some(NoProof)),
+        (None, LIBRDKAFKA, None),
+        (Some(""), JAVA, Some(NoProof)),
+        (Some(""), LIBRDKAFKA, None),
+        (Some("abort_open_after = '1h'"), JAVA, Some(NoProof)),
+        (Some("abort_disconnected_after = '1s'"), JAVA, None),
+        (Some("accept_data_loss = true"), JAVA, None),
+    ] {
+        let proxy = Proxy::new(&format!(
+            "{default}{}",
+            rule_keys.map(rule).unwrap_or_default()
+        ));
+        let client = proxy.connect_as(1, "app", software);
+        client.init("id", 0);
+        client.write("id", 0);
+        let found = skip_reason_after_crash(&proxy, &client);
+        assert_eq!(found, reason, "{rule_keys:?} {software}");
+    }
+}

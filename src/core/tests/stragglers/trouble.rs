@@ -90,3 +90,65 @@ fn a_missing_topic_stops_no_clock_and_a_lasting_lack_of_a_leader_is_reported() {
         }
     }
 }
+
+#[test]
+fn metadata_that_is_not_about_the_producers_topics_restarts_no_clock() {
+    let lookups: [fn(&Proxy, &Client); 3] = [
+        |_, client| client.metadata_of_all_topics(RequestOutcome::Failed),
+        |_, client| client.long_metadata(),
+        |proxy, _| {
+            let consumer = proxy.connect(1);
+            consumer.fetch();
+            consumer.metadata(RequestOutcome::Failed);
+        },
+    ];
+    for trigger in TRIGGERS {
+        for look_up in lookups {
+            let (proxy, client) = with_threshold_of_10s(trigger);
+            proxy.wait(seconds(5));
+            look_up(&proxy, &client);
+            proxy.assert_aborted_in(seconds(5), trigger);
+        }
+    }
+}
+
+#[test]
+fn trouble_that_keeps_coming_back_is_reported_by_name() {
+    let troubles: [(Trouble, fn(&Proxy)); 2] = [
+        (Trouble::ProxyStalled, |proxy| proxy.skip(seconds(2))),
+        (Trouble::TurnedAway, |proxy| {
+            let stalls = proxy.core().stalls();
+            stalls.note_refused_source([10, 0, 0, 1].into(), proxy.now());
+        }),
+    ];
+    for trigger in [Trigger::Disconnected, Trigger::NoWrites, Trigger::Open] {
+        for (trouble, cause) in troubles {
+            let (proxy, client) = with_threshold_of_10s(trigger);
+            client.crash();
+            for _ in 0..10 {
+                cause(&proxy);
+                proxy.assert_no_abort_for(seconds(2));
+            }
+            let reasons = proxy.events.take_skip_reasons();
+            assert_eq!(reasons, [SkipReason::ClockRestarted(trouble)]);
+        }
+    }
+}
+
+#[test]
+fn a_transaction_past_its_limit_is_reported_though_a_request_never_ends() {
+    let requests: [fn(&Client); 2] = [
+        |client| client.send_txn_request("id", 0, COMMIT),
+        |client| client.send_produce("id", 0),
+    ];
+    for send in requests {
+        let (proxy, client) = with_threshold_of_10s(Trigger::Open);
+        send(&client);
+        proxy.assert_no_abort_for(seconds(26));
+        let reasons = proxy.events.take_skip_reasons();
+        assert!(
+            matches!(reasons[..], [SkipReason::ClockRestarted(_)]),
+            "{reasons:?}"
+        );
+    }
+}

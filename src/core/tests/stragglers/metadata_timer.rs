@@ -1,14 +1,15 @@
-//! `abort_silent_after`: the producer's heartbeat has stopped. A heartbeat is Metadata on a timer.
+//! `abort_silent_after`, for a producer whose heartbeat is Metadata on a timer.
 
 use std::time::Duration;
 
-use super::{in_transaction, produce_slowly};
+use super::{SILENT_10S, in_transaction, in_transaction_as, produce_slowly};
 use crate::abort::SkipReason::NoHeartbeat;
 use crate::base::{CloseCause, RequestOutcome};
 use crate::policy::Trigger;
 use crate::tests::harness::*;
 
-const SILENT: &str = "abort_silent_after = '10s'";
+/// A client id that holds the transactional id.
+const OWN_CLIENT_ID: &str = "producer-id";
 const PERIOD: Duration = Duration::from_secs(3);
 
 /// Sends a heartbeat now and after each [`PERIOD`]. Nothing is aborted meanwhile.
@@ -31,8 +32,13 @@ fn consumer(proxy: &Proxy) -> Client {
 #[test]
 fn a_healthy_pause_goes_on_and_a_frozen_producer_is_aborted_at_the_threshold() {
     for on_its_own_connection in [true, false] {
-        let (proxy, own) = in_transaction(SILENT);
-        let other = proxy.connect(1);
+        let client_id = if on_its_own_connection {
+            "app"
+        } else {
+            OWN_CLIENT_ID
+        };
+        let (proxy, own) = in_transaction_as(SILENT_10S, client_id, JAVA);
+        let other = proxy.bootstrap(client_id);
         let beating = if on_its_own_connection { own } else { other };
         beat_for(&proxy, &beating, seconds(600));
         proxy.assert_aborted_in(seconds(10), Trigger::Silent);
@@ -41,7 +47,7 @@ fn a_healthy_pause_goes_on_and_a_frozen_producer_is_aborted_at_the_threshold() {
 
 #[test]
 fn beats_must_last_twice_the_threshold_with_no_gap_as_long_as_it() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     beat_for(&proxy, &client, seconds(18));
     proxy.wait(seconds(10));
     beat_for(&proxy, &client, seconds(18));
@@ -53,7 +59,7 @@ fn beats_must_last_twice_the_threshold_with_no_gap_as_long_as_it() {
 #[test]
 fn a_heartbeat_from_an_earlier_transaction_counts_and_a_predecessors_does_not() {
     for has_restarted in [false, true] {
-        let (proxy, mut client) = in_transaction(SILENT);
+        let (proxy, mut client) = in_transaction(SILENT_10S);
         client.commit("id", 0);
         beat_for(&proxy, &client, seconds(60));
         if has_restarted {
@@ -68,8 +74,8 @@ fn a_heartbeat_from_an_earlier_transaction_counts_and_a_predecessors_does_not() 
 
 #[test]
 fn a_crash_is_silence_too() {
-    let (proxy, own) = in_transaction(SILENT);
-    let other = proxy.connect(1);
+    let (proxy, own) = in_transaction_as(SILENT_10S, OWN_CLIENT_ID, JAVA);
+    let other = proxy.bootstrap(OWN_CLIENT_ID);
     beat_for(&proxy, &other, seconds(60));
     other.crash();
     proxy.wait(TICK);
@@ -80,7 +86,7 @@ fn a_crash_is_silence_too() {
 #[test]
 fn a_neighbour_that_leaves_takes_its_heartbeat_along() {
     for is_reaped in [false, true] {
-        let (proxy, client) = in_transaction(SILENT);
+        let (proxy, client) = in_transaction(SILENT_10S);
         let neighbour = proxy.connect(1);
         if is_reaped {
             client.crash();
@@ -95,7 +101,7 @@ fn a_neighbour_that_leaves_takes_its_heartbeat_along() {
 fn a_heartbeat_on_a_connection_past_the_limit_is_not_the_producers_own() {
     /// How many of one producer's connections the proxy tracks.
     const MAX_CONNECTIONS: usize = 1_024;
-    let (proxy, _first) = in_transaction(SILENT);
+    let (proxy, _first) = in_transaction(SILENT_10S);
     for _ in 1..MAX_CONNECTIONS {
         proxy.connect(1).write("id", 0);
     }
@@ -108,47 +114,30 @@ fn a_heartbeat_on_a_connection_past_the_limit_is_not_the_producers_own() {
 
 #[test]
 fn a_neighbour_that_freezes_causes_no_abort() {
-    let neighbours: [fn(&Proxy) -> Client; 2] = [consumer, |proxy| proxy.bootstrap("app")];
+    let neighbours: [fn(&Proxy) -> Client; 3] = [
+        consumer,
+        |proxy| proxy.bootstrap("app"),
+        |proxy| proxy.connect(1),
+    ];
     for neighbour in neighbours {
-        let (proxy, _client) = in_transaction(SILENT);
+        let (proxy, _client) = in_transaction(SILENT_10S);
         beat_for(&proxy, &neighbour(&proxy), seconds(60));
         proxy.assert_left_open(&[NoHeartbeat]);
     }
 }
 
 #[test]
-fn a_neighbour_from_before_the_proxy_or_a_cut_causes_no_abort() {
-    let arrivals: [fn(&Proxy) -> Client; 3] = [
-        |proxy| {
-            let neighbour = proxy.connect(1);
-            proxy.bootstrap("app");
-            proxy.connect(1).init("id", 0);
-            neighbour
-        },
-        |proxy| {
-            proxy.bootstrap("app").close(CloseCause::ByBroker);
-            proxy.wait(seconds(5));
-            proxy.bootstrap("app");
-            proxy.connect(1).init("id", 0);
-            proxy.connect(1)
-        },
-        // Here it is the producer that started before the proxy.
-        |proxy| proxy.bootstrap("app"),
-    ];
-    for arrive in arrivals {
-        let proxy = Proxy::new(&rule(SILENT));
-        let neighbour = arrive(&proxy);
-        proxy.connect(1).write("id", 0);
-        beat_for(&proxy, &neighbour, seconds(60));
-        proxy.assert_left_open(&[NoHeartbeat]);
-    }
+fn a_client_id_that_only_happens_to_contain_the_transactional_id_is_not_the_producers_own() {
+    let (proxy, _client) = in_transaction_as(SILENT_10S, "video", JAVA);
+    beat_for(&proxy, &proxy.bootstrap("video"), seconds(60));
+    proxy.assert_left_open(&[NoHeartbeat]);
 }
 
 #[test]
 fn a_fenced_predecessor_with_the_same_default_client_id_causes_no_abort() {
-    let proxy = Proxy::new(&rule(SILENT));
+    let proxy = Proxy::new(&rule(SILENT_10S));
     let [old, new] = [0, 1].map(|epoch| {
-        let client = proxy.connect_as(1, "producer-id", JAVA);
+        let client = proxy.connect_as(1, OWN_CLIENT_ID, JAVA);
         client.init("id", epoch);
         client
     });
@@ -159,7 +148,7 @@ fn a_fenced_predecessor_with_the_same_default_client_id_causes_no_abort() {
 
 #[test]
 fn a_neighbour_only_puts_off_the_abort_of_a_producer_that_beats_on_its_own_connection() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     let neighbour = consumer(&proxy);
     beat_for(&proxy, &client, seconds(60));
     beat_for(&proxy, &neighbour, seconds(60));
@@ -167,13 +156,12 @@ fn a_neighbour_only_puts_off_the_abort_of_a_producer_that_beats_on_its_own_conne
 }
 
 #[test]
-fn with_javas_default_client_id_a_second_bootstrap_connection_is_the_producers_own() {
-    let proxy = Proxy::new(&rule(SILENT));
-    let [first, _second] = [(); 2].map(|()| proxy.bootstrap("producer-id"));
-    let client = proxy.connect_as(1, "producer-id", JAVA);
-    client.init("id", 0);
-    client.write("id", 0);
-    beat_for(&proxy, &first, seconds(60));
+fn metadata_for_all_topics_is_a_heartbeat_though_some_topic_has_no_leader() {
+    let (proxy, client) = in_transaction(SILENT_10S);
+    for _ in 0..10 {
+        proxy.assert_no_abort_for(PERIOD);
+        client.metadata_of_all_topics(RequestOutcome::Failed);
+    }
     proxy.assert_aborted_in(seconds(10), Trigger::Silent);
 }
 
@@ -182,7 +170,7 @@ fn metadata_that_only_comes_with_writes_is_a_heartbeat_only_from_a_library_with_
     for (software, idles, is_aborted) in
         [("", false, false), ("", true, true), ("kgo", false, true)]
     {
-        let proxy = Proxy::new(&rule(SILENT));
+        let proxy = Proxy::new(&rule(SILENT_10S));
         let client = proxy.connect_as(1, "app", software);
         client.init("id", 0);
         client.write("id", 0);
@@ -206,7 +194,7 @@ fn after_trouble_a_heartbeat_must_be_shown_again() {
         |_, client| client.metadata(RequestOutcome::Failed),
     ];
     for trouble in troubles {
-        let (proxy, client) = in_transaction(SILENT);
+        let (proxy, client) = in_transaction(SILENT_10S);
         beat_for(&proxy, &client, seconds(60));
         trouble(&proxy, &client);
         beat_for(&proxy, &client, seconds(18));
@@ -216,7 +204,7 @@ fn after_trouble_a_heartbeat_must_be_shown_again() {
 
 #[test]
 fn a_lookup_that_waits_for_a_broker_is_a_sign_of_life() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     beat_for(&proxy, &client, seconds(60));
     let other = proxy.connect(1);
     other.send_lookup();
@@ -227,7 +215,7 @@ fn a_lookup_that_waits_for_a_broker_is_a_sign_of_life() {
 
 #[test]
 fn silence_begins_only_at_the_end_of_a_lookups_throttle() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     beat_for(&proxy, &client, seconds(60));
     let other = proxy.connect(1);
     other.send_lookup();
@@ -242,7 +230,7 @@ fn silence_begins_only_at_the_end_of_a_lookups_throttle() {
 
 #[test]
 fn a_heartbeat_must_be_shown_again_after_a_throttle() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     beat_for(&proxy, &client, seconds(30));
     client.send_lookup();
     client.respond_with_throttle(ACCEPTED, seconds(8));
@@ -253,7 +241,7 @@ fn a_heartbeat_must_be_shown_again_after_a_throttle() {
 
 #[test]
 fn a_producer_that_works_on_without_its_heartbeat_has_none() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     beat_for(&proxy, &client, seconds(60));
     for _ in 0..4 {
         proxy.wait(PERIOD);
@@ -264,7 +252,7 @@ fn a_producer_that_works_on_without_its_heartbeat_has_none() {
 
 #[test]
 fn a_crash_in_the_middle_of_a_long_fetch_is_no_trouble_of_the_clusters() {
-    let (proxy, client) = in_transaction(SILENT);
+    let (proxy, client) = in_transaction(SILENT_10S);
     let consumer = proxy.connect(1);
     consumer.send_fetch();
     beat_for(&proxy, &client, seconds(60));
@@ -275,7 +263,7 @@ fn a_crash_in_the_middle_of_a_long_fetch_is_no_trouble_of_the_clusters() {
 
 #[test]
 fn a_java_neighbour_lends_no_timer_to_a_producer_that_asks_for_metadata_only_to_write() {
-    let proxy = Proxy::new(&rule(SILENT));
+    let proxy = Proxy::new(&rule(SILENT_10S));
     proxy.connect(1).crash();
     let client = proxy.connect_as(1, "app", "");
     client.init("id", 0);

@@ -1,0 +1,54 @@
+//! A balancer's trouble is evidence against nobody.
+
+use super::{DISCONNECTED_3S, SILENT_10S, in_transaction_as};
+use crate::abort::SkipReason::BalancerLost;
+use crate::policy::Trigger;
+use crate::tests::harness::*;
+
+fn note_loss(proxy: &Proxy) {
+    let balancer = proxy.core().stalls().balancer();
+    balancer.note_loss(proxy.now(), proxy.now());
+}
+
+#[test]
+fn a_close_within_a_second_of_a_balancers_loss_is_no_crash() {
+    for (gap, is_aborted) in [(TICK * 9, false), (TICK * 11, true)] {
+        for closes_first in [true, false] {
+            let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", "sarama");
+            let mut steps: [&dyn Fn(); 2] = [&|| note_loss(&proxy), &|| client.crash()];
+            steps.rotate_left(closes_first.into());
+            steps[0]();
+            proxy.wait(gap);
+            steps[1]();
+            match is_aborted {
+                true => assert!(proxy.abort_within(seconds(3)).is_some()),
+                false => proxy.assert_left_open(&[BalancerLost]),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_producer_that_has_worked_since_the_loss_is_aborted_when_it_crashes() {
+    let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", "sarama");
+    note_loss(&proxy);
+    client.crash();
+    proxy.assert_no_abort_for(seconds(10));
+    let again = proxy.connect_as(1, "app", "sarama");
+    again.write("id", 0);
+    again.crash();
+    proxy.assert_aborted_in(seconds(3), Trigger::Disconnected);
+}
+
+#[test]
+fn silence_counts_only_from_the_return_of_a_balancer_that_hung() {
+    let (proxy, client) = in_transaction_as(SILENT_10S, "app", LIBRDKAFKA);
+    Pusher::new(&client, Some("id")).push(&client);
+    proxy.wait(seconds(1));
+    let (balancer, since) = (proxy.core().stalls().balancer(), proxy.now());
+    balancer.note_down(since);
+    proxy.assert_no_abort_for(seconds(60));
+    assert_eq!(proxy.events.take_skip_reasons(), [BalancerLost]);
+    balancer.note_up(since, proxy.now());
+    proxy.assert_aborted_in(seconds(10), Trigger::Silent);
+}

@@ -1,0 +1,210 @@
+//! When the proxy must have aborted a transaction. There is no deadline if one of the skip reasons
+//! in docs/reference/aborts.md may apply.
+//!
+//! A look-alike lifts no deadline by being there. Only a connection that has not shown whose it is
+//! can put one off, and only for a library that could have made that connection.
+
+use std::cell::Ref;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fencepost_core::base::{CloseCause, Moment};
+use fencepost_core::policy::Trigger;
+
+use crate::broker::Request;
+use crate::client::{Process, Role};
+use crate::history::{ConnectionHistory, History};
+use crate::library::Library;
+use crate::referee::MARGIN;
+use crate::time::ms;
+use crate::world::World;
+
+/// The proxy may see a close this long after the lookup that the close caused.
+const REORDERING: Duration = ms(250);
+/// The kernel gives a host at least this long to answer its probes.
+const SHORTEST_PROBING: Duration = ms(2_000);
+
+pub struct Deadline<'a> {
+    world: &'a World,
+    process: &'a Process,
+    history: Ref<'a, History>,
+    trigger: Trigger,
+    threshold: Duration,
+    /// When the proxy first saw a write of the transaction.
+    seen_at: Moment,
+    /// When this proxy saw the producer start.
+    init_seen_at: Option<Moment>,
+}
+
+impl<'a> Deadline<'a> {
+    pub fn new(world: &'a World, process: &'a Process, trigger: Trigger) -> Option<Self> {
+        let (history, started_at) = (process.history.borrow(), world.proxy.borrow().started_at);
+        let txn = history.txn?;
+        if txn.had_failed_abort || txn.straddles_a_reload || process.is_two_phase() {
+            return None;
+        }
+        let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > started_at)?;
+        Some(Self {
+            world,
+            process,
+            trigger,
+            threshold: opening_rule.common_threshold(world.rule.get(), trigger)?,
+            seen_at,
+            init_seen_at: history.init_seen_at.filter(|at| *at > started_at),
+            history,
+        })
+    }
+
+    pub fn due_at(&self) -> Option<Moment> {
+        let (history, referee) = (&self.history, self.world.referee());
+        let mut since = match self.trigger {
+            Trigger::Disconnected | Trigger::Silent if self.init_seen_at.is_none() => return None,
+            Trigger::Disconnected if history.is_surely_gone => {
+                self.stayed_away_since(history.last_close_seen_at, false)?
+            }
+            Trigger::Silent => {
+                let clocks = [
+                    self.lost_since(),
+                    self.pushes_stopped_at(),
+                    self.metadata_stopped_at(),
+                ];
+                clocks.into_iter().flatten().min()?
+            }
+            Trigger::NoWrites if referee.has_written_since_trouble(history) => {
+                history.txn_requests.last_at
+            }
+            Trigger::Open => self.seen_at,
+            Trigger::Disconnected | Trigger::NoWrites => return None,
+        };
+        // The skip reason `retrying` protects a transaction for as long as its producer is
+        // connected.
+        let may_be_retry = referee
+            .first_survivor_at()
+            .is_some_and(|at| at <= self.seen_at);
+        if may_be_retry && matches!(self.trigger, Trigger::NoWrites | Trigger::Open) {
+            if !self.process.is_dead() || history.unseen_closes > 0 {
+                return None;
+            }
+            since = since.max(history.last_close_seen_at);
+        }
+        // A producer that started before the proxy may end its transactions elsewhere, so the proxy
+        // describes its transaction twice, a whole threshold apart.
+        let wait = match self.trigger == Trigger::Open && self.init_seen_at.is_none() {
+            true => self.threshold * 2 + MARGIN,
+            false => self.threshold,
+        };
+        Some(since.max(self.seen_at).max(referee.clocks_restart_at()) + wait)
+    }
+
+    /// Gives when the last connection that could have been the producer's return stopped being
+    /// that, or else `left_at`. After a `lost_host`, a connection from before counts too.
+    fn stayed_away_since(&self, left_at: Moment, lost_host: bool) -> Option<Moment> {
+        let from = self.history.last_halt?.at - REORDERING;
+        let returns_unnamed = matches!(
+            self.process.library.request_on_return(),
+            Some(Request::Metadata)
+        );
+        let mut since = left_at;
+        for other in self
+            .look_alike_connections()
+            .filter(|other| other.last_unnamed_at() >= from)
+        {
+            let is_new = other.opened_at().is_some_and(|at| at >= from);
+            let may_be_return = other.asked_for_the_id()
+                || self.process.has_unique_client_id()
+                || returns_unnamed && (is_new || lost_host);
+            since = since.max(match (other.named_at(), other.closed()) {
+                (Some(at), _) if may_be_return => at,
+                (None, Some((CloseCause::ByClient, at))) if may_be_return => at,
+                (None, Some((cause, _))) if is_new && cause != CloseCause::ByClient => return None,
+                (None, _) if may_be_return => return None,
+                _ => since,
+            });
+        }
+        Some(since)
+    }
+
+    fn lost_since(&self) -> Option<Moment> {
+        let (history, halt) = (&self.history, self.history.last_halt?);
+        let is_lost = self.world.now() < self.process.unreachable_until()
+            && self.world.referee().has_written_since_trouble(history)
+            && history.last_close_seen_at < history.last_write_at
+            && history.unseen_closes == 0;
+        let since = halt.at.max(history.last_traffic_at())
+            + SHORTEST_PROBING.saturating_sub(self.threshold);
+        self.stayed_away_since(is_lost.then_some(since)?, true)
+    }
+
+    fn pushes_stopped_at(&self) -> Option<Moment> {
+        let (history, (pushed_at, interval)) = (&self.history, self.history.last_push?);
+        let disturbed_at = self
+            .init_seen_at?
+            .max(history.last_cut_at)
+            .max(history.last_close_seen_at);
+        let has_heartbeat = interval * 2 <= self.threshold
+            && pushed_at > disturbed_at
+            && history.unseen_closes == 0;
+        if !self.is_frozen() || !has_heartbeat || self.has_duplicate() {
+            return None;
+        }
+        let mut since = history.last_traffic_at();
+        // Java may push on any connection.
+        for other in self
+            .look_alike_connections()
+            .filter(|_| self.process.library == Library::Java)
+        {
+            if !other.has_worked() && other.closed().is_some_and(|(_, at)| at >= pushed_at) {
+                return None;
+            }
+            since = since.max(other.last_unnamed_at());
+        }
+        Some(since)
+    }
+
+    /// Metadata is the producer's own only under a client id that no neighbour has.
+    fn metadata_stopped_at(&self) -> Option<Moment> {
+        let (history, halt) = (&self.history, self.history.last_halt?);
+        let (interval, threshold) = (self.process.metadata_interval?, self.threshold);
+        let calm_for = halt.calm_for.min(halt.at.since(history.last_close_seen_at));
+        let has_heartbeat = interval * 2 <= threshold
+            && calm_for > (threshold + interval) * 2 + ms(500)
+            && history.last_cut_at < halt.at
+            && history.unseen_closes == 0
+            && self.process.has_unique_client_id()
+            && self.look_alikes().is_empty();
+        (self.is_frozen() && has_heartbeat).then(|| history.last_traffic_at())
+    }
+
+    fn is_frozen(&self) -> bool {
+        let (process, now) = (self.process, self.world.now());
+        !process.is_dead() && (process.unreachable_until()..process.frozen_until()).contains(&now)
+    }
+
+    /// Whether another producer of the same transactional id looks the same, and has been running
+    /// since this one started.
+    fn has_duplicate(&self) -> bool {
+        self.look_alikes().iter().any(|other| {
+            let last_seen = other.history.borrow().last_traffic_at();
+            other.role == Role::Producer && self.init_seen_at.is_none_or(|at| last_seen >= at)
+        })
+    }
+
+    /// The other processes that have had the same principal, source and client id.
+    fn look_alikes(&self) -> Vec<Rc<Process>> {
+        let is_alike = |other: &&Rc<Process>| {
+            other.identity == self.process.identity && !std::ptr::eq(&***other, self.process)
+        };
+        self.world
+            .processes
+            .borrow()
+            .iter()
+            .filter(is_alike)
+            .cloned()
+            .collect()
+    }
+
+    fn look_alike_connections(&self) -> impl Iterator<Item = Rc<ConnectionHistory>> {
+        let others = self.look_alikes().into_iter();
+        others.flat_map(|other| other.history.borrow().connections.clone())
+    }
+}

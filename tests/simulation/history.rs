@@ -1,0 +1,179 @@
+//! What really happened to each process and to each of its connections, as the referee notes it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fencepost_core::base::{CloseCause, Moment};
+
+use crate::broker::{AppTxn, Request};
+use crate::rule::Rule;
+
+#[derive(Debug, Default)]
+pub struct History {
+    pub txn: Option<LatestTxn>,
+    /// When a proxy last saw the broker grant the process's InitProducerId.
+    pub init_seen_at: Option<Moment>,
+    pub metadata: Traffic,
+    pub pushes: Traffic,
+    pub txn_requests: Traffic,
+    /// When the proxy read the last push, and the interval, unless it told the client to stop.
+    pub last_push: Option<(Moment, Duration)>,
+    /// When the proxy read the last write that the broker accepted.
+    pub last_write_at: Moment,
+    pub last_halt: Option<Halt>,
+    /// How many of the process's closes the proxy has yet to see.
+    pub unseen_closes: u32,
+    pub last_close_seen_at: Moment,
+    /// The proxy has seen all those closes, and has no reason to doubt a crash.
+    pub is_surely_gone: bool,
+    /// When one of the process's connections was last cut, by anything but the process.
+    pub last_cut_at: Moment,
+    /// When a firewall last closed all of the process's connections.
+    pub dropped_at: Option<Moment>,
+    pub connections: Vec<Rc<ConnectionHistory>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LatestTxn {
+    pub txn: AppTxn,
+    pub epoch: i16,
+    pub began_at: Moment,
+    /// When a proxy first saw one of its writes accepted, and the rule at that time.
+    pub seen: Option<(Moment, Rule)>,
+    /// The policy changed before that, so the proxy may have opened it under either rule.
+    pub straddles_a_reload: bool,
+    /// The proxy sent an abort for it, which may never have arrived.
+    pub had_failed_abort: bool,
+}
+
+/// A crash, a freeze, or the loss of a host.
+#[derive(Clone, Copy, Debug)]
+pub struct Halt {
+    pub at: Moment,
+    /// How long the process had then been running with no trouble.
+    pub calm_for: Duration,
+}
+
+impl History {
+    pub fn add_connection(&mut self) -> Rc<ConnectionHistory> {
+        let connection = Rc::default();
+        self.connections.push(Rc::clone(&connection));
+        connection
+    }
+
+    pub fn traffic_of(&mut self, request: Request) -> Option<&mut Traffic> {
+        match request {
+            Request::Metadata => Some(&mut self.metadata),
+            Request::Push => Some(&mut self.pushes),
+            _ => request.is_transactional().then_some(&mut self.txn_requests),
+        }
+    }
+
+    /// When the proxy last read or answered any request of the process.
+    pub fn last_traffic_at(&self) -> Moment {
+        let each = self
+            .connections
+            .iter()
+            .map(|connection| connection.last_traffic_at.get());
+        each.max().unwrap_or_default()
+    }
+}
+
+/// Requests that the proxy has read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    pub unanswered: u32,
+    /// When a request was last read or answered.
+    pub last_at: Moment,
+}
+
+impl Traffic {
+    pub fn note_request(&mut self, now: Moment) {
+        (self.unanswered, self.last_at) = (self.unanswered + 1, now);
+    }
+
+    pub fn note_response(&mut self, now: Moment) {
+        (self.unanswered, self.last_at) = (self.unanswered - 1, now);
+    }
+}
+
+/// What the proxy could see of one connection.
+#[derive(Debug, Default)]
+pub struct ConnectionHistory {
+    opened_at: Cell<Option<Moment>>,
+    last_request_at: Cell<Moment>,
+    last_traffic_at: Cell<Moment>,
+    /// The last traffic before the connection showed whose it is.
+    last_unnamed_at: Cell<Moment>,
+    /// When the connection first carried more than a lookup, and so showed whose it is.
+    named_at: Cell<Option<Moment>>,
+    /// The connection has carried more than lookups and telemetry.
+    has_worked: Cell<bool>,
+    asked_for_the_id: Cell<bool>,
+    closed: Cell<Option<(CloseCause, Moment)>>,
+    /// How many of the requests from before `named_at` are unanswered.
+    unnamed_requests: Cell<u32>,
+}
+
+impl ConnectionHistory {
+    pub fn note_request(&self, request: Request, now: Moment) {
+        let is_unnamed = self.named_at.get().is_none();
+        self.opened_at.update(|at| at.or(Some(now)));
+        self.last_request_at.set(now);
+        self.last_traffic_at.set(now);
+        if is_unnamed {
+            self.unnamed_requests.update(|count| count + 1);
+            self.last_unnamed_at.set(now);
+        }
+        match request {
+            Request::FindCoordinator => self.asked_for_the_id.set(true),
+            _ if request.is_lookup() => {}
+            _ => {
+                self.named_at.update(|at| at.or(Some(now)));
+                self.has_worked
+                    .update(|has| has || !matches!(request, Request::Push));
+            }
+        }
+    }
+
+    pub fn note_response(&self, now: Moment) {
+        self.last_traffic_at.set(now);
+        if let Some(count) = self.unnamed_requests.get().checked_sub(1) {
+            self.unnamed_requests.set(count);
+            self.last_unnamed_at.set(now);
+        }
+    }
+
+    pub fn note_close(&self, cause: CloseCause, now: Moment) {
+        self.closed.update(|first| first.or(Some((cause, now))));
+    }
+
+    pub fn opened_at(&self) -> Option<Moment> {
+        self.opened_at.get()
+    }
+
+    pub fn last_request_at(&self) -> Moment {
+        self.last_request_at.get()
+    }
+
+    pub fn last_unnamed_at(&self) -> Moment {
+        self.last_unnamed_at.get()
+    }
+
+    pub fn named_at(&self) -> Option<Moment> {
+        self.named_at.get()
+    }
+
+    pub fn has_worked(&self) -> bool {
+        self.has_worked.get()
+    }
+
+    pub fn asked_for_the_id(&self) -> bool {
+        self.asked_for_the_id.get()
+    }
+
+    pub fn closed(&self) -> Option<(CloseCause, Moment)> {
+        self.closed.get()
+    }
+}
