@@ -49,8 +49,9 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
                 "its producer has been silent for {after}, but has shown no heartbeat, so it may only be idle"
             ),
             format!(
-                "if its library sends no client telemetry, put the transactional.id into its client.id \
-                and have it refresh its metadata every {} ms, or set abort_no_writes_after; {LEFT_OPEN}",
+                "it needs a heartbeat every {} ms: client telemetry, which a broker's own subscription \
+                must not slow down, or a metadata refresh under a client.id that holds its \
+                transactional.id. Or set abort_no_writes_after; {LEFT_OPEN}",
                 limit.as_millis() / 3,
             ),
         ),

@@ -27,6 +27,8 @@ pub struct ConnectionState {
     throttled_until: AtomicMoment,
     /// Quick keepalive probes would close the connection if its host were lost.
     is_probed: AtomicBool,
+    /// The connection's ApiVersions response did not offer client telemetry.
+    lacks_telemetry: AtomicBool,
     /// A newer report of this remote connection has come.
     is_superseded: AtomicBool,
     /// The library that this connection's ApiVersions request named, if it has sent one.
@@ -63,6 +65,14 @@ impl ConnectionState {
 
     pub(super) fn is_probed(&self) -> bool {
         self.is_probed.load(Ordering::Acquire)
+    }
+
+    pub fn note_no_telemetry(&self) {
+        self.lacks_telemetry.store(true, Ordering::Release);
+    }
+
+    pub(super) fn lacks_telemetry(&self) -> bool {
+        self.lacks_telemetry.load(Ordering::Acquire)
     }
 
     /// Notes that the client's host answered a keepalive probe.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fencepost_core::policy::{Policy, Source};
+use fencepost_core::policy::{Mode, Policy, Source, Trigger};
 use serde_json::{Value, json};
 
 use super::*;
@@ -219,6 +219,43 @@ fn an_id_that_came_back_gets_an_exception_and_its_like_do_not() {
     assert_eq!(
         [&*rule(UUIDS[0]), &*rule(UUIDS[2])],
         ["shop-stable-ids", "shop"]
+    );
+}
+
+#[test]
+fn a_principal_whose_producer_went_on_gets_twice_its_longest_pause() {
+    let hindsight = |principal, reason, outcome, longest_ms| {
+        let record = json!({"version": 1, "time": "2026-11-02T09:04:12Z", "event": "hindsight",
+            "principal": principal, "reason": reason, "outcome": outcome, "longest_ms": longest_ms});
+        format!("{record}\n")
+    };
+    let lines = [
+        hindsight("batch", "silent", "committed", 20_400),
+        hindsight("batch", "silent", "rolled_back", 16_000),
+        hindsight("batch", "disconnected", "expired", 900_000),
+        hindsight("ANONYMOUS", "disconnected", "committed", 6_000),
+        hindsight("shop", "silent", "replaced", 60_000),
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, lines.concat()).unwrap();
+    let mut log = AuditRecords::read(&[file.path().into()], None).unwrap();
+    log.starts = history([id("orders")]).starts;
+
+    let (policy, _) = suggested(&log);
+
+    let thresholds = |name: &str| {
+        let rule = policy
+            .rules()
+            .iter()
+            .find(|rule| *rule.name == *name)
+            .unwrap();
+        assert_eq!(rule.abort_mode(), Mode::Observe);
+        [Trigger::Disconnected, Trigger::Silent]
+            .map(|trigger| rule.threshold(trigger).unwrap().as_secs())
+    };
+    assert_eq!(
+        ["batch", "anonymous", "shop"].map(thresholds),
+        [[5, 41], [12, 15], [5, 15]]
     );
 }
 

@@ -185,9 +185,13 @@ impl ProducerLiveness {
     ///
     /// A client whose push was lost with its connection may stay quiet for minutes, or for good. So
     /// that connection must still be open, unless the producer `has_left` altogether. Java may
-    /// have sent the lost push on any of its connections.
+    /// have sent the lost push on any of its connections. It also goes quiet if it ever picks a
+    /// connection from before the offer.
     fn has_push_heartbeat(&self, threshold: Duration, has_left: bool) -> bool {
         let disturbed_at = match self.library() {
+            Library::Java if self.open_connections().any(|open| open.lacks_telemetry()) => {
+                return false;
+            }
             Library::Java if !has_left => {
                 let idle_close = self.client.latest(|client| client.last_idle_close.get());
                 idle_close.max(self.activity.last_close.get())

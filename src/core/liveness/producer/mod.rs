@@ -38,8 +38,8 @@ pub struct ProducerLiveness {
     library: Option<Library>,
     /// The client id holds the transactional id, as Java's default does.
     has_own_client_id: bool,
-    /// Another client with the same identity has wanted the id. Only what comes on the producer's
-    /// own connections is then its heartbeat.
+    /// Another client with the same identity has wanted the id. A heartbeat that was not known
+    /// before then counts only on the producer's own connections.
     has_rival: bool,
     pushes: Pushes,
     /// A replica has seen the producer's InitProducerId.
@@ -121,7 +121,15 @@ impl ProducerLiveness {
 
     /// Notes a new producer's InitProducerId for the same transactional id.
     pub fn note_challenger(&mut self, connection: &ClientConnection) {
-        self.has_rival |= self.is_same_kind(connection) && !self.has_connection(connection);
+        if self.is_same_kind(connection) && !self.has_connection(connection) {
+            self.note_rival();
+        }
+    }
+
+    fn note_rival(&mut self) {
+        if !mem::replace(&mut self.has_rival, true) {
+            self.pushes.trust_only_pusher();
+        }
     }
 
     fn is_same_kind(&self, connection: &ClientConnection) -> bool {

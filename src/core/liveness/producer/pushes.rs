@@ -2,7 +2,8 @@
 //!
 //! A zombie or a waiting duplicate pushes the same id, under another instance id. A push is
 //! certainly the holder's if it comes on a connection that has carried the holder's producer id.
-//! Otherwise it is presumed to be, unless it comes from a former holder or the id has a rival.
+//! Otherwise it is presumed to be, unless it comes from a former holder, or from a client that
+//! first pushed after a rival had come.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -112,6 +113,13 @@ impl Pushes {
             }
         }
         true
+    }
+
+    /// Takes the one client that has pushed so far for the holder, before a rival begins to push.
+    pub fn trust_only_pusher(&mut self) {
+        if let [only] = &mut self.pushers[..] {
+            only.is_certain = true;
+        }
     }
 
     pub fn is_certain(&self) -> bool {

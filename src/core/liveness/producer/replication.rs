@@ -115,7 +115,9 @@ impl ProducerLiveness {
             activity.note_own_heartbeat(beat.at(now));
         }
         self.replace_connections(peer, &update.links, now);
-        self.has_rival |= update.rival;
+        if update.rival {
+            self.note_rival();
+        }
         for push in &update.pushes {
             self.has_rival |= !self.pushes.apply(peer, push, now);
         }

@@ -251,6 +251,35 @@ fn beside_a_waiting_duplicate_only_pushes_on_the_holders_own_connections_count()
 }
 
 #[test]
+fn a_duplicate_that_comes_later_does_not_take_the_holders_heartbeat_away() {
+    let keys = format!("{SILENT_10S}\nduplicate_ids = 'reject'");
+    let (proxy, _holder) = in_transaction_as(&keys, "app", JAVA);
+    let [duplicate, holders, duplicates] = [(); 3].map(|()| proxy.connect(1));
+    push(&proxy, &Pusher::new(&holders, Some("id")), &holders, 1);
+    assert!(!duplicate.send_init(Init::of("id")).is_forwarded());
+    push(
+        &proxy,
+        &Pusher::new(&duplicates, Some("id")),
+        &duplicates,
+        3,
+    );
+    proxy.assert_aborted_in(seconds(1), Trigger::Silent);
+}
+
+#[test]
+fn java_has_no_heartbeat_while_it_writes_on_a_connection_from_before_the_offer() {
+    let proxy = Proxy::new("");
+    let old = proxy.connect_silently(1, "app");
+    assert!(!old.is_offered_telemetry(JAVA, "3.9.1"));
+    proxy.reload(&rule(SILENT_10S));
+    old.init("id", 0);
+    old.write("id", 0);
+    let new = proxy.connect(1);
+    push(&proxy, &Pusher::new(&new, Some("id")), &new, 2);
+    proxy.assert_left_open(&[NoHeartbeat]);
+}
+
+#[test]
 fn pushes_that_keep_a_producers_first_id_are_no_heartbeat_for_its_next() {
     let proxy = Proxy::new("[default]\nabort_silent_after = '10s'");
     let client = proxy.connect_as(1, "app", LIBRDKAFKA);

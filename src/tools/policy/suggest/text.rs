@@ -45,7 +45,7 @@ pub(super) fn policy(
     }
     draft.text += "version = 1\n\n[default]\n";
     draft.comment("Set mode = \"enforce\" in one rule at a time, and here last.");
-    draft.text += "mode = \"observe\"\n";
+    draft.text += "mode = \"observe\"\nabort_mode = \"observe\"\n";
     for setting in recommended.default_rule().settings() {
         if matches!(setting.origin, Origin::Default(_)) {
             if let Some(trigger) = Trigger::ALL
