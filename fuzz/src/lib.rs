@@ -9,3 +9,4 @@ pub mod policy;
 pub mod requests;
 pub mod responses;
 pub mod sasl;
+pub mod telemetry;

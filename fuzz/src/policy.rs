@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fencepost_core::base::{Identity, Principal, TransactionalId};
-use fencepost_core::policy::{Diagnostic, MatchedRule, Policy, Preset, Source};
+use fencepost_core::policy::{Diagnostic, MatchedRule, Policy, Preset, Source, Trigger};
 
 /// Parts the files of a folder. TOML allows it nowhere.
 const NEXT_FILE: char = '\0';
@@ -93,8 +93,12 @@ fn check_ruling(
     assert_eq!(ruling.policy, policy.hash);
     let is_default = rule.name == policy.default_rule().name;
     let is_protected = ruling.commits_late() && rule.preset != Some(Preset::Flink);
+    let thresholds = ruling.thresholds();
+    assert!(!is_protected || thresholds.is_empty());
     if is_default || is_protected {
-        assert!(ruling.thresholds().is_empty() && !ruling.clamps());
+        assert!(!ruling.clamps());
+        let limits = [Trigger::NoWrites, Trigger::Open];
+        assert_eq!(limits.map(|limit| thresholds[limit]), [None; 2]);
     }
     for pattern in &rule.allowed_ids {
         // The second answer comes from what the first compiled.

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use fencepost_core::wire::request::{self, Body};
-use fencepost_core::wire::{SIZE_BYTES, VersionedApi, code, reply, response, sample};
+use fencepost_core::wire::{SIZE_BYTES, VersionedApi, code, reply, response, sample, telemetry};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
+use super::telemetry::{check_push, own_subscription};
 
 pub const MAX_SIZE: usize = 100 << 20;
 
@@ -37,6 +38,11 @@ fn check_stream(bytes: &[u8]) {
             reply::find_coordinator_error(lookup, head.correlation_id, code, "why")
         }
         Body::UnsupportedApiVersions => reply::unsupported_api_versions(head.correlation_id),
+        Body::GetTelemetrySubscriptions(asked) => own_subscription(head.correlation_id, *asked),
+        Body::PushTelemetry(push) => {
+            check_push(push, bytes);
+            telemetry::push_response(head.correlation_id, code::UNKNOWN_SUBSCRIPTION_ID)
+        }
         _ => return,
     };
     check_reply(&reply, head.correlation_id, head.call);

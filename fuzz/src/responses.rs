@@ -11,6 +11,7 @@ use fencepost_core::wire::{
 };
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
+use super::telemetry::check_edits;
 
 /// Every version of every API that is read, with its key. The reader itself is asked, so that
 /// none can be added and left out here.
@@ -103,6 +104,7 @@ fn check_stream(bytes: &[u8], call: VersionedApi) {
     if to_come > 0 {
         return;
     }
+    check_edits(arrived, call);
     let after = read(&rewritten, call).unwrap();
     assert_eq!(
         (after.outcome, after.throttle, after.answer),

@@ -15,6 +15,7 @@ mod change_under_load;
 mod clients;
 mod facts;
 mod frameworks;
+mod heartbeat;
 mod on_call;
 mod policy;
 mod relay;

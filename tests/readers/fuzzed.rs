@@ -1,6 +1,6 @@
 //! The fuzz targets' checks, on damaged copies of good input. `scripts/fuzz` searches far longer.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
 use testbed::Dice;
@@ -8,6 +8,7 @@ use testbed::Dice;
 use crate::invariants::responses::CALLS;
 use crate::invariants::{policy, requests, responses, sasl};
 use crate::sample::{REQUESTS, RESPONSES};
+use crate::telemetry::PUSHES;
 
 /// Checks `input`, and then again after each of `rounds` changes to it.
 fn damage(dice: &mut Dice, input: &[u8], rounds: usize, check: impl Fn(&[u8])) {
@@ -24,6 +25,13 @@ fn damage(dice: &mut Dice, input: &[u8], rounds: usize, check: impl Fn(&[u8])) {
     }
 }
 
+/// With `FUZZ_SEEDS`, this leaves a sound input in that folder for `scripts/fuzz` to start from.
+fn leave_seed(index: usize, input: &[u8]) {
+    if let Some(folder) = env::var_os("FUZZ_SEEDS") {
+        fs::write(Path::new(&folder).join(index.to_string()), input).unwrap();
+    }
+}
+
 #[test]
 fn a_damaged_request_gets_one_decision() {
     let mut dice = Dice::new("requests");
@@ -32,18 +40,25 @@ fn a_damaged_request_gets_one_decision() {
     }
 }
 
-/// With `FUZZ_SEEDS`, it leaves the sound inputs in that folder for `scripts/fuzz` to start from.
+#[test]
+fn a_damaged_push_names_only_an_id_that_it_holds() {
+    let mut dice = Dice::new("pushes");
+    for (index, (frame, _)) in PUSHES.iter().enumerate() {
+        leave_seed(index, &frame[4..]);
+        for _ in 0..20 {
+            damage(&mut dice, &frame[4..], 3, requests::check);
+        }
+    }
+}
+
 #[test]
 fn a_damaged_response_is_refused_or_rewritten_to_a_sound_frame() {
     let mut dice = Dice::new("responses");
-    let seeds = env::var_os("FUZZ_SEEDS").map(PathBuf::from);
     for (index, (call, sample)) in RESPONSES.iter().enumerate() {
         let pick = CALLS.iter().position(|it| it.1 == *call).unwrap();
         let pick = [u8::try_from(pick).unwrap()];
         let input = |payload: &[u8]| [&pick, payload].concat();
-        if let Some(seeds) = &seeds {
-            fs::write(seeds.join(index.to_string()), input(&sample.frame[4..])).unwrap();
-        }
+        leave_seed(index, &input(&sample.frame[4..]));
         let check = |payload: &[u8]| responses::check(&input(payload));
         damage(&mut dice, &sample.frame[4..], 2, check);
     }

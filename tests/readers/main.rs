@@ -15,4 +15,5 @@ mod rewrites;
 mod sample;
 mod second_looks;
 mod second_opinion;
+mod telemetry;
 mod values;

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use base64::prelude::*;
 use bytes::Bytes;
-use fencepost_core::base::{Producer, TxnOperation};
+use fencepost_core::base::{InstanceId, Producer, TxnOperation};
 use fencepost_core::wire::request::{
     self, Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest,
 };
 use fencepost_core::wire::sasl::{Mechanism, Token};
+use fencepost_core::wire::telemetry::Push;
 use fencepost_core::wire::{Api, FrameError, VersionedApi};
 use kafka_protocol::records::RecordBatchDecoder;
 use serde_json::Value;
@@ -162,9 +164,25 @@ fn expected<'a>(
             })
         }
         Api::FindCoordinator => Body::FindOtherCoordinator,
-        Api::Metadata => Body::Metadata { all_topics: false },
+        Api::Metadata => Body::Metadata {
+            all_topics: body["topics"].is_null()
+                || version == 0 && entries(&body["topics"]).is_empty(),
+        },
+        Api::GetTelemetrySubscriptions => Body::GetTelemetrySubscriptions(instance(body)),
+        // The ids and the metrics that are drawn are noise. `telemetry.rs` has pushes that name an id.
+        Api::PushTelemetry => Body::PushTelemetry(Push {
+            instance: instance(body),
+            is_for_proxy: false,
+            is_last: body["terminating"] == true,
+            transactional_id: None,
+        }),
         Api::Fetch | Api::DescribeCluster | Api::ShareFetch | Api::ShareAcknowledge => Body::Other,
     })
+}
+
+fn instance(body: &Value) -> InstanceId {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(body["clientInstanceId"].as_str().unwrap());
+    InstanceId(bytes.unwrap().try_into().unwrap())
 }
 
 fn work(id: &Value, producer: Option<Producer>, operation: TxnOperation) -> Body<'_> {

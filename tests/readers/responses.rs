@@ -92,6 +92,8 @@ fn outcome(api: Api, body: &Value) -> Option<RequestOutcome> {
             (_, results) => added(&results[0]["topicResults"]),
         },
         Api::Metadata => of_topics(entries(&body["topics"])),
+        Api::PushTelemetry if body["errorCode"] == 0 => RequestOutcome::Accepted(None),
+        Api::PushTelemetry => RequestOutcome::Failed,
         _ => return None,
     })
 }

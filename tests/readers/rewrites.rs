@@ -1,6 +1,6 @@
 //! A rewritten response is, byte for byte, what Kafka writes with other addresses or versions.
 
-use fencepost_core::base::{HostPort, NodeId, RequestOutcome};
+use fencepost_core::base::{HostPort, NodeId};
 use fencepost_core::wire::{Api, VersionedApi, code};
 use serde_json::{Value, json};
 use testbed::{Direction, Schema};
@@ -31,7 +31,7 @@ fn readdress(value: &mut Value) -> Vec<(NodeId, HostPort)> {
 }
 
 /// Lowers the maximum of each API that is read.
-fn lower_versions(body: &mut Value) {
+pub fn lower_versions(body: &mut Value) {
     let offers = body.get_mut("apiKeys").and_then(Value::as_array_mut);
     for offer in offers.into_iter().flatten() {
         let newest = match CALLS.iter().rfind(|(key, _)| offer["apiKey"] == *key) {
@@ -109,7 +109,7 @@ fn the_metadata_of_a_large_cluster_is_rewritten_before_its_topics_arrive() {
         let early = read_in_parts(head, 0..head.len(), |part| read(part, *call)).unwrap();
 
         assert_eq!(early, read(&frame, *call).unwrap(), "{sample}");
-        assert_eq!(early.outcome, Some(RequestOutcome::Failed));
+        assert_eq!(early.outcome, None);
         assert_eq!(early.addresses, readdress(&mut body), "{sample}");
         sample.assert_encodes(&body, &edited(&frame, &early.edits));
     }

@@ -32,6 +32,8 @@ pub fn written_again(api: Api, sample: &Sample, frame: &[u8]) -> Option<Vec<u8>>
         TxnOffsetCommit: TxnOffsetCommitRequest, TxnOffsetCommitResponse;
         SaslAuthenticate: SaslAuthenticateRequest, SaslAuthenticateResponse;
         DescribeCluster: DescribeClusterRequest, DescribeClusterResponse;
+        GetTelemetrySubscriptions: GetTelemetrySubscriptionsRequest, GetTelemetrySubscriptionsResponse;
+        PushTelemetry: PushTelemetryRequest, PushTelemetryResponse;
         ShareFetch: ShareFetchRequest, ShareFetchResponse;
         ShareAcknowledge: ShareAcknowledgeRequest, ShareAcknowledgeResponse;
     }

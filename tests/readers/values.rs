@@ -64,7 +64,9 @@ pub fn primitive(name: &str, kind: &str, dice: &mut Dice, room: &mut Room) -> Va
         ("Acks", _) => dice.pick(&[-1, -1, 1, 0]).into(),
         ("IsolationLevel", _) => dice.pick(&[0, 1]).into(),
         ("KeyType", _) => dice.pick(&[0, 1, 1, 2]).into(),
-        ("ApiKey", _) => dice.pick(&[0, 1, 1, 2, 3, 17, 18, 22, 79, 10_000]).into(),
+        ("ApiKey", _) => dice
+            .pick(&[0, 1, 1, 2, 3, 17, 18, 22, 71, 79, 10_000])
+            .into(),
         ("MinVersion" | "MaxVersion", _) => dice.within(0..22).into(),
         ("Port", _) => dice.pick(&[-1, 0, 9092, 9093, 65_535, 65_536]).into(),
         ("Mechanism", _) => {

@@ -17,7 +17,7 @@ use crate::base::{
 use crate::liveness::{ClientConnection, NextPush};
 use crate::policy::Trigger;
 use crate::wire::response::{Content, Head};
-use crate::wire::telemetry::{self, Push};
+use crate::wire::telemetry::{self, BrokerSubscription, Push};
 use crate::wire::{Edit, code};
 
 /// franz-go pushes no more often than this.
@@ -34,7 +34,7 @@ pub(super) struct Subscriptions {
     /// Whether the last broker to answer ApiVersions had a telemetry plugin.
     brokers_have_plugin: AtomicBool,
     /// The threshold of each client that has been told to subscribe again, by its key. `None` is
-    /// for a client that is to push nothing.
+    /// for a client that is to have no heartbeat.
     thresholds: LruTable<u64, Option<Duration>, 20_000>,
 }
 
@@ -43,6 +43,13 @@ impl Subscriptions {
         Self {
             is_off: !is_on,
             ..Self::default()
+        }
+    }
+
+    fn remember(&self, instance: InstanceId, threshold: Option<Duration>) {
+        // Every client has the key 0 until it is first subscribed.
+        if instance.client_key() != 0 {
+            self.thresholds.lock().put(instance.client_key(), threshold);
         }
     }
 }
@@ -97,21 +104,26 @@ impl Telemetry {
             }
         }
         if let (Some(theirs), Some(ForwardedTelemetry::Subscription(asked))) =
-            (&content.subscription, forwarded)
+            (content.subscription.as_deref(), forwarded)
             && let Some(threshold) = self.threshold(scope, connection, *asked)
         {
-            content.edits = match theirs.interval {
-                None => {
+            content.edits = match theirs {
+                BrokerSubscription::Metrics {
+                    interval,
+                    compression,
+                } if NextPush::is_soon_enough(*interval, threshold) => compression.remove(head.len),
+                // Pushes hold deltas. If the proxy asked for more of them, it could neither drop
+                // nor forward the extra ones.
+                BrokerSubscription::Metrics { .. } => Vec::new(),
+                BrokerSubscription::TooEarly if asked.interval().is_none() => Vec::new(),
+                // A client whose id a proxy made would otherwise wait for up to five minutes.
+                BrokerSubscription::TooEarly | BrokerSubscription::NoMetrics => {
                     let bytes = subscription(head.correlation_id, *asked, Some(threshold));
                     vec![Edit {
                         range: 0..head.len,
                         bytes,
                     }]
                 }
-                Some(interval) if NextPush::is_soon_enough(interval, threshold) => {
-                    theirs.without_compression(head.len)
-                }
-                Some(_) => Vec::new(),
             };
         }
     }
@@ -173,21 +185,21 @@ impl Telemetry {
     ) -> i16 {
         let (subscriptions, has_plugin) = (scope.context.subscriptions(), self.has_plugin(scope));
         let resubscribe = |threshold| {
-            let key = push.instance.client_key();
-            subscriptions.thresholds.lock().put(key, threshold);
+            subscriptions.remember(push.instance, threshold);
             code::UNKNOWN_SUBSCRIPTION_ID
         };
         let Some(interval) = push.instance.interval().filter(|_| push.is_for_proxy) else {
             return code::UNKNOWN_SUBSCRIPTION_ID;
         };
+        let is_java = connection.library() == Library::Java;
+        // Java names the id "null" if its config has the key with a null value.
+        let is_null = |id: &TransactionalId| is_java && id.as_str() == "null";
         let id = match &push.transactional_id {
             _ if push.is_last => return code::NONE,
-            Some(id) if !subscriptions.is_off => id,
+            Some(id) if !subscriptions.is_off && !is_null(id) => id,
             // This stops Java for good, with no line in its log. It would log each further
             // subscription, and the other libraries would log this error.
-            _ if connection.library() == Library::Java && !has_plugin => {
-                return code::INVALID_REQUEST;
-            }
+            _ if is_java && !has_plugin => return code::INVALID_REQUEST,
             _ => return resubscribe(None),
         };
         let threshold = threshold_of(scope, connection.identity(), id);
@@ -261,6 +273,10 @@ impl ForwardedTelemetry {
         outcome: RequestOutcome,
     ) {
         if let Self::Push(id, instance, next) = self {
+            // The push may fit once the broker's next subscription passes with its compression.
+            if outcome == RequestOutcome::Refused {
+                scope.context.subscriptions().remember(instance, None);
+            }
             let next = match outcome {
                 RequestOutcome::Accepted(_) => next,
                 _ => NextPush::Unknown,
@@ -322,14 +338,15 @@ fn is_java_without_transactions(client_id: &str) -> bool {
     if let Some(rest) = client_id.strip_prefix("producer-") {
         return rest.bytes().all(|byte| byte.is_ascii_digit());
     }
+    if client_id.ends_with("-consumer") || client_id.ends_with("-admin") {
+        return true;
+    }
     let starts = [
         "consumer-",
         "adminclient-",
         "connector-consumer-",
         "connector-adminclient-",
     ];
-    starts.iter().any(|start| client_id.starts_with(start))
-        || ["-consumer", "-admin"]
-            .iter()
-            .any(|end| client_id.ends_with(end))
+    // Streams and Spring put the application's name first, and that may begin in the same way.
+    starts.iter().any(|start| client_id.starts_with(start)) && !client_id.contains("-producer")
 }

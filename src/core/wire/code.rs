@@ -23,10 +23,12 @@ pub const TRANSACTIONAL_ID_AUTHORIZATION_FAILED: i16 = 53;
 pub const OPERATION_NOT_ATTEMPTED: i16 = 55;
 pub const FENCED_INSTANCE_ID: i16 = 82;
 pub const UNSTABLE_OFFSET_COMMIT: i16 = 88;
+pub const THROTTLING_QUOTA_EXCEEDED: i16 = 89;
 pub const PRODUCER_FENCED: i16 = 90;
 pub const UNKNOWN_TOPIC_ID: i16 = 100;
 pub const TRANSACTIONAL_ID_NOT_FOUND: i16 = 105;
 pub const UNKNOWN_SUBSCRIPTION_ID: i16 = 117;
+pub const TELEMETRY_TOO_LARGE: i16 = 118;
 pub const TRANSACTION_ABORTABLE: i16 = 120;
 
 /// What an error code says about whether a transactional request took effect.

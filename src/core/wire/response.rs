@@ -7,7 +7,7 @@ use super::addresses::Endpoints;
 use super::api::FETCH_WITH_ADDRESSES;
 use super::reader::{Read, Reader};
 use super::sasl::Answer;
-use super::telemetry::{ApiList, BrokerSubscription};
+use super::telemetry::{ApiList, BrokerSubscription, push_outcome};
 use super::{Api, Edit, VersionedApi, code};
 use crate::base::{BrokerError, ClientReaction, RequestOutcome, Topic, TxnOperation};
 
@@ -160,7 +160,7 @@ pub fn content(bytes: &[u8], call: VersionedApi) -> Read<Content> {
         Api::GetTelemetrySubscriptions => {
             content.subscription = BrokerSubscription::read(r)?.map(Box::new)
         }
-        Api::PushTelemetry => content.outcome = Some(code::outcome(r.i16()?)),
+        Api::PushTelemetry => content.outcome = Some(push_outcome(r.i16()?)),
         Api::SaslHandshake | Api::SaslAuthenticate => content.answer = Some(sasl(r, api)?),
         Api::InitProducerId => top_level_error(r, true, &mut content)?,
         Api::EndTxn => top_level_error(r, version >= 5, &mut content)?,

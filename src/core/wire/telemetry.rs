@@ -10,7 +10,7 @@ use prost::Message;
 use super::reader::{Read, Reader};
 use super::reply::{NO_TAGS, frame};
 use super::{Api, Edit, SIZE_BYTES, code, encode_string, encode_varint};
-use crate::base::{InstanceId, TransactionalId};
+use crate::base::{InstanceId, RequestOutcome, TransactionalId};
 
 /// How much of a push's metrics is read. The attributes that name the client come first.
 pub const MAX_READ_METRICS_BYTES: usize = 8 * 1024;
@@ -126,37 +126,60 @@ fn response(correlation_id: i32, error_code: i16, rest: impl FnOnce(&mut Vec<u8>
     })
 }
 
-/// A subscription from a broker that has a telemetry plugin.
+/// A push counts as refused if it is too large, and as failed after any other error.
+pub(super) fn push_outcome(error_code: i16) -> RequestOutcome {
+    match error_code {
+        code::NONE => RequestOutcome::Accepted(None),
+        code::TELEMETRY_TOO_LARGE => RequestOutcome::Refused,
+        _ => RequestOutcome::Failed,
+    }
+}
+
+/// The answer to GetTelemetrySubscriptions from a broker that has a telemetry plugin.
 #[derive(Debug, PartialEq, Eq)]
-pub struct BrokerSubscription {
-    /// It is `None` if the broker asks for no metrics.
-    pub interval: Option<Duration>,
-    /// The bytes of the frame that list the compression types.
-    compression_at: Range<usize>,
+pub enum BrokerSubscription {
+    /// The client has asked again before the broker's interval was up.
+    TooEarly,
+    NoMetrics,
+    Metrics {
+        interval: Duration,
+        compression: CompressionTypes,
+    },
 }
 
 impl BrokerSubscription {
-    /// Reads from the error code on. Gives `None` for an error.
+    /// Reads from the error code on. Gives `None` for any other error.
     pub(super) fn read(r: &mut Reader<'_>) -> Read<Option<Self>> {
-        if r.i16()? != code::NONE {
-            return Ok(None);
+        match r.i16()? {
+            code::NONE => {}
+            code::THROTTLING_QUOTA_EXCEEDED => return Ok(Some(Self::TooEarly)),
+            _ => return Ok(None),
         }
         r.skip(16 + 4)?; // instance id, subscription id
         let start = r.position();
         r.skip_bytes()?;
-        let compression_at = start..r.position();
+        let compression = CompressionTypes(start..r.position());
         let interval = Duration::from_millis(r.i32()?.try_into().unwrap_or(0));
         r.skip(4 + 1)?; // size limit, deltas
-        Ok(Some(Self {
-            interval: (r.count()? > 0).then_some(interval),
-            compression_at,
+        Ok(Some(match r.count()? {
+            0 => Self::NoMetrics,
+            _ => Self::Metrics {
+                interval,
+                compression,
+            },
         }))
     }
+}
 
-    /// The edits that turn compression off in a frame of `len` bytes, so that the proxy can read
-    /// the pushes.
-    pub fn without_compression(&self, len: usize) -> Vec<Edit> {
-        let (range, bytes) = (self.compression_at.clone(), encode_varint(1));
+/// The bytes of a subscription's frame that list the compression types.
+#[derive(Debug, PartialEq, Eq)]
+pub struct CompressionTypes(Range<usize>);
+
+impl CompressionTypes {
+    /// The edits that empty the list in a frame of `len` bytes, so that the proxy can read the
+    /// pushes.
+    pub fn remove(&self, len: usize) -> Vec<Edit> {
+        let (range, bytes) = (self.0.clone(), encode_varint(1));
         with_new_size(len, vec![Edit { range, bytes }])
     }
 }

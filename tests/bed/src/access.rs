@@ -45,7 +45,7 @@ impl Access {
 
     /// Java's own settings for Java, and librdkafka's for every other driver.
     pub(crate) fn settings(&self, library: Library) -> Vec<String> {
-        let java = library == Library::Java;
+        let java = library.is_java();
         let protocol = match (&self.login, &self.trusted) {
             (None, None) => return self.more.clone(),
             (None, Some(_)) => "SSL",

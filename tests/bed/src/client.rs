@@ -1,5 +1,6 @@
 //! A real client library in a process of its own, holding one producer and one consumer.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crate::process::Driver;
@@ -47,6 +48,11 @@ impl Client {
     /// The library's version, by its own account.
     pub fn version(&mut self) -> String {
         self.driver.ask(&["version"]).unwrap().remove(0)
+    }
+
+    /// The file that gets all that the library logs.
+    pub fn log_file(&self) -> &Path {
+        &self.driver.log
     }
 
     /// The ports that it is connected to.

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::Access;
-use crate::process::{Driver, cache, cache_with, java, repository};
+use crate::process::{Driver, cache, cache_with, java, java_on, repository};
+use crate::{Access, Line};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Library {
@@ -19,11 +19,19 @@ pub enum Library {
     KafkaPython,
     /// This is @platformatic/kafka. Its driver has only a producer, in plaintext.
     Platformatic,
-    /// This is librdkafka 1.5.0. Its driver can only start a transactional producer.
+    /// This is librdkafka 1.5.0. Its driver can write and subscribe, but not poll.
     OldLibrdkafka,
+    /// This is librdkafka 2.5.0, the first with client telemetry. It has the same driver as 1.5.0.
+    Librdkafka2_5,
+    /// This is the Java client of the oldest line.
+    OldJava,
 }
 
 impl Library {
+    pub fn is_java(self) -> bool {
+        matches!(self, Self::Java | Self::OldJava)
+    }
+
     /// The setting by which it asks for Metadata this often. KafkaJS does so only as it sends.
     pub fn heartbeat(self, period: Duration) -> String {
         let key = match self {
@@ -44,9 +52,10 @@ impl Library {
         match self {
             Self::Java => java("Driver"),
             Self::Librdkafka => python(&cache().join("venv"), "librdkafka"),
-            Self::OldLibrdkafka => {
+            Self::OldJava => java_on(Line::Oldest, "Driver"),
+            Self::OldLibrdkafka | Self::Librdkafka2_5 => {
                 let mut driver = python(&cache().join("venv"), "old_librdkafka");
-                driver.arg(optional("old-librdkafka"));
+                driver.arg(optional(&self.to_string()));
                 driver
             }
             Self::Aiokafka => python(&optional("venv-clients"), "aiokafka"),
@@ -74,6 +83,8 @@ impl fmt::Display for Library {
             Self::KafkaPython => "kafka-python",
             Self::Platformatic => "platformatic-kafka",
             Self::OldLibrdkafka => "old-librdkafka",
+            Self::Librdkafka2_5 => "librdkafka-2-5",
+            Self::OldJava => "old-Java",
         })
     }
 }

@@ -34,6 +34,7 @@ pub enum Api {
     CreatePartitions = 37,
     CreateDelegationToken = 38,
     ElectLeaders = 43,
+    IncrementalAlterConfigs = 44,
     AlterPartitionReassignments = 45,
     AlterClientQuotas = 49,
     UpdateFeatures = 57,
@@ -42,6 +43,8 @@ pub enum Api {
     UnregisterBroker = 64,
     DescribeTransactions = 65,
     ListTransactions = 66,
+    GetTelemetrySubscriptions = 71,
+    PushTelemetry = 72,
     ShareFetch = 78,
     ShareAcknowledge = 79,
 }
