@@ -99,8 +99,13 @@ impl Telemetry {
             self.broker_has_plugin = Some(list.has_telemetry);
             let shared = &scope.context.subscriptions().brokers_have_plugin;
             shared.store(list.has_telemetry, Ordering::Relaxed);
-            if !list.has_telemetry && self.first_threshold(scope, connection, false).is_some() {
-                content.edits = list.add_telemetry(head.len, mem::take(&mut content.edits));
+            if !list.has_telemetry {
+                match self.first_threshold(scope, connection, false) {
+                    Some(_) => {
+                        content.edits = list.add_telemetry(head.len, mem::take(&mut content.edits))
+                    }
+                    None => connection.state().note_no_telemetry(),
+                }
             }
         }
         if let (Some(theirs), Some(ForwardedTelemetry::Subscription(asked))) =

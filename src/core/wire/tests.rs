@@ -53,10 +53,10 @@ fn a_head_that_never_ends_is_refused() {
 }
 
 #[test]
-fn the_topics_of_a_large_cluster_are_not_read_and_so_may_lack_a_leader() {
+fn the_topics_of_a_large_cluster_are_not_read_and_so_give_no_outcome() {
     for (partitions, outcome) in [
-        (50_000, RequestOutcome::Accepted(None)),
-        (60_000, RequestOutcome::Failed),
+        (50_000, Some(RequestOutcome::Accepted(None))),
+        (60_000, None),
     ] {
         let partitions = vec![MetadataResponsePartition::default(); partitions];
         let topic = MetadataResponseTopic::default().with_partitions(partitions);
@@ -64,6 +64,6 @@ fn the_topics_of_a_large_cluster_are_not_read_and_so_may_lack_a_leader() {
         let body = MetadataResponse::default().with_topics(vec![topic]);
         body.encode(&mut payload, version).unwrap();
         let content = response::content(&framed(&payload), VersionedApi { api, version });
-        assert_eq!(content.unwrap().outcome, Some(outcome));
+        assert_eq!(content.unwrap().outcome, outcome);
     }
 }

@@ -1,9 +1,11 @@
 //! A zombie or a waiting duplicate pushes the holder's transactional id, from the same address and
 //! with the same client id.
 
+use std::time::Duration;
+
 use testbed::{Access, Client, Driver, Library};
 
-use super::tapped::{SILENT, THRESHOLD, Tapped, await_pushes, freeze_until_aborted};
+use super::tapped::{THRESHOLD, Tapped, await_pushes, freeze_until_aborted};
 use crate::fixture::clusters::THREE_BROKERS;
 use crate::fixture::rule;
 
@@ -48,8 +50,10 @@ fn a_zombie_does_not_hide_a_freeze(library: Library) {
 with_each_library!(a_zombie_does_not_hide_a_freeze);
 
 /// Gives a holder, which has the number 0, and a duplicate that is waiting for the id.
-fn holder_and_duplicate(library: Library) -> (Tapped, Client, Driver) {
-    let keys = format!("{SILENT}\nduplicate_ids = 'reject'\nholder_ttl = '10m'");
+fn holder_and_duplicate(library: Library, threshold: Duration) -> (Tapped, Client, Driver) {
+    let keys = format!(
+        "abort_silent_after = '{threshold:?}'\nduplicate_ids = 'reject'\nholder_ttl = '10m'"
+    );
     let tapped = Tapped::on(&THREE_BROKERS, "", &rule(&keys));
     let holder = tapped.in_transaction(library, &[]);
     await_pushes(&tapped.tap, 0, 2);
@@ -67,7 +71,7 @@ fn holder_and_duplicate(library: Library) -> (Tapped, Client, Driver) {
 }
 
 fn a_duplicate_that_freezes_causes_no_abort(library: Library) {
-    let (tapped, mut holder, duplicate) = holder_and_duplicate(library);
+    let (tapped, mut holder, duplicate) = holder_and_duplicate(library, THRESHOLD);
 
     duplicate.process.signal("STOP");
 
@@ -76,10 +80,12 @@ fn a_duplicate_that_freezes_causes_no_abort(library: Library) {
 with_each_library!(a_duplicate_that_freezes_causes_no_abort);
 
 fn a_duplicate_does_not_hide_a_freeze(library: Library) {
-    let (tapped, holder, _duplicate) = holder_and_duplicate(library);
+    // With this interval the duplicate asks for the id before its first push, even on a busy machine.
+    let threshold = Duration::from_secs(15);
+    let (tapped, holder, _duplicate) = holder_and_duplicate(library, threshold);
 
     let took = freeze_until_aborted(&tapped.fixture.proxy, &holder);
 
-    assert!(took < 2 * THRESHOLD, "{took:?}");
+    assert!(took < threshold + THRESHOLD, "{took:?}");
 }
 with_each_library!(a_duplicate_does_not_hide_a_freeze);

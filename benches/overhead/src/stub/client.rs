@@ -1,6 +1,8 @@
 //! One connection, with the requests of a transactional producer and of a consumer.
 
 use std::io;
+use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use anyhow::ensure;
 use bytes::{Buf, BufMut};
@@ -8,7 +10,7 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Encodable;
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
@@ -24,6 +26,9 @@ const FETCH: i16 = 15;
 /// What a Fetch response takes besides its records.
 const FETCH_OVERHEAD_BYTES: usize = 76;
 
+/// Java's pushes have about this much besides the transactional id.
+const METRIC_BYTES: usize = 128;
+
 /// What records are made of. Pages that are only read take no memory.
 pub fn padding(count: usize) -> &'static [u8] {
     static ZEROES: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| vec![0; 100 << 20]);
@@ -35,6 +40,21 @@ pub struct Producer {
     name: StrBytes,
     id: ProducerId,
     epoch: i16,
+}
+
+pub struct Subscription {
+    pub interval: Duration,
+    push_frame: Vec<u8>,
+}
+
+/// A protobuf field that is a message or a string, of under 16 KiB.
+fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
+    let len = bytes.len();
+    [
+        &[number << 3 | 2, len as u8 | 0x80, (len >> 7) as u8],
+        bytes,
+    ]
+    .concat()
 }
 
 pub struct Client {
@@ -52,7 +72,25 @@ impl Client {
         tls: Option<&TlsConnector>,
         name: String,
     ) -> anyhow::Result<Self> {
-        let stream = TcpStream::connect(address).await?;
+        Self::over(TcpStream::connect(address).await?, tls, name).await
+    }
+
+    /// Does the same in plaintext, from another loopback address.
+    pub async fn connect_from(
+        source: Ipv4Addr,
+        address: &str,
+        name: String,
+    ) -> anyhow::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((source, 0).into())?;
+        Self::over(socket.connect(address.parse()?).await?, None, name).await
+    }
+
+    async fn over(
+        stream: TcpStream,
+        tls: Option<&TlsConnector>,
+        name: String,
+    ) -> anyhow::Result<Self> {
         stream.set_nodelay(true)?;
         let stream = match tls {
             Some(tls) => Either::Right(tls.connect("localhost".try_into()?, stream).await?.into()),
@@ -64,8 +102,9 @@ impl Client {
             requests: 0,
             bytes: 0,
         };
-        let greeting = ApiVersionsRequest::default();
-        let greeting = greeting.with_client_software_name("apache-kafka-java".into());
+        let greeting = ApiVersionsRequest::default()
+            .with_client_software_name("apache-kafka-java".into())
+            .with_client_software_version("4.4.0".into());
         client.call(&greeting, 3).await?;
         client.call(&MetadataRequest::default(), 12).await?;
         Ok(client)
@@ -146,6 +185,34 @@ impl Client {
             .with_committed(true);
         let ended = self.call(&request, END_TXN).await?;
         (producer.id, producer.epoch) = (ended.producer_id, ended.producer_epoch);
+        Ok(())
+    }
+
+    /// Asks for a telemetry subscription, whose pushes will name the producer.
+    pub async fn subscribe(&mut self, producer: &Producer) -> anyhow::Result<Subscription> {
+        let granted = self
+            .call(&GetTelemetrySubscriptionsRequest::default(), 0)
+            .await?;
+        let value = field(2, &field(1, producer.name.as_bytes()));
+        let resource = field(1, &[field(1, b"transactional_id"), value].concat());
+        let metrics = field(
+            1,
+            &[field(1, &resource), field(2, padding(METRIC_BYTES))].concat(),
+        );
+        let push = PushTelemetryRequest::default()
+            .with_client_instance_id(granted.client_instance_id)
+            .with_subscription_id(granted.subscription_id)
+            .with_metrics(metrics.into());
+        Ok(Subscription {
+            interval: Duration::from_millis(granted.push_interval_ms.try_into()?),
+            push_frame: self.frame(&push, 0)?,
+        })
+    }
+
+    pub async fn push(&mut self, subscription: &Subscription) -> anyhow::Result<()> {
+        self.send(&subscription.push_frame, 0).await?;
+        let code = self.receive::<PushTelemetryResponse>(0).await?.error_code;
+        ensure!(code == 0, "a push got error {code}");
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use crate::compare::{Load, Tally};
 use crate::proxies::PREFIX;
 
 /// Within any listener's backlog.
-const CONNECTING_AT_ONCE: usize = 64;
+pub const CONNECTING_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum Task {

@@ -9,8 +9,8 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 pub use broker::Broker;
-pub use client::{Client, Producer, padding};
-pub use crowd::{Crowd, Task};
+pub use client::{Client, Producer, Subscription, padding};
+pub use crowd::{CONNECTING_AT_ONCE, Crowd, Task};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};

@@ -24,9 +24,7 @@ const OTHER_FILES: usize = 500;
 const SETTLING: Duration = Duration::from_secs(45);
 
 pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
-    let count = bench
-        .scaled(10_000)
-        .min((bench.max_files - OTHER_FILES) / 2);
+    let count = idle_connections(bench);
     for (tls, security) in [(false, "plain"), (true, "TLS")] {
         let case = format!("idle x{count} {security}");
         if bench.wants(SUITE, &case) {
@@ -39,6 +37,12 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
         tables(bench, &case, count)?;
     }
     Ok(())
+}
+
+/// Gives 10,000, or as many as the limit on open files allows.
+pub fn idle_connections(bench: &Bench) -> usize {
+    let most = (bench.max_files - OTHER_FILES) / 2;
+    bench.scaled(10_000).min(most)
 }
 
 /// Waits until a proxy that has just seen this many producers start is done with them.

@@ -2,6 +2,7 @@
 
 mod abuse;
 mod bystander;
+mod heartbeats;
 mod ids;
 mod kafka;
 mod memory;
@@ -28,6 +29,7 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
         sockets::run,
         scale::run,
         memory::run,
+        heartbeats::run,
         abuse::run,
     ];
     suites.iter().try_for_each(|run| run(bench))

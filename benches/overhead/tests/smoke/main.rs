@@ -62,6 +62,7 @@ fn each_suite_gives_its_figures() {
         "stub fetch 1MiB x1 plain",
         "scale start ids",
         "memory ids",
+        "heartbeats",
         "abuse",
     ];
     let (ended, results, out) = bench(&wanted.map(|it| ["--only", it]).concat());
@@ -75,6 +76,10 @@ fn each_suite_gives_its_figures() {
         ["before", "tenfold"]
     );
     assert_eq!(columns(&results, "memory", "memory in all").len(), 3);
+    assert_eq!(
+        columns(&results, "heartbeats", "CPU"),
+        ["no heartbeats", "heartbeats"]
+    );
     assert_eq!(columns(&results, "abuse", "memory under abuse").len(), 3);
     assert!(
         ended.stdout.contains("fencepost / HAProxy"),
