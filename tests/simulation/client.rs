@@ -95,7 +95,10 @@ impl Process {
                 1 => 3_000,
                 _ => 60_000,
             },
-            metadata_interval: world.percent(45).then(|| world.millis(200..900)),
+            metadata_interval: match client_id.ends_with(TRANSACTIONAL_ID) {
+                true => world.application_metadata_interval,
+                false => world.percent(45).then(|| world.millis(200..900)),
+            },
             subscription: Subscription::default(),
             history: RefCell::default(),
             number,

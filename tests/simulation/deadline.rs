@@ -57,6 +57,13 @@ impl<'a> Deadline<'a> {
 
     pub fn due_at(&self) -> Option<Moment> {
         let (history, referee) = (&self.history, self.world.referee());
+        // To the two limits, a connection that the probes have closed is a cut like any other.
+        let closes = history
+            .connections
+            .iter()
+            .filter_map(|connection| connection.closed());
+        let probed_out = closes.filter(|(cause, _)| *cause == CloseCause::Unreachable);
+        let probed_out_at = probed_out.map(|(_, at)| at).max().unwrap_or_default();
         let mut since = match self.trigger {
             Trigger::Disconnected | Trigger::Silent if self.init_seen_at.is_none() => return None,
             Trigger::Disconnected if history.is_surely_gone => {
@@ -70,10 +77,13 @@ impl<'a> Deadline<'a> {
                 ];
                 clocks.into_iter().flatten().min()?
             }
-            Trigger::NoWrites if referee.has_written_since_trouble(history) => {
+            Trigger::NoWrites
+                if referee.has_written_since_trouble(history)
+                    && probed_out_at < history.last_write_at =>
+            {
                 history.txn_requests.last_at
             }
-            Trigger::Open => self.seen_at,
+            Trigger::Open => probed_out_at,
             Trigger::Disconnected | Trigger::NoWrites => return None,
         };
         // The skip reason `retrying` protects a transaction for as long as its producer is

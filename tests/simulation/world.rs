@@ -61,6 +61,9 @@ pub struct World {
     pub lost_push_percent: u64,
     /// The library of most processes, so that many of them look alike.
     pub usual_library: Library,
+    /// The Metadata timer of the producers whose client id holds the transactional id. They are
+    /// instances of one application, and so have the same settings.
+    pub application_metadata_interval: Option<Duration>,
     /// Until then, no client can connect to the proxy.
     pub balancer_down_until: Cell<Moment>,
     pub broker: RefCell<Broker>,
@@ -88,6 +91,7 @@ impl World {
             network_faults_per_mille: dice.pick(&[0, 0, 2, 20]),
             lost_push_percent: dice.pick(&[0, 0, 5]),
             usual_library: dice.pick(&Library::ALL),
+            application_metadata_interval: dice.percent(60).then(|| ms(dice.within(200..900))),
             balancer_down_until: Cell::default(),
             broker: RefCell::default(),
             proxy: RefCell::new(Proxy::new(rule, Moment::START)),

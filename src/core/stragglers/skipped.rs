@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Triggers;
-use super::triggers::{AppliedRule, TriggerClock};
+use super::triggers::TriggerClock;
 use crate::abort::{AbortCandidate, AbortProgress, Description, SkipReason, TriggerTerms, Trouble};
 use crate::base::{Moment, TransactionalId};
 use crate::event::{AbortReport, Event};
@@ -48,13 +48,18 @@ impl SkippedStraggler {
 pub(super) fn in_doubt(
     id: &TransactionalId,
     entry: &mut IdEntry,
-    rule: AppliedRule,
     met: &Met,
     now: Moment,
 ) -> Option<SkippedStraggler> {
     // For a producer with no connection, the `disconnected` trigger has all that there is to say.
-    let is_gone = rule.terms(Trigger::Disconnected).is_some()
-        && entry.holder()?.liveness().any_open_connection().is_none();
+    let is_gone = entry
+        .transaction()?
+        .abort()
+        .was_observed(Trigger::Disconnected)
+        || met
+            .iter()
+            .flatten()
+            .any(|(terms, _)| terms.trigger == Trigger::Disconnected);
     met.iter().flatten().find_map(|(terms, clock)| {
         let doubt = clock.doubt.clone()?;
         let is_overdue = now >= clock.own_since + terms.after;
@@ -63,7 +68,7 @@ pub(super) fn in_doubt(
             Trigger::Disconnected => is_overdue || doubt != SkipReason::LookAlike,
             _ => {
                 is_overdue
-                    && (!is_gone || clock.is_host_lost)
+                    && !is_gone
                     && (clock.since == clock.own_since || now >= clock.since + CATCHING_UP)
             }
         };

@@ -21,6 +21,8 @@ const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
 pub(super) struct Departure {
     pub at: Moment,
     pub idle_for: Duration,
+    /// After a failed write, any library may close its connection and ask for Metadata.
+    pub is_retrying: bool,
 }
 
 impl ProducerLiveness {
@@ -58,6 +60,7 @@ impl ProducerLiveness {
         Ok(Departure {
             at,
             idle_for: at.since(last_traffic),
+            is_retrying: self.activity.last_failure.get() > self.last_work(),
         })
     }
 
@@ -118,15 +121,13 @@ impl ProducerLiveness {
             _ if self.has_own_client_id => return true,
             _ => {}
         }
-        // After a failed write, any library may close its connection and ask for Metadata.
-        let is_retrying = self.activity.last_failure.get() > self.last_work();
-        if !is_retrying && !self.library().returns_unnamed() {
+        if !departure.is_retrying && !self.library().returns_unnamed() {
             return false;
         }
         // A crash closes all of a process's connections. Only an idle timeout, or the client's own
         // recovery, closes some and leaves others.
         if other.opened_at < from {
-            return is_retrying || departure.idle_for >= SHORTEST_IDLE_TIMEOUT;
+            return departure.is_retrying || departure.idle_for >= SHORTEST_IDLE_TIMEOUT;
         }
         // A producer that returns does so at once, and goes to a node's port. A new process goes to
         // the bootstrap address first, and its InitProducerId then shows whose the connections from
@@ -159,7 +160,9 @@ impl ProducerLiveness {
         }
         let departure = Departure {
             at,
+            // The probes close some connections and leave others, as an idle timeout does.
             idle_for: SHORTEST_IDLE_TIMEOUT,
+            is_retrying: false,
         };
         let left_at = self.stayed_away(id, departure, balancer);
         Some(left_at.map(|left_at| if left_at > at { left_at } else { answered_at }))

@@ -64,10 +64,8 @@ impl ProducerLiveness {
             {
                 return None;
             }
-            // A lost host is the business of `silent`.
-            Trigger::Disconnected if matches!(self.lost_at(id, balancer), Some(Ok(_))) => {
-                return None;
-            }
+            // Only `silent` judges a lost host.
+            Trigger::Disconnected if self.lost_at(id, balancer).is_some() => return None,
             Trigger::Disconnected => match self.gone_at(id, balancer) {
                 Ok(at) => Evidence::new(at, None),
                 Err(doubt) => Evidence::new(self.last_close(), Some(doubt)),

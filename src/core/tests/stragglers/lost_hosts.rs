@@ -1,6 +1,6 @@
 //! `abort_silent_after`, for a producer whose host answers no TCP keepalive probes.
 
-use super::{SILENT_10S, in_transaction_as};
+use super::{DISCONNECTED_3S, SILENT_10S, in_transaction_as};
 use crate::abort::CoordinatorErrorKind;
 use crate::abort::SkipReason::{LookAlike, NoHeartbeat};
 use crate::base::CloseCause;
@@ -9,7 +9,8 @@ use crate::tests::harness::*;
 
 /// Gives a producer with no heartbeat, whose probes have gone unanswered for their whole timeout.
 fn unanswered(software: &str) -> (Proxy, Client) {
-    let (proxy, client) = in_transaction_as(SILENT_10S, "app", software);
+    let (proxy, client) =
+        in_transaction_as(&format!("{SILENT_10S}\n{DISCONNECTED_3S}"), "app", software);
     proxy.wait(seconds(60));
     assert_eq!(proxy.events.take_skip_reasons(), [NoHeartbeat]);
     (proxy, client)
@@ -22,7 +23,17 @@ fn a_producer_of_any_library_is_aborted_one_threshold_after_its_hosts_last_answe
         assert_eq!(client.session().probe_timeout(), Some(seconds(9)));
         client.fail_probes();
         proxy.assert_aborted_in(seconds(1), Trigger::Silent);
+        assert_eq!(proxy.events.take_skip_reasons(), []);
     }
+}
+
+#[test]
+fn a_neighbour_that_is_still_answering_does_not_hide_a_lost_librdkafka_producer() {
+    let (proxy, client) = unanswered(LIBRDKAFKA);
+    let neighbour = proxy.connect_as(1, "app", LIBRDKAFKA);
+    client.fail_probes();
+    neighbour.metadata(ACCEPTED);
+    proxy.assert_aborted_in(seconds(1), Trigger::Silent);
 }
 
 #[test]
