@@ -321,9 +321,11 @@ impl<'a> Referee<'a> {
                     && is_idle(history.metadata);
                 let has_missed_pushes =
                     was_halted && history.pushes.last_at > Moment::START && is_idle(history.pushes);
-                let has_missed_probes = !has_lasted(process.unreachable_until());
-                (has_missed_metadata || has_missed_pushes || has_missed_probes)
-                    && is_idle(history.txn_requests)
+                // A request that is with the broker ends with its connection, when the probes fail.
+                let has_missed_probes =
+                    !has_lasted(process.unreachable_until()) && has_lasted(history.last_write_at);
+                (has_missed_metadata || has_missed_pushes) && is_idle(history.txn_requests)
+                    || has_missed_probes
             }
             Trigger::NoWrites => is_idle(history.txn_requests),
             Trigger::Open => has_lasted(txn.began_at),
