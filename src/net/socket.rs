@@ -86,7 +86,9 @@ pub fn set_probe_timeout(stream: &Stream, timeout: Option<Duration>) -> io::Resu
     let second = Duration::from_secs(1);
     let (idle, interval, probes) = match timeout {
         Some(timeout) => {
-            let idle = Duration::from_secs(timeout.as_secs() / 2).clamp(second, KEEPALIVE_IDLE);
+            // The timeout runs from the host's last answer. So the longer the probes pause, the
+            // shorter the outage that can end the connection.
+            let idle = Duration::from_secs(timeout.as_secs() / 3).clamp(second, KEEPALIVE_IDLE);
             (
                 idle,
                 second,

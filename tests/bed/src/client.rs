@@ -30,6 +30,7 @@ pub struct Client {
     driver: Driver,
     /// What producers and consumers both need in order to connect, joined by tabs.
     connection: String,
+    has_default_settings: bool,
 }
 
 impl Client {
@@ -42,7 +43,19 @@ impl Client {
         let mut connection = access.settings(library);
         connection.push(format!("bootstrap.servers={bootstrap}"));
         let connection = connection.join("\t");
-        Self { driver, connection }
+        Self {
+            driver,
+            connection,
+            has_default_settings: false,
+        }
+    }
+
+    /// Its producers keep the library's `linger.ms`, and its consumers the library's `client.id`.
+    pub fn start_with_defaults(library: Library, bootstrap: &str) -> Self {
+        Self {
+            has_default_settings: true,
+            ..Self::start(library, bootstrap)
+        }
     }
 
     /// The library's version, by its own account.
@@ -62,8 +75,9 @@ impl Client {
 
     /// Replaces the producer with one that has these `key=value` settings.
     pub fn new_producer(&mut self, settings: &[&str]) {
-        let words = [&["producer", &self.connection, "linger.ms=0"], settings].concat();
-        self.driver.ask(&words).unwrap();
+        let mut words = vec!["producer", &self.connection];
+        words.extend((!self.has_default_settings).then_some("linger.ms=0"));
+        self.driver.ask(&[&words, settings].concat()).unwrap();
     }
 
     /// Replaces the producer with a transactional one, and initialises it.
@@ -109,17 +123,29 @@ impl Client {
     }
 
     pub fn subscribe_with(&mut self, group: &str, topic: &str, settings: &[&str]) {
-        let words = [
+        self.new_consumer(group, settings);
+        self.tell(&["subscribe", topic]).unwrap();
+    }
+
+    /// Replaces the consumer with one that reads partition 0 from the group's offset, without joining
+    /// the group. Only Java and librdkafka have this command.
+    pub fn assign(&mut self, group: &str, topic: &str) {
+        self.new_consumer(group, &[]);
+        self.tell(&["assign", topic, "0", "-1"]).unwrap();
+    }
+
+    fn new_consumer(&mut self, group: &str, settings: &[&str]) {
+        let (group_id, client_id) = (format!("group.id={group}"), format!("client.id={group}"));
+        let mut words = vec![
             "consumer",
             &self.connection,
-            &format!("group.id={group}"),
-            &format!("client.id={group}"),
+            &group_id,
             "isolation.level=read_committed",
             "auto.offset.reset=earliest",
             "enable.auto.commit=false",
         ];
+        words.extend((!self.has_default_settings).then_some(client_id.as_str()));
         self.driver.ask(&[&words, settings].concat()).unwrap();
-        self.tell(&["subscribe", topic]).unwrap();
     }
 
     /// Returns as soon as it has `count` records, or with fewer at the timeout.

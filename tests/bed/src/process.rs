@@ -12,7 +12,11 @@ use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use crate::namespaces::on_current_host;
 use crate::{Line, PATIENCE};
+
+/// A test that another process has started keeps its files in this folder of that process's run.
+pub(crate) const RUN_FOLDER_VARIABLE: &str = "TESTBED_RUN_FOLDER";
 
 pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -38,6 +42,9 @@ pub(crate) fn cache_with(part: Option<&'static str>) -> PathBuf {
 /// A new folder for one process's files. It stays, for its logs, until the program's next run.
 pub fn scratch(name: &str) -> PathBuf {
     static RUN: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(folder) = std::env::var_os(RUN_FOLDER_VARIABLE) {
+            return folder.into();
+        }
         let program = std::env::current_exe().unwrap();
         let program = program.file_name().unwrap().to_string_lossy();
         let run = repository()
@@ -160,7 +167,8 @@ impl Driver {
         Self::start("load-", command)
     }
 
-    pub fn start(name: &str, mut command: Command) -> Self {
+    pub fn start(name: &str, command: Command) -> Self {
+        let mut command = on_current_host(command);
         let log = scratch(name).join("log");
         command.stdout(Stdio::piped());
         let mut process = Process::start(command.stderr(File::create(&log).unwrap()));

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use testbed::frameworks::{FlinkJob, Naming, Point};
+use testbed::frameworks::{Application, FlinkJob, Naming, Point};
 use testbed::{Client, Library, wait_for, wait_until};
 
 use super::pipeline::{Feed, Pipeline, rule};
@@ -117,10 +117,19 @@ mod under_accept_data_loss_it_loses_records_and_runs_on {
     slow_cases!(under_accept_data_loss_it_loses_records_and_runs_on: at_2(2), at_0(0));
 }
 
-/// Gives the transactions that the last checkpoint holds, as their coordinator describes them.
 fn kill_before_the_commit(pipeline: &Pipeline, job: &FlinkJob, feed: &mut Feed) -> Vec<Value> {
     let mut application = job.start();
     feed.until_copied();
+    pause_before_the_commit(pipeline, job, &mut application, feed)
+}
+
+/// Gives the transactions that the last checkpoint holds, as their coordinator describes them.
+pub fn pause_before_the_commit(
+    pipeline: &Pipeline,
+    job: &FlinkJob,
+    application: &mut Application,
+    feed: &mut Feed,
+) -> Vec<Value> {
     application.pause_at(Point::Checkpoint);
     feed.until("every subtask to take its snapshot", || {
         application.waiting().len() == usize::from(job.parallelism)
@@ -129,7 +138,6 @@ fn kill_before_the_commit(pipeline: &Pipeline, job: &FlinkJob, feed: &mut Feed) 
     wait_until("the checkpoint to be complete", || {
         job.checkpoint() == checkpoint
     });
-    drop(application);
 
     // No subtask has read input since its snapshot, so the checkpoint counts all of this as written.
     let pending = open_transactions(pipeline);

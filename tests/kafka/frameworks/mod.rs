@@ -12,8 +12,8 @@ macro_rules! slow_cases {
 
 mod connect;
 mod flink;
-mod late_commits;
-mod pipeline;
+pub mod late_commits;
+pub mod pipeline;
 mod spring;
 mod streams;
 mod survivors;

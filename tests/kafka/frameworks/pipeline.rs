@@ -12,7 +12,7 @@ use testbed::{Api, Client, Cluster, Library, PATIENCE, Proxy, wait_until};
 use crate::fixture::clusters::{self, Shared};
 use crate::fixture::{Fixture, RECOMMENDED, binary};
 
-const PARTITIONS: u16 = 2;
+pub const PARTITIONS: u16 = 2;
 /// Twice the time for which a broker holds a fetch.
 const QUIET: Duration = Duration::from_secs(1);
 
@@ -40,7 +40,7 @@ pub fn rule(keys: &str) -> String {
 
 pub struct Pipeline {
     pub cluster: Arc<Cluster>,
-    pub proxy: Proxy,
+    pub proxy: Arc<Proxy>,
     /// Through the proxy. No other test uses its name.
     pub route: Route,
 }
@@ -81,7 +81,7 @@ impl Pipeline {
         cluster.create_topic(&route.output(), PARTITIONS);
         Self {
             cluster,
-            proxy,
+            proxy: Arc::new(proxy),
             route,
         }
     }
@@ -110,8 +110,10 @@ impl Pipeline {
 
     fn ids_in(&self, states: &[&str]) -> Vec<String> {
         let request = json!({"stateFilters": states, "producerIdFilters": []});
-        let response = self.cluster.call(0, Api::ListTransactions, 0, &request);
-        let mut ids: Vec<_> = (response["transactionStates"].as_array().unwrap().iter())
+        let list = |node| self.cluster.call(node, Api::ListTransactions, 0, &request);
+        let responses: Vec<_> = self.cluster.running().into_iter().map(list).collect();
+        let mut ids: Vec<_> = (responses.iter())
+            .flat_map(|response| response["transactionStates"].as_array().unwrap())
             .map(|it| it["transactionalId"].as_str().unwrap().to_owned())
             .filter(|id| id.contains(&self.route.name))
             .collect();

@@ -20,6 +20,19 @@ pub struct SpringListener<'a> {
 }
 
 impl SpringListener<'_> {
+    /// Starts a listener with no setting but those that say what it copies.
+    pub fn start_with_defaults(route: &Route, prefix: &str) -> Application {
+        let settings = [
+            &format!("spring.prefix={prefix}"),
+            "spring.max-cache=0",
+            &format!("bootstrap.servers={}", route.bootstrap),
+            &format!("group.id={}", route.name),
+            "isolation.level=read_committed",
+            "auto.offset.reset=earliest",
+        ];
+        Application::launch("spring", "SpringCopy").copy(route, &settings)
+    }
+
     pub fn start(&self) -> Application {
         self.start_with(&[])
     }

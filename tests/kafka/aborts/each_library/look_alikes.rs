@@ -1,38 +1,16 @@
-//! A neighbour with the producer's source and client id may put an abort off, and never cause one.
+//! A neighbour with the producer's source and client id never causes an abort, however it ends.
 
 use std::thread::sleep;
 use std::time::SystemTime;
 
 use testbed::Library;
 
-use super::fault::{Fault, Remedy};
 use super::neighbour::{Neighbour, Role};
-use super::results::Outcome;
-use super::scenario::{ADVISED, DEFAULT_ID, NO_HEARTBEAT, SILENT, Scenario, TO_SHOW_A_HEARTBEAT};
+use super::scenario::{BEAT, Scenario, TO_SHOW_A_TIMER};
+use super::site::{SILENT, Site};
 
-/// Both have the default client id. Only Java's differs, since it holds the transactional id.
-fn beside_a_living_neighbour(library: Library, fault: Fault, for_java: Remedy) -> Outcome {
-    let mut scenario = Scenario::proxied(library);
-    let neighbour = Neighbour::start(&scenario, Role::WorkingProducer, DEFAULT_ID);
-    let producer = scenario.straggler_to_be(DEFAULT_ID);
-    let remedy = match library {
-        Library::Java => for_java,
-        _ => Remedy::NoWrites,
-    };
-    let outcome = scenario.suffer(producer, fault, remedy);
-    neighbour.stop();
-    outcome
-}
-
-fn a_living_neighbour_leaves_a_kill_to_no_writes(library: Library) -> Outcome {
-    beside_a_living_neighbour(library, Fault::Kill, Remedy::Disconnected)
-}
-slow_scenario!(a_living_neighbour_leaves_a_kill_to_no_writes);
-
-fn a_living_neighbour_leaves_a_freeze_to_no_writes(library: Library) -> Outcome {
-    beside_a_living_neighbour(library, Fault::Freeze, Remedy::Silent)
-}
-slow_scenario!(a_living_neighbour_leaves_a_freeze_to_no_writes);
+/// Both clients get this, because some libraries give producers and consumers different defaults.
+const CLIENT_ID: &str = "client.id=shared";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Arrival {
@@ -40,56 +18,55 @@ pub enum Arrival {
     AfterIt,
 }
 
-/// A healthy producer with no heartbeat, beside a neighbour whose heartbeat ends with `signal`. They
-/// are given one client id, since some libraries' defaults differ between producers and consumers.
-pub fn outlast_a_neighbour(
-    library: Library,
-    role: Role,
-    arrival: Arrival,
-    signal: &str,
-) -> Outcome {
+/// A healthy producer pauses beside a neighbour that has a Metadata timer, until `signal` ends the
+/// neighbour.
+pub fn outlast_a_neighbour(library: Library, role: Role, arrival: Arrival, signal: &str) {
     println!("{role:?}, {arrival:?}, {signal}");
-    let mut scenario = Scenario::proxied_with_no_limit_on_pauses(library);
-    let start = |scenario: &Scenario| Neighbour::start(scenario, role, ADVISED);
-    let early = (arrival == Arrival::BeforeTheProducer).then(|| start(&scenario));
-    let mut producer = scenario.producer(NO_HEARTBEAT);
-    let neighbour = early.unwrap_or_else(|| start(&scenario));
-    scenario.block_the_consumer(&mut producer);
+    let site = Site::on_loopback();
+    let mut scenario = Scenario::new(&site);
+    let timer = library.heartbeat(BEAT);
+    let mut settings = vec![CLIENT_ID, &timer];
+    if matches!((library, role), (Library::KafkaJs, Role::Consumer)) {
+        // KafkaJS asks for Metadata only between fetches, which wait for 5 s by default.
+        settings.push("fetch.wait.max.ms=200");
+    }
+    let start = || Neighbour::start(&site, library, role, &settings);
+    let early = (arrival == Arrival::BeforeTheProducer).then(start);
+    let mut producer = scenario.producer(library, &[CLIENT_ID]);
+    let neighbour = early.unwrap_or_else(start);
+    scenario.open_transaction(&mut producer);
     let began = SystemTime::now();
-    sleep(TO_SHOW_A_HEARTBEAT);
+    sleep(TO_SHOW_A_TIMER);
     if !matches!((library, role), (Library::KafkaJs, Role::IdleProducer)) {
-        scenario.assert_beats_since(began);
+        site.assert_steady_metadata_since(began);
     }
 
     let neighbour = neighbour.stop();
     neighbour.signal(signal);
-    scenario.outlast(producer, |_| sleep(SILENT * 2))
+    sleep(SILENT * 2);
+
+    scenario.assert_commits(&mut producer);
 }
 
-fn outlast_every_ending(library: Library, role: Role) -> Outcome {
-    let mut spared = Vec::new();
+fn outlast_every_ending(library: Library, role: Role) {
     for arrival in [Arrival::BeforeTheProducer, Arrival::AfterIt] {
         for signal in ["KILL", "STOP"] {
-            spared.extend(outlast_a_neighbour(library, role, arrival, signal).spared);
+            outlast_a_neighbour(library, role, arrival, signal);
         }
-    }
-    Outcome {
-        spared,
-        ..Outcome::default()
     }
 }
 
-fn an_idle_producers_heartbeat_is_not_its_neighbours(library: Library) -> Outcome {
-    outlast_every_ending(library, Role::IdleProducer)
+fn an_idle_producers_heartbeat_is_not_its_neighbours(library: Library) {
+    outlast_every_ending(library, Role::IdleProducer);
 }
 slow_scenario!(an_idle_producers_heartbeat_is_not_its_neighbours);
 
-fn a_working_producers_heartbeat_is_not_its_neighbours(library: Library) -> Outcome {
-    outlast_every_ending(library, Role::WorkingProducer)
+fn a_working_producers_heartbeat_is_not_its_neighbours(library: Library) {
+    outlast_every_ending(library, Role::WorkingProducer);
 }
 slow_scenario!(a_working_producers_heartbeat_is_not_its_neighbours);
 
-fn a_consumers_heartbeat_is_not_its_neighbours(library: Library) -> Outcome {
-    outlast_every_ending(library, Role::Consumer)
+fn a_consumers_heartbeat_is_not_its_neighbours(library: Library) {
+    outlast_every_ending(library, Role::Consumer);
 }
 slow_scenario!(a_consumers_heartbeat_is_not_its_neighbours);

@@ -1,21 +1,21 @@
-//! Each client library as a straggler: which trigger catches which fault, how soon consumers move,
-//! and that a healthy producer is left alone.
+//! Each client library as a straggler: how soon consumers move, and that a healthy producer is left
+//! alone.
 //!
-//! `scripts/test` runs the few cases in `quick`. `scripts/stragglers` runs all of them.
+//! `scripts/test` runs the few cases in `quick`, and `--all` adds `lost_hosts`. `scripts/stragglers`
+//! runs the rest.
 
 macro_rules! slow_scenario {
     ($($scenario:tt)+) => {
-        scenario!(#[ignore = "scripts/stragglers runs it"] $($scenario)+);
+        scenario!(#[ignore = "slow: scripts/stragglers runs it"] $($scenario)+);
     };
 }
 
-mod direct;
-mod fault;
-pub mod faults;
 mod look_alikes;
+mod lost_hosts;
+mod metadata_timers;
 mod neighbour;
 mod pauses;
-mod proxy_log;
 mod quick;
-mod results;
-mod scenario;
+pub mod scenario;
+pub mod site;
+mod table;

@@ -1,4 +1,4 @@
-//! Another client of the producer's library, on its host, with the heartbeat setting.
+//! Another client with a producer's library and address.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -7,16 +7,21 @@ use std::time::Duration;
 use testbed::requests::{error, produce};
 use testbed::{Api, Client, Library, PATIENCE};
 
-use super::scenario::{BEAT, Scenario, Setup, words};
-use crate::fixture::clusters::THREE_BROKERS;
+use super::site::Site;
+
+const WORK_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Role {
-    /// With no producer id, and nothing to send after one record.
+    /// It has no producer id, and nothing to send after one record.
     IdleProducer,
-    /// Commits a few transactions each second.
+    /// It commits about two transactions each second.
     WorkingProducer,
     Consumer,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::IdleProducer, Self::WorkingProducer, Self::Consumer];
 }
 
 pub struct Neighbour {
@@ -25,31 +30,26 @@ pub struct Neighbour {
 }
 
 impl Neighbour {
-    pub fn start(scenario: &Scenario, role: Role, setup: Setup) -> Self {
-        let name = format!("beside-{}", scenario.name);
-        THREE_BROKERS.create_topic(&name, 1);
-        let (mut client, settings) = (scenario.client(), scenario.settings(setup));
-        let mut settings = words(&settings);
+    pub fn start(site: &Site, library: Library, role: Role, settings: &[&str]) -> Self {
+        let name = site.new_name();
+        site.cluster.create_topic(&name, 1);
+        let mut client = site.client(library);
         match role {
             Role::IdleProducer => {
-                client.new_producer(&[&settings[..], &["enable.idempotence=false"]].concat());
+                client.new_producer(&[settings, &["enable.idempotence=false"]].concat());
                 client.send(&name, 0, "once").unwrap();
             }
-            Role::WorkingProducer => client.init(&name, &settings).unwrap(),
+            Role::WorkingProducer => client.init(&name, settings).unwrap(),
             Role::Consumer => {
-                let record = produce(&THREE_BROKERS, &name, -1, "to read");
-                assert_eq!(error(&THREE_BROKERS.call(0, Api::Produce, 9, &record)), 0);
-                if scenario.library == Library::KafkaJs {
-                    // It asks for Metadata only between fetches, which wait for 5 s by default.
-                    settings.push("fetch.wait.max.ms=200");
-                }
-                client.subscribe_with(&name, &name, &settings);
+                let record = produce(&site.cluster, &name, -1, "to read");
+                assert_eq!(error(&site.cluster.call(0, Api::Produce, 9, &record)), 0);
+                client.subscribe_with(&name, &name, settings);
                 assert_eq!(client.poll(1, PATIENCE).len(), 1);
             }
         }
         let (stop, stopped) = mpsc::channel();
         let work = thread::spawn(move || {
-            while stopped.recv_timeout(BEAT / 5) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(WORK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 match role {
                     Role::IdleProducer => {}
                     Role::WorkingProducer => client.transact(&name, "work").unwrap(),

@@ -14,5 +14,5 @@ fn a_kafkajs_producer_that_was_busy_outlasts_a_pause() {
 #[test]
 fn a_producer_with_no_heartbeat_outlasts_an_idle_look_alike_that_freezes() {
     let (role, arrival) = (Role::IdleProducer, Arrival::BeforeTheProducer);
-    outlast_a_neighbour(Library::Librdkafka, role, arrival, "STOP");
+    outlast_a_neighbour(Library::Sarama, role, arrival, "STOP");
 }

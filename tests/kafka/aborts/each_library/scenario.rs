@@ -1,191 +1,86 @@
-//! A producer on its way to becoming a straggler, with or without the proxy, and the consumer that
-//! it will block.
+//! A topic in which a producer may become a straggler, and the consumer that it would block.
 
-use std::ops::Range;
 use std::thread::sleep;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
-use testbed::{Client, Launch, Library, LossyNetwork, PATIENCE, Proxy};
+use serde_json::Value;
+use testbed::{Client, Library, PATIENCE, wait_for};
 
-use crate::fixture::clusters::{LOSSY, LOSSY_NETWORK, THREE_BROKERS};
-use crate::fixture::{self, unique_name};
+use super::site::{MARGIN, SILENT, Site};
 
+/// The period of a Metadata timer, and of the telemetry pushes under [`SILENT`].
 pub const BEAT: Duration = Duration::from_secs(1);
-pub const DISCONNECTED: Duration = Duration::from_secs(2);
-pub const SILENT: Duration = Duration::from_secs(3);
-pub const NO_WRITES: Duration = Duration::from_secs(20);
-/// Java's default `transaction.timeout.ms`, which every library is given.
-pub const TIMEOUT: Duration = Duration::from_secs(60);
-/// Twice the silent threshold, and time for a first and a last beat.
-pub const TO_SHOW_A_HEARTBEAT: Duration = Duration::from_secs(9);
-
-/// A producer's settings.
-#[derive(Clone, Copy)]
-pub struct Setup {
-    pub heartbeat: bool,
-    pub client_id: ClientId,
-    pub timeout: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub enum ClientId {
-    Own,
-    Default,
-}
-
-/// As the docs advise.
-pub const ADVISED: Setup = Setup {
-    heartbeat: true,
-    client_id: ClientId::Own,
-    timeout: TIMEOUT,
-};
-pub const DEFAULT_ID: Setup = Setup {
-    client_id: ClientId::Default,
-    ..ADVISED
-};
-pub const NO_HEARTBEAT: Setup = Setup {
-    heartbeat: false,
-    ..ADVISED
-};
+/// A Metadata timer counts after twice the threshold. This leaves time for a first and a last beat.
+pub const TO_SHOW_A_TIMER: Duration = SILENT.saturating_mul(3);
+/// After this long, the proxy cannot put a close down to a slow response.
+const SETTLING: Duration = Duration::from_millis(1_100);
 
 pub struct Scenario {
-    pub library: Library,
-    /// The topic, of one partition. Also the producer's transactional id, and its own client id.
+    pub site: Site,
+    /// The producer's transactional id begins with this.
     pub name: String,
-    /// `None` in a direct run.
-    pub proxy: Option<Proxy>,
-    /// From the call of the open transaction's send until its return.
-    pub last_write: Range<SystemTime>,
-    bootstrap: String,
-    network: Option<LossyNetwork>,
-    /// A consumer and a plain producer that go straight to the brokers, so that all that the proxy
-    /// hears is from the clients under test.
+    /// It has one partition.
+    pub topic: String,
+    /// A `read_committed` consumer and a plain producer that go straight to the brokers, so that all
+    /// that the proxy hears is from the clients under test.
     bystander: Client,
 }
 
 impl Scenario {
-    pub fn direct(library: Library) -> Self {
-        let stem = unique_name();
-        // Node 0 leads and node 1 coordinates, so no connection to node 2 is the producer's own.
-        let mut names = (1..).map(|length| stem.clone() + &"x".repeat(length));
-        let name = names
-            .find(|it| THREE_BROKERS.coordinator_of(it) == 1)
-            .unwrap();
-        THREE_BROKERS.create_topic(&name, 1);
-        let mut bystander = Client::start(Library::FranzGo, &THREE_BROKERS.bootstrap());
+    pub fn new(site: &Site) -> Self {
+        let name = site.new_name();
+        Self::with_topic(site, name.clone(), name)
+    }
+
+    pub fn with_topic(site: &Site, name: String, topic: String) -> Self {
+        site.cluster.create_topic(&topic, 1);
+        let mut bystander = Client::start(Library::FranzGo, &site.cluster.bootstrap());
         bystander.new_producer(&[]);
-        bystander.subscribe(&name, &name);
+        bystander.subscribe(&format!("reader-of-{name}"), &topic);
         Self {
-            library,
+            site: site.clone(),
             name,
-            proxy: None,
-            last_write: UNIX_EPOCH..UNIX_EPOCH,
-            bootstrap: THREE_BROKERS.address(0),
-            network: None,
+            topic,
             bystander,
         }
     }
 
-    pub fn direct_over_a_lossy_network(library: Library) -> Self {
-        let _listening: &LossyNetwork = &LOSSY_NETWORK;
-        Self {
-            bootstrap: LossyNetwork::way_to(&THREE_BROKERS.address_on(LOSSY, 0)),
-            ..Self::direct(library)
-        }
-    }
-
-    pub fn proxied(library: Library) -> Self {
-        Self::direct(library).through(launch(Some(NO_WRITES)))
-    }
-
-    /// For a healthy producer that writes nothing for longer than [`NO_WRITES`].
-    pub fn proxied_with_no_limit_on_pauses(library: Library) -> Self {
-        Self::direct(library).through(launch(None))
-    }
-
-    pub fn proxied_over_a_lossy_network(library: Library) -> Self {
-        let launch = launch(Some(NO_WRITES)).flags(&["--advertise", LossyNetwork::HOST]);
-        let mut scenario = Self::direct(library).through(launch);
-        let nodes = (0..3).map(|node| scenario.proxy().address(node));
-        scenario.network = Some(LossyNetwork::before(
-            nodes.chain([scenario.bootstrap.clone()]),
-        ));
-        scenario.bootstrap = LossyNetwork::way_to(&scenario.bootstrap);
-        scenario
-    }
-
-    fn through(mut self, launch: Launch) -> Self {
-        self.bootstrap = self.proxy.insert(launch.ready()).bootstrap();
-        self
-    }
-
-    pub fn proxy(&self) -> &Proxy {
-        self.proxy.as_ref().unwrap()
-    }
-
-    pub fn network(&self) -> &LossyNetwork {
-        self.network.as_ref().unwrap_or_else(|| &LOSSY_NETWORK)
-    }
-
-    pub fn client(&self) -> Client {
-        Client::start(self.library, &self.bootstrap)
-    }
-
-    pub fn settings(&self, setup: Setup) -> Vec<String> {
-        let heartbeat = setup.heartbeat.then(|| self.library.heartbeat(BEAT));
-        let client_id = match setup.client_id {
-            ClientId::Own => Some(format!("client.id={}", self.name)),
-            ClientId::Default => None,
-        };
-        heartbeat.into_iter().chain(client_id).collect()
-    }
-
-    /// One that has committed a transaction, which the consumer has read.
-    pub fn producer(&mut self, setup: Setup) -> Client {
-        let (mut producer, mut settings) = (self.client(), self.settings(setup));
-        let timeout_ms = setup.timeout.as_millis();
-        settings.push(format!("transaction.timeout.ms={timeout_ms}"));
-        producer.init(&self.name, &words(&settings)).unwrap();
-        producer.transact(&self.name, "before").unwrap();
+    /// Starts a producer that commits one transaction. A Java producer has no proof before that.
+    pub fn producer(&mut self, library: Library, settings: &[&str]) -> Client {
+        let mut producer = self.site.client(library);
+        producer.init(&self.name, settings).unwrap();
+        producer.transact(&self.topic, "before").unwrap();
         self.assert_reads(&["before"]);
         producer
     }
 
-    /// Opens a transaction, and writes a record behind it that the consumer cannot get.
-    pub fn block_the_consumer(&mut self, producer: &mut Client) {
-        // Over a second, so that the proxy cannot put a close down to a slow response.
-        self.block_the_consumer_for(producer, Duration::from_millis(1_100));
-    }
-
-    fn block_the_consumer_for(&mut self, producer: &mut Client, wait: Duration) {
-        producer.begin().unwrap();
+    /// Has the producer commit a few transactions each second, for as long as a timer takes to show.
+    pub fn work_steadily(&mut self, producer: &mut Client) {
         let began = SystemTime::now();
-        producer.send(&self.name, 0, "open").unwrap();
-        self.last_write = began..SystemTime::now();
-        self.bystander.send(&self.name, 0, "behind").unwrap();
-        assert_eq!(self.bystander.poll(1, wait), []);
-    }
-
-    /// A producer in mid-transaction that has had the time to show a heartbeat.
-    pub fn straggler_to_be(&mut self, setup: Setup) -> Client {
-        let mut producer = self.producer(setup);
-        sleep(TO_SHOW_A_HEARTBEAT);
-        self.block_the_consumer(&mut producer);
-        producer
-    }
-
-    /// The same, but it has spent that time committing a few transactions each second.
-    pub fn busy_straggler_to_be(&mut self) -> Client {
-        let mut producer = self.producer(ADVISED);
-        let began = SystemTime::now();
-        while began.elapsed().unwrap() < TO_SHOW_A_HEARTBEAT {
-            producer.transact(&self.name, "busy").unwrap();
+        while began.elapsed().unwrap() < TO_SHOW_A_TIMER {
+            producer.transact(&self.topic, "busy").unwrap();
             self.assert_reads(&["busy"]);
             sleep(BEAT / 5);
         }
-        self.assert_beats_since(began);
-        self.block_the_consumer_for(&mut producer, BEAT / 5);
-        producer
+        self.site.assert_steady_metadata_since(began);
+    }
+
+    /// Has the producer write `open` in a new transaction, which then blocks the consumer.
+    pub fn open_transaction(&mut self, producer: &mut Client) {
+        producer.begin().unwrap();
+        producer.send(&self.topic, 0, "open").unwrap();
+        self.assert_blocked();
+    }
+
+    /// Writes `behind`, which the consumer must not get.
+    pub fn assert_blocked(&mut self) {
+        self.bystander.send(&self.topic, 0, "behind").unwrap();
+        assert_eq!(self.bystander.poll(1, SETTLING), []);
+    }
+
+    /// Writes a record to another topic, past the proxy.
+    pub fn feed(&mut self, topic: &str, value: &str) {
+        self.bystander.send(topic, 0, value).unwrap();
     }
 
     /// Waits for the consumer's next records.
@@ -194,28 +89,75 @@ impl Scenario {
         assert_eq!(self.bystander.poll_values(values.len(), PATIENCE), values);
     }
 
-    /// The consumer gets to the end of the log, and finds nothing more on the way.
+    /// The trigger must abort the transaction, and the consumer must move within [`MARGIN`] of the
+    /// threshold. Gives the abort's line in the log, and how long the consumer waited after the fault.
     #[track_caller]
-    pub fn assert_reads_no_more(&mut self) {
-        self.bystander.send(&self.name, 0, "last").unwrap();
+    pub fn assert_freed(
+        &mut self,
+        trigger: &str,
+        threshold: Duration,
+        struck: SystemTime,
+    ) -> (Value, Duration) {
+        let read = self.bystander.poll_values(1, threshold * 2 + MARGIN * 5);
+        let waited = struck.elapsed().unwrap();
+        let spared = self.reasons("spared");
+        assert_eq!(read, ["behind"], "after {waited:?}, spared for {spared:?}");
+        let abort = wait_for("an abort", || self.site.events("abort", &self.name).pop());
+        assert_eq!([&abort["reason"], &abort["outcome"]], [trigger, "aborted"]);
+        // Silence counts from the last heartbeat or probe, which may precede the fault.
+        let earliest = match trigger {
+            "disconnected" => threshold,
+            _ => threshold / 2,
+        };
+        assert!(
+            (earliest..threshold + MARGIN).contains(&waited),
+            "the consumer moved after {waited:?}, spared for {spared:?}"
+        );
+        (abort, waited)
+    }
+
+    /// The producer goes on as if nothing had happened. It must get an error, and the consumer no
+    /// part of its transaction. Gives the first error.
+    pub fn assert_fenced(&mut self, producer: &mut Client) -> String {
+        let sent = producer.send(&self.topic, 0, "late");
+        let committed = producer.commit();
+        assert!(committed.is_err(), "it committed, after {sent:?}");
+        self.bystander.send(&self.topic, 0, "last").unwrap();
         self.assert_reads(&["last"]);
+        sent.and(committed).unwrap_err()
+    }
+
+    /// The producer goes on, and the consumer must get all of its transaction.
+    #[track_caller]
+    pub fn assert_commits(&mut self, producer: &mut Client) {
+        self.assert_not_aborted();
+        producer.send(&self.topic, 0, "late").unwrap();
+        producer.commit().unwrap();
+        self.assert_reads(&["open", "behind", "late"]);
+    }
+
+    #[track_caller]
+    pub fn assert_not_aborted(&self) {
+        let aborts = self.site.events("abort", &self.name);
+        assert!(aborts.is_empty(), "{aborts:?}");
+    }
+
+    /// The `reason` of each such event about the producer.
+    pub fn reasons(&self, event: &str) -> Vec<String> {
+        self.site.reasons(event, &self.name)
     }
 }
 
-pub fn words(settings: &[String]) -> Vec<&str> {
-    settings.iter().map(String::as_str).collect()
+/// Whether the library pushes client telemetry, and so has a heartbeat with no setting.
+pub fn pushes_telemetry(library: Library) -> bool {
+    matches!(
+        library,
+        Library::Java | Library::Librdkafka | Library::FranzGo
+    )
 }
 
-fn launch(no_writes: Option<Duration>) -> Launch {
-    let no_writes = no_writes.map_or("off".into(), |after| format!("{after:?}"));
-    let policy = format!(
-        "[[rule]]
-        name = 'stragglers'
-        match.transactional_id = 'test*'
-        abort_disconnected_after = '{DISCONNECTED:?}'
-        abort_silent_after = '{SILENT:?}'
-        abort_no_writes_after = '{no_writes}'"
-    );
-    let launch = fixture::launch(&THREE_BROKERS).policy(&policy);
-    launch.flags(&["--log-level", "trace"])
+/// A client's first push comes within one and a half intervals, and an interval is a third of the
+/// threshold.
+pub fn await_first_push(threshold: Duration) {
+    sleep(threshold / 2 + MARGIN);
 }
