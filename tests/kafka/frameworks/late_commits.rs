@@ -117,19 +117,26 @@ mod under_accept_data_loss_it_loses_records_and_runs_on {
     slow_cases!(under_accept_data_loss_it_loses_records_and_runs_on: at_2(2), at_0(0));
 }
 
+/// Gives the transactions that the last checkpoint holds, as their coordinator describes them.
 fn kill_before_the_commit(pipeline: &Pipeline, job: &FlinkJob, feed: &mut Feed) -> Vec<Value> {
     let mut application = job.start();
     feed.until_copied();
-    pause_before_the_commit(pipeline, job, &mut application, feed)
+    let checkpoint = pause_before_the_commit(job, &mut application, feed);
+    drop(application);
+
+    // No subtask has read input since its snapshot, so the checkpoint counts all of this as written.
+    let pending = open_transactions(pipeline);
+    assert_eq!(job.checkpoint(), checkpoint);
+    assert!(!pending.is_empty() && pipeline.blocked() > 0, "{pending:?}");
+    pending
 }
 
-/// Gives the transactions that the last checkpoint holds, as their coordinator describes them.
+/// Gives the number of a checkpoint that is complete, and whose transactions the job has not committed.
 pub fn pause_before_the_commit(
-    pipeline: &Pipeline,
     job: &FlinkJob,
     application: &mut Application,
     feed: &mut Feed,
-) -> Vec<Value> {
+) -> Option<u64> {
     application.pause_at(Point::Checkpoint);
     feed.until("every subtask to take its snapshot", || {
         application.waiting().len() == usize::from(job.parallelism)
@@ -138,12 +145,7 @@ pub fn pause_before_the_commit(
     wait_until("the checkpoint to be complete", || {
         job.checkpoint() == checkpoint
     });
-
-    // No subtask has read input since its snapshot, so the checkpoint counts all of this as written.
-    let pending = open_transactions(pipeline);
-    assert_eq!(job.checkpoint(), checkpoint);
-    assert!(!pending.is_empty() && pipeline.blocked() > 0, "{pending:?}");
-    pending
+    checkpoint
 }
 
 /// Gives its id. Its record goes to the job's output, and is no number that the job copies.

@@ -3,7 +3,7 @@
 //! Each fault strikes between a checkpoint and its commit, when an abort would lose records.
 
 use std::sync::Arc;
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
 use testbed::Host;
@@ -11,7 +11,7 @@ use testbed::frameworks::{Application, FlinkJob, Naming, Route};
 
 use super::fault::Fault;
 use super::subject::{COMMITS, Subject, assert_reported, seconds};
-use crate::aborts::each_library::site::{MARGIN, Site, text};
+use crate::aborts::each_library::site::{MARGIN, Site};
 use crate::frameworks::late_commits::pause_before_the_commit;
 use crate::frameworks::pipeline::{Feed, PARTITIONS, Pipeline};
 
@@ -42,7 +42,7 @@ pub struct Flink {
     job: FlinkJob<'static>,
     feed: Feed<'static>,
     application: Application,
-    /// The ids of the transactions that the last checkpoint holds.
+    /// The ids that have a transaction open when the fault strikes.
     pending: Vec<String>,
     host: Host,
 }
@@ -68,10 +68,9 @@ impl Flink {
 
 impl Subject for Flink {
     fn open_transaction(&mut self) {
-        let (application, feed) = (&mut self.application, &mut self.feed);
-        let pending = pause_before_the_commit(self.pipeline, &self.job, application, feed);
-        let ids = pending.iter().map(|it| text(&it["transactionalId"]).into());
-        self.pending = ids.collect();
+        pause_before_the_commit(&self.job, &mut self.application, &mut self.feed);
+        self.pending = self.pipeline.open_ids();
+        assert!(!self.pending.is_empty() && self.pipeline.blocked() > 0);
     }
 
     fn suffer(&mut self, fault: Fault) -> String {
@@ -79,25 +78,25 @@ impl Subject for Flink {
         let Some((_, threshold)) = fault.trigger() else {
             return COMMITS.into();
         };
-        let (site, host, output) = (&self.site, &self.host, self.pipeline.route.output());
-        thread::scope(|scope| {
-            // A job with a new prefix cannot commit the dead job's transactions.
-            let start = || host.run(|| job(&pipeline(site)).start());
-            let successor = (fault == Fault::Successor).then(|| scope.spawn(start));
-            let report = |id: &String| {
-                assert_reported(site, id, &output, "may_commit_late", threshold, struck)
-            };
-            let waited = self.pending.iter().map(report).max().unwrap();
-            // An abort would have come by the end of this wait.
-            sleep((threshold + MARGIN * 2).saturating_sub(struck.elapsed().unwrap()));
-            drop(successor.map(|starting| starting.join().unwrap()));
-            format!("Reported, {}", seconds(waited))
-        })
+        let (site, output) = (&self.site, self.pipeline.route.output());
+        let report =
+            |id: &String| assert_reported(site, id, &output, "may_commit_late", threshold, struck);
+        let waited = self.pending.iter().map(report).max().unwrap();
+        // An abort would have come by the end of this wait.
+        sleep((threshold + MARGIN * 2).saturating_sub(struck.elapsed().unwrap()));
+        format!("Reported, {}", seconds(waited))
     }
 
     /// After a fault the job is restored from its checkpoint, so a new process commits.
     fn recover(mut self: Box<Self>, fault: Fault) {
-        assert_eq!(self.pipeline.open_ids(), self.pending);
+        if fault == Fault::Successor {
+            // A job takes both cores to start, so this one has waited for the other rows' deadlines.
+            let successor = pipeline(&self.site);
+            let _running = self.host.run(|| job(&successor).start());
+            successor.feed().until_copied();
+        }
+        let open = self.pipeline.open_ids();
+        assert!(self.pending.iter().all(|id| open.contains(id)), "{open:?}");
         if fault == Fault::Pause {
             self.application.resume();
         } else {

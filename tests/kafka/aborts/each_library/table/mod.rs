@@ -25,6 +25,7 @@ use super::site::Site;
 use crate::fixture::{clusters, schedule};
 use fault::{Fault, SILENT};
 use row::Row;
+use subject::Subject;
 
 const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/policies/recommended.toml");
 
@@ -49,19 +50,14 @@ fn the_recommended_policy_frees_consumers_of_default_clients_on_time() {
         let neighbours = shared_host.run(|| start_neighbours(&site, &rows));
         feed.until_copied();
 
-        let mut columns = Vec::new();
-        thread::scope(|scope| {
-            let run = || {
-                faults
-                    .iter()
-                    .map(|it| run_column(network, &site, &rows, *it))
-            };
-            let running = scope.spawn(move || run().collect());
+        let run = |fault: &Fault| run_column(network, &site, &rows, *fault);
+        let columns: Vec<_> = thread::scope(|scope| {
+            let running = scope.spawn(|| faults.iter().map(run).collect());
             while !running.is_finished() {
                 feed.send(1);
                 thread::sleep(flink::CHECKPOINT_INTERVAL / 2);
             }
-            columns = running.join().unwrap();
+            running.join().unwrap()
         });
 
         let table = render(&rows, &faults, &columns);
@@ -109,12 +105,11 @@ fn run_column(network: &Network, site: &Site, rows: &[Row], fault: Fault) -> Vec
     let start = |row: &Row| attempt(|| row.start(site, network.add_host(), fault));
     let subjects: Vec<_> = rows.iter().map(start).collect();
     await_first_push(SILENT);
-    let subjects = in_parallel(subjects, |mut subject| {
+    let measured = in_parallel(subjects, |mut subject| {
         subject.open_transaction();
-        subject
+        (subject.suffer(fault), subject)
     });
-    let measured = in_parallel(subjects, |mut subject| (subject.suffer(fault), subject));
-    let finish = |(row, cell): (&Row, Cell<(String, Box<dyn subject::Subject>)>)| {
+    let finish = |(row, cell): (&Row, Cell<(String, Box<dyn Subject>)>)| {
         let cell =
             cell.and_then(|(text, subject)| attempt(|| subject.recover(fault)).and(Ok(text)));
         println!("{}, {fault:?}: {cell:?}", row.name());

@@ -19,7 +19,6 @@ pub struct Service {
     client: Client,
     /// The topic that the service consumes, which is also its group's name.
     input: Option<String>,
-    /// The successor's process is started beforehand, so that it connects right after the kill.
     successor: Option<Client>,
     host: Host,
 }
@@ -34,7 +33,7 @@ impl Service {
         let mut scenario = Scenario::new(site);
         Self {
             client: host.run(|| scenario.producer(library, settings)),
-            successor: (fault == Fault::Successor).then(|| host.run(|| site.client(library))),
+            successor: None,
             input: None,
             scenario,
             library,
@@ -84,7 +83,10 @@ impl Subject for Service {
             return format!("Reported, {}", seconds(waited));
         }
         thread::scope(|scope| {
-            if let Some(successor) = &mut self.successor {
+            if fault == Fault::Successor {
+                let successor = self
+                    .successor
+                    .insert(self.host.run(|| self.scenario.site.client(self.library)));
                 let input = self.input.as_deref();
                 let id = format!("after-{}", self.scenario.name);
                 scope.spawn(move || {

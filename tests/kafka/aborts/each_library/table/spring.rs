@@ -1,5 +1,7 @@
 //! The row for a transactional Spring Kafka listener.
 
+use std::thread;
+
 use testbed::frameworks::{Application, Point, Route, SpringListener};
 use testbed::{Host, wait_until};
 
@@ -54,7 +56,7 @@ impl Subject for Spring {
             return COMMITS.into();
         };
         let (host, route) = (&self.host, &self.route);
-        std::thread::scope(|scope| {
+        thread::scope(|scope| {
             let prefix = format!("after-{}-", route.name);
             let start = move || host.run(|| SpringListener::start_with_defaults(route, &prefix));
             let successor = (fault == Fault::Successor).then(|| scope.spawn(start));
