@@ -1,43 +1,11 @@
 //! Producers whose connections are cut on the way to the proxy, which looks to it like a crash.
 
-use std::io::copy;
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, sleep};
+use std::thread::sleep;
 use std::time::Duration;
 
-use testbed::{Client, Library, Proxy};
+use testbed::{Client, Library, LossyNetwork, wait_until};
 
 use crate::fixture::Fixture;
-
-const MIDDLEBOX: &str = "127.0.0.2";
-
-/// Forwards each of the proxy's ports from another loopback address. Gives every socket it opens.
-fn middlebox(proxy: &Proxy) -> Arc<Mutex<Vec<TcpStream>>> {
-    let sockets = Arc::<Mutex<Vec<TcpStream>>>::default();
-    for port in proxy.port(0) - 1..=proxy.port(2) {
-        let (listener, sockets) = (
-            TcpListener::bind((MIDDLEBOX, port)).unwrap(),
-            sockets.clone(),
-        );
-        thread::spawn(move || {
-            for client in listener.incoming().map(Result::unwrap) {
-                let Ok(proxy) = TcpStream::connect(("127.0.0.1", port)) else {
-                    return;
-                };
-                for (from, to) in [(&client, &proxy), (&proxy, &client)] {
-                    sockets.lock().unwrap().push(from.try_clone().unwrap());
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    thread::spawn(move || {
-                        let _ = copy(&mut from, &mut to);
-                        to.shutdown(Shutdown::Write)
-                    });
-                }
-            }
-        });
-    }
-    sockets
-}
 
 fn a_living_producer_whose_connections_are_all_cut_comes_back_and_is_left_alone(library: Library) {
     let fixture = Fixture::new("");
@@ -49,17 +17,23 @@ fn a_living_producer_whose_connections_are_all_cut_comes_back_and_is_left_alone(
     let proxy = fixture
         .launch()
         .policy(policy)
-        .flags(&["--advertise", MIDDLEBOX])
+        .flags(&["--advertise", LossyNetwork::HOST])
         .ready();
-    let sockets = middlebox(&proxy);
-    let mut producer = Client::start(library, &proxy.bootstrap().replace("127.0.0.1", MIDDLEBOX));
+    let network = LossyNetwork::before(
+        (0..3)
+            .map(|node| proxy.address(node))
+            .chain([proxy.bootstrap()]),
+    );
+    let mut producer = Client::start(library, &LossyNetwork::way_to(&proxy.bootstrap()));
     producer.init(&fixture.name, &[]).unwrap();
     producer.begin().unwrap();
     producer.send(&fixture.name, 0, "before the cut").unwrap();
 
-    for socket in sockets.lock().unwrap().drain(..) {
-        let _ = socket.shutdown(Shutdown::Both);
-    }
+    network.reset(LossyNetwork::EVERYONE);
+    wait_until("the closes to be seen", || {
+        proxy.metric("fencepost_connections", "") == 0.0
+    });
+    network.mend(LossyNetwork::EVERYONE);
     sleep(Duration::from_secs(8));
 
     assert_eq!(proxy.event("spared")["reason"], "look_alike");

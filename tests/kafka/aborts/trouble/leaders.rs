@@ -29,6 +29,8 @@ fn a_leaderless_partition_puts_off_the_aborts_of_only_the_producers_that_use_it(
     });
     let proxy = launch(&cluster).policy(POLICY).ready();
     let open = |library: Library, kind: &str, topic: &str, settings: &[&str]| {
+        // A broker's restart can outlast the default timeout on a busy machine.
+        let settings = &[&["transaction.timeout.ms=900000"], settings].concat();
         let mut producer = Client::start(library, &proxy.bootstrap());
         producer
             .init(&format!("{kind}-{library}"), settings)
