@@ -10,11 +10,12 @@ pub const BROKERS: u16 = 3;
 pub const REPLICAS: usize = 3;
 /// The policy's `abort_silent_after`, and its `abort_disconnected_after` when it has one.
 pub const THRESHOLD: Millis = 3_000;
-pub const HEARTBEAT: Millis = 1_000;
+/// The proxy asks for a telemetry push at a third of the threshold.
+pub const HEARTBEAT: Millis = THRESHOLD / 3;
 pub const TRANSACTION_TIMEOUT: Millis = 60_000;
 pub const LONGEST_IDLE: Millis = 2 * THRESHOLD;
-/// A producer finds that its coordinator has moved only when it next ends a transaction. After that
-/// failed request it must show a heartbeat anew, for twice the threshold.
+/// A producer finds that its coordinator has moved only when it next ends a transaction. The
+/// rest leaves it time to connect again, and to show its heartbeat with another push.
 pub const RECOVERY: Millis = LONGEST_IDLE + 2 * THRESHOLD + HEARTBEAT;
 /// Replicas have three seconds beyond the threshold, and the brokers one to write the markers.
 pub const DEADLINE: Millis = THRESHOLD + 4_000;

@@ -4,9 +4,9 @@
 
 use std::collections::HashMap;
 
-use super::evidence::Index;
+use super::evidence::{Index, logged_at};
 use super::{Anomaly, Kind};
-use crate::history::{End, Millis, Span, Transaction, millis};
+use crate::history::{End, Millis, Span, Transaction};
 use crate::schedule::{HEARTBEAT, THRESHOLD, TRANSACTION_TIMEOUT};
 
 /// Silence runs from the last heartbeat, which may have come a period and some jitter before the fault.
@@ -35,9 +35,8 @@ pub fn check(index: &Index) -> Vec<Anomaly> {
     for line in index.evidence.events("abort") {
         let number = |field: &str| line[field].as_i64().expect(field);
         let producer = line["transactional_id"].as_str().unwrap();
-        let logged = humantime::parse_rfc3339(line["timestamp"].as_str().unwrap());
         let is_judged = markers.contains_key(&(number("producer_id"), number("epoch")));
-        let at = millis(logged.unwrap());
+        let at = logged_at(line);
         // It logs when it has seen the outcome, which takes as long as it cannot reach the brokers.
         let sent = Span {
             from: if line["outcome"] == "aborted" {

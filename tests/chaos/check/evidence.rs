@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::history::{
-    Event, HISTORY, LOG, Seen, Setup, Span, Transaction, load, read, replica_log,
+    Event, HISTORY, LOG, Millis, Seen, Setup, Span, Transaction, load, millis, read, replica_log,
 };
 use crate::schedule::{Fault, REPLICAS};
 use crate::topic::{Entry, Stored, stored};
@@ -78,6 +78,11 @@ impl Evidence {
         let own = self.starts.iter().filter(move |(name, _)| name == producer);
         own.map(|(_, span)| *span)
     }
+}
+
+/// When a replica wrote this line of its log.
+pub fn logged_at(line: &Value) -> Millis {
+    millis(humantime::parse_rfc3339(line["timestamp"].as_str().unwrap()).unwrap())
 }
 
 pub struct Index<'a> {

@@ -1,13 +1,20 @@
 //! Finds the transactions that a struck producer left open, and times their ends by the brokers'
-//! markers. The replicas' logs have no say in it.
+//! markers. The replicas' logs have no say in those times.
 
-use super::evidence::Index;
+use testbed::Library;
+
+use super::evidence::{Evidence, Index, logged_at};
 use super::{Anomaly, Kind};
+use crate::cast::CAST;
 use crate::history::{Millis, Span, Transaction};
-use crate::schedule::{DEADLINE, Fault, HEARTBEAT, RECOVERY, THRESHOLD};
+use crate::schedule::{Blow, DEADLINE, Fault, HEARTBEAT, Harm, RECOVERY, Signal};
 
 /// A request that was on its way at the fault has had its effect by then.
 const IN_FLIGHT: Millis = 1_000;
+/// A producer first pushes telemetry within one and a half intervals, and the other replicas then hear of it.
+const FIRST_PUSH: Millis = 3 * HEARTBEAT;
+/// Java pushes no telemetry for this long after it has lost a push with its connection.
+const JAVA_BACKOFF: Millis = 300_000;
 
 #[derive(Debug)]
 pub struct Straggler {
@@ -94,13 +101,48 @@ fn excuse(index: &Index, transaction: &Transaction, blow: Span) -> Option<&'stat
         .any(|it| it.meets(before(RECOVERY)))
         || evidence
             .starts_of(producer)
-            .any(|it| it.meets(before(2 * THRESHOLD + 2 * HEARTBEAT)))
+            .any(|it| it.meets(before(FIRST_PUSH)))
     {
         Some("its producer had had no time to show a heartbeat")
+    } else if has_lost_a_push(evidence, producer, blow) {
+        Some("its producer had stopped its heartbeat after a lost push")
     } else if evidence.stalls.iter().any(|it| it.meets(around)) {
         Some("the machine stalled")
     } else {
         None
+    }
+}
+
+/// Whether a Java producer may have lost a push in a fault, and a replica found that it had no heartbeat.
+fn has_lost_a_push(evidence: &Evidence, producer: &str, blow: Span) -> bool {
+    let starts = evidence.starts_of(producer).map(|it| it.from);
+    let started = starts.filter(|at| *at < blow.from).max().unwrap_or(0);
+    let before = Span {
+        from: started.max(blow.from - JAVA_BACKOFF),
+        to: blow.from - 1,
+    };
+    let is_java = CAST
+        .iter()
+        .any(|it| it.name == producer && it.library == Library::Java);
+    let was_cut_off = (evidence.faults.iter())
+        .any(|(fault, span)| span.meets(before) && closes_connections(fault, producer));
+    let was_reported = evidence.events("spared").any(|line| {
+        line["transactional_id"] == producer
+            && line["reason"] == "no_heartbeat"
+            && (blow.from..blow.to).contains(&logged_at(line))
+    });
+    is_java && was_cut_off && was_reported
+}
+
+fn closes_connections(fault: &Fault, producer: &str) -> bool {
+    match fault {
+        Fault::Producer { name, blow, .. } => {
+            name == producer && matches!(blow, Blow::Reset | Blow::Cut)
+        }
+        Fault::Replica { signal, .. } => *signal != Signal::Pause,
+        Fault::ReplicaLink { only_own, harm, .. } => !only_own && *harm == Harm::Reset,
+        Fault::KillBroker { .. } => true,
+        _ => false,
     }
 }
 
