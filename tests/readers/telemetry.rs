@@ -173,6 +173,13 @@ fn the_proxys_answers_are_what_kafka_writes() {
         let frame = telemetry::subscription(-7, own_instance(), is_quiet);
         assert_eq!(frame, encode(Api::GetTelemetrySubscriptions, &body));
     }
+    let refusal = json!({
+        "throttleTimeMs": 0, "errorCode": 42, "clientInstanceId": uuid(InstanceId::default()),
+        "subscriptionId": 0, "acceptedCompressionTypes": [], "pushIntervalMs": 0,
+        "telemetryMaxBytes": 0, "deltaTemporality": false, "requestedMetrics": [],
+    });
+    let frame = telemetry::subscription_error(-7, 42);
+    assert_eq!(frame, encode(Api::GetTelemetrySubscriptions, &refusal));
     for code in [0, 42, 117] {
         let body = json!({"throttleTimeMs": 0, "errorCode": code});
         let frame = telemetry::push_response(-7, code);

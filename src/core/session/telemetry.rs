@@ -144,8 +144,13 @@ impl Telemetry {
             self.asked_broker_at = scope.now;
             return TelemetryDecision::Forward(Box::new(ForwardedTelemetry::Subscription(asked)));
         }
-        let threshold = self.threshold(scope, connection, asked);
-        TelemetryDecision::Reply(subscription(correlation_id, asked, threshold))
+        TelemetryDecision::Reply(match self.threshold(scope, connection, asked) {
+            // Java would log even an empty subscription, each time that it asks.
+            None if connection.library() == Library::Java => {
+                telemetry::subscription_error(correlation_id, code::INVALID_REQUEST)
+            }
+            threshold => subscription(correlation_id, asked, threshold),
+        })
     }
 
     pub fn on_push(

@@ -112,6 +112,16 @@ pub fn subscription(correlation_id: i32, instance: InstanceId, is_quiet: bool) -
     })
 }
 
+/// A GetTelemetrySubscriptions response with only an error.
+pub fn subscription_error(correlation_id: i32, error_code: i16) -> Vec<u8> {
+    response(correlation_id, error_code, |out| {
+        out.put_bytes(0, 16 + 4); // instance id, subscription id
+        out.extend(encode_varint(1)); // no compression
+        out.put_bytes(0, 4 + 4 + 1); // interval, size limit, deltas
+        out.extend(encode_varint(1)); // no metrics
+    })
+}
+
 pub fn push_response(correlation_id: i32, error_code: i16) -> Vec<u8> {
     response(correlation_id, error_code, |_| {})
 }

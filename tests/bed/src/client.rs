@@ -96,6 +96,11 @@ impl Client {
         self.tell(&["send", topic, &partition.to_string(), value])
     }
 
+    /// Returns as soon as the library has taken the record.
+    pub fn enqueue(&mut self, topic: &str, partition: i32, value: &str) -> Result<(), String> {
+        self.tell(&["enqueue", topic, &partition.to_string(), value])
+    }
+
     /// Adds the consumer group's next offset to the open transaction.
     pub fn send_offset(&mut self, topic: &str, partition: i32, offset: i64) -> Result<(), String> {
         let (partition, offset) = (partition.to_string(), offset.to_string());

@@ -58,14 +58,14 @@ pub fn scratch(name: &str) -> PathBuf {
     folder.unwrap().keep()
 }
 
-/// A JVM tuned to start fast, with Kafka, the drivers and the telemetry plugin on its class path.
+/// A JVM tuned to start fast, with Kafka, the drivers and the plugins on its class path.
 pub(crate) fn java(main_class: &str) -> Command {
     java_on(Line::Newest, main_class)
 }
 
 pub(crate) fn java_on(line: Line, main_class: &str) -> Command {
-    let (jars, plugin) = (line.jars(), cache().join("plugin"));
-    let mut command = jvm(&format!("{}/*:{}", jars.display(), plugin.display()));
+    let (jars, plugins) = (line.jars(), cache().join("plugins"));
+    let mut command = jvm(&format!("{}/*:{}", jars.display(), plugins.display()));
     let archive = cache().join("archive/kafka.jsa");
     if line == Line::Newest && archive.exists() {
         command.arg(format!("-XX:SharedArchiveFile={}", archive.display()));

@@ -1,10 +1,14 @@
 //! The offer is made in ApiVersions, before the login shows which rules can apply.
 
-use testbed::{Access, Api, Client, Library, Raw};
+use std::fs;
+
+use testbed::{Api, Client, Library, Raw};
 
 use super::requests::{NEWEST_JAVA, first_subscription, is_offered};
-use super::tap::Exchange;
-use super::tapped::{SILENT, await_pushes, behind_tap, freeze_until_aborted, history};
+use super::tap::{Exchange, INVALID_REQUEST};
+use super::tapped::{
+    SILENT, await_pushes, behind_tap, freeze_until_aborted, history, java_at_info,
+};
 use crate::fixture::acls::entitle;
 use crate::fixture::secured::{PASSWORD, launch_as, topic};
 
@@ -21,8 +25,8 @@ fn only_the_principal_of_the_rule_pushes_and_its_freeze_is_aborted(library: Libr
     }
     let (launch, tap) = behind_tap(launch_as("heartbeats", "").policy(&rule_for_ada()));
     let proxy = launch.ready();
-    let [_bob, ada] = [(0, "bob"), (1, "ada")].map(|(number, user)| {
-        let access = Access::default().sasl("PLAIN", user, PASSWORD);
+    let [bob, ada] = [(0, "bob"), (1, "ada")].map(|(number, user)| {
+        let access = java_at_info().sasl("PLAIN", user, PASSWORD);
         let mut producer = Client::start_with(library, &tap.address(), &access);
         producer.init(&format!("{name}-{user}"), &[]).unwrap();
         producer.begin().unwrap();
@@ -34,11 +38,19 @@ fn only_the_principal_of_the_rule_pushes_and_its_freeze_is_aborted(library: Libr
 
     freeze_until_aborted(&proxy, &ada);
 
-    assert_eq!(history(&tap, 0).exchanges, [Exchange::Subscribe(0)]);
+    let error = if library.is_java() {
+        INVALID_REQUEST
+    } else {
+        0
+    };
+    assert_eq!(history(&tap, 0).exchanges, [Exchange::Subscribe(error)]);
+    let log = fs::read_to_string(bob.log_file()).unwrap().to_lowercase();
+    assert!(
+        !log.contains("telemetry") && !log.contains("client metrics"),
+        "{log}"
+    );
 }
-cases!(only_the_principal_of_the_rule_pushes_and_its_freeze_is_aborted:
-    java(testbed::Library::Java), librdkafka(testbed::Library::Librdkafka),
-    franz_go(testbed::Library::FranzGo));
+with_each_pusher!(only_the_principal_of_the_rule_pushes_and_its_freeze_is_aborted);
 
 #[test]
 fn a_client_that_skips_its_login_gets_no_subscription() {

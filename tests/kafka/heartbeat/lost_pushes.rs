@@ -1,4 +1,4 @@
-//! A healthy producer whose connection drops with a push in flight.
+//! A producer whose pushes stop though its process runs.
 
 use std::thread::sleep;
 
@@ -42,3 +42,16 @@ fn the_other_libraries_push_again_and_keep_their_heartbeat(library: Library) {
 }
 cases!(the_other_libraries_push_again_and_keep_their_heartbeat:
     librdkafka(testbed::Library::Librdkafka), franz_go(testbed::Library::FranzGo));
+
+/// A push shows only that the library runs. This producer can neither write nor commit any more.
+#[test]
+fn a_java_callback_that_blocks_the_sender_thread_counts_as_a_freeze() {
+    let tapped = Tapped::new("");
+    let mut producer = tapped.in_transaction(Library::Java, &["interceptor.classes=StuckCallback"]);
+    await_pushes(&tapped.tap, 0, 2);
+
+    producer.enqueue(&tapped.fixture.name, 1, "stuck").unwrap();
+
+    let line = tapped.fixture.proxy.event("abort");
+    assert_eq!([&line["outcome"], &line["reason"]], ["aborted", "silent"]);
+}

@@ -10,6 +10,7 @@ use testbed::{Api, Client, Cluster, Library, Raw, wait_for, wait_until};
 use super::quieting::{assert_quiet_after, keep_running};
 use super::requests::{NEWEST_JAVA, is_offered, push, push_of, subscribe, subscribe_again};
 use super::tap::Exchange::{Push, Subscribe};
+use super::tap::UNKNOWN_SUBSCRIPTION_ID;
 use super::tapped::{SILENT, Tapped, await_pushes, freeze_until_aborted, history};
 use crate::fixture::clusters::{Shared, plan};
 use crate::fixture::rule;
@@ -131,10 +132,33 @@ fn a_consumer_is_handed_back_to_the_broker_at_its_first_push(library: Library) {
     assert_quiet_after(
         &tapped,
         run_for,
-        &[&[Subscribe(0), Push(117), Subscribe(0)]],
+        &[&[Subscribe(0), Push(UNKNOWN_SUBSCRIPTION_ID), Subscribe(0)]],
     );
 }
 with_each_pusher!(a_consumer_is_handed_back_to_the_broker_at_its_first_push);
+
+/// This is why the proxy's subscription names a metric for each role. The proxy has no part in it.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn librdkafka_2_5_ends_its_process_if_a_subscription_matches_none_of_its_metrics() {
+    use std::os::unix::process::ExitStatusExt;
+
+    const SIGABRT: i32 = 6;
+    let tapped = start("");
+    subscribe_at_broker(&tapped, 1_000);
+    let name = &tapped.fixture.name;
+    let mut driver = Library::Librdkafka2_5.start_driver(&Default::default());
+    let servers = format!("bootstrap.servers={}", WITH_PLUGIN.bootstrap());
+    let [client_id, group] = ["client.id", "group.id"].map(|key| format!("{key}={name}"));
+
+    driver
+        .ask(&["consumer", &servers, &client_id, &group])
+        .unwrap();
+    driver.process.tell(&["subscribe", name]);
+
+    let status = wait_for("its end", || driver.process.0.try_wait().unwrap());
+    assert_eq!(status.signal(), Some(SIGABRT));
+}
 
 #[test]
 fn with_client_telemetry_off_the_brokers_subscription_passes_untouched() {

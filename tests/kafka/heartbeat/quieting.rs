@@ -6,10 +6,8 @@ use std::time::Duration;
 use testbed::{Client, Library, wait_until};
 
 use super::tap::Exchange::{self, Push, Subscribe};
+use super::tap::{INVALID_REQUEST, UNKNOWN_SUBSCRIPTION_ID};
 use super::tapped::{THRESHOLD, Tapped};
-
-const INVALID_REQUEST: i16 = 42;
-const UNKNOWN_SUBSCRIPTION_ID: i16 = 117;
 
 /// Starts a producer with no transactional id and a consumer, in one process.
 pub fn start_both(tapped: &Tapped, library: Library, client_id: Option<&str>) -> Client {
@@ -45,7 +43,7 @@ pub fn assert_quiet_after(
     assert_eq!(seen(), expected);
 }
 
-pub fn quieting(library: Library) -> &'static [Exchange] {
+fn quieting(library: Library) -> &'static [Exchange] {
     match library.is_java() {
         true => &[Subscribe(0), Push(INVALID_REQUEST)],
         false => &[Subscribe(0), Push(UNKNOWN_SUBSCRIPTION_ID), Subscribe(0)],

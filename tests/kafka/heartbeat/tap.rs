@@ -17,6 +17,9 @@ const ERROR_AT: usize = 13;
 /// A request's size, API, version and correlation id come before its client id.
 const CLIENT_ID_AT: usize = 12;
 
+pub const INVALID_REQUEST: i16 = 42;
+pub const UNKNOWN_SUBSCRIPTION_ID: i16 = 117;
+
 /// A telemetry request, with the error code of its response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exchange {

@@ -30,11 +30,8 @@ impl Tapped {
         Self { fixture, tap }
     }
 
-    /// Java logs at INFO, as most applications have it do.
     pub fn client(&self, library: Library) -> Client {
-        let at_info = "-Dorg.slf4j.simpleLogger.log.org.apache.kafka=info";
-        let access = Access::default().java_options(at_info);
-        Client::start_with(library, &self.tap.address(), &access)
+        Client::start_with(library, &self.tap.address(), &java_at_info())
     }
 
     /// Starts a producer with the fixture's name for its id, and has it open a transaction.
@@ -69,6 +66,11 @@ impl Tapped {
         producer.commit().unwrap();
         assert!(self.fixture.proxy.events("abort").is_empty());
     }
+}
+
+/// Has Java log at INFO, as most applications do.
+pub fn java_at_info() -> Access {
+    Access::default().java_options("-Dorg.slf4j.simpleLogger.log.org.apache.kafka=info")
 }
 
 pub fn behind_tap(launch: Launch) -> (Launch, Tap) {
