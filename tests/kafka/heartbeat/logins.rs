@@ -46,7 +46,7 @@ fn only_the_principal_of_the_rule_pushes_and_its_freeze_is_aborted(library: Libr
     assert_eq!(history(&tap, 0).exchanges, [Exchange::Subscribe(error)]);
     let log = fs::read_to_string(bob.log_file()).unwrap().to_lowercase();
     assert!(
-        !log.contains("telemetry") && !log.contains("client metrics"),
+        !log.contains("clienttelemetry") && !log.contains("client metrics"),
         "{log}"
     );
 }

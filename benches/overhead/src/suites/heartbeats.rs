@@ -48,15 +48,19 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     memory::settle(bench, count);
 
     let length = 40 * bench.turn();
-    let without = cpu_share(gauge, || {
+    let without = cpu_share(gauge, length, || {
         sleep(length);
         Ok(())
     })?;
     let mut pushers = CLIENTS.block_on(try_join_all(producers.into_iter().map(subscribe)))?;
     let intervals = length.div_duration_f64(INTERVAL).ceil() as u32;
-    let with = cpu_share(gauge, || push(&mut pushers, intervals, false))?;
+    let with = cpu_share(gauge, INTERVAL * intervals, || {
+        push(&mut pushers, intervals, false)
+    })?;
     push(&mut pushers, 1, true)?;
-    let open = cpu_share(gauge, || push(&mut pushers, intervals, false))?;
+    let open = cpu_share(gauge, INTERVAL * intervals, || {
+        push(&mut pushers, intervals, false)
+    })?;
 
     let still_open = proxy.metric("fencepost_open_transactions", "");
     ensure!(still_open == count as f64, "only {still_open} are open");
@@ -116,14 +120,17 @@ fn push(pushers: &mut [Pusher], intervals: u32, also_writes: bool) -> anyhow::Re
         anyhow::Ok(())
     };
     CLIENTS.block_on(try_join_all((1..).zip(pushers).map(each)))?;
-    let late = began.elapsed().saturating_sub(INTERVAL * intervals);
-    ensure!(late < INTERVAL / 5, "the pushes fell {late:?} behind");
     Ok(())
 }
 
-/// The percentage of a core that the proxy takes while `work` runs.
-fn cpu_share(gauge: Gauge, work: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<f64> {
-    let (spent, began) = (gauge.cpu()?, Instant::now());
+/// The percentage of a core that the proxy takes for `work`, which is to last for `length`. Work that
+/// falls behind therefore seems no cheaper.
+fn cpu_share(
+    gauge: Gauge,
+    length: Duration,
+    work: impl FnOnce() -> anyhow::Result<()>,
+) -> anyhow::Result<f64> {
+    let spent = gauge.cpu()?;
     work()?;
-    Ok((gauge.cpu()? - spent).div_duration_f64(began.elapsed()) * 100.0)
+    Ok((gauge.cpu()? - spent).div_duration_f64(length) * 100.0)
 }
