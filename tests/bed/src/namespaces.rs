@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::{env, fs, thread};
@@ -99,9 +100,9 @@ impl Host {
     /// The clients and applications that `start` starts run on this host.
     pub fn run<T>(&self, start: impl FnOnce() -> T) -> T {
         let outer = CURRENT_HOST.replace(Some(self.holder.0.id()));
-        let started = start();
+        let started = catch_unwind(AssertUnwindSafe(start));
         CURRENT_HOST.set(outer);
-        started
+        started.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// From now on each end of the link discards the other's frames, because they are for another
