@@ -226,6 +226,24 @@ impl Process {
         self.identity.client_id.ends_with(TRANSACTIONAL_ID)
     }
 
+    /// The other processes that have had the same principal, source and client id.
+    pub fn look_alikes(&self) -> Vec<Rc<Self>> {
+        let processes = self.world.processes.borrow();
+        let is_alike =
+            |other: &&Rc<Self>| other.identity == self.identity && other.number != self.number;
+        processes.iter().filter(is_alike).cloned().collect()
+    }
+
+    /// Whether a look-alike has the same transactional id too, and has been running since this
+    /// process started.
+    pub fn has_duplicate(&self) -> bool {
+        let started_at = self.history.borrow().init_seen_at;
+        self.look_alikes().iter().any(|other| {
+            let last_seen_at = other.history.borrow().last_traffic_at();
+            other.role == Role::Producer && started_at.is_none_or(|at| last_seen_at >= at)
+        })
+    }
+
     pub fn open_connections(&self) -> Vec<Rc<Connection>> {
         To::ALL
             .into_iter()

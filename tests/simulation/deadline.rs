@@ -12,7 +12,7 @@ use fencepost_core::base::{CloseCause, Moment};
 use fencepost_core::policy::Trigger;
 
 use crate::broker::Request;
-use crate::client::{Process, Role};
+use crate::client::Process;
 use crate::history::{ConnectionHistory, History};
 use crate::library::Library;
 use crate::referee::MARGIN;
@@ -154,7 +154,7 @@ impl<'a> Deadline<'a> {
         let has_heartbeat = interval * 2 <= self.threshold
             && pushed_at > disturbed_at
             && history.unseen_closes == 0;
-        if !self.is_frozen() || !has_heartbeat || self.has_duplicate() {
+        if !self.is_frozen() || !has_heartbeat || self.process.has_duplicate() {
             return None;
         }
         let mut since = history.last_traffic_at();
@@ -181,7 +181,7 @@ impl<'a> Deadline<'a> {
             && history.last_cut_at < halt.at
             && history.unseen_closes == 0
             && self.process.has_unique_client_id()
-            && self.look_alikes().is_empty();
+            && self.process.look_alikes().is_empty();
         (self.is_frozen() && has_heartbeat).then(|| history.last_traffic_at())
     }
 
@@ -190,31 +190,8 @@ impl<'a> Deadline<'a> {
         !process.is_dead() && (process.unreachable_until()..process.frozen_until()).contains(&now)
     }
 
-    /// Whether another producer of the same transactional id looks the same, and has been running
-    /// since this one started.
-    fn has_duplicate(&self) -> bool {
-        self.look_alikes().iter().any(|other| {
-            let last_seen = other.history.borrow().last_traffic_at();
-            other.role == Role::Producer && self.init_seen_at.is_none_or(|at| last_seen >= at)
-        })
-    }
-
-    /// The other processes that have had the same principal, source and client id.
-    fn look_alikes(&self) -> Vec<Rc<Process>> {
-        let is_alike = |other: &&Rc<Process>| {
-            other.identity == self.process.identity && !std::ptr::eq(&***other, self.process)
-        };
-        self.world
-            .processes
-            .borrow()
-            .iter()
-            .filter(is_alike)
-            .cloned()
-            .collect()
-    }
-
     fn look_alike_connections(&self) -> impl Iterator<Item = Rc<ConnectionHistory>> {
-        let others = self.look_alikes().into_iter();
+        let others = self.process.look_alikes().into_iter();
         others.flat_map(|other| other.history.borrow().connections.clone())
     }
 }

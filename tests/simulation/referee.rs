@@ -324,7 +324,10 @@ impl<'a> Referee<'a> {
                 // A request that is with the broker ends with its connection, when the probes fail.
                 let has_missed_probes =
                     !has_lasted(process.unreachable_until()) && has_lasted(history.last_write_at);
-                (has_missed_metadata || has_missed_pushes) && is_idle(history.txn_requests)
+                // A zombie pushes the same id, and the proxy may never have known it as a holder.
+                let has_died_beside_a_zombie = process.is_dead() && process.has_duplicate();
+                (has_missed_metadata || has_missed_pushes || has_died_beside_a_zombie)
+                    && is_idle(history.txn_requests)
                     || has_missed_probes
             }
             Trigger::NoWrites => is_idle(history.txn_requests),

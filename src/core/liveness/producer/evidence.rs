@@ -150,7 +150,7 @@ impl ProducerLiveness {
             .departure(balancer)
             .and_then(|departure| self.stayed_away(id, departure, balancer));
         let has_left = left_at.is_ok();
-        if self.has_push_heartbeat(threshold, has_left) {
+        if self.has_push_heartbeat(threshold, has_left, now) {
             // Java does not push while a new connection that it has chosen for that is waiting.
             let since = match self.library() {
                 Library::Java => own.max(
@@ -185,7 +185,7 @@ impl ProducerLiveness {
     /// that connection must still be open, unless the producer `has_left` altogether. Java may
     /// have sent the lost push on any of its connections. It also goes quiet if it ever picks a
     /// connection from before the offer.
-    fn has_push_heartbeat(&self, threshold: Duration, has_left: bool) -> bool {
+    fn has_push_heartbeat(&self, threshold: Duration, has_left: bool, now: Moment) -> bool {
         let disturbed_at = match self.library() {
             Library::Java if self.open_connections().any(|open| open.lacks_telemetry()) => {
                 return false;
@@ -196,6 +196,8 @@ impl ProducerLiveness {
             }
             _ => Moment::START,
         };
+        let waited_until =
+            (self.activity.writes.last_hindered(now)).max(self.client.lookups.last_hindered(now));
         (self.pushes.is_certain() || !self.has_rival)
             && (has_left
                 || self
@@ -204,7 +206,7 @@ impl ProducerLiveness {
                     .all(|connection| connection.is_open()))
             && self
                 .pushes
-                .are_due_within(threshold, disturbed_at, self.last_work())
+                .are_due_within(threshold, disturbed_at, waited_until, self.last_work())
     }
 
     /// Whether the producer has sent Metadata on a timer since the last trouble. Trouble makes any

@@ -142,12 +142,14 @@ impl Pushes {
 
     /// Whether every client that may be the holder has promised another push well within
     /// `threshold`, and did so after `disturbed_at`. A producer that has missed a push, and has
-    /// worked since, has broken that promise. After a throttle, Java may skip pushes for half a
-    /// minute.
+    /// worked since, has broken that promise. The interval runs from the response, which may have
+    /// been behind a slow request that `waited_until` then. After a throttle, Java may skip pushes
+    /// for half a minute.
     pub fn are_due_within(
         &self,
         threshold: Duration,
         disturbed_at: Moment,
+        waited_until: Moment,
         last_work: Moment,
     ) -> bool {
         let is_due = |pusher: &Pusher| {
@@ -155,7 +157,7 @@ impl Pushes {
                 return false;
             };
             NextPush::is_soon_enough(interval, threshold)
-                && last_work.since(pusher.at) < interval * 2
+                && last_work.since(pusher.at.max(waited_until)) < interval * 2
                 && pusher.at > disturbed_at.max(pusher.connection.throttled_until())
         };
         !self.pushers.is_empty() && self.pushers.iter().all(is_due)

@@ -133,6 +133,15 @@ fn a_producer_that_works_on_without_pushing_has_no_heartbeat() {
 }
 
 #[test]
+fn a_push_that_is_late_for_a_slow_write_is_not_a_missed_one() {
+    let app = App::new(JAVA);
+    app.push(&app.own, 2);
+    produce_slowly(&app.proxy, &app.own, seconds(7), ACCEPTED);
+    produce_slowly(&app.proxy, &app.own, TICK, ACCEPTED);
+    app.proxy.assert_aborted_in(seconds(10), Trigger::Silent);
+}
+
+#[test]
 fn a_closing_producer_may_still_commit() {
     let app = App::new(JAVA);
     app.push(&app.own, 2);
