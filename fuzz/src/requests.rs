@@ -6,7 +6,7 @@ use fencepost_core::wire::request::{self, Body};
 use fencepost_core::wire::{SIZE_BYTES, VersionedApi, code, reply, response, sample, telemetry};
 
 use super::frames::{declared_len, edited, framed, read_in_parts, some_cuts};
-use super::telemetry::{check_push, own_subscription};
+use super::telemetry::{check_keepalive, check_push, own_subscription};
 
 pub const MAX_SIZE: usize = 100 << 20;
 
@@ -41,6 +41,7 @@ fn check_stream(bytes: &[u8]) {
         Body::GetTelemetrySubscriptions(asked) => own_subscription(head.correlation_id, *asked),
         Body::PushTelemetry(push) => {
             check_push(push, bytes);
+            check_keepalive(&head);
             telemetry::push_response(head.correlation_id, code::UNKNOWN_SUBSCRIPTION_ID)
         }
         _ => return,

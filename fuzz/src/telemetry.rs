@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fencepost_core::base::InstanceId;
+use fencepost_core::wire::request::{self, Body};
 use fencepost_core::wire::telemetry::{self, BrokerSubscription, MAX_READ_METRICS_BYTES, Push};
 use fencepost_core::wire::{VersionedApi, response};
 
@@ -16,6 +17,17 @@ pub fn check_push(push: &Push, bytes: &[u8]) {
         assert!((1..MAX_READ_METRICS_BYTES).contains(&id.len()));
         assert!(bytes.windows(id.len()).any(|window| window == id));
     }
+}
+
+pub fn check_keepalive(push: &request::Head<'_>) {
+    let frame = telemetry::as_empty_metadata(push).bytes;
+    let expected = request::Head {
+        len: frame.len(),
+        call: Some(telemetry::EMPTY_METADATA),
+        body: Body::Metadata { all_topics: false },
+        ..*push
+    };
+    assert_eq!(request::head(&frame, frame.len()), Ok(expected));
 }
 
 /// The proxy's subscription for a client that has asked with this id.

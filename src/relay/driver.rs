@@ -131,7 +131,9 @@ impl SessionDriver {
             }
             RequestAction::Forward(None) => lane.pass(len),
             RequestAction::Forward(Some(edit)) => {
-                lane.edit(vec![edit]);
+                let edits = vec![edit];
+                let len = Edit::resized(len, &edits);
+                lane.edit(edits);
                 lane.pass(len);
             }
         }

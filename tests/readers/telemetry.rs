@@ -13,8 +13,9 @@ use testbed::{Dice, Direction, Schema};
 
 use crate::invariants::frames::{edited, read_in_parts};
 use crate::invariants::requests::MAX_SIZE;
+use crate::requests::head;
 use crate::rewrites::lower_versions;
-use crate::sample::{RESPONSES, Sample, entries, int};
+use crate::sample::{REQUESTS, RESPONSES, Sample, entries, int};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -184,6 +185,25 @@ fn the_proxys_answers_are_what_kafka_writes() {
         let body = json!({"throttleTimeMs": 0, "errorCode": code});
         let frame = telemetry::push_response(-7, code);
         assert_eq!(frame, encode(Api::PushTelemetry, &body));
+    }
+}
+
+#[test]
+fn a_push_can_become_the_metadata_request_that_kafka_writes_for_no_topics() {
+    let VersionedApi { api, version } = telemetry::EMPTY_METADATA;
+    let schema = Schema::of(api as i16, version, Direction::Request);
+    for (_, sample) in REQUESTS.iter().filter(|it| it.0.api == Api::PushTelemetry) {
+        let header = json!({
+            "requestApiKey": api as i16, "requestApiVersion": version,
+            "correlationId": sample.correlation_id(),
+            "clientId": sample.header["clientId"].as_str().unwrap_or_default(),
+        });
+        let expected = schema.encode(
+            &header,
+            &json!({"topics": [], "allowAutoTopicCreation": false}),
+        );
+        let edit = telemetry::as_empty_metadata(&head(sample));
+        assert!(edited(&sample.frame, &[edit]) == expected, "{sample}");
     }
 }
 

@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use super::context::SessionScope;
 use super::init::{InitDecision, LookupDecision};
 use super::pending::{ForwardedRequest, Tracking};
-use super::telemetry::TelemetryDecision;
+use super::telemetry::{ForwardedTelemetry, TelemetryDecision};
 use super::{Session, SessionState};
 use crate::base::Moment;
 use crate::liveness::Lookup;
 use crate::wire::request::{Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest};
 use crate::wire::sasl::Mechanism;
+use crate::wire::telemetry::{EMPTY_METADATA, as_empty_metadata};
 use crate::wire::{Api, Edit, FrameError, VersionedApi, code, reply};
 
 /// A library's name and version are cut to this length.
@@ -19,8 +20,7 @@ const MAX_SOFTWARE_BYTES: usize = 64;
 #[derive(Debug, PartialEq, Eq)]
 #[must_use]
 pub enum RequestAction {
-    /// Send the request to the broker, with this edit if there is one. An edit keeps the frame's
-    /// length.
+    /// Send the request to the broker, with this edit if there is one.
     Forward(Option<Edit>),
     /// Keep the request and all that follow it, and offer it again later.
     Hold,
@@ -41,6 +41,7 @@ enum Decision {
     Hold,
     Reject { error_code: i16, reply: Vec<u8> },
     Answer(Vec<u8>),
+    Keepalive(Vec<u8>),
     Drop,
 }
 
@@ -48,6 +49,7 @@ impl From<TelemetryDecision> for Decision {
     fn from(decision: TelemetryDecision) -> Self {
         match decision {
             TelemetryDecision::Reply(reply) => Self::Answer(reply),
+            TelemetryDecision::Keepalive(reply) => Self::Keepalive(reply),
             TelemetryDecision::Forward(request) => Self::Forward(Tracking::Telemetry(request)),
         }
     }
@@ -60,11 +62,10 @@ impl Session {
         self.login.read_bare_token(bytes)
     }
 
-    /// Decides on the next request. `frame` is as much of it as has arrived, and is only sampled
-    /// for findings.
+    /// Decides on the next request. `frame` is as much of it as has arrived.
     pub fn handle_request(&mut self, head: &Head<'_>, frame: &[u8], now: Moment) -> RequestAction {
         self.last_frame_at = now;
-        let (tracking, edit) = match self.decide(head, now) {
+        let (tracking, edit) = match self.decide(head, frame, now) {
             Decision::Forward(tracking) => (tracking, None),
             Decision::Clamp(tracking, edit) => (tracking, Some(edit)),
             Decision::Hold => return RequestAction::Hold,
@@ -72,6 +73,15 @@ impl Session {
             Decision::Answer(reply) => {
                 self.pending.push_reply(reply);
                 return RequestAction::Answer;
+            }
+            Decision::Keepalive(reply) => {
+                self.pending.push_request(ForwardedRequest {
+                    correlation_id: head.correlation_id,
+                    call: Some(EMPTY_METADATA),
+                    sent_at: now,
+                    tracking: Tracking::Telemetry(Box::new(ForwardedTelemetry::Keepalive(reply))),
+                });
+                return RequestAction::Forward(Some(as_empty_metadata(head)));
             }
             Decision::Reject { error_code, reply } => {
                 self.pending.push_reply(reply);
@@ -92,7 +102,7 @@ impl Session {
         RequestAction::Forward(edit)
     }
 
-    fn decide(&mut self, head: &Head<'_>, now: Moment) -> Decision {
+    fn decide(&mut self, head: &Head<'_>, frame: &[u8], now: Moment) -> Decision {
         if self.state == SessionState::LoginOnly && !self.is_part_of_login(head) {
             self.drain(now);
             return Decision::Drop;
@@ -145,11 +155,13 @@ impl Session {
                     .into();
             }
             Body::PushTelemetry(push) => {
+                // A head that was not read from a frame has the length 0.
+                let is_whole = (1..=frame.len()).contains(&head.len);
                 let connection = self.identify(head.client_id, now);
                 let scope = &SessionScope::new(&self.context, &mut self.events, now);
                 return self
                     .telemetry
-                    .on_push(scope, &connection, head.correlation_id, push)
+                    .on_push(scope, &connection, head.correlation_id, push, is_whole)
                     .into();
             }
             Body::FindTxnCoordinator(request) => {

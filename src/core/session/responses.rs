@@ -81,7 +81,7 @@ impl Session {
         }
         if let Some(request) = self.pending.pop_request(now) {
             self.sample_response(&request, frame, head.len, content.error, now);
-            if content.api_list.is_some() || content.subscription.is_some() {
+            if content.api_list.is_some() || matches!(request.tracking, Tracking::Telemetry(_)) {
                 self.edit_for_telemetry(&request, head, content, now);
             }
             self.end_request(request, content.outcome, content.throttle, now);

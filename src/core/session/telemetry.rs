@@ -4,6 +4,10 @@
 //! each push names the producer's transactional id. The proxy offers it, and answers both requests
 //! itself. If a broker has a plugin that subscribes a client, that subscription passes, and its
 //! pushes serve as the heartbeat.
+//!
+//! A client never finds a connection idle on which it pushes, but the broker would, and would close
+//! it. The client would log that, and Java could lose a push. So now and then the broker is sent an
+//! empty Metadata request in place of a push.
 
 use std::hash::{BuildHasher, RandomState};
 use std::mem;
@@ -16,15 +20,19 @@ use crate::base::{
 };
 use crate::liveness::{ClientConnection, NextPush};
 use crate::policy::Trigger;
+use crate::wire::code;
 use crate::wire::response::{Content, Head};
 use crate::wire::telemetry::{self, BrokerSubscription, Push};
-use crate::wire::{Edit, code};
 
 /// franz-go pushes no more often than this.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// A client that a broker's plugin has not subscribed asks that broker again this often.
 const BROKER_RECHECK: Duration = Duration::from_secs(300);
+/// The broker gets a request in place of one push in this many.
+const PUSHES_PER_KEEPALIVE: u32 = 30;
+/// This is well within the brokers' default `connections.max.idle.ms`, which is ten minutes.
+const LONGEST_KEEPALIVE_GAP: Duration = Duration::from_secs(120);
 
 /// What all sessions share about client telemetry.
 #[derive(Default)]
@@ -62,6 +70,8 @@ pub(super) struct Telemetry {
     broker_has_plugin: Option<bool>,
     /// When the client was last sent to that plugin, or first pushed on this connection.
     asked_broker_at: Moment,
+    /// When the broker is next to get a request in place of a push.
+    keepalive_at: Option<Moment>,
     /// The id that the last push named.
     last_id: Option<TransactionalId>,
 }
@@ -69,12 +79,15 @@ pub(super) struct Telemetry {
 pub(super) enum TelemetryDecision {
     Reply(Vec<u8>),
     Forward(Box<ForwardedTelemetry>),
+    /// Send the broker an empty Metadata request, and the client this reply in place of its response.
+    Keepalive(Vec<u8>),
 }
 
 /// A telemetry request that is with a broker.
 pub(super) enum ForwardedTelemetry {
     Subscription(InstanceId),
     Push(Option<TransactionalId>, InstanceId, NextPush),
+    Keepalive(Vec<u8>),
 }
 
 impl Telemetry {
@@ -86,7 +99,7 @@ impl Telemetry {
         self.is_safe = Some(Library::named(software).is_safe_with_telemetry(version));
     }
 
-    /// Takes the response to ApiVersions or to a forwarded subscription, and adds its edits.
+    /// Takes the response to ApiVersions or to a forwarded telemetry request, and adds its edits.
     pub fn edit_response(
         &mut self,
         scope: &SessionScope<'_>,
@@ -95,6 +108,11 @@ impl Telemetry {
         head: &Head,
         content: &mut Content,
     ) {
+        // A Metadata response has an outcome only if it has arrived whole.
+        if let (Some(ForwardedTelemetry::Keepalive(reply)), Some(_)) = (forwarded, content.outcome)
+        {
+            content.replace(head, reply.clone());
+        }
         if let Some(list) = &content.api_list {
             self.broker_has_plugin = Some(list.has_telemetry);
             let shared = &scope.context.subscriptions().brokers_have_plugin;
@@ -112,24 +130,25 @@ impl Telemetry {
             (content.subscription.as_deref(), forwarded)
             && let Some(threshold) = self.threshold(scope, connection, *asked)
         {
-            content.edits = match theirs {
+            match theirs {
                 BrokerSubscription::Metrics {
                     interval,
                     compression,
-                } if NextPush::is_soon_enough(*interval, threshold) => compression.remove(head.len),
+                } if NextPush::is_soon_enough(*interval, threshold) => {
+                    content.edits = compression.remove(head.len)
+                }
                 // Pushes hold deltas. If the proxy asked for more of them, it could neither drop
                 // nor forward the extra ones.
-                BrokerSubscription::Metrics { .. } => Vec::new(),
-                BrokerSubscription::TooEarly if asked.interval().is_none() => Vec::new(),
+                BrokerSubscription::Metrics { .. } => {}
+                BrokerSubscription::TooEarly if asked.interval().is_none() => {}
                 // A client whose id a proxy made would otherwise wait for up to five minutes.
                 BrokerSubscription::TooEarly | BrokerSubscription::NoMetrics => {
-                    let bytes = subscription(head.correlation_id, *asked, Some(threshold));
-                    vec![Edit {
-                        range: 0..head.len,
-                        bytes,
-                    }]
+                    content.replace(
+                        head,
+                        subscription(head.correlation_id, *asked, Some(threshold)),
+                    );
                 }
-            };
+            }
         }
     }
 
@@ -159,6 +178,7 @@ impl Telemetry {
         connection: &ClientConnection,
         correlation_id: i32,
         push: &Push,
+        is_whole: bool,
     ) -> TelemetryDecision {
         let (id, instance) = (&push.transactional_id, push.instance);
         self.last_id.clone_from(id);
@@ -182,7 +202,21 @@ impl Telemetry {
             _ => NextPush::Unknown,
         };
         note_push(scope, connection, id.as_ref(), instance, next);
-        TelemetryDecision::Reply(telemetry::push_response(correlation_id, error_code))
+        let reply = telemetry::push_response(correlation_id, error_code);
+        match next {
+            NextPush::After(interval) if is_whole && self.take_keepalive(interval, scope.now) => {
+                TelemetryDecision::Keepalive(reply)
+            }
+            _ => TelemetryDecision::Reply(reply),
+        }
+    }
+
+    /// Gives true if a keepalive is due, and then plans the next.
+    fn take_keepalive(&mut self, interval: Duration, now: Moment) -> bool {
+        let is_due = self.keepalive_at.take_if(|at| *at <= now).is_some();
+        let gap = LONGEST_KEEPALIVE_GAP.min(interval * PUSHES_PER_KEEPALIVE);
+        self.keepalive_at.get_or_insert(now + gap);
+        is_due
     }
 
     /// The error code for a push that no broker is to get. UNKNOWN_SUBSCRIPTION_ID makes a client

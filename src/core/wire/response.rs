@@ -91,6 +91,15 @@ impl Content {
         }
     }
 
+    /// Gives the client `frame` in place of this response, which must have arrived whole.
+    pub fn replace(&mut self, head: &Head, frame: Vec<u8>) {
+        self.endpoints = Endpoints::default();
+        self.edits = vec![Edit {
+            range: 0..head.len,
+            bytes: frame,
+        }];
+    }
+
     /// Records one error code of the response, which lies at the offset `at`.
     fn add_error_code(&mut self, at: usize, code: i16) {
         let so_far = self.outcome.unwrap_or(RequestOutcome::Refused);

@@ -9,7 +9,8 @@ use prost::Message;
 
 use super::reader::{Read, Reader};
 use super::reply::{NO_TAGS, frame};
-use super::{Api, Edit, SIZE_BYTES, code, encode_string, encode_varint};
+use super::request::Head;
+use super::{Api, Edit, SIZE_BYTES, VersionedApi, code, encode_string, encode_varint, set_size};
 use crate::base::{InstanceId, RequestOutcome, TransactionalId};
 
 /// How much of a push's metrics is read. The attributes that name the client come first.
@@ -28,6 +29,12 @@ const METRICS: [&[u8]; 2] = [
     b"org.apache.kafka.consumer.connection.creation.total\0",
     b"org.apache.kafka.producer.connection.creation.total",
 ];
+
+/// The API and version of [`as_empty_metadata`]. Every broker that has transactions has it.
+pub const EMPTY_METADATA: VersionedApi = VersionedApi {
+    api: Api::Metadata,
+    version: 4,
+};
 
 /// The fields of a PushTelemetry request.
 #[derive(Debug, PartialEq, Eq)]
@@ -134,6 +141,22 @@ fn response(correlation_id: i32, error_code: i16, rest: impl FnOnce(&mut Vec<u8>
         rest(out);
         out.put_u8(NO_TAGS);
     })
+}
+
+/// The edit that makes a whole request into a Metadata request for no topics.
+pub fn as_empty_metadata(head: &Head<'_>) -> Edit {
+    let mut bytes = vec![0; SIZE_BYTES];
+    bytes.put_i16(EMPTY_METADATA.api as i16);
+    bytes.put_i16(EMPTY_METADATA.version);
+    bytes.put_i32(head.correlation_id);
+    bytes.extend(encode_string(head.client_id, false));
+    bytes.put_i32(0); // topics
+    bytes.put_u8(0); // whether to create them
+    set_size(&mut bytes);
+    Edit {
+        range: 0..head.len,
+        bytes,
+    }
 }
 
 /// A push counts as refused if it is too large, and as failed after any other error.

@@ -24,6 +24,7 @@ macro_rules! with_each_pusher {
 
 mod closing;
 mod freezes;
+mod idle_brokers;
 mod logins;
 mod logs;
 mod lost_pushes;

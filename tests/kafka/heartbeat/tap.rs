@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use testbed::{Api, Direction, free_ports, wait_for};
@@ -33,6 +34,8 @@ pub struct History {
     /// The half of the instance id that stays the same when a client subscribes again.
     key: [u8; 8],
     pub exchanges: Vec<Exchange>,
+    /// The client's end of the connection that carried the last of them.
+    pub last_peer: SocketAddr,
 }
 
 impl History {
@@ -102,6 +105,7 @@ struct Request {
 }
 
 struct Connection {
+    peer: SocketAddr,
     shared: Arc<Mutex<Shared>>,
     by_correlation_id: Mutex<BTreeMap<[u8; 4], Request>>,
 }
@@ -111,6 +115,7 @@ async fn relay(mut client: TcpStream, port: u16, shared: Arc<Mutex<Shared>>) -> 
     client.set_nodelay(true)?;
     proxy.set_nodelay(true)?;
     let connection = Connection {
+        peer: client.peer_addr()?,
         shared,
         by_correlation_id: Mutex::default(),
     };
@@ -183,10 +188,14 @@ impl Connection {
         };
         let histories = &mut self.shared.lock().unwrap().histories;
         match histories.iter_mut().find(|history| history.key == key) {
-            Some(history) => history.exchanges.push(exchange),
+            Some(history) => {
+                history.exchanges.push(exchange);
+                history.last_peer = self.peer;
+            }
             None => histories.push(History {
                 key,
                 exchanges: vec![exchange],
+                last_peer: self.peer,
             }),
         }
         Ok(())
