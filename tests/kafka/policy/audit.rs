@@ -107,7 +107,7 @@ fn a_suggested_policy_admits_the_healthy_and_stops_whom_its_replay_said() {
         (1, reasons.map(String::from).into())
     );
 
-    let enforcing = text.replace("mode = \"observe\"", "");
+    let enforcing = text.replace("\nmode = \"observe\"", "");
     let launch = fixture.launch().file("p.toml", &enforcing);
     let proxy = launch.flags(&["--policy", "p.toml"]).ready();
     let mut java = testbed::Client::start(Library::Java, &proxy.bootstrap());
