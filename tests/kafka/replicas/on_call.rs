@@ -48,7 +48,7 @@ fn each_replica_shows_what_happened_on_the_others_even_after_they_have_restarted
             .command(&["transactions", "--topic", &id, "--json"])
             .json();
         let holder = &open["items"][0]["holder"];
-        assert_eq!(holder["client_id"], format!("producer-{busy}"), "{open}");
+        assert_eq!(holder["client_id"], "rdkafka", "{open}");
         assert_eq!(holder["connected"], true);
         let connections = || group.each_metric("fencepost_connections", "").iter().sum();
         wait_until("the sum", || {
