@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fencepost_core::base::InstanceId;
+use fencepost_core::base::{InstanceId, Library};
 use fencepost_core::wire::request::{self, Body};
 use fencepost_core::wire::telemetry::{self, BrokerSubscription, MAX_READ_METRICS_BYTES, Push};
 use fencepost_core::wire::{VersionedApi, response};
@@ -38,7 +38,7 @@ pub fn own_subscription(correlation_id: i32, asked: InstanceId) -> Vec<u8> {
         (instance.client_key(), instance.interval()),
         (key, Some(interval))
     );
-    telemetry::subscription(correlation_id, instance, key % 2 == 0)
+    telemetry::subscription(correlation_id, instance, Library::Librdkafka, key % 2 == 0)
 }
 
 /// `frame` is a whole response that can be read.

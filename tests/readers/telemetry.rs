@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use base64::prelude::*;
-use fencepost_core::base::{InstanceId, RequestOutcome, TransactionalId};
+use fencepost_core::base::{InstanceId, Library, RequestOutcome, TransactionalId};
 use fencepost_core::wire::request::{self, Body};
 use fencepost_core::wire::telemetry::{self, BrokerSubscription, MAX_READ_METRICS_BYTES, Push};
 use fencepost_core::wire::{Api, VersionedApi, response};
@@ -165,13 +165,17 @@ fn the_proxys_answers_are_what_kafka_writes() {
         "org.apache.kafka.consumer.connection.creation.total\0",
         "org.apache.kafka.producer.connection.creation.total",
     ];
-    for (is_quiet, interval_ms, names) in [(false, 5_000, &names[..]), (true, 1_500_000, &[])] {
+    for (library, is_quiet, interval_ms, names) in [
+        (Library::Librdkafka, false, 5_000, &names[..]),
+        (Library::FranzGo, false, 5_000, &names[1..]),
+        (Library::Librdkafka, true, 1_500_000, &[]),
+    ] {
         let body = json!({
             "throttleTimeMs": 0, "errorCode": 0, "clientInstanceId": uuid(own_instance()),
             "subscriptionId": 0, "acceptedCompressionTypes": [], "pushIntervalMs": interval_ms,
             "telemetryMaxBytes": 1 << 20, "deltaTemporality": true, "requestedMetrics": names,
         });
-        let frame = telemetry::subscription(-7, own_instance(), is_quiet);
+        let frame = telemetry::subscription(-7, own_instance(), library, is_quiet);
         assert_eq!(frame, encode(Api::GetTelemetrySubscriptions, &body));
     }
     let refusal = json!({

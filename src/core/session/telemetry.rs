@@ -145,7 +145,7 @@ impl Telemetry {
                 BrokerSubscription::TooEarly | BrokerSubscription::NoMetrics => {
                     content.replace(
                         head,
-                        subscription(head.correlation_id, *asked, Some(threshold)),
+                        subscription(connection, head.correlation_id, *asked, Some(threshold)),
                     );
                 }
             }
@@ -168,7 +168,7 @@ impl Telemetry {
             None if connection.library() == Library::Java => {
                 telemetry::subscription_error(correlation_id, code::INVALID_REQUEST)
             }
-            threshold => subscription(correlation_id, asked, threshold),
+            threshold => subscription(connection, correlation_id, asked, threshold),
         })
     }
 
@@ -366,13 +366,23 @@ fn interval_for(threshold: Duration) -> Duration {
     (threshold / 3).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
 }
 
-fn subscription(correlation_id: i32, asked: InstanceId, threshold: Option<Duration>) -> Vec<u8> {
+fn subscription(
+    connection: &ClientConnection,
+    correlation_id: i32,
+    asked: InstanceId,
+    threshold: Option<Duration>,
+) -> Vec<u8> {
     let key = match asked.client_key() {
         0 => RandomState::new().hash_one(()),
         key => key,
     };
     let instance = InstanceId::new(key, threshold.map_or(LONGEST_INTERVAL, interval_for));
-    telemetry::subscription(correlation_id, instance, threshold.is_none())
+    telemetry::subscription(
+        correlation_id,
+        instance,
+        connection.library(),
+        threshold.is_none(),
+    )
 }
 
 /// Whether the client id is one that Java, Kafka Streams or Connect gives to a consumer, an admin

@@ -11,7 +11,7 @@ use super::reader::{Read, Reader};
 use super::reply::{NO_TAGS, frame};
 use super::request::Head;
 use super::{Api, Edit, SIZE_BYTES, VersionedApi, code, encode_string, encode_varint, set_size};
-use crate::base::{InstanceId, RequestOutcome, TransactionalId};
+use crate::base::{InstanceId, Library, RequestOutcome, TransactionalId};
 
 /// How much of a push's metrics is read. The attributes that name the client come first.
 pub const MAX_READ_METRICS_BYTES: usize = 8 * 1024;
@@ -104,9 +104,19 @@ fn first_field(message: &[u8]) -> Option<&[u8]> {
 
 /// A GetTelemetrySubscriptions response that asks for one small metric at the interval in
 /// `instance`. If `is_quiet`, it asks for nothing.
-pub fn subscription(correlation_id: i32, instance: InstanceId, is_quiet: bool) -> Vec<u8> {
+pub fn subscription(
+    correlation_id: i32,
+    instance: InstanceId,
+    library: Library,
+    is_quiet: bool,
+) -> Vec<u8> {
     let interval = instance.interval().filter(|_| !is_quiet);
-    let metrics = interval.map_or(&[][..], |_| &METRICS);
+    let metrics = match (interval, library) {
+        (None, _) => &[][..],
+        // franz-go would write the other name's zero byte to its log.
+        (Some(_), Library::FranzGo) => &METRICS[1..],
+        (Some(_), _) => &METRICS,
+    };
     response(correlation_id, code::NONE, |out| {
         out.extend(instance.0);
         out.put_i32(OWN_SUBSCRIPTION);

@@ -62,6 +62,10 @@ fn kind(line: &str) -> Vec<&str> {
 #[track_caller]
 fn assert_adds(application: Application, library: Library, expected: &[&str]) {
     let [without, with] = [false, true].map(|is_offered| log_of(application, library, is_offered));
+    assert!(
+        !with.contains('\0'),
+        "grep would take the log for a binary file"
+    );
     let usual: BTreeSet<_> = without.lines().map(kind).collect();
     let added = with.lines().filter(|line| !usual.contains(&kind(line)));
     let known = [JAVA_SUBSCRIBED, FRANZ_GO_SUBSCRIBED, FRANZ_GO_QUIETED];
