@@ -74,6 +74,8 @@ fn a_replica_that_is_gone_for_good_stops_pausing_aborts_after_gone_after() {
 
     let killed = Instant::now();
     group.replicas.pop().unwrap().stop("KILL");
+    // That replica may have echoed another's pings, whose end looks like the loss of the balancer.
+    sleep(Duration::from_secs(2));
     drop(raw);
 
     let why = attention(&group.replicas[1], "replica_missing")["why"].take();
