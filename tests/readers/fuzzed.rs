@@ -1,8 +1,10 @@
 //! The fuzz targets' checks, on damaged copies of good input. `scripts/fuzz` searches far longer.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
+use fencepost_core::wire::batches::batches;
 use testbed::Dice;
 
 use crate::invariants::responses::CALLS;
@@ -62,6 +64,19 @@ fn a_damaged_response_is_refused_or_rewritten_to_a_sound_frame() {
         let check = |payload: &[u8]| responses::check(&input(payload));
         damage(&mut dice, &sample.frame[4..], 2, check);
     }
+}
+
+#[test]
+fn a_control_batch_is_passed_over_at_once_however_many_records_it_declares() {
+    let mut batch = [0; 61];
+    (batch[11], batch[22]) = (49, 0x20); // its size, and the control flag
+    batch[57..].copy_from_slice(&i32::MAX.to_be_bytes());
+    let began = Instant::now();
+
+    let values: Vec<_> = batches(&batch).map(|batch| batch.values).collect();
+
+    assert_eq!(values, [Ok(Vec::new())]);
+    assert!(began.elapsed() < Duration::from_secs(5));
 }
 
 #[test]

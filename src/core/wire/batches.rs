@@ -41,8 +41,11 @@ fn values<'a>(r: &mut Reader<'a>, attributes: i16, base_offset: i64) -> Read<Vec
         return Err(FrameError::Malformed("its batch is compressed"));
     }
     r.skip(8 + 8 + 8 + 2 + 4)?; // timestamps, producer, sequence
-    let mut values = Vec::new();
-    for _ in (0..r.count()?).filter(|_| attributes & CONTROL == 0) {
+    let (count, mut values) = (r.count()?, Vec::new());
+    if attributes & CONTROL != 0 {
+        return Ok(values);
+    }
+    for _ in 0..count {
         let end = zigzag_length(r)?.saturating_add(r.position());
         r.skip(1)?; // attributes
         while r.fixed::<1>()? >= [0x80] {} // timestamp
