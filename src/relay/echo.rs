@@ -16,7 +16,7 @@ use crate::net::echo::{FAREWELL, GREETING, PING};
 use crate::net::within;
 
 /// Each replica has a connection through each node of its balancer, which deals them out.
-const MAX_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 256;
 /// A proxy pings several times a second, unless it is stalled.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 

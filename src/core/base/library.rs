@@ -70,13 +70,23 @@ impl Library {
         )
     }
 
-    /// Whether a producer whose connections drop may come back with nothing that names it.
-    /// librdkafka looks up its id, and the other known libraries stay away until they have work.
-    pub(crate) fn returns_unnamed(self) -> bool {
-        !matches!(
+    /// Whether a producer whose connections drop is known to stay away until it has work.
+    pub(crate) fn stays_away(self) -> bool {
+        matches!(self, Self::FranzGo | Self::Sarama | Self::KafkaJs)
+    }
+
+    /// Whether a producer whose connections drop is known to come back at once.
+    pub(crate) fn comes_back(self) -> bool {
+        matches!(
             self,
-            Self::Librdkafka | Self::FranzGo | Self::Sarama | Self::KafkaJs
+            Self::Java | Self::Librdkafka | Self::KafkaPython | Self::Aiokafka
         )
+    }
+
+    /// Whether a producer whose connections drop may come back with nothing that names it.
+    /// librdkafka looks up its id.
+    pub(crate) fn returns_unnamed(self) -> bool {
+        self != Self::Librdkafka && !self.stays_away()
     }
 
     /// Whether the library, at this version, pushes client telemetry and comes to no harm by it.

@@ -56,8 +56,8 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
             ),
         ),
         SkipReason::BalancerLost => words(
-            "a balancer in front of the proxy has restarted or is not answering, so its producer may be alive",
-            format!("check the balancer; {LEFT_OPEN}"),
+            "a balancer in front of the proxy has restarted, is not answering or cannot be watched, so its producer may be alive",
+            format!("check the balancer, and see `fencepost status`; {LEFT_OPEN}"),
         ),
         SkipReason::BrokerTrouble => words(
             format!(

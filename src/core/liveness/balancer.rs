@@ -2,6 +2,7 @@
 //! connections close just as they would in a crash. When it hangs, their heartbeats stop.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -22,6 +23,8 @@ pub struct BalancerHealth {
     /// When each balancer that has yet to come back last answered.
     down: Mutex<Vec<Moment>>,
     last_return: AtomicMoment,
+    /// The first and the last moment of the latest time in which a balancer could restart unnoticed.
+    unwatched: Mutex<Option<RangeInclusive<Moment>>>,
 }
 
 impl BalancerHealth {
@@ -51,6 +54,18 @@ impl BalancerHealth {
         if let Some(place) = down.iter().position(|other| *other == since) {
             down.swap_remove(place);
         }
+    }
+
+    /// Notes that a balancer, if there is one, could restart unnoticed at any time in `span`.
+    pub fn note_unwatched(&self, span: RangeInclusive<Moment>) {
+        *self.unwatched.lock() = Some(span);
+    }
+
+    pub(super) fn was_unwatched_at(&self, at: Moment) -> bool {
+        self.unwatched
+            .lock()
+            .as_ref()
+            .is_some_and(|span| span.contains(&at))
     }
 
     pub(crate) fn last_return(&self) -> Moment {

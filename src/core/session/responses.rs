@@ -187,7 +187,13 @@ impl Session {
     fn on_sasl_answer(&mut self, answer: Answer, now: Moment) {
         match self.login.on_answer(answer, self.context.sasl()) {
             None => {}
-            Some(LoginResult::Rejected(mechanism)) => self.emit_login(Login::Rejected(mechanism)),
+            Some(LoginResult::Rejected(mechanism)) => {
+                // A client that cannot log in can commit nothing, so no abort waits for it.
+                if let Some(connection) = &self.connection {
+                    connection.claim();
+                }
+                self.emit_login(Login::Rejected(mechanism));
+            }
             Some(LoginResult::Accepted(mechanism, claim)) => {
                 // As on the broker, the login's name wins over the certificate's.
                 if let Some(principal) =
@@ -197,7 +203,7 @@ impl Session {
                 }
                 self.emit_login(Login::Accepted(mechanism, self.principal.clone()));
                 // The connection moves to its new principal, for which the login is a sign of life.
-                if let Some(connection) = &self.connection {
+                if let Some(connection) = self.connection.as_ref().filter(|open| open.is_open()) {
                     let client_id = Arc::clone(&connection.identity().client_id);
                     self.identify(client_id.as_bytes(), now).note_lookup(now);
                 }

@@ -201,6 +201,10 @@ impl Telemetry {
             }
             _ => NextPush::Unknown,
         };
+        // A push for a broker may be compressed, and so may have an id that could not be read.
+        if push.is_for_proxy {
+            connection.claim();
+        }
         note_push(scope, connection, id.as_ref(), instance, next);
         let reply = telemetry::push_response(correlation_id, error_code);
         match next {
@@ -337,8 +341,8 @@ fn note_push(
     instance: InstanceId,
     next: NextPush,
 ) {
-    connection.claim();
     if let Some(id) = id {
+        connection.claim();
         scope.core.ids().update(id, |entry| {
             if let Some(holder) = entry.holder_mut() {
                 holder

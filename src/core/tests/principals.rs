@@ -4,6 +4,7 @@ use super::harness::*;
 use super::stragglers::DISCONNECTED_3S;
 use crate::abort::SkipReason;
 use crate::base::{CloseCause, RequestOutcome};
+use crate::wire::sasl::Answer;
 
 #[test]
 fn a_principal_has_one_budget_on_all_its_hosts_unless_the_rule_counts_by_source() {
@@ -80,6 +81,30 @@ fn another_principal_on_the_host_hides_a_crash_only_until_it_has_logged_in() {
     stranger.log_in("bob");
 
     assert!(proxy.abort_within(seconds(1)).is_some());
+}
+
+#[test]
+fn a_stranger_whose_password_is_wrong_hides_no_crash() {
+    let (proxy, stranger) = crashed_with_a_stranger();
+
+    stranger.send_password("bob");
+    stranger.answer_login(Answer::Error);
+    stranger.close(CloseCause::ByBroker);
+
+    assert!(proxy.abort_within(seconds(3)).is_some());
+}
+
+#[test]
+fn a_login_that_is_accepted_after_its_client_has_died_leaves_no_trace() {
+    let (proxy, stranger) = crashed_with_a_stranger();
+
+    stranger.send_password("bob");
+    stranger.crash();
+    stranger.answer_login(Answer::Empty);
+
+    assert!(proxy.abort_within(seconds(4)).is_some());
+    proxy.evict();
+    assert!(!proxy.core().inspector().has_principal("bob"));
 }
 
 #[test]

@@ -95,6 +95,11 @@ impl BalancerWatch {
                 }
                 Some(_) => {}
             }
+            // With the PROXY header, the relay itself sees a balancer drop all of its connections.
+            if let Some(since) = blind_since.filter(|_| is_reported && !self.has_balancer) {
+                let balancer = self.core.stalls().balancer();
+                balancer.note_unwatched(since..=now + RESOLVE_INTERVAL * 2);
+            }
             sleep(RESOLVE_INTERVAL).await;
         }
     }
@@ -159,10 +164,15 @@ impl BalancerWatch {
     }
 
     fn report(&self, cause: &str) {
-        let why =
-            format!("{cause}, so it may take a balancer's restart for the crash of its producers");
-        let fix = "let the proxy connect to its advertised address, by the way that clients take. \
-            Otherwise, if a balancer there ends TCP connections, turn abort_disconnected_after off";
+        let why = match self.has_balancer {
+            true => format!(
+                "{cause}, so it notices a balancer's restart only if that closes the connections of several sources"
+            ),
+            false => format!(
+                "{cause}, so it cannot tell a balancer's restart from a crash, and only reports crashed franz-go, sarama and KafkaJS producers"
+            ),
+        };
+        let fix = "let the proxy connect to its advertised address, by the way that clients take";
         warn!(event = EVENT, why, fix, "cannot watch the balancer");
         self.observers
             .health

@@ -57,6 +57,9 @@ impl ProducerLiveness {
             at = at.max(closed_by_client(connection, balancer)?);
             last_traffic = last_traffic.max(connection.last_traffic());
         }
+        if !self.library().comes_back() && balancer.was_unwatched_at(at) {
+            return Err(SkipReason::BalancerLost);
+        }
         Ok(Departure {
             at,
             idle_for: at.since(last_traffic),
@@ -76,8 +79,9 @@ impl ProducerLiveness {
         balancer: &BalancerHealth,
     ) -> Result<Moment, SkipReason> {
         let (mut left_at, from) = (departure.at, departure.at - REORDERING);
+        let may_return = departure.is_retrying || !self.library().stays_away();
         for client in self.client.and_before_login() {
-            if client.last_failed_arrival.get() >= departure.at {
+            if may_return && client.last_failed_arrival.get() >= departure.at {
                 return Err(SkipReason::NotClosedByClient);
             }
             let is_before_login = client.identity.principal != self.identity().principal;

@@ -113,6 +113,14 @@ impl ProducerLiveness {
         // Any other producer's connection is a zombie's, or a rival's.
         let may_be_own = || self.is_same_kind(connection) && !connection.state().has_had_producer();
         if is_own || may_be_own() {
+            // The holder's first push comes soon after its first write, so a later newcomer is a
+            // standby or a successor that has yet to send InitProducerId.
+            let age = now.since(self.last_new_connection.get());
+            if !self.is_connected()
+                || matches!(next, NextPush::After(interval) if age > interval * 2)
+            {
+                self.pushes.trust_only_pusher();
+            }
             self.has_rival |= !self
                 .pushes
                 .note(client_key, is_own, connection.state(), next, now);

@@ -24,22 +24,30 @@ impl Client {
 
     /// Logs in with SASL/PLAIN. From then on the proxy knows that the brokers demand a login.
     pub fn log_in(self, user: &str) -> Self {
+        self.send_password(user);
+        self.answer_login(Answer::Empty);
+        self
+    }
+
+    pub fn answer_login(&self, answer: Answer) {
+        let mut content = Content::default();
+        content.answer = Some(answer);
+        self.deliver(&mut content, &[]);
+    }
+
+    /// Begins a login, and leaves its last request in flight.
+    pub fn send_password(&self, user: &str) {
         let handshake = Body::SaslHandshake {
             mechanism: Mechanism::Plain,
             bare_tokens: false,
         };
         let token = format!("\0{user}\0secret");
-        let authenticate = Body::SaslAuthenticate(Token(token.as_bytes()));
-        for (api, body) in [
-            (Api::SaslHandshake, handshake),
-            (Api::SaslAuthenticate, authenticate),
-        ] {
-            self.forward(api, body);
-            let mut content = Content::default();
-            content.answer = Some(Answer::Empty);
-            self.deliver(&mut content, &[]);
-        }
-        self
+        self.forward(Api::SaslHandshake, handshake);
+        self.answer_login(Answer::Empty);
+        self.forward(
+            Api::SaslAuthenticate,
+            Body::SaslAuthenticate(Token(token.as_bytes())),
+        );
     }
 
     pub fn send_metadata(&self) {

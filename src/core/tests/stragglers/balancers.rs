@@ -41,6 +41,17 @@ fn a_producer_that_has_worked_since_the_loss_is_aborted_when_it_crashes() {
 }
 
 #[test]
+fn while_a_balancer_cannot_be_watched_only_a_library_that_comes_back_is_taken_for_crashed() {
+    for (software, reason) in [("sarama", Some(BalancerLost)), (LIBRDKAFKA, None)] {
+        let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", software);
+        let balancer = proxy.core().stalls().balancer();
+        balancer.note_unwatched(proxy.now()..=proxy.now() + seconds(10));
+        client.crash();
+        assert_eq!(proxy.next_skip_reason(), reason);
+    }
+}
+
+#[test]
 fn silence_counts_only_from_the_return_of_a_balancer_that_hung() {
     let (proxy, client) = in_transaction_as(SILENT_10S, "app", LIBRDKAFKA);
     Pusher::new(&client, Some("id")).push(&client);

@@ -3,6 +3,7 @@
 
 use super::{DISCONNECTED_3S, after_a_crash, in_transaction_as};
 use crate::abort::SkipReason::LookAlike;
+use crate::base::CloseCause;
 use crate::policy::Trigger;
 use crate::tests::harness::*;
 
@@ -119,6 +120,15 @@ fn after_a_close_of_idle_connections_an_older_connection_may_be_the_producers() 
         older.metadata(ACCEPTED);
         assert_eq!(proxy.abort_within(seconds(60)).is_some(), is_aborted);
     }
+}
+
+#[test]
+fn a_neighbour_that_is_cut_off_hides_no_crash_of_a_library_that_stays_away() {
+    let (proxy, ()) = crashed("sarama", |_| ());
+    proxy
+        .connect_as(1, "app", "sarama")
+        .close(CloseCause::ByBroker);
+    proxy.assert_aborted_in(seconds(2), Trigger::Disconnected);
 }
 
 #[test]

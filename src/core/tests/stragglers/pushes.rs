@@ -276,6 +276,21 @@ fn a_duplicate_that_comes_later_does_not_take_the_holders_heartbeat_away() {
 }
 
 #[test]
+fn a_standby_or_successor_that_pushes_before_its_start_hides_no_freeze_or_crash() {
+    for is_crash in [false, true] {
+        let app = App::new(FRANZ_GO);
+        app.push(&app.other, if is_crash { 1 } else { 3 });
+        if is_crash {
+            app.own.crash();
+            app.other.crash();
+        }
+        let standby = app.look_alike();
+        push(&app.proxy, &Pusher::new(&standby, Some("id")), &standby, 3);
+        assert!(app.proxy.abort_within(seconds(1)).is_some());
+    }
+}
+
+#[test]
 fn java_has_no_heartbeat_while_it_writes_on_a_connection_from_before_the_offer() {
     let proxy = Proxy::new("");
     let old = proxy.connect_silently(1, "app");
