@@ -237,7 +237,8 @@ impl Process {
     /// Whether a look-alike has the same transactional id too, and has been running since this
     /// process started.
     pub fn has_duplicate(&self) -> bool {
-        let started_at = self.history.borrow().init_seen_at;
+        let started_at =
+            (self.history.borrow().connections.iter()).find_map(|first| first.opened_at());
         self.look_alikes().iter().any(|other| {
             let last_seen_at = other.history.borrow().last_traffic_at();
             other.role == Role::Producer && started_at.is_none_or(|at| last_seen_at >= at)

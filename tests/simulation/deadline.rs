@@ -12,7 +12,7 @@ use fencepost_core::base::{CloseCause, Moment};
 use fencepost_core::policy::Trigger;
 
 use crate::broker::Request;
-use crate::client::Process;
+use crate::client::{Process, Role};
 use crate::history::{ConnectionHistory, History};
 use crate::library::Library;
 use crate::referee::MARGIN;
@@ -58,15 +58,10 @@ impl<'a> Deadline<'a> {
     pub fn due_at(&self) -> Option<Moment> {
         let (history, referee) = (&self.history, self.world.referee());
         // To the two limits, a connection that the probes have closed is a cut like any other.
-        let closes = history
-            .connections
-            .iter()
-            .filter_map(|connection| connection.closed());
-        let probed_out = closes.filter(|(cause, _)| *cause == CloseCause::Unreachable);
-        let probed_out_at = probed_out.map(|(_, at)| at).max().unwrap_or_default();
+        let probed_out_at = history.probed_out_at();
         let mut since = match self.trigger {
             Trigger::Disconnected | Trigger::Silent if self.init_seen_at.is_none() => return None,
-            Trigger::Disconnected if history.is_surely_gone => {
+            Trigger::Disconnected if history.is_surely_gone && !self.has_zombie_that_pushes() => {
                 self.stayed_away_since(history.last_close_seen_at, false)?
             }
             Trigger::Silent => {
@@ -183,6 +178,15 @@ impl<'a> Deadline<'a> {
             && self.process.has_unique_client_id()
             && self.process.look_alikes().is_empty();
         (self.is_frozen() && has_heartbeat).then(|| history.last_traffic_at())
+    }
+
+    /// The proxy cannot tell such pushes from the producer's own, unless it knew their sender as a
+    /// holder.
+    fn has_zombie_that_pushes(&self) -> bool {
+        self.process.look_alikes().iter().any(|other| {
+            let pushed_at = other.history.borrow().pushes.last_read_at;
+            other.role == Role::Producer && self.init_seen_at.is_some_and(|at| pushed_at >= at)
+        })
     }
 
     fn is_frozen(&self) -> bool {

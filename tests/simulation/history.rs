@@ -70,6 +70,16 @@ impl History {
         }
     }
 
+    /// When keepalive probes last closed one of the process's connections.
+    pub fn probed_out_at(&self) -> Moment {
+        let closes = self
+            .connections
+            .iter()
+            .filter_map(|connection| connection.closed());
+        let probed_out = closes.filter(|(cause, _)| *cause == CloseCause::Unreachable);
+        probed_out.map(|(_, at)| at).max().unwrap_or_default()
+    }
+
     /// When the proxy last read or answered any request of the process.
     pub fn last_traffic_at(&self) -> Moment {
         let each = self
@@ -84,6 +94,7 @@ impl History {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {
     pub unanswered: u32,
+    pub last_read_at: Moment,
     /// When a request was last read or answered.
     pub last_at: Moment,
 }
@@ -91,6 +102,7 @@ pub struct Traffic {
 impl Traffic {
     pub fn note_request(&mut self, now: Moment) {
         (self.unanswered, self.last_at) = (self.unanswered + 1, now);
+        self.last_read_at = now;
     }
 
     pub fn note_response(&mut self, now: Moment) {

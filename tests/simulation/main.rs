@@ -83,7 +83,7 @@ fn every_schedule_keeps_the_invariants() {
     }
 
     println!("{schedules} schedules: {:#?}", total.tally);
-    for (seed, Failure { invariant, detail }) in total.failures.iter().take(20) {
+    for (seed, Failure { invariant, detail }) in total.failures.iter().take(100) {
         println!("SEED={seed} breaks {invariant:?}: {detail}");
     }
     assert_eq!(total.failures.len(), 0);

@@ -314,21 +314,23 @@ impl<'a> Referee<'a> {
                 halted_at.is_some_and(has_lasted) || history.dropped_at.is_some_and(has_lasted)
             }
             Trigger::Silent => {
-                // A heartbeat that is nearly as slow as the threshold can be late by chance.
-                let may_be_late = |interval| interval < threshold && interval + JITTER > threshold;
-                let has_missed_metadata = (process.metadata_interval)
-                    .is_some_and(|interval| was_halted || may_be_late(interval))
-                    && is_idle(history.metadata);
-                let has_missed_pushes =
-                    was_halted && history.pushes.last_at > Moment::START && is_idle(history.pushes);
-                // A request that is with the broker ends with its connection, when the probes fail.
-                let has_missed_probes =
-                    !has_lasted(process.unreachable_until()) && has_lasted(history.last_write_at);
+                let has_stopped = |traffic: Traffic| has_lasted(traffic.last_read_at);
+                let has_missed_metadata = process.metadata_interval.is_some_and(|interval| {
+                    // A heartbeat that is nearly as slow as the threshold can be late by chance.
+                    let may_be_late = interval < threshold && interval + JITTER > threshold;
+                    was_halted && has_stopped(history.metadata)
+                        || may_be_late && is_idle(history.metadata)
+                });
+                let has_missed_pushes = was_halted
+                    && history.pushes.last_at > Moment::START
+                    && has_stopped(history.pushes);
+                // A host that is back shows no sign of that until its process sends something.
+                let has_missed_probes = history.probed_out_at() > history.last_write_at;
                 // A zombie pushes the same id, and the proxy may never have known it as a holder.
                 let has_died_beside_a_zombie = process.is_dead() && process.has_duplicate();
                 (has_missed_metadata || has_missed_pushes || has_died_beside_a_zombie)
-                    && is_idle(history.txn_requests)
-                    || has_missed_probes
+                    && has_stopped(history.txn_requests)
+                    || has_missed_probes && has_lasted(history.last_write_at)
             }
             Trigger::NoWrites => is_idle(history.txn_requests),
             Trigger::Open => has_lasted(txn.began_at),

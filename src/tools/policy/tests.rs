@@ -234,12 +234,12 @@ fn a_principal_whose_producer_went_on_gets_twice_its_longest_pause() {
         hindsight("batch", "silent", "rolled_back", 16_000),
         hindsight("batch", "disconnected", "expired", 900_000),
         hindsight("ANONYMOUS", "disconnected", "committed", 6_000),
-        hindsight("shop", "silent", "replaced", 60_000),
+        hindsight("reports", "silent", "replaced", 60_000),
     ];
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, lines.concat()).unwrap();
-    let mut log = AuditRecords::read(&[file.path().into()], None).unwrap();
-    log.starts = history([id("orders")]).starts;
+    let earlier = include_str!("../../../tests/fixtures/v1/audit.jsonl");
+    std::fs::write(&file, earlier.to_owned() + &lines.concat()).unwrap();
+    let log = AuditRecords::read(&[file.path().into()], None).unwrap();
 
     let (policy, _) = suggested(&log);
 
@@ -254,7 +254,7 @@ fn a_principal_whose_producer_went_on_gets_twice_its_longest_pause() {
             .map(|trigger| rule.threshold(trigger).unwrap().as_secs())
     };
     assert_eq!(
-        ["batch", "anonymous", "shop"].map(thresholds),
+        ["batch", "anonymous", "reports"].map(thresholds),
         [[5, 41], [12, 15], [5, 15]]
     );
 }

@@ -20,6 +20,9 @@ const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
 #[derive(Clone, Copy)]
 pub(super) struct Departure {
     pub at: Moment,
+    /// A lookup from then on may be the producer's return. The connection of a push does not count
+    /// for this, because it may be a zombie's.
+    pub returns_from: Moment,
     pub idle_for: Duration,
     /// After a failed write, any library may close its connection and ask for Metadata.
     pub is_retrying: bool,
@@ -60,8 +63,12 @@ impl ProducerLiveness {
         if !self.library().comes_back() && balancer.was_unwatched_at(at) {
             return Err(SkipReason::BalancerLost);
         }
+        let own_closes = self
+            .current_connections()
+            .filter_map(|own| Some(own.closed()?.1));
         Ok(Departure {
             at,
+            returns_from: own_closes.max().unwrap_or(at) - REORDERING,
             idle_for: at.since(last_traffic),
             is_retrying: self.activity.last_failure.get() > self.last_work(),
         })
@@ -78,10 +85,10 @@ impl ProducerLiveness {
         departure: Departure,
         balancer: &BalancerHealth,
     ) -> Result<Moment, SkipReason> {
-        let (mut left_at, from) = (departure.at, departure.at - REORDERING);
+        let (mut left_at, from) = (departure.at, departure.returns_from);
         let may_return = departure.is_retrying || !self.library().stays_away();
         for client in self.client.and_before_login() {
-            if may_return && client.last_failed_arrival.get() >= departure.at {
+            if may_return && client.last_failed_arrival.get() >= from {
                 return Err(SkipReason::NotClosedByClient);
             }
             let is_before_login = client.identity.principal != self.identity().principal;
@@ -99,7 +106,10 @@ impl ProducerLiveness {
                     return Err(SkipReason::LookAlike);
                 }
                 // This leaves out the dead producer's own last lookups.
-                if other.last_lookup > departure.at {
+                let has_outlived = |(_, at)| at > departure.at + REORDERING;
+                if other.last_lookup > departure.at
+                    || other.state.closed().is_some_and(has_outlived)
+                {
                     let closed_at = closed_by_client(&other.state, balancer)?;
                     if closed_at.since(other.last_lookup) >= self.library().idle_limit() {
                         return Err(SkipReason::MayBeIdleReaping);
@@ -118,7 +128,7 @@ impl ProducerLiveness {
         id: &TransactionalId,
         departure: Departure,
     ) -> bool {
-        let from = departure.at - REORDERING;
+        let from = departure.returns_from;
         match &other.asked_for {
             Some((asked, _)) if asked != id => return false,
             Some((_, at)) if *at >= from => return true,
@@ -164,6 +174,7 @@ impl ProducerLiveness {
         }
         let departure = Departure {
             at,
+            returns_from: at - REORDERING,
             // The probes close some connections and leave others, as an idle timeout does.
             idle_for: SHORTEST_IDLE_TIMEOUT,
             is_retrying: false,

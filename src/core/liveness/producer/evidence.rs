@@ -59,13 +59,17 @@ impl ProducerLiveness {
                 || !in_flight.txn_requests().is_empty() && !self.is_in_mid_request(in_flight)
         };
         let mut evidence = match trigger {
-            Trigger::Disconnected
-                if !in_flight.is_empty() || self.any_open_connection().is_some() =>
-            {
-                return None;
-            }
+            Trigger::Disconnected if !in_flight.is_empty() || self.is_connected() => return None,
             // Only `silent` judges a lost host.
             Trigger::Disconnected if self.lost_at(id, balancer).is_some() => return None,
+            // Pushes that outlast the producer's own connections are its own if it closed those for
+            // being idle. Otherwise they may as well be a zombie's, which is worth reporting.
+            Trigger::Disconnected if self.any_open_connection().is_some() => {
+                if self.last_close().since(self.last_work()) >= self.library().idle_limit() {
+                    return None;
+                }
+                Evidence::new(self.last_close(), Some(SkipReason::LookAlike))
+            }
             Trigger::Disconnected => match self.gone_at(id, balancer) {
                 Ok(at) => Evidence::new(at, None),
                 Err(doubt) => Evidence::new(self.last_close(), Some(doubt)),

@@ -119,7 +119,7 @@ impl ProducerLiveness {
             if !self.is_connected()
                 || matches!(next, NextPush::After(interval) if age > interval * 2)
             {
-                self.pushes.trust_only_pusher();
+                self.trust_only_pusher();
             }
             self.has_rival |= !self
                 .pushes
@@ -135,7 +135,12 @@ impl ProducerLiveness {
     }
 
     fn note_rival(&mut self) {
-        if !mem::replace(&mut self.has_rival, true) {
+        self.trust_only_pusher();
+        self.has_rival = true;
+    }
+
+    fn trust_only_pusher(&mut self) {
+        if !self.has_rival {
             self.pushes.trust_only_pusher();
         }
     }
@@ -220,10 +225,12 @@ impl ProducerLiveness {
         self.open_connections().next().is_some()
     }
 
-    /// An open connection of the producer's own, or one on which it may have pushed telemetry.
+    /// An open connection of the producer's own, or one on which it may have pushed telemetry. A
+    /// connection that a lost host would close comes first.
     pub fn any_open_connection(&self) -> Option<&Arc<ConnectionState>> {
         let mut connections = self.connections.iter().chain(self.pushes.connections());
-        connections.find(|connection| connection.is_open())
+        let probed = self.open_connections().find(|open| open.is_probed());
+        probed.or_else(|| connections.find(|connection| connection.is_open()))
     }
 
     pub fn is_connected_locally(&self) -> bool {

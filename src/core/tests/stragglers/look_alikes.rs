@@ -111,6 +111,21 @@ fn a_neighbour_that_starts_as_the_producer_comes_back_causes_no_abort() {
 }
 
 #[test]
+fn a_return_that_is_seen_before_the_last_close_still_counts_when_it_ends() {
+    for (cause, is_aborted) in [(CloseCause::ByClient, true), (CloseCause::ByBroker, false)] {
+        let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", KAFKA_PYTHON);
+        proxy.wait(seconds(1));
+        let returned = proxy.connect_as(1, "app", KAFKA_PYTHON);
+        proxy.wait(TICK);
+        client.crash();
+        proxy.assert_no_abort_for(seconds(10));
+        returned.close(cause);
+        proxy.assert_no_abort_for(seconds(3) - TICK);
+        assert_eq!(proxy.abort_within(seconds(60)).is_some(), is_aborted);
+    }
+}
+
+#[test]
 fn after_a_close_of_idle_connections_an_older_connection_may_be_the_producers() {
     for (idle, is_aborted) in [(5, true), (60, false)] {
         let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", JAVA);

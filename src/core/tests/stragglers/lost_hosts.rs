@@ -37,6 +37,20 @@ fn a_neighbour_that_is_still_answering_does_not_hide_a_lost_librdkafka_producer(
 }
 
 #[test]
+fn a_lost_host_is_found_on_time_beside_a_connection_with_no_probes() {
+    let proxy = Proxy::new(&rule(SILENT_10S));
+    let [coordinator, leader, idle] = [(); 3].map(|()| proxy.connect_as(1, "app", "sarama"));
+    coordinator.init("id", 0);
+    leader.write("id", 0);
+    for _ in 0..9 {
+        proxy.wait(seconds(1));
+        idle.metadata(ACCEPTED);
+    }
+    leader.fail_probes();
+    proxy.assert_aborted_in(seconds(1), Trigger::Silent);
+}
+
+#[test]
 fn the_probes_last_only_while_a_transaction_is_open() {
     let (proxy, client) = in_transaction_as(SILENT_10S, "app", "sarama");
     let is_probed_later = || {

@@ -1,7 +1,7 @@
 //! `abort_silent_after`, for a producer whose telemetry pushes have stopped.
 
 use super::{SILENT_10S, in_transaction_as, produce_slowly};
-use crate::abort::SkipReason::NoHeartbeat;
+use crate::abort::SkipReason::{LookAlike, NoHeartbeat};
 use crate::base::CloseCause;
 use crate::policy::Trigger;
 use crate::tests::harness::*;
@@ -323,6 +323,7 @@ fn a_connection_that_still_pushes_shows_that_a_producer_has_not_disconnected() {
     push(&proxy, &pusher, &telemetry, 1);
     own.crash();
     push(&proxy, &pusher, &telemetry, 100);
+    assert_eq!(proxy.events.take_skip_reasons(), [LookAlike]);
     telemetry.crash();
     proxy.assert_aborted_in(seconds(1), Trigger::Disconnected);
 }
