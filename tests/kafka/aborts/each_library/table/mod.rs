@@ -31,6 +31,8 @@ const POLICY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/policies/recommended.
 
 /// What a cell of the table says, or else why the cell failed.
 type Cell<T = String> = Result<T, String>;
+/// A cell's text, and its subject, which has yet to recover.
+type Measured = (String, Box<dyn Subject>);
 
 #[test]
 #[ignore = "slow: scripts/stragglers runs it"]
@@ -109,7 +111,7 @@ fn run_column(network: &Network, site: &Site, rows: &[Row], fault: Fault) -> Vec
         subject.open_transaction();
         (subject.suffer(fault), subject)
     });
-    let finish = |(row, cell): (&Row, Cell<(String, Box<dyn Subject>)>)| {
+    let finish = |(row, cell): (&Row, Cell<Measured>)| {
         let cell =
             cell.and_then(|(text, subject)| attempt(|| subject.recover(fault)).and(Ok(text)));
         println!("{}, {fault:?}: {cell:?}", row.name());
