@@ -298,7 +298,11 @@ impl Process {
             self.world.time.spawn(refreshes);
         }
         // Some clients are too old for telemetry, or have it turned off.
-        if self.library.has_telemetry() && !self.is_direct && self.world.percent(80) {
+        let is_on = match self.role {
+            Role::Producer => self.world.application_has_telemetry,
+            _ => self.world.percent(80),
+        };
+        if self.library.has_telemetry() && !self.is_direct && is_on {
             self.world.time.spawn(telemetry::run(Rc::clone(self)));
         }
         Some(())

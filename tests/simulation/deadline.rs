@@ -43,6 +43,9 @@ impl<'a> Deadline<'a> {
         if txn.had_failed_abort || txn.straddles_a_reload || process.is_two_phase() {
             return None;
         }
+        if process.library == Library::Java && world.referee().has_seen_a_late_commit() {
+            return None;
+        }
         let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > started_at)?;
         Some(Self {
             world,
@@ -134,7 +137,8 @@ impl<'a> Deadline<'a> {
         let is_lost = self.world.now() < self.process.unreachable_until()
             && self.world.referee().has_written_since_trouble(history)
             && history.last_close_seen_at < history.last_write_at
-            && history.unseen_closes == 0;
+            && history.unseen_closes == 0
+            && !self.process.has_duplicate();
         let since = halt.at.max(history.last_traffic_at())
             + SHORTEST_PROBING.saturating_sub(self.threshold);
         self.stayed_away_since(is_lost.then_some(since)?, true)

@@ -54,6 +54,9 @@ pub struct RefereeNotes {
     clocks_restart_at: Cell<Moment>,
     /// When a Java producer first learned through the proxy that it had been aborted.
     first_survivor_at: Cell<Option<Moment>>,
+    last_init_at: Cell<Moment>,
+    /// A Java producer's commit came after another start, as a late committer's does.
+    has_seen_a_late_commit: Cell<bool>,
     first_failure: RefCell<Option<Failure>>,
 }
 
@@ -129,6 +132,9 @@ impl<'a> Referee<'a> {
 
     /// Notes that the proxy has read a request.
     pub fn note_request(&self, process: &Process, request: Request) {
+        if let Request::InitProducerId { .. } = request {
+            self.notes.last_init_at.set(self.now());
+        }
         if let Some(traffic) = process.history.borrow_mut().traffic_of(request) {
             traffic.note_request(self.now());
         }
@@ -160,6 +166,15 @@ impl<'a> Referee<'a> {
         }
         if !request.is_transactional() {
             return;
+        }
+        if let Request::EndTxn {
+            commit: Some(_), ..
+        } = request
+            && process.library == Library::Java
+            && outcome != RequestOutcome::Refused
+            && self.notes.last_init_at.get() > history.last_write_at
+        {
+            self.notes.has_seen_a_late_commit.set(true);
         }
         match (request, outcome) {
             (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
@@ -342,6 +357,10 @@ impl<'a> Referee<'a> {
     pub fn first_survivor_at(&self) -> Option<Moment> {
         let proxy_started_at = self.world.proxy.borrow().started_at;
         (self.notes.first_survivor_at.get()).filter(|at| *at >= proxy_started_at)
+    }
+
+    pub fn has_seen_a_late_commit(&self) -> bool {
+        self.notes.has_seen_a_late_commit.get()
     }
 
     pub fn clocks_restart_at(&self) -> Moment {

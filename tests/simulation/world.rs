@@ -64,6 +64,8 @@ pub struct World {
     /// The Metadata timer of the producers whose client id holds the transactional id. They are
     /// instances of one application, and so have the same settings.
     pub application_metadata_interval: Option<Duration>,
+    /// Whether the producers of the transactional id push telemetry, if their library can.
+    pub application_has_telemetry: bool,
     /// Until then, no client can connect to the proxy.
     pub balancer_down_until: Cell<Moment>,
     pub broker: RefCell<Broker>,
@@ -92,6 +94,7 @@ impl World {
             lost_push_percent: dice.pick(&[0, 0, 5]),
             usual_library: dice.pick(&Library::ALL),
             application_metadata_interval: dice.percent(60).then(|| ms(dice.within(200..900))),
+            application_has_telemetry: dice.percent(80),
             balancer_down_until: Cell::default(),
             broker: RefCell::default(),
             proxy: RefCell::new(Proxy::new(rule, Moment::START)),

@@ -64,8 +64,9 @@ impl UnclaimedConnections {
         self.closed.push_back(connection);
     }
 
+    /// The closed connections come first, in the order of their closing.
     pub fn iter(&self) -> impl Iterator<Item = &Unclaimed> {
-        self.open.values().chain(&self.closed)
+        self.closed.iter().chain(self.open.values())
     }
 }
 

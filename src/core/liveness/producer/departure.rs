@@ -97,8 +97,13 @@ impl ProducerLiveness {
                 let is_arriving = other.opened_at >= from
                     && other.state.is_open()
                     && (is_before_login || other.state.was_left_waiting());
+                // A producer that has come back and been cut off again has left only then.
+                let departure_so_far = Departure {
+                    at: left_at,
+                    ..departure
+                };
                 if other.last_lookup < from
-                    || !is_arriving && !self.may_have_returned_on(other, id, departure)
+                    || !is_arriving && !self.may_have_returned_on(other, id, departure_so_far)
                 {
                     continue;
                 }

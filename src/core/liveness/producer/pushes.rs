@@ -49,6 +49,8 @@ pub struct Pushes {
 struct Pusher {
     client_key: u64,
     is_certain: bool,
+    /// The client has pushed more than once.
+    has_repeated: bool,
     connection: Arc<ConnectionState>,
     at: Moment,
     next: NextPush,
@@ -57,8 +59,9 @@ struct Pusher {
 impl Pushes {
     /// What the next holder of the id starts with.
     pub fn for_successor(mut self) -> Self {
-        self.former
-            .extend(self.pushers.first().map(|first| first.client_key));
+        // Any other pusher may be the successor itself, waiting for its InitProducerId.
+        let certain = self.pushers.first().filter(|first| first.is_certain);
+        self.former.extend(certain.map(|first| first.client_key));
         self.former
             .drain(..self.former.len().saturating_sub(MAX_PUSHERS));
         Self {
@@ -89,6 +92,7 @@ impl Pushes {
         self.add(Pusher {
             client_key,
             is_certain,
+            has_repeated: false,
             connection: Arc::clone(connection),
             at: now,
             next,
@@ -101,6 +105,10 @@ impl Pushes {
             .iter()
             .position(|last| last.client_key == new.client_key);
         new.is_certain |= place.is_some_and(|place| self.pushers[place].is_certain);
+        new.has_repeated = place.is_some_and(|place| {
+            let last = &self.pushers[place];
+            last.has_repeated || new.at > last.at + SKEW
+        });
         match place {
             Some(place) if self.pushers[place].at > new.at + SKEW => {}
             _ if new.is_certain => self.pushers = vec![new],
@@ -115,10 +123,11 @@ impl Pushes {
         true
     }
 
-    /// Takes the one client that has pushed so far for the holder, before a rival begins to push.
+    /// Takes the one client that has pushed so far for the holder. With a single push that client
+    /// may be a newcomer, unless its connection has closed with the holder's own.
     pub fn trust_only_pusher(&mut self) {
         if let [only] = &mut self.pushers[..] {
-            only.is_certain = true;
+            only.is_certain |= only.has_repeated || !only.connection.is_open();
         }
     }
 
@@ -205,6 +214,7 @@ impl Pushes {
         self.add(Pusher {
             client_key: update.instance,
             is_certain: update.certain,
+            has_repeated: false,
             connection: ConnectionState::remote(peer, &update.link, now),
             at: update.at.at(now),
             next: update.interval_ms.map_or(NextPush::Unknown, |millis| {

@@ -111,6 +111,20 @@ fn a_neighbour_that_starts_as_the_producer_comes_back_causes_no_abort() {
 }
 
 #[test]
+fn a_neighbour_that_starts_between_two_returns_causes_no_abort() {
+    let (proxy, ()) = crashed(KAFKA_PYTHON, |_| ());
+    let connect = || proxy.connect_as(1, "app", KAFKA_PYTHON);
+    let returned = connect();
+    proxy.wait(seconds(1));
+    proxy.bootstrap("app");
+    connect().init("other", 0);
+    proxy.wait(seconds(10));
+    returned.crash();
+    connect();
+    proxy.assert_left_open(&[LookAlike]);
+}
+
+#[test]
 fn a_return_that_is_seen_before_the_last_close_still_counts_when_it_ends() {
     for (cause, is_aborted) in [(CloseCause::ByClient, true), (CloseCause::ByBroker, false)] {
         let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", KAFKA_PYTHON);

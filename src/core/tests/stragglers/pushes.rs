@@ -264,7 +264,7 @@ fn a_duplicate_that_comes_later_does_not_take_the_holders_heartbeat_away() {
     let keys = format!("{SILENT_10S}\nduplicate_ids = 'reject'");
     let (proxy, _holder) = in_transaction_as(&keys, "app", JAVA);
     let [duplicate, holders, duplicates] = [(); 3].map(|()| proxy.connect(1));
-    push(&proxy, &Pusher::new(&holders, Some("id")), &holders, 1);
+    push(&proxy, &Pusher::new(&holders, Some("id")), &holders, 2);
     assert!(!duplicate.send_init(Init::of("id")).is_forwarded());
     push(
         &proxy,
@@ -288,6 +288,18 @@ fn a_standby_or_successor_that_pushes_before_its_start_hides_no_freeze_or_crash(
         push(&app.proxy, &Pusher::new(&standby, Some("id")), &standby, 3);
         assert!(app.proxy.abort_within(seconds(1)).is_some());
     }
+}
+
+#[test]
+fn a_successor_that_pushed_before_its_start_is_not_taken_for_a_zombie() {
+    let (proxy, _predecessor) = in_transaction_as(SILENT_10S, "app", JAVA);
+    let [successor, telemetry] = [(); 2].map(|()| proxy.connect(1));
+    let pusher = Pusher::new(&telemetry, Some("id"));
+    push(&proxy, &pusher, &telemetry, 1);
+    successor.init("id", 1);
+    successor.write("id", 1);
+    push(&proxy, &pusher, &telemetry, 2);
+    proxy.assert_aborted_in(seconds(10), Trigger::Silent);
 }
 
 #[test]
