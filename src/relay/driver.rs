@@ -13,6 +13,7 @@ use fencepost_core::wire::{Edit, FrameError, request};
 use tracing::trace;
 
 use super::ConnectionContext;
+use super::batching;
 use super::events::LimitExceeded;
 use super::lane::Lane;
 use super::memory_use::{FREE_IN_FLIGHT, MemoryUse};
@@ -123,6 +124,10 @@ impl SessionDriver {
         }
         let head = request::head(lane.undecided(), self.context.limits.max_request_bytes)?;
         trace!(event = "request", peer = %self.session.peer(), call = ?head.call, bytes = head.len);
+        match head.body {
+            request::Body::PushTelemetry(_) => batching::note_push(now),
+            _ => batching::note_traffic(now),
+        }
         let len = head.len;
         match self.session.handle_request(&head, lane.undecided(), now) {
             RequestAction::Hold => return Ok(false),

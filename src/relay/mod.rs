@@ -7,6 +7,7 @@
 
 mod acceptor;
 mod balancers;
+mod batching;
 mod connection;
 mod context;
 mod dialer;

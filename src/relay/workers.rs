@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::yield_now;
 
+use super::batching;
 use crate::clock::Clock;
 
 /// How often each thread is probed. It is well under the delay that the core treats as a stall of
@@ -79,7 +80,10 @@ impl Workers {
 
 impl Worker {
     fn start(clock: Clock) -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .on_thread_park(batching::pause_if_due)
+            .build()?;
         let handle = runtime.handle().clone();
         let probe = Arc::new(Mutex::new(Probe {
             last_ran_at: clock.now(),

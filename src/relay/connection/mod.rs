@@ -20,6 +20,7 @@ use tokio::task::yield_now;
 use tokio::time::Sleep;
 
 use super::balancers::BalancedConnection;
+use super::batching;
 use super::driver::SessionDriver;
 use super::lane::{FREE_BYTES, Lane};
 use crate::net::tls::{Upstream, advice};
@@ -155,6 +156,9 @@ impl Connection {
             !self.requests.is_between_frames(),
             self.requests.has_output(),
         );
+        if is_in_mid_request || !self.responses.is_between_frames() {
+            batching::note_traffic(now);
+        }
         self.driver
             .session()
             .handle_traffic(is_in_mid_request, is_broker_slow, now);
