@@ -27,6 +27,7 @@ use crate::wire::telemetry::{self, BrokerSubscription, Push};
 /// franz-go pushes no more often than this.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+const LONG_THRESHOLD: Duration = Duration::from_secs(15);
 /// A client that a broker's plugin has not subscribed asks that broker again this often.
 const BROKER_RECHECK: Duration = Duration::from_secs(300);
 /// The broker gets a request in place of one push in this many.
@@ -254,9 +255,10 @@ impl Telemetry {
         if self.asked_broker_at == Moment::START {
             self.asked_broker_at = scope.now;
         }
-        let is_unfit = threshold
-            .map(interval_for)
-            .is_some_and(|fit| interval > fit * 3 / 2 || interval * 4 <= fit);
+        let is_unfit = threshold.is_some_and(|threshold| {
+            let fit = interval_for(threshold);
+            interval > fit && !NextPush::is_soon_enough(interval, threshold) || interval * 4 <= fit
+        });
         if is_unfit || has_plugin && scope.now.since(self.asked_broker_at) >= BROKER_RECHECK {
             self.asked_broker_at = scope.now;
             return resubscribe(threshold);
@@ -365,9 +367,14 @@ fn threshold_of(
         .thresholds()[Trigger::Silent]
 }
 
-/// A third of the threshold leaves room for one lost push.
+/// Either share of the threshold leaves room for one lost push. A long threshold has seconds to spare
+/// besides, so it takes the share that costs less CPU.
 fn interval_for(threshold: Duration) -> Duration {
-    (threshold / 3).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
+    let interval = match threshold < LONG_THRESHOLD {
+        true => threshold / 3,
+        false => threshold * 2 / 5,
+    };
+    interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
 }
 
 fn subscription(

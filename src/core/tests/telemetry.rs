@@ -73,8 +73,8 @@ fn java_is_not_offered_telemetry_under_a_default_client_id_that_has_no_transacti
 }
 
 #[test]
-fn the_interval_is_a_third_of_the_threshold_and_one_that_every_library_keeps() {
-    for (threshold, interval) in [("2s", 1), ("15s", 5), ("3h", 60)] {
+fn the_interval_is_under_half_the_threshold_and_one_that_every_library_keeps() {
+    for (threshold, interval) in [("2s", 1), ("9s", 3), ("15s", 6), ("3h", 60)] {
         let proxy = Proxy::new(&rule(&format!("abort_silent_after = '{threshold}'")));
         let pusher = Pusher::new(&proxy.connect(1), Some("id"));
         assert_eq!(pusher.interval, Some(seconds(interval)));

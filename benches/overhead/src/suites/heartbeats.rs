@@ -20,8 +20,8 @@ use crate::stub::{Broker, CLIENTS, CONNECTING_AT_ONCE, Client, Producer, Subscri
 
 const SUITE: &str = "heartbeats";
 const RECOMMENDED: &str = include_str!("../../../../policies/recommended.toml");
-/// This is a third of that policy's `abort_silent_after`.
-const INTERVAL: Duration = Duration::from_secs(5);
+/// This follows from that policy's `abort_silent_after`.
+const INTERVAL: Duration = Duration::from_secs(6);
 /// So many starts are within that policy's budget for one address.
 const PRODUCERS_PER_SOURCE: usize = 10;
 const FIRST_SOURCE: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 1);

@@ -156,8 +156,8 @@ pub fn pushes_telemetry(library: Library) -> bool {
     )
 }
 
-/// A client's first push comes within one and a half intervals, and an interval is a third of the
-/// threshold.
+/// A client's first push comes within one and a half intervals, and an interval is at most two fifths
+/// of the threshold.
 pub fn await_first_push(threshold: Duration) {
-    sleep(threshold / 2 + MARGIN);
+    sleep(threshold * 3 / 5 + MARGIN);
 }
