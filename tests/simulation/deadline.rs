@@ -152,6 +152,7 @@ impl<'a> Deadline<'a> {
             .max(history.last_close_seen_at);
         let has_heartbeat = interval * 2 <= self.threshold
             && pushed_at > disturbed_at
+            && history.last_write_at < pushed_at + interval * 2
             && history.unseen_closes == 0;
         if !self.is_frozen() || !has_heartbeat || self.process.has_duplicate() {
             return None;

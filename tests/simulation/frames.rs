@@ -42,7 +42,7 @@ pub fn request(request: Request, client: &Process, correlation_id: i32) -> Head<
             is_for_proxy: true,
             is_last: false,
             transactional_id: match client.role {
-                _ if client.world.has(PlantedFault::MissPushes) => None,
+                _ if client.world.has(PlantedFault::MissHeartbeats) => Some("other".into()),
                 _ if client.world.has(PlantedFault::MistakeANeighboursPush) => {
                     Some(TRANSACTIONAL_ID.into())
                 }

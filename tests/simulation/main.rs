@@ -148,10 +148,6 @@ testbed::cases!(a_planted_fault_is_caught:
         crate::PlantedFault::MissTheBalancersRestart,
         crate::Invariant::NoAbortWithoutEvidence
     ),
-    missed_pushes(
-        crate::PlantedFault::MissPushes,
-        crate::Invariant::EveryStragglerInTime
-    ),
     no_probes(
         crate::PlantedFault::SendNoProbes,
         crate::Invariant::EveryStragglerInTime

@@ -162,7 +162,7 @@ impl<'a> Referee<'a> {
         }
         if outcome == RequestOutcome::Unanswered {
             self.note_trouble("a cut connection", now);
-            history.last_cut_at = now;
+            (history.last_cut_at, history.is_surely_gone) = (now, false);
         }
         if !request.is_transactional() {
             return;
@@ -336,7 +336,13 @@ impl<'a> Referee<'a> {
                     was_halted && has_stopped(history.metadata)
                         || may_be_late && is_idle(history.metadata)
                 });
-                let has_missed_pushes = was_halted
+                // An interval of half the threshold leaves no room for a push that is lost.
+                let has_lost_a_push = process.library == Library::Librdkafka
+                    && !has_lasted(history.last_close_seen_at)
+                    && history
+                        .last_push
+                        .is_some_and(|(_, interval)| interval * 2 >= threshold);
+                let has_missed_pushes = (was_halted || has_lost_a_push)
                     && history.pushes.last_at > Moment::START
                     && has_stopped(history.pushes);
                 // A host that is back shows no sign of that until its process sends something.

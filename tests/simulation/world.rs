@@ -34,10 +34,8 @@ pub enum PlantedFault {
     ForwardHeldInits,
     /// The session is told that the client closed a connection that the broker closed.
     BlameTheClientForACut,
-    /// The session is not told that a request is Metadata.
+    /// The session is not told that a request is Metadata, and finds another id in each push.
     MissHeartbeats,
-    /// The session cannot read the transactional id in a push.
-    MissPushes,
     /// The session finds the producer's transactional id in every push.
     MistakeANeighboursPush,
     /// The kernel is not told to send keepalive probes.

@@ -98,8 +98,8 @@ impl Abort {
         };
         let earlier_aborts = pipeline.proxy.events("abort").len();
         if let Some(threshold) = silence {
-            // A new producer's first telemetry push comes within half the threshold, or a second and a half.
-            let shown = Instant::now() + threshold / 2 + Duration::from_secs(1);
+            // A new producer's first telemetry push comes within three fifths of the threshold, or a second and a half.
+            let shown = Instant::now() + threshold * 3 / 5 + Duration::from_secs(1);
             feed.until("a heartbeat", || Instant::now() > shown);
         }
         if let Some(point) = at {

@@ -94,7 +94,7 @@ fn java_gets_no_offer_under_a_client_id_that_shows_it_has_no_transactions() {
 fn a_proxy_takes_the_pushes_of_another_proxys_subscription() {
     let fixture = Fixture::new(RECOMMENDED);
     let subscription = subscribe(&mut greet(&fixture.bootstrap()));
-    assert_eq!(subscription["pushIntervalMs"], 5_000);
+    assert_eq!(subscription["pushIntervalMs"], 6_000);
 
     let other = Fixture::new(RECOMMENDED);
 
@@ -117,7 +117,7 @@ fn a_producer_under_a_longer_threshold_is_slowed_after_its_first_push() {
     assert_eq!(push(&mut raw, &first, &fixture.name), 117);
 
     let second = subscribe_again(&mut raw, &first);
-    assert_eq!(second["pushIntervalMs"], 30_000);
+    assert_eq!(second["pushIntervalMs"], 36_000);
     assert_eq!(push(&mut raw, &second, &fixture.name), 0);
 }
 

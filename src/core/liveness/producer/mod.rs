@@ -112,7 +112,7 @@ impl ProducerLiveness {
         let is_own = self.has_connection(connection);
         // Any other producer's connection is a zombie's, or a rival's.
         let may_be_own = || self.is_same_kind(connection) && !connection.state().has_had_producer();
-        if is_own || may_be_own() {
+        if is_own || self.pushes.has_pusher(client_key) || may_be_own() {
             // The holder's first push comes soon after its first write, so a later newcomer is a
             // standby or a successor that has yet to send InitProducerId.
             let age = now.since(self.last_new_connection.get());

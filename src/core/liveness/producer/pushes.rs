@@ -131,6 +131,12 @@ impl Pushes {
         }
     }
 
+    pub fn has_pusher(&self, client_key: u64) -> bool {
+        self.pushers
+            .iter()
+            .any(|pusher| pusher.client_key == client_key)
+    }
+
     pub fn is_certain(&self) -> bool {
         self.pushers.first().is_some_and(|first| first.is_certain)
     }

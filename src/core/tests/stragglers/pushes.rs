@@ -142,6 +142,16 @@ fn a_push_that_is_late_for_a_slow_write_is_not_a_missed_one() {
 }
 
 #[test]
+fn a_client_that_is_known_may_push_on_a_connection_of_an_earlier_producer() {
+    let app = App::new(JAVA);
+    let earlier = app.look_alike();
+    earlier.init("earlier", 0);
+    app.push(&app.other, 1);
+    app.push(&earlier, 10);
+    app.proxy.assert_aborted_in(seconds(10), Trigger::Silent);
+}
+
+#[test]
 fn a_closing_producer_may_still_commit() {
     let app = App::new(JAVA);
     app.push(&app.own, 2);
