@@ -114,7 +114,8 @@ fn metadata_that_is_not_about_the_producers_topics_restarts_no_clock() {
 
 #[test]
 fn trouble_that_keeps_coming_back_is_reported_by_name() {
-    let troubles: [(Trouble, fn(&Proxy)); 2] = [
+    type Cause = fn(&Proxy);
+    let troubles: [(Trouble, Cause); 2] = [
         (Trouble::ProxyStalled, |proxy| proxy.skip(seconds(2))),
         (Trouble::TurnedAway, |proxy| {
             let stalls = proxy.core().stalls();
