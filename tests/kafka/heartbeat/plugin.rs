@@ -204,7 +204,7 @@ fn a_producer_can_be_given_a_new_interval_again_and_again() {
     let mut raw = connect(&tapped, &tapped.fixture.bootstrap());
     let mut subscription = subscribe(&mut raw);
 
-    for (id, interval_ms) in [(&*tapped.fixture.name, 30_000), ("other", 1_000)].repeat(2) {
+    for (id, interval_ms) in [(&*tapped.fixture.name, 36_000), ("other", 1_000)].repeat(2) {
         assert_eq!(push(&mut raw, &subscription, id), 117);
         subscription = subscribe_again(&mut raw, &subscription);
         assert_eq!(

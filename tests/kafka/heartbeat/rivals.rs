@@ -20,7 +20,8 @@ macro_rules! with_each_library {
 fn zombie_and_holder(tapped: &Tapped, library: Library) -> (Client, Client) {
     let mut zombie = tapped.in_transaction(library, &[]);
     zombie.commit().unwrap();
-    await_pushes(&tapped.tap, 0, 1);
+    // After only one push, the proxy could not tell the zombie from a successor that is waiting.
+    await_pushes(&tapped.tap, 0, 2);
     let holder = tapped.in_transaction(library, &[]);
     for number in [1, 0] {
         await_pushes(&tapped.tap, number, 1);
