@@ -51,7 +51,7 @@ pub(super) fn in_doubt(
     met: &Met,
     now: Moment,
 ) -> Option<SkippedStraggler> {
-    // For a producer with no connection, the `disconnected` trigger has all that there is to say.
+    // Once a producer meets the `disconnected` trigger, the other triggers' doubts go unreported.
     let is_gone = entry
         .transaction()?
         .abort()

@@ -27,7 +27,8 @@ const ANYWHERE: &[Moment] = &[COMMIT, OFFSETS, SEND, None, None];
 enum Abort {
     /// For silence, under the recommended policy as it is.
     Recommended,
-    /// The same with a short threshold, which comes before Streams' default timeout of 10 s.
+    /// The recommended policy with a short `abort_silent_after`, which passes before Streams'
+    /// default timeout of 10 s.
     Silent,
     NoWrites,
     Open,

@@ -74,7 +74,8 @@ fn a_replica_that_is_gone_for_good_stops_pausing_aborts_after_gone_after() {
 
     let killed = Instant::now();
     group.replicas.pop().unwrap().stop("KILL");
-    // That replica may have echoed another's pings, whose end looks like the loss of the balancer.
+    // The killed replica may have been echoing another replica's pings. Its death then looks like
+    // the loss of the balancer, and a crash within a second of that would only be reported.
     sleep(Duration::from_secs(2));
     drop(raw);
 

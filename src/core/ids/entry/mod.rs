@@ -14,7 +14,8 @@ use crate::peers::message::{Proposal, Release};
 use crate::peers::{AbortLock, ReplicaId};
 use crate::policy::MatchedRule;
 
-/// The same moment is dated a little differently each time that another replica reports it.
+/// How far a trigger's clock may move in a group and still count as unchanged. A replica dates one
+/// event a little differently each time that it reports the event.
 const REPLICATION_LEEWAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]

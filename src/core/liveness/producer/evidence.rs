@@ -122,7 +122,8 @@ impl ProducerLiveness {
         lookups.max(self.last_own_sign(in_flight, now))
     }
 
-    /// The same, without the lookups that a neighbour may have made.
+    /// The producer's last write, push, or traffic on its own connections. This leaves out the
+    /// lookups that a neighbour may have made.
     fn last_own_sign(&self, in_flight: &InFlightRequests, now: Moment) -> Moment {
         let connections = self.connections.iter().chain(self.pushes.connections());
         let signs = connections.map(|connection| connection.last_sign_of_life(now));

@@ -34,7 +34,7 @@ pub fn in_transaction(keys: &str) -> (Proxy, Client) {
     in_transaction_as(keys, "app", JAVA)
 }
 
-/// The same, with this client id and library.
+/// Gives a producer with this client id and library, which has just opened a transaction with `id`.
 fn in_transaction_as(keys: &str, client_id: &str, software: &str) -> (Proxy, Client) {
     let proxy = Proxy::new(&rule(keys));
     proxy.bootstrap(client_id).crash();
