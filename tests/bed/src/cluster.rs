@@ -294,8 +294,11 @@ impl Cluster {
             let node = self.nodes.get_mut(id).unwrap();
             wait_until("every broker to see the others", || {
                 node.assert_alive();
-                TcpStream::connect(&address).is_ok_and(|stream| {
-                    let metadata = Raw::over(stream).call(Api::Metadata, 1, &json!({"topics": []}));
+                // A broker that is still starting may close a connection that it has accepted.
+                let metadata = TcpStream::connect(&address).and_then(|stream| {
+                    Raw::over(stream).try_call(Api::Metadata, 1, &json!({"topics": []}))
+                });
+                metadata.is_ok_and(|metadata| {
                     metadata["brokers"].as_array().unwrap().len() == running.len()
                 })
             });

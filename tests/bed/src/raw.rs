@@ -174,6 +174,13 @@ impl Request {
             frame: framed(&hex::decode(&encoded[0]).unwrap()),
         }
     }
+
+    fn decode_response(&self, frame: &[u8]) -> Value {
+        let (key, version) = ((self.api as i16).to_string(), self.version.to_string());
+        let decoded = codec(&["decode", &key, &version, &hex::encode(frame)]);
+        assert_eq!(decoded[0], self.correlation.to_string(), "out of order");
+        serde_json::from_str(&decoded[1]).unwrap()
+    }
 }
 
 pub struct Raw {
@@ -200,6 +207,13 @@ impl Raw {
         self.receive(&request)
     }
 
+    /// As `call`, for a peer that may close the connection.
+    pub fn try_call(&mut self, api: Api, version: i16, body: &Value) -> io::Result<Value> {
+        let request = Request::new(api, version, &self.client_id, body);
+        self.stream.write_all(&request.frame)?;
+        Ok(request.decode_response(&self.read_frame()?))
+    }
+
     pub fn send(&mut self, api: Api, version: i16, body: &Value) -> Request {
         let request = Request::new(api, version, &self.client_id, body);
         self.stream.write_all(&request.frame).unwrap();
@@ -211,10 +225,7 @@ impl Raw {
         let (api, version) = (request.api, request.version);
         let frame = self.read_frame();
         let frame = frame.unwrap_or_else(|error| panic!("{api:?} v{version}: {error}"));
-        let (key, version) = ((api as i16).to_string(), version.to_string());
-        let decoded = codec(&["decode", &key, &version, &hex::encode(frame)]);
-        assert_eq!(decoded[0], request.correlation.to_string(), "out of order");
-        serde_json::from_str(&decoded[1]).unwrap()
+        request.decode_response(&frame)
     }
 
     /// The next frame, without its size.
