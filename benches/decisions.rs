@@ -1,5 +1,5 @@
 //! What the decisions cost, with few ids in the table and with many. Each request goes through a
-//! [`Session`] with its response, and no frame is read.
+//! [`Session`] with its response, and no frame is read. Policies of two sizes are timed too.
 
 use std::hint::black_box;
 use std::net::SocketAddr;
@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use fencepost_core::base::{Moment, NodeId, Principal, Producer, RequestOutcome, TxnOperation};
+use fencepost_core::base::{
+    Identity, Moment, NodeId, Principal, Producer, RequestOutcome, TxnOperation,
+};
 use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
@@ -123,5 +125,38 @@ fn shapes(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, requests, shapes);
+/// A policy whose patterns have no literal prefix. Each rule also has these `keys`.
+fn policy_without_prefixes(rules: usize, keys: &str) -> [Source; 1] {
+    let rule = |n| {
+        let patterns = format!("['*-app{n}-*', '{{eu,us}}-*-svc{n}-?']");
+        format!("[[rule]]\nname = 'r{n}'\nmatch.transactional_id = {patterns}\n{keys}\n")
+    };
+    let rules: String = (0..rules).map(rule).collect();
+    [Source::new("bench", format!("version = 1\n{rules}"))]
+}
+
+fn policies(c: &mut Criterion) {
+    let mut group = c.benchmark_group("policy");
+    group.sample_size(10);
+    let client = Identity {
+        principal: Principal::Anonymous,
+        source: [10, 0, 0, 1].into(),
+        client_id: "orders".into(),
+    };
+    for rules in [500, 5_000] {
+        for (name, keys) in [("load", ""), ("load with warnings", "expires = 2001-01-01")] {
+            let sources = policy_without_prefixes(rules, keys);
+            group.bench_function(BenchmarkId::new(name, rules), |b| {
+                b.iter(|| Policy::compile(&sources).unwrap());
+            });
+        }
+        let policy = Policy::compile(&policy_without_prefixes(rules, "")).unwrap();
+        let id = format!("eu-orders-svc{}-1", rules - 1).as_str().into();
+        group.bench_function(BenchmarkId::new("match the last rule", rules), |b| {
+            b.iter(|| policy.matched_rule(&client, Some(black_box(&id))));
+        });
+    }
+}
+
+criterion_group!(benches, requests, shapes, policies);
 criterion_main!(benches);

@@ -39,7 +39,7 @@ pub(super) fn compile(
         warnings.extend(warnings::of_thresholds(source, section, &default));
     }
 
-    let (mut rules, mut names) = (Vec::new(), HashMap::new());
+    let (mut rules, mut sections, mut names) = (Vec::new(), Vec::new(), HashMap::new());
     for (source, file) in &files {
         for section in &file.rule {
             if rules.len() == max_rules {
@@ -51,16 +51,18 @@ pub(super) fn compile(
             check_name(source, section, &mut names)?;
             let rule = section.get_ref().resolve(source, &default);
             check_rule(source, section.get_ref(), &rule)?;
-            warnings.extend(warnings::of_rule(source, section.get_ref(), &rule, &rules));
+            sections.push((*source, section.get_ref()));
             rules.push(Arc::new(rule));
         }
     }
+    let index = Index::new(&rules);
+    warnings.extend(warnings::of_rules(&sections, &rules, &index));
     let default = Arc::new(default);
     Ok(Policy {
         silence: SilenceRules::new(rules.iter().chain([&default])),
         hash: hash(sources, mode)?,
         warnings,
-        index: Index::new(&rules),
+        index,
         rules,
         default,
         max_aborts: Rate {

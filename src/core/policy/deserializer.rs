@@ -4,6 +4,7 @@
 //! to which serde hands an unknown key together with the valid keys, so it can suggest one of them.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use serde::de::value::SeqDeserializer;
@@ -17,10 +18,31 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::typo;
 
-pub(super) fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    let root = DeTable::parse(text)?;
-    let value = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
-    T::deserialize(Node { text, value })
+/// A TOML document that has been parsed.
+pub(super) struct Document<'de> {
+    text: &'de str,
+    root: Spanned<DeTable<'de>>,
+}
+
+impl<'de> Document<'de> {
+    pub fn parse(text: &'de str) -> Result<Self, Error> {
+        let root = DeTable::parse(text)?;
+        Ok(Self { text, root })
+    }
+
+    /// Deserializes the value of one top-level key.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
+        let (text, value) = (self.text, self.root.get_ref().get(key).cloned());
+        value
+            .map(|value| Node { text, value }.deserialize_seed(PhantomData))
+            .transpose()
+    }
+
+    pub fn deserialize<T: DeserializeOwned>(self) -> Result<T, Error> {
+        let Self { text, root } = self;
+        let value = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
+        T::deserialize(Node { text, value })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -271,6 +293,10 @@ mod tests {
     use std::num::NonZeroU8;
 
     use super::*;
+
+    fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+        Document::parse(text)?.deserialize()
+    }
 
     #[derive(Debug, Default, serde::Deserialize)]
     #[serde(default, deny_unknown_fields)]

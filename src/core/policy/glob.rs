@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use globset::GlobBuilder;
-use regex::{bytes, regex};
+use regex::regex;
 
+use super::expression::{AnyOf, Expression};
 use super::value::Value;
 use crate::base::{LruTable, Principal};
 
@@ -30,7 +31,7 @@ enum Rest {
     Nothing,
     Anything,
     /// Whatever this regex allows. The regex matches the whole text, including the prefix.
-    Regex(bytes::Regex),
+    Regex(Arc<Expression>),
 }
 
 impl Glob {
@@ -39,7 +40,7 @@ impl Glob {
             .is_some_and(|rest| match &self.rest {
                 Rest::Nothing => rest.is_empty(),
                 Rest::Anything => true,
-                Rest::Regex(regex) => regex.is_match(text.as_bytes()),
+                Rest::Regex(regex) => regex.matches(text),
             })
     }
 
@@ -49,6 +50,22 @@ impl Glob {
 
     pub fn prefix(&self) -> &str {
         &self.prefix
+    }
+
+    /// Literals that a matching text must contain somewhere. A pattern that is only a prefix has none.
+    pub(super) fn required(&self) -> &[AnyOf] {
+        match &self.rest {
+            Rest::Nothing | Rest::Anything => &[],
+            Rest::Regex(regex) => regex.required(),
+        }
+    }
+
+    /// One text that the pattern matches.
+    pub fn example(&self) -> &str {
+        match &self.rest {
+            Rest::Nothing | Rest::Anything => &self.prefix,
+            Rest::Regex(regex) => regex.example(),
+        }
     }
 
     /// Whether the pattern consists only of stars, and so matches any text.
@@ -147,15 +164,10 @@ impl Value for Glob {
         let rest = match rest {
             "" => Rest::Nothing,
             "*" => Rest::Anything,
-            // The regex is built here because globset's own matcher panics if the build fails.
-            _ => {
-                let regex = bytes::RegexBuilder::new(glob.regex())
-                    .dot_matches_new_line(true)
-                    .build();
-                Rest::Regex(
-                    regex.map_err(|_| "the pattern is too deeply nested: write it as a list")?,
-                )
-            }
+            _ => Rest::Regex(Arc::new(
+                Expression::parse(glob.regex())
+                    .ok_or("the pattern is too deeply nested: write it as a list")?,
+            )),
         };
         let text = text.to_owned();
         Ok(Self { text, prefix, rest })
@@ -252,6 +264,42 @@ mod tests {
                 glob.matches(matched) && !glob.matches(unmatched),
                 "{pattern}"
             );
+        }
+    }
+
+    #[test]
+    fn a_pattern_matches_just_what_its_regex_does() {
+        let pieces = [
+            "",
+            "a",
+            "é",
+            "*",
+            "?",
+            "[!a]",
+            "[é]",
+            "{ab,b}",
+            "{,a}",
+            "{a*,{b,é}a}",
+        ];
+        let pairs = |words: &[&str]| -> Vec<String> {
+            let after = |first| words.iter().map(move |second| format!("{first}{second}"));
+            words.iter().flat_map(after).collect()
+        };
+        let texts = pairs(&["", "a", "b", "é", "ab", "ba", "\n"]);
+        for pattern in pairs(&pieces)
+            .into_iter()
+            .flat_map(|pair| [format!("{pair}b*"), pair])
+        {
+            let reference = GlobBuilder::new(&pattern).empty_alternates(true).build();
+            let reference = reference.unwrap().compile_matcher();
+            let glob = Glob::from_text(&pattern).unwrap();
+            for text in &texts {
+                assert_eq!(
+                    glob.matches(text),
+                    reference.is_match(text),
+                    "{pattern} {text:?}"
+                );
+            }
         }
     }
 

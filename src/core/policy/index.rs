@@ -1,47 +1,89 @@
 //! Finds the few rules that may match a producer, so that an InitProducerId costs about the same
 //! under thousands of rules as under one.
 //!
-//! Each rule is indexed by one of its `match` keys: by the literal prefixes of that key's patterns,
-//! or by its networks.
+//! Each rule is indexed by one of its `match` keys: by its networks, or by literal text that each of
+//! the key's patterns requires. That text is a prefix, or for `*-orders-*` an infix.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, Hash};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::BuildHasher;
+use std::net::IpAddr;
 use std::sync::Arc;
 
+use aho_corasick::AhoCorasick;
 use ipnet::IpNet;
 
 use super::Rule;
 use super::glob::Glob;
+use super::matcher::Matcher;
 use crate::base::{Identity, TransactionalId};
 
+/// A `match` key that has patterns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Field {
-    Principal,
     TransactionalId,
+    Principal,
     ClientId,
-    Source,
 }
 
-/// A field and the length of a prefix of it. The length is in bits for a source address, and in
-/// bytes otherwise.
-type PrefixLen = (Field, usize);
+impl Field {
+    const ALL: [Self; 3] = [Self::TransactionalId, Self::Principal, Self::ClientId];
+
+    fn patterns(self, matcher: &Matcher) -> &[Glob] {
+        match self {
+            Self::TransactionalId => &matcher.transactional_id,
+            Self::Principal => &matcher.principal,
+            Self::ClientId => &matcher.client_id,
+        }
+    }
+}
+
+/// Something that a producer must have for a rule to match it.
+#[derive(Clone, Copy, Hash)]
+enum Key<'a> {
+    Prefix(Field, &'a str),
+    Infix(Field, &'a str),
+    Network(IpNet),
+}
+
+/// The infixes by which rules are indexed, for one field.
+#[derive(Debug)]
+struct Infixes {
+    literals: Vec<String>,
+    searcher: AhoCorasick,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    /// Every prefix length by which some rule is indexed. A lookup tries each of them.
-    prefix_lens: BTreeSet<PrefixLen>,
-    /// The positions of rules in the policy, by the hash of a prefix length and a prefix.
+    /// Every length in bytes of a prefix by which some rule is indexed. A lookup tries each of them.
+    prefix_lens: BTreeMap<Field, BTreeSet<usize>>,
+    /// Every length in bits of a network by which some rule is indexed.
+    network_lens: BTreeSet<u8>,
+    infixes: BTreeMap<Field, Infixes>,
+    /// The positions of rules in the policy, in ascending order, by the hash of a key.
     positions: HashMap<u64, Vec<usize>>,
 }
 
 impl Index {
     pub fn new(rules: &[Arc<Rule>]) -> Self {
         let mut index = Self::default();
+        let mut infixes = BTreeMap::<Field, BTreeSet<&str>>::new();
         for (position, rule) in rules.iter().enumerate() {
-            for (prefix_len, key) in index.best_keys(rule) {
-                index.prefix_lens.insert(prefix_len);
-                index.positions.entry(key).or_default().push(position);
+            for key in index.best_keys(&rule.matcher) {
+                match key {
+                    Key::Prefix(field, prefix) => {
+                        (index.prefix_lens.entry(field).or_default()).insert(prefix.len())
+                    }
+                    Key::Infix(field, infix) => infixes.entry(field).or_default().insert(infix),
+                    Key::Network(network) => index.network_lens.insert(network.prefix_len()),
+                };
+                let hash = index.hash(key);
+                index.positions.entry(hash).or_default().push(position);
             }
+        }
+        for (field, literals) in infixes {
+            let searcher = AhoCorasick::new(&literals).expect("a policy is smaller than 2 GiB");
+            let literals = literals.into_iter().map(str::to_owned).collect();
+            index.infixes.insert(field, Infixes { literals, searcher });
         }
         index
     }
@@ -49,60 +91,121 @@ impl Index {
     /// The positions of the rules that may match, in ascending order. Every rule that does match is
     /// among them.
     pub fn candidates(&self, client: &Identity, id: Option<&TransactionalId>) -> Vec<usize> {
-        let key = |prefix_len @ (field, len): PrefixLen| {
-            let text = match field {
-                Field::Principal => client.principal.name(),
-                Field::TransactionalId => id?.as_str(),
-                Field::ClientId => &client.client_id,
-                Field::Source => {
-                    let network = IpNet::new(client.source, len as u8).ok()?;
-                    return Some(self.key(prefix_len, network.trunc()));
-                }
-            };
-            Some(self.key(prefix_len, text.get(..len)?))
-        };
-        let indexed = |prefix_len: &PrefixLen| self.positions.get(&key(*prefix_len)?);
-        let found = self.prefix_lens.iter().filter_map(indexed).flatten();
-        let mut positions: Vec<_> = found.copied().collect();
+        let mut lists = self.by_source(client.source);
+        lists.extend(self.by_text(Field::Principal, client.principal.name()));
+        lists.extend(self.by_text(Field::ClientId, &client.client_id));
+        if let Some(id) = id {
+            lists.extend(self.by_text(Field::TransactionalId, id.as_str()));
+        }
+        let mut positions = lists.concat();
         positions.sort_unstable();
         positions.dedup();
         positions
     }
 
-    /// The index entries for a rule. Of the rule's `match` keys, this picks the one whose prefixes
-    /// the fewest earlier rules share. A rule with no `match` gets the empty prefix, which every
-    /// lookup finds.
-    fn best_keys(&self, Rule { matcher, .. }: &Rule) -> Vec<(PrefixLen, u64)> {
-        let prefix_key = |field: Field, prefix: &str| {
-            let prefix_len = (field, prefix.len());
-            (prefix_len, self.key(prefix_len, prefix))
-        };
-        let prefixes = |field: Field, globs: &[Glob]| -> Vec<_> {
-            globs
+    /// The position of the first of `rules` that covers `matcher`. `rules` are the indexed rules, or
+    /// the first so many of them.
+    pub fn first_covering(&self, rules: &[Arc<Rule>], matcher: &Matcher) -> Option<usize> {
+        // Such a rule matches any producer that `matcher` does. This looks up one of those
+        // producers, chosen to have few candidates.
+        let mut lists = shortest(
+            matcher
+                .source
                 .iter()
-                .map(|glob| prefix_key(field, glob.prefix()))
-                .collect()
+                .map(|network| self.by_source(network.addr())),
+        )
+        .unwrap_or_default();
+        for field in Field::ALL {
+            let examples = field.patterns(matcher).iter().map(Glob::example);
+            let found = shortest(examples.map(|example| self.by_text(field, example)));
+            lists.extend(found.unwrap_or_else(|| self.by_text(field, "")));
+        }
+        let first_in = |list: &[usize]| {
+            let mut positions = list
+                .iter()
+                .copied()
+                .take_while(|position| *position < rules.len());
+            positions.find(|position| rules[*position].matcher.covers(matcher))
         };
-        let network = |network: &IpNet| {
-            let prefix_len = (Field::Source, network.prefix_len().into());
-            (prefix_len, self.key(prefix_len, network.trunc()))
-        };
-        let choices = [
-            prefixes(Field::TransactionalId, &matcher.transactional_id),
-            prefixes(Field::Principal, &matcher.principal),
-            prefixes(Field::ClientId, &matcher.client_id),
-            matcher.source.iter().map(network).collect(),
-        ];
-        let rules_with_key =
-            |(_, key): &(PrefixLen, u64)| self.positions.get(key).map_or(0, Vec::len);
-        let choices = choices.into_iter().filter(|keys| !keys.is_empty());
-        let best = choices.min_by_key(|keys| keys.iter().map(rules_with_key).max());
-        best.unwrap_or_else(|| vec![prefix_key(Field::Principal, "")])
+        lists.into_iter().filter_map(first_in).min()
     }
 
-    fn key(&self, prefix_len: PrefixLen, value: impl Hash) -> u64 {
-        self.positions.hasher().hash_one((prefix_len, value))
+    fn by_source(&self, source: IpAddr) -> Vec<&[usize]> {
+        let networks = (self.network_lens.iter()).filter_map(|len| IpNet::new(source, *len).ok());
+        self.by_keys(networks.map(|network| Key::Network(network.trunc())))
     }
+
+    fn by_text(&self, field: Field, text: &str) -> Vec<&[usize]> {
+        let lens = self.prefix_lens.get(&field).into_iter().flatten();
+        let prefixes = lens.filter_map(|len| Some(Key::Prefix(field, text.get(..*len)?)));
+        let infixes = self.infixes.get(&field).into_iter().flat_map(|infixes| {
+            let found = infixes.searcher.find_overlapping_iter(text);
+            let distinct = BTreeSet::from_iter(found.map(|found| found.pattern().as_usize()));
+            distinct
+                .into_iter()
+                .map(|n| Key::Infix(field, &infixes.literals[n]))
+        });
+        self.by_keys(prefixes.chain(infixes))
+    }
+
+    fn by_keys<'a>(&self, keys: impl Iterator<Item = Key<'a>>) -> Vec<&[usize]> {
+        keys.filter_map(|key| self.by_key(key)).collect()
+    }
+
+    fn by_key(&self, key: Key) -> Option<&[usize]> {
+        self.positions.get(&self.hash(key)).map(Vec::as_slice)
+    }
+
+    /// The keys for a rule, of which each producer that it matches has at least one. A rule with no
+    /// `match` gets the empty prefix, which every lookup finds.
+    fn best_keys<'a>(&self, matcher: &'a Matcher) -> Vec<Key<'a>> {
+        let of_patterns = |field: Field| -> Vec<_> {
+            let patterns = field.patterns(matcher).iter();
+            patterns
+                .flat_map(|glob| self.best_keys_of_pattern(field, glob))
+                .collect()
+        };
+        let networks = matcher
+            .source
+            .iter()
+            .map(|network| Key::Network(network.trunc()));
+        let choices = Field::ALL
+            .into_iter()
+            .map(of_patterns)
+            .chain([networks.collect()]);
+        self.least_shared(choices)
+            .unwrap_or_else(|| vec![Key::Prefix(Field::Principal, "")])
+    }
+
+    fn best_keys_of_pattern<'a>(&self, field: Field, glob: &'a Glob) -> Vec<Key<'a>> {
+        let infixes = glob.required().iter().map(|any_of| {
+            any_of
+                .iter()
+                .map(|literal| Key::Infix(field, literal))
+                .collect()
+        });
+        let choices = infixes.chain([vec![Key::Prefix(field, glob.prefix())]]);
+        self.least_shared(choices).unwrap_or_default()
+    }
+
+    /// Of the choices that are not empty, the first whose keys the fewest earlier rules share.
+    fn least_shared<'a>(
+        &self,
+        choices: impl Iterator<Item = Vec<Key<'a>>>,
+    ) -> Option<Vec<Key<'a>>> {
+        let rules_with = |key: &Key| self.by_key(*key).map_or(0, <[usize]>::len);
+        let choices = choices.filter(|keys| !keys.is_empty());
+        choices.min_by_key(|keys| keys.iter().map(rules_with).max())
+    }
+
+    fn hash(&self, key: Key) -> u64 {
+        self.positions.hasher().hash_one(key)
+    }
+}
+
+/// The result of the lookup that found the fewest rules.
+fn shortest<'a>(lookups: impl Iterator<Item = Vec<&'a [usize]>>) -> Option<Vec<&'a [usize]>> {
+    lookups.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>())
 }
 
 #[cfg(test)]
@@ -114,7 +217,10 @@ mod tests {
     use crate::base::Principal;
     use crate::policy::{Policy, Source};
 
-    const PATTERNS: &[&str] = &["*", "a", "a*", "ab*", "é*", "*b", "a?", "{a,é}b", r"a\**"];
+    const PATTERNS: &[&str] = &[
+        "*", "a", "a*", "ab*", "é*", "*b", "a?", "{a,é}b", r"a\**", "*a*b", "?b*", "{ab,b}*",
+        "{,a}b", "[ab]", "[é]?", "{a,b}",
+    ];
     const NETWORKS: &[&str] = &[
         "0.0.0.0/0",
         "10.0.0.0/8",
@@ -175,6 +281,33 @@ mod tests {
                 found.retain(matches);
                 prop_assert_eq!(found, (0..policy.rules.len()).filter(matches).collect::<Vec<_>>());
             }
+        }
+
+        #[test]
+        fn the_first_rule_that_covers_another_is_found(
+            matchers in prop::collection::vec(matcher(), 80),
+        ) {
+            let Policy { rules, index, .. } = policy(matchers);
+            for (position, rule) in rules.iter().enumerate() {
+                let earlier = &rules[..position];
+                for matcher in rule.matcher.parts().iter().chain([&rule.matcher]) {
+                    let first = earlier.iter().position(|first| first.matcher.covers(matcher));
+                    prop_assert_eq!(index.first_covering(earlier, matcher), first);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn patterns_with_no_prefix_are_told_apart_by_their_other_literals() {
+        let matcher = |n| {
+            format!(
+                "match.transactional_id = ['*-app{n}-*', '{{eu,us}}-*-svc{n}-?', '{{a{n}.,b{n}.}}*']"
+            )
+        };
+        let (policy, client) = (policy((0..100).map(matcher)), client("p", "::1", ""));
+        for id in ["x-app77-1", "eu-x-svc77-1", "b77.x"] {
+            assert_eq!(policy.index.candidates(&client, Some(&id.into())), [77]);
         }
     }
 

@@ -41,6 +41,7 @@ mod active;
 mod compile;
 mod date;
 mod deserializer;
+mod expression;
 mod file;
 mod glob;
 mod index;
@@ -139,8 +140,7 @@ impl MatchedRule {
 }
 
 impl Policy {
-    /// The default limit on the number of rules. The check for shadowed rules compares each rule
-    /// with all earlier rules, so compiling takes quadratic time.
+    /// The default limit on the number of rules.
     pub const MAX_RULES: usize = 5_000;
 
     /// Compiles the files of one policy, in the given order, and stops at the first error.

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use super::deserializer;
+use super::deserializer::{self, Document};
 
 /// The format of policy and config files that this release reads.
 const VERSION: i64 = 1;
@@ -73,12 +72,16 @@ impl Source {
     /// Deserializes the file. The version is checked first, so that a file for a newer release is
     /// reported as such, and not as having unknown keys.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: Option<Spanned<toml::Value>>,
-        }
-        match self.deserialize::<Versioned>()?.version {
-            Some(version) if version.get_ref().as_integer() == Some(VERSION) => self.deserialize(),
+        let diagnose =
+            |error: deserializer::Error| self.error(error.span.unwrap_or(0..0), &error.message);
+        let document = Document::parse(&self.text).map_err(diagnose)?;
+        match document
+            .get::<Spanned<toml::Value>>("version")
+            .map_err(diagnose)?
+        {
+            Some(version) if version.get_ref().as_integer() == Some(VERSION) => {
+                document.deserialize().map_err(diagnose)
+            }
             Some(version) => {
                 let cause = format!("this release of fencepost reads `version = {VERSION}` only");
                 Err(self.error(version.span(), &cause))
@@ -98,20 +101,27 @@ impl Source {
         self.render(Level::WARNING, span, cause)
     }
 
-    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        deserializer::from_str(&self.text)
-            .map_err(|error| self.error(error.span.unwrap_or(0..0), &error.message))
-    }
-
     /// The number of the line that contains the byte at `offset`, counting from 1.
     fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|end| *end < offset) + 1
     }
 
+    /// The bytes of the lines that `span` touches, and of one more line on each side.
+    fn lines_around(&self, span: &Range<usize>) -> Range<usize> {
+        let before = self.line(span.start).checked_sub(3);
+        let after = self.line_ends.get(self.line(span.end));
+        before.map_or(0, |line| self.line_ends[line] + 1)
+            ..after.map_or(self.text.len(), |end| end + 1)
+    }
+
     fn render(&self, level: Level<'static>, span: Range<usize>, cause: &str) -> Diagnostic {
-        let line = self.line(span.start);
-        let spanned = self.text.get(span.clone()).unwrap_or_default();
-        let shown = self.text.lines().skip(line - 1);
+        // The renderer reads all of the text that it is given, so it gets only an excerpt.
+        let around = self.lines_around(&span);
+        let (line, first_line) = (self.line(span.start), self.line(around.start));
+        let span = span.start - around.start..span.end - around.start;
+        let excerpt = &self.text[around];
+        let spanned = excerpt.get(span.clone()).unwrap_or_default();
+        let shown = excerpt.lines().skip(line - first_line);
         let mut shown = shown.take(spanned.lines().count().max(1));
         let is_secret = |line: &str| {
             let line = line.to_lowercase();
@@ -121,7 +131,9 @@ impl Source {
         let report = if shown.any(is_secret) {
             title.element(Origin::path(&self.name).line(line))
         } else {
-            let snippet = Snippet::source(&self.text).path(&self.name);
+            let snippet = Snippet::source(excerpt)
+                .line_start(first_line)
+                .path(&self.name);
             title.element(snippet.annotation(AnnotationKind::Primary.span(span)))
         };
         Diagnostic {

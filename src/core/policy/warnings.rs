@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::date::Date;
 use super::file::Section;
 use super::glob::Glob;
+use super::index::Index;
 use super::matcher::Matcher;
 use super::{AbortScope, Diagnostic, Preset, Rule, Source, Trigger};
 use crate::base::text::listed;
@@ -43,13 +44,42 @@ impl Warning {
     }
 }
 
-/// The warnings for `rule`, which was resolved from `section`. `earlier` are the rules before it.
-pub(super) fn of_rule(
-    source: &Source,
-    section: &Section,
-    rule: &Rule,
-    earlier: &[Arc<Rule>],
+/// The rules that come before the one that is being checked.
+struct Earlier<'a> {
+    rules: &'a [Arc<Rule>],
+    index: &'a Index,
+    /// The first of them that matches every transactional id.
+    catch_all: Option<&'a Rule>,
+}
+
+impl Earlier<'_> {
+    fn covering(&self, matcher: &Matcher) -> Option<&Rule> {
+        Some(&self.rules[self.index.first_covering(self.rules, matcher)?])
+    }
+}
+
+/// The warnings for `rules`, which were resolved from `sections` in the same order.
+pub(super) fn of_rules(
+    sections: &[(&Source, &Section)],
+    rules: &[Arc<Rule>],
+    index: &Index,
 ) -> Vec<Warning> {
+    let (mut warnings, mut catch_all) = (Vec::new(), None);
+    for (position, ((source, section), rule)) in sections.iter().zip(rules).enumerate() {
+        let earlier = Earlier {
+            rules: &rules[..position],
+            index,
+            catch_all,
+        };
+        warnings.extend(of_rule(source, section, rule, &earlier));
+        if rule.matcher.matches_every_id() {
+            catch_all.get_or_insert(rule);
+        }
+    }
+    warnings
+}
+
+fn of_rule(source: &Source, section: &Section, rule: &Rule, earlier: &Earlier) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |kind, span, cause: &str, expires| {
         let diagnostic = source.warning(span, cause);
@@ -180,9 +210,9 @@ pub(super) fn of_thresholds(source: &Source, section: &Section, rule: &Rule) -> 
 fn reachability(
     section: &Section,
     rule: &Rule,
-    earlier: &[Arc<Rule>],
+    earlier: &Earlier,
 ) -> Option<(&'static str, String)> {
-    let covering = |matcher: &Matcher| earlier.iter().find(|first| first.matcher.covers(matcher));
+    let covering = |matcher: &Matcher| earlier.covering(matcher);
     let effect = match rule.preset {
         Some(Preset::Flink) => "it only keeps aborts away",
         _ => "it never applies",
@@ -212,10 +242,7 @@ fn reachability(
             ),
         ));
     }
-    if let Some(first) = earlier
-        .iter()
-        .find(|first| first.matcher.matches_every_id())
-    {
+    if let Some(first) = earlier.catch_all {
         let cause = format!(
             "the earlier rule {:?} matches every transactional id, so this one applies only to producers \
             that have none: move that rule last, or set its keys in `[default]`",
@@ -227,7 +254,7 @@ fn reachability(
         .into_iter()
         .filter(|trigger| rule.has_trigger(*trigger) && section.span_of(*trigger).is_some());
     own_triggers.filter(|_| rule.matcher.matches_every_id()).find_map(|trigger| {
-        let lacking = earlier.iter().filter(|first| !first.has_trigger(trigger) && !first.is_flink());
+        let lacking = earlier.rules.iter().filter(|first| !first.has_trigger(trigger) && !first.is_flink());
         let names: Vec<_> = lacking.map(|first| format!("{:?}", first.name)).collect();
         let place = match trigger {
             Trigger::Disconnected | Trigger::Silent => "`[default]`, from which rules inherit it",
