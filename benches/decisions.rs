@@ -22,7 +22,7 @@ const POLICY: &str = r#"
     version = 1
     [default]
     random_ids = "reject"
-    duplicate_ids = "reject-flapping"
+    duplicate_ids = "protect-group-members"
     producer_id_rate = ["20/s", "2000/h"]
     [[rule]]
     name = "orders"

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use fencepost_core::admission::Reason;
 use fencepost_core::base::Tenant;
 use fencepost_core::inspector::WouldBeRefused;
 use fencepost_core::policy::{Date, Mode, PolicyHash};
@@ -28,6 +29,8 @@ use crate::replication::Replicas;
 const LONG: Duration = Duration::from_secs(60);
 const GONE: Duration = Duration::from_secs(5);
 const RECENT_VERDICTS: Duration = Duration::from_secs(600);
+/// A budget that delayed a start this lately is taken to be holding its tenant back now.
+const STILL_DELAYED: Duration = Duration::from_secs(30);
 const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
 const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
 const MAX_OF_A_KIND: usize = 10;
@@ -329,7 +332,10 @@ fn recent(mut entries: Vec<Arc<HistoryEntry>>, within: Duration, now: Time) -> V
     };
     let concern = |same: Vec<Arc<HistoryEntry>>| {
         let (last, count) = (&same[0], same.iter().map(|entry| entry.count).sum::<u64>());
+        let is_held_back =
+            Reason::BUDGETS.contains(&&*last.reason) && now.since(last.time) < STILL_DELAYED;
         let severity = match (last.event, last.mode) {
+            (HistoryEvent::Delay, Mode::Enforce) if is_held_back => Critical,
             (HistoryEvent::Finding, _)
             | (HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Abort, Mode::Enforce) => {
                 Warning

@@ -9,7 +9,7 @@ use fencepost_core::inspector::HolderView;
 use fencepost_core::policy::Mode;
 use serde::{Deserialize, Serialize};
 
-use crate::observe::{ClientInfo, Concern, Count, HistoryEntry, HistoryEvent, Time};
+use crate::observe::{ClientInfo, Concern, Count, HistoryEntry, HistoryEvent, Recognised, Time};
 use crate::overrides::{Override, ScopeKind};
 use crate::replication::ReplicaStatus;
 
@@ -133,6 +133,7 @@ pub struct Holder {
     #[serde(flatten)]
     pub who: ClientInfo,
     pub software: Option<Arc<str>>,
+    pub recognised: Option<Recognised>,
     pub producer_id: i64,
     pub epoch: i16,
     pub committer: Committer,
@@ -148,6 +149,7 @@ impl Holder {
         Self {
             who: ClientInfo::new(&holder.client, &holder.rule),
             software: holder.software.clone(),
+            recognised: holder.recognition.map(Recognised::from),
             producer_id: holder.producer.id.0,
             epoch: holder.producer.epoch.0,
             committer: holder.committer,

@@ -5,7 +5,7 @@
 //! its own, and an abort task gives them to a callback.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::abort::{AbortCandidate, AbortOutcome, DryRunResult, SkipReason};
@@ -66,7 +66,7 @@ impl Event {
     /// only counted. `time_of` gives a moment as a time of day.
     pub fn explain(&self, time_of: impl Fn(Moment) -> String) -> Explanation {
         match self {
-            Self::Violation(report) => report.advice.explanation.clone(),
+            Self::Violation(report) => report.advice().explanation.clone(),
             Self::TimeoutNotLowered(subject, reason) => {
                 let limit = subject.matched.rule.max_transaction_timeout;
                 explain::timeout_not_lowered(reason, limit.unwrap_or_default())
@@ -124,7 +124,30 @@ impl Subject {
 pub struct ViolationReport {
     pub subject: Subject,
     pub violation: Violation,
-    pub advice: ViolationAdvice,
+    advice: OnceLock<ViolationAdvice>,
+}
+
+impl ViolationReport {
+    pub(crate) fn new(subject: Subject, violation: Violation) -> Box<Self> {
+        Box::new(Self {
+            subject,
+            violation,
+            advice: OnceLock::new(),
+        })
+    }
+
+    /// The words cost more than the verdict, and a replay seldom needs them.
+    pub fn advice(&self) -> &ViolationAdvice {
+        self.advice.get_or_init(|| {
+            let Subject { client, id, .. } = &self.subject;
+            let rule = &self.subject.matched.rule;
+            let mut advice = ViolationAdvice::of(&self.violation, rule, client, id.as_ref());
+            if (self.subject.mode, rule.mode) == (Mode::Observe, Mode::Enforce) {
+                advice.explanation.why += "; an override lets it pass";
+            }
+            advice
+        })
+    }
 }
 
 #[derive(Clone, Debug)]

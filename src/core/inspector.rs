@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::admission::{InitKind, InitRequest, Violation, check_id_and_timeout};
+use crate::admission::{
+    InitKind, InitRequest, Recogniser, Violation, check_id_and_timeout, random_parts,
+};
 use crate::base::{Identity, Moment, Producer, TransactionalId};
 use crate::ids::{Committer, FencingCause, IdFamilies, IdTable};
 use crate::liveness::{ClientTable, StallClock};
-use crate::policy::{ActivePolicy, Rule};
+use crate::policy::{ActivePolicy, Recognition, Rule};
 
 /// Every method but `holder` walks a whole table, and so is for a thread that may block.
 #[derive(Debug)]
@@ -15,6 +17,7 @@ pub struct TableInspector {
     policy: Arc<ActivePolicy>,
     ids: Arc<IdTable>,
     families: Arc<IdFamilies>,
+    recogniser: Arc<Recogniser>,
     clients: Arc<ClientTable>,
     stalls: Arc<StallClock>,
 }
@@ -26,6 +29,7 @@ pub struct HolderView {
     /// The name and version of the client's library.
     pub software: Option<Arc<str>>,
     pub rule: Arc<Rule>,
+    pub recognition: Option<Recognition>,
     /// A `flink` rule makes this [`Committer::MaybeLate`], whatever the producer has shown.
     pub committer: Committer,
     pub since: Moment,
@@ -56,6 +60,7 @@ impl TableInspector {
         policy: Arc<ActivePolicy>,
         ids: Arc<IdTable>,
         families: Arc<IdFamilies>,
+        recogniser: Arc<Recogniser>,
         clients: Arc<ClientTable>,
         stalls: Arc<StallClock>,
     ) -> Self {
@@ -63,6 +68,7 @@ impl TableInspector {
             policy,
             ids,
             families,
+            recogniser,
             clients,
             stalls,
         }
@@ -73,7 +79,9 @@ impl TableInspector {
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let holder = entry.holder()?;
             let liveness = holder.liveness();
+            let matched = (self.recogniser).matched_rule(holder.identity(), id, holder.timeout());
             Some(HolderView {
+                recognition: matched.recognition,
                 producer: holder.producer(),
                 client: holder.identity().clone(),
                 software: liveness.software(),
@@ -119,26 +127,31 @@ impl TableInspector {
             let holder = entry.holder()?;
             let is_running = holder.liveness().is_connected() && holder.fenced_by().is_none();
             let timeout = holder.clamped_from().or(holder.timeout());
-            is_running.then(|| (id.clone(), holder.identity().clone(), timeout))
+            let (client, has_fixed_name) = (holder.identity(), holder.has_fixed_name());
+            is_running.then(|| (id.clone(), client.clone(), timeout, has_fixed_name))
         });
         // They are collected first, so that no shard is locked while the rules are matched.
         let running: Vec<_> = running.collect();
-        let refusals = running.into_iter().filter_map(|(id, client, timeout)| {
-            let rule = self.policy.matched_rule(&client, Some(&id)).rule;
-            let request = InitRequest {
-                id: Some(id.clone()),
-                timeout,
-                kind: InitKind::Fresh,
-            };
-            let violation =
-                Violation::refuse(check_id_and_timeout(&request, false, &client, &rule)?);
-            Some(WouldBeRefused {
-                id,
-                client,
-                rule,
-                violation,
-            })
-        });
+        let refusals = running
+            .into_iter()
+            .filter_map(|(id, client, timeout, has_fixed_name)| {
+                let rule = self.recogniser.matched_rule(&client, &id, timeout).rule;
+                let parts = random_parts(id.as_str(), &rule);
+                let changing = parts.first().filter(|_| !has_fixed_name);
+                let request = InitRequest {
+                    id: Some(id.clone()),
+                    timeout,
+                    kind: InitKind::Fresh,
+                };
+                let violation =
+                    Violation::refuse(check_id_and_timeout(&request, changing, &client, &rule)?);
+                Some(WouldBeRefused {
+                    id,
+                    client,
+                    rule,
+                    violation,
+                })
+            });
         refusals.collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::admission::{Admission, Recoveries};
+use crate::admission::{Admission, Recogniser, Recoveries};
 use crate::base::{Moment, TransactionalId};
 use crate::findings::{Findings, Tenants};
 use crate::ids::{IdFamilies, IdTable, TableLimits, TableStats};
@@ -23,6 +23,7 @@ pub struct Core {
     stalls: Arc<StallClock>,
     peers: Arc<Peers>,
     admission: Arc<Admission>,
+    recogniser: Arc<Recogniser>,
     recoveries: Recoveries,
     transactions: TxnTracker,
     fencing: Fencing,
@@ -41,10 +42,12 @@ impl Core {
         let families = Arc::new(IdFamilies::default());
         let clients = Arc::new(ClientTable::new(limits.holders, peers.in_group()));
         let stalls = Arc::new(StallClock::default());
+        let recogniser = Arc::new(Recogniser::new(policy.clone()));
         let admission = Arc::new(Admission::new(
             policy.clone(),
             ids.clone(),
             families.clone(),
+            recogniser.clone(),
             peers.clone(),
             limits.budgets,
         ));
@@ -73,6 +76,7 @@ impl Core {
                 policy.clone(),
                 ids.clone(),
                 families.clone(),
+                recogniser.clone(),
                 clients.clone(),
                 stalls.clone(),
             ),
@@ -92,12 +96,15 @@ impl Core {
             stalls,
             peers,
             admission,
+            recogniser,
         }
     }
 
     /// Notes that the cluster already has this transactional id.
     pub fn learn_id(&self, id: &TransactionalId, now: Moment) {
-        self.ids.learn(id, now);
+        if self.ids.learn(id, now) {
+            self.admission.fixed_names().learn(None, id);
+        }
     }
 
     /// Keeps the tables within their limits. This visits every entry, so call it only every few
@@ -159,6 +166,10 @@ impl Core {
 
     pub(crate) fn admission(&self) -> &Admission {
         &self.admission
+    }
+
+    pub(crate) fn recogniser(&self) -> &Recogniser {
+        &self.recogniser
     }
 
     pub(crate) fn recoveries(&self) -> &Recoveries {

@@ -12,10 +12,10 @@ use crate::base::{
 };
 use crate::event::Event;
 use crate::findings::Finding;
-use crate::ids::{Committer, EpochSource, TableLimits};
+use crate::ids::{Committer, ContestedHolder, EpochSource, TableLimits};
 use crate::liveness::{ClientConnection, ConnectionState};
 use crate::parts::Core;
-use crate::policy::{MatchedRule, Policy, Scope};
+use crate::policy::{Framework, MatchedRule, Policy, Recognition, Scope};
 use crate::session::{Session, SessionContext};
 use crate::wire::Api;
 use crate::wire::request::{self, Body, InitProducerId};
@@ -74,6 +74,7 @@ impl Replay {
         if let Some(id) = request.id.as_ref().filter(|_| context.known) {
             self.context.core().learn_id(id, now);
         }
+        self.stage_history(record);
         let peer = SocketAddr::new(client.source, 0);
         let mut session = Session::new(
             Arc::clone(&self.context),
@@ -118,14 +119,26 @@ impl Replay {
         };
         respond(&mut session, outcome, now);
         session.handle_close(CloseCause::ByClient, now);
+        let core = self.context.core();
         Replayed {
-            matched: self
-                .context
-                .core()
-                .policy()
-                .matched_rule(client, request.id.as_ref()),
+            matched: match &request.id {
+                Some(id) => (core.recogniser()).matched_rule(client, id, request.timeout),
+                None => core.policy().matched_rule(client, None),
+            },
             violation,
             lost_id: std::iter::from_fn(|| session.poll_event()).find_map(lost_id),
+        }
+    }
+
+    /// Tells the proxy what the recorded proxy had learned from requests that are not in the log.
+    fn stage_history(&self, record: &InitRecord) {
+        let (core, client) = (self.context.core(), &record.client);
+        let Some(id) = &record.request.id else { return };
+        if record.context.framework == Some(Framework::Flink) {
+            (core.recogniser()).note_flink_job(client, id, Recognition::FlinkReuse);
+        }
+        if record.context.fixed_name {
+            (core.admission().fixed_names()).learn(Some(&client.principal), id);
         }
     }
 
@@ -159,7 +172,12 @@ impl Replay {
     /// audit log does not have the requests that kept the holder alive, so this writes to the
     /// id table.
     fn stage_holder(&mut self, record: &InitRecord, now: Moment) -> Option<ClientConnection> {
-        let (id, (identity, idle)) = (record.request.id.as_ref()?, record.context.holder.as_ref()?);
+        let id = record.request.id.as_ref()?;
+        let ContestedHolder {
+            client: identity,
+            idle,
+            standing,
+        } = record.context.holder.as_ref()?;
         let (new, core) = (self.new_producer(), self.context.core());
         let connection = ClientConnection::new(
             ConnectionState::new(false),
@@ -180,6 +198,7 @@ impl Replay {
                 entry.install(id, producer, EpochSource::Started, &connection, rule, seen)
             {
                 holder.liveness_mut().restage(&connection, now - *idle);
+                holder.restage(*standing);
             }
         });
         Some(connection)

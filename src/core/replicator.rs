@@ -180,15 +180,17 @@ impl Replicator {
     }
 
     fn apply_holder(&self, peer: &Arc<Peer>, update: &HolderUpdate, now: Moment) {
-        self.ids.upsert(&update.id, |entry| {
+        let is_new = self.ids.upsert(&update.id, |entry| {
             if let Some(survived) = update.survived {
                 self.families
                     .note_survivor(&update.client, &update.id, survived.at(now));
             }
-            if entry.apply_holder(&self.policy, &self.clients, &self.peers, peer, update, now) {
-                self.families
-                    .note_init(&update.client, &update.id, update.since.at(now));
-            }
+            entry.apply_holder(&self.policy, &self.clients, &self.peers, peer, update, now)
         });
+        if is_new {
+            let (client, id) = (&update.client, &update.id);
+            self.families.note_init(client, id, update.since.at(now));
+            self.admission.note_remote_start(client, id);
+        }
     }
 }

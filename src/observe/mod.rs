@@ -21,7 +21,7 @@ pub use fencepost_core::base::text::{
     count, listed, listed_up_to, printable, printable_json, printable_lines, truncated,
 };
 pub use fencepost_core::explain::{
-    Explanation, NO_FENCING, NO_FENCING_FIX, ViolationAdvice, overtaken, unfenced,
+    Explanation, NO_FENCING, NO_FENCING_FIX, Recognised, ViolationAdvice, overtaken, unfenced,
 };
 pub use health::{Concern, Health, Severity};
 pub use history::{ClientInfo, History, HistoryEntry, HistoryEvent, ReplicatedEntry};

@@ -31,7 +31,7 @@ pub fn policy(prefix: &str, others: usize) -> String {
     format!(
         "[default]
         random_ids = 'reject'
-        duplicate_ids = 'reject-flapping'
+        duplicate_ids = 'protect-group-members'
         producer_id_rate = ['1000000/s', '1000000000/h']
         transactional_id_rate = '1000000/s'
         max_transaction_timeout = '15m'

@@ -25,12 +25,17 @@ pub(super) fn why(proxy: &AdminClient, id: &TransactionalId) -> Result<Answer, F
     let worked = why.holder.as_ref().map(|holder| holder.last_work);
     let worked = worked.filter(|at| summary.time.is_some_and(|happened_at| *at > happened_at));
     let since = worked.map(|at| format!("its holder has been at work, last at {at}"));
+    let recognised = why
+        .holder
+        .as_ref()
+        .and_then(|holder| holder.recognised.as_ref());
     for (label, words) in [
         ("What         ", Some(summary.why.clone())),
         ("When         ", when),
         ("Since then   ", since),
         ("Fix          ", Some(summary.fix.clone())),
         ("Rule         ", rule),
+        ("Recognised   ", recognised.map(ToString::to_string)),
         (
             "Holder       ",
             why.holder.as_ref().map(|running| holder(running, why.time)),

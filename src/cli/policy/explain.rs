@@ -27,7 +27,7 @@ pub(super) struct Producer {
     /// Its IP address [default: one that no network holds]
     #[arg(long, value_name = "IP")]
     source: Option<IpAddr>,
-    /// Its client.id [default: empty]
+    /// Its client.id, by which frameworks are recognised [default: empty]
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
     /// Its transaction.timeout.ms, with a unit, such as 60s [default: not checked]
@@ -46,9 +46,14 @@ pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
     let evaluation = trial.evaluate(policy);
     let mut json = json!(evaluation);
     json["policy_hash"] = policy.hash.to_string().into();
-    let lines = lines(&evaluation).into_iter();
+    let mut lines = lines(&evaluation);
+    let advice = evaluation.violation.as_ref();
+    if trial.client_id.is_none() && advice.is_some_and(|advice| advice.preset.is_some()) {
+        let note = "A framework is recognised by its client id too: give --client-id.";
+        lines.extend([String::new(), note.to_owned()]);
+    }
     Answer {
-        text: printable_lines(lines),
+        text: printable_lines(lines.into_iter()),
         json,
         passed: evaluation.verdict != Verdict::Refuse,
     }
@@ -56,6 +61,8 @@ pub(super) fn explain(policy: &Arc<Policy>, producer: Producer) -> Answer {
 
 fn lines(evaluation: &Evaluation) -> Vec<String> {
     let mut lines = vec![format!("rule:    {}", evaluation.rule)];
+    let recognised = evaluation.recognised.as_ref();
+    lines.extend(recognised.map(|recognised| format!("recognised: {recognised}")));
     match &evaluation.violation {
         None => lines.push("verdict: admit".to_owned()),
         Some(advice) => {

@@ -3,13 +3,22 @@
 use super::{InitKind, InitRequest, Reason};
 use crate::base::Identity;
 use crate::policy::{OverTimeout, Preset, RandomIds, Rule};
-use crate::shape;
+use crate::shape::{self, RandomPart};
 
-/// Says why the request is refused, if it is. An id that `is_known` to the cluster has not changed
-/// at this restart, however random it looks.
+/// The parts of `id` that look random. Kafka Streams adds a UUID to the part that the application
+/// chose, so under its preset only that part counts.
+pub fn random_parts(id: &str, rule: &Rule) -> Vec<RandomPart> {
+    shape::random_parts(match rule.preset {
+        Some(Preset::KafkaStreams) => shape::streams_application(id).unwrap_or(id),
+        _ => id,
+    })
+}
+
+/// Says why the request is refused, if it is. `changing` is a part of the id that is taken to have
+/// changed at this start.
 pub fn check_id_and_timeout(
     request: &InitRequest,
-    is_known: bool,
+    changing: Option<&RandomPart>,
     client: &Identity,
     rule: &Rule,
 ) -> Option<Reason> {
@@ -26,16 +35,8 @@ pub fn check_id_and_timeout(
             .collect();
         return Some(Reason::IdNotAllowed { patterns });
     }
-    // Kafka Streams adds a UUID to the part of the id that the application chose.
-    let chosen = match rule.preset {
-        Some(Preset::KafkaStreams) => shape::streams_application(id).unwrap_or(id),
-        _ => id,
-    };
-    if rule.random_ids == RandomIds::Reject
-        && !is_known
-        && let Some(part) = shape::random_part(chosen)
-    {
-        return Some(Reason::RandomId(part));
+    if let Some(part) = changing.filter(|_| rule.random_ids == RandomIds::Reject) {
+        return Some(Reason::RandomId(part.clone()));
     }
     excess_timeout(request, rule).filter(|_| rule.over_timeout == OverTimeout::Reject)
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Reason, Violation};
-use crate::base::{Identity, Moment};
-use crate::ids::{IdEntry, is_same_instance, longest_pause};
+use super::{Protection, Reason, Violation};
+use crate::base::{Identity, Moment, TransactionalId};
+use crate::ids::{IdEntry, Standing, is_same_instance, longest_pause};
 use crate::liveness::ClientConnection;
 use crate::policy::{DuplicateIds, Rule};
 
 /// Checks a fresh InitProducerId. If it may pass and will fence a live holder, this gives that
 /// holder.
 pub(super) fn check(
+    id: &TransactionalId,
     entry: &mut IdEntry,
     challenger: &ClientConnection,
     rule: &Rule,
@@ -38,13 +39,14 @@ pub(super) fn check(
     {
         return Err(Violation::delay(Reason::RivalStarting));
     }
-    let live = entry.holder().filter(|holder| {
-        holder
-            .idle_for(challenger, now)
-            .is_some_and(|idle| idle < rule.holder_ttl)
-    });
-    let Some((holder, holder_first_seen)) =
-        live.map(|holder| (holder.identity().clone(), holder.first_seen()))
+    let protects_members = rule.duplicate_ids == DuplicateIds::ProtectGroupMembers;
+    let live = entry
+        .contested_holder(id, challenger, rule.holder_ttl, now)
+        .filter(|holder| {
+            holder.idle < rule.holder_ttl
+                || protects_members && holder.standing == Standing::WaitingMember
+        });
+    let Some((holder, first_seen)) = live.zip(entry.holder().map(|holder| holder.first_seen()))
     else {
         return Ok(None);
     };
@@ -56,18 +58,25 @@ pub(super) fn check(
     if takeovers.is_retry(challenger, pause, now) {
         return Ok(None);
     }
-    let flapping = rule.duplicate_ids == DuplicateIds::RejectFlapping;
-    if flapping {
-        let is_newer = !is_same_instance(&holder, client)
-            && takeovers
-                .first_seen(client)
-                .is_none_or(|seen| seen > holder_first_seen);
-        if !takeovers.prolong_flapping(&client.principal, &holder.principal, now) || is_newer {
-            return Ok(Some(holder));
+    let protection = match holder.standing {
+        _ if rule.duplicate_ids == DuplicateIds::Reject => Protection::Always,
+        Standing::Member | Standing::WaitingMember if protects_members => Protection::GroupMember,
+        Standing::Starting if protects_members => Protection::Starting,
+        Standing::Replaced => return Ok(Some(holder.client)),
+        _ => {
+            let is_newer = !is_same_instance(&holder.client, client)
+                && (takeovers.first_seen(client)).is_none_or(|seen| seen > first_seen);
+            let is_flapping =
+                takeovers.prolong_flapping(&client.principal, &holder.client.principal, now);
+            if !is_flapping || is_newer {
+                return Ok(Some(holder.client));
+            }
+            Protection::Flapping
         }
-    }
+    };
     let has_waited = takeovers.note_challenge(&client.principal, pause, now) >= rule.holder_ttl;
-    let reason = Reason::Duplicate { holder, flapping };
+    let holder = holder.client;
+    let reason = Reason::Duplicate { holder, protection };
     Err(match has_waited {
         true => Violation::refuse(reason),
         false => Violation::delay(reason),

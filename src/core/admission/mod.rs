@@ -10,28 +10,33 @@ mod checks;
 mod duplicates;
 mod pending;
 mod rate_bucket;
+mod recogniser;
 mod recovery;
 mod request;
+mod response;
 mod violation;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use budgets::Budgets;
-pub(crate) use checks::check_id_and_timeout;
+pub use budgets::Overdraft;
+use budgets::{Budgets, Charge};
+pub(crate) use checks::{check_id_and_timeout, random_parts};
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pending::{AdmittedInit, InitState, PendingInit};
 pub(crate) use rate_bucket::RateBucket;
+pub(crate) use recogniser::Recogniser;
 pub(crate) use recovery::Recoveries;
 pub use request::{InitContext, InitKind, InitRecord, InitRequest};
-pub use violation::{Action, Reason, Violation};
+pub use violation::{Action, Protection, Reason, Violation};
 
 use crate::abort::SkipReason;
 use crate::base::{Identity, Moment, RequestOutcome, TransactionalId};
-use crate::ids::{Committer, EpochSource, GrantedInit, IdEntry, IdFamilies, IdTable};
+use crate::ids::{Committer, FixedNames, IdEntry, IdFamilies, IdTable};
 use crate::liveness::ClientConnection;
 use crate::peers::Peers;
-use crate::policy::{ActivePolicy, Mode};
+use crate::policy::{ActivePolicy, Mode, Recognition};
+use crate::shape;
 
 /// franz-go gives up on a request at ten seconds.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
@@ -47,6 +52,8 @@ pub(crate) struct Admission {
     policy: Arc<ActivePolicy>,
     ids: Arc<IdTable>,
     families: Arc<IdFamilies>,
+    recogniser: Arc<Recogniser>,
+    fixed_names: FixedNames,
     peers: Arc<Peers>,
     budgets: Mutex<Budgets>,
 }
@@ -70,6 +77,7 @@ pub(crate) enum Verdict {
 pub(crate) struct InitEffects {
     pub takeover: Option<Takeover>,
     pub made_producer_id: bool,
+    pub overdraft: Option<Overdraft>,
 }
 
 /// An InitProducerId has fenced a holder that was connected.
@@ -90,6 +98,7 @@ impl Admission {
         policy: Arc<ActivePolicy>,
         ids: Arc<IdTable>,
         families: Arc<IdFamilies>,
+        recogniser: Arc<Recogniser>,
         peers: Arc<Peers>,
         max_budgets: usize,
     ) -> Self {
@@ -98,6 +107,8 @@ impl Admission {
             policy,
             ids,
             families,
+            recogniser,
+            fixed_names: FixedNames::default(),
             peers,
             budgets,
         }
@@ -105,6 +116,18 @@ impl Admission {
 
     pub fn budgets(&self) -> MutexGuard<'_, Budgets> {
         self.budgets.lock()
+    }
+
+    pub fn fixed_names(&self) -> &FixedNames {
+        &self.fixed_names
+    }
+
+    /// Learns what a start through another replica shows of its application.
+    pub fn note_remote_start(&self, client: &Identity, id: &TransactionalId) {
+        let rule = self.recogniser.matched_rule(client, id, None).rule;
+        for part in random_parts(id.as_str(), &rule) {
+            self.fixed_names.note(Some(&client.principal), id, &part);
+        }
     }
 
     /// Matches a request to its rule, and checks what cannot change while the request is held.
@@ -115,7 +138,12 @@ impl Admission {
         now: Moment,
     ) -> PendingInit {
         let client = connection.identity();
+        let recognition = request.id.as_ref().and_then(|id| {
+            let (timeout, is_recovering) = (request.timeout, request.is_recovering());
+            (self.recogniser).recognise_start(connection, id, timeout, is_recovering)
+        });
         let matched = self.policy.matched_rule(client, request.id.as_ref());
+        let matched = matched.recognising(recognition);
         let (is_known, committer) = match &request.id {
             Some(id) => self.ids.upsert(id, |entry| {
                 let committer = match entry.holder() {
@@ -139,11 +167,21 @@ impl Admission {
             }
             _ => None,
         };
+        // An id that the cluster has did not change at this start, however random it looks.
+        let new_id = request.id.as_ref().filter(|_| !is_known);
+        let parts = new_id.map_or(Vec::new(), |id| random_parts(id.as_str(), &matched.rule));
+        let changing = new_id.and_then(|id| {
+            let mut parts = parts.iter();
+            parts.find(|part| !self.fixed_names.has(&client.principal, id, part))
+        });
         // librdkafka's request timeout follows its transaction timeout.
         let hold = request.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
         PendingInit(Box::new(InitState {
             mode: self.policy.admission_mode(&matched.rule, client),
-            refusal: check_id_and_timeout(&request, is_known, client, &matched.rule),
+            refusal: check_id_and_timeout(&request, changing, client, &matched.rule),
+            has_fixed_name: changing.is_none() && !parts.is_empty(),
+            random_parts: parts,
+            framework: recognition.map(Recognition::framework),
             clamp: excess.filter(|_| unclamped.is_none()).map(Violation::clamp),
             committer,
             unclamped,
@@ -177,6 +215,13 @@ impl Admission {
             kind: InitKind::Fresh,
         };
         let PendingInit(mut init) = self.begin(connection, request, now);
+        // Only the InitProducerId has the timeout, by which a new Flink job is recognised.
+        let may_be_flink = init.matched.rule.detect_frameworks
+            && connection.library().may_resume_transactions()
+            && shape::flink_parts(id.as_str()).is_some();
+        if may_be_flink && init.has_random_id() {
+            return None;
+        }
         init.violation = Some((Violation::refuse(init.refusal.clone()?), init.mode));
         (init.mode == Mode::Enforce).then_some(PendingInit(init))
     }
@@ -199,7 +244,7 @@ impl Admission {
     /// Ends a request that is not forwarded, and gives its tokens back.
     pub fn cancel(&self, PendingInit(init): PendingInit) {
         if let Some(tokens) = init.tokens {
-            self.budgets().give_back(tokens);
+            self.budgets().give_back(tokens, init.evaluated_at);
         }
     }
 
@@ -216,25 +261,30 @@ impl Admission {
         if let Some(id) = &init.request.id {
             self.ids.upsert(id, |entry| {
                 was_known = entry.is_known();
-                takeover = fence_holder(entry, &init, outcome, now);
-                note_response(id, entry, &init, outcome, now);
+                takeover = response::fence_holder(entry, &init, outcome, now);
+                response::note_response(id, entry, &init, outcome, now);
             });
             self.peers.export_soon(id);
             if is_granted && init.committer != Some(Committer::Itself) {
                 self.families.note_init(init.connection.identity(), id, now);
             }
+            for part in init.random_parts.iter().filter(|_| is_granted) {
+                (self.fixed_names).note(Some(&init.client().principal), id, part);
+            }
         }
         let made_producer_id = is_granted && !was_known && !request::shows_an_old_id(outcome);
+        let mut overdraft = None;
         match init.tokens {
-            Some(tokens) if made_producer_id => self.budgets().spend(tokens),
+            Some(tokens) if made_producer_id => overdraft = self.budgets().spend(tokens, now),
             // Without a response no client has the id, and ACLs may have been why the broker hung
             // up.
-            Some(tokens) => self.budgets().give_back(tokens),
+            Some(tokens) => self.budgets().give_back(tokens, now),
             None => {}
         }
         InitEffects {
             takeover,
             made_producer_id,
+            overdraft,
         }
     }
 
@@ -303,11 +353,11 @@ impl Admission {
                 until: now,
             });
         }
-        if let Some(entry) = entry {
+        if let Some((id, entry)) = init.request.id.as_ref().zip(entry) {
             if init.request.is_recovering() {
                 return Ok(());
             }
-            let checked = duplicates::check(entry, &init.connection, &init.matched.rule, now);
+            let checked = duplicates::check(id, entry, &init.connection, &init.matched.rule, now);
             init.takes_over_from = checked.map_err(|violation| Failure {
                 violation,
                 until: now + RECHECK,
@@ -326,10 +376,10 @@ impl Admission {
         };
         let mut budgets = self.budgets();
         if init.tokens.is_none() {
-            let (rule, client) = (&init.matched.rule, init.connection.identity());
-            let reserved =
-                budgets.reserve(rule, client, init.request.id.is_some(), now, init.deadline);
-            init.tokens = reserved.map_err(|reason| delay(reason, init.deadline))?;
+            let (policy, rule) = (self.policy.get(), &init.matched.rule);
+            let charge = Charge::new(&init.matched, init.client(), init.request.id.as_ref());
+            let reserved = budgets.reserve(&policy, rule, charge, now, init.deadline);
+            init.tokens = Some(reserved.map_err(|reason| delay(reason, init.deadline))?);
         }
         match init
             .tokens
@@ -366,76 +416,5 @@ fn enforce(
             init,
             until: until.min(deadline),
         },
-    }
-}
-
-/// Notes that the request has fenced the holder, if it has. A holder is taken over once, though the
-/// broker may have its challenger ask several times.
-fn fence_holder(
-    entry: &mut IdEntry,
-    init: &InitState,
-    outcome: RequestOutcome,
-    now: Moment,
-) -> Option<Takeover> {
-    let holder = entry.holder_mut()?;
-    let fences = matches!(outcome, RequestOutcome::Accepted(_) | RequestOutcome::Busy)
-        && !init.request.is_recovering();
-    if !fences || holder.fenced_by().is_some() || holder.liveness().has_connection(&init.connection)
-    {
-        return None;
-    }
-    holder.note_taken_over(init.connection.identity().clone(), now);
-    holder.liveness().is_connected().then(|| Takeover {
-        from: holder.identity().clone(),
-        in_transaction: holder.transaction().is_some(),
-    })
-}
-
-fn note_response(
-    id: &TransactionalId,
-    entry: &mut IdEntry,
-    init: &InitState,
-    outcome: RequestOutcome,
-    now: Moment,
-) {
-    let InitState {
-        connection,
-        request,
-        ..
-    } = init;
-    entry.in_flight_mut().end_init(connection.state());
-    if outcome == RequestOutcome::Refused {
-        return;
-    }
-    if let Some(holder) = entry.holder_mut() {
-        holder.restart_clocks(now);
-    }
-    if let Some(former) = &init.takes_over_from
-        && matches!(outcome, RequestOutcome::Accepted(_) | RequestOutcome::Busy)
-    {
-        entry.takeovers_mut().note_takeover(connection, former, now);
-    }
-    let RequestOutcome::Accepted(Some(producer)) = outcome else {
-        return;
-    };
-    let origin = match request.is_recovering() {
-        true => EpochSource::Running,
-        false => EpochSource::Started,
-    };
-    if let Some(holder) = entry.install(
-        id,
-        producer,
-        origin,
-        connection,
-        || init.matched.clone(),
-        now,
-    ) {
-        holder.note_init(GrantedInit {
-            connection,
-            sent_at: init.evaluated_at,
-            is_recovery: request.is_recovering(),
-            timeout: init.lowered_timeout().or(request.timeout),
-            clamped_from: init.lowered_timeout().and(request.timeout),
-        });
     }
 }

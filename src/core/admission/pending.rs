@@ -10,7 +10,8 @@ use crate::abort::SkipReason;
 use crate::base::{Identity, Moment, RequestOutcome};
 use crate::ids::{Committer, IdEntry};
 use crate::liveness::ClientConnection;
-use crate::policy::{MatchedRule, Mode};
+use crate::policy::{Framework, MatchedRule, Mode};
+use crate::shape::RandomPart;
 
 /// A request that has not been admitted. It may have tokens reserved, so it is evaluated or
 /// cancelled.
@@ -35,6 +36,12 @@ pub struct InitState {
     /// The rule's mode, unless an override covered the client at the last evaluation.
     pub(super) mode: Mode,
     pub(super) committer: Option<Committer>,
+    /// The framework that was recognised, even if the rule insists on declarations.
+    pub(super) framework: Option<Framework>,
+    /// The parts that look random, if the id is new to the cluster.
+    pub(super) random_parts: Vec<RandomPart>,
+    /// Older ids share all of those parts, of which there is at least one.
+    pub(super) has_fixed_name: bool,
     /// Why the id or the timeout alone refuses the request.
     pub(super) refusal: Option<Reason>,
     /// The violation of a timeout that is to be lowered, under `over_timeout = "clamp"`.
@@ -128,6 +135,19 @@ impl InitState {
         matches!(self.refusal, Some(Reason::RandomId(_)))
     }
 
+    /// Whether the id is one that a person or a program chose, with no part that is drawn anew at
+    /// each start.
+    pub fn has_chosen_id(&self) -> bool {
+        !self.is_frameworks() && (self.random_parts.is_empty() || self.has_fixed_name)
+    }
+
+    /// Whether the producer is recognised or declared as a framework's.
+    pub fn is_frameworks(&self) -> bool {
+        self.framework.is_some()
+            || self.matched.rule.preset.is_some()
+            || self.matched.commits_late()
+    }
+
     /// Whether this is a new producer, with an id that no connected producer holds.
     pub fn is_uncontested(&self) -> bool {
         !self.request.is_recovering() && !self.context.by_holder && self.context.holder.is_none()
@@ -137,6 +157,7 @@ impl InitState {
     pub fn record(&self, outcome: Option<RequestOutcome>) -> InitRecord {
         let mut context = self.context.clone();
         context.known |= self.request.id.is_some() && outcome.is_some_and(shows_an_old_id);
+        (context.framework, context.fixed_name) = (self.framework, self.has_fixed_name);
         InitRecord {
             client: self.client().clone(),
             request: self.request.clone(),
@@ -150,14 +171,14 @@ impl InitState {
         let by_holder = entry
             .holder()
             .is_some_and(|holder| holder.liveness().has_connection(&self.connection));
+        let contested = self.request.id.as_ref().filter(|_| !by_holder);
+        let ttl = self.matched.rule.holder_ttl;
         self.context = InitContext {
             known: entry.is_known(),
             by_holder,
             committer: self.committer,
-            holder: entry.holder().filter(|_| !by_holder).and_then(|holder| {
-                let idle = holder.idle_for(&self.connection, now)?;
-                Some((holder.identity().clone(), idle))
-            }),
+            holder: contested.and_then(|id| entry.contested_holder(id, &self.connection, ttl, now)),
+            ..InitContext::default()
         };
     }
 }

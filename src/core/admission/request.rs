@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::base::{Epoch, Identity, RequestOutcome, TransactionalId};
-use crate::ids::Committer;
+use crate::ids::{Committer, ContestedHolder};
+use crate::policy::Framework;
 
 #[derive(Clone, Debug)]
 pub struct InitRequest {
@@ -29,15 +30,19 @@ impl InitRequest {
     }
 }
 
-/// What a verdict took from the id table, apart from the id's earlier takeovers.
+/// What a verdict took from the proxy's tables, apart from the id's earlier takeovers.
 #[derive(Clone, Debug, Default)]
 pub struct InitContext {
     /// The cluster has the id.
     pub known: bool,
     /// The request came on a connection of the id's holder.
     pub by_holder: bool,
-    /// The holder and how long it has been idle, if it is connected and did not send the request.
-    pub holder: Option<(Identity, Duration)>,
+    /// The holder, if it is connected and did not send the request.
+    pub holder: Option<ContestedHolder>,
+    /// The framework that was recognised, even if the rule insists on declarations.
+    pub framework: Option<Framework>,
+    /// The id is new and looks random, but older ids share its random parts.
+    pub fixed_name: bool,
     /// Who commits the producer's transactions, as far as it has shown. It is `None` without an
     /// id.
     pub committer: Option<Committer>,

@@ -62,8 +62,7 @@ pub enum Reason {
     #[strum(serialize = "duplicate_id")]
     Duplicate {
         holder: Identity,
-        /// Whether the id has been changing hands, under `reject-flapping`.
-        flapping: bool,
+        protection: Protection,
     },
     /// Another producer's InitProducerId for this id is with the broker, and may make that producer
     /// the holder.
@@ -72,21 +71,39 @@ pub enum Reason {
     Zombie,
     ProducerIdRate(Rate),
     TransactionalIdRate(Rate),
+    ClusterProducerIdRate(Rate),
     /// The proxy is aborting this id's last transaction.
     #[strum(serialize = "abort_under_way")]
     Aborting,
 }
 
+/// Why a live holder keeps its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    /// The rule has `duplicate_ids = "reject"`.
+    Always,
+    /// The id has been changing hands.
+    Flapping,
+    /// The holder commits offsets with its group's generation.
+    GroupMember,
+    /// The holder has yet to show whether it does.
+    Starting,
+}
+
 impl Reason {
     /// The names of the budgets' reasons.
-    pub const BUDGETS: [&str; 2] = ["producer_id_rate", "transactional_id_rate"];
+    pub const BUDGETS: [&str; 3] = [
+        "producer_id_rate",
+        "transactional_id_rate",
+        "cluster_producer_id_rate",
+    ];
 
     pub fn name(&self) -> &'static str {
         self.into()
     }
 
     pub fn is_budget(&self) -> bool {
-        matches!(self, Self::ProducerIdRate(_) | Self::TransactionalIdRate(_))
+        Self::BUDGETS.contains(&self.name())
     }
 
     /// Whether `id` would pass under a rule with this preset.

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::TransactionalId;
+
 /// Who a client logged in as, without Kafka's `User:` prefix.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -92,6 +94,29 @@ impl fmt::Display for Tenant {
         match self {
             Self::Principal(name) => name.fmt(f),
             Self::Source(address) => address.fmt(f),
+        }
+    }
+}
+
+/// Who takes a token from a budget. These field names are keys in the state topic.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Spender {
+    pub tenant: Tenant,
+    pub source: IpAddr,
+    /// The first word of the transactional id, or else of the client id. The rest of either may
+    /// differ for each producer.
+    pub application: Arc<str>,
+}
+
+impl Spender {
+    pub fn new(client: &Identity, id: Option<&TransactionalId>) -> Self {
+        const MAX_WORD_BYTES: usize = 32;
+        let name = id.map_or(&*client.client_id, TransactionalId::as_str);
+        let letters = name.bytes().take_while(u8::is_ascii_alphabetic);
+        Self {
+            tenant: Tenant::of(client),
+            source: client.source,
+            application: name[..letters.take(MAX_WORD_BYTES).count()].into(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod instance_id;
 mod kafka;
 mod library;
 mod lru_table;
+mod membership;
 mod protocol;
 mod quota;
 mod slots;
@@ -15,7 +16,7 @@ mod time;
 
 pub use address::{HostPort, parse_host};
 pub use close::CloseCause;
-pub use identity::{Identity, LoginClaim, Principal, Tenant};
+pub use identity::{Identity, LoginClaim, Principal, Spender, Tenant};
 pub use instance_id::InstanceId;
 pub use kafka::{
     Epoch, MAX_TOPIC_BYTES, NodeId, OFFSETS_TOPIC, Partition, Producer, ProducerId, Topic,
@@ -23,6 +24,7 @@ pub use kafka::{
 };
 pub use library::Library;
 pub use lru_table::LruTable;
+pub use membership::Membership;
 pub use protocol::{BrokerError, ClientReaction, RequestOutcome, Side, TxnOperation};
 pub use quota::{Quota, Reservation};
 pub(crate) use slots::{SHARDS, Slots, shrink};

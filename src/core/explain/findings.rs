@@ -3,8 +3,13 @@
 use humantime::format_duration;
 
 use super::Explanation;
+use crate::admission::Overdraft;
 use crate::base::text::{described, truncated};
 use crate::findings::Finding;
+
+pub(super) const FLINK_BUDGET_FIX: &str = "have the sink reuse its ids, with \
+    TransactionNamingStrategy.POOLING, or take checkpoints less often; or, if the brokers can keep \
+    a week of its ids, give it a rule with preset = \"flink\" and no budget";
 
 pub fn finding(finding: &Finding) -> Explanation {
     let (why, fix) = match finding {
@@ -55,6 +60,23 @@ pub fn finding(finding: &Finding) -> Explanation {
             ),
             "keep producers open, and hold the tenant to a producer_id_rate",
         ),
+        Finding::ChangingId { stem } => words(
+            format!(
+                "its ids like `{}` change at each restart and never come back, as with a process \
+                    id or an address in them, so no restart fences its predecessor",
+                truncated(stem)
+            ),
+            "give each instance an id that it keeps, such as its pod's name in a StatefulSet; or \
+                give these ids a rule with a transactional_id_rate",
+        ),
+        Finding::FlinkOverBudget(Overdraft { rate, ids_left }) => words(
+            format!(
+                "its tenant's Flink jobs take new ids faster than their budget of {rate}. After \
+                    {ids_left} more beyond that rate, and no sooner than an hour after this was \
+                    first found, their checkpoints are delayed, which can stop them"
+            ),
+            FLINK_BUDGET_FIX,
+        ),
         Finding::RepeatedFencing => words(
             "three of this id's producers were fenced within ten minutes",
             "`fencepost why` names the cause: two instances with one id, a timeout, or aborts",
@@ -88,7 +110,7 @@ pub fn finding(finding: &Finding) -> Explanation {
                 truncated(lost.as_str())
             ),
             "give each running instance a transaction-id prefix of its own; \
-                duplicate_ids = \"reject\" keeps one from fencing the other meanwhile",
+                meanwhile, duplicate_ids = \"reject\" keeps one from fencing the other",
         ),
         Finding::NearTimeout { timeout } => words(
             format!(

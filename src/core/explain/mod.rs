@@ -4,6 +4,7 @@
 mod aborts;
 mod findings;
 mod producers;
+mod recognition;
 mod skips;
 mod violations;
 
@@ -12,6 +13,7 @@ pub(crate) use aborts::{abort, dry_run};
 pub use findings::finding;
 pub use producers::fencing_cause;
 pub(crate) use producers::{started, takeover};
+pub use recognition::Recognised;
 use serde::Serialize;
 pub(crate) use skips::timeout_not_lowered;
 pub use skips::{NO_FENCING, NO_FENCING_FIX};

@@ -6,9 +6,11 @@ use humantime::format_duration;
 use serde::Serialize;
 
 use super::Explanation;
-use crate::admission::{Action, Reason, Violation};
+use super::findings::FLINK_BUDGET_FIX;
+use crate::admission::{Action, Protection, Reason, Violation};
 use crate::base::text::{described, printable, truncated};
 use crate::base::{Identity, Principal, TransactionalId};
+use crate::ids::is_same_instance;
 use crate::policy::{Preset, Rule};
 use crate::shape;
 
@@ -54,7 +56,7 @@ impl ViolationAdvice {
             owner: rule.owner.clone(),
             help: rule.help.clone(),
         };
-        let (why, fix) = advice.words(violation, rule, id.unwrap_or_default());
+        let (why, fix) = advice.words(violation, rule, client, id.unwrap_or_default());
         advice.explanation.why = why;
         advice.explanation.fix = match framework {
             Some((name, preset)) => {
@@ -87,7 +89,13 @@ impl ViolationAdvice {
     }
 
     /// Says why, and what to change.
-    fn words(&self, violation: &Violation, rule: &Rule, id: &str) -> (String, String) {
+    fn words(
+        &self,
+        violation: &Violation,
+        rule: &Rule,
+        client: &Identity,
+        id: &str,
+    ) -> (String, String) {
         let like = self
             .stem
             .as_ref()
@@ -101,7 +109,9 @@ impl ViolationAdvice {
                     truncated(&id[part.range.clone()])
                 ),
                 format!(
-                    "use a stable id for each instance, such as `{}`",
+                    "give each instance an id of its own that it keeps, such as `{}` for a \
+                    StatefulSet's first pod; or allow these ids by a rule with \
+                    random_ids = \"allow\" and a transactional_id_rate",
                     self.suggested_id.as_deref().unwrap_or_default()
                 ),
             ),
@@ -128,11 +138,9 @@ impl ViolationAdvice {
                     limit.as_millis()
                 ),
             ),
-            Reason::Duplicate { holder, flapping } => (
-                duplicate(holder, *flapping, violation.action, rule),
-                "give each running instance a transactional.id of its own, or stop the holder \
-                first; if takeovers are intended, give it a rule with preset = \"rebalancing\""
-                    .into(),
+            Reason::Duplicate { holder, protection } => (
+                duplicate(holder, *protection, violation.action, rule),
+                duplicate_fix(*protection, is_same_instance(holder, client)),
             ),
             Reason::RivalStarting => (
                 "another producer is starting with the same id at this moment".into(),
@@ -143,6 +151,23 @@ impl ViolationAdvice {
                 The broker would abort that one's transaction"
                     .into(),
                 "stop this instance: it has been replaced".into(),
+            ),
+            Reason::ProducerIdRate(rate) | Reason::TransactionalIdRate(rate)
+                if rule.preset == Some(Preset::Flink) && !id.is_empty() =>
+            {
+                (
+                    format!("its Flink jobs have run a week ahead of their budget of {rate}{like}"),
+                    FLINK_BUDGET_FIX.into(),
+                )
+            }
+            Reason::ClusterProducerIdRate(rate) => (
+                format!(
+                    "the whole cluster's budget of {rate} new producer ids is spent, and it has \
+                    had its share{like}"
+                ),
+                "keep producers open, first in the tenants that take the most ids, or raise \
+                cluster_producer_id_rate"
+                    .into(),
             ),
             Reason::ProducerIdRate(rate) => (
                 format!("its budget of {rate} new producer ids is spent{like}"),
@@ -164,19 +189,36 @@ impl ViolationAdvice {
     }
 }
 
-fn duplicate(holder: &Identity, flapping: bool, action: Action, rule: &Rule) -> String {
-    let ttl = format_duration(rule.holder_ttl);
-    format!(
-        "{}a live producer holds the id ({}){}",
-        if flapping {
-            "the id keeps changing hands, and "
-        } else {
-            ""
-        },
-        described(holder),
-        match action {
-            Action::Delay => format!("; this one waits up to {ttl} for it to stop"),
-            _ => format!(", and did not stop within {ttl}"),
+fn duplicate(holder: &Identity, protection: Protection, action: Action, rule: &Rule) -> String {
+    let (ttl, holder) = (format_duration(rule.holder_ttl), described(holder));
+    let who = match protection {
+        Protection::Always => "a live producer",
+        Protection::Flapping => "the id keeps changing hands, and a live producer",
+        Protection::GroupMember => "a live member of a consumer group",
+        Protection::Starting => "a producer that has yet to end its first transaction",
+    };
+    match action {
+        Action::Delay => {
+            format!("{who} holds the id ({holder}); this one waits up to {ttl} for it to stop")
         }
+        _ => format!("{who} holds the id ({holder}), and did not stop within {ttl}"),
+    }
+}
+
+fn duplicate_fix(protection: Protection, is_on_same_host: bool) -> String {
+    let unclosed = match is_on_same_host {
+        true => {
+            "if this process made the holder too, close each producer before making the next; \
+            otherwise "
+        }
+        false => "",
+    };
+    let spring = match protection {
+        Protection::GroupMember | Protection::Starting => " (in Spring, a prefix of its own)",
+        Protection::Always | Protection::Flapping => "",
+    };
+    format!(
+        "{unclosed}give each running instance a transactional.id of its own{spring}, or stop the \
+        holder first; if takeovers are intended, give it a rule with preset = \"rebalancing\""
     )
 }

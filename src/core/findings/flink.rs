@@ -92,8 +92,8 @@ impl Subtasks {
             }
         }
         let matched = matched();
-        let is_declared = matched.commits_late() || matched.rule.preset.is_some();
-        (!is_declared).then_some(Finding::UndeclaredFlink { engine })
+        let has_preset = matched.commits_late() || matched.rule.preset.is_some();
+        (!has_preset).then_some(Finding::UndeclaredFlink { engine })
     }
 }
 

@@ -15,6 +15,7 @@
 //! starts, errors and samples. It must not see every Produce or Fetch, because its table takes a
 //! lock.
 
+mod changing_ids;
 mod churn;
 mod fencing;
 mod flink;
@@ -27,6 +28,7 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
+use changing_ids::ChangingIds;
 use churn::Churn;
 use fencing::Fencings;
 use flink::Subtasks;
@@ -35,6 +37,7 @@ use strum::IntoStaticStr;
 pub use tenants::{GrantedIds, MINUTES, Tenants};
 use topics::Topics;
 
+use crate::admission::Overdraft;
 use crate::base::{Identity, Moment, TransactionalId};
 use crate::ids::IdTable;
 
@@ -54,6 +57,11 @@ pub enum Finding {
         per_hour: u64,
         transactional: bool,
     },
+    /// An application's id changes at each restart, within this stem.
+    ChangingId {
+        stem: String,
+    },
+    FlinkOverBudget(Overdraft),
     RepeatedFencing,
     #[strum(serialize = "out_of_order_sequence")]
     OutOfSequence,
@@ -84,6 +92,7 @@ impl Finding {
 #[derive(Debug)]
 pub(crate) struct Findings {
     ids: Arc<IdTable>,
+    changing_ids: ChangingIds,
     churn: Churn,
     fencings: Fencings,
     sequences: Sequences,
@@ -96,6 +105,7 @@ impl Findings {
     pub fn new(ids: Arc<IdTable>) -> Self {
         Self {
             ids,
+            changing_ids: ChangingIds::default(),
             churn: Churn::default(),
             fencings: Fencings::default(),
             sequences: Sequences::default(),
@@ -127,6 +137,11 @@ impl Findings {
 
     pub fn topics(&self) -> &Topics {
         &self.topics
+    }
+
+    /// Checks a client that has just been granted an `id` that is new to the cluster.
+    pub fn changing_id(&self, client: &Identity, id: &TransactionalId) -> Option<Finding> {
+        self.changing_ids.note_new_id(&self.ids, client, id)
     }
 
     /// Checks a client that has just been granted an `id` that no connected producer held.

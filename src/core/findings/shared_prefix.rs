@@ -1,8 +1,8 @@
 //! `shared_prefix`: two instances that number their ids from one prefix.
 //!
 //! Spring Kafka answers being fenced by going on with the next number. So its duplicates never
-//! loop: they take turns, at one takeover for each id. That is reported, because refusing it would
-//! cure nothing.
+//! loop: they take turns, at one takeover for each id. Each takeover can make the fenced instance
+//! skip records.
 
 use std::time::Duration;
 

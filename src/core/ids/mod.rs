@@ -7,6 +7,7 @@
 mod committer;
 mod entry;
 mod families;
+mod fixed_names;
 mod holder;
 mod known;
 mod table;
@@ -15,7 +16,8 @@ mod takeovers;
 pub use committer::Committer;
 pub(crate) use entry::{EpochSource, IdEntry};
 pub(crate) use families::IdFamilies;
-pub use holder::FencingCause;
+pub(crate) use fixed_names::FixedNames;
+pub use holder::{ContestedHolder, FencingCause, Standing};
 pub(crate) use holder::{GrantedInit, Holder, Transaction};
 pub(crate) use table::{IdTable, WatchedId};
 pub use table::{TableLimits, TableStats};

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::ReplicaId;
 use crate::abort::Veto;
 use crate::base::{
-    CloseCause, Identity, Library, Moment, NodeId, Principal, Producer, Tenant, TransactionalId,
+    CloseCause, Identity, Library, Membership, Moment, NodeId, Principal, Producer, Spender,
+    Tenant, TransactionalId,
 };
 use crate::policy::{AbortTerms, Mode, Trigger};
 
@@ -101,6 +102,7 @@ sparse! {
         library: Option<Library>,
         /// The holder's requests have proved that it commits for itself.
         proven: bool,
+        membership: Membership,
         /// The producer id and epoch that the holder's last EndTxn left it with.
         after_end: Option<Producer>,
         init_seen: bool,
@@ -162,6 +164,8 @@ sparse! {
         starting: bool,
         takeover: Option<(Age, Identity)>,
         flapping_until: Option<Age>,
+        /// When a producer last found itself fenced by a takeover.
+        fought_over: Option<Age>,
         /// Each principal's first and latest challenge.
         challenges: Vec<(Principal, Age, Age)>,
         /// Former holders, and when each was first seen.
@@ -198,6 +202,9 @@ sparse! {
         ;
         owner: Option<Tenant>,
         transactional: bool,
+        /// The budget is that of the owner's Flink jobs. Any other's tokens are also the cluster's.
+        flink: bool,
+        by: Option<Spender>,
     }
 
     /// One bucket of a budget, for a replica that has missed what was spent.
@@ -209,6 +216,9 @@ sparse! {
         ;
         owner: Option<Tenant>,
         transactional: bool,
+        flink: bool,
+        /// The bucket is of `cluster_producer_id_rate`, and `rule` is empty.
+        cluster: bool,
     }
 
     /// Asks to abort a transaction, or in observe mode to report that it would be aborted.
@@ -258,6 +268,7 @@ impl HolderUpdate {
             started_as: None,
             library: None,
             proven: false,
+            membership: Membership::None,
             after_end: None,
             init_seen: false,
             end_seen: false,

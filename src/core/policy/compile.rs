@@ -32,6 +32,9 @@ pub(super) fn compile(
     let max_aborts = only_one(&files, "`max_aborts_per_minute`", |file| {
         &file.max_aborts_per_minute
     })?;
+    let cluster_rates = only_one(&files, "`cluster_producer_id_rate`", |file| {
+        &file.cluster_producer_id_rate
+    })?;
     let (mut default, mut warnings) = (Rule::permissive(mode), Vec::new());
     if let Some((source, section)) = only_one(&files, "`[default]`", |file| &file.default)? {
         default = section.resolve(source, &default);
@@ -65,6 +68,8 @@ pub(super) fn compile(
         index,
         rules,
         default,
+        cluster_producer_id_rate: (cluster_rates.and_then(|(_, Written(rates))| rates.clone()))
+            .unwrap_or_default(),
         max_aborts: Rate {
             count: max_aborts.map_or(DEFAULT_MAX_ABORTS, |(_, count)| *count),
             period: Duration::from_secs(60),

@@ -36,6 +36,10 @@ pub(super) struct File {
     /// 500.
     #[serde(default)]
     pub max_aborts_per_minute: Key<NonZeroU32>,
+    /// Limits the new producer ids of all tenants together. The tenants that have taken the most
+    /// wait first.
+    #[serde(default)]
+    pub cluster_producer_id_rate: Key<Written<Option<Vec<Rate>>>>,
     /// This applies where no rule matches, and rules inherit from it. At most one file may have
     /// it.
     #[serde(default)]
@@ -80,6 +84,8 @@ pub(super) struct Section {
     pub expires: Key<Date>,
     /// Sets the keys that a framework needs. The rule must have a `match`.
     pub preset: Key<Preset>,
+    /// Whether Kafka Streams, Connect and Flink get their presets with no rule. The default is true.
+    detect_frameworks: Key<bool>,
     /// `observe` decides and reports as `enforce` does, and changes nothing.
     mode: Key<Mode>,
     /// The mode for aborts alone. The default is `mode`.
@@ -169,6 +175,7 @@ impl Section {
             help: Written(Line(help)) => Some(help),
             expires: date => Some(date),
             preset: preset => Some(preset),
+            detect_frameworks: choice => choice,
             mode: mode => mode,
             abort_mode: mode => Some(mode),
             random_ids: choice => choice,

@@ -49,6 +49,7 @@ mod matcher;
 mod origin;
 mod preset;
 mod principals;
+mod recognition;
 mod rule;
 mod silence;
 mod source;
@@ -70,6 +71,7 @@ pub use glob::literal;
 pub use origin::{Origin, Setting};
 pub use preset::Preset;
 pub use principals::Principals;
+pub use recognition::{Framework, Recognition};
 pub use rule::{DuplicateIds, Mode, OverTimeout, RandomIds, RatePer, Rule};
 use schemars::generate::SchemaSettings;
 pub use source::{Diagnostic, Source};
@@ -91,6 +93,8 @@ pub struct Policy {
     default: Arc<Rule>,
     /// The value of `max_aborts_per_minute`, which all rules share.
     pub max_aborts: Rate,
+    /// The budget of new producer ids that all rules share.
+    pub cluster_producer_id_rate: Vec<Rate>,
     pub hash: PolicyHash,
     warnings: Vec<Warning>,
 }
@@ -115,6 +119,8 @@ pub struct MatchedRule {
     /// Whether a later rule with the `flink` preset also matches the producer. If one does, `rule`
     /// may neither abort the producer's transactions nor clamp its timeout.
     protected_by_flink_rule: bool,
+    /// What has shown the producer to be a framework's. `rule` then has that framework's preset.
+    pub recognition: Option<Recognition>,
 }
 
 impl MatchedRule {
@@ -132,8 +138,8 @@ impl MatchedRule {
         self.rule.may_clamp() && !self.protected_by_flink_rule
     }
 
-    /// Whether a `flink` rule matches the producer. Such a producer may commit an open transaction
-    /// after it has crashed and restarted, so an abort would lose its data.
+    /// Whether the producer is declared or recognised as Flink. Such a producer may commit an open
+    /// transaction after it has crashed and restarted, so an abort would lose its data.
     pub fn commits_late(&self) -> bool {
         self.protected_by_flink_rule || self.rule.is_flink()
     }
@@ -193,6 +199,11 @@ impl Policy {
         self.rules.iter().chain([&self.default])
     }
 
+    pub(crate) fn rule_named(&self, name: &str) -> Option<&Rule> {
+        let mut rules = self.all_rules().map(Arc::as_ref);
+        rules.find(|rule| *rule.name == *name)
+    }
+
     /// How many rules enforce anything, counting `[default]`.
     pub fn enforcing_rules(&self) -> usize {
         self.all_rules()
@@ -234,6 +245,7 @@ impl Policy {
             rule: Arc::clone(rule),
             policy: self.hash,
             protected_by_flink_rule,
+            recognition: None,
         }
     }
 }

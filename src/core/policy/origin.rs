@@ -17,6 +17,8 @@ pub enum Origin {
     Rule(String),
     Preset(String),
     Default(String),
+    /// The preset of the framework that was recognised.
+    Recognised,
     /// An abort or a clamp is off, because a later rule with the `flink` preset matches too.
     FlinkRule,
     Unset,
@@ -28,6 +30,7 @@ impl fmt::Display for Origin {
             Self::Rule(at) => write!(f, "the rule, {at}"),
             Self::Preset(at) => write!(f, "its preset, {at}"),
             Self::Default(at) => write!(f, "[default], {at}"),
+            Self::Recognised => f.write_str("the framework that was recognised"),
             Self::FlinkRule => f.write_str("a later `flink` rule, which matches too"),
             Self::Unset => f.write_str("not set"),
         }
@@ -85,6 +88,8 @@ impl Rule {
             help,
             expires,
             preset,
+            detect_frameworks,
+            preset_forms: _,
             mode,
             abort_mode: _,
             inherited_triggers: _,
@@ -107,6 +112,7 @@ impl Rule {
             ("help", json!(help.as_deref())),
             ("expires", json!(expires)),
             ("preset", json!(preset)),
+            ("detect_frameworks", json!(detect_frameworks)),
             ("mode", json!(mode)),
             ("abort_mode", json!(self.abort_mode())),
             ("allowed_ids", list(allowed_ids)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
+use strum::{EnumCount, IntoStaticStr};
 
 use super::origin::Origin;
 use super::{DuplicateIds, RandomIds, Rule};
@@ -21,6 +21,7 @@ use super::{DuplicateIds, RandomIds, Rule};
     Deserialize,
     Serialize,
     JsonSchema,
+    EnumCount,
     IntoStaticStr,
 )]
 #[serde(rename_all = "kebab-case")]

@@ -11,6 +11,7 @@ use strum::IntoStaticStr;
 use super::glob::IdPattern;
 use super::matcher::Matcher;
 use super::origin::Origin;
+use super::recognition::PresetForms;
 use super::{AbortScope, Date, Preset, Rate, Trigger};
 
 // A doc comment on one of these enums, or on a variant, would go into the output of
@@ -56,6 +57,7 @@ pub enum RandomIds {
 pub enum DuplicateIds {
     Allow,
     RejectFlapping,
+    ProtectGroupMembers,
     Reject,
 }
 
@@ -89,6 +91,9 @@ pub struct Rule {
     /// The rule's last day. After that day the rule still applies, but draws a warning.
     pub expires: Option<Date>,
     pub preset: Option<Preset>,
+    /// Whether a framework that is recognised from its requests gets its preset.
+    pub detect_frameworks: bool,
+    pub(super) preset_forms: PresetForms,
     /// In observe mode the proxy reports its verdicts, but does not act on them.
     pub mode: Mode,
     /// The mode for aborts, where it is not `mode`. Other modules read [`Rule::abort_mode`].
@@ -98,7 +103,7 @@ pub struct Rule {
     /// A transactional id must match one of these patterns.
     pub allowed_ids: Vec<IdPattern>,
     /// Whether a challenger may take an id from a live holder: always, until the id flaps between
-    /// producers, or never.
+    /// producers, as that but never from a member of a consumer group, or never.
     pub duplicate_ids: DuplicateIds,
     /// How long after its last work a holder counts as live.
     pub holder_ttl: Duration,
@@ -139,6 +144,8 @@ impl Rule {
             help: None,
             expires: None,
             preset: None,
+            detect_frameworks: true,
+            preset_forms: PresetForms::default(),
             mode,
             abort_mode: None,
             random_ids: RandomIds::Allow,

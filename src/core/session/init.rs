@@ -5,11 +5,11 @@ use super::context::SessionScope;
 use super::query::CoordinatorQuery;
 use crate::abort::DescribeResult;
 use crate::admission::{
-    AdmittedInit, InitKind, InitRequest, InitState, PendingInit, Reason, Verdict, Violation,
+    AdmittedInit, InitKind, InitRequest, InitState, PendingInit, Reason, Verdict,
 };
 use crate::base::{Library, Moment, RequestOutcome, Reservation, TransactionalId};
 use crate::event::{Event, InitReport, Subject, ViolationReport};
-use crate::explain::ViolationAdvice;
+use crate::findings::Finding;
 use crate::liveness::ClientConnection;
 use crate::policy::Mode;
 use crate::wire::{code, request};
@@ -186,8 +186,11 @@ impl InitGate {
         };
         let decision = match described {
             DescribeResult::Described(description) if description.producer.is_none() => {
-                let message = report_last_violation(scope, &init)
-                    .map(|advice| advice.for_client(&init.matched_rule().rule));
+                let message = last_violation(&init).map(|report| {
+                    let message = report.advice().for_client(&init.matched_rule().rule);
+                    scope.emit(Event::Violation(report));
+                    message
+                });
                 cancel(scope, init);
                 return LookupDecision::Refuse(message.unwrap_or_default());
             }
@@ -224,13 +227,16 @@ pub(super) fn on_response(
         matched,
         ..
     } = &*subject;
-    let (is_uncontested, is_recovering) = (init.is_uncontested(), init.request().is_recovering());
+    // A framework takes ids from its own producers, and then goes on with later numbers.
+    let may_share_prefix = init.is_uncontested() && !init.is_frameworks();
+    let may_churn_unseen = init.has_chosen_id() && matched.rule.transactional_id_rate.is_empty();
+    let is_recovering = init.request().is_recovering();
     let effects = scope.core.admission().on_response(init, outcome, now);
     if let Some(takeover) = effects.takeover {
         scope.emit(Event::Takeover(subject.clone(), Box::new(takeover)));
     }
-    let mut found = Vec::new();
-    if let (Some(id), RequestOutcome::Accepted(_), true) = (id, outcome, is_uncontested) {
+    let mut found = Vec::from_iter(effects.overdraft.map(Finding::FlinkOverBudget));
+    if let (Some(id), RequestOutcome::Accepted(_), true) = (id, outcome, may_share_prefix) {
         found.extend(findings.shared_prefix(client, id, now));
     }
     if let RequestOutcome::Accepted(Some(producer)) = outcome {
@@ -247,6 +253,8 @@ pub(super) fn on_response(
             rule: matched.rule.name.clone(),
             transactional: id.is_some(),
         });
+        let id_to_watch = id.as_ref().filter(|_| may_churn_unseen);
+        found.extend(id_to_watch.and_then(|id| findings.changing_id(client, id)));
         found.extend(findings.tenants().note_new_id(
             client,
             id.is_some(),
@@ -292,7 +300,8 @@ fn report_admission(scope: &mut SessionScope<'_>, init: &AdmittedInit) {
         report_last_violation(scope, init);
     }
     if let Some(clamp) = init.clamp() {
-        report_violation(scope, init, clamp, init.mode());
+        let report = ViolationReport::new(*subject(init, init.mode()), clamp.clone());
+        scope.emit(Event::Violation(report));
     }
     if let Some(reason) = init.unclamped() {
         scope.emit(Event::TimeoutNotLowered(
@@ -302,32 +311,18 @@ fn report_admission(scope: &mut SessionScope<'_>, init: &AdmittedInit) {
     }
 }
 
-fn report_last_violation(
-    scope: &mut SessionScope<'_>,
-    init: &InitState,
-) -> Option<ViolationAdvice> {
-    let (violation, mode) = init.violation()?;
-    Some(report_violation(scope, init, violation, *mode))
+fn report_last_violation(scope: &mut SessionScope<'_>, init: &InitState) {
+    if let Some(report) = last_violation(init) {
+        scope.emit(Event::Violation(report));
+    }
 }
 
-fn report_violation(
-    scope: &mut SessionScope<'_>,
-    init: &InitState,
-    violation: &Violation,
-    mode: Mode,
-) -> ViolationAdvice {
-    let rule = &init.matched_rule().rule;
-    let mut advice =
-        ViolationAdvice::of(violation, rule, init.client(), init.request().id.as_ref());
-    if (mode, rule.mode) == (Mode::Observe, Mode::Enforce) {
-        advice.explanation.why += "; an override lets it pass";
-    }
-    scope.emit(Event::Violation(Box::new(ViolationReport {
-        subject: *subject(init, mode),
-        violation: violation.clone(),
-        advice: advice.clone(),
-    })));
-    advice
+fn last_violation(init: &InitState) -> Option<Box<ViolationReport>> {
+    let (violation, mode) = init.violation()?;
+    Some(ViolationReport::new(
+        *subject(init, *mode),
+        violation.clone(),
+    ))
 }
 
 /// `outcome` is the broker's response, if the request was forwarded.

@@ -12,7 +12,7 @@ use crate::liveness::Lookup;
 use crate::wire::request::{Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest};
 use crate::wire::sasl::Mechanism;
 use crate::wire::telemetry::{EMPTY_METADATA, as_empty_metadata};
-use crate::wire::{Api, Edit, FrameError, VersionedApi, code, reply};
+use crate::wire::{Api, Edit, FrameError, VersionedApi, code, reply, sample};
 
 /// A library's name and version are cut to this length.
 const MAX_SOFTWARE_BYTES: usize = 64;
@@ -168,7 +168,7 @@ impl Session {
                 return self.on_find_coordinator(head, request, now);
             }
             Body::Transactional(request) => {
-                return Decision::Forward(self.on_txn_request(head, request, now));
+                return Decision::Forward(self.on_txn_request(head, request, frame, now));
             }
             Body::InitProducerId(request) => return self.on_init(head, request, now),
         }
@@ -203,6 +203,7 @@ impl Session {
         &mut self,
         head: &Head<'_>,
         request: &TxnRequest<'_>,
+        frame: &[u8],
         now: Moment,
     ) -> Tracking {
         let api = head.call.map(|call| call.api);
@@ -218,10 +219,13 @@ impl Session {
         }
         let connection = self.identify(head.client_id, now);
         connection.note_work();
-        Tracking::Txn(
-            self.transactions
-                .begin(self.context.core(), &connection, request, now),
-        )
+        let mut request = (self.transactions).begin(self.context.core(), &connection, request, now);
+        if let Some(call) = head.call.filter(|call| call.api == Api::TxnOffsetCommit)
+            && let Some(partitions) = sample::member_partitions(frame, call)
+        {
+            request.note_member_commit(&partitions);
+        }
+        Tracking::Txn(request)
     }
 
     fn on_init(&mut self, head: &Head<'_>, request: &InitProducerId<'_>, now: Moment) -> Decision {

@@ -1,4 +1,4 @@
-//! Recognises the transactional ids that frameworks generate.
+//! Guesses from its form which framework has generated a transactional id.
 //!
 //! A framework "commits late" if it may commit an open transaction after a crash and a restart, as
 //! Flink does. Aborting such a transaction loses data.
@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet, regex};
 
-use super::random_part;
-use crate::policy::Preset;
+use super::{random_part, recognise};
+use crate::policy::{Framework, Preset};
 
 /// The name that [`framework`] returns for Kafka Streams.
-pub const KAFKA_STREAMS: &str = "Kafka Streams";
+pub const KAFKA_STREAMS: &str = Framework::KafkaStreams.title();
 /// The name that [`framework`] returns for Flink.
-pub const APACHE_FLINK: &str = "Flink";
+pub const APACHE_FLINK: &str = Framework::Flink.title();
 
 /// Kafka Streams builds an id from its `application.id`, the process's UUID and a thread number.
 const STREAMS_ID: &str = r"^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
@@ -26,9 +26,9 @@ const FLINK_ID: &str = r"^(.+)-(0|[1-9][0-9]{0,2})-(0|[1-9][0-9]{0,7})$";
 const ID_PATTERNS: [(&str, Preset, &str); 10] = [
     (KAFKA_STREAMS, Preset::KafkaStreams, STREAMS_ID),
     (
-        "Kafka Connect",
+        Framework::KafkaConnect.title(),
         Preset::KafkaConnect,
-        r"^connect-cluster-|-Mirror[A-Za-z]+Connector-[0-9]+$",
+        r"-Mirror[A-Za-z]+Connector-[0-9]+$",
     ),
     ("Hazelcast Jet", Preset::Flink, r"^jet\.job-"),
     ("SeaTunnel", Preset::Flink, r"^SeaTunnel[0-9]+-[0-9]+$"),
@@ -43,22 +43,28 @@ const ID_PATTERNS: [(&str, Preset, &str); 10] = [
 ];
 
 /// Guesses which framework generated `id`, and returns its name and the preset that it needs. A
-/// person may choose a similar id, so use the guess only for advice.
+/// person may choose a similar id, so use the guess only for advice. `client_id` is empty if it is
+/// not known.
 pub fn framework(id: &str, client_id: &str) -> Option<(&'static str, Preset)> {
     static SET: LazyLock<RegexSet> = LazyLock::new(|| {
         RegexSet::new(ID_PATTERNS.map(|(.., pattern)| pattern)).expect("valid regexes")
     });
-    // A Connect source task's id is `group-connector-task`, which looks like any other id. Only the
-    // client id identifies it.
-    let connect_prefixes = ["connector-producer-", "connector-worker-adminclient-"];
-    if connect_prefixes
-        .iter()
-        .any(|prefix| client_id.starts_with(prefix))
-    {
-        return Some(("Kafka Connect", Preset::KafkaConnect));
+    if let Some(found) = recognise(id, client_id, None) {
+        return Some((found.framework().title(), found.preset()));
     }
     let (name, preset, pattern) = ID_PATTERNS[SET.matches(id).into_iter().next()?];
-    (pattern != FLINK_ID || flink_parts(id).is_some()).then_some((name, preset))
+    let is_plausible = match (name, pattern) {
+        // The client id would have shown Streams.
+        (KAFKA_STREAMS, _) if !client_id.is_empty() => false,
+        // Spring counts from 0, where Streams counts from 1. Iceberg's ids are `ROLE-txn-UUID-TASK`.
+        (_, STREAMS_ID) => {
+            !id.ends_with("-0")
+                && streams_application(id).is_some_and(|name| !name.ends_with("-txn"))
+        }
+        (_, FLINK_ID) => flink_parts(id).is_some(),
+        _ => true,
+    };
+    is_plausible.then_some((name, preset))
 }
 
 /// The name of a framework that commits late and may have generated `id`. A miss could lose data,
@@ -84,15 +90,25 @@ pub fn streams_application(id: &str) -> Option<&str> {
 }
 
 /// Splits an id of Flink's form into its prefix, its subtask and its checkpoint.
-pub fn flink_parts(id: &str) -> Option<(&str, u64, u64)> {
-    static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(FLINK_ID).expect("a valid regex"));
-    let (_, [prefix, subtask, checkpoint]) = FORM.captures(id)?.extract();
-    // An id that ends in a time of day has the same form, but its minute and second are not Flink's
-    // counters.
-    if random_part(id).is_some_and(|part| part.range.end > prefix.len()) {
-        return None;
+pub fn split_flink_id(id: &str) -> Option<(&str, u64, u64)> {
+    fn split_number(text: &str) -> Option<(&str, u64)> {
+        let (rest, digits) = text.rsplit_once('-')?;
+        let is_plain = digits == "0" || digits.starts_with(|c| matches!(c, '1'..='9'));
+        Some((rest, digits.parse().ok().filter(|_| is_plain)?))
     }
-    Some((prefix, subtask.parse().ok()?, checkpoint.parse().ok()?))
+    let (rest, checkpoint) = split_number(id)?;
+    let (prefix, subtask) = split_number(rest)?;
+    (!prefix.is_empty()).then_some((prefix, subtask, checkpoint))
+}
+
+/// Does what [`split_flink_id`] does, but only where the numbers are likely to be Flink's counters.
+/// An id that ends in a port and a timestamp, or in a time of day, has the same form.
+pub fn flink_parts(id: &str) -> Option<(&str, u64, u64)> {
+    split_flink_id(id).filter(|&(prefix, subtask, checkpoint)| {
+        subtask < 1_000
+            && checkpoint < 100_000_000
+            && random_part(id).is_none_or(|part| part.range.end <= prefix.len())
+    })
 }
 
 #[cfg(test)]
@@ -121,14 +137,20 @@ mod tests {
             ("backfill-2026-03-09", None),
             ("cart-writer-17", None),
         ] {
-            assert_eq!(
-                framework(id, "app").map(|(_, preset)| preset),
-                preset,
-                "{id}"
-            );
+            assert_eq!(framework(id, "").map(|(_, preset)| preset), preset, "{id}");
         }
         let task = framework("ingest-orders-0", "connector-producer-orders-0");
         assert_eq!(task, Some(("Kafka Connect", Preset::KafkaConnect)));
+    }
+
+    #[test]
+    fn springs_and_icebergs_ids_are_not_called_streams() {
+        let uuid = "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
+        for id in [format!("tx-{uuid}-0"), format!("committer-txn-{uuid}-1")] {
+            assert_eq!(framework(&id, ""), None, "{id}");
+        }
+        let second = format!("tx-{uuid}-1");
+        assert_eq!(framework(&second, &format!("producer-{second}")), None);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::ids::{Committer, FencingCause, IdFamilies, IdTable};
 use crate::liveness::ClientConnection;
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode};
+use crate::shape;
 
 #[derive(Debug)]
 pub struct Fencing {
@@ -51,7 +52,7 @@ impl Fencing {
                 return Some(FencingCause::Unseen);
             };
             let current = holder.producer();
-            if current == producer && is_being_aborted {
+            let cause = if current == producer && is_being_aborted {
                 Some(FencingCause::Aborted)
             } else if current == producer {
                 Some(holder.note_fenced(now))
@@ -62,7 +63,11 @@ impl Fencing {
             } else {
                 let (by, at) = (holder.identity().clone(), holder.since());
                 Some(FencingCause::Takeover { by, at })
+            };
+            if let Some(FencingCause::Takeover { .. }) = cause {
+                entry.takeovers_mut().note_fight(now);
             }
+            cause
         });
         cause.unwrap_or(Some(FencingCause::Unseen))
     }
@@ -122,7 +127,7 @@ impl Fencing {
         let has_timed_out_again = matches!(cause, FencingCause::TimedOut { .. })
             && opened_at.is_some_and(|at| self.families.may_be_retry(client, id, at));
         self.note_survivor(connection, id, producer, now);
-        Some(if is_streams(&client.client_id) {
+        Some(if shape::streams_thread(&client.client_id).is_some() {
             ClientReaction::Fence
         } else if has_timed_out_again || committer == Committer::MaybeLate {
             // A restored Flink job passes over this error, and would fail again and again on an
@@ -167,9 +172,4 @@ impl Fencing {
         });
         self.peers.export_soon(id);
     }
-}
-
-/// Kafka Streams adds these words to whatever `client.id` it is given.
-fn is_streams(client_id: &str) -> bool {
-    client_id.contains("-StreamThread-") && client_id.ends_with("-producer")
 }

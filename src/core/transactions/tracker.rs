@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::FastPath;
-use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
+use crate::base::{Membership, Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
 use crate::ids::{EpochSource, Holder, IdEntry, IdFamilies, IdTable};
 use crate::liveness::{ClientConnection, ProducerActivity};
 use crate::policy::{ActivePolicy, Trigger};
@@ -24,6 +24,8 @@ pub struct InFlightTxnRequest {
     id: TransactionalId,
     producer: Producer,
     operation: TxnOperation,
+    /// What a TxnOffsetCommit shows of its producer, if the broker accepts it.
+    membership: Membership,
     connection: ClientConnection,
     sent_at: Moment,
     /// The holder's activity, if the request came from the holder.
@@ -63,6 +65,11 @@ impl InFlightTxnRequest {
         self.operation
     }
 
+    /// Notes that the request commits these partitions' offsets with its group's generation.
+    pub fn note_member_commit(&mut self, partitions: &[i32]) {
+        self.membership = Membership::of(&self.id, partitions);
+    }
+
     /// Whether the broker has accepted this producer id and epoch before.
     pub fn is_from_holder(&self) -> bool {
         self.activity.is_some()
@@ -98,6 +105,7 @@ impl TxnTracker {
             id,
             producer,
             operation,
+            membership: Membership::None,
             connection: connection.clone(),
             sent_at: now,
             activity: activity.flatten(),
@@ -155,6 +163,7 @@ impl TxnTracker {
         let confirms = is_accepted && request.sent_at >= holder.liveness().last_local_work();
         if is_accepted && (confirms || request.operation != TxnOperation::Write) {
             self.note_proof(id, holder, request.operation);
+            holder.note_membership(request.membership);
         }
         holder
             .liveness()

@@ -1,6 +1,6 @@
-//! Reads more of a frame than relaying needs, for the findings.
+//! Reads more of a frame than relaying needs, for the findings and the duplicate check.
 //!
-//! Only a sample of frames is read this way. These readers never wait for bytes and never fail:
+//! Only a sample of Fetch and Produce frames is read this way. These readers never wait for bytes and never fail:
 //! they leave out whatever has not arrived or is malformed.
 
 use super::reader::{Read, Reader};
@@ -51,17 +51,38 @@ pub fn uncommitted_topics(bytes: &[u8], call: VersionedApi) -> Option<Vec<Topic<
     }))
 }
 
+/// Reads a TxnOffsetCommit as far as the group's generation, which is negative if there is none.
+fn generation(bytes: &[u8], call: VersionedApi) -> Read<(i32, Reader<'_>)> {
+    let mut r = request_body(bytes, call)?;
+    r.skip_string()?; // transactional id
+    r.skip_string()?; // group
+    r.producer()?;
+    Ok((if call.version < 3 { -1 } else { r.i32()? }, r))
+}
+
 /// Whether a TxnOffsetCommit lacks the group's generation, without which the group coordinator
 /// cannot fence a zombie (KIP-447).
 pub fn lacks_group_metadata(bytes: &[u8], call: VersionedApi) -> bool {
-    let generation = |mut r: Reader<'_>| {
-        r.skip_string()?; // transactional id
-        r.skip_string()?; // group
-        r.producer()?;
-        r.i32()
+    generation(bytes, call).is_ok_and(|(generation, _)| generation < 0)
+}
+
+/// The numbers of the partitions in a TxnOffsetCommit, if it has the group's generation.
+pub fn member_partitions(bytes: &[u8], call: VersionedApi) -> Option<Vec<i32>> {
+    let (0.., mut r) = generation(bytes, call).ok()? else {
+        return None;
     };
-    call.version < 3
-        || (request_body(bytes, call).and_then(generation)).is_ok_and(|generation| generation < 0)
+    Some(gather(|found| {
+        r.skip_string()?; // member
+        r.skip_string()?; // instance
+        r.each(|r| {
+            r.topic(call.version >= 6)?;
+            r.each(|r| {
+                found(r.i32()?);
+                r.skip(8 + 4)?; // offset, leader epoch
+                r.skip_string() // metadata
+            })
+        })
+    }))
 }
 
 /// The topics for which a Produce response reports a successful write.

@@ -148,13 +148,14 @@ impl FoldedStarts {
             None => client.client_id.trim_end_matches(char::is_numeric),
             Some(_) => &client.client_id,
         };
-        let holder = context.holder.as_ref().map(|(holder, _)| holder);
+        let holder = context.holder.as_ref();
         let violation = self.violation.as_ref();
         hasher.hash_one((
             (&client.principal, client.source, client_id),
             (&request.id, request.timeout, request.kind),
             (context.known, context.by_holder, context.committer),
-            holder.map(|holder| (holder, held)),
+            (context.framework, context.fixed_name),
+            holder.map(|holder| (&holder.client, holder.standing, held)),
             (self.policy, &self.rule.name, self.mode),
             violation.map(|violation| (Verdict::of(Some(violation)), violation.reason.name())),
             outcome.as_ref().map(mem::discriminant),

@@ -10,8 +10,8 @@ use fencepost_core::admission::{
     Action, InitContext, InitKind, InitRecord, InitRequest, Reason, Violation,
 };
 use fencepost_core::base::{Identity, Principal, RequestOutcome, TransactionalId};
-use fencepost_core::ids::Committer;
-use fencepost_core::policy::{Mode, PolicyHash, Rule};
+use fencepost_core::ids::{Committer, ContestedHolder, Standing};
+use fencepost_core::policy::{Framework, Mode, PolicyHash, Rule};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -97,6 +97,8 @@ struct Holder {
     #[serde(flatten)]
     client: Client,
     idle_ms: u64,
+    #[serde(default)]
+    standing: Standing,
 }
 
 /// The record of one InitProducerId, or of several identical ones.
@@ -112,6 +114,10 @@ pub struct StartRecord {
     holder: Option<Holder>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     committer: Option<Committer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    framework: Option<Framework>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    fixed_name: bool,
     pub rule: Arc<str>,
     pub mode: Mode,
     pub verdict: Verdict,
@@ -179,9 +185,12 @@ impl StartRecord {
             committer: context.committer,
             known: context.known,
             by_holder: context.by_holder,
-            holder: context.holder.as_ref().map(|(client, idle)| Holder {
-                client: client.into(),
-                idle_ms: millis(*idle).into(),
+            framework: context.framework,
+            fixed_name: context.fixed_name,
+            holder: context.holder.as_ref().map(|holder| Holder {
+                client: (&holder.client).into(),
+                idle_ms: millis(holder.idle).into(),
+                standing: holder.standing,
             }),
             rule: Arc::clone(&rule.name),
             mode,
@@ -221,8 +230,13 @@ impl StartRecord {
                 known: self.known,
                 by_holder: self.by_holder,
                 committer: self.committer,
-                holder: holder
-                    .map(|known| ((&known.client).into(), Duration::from_millis(known.idle_ms))),
+                framework: self.framework,
+                fixed_name: self.fixed_name,
+                holder: holder.map(|holder| ContestedHolder {
+                    client: (&holder.client).into(),
+                    idle: Duration::from_millis(holder.idle_ms),
+                    standing: holder.standing,
+                }),
             },
             held: Duration::from_millis(self.held_ms.into()),
             outcome: match self.outcome {

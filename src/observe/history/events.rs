@@ -24,7 +24,7 @@ impl History {
                 };
                 // A storm of producers has a new id or client id each time, and one stem.
                 let stem = report
-                    .advice
+                    .advice()
                     .stem
                     .clone()
                     .filter(|_| report.violation.reason.is_budget());

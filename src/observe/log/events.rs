@@ -96,7 +96,8 @@ impl Log {
     }
 
     #[rustfmt::skip]
-    fn violation(&self, ViolationReport { subject, violation, advice }: &ViolationReport) {
+    fn violation(&self, report: &ViolationReport) {
+        let (ViolationReport { subject, violation, .. }, advice) = (report, report.advice());
         let Subject { client, matched, mode, .. } = subject;
         let (event, message) = match (violation.action, mode) {
             (Action::Refuse, Mode::Enforce) => ("refusal", "refused a producer"),

@@ -10,8 +10,8 @@ use fencepost_core::policy::{Mode, Policy, Setting};
 use fencepost_core::replay::{Replay, Replayed};
 use serde::Serialize;
 
-use crate::observe::ViolationAdvice;
 use crate::observe::audit::record::Verdict;
+use crate::observe::{Recognised, ViolationAdvice};
 
 /// A producer whose id nobody holds, and whose budgets are unspent.
 #[derive(Debug, Default)]
@@ -28,6 +28,7 @@ pub struct Trial {
 pub struct Evaluation {
     pub rule: Arc<str>,
     pub mode: Mode,
+    pub recognised: Option<Recognised>,
     pub verdict: Verdict,
     #[serde(rename = "objection")]
     pub violation: Option<ViolationAdvice>,
@@ -61,6 +62,7 @@ impl Trial {
         Evaluation {
             rule: Arc::clone(&rule.name),
             mode: rule.mode,
+            recognised: matched.recognition.map(Recognised::from),
             verdict: Verdict::of(violation.as_ref()),
             violation: violation.map(|found| ViolationAdvice::of(&found, rule, &init.client, id)),
             settings: matched.settings(),

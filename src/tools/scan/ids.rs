@@ -45,14 +45,18 @@ impl Families {
         let id = id.as_str();
         let (part, stem) = (shape::random_part(id), shape::stem(id));
         let family = self.0.entry((part.is_some(), stem));
+        let preset = shape::framework(id, "").map(|(_, preset)| preset);
         let first = |(_, stem): &(bool, String)| Family {
             stem: truncated(stem).into_owned(),
             count: 0,
             example: truncated(id).into_owned(),
             random_part: part.map(|part| part.kind.to_string()),
-            preset: shape::framework(id, "").map(|(_, preset)| preset),
+            preset,
         };
-        family.or_insert_with_key(first).count += 1;
+        let family = family.or_insert_with_key(first);
+        family.count += 1;
+        // Spring's `tx-UUID-1` could be a Streams id, but its `tx-UUID-0` could not.
+        family.preset.take_if(|first| Some(*first) != preset);
     }
 
     pub fn top(self, top: usize, complete: bool) -> Ids {

@@ -1,100 +1,128 @@
-//! Budgets of new producer ids, as token buckets.
+//! The budgets of new producer ids. A start takes a token from its rule's budget, and another from
+//! the cluster's.
 
+mod budget;
+mod flink;
 mod replication;
+mod shares;
 
-use std::collections::{HashMap, VecDeque};
-use std::mem;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::rate_bucket::interval;
-use super::{RateBucket, Reason};
-use crate::base::{Identity, Moment, Tenant};
-use crate::policy::{Rate, RatePer, Rule};
+use budget::{Budget, Counted, Limit, Limits, Ticket};
+pub use flink::Overdraft;
+use shares::{Account, Shares};
+use smallvec::SmallVec;
+
+use super::Reason;
+use crate::base::{Identity, Moment, Spender, Tenant, TransactionalId};
+use crate::policy::{MatchedRule, Policy, RatePer, Rule};
+
+/// Who has taken how much is remembered for a budget's longest period, and at least for this long.
+const SHORTEST_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Budgets {
-    budgets: HashMap<BudgetKey, Vec<LimitState>>,
+    budgets: HashMap<BudgetKey, (Budget, flink::Notice)>,
     capacity: usize,
+    shares: Shares,
     /// How many reservations have been made.
-    tickets: u64,
-    /// Counts the spent tokens that the other replicas have yet to be told of, by budget and by
-    /// whether the producer had a transactional id. It is `None` for a proxy that runs alone.
-    unexported: Option<HashMap<(BudgetKey, bool), u32>>,
+    serial: u64,
+    /// Counts the spent tokens that the other replicas have yet to be told of. It is `None` for a
+    /// proxy that runs alone.
+    unexported: Option<HashMap<Charge, u32>>,
     overflows: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct BudgetKey {
+enum BudgetKey {
+    Rule(RuleBudget),
+    Cluster,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct RuleBudget {
     rule: Arc<str>,
     /// `None` stands for all of the rule's clients together.
     owner: Option<Tenant>,
+    /// The budget is that of the owner's Flink jobs.
+    flink: bool,
 }
 
-/// One of a rule's rates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Limit {
-    rate: Rate,
-    /// The rate is from `transactional_id_rate`, and not from `producer_id_rate`.
+/// What a new producer id is charged to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Charge {
+    budget: RuleBudget,
     transactional: bool,
-}
-
-/// One limit of one budget.
-#[derive(Debug)]
-struct LimitState {
-    limit: Limit,
-    /// The bucket lacks the reserved tokens too.
-    bucket: RateBucket,
-    /// The tickets of the reservations that cannot be used yet, in order.
-    queue: VecDeque<u64>,
+    spender: Spender,
 }
 
 /// A reserved token from each bucket that applies. They may not be usable yet.
 #[derive(Debug)]
 pub(super) struct Tokens {
-    key: BudgetKey,
-    limits: Vec<Limit>,
-    transactional: bool,
-    ticket: u64,
+    charge: Charge,
+    reservations: SmallVec<[Reservation; 2]>,
 }
 
-impl Limit {
-    fn all_of(rule: &Rule) -> impl Iterator<Item = Self> {
-        let limit = |transactional| {
-            move |&rate| Self {
-                rate,
-                transactional,
-            }
-        };
-        let for_any_id = rule.producer_id_rate.iter().map(limit(false));
-        for_any_id.chain(rule.transactional_id_rate.iter().map(limit(true)))
-    }
+#[derive(Debug)]
+struct Reservation {
+    key: BudgetKey,
+    account: Account,
+    ticket: Ticket,
+    taken: Limits,
+}
 
-    /// Whether the limit counts a producer that has a transactional id, or one that has none.
-    fn applies(self, transactional: bool) -> bool {
-        transactional || !self.transactional
-    }
-
-    /// Whether this limit stands for `other` in a changed rule.
-    fn succeeds(self, other: Self) -> bool {
-        (self.transactional, self.rate.period) == (other.transactional, other.rate.period)
-    }
-
-    fn reason(self) -> Reason {
-        if self.transactional {
-            Reason::TransactionalIdRate(self.rate)
-        } else {
-            Reason::ProducerIdRate(self.rate)
+impl Charge {
+    pub fn new(matched: &MatchedRule, client: &Identity, id: Option<&TransactionalId>) -> Self {
+        Self {
+            budget: RuleBudget {
+                rule: Arc::clone(&matched.rule.name),
+                owner: match matched.rule.rate_per {
+                    RatePer::Rule => None,
+                    RatePer::Principal => Some(Tenant::of(client)),
+                    RatePer::Source => Some(Tenant::Source(client.source)),
+                },
+                flink: id.is_some() && matched.commits_late(),
+            },
+            transactional: id.is_some(),
+            spender: Spender::new(client, id),
         }
     }
 }
 
-impl LimitState {
-    /// When a waiting ticket's token is usable. A token that another replica spends meanwhile moves
-    /// that back.
-    fn turn_of(&self, ticket: u64) -> Option<Moment> {
-        let from_ticket = self.queue.len() - self.queue.binary_search(&ticket).ok()?;
-        let rate = self.limit.rate;
-        Some(self.bucket.ready_at(rate) - interval(rate) * from_ticket as u32)
+impl RuleBudget {
+    /// The budgets that a start pays into. The cluster's would stop a Flink job with no warning.
+    fn keys(&self) -> impl Iterator<Item = BudgetKey> + use<> {
+        let cluster = (!self.flink).then_some(BudgetKey::Cluster);
+        [BudgetKey::Rule(self.clone())].into_iter().chain(cluster)
+    }
+}
+
+impl BudgetKey {
+    fn is_flinks(&self) -> bool {
+        matches!(self, Self::Rule(RuleBudget { flink: true, .. }))
+    }
+
+    /// `rule` is `None` for another replica's rule that this replica's policy lacks.
+    fn limits(&self, policy: &Policy, rule: Option<&Rule>) -> Limits {
+        match (self, rule) {
+            (Self::Cluster, _) => {
+                Limit::each(&policy.cluster_producer_id_rate, Counted::Cluster).collect()
+            }
+            (_, Some(rule)) if self.is_flinks() => flink::limit(rule).into_iter().collect(),
+            (_, rule) => rule.into_iter().flat_map(Limit::of_rule).collect(),
+        }
+    }
+
+    fn ticket(&self, lead: u32, serial: u64, transactional: bool) -> Ticket {
+        Ticket {
+            lead: Reverse(lead),
+            serial,
+            transactional,
+            head_start: flink::HEAD_START * self.is_flinks().into(),
+        }
     }
 }
 
@@ -103,7 +131,8 @@ impl Budgets {
         Self {
             budgets: HashMap::new(),
             capacity,
-            tickets: 0,
+            shares: Shares::default(),
+            serial: 0,
             unexported: in_group.then(HashMap::new),
             overflows: 0,
         }
@@ -114,167 +143,130 @@ impl Budgets {
         self.overflows
     }
 
-    /// Reserves the tokens for one new producer id, if they will be usable by `deadline`. Waiting
-    /// producers are so served in the order in which they came. Gives `Ok(None)` where no
-    /// budget applies.
+    /// Reserves the tokens for one new producer id, if they will be usable by `deadline`.
     pub(super) fn reserve(
         &mut self,
+        policy: &Policy,
         rule: &Rule,
-        client: &Identity,
-        transactional: bool,
+        charge: Charge,
         now: Moment,
         deadline: Moment,
-    ) -> Result<Option<Tokens>, Reason> {
-        let limits: Vec<_> = Limit::all_of(rule)
-            .filter(|limit| limit.applies(transactional))
-            .collect();
-        if limits.is_empty() {
-            return Ok(None);
-        }
-        let key = BudgetKey {
-            rule: Arc::clone(&rule.name),
-            owner: match rule.rate_per {
-                RatePer::Rule => None,
-                RatePer::Principal => Some(Tenant::of(client)),
-                RatePer::Source => Some(Tenant::Source(client.source)),
-            },
-        };
-        self.tickets += 1;
-        let ticket = self.tickets;
-        let Some(states) = self.budget(&key, rule, now) else {
-            self.overflows += 1;
-            return Ok(None);
-        };
-        let applying = states
-            .iter()
-            .filter(|state| state.limit.applies(transactional));
-        let wait = longest_wait(
-            applying.map(|state| (state.bucket.ready_at(state.limit.rate), state.limit)),
-            now,
-        );
-        if let Some((ready_at, reason)) = &wait
-            && *ready_at > deadline
-        {
-            return Err(reason.clone());
-        }
-        for state in states
-            .iter_mut()
-            .filter(|state| state.limit.applies(transactional))
-        {
-            state.bucket.take(state.limit.rate, now);
-            if wait.is_some() {
-                state.queue.push_back(ticket);
+    ) -> Result<Tokens, Reason> {
+        self.serial += 1;
+        let (mut reservations, mut must_wait) = (SmallVec::<[_; 2]>::new(), false);
+        for key in charge.budget.keys() {
+            let limits = key.limits(policy, Some(rule));
+            if !(limits.iter()).any(|limit| limit.applies(charge.transactional)) {
+                continue;
             }
+            let account = self.account(&key, &limits, &charge.spender);
+            let lead = self.shares.lead(&account, now);
+            let ticket = key.ticket(lead, self.serial, charge.transactional);
+            let Some((budget, notice)) = self.budget(&key, &limits, now) else {
+                self.overflows += 1;
+                continue;
+            };
+            match budget.wait_of_new(&ticket, now) {
+                Some(_) if key.is_flinks() && !notice.has_run_out(now) => continue,
+                Some((ready_at, reason)) if ready_at > deadline => return Err(reason),
+                wait => must_wait |= wait.is_some(),
+            }
+            reservations.push(Reservation {
+                key,
+                account,
+                ticket,
+                taken: Limits::new(),
+            });
         }
-        Ok(Some(Tokens {
-            key,
-            limits,
-            transactional,
-            ticket,
-        }))
+        for reservation in &mut reservations {
+            if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
+                reservation.taken = budget.reserve(&reservation.ticket, must_wait, now);
+            }
+            self.shares.add(&reservation.account, 1.0, now);
+        }
+        Ok(Tokens {
+            charge,
+            reservations,
+        })
     }
 
     /// Says until when the tokens cannot be used, and why. Gives `None` once they can.
     pub(super) fn wait(&mut self, tokens: &Tokens, now: Moment) -> Option<(Moment, Reason)> {
-        let states = self.budgets.get(&tokens.key)?.iter();
-        let turns = states.filter_map(|state| Some((state.turn_of(tokens.ticket)?, state.limit)));
-        let wait = longest_wait(turns, now);
+        let waits = tokens.reservations.iter().filter_map(|reservation| {
+            let (budget, _) = self.budgets.get(&reservation.key)?;
+            budget.wait_of_reserved(&reservation.ticket, now)
+        });
+        let wait = waits.max_by_key(|(ready_at, _)| *ready_at);
         if wait.is_none() {
-            self.leave_queue(tokens);
+            self.leave_queues(tokens);
         }
         wait
     }
 
-    /// Takes the tokens of a request that got a new producer id.
-    pub(super) fn spend(&mut self, tokens: Tokens) {
-        self.leave_queue(&tokens);
-        if let Some(unexported) = self
-            .unexported
-            .as_mut()
-            .filter(|counts| counts.len() < self.capacity)
+    /// Takes the tokens of a request that got a new producer id. Gives a Flink budget's overdraft,
+    /// if that is due to be reported.
+    pub(super) fn spend(&mut self, tokens: Tokens, now: Moment) -> Option<Overdraft> {
+        self.leave_queues(&tokens);
+        let Tokens {
+            charge,
+            reservations,
+        } = tokens;
+        let flinks = (charge.budget.flink).then(|| BudgetKey::Rule(charge.budget.clone()));
+        if let Some(unexported) = &mut self.unexported
+            && unexported.len() < self.capacity
+            && !reservations.is_empty()
         {
-            let count = unexported
-                .entry((tokens.key, tokens.transactional))
-                .or_default();
+            let count = unexported.entry(charge).or_default();
             *count = count.saturating_add(1);
         }
+        let (budget, notice) = self.budgets.get_mut(&flinks?)?;
+        notice.review(budget, now)
     }
 
-    pub(super) fn give_back(&mut self, tokens: Tokens) {
-        self.leave_queue(&tokens);
-        for state in self.budgets.get_mut(&tokens.key).into_iter().flatten() {
-            if tokens
-                .limits
-                .iter()
-                .any(|taken| state.limit.succeeds(*taken))
-            {
-                state.bucket.give_back(state.limit.rate);
+    pub(super) fn give_back(&mut self, tokens: Tokens, now: Moment) {
+        self.leave_queues(&tokens);
+        for reservation in tokens.reservations {
+            if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
+                budget.give_back(&reservation.taken);
             }
+            self.shares.add(&reservation.account, -1.0, now);
         }
     }
 
     /// Removes the budgets whose buckets are all full, because a new budget is the same.
     pub fn evict(&mut self, now: Moment) {
         self.budgets
-            .retain(|_, states| states.iter().any(|state| state.bucket.full_at() > now));
+            .retain(|_, (budget, _)| budget.lacking(now).next().is_some());
         self.budgets.shrink_to(2 * self.budgets.len());
     }
 
-    /// Gives `None` if the table has no room for the budget.
+    fn account(&self, key: &BudgetKey, limits: &[Limit], spender: &Spender) -> Account {
+        let periods = limits.iter().map(|limit| limit.rate.period);
+        let memory = periods.fold(SHORTEST_MEMORY, Duration::max);
+        self.shares.account(key, spender, memory)
+    }
+
+    /// Gives `None` if the table has no room for the budget. It always has room for the cluster's.
     fn budget(
         &mut self,
         key: &BudgetKey,
-        rule: &Rule,
+        limits: &[Limit],
         now: Moment,
-    ) -> Option<&mut Vec<LimitState>> {
-        if self.budgets.len() >= self.capacity && !self.budgets.contains_key(key) {
+    ) -> Option<&mut (Budget, flink::Notice)> {
+        let is_full = self.budgets.len() >= self.capacity;
+        if is_full && *key != BudgetKey::Cluster && !self.budgets.contains_key(key) {
             return None;
         }
-        let states = self.budgets.entry(key.clone()).or_default();
-        adapt(states, rule, now);
-        Some(states)
+        let entry = self.budgets.entry(key.clone()).or_default();
+        entry.0.adapt(limits, now);
+        Some(entry)
     }
 
-    fn leave_queue(&mut self, tokens: &Tokens) {
-        for state in self.budgets.get_mut(&tokens.key).into_iter().flatten() {
-            if let Ok(place) = state.queue.binary_search(&tokens.ticket) {
-                state.queue.remove(place);
+    fn leave_queues(&mut self, tokens: &Tokens) {
+        for reservation in &tokens.reservations {
+            if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
+                budget.leave_queue(&reservation.ticket);
             }
         }
     }
-}
-
-/// Gives a budget the limits of its rule as that now is. What was spent in a period stays spent.
-fn adapt(states: &mut Vec<LimitState>, rule: &Rule, now: Moment) {
-    if states
-        .iter()
-        .map(|state| state.limit)
-        .eq(Limit::all_of(rule))
-    {
-        return;
-    }
-    let mut old_states = mem::take(states);
-    states.extend(Limit::all_of(rule).map(|limit| {
-        let old = old_states.iter_mut().find(|old| limit.succeeds(old.limit));
-        let kept = old.map(|old| {
-            (
-                old.bucket.resized(old.limit.rate, limit.rate, now),
-                mem::take(&mut old.queue),
-            )
-        });
-        let (bucket, queue) = kept.unwrap_or_default();
-        LimitState {
-            limit,
-            bucket,
-            queue,
-        }
-    }));
-}
-
-fn longest_wait(
-    ready: impl Iterator<Item = (Moment, Limit)>,
-    now: Moment,
-) -> Option<(Moment, Reason)> {
-    let (ready_at, limit) = ready.max_by_key(|(at, _)| *at)?;
-    (ready_at > now).then(|| (ready_at, limit.reason()))
 }

@@ -4,20 +4,14 @@
 //! paid before the next token is given.
 
 use std::mem;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{BudgetKey, Budgets, Limit, LimitState};
+use super::budget::{Counted, Limit};
+use super::{BudgetKey, Budgets, Charge, RuleBudget};
 use crate::admission::RateBucket;
-use crate::admission::rate_bucket::interval;
-use crate::base::{Moment, Tenant};
+use crate::base::Moment;
 use crate::peers::message::{Age, BucketBalance, Message, TokensSpent};
 use crate::policy::{Policy, Rate};
-
-/// A debt is limited to this time or to `MAX_DEBT_TOKENS`, whichever is more. While a tighter
-/// policy is rolled out, another replica can spend many times what this one would allow.
-const MAX_DEBT_TIME: Duration = Duration::from_secs(15);
-const MAX_DEBT_TOKENS: u32 = 8;
 
 impl Budgets {
     /// Forgets what was spent while the other replicas could not be told. If that were added to
@@ -32,82 +26,91 @@ impl Budgets {
     /// full.
     pub fn export(&mut self, all: bool, now: Moment) -> Vec<Message> {
         let unexported = self.unexported.iter_mut().flat_map(mem::take);
-        let spent =
-            unexported.map(
-                |((BudgetKey { rule, owner }, transactional), count)| TokensSpent {
-                    rule,
-                    count,
-                    owner,
-                    transactional,
-                },
-            );
-        let mut messages: Vec<_> = spent.map(Message::Spent).collect();
-        if !all {
-            return messages;
-        }
-        for (key, states) in &self.budgets {
-            let lacking = states.iter().filter(|state| state.bucket.full_at() > now);
-            messages.extend(lacking.filter_map(|LimitState { limit, bucket, .. }| {
-                Some(Message::Balance(BucketBalance {
-                    rule: Arc::clone(&key.rule),
-                    count: limit.rate.count,
-                    period_s: (limit.rate.period.as_secs() as u32).try_into().ok()?,
-                    full: Age::of(bucket.full_at(), now),
-                    owner: key.owner.clone(),
-                    transactional: limit.transactional,
-                }))
-            }));
+        let mut messages: Vec<_> = unexported.map(spent).collect();
+        for (key, (budget, _)) in self.budgets.iter().filter(|_| all) {
+            let balances = (budget.lacking(now))
+                .filter_map(|(limit, bucket)| balance(key, limit, bucket, now));
+            messages.extend(balances);
         }
         messages
     }
 
     pub fn apply_spent(&mut self, policy: &Policy, spent: &TokensSpent, now: Moment) {
-        let states = self.by_name(policy, &spent.rule, &spent.owner, now);
-        for LimitState { limit, bucket, .. } in
-            states.filter(|state| state.limit.applies(spent.transactional))
-        {
-            let (from, each) = (bucket.full_at().max(now), interval(limit.rate));
-            let latest = now + limit.rate.period + MAX_DEBT_TIME.max(each * MAX_DEBT_TOKENS);
-            *bucket = RateBucket::full_from((from + each * spent.count).min(latest.max(from)));
+        let budget = RuleBudget {
+            rule: spent.rule.clone(),
+            owner: spent.owner.clone(),
+            flink: spent.flink,
+        };
+        let rule = policy.rule_named(&spent.rule);
+        for key in budget.keys() {
+            let limits = key.limits(policy, rule);
+            if limits.is_empty() {
+                continue;
+            }
+            let lead = spent.by.as_ref().map_or(0, |spender| {
+                let account = self.account(&key, &limits, spender);
+                let lead = self.shares.lead(&account, now);
+                self.shares.add(&account, spent.count.into(), now);
+                lead
+            });
+            if let Some((budget, _)) = self.budget(&key, &limits, now) {
+                budget.apply_spent(&key.ticket(lead, 0, spent.transactional), spent.count, now);
+            }
         }
     }
 
     pub fn apply_balance(&mut self, policy: &Policy, balance: &BucketBalance, now: Moment) {
-        let (count, period) = (
-            balance.count,
-            Duration::from_secs(balance.period_s.get().into()),
-        );
-        let reported = Limit {
-            rate: Rate { count, period },
-            transactional: balance.transactional,
+        let of_rule = BudgetKey::Rule(RuleBudget {
+            rule: balance.rule.clone(),
+            owner: balance.owner.clone(),
+            flink: balance.flink,
+        });
+        let (key, counts) = match (balance.cluster, balance.transactional) {
+            (true, _) => (BudgetKey::Cluster, Counted::Cluster),
+            (false, true) => (of_rule, Counted::TransactionalIds),
+            (false, false) => (of_rule, Counted::ProducerIds),
         };
-        let theirs = RateBucket::full_from(balance.full.at(now).min(now + period));
-        let states = self.by_name(policy, &balance.rule, &balance.owner, now);
-        for LimitState { limit, bucket, .. } in
-            states.filter(|state| state.limit.succeeds(reported))
+        let period = Duration::from_secs(balance.period_s.get().into());
+        let rate = Rate {
+            count: balance.count,
+            period,
+        };
+        let latest = now + period + key.ticket(0, 0, true).head_start;
+        let theirs = RateBucket::full_from(balance.full.at(now).min(latest));
+        let limits = key.limits(policy, policy.rule_named(&balance.rule));
+        if !limits.is_empty()
+            && let Some((budget, _)) = self.budget(&key, &limits, now)
         {
-            *bucket = theirs.resized(reported.rate, limit.rate, now).max(*bucket);
+            budget.apply_balance(Limit { rate, counts }, theirs, now);
         }
     }
+}
 
-    /// Finds a budget by this replica's own policy, which may lack the rule.
-    fn by_name(
-        &mut self,
-        policy: &Policy,
-        name: &str,
-        owner: &Option<Tenant>,
-        now: Moment,
-    ) -> impl Iterator<Item = &mut LimitState> {
-        let states = policy
-            .all_rules()
-            .find(|rule| *rule.name == *name)
-            .and_then(|rule| {
-                let key = BudgetKey {
-                    rule: Arc::clone(&rule.name),
-                    owner: owner.clone(),
-                };
-                self.budget(&key, rule, now)
-            });
-        states.into_iter().flatten()
-    }
+fn spent((charge, count): (Charge, u32)) -> Message {
+    let RuleBudget { rule, owner, flink } = charge.budget;
+    Message::Spent(TokensSpent {
+        rule,
+        count,
+        owner,
+        flink,
+        transactional: charge.transactional,
+        by: Some(charge.spender),
+    })
+}
+
+fn balance(key: &BudgetKey, limit: Limit, bucket: RateBucket, now: Moment) -> Option<Message> {
+    let (rule, owner) = match key {
+        BudgetKey::Rule(budget) => (budget.rule.clone(), budget.owner.clone()),
+        BudgetKey::Cluster => ("".into(), None),
+    };
+    Some(Message::Balance(BucketBalance {
+        rule,
+        count: limit.rate.count,
+        period_s: (limit.rate.period.as_secs() as u32).try_into().ok()?,
+        full: Age::of(bucket.full_at(), now),
+        owner,
+        transactional: limit.counts == Counted::TransactionalIds,
+        flink: key.is_flinks(),
+        cluster: *key == BudgetKey::Cluster,
+    }))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::takeovers::{TakeoverHistory, is_same_instance};
-use super::{Holder, Transaction};
+use super::{ContestedHolder, Holder, Transaction};
 use crate::abort::{AbortCandidate, AbortProgress, DryRun, TransactionKey, TriggerTerms};
 use crate::base::{Identity, Moment, Producer, TransactionalId};
 use crate::liveness::{ClientConnection, ClientLease, InFlightRequests};
@@ -77,6 +77,20 @@ impl IdEntry {
 
     pub fn holder_mut(&mut self) -> Option<&mut Holder> {
         self.holder.as_deref_mut()
+    }
+
+    /// The holder as `challenger` finds it, if it is connected. `ttl` is the challenger's
+    /// `holder_ttl`.
+    pub fn contested_holder(
+        &self,
+        id: &TransactionalId,
+        challenger: &ClientConnection,
+        ttl: Duration,
+        now: Moment,
+    ) -> Option<ContestedHolder> {
+        let is_fought_over = (self.takeovers()).is_some_and(|history| history.is_fought_over(now));
+        self.holder()?
+            .contested_by(id, challenger, ttl, is_fought_over, now)
     }
 
     /// Gives the holder only if it has this producer id and epoch.

@@ -2,6 +2,7 @@
 
 mod fencing;
 mod replication;
+mod standing;
 mod transaction;
 
 use std::mem;
@@ -9,9 +10,10 @@ use std::time::Duration;
 
 pub use fencing::FencingCause;
 pub(super) use replication::Succession;
+pub use standing::{ContestedHolder, Standing};
 pub use transaction::Transaction;
 
-use crate::base::{Identity, Moment, Producer, TransactionalId, TxnOperation};
+use crate::base::{Epoch, Identity, Membership, Moment, Producer, TransactionalId, TxnOperation};
 use crate::liveness::{ClientConnection, ClientLease, ProducerLiveness};
 use crate::policy::{ActivePolicy, MatchedRule};
 
@@ -42,6 +44,11 @@ pub struct Holder {
     targeted_as: Option<Producer>,
     /// The producer's requests have proved that it commits for itself.
     is_proven: bool,
+    membership: Membership,
+    /// The standing that a replayed audit record gives the holder.
+    staged_standing: Option<Standing>,
+    /// The id looks random, and was admitted because older ids share its random parts.
+    has_fixed_name: bool,
     /// A broker has accepted a write since the producer started.
     has_written: bool,
     /// How many transactions the producer has ended in this epoch.
@@ -66,6 +73,7 @@ pub struct GrantedInit<'a> {
     /// The timeout that the broker was asked for.
     pub timeout: Option<Duration>,
     pub clamped_from: Option<Duration>,
+    pub has_fixed_name: bool,
 }
 
 impl Holder {
@@ -91,6 +99,9 @@ impl Holder {
             after_end: None,
             targeted_as: None,
             is_proven: false,
+            membership: Membership::None,
+            staged_standing: None,
+            has_fixed_name: false,
             has_written: false,
             ends: 0,
             opens: 0,
@@ -157,11 +168,13 @@ impl Holder {
         self.clamped_from
     }
 
-    /// How long the holder has been idle, as `challenger` sees it. Gives `None` if it has no
-    /// connection.
-    pub fn idle_for(&self, challenger: &ClientConnection, now: Moment) -> Option<Duration> {
-        self.liveness
-            .idle_for(challenger, self.transaction.is_some(), now)
+    pub fn has_fixed_name(&self) -> bool {
+        self.has_fixed_name
+    }
+
+    /// Whether no producer is known to have started with the id before this one.
+    pub fn is_first_of_its_id(&self) -> bool {
+        self.started_as.is_none_or(|start| start.epoch == Epoch(0))
     }
 
     pub(super) fn is_in_use(&self, now: Moment) -> bool {
@@ -212,6 +225,7 @@ impl Holder {
 
     pub fn note_init(&mut self, init: GrantedInit<'_>) {
         self.has_written &= init.is_recovery;
+        self.has_fixed_name |= init.has_fixed_name;
         (self.timeout, self.clamped_from) = (init.timeout, init.clamped_from);
         self.liveness.note_init(init.connection, init.sent_at);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{FencingCause, Holder};
-use crate::base::{Moment, TransactionalId};
+use crate::base::{Membership, Moment, TransactionalId};
 use crate::peers::message::{Age, HolderUpdate};
 use crate::peers::{Peer, Peers};
 use crate::policy::ActivePolicy;
@@ -22,8 +22,9 @@ impl Holder {
     /// A digest of what this replica has seen of the holder. It is zero if this replica has seen
     /// nothing.
     pub(in crate::ids) fn digest(&self, now: Moment) -> u64 {
+        let with_pushes = self.transaction.is_some() || self.membership == Membership::Instance;
         self.liveness
-            .digest(self.last_local_restart, self.transaction.is_some(), now)
+            .digest(self.last_local_restart, with_pushes, now)
     }
 
     /// `with_rule` adds the abort terms under which the transaction opened.
@@ -39,6 +40,7 @@ impl Holder {
         let mut update = HolderUpdate {
             started_as: self.started_as,
             proven: self.is_proven,
+            membership: self.membership,
             after_end: self.after_end.filter(|_| !self.is_proven),
             timeout_ms: self.timeout.map(millis),
             clamped_from_ms: self.clamped_from.map(millis),
@@ -138,6 +140,7 @@ impl Holder {
             self.clamped_from = update.clamped_from_ms.map(Duration::from_millis);
         }
         self.is_proven |= update.proven;
+        self.note_membership(update.membership);
         if update.after_end == Some(update.producer) {
             self.after_end = update.after_end;
         }

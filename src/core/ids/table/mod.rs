@@ -86,9 +86,13 @@ impl IdTable {
         }
     }
 
-    /// Notes that the cluster already has this id.
-    pub fn learn(&self, id: &TransactionalId, now: Moment) {
-        self.upsert(id, |entry| entry.note_use(now));
+    /// Notes that the cluster already has this id. Gives false if that was known.
+    pub fn learn(&self, id: &TransactionalId, now: Moment) -> bool {
+        self.upsert(id, |entry| {
+            let is_news = !entry.is_known();
+            entry.note_use(now);
+            is_news
+        })
     }
 
     pub fn is_known(&self, id: &TransactionalId) -> bool {

@@ -25,6 +25,8 @@ pub struct TakeoverHistory {
     /// When the id was last taken from a live holder, and from whom.
     last_takeover: Option<(Moment, Identity)>,
     flapping_until: Moment,
+    /// When a producer last found itself fenced by a takeover.
+    fought_over_at: Option<Moment>,
     /// The challenges to the present holder. A held request has not met the broker's ACLs, so each
     /// principal has a clock of its own.
     challenges: Vec<Challenge>,
@@ -108,6 +110,16 @@ impl TakeoverHistory {
             self.flapping_until = now + FLAP_WINDOW;
         }
         (self.taking_over, self.needs_export) = (Some((challenger.clone(), now)), true);
+    }
+
+    /// Notes that a producer has gone on after a takeover, and has got a fencing error.
+    pub fn note_fight(&mut self, now: Moment) {
+        (self.fought_over_at, self.needs_export) = (Some(now), true);
+    }
+
+    pub(super) fn is_fought_over(&self, now: Moment) -> bool {
+        self.fought_over_at
+            .is_some_and(|at| now.since(at) < FLAP_WINDOW)
     }
 
     /// When the last takeover was, if it took the id from this instance.

@@ -44,6 +44,7 @@ impl TakeoverHistory {
                 .as_ref()
                 .map(|(at, from)| (age(*at), from.clone())),
             flapping_until: Age::of_last(self.flapping_until, now),
+            fought_over: self.fought_over_at.map(age),
             challenges: challenges.collect(),
             instances: instances.collect(),
         })
@@ -74,6 +75,7 @@ impl TakeoverHistory {
         self.flapping_until = self
             .flapping_until
             .max(Age::last(update.flapping_until, now));
+        self.fought_over_at = (self.fought_over_at).max(update.fought_over.map(|age| age.at(now)));
         for (principal, source, first_seen) in &update.instances {
             if !self
                 .former_holders

@@ -81,6 +81,11 @@ impl ClientConnection {
         self.state().is_open()
     }
 
+    /// Whether a broker has accepted any transactional producer's request on this connection.
+    pub fn has_had_producer(&self) -> bool {
+        self.state().has_had_producer()
+    }
+
     pub fn is_same_connection(&self, other: &Self) -> bool {
         Arc::ptr_eq(self.state(), other.state())
     }

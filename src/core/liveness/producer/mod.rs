@@ -195,6 +195,18 @@ impl ProducerLiveness {
         self.init_seen
     }
 
+    pub fn end_seen(&self) -> bool {
+        self.end_seen
+    }
+
+    /// Whether the producer itself has pushed telemetry within `span`, on a connection that is
+    /// still open.
+    pub fn has_pushed_within(&self, span: Duration, now: Moment) -> bool {
+        (self.pushes.is_certain() || !self.has_rival)
+            && now.since(self.pushes.last()) < span
+            && (self.pushes.connections()).any(|connection| connection.is_surely_open(now))
+    }
+
     /// Whether the producer's connection to its coordinator is known to go through the proxy.
     pub fn was_seen_at_coordinator(&self) -> bool {
         self.init_seen || self.end_seen

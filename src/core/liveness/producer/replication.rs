@@ -15,9 +15,9 @@ const MAX_LOST_REPLICAS: usize = 8;
 
 impl ProducerLiveness {
     /// A digest of what this replica has seen of the producer, with `last_restart` of its clocks.
-    /// It is zero if this replica has seen nothing. Telemetry pushes count only `in_transaction`,
-    /// so that an idle producer's cost the state topic nothing.
-    pub fn digest(&self, last_restart: Moment, in_transaction: bool, now: Moment) -> u64 {
+    /// It is zero if this replica has seen nothing. Telemetry pushes count only `with_pushes`, so
+    /// that most idle producers' cost the state topic nothing.
+    pub fn digest(&self, last_restart: Moment, with_pushes: bool, now: Moment) -> u64 {
         let activity = &self.activity;
         let moments = [
             activity.last_work.local(),
@@ -33,7 +33,7 @@ impl ProducerLiveness {
             .filter(|connection| connection.is_local())
             .peekable();
         let mut hasher = DefaultHasher::new();
-        let has_pushed = in_transaction && self.pushes.digest(&mut hasher, now);
+        let has_pushed = with_pushes && self.pushes.digest(&mut hasher, now);
         if !has_pushed
             && !self.has_rival
             && local.peek().is_none()

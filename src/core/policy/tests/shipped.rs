@@ -10,7 +10,7 @@ fn the_built_in_policy_is_the_recommended_one_observing() {
         (rule.mode, rule.random_ids),
         (Mode::Observe, RandomIds::Reject)
     );
-    assert_eq!(rule.duplicate_ids, DuplicateIds::RejectFlapping);
+    assert_eq!(rule.duplicate_ids, DuplicateIds::ProtectGroupMembers);
     assert_eq!(rule.abort_mode(), Mode::Observe);
     let seconds = Trigger::ALL.map(|trigger| Some(rule.threshold(trigger)?.as_secs()));
     assert_eq!(seconds, [Some(5), Some(15), None, None]);

@@ -4,4 +4,8 @@ mod budgets;
 mod checks;
 mod clamps;
 mod duplicates;
+mod fairness;
+mod fixed_names;
+mod frameworks;
+mod members;
 mod recoveries;

@@ -37,10 +37,15 @@ fn findings_of(policy: &str, producers: Producers, writes: &[(u8, &str)]) -> Vec
 }
 
 #[test]
-fn a_producer_that_goes_on_to_the_next_id_is_flinks_unless_a_rule_says_what_it_is() {
+fn a_producer_that_goes_on_to_the_next_id_is_reported_if_it_has_no_preset() {
     let undeclared = |engine| [Finding::UndeclaredFlink { engine }];
     let counting = [(1, "sink-0-7"), (1, "sink-0-8")];
-    assert_eq!(findings_of("", Recycled, &counting), undeclared("Flink"));
+    let insisting = "[default]\ndetect_frameworks = false";
+    assert_eq!(
+        findings_of(insisting, Recycled, &counting),
+        undeclared("Flink")
+    );
+    assert_eq!(findings_of("", Recycled, &counting), []);
     assert_eq!(
         findings_of("", Recycled, &[(1, "SeaTunnel4410-902")]),
         undeclared("SeaTunnel")
@@ -49,7 +54,7 @@ fn a_producer_that_goes_on_to_the_next_id_is_flinks_unless_a_rule_says_what_it_i
     let rebalancing = DECLARED.replace("flink", "rebalancing");
     assert_eq!(findings_of(DECLARED, Recycled, &counting), []);
     assert_eq!(findings_of(&rebalancing, Recycled, &counting), []);
-    assert_eq!(findings_of("", OneForEachId, &counting), []);
+    assert_eq!(findings_of(insisting, OneForEachId, &counting), []);
 }
 
 /// Two jobs take turns of two checkpoints each. Each counts its checkpoints from its own `firsts`.

@@ -4,6 +4,7 @@
 //! the nearest behaviour that is no fault. For a finding that samples a frame's bytes, see
 //! `topics.rs`.
 
+mod changing_ids;
 mod churn;
 mod fencing;
 mod flink;

@@ -5,7 +5,12 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request};
 use testbed::framed;
 
 pub fn request<R: Request>(body: &R, version: i16) -> Vec<u8> {
+    request_from("", body, version)
+}
+
+pub fn request_from<R: Request>(client_id: &str, body: &R, version: i16) -> Vec<u8> {
     let header = RequestHeader::default()
+        .with_client_id(Some(client_id.to_owned().into()))
         .with_request_api_key(R::KEY)
         .with_request_api_version(version);
     let mut payload = Vec::new();

@@ -38,6 +38,7 @@ use crate::base::{Producer, RequestOutcome, TxnOperation};
 pub const JAVA: &str = "apache-kafka-java";
 pub const LIBRDKAFKA: &str = "librdkafka";
 pub const FRANZ_GO: &str = "kgo";
+pub const UUID: &str = "3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
 pub const COMMIT: TxnOperation = TxnOperation::End { commit: true };
 /// A response with no error, that gives no new epoch.
 pub const ACCEPTED: RequestOutcome = RequestOutcome::Accepted(None);

@@ -39,6 +39,12 @@ impl Proxy {
         Self::with_limits(policy, TableLimits::of(1_000))
     }
 
+    /// A proxy that enforces policies/recommended.toml, with `rules` after it.
+    pub fn recommended(rules: &str) -> Self {
+        let text = include_str!("../../../../policies/recommended.toml");
+        Self::new(&(text.replace("version = 1", "") + rules))
+    }
+
     pub fn with_limits(policy: &str, limits: TableLimits) -> Self {
         let proxy = Self::just_launched(policy, limits);
         proxy.wait(seconds(2));

@@ -3,7 +3,12 @@
 //! A method whose name begins with `send` leaves its request in flight. Each other method also
 //! gives the broker's response.
 
-use super::{ACCEPTED, COMMIT, Client, producer};
+use kafka_protocol::messages::txn_offset_commit_request::{
+    TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+use kafka_protocol::messages::{TransactionalId, TxnOffsetCommitRequest};
+
+use super::{ACCEPTED, COMMIT, Client, frames, producer};
 use crate::base::{RequestOutcome, TxnOperation};
 use crate::session::RequestAction;
 use crate::wire::Api;
@@ -131,6 +136,22 @@ impl Client {
     /// Sends AddPartitionsToTxn, which opens a transaction if none is open.
     pub fn write(&self, id: &str, epoch: i16) {
         self.txn_request(id, epoch, TxnOperation::Write, ACCEPTED);
+    }
+
+    /// Sends TxnOffsetCommit. A `generation` of -1 stands for none.
+    pub fn send_offsets(&self, id: &str, epoch: i16, generation: i32, partitions: &[i32]) {
+        let partition =
+            |index: &i32| TxnOffsetCommitRequestPartition::default().with_partition_index(*index);
+        let topic = TxnOffsetCommitRequestTopic::default()
+            .with_partitions(partitions.iter().map(partition).collect());
+        let request = TxnOffsetCommitRequest::default()
+            .with_transactional_id(TransactionalId(id.to_owned().into()))
+            .with_producer_id(producer(epoch).id.0.into())
+            .with_producer_epoch(epoch)
+            .with_generation_id(generation)
+            .with_topics(vec![topic]);
+        let frame = frames::request_from(&self.identity().client_id, &request, 3);
+        assert_eq!(self.send_frame(&frame), RequestAction::Forward(None));
     }
 
     /// Commits as before transaction protocol v2, so that the producer keeps its epoch.
