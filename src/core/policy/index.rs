@@ -13,6 +13,7 @@ use aho_corasick::AhoCorasick;
 use ipnet::IpNet;
 
 use super::Rule;
+use super::expression::AnyOf;
 use super::glob::Glob;
 use super::matcher::Matcher;
 use crate::base::{Identity, TransactionalId};
@@ -38,11 +39,51 @@ impl Field {
 }
 
 /// Something that a producer must have for a rule to match it.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key<'a> {
     Prefix(Field, &'a str),
     Infix(Field, &'a str),
     Network(IpNet),
+}
+
+impl<'a> Key<'a> {
+    /// The ways to index a pattern. A text that matches has at least one key of each way.
+    fn choices(field: Field, glob: &'a Glob) -> Vec<Vec<Self>> {
+        let infixes = |any_of: &'a AnyOf| {
+            any_of
+                .iter()
+                .map(|literal| Self::Infix(field, literal))
+                .collect()
+        };
+        let mut choices: Vec<_> = glob.required().iter().map(infixes).collect();
+        if choices.is_empty() || !glob.prefix().is_empty() {
+            choices.push(vec![Self::Prefix(field, glob.prefix())]);
+        }
+        choices
+    }
+}
+
+/// How many of a policy's patterns could be indexed by each key.
+struct Popularity<'a>(HashMap<Key<'a>, usize>);
+
+impl<'a> Popularity<'a> {
+    fn among(rules: &'a [Arc<Rule>]) -> Self {
+        let mut counts = HashMap::new();
+        for field in Field::ALL {
+            let patterns = rules.iter().flat_map(|rule| field.patterns(&rule.matcher));
+            for key in patterns.flat_map(|glob| Key::choices(field, glob).concat()) {
+                *counts.entry(key).or_default() += 1;
+            }
+        }
+        Self(counts)
+    }
+
+    /// Among choices that are equally rare, this takes the first, which has the longest literals.
+    fn rarest_keys(&self, field: Field, glob: &'a Glob) -> Vec<Key<'a>> {
+        let choices = Key::choices(field, glob).into_iter();
+        let rarest = choices.min_by_key(|keys| keys.iter().map(|key| self.0[key]).max());
+        rarest.unwrap_or_default()
+    }
 }
 
 /// The infixes by which rules are indexed, for one field.
@@ -67,8 +108,9 @@ impl Index {
     pub fn new(rules: &[Arc<Rule>]) -> Self {
         let mut index = Self::default();
         let mut infixes = BTreeMap::<Field, BTreeSet<&str>>::new();
+        let popularity = Popularity::among(rules);
         for (position, rule) in rules.iter().enumerate() {
-            for key in index.best_keys(&rule.matcher) {
+            for key in index.best_keys(&rule.matcher, &popularity) {
                 match key {
                     Key::Prefix(field, prefix) => {
                         (index.prefix_lens.entry(field).or_default()).insert(prefix.len())
@@ -156,13 +198,14 @@ impl Index {
         self.positions.get(&self.hash(key)).map(Vec::as_slice)
     }
 
-    /// The keys for a rule, of which each producer that it matches has at least one. A rule with no
-    /// `match` gets the empty prefix, which every lookup finds.
-    fn best_keys<'a>(&self, matcher: &'a Matcher) -> Vec<Key<'a>> {
+    /// The keys for a rule, of which each producer that it matches has at least one. They come from
+    /// the `match` key whose keys the fewest earlier rules share. A rule with no `match` gets the empty
+    /// prefix, which every lookup finds.
+    fn best_keys<'a>(&self, matcher: &'a Matcher, popularity: &Popularity<'a>) -> Vec<Key<'a>> {
         let of_patterns = |field: Field| -> Vec<_> {
             let patterns = field.patterns(matcher).iter();
             patterns
-                .flat_map(|glob| self.best_keys_of_pattern(field, glob))
+                .flat_map(|glob| popularity.rarest_keys(field, glob))
                 .collect()
         };
         let networks = matcher
@@ -173,29 +216,11 @@ impl Index {
             .into_iter()
             .map(of_patterns)
             .chain([networks.collect()]);
-        self.least_shared(choices)
-            .unwrap_or_else(|| vec![Key::Prefix(Field::Principal, "")])
-    }
-
-    fn best_keys_of_pattern<'a>(&self, field: Field, glob: &'a Glob) -> Vec<Key<'a>> {
-        let infixes = glob.required().iter().map(|any_of| {
-            any_of
-                .iter()
-                .map(|literal| Key::Infix(field, literal))
-                .collect()
-        });
-        let choices = infixes.chain([vec![Key::Prefix(field, glob.prefix())]]);
-        self.least_shared(choices).unwrap_or_default()
-    }
-
-    /// Of the choices that are not empty, the first whose keys the fewest earlier rules share.
-    fn least_shared<'a>(
-        &self,
-        choices: impl Iterator<Item = Vec<Key<'a>>>,
-    ) -> Option<Vec<Key<'a>>> {
         let rules_with = |key: &Key| self.by_key(*key).map_or(0, <[usize]>::len);
-        let choices = choices.filter(|keys| !keys.is_empty());
-        choices.min_by_key(|keys| keys.iter().map(rules_with).max())
+        choices
+            .filter(|keys| !keys.is_empty())
+            .min_by_key(|keys| keys.iter().map(rules_with).max())
+            .unwrap_or_else(|| vec![Key::Prefix(Field::Principal, "")])
     }
 
     fn hash(&self, key: Key) -> u64 {
@@ -309,6 +334,15 @@ mod tests {
         for id in ["x-app77-1", "eu-x-svc77-1", "b77.x"] {
             assert_eq!(policy.index.candidates(&client, Some(&id.into())), [77]);
         }
+    }
+
+    #[test]
+    fn a_pattern_that_every_rule_lists_makes_none_a_candidate_for_other_ids() {
+        let matcher =
+            |n| format!("match.transactional_id = ['{{eu,us}}-*-shared-?', '*-app{n}-*']");
+        let (policy, client) = (policy((0..100).map(matcher)), client("p", "::1", ""));
+        let id = "eu-app77-1".into();
+        assert_eq!(policy.index.candidates(&client, Some(&id)), [77]);
     }
 
     #[test]
