@@ -23,6 +23,10 @@ class Driver {
     this.#transaction = undefined;
   }
 
+  abandon() {
+    this.#producer = undefined;
+  }
+
   // KafkaJS initialises an id as it begins the first transaction, which stays local until a write.
   async init() {
     await this.begin();

@@ -87,6 +87,11 @@ impl Client {
         self.tell(&["init"])
     }
 
+    /// Forgets the producer without disconnecting it. Only KafkaJS has this command.
+    pub fn abandon_producer(&mut self) {
+        self.tell(&["abandon"]).unwrap();
+    }
+
     pub fn begin(&mut self) -> Result<(), String> {
         self.tell(&["begin"])
     }

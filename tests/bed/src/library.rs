@@ -28,6 +28,17 @@ pub enum Library {
 }
 
 impl Library {
+    /// The current releases whose drivers have every common command.
+    pub const MAINSTREAM: [Self; 7] = [
+        Self::Java,
+        Self::Librdkafka,
+        Self::FranzGo,
+        Self::Sarama,
+        Self::KafkaJs,
+        Self::Aiokafka,
+        Self::KafkaPython,
+    ];
+
     pub fn is_java(self) -> bool {
         matches!(self, Self::Java | Self::OldJava)
     }

@@ -19,6 +19,7 @@ pub enum Api {
     Metadata = 3,
     OffsetFetch = 9,
     FindCoordinator = 10,
+    DescribeGroups = 15,
     SaslHandshake = 17,
     ApiVersions = 18,
     CreateTopics = 19,

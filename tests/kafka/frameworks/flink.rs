@@ -7,6 +7,8 @@ use testbed::wait_for;
 
 use super::pipeline::Pipeline;
 
+const NO_DETECTION: &str = "detect_frameworks = false";
+
 /// Up to 80 transactions a second.
 fn busy_job(pipeline: &Pipeline, naming: Naming) -> FlinkJob<'_> {
     let mut job = FlinkJob::new(&pipeline.route, naming);
@@ -15,10 +17,9 @@ fn busy_job(pipeline: &Pipeline, naming: Naming) -> FlinkJob<'_> {
     job
 }
 
-fn with_its_preset_it_copies_exactly_once_across_a_kill(naming: Naming) {
-    let pipeline = Pipeline::with_preset("flink");
+/// Kills the job in a transaction, and restores it from its last checkpoint.
+fn copy_across_a_kill(pipeline: &Pipeline, job: &FlinkJob) {
     let (name, mut feed) = (&pipeline.route.name, pipeline.feed());
-    let job = busy_job(&pipeline, naming);
 
     let first = job.start();
     feed.until_copied();
@@ -33,18 +34,50 @@ fn with_its_preset_it_copies_exactly_once_across_a_kill(naming: Naming) {
 
     feed.assert_exact();
     pipeline.assert_untroubled(&mut second);
-    pipeline.assert_suggested(Some("flink"));
     assert_eq!(pipeline.proxy.events("finding").first(), None);
+}
+
+fn with_its_preset_it_copies_exactly_once_across_a_kill(naming: Naming) {
+    let pipeline = Pipeline::with_preset("flink");
+
+    copy_across_a_kill(&pipeline, &busy_job(&pipeline, naming));
+
+    pipeline.assert_suggested(Some("flink"));
     let ids = pipeline.ids();
-    let has_tenth = ids.contains(&format!("{name}-7-10"));
+    let has_tenth = ids.contains(&format!("{}-7-10", pipeline.route.name));
     assert_eq!(has_tenth, naming == Naming::Incrementing, "{ids:?}");
 }
 cases!(with_its_preset_it_copies_exactly_once_across_a_kill:
     incrementing(super::Naming::Incrementing), pooling(super::Naming::Pooling));
 
-#[test]
-fn undeclared_its_incrementing_ids_outrun_the_budget() {
+/// Flink's default timeout is the plainest sign of it, and most jobs set another.
+fn undeclared_it_is_restored_with_no_delay_and_no_finding(naming: Naming, timeout_s: Option<u64>) {
     let pipeline = Pipeline::undeclared();
+    let mut job = busy_job(&pipeline, naming);
+    job.transaction_timeout = timeout_s.map(Duration::from_secs);
+
+    copy_across_a_kill(&pipeline, &job);
+}
+mod undeclared_it_is_restored_with_no_delay_and_no_finding {
+    use super::Naming::{Incrementing, Pooling};
+    use super::*;
+
+    #[test]
+    fn pooling_with_its_own_timeout() {
+        undeclared_it_is_restored_with_no_delay_and_no_finding(Pooling, Some(900));
+    }
+
+    #[test]
+    fn incrementing_with_its_own_timeout() {
+        undeclared_it_is_restored_with_no_delay_and_no_finding(Incrementing, Some(900));
+    }
+    slow_cases!(undeclared_it_is_restored_with_no_delay_and_no_finding:
+        incrementing(Incrementing, None), pooling(Pooling, None));
+}
+
+#[test]
+fn unrecognised_its_incrementing_ids_outrun_the_budget() {
+    let pipeline = Pipeline::with_rule(NO_DETECTION);
 
     let _running = busy_job(&pipeline, Naming::Incrementing).start();
 
@@ -55,8 +88,8 @@ fn undeclared_its_incrementing_ids_outrun_the_budget() {
 
 /// A subtask with nothing to write passes one id among its producers, which all stay connected.
 #[test]
-fn undeclared_its_pooled_ids_look_like_duplicates_once_its_input_pauses() {
-    let pipeline = Pipeline::undeclared();
+fn unrecognised_its_pooled_ids_look_like_duplicates_once_its_input_pauses() {
+    let pipeline = Pipeline::with_rule(NO_DETECTION);
     let _running = FlinkJob::new(&pipeline.route, Naming::Pooling).start();
 
     pipeline.feed().until_copied();
@@ -66,8 +99,8 @@ fn undeclared_its_pooled_ids_look_like_duplicates_once_its_input_pauses() {
     assert_eq!(delay["preset"], "flink");
 }
 
-fn undeclared_it_is_found_though_no_check_objects(naming: Naming) {
-    let pipeline = Pipeline::with_rule("duplicate_ids = 'allow'");
+fn unrecognised_it_is_found_though_no_check_objects(naming: Naming) {
+    let pipeline = Pipeline::with_rule(&format!("{NO_DETECTION}\nduplicate_ids = 'allow'"));
     let _running = FlinkJob::new(&pipeline.route, naming).start();
 
     let found = || !pipeline.proxy.events("finding").is_empty();
@@ -78,10 +111,10 @@ fn undeclared_it_is_found_though_no_check_objects(naming: Naming) {
         "undeclared_flink"
     );
 }
-mod undeclared_it_is_found_though_no_check_objects {
+mod unrecognised_it_is_found_though_no_check_objects {
     use super::*;
 
-    slow_cases!(undeclared_it_is_found_though_no_check_objects:
+    slow_cases!(unrecognised_it_is_found_though_no_check_objects:
         incrementing(Naming::Incrementing), pooling(Naming::Pooling));
 }
 

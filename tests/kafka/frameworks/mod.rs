@@ -1,5 +1,5 @@
-//! Real frameworks through the recommended policy, each with the one rule that declares it, and
-//! under rules that abort.
+//! Real frameworks through the recommended policy, undeclared and with the one rule that declares
+//! each, and under rules that abort.
 
 /// Makes tests as `cases!` does, but only `scripts/test --slow` runs them.
 macro_rules! slow_cases {
@@ -17,3 +17,4 @@ pub mod pipeline;
 mod spring;
 mod streams;
 mod survivors;
+mod together;

@@ -5,14 +5,16 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::frameworks::{Application, Route};
 use testbed::{Api, Client, Cluster, Library, PATIENCE, Proxy, wait_until};
 
 use crate::fixture::clusters::{self, Shared};
-use crate::fixture::{Fixture, RECOMMENDED, binary};
+use crate::fixture::{Fixture, RECOMMENDED, binary, new_topic, unique_name};
 
 pub const PARTITIONS: u16 = 2;
+/// How many numbers wait in each partition of an application that is behind.
+pub const BACKLOG: u16 = 100;
 /// Twice the time for which a broker holds a fetch.
 const QUIET: Duration = Duration::from_secs(1);
 
@@ -76,12 +78,22 @@ impl Pipeline {
             name,
             ..
         } = Fixture::on(cluster, policy);
+        Self::from_topic(cluster, Arc::new(proxy), name)
+    }
+
+    /// Another application's pipeline, through the same proxy.
+    pub fn neighbour(&self) -> Self {
+        let input = new_topic(&self.cluster);
+        Self::from_topic(Arc::clone(&self.cluster), Arc::clone(&self.proxy), input)
+    }
+
+    fn from_topic(cluster: Arc<Cluster>, proxy: Arc<Proxy>, name: String) -> Self {
         let bootstrap = proxy.bootstrap();
         let route = Route { bootstrap, name };
         cluster.create_topic(&route.output(), PARTITIONS);
         Self {
             cluster,
-            proxy: Arc::new(proxy),
+            proxy,
             route,
         }
     }
@@ -121,6 +133,21 @@ impl Pipeline {
         ids
     }
 
+    /// Waits until the application's group has shared out the input among so many members.
+    pub fn await_members(&self, count: usize) {
+        let request = json!({"groups": [self.route.name]});
+        wait_until("the group to settle", || {
+            let response = self.cluster.call(0, Api::DescribeGroups, 0, &request);
+            let group = &response["groups"][0];
+            group["groupState"] == "Stable" && group["members"].as_array().unwrap().len() == count
+        });
+    }
+
+    /// What `why` says was recognised of an id's holder.
+    pub fn recognised(&self, id: &str) -> Value {
+        self.proxy.command(&["why", id, "--json"]).json()["holder"]["recognised"].take()
+    }
+
     /// How far the output can be read, over all of its partitions.
     pub fn committed(&self) -> i64 {
         let stable = |partition| {
@@ -153,12 +180,18 @@ impl Pipeline {
     #[track_caller]
     pub fn assert_untroubled(&self, application: &mut Application) {
         assert_eq!(application.failures(), [""; 0]);
+        self.assert_proxied(application);
+        let verdicts = self.proxy.metric("fencepost_verdicts_total", "");
+        assert_eq!(verdicts, 0.0, "{}", self.proxy.log());
+    }
+
+    /// The application is connected to the proxy, and not to the broker.
+    #[track_caller]
+    pub fn assert_proxied(&self, application: &Application) {
         let (peers, broker) = (application.peers(), self.cluster.address(0));
         assert!(peers.contains(&self.proxy.port(0)), "{peers:?}");
         let is_direct = |port| broker.ends_with(&format!(":{port}"));
         assert!(!peers.iter().any(is_direct), "{peers:?} has {broker}");
-        let verdicts = self.proxy.metric("fencepost_verdicts_total", "");
-        assert_eq!(verdicts, 0.0, "{}", self.proxy.log());
     }
 }
 
@@ -180,15 +213,45 @@ impl Feed<'_> {
         });
     }
 
+    /// Keeps a backlog in every partition until something holds.
+    #[track_caller]
+    pub fn keep_behind_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
+        let partitions = usize::from(PARTITIONS);
+        wait_until(what, || {
+            self.read_output();
+            let mut copied = vec![0; partitions];
+            for number in &self.read {
+                copied[number.parse::<usize>().unwrap() % partitions] += 1;
+            }
+            let wanted = copied.into_iter().max().unwrap() + usize::from(BACKLOG);
+            self.send(wanted.saturating_sub(self.sent / partitions) as u16);
+            holds()
+        });
+    }
+
+    fn read_output(&mut self) {
+        let records = (self.client).poll_values(usize::MAX, Duration::from_millis(50));
+        self.read.extend(records);
+    }
+
     /// Keeps the application at work until each partition's next number has been committed.
     #[track_caller]
     pub fn until_copied(&mut self) {
         let next = self.sent..self.sent + usize::from(PARTITIONS);
         wait_until("new input to be copied", || {
             self.send(1);
-            let records = (self.client).poll_values(usize::MAX, Duration::from_millis(50));
-            self.read.extend(records);
+            self.read_output();
             next.clone().all(|it| self.read.contains(&it.to_string()))
+        });
+    }
+
+    /// Has the application copy some input, and waits until it has nothing left to do.
+    #[track_caller]
+    pub fn until_all_copied(&mut self) {
+        self.send(1);
+        wait_until("all input to be copied", || {
+            self.read_output();
+            self.read.len() >= self.sent
         });
     }
 
@@ -235,6 +298,15 @@ impl Feed<'_> {
         }
         copies.retain(|number, count| *count != 1 || *number >= self.sent);
         copies
+    }
+
+    /// Writes a backlog in one transaction, so that every partition's appears at the same moment.
+    pub fn send_backlog(&mut self) {
+        self.client.init(&unique_name(), &[]).unwrap();
+        self.client.begin().unwrap();
+        self.send(BACKLOG);
+        self.client.commit().unwrap();
+        self.client.new_producer(&[]);
     }
 
     /// Writes this many numbers to each partition.

@@ -1,9 +1,16 @@
 //! Spring Kafka, which needs no preset, and a transaction-id prefix for each instance.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use serde_json::Value;
 use testbed::frameworks::{Application, SpringListener, Suffixes};
+use testbed::wait_until;
 
 use super::pipeline::{Feed, Pipeline};
+
+pub const REFUSAL: &str = "TransactionalIdAuthorizationException";
+const LONGER_THAN_HOLDER_TTL: Duration = Duration::from_secs(25);
 
 fn listener<'a>(
     pipeline: &'a Pipeline,
@@ -45,8 +52,12 @@ fn with_their_own_prefixes_two_instances_copy_exactly_once_across_a_kill() {
 fn with_one_prefix_and_reused_suffixes_the_fencing_loop_ends_with_one_winner() {
     let pipeline = Pipeline::undeclared();
     let mut feed = pipeline.feed();
+    let prefix = format!("{}-", pipeline.route.name);
+    let start = |instance| listener(&pipeline, instance, &prefix, Suffixes::Reused).start();
+    let first = start("a");
+    feed.until_copied();
 
-    let mut instances = start_twins(&pipeline, &mut feed, Suffixes::Reused);
+    let mut instances = [first, start("b")];
 
     feed.until("a refusal", || instances.iter_mut().any(was_refused));
     let [mut winner, mut loser] = instances;
@@ -67,17 +78,43 @@ fn with_one_prefix_and_reused_suffixes_the_fencing_loop_ends_with_one_winner() {
     assert_only_duplicates(&pipeline);
 }
 
-/// There is one takeover, and the recommended policy lets two pass. The output may have gaps: a
-/// container that is fenced skips the rest of what it had polled.
+/// A listener with default settings, and the prefix that all of the pipeline's instances have.
+pub fn start_twin(pipeline: &Pipeline) -> Application {
+    SpringListener::start_with_defaults(&pipeline.route, &format!("{}-", pipeline.route.name))
+}
+
+/// The second instance starts while the first works through a backlog. One of them ends up with
+/// the next suffix.
+pub fn join_a_working_twin(pipeline: &Pipeline, feed: &mut Feed) -> [Application; 2] {
+    let first = start_twin(pipeline);
+    feed.until_copied();
+    let second = start_twin(pipeline);
+    feed.keep_behind_until("a second id", || pipeline.ids().len() == 2);
+    [first, second]
+}
+
 #[test]
-fn with_one_prefix_and_counted_suffixes_the_fenced_instance_is_reported_as_it_moves_on() {
+fn with_one_prefix_an_instance_that_joins_a_working_one_waits_and_nothing_is_lost() {
     let pipeline = Pipeline::undeclared();
     let mut feed = pipeline.feed();
 
-    let [mut first, mut second] = start_twins(&pipeline, &mut feed, Suffixes::Counted);
+    let [mut first, mut second] = join_a_working_twin(&pipeline, &mut feed);
 
-    feed.until("a second id", || pipeline.ids().len() == 2);
-    feed.until_copied();
+    feed.assert_exact();
+    assert_eq!(first.failures(), [""; 0]);
+    assert!(was_refused(&mut second));
+    assert_only_duplicates(&pipeline);
+}
+
+/// This is the control. A container that is fenced skips the rest of what it had polled.
+#[test]
+fn with_one_prefix_reject_flapping_lets_the_first_takeover_pass_and_records_are_lost() {
+    let pipeline = Pipeline::with_rule("duplicate_ids = 'reject-flapping'");
+    let mut feed = pipeline.feed();
+
+    let [mut first, mut second] = join_a_working_twin(&pipeline, &mut feed);
+
+    feed.assert_gaps();
     assert!(!first.failures().is_empty());
     pipeline.assert_untroubled(&mut second);
     let (finding, name) = (pipeline.proxy.event("finding"), &pipeline.route.name);
@@ -86,34 +123,57 @@ fn with_one_prefix_and_counted_suffixes_the_fenced_instance_is_reported_as_it_mo
     assert!(finding["why"].to_string().contains(&format!("`{name}-0`")));
 }
 
+/// Spring starts a producer at its first record, so both ask for the id at the same moment.
 #[test]
-fn with_one_prefix_and_counted_suffixes_reject_keeps_the_first_instance_from_being_fenced() {
-    let pipeline = Pipeline::with_rule("duplicate_ids = 'reject'");
+fn with_one_prefix_instances_that_start_together_lose_nothing() {
+    let pipeline = Pipeline::undeclared();
     let mut feed = pipeline.feed();
+    let mut instances = [(); 2].map(|()| start_twin(&pipeline));
+    pipeline.await_members(2);
 
-    let [mut first, mut second] = start_twins(&pipeline, &mut feed, Suffixes::Counted);
+    feed.send_backlog();
 
-    feed.until("a refusal", || was_refused(&mut second));
+    feed.keep_behind_until("a second id", || pipeline.ids().len() == 2);
     feed.assert_exact();
-    assert_eq!(first.failures(), [""; 0]);
-    assert_eq!(
-        pipeline.ids(),
-        [0, 1].map(|it| format!("{}-{it}", pipeline.route.name))
-    );
+    let mut failures = instances.each_mut().map(Application::failures);
+    failures.sort();
+    assert_eq!(failures[0], [""; 0]);
+    assert!(instances.iter_mut().any(was_refused), "{failures:?}");
     assert_only_duplicates(&pipeline);
 }
 
-/// Two instances with one prefix. The first is at work when the second starts.
-fn start_twins(pipeline: &Pipeline, feed: &mut Feed, suffixes: Suffixes) -> [Application; 2] {
-    let prefix = format!("{}-", pipeline.route.name);
-    let first = listener(pipeline, "a", &prefix, suffixes).start();
-    feed.until_copied();
-    [first, listener(pipeline, "b", &prefix, suffixes).start()]
+#[test]
+fn with_one_prefix_an_instance_that_has_long_been_idle_keeps_its_id_and_nothing_is_lost() {
+    let pipeline = Pipeline::undeclared();
+    let (id, mut feed) = (format!("{}-0", pipeline.route.name), pipeline.feed());
+    let mut first = start_twin(&pipeline);
+    feed.until_all_copied();
+    let mut second = start_twin(&pipeline);
+    pipeline.await_members(2);
+    sleep(LONGER_THAN_HOLDER_TTL);
+    let epoch = || pipeline.cluster.describe(&id)["producerEpoch"].take();
+    let idle_epoch = epoch();
+
+    // The first instance pauses for a moment, so that it is still idle when the second asks.
+    first.signal("STOP");
+    feed.send_backlog();
+    wait_until("the second to ask for the id", || {
+        !pipeline.proxy.events("delay").is_empty() || epoch() != idle_epoch
+    });
+    first.signal("CONT");
+
+    feed.keep_behind_until("a second id", || pipeline.ids().len() == 2);
+    feed.assert_exact();
+    assert_eq!(first.failures(), [""; 0]);
+    assert!(was_refused(&mut second));
+    assert_only_duplicates(&pipeline);
 }
 
 fn was_refused(instance: &mut Application) -> bool {
-    let refusal = "TransactionalIdAuthorizationException";
-    instance.failures().iter().any(|it| it.contains(refusal))
+    instance
+        .failures()
+        .iter()
+        .any(|failure| failure.contains(REFUSAL))
 }
 
 #[track_caller]

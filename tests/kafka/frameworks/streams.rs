@@ -3,11 +3,15 @@
 use testbed::frameworks::StreamsCopy;
 use testbed::wait_for;
 
-use super::pipeline::Pipeline;
+use super::pipeline::{Pipeline, rule};
+use crate::fixture::STRICT;
 
 #[test]
-fn with_its_preset_it_copies_exactly_once_across_a_kill() {
-    let pipeline = Pipeline::with_preset("kafka-streams");
+fn under_the_strict_policy_with_its_preset_it_copies_exactly_once_across_a_kill() {
+    let pipeline = Pipeline::under(
+        2,
+        &format!("{STRICT}\n{}", rule("preset = 'kafka-streams'")),
+    );
     let (route, mut feed) = (&pipeline.route, pipeline.feed());
     let streams = StreamsCopy { route };
 
@@ -24,8 +28,8 @@ fn with_its_preset_it_copies_exactly_once_across_a_kill() {
 }
 
 #[test]
-fn undeclared_it_is_refused_and_told_of_its_preset() {
-    let pipeline = Pipeline::undeclared();
+fn under_the_strict_policy_it_is_refused_and_told_of_its_preset() {
+    let pipeline = Pipeline::under(2, STRICT);
     let route = &pipeline.route;
 
     let mut streams = StreamsCopy { route }.start();

@@ -5,6 +5,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ExecutionException;
 import org.apache.kafka.connect.cli.ConnectDistributed;
+import org.apache.kafka.connect.runtime.Connect;
 import org.apache.kafka.connect.runtime.Herder;
 import org.apache.kafka.connect.runtime.rest.entities.ConnectorInfo;
 import org.apache.kafka.connect.util.ConnectorTaskId;
@@ -15,6 +16,7 @@ import org.apache.kafka.connect.util.FutureCallback;
  * They call the herder as its REST routes do.
  */
 public final class ConnectWorker implements Commands {
+  private Connect<?> connect;
   private Herder herder;
 
   private ConnectWorker() {}
@@ -27,7 +29,11 @@ public final class ConnectWorker implements Commands {
   public List<String> run(String command, List<String> args)
       throws ExecutionException, InterruptedException {
     switch (command) {
-      case "join" -> herder = new ConnectDistributed().startConnect(settings(args)).herder();
+      case "join" -> {
+        connect = new ConnectDistributed().startConnect(settings(args));
+        herder = connect.herder();
+      }
+      case "stop" -> connect.stop();
       case "configure" -> {
         Map<String, String> config = settings(args);
         FutureCallback<Herder.Created<ConnectorInfo>> done = new FutureCallback<>();

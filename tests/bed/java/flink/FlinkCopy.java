@@ -1,5 +1,7 @@
 import java.io.IOException;
+import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
@@ -10,6 +12,8 @@ import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
 import org.apache.flink.connector.kafka.sink.KafkaSink;
 import org.apache.flink.connector.kafka.sink.TransactionNamingStrategy;
 import org.apache.flink.connector.kafka.source.KafkaSource;
+import org.apache.flink.core.execution.JobClient;
+import org.apache.flink.core.execution.SavepointFormatType;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
 import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
@@ -21,10 +25,21 @@ import org.apache.flink.util.ExceptionUtils;
  * {@code job.} are its own, and the rest are Flink's.
  */
 public final class FlinkCopy extends Copier {
+  private JobClient client;
+
   private FlinkCopy() {}
 
   public static void main(String[] args) throws IOException {
     Commands.serve(new FlinkCopy());
+  }
+
+  /** The command {@code stop} replies with the path of its savepoint. */
+  @Override
+  public List<String> run(String command, List<String> args) throws Exception {
+    if (!command.equals("stop")) {
+      return super.run(command, args);
+    }
+    return List.of(client.stopWithSavepoint(false, null, SavepointFormatType.CANONICAL).get());
   }
 
   @Override
@@ -38,7 +53,8 @@ public final class FlinkCopy extends Copier {
         .uid("pause")
         .sinkTo(sink(output, config))
         .uid("output");
-    job.executeAsync()
+    client = job.executeAsync();
+    client
         .getJobExecutionResult()
         .whenComplete((result, failure) -> failures.add(ExceptionUtils.stringifyException(failure)));
   }
@@ -52,7 +68,13 @@ public final class FlinkCopy extends Copier {
   }
 
   private static KafkaSink<String> sink(String topic, Configuration config) {
+    Properties producer = new Properties();
+    String timeout = config.getString("job.transaction-timeout-ms", null);
+    if (timeout != null) {
+      producer.setProperty("transaction.timeout.ms", timeout);
+    }
     return KafkaSink.<String>builder()
+        .setKafkaProducerConfig(producer)
         .setBootstrapServers(config.getString("job.bootstrap", null))
         .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
         .setTransactionalIdPrefix(config.getString("job.prefix", null))

@@ -1,4 +1,5 @@
 import java.io.IOException;
+import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -24,10 +25,24 @@ public final class SpringCopy extends Copier implements TransactionExecutionList
   /** How long the record that {@code spring.slow-value} names takes, at each try. */
   private static final long SLOW_MS = 4_000;
 
+  private DefaultKafkaProducerFactory<String, String> producers;
+  private KafkaMessageListenerContainer<String, String> container;
+
   private SpringCopy() {}
 
   public static void main(String[] args) throws IOException {
     Commands.serve(new SpringCopy());
+  }
+
+  @Override
+  public List<String> run(String command, List<String> args) throws Exception {
+    if (!command.equals("stop")) {
+      return super.run(command, args);
+    }
+    // An application context that closes does the same.
+    container.stop();
+    producers.destroy();
+    return List.of();
   }
 
   @Override
@@ -36,7 +51,7 @@ public final class SpringCopy extends Copier implements TransactionExecutionList
     int maxCache = Integer.parseInt((String) settings.remove("spring.max-cache"));
     boolean batches = Boolean.parseBoolean((String) settings.remove("spring.batches"));
     Object slowValue = settings.remove("spring.slow-value");
-    DefaultKafkaProducerFactory<String, String> producers =
+    producers =
         new DefaultKafkaProducerFactory<>(settings) {
           @Override
           protected Producer<String, String> createRawProducer(Map<String, Object> config) {
@@ -68,8 +83,7 @@ public final class SpringCopy extends Copier implements TransactionExecutionList
     DefaultKafkaConsumerFactory<String, String> consumers =
         new DefaultKafkaConsumerFactory<>(
             settings, new StringDeserializer(), new StringDeserializer());
-    KafkaMessageListenerContainer<String, String> container =
-        new KafkaMessageListenerContainer<>(consumers, properties);
+    container = new KafkaMessageListenerContainer<>(consumers, properties);
     container.start();
   }
 

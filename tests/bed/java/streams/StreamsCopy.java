@@ -1,4 +1,5 @@
 import java.io.IOException;
+import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.producer.Producer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
@@ -14,10 +15,21 @@ import org.apache.kafka.streams.processor.internals.DefaultKafkaClientSupplier;
 
 /** A Kafka Streams application without state. */
 public final class StreamsCopy extends Copier {
+  private KafkaStreams streams;
+
   private StreamsCopy() {}
 
   public static void main(String[] args) throws IOException {
     Commands.serve(new StreamsCopy());
+  }
+
+  @Override
+  public List<String> run(String command, List<String> args) throws Exception {
+    if (!command.equals("stop")) {
+      return super.run(command, args);
+    }
+    streams.close();
+    return List.of();
   }
 
   @Override
@@ -32,7 +44,7 @@ public final class StreamsCopy extends Copier {
             return new PausingProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
           }
         };
-    KafkaStreams streams = new KafkaStreams(builder.build(), new StreamsConfig(settings), clients);
+    streams = new KafkaStreams(builder.build(), new StreamsConfig(settings), clients);
     streams.setUncaughtExceptionHandler(
         failure -> {
           failures.add(Utils.stackTrace(failure));

@@ -74,6 +74,11 @@ impl Application {
         self.tell(&["resume"]);
     }
 
+    /// Shuts it down in its framework's ordinary way, as a deploy does. Flink gives its savepoint.
+    pub fn stop(mut self) -> Option<String> {
+        self.0.ask(&["stop"]).unwrap().pop()
+    }
+
     /// The ports that it is connected to.
     pub fn peers(&self) -> Vec<u16> {
         self.0.process.peers()

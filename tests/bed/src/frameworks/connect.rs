@@ -10,10 +10,27 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// Joins the group, and runs whatever connector the group already has.
+    pub fn start_with_defaults(route: &'a Route) -> Self {
+        Self::start_with(route, &[])
+    }
+
+    /// The same, with settings that make a failover take seconds.
     pub fn start(route: &'a Route) -> Self {
+        let settings = [
+            // A worker cannot start while a dead one has a transaction open in the offsets topic.
+            "producer.transaction.timeout.ms=10000",
+            "session.timeout.ms=6000",
+            "heartbeat.interval.ms=1000",
+            // A dead worker's tasks would else wait five minutes for it to come back.
+            "scheduled.rebalance.max.delay.ms=0",
+        ];
+        Self::start_with(route, &settings)
+    }
+
+    fn start_with(route: &'a Route, more: &[&str]) -> Self {
         let name = &route.name;
         let mut application = Application::launch("connect", "ConnectWorker");
-        application.tell(&[
+        let words = [
             "join",
             &format!("bootstrap.servers={}", route.bootstrap),
             &format!("group.id={name}"),
@@ -30,13 +47,8 @@ impl<'a> Worker<'a> {
             &format!("status.storage.topic={name}-statuses"),
             "status.storage.replication.factor=1",
             "status.storage.partitions=1",
-            // A worker cannot start while a dead one has a transaction open in the offsets topic.
-            "producer.transaction.timeout.ms=10000",
-            "session.timeout.ms=6000",
-            "heartbeat.interval.ms=1000",
-            // A dead worker's tasks would else wait five minutes for it to come back.
-            "scheduled.rebalance.max.delay.ms=0",
-        ]);
+        ];
+        application.tell(&[&words, more].concat());
         Self { application, route }
     }
 

@@ -20,6 +20,8 @@ pub enum Naming {
 pub struct FlinkJob<'a> {
     pub parallelism: u16,
     pub checkpoint_interval: Duration,
+    /// Replaces Flink's default of an hour.
+    pub transaction_timeout: Option<Duration>,
     route: &'a Route,
     naming: Naming,
     checkpoints: PathBuf,
@@ -30,6 +32,7 @@ impl<'a> FlinkJob<'a> {
         Self {
             parallelism: 2,
             checkpoint_interval: Duration::from_millis(500),
+            transaction_timeout: None,
             route,
             naming,
             checkpoints: scratch("checkpoints-"),
@@ -38,17 +41,28 @@ impl<'a> FlinkJob<'a> {
 
     /// From the last checkpoint that an earlier start completed, if there is one.
     pub fn start(&self) -> Application {
+        self.start_from((self.last_checkpoint()).map(|(_, path)| path.display().to_string()))
+    }
+
+    /// Stops the running job with a savepoint, and starts the job again from that.
+    pub fn redeploy(&self, running: Application) -> Application {
+        self.start_from(Some(running.stop().expect("a savepoint")))
+    }
+
+    fn start_from(&self, snapshot: Option<String>) -> Application {
         let naming = format!("{:?}", self.naming).to_uppercase();
         let interval_ms = self.checkpoint_interval.as_millis();
         let folder = self.checkpoints.display();
-        let restore = (self.last_checkpoint())
-            .map(|(_, path)| format!("execution.state-recovery.path={}", path.display()));
+        let restore = snapshot.map(|path| format!("execution.state-recovery.path={path}"));
+        let timeout = (self.transaction_timeout)
+            .map(|timeout| format!("job.transaction-timeout-ms={}", timeout.as_millis()));
         let settings = [
             &format!("job.bootstrap={}", self.route.bootstrap),
             &format!("job.prefix={}", self.route.name),
             &format!("job.naming={naming}"),
             &format!("parallelism.default={}", self.parallelism),
             &format!("execution.checkpointing.dir=file://{folder}"),
+            &format!("execution.checkpointing.savepoint-dir=file://{folder}"),
             &format!("execution.checkpointing.interval={interval_ms}ms"),
             "execution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION",
             // So that a failure is not hidden by a recovery.
@@ -58,7 +72,9 @@ impl<'a> FlinkJob<'a> {
             "rest.bind-address=127.0.0.1",
             "rest.bind-port=0",
         ];
-        let settings: Vec<_> = settings.into_iter().chain(restore.as_deref()).collect();
+        let settings: Vec<_> = (settings.into_iter().chain(restore.as_deref()))
+            .chain(timeout.as_deref())
+            .collect();
         Application::launch("flink", "FlinkCopy").copy(self.route, &settings)
     }
 

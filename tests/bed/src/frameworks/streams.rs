@@ -9,18 +9,26 @@ pub struct StreamsCopy<'a> {
 }
 
 impl StreamsCopy<'_> {
+    /// Starts it with no setting but those that say what it copies.
+    pub fn start_with_defaults(&self) -> Application {
+        self.launch(&[])
+    }
+
     pub fn start(&self) -> Application {
         self.start_with(&[])
     }
 
     /// These `key=value` settings win over the usual ones.
     pub fn start_with(&self, more: &[&str]) -> Application {
+        // A restart need not wait for the dead member's session to end.
+        self.launch(&[&["group.instance.id=only"], more].concat())
+    }
+
+    fn launch(&self, more: &[&str]) -> Application {
         let settings = [
             &format!("bootstrap.servers={}", self.route.bootstrap),
             &format!("application.id={}", self.route.name),
             "processing.guarantee=exactly_once_v2",
-            // A restart need not wait for the dead member's session to end.
-            "group.instance.id=only",
         ];
         Application::launch("streams", "StreamsCopy").copy(self.route, &[&settings, more].concat())
     }

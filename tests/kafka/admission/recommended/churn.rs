@@ -64,18 +64,41 @@ pub struct Churn {
 impl Churn {
     /// Logs in as the tenant on all its connections, and then begins.
     pub fn start(address: &str, topic: &str, per_hour: u32, rounds: u32) -> Self {
+        let gap = Duration::from_secs(3_600) / per_hour;
+        let (connections, due) = (
+            ROUND.div_duration_f64(gap) as usize,
+            move |round, number| (round < rounds).then(|| ROUND * round + gap * number),
+        );
+        Self::on_schedule(address, TENANT, topic, connections, due)
+    }
+
+    /// Each connection asks again as soon as it has its answer, until the churn is stopped.
+    pub fn leak(address: &str, principal: &'static str, topic: &str, connections: usize) -> Self {
+        Self::on_schedule(address, principal, topic, connections, |_, _| {
+            Some(Duration::ZERO)
+        })
+    }
+
+    /// `due` takes a round and a connection's number. It gives that producer's time from the start,
+    /// or `None` after the last round.
+    fn on_schedule(
+        address: &str,
+        principal: &'static str,
+        topic: &str,
+        connections: usize,
+        due: impl Fn(u32, u32) -> Option<Duration> + Copy + Send + Sync + 'static,
+    ) -> Self {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).enable_all().build().unwrap();
-        let gap = Duration::from_secs(3_600) / per_hour;
-        let idle = runtime.block_on(connect(address, ROUND.div_duration_f64(gap) as usize));
+        let idle = runtime.block_on(connect(address, principal, connections));
         let (began, stopping) = (Instant::now(), Arc::<AtomicBool>::default());
         let mut connections = JoinSet::new();
         for (mut connection, number) in idle.into_iter().zip(0..) {
             let (topic, stopping) = (topic.to_owned(), Arc::clone(&stopping));
             let serve = async move {
                 let mut attempts = Vec::new();
-                for round in 0..rounds {
-                    sleep_until(began + ROUND * round + gap * number).await;
+                for time in (0..).map_while(|round| due(round, number)) {
+                    sleep_until(began + time).await;
                     if stopping.load(Ordering::Relaxed) {
                         break;
                     }
@@ -111,11 +134,11 @@ impl Churn {
     }
 }
 
-async fn connect(address: &str, count: usize) -> Vec<Connection> {
+async fn connect(address: &str, principal: &'static str, count: usize) -> Vec<Connection> {
     let mut connections = Vec::new();
     while connections.len() < count {
         let batch = 0..CONNECTING_AT_ONCE.min(count - connections.len());
-        let logins = batch.map(|_| Connection::log_in(address.to_owned()));
+        let logins = batch.map(|_| Connection::log_in(address.to_owned(), principal));
         connections.extend(logins.collect::<JoinSet<_>>().join_all().await);
     }
     connections
@@ -124,11 +147,11 @@ async fn connect(address: &str, count: usize) -> Vec<Connection> {
 struct Connection(TcpStream);
 
 impl Connection {
-    async fn log_in(address: String) -> Self {
+    async fn log_in(address: String, principal: &str) -> Self {
         let mut connection = Self(TcpStream::connect(address).await.unwrap());
         let handshake = SaslHandshakeRequest::default().with_mechanism("PLAIN".into());
         assert_eq!(connection.call(1, &handshake).await.error_code, 0);
-        let token = format!("\0{TENANT}\0{PASSWORD}");
+        let token = format!("\0{principal}\0{PASSWORD}");
         let login = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
         assert_eq!(connection.call(2, &login).await.error_code, 0);
         connection

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
-use testbed::{Library, wait_for, wait_until};
+use testbed::{Client, Library, wait_for, wait_until};
 
 use super::instance::Instance;
 use super::{
-    CLUSTER, MAIN_LIBRARIES, OTHER_LIBRARIES, await_duplicate, direct, enforcing_for_pods, figure,
-    pod, side_by_side, verdicts,
+    CLUSTER, MAIN_LIBRARIES, OTHER_LIBRARIES, TENANT, await_duplicate, direct, enforcing,
+    enforcing_for_pods, figure, login, pod, side_by_side, verdicts,
 };
 use crate::fixture::{Fixture, new_topic};
 
@@ -61,6 +61,23 @@ fn two_replicas_end_with_one_steady_winner_where_a_direct_run_goes_on_fencing() 
 #[ignore = "scripts/over-budget runs it"]
 fn two_replicas_of_any_other_library_end_with_one_steady_winner() {
     side_by_side(OTHER_LIBRARIES, two_replicas);
+}
+
+#[test]
+fn a_kafkajs_producer_for_each_message_never_waits_for_the_last_though_that_stays_connected() {
+    const MESSAGES: usize = 8;
+    let fixture = enforcing();
+    let mut client = Client::start_with(Library::KafkaJs, &fixture.bootstrap(), &login(TENANT));
+
+    for _ in 0..MESSAGES {
+        client.init(&fixture.name, &[]).unwrap();
+        client.transact(&fixture.name, "one message").unwrap();
+        client.abandon_producer();
+    }
+
+    assert_eq!(verdicts(&fixture, ""), 0, "{}", fixture.proxy.log());
+    assert!(client.peers().len() >= MESSAGES);
+    assert_eq!(fixture.committed(), ["one message"; MESSAGES]);
 }
 
 /// Starts an instance, and waits until it works steadily.

@@ -3,7 +3,10 @@
 
 mod churn;
 mod duplicates;
+mod history;
 mod instance;
+mod leaks;
+mod members;
 mod recovery;
 mod restarts;
 mod short_lived;
@@ -135,6 +138,22 @@ fn verdicts(fixture: &Fixture, label: &str) -> usize {
 fn await_duplicate(fixture: &Fixture) {
     wait_until("a challenger to be kept from the id", || {
         verdicts(fixture, "duplicate_id") > 0
+    });
+}
+
+/// Waits until a churn has spent the hour's burst, which takes 100 s.
+fn await_hourly_limit(fixture: &Fixture) {
+    let (hourly, _) = rates().pop().unwrap();
+    for part in [hourly / 2, hourly] {
+        wait_until("the hourly budget to be spent", || {
+            ids_granted(fixture) >= part as usize
+        });
+    }
+    // The refill of the time that took must go too. After it, a whole hold passes with few grants.
+    wait_until("the hourly rate to be the limit", || {
+        let before = ids_granted(fixture);
+        thread::sleep(churn::ROUND);
+        ids_granted(fixture) - before < allowance(Duration::ZERO)
     });
 }
 

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use testbed::{Fleet, Library, Report, Step, wait_until};
 
-use super::churn::{Churn, ROUND};
+use super::churn::Churn;
 use super::storms::STORM;
 use super::{
-    CLUSTER, MAIN_LIBRARIES, OTHER_LIBRARIES, TENANT, allowance, direct, enforcing, figure,
-    ids_granted, login, rates, side_by_side, verdicts,
+    CLUSTER, TENANT, allowance, await_hourly_limit, direct, enforcing, figure, ids_granted, login,
+    side_by_side, verdicts,
 };
 use crate::fixture::{Fixture, new_topic, schedule};
 
@@ -148,7 +148,7 @@ fn send_in_turn(library: Library, fixture: &Fixture) -> Ending {
 #[ignore = "scripts/over-budget runs it"]
 fn a_short_lived_producer_over_budget_is_slowed_alone_and_starved_in_a_storm() {
     schedule::run_alone();
-    let libraries = [&MAIN_LIBRARIES[..], &OTHER_LIBRARIES].concat();
+    let libraries = Library::MAINSTREAM;
     for library in &libraries {
         free(init(*library, &direct(), &known_id(*library)));
     }
@@ -161,18 +161,7 @@ fn a_short_lived_producer_over_budget_is_slowed_alone_and_starved_in_a_storm() {
     }
 
     let churn = Churn::start(&bootstrap, &new_topic(&CLUSTER), STORM, ROUNDS);
-    let (hourly, _) = rates().pop().unwrap();
-    for part in [hourly / 2, hourly] {
-        wait_until("the hourly budget to be spent", || {
-            ids_granted(&fixture) >= part as usize
-        });
-    }
-    // The refill of the time that took must go too. After it, a whole hold passes with few grants.
-    wait_until("the hourly rate to be the limit", || {
-        let before = ids_granted(&fixture);
-        sleep(ROUND);
-        ids_granted(&fixture) - before < allowance(Duration::ZERO)
-    });
+    await_hourly_limit(&fixture);
     let each = |cases: &[Case]| -> Vec<_> {
         let pairs = |case: Case| libraries.iter().map(move |library| (case, *library));
         cases.iter().copied().flat_map(pairs).collect()
