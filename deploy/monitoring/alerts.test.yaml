@@ -195,6 +195,41 @@ tests:
       - { alertname: FencepostCommitsSlow, eval_time: 16m, exp_alerts: [] }
       - { alertname: FencepostCommitsSlow, eval_time: 40m, exp_alerts: [] }
 
+  - name: a budget delays a deploy for two minutes, and later a leak for twenty
+    interval: 1m
+    input_series:
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="payments", verdict="delay", reason="producer_id_rate", mode="enforce"}
+        values: 0 300 500x18 510+10x20 710x10
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="batch", verdict="delay", reason="producer_id_rate", mode="observe"}
+        values: 0+10x50
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="batch", verdict="delay", reason="duplicate_id", mode="enforce"}
+        values: 0+10x50
+    alert_rule_test:
+      - { alertname: FencepostBudgetHoldingBack, eval_time: 7m, exp_alerts: [] }
+      - alertname: FencepostBudgetHoldingBack
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fencepost, rule: payments, reason: producer_id_rate }
+            exp_annotations:
+              summary: Producers under the rule payments keep waiting for producer_id_rate.
+              runbook: docs/runbook.md#a-budget-holds-a-tenant-back
+      - { alertname: FencepostBudgetHoldingBack, eval_time: 48m, exp_alerts: [] }
+
+  - name: a Flink job outruns its budget for half an hour
+    interval: 1m
+    input_series:
+      - series: fencepost_findings_total{job="fencepost", instance="a", rule="default", reason="flink_over_budget"}
+        values: 1x9 2x9 3x9 4x45
+    alert_rule_test:
+      - alertname: FencepostFlinkOverBudget
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fencepost, rule: default }
+            exp_annotations:
+              summary: A Flink job under the rule default outruns its budget, which will come to delay its checkpoints.
+              runbook: docs/runbook.md#a-budget-holds-a-tenant-back
+      - { alertname: FencepostFlinkOverBudget, eval_time: 70m, exp_alerts: [] }
+
   - name: a leak that the recommended budget holds back
     interval: 1m
     input_series:

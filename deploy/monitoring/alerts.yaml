@@ -81,6 +81,24 @@ groups:
   - name: fencepost-producer-ids
     rules:
       # Half of the recommended budget, so that the alert also fires for a leak that the budget holds back.
+      - alert: FencepostBudgetHoldingBack
+        expr: sum by (job, rule, reason) (rate(fencepost_verdicts_total{verdict="delay", mode="enforce", reason=~".*_id_rate"}[2m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Producers under the rule {{ $labels.rule }} keep waiting for {{ $labels.reason }}.
+          runbook: docs/runbook.md#a-budget-holds-a-tenant-back
+
+      # The proxy counts a finding that persists every ten minutes.
+      - alert: FencepostFlinkOverBudget
+        expr: sum by (job, rule) (increase(fencepost_findings_total{reason="flink_over_budget"}[30m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A Flink job under the rule {{ $labels.rule }} outruns its budget, which will come to delay its checkpoints.
+          runbook: docs/runbook.md#a-budget-holds-a-tenant-back
+
       - alert: FencepostProducerIdsGrowing
         expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
         for: 1h

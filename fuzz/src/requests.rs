@@ -26,6 +26,7 @@ fn check_stream(bytes: &[u8]) {
     if let Some(call) = head.call {
         let _either = sample::uncommitted_topics(bytes, call);
         let _either = sample::lacks_group_metadata(bytes, call);
+        let _either = sample::member_partitions(bytes, call);
     }
     let reply = match &head.body {
         Body::InitProducerId(init) => {

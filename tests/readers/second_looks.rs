@@ -56,6 +56,22 @@ fn an_offset_commit_lacks_group_metadata_if_it_has_no_generation() {
 }
 
 #[test]
+fn an_offset_commit_with_a_generation_gives_its_partitions() {
+    let mut found = 0;
+    for (call, commit) in of(&REQUESTS, Api::TxnOffsetCommit) {
+        let partitions = (entries(&commit.body["topics"]).iter())
+            .flat_map(|topic| entries(&topic["partitions"]))
+            .map(|partition| int(&partition["partitionIndex"]) as i32);
+        let expected = (commit.body["generationIdOrMemberEpoch"].as_i64() >= Some(0))
+            .then(|| partitions.take(MAX_TOPICS).collect::<Vec<_>>());
+        let read = sample::member_partitions(&commit.frame, call);
+        assert_eq!(read, expected, "{commit}");
+        found += usize::from(call.version >= 6 && expected.is_some_and(|all| all.len() > 1));
+    }
+    assert!(found > 0);
+}
+
+#[test]
 fn a_produce_response_gives_the_topics_that_took_a_write_and_its_first_error() {
     for (call, produce) in of(&RESPONSES, Api::Produce) {
         let codes = |topic| entries(Value::get(topic, "partitionResponses").unwrap()).iter();

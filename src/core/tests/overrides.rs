@@ -45,7 +45,7 @@ fn an_override_admits_exactly_those_that_it_covers_and_still_reports_them() {
             "{scope:?}"
         );
         set_override(&proxy, None);
-        let next = client.init(&format!("next-{RANDOM_ID}"), 0);
+        let next = client.init(&RANDOM_ID.replace("3f2b", "a81d"), 0);
         assert!(matches!(next, Verdict::Refused(_)));
     }
 }

@@ -91,6 +91,24 @@ fn takeovers_on_different_replicas_add_up_to_flapping() {
 }
 
 #[test]
+fn a_group_member_is_protected_on_the_replicas_that_never_see_its_offsets() {
+    let mut world = World::new("[default]\nduplicate_ids = 'protect-group-members'");
+    let mut holder = Client::start(&mut world, true, 1, [0, 0, 1]);
+    holder.goes_on(&mut world, 2, Client::write);
+    assert!(!is_kept_out(&mut world, 2, 2));
+
+    holder.send_offsets(&mut world);
+    holder.commit(&mut world);
+    holder.goes_on(&mut world, 2, Client::write);
+
+    assert!(
+        [0, 1, 2]
+            .into_iter()
+            .all(|at| is_kept_out(&mut world, at, 2))
+    );
+}
+
+#[test]
 fn a_stale_view_keeps_nobody_out() {
     let mut world = World::new(REJECT);
     let mut holder = Client::start(&mut world, true, 1, [0; 3]);
@@ -140,6 +158,21 @@ fn a_budget_holds_for_the_group_within_a_seconds_worth() {
         assert!(total.abs_diff(due) <= 20, "{granted:?} in {duration} s");
         assert!(granted.iter().all(|count| *count >= due / 6), "{granted:?}");
     }
+}
+
+#[test]
+fn the_clusters_budget_holds_for_the_group_and_a_leak_on_one_replica_starves_nobody_on_another() {
+    let mut world = World::new("cluster_producer_id_rate = '60/m'");
+    let leak = Connection::open(&mut world, 0, 1, false);
+    while leak.ask(&mut world, None) == Verdict::Admit {
+        leak.respond(&mut world, RequestOutcome::Accepted(Producer::new(1, 0)));
+    }
+    world.wait(Duration::from_millis(300));
+
+    let mut passes =
+        |host| Connection::open(&mut world, 1, host, false).ask(&mut world, None) == Verdict::Admit;
+    assert!(!passes(1));
+    assert!((2..10).all(passes));
 }
 
 #[test]

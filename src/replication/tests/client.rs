@@ -15,6 +15,8 @@ use fencepost_core::wire::request::{self, Body, InitProducerId, TxnRequest};
 use fencepost_core::wire::response::{self, Content};
 use fencepost_core::wire::telemetry::Push;
 use fencepost_core::wire::{Api, code};
+use kafka_protocol::messages::{RequestHeader, TxnOffsetCommitRequest};
+use kafka_protocol::protocol::Encodable;
 
 use super::{World, seconds};
 
@@ -268,6 +270,21 @@ impl Client {
         }
         world.cluster.opened_at.get_or_insert(world.time);
         self.leader.exchange(world, Api::Produce, write(), OK);
+    }
+
+    /// Commits offsets with a generation, on the connection to the leader.
+    pub fn send_offsets(&mut self, world: &mut World) {
+        let mut payload = Vec::new();
+        let header = RequestHeader::default().encode(&mut payload, 2);
+        let body = TxnOffsetCommitRequest::default().with_generation_id(1);
+        header.and(body.encode(&mut payload, 3)).unwrap();
+        let body = txn_request(self.epoch, TxnOperation::Offsets);
+        let head = request::Head::new(Api::TxnOffsetCommit, "app", body);
+        let now = world.now(self.leader.at);
+        let session = &mut world.sessions[self.leader.index];
+        let action = session.handle_request(&head, &testbed::framed(&payload), now);
+        assert_eq!(action, RequestAction::Forward(None));
+        self.leader.respond(world, OK);
     }
 
     pub fn commit(&mut self, world: &mut World) {
