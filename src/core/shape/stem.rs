@@ -3,8 +3,6 @@
 
 use std::ops::Range;
 
-use regex::regex;
-
 use super::random_part;
 use crate::policy::literal;
 
@@ -43,31 +41,68 @@ fn stable_pieces(mut id: &str) -> Vec<&str> {
 /// Examples are a Job's or a DaemonSet's pod suffix, a few hexadecimal digits, and alternating
 /// letters and digits. The first word of `text` never counts.
 fn short_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let token = regex!(
-        r"(?ix) ^(?: [bcdfghj-np-tv-xz24-9]{5} | [0-9a-f]*[0-9][0-9a-f]*
-        | .*(?:[a-z][0-9]+[a-z]|[0-9][a-z]+[0-9]).* )$"
-    );
-    let words = regex!("[-_.:/]([[:alnum:]]+)").captures_iter(text);
-    let words = words.filter_map(|found| found.get(1));
-    let is_token = |word: &str| {
-        (4..=12).contains(&word.len()) && word.contains(char::is_alphabetic) && token.is_match(word)
+    runs(text, u8::is_ascii_alphanumeric).filter(|word| {
+        text[..word.start].ends_with(['-', '_', '.', ':', '/'])
+            && is_short_token(text[word.clone()].as_bytes())
+    })
+}
+
+fn is_short_token(word: &[u8]) -> bool {
+    const POD_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let is_pod_suffix = || {
+        let in_alphabet = |byte: &u8| POD_ALPHABET.contains(&byte.to_ascii_lowercase());
+        word.len() == 5 && word.iter().all(in_alphabet)
     };
-    let tokens = words.filter(move |word| is_token(word.as_str()));
-    tokens.map(|token| token.range())
+    let is_hexadecimal =
+        || word.iter().all(u8::is_ascii_hexdigit) && word.iter().any(u8::is_ascii_digit);
+    let alternates = || {
+        let groups = word.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        groups.count() >= 3
+    };
+    (4..=12).contains(&word.len())
+        && word.iter().any(u8::is_ascii_alphabetic)
+        && (is_pod_suffix() || is_hexadecimal() || alternates())
+}
+
+/// The ranges of the numbers that may change: the long ones, the one at the end, and those that
+/// stand between separators.
+fn numbers(text: &str) -> impl Iterator<Item = Range<usize>> {
+    runs(text, u8::is_ascii_digit).filter(|number| {
+        let (before, after) = (&text[..number.start], &text[number.end..]);
+        let is_in_a_word = before.ends_with(char::is_alphabetic)
+            || after.starts_with(|next: char| next.is_ascii_alphabetic());
+        number.len() >= 3 || after.is_empty() || !is_in_a_word
+    })
+}
+
+/// The ranges of the longest runs of bytes that `belong`.
+fn runs(text: &str, belong: impl Fn(&u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+    let (bytes, mut end) = (text.as_bytes(), 0);
+    std::iter::from_fn(move || {
+        let start = end + bytes[end..].iter().position(&belong)?;
+        end = start + bytes[start..].iter().copied().take_while(&belong).count();
+        Some(start..end)
+    })
+}
+
+/// Replaces each of `ranges`, which are in order, with a star.
+fn starred(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> String {
+    let (mut pattern, mut end) = (String::with_capacity(text.len()), 0);
+    for range in ranges {
+        pattern.extend([&text[end..range.start], "*"]);
+        end = range.end;
+    }
+    pattern + &text[end..]
 }
 
 /// A policy pattern that matches `id` and the ids that differ from it only in random parts, short
 /// tokens and numbers. For example, `export-48213` gives `export-*`. The digits in `k8s-` and
 /// `-v2-` count as part of a name.
 pub fn stem(id: &str) -> String {
-    let number = regex!(r"[0-9]{3,}|[0-9]+$|(?<before>^|[^\p{L}0-9])[0-9]+(?-u:\b)");
     let pieces = stable_pieces(id).into_iter().map(literal);
-    let mut pattern = pieces.collect::<Vec<_>>().join("*");
-    let tokens: Vec<_> = short_tokens(&pattern).collect();
-    for token in tokens.into_iter().rev() {
-        pattern.replace_range(token, "*");
-    }
-    let mut pattern = number.replace_all(&pattern, "${before}*").into_owned();
+    let pattern = pieces.collect::<Vec<_>>().join("*");
+    let pattern = starred(&pattern, short_tokens(&pattern));
+    let mut pattern = starred(&pattern, numbers(&pattern));
     while let Some(at) = pattern.find("**").filter(|_| !id.contains('*')) {
         pattern.remove(at);
     }
@@ -108,6 +143,8 @@ mod tests {
             ("job-ui3eao", "job-*"),
             ("pymts-facade-sha256-2", "pymts-facade-sha*-*"),
             ("7@host", "*@host"),
+            ("10.20.3.41_tx.0", "*.*.*.*_tx.*"),
+            ("Sink4821-1", "Sink*-*"),
             (&format!("cart-{UUID}-2"), "cart-*-*"),
             (&format!("cart{{{UUID}}}"), r"cart\{*\}"),
             ("cart*", r"cart\*"),

@@ -1,13 +1,15 @@
 //! The alphabets that random tokens are drawn from.
 
+use std::ops::RangeInclusive;
+
 use super::{HEXADECIMAL, TOKEN};
 
 /// A set of characters, and how much evidence it takes to call a string of them random.
 pub(super) struct Alphabet {
     /// The [`super::RandomPart::kind`] of a token in this alphabet.
     pub kind: &'static str,
-    /// Whether a byte belongs to the alphabet.
-    pub contains: fn(u8) -> bool,
+    /// Whether each byte belongs to the alphabet.
+    members: [bool; 256],
     /// The information in one character that is drawn at random from the alphabet.
     pub bits_per_char: f32,
     /// How many bits cheaper a string must be as a token than as a name to count as random. Each
@@ -23,9 +25,32 @@ pub(super) struct Alphabet {
     pub usual_lens: &'static [usize],
 }
 
+impl Alphabet {
+    pub fn contains(&self, byte: u8) -> bool {
+        self.members[usize::from(byte)]
+    }
+}
+
+const DIGITS: RangeInclusive<u8> = b'0'..=b'9';
+const LOWER: RangeInclusive<u8> = b'a'..=b'z';
+const UPPER: RangeInclusive<u8> = b'A'..=b'Z';
+
+const fn members(mut ranges: &[RangeInclusive<u8>]) -> [bool; 256] {
+    let mut members = [false; 256];
+    while let [range, rest @ ..] = ranges {
+        let mut byte = *range.start();
+        while byte <= *range.end() {
+            members[byte as usize] = true;
+            byte += 1;
+        }
+        ranges = rest;
+    }
+    members
+}
+
 const HEX: Alphabet = Alphabet {
     kind: HEXADECIMAL,
-    contains: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+    members: members(&[DIGITS, b'a'..=b'f']),
     bits_per_char: 4.0,
     margin_bits: 4.0,
     no_digit_bits: 10.0,
@@ -35,7 +60,7 @@ const HEX: Alphabet = Alphabet {
 
 const BASE_36: Alphabet = Alphabet {
     kind: TOKEN,
-    contains: |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z'),
+    members: members(&[DIGITS, LOWER]),
     bits_per_char: 5.17,
     margin_bits: 9.0,
     no_digit_bits: 6.0,
@@ -45,7 +70,7 @@ const BASE_36: Alphabet = Alphabet {
 
 const LETTERS: Alphabet = Alphabet {
     kind: TOKEN,
-    contains: |byte| byte.is_ascii_lowercase(),
+    members: members(&[LOWER]),
     bits_per_char: 4.8,
     margin_bits: 12.0,
     no_digit_bits: 0.0,
@@ -55,7 +80,7 @@ const LETTERS: Alphabet = Alphabet {
 
 const BASE_64: Alphabet = Alphabet {
     kind: TOKEN,
-    contains: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'),
+    members: members(&[DIGITS, LOWER, UPPER, b'-'..=b'-', b'_'..=b'_']),
     bits_per_char: 6.0,
     margin_bits: 9.0,
     no_digit_bits: 0.0,
@@ -63,26 +88,26 @@ const BASE_64: Alphabet = Alphabet {
     usual_lens: &[12, 20, 21, 22, 43],
 };
 
-pub(super) const ALPHABETS: [Alphabet; 10] = [
+pub(super) static ALPHABETS: [Alphabet; 10] = [
     HEX,
     Alphabet {
-        contains: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'),
+        members: members(&[DIGITS, b'A'..=b'F']),
         // Customer and part numbers are written in capitals.
         margin_bits: 9.0,
         ..HEX
     },
     BASE_36,
     Alphabet {
-        contains: |byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'),
+        members: members(&[DIGITS, UPPER]),
         ..BASE_36
     },
     LETTERS,
     Alphabet {
-        contains: |byte| byte.is_ascii_uppercase(),
+        members: members(&[UPPER]),
         ..LETTERS
     },
     Alphabet {
-        contains: |byte| byte.is_ascii_alphabetic(),
+        members: members(&[LOWER, UPPER]),
         bits_per_char: 5.7,
         margin_bits: 10.0,
         min_len: 10,
@@ -91,7 +116,7 @@ pub(super) const ALPHABETS: [Alphabet; 10] = [
     },
     // This is base 62, which also covers base 58.
     Alphabet {
-        contains: |byte| byte.is_ascii_alphanumeric(),
+        members: members(&[DIGITS, LOWER, UPPER]),
         bits_per_char: 5.95,
         min_len: 8,
         usual_lens: &[10, 12, 16, 20, 22, 27, 32],
@@ -99,7 +124,7 @@ pub(super) const ALPHABETS: [Alphabet; 10] = [
     },
     BASE_64,
     Alphabet {
-        contains: |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/'),
+        members: members(&[DIGITS, LOWER, UPPER, b'+'..=b'+', b'/'..=b'/']),
         min_len: 16,
         usual_lens: &[22, 32, 43],
         ..BASE_64

@@ -2,14 +2,18 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Match, Regex};
 
 use super::{HEXADECIMAL, POD_SUFFIX, RandomPart, TIMESTAMP, TOKEN, UUID};
+
+/// No timestamp in [`FORMS`] has fewer digits than `Mar 9 4:05:33`.
+const MIN_TIMESTAMP_DIGITS: usize = 6;
 
 /// One format of random part.
 struct Form {
     kind: &'static str,
-    /// A regex whose first group captures the random part. It may use the names in [`TERMS`].
+    /// A regex for the random part, which may use the names in [`TERMS`]. If the regex also matches
+    /// the text around the part, its first group captures the part.
     pattern: &'static str,
     /// A further check on the captured part, for what a regex cannot express.
     confirm: fn(&str) -> bool,
@@ -54,8 +58,8 @@ const TERMS: [(&str, &str); 14] = [
 const FORMS: [Form; 17] = [
     Form {
         kind: UUID,
-        pattern: "(<hex>{8}(?:(?:%2[Dd]|[[:punct:] ])<hex>{4}){3}\
-            (?:%2[Dd]|[[:punct:] ])?<hex>{12})",
+        pattern: "<hex>{8}(?:(?:%2[Dd]|[[:punct:] ])<hex>{4}){3}\
+            (?:%2[Dd]|[[:punct:] ])?<hex>{12}",
         confirm: |_| true,
     },
     // A UUID that is written byte by byte, or is cut short after its version.
@@ -178,13 +182,21 @@ const FORMS: [Form; 17] = [
 
 pub(super) fn find(id: &str) -> Option<RandomPart> {
     static PATTERNS: LazyLock<[Regex; FORMS.len()]> = LazyLock::new(|| FORMS.map(compile));
+    let may_have_timestamp = id.bytes().filter(u8::is_ascii_digit).count() >= MIN_TIMESTAMP_DIGITS;
     FORMS.iter().zip(&*PATTERNS).find_map(|(form, pattern)| {
-        // Most ids match nothing, and `is_match` finds that out without allocating.
-        if !pattern.is_match(id) {
+        if !may_have_timestamp && form.kind == TIMESTAMP {
             return None;
         }
-        let mut parts = pattern.captures_iter(id).filter_map(|found| found.get(1));
-        let part = parts.find(|part| (form.confirm)(part.as_str()))?;
+        // Capturing a group takes a slower engine than finding a match does, and allocates.
+        let is_confirmed = |part: &Match<'_>| (form.confirm)(part.as_str());
+        let part = if pattern.captures_len() == 1 {
+            pattern.find_iter(id).find(is_confirmed)?
+        } else if pattern.is_match(id) {
+            let mut parts = pattern.captures_iter(id).filter_map(|found| found.get(1));
+            parts.find(is_confirmed)?
+        } else {
+            return None;
+        };
         Some(RandomPart {
             kind: form.kind,
             range: part.range(),

@@ -11,6 +11,9 @@ mod number;
 mod spelling;
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use crate::base::LruTable;
 
 // The values of `RandomPart::kind`.
 pub const POD_SUFFIX: &str = "a Kubernetes pod suffix";
@@ -61,10 +64,21 @@ fn find(id: &str) -> Option<RandomPart> {
     if id.len() < 8 {
         return None;
     }
+    // The name beside a random part is the same in each of an application's ids, and costs far more
+    // to judge than the part does.
+    static NAMES: LazyLock<LruTable<u64, (), 2_000>> = LazyLock::new(LruTable::default);
+    let key = NAMES.digest(id);
+    if NAMES.lock().get(&key).is_some() {
+        return None;
+    }
     // Numbers come last, since a token may hold a long run of digits.
-    form::find(id)
+    let part = form::find(id)
         .or_else(|| noise::find(id))
-        .or_else(|| number::find(id))
+        .or_else(|| number::find(id));
+    if part.is_none() && id.len() <= NEIGHBOURHOOD {
+        NAMES.lock().put(key, ());
+    }
+    part
 }
 
 fn is_empty_or_separator(between: &str) -> bool {

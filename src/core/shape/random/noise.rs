@@ -104,7 +104,7 @@ impl<'a> ScoredId<'a> {
         let mut run_start = 0;
         let (mut best_start_term, mut best_start) = (f32::MAX, 0);
         for end in 1..self.positions.len() {
-            if !(alphabet.contains)(self.id[end - 1]) {
+            if !alphabet.contains(self.id[end - 1]) {
                 (run_start, best_start_term) = (end, f32::MAX);
             }
             if end - run_start < alphabet.min_len {
@@ -134,7 +134,7 @@ impl<'a> ScoredId<'a> {
     /// Extends `core` to the likeliest whole token, and returns that token's score and range. The
     /// ends of a random token may look like a name by chance, so `core` can be too short.
     fn extend(&self, alphabet: &Alphabet, core: &Range<usize>) -> Option<(f32, Range<usize>)> {
-        let in_alphabet = |byte: &&u8| (alphabet.contains)(**byte);
+        let in_alphabet = |byte: &&u8| alphabet.contains(**byte);
         if !self.id[core.clone()].iter().all(|byte| in_alphabet(&byte)) {
             return None;
         }

@@ -18,18 +18,20 @@ const TERMS: &str = "\
 const TERM_BITS: f32 = 6.0;
 const BYTE_BITS: f32 = 0.7;
 
+const SLOTS: usize = 32 * 32;
+
 /// Lowers the cost of each common term in `id`.
 pub(super) fn discount(id: &[u8], costs: &mut [Cost]) {
-    static BY_INITIAL: LazyLock<[Vec<&[u8]>; 256]> = LazyLock::new(|| {
-        let terms = || TERMS.split(' ').map(str::as_bytes);
-        std::array::from_fn(|initial| {
-            terms()
-                .filter(|term| usize::from(term[0]) == initial)
-                .collect()
-        })
+    static BY_INITIALS: LazyLock<Vec<Vec<&[u8]>>> = LazyLock::new(|| {
+        let mut table = vec![Vec::new(); SLOTS];
+        for term in TERMS.split(' ').map(str::as_bytes) {
+            table[slot(term)].push(term);
+        }
+        table
     });
-    for (start, initial) in id.iter().enumerate() {
-        for term in &BY_INITIAL[usize::from(initial.to_ascii_lowercase())] {
+    let by_initials = &*BY_INITIALS;
+    for (start, initials) in id.windows(2).enumerate() {
+        for term in &by_initials[slot(initials)] {
             let range = start..start + term.len();
             if id
                 .get(range.clone())
@@ -44,6 +46,11 @@ pub(super) fn discount(id: &[u8], costs: &mut [Cost]) {
             }
         }
     }
+}
+
+/// A number below [`SLOTS`] for the first two bytes of `text`, which is the same in either case.
+fn slot(text: &[u8]) -> usize {
+    usize::from(text[0] % 32) * 32 + usize::from(text[1] % 32)
 }
 
 /// Whether `text` is `term` in lower case, capitalised or in upper case.
