@@ -24,7 +24,19 @@ use crate::wire::response::{self, Content};
 /// A replay begins this late, so that what has never happened lies further back than any duration
 /// of a policy.
 const LEAD: Duration = Duration::from_secs(31 * 86_400);
-const EVICTION_INTERVAL: Duration = Duration::from_secs(3_600);
+/// The tables can be smaller than a proxy's, because each record says whether its id was known and
+/// who held it. They keep the takeovers of the 10,000 contested ids that started last.
+const LIMITS: TableLimits = TableLimits {
+    ids: 100_000,
+    holders: 100_000,
+    budgets: usize::MAX,
+};
+/// An eviction leaves a tenth of the ids' table free, and each request adds at most one id.
+const PLAYS_PER_EVICTION: usize = LIMITS.ids / 10;
+/// Each request may add a client. A replay is much faster while they fit in the processor's cache.
+const PLAYS_PER_CLIENT_EVICTION: usize = 500;
+/// A quiet log needs evictions too, since brokers forget an id after a week.
+const EVICTION_INTERVAL: Duration = Duration::from_secs(86_400);
 /// A recovery gives this producer. No holder has it, so the session takes the recovery on trust.
 const RECOVERING: Producer = Producer {
     id: ProducerId(i64::MAX),
@@ -36,6 +48,7 @@ pub struct Replay {
     context: Arc<SessionContext>,
     producers: i64,
     evicted_at: Moment,
+    plays_since_eviction: usize,
 }
 
 /// What a policy makes of one request.
@@ -49,12 +62,13 @@ pub struct Replayed {
 
 impl Replay {
     pub fn new(policy: Arc<Policy>) -> Self {
-        let core = Core::new(policy, TableLimits::of(usize::MAX), None);
+        let core = Core::new(policy, LIMITS, None);
         core.policy().set_overrides(vec![Scope::Everything]);
         Self {
             context: SessionContext::without_limits(Arc::new(core)),
             producers: 0,
-            evicted_at: Moment::START,
+            evicted_at: Moment::START + LEAD,
+            plays_since_eviction: 0,
         }
     }
 
@@ -67,10 +81,7 @@ impl Replay {
             ..
         } = record;
         let now = Moment::START + LEAD + time;
-        if now.since(self.evicted_at) > EVICTION_INTERVAL {
-            self.context.core().evict(now);
-            self.evicted_at = now;
-        }
+        self.evict_if_due(now);
         if let Some(id) = request.id.as_ref().filter(|_| context.known) {
             self.context.core().learn_id(id, now);
         }
@@ -119,15 +130,43 @@ impl Replay {
         };
         respond(&mut session, outcome, now);
         session.handle_close(CloseCause::ByClient, now);
-        let core = self.context.core();
-        Replayed {
-            matched: match &request.id {
-                Some(id) => (core.recogniser()).matched_rule(client, id, request.timeout),
-                None => core.policy().matched_rule(client, None),
-            },
-            violation,
-            lost_id: std::iter::from_fn(|| session.poll_event()).find_map(lost_id),
+        // A later record that contests the id names its holder.
+        if let Some(id) = &request.id {
+            self.context.core().ids().retire_if_uncontested(id, now);
         }
+        let (mut matched, mut lost_id) = (None, None);
+        while let Some(event) = session.poll_event() {
+            match event {
+                Event::InitEnded(report) => matched = Some(report.matched),
+                Event::Finding(_, finding) => {
+                    if let Finding::SharedPrefix { lost } = *finding {
+                        lost_id = Some(lost);
+                    }
+                }
+                _ => {}
+            }
+        }
+        let policy = self.context.core().policy();
+        Replayed {
+            matched: matched.unwrap_or_else(|| policy.matched_rule(client, request.id.as_ref())),
+            violation,
+            lost_id,
+        }
+    }
+
+    fn evict_if_due(&mut self, now: Moment) {
+        if self.plays_since_eviction == PLAYS_PER_EVICTION
+            || now.since(self.evicted_at) > EVICTION_INTERVAL
+        {
+            self.context.core().evict(now);
+            (self.evicted_at, self.plays_since_eviction) = (now, 0);
+        } else if self
+            .plays_since_eviction
+            .is_multiple_of(PLAYS_PER_CLIENT_EVICTION)
+        {
+            self.context.core().clients().evict();
+        }
+        self.plays_since_eviction += 1;
     }
 
     /// Tells the proxy what the recorded proxy had learned from requests that are not in the log.
@@ -234,14 +273,4 @@ fn send(session: &mut Session, client: &Identity, api: Api, body: Body<'_>, now:
 fn respond(session: &mut Session, outcome: RequestOutcome, now: Moment) {
     let head = response::Head::default();
     let _ = session.handle_response(&head, &mut Content::with_outcome(outcome), &[], now);
-}
-
-fn lost_id(event: Event) -> Option<TransactionalId> {
-    let Event::Finding(_, finding) = event else {
-        return None;
-    };
-    match *finding {
-        Finding::SharedPrefix { lost } => Some(lost),
-        _ => None,
-    }
 }

@@ -1,11 +1,15 @@
-//! `policy explain`, `test`, `replay` and `suggest`. tests/kafka/audit.rs gives the last two a
+//! `policy explain`, `test`, `replay` and `suggest`. tests/kafka/policy/audit.rs gives the last two a
 //! running proxy's log.
 
+use std::env;
 use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::{Ended, folder_with, repository, run_in};
+use crate::{BINARY, Ended, folder_with, repository, run_in};
 
 const AUDIT: &str = include_str!("../fixtures/v1/audit.jsonl");
 const RECOMMENDED: &[u8] = include_bytes!("../../policies/recommended.toml");
@@ -240,4 +244,102 @@ fn what_suggest_prints_is_a_valid_policy_with_its_offenders() {
         "{}",
         ended.stdout
     );
+}
+
+#[test]
+fn suggest_gives_its_cases_in_json_and_says_so_if_it_cannot_write_them() {
+    let json = policy("suggest tests/fixtures/v1/audit.jsonl --json").json();
+    assert!(json["tests"].as_str().unwrap().contains("[[case]]"));
+
+    policy("suggest tests/fixtures/v1/audit.jsonl --tests absent/cases.toml")
+        .assert(2, "cannot write absent/cases.toml");
+}
+
+/// The commands that the rollout guide gives under one of its headings.
+fn rollout_commands(heading: &str) -> Vec<&'static str> {
+    let mut sections = include_str!("../../docs/rollout.md").split("\n## ");
+    let section = sections.find(|text| text.starts_with(heading)).unwrap();
+    let blocks = section.split("```sh\n").skip(1);
+    let blocks = blocks.map(|block| block.split_once("```").unwrap().0);
+    blocks.flat_map(str::lines).collect()
+}
+
+fn shell(folder: &Path, line: &str) -> Ended {
+    let binaries = Path::new(BINARY).parent().unwrap().display();
+    let mut command = Command::new("sh");
+    command.env("PATH", format!("{binaries}:{}", env::var("PATH").unwrap()));
+    Ended::after(command.args(["-c", line]).current_dir(folder))
+}
+
+/// The last six hours of a cluster with Streams and no login, an id with a process id in it, a
+/// producer per message, a random id and a healthy producer.
+fn recent_log() -> String {
+    let mut log = String::new();
+    for hour in 0..6_u64 {
+        let time = SystemTime::now() - Duration::from_secs((6 - hour) * 3_600);
+        let uuid = format!("3f2b8c1{hour}-5d4a-4b7e-9c60-1a2b3c4d5e6f");
+        for fields in [
+            json!({"principal": "ANONYMOUS", "transactional_id": format!("fraud-{uuid}-1"),
+                "client_id": "fraud-StreamThread-1-producer"}),
+            json!({"principal": "hooks", "transactional_id": format!("webhook-{}", 7311 + hour * 97)}),
+            json!({"principal": "thumbnails", "count": 30, "span_ms": 60_000}),
+            json!({"principal": "thumbnails", "event": "finding", "reason": "producer_per_message"}),
+            json!({"principal": "shop", "transactional_id": format!("cart-{uuid}")}),
+            json!({"principal": "shop", "transactional_id": "ledger-0", "known": hour > 0}),
+        ] {
+            let mut record = json!({"version": 1, "event": "start", "source": "10.8.1.4",
+                "time": humantime::format_rfc3339(time).to_string(), "client_id": "app",
+                "recovering": false, "known": false, "by_holder": false, "rule": "default",
+                "mode": "observe", "verdict": "admit", "held_ms": 0, "outcome": "granted",
+                "count": 1, "span_ms": 0});
+            let fields = fields.as_object().unwrap().clone();
+            record.as_object_mut().unwrap().extend(fields);
+            log += &format!("{record}\n");
+        }
+    }
+    log
+}
+
+#[test]
+fn the_commands_of_the_rollout_pass_as_they_are_written() {
+    let log = recent_log();
+    let (older, newer) = log.split_at(log.match_indices('\n').nth(17).unwrap().0 + 1);
+    let files = [
+        ("audit.log", newer.as_bytes()),
+        ("audit.log.1", older.as_bytes()),
+    ];
+    let folder = folder_with(&files);
+    let passes = |line: &str| {
+        let ended = shell(folder.path(), line);
+        assert_eq!(ended.code, 0, "{line}\n{}{}", ended.stdout, ended.stderr);
+        ended.stdout
+    };
+    let step = |heading| {
+        rollout_commands(heading)
+            .into_iter()
+            .map(passes)
+            .collect::<String>()
+    };
+
+    step("2. Suggest");
+    let text = passes("cat policy/90-suggested.toml");
+    for words in [
+        "(changing_id)",
+        "(producer_per_message)",
+        "(random_id)",
+        "10.8.1.0/24",
+    ] {
+        assert!(text.contains(words), "{words}: {text}");
+    }
+    passes("mkdir main && cp -R policy main/");
+    let reviewed = step("3. Review");
+    assert!(reviewed.contains("5 passed, 0 failed"), "{reviewed}");
+    assert!(reviewed.contains("nobody would be treated differently"));
+
+    let enforced = shell(folder.path(), rollout_commands("4. Enforce")[0]);
+    enforced.assert(1, "worse: 6 ids like \"cart-*\"");
+    enforced.assert(1, "1 of them worse");
+    passes(r"sed 's/^#\([^ ]\)/\1/' main/policy/90-suggested.toml > policy/90-suggested.toml");
+    step("3. Review");
+    step("4. Enforce");
 }

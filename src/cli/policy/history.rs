@@ -1,6 +1,7 @@
 //! `fencepost policy replay` and `suggest`, which read an audit log.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -9,13 +10,14 @@ use fencepost_core::policy::value::parse_duration;
 use fencepost_core::policy::{Mode, Policy};
 use serde_json::{Value, json};
 
+use super::progress::Progress;
 use super::{Answer, Failure};
 use crate::cli::failure;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::observe::{count, printable_lines};
 use crate::tools::policy as review;
-use crate::tools::policy::{Replay, Shift, Treatment};
+use crate::tools::policy::{Replay, SUGGEST_PASSES, Shift, Treatment};
 
 #[derive(Args)]
 pub(super) struct AuditFiles {
@@ -34,7 +36,9 @@ pub(super) fn replay(
     enforce: bool,
 ) -> Result<Answer, Failure> {
     let history = read(log)?;
-    let replay = review::replay(&history, policy, baseline, enforce);
+    let progress = Progress::new("replaying", Some(history.starts.requests()));
+    let advance = |starts| progress.advance(starts);
+    let replay = review::replay(&history, policy, baseline, enforce, &advance);
     let differences = replay.differences.iter();
     let worse = differences
         .filter(|difference| difference.shift() == Shift::Worse)
@@ -50,14 +54,23 @@ pub(super) fn replay(
     })
 }
 
-pub(super) fn suggest(log: &AuditFiles) -> Result<Answer, Failure> {
+pub(super) fn suggest(log: &AuditFiles, tests: Option<&Path>) -> Result<Answer, Failure> {
     let history = read(log)?;
-    let suggestion = review::suggest(&history).map_err(|error| {
+    let progress = Progress::new(
+        "replaying",
+        Some(SUGGEST_PASSES * history.starts.requests()),
+    );
+    let advance = |starts| progress.advance(starts);
+    let suggestion = review::suggest(&history, SystemTime::now(), &advance).map_err(|error| {
         failure(format!(
             "cannot suggest a policy for so many: {}",
             error.cause
         ))
     })?;
+    if let Some(path) = tests {
+        fs::write(path, &suggestion.tests)
+            .map_err(|cause| failure(format!("cannot write {}: {cause}", path.display())))?;
+    }
     Ok(Answer {
         json: with_gaps(json!(suggestion), &history),
         text: suggestion.policy,
@@ -77,7 +90,14 @@ fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
 
 /// Reads the audit log, and warns about any lines or events that are missing from it.
 fn read(log: &AuditFiles) -> Result<AuditRecords, Failure> {
-    let history = AuditRecords::read(&log.audit, log.since)?;
+    // Standard input and a pipe have no length.
+    let length = |path: &PathBuf| {
+        let file = fs::metadata(path).ok().filter(|_| path != Path::new("-"))?;
+        file.is_file().then_some(file.len())
+    };
+    let progress = Progress::new("reading", log.audit.iter().map(length).sum());
+    let history = AuditRecords::read(&log.audit, log.since, &|bytes| progress.advance(bytes))?;
+    drop(progress);
     if let Some(first) = &history.first_skipped {
         let lines = count(history.skipped, "line");
         eprintln!("warning: skipped {lines} that could not be read, the first at {first}");

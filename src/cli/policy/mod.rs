@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod history;
+mod progress;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -75,6 +76,9 @@ enum Command {
     Suggest {
         #[command(flatten)]
         log: history::AuditFiles,
+        /// Write cases for `policy test` to this file, in place of what it holds
+        #[arg(long, value_name = "FILE")]
+        tests: Option<PathBuf>,
     },
     /// Print the JSON Schema of a policy file, for editors
     Schema,
@@ -106,7 +110,7 @@ impl Command {
                 let baseline = baseline.as_deref().map(load).transpose()?;
                 history::replay(&load(&policy)?, baseline.as_ref(), &log, enforce)
             }
-            Self::Suggest { log } => history::suggest(&log),
+            Self::Suggest { log, tests } => history::suggest(&log, tests.as_deref()),
             Self::Schema => {
                 let json = Policy::schema().to_value();
                 let (text, passed) = (format!("{json:#}\n"), true);

@@ -24,7 +24,7 @@ use budgets::{Budgets, Charge};
 pub(crate) use checks::{check_id_and_timeout, random_parts};
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pending::{AdmittedInit, InitState, PendingInit};
-pub(crate) use rate_bucket::RateBucket;
+pub use rate_bucket::RateBucket;
 pub(crate) use recogniser::Recogniser;
 pub(crate) use recovery::Recoveries;
 pub use request::{InitContext, InitKind, InitRecord, InitRequest};

@@ -61,7 +61,8 @@ impl ChangingIds {
     }
 }
 
-fn differ_in_ordinal(one: &TransactionalId, other: &TransactionalId) -> bool {
+/// Whether two ids differ only in a small number at their ends, as those of a StatefulSet do.
+pub fn differ_in_ordinal(one: &TransactionalId, other: &TransactionalId) -> bool {
     fn before_ordinal(id: &TransactionalId) -> Option<&str> {
         let name = id.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
         let number: u32 = id.as_str()[name.len()..].parse().ok()?;

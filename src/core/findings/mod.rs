@@ -29,6 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use changing_ids::ChangingIds;
+pub use changing_ids::differ_in_ordinal;
 use churn::Churn;
 use fencing::Fencings;
 use flink::Subtasks;

@@ -4,11 +4,12 @@ use std::time::SystemTime;
 
 use fencepost_core::Event;
 use fencepost_core::abort::AbortCandidate;
-use fencepost_core::base::Moment;
+use fencepost_core::base::{Moment, TransactionalId};
 use serde_json::{Value, json};
 
 use super::AuditLog;
 use super::batch::{Entry, FoldedStarts};
+use super::reader::FindingRecord;
 use crate::observe::{Explanation, listed};
 
 impl AuditLog {
@@ -29,6 +30,18 @@ impl AuditLog {
                 fields["longest_ms"] = (result.longest.as_millis() as u64).into();
                 self.event("hindsight", result.candidate.policy, fields);
             }
+            Event::Finding(subject, _) => {
+                let fields = json!({
+                    "transactional_id": subject.id.as_ref().map(TransactionalId::as_str),
+                    "principal": subject.client.principal.name(),
+                    "source": subject.client.source,
+                    "client_id": &*subject.client.client_id,
+                    "rule": &*subject.matched.rule.name,
+                    "reason": words.reason,
+                    "why": words.why,
+                });
+                self.event(FindingRecord::EVENT, subject.matched.policy, fields);
+            }
             Event::Violation(_)
             | Event::TimeoutNotLowered(..)
             | Event::ProducerStarted(..)
@@ -37,7 +50,6 @@ impl AuditLog {
             | Event::Fenced { .. }
             | Event::Committed { .. }
             | Event::TransactionEnded { .. }
-            | Event::Finding(..)
             | Event::Login(..)
             | Event::TooManyHeldRequests { .. } => {}
         }

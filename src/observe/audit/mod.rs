@@ -9,8 +9,10 @@ mod events;
 mod file;
 mod reader;
 pub mod record;
+mod starts;
 #[cfg(test)]
 mod tests;
+mod texts;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,8 +26,9 @@ use batch::{Batch, Entry};
 use fencepost_core::policy::PolicyHash;
 use file::LogFile;
 use parking_lot::Mutex;
-pub use reader::{AuditReadError, AuditRecords};
+pub use reader::{AuditReadError, AuditRecords, RecordedFinding};
 use serde_json::{Value, json};
+pub use starts::{Start, Starts};
 use tracing::{error, info};
 
 /// How often the batch is written, and so how long repeats are folded for. It must be short, so

@@ -1,23 +1,31 @@
 //! Reads audit logs back, for `fencepost policy replay` and `suggest`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::mem;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fencepost_core::abort::DryRunOutcome;
+use fencepost_core::base::{Identity, Principal, TransactionalId};
 use fencepost_core::policy::Trigger;
+use fencepost_core::shape;
 use humantime::format_rfc3339_seconds;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::record::{DROPPED, STARTED, StartRecord, VERSION};
+use super::record::{DROPPED, STARTED, StartRecord, VERSION, identity};
+use super::starts::Starts;
 use crate::observe::printable;
 
 /// The records are limited in number, because all of them are sorted in memory.
-const MAX_RECORDS: usize = 5_000_000;
+const MAX_RECORDS: usize = 50_000_000;
 const MAX_LINE_BYTES: u64 = 1 << 20;
+/// Progress is reported after this many bytes.
+const BUFFER_BYTES: usize = 1 << 18;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditReadError {
@@ -36,19 +44,23 @@ pub enum AuditReadError {
     Empty,
     #[error("the audit log holds no producer's start since {}", format_rfc3339_seconds(*.0))]
     EmptySince(SystemTime),
-    #[error("more than {MAX_RECORDS} records of starts, the limit: give fewer files, or --since")]
+    #[error(
+        "more than {MAX_RECORDS} records of starts, or 4 GiB of their ids, the limit: give fewer files, or --since"
+    )]
     TooLong,
 }
 
 #[derive(Debug, Default)]
 pub struct AuditRecords {
     /// The InitProducerId records, oldest first.
-    pub starts: Vec<(SystemTime, StartRecord)>,
+    pub starts: Starts,
     /// The times at which a proxy with no replicas started, oldest first.
     pub restarts: Vec<SystemTime>,
     /// What became of the transactions that observe mode would have aborted, by principal and
     /// trigger.
     pub dry_runs: BTreeMap<(String, Trigger), DryRuns>,
+    /// The first of each kind of finding, with its time.
+    findings: BTreeMap<FindingKey, (SystemTime, Identity, Option<TransactionalId>)>,
     /// How many events the proxy could not write.
     pub dropped: u64,
     /// How many lines were not records, such as a line that a crash of the machine cut short.
@@ -68,6 +80,33 @@ pub struct DryRuns {
     pub longest_healthy: Duration,
 }
 
+/// The findings that are read back. These names are the `reason` of their records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordedFinding {
+    ProducerPerMessage,
+    ChangingId,
+    #[serde(other)]
+    Other,
+}
+
+/// A finding, with its client's principal and source, and the stem of its id.
+type FindingKey = (RecordedFinding, Principal, IpAddr, Option<String>);
+
+/// The fields that are read of a `finding` record.
+#[derive(Deserialize)]
+pub(super) struct FindingRecord {
+    transactional_id: Option<String>,
+    principal: String,
+    source: IpAddr,
+    client_id: Arc<str>,
+    reason: RecordedFinding,
+}
+
+impl FindingRecord {
+    pub const EVENT: &str = "finding";
+}
+
 /// The fields that are read of a `hindsight` record.
 #[derive(Deserialize)]
 struct DryRunRecord {
@@ -79,12 +118,12 @@ struct DryRunRecord {
 
 #[derive(Deserialize)]
 #[serde(expecting = "an audit record")]
-struct Head {
+struct Head<'a> {
     version: u64,
-    #[serde(default)]
-    time: String,
-    #[serde(default)]
-    event: String,
+    #[serde(default, borrow)]
+    time: Cow<'a, str>,
+    #[serde(default, borrow)]
+    event: Cow<'a, str>,
     #[serde(default)]
     count: u64,
     replica: Option<String>,
@@ -92,29 +131,48 @@ struct Head {
 
 impl AuditRecords {
     /// Reads the files, which may come in any order. The path `-` means standard input.
-    pub fn read(paths: &[PathBuf], since: Option<SystemTime>) -> Result<Self, AuditReadError> {
+    /// `advance` is told how many more bytes have been read.
+    pub fn read(
+        paths: &[PathBuf],
+        since: Option<SystemTime>,
+        advance: &dyn Fn(u64),
+    ) -> Result<Self, AuditReadError> {
         let mut history = Self {
             since,
             ..Self::default()
         };
         for path in paths {
             if path == Path::new("-") {
-                history.add(Path::new("standard input"), io::stdin().lock())?;
+                history.add(Path::new("standard input"), io::stdin().lock(), advance)?;
             } else {
                 let file = File::open(path);
                 let file = file.map_err(|cause| AuditReadError::Unreadable(path.clone(), cause))?;
-                history.add(path, BufReader::new(file))?;
+                history.add(path, file, advance)?;
             }
         }
         if history.starts.is_empty() {
             return Err(since.map_or(AuditReadError::Empty, AuditReadError::EmptySince));
         }
-        history.starts.sort_by_key(|(time, _)| *time);
+        history.starts.seal();
         history.restarts.sort();
         Ok(history)
     }
 
-    fn add(&mut self, path: &Path, mut input: impl BufRead) -> Result<(), AuditReadError> {
+    /// Gives one finding of each kind for each source and stem.
+    pub fn findings(
+        &self,
+    ) -> impl Iterator<Item = (RecordedFinding, &Identity, Option<&TransactionalId>)> {
+        let findings = self.findings.iter();
+        findings.map(|((finding, ..), (_, client, id))| (*finding, client, id.as_ref()))
+    }
+
+    fn add(
+        &mut self,
+        path: &Path,
+        input: impl Read,
+        advance: &dyn Fn(u64),
+    ) -> Result<(), AuditReadError> {
+        let (mut input, mut unreported) = (BufReader::with_capacity(BUFFER_BYTES, input), 0);
         let (mut line, mut has_records, mut first_fault) = (Vec::new(), false, None);
         for number in 1_u64.. {
             line.clear();
@@ -128,26 +186,33 @@ impl AuditRecords {
                 MAX_LINE_BYTES => return Err(AuditReadError::LongLine(at())),
                 _ => {}
             }
+            unreported += line.len();
+            if unreported >= BUFFER_BYTES {
+                advance(mem::take(&mut unreported) as u64);
+            }
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if text.trim_ascii().is_empty() {
                 continue;
             }
-            let head = parse::<Head>(text);
+            // Checking a whole line for UTF-8 is faster than checking each of its strings.
+            let text = str::from_utf8(text).map_err(|_| "it is not JSON".to_owned());
+            let head = text.clone().and_then(parse::<Head>);
             if head.as_ref().is_ok_and(|head| head.version != VERSION) {
                 return Err(AuditReadError::Version(at()));
             }
-            match head.and_then(|head| self.add_record(&head, text)) {
+            match head.and_then(|head| self.add_record(&head, text?)) {
                 Ok(()) => has_records = true,
                 Err(cause) => {
                     self.skipped += 1;
-
                     first_fault.get_or_insert_with(|| printable(&format!("{}: {cause}", at())));
                 }
             }
-            if self.starts.len() + self.restarts.len() + self.dry_runs.len() > MAX_RECORDS {
+            let others = self.restarts.len() + self.dry_runs.len() + self.findings.len();
+            if self.starts.len() + others > MAX_RECORDS || self.starts.is_full() {
                 return Err(AuditReadError::TooLong);
             }
         }
+        advance(unreported as u64);
         match first_fault {
             Some(fault) if !has_records => return Err(AuditReadError::NoAuditLog(fault)),
             fault => self.first_skipped = self.first_skipped.take().or(fault),
@@ -155,7 +220,7 @@ impl AuditRecords {
         Ok(())
     }
 
-    fn add_record(&mut self, head: &Head, text: &[u8]) -> Result<(), String> {
+    fn add_record(&mut self, head: &Head<'_>, text: &str) -> Result<(), String> {
         let time =
             humantime::parse_rfc3339(&head.time).map_err(|error| format!("`time`: {error}"))?;
         if self.since.is_some_and(|since| time < since) {
@@ -185,20 +250,44 @@ impl AuditRecords {
             }
         } else if head.event == StartRecord::EVENT {
             let record: StartRecord = parse(text)?;
-            if !(1..=StartRecord::MAX_COUNT).contains(&record.repeats.count) {
+            if !(1..=StartRecord::MAX_COUNT).contains(&record.count) {
                 return Err(format!("`count` is from 1 to {}", StartRecord::MAX_COUNT));
             }
-            self.starts.push((time, record));
+            self.starts.push(time, record);
+        } else if head.event == FindingRecord::EVENT {
+            self.add_finding(time, parse(text)?);
         }
         Ok(())
+    }
+
+    fn add_finding(&mut self, time: SystemTime, record: FindingRecord) {
+        if record.reason == RecordedFinding::Other {
+            return;
+        }
+        let client = identity(&record.principal, record.source, &record.client_id);
+        let id = record.transactional_id.as_deref();
+        let key = (
+            record.reason,
+            client.principal.clone(),
+            client.source,
+            id.map(shape::stem),
+        );
+        if self
+            .findings
+            .get(&key)
+            .is_none_or(|(first, ..)| time < *first)
+        {
+            self.findings
+                .insert(key, (time, client, id.map(Into::into)));
+        }
     }
 }
 
 /// Parses one line of the log. An error gives the column, and leaves the line number to the caller.
-fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(line).map_err(|error| {
+fn parse<'a, T: Deserialize<'a>>(line: &'a str) -> Result<T, String> {
+    serde_json::from_str(line).map_err(|error| {
         // The error's own text says "line 1". An error from a parsed value has no position in it.
-        let cause = match serde_json::from_slice(line).map(serde_json::from_value::<T>) {
+        let cause = match serde_json::from_str::<serde_json::Value>(line).map(T::deserialize) {
             Ok(Err(cause)) => cause.to_string(),
             Ok(Ok(_)) => "a field is repeated".to_owned(),
             Err(cause) if cause.is_eof() => return "the line is cut short".to_owned(),

@@ -1,7 +1,7 @@
 //! The audit log's format. These field names are its keys, which docs/reference/audit-log.md
 //! describes.
 
-use std::hash::Hash;
+use std::mem;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -74,7 +74,7 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum BrokerAnswer {
     Granted,
@@ -85,40 +85,36 @@ enum BrokerAnswer {
     NotForwarded,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-struct Client {
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Holder {
     principal: Arc<str>,
-    source: IpAddr,
-    client_id: Arc<str>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct Holder {
-    #[serde(flatten)]
-    client: Client,
-    idle_ms: u64,
+    pub source: IpAddr,
+    pub client_id: Arc<str>,
+    pub idle_ms: u64,
     #[serde(default)]
     standing: Standing,
 }
 
-/// The record of one InitProducerId, or of several identical ones.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct StartRecord {
-    transactional_id: Option<Arc<str>>,
-    #[serde(flatten)]
-    client: Client,
+/// The record of one InitProducerId, or of several identical ones. No field is flattened, because
+/// serde would then copy each line before it reads the line.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct StartRecord {
+    pub transactional_id: Option<Arc<str>>,
+    pub principal: Arc<str>,
+    pub source: IpAddr,
+    pub client_id: Arc<str>,
     timeout_ms: Option<u64>,
     recovering: bool,
     known: bool,
     by_holder: bool,
-    holder: Option<Holder>,
+    pub holder: Option<Holder>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     committer: Option<Committer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     framework: Option<Framework>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fixed_name: bool,
-    pub rule: Arc<str>,
+    rule: Arc<str>,
     pub mode: Mode,
     pub verdict: Verdict,
     pub reason: Option<String>,
@@ -126,21 +122,29 @@ pub struct StartRecord {
     why: Option<String>,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     stem: Option<String>,
-    held_ms: u32,
+    pub held_ms: u32,
     outcome: BrokerAnswer,
-    #[serde(flatten)]
-    pub repeats: Repeats,
+    pub count: u32,
+    span_ms: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    offsets_ms: Vec<u32>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Repeats {
+/// The fields of a [`StartRecord`] that say how many requests it stands for, and when they came.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Repeats {
     pub count: u32,
-    pub(super) span_ms: u32,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) offsets_ms: Vec<u32>,
+    pub span_ms: u32,
+    pub offsets_ms: Vec<u32>,
 }
 
 impl Repeats {
+    pub const ONCE: Self = Self {
+        count: 1,
+        span_ms: 0,
+        offsets_ms: Vec::new(),
+    };
+
     /// Returns how long after the first request the one with this index arrived. If the offsets
     /// were not recorded, the requests are assumed to be evenly spread.
     pub fn offset(&self, index: u32) -> Duration {
@@ -160,10 +164,10 @@ pub(super) fn millis(duration: Duration) -> u32 {
 }
 
 impl StartRecord {
-    pub(super) const EVENT: &str = "start";
-    pub(super) const MAX_COUNT: u32 = 1_000_000;
+    pub const EVENT: &str = "start";
+    pub const MAX_COUNT: u32 = 1_000_000;
 
-    pub(super) fn new(
+    pub fn new(
         init: &InitRecord,
         rule: &Rule,
         verdict: Verdict,
@@ -179,7 +183,9 @@ impl StartRecord {
             .unzip();
         Self {
             transactional_id: request.id.as_ref().map(|id| id.as_str().into()),
-            client: (&init.client).into(),
+            principal: init.client.principal.name().into(),
+            source: init.client.source,
+            client_id: Arc::clone(&init.client.client_id),
             timeout_ms: request.timeout.map(|timeout| millis(timeout).into()),
             recovering: request.is_recovering(),
             committer: context.committer,
@@ -188,7 +194,9 @@ impl StartRecord {
             framework: context.framework,
             fixed_name: context.fixed_name,
             holder: context.holder.as_ref().map(|holder| Holder {
-                client: (&holder.client).into(),
+                principal: holder.client.principal.name().into(),
+                source: holder.client.source,
+                client_id: Arc::clone(&holder.client.client_id),
                 idle_ms: millis(holder.idle).into(),
                 standing: holder.standing,
             }),
@@ -209,14 +217,25 @@ impl StartRecord {
                 Some(RequestOutcome::Unanswered) => BrokerAnswer::Unanswered,
                 None => BrokerAnswer::NotForwarded,
             },
-            repeats,
+            count: repeats.count,
+            span_ms: repeats.span_ms,
+            offsets_ms: repeats.offsets_ms,
+        }
+    }
+
+    /// Leaves the fields blank.
+    pub fn take_repeats(&mut self) -> Repeats {
+        Repeats {
+            count: mem::take(&mut self.count),
+            span_ms: mem::take(&mut self.span_ms),
+            offsets_ms: mem::take(&mut self.offsets_ms),
         }
     }
 
     pub fn init(&self) -> InitRecord {
         let holder = self.holder.as_ref();
         InitRecord {
-            client: (&self.client).into(),
+            client: identity(&self.principal, self.source, &self.client_id),
             request: InitRequest {
                 id: self.transactional_id.as_deref().map(TransactionalId::from),
                 timeout: self.timeout_ms.map(Duration::from_millis),
@@ -233,7 +252,7 @@ impl StartRecord {
                 framework: self.framework,
                 fixed_name: self.fixed_name,
                 holder: holder.map(|holder| ContestedHolder {
-                    client: (&holder.client).into(),
+                    client: identity(&holder.principal, holder.source, &holder.client_id),
                     idle: Duration::from_millis(holder.idle_ms),
                     standing: holder.standing,
                 }),
@@ -251,22 +270,10 @@ impl StartRecord {
     }
 }
 
-impl From<&Identity> for Client {
-    fn from(identity: &Identity) -> Self {
-        Self {
-            principal: identity.principal.name().into(),
-            source: identity.source,
-            client_id: Arc::clone(&identity.client_id),
-        }
-    }
-}
-
-impl From<&Client> for Identity {
-    fn from(client: &Client) -> Self {
-        Self {
-            principal: Principal::from_name(&client.principal),
-            source: client.source,
-            client_id: Arc::clone(&client.client_id),
-        }
+pub(super) fn identity(principal: &str, source: IpAddr, client_id: &Arc<str>) -> Identity {
+    Identity {
+        principal: Principal::from_name(principal),
+        source,
+        client_id: Arc::clone(client_id),
     }
 }

@@ -2,7 +2,9 @@ use std::fs;
 use std::process::Command;
 use std::time::SystemTime;
 
-use fencepost_core::base::{Moment, NodeId, Principal, RequestOutcome};
+use fencepost_core::base::{Moment, NodeId, Principal, RequestOutcome, TransactionalId};
+use fencepost_core::event::Subject;
+use fencepost_core::findings::Finding;
 use fencepost_core::ids::TableLimits;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, SessionContext};
@@ -72,12 +74,9 @@ impl Bench {
     }
 
     fn ids_in(&self, file: &str) -> Vec<String> {
-        let history = AuditRecords::read(&[self.folder.path().join(file)], None).unwrap();
+        let history = AuditRecords::read(&[self.folder.path().join(file)], None, &drop).unwrap();
         assert_eq!(history.skipped, 0);
-        let ids = history
-            .starts
-            .iter()
-            .map(|(_, record)| record.init().request.id);
+        let ids = (0..history.starts.len()).map(|n| history.starts.get(n).init.request.id);
         ids.map(|id| id.unwrap().as_str().to_owned()).collect()
     }
 }
@@ -118,6 +117,96 @@ fn a_full_batch_still_folds_and_still_takes_other_events() {
 }
 
 #[test]
+fn a_start_is_read_back_with_every_field_and_in_the_order_of_its_time() {
+    let plain = json!({"version": 1, "time": "2026-11-02T09:00:05Z", "event": "start",
+        "transactional_id": null, "principal": "shop", "source": "10.0.0.1", "client_id": "app",
+        "recovering": false, "known": false, "by_holder": false, "rule": "default",
+        "mode": "observe", "verdict": "admit", "held_ms": 0, "outcome": "granted", "count": 1,
+        "span_ms": 0});
+    let mut full = plain.clone();
+    let Value::Object(fields) = json!({"time": "2026-11-02T09:00:04.000001Z",
+        "transactional_id": "sink-0-1", "source": "fd00::7", "client_id": "other", "known": true,
+        "timeout_ms": 9, "committer": "maybe_late", "framework": "flink", "fixed_name": true,
+        "held_ms": 7, "count": 2, "span_ms": 21, "offsets_ms": [0, 21], "holder": {"principal": "a",
+        "source": "10.0.0.2", "client_id": "old", "idle_ms": 120, "standing": "member"}})
+    else {
+        unreachable!();
+    };
+    full.as_object_mut().unwrap().extend(fields);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("{plain}\n{full}\n")).unwrap();
+
+    let history = AuditRecords::read(&[file.path().into()], None, &drop).unwrap();
+
+    let starts = history.starts;
+    for (index, line) in [full, plain].into_iter().enumerate() {
+        let written: record::StartRecord = serde_json::from_value(line).unwrap();
+        let read = starts.get(index).init;
+        assert_eq!(format!("{read:?}"), format!("{:?}", written.init()));
+    }
+    let second = starts.time(0).unwrap() + Duration::from_millis(21);
+    let repeats = [1, 2].map(|repeat| starts.time_of_repeat(0, repeat));
+    assert_eq!((starts.requests(), repeats), (3, [Some(second), None]));
+}
+
+#[test]
+fn a_finding_is_written_and_is_read_back_once_for_each_source_and_stem() {
+    let bench = Bench::new();
+    let path = bench.folder.path().join("log");
+    let audit = AuditLog::open(&path).unwrap();
+    let changing = || Finding::ChangingId { stem: "a-*".into() };
+    for (id, finding) in [
+        (None, Finding::ProducerPerMessage),
+        (Some("a-7311"), changing()),
+        (Some("a-8120"), changing()),
+        (Some("a-8120"), Finding::RepeatedFencing),
+    ] {
+        let Event::InitEnded(report) = bench.init(id, "app") else {
+            unreachable!();
+        };
+        let subject = Subject {
+            client: report.record.client,
+            id: report.record.request.id,
+            matched: report.matched,
+            mode: report.mode,
+        };
+        let event = Event::Finding(subject.into(), finding.into());
+        audit.handle(&event, &event.explain(|_| String::new()), Moment::START);
+    }
+    bench.write(&audit, "a-7311");
+
+    let history = AuditRecords::read(std::slice::from_ref(&path), None, &drop).unwrap();
+
+    let found = history.findings();
+    let found = found.map(|(finding, _, id)| (finding, id.map(TransactionalId::as_str)));
+    let expected = [
+        (RecordedFinding::ProducerPerMessage, None),
+        (RecordedFinding::ChangingId, Some("a-7311")),
+    ];
+    assert_eq!(found.collect::<Vec<_>>(), expected);
+    let text = fs::read_to_string(path).unwrap();
+    let line: Value = text.lines().nth(3).unwrap().parse().unwrap();
+    let fields = [
+        "event",
+        "reason",
+        "rule",
+        "principal",
+        "source",
+        "client_id",
+    ];
+    let expected = [
+        "finding",
+        "repeated_fencing",
+        "default",
+        "ANONYMOUS",
+        "10.0.0.1",
+        "app",
+    ];
+    assert_eq!(fields.map(|key| line[key].as_str().unwrap()), expected);
+    assert!(line["why"].as_str().unwrap().contains("fenced"));
+}
+
+#[test]
 fn a_renamed_or_emptied_file_is_followed_without_a_signal() {
     let bench = Bench::new();
     let path = |name: &str| bench.folder.path().join(name);
@@ -150,7 +239,7 @@ fn what_a_full_disk_lost_is_counted_and_then_told_once_in_the_log() {
     ["d", "e"].iter().for_each(|id| bench.write(&audit, id));
 
     assert_eq!(bench.ids_in("log"), ["d", "e"]);
-    assert_eq!(AuditRecords::read(&[path], None).unwrap().dropped, 3);
+    assert_eq!(AuditRecords::read(&[path], None, &drop).unwrap().dropped, 3);
 }
 
 #[test]
@@ -177,7 +266,7 @@ fn a_replicas_start_is_no_restart_since_the_others_tell_it_their_budgets() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let restarts = |text: &str| {
         fs::write(file.path(), text).unwrap();
-        let history = AuditRecords::read(&[file.path().into()], None).unwrap();
+        let history = AuditRecords::read(&[file.path().into()], None, &drop).unwrap();
         history.restarts.len()
     };
 

@@ -14,5 +14,5 @@ mod who;
 
 pub use cases::{CaseResult, run_cases};
 pub use replay::{Replay, Shift, Treatment, replay};
-pub use suggest::suggest;
+pub use suggest::{SUGGEST_PASSES, suggest};
 pub use trial::{Evaluation, Trial};

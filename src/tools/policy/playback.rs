@@ -4,42 +4,54 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use fencepost_core::admission::{InitRecord, Violation};
-use fencepost_core::base::TransactionalId;
-use fencepost_core::policy::{Policy, Rule};
+use fencepost_core::admission::InitRecord;
+use fencepost_core::policy::Policy;
 use fencepost_core::replay::{Replay, Replayed};
 
 use crate::observe::ViolationAdvice;
-use crate::observe::audit::AuditRecords;
-use crate::observe::audit::record::StartRecord;
+use crate::observe::audit::{AuditRecords, Start};
 
-pub(super) struct Played<'a> {
-    pub record: &'a StartRecord,
-    pub init: &'a InitRecord,
+/// Progress is reported after this many requests.
+const PROGRESS_STEP: u64 = 4_096;
+
+/// One InitProducerId of the log.
+pub(super) struct Request<'a> {
+    pub start: Start<'a>,
     /// The time since the log's first InitProducerId.
     pub time: Duration,
     /// How many times the proxy had restarted by then.
-    run: usize,
-    pub rule: &'a Rule,
-    pub violation: Option<&'a Violation>,
-    /// The id from which the producer was fenced, before it went on with this one.
-    pub lost_id: Option<&'a TransactionalId>,
+    pub run: usize,
 }
 
-impl Played<'_> {
-    pub fn advice(&self) -> Option<ViolationAdvice> {
-        let InitRecord {
-            client, request, ..
-        } = self.init;
-        Some(ViolationAdvice::of(
-            self.violation?,
-            self.rule,
-            client,
-            request.id.as_ref(),
-        ))
-    }
+/// Gives the log's requests, oldest first. `advance` is told how many more have been given.
+pub(super) fn requests<'a>(
+    history: &'a AuditRecords,
+    advance: &'a dyn Fn(u64),
+) -> impl Iterator<Item = Request<'a>> {
+    let starts = &history.starts;
+    let (beginning, mut given) = (starts.time(0).unwrap_or(UNIX_EPOCH), 0);
+    let due_at = |index: usize, repeat: u32| {
+        let time = starts.time_of_repeat(index, repeat)?;
+        Some(Reverse((time, index, repeat)))
+    };
+    // The heap has the next record, and the next repeat of each that has begun.
+    let mut due = BinaryHeap::from_iter(due_at(0, 0));
+    std::iter::from_fn(move || {
+        let Reverse((time, index, repeat)) = due.pop()?;
+        due.extend(due_at(index + 1, 0).filter(|_| repeat == 0));
+        due.extend(due_at(index, repeat + 1));
+        given += 1;
+        if given % PROGRESS_STEP == 0 {
+            advance(PROGRESS_STEP);
+        }
+        Some(Request {
+            start: starts.get(index),
+            time: time.duration_since(beginning).unwrap_or_default(),
+            run: history.restarts.partition_point(|at| *at <= time),
+        })
+    })
 }
 
 /// A proxy with one policy, which forgets its tables whenever the recorded proxy restarted.
@@ -58,44 +70,20 @@ impl ReplayedProxy {
         }
     }
 
-    /// Replays a request that has been replayed under another policy.
-    pub fn follow(&mut self, played: &Played<'_>) -> Replayed {
-        self.play(played.init, played.time, played.run)
-    }
-
-    fn play(&mut self, init: &InitRecord, time: Duration, run: usize) -> Replayed {
-        if mem::replace(&mut self.run, run) != run {
+    pub fn play(&mut self, request: &Request<'_>) -> Replayed {
+        if mem::replace(&mut self.run, request.run) != request.run {
             self.replay = Replay::new(Arc::clone(&self.policy));
         }
-        self.replay.play(init, time)
+        self.replay.play(&request.start.init, request.time)
     }
 }
 
-pub(super) fn play(history: &AuditRecords, policy: &Arc<Policy>, mut each: impl FnMut(Played<'_>)) {
-    let starts = &history.starts;
-    let time_of = |record: usize, repeat: u32| {
-        let (first, StartRecord { repeats, .. }) = starts.get(record)?;
-        let first = first.duration_since(starts.first()?.0).ok()?;
-        (repeat < repeats.count).then(|| Reverse((first + repeats.offset(repeat), record, repeat)))
-    };
-    let mut proxy = ReplayedProxy::new(policy);
-    // The next record, and the next repeat of each that has begun.
-    let mut due = BinaryHeap::from_iter(time_of(0, 0));
-    while let Some(Reverse((time, index, repeat))) = due.pop() {
-        due.extend(time_of(index + 1, 0).filter(|_| repeat == 0));
-        due.extend(time_of(index, repeat + 1));
-        let record = &starts[index].1;
-        let init = record.init();
-        let run = (history.restarts).partition_point(|at| *at <= starts[0].0 + time);
-        let replayed = proxy.play(&init, time, run);
-        each(Played {
-            record,
-            init: &init,
-            time,
-            run,
-            rule: &replayed.matched.rule,
-            violation: replayed.violation.as_ref(),
-            lost_id: replayed.lost_id.as_ref(),
-        });
-    }
+/// Finds the words for a request's violation, which is slow beside replaying the request.
+pub(super) fn advice(init: &InitRecord, replayed: &Replayed) -> Option<ViolationAdvice> {
+    Some(ViolationAdvice::of(
+        replayed.violation.as_ref()?,
+        &replayed.matched.rule,
+        &init.client,
+        init.request.id.as_ref(),
+    ))
 }

@@ -1,18 +1,20 @@
 //! Finds the clients in an audit log that a policy would treat differently.
 
+use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fencepost_core::admission::{Reason, Violation};
+use fencepost_core::admission::{InitRecord, Reason, Violation};
 use fencepost_core::policy::{Mode, Policy};
+use fencepost_core::replay::Replayed;
 use serde::Serialize;
 
-use super::playback::{Played, ReplayedProxy, play};
+use super::playback::{ReplayedProxy, advice, requests};
 use super::who::{ClientGroup, Groups};
 use crate::observe::ViolationAdvice;
-use crate::observe::audit::AuditRecords;
-use crate::observe::audit::record::{StartRecord, Verdict};
+use crate::observe::audit::record::Verdict;
+use crate::observe::audit::{AuditRecords, Start};
 
 /// Two counts of a budget's delays are the same if they differ by at most one part in this many.
 const TOLERANCE: u64 = 10;
@@ -31,7 +33,7 @@ pub struct Difference {
     pub changes: Vec<Change>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Change {
     pub shift: Shift,
     pub starts: u64,
@@ -57,33 +59,37 @@ pub enum Shift {
 pub struct Treatment {
     pub verdict: Verdict,
     /// This field and `mode` are `None` for an admission, which is the same in either mode.
-    pub reason: Option<String>,
+    pub reason: Option<Cow<'static, str>>,
     pub mode: Option<Mode>,
 }
 
 impl Treatment {
-    fn new(verdict: Verdict, reason: Option<&str>, mode: Mode) -> Self {
+    fn new(verdict: Verdict, reason: Option<Cow<'static, str>>, mode: Mode) -> Self {
         Self {
             verdict,
-            reason: reason.map(str::to_owned),
-            mode: reason.map(|_| mode),
+            mode: reason.is_some().then_some(mode),
+            reason,
         }
     }
 
     fn replayed(violation: Option<&Violation>, mode: Mode) -> Self {
-        let reason = violation.map(|violation| violation.reason.name());
+        let reason = violation.map(|violation| violation.reason.name().into());
         Self::new(Verdict::of(violation), reason, mode)
     }
 
     /// Returns the recorded treatment. A brief wait for an abort or for a concurrent InitProducerId
     /// counts as an admission, since no policy causes it.
-    fn recorded(record: &StartRecord) -> Self {
+    fn recorded(record: &Start<'_>) -> Self {
         let passing = [Reason::Aborting, Reason::RivalStarting].map(|reason| reason.name());
-        match record.reason.as_deref() {
+        match record.reason {
             Some(reason) if passing.contains(&reason) => {
                 Self::new(Verdict::Admit, None, record.mode)
             }
-            reason => Self::new(record.verdict, reason, record.mode),
+            reason => Self::new(
+                record.verdict,
+                reason.map(|name| name.to_owned().into()),
+                record.mode,
+            ),
         }
     }
 
@@ -110,7 +116,7 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, was: Treatment, now: Treatment, played: &Played<'_>) {
+    fn add(&mut self, was: Treatment, now: Treatment, init: &InitRecord, replayed: &Replayed) {
         for (side, treatment) in [&was, &now].into_iter().enumerate() {
             if treatment.is_by_budget() {
                 self.delays.entry(treatment.mode).or_default()[side] += 1;
@@ -119,9 +125,10 @@ impl Tally {
         if was == now {
             return;
         }
+        let rule = &replayed.matched.rule.name;
         let change = self
             .changes
-            .entry((was.clone(), now.clone(), Arc::clone(&played.rule.name)));
+            .entry((was.clone(), now.clone(), Arc::clone(rule)));
         let change = change.or_insert_with(|| Change {
             shift: match now.effect().cmp(&was.effect()) {
                 Ordering::Less => Shift::Better,
@@ -131,8 +138,8 @@ impl Tally {
             starts: 0,
             was,
             now,
-            rule: Arc::clone(&played.rule.name),
-            violation: played.advice(),
+            rule: Arc::clone(rule),
+            violation: advice(init, replayed),
         });
         change.starts += 1;
     }
@@ -140,7 +147,7 @@ impl Tally {
     /// Returns the changes, the worst first. Unless `exact` is set, small differences in a budget's
     /// delays are ignored. Which starts of a burst are delayed depends on microseconds that no log
     /// records.
-    fn into_changes(self, exact: bool) -> Vec<Change> {
+    fn changes(&self, exact: bool) -> Vec<Change> {
         let same_delays = !exact
             && self.delays.values().all(|&[was, now]| {
                 was.min(now) > 0 && was.abs_diff(now) <= was.div_ceil(TOLERANCE)
@@ -149,7 +156,7 @@ impl Tally {
             |treatment: &Treatment| treatment.is_by_budget() || treatment.verdict == Verdict::Admit;
         let is_noise =
             |change: &Change| same_delays && is_timing(&change.was) && is_timing(&change.now);
-        let mut changes: Vec<_> = self.changes.into_values().collect();
+        let mut changes: Vec<_> = self.changes.values().cloned().collect();
         changes.retain(|change| !is_noise(change));
         changes.sort_by_key(|change| Reverse(change.shift));
         changes
@@ -157,41 +164,47 @@ impl Tally {
 }
 
 /// Compares `policy` with `baseline`, or else with the recorded verdicts. With `enforce`, every
-/// rule of `policy` is treated as enforcing.
+/// rule of `policy` is treated as enforcing. `advance` is told how many more requests have been
+/// replayed.
 pub fn replay(
     history: &AuditRecords,
     policy: &Arc<Policy>,
     baseline: Option<&Arc<Policy>>,
     enforce: bool,
+    advance: &dyn Fn(u64),
 ) -> Replay {
-    let (mut groups, mut starts) = (Groups::<Tally>::default(), 0);
+    let (mut groups, mut proxy) = (
+        Groups::<Tally>::new(&history.starts),
+        ReplayedProxy::new(policy),
+    );
     let mut baseline = baseline.map(ReplayedProxy::new);
-    play(history, policy, |played| {
-        let was = match baseline.as_mut().map(|proxy| proxy.follow(&played)) {
+    for request in requests(history, advance) {
+        let was = match baseline.as_mut().map(|proxy| proxy.play(&request)) {
             Some(replayed) => {
                 Treatment::replayed(replayed.violation.as_ref(), replayed.matched.rule.mode)
             }
-            None => Treatment::recorded(played.record),
+            None => Treatment::recorded(&request.start),
         };
+        let replayed = proxy.play(&request);
         let mode = if enforce {
             Mode::Enforce
         } else {
-            played.rule.mode
+            replayed.matched.rule.mode
         };
-        let now = Treatment::replayed(played.violation, mode);
-        groups.add(played.init).add(was, now, &played);
-        starts += 1;
-    });
-    let differences = groups.finish().map(|(who, tally)| Difference {
-        changes: tally.into_changes(baseline.is_some()),
-        who,
+        let now = Treatment::replayed(replayed.violation.as_ref(), mode);
+        let tally = groups.add(&request.start);
+        tally.add(was, now, &request.start.init, &replayed);
+    }
+    let differences = groups.sorted().map(|(_, group)| Difference {
+        changes: group.notes.changes(baseline.is_some()),
+        who: group.who(),
     });
     let mut differences: Vec<_> = differences
         .filter(|difference| !difference.changes.is_empty())
         .collect();
     differences.sort_by_key(|difference| Reverse(difference.shift()));
     Replay {
-        starts,
+        starts: history.starts.requests(),
         differences,
     }
 }

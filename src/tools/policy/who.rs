@@ -1,15 +1,16 @@
 //! Groups starts as a person would: by the client that made them, and by the stem of their ids.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fencepost_core::admission::InitRecord;
-use fencepost_core::base::{Principal, TransactionalId};
+use fencepost_core::base::{Identity, Principal, TransactionalId};
 use fencepost_core::shape;
+use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::observe::audit::{Start, Starts};
 use crate::observe::{count, truncated};
 
 const LISTED_SOURCES: usize = 5;
@@ -28,72 +29,124 @@ pub struct ClientGroup {
     pub starts: u64,
 }
 
-struct Group<T> {
-    sources: BTreeSet<IpAddr>,
-    ids: BTreeSet<TransactionalId>,
-    client_id: Arc<str>,
+pub(super) struct Group<T> {
+    /// The client of the group's first start.
+    pub client: Identity,
+    /// The id of the group's first start.
+    pub first_id: Option<TransactionalId>,
+    pub stem: Option<Arc<str>>,
+    pub sources: BTreeSet<IpAddr>,
+    pub id_count: usize,
+    lowest_id: Option<TransactionalId>,
     starts: u64,
-    notes: T,
+    pub notes: T,
 }
 
 /// A group's principal, source and stem. The source is set only if nothing else tells clients
 /// apart.
 type Key = (Principal, Option<IpAddr>, Option<Arc<str>>);
 
-/// The groups of starts, with a `T` for the caller's own data on each.
-#[derive(Default)]
+/// The groups of one log's starts, with a `T` for the caller's own data on each.
 pub(super) struct Groups<T> {
-    groups: BTreeMap<Key, Group<T>>,
-    stems: HashMap<TransactionalId, Arc<str>>,
+    groups: IndexMap<Key, Group<T>>,
+    /// The group of each [`Start::id_index`] that has been added. Finding a stem is slow.
+    of_ids: Vec<Option<u32>>,
 }
 
 impl<T: Default> Groups<T> {
+    pub fn new(starts: &Starts) -> Self {
+        Self {
+            groups: IndexMap::new(),
+            of_ids: vec![None; starts.id_count()],
+        }
+    }
+
     /// Counts one start, and returns the caller's data for its group.
-    pub fn add(
-        &mut self,
-        InitRecord {
-            client, request, ..
-        }: &InitRecord,
-    ) -> &mut T {
-        let stem = request.id.as_ref().map(|id| {
-            let stem = self.stems.entry(id.clone());
-            Arc::clone(stem.or_insert_with(|| shape::stem(id.as_str()).into()))
-        });
-        let nameless = client.principal == Principal::Anonymous && stem.is_none();
-        let key = (
-            client.principal.clone(),
-            nameless.then_some(client.source),
-            stem,
-        );
-        let group = self.groups.entry(key).or_insert_with(|| Group {
-            sources: BTreeSet::new(),
-            ids: BTreeSet::new(),
-            client_id: Arc::clone(&client.client_id),
-            starts: 0,
-            notes: T::default(),
-        });
+    pub fn add(&mut self, start: &Start<'_>) -> &mut T {
+        let (client, id) = (&start.init.client, start.init.request.id.as_ref());
+        let index = self.index_of(start);
+        let group = &mut self.groups[index];
+        if let Some(id_index) = start.id_index
+            && self.of_ids[id_index].replace(index as u32).is_none()
+        {
+            group.id_count += 1;
+            if id < group.lowest_id.as_ref() {
+                group.lowest_id = id.cloned();
+            }
+        }
         group.sources.insert(client.source);
-        group.ids.extend(request.id.clone());
         group.starts += 1;
         &mut group.notes
     }
 
-    pub fn finish(self) -> impl Iterator<Item = (ClientGroup, T)> {
-        self.groups
-            .into_iter()
-            .map(|((principal, _, stem), group)| {
-                let who = ClientGroup {
-                    principal: principal.name().to_owned(),
-                    sources: group.sources.iter().copied().take(LISTED_SOURCES).collect(),
-                    source_count: group.sources.len(),
-                    stem: stem.map(|stem| stem.to_string()),
-                    id_count: group.ids.len(),
-                    example_id: group.ids.first().map(|id| id.as_str().to_owned()),
-                    example_client_id: group.client_id,
-                    starts: group.starts,
-                };
-                (who, group.notes)
-            })
+    /// The position of a start's group in [`Self::iter`].
+    pub fn index_of(&mut self, start: &Start<'_>) -> usize {
+        match start.id_index.and_then(|id_index| self.of_ids[id_index]) {
+            Some(index) => index as usize,
+            None => self.find(&start.init.client, start.init.request.id.as_ref()),
+        }
+    }
+
+    /// Returns the caller's data for the group of a client that may have no start in the log.
+    pub fn notes_of(&mut self, client: &Identity, id: Option<&TransactionalId>) -> &mut T {
+        let index = self.find(client, id);
+        &mut self.groups[index].notes
+    }
+
+    fn find(&mut self, client: &Identity, id: Option<&TransactionalId>) -> usize {
+        let stem = id.map(|id| Arc::from(shape::stem(id.as_str())));
+        let nameless = client.principal == Principal::Anonymous && stem.is_none();
+        let source = nameless.then_some(client.source);
+        let entry = self.groups.entry((client.principal.clone(), source, stem));
+        let index = entry.index();
+        entry.or_insert_with_key(|(.., stem)| Group {
+            client: client.clone(),
+            first_id: id.cloned(),
+            stem: stem.clone(),
+            sources: [client.source].into(),
+            id_count: 0,
+            lowest_id: id.cloned(),
+            starts: 0,
+            notes: T::default(),
+        });
+        index
+    }
+
+    pub fn get(&self, index: usize) -> &Group<T> {
+        &self.groups[index]
+    }
+
+    /// Gives the groups in the order in which they first appeared.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Group<T>> {
+        self.groups.values()
+    }
+
+    /// Gives the groups in the order of their principals and stems, each with its position in
+    /// [`Self::iter`].
+    pub fn sorted(&self) -> impl Iterator<Item = (usize, &Group<T>)> {
+        let mut all: Vec<_> = self.groups.iter().enumerate().collect();
+        all.sort_unstable_by_key(|(_, (key, _))| *key);
+        all.into_iter().map(|(index, (_, group))| (index, group))
+    }
+}
+
+impl<T> Group<T> {
+    pub fn who(&self) -> ClientGroup {
+        self.who_from(&self.client, &self.sources)
+    }
+
+    /// Describes the group by only some of its clients, of which `example` is one.
+    pub fn who_from(&self, example: &Identity, sources: &BTreeSet<IpAddr>) -> ClientGroup {
+        ClientGroup {
+            principal: example.principal.name().to_owned(),
+            sources: sources.iter().copied().take(LISTED_SOURCES).collect(),
+            source_count: sources.len(),
+            stem: self.stem.as_deref().map(str::to_owned),
+            id_count: self.id_count,
+            example_id: self.lowest_id.as_ref().map(|id| id.as_str().to_owned()),
+            example_client_id: Arc::clone(&example.client_id),
+            starts: self.starts,
+        }
     }
 }
 

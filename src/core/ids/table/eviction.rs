@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use std::time::Duration;
 
 use super::{IdTable, slots};
-use crate::base::{Moment, shrink};
+use crate::base::{Moment, TransactionalId, shrink};
 
 /// The broker's default for `transactional.id.expiration.ms`.
 const FORGET_AFTER: Duration = Duration::from_secs(7 * 86_400);
@@ -17,6 +17,17 @@ impl IdTable {
         self.forget_unused_ids(now);
         shrink(&self.entries);
         self.known.shrink();
+    }
+
+    /// Keeps only that the cluster has the id, unless the id is in use or has changed hands.
+    pub fn retire_if_uncontested(&self, id: &TransactionalId, now: Moment) {
+        self.entries.remove_if(id, |id, entry| {
+            let retires = entry.takeovers().is_none() && entry.is_idle(now);
+            if retires {
+                self.retire(id, entry);
+            }
+            retires
+        });
     }
 
     /// Idle holders may have a tenth of the table. A producer that returns after its entry has gone

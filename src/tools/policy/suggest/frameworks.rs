@@ -2,9 +2,11 @@
 //! offender.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use fencepost_core::admission::InitRecord;
-use fencepost_core::policy::{Preset, literal};
+use fencepost_core::base::Principal;
+use fencepost_core::policy::{self, Preset, literal};
 use fencepost_core::shape;
 
 /// Flink's old sink keeps five ids for each subtask.
@@ -28,6 +30,15 @@ struct Evidence {
     /// consecutive.
     numbers: BTreeSet<u64>,
     needed: usize,
+    /// Only the sources of clients with no login are kept.
+    sources: BTreeSet<IpAddr>,
+}
+
+/// The ids of one framework, and the sources that they came from if there is no login.
+#[derive(Default)]
+pub(super) struct Found<'a> {
+    pub patterns: Vec<&'a str>,
+    pub sources: BTreeSet<IpAddr>,
 }
 
 /// What one start adds to the [`Evidence`].
@@ -39,11 +50,15 @@ enum Clue {
 
 impl Frameworks {
     pub fn add(&mut self, init: &InitRecord) {
-        let Some((framework, pattern, clue)) = recognise(init) else {
+        let Some((framework, pattern, clue)) = clue_of(init) else {
             return;
         };
         let evidence = self.0.entry((framework, pattern)).or_default();
+        if init.client.principal == Principal::Anonymous {
+            evidence.sources.insert(init.client.source);
+        }
         match clue {
+            _ if evidence.certain => {}
             Clue::None => {}
             Clue::Certain => evidence.certain = true,
             Clue::Number { number, needed } => {
@@ -53,54 +68,59 @@ impl Frameworks {
         }
     }
 
-    /// Returns whether `id` belongs to a Streams application that gets its preset, and so needs no
-    /// exception.
-    pub fn claims(&self, id: &str) -> bool {
-        shape::streams_application(id).is_some_and(|name| {
-            let key = (
-                (shape::KAFKA_STREAMS, Preset::KafkaStreams),
-                streams_pattern(name),
-            );
-            self.0.contains_key(&key)
-        })
-    }
-
-    /// Returns patterns for the ids of each framework that the principal seems to run.
-    pub fn patterns(&self) -> BTreeMap<Framework, Vec<&str>> {
-        let mut patterns = BTreeMap::<_, Vec<_>>::new();
+    /// Returns each framework that the principal seems to run.
+    pub fn found(&self) -> BTreeMap<Framework, Found<'_>> {
+        let mut all = BTreeMap::<_, Found<'_>>::new();
         for ((framework, pattern), evidence) in &self.0 {
             let numbers = &evidence.numbers;
             let steps = numbers
                 .iter()
                 .filter(|number| numbers.contains(&number.wrapping_add(1)));
             if evidence.certain || !numbers.is_empty() && steps.count() + 1 >= evidence.needed {
-                patterns.entry(*framework).or_default().push(&**pattern);
+                let found = all.entry(*framework).or_default();
+                found.patterns.push(pattern);
+                found.sources.extend(&evidence.sources);
             }
         }
-        patterns
+        all
     }
 }
 
-fn recognise(init: &InitRecord) -> Option<(Framework, String, Clue)> {
+/// What the proxy recognises is certain. An id that only has a framework's form needs more.
+fn clue_of(init: &InitRecord) -> Option<(Framework, String, Clue)> {
     let (id, client_id) = (init.request.id.as_ref()?.as_str(), &init.client.client_id);
-    let framework = shape::framework(id, client_id)?;
+    let recognised = match init.context.framework {
+        // The proxy may have recognised the job from requests that are not in the log.
+        Some(policy::Framework::Flink) => Some((shape::APACHE_FLINK, Preset::Flink)),
+        _ => shape::recognise(id, client_id, init.request.timeout)
+            .map(|found| (found.framework().title(), found.preset())),
+    };
+    let framework = recognised.or_else(|| shape::framework(id, client_id))?;
     let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
     let number = id[name.len()..].parse().ok();
-    let numbered = literal(name) + number.map_or("", |_| ANY_NUMBER);
+    let numbered = || literal(name) + number.map_or("", |_| ANY_NUMBER);
     let (pattern, clue) = match framework {
-        // Spring's ids end in a number too, and often hold a UUID.
-        (shape::KAFKA_STREAMS, _) if !client_id.contains("-StreamThread-") => return None,
+        (shape::KAFKA_STREAMS, _) if recognised.is_none() => return None,
         (_, Preset::KafkaStreams) => {
             let application = shape::streams_application(id)?;
             let stable = shape::random_part(application).is_none();
-            stable.then(|| (streams_pattern(application), Clue::Certain))?
+            let pattern = format!("{}-{ANY_UUID}-{ANY_NUMBER}", literal(application));
+            stable.then_some((pattern, Clue::Certain))?
         }
-        (_, Preset::KafkaConnect) => (numbered, Clue::Certain),
-        (shape::APACHE_FLINK, _) => match shape::flink_parts(id) {
-            Some(parts) => flink(id, parts, init)?,
+        (_, Preset::KafkaConnect) => (numbered(), Clue::Certain),
+        (shape::APACHE_FLINK, _) => match shape::split_flink_id(id) {
+            Some((job, subtask, number)) => {
+                let needed = MIN_CHECKPOINTS;
+                let clue = match subtask {
+                    _ if recognised.is_some() => Clue::Certain,
+                    0 => Clue::Number { number, needed },
+                    _ => Clue::None,
+                };
+                (flink_pattern(job)?, clue)
+            }
             None => {
                 let (number, needed) = (number?, MIN_POOL);
-                (numbered, Clue::Number { number, needed })
+                (numbered(), Clue::Number { number, needed })
             }
         },
         _ => (shape::stem(id), Clue::Certain),
@@ -108,28 +128,11 @@ fn recognise(init: &InitRecord) -> Option<(Framework, String, Clue)> {
     Some((framework, pattern, clue))
 }
 
-fn streams_pattern(application: &str) -> String {
-    format!("{}-{ANY_UUID}-{ANY_NUMBER}", literal(application))
-}
-
-fn flink(id: &str, parts: (&str, u64, u64), init: &InitRecord) -> Option<(String, Clue)> {
-    let (job, subtask, number) = parts;
+fn flink_pattern(job: &str) -> Option<String> {
     // A job's prefix may change at each deploy. If all of it changes, no pattern is narrow enough.
     let prefix = match shape::random_part(job) {
         None => literal(job),
         Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic))?,
     };
-    // Flink reuses a producer for one id after another, and the producer keeps its first client id.
-    let first_id = init.client.client_id.strip_prefix("producer-");
-    let first = first_id
-        .filter(|first| *first != id)
-        .and_then(shape::flink_parts);
-    let again = init.context.by_holder && !init.request.is_recovering();
-    let needed = MIN_CHECKPOINTS;
-    let clue = match subtask {
-        _ if again || first.is_some_and(|(first_job, ..)| first_job == job) => Clue::Certain,
-        0 => Clue::Number { number, needed },
-        _ => Clue::None,
-    };
-    Some((format!("{prefix}-{ANY_NUMBER}-{ANY_NUMBER}"), clue))
+    Some(format!("{prefix}-{ANY_NUMBER}-{ANY_NUMBER}"))
 }

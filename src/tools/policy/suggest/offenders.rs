@@ -1,154 +1,127 @@
-//! Finds the clients that a suggested policy would still refuse or delay, and those whose ids churn
-//! without looking random.
+//! Lists the clients that a suggested policy would still refuse or delay, and those that it admits
+//! with a fault.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use fencepost_core::admission::InitRecord;
-use fencepost_core::base::TransactionalId;
+use fencepost_core::explain;
 use fencepost_core::findings::Finding;
-use fencepost_core::policy::Policy;
-use fencepost_core::{explain, shape};
+use fencepost_core::policy::{Policy, Preset};
 use serde::Serialize;
 
-use super::survey::reused;
-use crate::observe::Explanation;
+use super::rules::has_preset;
+use super::survey::Survey;
+use super::text::Toml;
+use super::trial_run::{Fault, GroupResult};
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
-use crate::tools::policy::Trial;
-use crate::tools::policy::playback::play;
-use crate::tools::policy::who::{ClientGroup, Groups};
-
-/// Fewer new ids than this with one stem are just as likely to be a first deploy.
-const MIN_CHURN: u64 = 10;
+use crate::observe::{Explanation, count};
+use crate::tools::policy::who::ClientGroup;
 
 #[derive(Debug, Serialize)]
 pub struct Offender {
     #[serde(flatten)]
     pub who: ClientGroup,
-    /// What enforce mode would do. Churn and a shared prefix are admitted.
+    /// What enforce mode would do.
     pub verdict: Verdict,
     /// How many of the client's starts the verdict applies to.
     pub affected: u64,
     #[serde(flatten)]
     pub explanation: Explanation,
+    /// The rule that the client falls under.
+    pub rule: Arc<str>,
+    /// The rule whose commented lines would do what the fix says that a policy can.
+    pub exception: Option<String>,
+    /// The group's position in the survey.
+    #[serde(skip)]
+    pub(super) group: usize,
+    #[serde(skip)]
+    pub(super) preset: Option<Preset>,
 }
 
-#[derive(Default)]
-struct ClientBehaviour {
-    /// The count and explanation of the client's violations, by verdict and reason.
-    violations: BTreeMap<(Verdict, &'static str), (u64, Option<Explanation>)>,
-    new_ids: u64,
-    reused: u64,
-    /// For each granted id, the value of `new_ids` when it was last granted.
-    last_starts: HashMap<TransactionalId, u64>,
-}
-
-pub(super) fn find(history: &AuditRecords, policy: &Arc<Policy>) -> Vec<Offender> {
-    let mut groups = Groups::<ClientBehaviour>::default();
-    play(history, policy, |played| {
-        let (init, behaviour) = (played.init, groups.add(played.init));
-        if let Some(violation) = played.violation {
-            let key = (Verdict::of(Some(violation)), violation.reason.name());
-            let words = || (0, played.advice().map(|advice| advice.explanation));
-            behaviour.violations.entry(key).or_insert_with(words).0 += 1;
-        }
-        if played.violation.is_none()
-            && let Some(explanation) = refusal_of_the_next(init, policy)
-        {
-            let key = (Verdict::Refuse, explanation.reason);
-            behaviour
-                .violations
-                .entry(key)
-                .or_insert((1, Some(explanation)));
-        }
-        if let Some(lost) = played.lost_id {
-            let explanation = explain::finding(&Finding::SharedPrefix { lost: lost.clone() });
-            let key = (Verdict::Admit, explanation.reason);
-            behaviour
-                .violations
-                .entry(key)
-                .or_insert((0, Some(explanation)))
-                .0 += 1;
-        }
-        let granted = init.is_granted();
-        if let Some(id) = init
-            .request
-            .id
-            .clone()
-            .filter(|_| granted && played.rule.preset.is_none())
-        {
-            behaviour.new_ids += u64::from(!init.context.known);
-            behaviour.reused += u64::from(reused(init));
-            behaviour.last_starts.insert(id, behaviour.new_ids);
-        }
-    });
-    let offenders = groups.finish().filter_map(|(who, mut behaviour)| {
-        let (verdict, affected, explanation) = match behaviour.violations.pop_last() {
-            Some(((verdict, _), (affected, explanation))) => (verdict, affected, explanation?),
-            None => (
-                Verdict::Admit,
-                behaviour.new_ids,
-                behaviour.succession().or_else(|| behaviour.churn())?,
-            ),
+pub(super) fn find(
+    history: &AuditRecords,
+    policy: &Policy,
+    survey: &Survey,
+    mut results: Vec<GroupResult>,
+) -> Vec<Offender> {
+    let mut offenders = Vec::new();
+    for (index, group) in survey.groups.sorted() {
+        let (habits, result, id) = (&group.notes, &mut results[index], group.first_id.as_ref());
+        let admitted = |explanation, starts| {
+            let rule = Arc::clone(&policy.matched_rule(&group.client, id).rule.name);
+            let fault = Fault::new(explanation, rule);
+            (Verdict::Admit, Fault { starts, ..fault })
         };
-        Some(Offender {
-            who,
-            verdict,
-            affected,
-            explanation,
-        })
-    });
-    let mut offenders: Vec<_> = offenders.collect();
+        let by_history = || {
+            let id = id.filter(|id| !has_preset(policy, group, Some(id)));
+            let succession = id.map(|_| habits.succession(&history.starts, &survey.ids))?;
+            let explanation = succession.or_else(|| habits.turnover(group.stem.as_deref()?))?;
+            Some(admitted(explanation, habits.new_ids.into()))
+        };
+        let mut add = |who, (verdict, fault): (Verdict, Fault)| {
+            offenders.push(Offender {
+                who,
+                verdict,
+                affected: fault.starts,
+                explanation: fault.explanation,
+                rule: fault.rule,
+                exception: None,
+                group: index,
+                preset: fault.preset,
+            });
+        };
+        let harshest = result.faults.pop_last();
+        let harshest = harshest.map(|((verdict, _), fault)| (verdict, fault));
+        if let Some(fault) = harshest.or_else(by_history) {
+            add(group.who(), fault);
+        }
+        // All of a principal's producers with no id are one group, and the finding names the hosts.
+        if let Some(found) = &habits.per_message {
+            let explanation = explain::finding(&Finding::ProducerPerMessage);
+            let who = group.who_from(&found.example, &found.sources);
+            add(who, admitted(explanation, result.per_message_starts));
+        }
+    }
     offenders.sort_by_key(|offender| Reverse((offender.verdict, offender.affected)));
     offenders
 }
 
-/// Returns the refusal that the next id of this kind would get. This id looks random, and passes
-/// only because the cluster already has it.
-fn refusal_of_the_next(init: &InitRecord, policy: &Arc<Policy>) -> Option<Explanation> {
-    let id = init.request.id.as_ref().filter(|_| reused(init))?;
-    shape::random_part(id.as_str())?;
-    let next = Trial {
-        id: Some(id.as_str().to_owned()),
-        principal: Some(init.client.principal.name().to_owned()),
-        source: Some(init.client.source),
-        client_id: Some(init.client.client_id.to_string()),
-        timeout: None,
-    };
-    Some(next.evaluate(policy).violation?.explanation)
-}
-
-impl ClientBehaviour {
-    /// Explains ids that got an exception because each was reused, if most of them were later
-    /// replaced by a new id.
-    fn succession(&self) -> Option<Explanation> {
-        let starts = self.last_starts.iter();
-        let replaced = starts.filter(|(id, seen)| {
-            **seen < self.new_ids && shape::random_part(id.as_str()).is_some()
-        });
-        let replaced = replaced.count();
-        (replaced * 2 >= self.last_starts.len() && replaced > 0).then(|| Explanation {
-            reason: "id_succession",
-            why: "its ids look random and have an exception, since each came back; but then each \
-                gave way to a new one, as if it lasted only as long as its process"
-                .into(),
-            fix: "unless each is a tenant's, use the same transactional.id at every start, or \
-                its next deploy will be refused"
-                .into(),
-        })
+/// Writes the comments with which the suggested policy ends.
+pub(super) fn comments(offenders: &[Offender]) -> String {
+    let mut toml = Toml::default();
+    toml.gap();
+    toml.comment(&match offenders.len() {
+        0 => "No offenders: enforcing this would have refused and delayed nobody.".to_owned(),
+        many => format!(
+            "{}. Have each fixed, or give it an exception, before you enforce the rule that it \
+            falls under. The first rule that matches applies, so keep an exception above that \
+            rule, or in a file whose name sorts earlier.",
+            count(many, "offender")
+        ),
+    });
+    for offender in offenders {
+        let fate = match offender.verdict {
+            Verdict::Refuse => "would be refused",
+            Verdict::Delay => "would be delayed",
+            Verdict::Clamp => "would be clamped",
+            Verdict::Admit => "would pass, with a fault",
+        };
+        let (starts, words) = (count(offender.who.starts, "start"), &offender.explanation);
+        toml.lines("#", false);
+        toml.wrap("# - ", "#   ", &offender.who.to_string());
+        let (affected, reason) = (offender.affected, words.reason);
+        let mut policy = format!("It falls under the rule {:?}.", offender.rule);
+        if let Some(name) = &offender.exception {
+            policy += &format!(" The lines to uncomment are at {name:?}.");
+        }
+        for paragraph in [
+            format!("{affected} of {starts} {fate} ({reason}): {}.", words.why),
+            format!("Fix: {}.", words.fix),
+            policy,
+        ] {
+            toml.wrap("#   ", "#   ", &paragraph);
+        }
     }
-
-    fn churn(&self) -> Option<Explanation> {
-        (self.new_ids >= MIN_CHURN * (1 + self.reused)).then(|| Explanation {
-            reason: "id_churn",
-            why: "its ids are new to the cluster and do not come back, as with a process id or a \
-                counter in them"
-                .into(),
-            fix: "unless this was its first deploy, use the same transactional.id at every start; \
-                until then, limit it with transactional_id_rate"
-                .into(),
-        })
-    }
+    toml.0
 }

@@ -1,96 +1,112 @@
-//! Finds the traffic that is healthy, and needs a rule to get through.
+//! Goes through a log for what a policy must allow. It replays nothing, and gives no verdict.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::time::Duration;
 
-use fencepost_core::admission::{InitRecord, Reason};
-use fencepost_core::base::{Principal, RequestOutcome, TransactionalId};
-use fencepost_core::policy::Policy;
-use fencepost_core::shape;
+use fencepost_core::admission::RateBucket;
+use fencepost_core::base::{Moment, Principal, RequestOutcome};
+use fencepost_core::policy::{Framework, Rule};
 
 use super::frameworks::Frameworks;
-use crate::observe::audit::AuditRecords;
-use crate::tools::policy::playback::{Played, play};
+use super::habits::{FoundClients, Habits, IdHistory};
+use super::timeline::{Timeline, minute};
+use crate::observe::audit::{AuditRecords, RecordedFinding};
+use crate::tools::policy::playback::{Request, requests};
+use crate::tools::policy::who::Groups;
 
 /// A source that takes more new producer ids than this in a minute is doing more than starting up.
 const MAX_STARTUP_IDS: u32 = 20;
+
+pub(super) struct Survey {
+    pub tenants: BTreeMap<Principal, Traffic>,
+    pub groups: Groups<Habits>,
+    /// This has an entry for each `id_index` of the log.
+    pub ids: Vec<IdHistory>,
+}
 
 /// One principal's traffic.
 #[derive(Default)]
 pub(super) struct Traffic {
     pub starts: u64,
-    /// The principal's ids, each with whether a later producer reused it.
-    pub ids: BTreeMap<TransactionalId, bool>,
     pub frameworks: Frameworks,
-    /// New producer ids in each minute of the log, by source.
-    minutes: HashMap<u64, HashMap<IpAddr, u32>>,
-    over_budget: bool,
+    /// The new producer ids that the principal asked for.
+    pub demand: Timeline,
+    /// The latest minute with a new producer id, and that minute's count for each source.
+    latest: (u32, HashMap<IpAddr, u32>),
+    has_busy_source: bool,
+    /// One bucket for each of the recommended rates.
+    buckets: Vec<RateBucket>,
+    is_over_budget: bool,
 }
 
-/// Returns whether a new producer started with an id that the cluster already had.
-pub(super) fn reused(init: &InitRecord) -> bool {
-    init.is_granted()
-        && init.context.known
-        && !init.request.is_recovering()
-        && !init.context.by_holder
-}
-
-pub(super) fn survey(history: &AuditRecords, policy: &Arc<Policy>) -> BTreeMap<Principal, Traffic> {
-    let mut tenants = BTreeMap::<Principal, Traffic>::new();
-    play(history, policy, |played| {
-        // The brokers' ACLs keep this client out, so it earns no rule.
-        if played.init.outcome != Some(RequestOutcome::Refused) {
-            let principal = played.init.client.principal.clone();
-            tenants.entry(principal).or_default().add(&played);
+impl Survey {
+    pub fn of(history: &AuditRecords, default: &Rule, advance: &dyn Fn(u64)) -> Self {
+        let mut tenants = BTreeMap::<Principal, Traffic>::new();
+        let mut groups = Groups::<Habits>::new(&history.starts);
+        let mut ids = vec![IdHistory::default(); history.starts.id_count()];
+        for request in requests(history, advance) {
+            let (init, habits) = (&request.start.init, groups.add(&request.start));
+            // The brokers' ACLs keep this client out, so it earns no rule.
+            if init.outcome != Some(RequestOutcome::Refused) {
+                habits.add(&request, &mut ids);
+                let tenant = tenants.entry(init.client.principal.clone()).or_default();
+                tenant.add(&request, default);
+            }
         }
-    });
-    tenants
+        for (finding, client, id) in history.findings() {
+            let habits = groups.notes_of(client, id);
+            match finding {
+                RecordedFinding::Other => {}
+                RecordedFinding::ChangingId => habits.was_found_changing = true,
+                RecordedFinding::ProducerPerMessage => {
+                    let found = habits.per_message.get_or_insert_with(|| FoundClients {
+                        example: client.clone(),
+                        sources: [].into(),
+                    });
+                    found.sources.insert(client.source);
+                }
+            }
+        }
+        Self {
+            tenants,
+            groups,
+            ids,
+        }
+    }
 }
 
 impl Traffic {
-    fn add(&mut self, played: &Played<'_>) {
-        let InitRecord {
-            client, request, ..
-        } = played.init;
+    fn add(&mut self, request: &Request<'_>, default: &Rule) {
+        let init = &request.start.init;
         self.starts += 1;
-        self.over_budget |= played
-            .violation
-            .is_some_and(|violation| matches!(violation.reason, Reason::ProducerIdRate(_)));
-        if !played.init.context.known {
-            let minute = self.minutes.entry(played.time.as_secs() / 60).or_default();
-            *minute.entry(client.source).or_default() += 1;
+        self.frameworks.add(init);
+        // Flink's jobs have a budget apart from their principal's.
+        if init.context.known || init.context.framework == Some(Framework::Flink) {
+            return;
         }
-        if let Some(id) = &request.id {
-            *self.ids.entry(id.clone()).or_default() |= reused(played.init);
+        self.demand.add(request.time);
+        let (latest, by_source) = &mut self.latest;
+        if *latest != minute(request.time) {
+            *latest = minute(request.time);
+            by_source.clear();
         }
-        self.frameworks.add(played.init);
+        let count = by_source.entry(init.client.source).or_default();
+        *count = count.saturating_add(1);
+        self.has_busy_source |= *count > MAX_STARTUP_IDS;
+
+        let (rates, now) = (&default.producer_id_rate, Moment::LAUNCH + request.time);
+        self.buckets.resize_with(rates.len(), RateBucket::default);
+        for (bucket, rate) in self.buckets.iter_mut().zip(rates) {
+            self.is_over_budget |= bucket.ready_at(*rate) > now;
+            bucket.take(*rate, now);
+        }
     }
 
     /// Returns the new producer ids of the busiest two minutes, if the principal was over budget
     /// only because many instances started together.
     pub fn restart_size(&self) -> Option<u32> {
-        let mut by_source = self.minutes.values().flat_map(HashMap::values);
-        let is_restart = self.over_budget && by_source.all(|count| *count <= MAX_STARTUP_IDS);
-        let total = |minute: u64| {
-            self.minutes
-                .get(&minute)
-                .map_or(0, |by_source| by_source.values().sum())
-        };
-        let pairs = self
-            .minutes
-            .keys()
-            .map(|minute| total(*minute) + total(minute + 1));
-        pairs.max().filter(|_| is_restart)
-    }
-
-    /// Returns the ids that look random but were reused. Pod names are left out, because a pod
-    /// keeps its name when its container restarts and loses it at the next deploy.
-    pub fn stable_ids(&self) -> impl Iterator<Item = &str> {
-        let ids = self.ids.iter().filter(|(_, reused)| **reused);
-        ids.map(|(id, _)| id.as_str()).filter(|id| {
-            !self.frameworks.claims(id)
-                && shape::random_part(id).is_some_and(|part| part.kind != shape::POD_SUFFIX)
-        })
+        let is_restart = self.is_over_budget && !self.has_busy_source;
+        is_restart.then(|| self.demand.peak(Duration::from_secs(60)))
     }
 }

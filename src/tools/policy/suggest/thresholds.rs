@@ -5,15 +5,11 @@ use std::time::Duration;
 
 use fencepost_core::base::Principal;
 use fencepost_core::policy::{Rule, Trigger};
+use humantime::format_duration;
 
+use super::text::Key;
 use crate::observe::audit::AuditRecords;
 use crate::observe::{count, roughly};
-
-pub(super) struct Threshold {
-    pub trigger: Trigger,
-    pub after: Duration,
-    pub why: String,
-}
 
 /// The triggers for which the threshold in `default` would have aborted a healthy transaction of
 /// this principal. Each gets twice the longest pause that was seen.
@@ -21,8 +17,8 @@ pub(super) fn raised_for(
     history: &AuditRecords,
     principal: &Principal,
     default: &Rule,
-) -> Vec<Threshold> {
-    let raise = |trigger| {
+) -> Vec<Key> {
+    let raise = |trigger: Trigger| {
         let runs = history
             .dry_runs
             .get(&(principal.name().to_owned(), trigger))?;
@@ -36,11 +32,8 @@ pub(super) fn raised_for(
             count(runs.healthy, "transaction"),
             roughly(runs.longest_healthy)
         );
-        (after > default.threshold(trigger)?).then_some(Threshold {
-            trigger,
-            after,
-            why,
-        })
+        let key = Key::new(trigger.key(), format_duration(after).to_string());
+        (after > default.threshold(trigger)?).then(|| key.because(why))
     };
     Trigger::ALL.into_iter().filter_map(raise).collect()
 }

@@ -1,0 +1,106 @@
+//! Writes the test cases of a suggested policy. Each rule gets a producer from the log, so that a
+//! later edit which takes that producer from its rule fails `policy test`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_core::admission::InitRecord;
+use fencepost_core::base::Principal;
+use fencepost_core::policy::Policy;
+use humantime::format_duration;
+
+use super::habits::Habits;
+use super::text::{Key, Toml};
+use super::trial_run::GroupResult;
+use crate::observe::audit::record::Verdict;
+use crate::tools::policy::who::Groups;
+use crate::tools::policy::{Evaluation, Trial};
+
+const RANDOM_ID: &str = "newcomer-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
+const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
+
+pub(super) fn write(
+    policy: &Arc<Policy>,
+    groups: &Groups<Habits>,
+    results: &[GroupResult],
+) -> String {
+    let mut admitted = HashMap::new();
+    for (index, _) in groups.sorted() {
+        // An offender has no case, since its exception or its fix would make the case fail.
+        let result = &results[index];
+        let Some(init) = (result.first_granted.as_ref()).filter(|_| result.faults.is_empty())
+        else {
+            continue;
+        };
+        let matched = policy.matched_rule(&init.client, init.request.id.as_ref());
+        if admitted.contains_key(&matched.rule.name) {
+            continue;
+        }
+        let trial = trial(init);
+        let evaluation = trial.evaluate(policy);
+        if evaluation.verdict == Verdict::Admit {
+            admitted.insert(Arc::clone(&evaluation.rule), (trial, evaluation));
+        }
+    }
+
+    let mut toml = Toml::default();
+    toml.comment(
+        "Cases for the suggested policy: a producer of each rule, from the audit log. Add what else \
+        must stay true.",
+    );
+    toml.lines("version = 1", false);
+    for rule in policy.all_rules() {
+        if let Some((trial, evaluation)) = admitted.get(&rule.name) {
+            let name = format!("the rule {} admits its producer", rule.name);
+            case(&mut toml, &name, trial, evaluation);
+        }
+    }
+    let newcomer = Trial {
+        id: Some(RANDOM_ID.to_owned()),
+        principal: Some("a-principal-with-no-rule".to_owned()),
+        ..Trial::default()
+    };
+    let name = "a new client with a random id gets the default";
+    case(&mut toml, name, &newcomer, &newcomer.evaluate(policy));
+    toml.0
+}
+
+fn trial(init: &InitRecord) -> Trial {
+    let (client, id) = (&init.client, init.request.id.as_ref());
+    let is_usual = |timeout: &Duration| !timeout.is_zero() && *timeout <= MAX_TIMEOUT;
+    Trial {
+        id: id.map(|id| id.as_str().to_owned()),
+        principal: match &client.principal {
+            // A case's principal loses one prefix.
+            Principal::Named(name) if name.starts_with(Principal::PREFIX) => {
+                Some(format!("{}{name}", Principal::PREFIX))
+            }
+            Principal::Named(name) => Some(name.to_string()),
+            Principal::Anonymous => None,
+        },
+        source: Some(client.source),
+        client_id: Some(client.client_id.to_string()),
+        timeout: init.request.timeout.filter(is_usual),
+    }
+}
+
+fn case(toml: &mut Toml, name: &str, trial: &Trial, evaluation: &Evaluation) {
+    let timeout = trial.timeout.map(format_duration);
+    let keys = [
+        ("name", Some(name.to_owned())),
+        ("principal", trial.principal.clone()),
+        ("source", trial.source.map(|source| source.to_string())),
+        ("client_id", trial.client_id.clone()),
+        ("transactional_id", trial.id.clone()),
+        ("transaction_timeout", timeout.map(|text| text.to_string())),
+        ("expect.rule", Some(evaluation.rule.to_string())),
+        ("expect.verdict", Some(evaluation.verdict.name().to_owned())),
+    ];
+    toml.lines("\n[[case]]", false);
+    for (name, value) in keys {
+        if let Some(value) = value {
+            toml.key(&Key::new(name, value), false);
+        }
+    }
+}
