@@ -16,9 +16,6 @@ use super::pipeline::Pipeline;
 use super::spring::{REFUSAL, join_a_working_twin, start_twin};
 use crate::fixture::{audit, schedule};
 
-/// How many invocations of the function run at once. The budget has 20 a second.
-const INVOCATIONS: usize = 40;
-
 #[test]
 fn only_the_function_and_the_real_duplicate_are_hindered_through_a_kill_and_a_deploy_of_each() {
     schedule::run_alone();
@@ -66,30 +63,31 @@ fn has_javas_default_client_id(line: &Value) -> bool {
     (client_id.strip_prefix("producer-")).is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// Makes a Java producer for each message, as fast as it may, until the others are done. Its process
-/// is replaced twice.
+/// Makes a Java producer for each message, as fast as it may. Its first two processes take nearly all
+/// of the hour's 2,000 tokens, and are killed. A smaller one then takes each new token, until the
+/// other applications are done.
 fn function(pipeline: &Pipeline, is_over: impl Fn() -> bool) {
     let (topic, bootstrap) = (&pipeline.route.name, &pipeline.route.bootstrap);
-    let start = || Fleet::start(Library::Java, INVOCATIONS, bootstrap, &Access::default());
-    let (mut process, mut rounds) = (start(), 0);
-    while !is_over() {
-        let steps = [Step::Producer(&[]), Step::Send(topic)];
-        for report in process
-            .run_within(2 * PATIENCE, &steps)
-            .expect("the function hung")
-        {
+    let start =
+        |invocations| Fleet::start(Library::Java, invocations, bootstrap, &Access::default());
+    let mut sent = 0;
+    let mut invoke = |process: &mut Fleet| {
+        for report in process.run(&[Step::Producer(&[]), Step::Send(topic)]) {
             assert_eq!(report.error, None);
+            sent += 1;
         }
-        rounds += 1;
-        if [10, 20].contains(&rounds) {
-            process = start();
-        }
+    };
+
+    for _ in 0..2 {
+        let mut process = start(40);
+        (0..24).for_each(|_| invoke(&mut process));
     }
-    assert!(rounds > 20, "the function ran only {rounds} times");
-    assert_eq!(
-        pipeline.cluster.end_offset(topic, 0),
-        rounds * INVOCATIONS as i64
-    );
+    let mut process = start(4);
+    while !is_over() {
+        invoke(&mut process);
+    }
+
+    assert_eq!(pipeline.cluster.end_offset(topic, 0), sent);
 }
 
 #[track_caller]

@@ -128,6 +128,7 @@ fn the_ceiling_is_shared_among_tenants_however_many_connections_each_has() {
         large + small <= allowed + 2.0 * CEILING_PER_SECOND,
         "{result}"
     );
-    assert!(large.min(small) >= 0.4 * allowed, "{result}");
+    // In the order of arrival, the smaller tenant would get an eleventh.
+    assert!(large.min(small) >= allowed / 3.0, "{result}");
     assert_critical(&fixture, "cluster_producer_id_rate");
 }

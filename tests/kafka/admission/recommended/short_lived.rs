@@ -1,16 +1,16 @@
-//! What a short-lived producer, such as a serverless function, goes through once its principal's
-//! hourly budget is spent. Each has its library's default settings.
+//! What a short-lived producer, such as a serverless function, goes through once its own application
+//! has spent the hourly budget. Each has its library's default settings, and the storm's client id.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use testbed::{Fleet, Library, Report, Step, wait_until};
 
-use super::churn::Churn;
+use super::churn::{self, Churn};
 use super::storms::STORM;
 use super::{
-    CLUSTER, TENANT, allowance, await_hourly_limit, direct, enforcing, figure, ids_granted, login,
-    side_by_side, verdicts,
+    CLUSTER, TENANT, address, allowance, await_hourly_limit, direct, enforcing, figure,
+    ids_granted, login, side_by_side, verdicts,
 };
 use crate::fixture::{Fixture, new_topic, schedule};
 
@@ -45,7 +45,8 @@ fn shown(ending: &Ending) -> String {
 }
 
 fn function(library: Library, bootstrap: &str) -> Fleet {
-    Fleet::start(library, 1, bootstrap, &login(TENANT))
+    let access = login(TENANT).setting(&format!("client.id={}", address(churn::HOST)));
+    Fleet::start(library, 1, bootstrap, &access)
 }
 
 fn invoke(function: &mut Fleet, steps: &[Step]) -> Ending {
@@ -53,7 +54,8 @@ fn invoke(function: &mut Fleet, steps: &[Step]) -> Ending {
 }
 
 fn init(library: Library, bootstrap: &str, id: &str) -> Ending {
-    let id = format!("transactional.id={id}");
+    // The proxy tells transactional producers' applications apart by the start of their ids.
+    let id = format!("transactional.id={}-{id}", address(churn::HOST));
     let steps = [Step::Producer(&[&id]), Step::Init];
     invoke(&mut function(library, bootstrap), &steps)
 }
