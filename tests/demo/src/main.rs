@@ -30,7 +30,7 @@ const CHURN_BUDGET: f64 = 1.0;
 const CHURN_TIME: Duration = Duration::from_secs(5);
 const CONSUMER_PATIENCE: Duration = Duration::from_secs(8);
 
-/// One of the two ways to the cluster. `name` is also a topic, and ends every id.
+/// One of the two ways to the cluster. `name` is also a topic, and part of most ids.
 struct Way<'a> {
     name: &'a str,
     bootstrap: String,
@@ -155,9 +155,13 @@ fn brief(error: &str) -> &str {
 }
 
 fn random_id(way: &Way<'_>) -> (bool, String) {
-    let id = format!("cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f-{}", way.name);
-    let started = Client::start(Library::Java, &way.bootstrap).init(&id, &[]);
-    let cluster = match way.cluster.describe(&id)["errorCode"].as_i64() {
+    // A UUID that the cluster already had would pass as a fixed name.
+    let id = match way.name {
+        "direct" => "cart-9d1c7a52-e0b3-4f68-8a47-c52e6b90d3f1",
+        _ => "cart-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f",
+    };
+    let started = Client::start(Library::Java, &way.bootstrap).init(id, &[]);
+    let cluster = match way.cluster.describe(id)["errorCode"].as_i64() {
         Some(0) => "the cluster now has one more id to remember",
         _ => "the cluster has no record of it",
     };

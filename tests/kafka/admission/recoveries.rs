@@ -5,7 +5,7 @@ use std::fs;
 use testbed::requests::{add_offsets, end, error, init, start, succeed};
 use testbed::{Api, Client, Launch, Library, Raw, tool, wait_until};
 
-use crate::fixture::{Fixture, UUID, binary, clusters};
+use crate::fixture::{Fixture, binary, clusters, new_uuid};
 
 const NO_RANDOM_IDS: &str = "[default]\nrandom_ids = 'reject'";
 const INVALID_PRODUCER_ID_MAPPING: i64 = 49;
@@ -53,7 +53,7 @@ fn a_kafka_python_zombie_that_recovers_by_itself_does_not_abort_its_successor() 
 #[test]
 fn a_producer_id_that_the_id_never_had_makes_no_recovery() {
     let fixture = Fixture::new(NO_RANDOM_IDS);
-    let id = format!("{}-{UUID}", fixture.name);
+    let id = format!("{}-{}", fixture.name, new_uuid());
     let mut raw = fixture.raw_to_coordinator(&id);
 
     for made_up in [(0, 0), (4_711, 3)] {
@@ -70,6 +70,7 @@ fn a_producer_id_that_the_id_never_had_makes_no_recovery() {
 
 #[test]
 fn a_producer_whose_id_has_expired_recovers_even_after_a_restart_of_the_proxy() {
+    let uuid = new_uuid();
     let expiry = "transactional.id.expiration.ms=1500
         transaction.remove.expired.transaction.cleanup.interval.ms=200";
     let cluster = clusters::plan(1, 2).with_properties(expiry).start();
@@ -77,13 +78,13 @@ fn a_producer_whose_id_has_expired_recovers_even_after_a_restart_of_the_proxy() 
     let proxy = Launch::new(binary(), &cluster.bootstrap());
     let proxy = proxy.policy("").ready();
     let mut client = Client::start(Library::Librdkafka, &proxy.bootstrap());
-    client.init(UUID, &[]).unwrap();
+    client.init(&uuid, &[]).unwrap();
     client.transact("expiry", "before").unwrap();
-    let other_id = format!("other-{UUID}");
+    let other_id = format!("other-{uuid}");
     let other = start(&mut Raw::connect(&proxy.address(0)), &other_id);
     let has_expired = |id: &str| error(&cluster.describe(id)) == TRANSACTIONAL_ID_NOT_FOUND;
     wait_until("the ids to expire", || {
-        has_expired(UUID) && has_expired(&other_id)
+        has_expired(&uuid) && has_expired(&other_id)
     });
     let policy = format!("version = 1\n{NO_RANDOM_IDS}");
     fs::write(proxy.folder().join("policy.toml"), policy).unwrap();

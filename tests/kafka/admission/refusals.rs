@@ -8,22 +8,23 @@ use testbed::requests::{
 };
 use testbed::{Api, Library, PATIENCE, Raw, Request, wait_for};
 
-use crate::fixture::{Fixture, UUID, schedule};
+use crate::fixture::{Fixture, new_uuid, schedule};
 
 const CLUSTER_AUTHORIZATION_FAILED: i64 = 31;
 const TRANSACTIONAL_ID_NOT_FOUND: i64 = 105;
 
 fn a_uuid_id_is_refused_with_a_reason_and_the_cluster_keeps_no_record_of_it(library: Library) {
+    let uuid = new_uuid();
     let keys = "random_ids = 'reject'\nowner = '#platform'\nhelp = 'https://wiki.example.com/ids'";
     let fixture = Fixture::new(&format!("[default]\n{keys}"));
-    let (id, mut client) = (format!("{}-{UUID}", fixture.name), fixture.client(library));
+    let (id, mut client) = (format!("{}-{uuid}", fixture.name), fixture.client(library));
 
     let refusal = client.init(&id, &["client.id=cart"]).unwrap_err();
 
     let stable = format!("`{}-0`", fixture.name);
     for words in [
         "not by an ACL",
-        &format!("a UUID, `{UUID}`"),
+        &format!("a UUID, `{uuid}`"),
         &stable,
         "#platform",
         "example.com/ids",
@@ -47,7 +48,7 @@ fn a_uuid_id_is_refused_with_a_reason_and_the_cluster_keeps_no_record_of_it(libr
     ] {
         assert_eq!(line[field], value, "{line}");
     }
-    assert!(line["why"].as_str().unwrap().contains(UUID));
+    assert!(line["why"].as_str().unwrap().contains(&uuid));
     assert!(line["fix"].as_str().unwrap().contains(&stable));
     assert_eq!(fixture.proxy.events("refusal").len(), 1);
     assert_eq!(
@@ -64,7 +65,7 @@ with_each_client!(a_uuid_id_is_refused_with_a_reason_and_the_cluster_keeps_no_re
 
 fn a_random_id_that_the_cluster_has_can_be_looked_up_and_started(library: Library) {
     let fixture = Fixture::new("[default]\nrandom_ids = 'reject'");
-    let id = format!("{}-{UUID}", fixture.name);
+    let id = format!("{}-{}", fixture.name, new_uuid());
     // The proxy has listed the cluster's ids already, so it must ask about this one.
     let mut direct = fixture.direct_to_coordinator(&id);
     let producer = start(&mut direct, &id);
@@ -87,7 +88,7 @@ fn lookup(id: &str) -> Value {
 #[test]
 fn a_lookup_is_refused_in_each_version_in_its_turn_and_only_for_clients_that_show_the_reason() {
     let fixture = Fixture::new("[default]\nrandom_ids = 'reject'");
-    let id = format!("{}-{UUID}-1", fixture.name);
+    let id = format!("{}-{}-1", fixture.name, new_uuid());
     let mut raw = fixture.raw(0);
     for version in offered(&mut raw, Api::FindCoordinator).skip(1) {
         let before = raw.send(Api::Metadata, 12, &metadata());
@@ -96,7 +97,7 @@ fn a_lookup_is_refused_in_each_version_in_its_turn_and_only_for_clients_that_sho
         raw.receive(&before);
         let response = raw.receive(&refused);
         assert_eq!(error(&response), CLUSTER_AUTHORIZATION_FAILED, "v{version}");
-        assert!(response.to_string().contains("kafka-streams"), "{response}");
+        assert!(response.to_string().contains("StatefulSet"), "{response}");
         assert_eq!(error(&raw.receive(&after)), 0);
     }
 
@@ -119,7 +120,7 @@ fn each_of_many_pods_that_start_together_is_told_the_reason_though_one_hangs_up(
         Api::FindCoordinator,
         4,
         "pod",
-        &lookup(&format!("{}-{UUID}", fixture.name)),
+        &lookup(&format!("{}-{}", fixture.name, new_uuid())),
     );
     let mut pods = [(); 25].map(|()| fixture.raw(0));
     for pod in &mut pods {
@@ -140,7 +141,7 @@ fn in_observe_mode_a_uuid_id_is_reported_and_works(library: Library) {
     let mut client = fixture.client(library);
 
     client
-        .init(&format!("{}-{UUID}", fixture.name), &[])
+        .init(&format!("{}-{}", fixture.name, new_uuid()), &[])
         .unwrap();
     client.transact(&fixture.name, "written").unwrap();
 
@@ -179,9 +180,10 @@ with_each_client!(a_foreign_id_and_a_long_timeout_are_refused_each_with_its_own_
 
 #[test]
 fn without_a_policy_the_recommended_one_observes_and_a_clients_text_stays_on_its_line() {
+    let uuid = new_uuid();
     let fixture = Fixture::new("");
     let proxy = fixture.launch().flags(&["--log-format", "text"]).ready();
-    let id = format!("{UUID}\n2026 ERROR \u{1b}[2J\u{202e}\"");
+    let id = format!("{uuid}\n2026 ERROR \u{1b}[2J\u{202e}\"");
     let mut raw = Raw::connect(&proxy.address(fixture.cluster.coordinator_of(&id)));
 
     assert_eq!(
@@ -198,5 +200,5 @@ fn without_a_policy_the_recommended_one_observes_and_a_clients_text_stays_on_its
         line.contains(r#"\n2026 ERROR \u{1b}[2J\u{202e}\"""#),
         "{line}"
     );
-    assert!(!proxy.get("/metrics").unwrap().1.contains(UUID));
+    assert!(!proxy.get("/metrics").unwrap().1.contains(&uuid));
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use testbed::{Browser, Library, PATIENCE, crash, crowd, scratch};
 
 use crate::fixture::clusters::{self, LAX_PAIR};
-use crate::fixture::{Fixture, UUID};
+use crate::fixture::{Fixture, new_uuid};
 use crate::on_call::api::off_loopback;
 use crate::on_call::{HOSTILE, RANDOM_IDS, each};
 
@@ -75,7 +75,9 @@ fn it_is_legible_with_no_transaction_with_a_few_and_with_ten_thousand() {
     let mut busy = begin(Library::Java, "payments-3");
     crash(begin(Library::Librdkafka, "export-nightly"));
     let mut careless = fixture.client(Library::Librdkafka);
-    careless.init(&format!("cart-{UUID}"), &[]).unwrap_err();
+    careless
+        .init(&format!("cart-{}", new_uuid()), &[])
+        .unwrap_err();
     careless.subscribe_with("reporting", "orders", &["isolation.level=read_uncommitted"]);
     careless.poll(1, PATIENCE);
     testbed::wait_until("the page to follow", || {
@@ -126,7 +128,7 @@ fn it_asks_for_the_token_off_loopback_and_shows_a_strangers_text_as_text() {
         Browser::start(),
     );
     let _open = fixture.open_transaction_as(&format!("{HOSTILE}{}", fixture.name), HOSTILE);
-    let refused = format!("{HOSTILE}-{UUID}");
+    let refused = format!("{HOSTILE}-{}", new_uuid());
     let start = testbed::requests::fresh_init(&refused);
     fixture
         .raw_to_coordinator(&refused)

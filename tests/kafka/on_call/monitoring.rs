@@ -10,7 +10,7 @@ use testbed::{
 };
 
 use crate::fixture::clusters::LAX_PAIR;
-use crate::fixture::{Fixture, UUID, launch};
+use crate::fixture::{Fixture, launch, new_uuid};
 use crate::on_call::{RANDOM_IDS, each};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring");
@@ -79,6 +79,7 @@ fn queries(panel: &Value) -> Vec<String> {
 
 #[test]
 fn each_query_of_the_dashboard_finds_data_and_each_metric_of_the_alerts_is_there() {
+    let uuid = new_uuid();
     let rule = "[[rule]]\nname = 'jobs'\nmatch.transactional_id = 'NAME-*'\nabort_disconnected_after = '1s'";
     let fixture = Fixture::on(&LAX_PAIR, &format!("{RANDOM_IDS}{rule}"));
     let certificate = Authority::new("clients").server().toml();
@@ -90,8 +91,8 @@ fn each_query_of_the_dashboard_finds_data_and_each_metric_of_the_alerts_is_there
     assert_eq!(
         error(
             &fixture
-                .raw_to_coordinator(UUID)
-                .call(Api::InitProducerId, 4, &fresh_init(UUID))
+                .raw_to_coordinator(&uuid)
+                .call(Api::InitProducerId, 4, &fresh_init(&uuid))
         ),
         53
     );

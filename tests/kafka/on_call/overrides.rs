@@ -4,23 +4,16 @@ use std::fs;
 use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::json;
 use testbed::{Library, crash};
 
 use crate::fixture::clusters::LAX_PAIR;
-use crate::fixture::{Fixture, UUID};
+use crate::fixture::{Fixture, new_uuid};
 use crate::on_call::{RANDOM_IDS, each};
 
 fn admits_a_random_id(fixture: &Fixture) -> bool {
-    // An id that the cluster already has would pass.
-    static COUNT: AtomicU32 = AtomicU32::new(0);
-    let id = format!(
-        "{}-{UUID}-{}",
-        fixture.name,
-        COUNT.fetch_add(1, Ordering::Relaxed)
-    );
+    let id = format!("{}-{}", fixture.name, new_uuid());
     fixture.client(Library::Librdkafka).init(&id, &[]).is_ok()
 }
 

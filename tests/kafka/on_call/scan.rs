@@ -6,7 +6,7 @@ use serde_json::json;
 use testbed::{Cluster, Dice, Ended, Library, crowd};
 
 use crate::fixture::clusters;
-use crate::fixture::{Fixture, UUID, binary};
+use crate::fixture::{Fixture, binary, new_uuid};
 use crate::on_call::{HOSTILE, assert_printable, each};
 
 fn scan(cluster: &Cluster, flags: &[&str]) -> Ended {
@@ -19,12 +19,13 @@ fn scan(cluster: &Cluster, flags: &[&str]) -> Ended {
 }
 
 fn it_reports_on_a_cluster_and_changes_nothing(count: usize) {
+    let uuid = new_uuid();
     let fixture = Fixture::on(&clusters::lax(1), "");
     let (cluster, mut dice) = (&*fixture.cluster, Dice::new("scan"));
     let id = |n: usize| match n % 4 {
         0 => format!("clicks-{}-{}", n % 64, n / 64),
         1 => format!("export-{}", 1_773_065_133_456 + n),
-        _ => format!("cart-{}{}", &UUID[..24], dice.text("0123456789abcdef", 12)),
+        _ => format!("cart-{}{}", &uuid[..24], dice.text("0123456789abcdef", 12)),
     };
     crowd::start(
         &cluster.address(0),

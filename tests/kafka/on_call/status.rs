@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::{Authority, Library, wait_for};
 
 use crate::fixture::clusters::{self, LAX_PAIR};
-use crate::fixture::{Fixture, UUID, launch};
+use crate::fixture::{Fixture, launch, new_uuid};
 use crate::on_call::{RANDOM_IDS, each, unwrapped};
 
 /// Waits until so many things need attention.
@@ -49,7 +49,7 @@ fn it_tells_what_needs_attention_worst_first_and_for_as_long_as_that_lasts() {
         json!([broker])
     );
 
-    let id = format!("cart-{UUID}");
+    let id = format!("cart-{}", new_uuid());
     let running = fixture.begin(fixture.client(Library::Librdkafka), &id, &[]);
     rewrite_policy(
         &fixture,

@@ -4,7 +4,7 @@ use serde_json::Value;
 use testbed::{Access, Client, Library, crash, wait_until};
 
 use crate::fixture::clusters::{LAX_BROKER, LAX_PAIR};
-use crate::fixture::{Fixture, UUID, launch};
+use crate::fixture::{Fixture, launch, new_uuid};
 use crate::on_call::{RANDOM_IDS, each, unwrapped};
 
 fn ask_why(fixture: &Fixture) -> Value {
@@ -148,7 +148,10 @@ fn a_producer_that_goes_round_the_proxy_is_blamed_on_nobody_and_raises_no_alert(
 #[test]
 fn a_refusal_is_told_with_its_fix_and_an_id_with_no_story_says_which_kind_it_is() {
     let fixture = Fixture::on(&LAX_PAIR, RANDOM_IDS);
-    let (random, mut client) = (format!("cart-{UUID}"), fixture.client(Library::Librdkafka));
+    let (random, mut client) = (
+        format!("cart-{}", new_uuid()),
+        fixture.client(Library::Librdkafka),
+    );
     assert_eq!(ask_why(&fixture)["summary"]["reason"], "unknown_id");
     fixture
         .direct_client(Library::Librdkafka)

@@ -8,12 +8,7 @@ use serde_json::{Value, json};
 use testbed::requests::{error, fresh_init, init, start, succeed};
 use testbed::{Api, Launch, Library, Proxy, Raw, wait_until};
 
-use crate::fixture::{Fixture, binary};
-
-const UUIDS: [&str; 2] = [
-    "a81d07c4-92be-4f35-b6e8-70c5d3f9a214",
-    "5c0e41d2-7b9a-4f63-8d15-e2a90b6c37f4",
-];
+use crate::fixture::{Fixture, binary, new_uuid};
 
 /// The exit code and the JSON of a `policy` command.
 fn policy(folder: &Path, arguments: &str) -> (i32, Value) {
@@ -53,9 +48,14 @@ fn a_suggested_policy_admits_the_healthy_and_stops_whom_its_replay_said() {
     let fixture = Fixture::new("");
     let name = &fixture.name;
     let proxy = fixture.launch().flags(&["--audit", "audit.log"]).ready();
-    let tenant = format!("{name}-tenant-{}", UUIDS[0]);
+    let tenant = format!("{name}-tenant-{}", new_uuid());
     let mut java = testbed::Client::start(Library::Java, &proxy.bootstrap());
-    for id in [name, &tenant, &format!("{name}-cart-{}", UUIDS[0]), &tenant] {
+    for id in [
+        name,
+        &tenant,
+        &format!("{name}-cart-{}", new_uuid()),
+        &tenant,
+    ] {
         java.init(id, &[]).unwrap();
     }
     java.kill();
@@ -114,7 +114,7 @@ fn a_suggested_policy_admits_the_healthy_and_stops_whom_its_replay_said() {
     java.init(&tenant, &[]).unwrap();
     java.transact(name, "admitted").unwrap();
     let refusal = java
-        .init(&format!("{name}-cart-{}", UUIDS[1]), &[])
+        .init(&format!("{name}-cart-{}", new_uuid()), &[])
         .unwrap_err();
     assert!(refusal.contains("Refused by fencepost"), "{refusal}");
 }
@@ -140,7 +140,7 @@ fn the_policy_that_made_a_log_replays_it_with_no_difference(mode: &str) {
             timeout_ms,
         )
     };
-    once(UUIDS[0], 1_000);
+    once(&new_uuid(), 1_000);
     once("slow", 900_000);
     let mut holder = connect(&fixture, &proxy, &id("held"));
     for _ in 0..8 {

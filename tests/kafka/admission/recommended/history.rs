@@ -3,9 +3,7 @@
 use testbed::{Client, Library};
 
 use super::{TENANT, direct, enforcing, login, verdicts};
-use crate::fixture::UUID;
-
-const OTHER_UUID: &str = "9d1c7a52-e0b3-4f68-8a47-c52e6b90d3f1";
+use crate::fixture::new_uuid;
 
 fn client(bootstrap: &str) -> Client {
     Client::start_with(Library::Librdkafka, bootstrap, &login(TENANT))
@@ -36,16 +34,17 @@ fn a_client_with_a_process_id_in_its_id_is_reported_and_one_with_a_stable_id_is_
 
 #[test]
 fn a_uuid_that_the_clusters_older_ids_share_passes_after_a_restart_of_the_proxy() {
+    let uuid = new_uuid();
     let fixture = enforcing();
-    let id = |uuid, task| format!("{}-eu-{uuid}-{task}-u12-u431", fixture.name);
+    let id = |part: &str, task| format!("{}-eu-{part}-{task}-u12-u431", fixture.name);
     for task in 0..3 {
-        client(&direct()).init(&id(UUID, task), &[]).unwrap();
+        client(&direct()).init(&id(&uuid, task), &[]).unwrap();
     }
     let proxy = fixture.proxy.stop("TERM").ready();
     let mut newcomer = client(&proxy.bootstrap());
 
-    newcomer.init(&id(UUID, 3), &[]).unwrap();
-    let refusal = newcomer.init(&id(OTHER_UUID, 3), &[]).unwrap_err();
+    newcomer.init(&id(&uuid, 3), &[]).unwrap();
+    let refusal = newcomer.init(&id(&new_uuid(), 3), &[]).unwrap_err();
 
     for advice in ["StatefulSet", "random_ids"] {
         assert!(refusal.contains(advice), "{refusal}");

@@ -46,8 +46,11 @@ fn recover(cluster: &Arc<Cluster>, library: Library) {
     let (name, elsewhere) = (new_topic(cluster), new_topic(cluster));
     let [mut rival, mut client] = [1, 2].map(|host| pod(library, &fixture.bootstrap(), host));
     for _ in 0..2 {
-        rival.init(&name, &[]).unwrap();
-        client.init(&name, &[roomy(library)]).unwrap();
+        // A Java producer keeps its id until it has ended its first transaction.
+        for instance in [&mut rival, &mut client] {
+            instance.init(&name, &[roomy(library)]).unwrap();
+            instance.transact(&elsewhere, "started").unwrap();
+        }
     }
     let (producer_id, epoch) = producer_in(&cluster.describe(&name));
     let churn = Churn::start(&fixture.bootstrap(), &elsewhere, OVERSPENDING, ROUNDS);
