@@ -80,7 +80,6 @@ groups:
   # A burst of a few minutes leaves the window before `for` is over, however large it is.
   - name: fencepost-producer-ids
     rules:
-      # Half of the recommended budget, so that the alert also fires for a leak that the budget holds back.
       - alert: FencepostBudgetHoldingBack
         expr: sum by (job, rule, reason) (rate(fencepost_verdicts_total{verdict="delay", mode="enforce", reason=~".*_id_rate"}[2m])) > 0
         for: 5m
@@ -99,6 +98,7 @@ groups:
           summary: A Flink job under the rule {{ $labels.rule }} outruns its budget, which will come to delay its checkpoints.
           runbook: docs/runbook.md#a-budget-holds-a-tenant-back
 
+      # Half of the recommended budget, so that the alert also fires for a leak that the budget holds back.
       - alert: FencepostProducerIdsGrowing
         expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
         for: 1h

@@ -79,9 +79,9 @@ impl TableInspector {
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let holder = entry.holder()?;
             let liveness = holder.liveness();
-            let matched = (self.recogniser).matched_rule(holder.identity(), id, holder.timeout());
+            let matched = self.recogniser.matched_rule(holder.identity(), id);
             Some(HolderView {
-                recognition: matched.recognition,
+                recognition: matched.recognition.or(holder.rule().recognition),
                 producer: holder.producer(),
                 client: holder.identity().clone(),
                 software: liveness.software(),
@@ -135,7 +135,7 @@ impl TableInspector {
         let refusals = running
             .into_iter()
             .filter_map(|(id, client, timeout, has_fixed_name)| {
-                let rule = self.recogniser.matched_rule(&client, &id, timeout).rule;
+                let rule = self.recogniser.matched_rule(&client, &id).rule;
                 let parts = random_parts(id.as_str(), &rule);
                 let changing = parts.first().filter(|_| !has_fixed_name);
                 let request = InitRequest {

@@ -9,11 +9,12 @@ use crate::liveness::ClientConnection;
 use crate::policy::{DuplicateIds, Rule};
 
 /// Checks a fresh InitProducerId. If it may pass and will fence a live holder, this gives that
-/// holder.
+/// holder. A challenger that `is_back` for an id that it was refused is not Spring.
 pub(super) fn check(
     id: &TransactionalId,
     entry: &mut IdEntry,
     challenger: &ClientConnection,
+    is_back: bool,
     rule: &Rule,
     now: Moment,
 ) -> Result<Option<Identity>, Violation> {
@@ -43,8 +44,11 @@ pub(super) fn check(
     let live = entry
         .contested_holder(id, challenger, rule.holder_ttl, now)
         .filter(|holder| {
-            holder.idle < rule.holder_ttl
-                || protects_members && holder.standing == Standing::WaitingMember
+            let is_waiting = matches!(
+                holder.standing,
+                Standing::WaitingMember | Standing::Starting
+            );
+            holder.idle < rule.holder_ttl || protects_members && is_waiting && !is_back
         });
     let Some((holder, first_seen)) = live.zip(entry.holder().map(|holder| holder.first_seen()))
     else {
@@ -77,7 +81,7 @@ pub(super) fn check(
     let has_waited = takeovers.note_challenge(&client.principal, pause, now) >= rule.holder_ttl;
     let holder = holder.client;
     let reason = Reason::Duplicate { holder, protection };
-    Err(match has_waited {
+    Err(match has_waited && protection != Protection::Starting {
         true => Violation::refuse(reason),
         false => Violation::delay(reason),
     })

@@ -12,6 +12,7 @@ mod pending;
 mod rate_bucket;
 mod recogniser;
 mod recovery;
+mod refused_runs;
 mod request;
 mod response;
 mod violation;
@@ -27,11 +28,12 @@ pub(crate) use pending::{AdmittedInit, InitState, PendingInit};
 pub use rate_bucket::RateBucket;
 pub(crate) use recogniser::Recogniser;
 pub(crate) use recovery::Recoveries;
+use refused_runs::{RefusedRuns, Sequel};
 pub use request::{InitContext, InitKind, InitRecord, InitRequest};
 pub use violation::{Action, Protection, Reason, Violation};
 
 use crate::abort::SkipReason;
-use crate::base::{Identity, Moment, RequestOutcome, TransactionalId};
+use crate::base::{Identity, Library, Moment, RequestOutcome, TransactionalId};
 use crate::ids::{Committer, FixedNames, IdEntry, IdFamilies, IdTable};
 use crate::liveness::ClientConnection;
 use crate::peers::Peers;
@@ -54,6 +56,7 @@ pub(crate) struct Admission {
     families: Arc<IdFamilies>,
     recogniser: Arc<Recogniser>,
     fixed_names: FixedNames,
+    refused_runs: RefusedRuns,
     peers: Arc<Peers>,
     budgets: Mutex<Budgets>,
 }
@@ -109,6 +112,7 @@ impl Admission {
             families,
             recogniser,
             fixed_names: FixedNames::default(),
+            refused_runs: RefusedRuns::default(),
             peers,
             budgets,
         }
@@ -124,9 +128,13 @@ impl Admission {
 
     /// Learns what a start through another replica shows of its application.
     pub fn note_remote_start(&self, client: &Identity, id: &TransactionalId) {
-        let rule = self.recogniser.matched_rule(client, id, None).rule;
-        for part in random_parts(id.as_str(), &rule) {
-            self.fixed_names.note(Some(&client.principal), id, &part);
+        let rule = self.recogniser.matched_rule(client, id).rule;
+        let parts = random_parts(id.as_str(), &rule);
+        for part in &parts {
+            self.fixed_names.note(Some(&client.principal), id, part);
+        }
+        if let Some(attempt) = self.refused_runs.attempt(client, id, &parts) {
+            self.refused_runs.note_grant(attempt);
         }
     }
 
@@ -138,13 +146,7 @@ impl Admission {
         now: Moment,
     ) -> PendingInit {
         let client = connection.identity();
-        let recognition = request.id.as_ref().and_then(|id| {
-            let (timeout, is_recovering) = (request.timeout, request.is_recovering());
-            (self.recogniser).recognise_start(connection, id, timeout, is_recovering)
-        });
-        let matched = self.policy.matched_rule(client, request.id.as_ref());
-        let matched = matched.recognising(recognition);
-        let (is_known, committer) = match &request.id {
+        let (is_known, committer, recognition) = match &request.id {
             Some(id) => self.ids.upsert(id, |entry| {
                 let committer = match entry.holder() {
                     Some(holder) if request.kind == InitKind::Recovery => {
@@ -152,10 +154,14 @@ impl Admission {
                     }
                     _ => self.families.committer_of_client(id, connection),
                 };
-                (entry.is_known(), Some(committer))
+                let recognition =
+                    (self.recogniser).recognise_start(connection, id, &request, entry.holder());
+                (entry.is_known(), Some(committer), recognition)
             }),
-            None => (false, None),
+            None => (false, None, None),
         };
+        let matched = self.policy.matched_rule(client, request.id.as_ref());
+        let matched = matched.recognising(recognition);
         let excess = checks::excess_timeout(&request, &matched.rule).filter(|_| matched.clamps());
         let unclamped = match (&excess, &request.id, committer) {
             (Some(_), Some(id), Some(committer)) => {
@@ -174,6 +180,11 @@ impl Admission {
             let mut parts = parts.iter();
             parts.find(|part| !self.fixed_names.has(&client.principal, id, part))
         });
+        let may_be_spring = connection.library() == Library::Java
+            && request.kind == InitKind::Fresh
+            && recognition.is_none();
+        let attempt = (request.id.as_ref().filter(|_| may_be_spring))
+            .and_then(|id| self.refused_runs.attempt(client, id, &parts));
         // librdkafka's request timeout follows its transaction timeout.
         let hold = request.timeout.map_or(LONGEST_HOLD, |timeout| timeout / 2);
         PendingInit(Box::new(InitState {
@@ -181,6 +192,7 @@ impl Admission {
             refusal: check_id_and_timeout(&request, changing, client, &matched.rule),
             has_fixed_name: changing.is_none() && !parts.is_empty(),
             random_parts: parts,
+            attempt,
             framework: recognition.map(Recognition::framework),
             clamp: excess.filter(|_| unclamped.is_none()).map(Violation::clamp),
             committer,
@@ -241,6 +253,13 @@ impl Admission {
         }
     }
 
+    /// Notes that the client is being told that its request is refused.
+    pub fn note_refusal(&self, init: &PendingInit) {
+        if let Some(attempt) = init.attempt {
+            self.refused_runs.note_refusal(attempt);
+        }
+    }
+
     /// Ends a request that is not forwarded, and gives its tokens back.
     pub fn cancel(&self, PendingInit(init): PendingInit) {
         if let Some(tokens) = init.tokens {
@@ -267,6 +286,9 @@ impl Admission {
             self.peers.export_soon(id);
             if is_granted && init.committer != Some(Committer::Itself) {
                 self.families.note_init(init.connection.identity(), id, now);
+            }
+            if let Some(attempt) = init.attempt.filter(|_| is_granted) {
+                self.refused_runs.note_grant(attempt);
             }
             for part in init.random_parts.iter().filter(|_| is_granted) {
                 (self.fixed_names).note(Some(&init.client().principal), id, part);
@@ -322,6 +344,11 @@ impl Admission {
             Some(failure) => init.violation = Some((failure.violation, mode)),
             None => {}
         }
+        if self.sequel(&init) == Sequel::MayHaveSkipped {
+            // This holds in either mode: the producer's first commit would make the skips final.
+            let (violation, until) = (Violation::refuse(Reason::SkippedRecords), now);
+            return enforce(init, Failure { violation, until }, now);
+        }
         if let Some(entry) = entry {
             // This holds in either mode: the abort, already on its way, could hit this producer's
             // transaction.
@@ -357,7 +384,8 @@ impl Admission {
             if init.request.is_recovering() {
                 return Ok(());
             }
-            let checked = duplicates::check(id, entry, &init.connection, &init.matched.rule, now);
+            let (rule, is_back) = (&init.matched.rule, self.sequel(init) == Sequel::SameId);
+            let checked = duplicates::check(id, entry, &init.connection, is_back, rule, now);
             init.takes_over_from = checked.map_err(|violation| Failure {
                 violation,
                 until: now + RECHECK,
@@ -367,6 +395,12 @@ impl Admission {
             }
         }
         self.check_budgets(init, now)
+    }
+
+    fn sequel(&self, init: &InitState) -> Sequel {
+        (init.attempt).map_or(Sequel::Unrelated, |attempt| {
+            self.refused_runs.sequel(attempt)
+        })
     }
 
     fn check_budgets(&self, init: &mut InitState, now: Moment) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::budgets::Tokens;
+use super::refused_runs::Attempt;
 use super::request::shows_an_old_id;
 use super::{InitContext, InitRecord, InitRequest, Reason, Violation};
 use crate::abort::SkipReason;
@@ -42,6 +43,8 @@ pub struct InitState {
     pub(super) random_parts: Vec<RandomPart>,
     /// Older ids share all of those parts, of which there is at least one.
     pub(super) has_fixed_name: bool,
+    /// The start's place in its client's count, if the client may be Spring.
+    pub(super) attempt: Option<Attempt>,
     /// Why the id or the timeout alone refuses the request.
     pub(super) refusal: Option<Reason>,
     /// The violation of a timeout that is to be lowered, under `over_timeout = "clamp"`.

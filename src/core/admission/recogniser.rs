@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{Identity, Library, LruTable, TransactionalId};
+use super::InitRequest;
+use crate::base::{Identity, Library, LruTable, Principal, TransactionalId};
+use crate::ids::Holder;
 use crate::liveness::ClientConnection;
 use crate::policy::{ActivePolicy, Framework, MatchedRule, Recognition};
 use crate::shape;
@@ -23,36 +25,39 @@ impl Recogniser {
     }
 
     /// Recognises a producer that is running.
-    pub fn matched_rule(
-        &self,
-        client: &Identity,
-        id: &TransactionalId,
-        timeout: Option<Duration>,
-    ) -> MatchedRule {
+    pub fn matched_rule(&self, client: &Identity, id: &TransactionalId) -> MatchedRule {
         let matched = self.policy.matched_rule(client, Some(id));
-        matched.recognising(self.recognise(client, id, timeout))
+        matched.recognising(self.recognise(client, id, None))
     }
 
-    /// Recognises a producer as it starts. A Flink job with a `client.id` of its own shows only by
-    /// starting a second producer on a connection.
+    /// Recognises a producer as it starts.
     pub fn recognise_start(
         &self,
         connection: &ClientConnection,
         id: &TransactionalId,
-        timeout: Option<Duration>,
-        is_recovering: bool,
+        request: &InitRequest,
+        holder: Option<&Holder>,
     ) -> Option<Recognition> {
-        let client = connection.identity();
-        let recognition = self.recognise(client, id, timeout);
-        if recognition.is_some()
-            || is_recovering
-            || connection.library() != Library::Java
-            || !connection.has_had_producer()
-            || shape::is_admin_client(&client.client_id)
-        {
-            return recognition;
+        let (client, library) = (connection.identity(), connection.library());
+        let timeout = request
+            .timeout
+            .filter(|_| library.may_resume_transactions());
+        if let Some(recognition) = self.recognise(client, id, timeout) {
+            return Some(recognition);
         }
-        self.note_flink_job(client, id, Recognition::FlinkReuse)
+        // A worker's own `client.id`, which MirrorMaker always has, replaces its admin client's.
+        if holder.is_some_and(|holder| is_connects(holder, id, &client.principal)) {
+            return Some(Recognition::ConnectFencing);
+        }
+        // A Flink job with a `client.id` of its own shows only by a second start on a connection.
+        let has_started_again = library == Library::Java
+            && connection.has_had_producer()
+            && !request.is_recovering()
+            && !shape::is_admin_client(&client.client_id);
+        match has_started_again {
+            true => self.note_flink_job(client, id, Recognition::FlinkReuse),
+            false => None,
+        }
     }
 
     /// Gives `None` if `id` does not have Flink's form.
@@ -89,4 +94,12 @@ impl Recogniser {
         let (prefix, ..) = shape::split_flink_id(id.as_str())?;
         Some(self.flink_jobs.digest((&client.principal, prefix)))
     }
+}
+
+/// Whether the holder is a part of this principal's Connect cluster.
+fn is_connects(holder: &Holder, id: &TransactionalId, principal: &Principal) -> bool {
+    let by_client_id = || shape::recognise(id.as_str(), &holder.identity().client_id, None);
+    holder.identity().principal == *principal
+        && (holder.rule().recognition.or_else(by_client_id))
+            .is_some_and(|found| found.framework() == Framework::KafkaConnect)
 }

@@ -69,6 +69,8 @@ pub enum Reason {
     RivalStarting,
     /// The producer asks for a new epoch, and a successor has taken the id since its last one.
     Zombie,
+    /// The producer may be a Spring listener that has skipped records while it was refused.
+    SkippedRecords,
     ProducerIdRate(Rate),
     TransactionalIdRate(Rate),
     ClusterProducerIdRate(Rate),
@@ -109,7 +111,7 @@ impl Reason {
     /// Whether `id` would pass under a rule with this preset.
     pub fn is_lifted_by(&self, preset: Preset, id: &str) -> bool {
         match (preset, self) {
-            (_, Self::IdNotAllowed { .. } | Self::Zombie) => false,
+            (_, Self::IdNotAllowed { .. } | Self::Zombie | Self::SkippedRecords) => false,
             (Preset::Flink, _) => true,
             (Preset::KafkaStreams, Self::RandomId(_)) => shape::streams_application(id)
                 .is_some_and(|application| shape::random_part(application).is_none()),

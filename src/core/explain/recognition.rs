@@ -25,8 +25,7 @@ impl From<Recognition> for Recognised {
                 "its client id is connector-producer-CONNECTOR-TASK, and its id names that task"
             }
             Recognition::ConnectFencing => {
-                "its client id is connector-worker-adminclient-CONNECTOR, and its id names a task \
-                of that connector"
+                "it fences a connector's task, as its own client id or the task's shows"
             }
             Recognition::ConnectCluster => "its id begins with connect-cluster-",
             Recognition::FlinkReuse => {

@@ -43,7 +43,11 @@ impl ViolationAdvice {
         };
         let framework = id.and_then(|id| shape::framework(id, &client.client_id));
         let framework = framework.filter(|(_, preset)| {
-            rule.preset != Some(*preset) && !matches!(reason, Reason::Aborting | Reason::Zombie)
+            rule.preset != Some(*preset)
+                && !matches!(
+                    reason,
+                    Reason::Aborting | Reason::Zombie | Reason::SkippedRecords
+                )
         });
         let stem = id.filter(|_| is_random || reason.is_budget());
         let suggested_id = id.filter(|_| is_random);
@@ -146,6 +150,12 @@ impl ViolationAdvice {
                 "another producer is starting with the same id at this moment".into(),
                 "give each running instance a transactional.id of its own".into(),
             ),
+            Reason::SkippedRecords => (
+                "it was refused ten ids in a row, counting up, as a Spring listener is before it \
+                skips a record. If it committed now, the records that it has skipped would be lost"
+                    .into(),
+                "mend the cause of its earlier refusals, and restart it".into(),
+            ),
             Reason::Zombie => (
                 "it asks for a new epoch, but another producer has taken the id since its last. \
                 The broker would abort that one's transaction"
@@ -214,7 +224,7 @@ fn duplicate_fix(protection: Protection, is_on_same_host: bool) -> String {
         false => "",
     };
     let spring = match protection {
-        Protection::GroupMember | Protection::Starting => " (in Spring, a prefix of its own)",
+        Protection::GroupMember | Protection::Starting => " (in Spring, a fixed prefix of its own)",
         Protection::Always | Protection::Flapping => "",
     };
     format!(

@@ -115,6 +115,7 @@ impl InitGate {
             Verdict::Retry(init) => (init, code::COORDINATOR_LOAD_IN_PROGRESS),
             Verdict::Refuse(init) => {
                 report_last_violation(scope, &init);
+                scope.core.admission().note_refusal(&init);
                 let error_code = refusal_code(&init, request.version);
                 (init, error_code)
             }
@@ -191,6 +192,7 @@ impl InitGate {
                     scope.emit(Event::Violation(report));
                     message
                 });
+                core.admission().note_refusal(&init);
                 cancel(scope, init);
                 return LookupDecision::Refuse(message.unwrap_or_default());
             }

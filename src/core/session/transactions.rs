@@ -153,7 +153,7 @@ impl TxnFollower {
             }
             (Some(TxnEvent::FirstWrite), Some(fast_path), Some(connection)) => {
                 let (client, id) = (connection.identity(), fast_path.id());
-                let matched = || core.recogniser().matched_rule(client, id, None);
+                let matched = || core.recogniser().matched_rule(client, id);
                 let finding = core
                     .findings()
                     .subtasks()

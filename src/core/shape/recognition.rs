@@ -5,12 +5,13 @@
 
 use std::time::Duration;
 
-use super::framework::{split_flink_id, streams_application};
+use super::framework::{flink_parts, split_flink_id, streams_application};
 use crate::policy::Recognition;
 
 /// Flink's sink asks for this unless it is told otherwise. No other client's default is as long.
 const FLINK_TIMEOUT: Duration = Duration::from_secs(3_600);
 
+/// `timeout` is given only for a Java client.
 pub fn recognise(id: &str, client_id: &str, timeout: Option<Duration>) -> Option<Recognition> {
     streams(id, client_id)
         .or_else(|| connect(id, client_id))
@@ -66,7 +67,8 @@ fn flink(id: &str, client_id: &str, timeout: Option<Duration>) -> Option<Recogni
     if first.is_some_and(|(first_prefix, ..)| first_prefix == prefix) {
         return Some(Recognition::FlinkReuse);
     }
-    (timeout == Some(FLINK_TIMEOUT)).then_some(Recognition::FlinkTimeout)
+    (timeout == Some(FLINK_TIMEOUT) && flink_parts(id).is_some())
+        .then_some(Recognition::FlinkTimeout)
 }
 
 #[cfg(test)]
@@ -123,5 +125,6 @@ mod tests {
         let with_an_hour = |id| recognise(id, "app", Some(FLINK_TIMEOUT));
         assert_eq!(with_an_hour("sink-0-1"), Some(FlinkTimeout));
         assert_eq!(with_an_hour("cart-1"), None);
+        assert_eq!(with_an_hour("worker-731-1773065133456"), None);
     }
 }

@@ -9,7 +9,6 @@ mod shares;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use budget::{Budget, Counted, Limit, Limits, Ticket};
 pub use flink::Overdraft;
@@ -19,9 +18,6 @@ use smallvec::SmallVec;
 use super::Reason;
 use crate::base::{Identity, Moment, Spender, Tenant, TransactionalId};
 use crate::policy::{MatchedRule, Policy, RatePer, Rule};
-
-/// Who has taken how much is remembered for a budget's longest period, and at least for this long.
-const SHORTEST_MEMORY: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Budgets {
@@ -159,7 +155,7 @@ impl Budgets {
             if !(limits.iter()).any(|limit| limit.applies(charge.transactional)) {
                 continue;
             }
-            let account = self.account(&key, &limits, &charge.spender);
+            let account = self.shares.account(&key, &limits, &charge.spender);
             let lead = self.shares.lead(&account, now);
             let ticket = key.ticket(lead, self.serial, charge.transactional);
             let Some((budget, notice)) = self.budget(&key, &limits, now) else {
@@ -238,12 +234,6 @@ impl Budgets {
         self.budgets
             .retain(|_, (budget, _)| budget.lacking(now).next().is_some());
         self.budgets.shrink_to(2 * self.budgets.len());
-    }
-
-    fn account(&self, key: &BudgetKey, limits: &[Limit], spender: &Spender) -> Account {
-        let periods = limits.iter().map(|limit| limit.rate.period);
-        let memory = periods.fold(SHORTEST_MEMORY, Duration::max);
-        self.shares.account(key, spender, memory)
     }
 
     /// Gives `None` if the table has no room for the budget. It always has room for the cluster's.

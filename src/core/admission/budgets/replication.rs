@@ -48,7 +48,7 @@ impl Budgets {
                 continue;
             }
             let lead = spent.by.as_ref().map_or(0, |spender| {
-                let account = self.account(&key, &limits, spender);
+                let account = self.shares.account(&key, &limits, spender);
                 let lead = self.shares.lead(&account, now);
                 self.shares.add(&account, spent.count.into(), now);
                 lead

@@ -10,6 +10,10 @@ use crate::ids::is_same_instance;
 use crate::liveness::ClientConnection;
 use crate::shape;
 
+/// Java's default for both its transaction timeout and `max.block.ms`. So a first transaction has
+/// ended by then, and a challenger has not given up.
+const LONGEST_START: Duration = Duration::from_secs(60);
+
 /// These names are values in the audit log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,7 +76,9 @@ impl Holder {
             }
             Membership::Member | Membership::Instance => Standing::Member,
             Membership::None if !liveness.end_seen() => {
-                match may_be_spring && now.since(self.since) < ttl {
+                let age = now.since(self.since);
+                let is_slow = age < LONGEST_START && liveness.has_pushed_within(ttl, now);
+                match may_be_spring && (age < ttl || is_slow) {
                     true => Standing::Starting,
                     false => Standing::Ordinary,
                 }

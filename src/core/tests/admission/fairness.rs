@@ -74,17 +74,33 @@ fn the_principals_other_hosts_and_applications_start_at_once_during_a_leak() {
 }
 
 #[test]
-fn a_leak_on_many_hosts_does_not_starve_a_new_host_either() {
+fn a_leak_on_many_hosts_does_not_starve_another_applications_deploy_or_a_new_host() {
     let proxy = Proxy::recommended("");
     let mut leak = Leak::new(
         &proxy,
         (0..60).map(|host| proxy.connect(host).log_in("shop")),
     );
-    for (duration, host) in [(seconds(10), 100), (seconds(200), 101)] {
-        leak.run(duration);
-        let healthy = proxy.connect(host).log_in("shop");
-        assert_eq!(time_to_start(&proxy, healthy), Duration::ZERO);
+    leak.run(seconds(200));
+    let same_kind = proxy.connect(100).log_in("shop");
+    assert_eq!(time_to_start(&proxy, same_kind), Duration::ZERO);
+
+    let producers = (0..80).map(|n| proxy.connect_as(101 + n / 4, "cart", JAVA).log_in("shop"));
+    let deploy: Duration = producers.map(|client| time_to_start(&proxy, client)).sum();
+    assert!(deploy <= seconds(3), "{deploy:?}");
+}
+
+#[test]
+fn a_leak_with_a_new_address_each_time_does_not_go_before_a_processs_later_producers() {
+    let proxy = Proxy::new("[default]\nproducer_id_rate = '120/m'");
+    let start = |host| proxy.connect(host).log_in("shop");
+    for host in [1; 8].into_iter().chain(2..114) {
+        time_to_start(&proxy, start(host));
     }
+    let waits = [1, 200].map(|host| match start(host).send_init(Init::IDEMPOTENT) {
+        Verdict::Held(until) => until.since(proxy.now()).as_millis(),
+        _ => 0,
+    });
+    assert_eq!(waits, [500, 1_000]);
 }
 
 #[test]
@@ -101,9 +117,9 @@ fn the_leak_pays_back_what_others_have_overdrawn_and_the_debt_is_at_most_a_bucke
         }
         verdict.is_forwarded()
     });
-    assert!((55..=61).contains(&starts.count()));
-    assert_eq!(sum(&leak.run(seconds(55))), 0);
-    leak.run(seconds(15));
+    assert!((52..=61).contains(&starts.count()));
+    assert_eq!(sum(&leak.run(seconds(50))), 0);
+    leak.run(seconds(20));
     assert!((59..=61).contains(&sum(&leak.run(seconds(60)))));
 }
 

@@ -61,6 +61,35 @@ fn connect_may_fence_its_tasks_unless_its_rule_itself_forbids_takeovers() {
 }
 
 #[test]
+fn a_worker_with_a_client_id_of_its_own_may_fence_its_principals_tasks() {
+    let proxy = Proxy::new("[default]\nduplicate_ids = 'reject'");
+    let (id, task) = ("a-mm2-Mirror-0", "connector-producer-Mirror-0");
+    proxy.connect_as(1, task, JAVA).log_in("mm2").init(id, 0);
+    let fence = |principal, epoch| {
+        let admin = proxy.connect_as(2, "a->b", JAVA).log_in(principal);
+        admin.init(id, epoch)
+    };
+    assert_eq!(fence("other", 1), Verdict::Retry);
+    assert_eq!(
+        [1, 2].map(|epoch| fence("mm2", epoch)),
+        [Verdict::Admitted, Verdict::Admitted]
+    );
+}
+
+#[test]
+fn only_java_is_taken_for_flink_by_its_timeout() {
+    let proxy = Proxy::new("[default]\nmax_transaction_timeout = '1m'");
+    let start = |software| {
+        let init = Init::of("sink-0-1").with_timeout(HOUR);
+        proxy
+            .connect_as(1, "app", software)
+            .init_with(init, granted(0))
+    };
+    assert!(matches!(start(FRANZ_GO), Verdict::Refused(_)));
+    assert_eq!(start(JAVA), Verdict::Admitted);
+}
+
+#[test]
 fn flink_is_recognised_by_its_timeout_or_by_a_reused_producer_and_then_by_its_prefix() {
     let first_starts = [
         (

@@ -128,6 +128,35 @@ fn a_producer_that_may_be_springs_is_protected_until_it_shows_what_it_is() {
     assert!(!proxy.keeps_out(2, "tx-0"));
 }
 
+#[test]
+fn a_slow_first_record_is_waited_for_as_long_as_java_waits_and_nobody_is_refused() {
+    let proxy = Proxy::recommended("");
+    let (first, second) = (proxy.connect(1), proxy.connect(2));
+    first.init("tx-0", 0);
+    let (pusher, began) = (Pusher::new(&first, Some("tx-0")), proxy.now());
+    let verdict = std::iter::repeat_with(|| {
+        pusher.push(&first);
+        second.init("tx-0", 1)
+    })
+    .find(|verdict| *verdict != Verdict::Retry);
+    assert_eq!(verdict, Some(Verdict::Admitted));
+    assert_eq!(proxy.now().since(began), seconds(60));
+}
+
+#[test]
+fn a_successor_that_comes_back_for_the_same_id_passes_a_member_that_only_beats() {
+    let (proxy, hung) = with_member("orders-v2", &[0, 1]);
+    let pusher = Pusher::new(&hung, Some("orders-v2"));
+    let verdicts = [(); 5].map(|()| {
+        pusher.push(&hung);
+        proxy.connect(2).init("orders-v2", 1)
+    });
+    assert!(matches!(
+        verdicts,
+        [.., Verdict::Refused(_), Verdict::Admitted]
+    ));
+}
+
 /// Each message has a new producer, and the last stays connected.
 fn send_one(proxy: &Proxy, epoch: i16) -> (Client, Verdict) {
     let client = proxy.connect_silently(1, "kafkajs");

@@ -9,3 +9,4 @@ mod fixed_names;
 mod frameworks;
 mod members;
 mod recoveries;
+mod refused_runs;
