@@ -8,6 +8,7 @@ use testbed::frameworks::{Application, SpringListener, Suffixes};
 use testbed::wait_until;
 
 use super::pipeline::{Feed, Pipeline};
+use crate::fixture::{audit, new_uuid};
 
 pub const REFUSAL: &str = "TransactionalIdAuthorizationException";
 const LONGER_THAN_HOLDER_TTL: Duration = Duration::from_secs(25);
@@ -169,6 +170,31 @@ fn with_one_prefix_an_instance_that_has_long_been_idle_keeps_its_id_and_nothing_
     assert_only_duplicates(&pipeline);
 }
 
+/// A listener skips a record after ten failures, and its next commit would make that final.
+#[test]
+fn a_listener_that_has_skipped_records_stays_refused_under_an_override_until_it_restarts() {
+    let pipeline = Pipeline::undeclared();
+    let (route, proxy, mut feed) = (&pipeline.route, &pipeline.proxy, pipeline.feed());
+    let start =
+        || SpringListener::start_with_defaults(route, &format!("{}-{}-", route.name, new_uuid()));
+    let mut refused = start();
+    feed.send(1);
+    wait_until("a record to be skipped", || refused.failures().len() > 10);
+    assert_eq!(proxy.event("refusal")["reason"], "random_id");
+
+    proxy
+        .command(&["override", "--all", "--for", "1h"])
+        .assert(0, "");
+
+    feed.send(1);
+    proxy.event_with("refusal", "reason", "skipped_records");
+    assert_eq!(pipeline.ids(), [""; 0]);
+    refused.stop();
+    let mut restarted = start();
+    feed.assert_exact();
+    assert_eq!(restarted.failures(), [""; 0]);
+}
+
 fn was_refused(instance: &mut Application) -> bool {
     instance
         .failures()
@@ -176,15 +202,18 @@ fn was_refused(instance: &mut Application) -> bool {
         .any(|failure| failure.contains(REFUSAL))
 }
 
+/// The second of two starts that arrive together first waits for the other's answer.
+pub fn is_for_a_duplicate(reason: &Value) -> bool {
+    reason == "duplicate_id" || reason == "rival_starting"
+}
+
 #[track_caller]
 fn assert_only_duplicates(pipeline: &Pipeline) {
     for event in ["delay", "refusal"] {
-        let first = pipeline.proxy.event(event);
-        assert_eq!(first["reason"], "duplicate_id");
-        assert_eq!(first["preset"], Value::Null);
+        let line = pipeline.proxy.event_with(event, "reason", "duplicate_id");
+        assert_eq!(line["preset"], Value::Null);
     }
-    let count = |labels| pipeline.proxy.metric("fencepost_verdicts_total", labels);
-    for reason in ["random_id", "producer_id_rate"] {
-        assert_eq!(count(reason), 0.0, "{}", pipeline.proxy.log());
+    for start in audit::hindered_starts(&pipeline.proxy) {
+        assert!(is_for_a_duplicate(&start["reason"]), "{start}");
     }
 }

@@ -4,7 +4,6 @@
 //! All come from one address with no login. So they are one tenant, and share the budget that the
 //! function spends.
 
-use std::collections::BTreeSet;
 use std::thread;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use testbed::frameworks::{Application, FlinkJob, Naming, StreamsCopy, Worker};
 use testbed::{Access, Client, Fleet, Library, PATIENCE, Step};
 
 use super::pipeline::Pipeline;
-use super::spring::{REFUSAL, join_a_working_twin, start_twin};
+use super::spring::{REFUSAL, is_for_a_duplicate, join_a_working_twin, start_twin};
 use crate::fixture::{audit, schedule};
 
 #[test]
@@ -38,20 +37,23 @@ fn only_the_function_and_the_real_duplicate_are_hindered_through_a_kill_and_a_de
     });
 
     let spring_prefix = format!("{}-", spring_pipeline.route.name);
-    let blame = |start: &Value| match start["transactional_id"].as_str() {
-        None if has_javas_default_client_id(start) => format!("function {}", start["reason"]),
-        Some(id) if id.starts_with(&spring_prefix) => format!("Spring {}", start["reason"]),
-        _ => start.to_string(),
+    let is_springs = |line: &Value| {
+        (line["transactional_id"].as_str()).is_some_and(|id| id.starts_with(&spring_prefix))
     };
-    let hindered = BTreeSet::from_iter(audit::hindered_starts(proxy).iter().map(blame));
-    let expected = [r#"Spring "duplicate_id""#, r#"function "producer_id_rate""#];
-    assert_eq!(Vec::from_iter(hindered), expected);
+    let (of_spring, of_others): (Vec<_>, Vec<_>) = audit::hindered_starts(proxy)
+        .into_iter()
+        .partition(is_springs);
+    assert!(!of_spring.is_empty() && !of_others.is_empty());
+    for start in of_spring {
+        assert!(is_for_a_duplicate(&start["reason"]), "{start}");
+    }
+    for start in of_others {
+        assert!(has_javas_default_client_id(&start), "{start}");
+        assert_eq!(start["reason"], "producer_id_rate");
+    }
     for finding in proxy.events("finding") {
-        let is_springs = finding["transactional_id"]
-            .as_str()
-            .is_some_and(|id| id.starts_with(&spring_prefix));
         assert!(
-            is_springs || has_javas_default_client_id(&finding),
+            is_springs(&finding) || has_javas_default_client_id(&finding),
             "{finding}"
         );
     }

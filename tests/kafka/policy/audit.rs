@@ -85,7 +85,12 @@ fn a_suggested_policy_admits_the_healthy_and_stops_whom_its_replay_said() {
     );
 
     let (code, suggestion) = policy(&folder, "suggest audit.log");
-    let reasons = ["changing_id", "duplicate_id", "producer_id_rate", "random_id"];
+    let reasons = [
+        "changing_id",
+        "duplicate_id",
+        "producer_id_rate",
+        "random_id",
+    ];
     assert_eq!(
         pluck(&suggestion["offenders"], "/reason"),
         reasons,
