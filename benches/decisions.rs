@@ -119,8 +119,11 @@ fn shapes(c: &mut Criterion) {
         "orders-outbox-publisher-12",
         "orders-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f",
     ] {
-        c.bench_with_input(BenchmarkId::new("shape", id), &id, |b, id| {
-            b.iter(|| shape::random_part(black_box(id)));
+        // The detector remembers recent names, so there are more of these than it has room for.
+        let ids: Vec<_> = (0..10_000).map(|n| format!("{id}.{n}")).collect();
+        let mut ids = ids.iter().cycle();
+        c.bench_function(&format!("shape/{id}"), |b| {
+            b.iter(|| shape::random_part(black_box(ids.next().unwrap())));
         });
     }
 }

@@ -1,7 +1,8 @@
 //! Puts recorded or imagined InitProducerIds through a real [`Session`], with no broker and no
 //! client.
 
-use std::net::SocketAddr;
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,10 +34,12 @@ const LIMITS: TableLimits = TableLimits {
 };
 /// An eviction leaves a tenth of the ids' table free, and each request adds at most one id.
 const PLAYS_PER_EVICTION: usize = LIMITS.ids / 10;
-/// Each request may add a client. A replay is much faster while they fit in the processor's cache.
-const PLAYS_PER_CLIENT_EVICTION: usize = 500;
+/// Each request may add a client. A replay is faster while they fit in the processor's cache.
+const PLAYS_PER_CLIENT_EVICTION: usize = 1_000;
 /// A quiet log needs evictions too, since brokers forget an id after a week.
 const EVICTION_INTERVAL: Duration = Duration::from_secs(86_400);
+/// This is longer than `shared_prefix` looks back for a lost id.
+const CONTEST_MEMORY: Duration = Duration::from_secs(600);
 /// A recovery gives this producer. No holder has it, so the session takes the recovery on trust.
 const RECOVERING: Producer = Producer {
     id: ProducerId(i64::MAX),
@@ -49,6 +52,8 @@ pub struct Replay {
     producers: i64,
     evicted_at: Moment,
     plays_since_eviction: usize,
+    /// When a holder on each source was last contested. Only such a source can have lost an id.
+    contested_at: HashMap<IpAddr, Moment>,
 }
 
 /// What a policy makes of one request.
@@ -69,6 +74,7 @@ impl Replay {
             producers: 0,
             evicted_at: Moment::START + LEAD,
             plays_since_eviction: 0,
+            contested_at: HashMap::new(),
         }
     }
 
@@ -86,6 +92,11 @@ impl Replay {
             self.context.core().learn_id(id, now);
         }
         self.stage_history(record);
+        if let Some(holder) = &context.holder {
+            self.contested_at.insert(holder.client.source, now);
+        }
+        let may_have_lost_id = self.contested_at.contains_key(&client.source);
+        (self.context.core().findings()).set_compares_ids(may_have_lost_id);
         let peer = SocketAddr::new(client.source, 0);
         let mut session = Session::new(
             Arc::clone(&self.context),
@@ -130,10 +141,6 @@ impl Replay {
         };
         respond(&mut session, outcome, now);
         session.handle_close(CloseCause::ByClient, now);
-        // A later record that contests the id names its holder.
-        if let Some(id) = &request.id {
-            self.context.core().ids().retire_if_uncontested(id, now);
-        }
         let (mut matched, mut lost_id) = (None, None);
         while let Some(event) = session.poll_event() {
             match event {
@@ -146,7 +153,12 @@ impl Replay {
                 _ => {}
             }
         }
-        let policy = self.context.core().policy();
+        // A later record that contests the id names its holder.
+        let core = self.context.core();
+        if let Some(id) = &request.id {
+            core.ids().retire_if_uncontested(id, now);
+        }
+        let policy = core.policy();
         Replayed {
             matched: matched.unwrap_or_else(|| policy.matched_rule(client, request.id.as_ref())),
             violation,
@@ -159,6 +171,7 @@ impl Replay {
             || now.since(self.evicted_at) > EVICTION_INTERVAL
         {
             self.context.core().evict(now);
+            (self.contested_at).retain(|_, at| now.since(*at) < CONTEST_MEMORY);
             (self.evicted_at, self.plays_since_eviction) = (now, 0);
         } else if self
             .plays_since_eviction

@@ -26,6 +26,7 @@ mod tenants;
 mod topics;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use changing_ids::ChangingIds;
@@ -93,6 +94,7 @@ impl Finding {
 #[derive(Debug)]
 pub(crate) struct Findings {
     ids: Arc<IdTable>,
+    compares_ids: AtomicBool,
     changing_ids: ChangingIds,
     churn: Churn,
     fencings: Fencings,
@@ -106,6 +108,7 @@ impl Findings {
     pub fn new(ids: Arc<IdTable>) -> Self {
         Self {
             ids,
+            compares_ids: AtomicBool::new(true),
             changing_ids: ChangingIds::default(),
             churn: Churn::default(),
             fencings: Fencings::default(),
@@ -114,6 +117,18 @@ impl Findings {
             tenants: Tenants::default(),
             topics: Topics::default(),
         }
+    }
+
+    /// Turns the detectors that look up a client's other ids on or off. They are slow beside the
+    /// rest of a start, and a replay seldom needs them.
+    pub fn set_compares_ids(&self, compares_ids: bool) {
+        self.compares_ids.store(compares_ids, Ordering::Relaxed);
+    }
+
+    fn ids_to_compare(&self) -> Option<&IdTable> {
+        self.compares_ids
+            .load(Ordering::Relaxed)
+            .then_some(&*self.ids)
     }
 
     pub fn churn(&self) -> &Churn {
@@ -142,7 +157,8 @@ impl Findings {
 
     /// Checks a client that has just been granted an `id` that is new to the cluster.
     pub fn changing_id(&self, client: &Identity, id: &TransactionalId) -> Option<Finding> {
-        self.changing_ids.note_new_id(&self.ids, client, id)
+        self.changing_ids
+            .note_new_id(self.ids_to_compare()?, client, id)
     }
 
     /// Checks a client that has just been granted an `id` that no connected producer held.
@@ -152,6 +168,6 @@ impl Findings {
         id: &TransactionalId,
         now: Moment,
     ) -> Option<Finding> {
-        shared_prefix::check(&self.ids, client, id, now)
+        shared_prefix::check(self.ids_to_compare()?, client, id, now)
     }
 }

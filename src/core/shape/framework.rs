@@ -16,7 +16,7 @@ pub const KAFKA_STREAMS: &str = Framework::KafkaStreams.title();
 pub const APACHE_FLINK: &str = Framework::Flink.title();
 
 /// Kafka Streams builds an id from its `application.id`, the process's UUID and a thread number.
-const STREAMS_ID: &str = r"^(.+)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
+const STREAMS_ID: &str = r"^.+-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}-[0-9]+$";
 /// Flink builds an id from a prefix, a subtask number, and either a checkpoint number or a slot in
 /// the subtask's pool of ids.
 const FLINK_ID: &str = r"^(.+)-(0|[1-9][0-9]{0,2})-(0|[1-9][0-9]{0,7})$";
@@ -86,7 +86,8 @@ pub fn always_commits_late(id: &str) -> bool {
 /// The `application.id` with which `id` begins, if it has the form that Kafka Streams gives.
 pub fn streams_application(id: &str) -> Option<&str> {
     static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(STREAMS_ID).expect("a valid regex"));
-    Some(FORM.captures(id)?.get(1)?.as_str())
+    // Capturing would take a slower engine. The UUID and the thread's number have six hyphens.
+    FORM.is_match(id).then(|| id.rsplitn(7, '-').last())?
 }
 
 /// Splits an id of Flink's form into its prefix, its subtask and its checkpoint.

@@ -129,6 +129,28 @@ struct Head<'a> {
     replica: Option<String>,
 }
 
+impl<'a> Head<'a> {
+    /// Nearly every line is a start as the proxy writes it. Its head is then read from its first
+    /// bytes, so that the line is parsed only once.
+    fn of(line: &'a str) -> Result<Self, String> {
+        let usual = (line.strip_prefix(r#"{"version":1,"time":""#))
+            .and_then(|rest| rest.split_once('"'))
+            .filter(|(time, rest)| {
+                rest.starts_with(r#","event":"start","#) && !time.contains('\\')
+            });
+        let Some((time, _)) = usual else {
+            return parse(line);
+        };
+        Ok(Self {
+            version: 1,
+            time: time.into(),
+            event: StartRecord::EVENT.into(),
+            count: 0,
+            replica: None,
+        })
+    }
+}
+
 impl AuditRecords {
     /// Reads the files, which may come in any order. The path `-` means standard input.
     /// `advance` is told how many more bytes have been read.
@@ -196,7 +218,7 @@ impl AuditRecords {
             }
             // Checking a whole line for UTF-8 is faster than checking each of its strings.
             let text = str::from_utf8(text).map_err(|_| "it is not JSON".to_owned());
-            let head = text.clone().and_then(parse::<Head>);
+            let head = text.clone().and_then(Head::of);
             if head.as_ref().is_ok_and(|head| head.version != VERSION) {
                 return Err(AuditReadError::Version(at()));
             }

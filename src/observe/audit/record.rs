@@ -151,6 +151,7 @@ impl Repeats {
         let gaps = self.count.saturating_sub(1).max(1);
         match self.offsets_ms.get(index as usize) {
             Some(offset) => Duration::from_millis((*offset).into()),
+            None if index == 0 => Duration::ZERO,
             None => Duration::from_millis(self.span_ms.into()) * index / gaps,
         }
     }
