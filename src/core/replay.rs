@@ -34,8 +34,6 @@ const LIMITS: TableLimits = TableLimits {
 };
 /// An eviction leaves a tenth of the ids' table free, and each request adds at most one id.
 const PLAYS_PER_EVICTION: usize = LIMITS.ids / 10;
-/// Each request may add a client. A replay is faster while they fit in the processor's cache.
-const PLAYS_PER_CLIENT_EVICTION: usize = 1_000;
 /// A quiet log needs evictions too, since brokers forget an id after a week.
 const EVICTION_INTERVAL: Duration = Duration::from_secs(86_400);
 /// This is longer than `shared_prefix` looks back for a lost id.
@@ -92,11 +90,7 @@ impl Replay {
             self.context.core().learn_id(id, now);
         }
         self.stage_history(record);
-        if let Some(holder) = &context.holder {
-            self.contested_at.insert(holder.client.source, now);
-        }
-        let may_have_lost_id = self.contested_at.contains_key(&client.source);
-        (self.context.core().findings()).set_compares_ids(may_have_lost_id);
+        self.skip_needless_work(record, now);
         let peer = SocketAddr::new(client.source, 0);
         let mut session = Session::new(
             Arc::clone(&self.context),
@@ -173,13 +167,23 @@ impl Replay {
             self.context.core().evict(now);
             (self.contested_at).retain(|_, at| now.since(*at) < CONTEST_MEMORY);
             (self.evicted_at, self.plays_since_eviction) = (now, 0);
-        } else if self
-            .plays_since_eviction
-            .is_multiple_of(PLAYS_PER_CLIENT_EVICTION)
-        {
-            self.context.core().clients().evict();
         }
         self.plays_since_eviction += 1;
+    }
+
+    /// Most requests have no part in a contest for an id. The proxy then need not know the client's
+    /// other connections, nor look for an id that the client has lost.
+    fn skip_needless_work(&mut self, record: &InitRecord, now: Moment) {
+        let (core, holder) = (self.context.core(), record.context.holder.as_ref());
+        if let Some(holder) = holder {
+            self.contested_at.insert(holder.client.source, now);
+        }
+        let may_have_lost_id = self.contested_at.contains_key(&record.client.source);
+        core.findings().set_compares_ids(may_have_lost_id);
+        // Only a contested id keeps its entry from one request to the next.
+        let has_entry = |id| core.ids().update(id, |_| ()).is_some();
+        let is_contested = holder.is_some() || record.request.id.as_ref().is_some_and(has_entry);
+        core.clients().set_bypassed(!is_contested);
     }
 
     /// Tells the proxy what the recorded proxy had learned from requests that are not in the log.

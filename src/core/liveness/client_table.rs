@@ -3,7 +3,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use dashmap::{DashMap, Entry};
 
@@ -17,6 +17,7 @@ pub struct ClientTable {
     clients: DashMap<Identity, Arc<Leased>>,
     slots: Slots,
     in_group: bool,
+    is_bypassed: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -36,11 +37,22 @@ impl ClientTable {
             clients: DashMap::with_shard_amount(SHARDS),
             slots: Slots::new(limit),
             in_group,
+            is_bypassed: AtomicBool::new(false),
         }
+    }
+
+    /// Has each lease given as by a full table, at no cost. This is for a replay, which knows when a
+    /// client's other connections cannot matter.
+    pub fn set_bypassed(&self, is_bypassed: bool) {
+        self.is_bypassed.store(is_bypassed, Ordering::Relaxed);
     }
 
     /// A full table gives a lease on an activity that no other connection can find.
     pub fn lease(&self, identity: Identity) -> ClientLease {
+        if self.is_bypassed.load(Ordering::Relaxed) {
+            let activity = ClientActivity::new(identity, false, self.in_group, None);
+            return ClientLease::new(&Leased::new(activity));
+        }
         if let Some(known) = self.clients.get(&identity) {
             return ClientLease::new(&known);
         }
@@ -54,10 +66,8 @@ impl ClientTable {
             Entry::Occupied(entry) => ClientLease::new(entry.get()),
             Entry::Vacant(entry) => {
                 let has_room = self.slots.claim(1);
-                let leased = Arc::new(Leased {
-                    activity: ClientActivity::new(identity, has_room, self.in_group, before_login),
-                    leases: AtomicU32::new(0),
-                });
+                let activity = ClientActivity::new(identity, has_room, self.in_group, before_login);
+                let leased = Leased::new(activity);
                 let lease = ClientLease::new(&leased);
                 if has_room {
                     entry.insert(leased);
@@ -104,6 +114,13 @@ impl ClientTable {
         for client in &self.clients {
             client.activity.forget_peer(peer, last_heard);
         }
+    }
+}
+
+impl Leased {
+    fn new(activity: ClientActivity) -> Arc<Self> {
+        let leases = AtomicU32::new(0);
+        Arc::new(Self { activity, leases })
     }
 }
 

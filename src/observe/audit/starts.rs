@@ -14,6 +14,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::record::{Repeats, StartRecord, Verdict};
 use super::texts::Texts;
 
+/// Java's default client id is this, followed by the transactional id.
+const JAVA_CLIENT_ID: &str = "producer-";
+
 #[derive(Debug, Default)]
 pub struct Starts {
     rows: Vec<Row>,
@@ -44,7 +47,8 @@ struct Row {
 #[derive(Clone, Copy, Debug)]
 struct Client {
     source: u32,
-    client_id: u32,
+    /// This is `None` for [`JAVA_CLIENT_ID`] followed by the record's transactional id.
+    client_id: Option<Index>,
 }
 
 /// The fields that most records leave empty.
@@ -123,14 +127,15 @@ impl Starts {
         let template = self.templates.get_index(row.template as usize);
         let (record, init) = template.expect("templates are never removed");
         let mut init = init.clone();
-        init.request.id = row.id.map(|id| self.ids.get(id.get()).into());
-        (init.client.source, init.client.client_id) = self.client(row.client);
+        let id = row.id.map(|id| self.ids.get(id.get()));
+        init.request.id = id.map(Into::into);
+        (init.client.source, init.client.client_id) = self.client(row.client, id);
         if let Some(extras) = self.extras_of(row) {
             init.held = Duration::from_millis(extras.held_ms.into());
             if let Some((holder, (client, idle_ms))) =
                 init.context.holder.as_mut().zip(extras.holder)
             {
-                (holder.client.source, holder.client.client_id) = self.client(client);
+                (holder.client.source, holder.client.client_id) = self.client(client, id);
                 holder.idle = Duration::from_millis(idle_ms);
             }
         }
@@ -148,14 +153,16 @@ impl Starts {
     }
 
     pub(super) fn push(&mut self, time: SystemTime, mut record: StartRecord) {
-        let id = record.transactional_id.take().map(|id| {
+        let text = record.transactional_id.take();
+        let text = text.as_deref();
+        let id = text.map(|id| {
             let (principal, _) = self.principals.insert_full(Arc::clone(&record.principal));
-            Index::new(self.ids.intern(principal as u32, &id))
+            Index::new(self.ids.intern(principal as u32, id))
         });
-        let client = self.take_client(&mut record.source, &mut record.client_id);
+        let client = self.take_client(&mut record.source, &mut record.client_id, text);
         let extras = Extras {
             holder: record.holder.as_mut().map(|holder| {
-                let client = self.take_client(&mut holder.source, &mut holder.client_id);
+                let client = self.take_client(&mut holder.source, &mut holder.client_id, text);
                 (client, mem::take(&mut holder.idle_ms))
             }),
             held_ms: mem::take(&mut record.held_ms),
@@ -191,17 +198,27 @@ impl Starts {
     }
 
     /// Moves two fields of a record into the tables, and leaves them blank.
-    fn take_client(&mut self, source: &mut IpAddr, client_id: &mut Arc<str>) -> Client {
+    fn take_client(
+        &mut self,
+        source: &mut IpAddr,
+        client_id: &mut Arc<str>,
+        id: Option<&str>,
+    ) -> Client {
         let source = mem::replace(source, Ipv4Addr::UNSPECIFIED.into());
+        let client_id = mem::take(client_id);
+        let is_javas = id.is_some() && client_id.strip_prefix(JAVA_CLIENT_ID) == id;
         Client {
             source: self.sources.insert_full(source).0 as u32,
-            client_id: self.client_ids.intern((), &mem::take(client_id)),
+            client_id: (!is_javas).then(|| Index::new(self.client_ids.intern((), &client_id))),
         }
     }
 
-    fn client(&self, client: Client) -> (IpAddr, Arc<str>) {
-        let client_id = self.client_ids.get(client.client_id);
-        (self.sources[client.source as usize], client_id.into())
+    fn client(&self, client: Client, id: Option<&str>) -> (IpAddr, Arc<str>) {
+        let client_id = match client.client_id {
+            Some(index) => self.client_ids.get(index.get()).into(),
+            None => [JAVA_CLIENT_ID, id.unwrap_or_default()].concat().into(),
+        };
+        (self.sources[client.source as usize], client_id)
     }
 
     fn extras_of(&self, row: &Row) -> Option<&Extras> {

@@ -128,7 +128,7 @@ fn a_start_is_read_back_with_every_field_and_in_the_order_of_its_time() {
         "transactional_id": "sink-0-1", "source": "fd00::7", "client_id": "other", "known": true,
         "timeout_ms": 9, "committer": "maybe_late", "framework": "flink", "fixed_name": true,
         "held_ms": 7, "count": 2, "span_ms": 21, "offsets_ms": [0, 21], "holder": {"principal": "a",
-        "source": "10.0.0.2", "client_id": "old", "idle_ms": 120, "standing": "member"}})
+        "source": "10.0.0.2", "client_id": "producer-sink-0-1", "idle_ms": 120, "standing": "member"}})
     else {
         unreachable!();
     };

@@ -179,12 +179,6 @@ pub fn replay(
     );
     let mut baseline = baseline.map(ReplayedProxy::new);
     for request in requests(history, advance) {
-        let was = match baseline.as_mut().map(|proxy| proxy.play(&request)) {
-            Some(replayed) => {
-                Treatment::replayed(replayed.violation.as_ref(), replayed.matched.rule.mode)
-            }
-            None => Treatment::recorded(&request.start),
-        };
         let replayed = proxy.play(&request);
         let mode = if enforce {
             Mode::Enforce
@@ -192,6 +186,14 @@ pub fn replay(
             replayed.matched.rule.mode
         };
         let now = Treatment::replayed(replayed.violation.as_ref(), mode);
+        let was = match baseline.as_mut().map(|proxy| proxy.play(&request)) {
+            Some(replayed) => {
+                Treatment::replayed(replayed.violation.as_ref(), replayed.matched.rule.mode)
+            }
+            // No policy lifts this refusal. It follows from earlier ones, which are compared.
+            None if request.start.reason == Some(Reason::SkippedRecords.name()) => now.clone(),
+            None => Treatment::recorded(&request.start),
+        };
         let tally = groups.add(&request.start);
         tally.add(was, now, &request.start.init, &replayed);
     }

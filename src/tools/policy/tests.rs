@@ -213,3 +213,14 @@ fn a_fight_is_remembered_through_a_flood_of_other_ids() {
         delayed
     );
 }
+
+#[test]
+fn a_refusal_for_skipped_records_is_no_difference_under_any_policy() {
+    let log = history([
+        json!({"transactional_id": format!("tx-{}-9", UUIDS[0]), "mode": "enforce",
+        "verdict": "refuse", "reason": "skipped_records", "outcome": "not_forwarded"}),
+    ]);
+    for keys in ["random_ids = 'reject'", "random_ids = 'allow'"] {
+        assert_eq!(changes(&log, keys, false), json!([]));
+    }
+}
