@@ -56,7 +56,9 @@ fn start_broker(transaction_version: u8) -> Arc<Cluster> {
     );
     let planned = clusters::plan(1, transaction_version)
         .with_listener("SASL", "SASL_PLAINTEXT", "127.0.0.1")
-        .with_properties(&properties);
+        .with_properties(&properties)
+        // A churn's delayed requests never reach the broker, and its connections do not reconnect.
+        .with_properties("connections.max.idle.ms=3600000");
     Arc::new(planned.start())
 }
 
