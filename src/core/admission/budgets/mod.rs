@@ -19,9 +19,11 @@ use super::Reason;
 use crate::base::{Identity, Moment, Spender, Tenant, TransactionalId};
 use crate::policy::{MatchedRule, Policy, RatePer, Rule};
 
+type Table = HashMap<BudgetKey, (Budget, flink::Notice)>;
+
 #[derive(Debug)]
 pub struct Budgets {
-    budgets: HashMap<BudgetKey, (Budget, flink::Notice)>,
+    budgets: Table,
     capacity: usize,
     shares: Shares,
     /// How many reservations have been made.
@@ -156,12 +158,17 @@ impl Budgets {
                 continue;
             }
             let account = self.shares.account(&key, &limits, &charge.spender);
-            let lead = self.shares.lead(&account, now);
-            let ticket = key.ticket(lead, self.serial, charge.transactional);
-            let Some((budget, notice)) = self.budget(&key, &limits, now) else {
+            let mut ticket = key.ticket(0, self.serial, charge.transactional);
+            let Some((budget, notice)) =
+                adapted(&mut self.budgets, self.capacity, &key, &limits, now)
+            else {
                 self.overflows += 1;
                 continue;
             };
+            // A lead takes time to work out, and matters only to a start that would wait.
+            if budget.wait_of_new(&ticket, now).is_some() {
+                ticket.lead = Reverse(self.shares.lead(&account, now));
+            }
             match budget.wait_of_new(&ticket, now) {
                 Some(_) if key.is_flinks() && !notice.has_run_out(now) => continue,
                 Some((ready_at, reason)) if ready_at > deadline => return Err(reason),
@@ -236,22 +243,6 @@ impl Budgets {
         self.budgets.shrink_to(2 * self.budgets.len());
     }
 
-    /// Gives `None` if the table has no room for the budget. It always has room for the cluster's.
-    fn budget(
-        &mut self,
-        key: &BudgetKey,
-        limits: &[Limit],
-        now: Moment,
-    ) -> Option<&mut (Budget, flink::Notice)> {
-        let is_full = self.budgets.len() >= self.capacity;
-        if is_full && *key != BudgetKey::Cluster && !self.budgets.contains_key(key) {
-            return None;
-        }
-        let entry = self.budgets.entry(key.clone()).or_default();
-        entry.0.adapt(limits, now);
-        Some(entry)
-    }
-
     fn leave_queues(&mut self, tokens: &Tokens) {
         for reservation in &tokens.reservations {
             if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
@@ -259,4 +250,21 @@ impl Budgets {
             }
         }
     }
+}
+
+/// Gives a budget with these limits, or `None` if the table has no room for it. It always has room
+/// for the cluster's.
+fn adapted<'a>(
+    table: &'a mut Table,
+    capacity: usize,
+    key: &BudgetKey,
+    limits: &[Limit],
+    now: Moment,
+) -> Option<&'a mut (Budget, flink::Notice)> {
+    if table.len() >= capacity && *key != BudgetKey::Cluster && !table.contains_key(key) {
+        return None;
+    }
+    let entry = table.entry(key.clone()).or_default();
+    entry.0.adapt(limits, now);
+    Some(entry)
 }

@@ -7,7 +7,7 @@ use std::mem;
 use std::time::Duration;
 
 use super::budget::{Counted, Limit};
-use super::{BudgetKey, Budgets, Charge, RuleBudget};
+use super::{BudgetKey, Budgets, Charge, RuleBudget, adapted};
 use crate::admission::RateBucket;
 use crate::base::Moment;
 use crate::peers::message::{Age, BucketBalance, Message, TokensSpent};
@@ -53,7 +53,8 @@ impl Budgets {
                 self.shares.add(&account, spent.count.into(), now);
                 lead
             });
-            if let Some((budget, _)) = self.budget(&key, &limits, now) {
+            if let Some((budget, _)) = adapted(&mut self.budgets, self.capacity, &key, &limits, now)
+            {
                 budget.apply_spent(&key.ticket(lead, 0, spent.transactional), spent.count, now);
             }
         }
@@ -79,7 +80,7 @@ impl Budgets {
         let theirs = RateBucket::full_from(balance.full.at(now).min(latest));
         let limits = key.limits(policy, policy.rule_named(&balance.rule));
         if !limits.is_empty()
-            && let Some((budget, _)) = self.budget(&key, &limits, now)
+            && let Some((budget, _)) = adapted(&mut self.budgets, self.capacity, &key, &limits, now)
         {
             budget.apply_balance(Limit { rate, counts }, theirs, now);
         }

@@ -96,7 +96,7 @@ impl Draft {
     }
 
     pub fn compile(&self) -> Result<Policy, Diagnostic> {
-        Policy::compile(&[Source::new("the suggested policy", &self.text())])
+        Policy::compile(&[Source::new("the suggested policy", self.text())])
     }
 
     pub fn text(&self) -> String {

@@ -281,7 +281,8 @@ fn a_clients_text_cannot_write_a_suggested_policy() {
 
 #[test]
 fn an_id_that_changes_at_each_restart_is_listed_and_budgeted_with_room() {
-    let shapes: [(fn(u32) -> String, _); 4] = [
+    type Shape = fn(u32) -> String;
+    let shapes: [(Shape, _); 4] = [
         (|n| format!("webhook-{}", 7311 + n * 97), "webhook-*"),
         (|n| format!("10.20.{n}.{}_tx.0", 41 + n), "*.*.*.*_tx.*"),
         (|n| format!("Sink{}-1", 4821 + n * 97), "Sink*-*"),

@@ -1,6 +1,7 @@
 //! Replays a log under a suggested policy, to find what the policy would still do to each group.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -112,15 +113,15 @@ impl GroupResult {
     fn fault(&mut self, init: &InitRecord, replayed: &Replayed) -> Option<&mut Fault> {
         let violation = replayed.violation.as_ref()?;
         let key = (Verdict::of(Some(violation)), violation.reason.name());
-        if !self.faults.contains_key(&key) {
-            let advice = advice(init, replayed)?;
-            let fault = Fault {
-                preset: advice.preset,
-                ..Fault::new(advice.explanation, Arc::clone(&replayed.matched.rule.name))
-            };
-            self.faults.insert(key, fault);
-        }
-        self.faults.get_mut(&key)
+        let place = match self.faults.entry(key) {
+            Entry::Occupied(known) => return Some(known.into_mut()),
+            Entry::Vacant(place) => place,
+        };
+        let advice = advice(init, replayed)?;
+        Some(place.insert(Fault {
+            preset: advice.preset,
+            ..Fault::new(advice.explanation, Arc::clone(&replayed.matched.rule.name))
+        }))
     }
 }
 
