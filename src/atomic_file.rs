@@ -1,4 +1,4 @@
-//! Prepares a file of the state folder, so that nobody ever reads half of one.
+//! Prepares a file, so that nobody ever reads half of one.
 
 use std::fs;
 use std::io::{self, Write};

@@ -343,3 +343,26 @@ fn the_commands_of_the_rollout_pass_as_they_are_written() {
     step("3. Review");
     step("4. Enforce");
 }
+
+#[test]
+fn suggest_never_writes_its_cases_over_a_file() {
+    let log = recent_log();
+    let folder = folder_with(&[("audit.log", log.as_bytes())]);
+    let suggest = |file| {
+        shell(
+            folder.path(),
+            &format!("fencepost policy suggest audit.log --tests {file}"),
+        )
+    };
+
+    let refused = suggest("audit.log");
+
+    assert_eq!(refused.code, 2);
+    assert!(
+        refused.stderr.contains("audit.log: File exists"),
+        "{}",
+        refused.stderr
+    );
+    assert_eq!(shell(folder.path(), "cat audit.log").stdout, log);
+    assert_eq!(suggest("cases.toml").code, 0);
+}

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::progress::Progress;
 use super::{Answer, Failure};
+use crate::atomic_file;
 use crate::cli::failure;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
@@ -68,7 +69,9 @@ pub(super) fn suggest(log: &AuditFiles, tests: Option<&Path>) -> Result<Answer, 
         ))
     })?;
     if let Some(path) = tests {
-        fs::write(path, &suggestion.tests)
+        // The file may have cases that a person has added, so it is never replaced.
+        atomic_file::stage(path, suggestion.tests.trim_end())
+            .and_then(|staged| Ok(staged.persist_noclobber(path)?))
             .map_err(|cause| failure(format!("cannot write {}: {cause}", path.display())))?;
     }
     Ok(Answer {

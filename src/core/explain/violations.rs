@@ -92,6 +92,23 @@ impl ViolationAdvice {
         ))
     }
 
+    fn random_id_fix(&self, rule: &Rule, id: &str) -> String {
+        let is_streams =
+            rule.preset == Some(Preset::KafkaStreams) && shape::streams_application(id).is_some();
+        let stable = match is_streams {
+            true => "use the same application.id at every start".to_owned(),
+            false => format!(
+                "give each instance an id of its own that it keeps, such as `{}` for a \
+                StatefulSet's first pod",
+                self.suggested_id.as_deref().unwrap_or_default()
+            ),
+        };
+        format!(
+            "{stable}; or allow these ids by a rule with random_ids = \"allow\" and a \
+            transactional_id_rate"
+        )
+    }
+
     /// Says why, and what to change.
     fn words(
         &self,
@@ -108,16 +125,11 @@ impl ViolationAdvice {
         match &violation.reason {
             Reason::RandomId(part) => (
                 format!(
-                    "the transactional.id holds {}, `{}`, which will change at a restart",
+                    "the transactional.id holds {}, `{}`, which may change at a restart",
                     part.kind,
                     truncated(&id[part.range.clone()])
                 ),
-                format!(
-                    "give each instance an id of its own that it keeps, such as `{}` for a \
-                    StatefulSet's first pod; or allow these ids by a rule with \
-                    random_ids = \"allow\" and a transactional_id_rate",
-                    self.suggested_id.as_deref().unwrap_or_default()
-                ),
+                self.random_id_fix(rule, id),
             ),
             Reason::IdNotAllowed { patterns } => (
                 format!(

@@ -14,56 +14,61 @@ use super::habits::Habits;
 use super::text::{Key, Toml};
 use super::trial_run::GroupResult;
 use crate::observe::audit::record::Verdict;
+use crate::tools::policy::Trial;
 use crate::tools::policy::who::Groups;
-use crate::tools::policy::{Evaluation, Trial};
 
 const RANDOM_ID: &str = "newcomer-3f2b8c1e-5d4a-4b7e-9c60-1a2b3c4d5e6f";
 const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 
-pub(super) fn write(
-    policy: &Arc<Policy>,
-    groups: &Groups<Habits>,
-    results: &[GroupResult],
-) -> String {
-    let mut admitted = HashMap::new();
-    for (index, _) in groups.sorted() {
-        // An offender has no case, since its exception or its fix would make the case fail.
-        let result = &results[index];
-        let Some(init) = (result.first_granted.as_ref()).filter(|_| result.faults.is_empty())
-        else {
-            continue;
-        };
-        let matched = policy.matched_rule(&init.client, init.request.id.as_ref());
-        if admitted.contains_key(&matched.rule.name) {
-            continue;
+/// A producer for each rule that admits one, by the rule's name.
+pub(super) struct Cases(HashMap<Arc<str>, Trial>);
+
+impl Cases {
+    pub fn choose(policy: &Arc<Policy>, groups: &Groups<Habits>, results: &[GroupResult]) -> Self {
+        let mut admitted = HashMap::new();
+        for (index, _) in groups.sorted() {
+            // An offender has no case, since its exception or its fix would make the case fail.
+            let result = &results[index];
+            let Some(init) = (result.first_granted.as_ref()).filter(|_| result.faults.is_empty())
+            else {
+                continue;
+            };
+            let matched = policy.matched_rule(&init.client, init.request.id.as_ref());
+            if admitted.contains_key(&matched.rule.name) {
+                continue;
+            }
+            let trial = trial(init);
+            let evaluation = trial.evaluate(policy);
+            if evaluation.verdict == Verdict::Admit {
+                admitted.insert(Arc::clone(&evaluation.rule), trial);
+            }
         }
-        let trial = trial(init);
-        let evaluation = trial.evaluate(policy);
-        if evaluation.verdict == Verdict::Admit {
-            admitted.insert(Arc::clone(&evaluation.rule), (trial, evaluation));
-        }
+        Self(admitted)
     }
 
-    let mut toml = Toml::default();
-    toml.comment(
+    /// A case must also pass under `with_offers`, unless that is too large to be a policy.
+    pub fn write(&self, policy: &Arc<Policy>, with_offers: Option<&Arc<Policy>>) -> String {
+        let mut toml = Toml::default();
+        toml.comment(
         "Cases for the suggested policy: a producer of each rule, from the audit log. Add what else \
         must stay true.",
     );
-    toml.lines("version = 1", false);
-    for rule in policy.all_rules() {
-        if let Some((trial, evaluation)) = admitted.get(&rule.name) {
-            let name = format!("the rule {} admits its producer", rule.name);
-            case(&mut toml, &name, trial, evaluation);
+        toml.lines("version = 1", false);
+        for rule in policy.all_rules() {
+            if let Some(trial) = self.0.get(&rule.name) {
+                let name = format!("the rule {} admits its producer", rule.name);
+                case(&mut toml, &name, trial, policy, with_offers);
+            }
         }
+        let newcomer = Trial {
+            id: Some(RANDOM_ID.to_owned()),
+            principal: Some("a-principal-with-no-rule".to_owned()),
+            ..Trial::default()
+        };
+        let name = "a new client with a random id gets the default";
+        case(&mut toml, name, &newcomer, policy, with_offers);
+        toml.0
     }
-    let newcomer = Trial {
-        id: Some(RANDOM_ID.to_owned()),
-        principal: Some("a-principal-with-no-rule".to_owned()),
-        ..Trial::default()
-    };
-    let name = "a new client with a random id gets the default";
-    case(&mut toml, name, &newcomer, &newcomer.evaluate(policy));
-    toml.0
 }
 
 fn trial(init: &InitRecord) -> Trial {
@@ -85,7 +90,15 @@ fn trial(init: &InitRecord) -> Trial {
     }
 }
 
-fn case(toml: &mut Toml, name: &str, trial: &Trial, evaluation: &Evaluation) {
+fn case(
+    toml: &mut Toml,
+    name: &str,
+    trial: &Trial,
+    policy: &Arc<Policy>,
+    with_offers: Option<&Arc<Policy>>,
+) {
+    let evaluation = trial.evaluate(policy);
+    let keeps_rule = with_offers.is_none_or(|other| trial.evaluate(other).rule == evaluation.rule);
     let timeout = trial.timeout.map(format_duration);
     let keys = [
         ("name", Some(name.to_owned())),
@@ -94,7 +107,10 @@ fn case(toml: &mut Toml, name: &str, trial: &Trial, evaluation: &Evaluation) {
         ("client_id", trial.client_id.clone()),
         ("transactional_id", trial.id.clone()),
         ("transaction_timeout", timeout.map(|text| text.to_string())),
-        ("expect.rule", Some(evaluation.rule.to_string())),
+        (
+            "expect.rule",
+            keeps_rule.then(|| evaluation.rule.to_string()),
+        ),
         ("expect.verdict", Some(evaluation.verdict.name().to_owned())),
     ];
     toml.lines("\n[[case]]", false);

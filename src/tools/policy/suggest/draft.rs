@@ -99,7 +99,16 @@ impl Draft {
         Policy::compile(&[Source::new("the suggested policy", self.text())])
     }
 
+    /// The policy once each rule that is offered has been uncommented.
+    pub fn compile_with_offers(&self) -> Result<Policy, Diagnostic> {
+        Policy::compile(&[Source::new("the suggested policy", self.write(true))])
+    }
+
     pub fn text(&self) -> String {
+        self.write(false)
+    }
+
+    fn write(&self, takes_offers: bool) -> String {
         let mut toml = Toml::default();
         toml.comment(&self.heading);
         toml.lines("version = 1", false);
@@ -109,9 +118,10 @@ impl Draft {
         for rule in self.rules.values() {
             toml.gap();
             toml.comment(&rule.comment);
-            toml.lines("[[rule]]", rule.is_offer);
+            let is_commented = rule.is_offer && !takes_offers;
+            toml.lines("[[rule]]", is_commented);
             for key in &rule.keys {
-                toml.key(key, rule.is_offer);
+                toml.key(key, is_commented);
             }
         }
         toml.0
@@ -157,8 +167,8 @@ pub(super) fn match_ids(patterns: impl IntoIterator<Item = impl Into<String>>) -
     Key::list("match.transactional_id", patterns)
 }
 
-/// Makes `match.source` for a rule that lifts a check, if no login keeps other clients from
-/// claiming the rule. It has the narrowest networks that are few enough to read.
+/// Makes `match.source` for a rule, if no login keeps other clients from falling under it.
+/// It has the narrowest networks that are few enough to read.
 pub(super) fn match_networks(principal: &Principal, sources: &BTreeSet<IpAddr>) -> Option<Key> {
     if *principal != Principal::Anonymous {
         return None;
@@ -174,8 +184,8 @@ pub(super) fn match_networks(principal: &Principal, sources: &BTreeSet<IpAddr>) 
     let few = narrow.find(|networks| networks.len() <= MAX_NETWORKS);
     let key = Key::list("match.source", few.unwrap_or_else(|| networks((8, 32))));
     Some(key.because(
-        "These clients have no login, so only the networks that they were seen in can claim the \
-        rule. Add any others that they may move to.",
+        "These clients have no login, so the rule is kept to the networks that they were seen in. \
+        Add any others that they may move to.",
     ))
 }
 

@@ -30,6 +30,9 @@ pub(super) fn offer(
     let Some(rule) = rules.find(|rule| rule.name == offender.rule) else {
         return;
     };
+    if offender.may_lose_records {
+        return;
+    }
     let reason = offender.explanation.reason;
     if let Some(preset) = offender.preset {
         let comment =
@@ -53,9 +56,11 @@ pub(super) fn offer(
     let is_budget = Reason::BUDGETS.contains(&reason);
     let stem = group.stem.as_deref().map(Breadth::of_stem);
     let drafted = draft.rule_mut(&rule.name);
-    // A rule of its own would take the client from its preset, or would hide the client's rule.
+    // A rule of its own would take the client from its preset, or would come after the client's
+    // rule.
+    let comes_first = |breadth| matches!(breadth, Breadth::Stem(_)) && Some(breadth) <= stem;
     match drafted {
-        Some(drafted) if is_budget || rule.preset.is_some() || Some(drafted.breadth) == stem => {
+        Some(drafted) if is_budget || rule.preset.is_some() || comes_first(drafted.breadth) => {
             add_keys(&mut drafted.keys, keys, reason);
             offender.exception = Some(rule.name.to_string());
         }
@@ -68,8 +73,14 @@ pub(super) fn offer(
             };
             let expires = Date::from(now + LIFETIME).to_string();
             keys.extend([Key::new("owner", owner), Key::new("expires", expires)]);
-            let comment =
-                format!("Uncomment this rule if an offender with {reason} cannot be fixed yet.");
+            let comment = match reason {
+                "duplicate_id" => "Uncomment this rule only if the id is meant to move between \
+                    instances. Instances that share it will fence each other."
+                    .to_owned(),
+                _ => {
+                    format!("Uncomment this rule if an offender with {reason} cannot be fixed yet.")
+                }
+            };
             offender.exception = add_rule(draft, group, &comment, "exception", keys);
         }
     }
@@ -80,7 +91,17 @@ fn keys_for(reason: &str, rule: &Rule, group: &Group<Habits>, survey: &Survey) -
     let (principal, own_demand) = (&group.client.principal, &group.notes.demand);
     match reason {
         "random_id" | "id_succession" => {
-            vec![Key::new("random_ids", "allow"), stem_budget(own_demand)]
+            let mut keys = vec![Key::new("random_ids", "allow"), stem_budget(own_demand)];
+            // A start that is refused meets no budget, so the trial has not shown this one.
+            let rates = &rule.producer_id_rate;
+            if rates
+                .iter()
+                .any(|rate| own_demand.peak(rate.period) > rate.count.get())
+            {
+                let raised = rates.iter().map(|rate| own_demand.with_room(*rate));
+                keys.push(Key::list("producer_id_rate", raised));
+            }
+            keys
         }
         "changing_id" | "id_churn" if rule.transactional_id_rate.is_empty() => {
             vec![stem_budget(own_demand)]

@@ -14,6 +14,8 @@ const MIN_POOL: usize = 5;
 /// This is more than the number of producers that an ordinary application has.
 const MIN_CHECKPOINTS: usize = 20;
 const ANY_UUID: &str = "????????-????-????-????-????????????";
+/// A subtask's number. [`ANY_NUMBER`] in its place would also match the start of a UUID.
+const SHORT_NUMBER: &str = "[0-9]{,?,??,???}";
 const ANY_NUMBER: &str = "[0-9]*";
 
 /// A framework's name, and its preset.
@@ -134,5 +136,5 @@ fn flink_pattern(job: &str) -> Option<String> {
         None => literal(job),
         Some(_) => Some(shape::stem(job)).filter(|stem| stem.contains(char::is_alphabetic))?,
     };
-    Some(format!("{prefix}-{ANY_NUMBER}-{ANY_NUMBER}"))
+    Some(format!("{prefix}-{SHORT_NUMBER}-{ANY_NUMBER}"))
 }

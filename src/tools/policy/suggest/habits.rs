@@ -50,8 +50,8 @@ pub(super) struct FoundClients {
 /// What [`Habits`] needs to know of each id.
 #[derive(Clone, Copy, Default)]
 pub(super) struct IdHistory {
-    /// The group's count of new ids when this id was last granted.
-    new_ids_then: u32,
+    /// The group's count of new names when this id was last granted.
+    new_names_then: u32,
     was_asked_for: bool,
     was_granted: bool,
     was_reused: bool,
@@ -88,7 +88,7 @@ impl Habits {
             self.has_other_names |= first != new && !differ_in_ordinal(first, new);
         }
         self.granted_ids += usize::from(!id.was_granted);
-        (id.new_ids_then, id.was_granted) = (self.new_ids, true);
+        (id.new_names_then, id.was_granted) = (self.new_names(), true);
         if reused(init) {
             self.reuses += 1;
             self.reused_ids.extend((!id.was_reused).then_some(index));
@@ -107,7 +107,7 @@ impl Habits {
     /// replaced by a new id.
     pub fn succession(&self, starts: &Starts, ids: &[IdHistory]) -> Option<Explanation> {
         let replaced = self.reused_ids.iter().filter(|index| {
-            ids[**index].new_ids_then < self.new_ids
+            ids[**index].new_names_then < self.new_names()
                 && shape::random_part(starts.id(**index)).is_some()
         });
         let replaced = replaced.count();
@@ -120,6 +120,16 @@ impl Habits {
                 next deploy will be refused",
             )
         })
+    }
+
+    /// A new id with a fixed name adds to the older ids, and does not replace them.
+    fn new_names(&self) -> u32 {
+        self.new_ids - self.fixed_names
+    }
+
+    /// Whether the new ids differ only as a StatefulSet's do, and the proxy has not seen them go.
+    pub fn may_be_a_fleet(&self) -> bool {
+        !self.has_other_names && !self.was_found_changing
     }
 
     /// Whether no new id had a random part of its own.
@@ -135,8 +145,10 @@ impl Habits {
         let new_ids = u64::from(self.new_ids);
         // The log may go on to show that the proxy's finding came too soon.
         let is_found = self.was_found_changing && self.reuses * 2 <= new_ids;
-        let is_in_waves =
-            self.reuses == 0 && self.has_other_names && self.demand.waves() >= MIN_WAVES;
+        // A container that restarts keeps its pod's address, so an id may come back now and then.
+        let is_in_waves = self.reuses * MIN_CHURN <= new_ids
+            && self.has_other_names
+            && self.demand.waves() >= MIN_WAVES;
         if is_found || is_in_waves {
             let stem = stem.to_owned();
             return Some(explain::finding(&Finding::ChangingId { stem }));

@@ -23,6 +23,7 @@ mod trial_run;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use cases::Cases;
 use fencepost_core::policy::{Diagnostic, Policy};
 use offenders::Offender;
 use serde::Serialize;
@@ -54,14 +55,17 @@ pub fn suggest(
     let mut draft = rules::draft(history, &recommended, &survey)?;
     let policy = Arc::new(draft.compile()?);
     let results = trial_run::run(history, &policy, &mut survey.groups, advance);
-    let tests = cases::write(&policy, &survey.groups, &results);
+    let cases = Cases::choose(&policy, &survey.groups, &results);
     let mut offenders = offenders::find(history, &policy, &survey, results);
     for offender in &mut offenders {
         exceptions::offer(&mut draft, &policy, &survey, offender, now);
     }
     Ok(Suggestion {
         policy: draft.text() + &offenders::comments(&offenders),
-        tests,
+        tests: cases.write(
+            &policy,
+            draft.compile_with_offers().ok().map(Arc::new).as_ref(),
+        ),
         offenders,
     })
 }

@@ -37,6 +37,8 @@ pub struct Offender {
     pub(super) group: usize,
     #[serde(skip)]
     pub(super) preset: Option<Preset>,
+    #[serde(skip)]
+    pub(super) may_lose_records: bool,
 }
 
 pub(super) fn find(
@@ -69,6 +71,7 @@ pub(super) fn find(
                 exception: None,
                 group: index,
                 preset: fault.preset,
+                may_lose_records: fault.may_lose_records,
             });
         };
         let harshest = result.faults.pop_last();

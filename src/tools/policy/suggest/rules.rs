@@ -233,6 +233,7 @@ impl Drafter<'_> {
         let changing = groups.filter_map(|group| {
             let (id, stem) = (group.first_id.as_ref()?, group.stem.as_deref()?);
             let is_changing = group.notes.turnover(stem).is_some()
+                && !group.notes.may_be_a_fleet()
                 && !has_preset(declared, group, Some(id))
                 && (group.notes.has_fixed_names() || shape::random_part(id.as_str()).is_none());
             is_changing.then_some((group, stem))
@@ -240,13 +241,16 @@ impl Drafter<'_> {
         let mut changing: Vec<_> = changing.collect();
         changing.sort_by_key(|(group, _)| Reverse(group.notes.new_ids));
         let add = |(group, stem): (&Group<Habits>, &str)| {
+            // Without a login, a short stem could match every team's ids.
+            let mut keys = Vec::from_iter(match_networks(&group.client.principal, &group.sources));
+            keys.push(match_ids([stem]));
             let rule = DraftRule {
                 breadth: Breadth::of_stem(stem),
                 comment: "These ids are new at each start, and brokers keep each for a week. This \
                     rule budgets them until their client is fixed."
                     .into(),
                 kind: "changing-ids",
-                keys: vec![match_ids([stem])],
+                keys,
                 is_offer: false,
             };
             self.draft.add(&group.client.principal, rule)

@@ -203,8 +203,8 @@ fn frameworks_get_their_presets_and_nobody_else_falls_under_them() {
     );
     let text = suggestion(&log).policy;
     for pattern in [
-        "job-*-[0-9]*-[0-9]*",
-        "pool-[0-9]*-[0-9]*",
+        "job-*-[0-9]{,?,??,???}-[0-9]*",
+        "pool-[0-9]{,?,??,???}-[0-9]*",
         "ingest-cdc-1-[0-9]*",
     ] {
         assert!(text.contains(pattern), "{text}");
@@ -454,4 +454,78 @@ fn too_many_ids_to_list_are_allowed_by_their_stem_under_a_budget() {
             .policy
             .contains("match.transactional_id = \"tenant-*\"")
     );
+}
+
+#[test]
+fn no_takeover_of_a_group_member_is_offered() {
+    let holder = json!({"principal": "shop", "source": "10.0.0.2", "client_id": "app",
+        "idle_ms": 5, "standing": "member"});
+    let log = history([json!({"transactional_id": "tx-0", "known": true, "holder": holder})]);
+
+    assert_eq!(suggested(&log).1, json!([["duplicate_id", "tx-*"]]));
+    assert_eq!(worse(&log, &with_exceptions(&log)), 1);
+}
+
+#[test]
+fn a_flink_jobs_rule_does_not_take_in_spring_with_the_same_prefix() {
+    let flink = by("producer-tx-0-1", "tx-1999-2");
+    let (_, offenders) = suggested(&history([flink, id(format!("tx-{}-0", UUIDS[0]))]));
+    assert_eq!(offenders, json!([["random_id", "tx-*-*"]]));
+}
+
+#[test]
+fn a_budget_for_clients_with_no_login_leaves_other_networks_alone() {
+    let anonymous = |mut start: Value| {
+        start["principal"] = "ANONYMOUS".into();
+        start
+    };
+    let changing = hourly((0..4).map(|n| format!("{}-0", 7_311 + n * 97)));
+    let (policy, _) = suggested(&history(changing.into_iter().map(anonymous)));
+
+    let deploy =
+        (0..40).map(|n| json!({"transactional_id": format!("search-{n}"), "source": "10.9.0.1"}));
+    assert_eq!(policy.rules().len(), 1);
+    assert_eq!(worse(&history(deploy.map(anonymous)), &policy), 0);
+}
+
+#[test]
+fn an_exception_works_beside_a_stems_rule_and_for_a_client_that_is_over_budget_too() {
+    let mut beside = hourly((0..4).map(|n| format!("{}-0", 7_311 + n * 97)));
+    beside.push(id(UUIDS[0]));
+    let wide = vec![id("ledger-0"), id(UUIDS[0])];
+    let per_message =
+        (0..300).map(|n| json!({"transactional_id": format!("fn-{}", uuid(n)), "at_ms": n}));
+    for starts in [beside, wide, per_message.collect()] {
+        let log = history(starts);
+        assert_eq!(worse(&log, &with_exceptions(&log)), 0);
+    }
+}
+
+#[test]
+fn only_the_rate_that_a_client_exceeds_is_raised() {
+    let log = history([json!({"count": 3_000, "span_ms": 600_000})]);
+    let policy = with_exceptions(&log);
+    let rates = policy.rules()[0].producer_id_rate.iter();
+    let counts: Vec<_> = rates.map(|rate| rate.count.get()).collect();
+    assert!(matches!(counts[..], [20..=22, 6_000]), "{counts:?}");
+}
+
+#[test]
+fn one_restart_of_a_container_hides_no_changing_id_and_a_statefulset_gets_no_budget() {
+    let mut pods = hourly((0..15).map(|n| format!("10.20.{n}.41_tx.0")));
+    pods.push(json!({"transactional_id": "10.20.0.41_tx.0", "known": true}));
+    assert_eq!(suggested(&history(pods)).1[0][0], "changing_id");
+
+    let (policy, _) = suggested(&history((0..30).map(|n| id(format!("worker-{n}")))));
+    assert_eq!(policy.rules().len(), 1);
+}
+
+#[test]
+fn a_new_id_with_a_fixed_name_replaces_no_older_one() {
+    let sink = |n: u32| format!("warehouse-{}-0-u{n}", UUIDS[0]);
+    let starts = (431..434).flat_map(|n| {
+        [false, true]
+            .map(|known| json!({"transactional_id": sink(n), "known": known, "fixed_name": !known}))
+    });
+    assert_eq!(suggested(&history(starts)).1, json!([]));
 }

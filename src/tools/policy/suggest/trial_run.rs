@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::admission::{InitContext, InitRecord, Reason};
+use fencepost_core::admission::{InitContext, InitRecord, Protection, Reason};
 use fencepost_core::base::RequestOutcome;
 use fencepost_core::explain;
 use fencepost_core::findings::Finding;
@@ -38,6 +38,8 @@ pub(super) struct Fault {
     pub rule: Arc<str>,
     /// The preset that the explanation's fix names, for ids that look like a framework's.
     pub preset: Option<Preset>,
+    /// One of those starts would have fenced a holder that may then skip records.
+    pub may_lose_records: bool,
 }
 
 /// Returns a result for each group, in the order of [`Groups::iter`].
@@ -77,6 +79,13 @@ impl GroupResult {
         }
         if let Some(fault) = self.fault(init, replayed) {
             fault.starts += 1;
+            fault.may_lose_records |= matches!(
+                replayed.violation.as_ref().map(|found| &found.reason),
+                Some(Reason::Duplicate {
+                    protection: Protection::GroupMember | Protection::Starting,
+                    ..
+                })
+            );
         }
         if let Some(lost) = &replayed.lost_id {
             let finding = Finding::SharedPrefix { lost: lost.clone() };
@@ -132,6 +141,7 @@ impl Fault {
             explanation,
             rule,
             preset: None,
+            may_lose_records: false,
         }
     }
 }
