@@ -251,8 +251,8 @@ fn suggest_gives_its_cases_in_json_and_says_so_if_it_cannot_write_them() {
     let json = policy("suggest tests/fixtures/v1/audit.jsonl --json").json();
     assert!(json["tests"].as_str().unwrap().contains("[[case]]"));
 
-    policy("suggest tests/fixtures/v1/audit.jsonl --tests absent/cases.toml")
-        .assert(2, "cannot write absent/cases.toml");
+    policy("suggest tests/fixtures/v1/audit.jsonl --tests README.md/cases.toml")
+        .assert(2, "cannot write README.md/cases.toml");
 }
 
 /// The commands that the rollout guide gives under one of its headings.
