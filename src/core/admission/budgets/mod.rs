@@ -67,7 +67,8 @@ pub(super) struct Tokens {
 #[derive(Debug)]
 struct Reservation {
     key: BudgetKey,
-    account: Account,
+    /// It is `None` if the budget was too nearly full for shares to matter.
+    account: Option<Account>,
     ticket: Ticket,
     taken: Limits,
 }
@@ -157,7 +158,6 @@ impl Budgets {
             if !(limits.iter()).any(|limit| limit.applies(charge.transactional)) {
                 continue;
             }
-            let account = self.shares.account(&key, &limits, &charge.spender);
             let mut ticket = key.ticket(0, self.serial, charge.transactional);
             let Some((budget, notice)) =
                 adapted(&mut self.budgets, self.capacity, &key, &limits, now)
@@ -165,9 +165,13 @@ impl Budgets {
                 self.overflows += 1;
                 continue;
             };
-            // A lead takes time to work out, and matters only to a start that would wait.
-            if budget.wait_of_new(&ticket, now).is_some() {
-                ticket.lead = Reverse(self.shares.lead(&account, now));
+            // Shares take time to keep, and a lead matters only to a start that would wait.
+            let account = shares::are_counted(budget, now)
+                .then(|| self.shares.account(&key, &limits, &charge.spender));
+            if let Some(account) = &account
+                && budget.wait_of_new(&ticket, now).is_some()
+            {
+                ticket.lead = Reverse(self.shares.lead(account, now));
             }
             match budget.wait_of_new(&ticket, now) {
                 Some(_) if key.is_flinks() && !notice.has_run_out(now) => continue,
@@ -185,7 +189,9 @@ impl Budgets {
             if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
                 reservation.taken = budget.reserve(&reservation.ticket, must_wait, now);
             }
-            self.shares.add(&reservation.account, 1.0, now);
+            if let Some(account) = &reservation.account {
+                self.shares.add(account, 1.0, now);
+            }
         }
         Ok(Tokens {
             charge,
@@ -232,7 +238,9 @@ impl Budgets {
             if let Some((budget, _)) = self.budgets.get_mut(&reservation.key) {
                 budget.give_back(&reservation.taken);
             }
-            self.shares.add(&reservation.account, -1.0, now);
+            if let Some(account) = &reservation.account {
+                self.shares.add(account, -1.0, now);
+            }
         }
     }
 

@@ -7,8 +7,10 @@
 use std::time::Duration;
 
 use super::BudgetKey;
-use super::budget::Limit;
+use super::budget::{Budget, Limit};
+use crate::admission::rate_bucket::interval;
 use crate::base::{LruTable, Moment, Spender};
+use crate::policy::Rate;
 
 /// Who has taken how much is remembered for a budget's longest period, and at least for this long.
 const SHORTEST_MEMORY: Duration = Duration::from_secs(60);
@@ -41,6 +43,17 @@ pub(super) struct Account {
     memory: Duration,
 }
 
+fn allowance(rate: Rate) -> u32 {
+    MAX_ALLOWANCE.min(rate.count.get() / 8)
+}
+
+/// Whether the budget lacks more than one spender's allowance. Most never do.
+pub(super) fn are_counted(budget: &Budget, now: Moment) -> bool {
+    (budget.lacking(now)).any(|(Limit { rate, .. }, bucket)| {
+        bucket.full_at().since(now) > interval(rate) * allowance(rate)
+    })
+}
+
 impl Share {
     fn taken(&self, account: &Account, now: Moment) -> f64 {
         self.taken * (-now.since(self.at).div_duration_f64(account.memory)).exp()
@@ -65,9 +78,7 @@ impl Shares {
                 applications,
                 application(applications),
             ],
-            allowance: longest
-                .map_or(0, |rate| MAX_ALLOWANCE.min(rate.count.get() / 8))
-                .into(),
+            allowance: longest.map_or(0, allowance).into(),
             memory: longest.map_or(SHORTEST_MEMORY, |rate| rate.period.max(SHORTEST_MEMORY)),
         }
     }
