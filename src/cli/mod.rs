@@ -4,6 +4,7 @@ mod abort;
 mod on_call;
 mod output;
 mod policy;
+mod progress;
 mod scan;
 
 use std::fmt::Display;

@@ -1,23 +1,19 @@
 //! `fencepost scan`: a report on a cluster, with no proxy.
 
-use std::cell::Cell;
 use std::num::NonZeroU32;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fencepost_core::policy::value::Value;
 use humantime::format_duration;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output::{self, Answer, Text, or_dash};
+use super::progress;
 use super::{Failure, failure, with_cluster};
 use crate::config::{Access, ClusterFlags, Scan};
 use crate::kafka::{COORDINATORS_TOPIC, Inspector};
 use crate::observe::{Concern, Count, Severity, listed, roughly};
 use crate::tools::scan::{Family, Plan, Progress, ScanReport, Setting, scan_cluster};
-
-/// How often a line of progress is printed when there is no terminal for a bar.
-const LINE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(mut_arg("policy", |flag| flag.hide(true)))]
@@ -52,7 +48,7 @@ impl Arguments {
 fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
     let found = with_cluster(Access::load(cluster)?, async |connector| {
         let inspector = Inspector { connector };
-        let found = scan_cluster(&inspector, plan, progress()).await;
+        let found = scan_cluster(&inspector, plan, show_progress()).await;
         for throttle in inspector.connector.throttles.recent() {
             eprintln!("note: {throttle}, which slows the scan: {}", throttle.fix());
         }
@@ -69,21 +65,9 @@ fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
 }
 
 /// Returns a callback that shows progress on standard error.
-fn progress() -> impl Fn(Progress) {
-    let style = ProgressStyle::with_template("reading {msg} {bar:30} {pos}/{len}");
-    let bar = ProgressBar::new(0).with_style(style.expect("a valid template"));
-    let (bar, last) = (bar.with_finish(ProgressFinish::AndClear), Cell::new(None));
-    move |Progress { step, done, total }: Progress| {
-        bar.set_message(step);
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-        let is_recent =
-            |(before, at): (&str, Instant)| before == step && at.elapsed() < LINE_INTERVAL;
-        if bar.is_hidden() && !last.get().is_some_and(is_recent) {
-            eprintln!("reading {step}: {done} of {total}");
-            last.set(Some((step, Instant::now())));
-        }
-    }
+fn show_progress() -> impl Fn(Progress) {
+    let bar = progress::Progress::of_steps();
+    move |Progress { step, done, total }: Progress| bar.set_step(step, done, total)
 }
 
 /// Returns a clause such as ", of which 3 look random". It is empty if the count is unknown.

@@ -79,9 +79,8 @@ impl TableInspector {
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let holder = entry.holder()?;
             let liveness = holder.liveness();
-            let matched = self.recogniser.matched_rule(holder.identity(), id);
             Some(HolderView {
-                recognition: matched.recognition.or(holder.rule().recognition),
+                recognition: self.recogniser.recognise_holder(id, holder),
                 producer: holder.producer(),
                 client: holder.identity().clone(),
                 software: liveness.software(),

@@ -10,10 +10,10 @@ use fencepost_core::policy::value::parse_duration;
 use fencepost_core::policy::{Mode, Policy};
 use serde_json::{Value, json};
 
-use super::progress::Progress;
 use super::{Answer, Failure};
 use crate::atomic_file;
 use crate::cli::failure;
+use crate::cli::progress::Progress;
 use crate::observe::audit::AuditRecords;
 use crate::observe::audit::record::Verdict;
 use crate::observe::{count, printable_lines};

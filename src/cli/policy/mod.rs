@@ -3,7 +3,6 @@
 mod check;
 mod explain;
 mod history;
-mod progress;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -76,7 +75,7 @@ enum Command {
     Suggest {
         #[command(flatten)]
         log: history::AuditFiles,
-        /// Write cases for `policy test` to this file, in place of what it holds
+        /// Write cases for `policy test` to this file, which must not exist yet
         #[arg(long, value_name = "FILE")]
         tests: Option<PathBuf>,
     },

@@ -28,7 +28,7 @@ pub(crate) use pending::{AdmittedInit, InitState, PendingInit};
 pub use rate_bucket::RateBucket;
 pub(crate) use recogniser::Recogniser;
 pub(crate) use recovery::Recoveries;
-use refused_runs::{RefusedRuns, Sequel};
+use refused_runs::{Attempt, RefusedRuns, Sequel};
 pub use request::{InitContext, InitKind, InitRecord, InitRequest};
 pub use violation::{Action, Protection, Reason, Violation};
 
@@ -38,7 +38,7 @@ use crate::ids::{Committer, FixedNames, IdEntry, IdFamilies, IdTable};
 use crate::liveness::ClientConnection;
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode, Recognition};
-use crate::shape;
+use crate::shape::{self, RandomPart};
 
 /// franz-go gives up on a request at ten seconds.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
@@ -130,12 +130,8 @@ impl Admission {
     pub fn note_remote_start(&self, client: &Identity, id: &TransactionalId) {
         let rule = self.recogniser.matched_rule(client, id).rule;
         let parts = random_parts(id.as_str(), &rule);
-        for part in &parts {
-            self.fixed_names.note(Some(&client.principal), id, part);
-        }
-        if let Some(attempt) = self.refused_runs.attempt(client, id, &parts) {
-            self.refused_runs.note_grant(attempt);
-        }
+        let attempt = self.refused_runs.attempt(client, id, &parts);
+        self.note_grant(client, id, &parts, attempt);
     }
 
     /// Matches a request to its rule, and checks what cannot change while the request is held.
@@ -287,11 +283,8 @@ impl Admission {
             if is_granted && init.committer != Some(Committer::Itself) {
                 self.families.note_init(init.connection.identity(), id, now);
             }
-            if let Some(attempt) = init.attempt.filter(|_| is_granted) {
-                self.refused_runs.note_grant(attempt);
-            }
-            for part in init.random_parts.iter().filter(|_| is_granted) {
-                (self.fixed_names).note(Some(&init.client().principal), id, part);
+            if is_granted {
+                self.note_grant(init.client(), id, &init.random_parts, init.attempt);
             }
         }
         let made_producer_id = is_granted && !was_known && !request::shows_an_old_id(outcome);
@@ -307,6 +300,23 @@ impl Admission {
             takeover,
             made_producer_id,
             overdraft,
+        }
+    }
+
+    /// A start that a broker has granted makes its id's random parts fixed names, and ends its
+    /// client's run of refusals.
+    fn note_grant(
+        &self,
+        client: &Identity,
+        id: &TransactionalId,
+        random_parts: &[RandomPart],
+        attempt: Option<Attempt>,
+    ) {
+        for part in random_parts {
+            self.fixed_names.note(Some(&client.principal), id, part);
+        }
+        if let Some(attempt) = attempt {
+            self.refused_runs.note_grant(attempt);
         }
     }
 

@@ -146,9 +146,7 @@ impl InitState {
 
     /// Whether the producer is recognised or declared as a framework's.
     pub fn is_frameworks(&self) -> bool {
-        self.framework.is_some()
-            || self.matched.rule.preset.is_some()
-            || self.matched.commits_late()
+        self.framework.is_some() || self.matched.has_preset()
     }
 
     /// Whether this is a new producer, with an id that no connected producer holds.

@@ -30,6 +30,12 @@ impl Recogniser {
         matched.recognising(self.recognise(client, id, None))
     }
 
+    /// Says what has shown a holder to be a framework's, unless its rule insists on declarations.
+    pub fn recognise_holder(&self, id: &TransactionalId, holder: &Holder) -> Option<Recognition> {
+        let (matched, found) = (holder.rule(), self.recognise(holder.identity(), id, None));
+        (found.filter(|_| matched.rule.detect_frameworks)).or(matched.recognition)
+    }
+
     /// Recognises a producer as it starts.
     pub fn recognise_start(
         &self,

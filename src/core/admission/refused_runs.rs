@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::base::{Identity, LruTable, TransactionalId};
-use crate::shape::RandomPart;
+use crate::shape::{self, RandomPart};
 
 /// Spring's default. It is counted by the numbers, since other replicas see some of the refusals.
 const FAILURES_BEFORE_SKIP: u32 = 10;
@@ -61,7 +61,7 @@ impl RefusedRuns {
         random_parts: &[RandomPart],
     ) -> Option<Attempt> {
         let id = id.as_str();
-        let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
+        let (name, _) = shape::split_counter(id);
         let ends = random_parts.iter().map(|part| part.range.end);
         let (prefix, counter) = id.split_at(ends.fold(name.len(), usize::max));
         Some(Attempt {

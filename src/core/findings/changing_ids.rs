@@ -64,8 +64,8 @@ impl ChangingIds {
 /// Whether two ids differ only in a small number at their ends, as those of a StatefulSet do.
 pub fn differ_in_ordinal(one: &TransactionalId, other: &TransactionalId) -> bool {
     fn before_ordinal(id: &TransactionalId) -> Option<&str> {
-        let name = id.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
-        let number: u32 = id.as_str()[name.len()..].parse().ok()?;
+        let (name, digits) = shape::split_counter(id.as_str());
+        let number: u32 = digits.parse().ok()?;
         (number < ORDINALS).then_some(name)
     }
     before_ordinal(one).is_some_and(|name| before_ordinal(other) == Some(name))

@@ -91,9 +91,7 @@ impl Subtasks {
                 return Some(Finding::SharedSinkPrefix { prefix, other });
             }
         }
-        let matched = matched();
-        let has_preset = matched.commits_late() || matched.rule.preset.is_some();
-        (!has_preset).then_some(Finding::UndeclaredFlink { engine })
+        (!matched().has_preset()).then_some(Finding::UndeclaredFlink { engine })
     }
 }
 

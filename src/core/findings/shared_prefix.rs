@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::Finding;
 use crate::base::{Identity, Moment, TransactionalId};
 use crate::ids::IdTable;
+use crate::shape;
 
 /// A fenced instance finds out at its next write, which may come this much later.
 const AFTER_FENCING: Duration = Duration::from_secs(300);
@@ -24,8 +25,8 @@ pub(super) fn check(
     id: &TransactionalId,
     now: Moment,
 ) -> Option<Finding> {
-    let prefix = id.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
-    let number: u32 = id.as_str()[prefix.len()..].parse().ok()?;
+    let (prefix, digits) = shape::split_counter(id.as_str());
+    let number: u32 = digits.parse().ok()?;
     let earlier = (number.saturating_sub(MAX_STEP)..number).rev();
     let mut earlier = earlier.map(|number| format!("{prefix}{number}").as_str().into());
     let lost = earlier.find(|id| {

@@ -100,7 +100,7 @@ impl IdFamilies {
     }
 
     fn key(&self, client: &Identity, id: &TransactionalId) -> u64 {
-        let prefix = id.as_str().trim_end_matches(|c: char| c.is_ascii_digit());
+        let (prefix, _) = shape::split_counter(id.as_str());
         self.checkpoints.digest((&client.principal, prefix))
     }
 }

@@ -143,6 +143,11 @@ impl MatchedRule {
     pub fn commits_late(&self) -> bool {
         self.protected_by_flink_rule || self.rule.is_flink()
     }
+
+    /// Whether any preset applies to the producer, even that of a later `flink` rule.
+    pub(crate) fn has_preset(&self) -> bool {
+        self.protected_by_flink_rule || self.rule.preset.is_some()
+    }
 }
 
 impl Policy {

@@ -14,4 +14,4 @@ pub use framework::{
 pub use parts::random_parts;
 pub use random::{POD_SUFFIX, RandomPart, random_part};
 pub use recognition::{is_admin_client, recognise, streams_thread};
-pub use stem::{stem, suggest_stable_id};
+pub use stem::{split_counter, stem, suggest_stable_id};

@@ -109,6 +109,11 @@ pub fn stem(id: &str) -> String {
     pattern
 }
 
+/// Splits `id` before the digits at its end, of which there may be none.
+pub fn split_counter(id: &str) -> (&str, &str) {
+    id.split_at(id.trim_end_matches(|c: char| c.is_ascii_digit()).len())
+}
+
 /// Suggests a stable id: `id` with the instance number 0 in place of its random parts. If that
 /// leaves no letters, the suggestion is built from `name`.
 pub fn suggest_stable_id(id: &str, name: &str) -> String {

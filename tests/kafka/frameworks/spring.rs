@@ -102,9 +102,7 @@ fn with_one_prefix_an_instance_that_joins_a_working_one_waits_and_nothing_is_los
     let [mut first, mut second] = join_a_working_twin(&pipeline, &mut feed);
 
     feed.assert_exact();
-    assert_eq!(first.failures(), [""; 0]);
-    assert!(was_refused(&mut second));
-    assert_only_duplicates(&pipeline);
+    assert_only_the_second_was_hindered(&pipeline, &mut first, &mut second);
 }
 
 /// This is the control. A container that is fenced skips the rest of what it had polled.
@@ -165,9 +163,7 @@ fn with_one_prefix_an_instance_that_has_long_been_idle_keeps_its_id_and_nothing_
 
     feed.keep_behind_until("a second id", || pipeline.ids().len() == 2);
     feed.assert_exact();
-    assert_eq!(first.failures(), [""; 0]);
-    assert!(was_refused(&mut second));
-    assert_only_duplicates(&pipeline);
+    assert_only_the_second_was_hindered(&pipeline, &mut first, &mut second);
 }
 
 /// A listener skips a record after ten failures, and its next commit would make that final.
@@ -216,4 +212,15 @@ fn assert_only_duplicates(pipeline: &Pipeline) {
     for start in audit::hindered_starts(&pipeline.proxy) {
         assert!(is_for_a_duplicate(&start["reason"]), "{start}");
     }
+}
+
+#[track_caller]
+fn assert_only_the_second_was_hindered(
+    pipeline: &Pipeline,
+    first: &mut Application,
+    second: &mut Application,
+) {
+    assert_eq!(first.failures(), [""; 0]);
+    assert!(was_refused(second));
+    assert_only_duplicates(pipeline);
 }

@@ -67,7 +67,7 @@ pub(super) struct Tokens {
 #[derive(Debug)]
 struct Reservation {
     key: BudgetKey,
-    /// It is `None` if the budget was too nearly full for shares to matter.
+    /// The spender's account, unless the budget was too nearly full for shares to matter.
     account: Option<Account>,
     ticket: Ticket,
     taken: Limits,
@@ -168,12 +168,12 @@ impl Budgets {
             // Shares take time to keep, and a lead matters only to a start that would wait.
             let account = shares::are_counted(budget, now)
                 .then(|| self.shares.account(&key, &limits, &charge.spender));
-            if let Some(account) = &account
-                && budget.wait_of_new(&ticket, now).is_some()
-            {
+            let mut wait = budget.wait_of_new(&ticket, now);
+            if let (Some(account), Some(_)) = (&account, &wait) {
                 ticket.lead = Reverse(self.shares.lead(account, now));
+                wait = budget.wait_of_new(&ticket, now);
             }
-            match budget.wait_of_new(&ticket, now) {
+            match wait {
                 Some(_) if key.is_flinks() && !notice.has_run_out(now) => continue,
                 Some((ready_at, reason)) if ready_at > deadline => return Err(reason),
                 wait => must_wait |= wait.is_some(),

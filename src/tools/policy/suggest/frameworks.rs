@@ -98,8 +98,8 @@ fn clue_of(init: &InitRecord) -> Option<(Framework, String, Clue)> {
             .map(|found| (found.framework().title(), found.preset())),
     };
     let framework = recognised.or_else(|| shape::framework(id, client_id))?;
-    let name = id.trim_end_matches(|c: char| c.is_ascii_digit());
-    let number = id[name.len()..].parse().ok();
+    let (name, digits) = shape::split_counter(id);
+    let number = digits.parse().ok();
     let numbered = || literal(name) + number.map_or("", |_| ANY_NUMBER);
     let (pattern, clue) = match framework {
         (shape::KAFKA_STREAMS, _) if recognised.is_none() => return None,

@@ -14,7 +14,7 @@ impl<'a> Worker<'a> {
         Self::start_with(route, &[])
     }
 
-    /// The same, with settings that make a failover take seconds.
+    /// Starts a worker with settings that make a failover take seconds.
     pub fn start(route: &'a Route) -> Self {
         let settings = [
             // A worker cannot start while a dead one has a transaction open in the offsets topic.
