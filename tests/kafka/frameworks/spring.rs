@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::Value;
-use testbed::frameworks::{Application, SpringListener, Suffixes};
+use testbed::frameworks::{Application, Point, SpringListener, Suffixes};
 use testbed::wait_until;
 
 use super::pipeline::{Feed, Pipeline};
@@ -110,8 +110,23 @@ fn with_one_prefix_an_instance_that_joins_a_working_one_waits_and_nothing_is_los
 fn with_one_prefix_reject_flapping_lets_the_first_takeover_pass_and_records_are_lost() {
     let pipeline = Pipeline::with_rule("duplicate_ids = 'reject-flapping'");
     let mut feed = pipeline.feed();
+    let mut first = start_twin(&pipeline);
+    feed.until_all_copied();
+    let mut second = start_twin(&pipeline);
+    pipeline.await_members(2);
 
-    let [mut first, mut second] = join_a_working_twin(&pipeline, &mut feed);
+    // Whether records are skipped depends on the call that finds the producer fenced. So the
+    // takeover is made to come just before the first instance sends its offsets.
+    second.signal("STOP");
+    first.pause_at(Point::Offsets);
+    feed.send_backlog();
+    wait_until("the first to pause", || !first.waiting().is_empty());
+    second.signal("CONT");
+    let committed = pipeline.committed();
+    wait_until("the second to commit", || {
+        pipeline.committed() > committed + 2
+    });
+    first.resume();
 
     feed.assert_gaps();
     assert!(!first.failures().is_empty());
