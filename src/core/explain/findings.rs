@@ -27,8 +27,8 @@ pub fn finding(finding: &Finding) -> Explanation {
                 does; if the library cannot, or the consumer assigns itself partitions, use one transactional.id for each input partition",
         ),
         Finding::ProducerPerMessage => words(
-            "its host keeps starting a producer, writing once and closing it, and brokers keep \
-                each producer id for a day",
+            "it keeps starting a producer, writing once and closing it, and brokers keep each \
+                producer id for a day",
             "make one producer, and share it for the life of the process",
         ),
         Finding::SlowLeak { per_hour } => words(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
-use crate::base::{Identity, LruTable, Moment, Tenant};
+use crate::base::{Identity, LruTable, Moment, Spender, Tenant, TransactionalId};
 
 pub const MINUTES: usize = 60;
 const HOUR: Duration = Duration::from_secs(3_600);
@@ -45,6 +45,32 @@ struct Tally {
     unexported: (u32, u32),
     /// The minute in which the rates were last checked.
     checked_in: u64,
+    majority: Majority,
+}
+
+/// The application that has lately taken most of a tenant's ids, by Boyer and Moore's majority vote.
+/// A finding is reported at one of its starts, so that the finding names no bystander.
+#[derive(Clone, Debug)]
+struct Majority {
+    application: u64,
+    lead: u64,
+}
+
+impl Majority {
+    /// Counts a start, and says whether its application is in the lead.
+    fn vote(&mut self, application: u64) -> bool {
+        if self.lead == 0 {
+            self.application = application;
+        }
+        let is_leading = self.application == application;
+        // The bound lets a new leak overtake one that has ended.
+        self.lead = if is_leading {
+            LEAK_PER_HOUR.min(self.lead + 1)
+        } else {
+            self.lead - 1
+        };
+        is_leading
+    }
 }
 
 impl Tally {
@@ -55,6 +81,10 @@ impl Tally {
         over_budget_at: None,
         unexported: (0, 0),
         checked_in: 0,
+        majority: Majority {
+            application: 0,
+            lead: 0,
+        },
     };
 
     fn advance(&mut self, now: Moment) {
@@ -116,19 +146,21 @@ impl Tenants {
     pub(crate) fn note_new_id(
         &self,
         client: &Identity,
-        transactional: bool,
+        id: Option<&TransactionalId>,
         expected: bool,
         now: Moment,
     ) -> Option<Finding> {
+        let spender = Spender::new(client, id);
         let mut tenants = self.0.lock();
-        let tally = tenants.get_or_insert_mut(Tenant::of(client), || Tally::EMPTY);
-        let (count, with_txn_id) = (1, u32::from(transactional));
+        let tally = tenants.get_or_insert_mut(spender.tenant, || Tally::EMPTY);
+        let (count, with_txn_id) = (1, u32::from(id.is_some()));
         tally.add((count, with_txn_id), now);
         tally.unexported = (
             tally.unexported.0.saturating_add(count),
             tally.unexported.1.saturating_add(with_txn_id),
         );
-        let is_due = mem::replace(&mut tally.checked_in, tally.minute) != tally.minute;
+        let is_due = tally.majority.vote(self.0.digest(&spender.application))
+            && mem::replace(&mut tally.checked_in, tally.minute) != tally.minute;
         let leak = || tally.leak(now).filter(|_| !expected);
         if !is_due {
             return None;

@@ -116,11 +116,18 @@ impl FindingSampler {
         }
     }
 
-    pub fn note_close(&mut self, core: &Core, client: &Identity, now: Moment) {
+    /// `id` is the transactional id of the connection's last request that had one.
+    pub fn note_close(
+        &mut self,
+        core: &Core,
+        client: &Identity,
+        id: Option<&TransactionalId>,
+        now: Moment,
+    ) {
         if mem::take(&mut self.produces) == 1 {
             core.findings()
                 .churn()
-                .note_close_after_one_write(client, now);
+                .note_close_after_one_write(client, id, now);
         }
     }
 }

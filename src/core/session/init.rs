@@ -247,7 +247,7 @@ pub(super) fn on_response(
         }
         // Flink has a producer for each checkpoint, however little that checkpoint holds.
         if !is_recovering && !matched.commits_late() {
-            found.extend(findings.churn().note_init(client, now));
+            found.extend(findings.churn().note_init(client, id.as_ref(), now));
         }
     }
     if effects.made_producer_id {
@@ -259,7 +259,7 @@ pub(super) fn on_response(
         found.extend(id_to_watch.and_then(|id| findings.changing_id(client, id)));
         found.extend(findings.tenants().note_new_id(
             client,
-            id.is_some(),
+            id.as_ref(),
             matched.commits_late(),
             now,
         ));

@@ -285,8 +285,12 @@ impl Session {
     pub fn finish(&mut self, now: Moment) {
         self.handle_close(CloseCause::ByProxy, now);
         if let Some(connection) = &self.connection {
-            self.findings
-                .note_close(self.context.core(), connection.identity(), now);
+            self.findings.note_close(
+                self.context.core(),
+                connection.identity(),
+                self.transactions.last_id(),
+                now,
+            );
         }
         while let Some(request) = self.pending.abandon_next() {
             self.end_request(

@@ -49,6 +49,24 @@ fn a_steady_trickle_is_a_leak_and_a_deploy_is_not() {
 }
 
 #[test]
+fn a_leak_is_not_shown_under_a_bystander_that_starts_first_in_each_minute() {
+    let proxy = Proxy::new("");
+    let (leak, bystander) = (
+        proxy.connect_as(1, "leak", JAVA),
+        proxy.connect_as(1, "billing", JAVA),
+    );
+    for _ in 0..60 {
+        for client in [&bystander, &leak, &leak, &leak] {
+            client.init_with(Init::IDEMPOTENT, granted(0));
+        }
+        proxy.skip(seconds(60));
+    }
+    let mut named = proxy.events.take_clients_with_findings();
+    named.dedup();
+    assert_eq!(named, ["leak"]);
+}
+
+#[test]
 fn a_leak_that_its_budget_has_delayed_is_left_to_those_reports() {
     assert_ne!(findings_of(Idempotent, 60, |_| 30), []);
 

@@ -36,6 +36,14 @@ impl Events {
         })
     }
 
+    /// Takes the findings, and gives the client id that each one names.
+    pub fn take_clients_with_findings(&self) -> Vec<String> {
+        self.take(|event| match event {
+            Event::Finding(subject, _) => Some(subject.client.client_id.to_string()),
+            _ => None,
+        })
+    }
+
     pub fn take_violations(&self) -> Vec<Violation> {
         self.take(|event| match event {
             Event::Violation(report) => Some(report.violation.clone()),
