@@ -52,10 +52,8 @@ fn only_the_function_and_the_real_duplicate_are_hindered_through_a_kill_and_a_de
         assert_eq!(start["reason"], "producer_id_rate");
     }
     for finding in proxy.events("finding") {
-        // On a busy machine, any application's transaction may really come near its timeout.
-        let is_of_load = finding["reason"] == "near_timeout";
         assert!(
-            is_of_load || is_springs(&finding) || has_javas_default_client_id(&finding),
+            is_springs(&finding) || has_javas_default_client_id(&finding),
             "{finding}"
         );
     }
