@@ -13,7 +13,7 @@ mod net;
 mod observe;
 mod overrides;
 mod relay;
-mod replication;
+pub mod replication;
 mod service;
 mod supervisor;
 mod tools;

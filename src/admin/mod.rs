@@ -10,6 +10,7 @@ mod overrides;
 mod page;
 mod paging;
 mod port;
+mod replicas;
 mod single_flight;
 mod snapshot;
 mod status;
@@ -25,7 +26,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Router, middleware};
 use cluster::ClusterQueries;
 pub use cluster::QUERY_TIMEOUT;
@@ -154,6 +155,7 @@ impl Admin {
             .route("/findings", get(lists::findings))
             .route("/producer-ids", get(lists::producer_ids))
             .route("/overrides", changes.delete(overrides::lift))
+            .route("/replicas/dismiss", post(replicas::dismiss))
             .fallback(async || ApiError(StatusCode::NOT_FOUND, "there is no such route".into()))
             .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
             .layer(middleware::from_fn_with_state(self.clone(), guard::check));
@@ -232,15 +234,21 @@ async fn metrics(
     let oldest = *admin.oldest.get(|_| true, walk).await?;
     let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
     let is_open = accepted.is_some_and(|accept| accept.contains("application/openmetrics-text"));
+    let mut tables = admin.core.table_stats();
+    let mut oldest_open = oldest.map_or(Duration::ZERO, |at| admin.clock.now().since(at));
+    if let Some(replicas) = &admin.replicas {
+        tables.open_transactions = tables.open_transactions.max(replicas.open_transactions());
+        oldest_open = oldest_open.max(replicas.oldest_open_elsewhere().unwrap_or_default());
+    }
     let page = observers.metrics.render(
         is_open,
         Readings {
-            tables: admin.core.table_stats(),
+            tables,
             is_ready: observers.health.is_ready(),
             is_locked_out: observers.health.is_locked_out(),
             connections: admin.data_path.connections().open_connections(),
             scan: admin.hanging.readings(),
-            oldest_open: oldest.map_or(Duration::ZERO, |at| admin.clock.now().since(at)),
+            oldest_open,
             buffer_bytes: admin.data_path.buffer_bytes(),
             spliced_bytes: admin.data_path.spliced_bytes(),
             policy: admin.core.policy().get().hash,

@@ -62,6 +62,13 @@ impl Status {
     }
 }
 
+/// The body of a dismissal, and of its answer.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dismissal {
+    pub name: String,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Broker {
     pub node: i32,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::Core;
-use fencepost_core::abort::{DescribedId, HangingTransaction, PartitionTransaction};
+use fencepost_core::abort::{DescribedId, Description, HangingTransaction, PartitionTransaction};
 use fencepost_core::base::{Partition, Producer, TransactionalId};
 use fencepost_core::inspector::HolderView;
 use tokio::task::{JoinError, spawn_blocking};
@@ -14,6 +14,7 @@ use tokio::task::{JoinError, spawn_blocking};
 use super::cluster::ClusterQueries;
 use super::model::{BlockedPartition, Holder, Transaction};
 use super::paging::Key;
+use super::replicas::ask_about;
 use super::single_flight::SingleFlight;
 use crate::clock::Clock;
 use crate::jobs::HangingTransactions;
@@ -23,6 +24,9 @@ use crate::observe::{Time, truncated};
 /// This is shorter than [`super::QUERY_TIMEOUT`], so that one slow broker does not lose the other
 /// brokers' answers.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+/// The other replicas are asked whether the producer has gone for this many of the oldest transactions
+/// that have no connection.
+const MAX_ASKED: usize = 200;
 
 pub(super) struct Snapshot {
     /// The transactions, oldest first.
@@ -108,18 +112,34 @@ impl Snapshots {
         let work = async move {
             let (listing, hanging) = tokio::join!(snapshots.listing(), snapshots.still_hanging());
             let (listing, unlisted) = listing?;
-            spawn_blocking(move || {
-                join(
-                    &snapshots.core,
-                    snapshots.clock,
-                    listing,
-                    &unlisted,
-                    hanging,
-                )
-            })
-            .await
+            let (core, clock) = (Arc::clone(&snapshots.core), snapshots.clock);
+            let mut snapshot =
+                spawn_blocking(move || join(&core, clock, listing, &unlisted, hanging)).await?;
+            let may_be_gone = |open: &&mut Transaction| {
+                open.holder.as_ref().is_some_and(|holder| !holder.connected)
+            };
+            let doubtful = snapshot
+                .transactions
+                .iter_mut()
+                .filter(may_be_gone)
+                .take(MAX_ASKED);
+            snapshots.complete_holders(doubtful.collect()).await;
+            Ok(snapshot)
         };
         self.latest.get(|_| true, work).await
+    }
+
+    /// Adds what the other replicas have seen of these transactions' holders.
+    pub(super) async fn complete_holders(&self, mut open: Vec<&mut Transaction>) {
+        open.retain(|open| open.holder.is_some());
+        let ids = Vec::from_iter(
+            open.iter()
+                .map(|open| open.transactional_id.as_deref().unwrap_or_default().into()),
+        );
+        ask_about(&self.core, self.clock, &ids, |place| {
+            open[place].holder = holder_of(&self.core, self.clock, &ids[place], open[place]);
+        })
+        .await;
     }
 
     /// Returns the coordinators' listing, and the ids that the proxy has open but no coordinator
@@ -219,26 +239,43 @@ fn join(
 }
 
 fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<Transaction> {
-    let (producer, now) = (description.producer?, clock.now());
-    // The holder may have committed since, and moved on to a later epoch. An epoch later than the
-    // holder's belongs to a producer that is connected directly, unless the coordinator has raised
-    // it to end the transaction.
-    let is_its_own = |holder: &HolderView| {
-        let is_current = holder.producer.epoch >= producer.epoch || !description.is_ongoing();
-        holder.producer.id == producer.id && is_current
-    };
-    let holder = core.inspector().holder(id, now).filter(is_its_own);
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
+    let open = Transaction::new(
+        Some(id),
+        &description.state,
+        description.producer?,
+        opened_at,
+    );
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
-        holder: holder.map(|holder| Holder::new(&holder, now)),
+        holder: holder_of(core, clock, id, &open),
         partitions: description
             .partitions
             .iter()
             .map(BlockedPartition::new)
             .collect(),
-        ..Transaction::new(Some(id), &description.state, producer, opened_at)
+        ..open
     })
+}
+
+/// The id's holder, if the transaction is that producer's.
+fn holder_of(
+    core: &Core,
+    clock: Clock,
+    id: &TransactionalId,
+    open: &Transaction,
+) -> Option<Holder> {
+    // The holder may have committed since, and moved on to a later epoch. An epoch later than the
+    // holder's belongs to a producer that is connected directly, unless the coordinator has raised
+    // it to end the transaction.
+    let is_its_own = |holder: &HolderView| {
+        let is_current =
+            holder.producer.epoch.0 >= open.epoch || open.state != Description::ONGOING;
+        holder.producer.id.0 == open.producer_id && (is_current || !holder.is_complete)
+    };
+    let now = clock.now();
+    let holder = core.inspector().holder(id, now).filter(is_its_own)?;
+    Some(Holder::new(&holder, now))
 }
 
 fn unconfirmed(core: &Core, clock: Clock, id: &TransactionalId) -> Option<Transaction> {

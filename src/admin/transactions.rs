@@ -66,6 +66,10 @@ pub(super) async fn transactions(
     let Page { items, total, next } =
         Paging { limit, after }.page(open, |transaction| transaction.key())?;
     let mut items: Vec<_> = items.into_iter().cloned().collect();
+    admin
+        .snapshots
+        .complete_holders(items.iter_mut().collect())
+        .await;
     gaps.extend(admin.cluster.count_held_back(&mut items).await);
     let page = Page { items, total, next };
     Ok(SafeJson(Transactions {

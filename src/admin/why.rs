@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::model::{CoordinatorState, Holder, Summary, Why};
 use super::snapshot::millis;
-use super::{AdminState, ApiError, Reply, SafeJson};
+use super::{AdminState, ApiError, Reply, SafeJson, replicas};
 use crate::observe::{Explanation, HistoryEntry, HistoryEvent, Time};
 
 const MAX_ENTRIES: usize = 100;
@@ -35,15 +35,17 @@ pub(super) async fn why(
 ) -> Reply<Why> {
     let id: TransactionalId = subject?.id.parse().map_err(ApiError::bad)?;
     let (core, clock) = (&admin.core, admin.clock);
+    replicas::ask_about(core, clock, std::slice::from_ref(&id), |_| ()).await;
     let asked_at = clock.now();
     let description = admin
         .cluster
         .ask(admin.cluster.inspector().describe(&id))
         .await;
-    let now = clock.now();
     if let Ok(description) = &description {
-        core.fencing().reconcile(&id, description, asked_at, now);
+        core.fencing()
+            .reconcile(&id, description, asked_at, clock.now());
     }
+    let now = clock.now();
     let holder = core.inspector().holder(&id, now);
     let mut story = admin.observers.history.entries_for(&id);
     let unseen = holder

@@ -98,6 +98,24 @@ impl Addresses {
         }
     }
 
+    /// Says in a line which addresses clients are given. Replicas compare these.
+    pub fn summary(&self) -> String {
+        let bootstrap = self.bootstrap();
+        match &self.layout {
+            Layout::Offset(first) => format!("{bootstrap} with first_node_id {first}"),
+            Layout::ByName => format!("{}:{}", self.advertise.host, bootstrap.port),
+            Layout::Listed(nodes) => {
+                let place = |node: &NodeId| {
+                    Some(format!("{node} at {}", self.place(*node).ok()?.advertised))
+                };
+                format!(
+                    "{bootstrap} with nodes {}",
+                    Vec::from_iter(nodes.keys().filter_map(place)).join(", ")
+                )
+            }
+        }
+    }
+
     pub fn place(&self, node: NodeId) -> Result<NodeEndpoint, NoPort> {
         let (port, own) = match &self.layout {
             Layout::Offset(first) => {

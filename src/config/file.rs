@@ -86,7 +86,7 @@ impl File {
                 "[shutdown] `timeout` must be longer than `notice` and `spread` together",
             ));
         }
-        if file.replicas.gone_after < LEAST_GONE_AFTER {
+        if (file.replicas.gone_after).is_some_and(|after| after < LEAST_GONE_AFTER) {
             return Err(ConfigError::Conflict(
                 "[replicas] `gone_after` must be 5s or more",
             ));

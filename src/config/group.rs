@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::{HostPort, parse_topic};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::values::pause;
 
@@ -16,8 +16,8 @@ pub(super) const LEAST_GONE_AFTER: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Timing {
-    #[serde(deserialize_with = "pause")]
-    pub gone_after: Duration,
+    #[serde(deserialize_with = "optional_pause")]
+    pub gone_after: Option<Duration>,
     #[serde(deserialize_with = "pause")]
     pub catch_up: Duration,
 }
@@ -25,10 +25,16 @@ pub(super) struct Timing {
 impl Default for Timing {
     fn default() -> Self {
         Self {
-            gone_after: Duration::from_secs(60),
+            gone_after: None,
             catch_up: Duration::from_secs(10),
         }
     }
+}
+
+fn optional_pause<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    pause(deserializer).map(Some)
 }
 
 /// Parses `--state-topic`. Kafka's internal topics are refused, because on a new cluster the proxy
@@ -51,8 +57,8 @@ pub struct GroupSettings {
     /// The replica's name as operators see it. It is the admin address, with this machine's host
     /// name in place of a loopback or wildcard address.
     pub name: Arc<str>,
-    /// How long a missing replica pauses aborts.
-    pub gone_after: Duration,
+    /// When a missing replica is dismissed with no command.
+    pub gone_after: Option<Duration>,
     /// The longest that a starting replica waits for the others' state.
     pub catch_up: Duration,
 }

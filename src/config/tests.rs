@@ -60,7 +60,7 @@ fn a_version_1_config_opens_whole() {
     assert_eq!(settings.log_format, Format::Json);
     assert_eq!(settings.threads.get(), 3);
     let group = settings.group.as_ref().unwrap();
-    let timing = [group.gone_after, group.catch_up].map(|duration| duration.as_secs());
+    let timing = [group.gone_after.unwrap(), group.catch_up].map(|duration| duration.as_secs());
     assert_eq!((&*group.topic, timing), ("fencepost-state", [120, 3]));
     let limits = Limits {
         max_connections: 5_000,

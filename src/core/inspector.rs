@@ -9,9 +9,10 @@ use crate::admission::{
 use crate::base::{Identity, Moment, Producer, TransactionalId};
 use crate::ids::{Committer, FencingCause, IdFamilies, IdTable};
 use crate::liveness::{ClientTable, StallClock};
+use crate::peers::{Peers, Purpose};
 use crate::policy::{ActivePolicy, Recognition, Rule};
 
-/// Every method but `holder` walks a whole table, and so is for a thread that may block.
+/// The methods that take no id walk a whole table, and so are for a thread that may block.
 #[derive(Debug)]
 pub struct TableInspector {
     policy: Arc<ActivePolicy>,
@@ -20,6 +21,7 @@ pub struct TableInspector {
     recogniser: Arc<Recogniser>,
     clients: Arc<ClientTable>,
     stalls: Arc<StallClock>,
+    peers: Arc<Peers>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +36,8 @@ pub struct HolderView {
     pub committer: Committer,
     pub since: Moment,
     pub connected: bool,
+    /// Every replica has a part in this view. Otherwise the epoch may be an old one.
+    pub is_complete: bool,
     /// This is also `None` for a producer that has no connection and may well be alive.
     pub gone_since: Option<Moment>,
     pub last_life: Moment,
@@ -63,6 +67,7 @@ impl TableInspector {
         recogniser: Arc<Recogniser>,
         clients: Arc<ClientTable>,
         stalls: Arc<StallClock>,
+        peers: Arc<Peers>,
     ) -> Self {
         Self {
             policy,
@@ -71,29 +76,58 @@ impl TableInspector {
             recogniser,
             clients,
             stalls,
+            peers,
         }
+    }
+
+    /// Asks the other replicas about an id's holder, so that [`Self::holder`] has their part too.
+    /// Gives false if there is no holder, or nobody to ask.
+    pub fn ask_replicas(&self, id: &TransactionalId, now: Moment) -> bool {
+        let has_holder = self.ids.update(id, |entry| entry.peers().is_some());
+        has_holder == Some(true) && self.peers.ask(id, Purpose::Look, now)
+    }
+
+    /// Whether the answers to a question at `asked_at` have yet to come.
+    pub fn awaits_replicas(&self, id: &TransactionalId, asked_at: Moment) -> bool {
+        self.ids
+            .update(id, |entry| !entry.has_answers_since(asked_at))
+            == Some(true)
+    }
+
+    pub fn has_holder(&self, id: &TransactionalId) -> bool {
+        self.ids.update(id, |entry| entry.holder().is_some()) == Some(true)
     }
 
     pub fn holder(&self, id: &TransactionalId, now: Moment) -> Option<HolderView> {
         self.ids.update(id, |entry| {
+            entry.drop_old_answers(now);
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let holder = entry.holder()?;
-            let liveness = holder.liveness();
+            let observed = entry.observe(id, &self.stalls, now)?;
+            let is_complete = entry.peers().is_none()
+                || entry.answers().is_some_and(|answers| answers.are_complete);
+            let connected =
+                observed.has_any_connection() || !is_complete && holder.is_connected_elsewhere();
+            let is_gone = !connected && (is_complete || entry.answers().is_some());
             Some(HolderView {
                 recognition: self.recogniser.recognise_holder(id, holder),
                 producer: holder.producer(),
                 client: holder.identity().clone(),
-                software: liveness.software(),
+                software: holder.liveness().software(),
                 rule: Arc::clone(&holder.rule().rule),
                 committer: match holder.rule().commits_late() {
                     true => Committer::MaybeLate,
                     false => self.families.committer_of_holder(id, holder),
                 },
                 since: holder.since(),
-                connected: liveness.any_open_connection().is_some(),
-                gone_since: liveness.absent_since(id, self.stalls.balancer()),
-                last_work: liveness.last_work(),
-                last_life: liveness.last_sign_of_life(entry.in_flight(), now).min(now),
+                connected,
+                is_complete,
+                gone_since: observed
+                    .absent_since()
+                    .filter(|_| is_gone)
+                    .map(|at| at.max(holder.since())),
+                last_work: observed.last_work().max(holder.since()),
+                last_life: observed.last_sign_of_life().max(holder.since()).min(now),
                 timeout: holder.timeout(),
                 clamped: holder.clamped_from().is_some(),
                 opened_at: entry.opened_at(),
@@ -124,7 +158,7 @@ impl TableInspector {
     pub fn would_be_refused(&self) -> Vec<WouldBeRefused> {
         let running = self.ids.filter_map(|id, entry| {
             let holder = entry.holder()?;
-            let is_running = holder.liveness().is_connected() && holder.fenced_by().is_none();
+            let is_running = holder.is_connected() && holder.fenced_by().is_none();
             let timeout = holder.clamped_from().or(holder.timeout());
             let (client, has_fixed_name) = (holder.identity(), holder.has_fixed_name());
             is_running.then(|| (id.clone(), client.clone(), timeout, has_fixed_name))

@@ -16,7 +16,7 @@ pub mod policy;
 
 pub mod shape;
 
-// The parts of an abort, and the messages between replicas.
+// The parts of an abort, and the questions to other replicas.
 pub mod abort;
 
 pub mod peers;

@@ -11,7 +11,7 @@ use crate::liveness::{ClientTable, StallClock};
 use crate::peers::{Peers, ReplicaId};
 use crate::policy::{ActivePolicy, Policy};
 use crate::replicator::Replicator;
-use crate::stragglers::{Pacer, StragglerDetector, Triggers, Voter};
+use crate::stragglers::{Pacer, StragglerDetector, Triggers};
 use crate::transactions::{Fencing, TxnTracker};
 
 /// The state that all sessions of one proxy share. It decides nothing itself.
@@ -29,7 +29,7 @@ pub struct Core {
     fencing: Fencing,
     findings: Findings,
     stragglers: StragglerDetector,
-    replicator: Replicator,
+    replicator: Option<Arc<Replicator>>,
     inspector: TableInspector,
 }
 
@@ -38,9 +38,9 @@ impl Core {
     pub fn new(policy: Arc<Policy>, limits: TableLimits, replica: Option<ReplicaId>) -> Self {
         let policy = Arc::new(ActivePolicy::new(policy));
         let peers = Arc::new(Peers::new(replica));
-        let ids = Arc::new(IdTable::new(limits));
+        let ids = Arc::new(IdTable::new(limits, replica));
         let families = Arc::new(IdFamilies::default());
-        let clients = Arc::new(ClientTable::new(limits.holders, peers.in_group()));
+        let clients = Arc::new(ClientTable::new(limits.holders));
         let stalls = Arc::new(StallClock::default());
         let recogniser = Arc::new(Recogniser::new(policy.clone()));
         let admission = Arc::new(Admission::new(
@@ -49,6 +49,7 @@ impl Core {
             families.clone(),
             recogniser.clone(),
             peers.clone(),
+            stalls.clone(),
             limits.budgets,
         ));
         let triggers = Arc::new(Triggers::new(
@@ -58,7 +59,6 @@ impl Core {
             peers.clone(),
         ));
         let pacer = Arc::new(Pacer::new(policy.clone()));
-        let voter = Voter::new(ids.clone(), triggers.clone(), pacer.clone(), peers.clone());
         Self {
             recoveries: Recoveries::new(ids.clone()),
             transactions: TxnTracker::new(policy.clone(), ids.clone(), families.clone()),
@@ -70,7 +70,7 @@ impl Core {
                 stalls.clone(),
                 peers.clone(),
                 triggers,
-                pacer,
+                pacer.clone(),
             ),
             inspector: TableInspector::new(
                 policy.clone(),
@@ -79,17 +79,22 @@ impl Core {
                 recogniser.clone(),
                 clients.clone(),
                 stalls.clone(),
-            ),
-            replicator: Replicator::new(
-                policy.clone(),
-                ids.clone(),
-                families,
-                clients.clone(),
-                stalls.clone(),
-                admission.clone(),
                 peers.clone(),
-                voter,
             ),
+            replicator: replica.map(|own| {
+                Arc::new(Replicator {
+                    own,
+                    policy: policy.clone(),
+                    ids: ids.clone(),
+                    families,
+                    clients: clients.clone(),
+                    stalls: stalls.clone(),
+                    admission: admission.clone(),
+                    pacer,
+                    peers: peers.clone(),
+                    has_undescribed: false.into(),
+                })
+            }),
             policy,
             ids,
             clients,
@@ -144,8 +149,9 @@ impl Core {
         &self.stragglers
     }
 
-    pub fn replicator(&self) -> &Replicator {
-        &self.replicator
+    /// Gives `None` for a proxy that runs alone.
+    pub fn replicator(&self) -> Option<&Arc<Replicator>> {
+        self.replicator.as_ref()
     }
 
     pub fn inspector(&self) -> &TableInspector {

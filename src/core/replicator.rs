@@ -1,196 +1,373 @@
-//! The one interface between the decisions and the state topic.
-//!
-//! Each replica sees only some of a producer's connections. It exports what it has seen itself, and
-//! applies the others' exports to its own tables, so that every replica decides on the whole
-//! picture. That picture is up to a second old, which is why an abort is first put to a vote.
+//! The core's side of a group of replicas: what it publishes, and what it makes of questions and
+//! answers. `src/replication/` has the protocol that carries those.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::abort::Description;
 use crate::admission::Admission;
-use crate::base::Moment;
-use crate::ids::{IdFamilies, IdTable};
+pub use crate::admission::{BucketBalance, TokensSpent};
+use crate::base::{Moment, TransactionalId};
+pub use crate::ids::{Answer, HolderNews, HolderReport, SightingReport};
+use crate::ids::{IdEntry, IdFamilies, IdTable, Vote};
 use crate::liveness::{ClientTable, StallClock};
-use crate::peers::message::{HolderUpdate, Message};
-use crate::peers::{Membership, Peer, Peers};
-use crate::policy::ActivePolicy;
-use crate::stragglers::Voter;
+use crate::peers::{Membership, Outbox, Peers, Purpose, Question, Release, ReplicaId};
+use crate::policy::{ActivePolicy, Mode, Trigger};
+use crate::stragglers::{Pacer, watchable};
 
-/// How much an export has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Extent {
-    /// InitProducerIds, closes, tokens and votes. This walks no table.
-    Urgent,
-    /// Also each entry whose digest has changed, so that the data path need not mark its changes.
-    Changes,
-    /// Everything, for a replica that joins or has missed something.
-    Everything,
-}
+/// A replica counts as missing after three seconds, and its holders are then described at once.
+const PROMPT: Duration = Duration::from_secs(6);
 
 #[derive(Debug)]
 pub struct Replicator {
-    policy: Arc<ActivePolicy>,
-    ids: Arc<IdTable>,
-    families: Arc<IdFamilies>,
-    clients: Arc<ClientTable>,
-    stalls: Arc<StallClock>,
-    admission: Arc<Admission>,
-    peers: Arc<Peers>,
-    voter: Voter,
+    pub(crate) own: ReplicaId,
+    pub(crate) policy: Arc<ActivePolicy>,
+    pub(crate) ids: Arc<IdTable>,
+    pub(crate) families: Arc<IdFamilies>,
+    pub(crate) clients: Arc<ClientTable>,
+    pub(crate) stalls: Arc<StallClock>,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) pacer: Arc<Pacer>,
+    pub(crate) peers: Arc<Peers>,
+    /// Some holder may have yet to be described after the loss of a replica.
+    pub(crate) has_undescribed: AtomicBool,
 }
 
+/// This replica's response to another's question.
+#[derive(Debug, Default)]
+pub struct Reply {
+    /// The triggers for which this replica takes over the watch.
+    pub watches: Vec<Trigger>,
+    /// Those are all that the asker suspects, so there is no answer besides.
+    pub settles: bool,
+    /// This is also `None` if this replica does not know the holder.
+    pub answer: Option<Answer>,
+}
+
+/// What has come of one of this replica's questions, unless a watch has settled it.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub answers: Vec<Option<Answer>>,
+    /// Every other replica has answered.
+    pub is_complete: bool,
+    /// Some replica has not granted the lock.
+    pub is_refused: bool,
+}
+
+/// What is published unasked.
 impl Replicator {
-    #[expect(
-        clippy::too_many_arguments,
-        reason = "replication copies a part of every table"
-    )]
-    pub(crate) fn new(
-        policy: Arc<ActivePolicy>,
-        ids: Arc<IdTable>,
-        families: Arc<IdFamilies>,
-        clients: Arc<ClientTable>,
-        stalls: Arc<StallClock>,
-        admission: Arc<Admission>,
-        peers: Arc<Peers>,
-        voter: Voter,
-    ) -> Self {
-        Self {
-            policy,
-            ids,
-            families,
-            clients,
-            stalls,
-            admission,
-            peers,
-            voter,
-        }
+    pub fn own(&self) -> ReplicaId {
+        self.own
     }
 
-    /// Gives what the other replicas have yet to be told. A proxy that runs alone has nothing to
-    /// export.
-    pub fn export(&self, extent: Extent, now: Moment) -> Vec<Message> {
-        if !self.peers.in_group() {
-            return Vec::new();
-        }
-        // These are taken first and exported last, so that a proposal or a vote follows the state
-        // of its id.
-        let votes = self.peers.take_outbox();
-        let mut urgent = self.peers.take_urgent_ids();
-        urgent.sort_unstable();
-        urgent.dedup();
-        let (mut messages, all) = (Vec::new(), extent == Extent::Everything);
-        for id in &urgent {
-            self.ids.update(id, |entry| {
-                entry.export(id, true, now, &mut messages);
-                if let Some(holder) = entry.holder() {
-                    messages.extend(holder.liveness().export_client(now));
-                }
-            });
-        }
-        if extent > Extent::Urgent {
-            // The eldest also exports the holders that only a departed replica had seen.
-            let is_eldest = self.peers.is_eldest();
-            self.ids.update_all(|id, entry| {
-                let force = all && (entry.was_exported() || is_eldest);
-                entry.export(id, force, now, &mut messages);
-            });
-            messages.extend(self.clients.export(all, now));
-        }
-        messages.extend(self.admission.budgets().export(all, now));
-        messages.extend(votes);
-        if all {
-            messages.extend(
-                self.peers
-                    .open_proposals()
-                    .into_iter()
-                    .map(Message::Proposal),
-            );
-        }
-        messages
+    pub fn set_membership(&self, membership: Membership) {
+        self.peers.set_membership(membership);
     }
 
-    /// Takes another replica's message, whose ages count from `sent_at`.
-    pub fn apply(&self, peer: &Arc<Peer>, message: &Message, sent_at: Moment, now: Moment) {
-        match message {
-            Message::Holder(update) => self.apply_holder(peer, update, sent_at),
-            Message::Takeovers(update) => {
-                self.ids.update(&update.id, |entry| {
-                    entry.apply_takeovers(peer.id, update, sent_at)
-                });
-            }
-            Message::Client(update) => self.clients.apply(peer.id, update, sent_at),
-            Message::Spent(spent) => {
-                self.admission
-                    .budgets()
-                    .apply_spent(&self.policy.get(), spent, sent_at)
-            }
-            Message::Balance(balance) => {
-                self.admission
-                    .budgets()
-                    .apply_balance(&self.policy.get(), balance, sent_at)
-            }
-            Message::Proposal(proposal) => self.voter.handle_proposal(peer.id, proposal, now),
-            Message::Vote(vote) => self.peers.count_vote(peer.id, vote),
-            Message::Release(release) => self.voter.handle_release(peer.id, release, now),
-        }
+    pub fn take_outbox(&self) -> Outbox {
+        self.peers.take_outbox()
     }
 
-    /// Takes one of this replica's own messages, as it is read back from the state topic.
-    pub fn note_logged(&self, message: &Message) {
-        if let Message::Proposal(proposal) = message {
-            self.peers.note_logged(proposal);
-        }
+    /// Gives what the other replicas have yet to hear of one id.
+    pub fn publish(&self, id: &TransactionalId, now: Moment) -> Option<HolderNews> {
+        (self.ids).update(id, |entry| entry.publish(id, self.own, false, now))?
     }
 
-    /// Gives up on a peer that has left, or has been silent since `last_heard` for too long. That
-    /// peer may yet be relaying for the producers that had a connection there.
-    pub fn forget_peer(&self, peer: &Peer, last_heard: Moment) {
-        // Two records can date the same moment differently. Nothing that the peer reported itself
-        // may pass for a sign that a producer has moved on from it.
-        let last_heard = last_heard.max(peer.latest_reported() + Duration::from_nanos(1));
-        self.ids.update_all(|_, entry| {
-            if let Some(holder) = entry.holder_mut() {
-                holder.liveness_mut().forget_peer(peer.id, last_heard);
-            }
+    /// Does that for every id, and so is for a thread that may block. `for_joiner` gives every holder.
+    pub fn publish_all(&self, for_joiner: bool, now: Moment, mut send: impl FnMut(HolderNews)) {
+        self.ids.update_all(|id, entry| {
+            (entry.publish(id, self.own, for_joiner, now))
+                .into_iter()
+                .for_each(&mut send);
         });
-        self.clients.forget_peer(peer.id, last_heard);
     }
 
-    /// Drops what has gone stale while this replica could not be heard. The next export must be of
-    /// everything.
-    pub fn rejoin(&self) {
-        self.admission.budgets().drop_unexported();
-        self.peers.drop_stale_messages();
+    /// The tokens that have been spent since the last call.
+    pub fn publish_spent(&self) -> Vec<TokensSpent> {
+        self.admission.budgets().take_spent()
     }
 
-    pub fn set_membership(&self, membership: Membership, now: Moment) {
-        self.peers.set_membership(membership, now);
+    /// Each bucket that is not full, for a replica that has missed what was spent.
+    pub fn publish_balances(&self, now: Moment) -> Vec<BucketBalance> {
+        self.admission.budgets().balances(now)
     }
 
-    /// When this replica last had trouble for which no producer may be blamed.
-    pub fn last_local_disruption(&self) -> Moment {
-        self.stalls
-            .last_stall()
-            .max(self.peers.last_local_disruption())
-    }
-
-    /// Takes another replica's [`Replicator::last_local_disruption`].
-    pub fn note_remote_disruption(&self, at: Moment) {
-        self.peers.note_remote_disruption(at);
-    }
-
-    fn apply_holder(&self, peer: &Arc<Peer>, update: &HolderUpdate, now: Moment) {
-        let is_new = self.ids.upsert(&update.id, |entry| {
-            if let Some(survived) = update.survived {
-                self.families
-                    .note_survivor(&update.client, &update.id, survived.at(now));
-            }
-            entry.apply_holder(&self.policy, &self.clients, &self.peers, peer, update, now)
+    /// A replica that `is_joining` also takes what the report says of third replicas.
+    pub fn learn_holder(
+        &self,
+        from: ReplicaId,
+        report: &HolderReport,
+        is_joining: bool,
+        now: Moment,
+    ) {
+        let HolderReport { id, client, .. } = report;
+        let is_new = self.ids.upsert(id, |entry| {
+            entry.wake();
+            entry.learn(&self.policy, &self.clients, from, report, is_joining, now)
         });
         if is_new {
-            let (client, id) = (&update.client, &update.id);
-            self.families.note_init(client, id, update.since.at(now));
+            self.families.note_init(client, id, report.since);
             self.admission.note_remote_start(client, id);
         }
+        if report.is_proven {
+            self.families.note_proof(client, id);
+        }
+        if report.survived != Moment::START {
+            self.families.note_survivor(client, id, report.survived);
+        }
+    }
+
+    pub fn learn_sighting(&self, from: ReplicaId, report: &SightingReport) {
+        (self.ids).update(&report.id, |entry| {
+            entry
+                .holder_mut()
+                .map(|holder| holder.learn_sighting(from, report))
+        });
+    }
+
+    pub fn learn_spent(&self, spent: &TokensSpent, now: Moment) {
+        (self.admission.budgets()).apply_spent(&self.policy.get(), spent, now);
+    }
+
+    pub fn learn_balance(&self, balance: &BucketBalance, now: Moment) {
+        (self.admission.budgets()).apply_balance(&self.policy.get(), balance, now);
+    }
+}
+
+/// Questions and answers. The `note_` methods are called in the order of the state topic, for this
+/// replica's own messages too.
+impl Replicator {
+    /// Gives false for a lock that is not granted.
+    pub fn note_question(
+        &self,
+        asker: ReplicaId,
+        id: &TransactionalId,
+        purpose: &Purpose,
+        now: Moment,
+    ) -> bool {
+        let note = |entry: &mut IdEntry| {
+            match purpose {
+                Purpose::Look => {}
+                Purpose::Suspect { triggers, open } => {
+                    if let Some((producer, opened_at)) = open.filter(|_| asker != self.own) {
+                        (entry.holder_mut()?).note_suspected(id, &self.policy, producer, opened_at);
+                    }
+                    // This replica answers for nothing until it has the answers.
+                    let answers_for = if asker == self.own {
+                        Moment::START
+                    } else {
+                        now
+                    };
+                    entry
+                        .peers_mut()?
+                        .duties
+                        .note_question(asker, triggers, answers_for);
+                    entry.wake();
+                }
+                Purpose::Lock {
+                    mode: Mode::Observe,
+                    ..
+                } => entry.peers_mut()?.first_end = Some(None),
+                Purpose::Lock { producer, .. } => {
+                    match entry.locked_by(now) {
+                        Some(owner) => return Some(owner == asker),
+                        None if !self.pacer.count_lock(now) => return Some(false),
+                        None => {}
+                    }
+                    entry.holder_mut()?.catch_up_with(*producer);
+                    entry.lock(asker, now);
+                }
+            }
+            Some(true)
+        };
+        self.ids.update(id, note).flatten().unwrap_or(true)
+    }
+
+    pub fn reply(&self, id: &TransactionalId, purpose: &Purpose, now: Moment) -> Reply {
+        let reply = |entry: &mut IdEntry| {
+            entry.holder_mut()?.renew_rule(id, &self.policy);
+            let (holder, mut reply) = (entry.holder()?, Reply::default());
+            if let Purpose::Suspect { triggers, .. } = purpose {
+                reply.watches =
+                    watchable(holder, &entry.observe_locally(id, &self.stalls, now)?, now);
+                reply.settles = triggers
+                    .iter()
+                    .all(|trigger| reply.watches.contains(trigger));
+            }
+            if !reply.settles {
+                let with_terms = matches!(purpose, Purpose::Lock { .. });
+                reply.answer = Some(Answer {
+                    commits_late: self.families.commits_late(holder.identity(), id),
+                    ..entry.answer(id, &self.stalls, with_terms, now)?
+                });
+            }
+            Some(reply)
+        };
+        self.ids.update(id, reply).flatten().unwrap_or_default()
+    }
+
+    pub fn note_watch(
+        &self,
+        watcher: ReplicaId,
+        id: &TransactionalId,
+        triggers: &[Trigger],
+        settles: bool,
+    ) {
+        self.ids.update(id, |entry| {
+            entry.wake();
+            entry
+                .peers_mut()
+                .map(|peers| peers.duties.note_watch(watcher, triggers, settles))
+        });
+    }
+
+    /// Ends one of this replica's questions. There is no tally if a watch has settled it.
+    pub fn conclude(&self, question: Question, tally: Option<Tally>, now: Moment) {
+        let Question { id, asked_at, .. } = &question;
+        self.ids.update(id, |entry| {
+            entry.wake();
+            if let Some(tally) = &tally {
+                entry.take_answers(
+                    id,
+                    &self.policy,
+                    &tally.answers,
+                    (*asked_at, tally.is_complete),
+                    now,
+                );
+                if tally
+                    .answers
+                    .iter()
+                    .flatten()
+                    .any(|answer| answer.commits_late)
+                {
+                    self.families
+                        .note_commits_late(entry.holder()?.identity(), id);
+                }
+            }
+            let (peers, complete) = (entry.peers_mut()?, tally.filter(|tally| tally.is_complete));
+            match question.purpose {
+                Purpose::Look => {}
+                Purpose::Suspect { .. } => peers
+                    .duties
+                    .end_question(self.own, complete.map(|_| *asked_at)),
+                Purpose::Lock { .. } => {
+                    let vote = match complete {
+                        Some(tally) if tally.is_refused => Vote::Refused,
+                        Some(_) => Vote::Granted,
+                        None => Vote::Unanswered,
+                    };
+                    peers.vote = Some((*asked_at, vote));
+                }
+            }
+            Some(())
+        });
+    }
+
+    pub fn note_release(&self, owner: ReplicaId, Release { id, aborted }: &Release, now: Moment) {
+        let was_locked = self.ids.update(id, |entry| {
+            if let Some(holder) = aborted.and_then(|producer| entry.holder_if(producer)) {
+                holder.note_aborted();
+            }
+            entry.unlock(owner)
+        });
+        match aborted {
+            Some(_) if owner != self.own => self.pacer.note_remote_abort(now),
+            None if was_locked == Some(true) => self.pacer.uncount_lock(),
+            _ => {}
+        }
+    }
+}
+
+/// Changes in the group. All but `describe` walk the table, and so are for a thread that may block.
+impl Replicator {
+    /// Notes that this replica joins, perhaps after it has missed records. What it has spent in the
+    /// meantime is dropped. Added to the others' spending, a budget that was local for an hour would
+    /// admit nobody for two.
+    pub fn rejoin(&self) {
+        self.publish_spent();
+        self.ids.update_all(|_, entry| {
+            entry.wake();
+            entry.peers_mut().map(|peers| peers.begin_anew());
+        });
+    }
+
+    /// Notes that this replica has had clients while it did not know every holder, and so may not have
+    /// known their heartbeats for what they were.
+    pub fn note_late_catch_up(&self, now: Moment) {
+        self.stalls.note_refused_connection(now);
+    }
+
+    /// Notes that a replica has joined again, and has forgotten what it was to do.
+    pub fn note_rejoined(&self, replica: ReplicaId) {
+        self.ids.update_all(|_, entry| relieve(entry, replica));
+    }
+
+    /// Notes that a replica has not been heard since `heard_at`.
+    pub fn note_unheard(&self, replica: ReplicaId, heard_at: Moment) {
+        self.ids.update_all(|_, entry| {
+            if let Some(peers) = entry
+                .peers_mut()
+                .filter(|peers| peers.has_sighting(replica))
+            {
+                peers.undescribed_since = Some(heard_at);
+            }
+        });
+        self.has_undescribed.store(true, Ordering::Release);
+    }
+
+    /// Notes that a replica's run is over, and all that it had seen is lost. It was last known to
+    /// serve at `served_at`.
+    pub fn note_run_over(
+        &self,
+        replica: ReplicaId,
+        served_at: Moment,
+        had_clients: bool,
+        now: Moment,
+    ) {
+        if had_clients {
+            self.stalls.note_replica_loss(now);
+        }
+        self.ids.update_all(|_, entry| {
+            relieve(entry, replica);
+            if entry.note_run_over(replica, served_at, now) {
+                entry.wake();
+            }
+        });
+    }
+
+    /// The ids in which only a lost replica may have known of an open transaction. The eldest is to
+    /// describe them.
+    pub fn undescribed_ids(&self) -> Vec<TransactionalId> {
+        if !self.peers.membership().is_eldest || !self.has_undescribed.swap(false, Ordering::AcqRel)
+        {
+            return Vec::new();
+        }
+        let ids =
+            (self.ids).filter_map(|id, entry| entry.peers()?.undescribed_since.map(|_| id.clone()));
+        let ids = Vec::from_iter(ids);
+        self.has_undescribed
+            .fetch_or(!ids.is_empty(), Ordering::AcqRel);
+        ids
+    }
+
+    /// Takes the coordinator's description of one of [`Self::undescribed_ids`].
+    pub fn describe(&self, id: &TransactionalId, description: &Description, now: Moment) {
+        self.ids.update(id, |entry| {
+            let heard_at = entry.peers_mut()?.undescribed_since.take()?;
+            let loss = (heard_at, now.since(heard_at) < PROMPT);
+            (entry.holder_mut()?).adopt_transaction(id, &self.policy, description, loss, now);
+            entry.wake();
+            Some(())
+        });
+    }
+}
+
+fn relieve(entry: &mut IdEntry, replica: ReplicaId) {
+    if entry
+        .peers_mut()
+        .is_some_and(|peers| peers.duties.relieve(replica))
+    {
+        entry.wake();
     }
 }

@@ -53,6 +53,17 @@ impl Inspector {
         Ok(listing)
     }
 
+    /// Lists the ids that have a transaction open, at the brokers that answer within `limit`.
+    pub async fn open_ids(&self, limit: Duration) -> Result<Vec<TransactionalId>, ClientError> {
+        let ask = |mut broker: Client, limit: Duration| async move {
+            broker.transactional_ids(&OPEN_STATES, &[], limit).await
+        };
+        Ok(self
+            .ask_all(self.every_broker(limit).await?, ask)
+            .await
+            .found)
+    }
+
     /// Describes the ids whose coordinator answers. Every broker is asked about all the ids, which
     /// saves a FindCoordinator for each.
     pub async fn describe_all(

@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use strum::VariantArray as _;
 use tracing::{info, warn};
 
-use super::group::{GroupEvent, PauseReason, Replica, View};
+use super::group::{GroupEvent, PauseReason, View};
 use super::member::State;
 use super::outage::Outage;
+use super::record::About;
 use crate::kafka::TopicCheck;
 use crate::observe::{Concern, Observers, Severity, truncated};
 
@@ -24,7 +25,7 @@ struct Logged {
     warnings: Vec<String>,
     unfit: Option<String>,
     pause: Option<Concern>,
-    policies: Option<Concern>,
+    differences: Vec<Concern>,
 }
 
 impl GroupEvents {
@@ -109,7 +110,7 @@ impl GroupEvents {
                 )
             }
             GroupEvent::Gone(replica) => {
-                let message = "a replica was missing for gone_after, and is no longer waited for";
+                let message = "a replica was missing, and has been dismissed";
                 warn!(event = "replica_gone", replica = name(replica), "{message}");
             }
             GroupEvent::Unreadable { offset, why } => {
@@ -139,9 +140,9 @@ impl GroupEvents {
         }
         metrics.set_aborts_paused(view.pause.is_some());
         metrics.set_state_topic_stale(view.pause == Some(PauseReason::Stale));
-        metrics.set_replica_policies(view.policies().len());
+        metrics.set_replica_policies(view.values_of(|about| &about.policy).len());
         let logged = &mut *self.logged.lock();
-        let (pause, policies) = (paused(view, failure), policies_differ(view));
+        let (pause, differences) = (paused(view, failure), differences(view));
         // The text of a cause can differ at each try, so a change of text alone is rate-limited.
         let is_worth_logging = |concern: &Concern| {
             let before = logged.pause.as_ref();
@@ -168,26 +169,23 @@ impl GroupEvents {
             }
             None => {}
         }
-        if let Some(Concern { why, fix, .. }) =
-            policies.as_ref().filter(|_| logged.policies != policies)
+        for Concern {
+            reason, why, fix, ..
+        } in (differences.iter()).filter(|new| !logged.differences.contains(new))
         {
             warn!(
-                event = "policies_differ",
-                why, fix, "replicas have different policies"
+                event = reason,
+                why, fix, "the replicas are not set up alike"
             );
         }
-        logged.policies = policies;
+        logged.differences = differences;
     }
 }
 
 /// Returns the concerns about the group, and then each other replica's concerns that are not among
 /// `own`.
 pub fn group_concerns(view: &View, failure: Option<Outage>, own: &[Concern]) -> Vec<Concern> {
-    let mut all = Vec::from_iter(
-        paused(view, failure)
-            .into_iter()
-            .chain(policies_differ(view)),
-    );
+    let mut all = Vec::from_iter(paused(view, failure).into_iter().chain(differences(view)));
     for replica in view
         .replicas
         .iter()
@@ -253,8 +251,8 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
             Severity::Warning,
             "replica_missing",
             "is not heard",
-            "if it has ended, nothing: it is dropped after [replicas] gone_after. If it still \
-            serves clients, mend its way to the state topic or stop it before then",
+            "restart it, or mend its way to the state topic. If it will never be back, and serves \
+            no clients, run `fencepost dismiss` with its name",
         ),
         State::Unreadable => (
             Severity::Warning,
@@ -265,13 +263,7 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
         State::Stopping => (Severity::Notice, "replica_stopping", "is stopping", ""),
         _ => (Severity::Notice, "replica_joining", "is catching up", ""),
     };
-    let is_back =
-        |replica: &Replica| replica.state != State::Missing && truncated(&replica.name) == name;
-    let whose = match *state == State::Missing && view.replicas.iter().any(is_back) {
-        true => "an earlier run of the replica",
-        false => "the replica",
-    };
-    let why = format!("aborts are paused while {whose} {name} {which}");
+    let why = format!("aborts are paused while the replica {name} {which}");
     // Replicas that share a login share its quota, so this replica's throttle may explain the
     // other's delay.
     if let (Some(Outage::Throttled(throttle)), State::Missing | State::Joining) = (failure, state) {
@@ -281,15 +273,28 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
     Some(Concern::new(severity, reason, why, fix))
 }
 
-fn policies_differ(view: &View) -> Option<Concern> {
-    let policies = view.policies();
-    let each = policies
-        .iter()
-        .map(|(hash, names)| format!("{hash} on {}", names.join(", ")));
-    let why = format!(
-        "replicas have different policies, so a producer's verdict depends on which it reaches: {}",
-        each.collect::<Vec<_>>().join("; ")
+/// The settings that every replica should share, and that they do not.
+fn differences(view: &View) -> Vec<Concern> {
+    let difference = |reason, setting: fn(&About) -> &str, what: &str, fix: &str| {
+        let values = view.values_of(setting);
+        let each = (values.iter()).map(|(value, names)| format!("{value} on {}", names.join(", ")));
+        let why = format!(
+            "replicas have different {what}: {}",
+            each.collect::<Vec<_>>().join("; ")
+        );
+        (values.len() > 1).then(|| Concern::new(Severity::Warning, reason, why, fix))
+    };
+    let policies = difference(
+        "policies_differ",
+        |about| &about.policy,
+        "policies, so a producer's verdict depends on which it reaches",
+        "nothing while a change is rolled out; else give each the same files",
     );
-    let fix = "nothing while a change is rolled out; else give each the same files";
-    (policies.len() > 1).then(|| Concern::new(Severity::Warning, "policies_differ", why, fix))
+    let addresses = difference(
+        "addresses_differ",
+        |about| &about.addresses,
+        "advertised addresses, so a client may be sent past the balancer, or to the wrong broker",
+        "give each the same --advertise, --listen port, first_node_id and nodes",
+    );
+    policies.into_iter().chain(addresses).collect()
 }

@@ -1,11 +1,9 @@
 //! Another replica, as its records show it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::peers::message::Age;
-use fencepost_core::peers::{Peer, ReplicaId};
+use fencepost_core::peers::ReplicaId;
 use strum::{IntoStaticStr, VariantArray};
 
 use super::record::{About, Phase};
@@ -18,6 +16,8 @@ pub const MISSING_AFTER: Duration = Duration::from_secs(3);
 /// How long an estimate of another replica's clock is kept. Clocks drift, and one may stop while
 /// its machine is paused.
 const WINDOW: Duration = Duration::from_secs(10);
+/// An estimate changes only by more than this, so that two answers date one event alike.
+const PRECISION: Duration = Duration::from_millis(50);
 
 /// A replica's state. The variants are ordered from least to most serious.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
@@ -47,70 +47,108 @@ impl From<Phase> for State {
     }
 }
 
+/// One run of another replica.
 pub struct Member {
-    pub peer: Arc<Peer>,
-    pub name: Arc<str>,
-    /// The replica's description of itself, and when that was read.
-    pub about: Option<(About, Moment)>,
+    /// Until a record of its has been read, this has only its name.
+    pub about: About,
     pub concerns: Vec<Concern>,
     /// The state that its last record gave.
     pub state: State,
+    /// Its records have version 1.
+    pub is_first_version: bool,
     pub heard_at: Moment,
     /// This equals `heard_at`, or is later if this replica could not read the topic meanwhile.
     pub awaited_since: Moment,
+    /// When it last said that it was not stopping, and whether it may have had clients since.
+    pub served: (Moment, bool),
+    /// The core has been told that it is not heard.
+    pub was_missed: bool,
     /// Whether it has written since this replica last joined.
     pub has_written: bool,
-    pub sequence: Option<u64>,
+    /// The offsets of the first and the last of its records that this replica has read.
+    pub offsets: Option<(i64, i64)>,
+    pub sequence: u64,
     pub joined: i64,
     pub read: i64,
-    pub exported_all: Option<i64>,
-    /// When its last record was written, by this replica's clock.
-    written_at: Option<Moment>,
-    /// When it started, by this replica's clock. Each value is the estimate from its fastest
-    /// record: first in the previous window, then in the window that began at `window_at`.
-    launches: Option<[Moment; 2]>,
+    pub told_all: Option<i64>,
+    clock: Option<Clock>,
+}
+
+/// A member's clock, by this replica's.
+#[derive(Clone, Copy)]
+struct Clock {
+    launch: Moment,
+    /// When it wrote its last record.
+    written_at: Moment,
+    /// The launch by its fastest record: first in the previous window, then in the window that began
+    /// at `window_at`.
+    estimates: [Moment; 2],
     window_at: Moment,
 }
 
 impl Member {
     pub fn new(id: ReplicaId, now: Moment) -> Self {
         Self {
-            peer: Peer::new(id),
-            name: format!("#{}", id.0).into(),
-            about: None,
+            about: About {
+                name: format!("#{}", id.0).into(),
+                ..About::default()
+            },
             concerns: Vec::new(),
             state: State::Joining,
+            is_first_version: false,
             heard_at: now,
             awaited_since: now,
+            served: (now, false),
+            was_missed: false,
             has_written: false,
-            sequence: None,
+            offsets: None,
+            sequence: 0,
             joined: i64::MAX,
             read: 0,
-            exported_all: None,
-            written_at: None,
-            launches: None,
-            window_at: now,
+            told_all: None,
+            clock: None,
         }
     }
 
-    /// Estimates when a record that has just been read was written, from its writer's uptime. If a
-    /// late record were taken for a new one, the ages in it could not be compared with any others.
-    pub fn date(&mut self, started: Age, now: Moment) -> Moment {
-        let launch = started.at(now);
-        let [last, current] = self.launches.get_or_insert([launch; 2]);
-        if now.since(self.window_at) >= WINDOW {
-            (*last, *current, self.window_at) = (*current, launch, now);
+    /// Takes the uptime in a record that has just been read, and gives when the member started. An
+    /// error makes its events seem later than they were, which can only put an abort off.
+    pub fn date(&mut self, uptime: Duration, now: Moment) -> Moment {
+        let estimate = now - uptime;
+        let clock = self.clock.get_or_insert(Clock {
+            launch: estimate,
+            written_at: now,
+            estimates: [estimate; 2],
+            window_at: now,
+        });
+        if now.since(clock.window_at) >= WINDOW {
+            (clock.estimates, clock.window_at) = ([clock.estimates[1], estimate], now);
         }
-        *current = launch.min(*current);
-        *self
-            .written_at
-            .insert(now - launch.since(*last.min(current)))
+        clock.estimates[1] = clock.estimates[1].min(estimate);
+        let best = clock.estimates[0].min(clock.estimates[1]);
+        if best.since(clock.launch).max(clock.launch.since(best)) > PRECISION {
+            clock.launch = best;
+        }
+        clock.written_at = clock.launch + uptime;
+        clock.launch
+    }
+
+    pub fn launch(&self) -> Option<Moment> {
+        self.clock.map(|clock| clock.launch)
     }
 
     /// Returns when the member wrote its last record, however late that was read.
     pub fn last_written_at(&self) -> Moment {
-        self.written_at
-            .map_or(self.heard_at, |at| self.heard_at.min(at))
+        (self.clock).map_or(self.heard_at, |clock| self.heard_at.min(clock.written_at))
+    }
+
+    /// Whether this run has been succeeded by one with its name, whose first record has
+    /// `first_offset`. Two runs that write at the same time are two replicas.
+    pub fn is_succeeded_by(&self, name: &str, first_offset: i64, launch: Option<Moment>) -> bool {
+        let overlaps = (self.clock.zip(launch))
+            .is_some_and(|(own, launch)| own.written_at > launch + PRECISION * 2);
+        *self.about.name == *name
+            && !overlaps
+            && self.offsets.is_none_or(|(_, last)| last < first_offset)
     }
 
     pub fn state(&self, now: Moment) -> State {

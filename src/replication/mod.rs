@@ -1,11 +1,13 @@
-//! Replication: the replicas of a group share what they see through the state topic, on connections
-//! of their own.
+//! Replication: the replicas of a group tell each other who holds each id, and ask each other what
+//! they have seen, through the state topic.
 //!
-//! [`Replicas`] is the whole interface, and nothing on the data path waits for it.
-//! docs/internals/state-topic.md describes the protocol.
+//! [`Replicas`] does the I/O, and no Produce or Fetch waits for it. [`Group`] is the protocol, which
+//! the simulation drives too. docs/internals/state-topic.md describes the protocol.
 
 mod events;
+mod exchange;
 mod group;
+mod listing;
 mod member;
 mod notes;
 mod outage;
@@ -17,21 +19,25 @@ mod tests;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use bytes::Bytes;
 use events::{GroupEvents, group_concerns};
+use exchange::Extent;
 use fencepost_core::Core;
 use fencepost_core::base::Moment;
 use fencepost_core::peers::ReplicaId;
-use fencepost_core::peers::message::Age;
+use fencepost_core::replicator::Replicator;
 use fencepost_core::wire::batches::{Batch, batches};
-use group::{Group, PauseReason, View};
+use group::View;
+pub use group::{Group, GroupEvent, PauseReason};
+pub use member::State;
 use notes::NoteExchange;
 use outage::Outage;
 use parking_lot::{Mutex, MutexGuard};
-use record::{About, Phase};
-use round::Round;
+pub use record::{About, Phase};
+pub use round::Round;
 pub use status::{GroupStatus, ReplicaStatus};
 use tokio::sync::Notify;
 use tokio::task::block_in_place;
@@ -40,13 +46,13 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::clock::Clock;
 use crate::config::GroupSettings;
 use crate::kafka::{Connector, StateTopic, TopicError};
-use crate::observe::{Concern, Observers, Time};
+use crate::observe::{Concern, Observers, Time, truncated};
 use crate::overrides::Overrides;
 use crate::relay::ConnectionRegistry;
 use crate::supervisor::Jobs;
 
 /// How long an urgent update may wait, which is also the least time between two records.
-const TICK: Duration = Duration::from_millis(25);
+pub const TICK: Duration = Duration::from_millis(25);
 const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// The pause after a broker refuses a request, since each refusal is a line in its log.
@@ -67,8 +73,9 @@ pub struct UnfitTopic(Arc<str>, String);
 /// The arguments of [`Replicas::new`].
 pub struct Setup {
     pub settings: GroupSettings,
-    /// Identifies this run of this replica. It comes from [`new_replica_id`].
-    pub replica_id: ReplicaId,
+    /// The addresses that clients are given, in words.
+    pub addresses: String,
+    pub replicator: Arc<Replicator>,
     pub core: Arc<Core>,
     pub overrides: Arc<Overrides>,
     pub connections: Arc<ConnectionRegistry>,
@@ -92,11 +99,14 @@ pub struct Replicas {
     changed: Notify,
     connector: Arc<Connector>,
     notes: NoteExchange,
+    replicator: Arc<Replicator>,
+    open_transactions: AtomicUsize,
     group: Mutex<Group>,
     /// When and why the topic was last unusable. It is cleared once the topic works again.
     failure: Mutex<Option<(Instant, TopicError)>>,
 }
 
+/// Identifies one run of this replica.
 pub fn new_replica_id() -> ReplicaId {
     ReplicaId(RandomState::new().hash_one(()) >> 11)
 }
@@ -105,7 +115,8 @@ impl Replicas {
     pub fn new(setup: Setup) -> Arc<Self> {
         let Setup {
             settings,
-            replica_id,
+            addresses,
+            replicator,
             core,
             overrides,
             connections,
@@ -117,16 +128,18 @@ impl Replicas {
             name: Arc::clone(&settings.name),
             release: env!("CARGO_PKG_VERSION").to_owned(),
             policy: core.policy().get().hash.to_string(),
-            connections: 0,
-            started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
+            addresses,
+            ..About::default()
         };
-        let group = Group::new(replica_id, Arc::clone(&core), settings.gone_after, about);
+        let group = Group::new(Arc::clone(&replicator), settings.gone_after, about);
         Arc::new(Self {
             notes: NoteExchange::new(Arc::clone(&observers), Arc::clone(&core), overrides, clock),
             events: GroupEvents::new(observers),
             changed: Notify::new(),
             group: Mutex::new(group),
             failure: Mutex::default(),
+            open_transactions: AtomicUsize::new(0),
+            replicator,
             settings,
             core,
             connections,
@@ -243,6 +256,48 @@ impl Replicas {
         Err(self.connector.throttles.explain(delay))
     }
 
+    /// Has every replica stop waiting for the missing one with this name. The error says why not.
+    pub async fn dismiss(&self, name: &str) -> Result<(), String> {
+        let is_missing = || {
+            (self.view().replicas.iter())
+                .any(|other| *other.name == *name && other.state == State::Missing)
+        };
+        let shown = truncated(name);
+        if self.view().pause == Some(PauseReason::Stale) {
+            return Err(
+                "this replica cannot use the state topic, so it cannot tell who is missing"
+                    .to_owned(),
+            );
+        }
+        let dismissed = self.group.lock().dismiss(name, self.now());
+        dismissed.map_err(|state| match state {
+            Some(state) => format!(
+                "the replica {shown} is {}, and only a missing one can be dismissed",
+                state.name()
+            ),
+            None => format!("no replica is named {shown}: `fencepost status` lists them"),
+        })?;
+        let confirmed = self
+            .wait_for(CONFIRM_TIMEOUT, || (!is_missing()).then_some(()))
+            .await;
+        confirmed.ok_or_else(|| {
+            "the dismissal has not yet come back from the state topic: see `fencepost status`"
+                .to_owned()
+        })
+    }
+
+    /// The age of the oldest open transaction that another replica knows of.
+    pub fn oldest_open_elsewhere(&self) -> Option<Duration> {
+        let others = self
+            .view()
+            .replicas
+            .into_iter()
+            .skip(1)
+            .filter(|other| other.state != State::Missing);
+        let ages = others.filter_map(|other| other.about?.oldest_open_ms);
+        ages.max().map(Duration::from_millis)
+    }
+
     pub fn stop(&self) {
         self.group.lock().part(Phase::Stopping);
     }
@@ -317,13 +372,18 @@ impl Replicas {
         Ok(())
     }
 
-    /// Builds the next record. Here and in [`Self::apply_batch`], the slow work is done with the
-    /// group unlocked.
+    /// Builds the next record. The id table is walked with the group unlocked.
     fn next_record(&self, concerns: &impl Fn() -> Vec<Concern>) -> Option<Vec<u8>> {
         let due = self.group.lock().due(self.now());
         let round = due.and_then(|extent| {
+            if extent > Extent::Urgent {
+                let oldest = self.core.inspector().oldest_open_since();
+                self.group.lock().about.oldest_open_ms =
+                    oldest.map(|at| self.now().since(at).as_millis() as u64);
+            }
             let notes = self.notes.export(extent, concerns);
-            Round::gather(&self.core, &notes, extent, self.now())
+            let exchange = Arc::clone(self.group.lock().exchange());
+            Round::gather(&exchange, &notes, extent, self.now())
         });
         self.group.lock().write(round, self.now())
     }
@@ -357,15 +417,14 @@ impl Replicas {
     fn apply_batch(&self, batch: Batch<'_>, joined_at: Moment) -> Option<()> {
         for (offset, value) in batch.values.iter().flatten() {
             self.events.state_record("read", value.len());
-            let record = record::read(value);
             let notes = self
                 .lock_if_same_join(joined_at)?
-                .read(*offset, record, self.now());
+                .read(*offset, value, self.now());
             notes.into_iter().for_each(|note| self.notes.apply(note));
         }
         let fault = batch.values.err().map(|error| error.to_string());
         self.lock_if_same_join(joined_at)?
-            .read_to(batch.next_offset, fault);
+            .read_to(batch.next_offset, fault, self.now());
         self.changed.notify_waiters();
         Some(())
     }

@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use fencepost_core::Core;
-use fencepost_core::replicator::Extent;
 use parking_lot::Mutex;
 
+use super::exchange::Extent;
 use super::record::Note;
 use crate::clock::Clock;
 use crate::observe::{Concern, Observers};
@@ -38,7 +38,7 @@ impl NoteExchange {
     }
 
     pub fn export(&self, extent: Extent, concerns: impl FnOnce() -> Vec<Concern>) -> Vec<Note> {
-        let all = extent == Extent::Everything;
+        let all = extent >= Extent::Own;
         let mut notes = Vec::from_iter(self.overrides.export(all).into_iter().map(Note::Override));
         if extent == Extent::Urgent {
             return notes;

@@ -5,57 +5,48 @@ use std::sync::Arc;
 
 use fencepost_core::findings::GrantedIds;
 use fencepost_core::peers::ReplicaId;
-use fencepost_core::peers::message::{Age, Message};
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::observe::{Concern, ReplicatedEntry};
 use crate::overrides::ReplicatedOverride;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
-/// The fields that every version of a record has.
-#[derive(Deserialize)]
-struct Envelope {
-    version: u32,
-    from: ReplicaId,
-}
-
-/// One record. `N` is ready-made JSON when the record is written, and [`Message`] when it is read.
+/// The fields that every version has. So a replica of any version is followed until it leaves, and its
+/// overrides are taken.
 #[derive(Serialize, Deserialize)]
-pub struct Record<N> {
+pub struct Envelope {
     pub version: u32,
     pub from: ReplicaId,
     /// Numbers the writer's records. A write that is retried may be appended twice.
     pub sequence: u64,
-    /// This is the first record since its writer joined.
-    pub hello: bool,
     pub phase: Phase,
-    /// The topic's end offset when the writer joined. The replica with the lowest is the eldest.
-    pub joined: i64,
     /// The next offset that the writer will read.
     pub read: i64,
-    /// The writer has missed something, and asks for all the state to be sent again, at this
-    /// offset or later.
-    pub needs: Option<i64>,
     /// The offset that the writer had read to when it last began to send all its state. It is set
     /// once that is finished.
-    #[serde(rename = "told_all")]
-    pub exported_all: Option<i64>,
-    /// When the writer last had a stall or a disruption, for which no producer may be blamed.
-    #[serde(rename = "trouble")]
-    pub disrupted: Option<Age>,
-    /// The replicas that the writer waits for, and since when, so that a replica that joins waits
-    /// for them too.
-    pub missing: Vec<(ReplicaId, Arc<str>, Age)>,
+    pub told_all: Option<i64>,
     pub about: About,
-    /// The ages in `messages` are relative to this time.
-    pub gathered: Age,
-    #[serde(rename = "news")]
-    pub messages: Vec<N>,
     /// Each of these is a [`Note`].
     pub notes: Vec<Box<RawValue>>,
+    /// This is a [`Body`] in this version.
+    #[serde(default)]
+    pub body: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Body {
+    /// This is the first record since its writer joined.
+    pub hello: bool,
+    /// The topic's end offset when the writer joined. The replica with the lowest is the eldest.
+    pub joined: i64,
+    /// The writer's clock. Each moment in the messages is a reading of that clock.
+    pub uptime_us: u64,
+    /// The replicas that the writer waits for, and for how many milliseconds it has, so that a replica
+    /// that joins waits for them too.
+    pub missing: Vec<(ReplicaId, Arc<str>, u64)>,
+    pub messages: Vec<Box<RawValue>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,14 +59,19 @@ pub enum Phase {
     Left,
 }
 
-/// A replica's description of itself, which is shown to operators.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A replica's description of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct About {
     pub name: Arc<str>,
     pub release: String,
     pub policy: String,
     pub connections: usize,
-    pub started: Age,
+    /// The addresses that it gives to clients.
+    #[serde(default)]
+    pub addresses: String,
+    /// The age of the oldest open transaction that it knows of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_open_ms: Option<u64>,
 }
 
 /// Replicated state that no verdict's evidence depends on.
@@ -89,39 +85,48 @@ pub enum Note {
     Concerns(Vec<Concern>),
 }
 
-impl Note {
-    /// Returns whether a note from the topic is an override, without building the note.
-    pub fn is_override(note: &RawValue) -> bool {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "snake_case")]
-        enum Tag {
-            Override(IgnoredAny),
-        }
-        serde_json::from_str::<Tag>(note.get()).is_ok()
+/// A record, as far as this release can read it.
+pub struct Record {
+    pub envelope: Envelope,
+    /// The error says why the body cannot be read.
+    pub body: Result<Body, String>,
+}
+
+/// The error has the writer, if the record is a replica's at all.
+pub fn read(bytes: &[u8]) -> Result<Record, (Option<ReplicaId>, String)> {
+    #[derive(Deserialize)]
+    struct Writer {
+        version: u32,
+        from: ReplicaId,
     }
+    let other_version =
+        |version| format!("it has version {version}, and this release reads {VERSION}");
+    let mut envelope: Envelope =
+        serde_json::from_slice(bytes).map_err(|cause| match serde_json::from_slice(bytes) {
+            Ok(Writer {
+                version: VERSION,
+                from,
+            }) => (Some(from), cause.to_string()),
+            Ok(Writer { version, from }) => (Some(from), other_version(version)),
+            Err(_) => (None, cause.to_string()),
+        })?;
+    let body = match (envelope.version, envelope.body.take()) {
+        (VERSION, body) => serde_json::from_str(body.as_deref().map_or("null", RawValue::get))
+            .map_err(|cause| cause.to_string()),
+        (version, _) => Err(other_version(version)),
+    };
+    Ok(Record { envelope, body })
 }
 
-pub struct Unreadable {
-    /// The writer, if the record is a replica's at all.
-    pub from: Option<ReplicaId>,
-    pub why: String,
-}
-
-pub fn read(bytes: &[u8]) -> Result<Record<Message>, Unreadable> {
-    let cause = match serde_json::from_slice::<Record<Message>>(bytes) {
-        Ok(record) if record.version == VERSION => return Ok(record),
-        answer => answer
-            .err()
-            .map(|error| error.to_string())
-            .unwrap_or_default(),
-    };
-    let envelope = serde_json::from_slice::<Envelope>(bytes).ok();
-    let why = match envelope.as_ref().map(|envelope| envelope.version) {
-        None | Some(VERSION) => cause,
-        Some(other) => format!("it has version {other}, and this release reads {VERSION}"),
-    };
-    let from = envelope.map(|envelope| envelope.from);
-    Err(Unreadable { from, why })
+/// The record that makes replicas of version 1 send their overrides: that of a stranger who joins and
+/// has already left. `joined` is the topic's end offset when this replica joined.
+pub fn request_to_version_1(stranger: ReplicaId, joined: i64) -> Vec<u8> {
+    let request = serde_json::json!({
+        "version": 1, "from": stranger, "sequence": 1, "hello": true, "phase": "left",
+        "joined": joined, "read": joined, "missing": [], "gathered": 0, "news": [], "notes": [],
+        "about": {"name": "an upgraded replica", "release": "", "policy": "", "connections": 0, "started": 0},
+    });
+    request.to_string().into()
 }
 
 pub fn text(value: &impl Serialize) -> Box<RawValue> {

@@ -2,12 +2,10 @@
 
 use std::collections::VecDeque;
 
-use fencepost_core::Core;
 use fencepost_core::base::Moment;
-use fencepost_core::replicator::Extent;
-use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::exchange::{Exchange, Extent};
 use super::record::{Note, text};
 
 /// A record ends with the item that passes this size. A broker accepts up to 1 MiB.
@@ -16,50 +14,45 @@ const RECORD_BYTES: usize = 400_000;
 /// a broker would refuse.
 const MAX_ITEM_BYTES: usize = 500_000;
 
-type Items = VecDeque<Box<RawValue>>;
-
 pub struct Round {
-    pub at: Moment,
-    messages: Items,
-    notes: Items,
+    messages: VecDeque<Box<RawValue>>,
+    notes: VecDeque<Box<RawValue>>,
 }
 
 impl Round {
-    /// Gathers a round. Returns `None` if only urgent updates are wanted and there are none. Any
-    /// other extent may walk the tables.
-    pub fn gather(core: &Core, notes: &[Note], extent: Extent, now: Moment) -> Option<Self> {
-        let (messages, notes) = (items(&core.replicator().export(extent, now)), items(notes));
-        let round = Self {
-            at: now,
-            messages,
-            notes,
-        };
+    /// Gathers a round. Returns `None` if only urgent messages are wanted and there are none. Any
+    /// other extent walks the id table.
+    pub fn gather(
+        exchange: &Exchange,
+        notes: &[Note],
+        extent: Extent,
+        now: Moment,
+    ) -> Option<Self> {
+        let mut messages = VecDeque::new();
+        exchange.gather(extent, now, |message| messages.push_back(text(&message)));
+        let notes = notes.iter().map(text).collect();
+        let round = Self { messages, notes };
         (extent > Extent::Urgent || !round.is_over()).then_some(round)
     }
 
     /// Takes the messages and the notes for one record.
-    pub fn take(&mut self) -> [Vec<Box<RawValue>>; 2] {
+    pub(super) fn take(&mut self) -> [Vec<Box<RawValue>>; 2] {
         let mut room = RECORD_BYTES;
         [&mut self.messages, &mut self.notes].map(|items| {
             let mut taken = Vec::new();
             while room > 0
                 && let Some(item) = items.pop_front()
             {
-                room = room.saturating_sub(item.get().len());
-                taken.push(item);
+                if item.get().len() <= MAX_ITEM_BYTES {
+                    room = room.saturating_sub(item.get().len());
+                    taken.push(item);
+                }
             }
             taken
         })
     }
 
-    pub fn is_over(&self) -> bool {
+    pub(super) fn is_over(&self) -> bool {
         self.messages.is_empty() && self.notes.is_empty()
     }
-}
-
-fn items(values: &[impl Serialize]) -> Items {
-    let texts = values.iter().map(text);
-    texts
-        .filter(|text| text.get().len() <= MAX_ITEM_BYTES)
-        .collect()
 }

@@ -21,7 +21,7 @@ pub struct GroupStatus {
 pub struct ReplicaStatus {
     pub name: String,
     pub state: String,
-    /// The eldest replica is the one that looks for stragglers.
+    /// The eldest replica is the one that gives a joining replica the holders.
     pub eldest: bool,
     pub last_heard: Time,
     pub version: Option<String>,
@@ -39,12 +39,10 @@ impl ReplicaStatus {
             state: member.state.name().to_owned(),
             eldest: member.is_eldest,
             last_heard: Time::of(member.heard_at, now),
-            version: about.map(|(about, _)| about.release.clone()),
-            policy_hash: about.map(|(about, _)| about.policy.clone()),
-            connections: about
-                .filter(|_| is_present)
-                .map(|(about, _)| about.connections),
-            started_at: about.map(|(about, read_at)| Time::of(about.started.at(*read_at), now)),
+            version: about.map(|about| about.release.clone()),
+            policy_hash: about.map(|about| about.policy.clone()),
+            connections: about.filter(|_| is_present).map(|about| about.connections),
+            started_at: member.started_at.map(|at| Time::of(at, now)),
         }
     }
 }

@@ -156,11 +156,7 @@ impl Service {
         announce(&observers.audit, &settings, &connector.tls, &policy);
         connector.throttles.report_to(&observers);
 
-        let group = settings
-            .group
-            .clone()
-            .map(|group| (group, new_replica_id()));
-        let replica_id = group.as_ref().map(|(_, replica_id)| *replica_id);
+        let replica_id = settings.group.as_ref().map(|_| new_replica_id());
         let core = Arc::new(Core::new(
             Arc::new(policy),
             settings.limits.tables(),
@@ -198,10 +194,12 @@ impl Service {
             clock,
         };
         let data_path = Arc::new(DataPath::start(setup, &jobs)?);
-        let replicas = group.map(|(settings, replica_id)| {
+        let group = settings.group.clone().zip(core.replicator().cloned());
+        let replicas = group.map(|(group, replicator)| {
             Replicas::new(replication::Setup {
-                settings,
-                replica_id,
+                settings: group,
+                addresses: settings.addresses.summary(),
+                replicator,
                 core: core.clone(),
                 overrides: overrides.clone(),
                 connections: data_path.connections().clone(),
@@ -338,6 +336,9 @@ impl Service {
             "checking on transactions",
             reconcile_open_transactions(inspector(), self.core.clone(), observers(), self.clock),
         );
+        if let Some(replicas) = &self.replicas {
+            replicas.follow_cluster(&self.jobs, inspector());
+        }
         loop {
             self.observers.health.set_ready(&addresses.bootstrap());
             sleep(REFRESH_INTERVAL).await;

@@ -14,7 +14,8 @@ use fencepost_core::base::TransactionalId;
 pub(super) use remote::AdminClient;
 
 use super::Failure;
-use super::output::{self, Answer};
+use super::output::{self, Answer, Text};
+use crate::admin::model::Dismissal;
 use crate::config::{AdminFlags, AdminSettings};
 
 #[derive(Subcommand)]
@@ -45,6 +46,14 @@ pub(super) enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Stop waiting for a missing replica that will never be back, so that aborts go on. Be sure that
+    /// it serves no clients
+    Dismiss {
+        /// The replica's name, as `status` gives it
+        name: String,
+        #[command(flatten)]
+        common: Common,
+    },
 }
 
 #[derive(Args)]
@@ -66,8 +75,16 @@ impl Command {
             Self::Transactions { filter, common } => common.ask(|proxy| filter.list(proxy)),
             Self::Why { id, common } => common.ask(|proxy| why::why(proxy, &id)),
             Self::Override { change, common } => common.ask(|proxy| change.make(proxy)),
+            Self::Dismiss { name, common } => common.ask(|proxy| dismiss(proxy, name)),
         }
     }
+}
+
+fn dismiss(proxy: &AdminClient, name: String) -> Result<Answer, Failure> {
+    let dismissal: Dismissal = proxy.post("replicas/dismiss", Dismissal { name })?;
+    let mut text = Text::default();
+    text.heading(&format!("The replica {} is dismissed.", dismissal.name));
+    Ok(Answer::new(text, &dismissal))
 }
 
 impl Common {

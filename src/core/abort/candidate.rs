@@ -59,15 +59,12 @@ pub struct AbortCandidate {
     pub(crate) opened_at: Moment,
     /// When the sweep found the transaction.
     pub(crate) raised_at: Moment,
-    /// How far `since` may move and still count as the same moment. The abort waits this much
-    /// longer.
-    pub(crate) leeway: Duration,
 }
 
 impl AbortCandidate {
     /// When the trigger's threshold passes.
     pub(crate) fn deadline(&self) -> Moment {
-        self.since + self.terms.after + self.leeway
+        self.since + self.terms.after
     }
 
     /// When the abort may be sent. This is never so soon that the two descriptions would be as good
@@ -80,10 +77,5 @@ impl AbortCandidate {
     /// leaders.
     pub(crate) fn is_early(&self) -> bool {
         self.raised_at < self.terms.candidate_from(self.since)
-    }
-
-    /// Whether a trigger's clock that started at `since` is the one that made this candidate.
-    pub(crate) fn has_clock(&self, since: Moment) -> bool {
-        (self.since - self.leeway..=self.since + self.leeway).contains(&since)
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use strum::IntoStaticStr;
 
-use super::AbortCandidate;
+use super::{AbortCandidate, TransactionKey};
 use crate::base::Moment;
 
 /// The names are the `outcome` of the log's `hindsight` event.
@@ -35,7 +35,9 @@ pub struct DryRun {
     candidate: AbortCandidate,
     /// When the abort would have been sent.
     began_at: Moment,
-    last_seen_open: Moment,
+    /// When the transaction was last seen open, or first seen to be gone.
+    reviewed_at: Moment,
+    is_gone: bool,
     longest: Duration,
     /// How the producer ended the transaction, once a replica has seen its EndTxn.
     end: Option<DryRunOutcome>,
@@ -60,7 +62,8 @@ impl DryRun {
             longest: now.since(candidate.since),
             candidate,
             began_at: now,
-            last_seen_open: now,
+            reviewed_at: now,
+            is_gone: false,
             end: None,
         }
     }
@@ -73,8 +76,8 @@ impl DryRun {
         self.end
     }
 
-    pub fn last_seen_open(&self) -> Moment {
-        self.last_seen_open
+    pub fn reviewed_at(&self) -> Moment {
+        self.reviewed_at
     }
 
     /// Notes that the transaction is still open. `clock_start` is that of the trigger, if its clock
@@ -83,18 +86,26 @@ impl DryRun {
         if let Some(since) = clock_start {
             self.longest = self.longest.max(now.since(since));
         }
-        self.last_seen_open = now;
+        self.reviewed_at = now;
     }
 
-    /// Notes that the broker has accepted the EndTxn of the transaction that opened at `opened_at`.
-    pub fn note_end(&mut self, opened_at: Moment, commit: bool) {
-        if self.candidate.opened_at == opened_at {
+    /// Notes that the transaction is no longer open. Gives true if that had been noted before.
+    pub fn note_gone(&mut self, now: Moment) -> bool {
+        if !self.is_gone {
+            self.reviewed_at = now;
+        }
+        std::mem::replace(&mut self.is_gone, true)
+    }
+
+    /// Notes that the broker has accepted the holder's EndTxn for this transaction.
+    pub fn note_end(&mut self, transaction: TransactionKey, commit: bool) {
+        if self.candidate.key == transaction {
             self.end = Some(DryRunOutcome::of_end(commit));
         }
     }
 
     /// Notes that another replica relayed an EndTxn of the same holder at `at`.
-    pub fn note_remote_end(&mut self, at: Moment, commit: bool) {
+    pub fn note_end_elsewhere(&mut self, at: Moment, commit: bool) {
         if self.began_at < at {
             self.end.get_or_insert(DryRunOutcome::of_end(commit));
         }

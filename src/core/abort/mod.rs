@@ -23,6 +23,6 @@ pub use description::{DescribeResult, Description};
 pub(crate) use dry_run::DryRun;
 pub use dry_run::{DryRunOutcome, DryRunResult};
 pub use hanging::{DescribedId, HangingTransaction, PartitionTransaction};
-pub use outcome::{AbortOutcome, SkipReason, Trouble, Veto};
+pub use outcome::{AbortOutcome, SkipReason, Trouble};
 pub use send::send_abort;
-pub(crate) use state::{AbortProgress, AbortState};
+pub(crate) use state::{AbortProgress, AbortState, Decided};

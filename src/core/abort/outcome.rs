@@ -1,6 +1,5 @@
 //! How an attempt to abort a transaction ends.
 
-use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{AbortMethod, CoordinatorError, CoordinatorErrorKind};
@@ -45,7 +44,7 @@ pub enum SkipReason {
     /// The proxy did not see the producer start, so it may not know all of the producer's
     /// connections.
     StartNotSeen,
-    /// The producer had a connection through a replica that went silent, and may still have it.
+    /// The producer had a connection through a replica that has ended, and may have outlived it.
     ReplicaLost,
     /// The broker or the proxy closed one of the producer's connections.
     NotClosedByClient,
@@ -94,8 +93,8 @@ pub enum SkipReason {
     WritesElsewhere,
     /// The partitions' leaders cannot be asked whether the producer is at work.
     WritesUnknown(CoordinatorError),
-    /// Another replica does not agree.
-    NoAgreement(Veto),
+    /// Another replica did not answer in time.
+    NoAgreement,
     /// The coordinator cannot be asked. The triggers' clocks restart when it can.
     CoordinatorUnavailable(CoordinatorError),
 }
@@ -107,31 +106,12 @@ pub enum Trouble {
     Coordinator,
     /// A throttle, a slow or failed request, a cut connection, or a topic with no leader.
     Cluster,
-    /// The group of replicas has changed or is not whole, or another replica has stalled.
+    /// Another replica has had trouble, or has been lost with what it had seen.
     Replicas,
     Balancer,
     /// The proxy has turned away a connection that may have been the producer's.
     TurnedAway,
     ProxyStalled,
-}
-
-/// Why a replica votes against an abort. These names are values in the state topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Veto {
-    /// For the voter the threshold has not passed, because of a sign of life or of trouble.
-    Life,
-    /// The voting replica has a [`SkipReason`] of its own.
-    Doubt,
-    /// The voting replica's policy or overrides do not abort the transaction.
-    Policy,
-    /// The voting replica knows of no such transaction.
-    NotOpen,
-    /// Another replica's proposal is earlier in the state topic.
-    Second,
-    /// No vote came in time, or its reason is one that this release does not know.
-    #[serde(other)]
-    NoAnswer,
 }
 
 impl AbortOutcome {

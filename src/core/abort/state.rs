@@ -1,8 +1,9 @@
 //! How far an abort has got, and what earlier attempts have left behind.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::base::Moment;
+use crate::base::{Moment, sparse};
 use crate::policy::Trigger;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -25,15 +26,25 @@ pub enum AbortProgress {
     Concluding,
 }
 
+sparse! {
+    /// What has been decided and said of one transaction. Replicas share this, so that each thing is
+    /// said once. These field names are keys in the state topic.
+    #[derive(Default)]
+    pub struct Decided {
+        ;
+        /// The transaction is never looked at again, and is left to the broker's timeout.
+        is_left_alone: bool,
+        /// The names of the outcomes and skip reasons that are reported only once, and have been.
+        reported: Vec<Cow<'static, str>>,
+        /// The triggers that have fired in observe mode.
+        observed: Vec<Trigger>,
+    }
+}
+
 /// What the attempts to abort one transaction have found so far.
 #[derive(Debug, Default)]
 pub struct AbortState {
-    /// The transaction is never looked at again, and is left to the broker's timeout.
-    is_left_alone: bool,
-    /// The names of the outcomes and skip reasons that are reported only once, and have been.
-    reported: Vec<&'static str>,
-    /// The triggers that have fired in observe mode.
-    observed: Vec<Trigger>,
+    decided: Decided,
     /// The leaders have been asked about the transaction's writes since its producer disconnected.
     was_sampled_early: bool,
     /// When a sweep first found that only trouble keeps the transaction open.
@@ -57,17 +68,33 @@ struct Sample {
 }
 
 impl AbortState {
+    pub fn decided(&self) -> &Decided {
+        &self.decided
+    }
+
+    /// Adds what another replica has decided.
+    pub fn merge(&mut self, other: &Decided) {
+        let own = &mut self.decided;
+        own.is_left_alone |= other.is_left_alone;
+        own.reported.extend(other.reported.iter().cloned());
+        own.reported.sort_unstable();
+        own.reported.dedup();
+        own.observed.extend(&other.observed);
+        own.observed.sort_unstable();
+        own.observed.dedup();
+    }
+
     pub fn is_left_alone(&self) -> bool {
-        self.is_left_alone
+        self.decided.is_left_alone
     }
 
     pub fn leave_alone(&mut self) {
-        self.is_left_alone = true;
+        self.decided.is_left_alone = true;
     }
 
     /// Whether a sweep may make the transaction a candidate now.
     pub fn may_try(&self, now: Moment) -> bool {
-        !self.is_left_alone && now >= self.retry_at
+        !self.decided.is_left_alone && now >= self.retry_at
     }
 
     /// Puts the next attempt off, twice as long after each failure. An attempt that failed before
@@ -82,16 +109,16 @@ impl AbortState {
 
     /// Gives true the first time that it is called with this name.
     pub fn report_once(&mut self, name: &'static str) -> bool {
-        let is_first = !self.reported.contains(&name);
+        let is_first = !self.decided.reported.contains(&name.into());
         if is_first {
-            self.reported.push(name);
+            self.decided.reported.push(name.into());
         }
         is_first
     }
 
     /// Whether anything has been reported of the transaction.
     pub fn was_reported(&self) -> bool {
-        !self.reported.is_empty() || !self.observed.is_empty()
+        !self.decided.reported.is_empty() || !self.decided.observed.is_empty()
     }
 
     /// Notes whether only trouble keeps the transaction open, and gives how long that has been so.
@@ -109,11 +136,11 @@ impl AbortState {
     }
 
     pub fn was_observed(&self, trigger: Trigger) -> bool {
-        self.observed.contains(&trigger)
+        self.decided.observed.contains(&trigger)
     }
 
     pub fn note_observed(&mut self, trigger: Trigger) {
-        self.observed.push(trigger);
+        self.decided.observed.push(trigger);
     }
 
     pub fn was_sampled_early(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Protection, Reason, Violation};
 use crate::base::{Identity, Moment, TransactionalId};
 use crate::ids::{IdEntry, Standing, is_same_instance, longest_pause};
-use crate::liveness::ClientConnection;
+use crate::liveness::{ClientConnection, StallClock};
 use crate::policy::{DuplicateIds, Rule};
 
 /// Checks a fresh InitProducerId. If it may pass and will fence a live holder, this gives that
@@ -16,6 +16,7 @@ pub(super) fn check(
     challenger: &ClientConnection,
     is_back: bool,
     rule: &Rule,
+    stalls: &StallClock,
     now: Moment,
 ) -> Result<Option<Identity>, Violation> {
     if rule.duplicate_ids == DuplicateIds::Allow {
@@ -37,12 +38,13 @@ pub(super) fn check(
         .in_flight()
         .open_inits()
         .any(|other| !Arc::ptr_eq(other, challenger.state()))
+        || entry.answers().is_some_and(|answers| answers.is_starting)
     {
         return Err(Violation::delay(Reason::RivalStarting));
     }
     let protects_members = rule.duplicate_ids == DuplicateIds::ProtectGroupMembers;
     let live = entry
-        .contested_holder(id, challenger, rule.holder_ttl, now)
+        .contested_holder(id, challenger, rule.holder_ttl, stalls, now)
         .filter(|holder| {
             let is_waiting = matches!(
                 holder.standing,

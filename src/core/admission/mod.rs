@@ -8,6 +8,7 @@
 mod budgets;
 mod checks;
 mod duplicates;
+mod peers;
 mod pending;
 mod rate_bucket;
 mod recogniser;
@@ -20,7 +21,7 @@ mod violation;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use budgets::Overdraft;
+pub use budgets::{BucketBalance, Overdraft, TokensSpent};
 use budgets::{Budgets, Charge};
 pub(crate) use checks::{check_id_and_timeout, random_parts};
 use parking_lot::{Mutex, MutexGuard};
@@ -35,7 +36,7 @@ pub use violation::{Action, Protection, Reason, Violation};
 use crate::abort::SkipReason;
 use crate::base::{Identity, Library, Moment, RequestOutcome, TransactionalId};
 use crate::ids::{Committer, FixedNames, IdEntry, IdFamilies, IdTable};
-use crate::liveness::ClientConnection;
+use crate::liveness::{ClientConnection, StallClock};
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode, Recognition};
 use crate::shape::{self, RandomPart};
@@ -46,8 +47,6 @@ const LONGEST_HOLD: Duration = Duration::from_secs(5);
 const SHORTEST_HOLD: Duration = Duration::from_millis(250);
 /// How often a request that waits for a holder or for an abort is evaluated again.
 const RECHECK: Duration = Duration::from_millis(50);
-/// Another replica reports some closes only in its next regular export.
-const REMOTE_CLOSE_DELAY: Duration = Duration::from_millis(1_500);
 
 #[derive(Debug)]
 pub(crate) struct Admission {
@@ -58,6 +57,7 @@ pub(crate) struct Admission {
     fixed_names: FixedNames,
     refused_runs: RefusedRuns,
     peers: Arc<Peers>,
+    stalls: Arc<StallClock>,
     budgets: Mutex<Budgets>,
 }
 
@@ -103,6 +103,7 @@ impl Admission {
         families: Arc<IdFamilies>,
         recogniser: Arc<Recogniser>,
         peers: Arc<Peers>,
+        stalls: Arc<StallClock>,
         max_budgets: usize,
     ) -> Self {
         let budgets = Mutex::new(Budgets::new(max_budgets, peers.in_group()));
@@ -114,6 +115,7 @@ impl Admission {
             fixed_names: FixedNames::default(),
             refused_runs: RefusedRuns::default(),
             peers,
+            stalls,
             budgets,
         }
     }
@@ -198,6 +200,7 @@ impl Admission {
             matched,
             arrived_at: now,
             evaluated_at: now,
+            awaited_answers: Duration::ZERO,
             deadline: now + hold.clamp(SHORTEST_HOLD, LONGEST_HOLD),
             violation: None,
             context: InitContext::default(),
@@ -279,7 +282,7 @@ impl Admission {
                 takeover = response::fence_holder(entry, &init, outcome, now);
                 response::note_response(id, entry, &init, outcome, now);
             });
-            self.peers.export_soon(id);
+            self.peers.publish_soon(id);
             if is_granted && init.committer != Some(Committer::Itself) {
                 self.families.note_init(init.connection.identity(), id, now);
             }
@@ -335,18 +338,20 @@ impl Admission {
         {
             holder.liveness_mut().note_challenger(&init.connection);
         }
-        let mut failure = self.check(&mut init, entry.as_deref_mut(), now).err();
-        if let Some(entry) = &entry {
-            if let Some(Failure { violation, .. }) = &mut failure
-                && matches!(violation.reason, Reason::Duplicate { .. })
-                && mode == Mode::Enforce
-                && awaits_remote_close(entry, &init, now)
-            {
-                violation.action = Action::Delay;
-            }
-            if failure.is_some() || init.violation.is_none() {
-                init.note_context(entry, now);
-            }
+        if let Some(entry) = entry.as_deref_mut()
+            && let Some(until) = peers::await_answers(&self.peers, entry, &init, now)
+        {
+            init.awaited_answers = until.since(init.arrived_at);
+            return Verdict::Hold {
+                init: PendingInit(init),
+                until,
+            };
+        }
+        let failure = self.check(&mut init, entry.as_deref_mut(), now).err();
+        if let Some(entry) = &entry
+            && (failure.is_some() || init.violation.is_none())
+        {
+            init.note_context(entry, &self.stalls, now);
         }
         let is_only_observed = failure.is_some();
         match failure {
@@ -395,7 +400,15 @@ impl Admission {
                 return Ok(());
             }
             let (rule, is_back) = (&init.matched.rule, self.sequel(init) == Sequel::SameId);
-            let checked = duplicates::check(id, entry, &init.connection, is_back, rule, now);
+            let checked = duplicates::check(
+                id,
+                entry,
+                &init.connection,
+                is_back,
+                rule,
+                &self.stalls,
+                now,
+            );
             init.takes_over_from = checked.map_err(|violation| Failure {
                 violation,
                 until: now + RECHECK,
@@ -434,15 +447,6 @@ impl Admission {
             None => Ok(()),
         }
     }
-}
-
-/// A holder that is connected only to other replicas may have crashed just before its challenger
-/// came.
-fn awaits_remote_close(entry: &IdEntry, init: &InitState, now: Moment) -> bool {
-    let is_local = entry
-        .holder()
-        .is_some_and(|holder| holder.liveness().is_connected_locally());
-    !is_local && now < init.deadline.min(init.arrived_at + REMOTE_CLOSE_DELAY)
 }
 
 fn enforce(

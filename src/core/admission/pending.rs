@@ -10,7 +10,7 @@ use super::{InitContext, InitRecord, InitRequest, Reason, Violation};
 use crate::abort::SkipReason;
 use crate::base::{Identity, Moment, RequestOutcome};
 use crate::ids::{Committer, IdEntry};
-use crate::liveness::ClientConnection;
+use crate::liveness::{ClientConnection, StallClock};
 use crate::policy::{Framework, MatchedRule, Mode};
 use crate::shape::RandomPart;
 
@@ -53,6 +53,8 @@ pub struct InitState {
     pub(super) unclamped: Option<SkipReason>,
     pub(super) arrived_at: Moment,
     pub(super) evaluated_at: Moment,
+    /// How long the request waited for the other replicas, which is no verdict.
+    pub(super) awaited_answers: Duration,
     /// The request is not held past this.
     pub(super) deadline: Moment,
     /// The last violation that was found, and the mode at that time.
@@ -163,12 +165,15 @@ impl InitState {
             client: self.client().clone(),
             request: self.request.clone(),
             context,
-            held: self.evaluated_at.since(self.arrived_at),
+            held: self
+                .evaluated_at
+                .since(self.arrived_at)
+                .saturating_sub(self.awaited_answers),
             outcome,
         }
     }
 
-    pub(super) fn note_context(&mut self, entry: &IdEntry, now: Moment) {
+    pub(super) fn note_context(&mut self, entry: &IdEntry, stalls: &StallClock, now: Moment) {
         let by_holder = entry
             .holder()
             .is_some_and(|holder| holder.liveness().has_connection(&self.connection));
@@ -178,7 +183,8 @@ impl InitState {
             known: entry.is_known(),
             by_holder,
             committer: self.committer,
-            holder: contested.and_then(|id| entry.contested_holder(id, &self.connection, ttl, now)),
+            holder: contested
+                .and_then(|id| entry.contested_holder(id, &self.connection, ttl, stalls, now)),
             ..InitContext::default()
         };
     }

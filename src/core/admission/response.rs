@@ -20,7 +20,7 @@ pub(super) fn fence_holder(
         return None;
     }
     holder.note_taken_over(init.connection.identity().clone(), now);
-    holder.liveness().is_connected().then(|| Takeover {
+    holder.is_connected().then(|| Takeover {
         from: holder.identity().clone(),
         in_transaction: holder.transaction().is_some(),
     })

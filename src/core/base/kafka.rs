@@ -21,11 +21,11 @@ impl fmt::Display for NodeId {
 pub struct ProducerId(pub i64);
 
 /// A producer epoch. A broker fences a producer whose epoch is older than the current one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Epoch(pub i16);
 
 /// A producer id with an epoch. A broker fences by this pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Producer {
     pub id: ProducerId,
     pub epoch: Epoch,

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::TransactionalId;
 
 /// What a holder's offset commits have shown of it. These names are values in the state topic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Membership {
     #[default]

@@ -11,6 +11,7 @@ mod membership;
 mod protocol;
 mod quota;
 mod slots;
+mod sparse;
 pub mod text;
 mod time;
 
@@ -28,5 +29,5 @@ pub use membership::Membership;
 pub use protocol::{BrokerError, ClientReaction, RequestOutcome, Side, TxnOperation};
 pub use quota::{Quota, Reservation};
 pub(crate) use slots::{SHARDS, Slots, shrink};
-pub(crate) use time::ReplicatedMoment;
+pub(crate) use sparse::{is_default, sparse};
 pub use time::{AtomicMoment, Moment};

@@ -1,4 +1,4 @@
-//! A limit on a resource that all connections reservation, such as memory for buffers.
+//! A limit on a resource that all connections share, such as memory for buffers.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

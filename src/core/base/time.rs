@@ -1,8 +1,16 @@
 //! Time as a value, so that decisions can be tested without waiting.
 
+use std::cell::Cell;
 use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+thread_local! {
+    /// When the replica started whose record is being read, by this replica's clock.
+    static WRITERS_LAUNCH: Cell<Moment> = const { Cell::new(Moment::LAUNCH) };
+}
 
 /// A reading of the monotonic clock, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +27,35 @@ impl Moment {
     /// report in the other.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    /// Runs `read`, and has each moment that it deserializes put on this replica's clock. The
+    /// moments are those of a replica that started at `self`.
+    pub fn as_writers_launch<T>(self, read: impl FnOnce() -> T) -> T {
+        let before = WRITERS_LAUNCH.replace(self);
+        let result = read();
+        WRITERS_LAUNCH.set(before);
+        result
+    }
+}
+
+/// A moment is written as the microseconds since the launch, and "never" as null.
+impl Serialize for Moment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let micros = (self.0 / 1_000) as i64 - (Self::LAUNCH.0 / 1_000) as i64;
+        (*self != Self::START)
+            .then_some(micros)
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Moment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let micros = Option::<i64>::deserialize(deserializer)?;
+        let shifted = |micros: i64| {
+            (WRITERS_LAUNCH.get().0).saturating_add_signed(micros.saturating_mul(1_000))
+        };
+        Ok(Self(micros.map_or(0, shifted)))
     }
 }
 
@@ -55,38 +92,5 @@ impl AtomicMoment {
     /// Gives [`Moment::START`] if it has never happened.
     pub fn get(&self) -> Moment {
         Moment(self.0.load(Ordering::Acquire))
-    }
-
-    /// Gives the moment, and resets it to [`Moment::START`].
-    pub fn take(&self) -> Moment {
-        Moment(self.0.swap(0, Ordering::AcqRel))
-    }
-}
-
-/// When something last happened on any replica. What other replicas have reported is kept apart, so
-/// that this replica never exports it back to them.
-#[derive(Debug, Default)]
-pub(crate) struct ReplicatedMoment {
-    local: AtomicMoment,
-    remote: AtomicMoment,
-}
-
-impl ReplicatedMoment {
-    /// Notes that it happened on this replica.
-    pub fn advance(&self, now: Moment) {
-        self.local.advance(now);
-    }
-
-    /// Notes that it happened on another replica.
-    pub fn advance_remote(&self, at: Moment) {
-        self.remote.advance(at);
-    }
-
-    pub fn local(&self) -> Moment {
-        self.local.get()
-    }
-
-    pub fn get(&self) -> Moment {
-        self.local.get().max(self.remote.get())
     }
 }

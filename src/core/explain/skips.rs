@@ -5,7 +5,7 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::Explanation;
-use crate::abort::{SkipReason, Trouble, Veto};
+use crate::abort::{SkipReason, Trouble};
 
 pub const NO_FENCING: &str = "the brokers do not offer the APIs of Apache Kafka, so an abort is not \
     known to fence the producer, which could then commit a part of its transaction";
@@ -31,8 +31,8 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
             LEFT_OPEN,
         ),
         SkipReason::ReplicaLost => words(
-            "its producer had a connection through a replica that is no longer heard, and \
-                may still be working through it",
+            "its producer had a connection through a replica that has stopped or crashed, and \
+                nothing shows whether the producer has died too",
             LEFT_OPEN,
         ),
         SkipReason::NotClosedByClient => gone("the client did not close them all"),
@@ -125,18 +125,10 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
             format!("mend that, and it is tried again; {LEFT_OPEN}"),
         ),
         SkipReason::NoFencing => words(NO_FENCING, NO_FENCING_FIX),
-        SkipReason::NoAgreement(veto) => words(
-            match veto {
-                Veto::Life => "by what another replica has seen, its time is not up",
-                Veto::Doubt => "another replica has reason to doubt the evidence",
-                Veto::Policy => "another replica's policy or override does not abort it",
-                Veto::NotOpen => "another replica does not know it to be open",
-                Veto::Second => "another replica was first to take it up",
-                Veto::NoAnswer => "another replica did not agree in time",
-            },
+        SkipReason::NoAgreement => words(
+            "another replica did not say in time what it has seen of the producer",
             format!(
-                "nothing, as the wait starts again. If that goes on, see `fencepost status`, \
-                    and {LEFT_OPEN}"
+                "nothing, as it is asked again. If that goes on, see `fencepost status`, and {LEFT_OPEN}"
             ),
         ),
         SkipReason::TwoPhase => words(
@@ -170,7 +162,7 @@ fn trouble_words(trouble: Trouble) -> (&'static str, &'static str) {
             "check its quotas, and the leaders of the topics that it uses",
         ),
         Trouble::Replicas => (
-            "the group of replicas has changed, is not whole, or has a replica that stalls",
+            "another replica has stalled, has turned a connection away, or has been lost",
             "see `fencepost status`",
         ),
         Trouble::Balancer => (

@@ -41,7 +41,8 @@ impl ChangingIds {
         for earlier in &*earlier {
             let state = ids.update(earlier, |entry| {
                 let holder = entry.holder()?;
-                let is_connected = holder.liveness().any_open_connection().is_some();
+                let is_connected = holder.liveness().any_open_connection().is_some()
+                    || holder.is_connected_elsewhere();
                 Some((is_connected, holder.is_first_of_its_id()))
             });
             // The id table retires a holder that has been gone for long.

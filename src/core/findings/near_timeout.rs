@@ -11,6 +11,11 @@ fn most_of(timeout: Duration) -> Duration {
     timeout * 4 / 5
 }
 
+/// How long one of the holder's transactions may be open before it is found, if that is known.
+pub fn threshold(holder: &Holder) -> Option<Duration> {
+    holder.timeout().map(most_of)
+}
+
 /// Gives the finding at most once for each transaction.
 pub fn check(holder: &mut Holder, now: Moment) -> Option<Finding> {
     let (timeout, open) = (holder.timeout()?, holder.transaction_mut()?);
@@ -20,7 +25,7 @@ pub fn check(holder: &mut Holder, now: Moment) -> Option<Finding> {
     open.note_near_timeout();
     // Flink commits what a dead producer has left, so its transaction matters with no connection
     // too.
-    let matters = holder.liveness().is_connected() || holder.rule().commits_late();
+    let matters = holder.is_connected() || holder.rule().commits_late();
     (matters && holder.fenced_by().is_none()).then_some(Finding::NearTimeout { timeout })
 }
 

@@ -51,13 +51,24 @@ impl IdFamilies {
         if has_proof && !shape::always_commits_late(id.as_str()) {
             return Committer::Itself;
         }
-        let (key, table) = (self.key(client, id), self.checkpoints.lock());
-        let commits_late = table.peek(&key).is_some_and(|family| family.commits_late);
-        drop(table);
-        match commits_late {
+        match self.commits_late(client, id) {
             true => Committer::MaybeLate,
             false => Committer::by_id(id),
         }
+    }
+
+    /// Whether one of the family has behaved like an engine that commits late.
+    pub fn commits_late(&self, client: &Identity, id: &TransactionalId) -> bool {
+        let (key, table) = (self.key(client, id), self.checkpoints.lock());
+        table.peek(&key).is_some_and(|family| family.commits_late)
+    }
+
+    /// Notes that another replica has seen such behaviour.
+    pub fn note_commits_late(&self, client: &Identity, id: &TransactionalId) {
+        let (key, mut table) = (self.key(client, id), self.checkpoints.lock());
+        table
+            .get_or_insert_mut(key, Checkpoints::default)
+            .commits_late = true;
     }
 
     /// Notes an InitProducerId of a producer that has no proof.

@@ -17,8 +17,10 @@ pub use committer::Committer;
 pub(crate) use entry::{EpochSource, IdEntry};
 pub(crate) use families::IdFamilies;
 pub(crate) use fixed_names::FixedNames;
-pub use holder::{ContestedHolder, FencingCause, Standing};
-pub(crate) use holder::{GrantedInit, Holder, Transaction};
+pub use holder::{
+    Answer, ContestedHolder, FencingCause, HolderNews, HolderReport, SightingReport, Standing,
+};
+pub(crate) use holder::{Answers, GrantedInit, Holder, PeerView, Transaction, Vote};
 pub(crate) use table::{IdTable, WatchedId};
 pub use table::{TableLimits, TableStats};
-pub(crate) use takeovers::{is_same_instance, longest_pause};
+pub(crate) use takeovers::{TakeoverHistory, is_same_instance, longest_pause};

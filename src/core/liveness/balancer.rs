@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::base::{AtomicMoment, Moment};
 
 /// A close this near a balancer's loss is taken to be a part of it.
-const NEAR: Duration = Duration::from_secs(1);
+pub(super) const NEAR: Duration = Duration::from_secs(1);
 /// Losses this near each other are kept as one.
 const MERGED: Duration = Duration::from_secs(10);
 /// Even a balancer that fails without end is remembered for longer than a transaction's timeout.
@@ -82,8 +82,8 @@ impl BalancerHealth {
         recent.any(|(first, _)| *first <= to + NEAR)
     }
 
-    /// Whether a balancer that is still down may be why a client has been quiet since `since`.
-    pub(super) fn is_down_since(&self, since: Moment) -> bool {
-        self.down.lock().iter().any(|down| *down + NEAR >= since)
+    /// When a balancer that is still down last answered, or [`Moment::START`] if none is down.
+    pub(super) fn down_since(&self) -> Moment {
+        self.down.lock().iter().copied().max().unwrap_or_default()
     }
 }

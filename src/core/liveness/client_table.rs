@@ -8,15 +8,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use dashmap::{DashMap, Entry};
 
 use super::client::ClientActivity;
-use crate::base::{Identity, Moment, Principal, SHARDS, Slots, shrink};
-use crate::peers::ReplicaId;
-use crate::peers::message::{ClientUpdate, Message};
+use crate::base::{Identity, Principal, SHARDS, Slots, shrink};
 
 #[derive(Debug)]
 pub struct ClientTable {
     clients: DashMap<Identity, Arc<Leased>>,
     slots: Slots,
-    in_group: bool,
     is_bypassed: AtomicBool,
 }
 
@@ -31,12 +28,10 @@ struct Leased {
 pub struct ClientLease(Arc<Leased>);
 
 impl ClientTable {
-    /// `in_group` says whether other replicas may have some of a client's connections.
-    pub fn new(limit: usize, in_group: bool) -> Self {
+    pub fn new(limit: usize) -> Self {
         Self {
             clients: DashMap::with_shard_amount(SHARDS),
             slots: Slots::new(limit),
-            in_group,
             is_bypassed: AtomicBool::new(false),
         }
     }
@@ -50,7 +45,7 @@ impl ClientTable {
     /// A full table gives a lease on an activity that no other connection can find.
     pub fn lease(&self, identity: Identity) -> ClientLease {
         if self.is_bypassed.load(Ordering::Relaxed) {
-            let activity = ClientActivity::new(identity, false, self.in_group, None);
+            let activity = ClientActivity::new(identity, false, None);
             return ClientLease::new(&Leased::new(activity));
         }
         if let Some(known) = self.clients.get(&identity) {
@@ -66,7 +61,7 @@ impl ClientTable {
             Entry::Occupied(entry) => ClientLease::new(entry.get()),
             Entry::Vacant(entry) => {
                 let has_room = self.slots.claim(1);
-                let activity = ClientActivity::new(identity, has_room, self.in_group, before_login);
+                let activity = ClientActivity::new(identity, has_room, before_login);
                 let leased = Leased::new(activity);
                 let lease = ClientLease::new(&leased);
                 if has_room {
@@ -97,23 +92,6 @@ impl ClientTable {
             is_leased
         });
         shrink(&self.clients);
-    }
-
-    /// Exports the clients that have changed since the last export, or with `all`, every one.
-    pub fn export(&self, all: bool, now: Moment) -> impl Iterator<Item = Message> {
-        self.clients
-            .iter()
-            .filter_map(move |client| client.activity.export(all, now))
-    }
-
-    pub fn apply(&self, peer: ReplicaId, update: &ClientUpdate, now: Moment) {
-        self.lease(update.client.clone()).apply(peer, update, now);
-    }
-
-    pub fn forget_peer(&self, peer: ReplicaId, last_heard: Moment) {
-        for client in &self.clients {
-            client.activity.forget_peer(peer, last_heard);
-        }
     }
 }
 

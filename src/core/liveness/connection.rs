@@ -7,10 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::ProducerActivity;
+use super::observation::ConnectionSeen;
+use super::{BalancerHealth, ProducerActivity};
 use crate::base::{AtomicMoment, CloseCause, Library, Moment, NodeId};
-use crate::peers::message::{Age, ConnectionUpdate};
-use crate::peers::{Peer, ReplicaId};
 
 /// A list of connections. The usual one or two take no allocation, and so no cache miss.
 pub(super) type Connections = SmallVec<[Arc<ConnectionState>; 2]>;
@@ -29,8 +28,6 @@ pub struct ConnectionState {
     is_probed: AtomicBool,
     /// The connection's ApiVersions response did not offer client telemetry.
     lacks_telemetry: AtomicBool,
-    /// A newer report of this remote connection has come.
-    is_superseded: AtomicBool,
     /// The library that this connection's ApiVersions request named, if it has sent one.
     library: Mutex<Option<Library>>,
     /// The broker that the connection leads to, once it has carried a transaction's records.
@@ -39,9 +36,6 @@ pub struct ConnectionState {
     offsets_to: OnceLock<NodeId>,
     /// The last producer that was found to use this connection.
     producer: Mutex<Weak<ProducerActivity>>,
-    /// The other replica through which the connection goes, if it is remote. The other fields are
-    /// then as that replica last reported them.
-    peer: Option<Arc<Peer>>,
 }
 
 impl ConnectionState {
@@ -71,10 +65,6 @@ impl ConnectionState {
         self.lacks_telemetry.store(true, Ordering::Release);
     }
 
-    pub(super) fn lacks_telemetry(&self) -> bool {
-        self.lacks_telemetry.load(Ordering::Acquire)
-    }
-
     /// Notes that the client's host answered a keepalive probe.
     pub fn note_probe_answer(&self, at: Moment) {
         self.last_traffic.advance(at);
@@ -86,15 +76,6 @@ impl ConnectionState {
 
     pub(super) fn throttled_until(&self) -> Moment {
         self.throttled_until.get()
-    }
-
-    pub(super) fn supersede(&self) {
-        self.is_superseded.store(true, Ordering::Release);
-    }
-
-    /// Whether the connection is open, and this is the latest that is known of it.
-    pub fn is_still_open(&self) -> bool {
-        self.is_open() && !self.is_superseded.load(Ordering::Acquire)
     }
 
     pub fn note_records_to(&self, node: NodeId) {
@@ -118,22 +99,8 @@ impl ConnectionState {
         self.closed.get().copied()
     }
 
-    /// Whether the connection is open, and that is not an old report from a replica that has gone
-    /// silent.
-    pub(super) fn is_surely_open(&self, now: Moment) -> bool {
-        self.is_open() && self.peer.as_ref().is_none_or(|peer| peer.is_trusted(now))
-    }
-
     pub(super) fn is_bootstrap(&self) -> bool {
         self.is_bootstrap
-    }
-
-    pub(super) fn records_to(&self) -> Option<NodeId> {
-        self.records_to.get().copied()
-    }
-
-    pub(super) fn offsets_to(&self) -> Option<NodeId> {
-        self.offsets_to.get().copied()
     }
 
     pub(super) fn library(&self) -> Option<Library> {
@@ -158,14 +125,6 @@ impl ConnectionState {
         self.was_left_waiting.load(Ordering::Acquire)
     }
 
-    /// A client that waits for a response counts as alive now.
-    pub(super) fn last_sign_of_life(&self, now: Moment) -> Moment {
-        match self.is_open() && self.was_left_waiting() {
-            true => now,
-            false => self.last_traffic(),
-        }
-    }
-
     pub(super) fn producer(&self) -> Option<Arc<ProducerActivity>> {
         self.producer.lock().upgrade()
     }
@@ -179,39 +138,25 @@ impl ConnectionState {
         *self.producer.lock() = Arc::downgrade(producer);
     }
 
-    /// Whether the connection goes through this replica.
-    pub(super) fn is_local(&self) -> bool {
-        self.peer.is_none()
-    }
-
-    pub(super) fn goes_through(&self, replica: ReplicaId) -> bool {
-        self.peer.as_ref().is_some_and(|peer| peer.id == replica)
-    }
-
-    pub(super) fn export(&self, now: Moment) -> ConnectionUpdate {
-        ConnectionUpdate {
-            traffic: Age::of(self.last_sign_of_life(now), now),
-            closed: self.closed().map(|(cause, at)| (cause, Age::of(at, now))),
-            records_to: self.records_to(),
-            offsets_to: self.offsets_to(),
-            probed: self.is_probed(),
+    pub(super) fn observe(&self, balancer: &BalancerHealth, now: Moment) -> ConnectionSeen {
+        let (closed, traffic) = (self.closed(), self.last_traffic());
+        ConnectionSeen {
+            traffic: if closed.is_none() && self.was_left_waiting() {
+                now
+            } else {
+                traffic
+            },
+            closed,
+            by_balancer: match closed {
+                Some((CloseCause::ByClient, at)) => balancer.was_lost_within(at, at),
+                Some((CloseCause::Unreachable, at)) => balancer.was_lost_within(traffic, at),
+                _ => false,
+            },
+            was_unwatched: closed.is_some_and(|(_, at)| balancer.was_unwatched_at(at)),
+            is_probed: self.is_probed(),
+            lacks_telemetry: self.lacks_telemetry.load(Ordering::Acquire),
+            records_to: self.records_to.get().copied(),
+            offsets_to: self.offsets_to.get().copied(),
         }
-    }
-
-    /// A connection through `peer`, as that replica reported it at `now`.
-    pub(super) fn remote(peer: &Arc<Peer>, update: &ConnectionUpdate, now: Moment) -> Arc<Self> {
-        fn once<T>(value: Option<T>) -> OnceLock<T> {
-            value.map_or_else(OnceLock::new, OnceLock::from)
-        }
-        let connection = Self {
-            peer: Some(Arc::clone(peer)),
-            closed: once(update.closed.map(|(cause, at)| (cause, at.at(now)))),
-            records_to: once(update.records_to),
-            offsets_to: once(update.offsets_to),
-            is_probed: update.probed.into(),
-            ..Self::default()
-        };
-        connection.last_traffic.advance(update.traffic.at(now));
-        Arc::new(connection)
     }
 }

@@ -5,42 +5,66 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::Moment;
 
-const MAX_GAPS: usize = 16;
+/// Thinning keeps the beats of an hour within this.
+const MAX_BEATS: usize = 48;
 /// A library that refreshes its metadata in order to send a record does so within this time.
 const PROMPTED: Duration = Duration::from_millis(250);
 
-#[derive(Debug, Default)]
-pub(super) struct HeartbeatHistory {
-    /// Each gap that no later gap has equalled, with the beat that ended it. The longest is first.
-    gaps: Vec<(Duration, Moment)>,
-    last: Moment,
+/// The state topic has only the beats.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct HeartbeatHistory {
+    /// The oldest comes first. A beat is dropped once the gap that this leaves is less than half of
+    /// its age, because no threshold can then tell.
+    beats: Vec<Moment>,
     /// The first beat since the producer last worked.
+    #[serde(skip)]
     idle_from: Moment,
-    /// The last beat that no write can have caused.
-    last_unprompted: Moment,
+    /// The last beat that no write can have caused, and the longest gap from just before it on.
+    #[serde(skip)]
+    last_unprompted: Option<(Moment, Duration)>,
 }
 
 impl HeartbeatHistory {
-    pub fn note_beat(&mut self, last_work: Moment, now: Moment) {
-        let mut gap = if self.gaps.is_empty() {
-            Duration::MAX
-        } else {
-            now.since(self.last)
-        };
-        self.gaps.retain(|(earlier, _)| *earlier > gap);
-        if self.gaps.len() == MAX_GAPS {
-            // The shortest gap is taken to have ended now, which can only shorten a run of beats.
-            gap = self.gaps.pop().map_or(gap, |(shortest, _)| shortest);
+    pub(super) fn note_beat(&mut self, last_work: Moment, now: Moment) {
+        let (now, gap, beats) = (
+            now.max(self.last()),
+            now.since(self.last()),
+            &mut self.beats,
+        );
+        beats.reserve_exact(1);
+        beats.push(now);
+        for place in (1..beats.len() - 1).rev() {
+            let (before, after) = (beats[place - 1], beats[place + 1]);
+            if after.since(before) * 2 < now.since(after).max(PROMPTED) {
+                beats.remove(place);
+            }
         }
-        self.gaps.push((gap, now));
+        beats.drain(..beats.len().saturating_sub(MAX_BEATS));
         if self.idle_from <= last_work {
             self.idle_from = now;
         } else if now.since(self.idle_from) >= PROMPTED {
-            self.last_unprompted = now;
+            self.last_unprompted = Some((now, gap));
         }
-        self.last = self.last.max(now);
+        if let Some((_, longest)) = &mut self.last_unprompted {
+            *longest = gap.max(*longest);
+        }
+    }
+
+    /// Adds the beats that another replica has seen. Neither replica has seen all of the writes, so
+    /// any beat may have been caused by one.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.beats.extend(&other.beats);
+        self.beats.sort_unstable();
+        self.last_unprompted = None;
+    }
+
+    pub(super) fn last(&self) -> Moment {
+        self.beats.last().copied().unwrap_or_default()
     }
 
     /// Whether the beats are regular enough that a silence of `threshold` means something.
@@ -49,20 +73,23 @@ impl HeartbeatHistory {
     /// as the threshold. The producer must not have gone on working that long without a beat.
     /// Unless its library `has_timer`, some of the beats must have come while the producer was
     /// idle.
-    pub fn is_steady(
+    pub(super) fn is_steady(
         &self,
         threshold: Duration,
         from: Moment,
         last_work: Moment,
         has_timer: bool,
     ) -> bool {
-        let Some((_, start)) = self.gaps.iter().rfind(|(gap, _)| *gap >= threshold) else {
+        let mut runs = (self.beats).chunk_by(|before, after| after.since(*before) < threshold);
+        let Some(run) = runs.next_back() else {
             return false;
         };
-        let start = from.max(*start);
-        self.last.since(start) >= threshold * 2
-            && last_work.since(self.last) < threshold
-            && (has_timer || self.last_unprompted > start)
+        let start = from.max(run[0]);
+        self.last().since(start) >= threshold * 2
+            && last_work.since(self.last()) < threshold
+            && (has_timer
+                || (self.last_unprompted)
+                    .is_some_and(|(at, longest)| at > from && longest < threshold))
     }
 }
 
@@ -74,23 +101,22 @@ mod tests {
 
     proptest! {
         #[test]
-        fn the_history_agrees_with_the_whole_list_of_beats_or_errs_towards_no_heartbeat(
-            gaps in prop::collection::vec(1..400_u64, 1..60),
-            falling in any::<bool>(),
-            threshold in 1..500_u64,
+        fn thinned_histories_of_any_replicas_together_agree_with_the_whole_list_of_beats(
+            beats in prop::collection::vec((1..4_000_u64, 0..3_usize), 1..200),
+            threshold in 250..5_000_u64,
         ) {
-            let (mut gaps, mut history, mut now) = (gaps, HeartbeatHistory::default(), Moment::START);
-            if falling {
-                gaps.sort_by(|a, b| b.cmp(a));
-            }
-            for gap in &gaps {
+            let (mut replicas, mut now) = (<[HeartbeatHistory; 3]>::default(), Moment::LAUNCH);
+            for (gap, replica) in &beats {
                 now = now + Duration::from_millis(*gap);
-                history.note_beat(Moment::START, now);
+                replicas[*replica].note_beat(Moment::START, now);
             }
-            let run: u64 = gaps[1..].iter().rev().take_while(|gap| **gap < threshold).sum();
-            let steady = history.is_steady(Duration::from_millis(threshold), Moment::START, now, true);
-            prop_assert!(history.gaps.len() <= MAX_GAPS);
-            prop_assert!(steady == (run >= threshold * 2) || !steady && falling);
+            let [mut all, second, third] = replicas;
+            all.merge(&second);
+            all.merge(&third);
+            let gaps = beats[1..].iter().map(|(gap, _)| gap);
+            let run: u64 = gaps.rev().take_while(|gap| **gap < threshold).sum();
+            let steady = all.is_steady(Duration::from_millis(threshold), Moment::START, now, true);
+            prop_assert_eq!(steady, run >= threshold * 2);
         }
     }
 }

@@ -8,23 +8,21 @@ use parking_lot::Mutex;
 
 use super::heartbeat::HeartbeatHistory;
 use super::waits::BrokerWaits;
-use crate::base::{AtomicMoment, Moment, ReplicatedMoment, RequestOutcome};
+use crate::base::{AtomicMoment, Moment, RequestOutcome};
 
 #[derive(Debug, Default)]
 pub struct ProducerActivity {
     /// When the producer sent the last request that a broker accepted.
-    pub(super) last_work: ReplicatedMoment,
+    pub(super) last_work: AtomicMoment,
     /// When a request last failed in a way that a client retries.
-    pub(super) last_failure: ReplicatedMoment,
+    pub(super) last_failure: AtomicMoment,
     /// When one of the producer's connections last closed.
-    pub(super) last_close: ReplicatedMoment,
+    pub(super) last_close: AtomicMoment,
     pub(super) writes: BrokerWaits,
     /// Heartbeats on the producer's own connections.
     pub(super) own_heartbeats: Mutex<HeartbeatHistory>,
     /// Heartbeats on any connection that has the producer's identity.
     pub(super) identity_heartbeats: Mutex<HeartbeatHistory>,
-    /// The last of its own heartbeats, until that has been exported to the other replicas.
-    pub(super) unexported_beat: AtomicMoment,
     /// How many sessions send the producer's Produce requests on the fast path.
     fast_paths: AtomicU32,
 }

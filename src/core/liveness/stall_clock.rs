@@ -24,6 +24,8 @@ pub struct StallClock {
     last_stall: AtomicMoment,
     /// When the proxy last turned away a client whose address it could not tell.
     last_refusal: AtomicMoment,
+    /// When the last run of a replica with clients was found to be over.
+    last_replica_loss: AtomicMoment,
     balancer: BalancerHealth,
     /// When a connection from each source was last turned away.
     refused_sources: Mutex<HashMap<IpAddr, Moment>>,
@@ -34,6 +36,15 @@ impl StallClock {
     /// back.
     pub fn note_refused_connection(&self, now: Moment) {
         self.last_refusal.advance(now);
+    }
+
+    /// Notes that what a replica had seen of its clients is lost.
+    pub(crate) fn note_replica_loss(&self, now: Moment) {
+        self.last_replica_loss.advance(now);
+    }
+
+    pub(super) fn last_replica_loss(&self) -> Moment {
+        self.last_replica_loss.get()
     }
 
     pub fn balancer(&self) -> &BalancerHealth {
@@ -71,7 +82,7 @@ impl StallClock {
     }
 
     /// When the proxy last had trouble that may have touched any client.
-    pub(crate) fn last_stall(&self) -> Moment {
+    fn last_stall(&self) -> Moment {
         self.last_stall.get().max(self.last_refusal.get())
     }
 

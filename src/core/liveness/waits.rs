@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use crate::base::{Moment, ReplicatedMoment};
+use crate::base::{AtomicMoment, Moment};
 
 /// A client that waits longer than this is being held up, and may give up on its request.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -13,9 +13,9 @@ pub(super) const LONG_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct BrokerWaits {
     outstanding: AtomicU32,
     /// The end of the last response's throttle, or the request that began the present wait.
-    progress: ReplicatedMoment,
+    progress: AtomicMoment,
     /// The end of the last long wait.
-    hindered: ReplicatedMoment,
+    hindered: AtomicMoment,
 }
 
 impl BrokerWaits {
@@ -28,7 +28,7 @@ impl BrokerWaits {
 
     pub fn end(&self, throttle: Duration, now: Moment) {
         let free_at = now + throttle;
-        if free_at.since(self.progress.local().min(now)) > LONG_WAIT {
+        if free_at.since(self.progress.get().min(now)) > LONG_WAIT {
             self.hindered.advance(free_at);
         }
         self.progress.advance(free_at);
@@ -47,31 +47,17 @@ impl BrokerWaits {
     /// When the client last had a request with a broker, or was throttled. A throttle can end in
     /// the future.
     pub fn last_busy(&self, now: Moment) -> Moment {
-        self.last_busy_locally(now).max(self.progress.get())
+        match self.is_waiting() {
+            true => self.progress.get().max(now),
+            false => self.progress.get(),
+        }
     }
 
     /// When the client's last long wait or throttle ended, or will end.
     pub fn last_hindered(&self, now: Moment) -> Moment {
-        self.last_hindered_locally(now).max(self.hindered.get())
-    }
-
-    pub fn last_busy_locally(&self, now: Moment) -> Moment {
-        match self.is_waiting() {
-            true => self.progress.local().max(now),
-            false => self.progress.local(),
+        match self.is_waiting() && now.since(self.progress.get()) > LONG_WAIT {
+            true => self.hindered.get().max(now),
+            false => self.hindered.get(),
         }
-    }
-
-    pub fn last_hindered_locally(&self, now: Moment) -> Moment {
-        match self.is_waiting() && now.since(self.progress.local()) > LONG_WAIT {
-            true => self.hindered.local().max(now),
-            false => self.hindered.local(),
-        }
-    }
-
-    /// Takes the waits that another replica has seen.
-    pub fn apply(&self, busy: Moment, hindered: Moment) {
-        self.progress.advance_remote(busy);
-        self.hindered.advance_remote(hindered);
     }
 }

@@ -88,6 +88,7 @@ impl InitGate {
         };
         // A held request dies with its connection. If it were granted now, it could fence a holder
         // for nothing.
+        let was_reported = init.violation().is_some();
         let verdict = match has_waited && has_client_left {
             true => Verdict::Retry(init),
             false => scope.core.admission().evaluate(init, scope.now),
@@ -98,7 +99,7 @@ impl InitGate {
                 return InitDecision::Forward(admitted);
             }
             Verdict::Hold { init, until } => {
-                if slot.is_none() {
+                if !was_reported {
                     report_last_violation(scope, &init);
                 }
                 let quota = scope.context.held_requests();

@@ -275,7 +275,7 @@ impl Session {
         {
             connection.close(cause, now);
             if let Some(id) = self.transactions.last_id().or(self.telemetry.last_id()) {
-                self.context.core().peers().export_soon(id);
+                self.context.core().peers().publish_soon(id);
             }
         }
     }

@@ -220,6 +220,20 @@ impl Session {
         let connection = self.identify(head.client_id, now);
         connection.note_work();
         let mut request = (self.transactions).begin(self.context.core(), &connection, request, now);
+        // Before protocol v2, these requests follow one to the coordinator.
+        if let Some(
+            VersionedApi {
+                api: Api::Produce,
+                version: ..12,
+            }
+            | VersionedApi {
+                api: Api::TxnOffsetCommit,
+                version: ..5,
+            },
+        ) = head.call
+        {
+            request.note_opened_at_coordinator();
+        }
         if let Some(call) = head.call.filter(|call| call.api == Api::TxnOffsetCommit)
             && let Some(partitions) = sample::member_partitions(frame, call)
         {

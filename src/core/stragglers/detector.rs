@@ -7,18 +7,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::triggers::TriggerClock;
-use super::{AbortTask, Pacer, SkippedStraggler, Triggers, dry_runs, skipped};
+use super::{AbortTask, Pacer, SkippedStraggler, Triggers, dry_runs, skipped, suspicion};
 use crate::abort::{AbortCandidate, AbortProgress, MAX_LEAD, TriggerTerms};
 use crate::base::{Moment, TransactionalId};
 use crate::event::{Event, Subject};
 use crate::findings::near_timeout;
 use crate::ids::{IdEntry, IdTable, WatchedId};
-use crate::liveness::{ConnectionState, StallClock};
-use crate::peers::Peers;
+use crate::liveness::{ConnectionState, ObservedProducer, StallClock};
+use crate::peers::{Peers, ReplicaId};
 use crate::policy::{ActivePolicy, Mode, PolicyHash, Trigger};
 
 /// An id rests no longer than this, so that one whose transaction has ended soon leaves the list.
 const LONGEST_REST: Duration = Duration::from_secs(10);
+/// The rest of an id about which the other replicas have just answered.
+const ANSWERED_REST: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub struct StragglerDetector {
@@ -65,7 +67,7 @@ impl Rest {
             || self
                 .connection
                 .as_ref()
-                .is_some_and(|connection| !connection.is_still_open())
+                .is_some_and(|connection| !connection.is_open())
     }
 }
 
@@ -95,8 +97,7 @@ impl StragglerDetector {
     pub fn sweep(&self, now: Moment) -> Vec<SweepEvent> {
         self.stalls.note_sweep(now);
         let Watchlist { watches, policy } = &mut *self.watchlist.lock();
-        let (current_policy, may_abort) = (self.policy.hash(), self.peers.is_detector(now));
-        let may_report = !self.peers.in_group() || self.peers.is_eldest();
+        let current_policy = self.policy.hash();
         let was_reloaded = mem::replace(policy, current_policy) != current_policy;
         watches.extend(
             self.ids
@@ -105,28 +106,24 @@ impl StragglerDetector {
                 .map(|id| (id, Rest::default())),
         );
         let mut events = Vec::new();
-        watches.retain_mut(|(WatchedId { id, generation }, rest)| {
+        watches.retain_mut(|(WatchedId { id, number }, rest)| {
             if !was_reloaded && !rest.is_over(now) {
                 return true;
             }
             let stays = self.ids.update(id, |entry| {
-                if !entry.is_watched_as(*generation) {
+                if !entry.is_watched_as(*number) {
                     return false;
                 }
-                let ended = dry_runs::review(&self.triggers, entry, now).into_iter();
+                let ended =
+                    dry_runs::review(&self.triggers, &self.peers, id, entry, now).into_iter();
                 events.extend(
                     ended.map(|result| SweepEvent::Report(Event::DryRunEnded(Box::new(result)))),
                 );
-                if may_abort {
-                    events.extend(self.examine(id, entry, now));
-                    events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
-                }
-                if may_report {
-                    events.extend(
-                        skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped),
-                    );
-                }
-                *rest = self.rest(id, entry, now).unwrap_or_default();
+                let next_rest = match self.peers.own() {
+                    Some(own) => self.look_in_group(own, id, entry, &mut events, now),
+                    None => self.look_alone(id, entry, &mut events, now),
+                };
+                *rest = next_rest.unwrap_or_default();
                 entry.renew_watch()
             });
             stays.unwrap_or(false)
@@ -135,12 +132,72 @@ impl StragglerDetector {
         events
     }
 
+    /// Gives `None` if the next sweep must look again.
+    fn look_alone(
+        &self,
+        id: &TransactionalId,
+        entry: &mut IdEntry,
+        events: &mut Vec<SweepEvent>,
+        now: Moment,
+    ) -> Option<Rest> {
+        let observed = entry.observe(id, &self.stalls, now)?;
+        self.decide(id, entry, &observed, events, now);
+        self.rest(id, entry, &observed, now)
+    }
+
+    /// A replica decides only while it has fresh answers to a question of its own.
+    fn look_in_group(
+        &self,
+        own: ReplicaId,
+        id: &TransactionalId,
+        entry: &mut IdEntry,
+        events: &mut Vec<SweepEvent>,
+        now: Moment,
+    ) -> Option<Rest> {
+        entry.drop_old_answers(now);
+        entry.holder_mut()?.renew_rule(id, &self.policy);
+        let mut until = now + LONGEST_REST;
+        if entry.peers()?.duties.is_asker(own) && self.triggers.sees_all(entry, now) {
+            let observed = entry.observe(id, &self.stalls, now)?;
+            self.decide(id, entry, &observed, events, now);
+            suspicion::plan_retries(&self.triggers, id, entry, &observed, now);
+            until = now + ANSWERED_REST;
+        } else if !self.peers.is_whole(now, now) && entry.holder()?.has_own_transaction() {
+            events
+                .extend(skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped));
+        }
+        if entry.abort_progress() != AbortProgress::Idle {
+            return None;
+        }
+        let local = entry.observe_locally(id, &self.stalls, now)?;
+        let next = suspicion::ask_if_due(&self.peers, own, id, entry, &local, now);
+        (!entry.has_dry_runs()).then_some(Rest {
+            until: next.map_or(until, |next| next.min(until)),
+            connection: entry.holder()?.liveness().any_open_connection().cloned(),
+        })
+    }
+
+    /// Decides by all that any replica has seen.
+    fn decide(
+        &self,
+        id: &TransactionalId,
+        entry: &mut IdEntry,
+        observed: &ObservedProducer,
+        events: &mut Vec<SweepEvent>,
+        now: Moment,
+    ) {
+        events.extend(self.examine(id, entry, observed, now));
+        events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
+        events.extend(skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped));
+    }
+
     /// Makes a candidate by the trigger that will fire first, or else reports a new reason to skip
     /// the abort.
     fn examine(
         &self,
         id: &TransactionalId,
         entry: &mut IdEntry,
+        observed: &ObservedProducer,
         now: Moment,
     ) -> Option<SweepEvent> {
         if entry.abort_progress() != AbortProgress::Idle
@@ -150,14 +207,13 @@ impl StragglerDetector {
         }
         let rule = self.triggers.rule(id, entry.holder_mut()?)?;
         if rule.has_no_triggers() {
-            return skipped::without_rule(id, entry, self.stalls.balancer(), now)
-                .map(SweepEvent::Skipped);
+            return skipped::without_rule(id, entry, observed, now).map(SweepEvent::Skipped);
         }
         let state = entry.transaction()?.abort();
         let met = Trigger::ALL.map(|trigger| {
             let was_reported = rule.mode == Mode::Observe && state.was_observed(trigger);
             let terms = rule.terms(trigger).filter(|_| !was_reported)?;
-            Some((terms, self.triggers.clock(id, entry, terms, now)?))
+            Some((terms, self.triggers.clock(id, entry, observed, terms)?))
         });
         // Trouble that keeps coming back calls off one candidate after another, so this comes first.
         if let Some(straggler) = skipped::put_off(id, entry, &met, now) {
@@ -169,7 +225,7 @@ impl StragglerDetector {
             .filter(|(_, clock)| clock.doubt.is_none());
         if let Some((terms, clock)) =
             undoubted.min_by_key(|(terms, clock)| clock.since + terms.after)
-            && let Some(task) = self.raise(id, entry, *terms, clock, now)
+            && let Some(task) = self.raise(id, entry, observed, *terms, clock, now)
         {
             return Some(SweepEvent::Candidate(task));
         }
@@ -181,6 +237,7 @@ impl StragglerDetector {
         &self,
         id: &TransactionalId,
         entry: &mut IdEntry,
+        observed: &ObservedProducer,
         terms: TriggerTerms,
         clock: &TriggerClock,
         now: Moment,
@@ -188,7 +245,7 @@ impl StragglerDetector {
         // The producer may have moved to another proxy. Sampling its writes now saves a whole
         // threshold later.
         let wants_sample = matches!(terms.trigger, Trigger::Silent | Trigger::NoWrites)
-            && !entry.holder()?.liveness().is_connected()
+            && (!observed.is_connected() || observed.unexplained_loss().is_some())
             && !entry.transaction()?.abort().was_sampled_early();
         if wants_sample {
             entry.transaction_mut()?.abort_mut().note_early_sample();
@@ -227,7 +284,13 @@ impl StragglerDetector {
     /// Says how long the sweep can find nothing in this entry. A trigger's clock can only restart,
     /// so no threshold passes earlier than it now seems to. Gives `None` if the next sweep must
     /// look again.
-    fn rest(&self, id: &TransactionalId, entry: &mut IdEntry, now: Moment) -> Option<Rest> {
+    fn rest(
+        &self,
+        id: &TransactionalId,
+        entry: &mut IdEntry,
+        observed: &ObservedProducer,
+        now: Moment,
+    ) -> Option<Rest> {
         if entry.abort_progress() != AbortProgress::Idle || entry.has_dry_runs() {
             return None;
         }
@@ -255,7 +318,7 @@ impl StragglerDetector {
                 until = until.min(now + after - next.lead());
             }
             if let Some(terms) = rule.terms(trigger).filter(|_| !is_decided) {
-                let since = self.triggers.clock(id, entry, terms, now)?.own_since;
+                let since = self.triggers.clock(id, entry, observed, terms)?.own_since;
                 // Past its time, only a doubt or trouble protects the transaction, and either may
                 // end at any moment.
                 until = until.min(terms.candidate_from(since).max(now + terms.lead() / 4));

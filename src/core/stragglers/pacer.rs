@@ -23,6 +23,8 @@ pub struct Pacer {
 #[derive(Debug, Default)]
 struct Queue {
     bucket: RateBucket,
+    /// The locks that the replicas of a group have taken for their aborts.
+    locks: RateBucket,
     waiting: BTreeSet<Place>,
     /// The aborts for which a token has been taken.
     cleared: HashSet<Place>,
@@ -68,9 +70,24 @@ impl Pacer {
         }
     }
 
-    /// Counts another replica's abort, so that the limit still holds if this replica becomes the
-    /// eldest.
-    pub(super) fn note_remote_abort(&self, now: Moment) {
+    /// Counts a lock of any replica, in the order of the state topic. Gives false if it is over the
+    /// limit, as when several replicas have taken the same turn.
+    pub fn count_lock(&self, now: Moment) -> bool {
+        let (locks, rate) = (&mut self.queue.lock().locks, self.rate());
+        let is_within = locks.ready_at(rate) <= now;
+        if is_within {
+            locks.take(rate, now);
+        }
+        is_within
+    }
+
+    /// Takes back the count of a lock that led to no abort.
+    pub fn uncount_lock(&self) {
+        self.queue.lock().locks.give_back(self.rate());
+    }
+
+    /// Counts another replica's abort, so that this replica's own wait their turn.
+    pub fn note_remote_abort(&self, now: Moment) {
         let (queue, rate) = (&mut *self.queue.lock(), self.rate());
         if queue.bucket.ready_at(rate) <= now {
             queue.bucket.take(rate, now);

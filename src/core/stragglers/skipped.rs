@@ -8,11 +8,11 @@ use crate::abort::{AbortCandidate, AbortProgress, Description, SkipReason, Trigg
 use crate::base::{Moment, TransactionalId};
 use crate::event::{AbortReport, Event};
 use crate::ids::IdEntry;
-use crate::liveness::BalancerHealth;
+use crate::liveness::ObservedProducer;
 use crate::policy::Trigger;
 
 /// How long a producer must be gone before a transaction that no rule aborts is reported.
-const REPORT_AFTER: Duration = Duration::from_secs(5);
+pub(super) const REPORT_AFTER: Duration = Duration::from_secs(5);
 /// After a stall, a healthy producer's signs of life are read within this time.
 const CATCHING_UP: Duration = Duration::from_millis(500);
 
@@ -116,7 +116,8 @@ pub(super) fn overdue(
     if !is_overdue || state.was_reported() || entry.abort_progress() == AbortProgress::Sending {
         return None;
     }
-    let trouble = match triggers.last_trouble(entry.holder()?, now) {
+    let trouble = match triggers.last_trouble(entry.holder()?) {
+        _ if !triggers.sees_all(entry, now) => Trouble::Replicas,
         (at, trouble) if at + terms.after > now => trouble,
         _ => Trouble::Coordinator,
     };
@@ -135,13 +136,12 @@ pub(super) fn overdue(
 pub(super) fn without_rule(
     id: &TransactionalId,
     entry: &mut IdEntry,
-    balancer: &BalancerHealth,
+    observed: &ObservedProducer,
     now: Moment,
 ) -> Option<SkippedStraggler> {
     let (holder, open) = (entry.holder()?, entry.transaction()?);
-    let since = holder
-        .liveness()
-        .absent_since(id, balancer)
+    let since = observed
+        .absent_since()
         .filter(|at| now.since(*at) >= REPORT_AFTER)?;
     let reason = match open.rule().commits_late() || holder.rule().commits_late() {
         true => SkipReason::CommitsLate,

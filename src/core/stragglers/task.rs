@@ -12,12 +12,14 @@ use crate::abort::{
 };
 use crate::base::{Moment, Partition};
 use crate::event::{AbortReport, Event};
-use crate::ids::{IdEntry, IdTable};
-use crate::peers::{OpenProposal, Peers, REPLICATION_DELAY};
+use crate::ids::{IdEntry, IdTable, Vote};
+use crate::peers::{Peers, Purpose};
 use crate::policy::{Mode, Trigger};
 
 const RECHECK: Duration = Duration::from_millis(100);
 const VOTE_RECHECK: Duration = Duration::from_millis(10);
+/// The longest time from asking the other replicas for a lock to the abort.
+const VOTE_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A candidate queues for its turn this long before it is due, so that of many at once the oldest
 /// go first.
@@ -45,9 +47,8 @@ enum FollowUp {
     Observed,
     /// The evidence did not hold. The transaction may become a candidate again.
     Dismissed,
-    /// There was trouble that the producer may have had too, so every trigger's clock restarts.
-    RestartClocks,
-    /// The clocks restart, and the network that failed may be the proxy's own.
+    /// There was trouble that the producer may have had too, so every trigger's clock restarts. The
+    /// network that failed may be the proxy's own.
     CoordinatorLost,
     /// The obstacle may pass, as a wrong password can. The abort is tried again after a pause.
     Retry,
@@ -66,11 +67,11 @@ impl FollowUp {
         };
         match reason {
             SkipReason::NotOngoing => Self::Ended,
-            SkipReason::NoAgreement(_) => Self::RestartClocks,
             SkipReason::CoordinatorUnavailable(_) => Self::CoordinatorLost,
-            SkipReason::TooManyAborts(_) | SkipReason::NoFencing | SkipReason::WritesUnknown(_) => {
-                Self::Retry
-            }
+            SkipReason::TooManyAborts(_)
+            | SkipReason::NoFencing
+            | SkipReason::WritesUnknown(_)
+            | SkipReason::NoAgreement => Self::Retry,
             // Another transaction shows that the producer is at work where the proxy cannot see it.
             SkipReason::TwoPhase | SkipReason::AnotherTransaction => Self::LeaveAlone,
             _ => Self::Dismissed,
@@ -112,7 +113,7 @@ impl AbortTask {
             emit,
             partitions: Vec::new(),
             ticket: None,
-            proposal: None,
+            locked_at: None,
         };
         let outcome = match self.candidate.is_early() {
             true => attempt.sample_writes().await,
@@ -155,16 +156,13 @@ impl AbortTask {
                 FollowUp::Ended if open.touched_at() <= candidate.raised_at => {
                     holder.forget_transaction(now)
                 }
-                FollowUp::Ended | FollowUp::RestartClocks => open.restart_clocks(now),
+                FollowUp::Ended => open.restart_clocks(now),
                 FollowUp::CoordinatorLost => {
                     open.restart_clocks(now);
                     open.abort_mut().note_coordinator_lost(now);
                 }
                 FollowUp::Retry => open.abort_mut().back_off(candidate.deadline(), now),
-                FollowUp::LeaveAlone => {
-                    open.abort_mut().leave_alone();
-                    self.peers.export_soon(&candidate.id);
-                }
+                FollowUp::LeaveAlone => open.abort_mut().leave_alone(),
                 FollowUp::Dismissed | FollowUp::Observed => {}
             }
             Some(())
@@ -180,7 +178,8 @@ struct Attempt<'a, C, E> {
     /// The partitions that the transaction was last seen to block.
     partitions: Vec<Partition>,
     ticket: Option<Ticket>,
-    proposal: Option<OpenProposal>,
+    /// When the other replicas were asked for their lock.
+    locked_at: Option<Moment>,
 }
 
 impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
@@ -221,7 +220,7 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         //    life.
         self.await_turn().await?;
         self.check_unseen_work(&first).await?;
-        self.proposal = Some(task.peers.propose(candidate, self.now()));
+        self.ask_for_lock()?;
         while !self.has_agreement()? {
             self.sleep(VOTE_RECHECK).await;
         }
@@ -255,10 +254,17 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
     /// Lets successors in again on every replica, and gives up the turn.
     fn release(&mut self, outcome: &AbortOutcome) {
         let (task, follow_up) = (self.task, FollowUp::of(outcome));
-        if let Some(proposal) = self.proposal.take() {
-            task.peers.release(proposal, follow_up == FollowUp::Aborted);
+        let AbortCandidate {
+            id,
+            producer,
+            terms,
+            ..
+        } = &task.candidate;
+        if self.locked_at.is_some() && terms.mode == Mode::Enforce {
+            task.peers
+                .release(id, (follow_up == FollowUp::Aborted).then_some(*producer));
         }
-        task.ids.update(&task.candidate.id, |entry| {
+        task.ids.update(id, |entry| {
             entry.set_abort_progress(AbortProgress::Concluding)
         });
         if let Some(ticket) = self.ticket.take() {
@@ -285,10 +291,16 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
     /// all if it has that connection. Any other broker must give the same answer twice, a whole
     /// threshold apart.
     async fn check_unseen_work(&mut self, described: &Description) -> Result<(), SkipReason> {
-        let AbortTask { candidate, ids, .. } = self.task;
+        let AbortTask {
+            candidate,
+            ids,
+            triggers,
+            ..
+        } = self.task;
         let seen = ids.update(&candidate.id, |entry| {
-            let liveness = entry.holder_if(candidate.producer)?.liveness();
-            Some((liveness.routes(), liveness.was_seen_at_coordinator()))
+            let facts = entry.holder_if(candidate.producer)?.liveness().facts();
+            let observed = triggers.observe(&candidate.id, entry, self.now())?;
+            Some((observed.routes(), facts.was_seen_at_coordinator()))
         });
         let (routes, sees_end_txn) = seen.flatten().ok_or(SkipReason::EvidenceGone)?;
         let trigger = candidate.terms.trigger;
@@ -337,12 +349,44 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         Ok(())
     }
 
-    /// A veto comes with the sign of life that caused it, and is then not worth reporting. So the
-    /// evidence is checked after the votes are read, and its failure comes first.
+    fn ask_for_lock(&mut self) -> Result<(), SkipReason> {
+        let (
+            AbortTask {
+                candidate, peers, ..
+            },
+            now,
+        ) = (self.task, self.now());
+        let (producer, mode) = (candidate.producer, candidate.terms.mode);
+        if peers.in_group() {
+            if !peers.ask(&candidate.id, Purpose::Lock { producer, mode }, now) {
+                return Err(SkipReason::EvidenceGone);
+            }
+            self.locked_at = Some(now);
+        }
+        Ok(())
+    }
+
+    /// Gives false while the other replicas' answers are awaited. The evidence is checked with those
+    /// answers in it.
     fn has_agreement(&self) -> Result<bool, SkipReason> {
-        let proposal = self.proposal.as_ref().ok_or(SkipReason::EvidenceGone)?;
-        let has_passed = self.task.peers.has_passed(proposal, self.now());
-        self.check_evidence().and(has_passed)
+        let (AbortTask { candidate, ids, .. }, now) = (self.task, self.now());
+        let Some(locked_at) = self.locked_at else {
+            return self.check_evidence().map(|()| true);
+        };
+        let vote = ids
+            .update(&candidate.id, |entry| entry.peers()?.vote)
+            .flatten();
+        let vote = vote.and_then(|(asked_at, vote)| (asked_at == locked_at).then_some(vote));
+        if vote == Some(Vote::Unanswered) && self.task.peers.is_whole(locked_at, now) {
+            return Err(SkipReason::NoAgreement);
+        }
+        self.check_evidence()?;
+        match vote {
+            Some(Vote::Refused | Vote::Unanswered) => Err(SkipReason::EvidenceGone),
+            _ if now.since(locked_at) > VOTE_TIMEOUT => Err(SkipReason::NoAgreement),
+            Some(Vote::Granted) => Ok(true),
+            None => Ok(false),
+        }
     }
 
     fn begin_dry_run(&self, described: &Description) -> Result<(), SkipReason> {
@@ -370,13 +414,20 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
             candidate,
             ids,
             peers,
+            triggers,
             ..
         } = self.task;
-        if peers.in_group() {
-            self.sleep(REPLICATION_DELAY).await;
+        let asked_at = self.now();
+        let is_answered =
+            || ids.update(&candidate.id, |entry| entry.has_answers_since(asked_at)) != Some(false);
+        if peers.ask(&candidate.id, Purpose::Look, asked_at) {
+            while !is_answered() && self.now() < asked_at + VOTE_TIMEOUT {
+                self.sleep(VOTE_RECHECK).await;
+            }
         }
         let was_ended_by_producer = ids.update(&candidate.id, |entry| {
-            let is_ending = entry.in_flight().has_end_txn();
+            let is_ending = (triggers.observe(&candidate.id, entry, self.now()))
+                .is_some_and(|observed| observed.may_be_ending());
             entry
                 .holder()
                 .is_some_and(|holder| is_ending || holder.may_have_ended_since(candidate.raised_at))
@@ -410,6 +461,7 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
             AbortOutcome::Skipped(
                 reason @ (SkipReason::TooManyAborts(_)
                 | SkipReason::NoFencing
+                | SkipReason::NoAgreement
                 | SkipReason::WritesElsewhere
                 | SkipReason::WritesUnknown(_)),
             ) => self.is_first_report(reason.name()),

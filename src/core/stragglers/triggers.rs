@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::abort::{AbortCandidate, SkipReason, TriggerTerms, Trouble};
 use crate::base::{Moment, TransactionalId};
 use crate::ids::{Holder, IdEntry, IdFamilies, Transaction};
-use crate::liveness::{StallClock, Surroundings};
+use crate::liveness::{ObservedProducer, StallClock};
 use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Mode, Thresholds, Trigger};
 
@@ -98,20 +98,18 @@ impl Triggers {
         &self,
         id: &TransactionalId,
         entry: &IdEntry,
+        observed: &ObservedProducer,
         terms: TriggerTerms,
-        now: Moment,
     ) -> Option<TriggerClock> {
         let (holder, open, trigger) = (entry.holder()?, entry.transaction()?, terms.trigger);
-        let around = Surroundings {
-            id,
-            in_flight: entry.in_flight(),
-            balancer: self.stalls.balancer(),
-            now,
-        };
-        let evidence = holder.liveness().evidence(trigger, terms.after, around)?;
+        let evidence = observed.evidence(trigger, terms.after)?;
         let own_since = evidence.since.max(open.earliest_clock(trigger));
         let (troubled_at, trouble) = self
-            .last_trouble(holder, now)
+            .last_trouble(holder)
+            .max((
+                observed.last_unseen_loss(trigger, terms.after),
+                Trouble::Replicas,
+            ))
             .max((evidence.hindered_at, Trouble::Cluster));
 
         let scope = open
@@ -124,7 +122,7 @@ impl Triggers {
             .committer_of_holder(id, holder)
             .skip_reason(scope);
         let is_retrying = matches!(trigger, Trigger::NoWrites | Trigger::Open)
-            && holder.liveness().is_connected()
+            && observed.is_connected()
             && self
                 .families
                 .may_be_retry(holder.identity(), id, open.opened_at());
@@ -137,17 +135,24 @@ impl Triggers {
             is_host_lost: evidence.is_host_lost,
             doubt: may_lose_data
                 .or(is_retrying.then_some(SkipReason::Retrying))
+                .or(open
+                    .may_be_anothers(observed.cut_by_loss().is_some())
+                    .then_some(SkipReason::ReplicaLost))
                 .or(evidence.doubt)
                 .or(is_own_outage.then_some(SkipReason::NotClosedByClient)),
         })
     }
 
     /// The last trouble that restarted every trigger's clock for this holder.
-    pub(super) fn last_trouble(&self, holder: &Holder, now: Moment) -> (Moment, Trouble) {
+    pub(super) fn last_trouble(&self, holder: &Holder) -> (Moment, Trouble) {
+        let answers = holder.peers().and_then(|peers| peers.answers());
         let restarted_at = holder.transaction().map(Transaction::restarted_at);
         self.stalls
             .last_trouble_for(holder.identity().source)
-            .max((self.peers.last_disruption(now), Trouble::Replicas))
+            .max((
+                answers.map_or(Moment::START, |answers| answers.troubled_at),
+                Trouble::Replicas,
+            ))
             .max((restarted_at.unwrap_or_default(), Trouble::Coordinator))
     }
 
@@ -163,11 +168,30 @@ impl Triggers {
         let rule = entry
             .holder_of(candidate)
             .and_then(|holder| self.rule(id, holder));
-        let is_same =
-            |clock: TriggerClock| clock.doubt.is_none() && candidate.has_clock(clock.since);
+        let is_same = |clock: TriggerClock| clock.doubt.is_none() && clock.since == candidate.since;
         rule.and_then(|rule| rule.terms(terms.trigger)) == Some(*terms)
             && !self.is_stalled(now)
-            && self.clock(id, entry, *terms, now).is_some_and(is_same)
+            && self.sees_all(entry, now)
+            && (self.observe(id, entry, now))
+                .and_then(|observed| self.clock(id, entry, &observed, *terms))
+                .is_some_and(is_same)
+    }
+
+    pub(super) fn observe(
+        &self,
+        id: &TransactionalId,
+        entry: &IdEntry,
+        now: Moment,
+    ) -> Option<ObservedProducer> {
+        entry.observe(id, &self.stalls, now)
+    }
+
+    /// Whether the entry has what every replica has seen. A proxy that runs alone always has.
+    pub(super) fn sees_all(&self, entry: &IdEntry, now: Moment) -> bool {
+        !self.peers.in_group()
+            || (entry.answers()).is_some_and(|answers| {
+                answers.are_complete && self.peers.is_whole(answers.asked_at, now)
+            })
     }
 
     /// While the proxy is stalled, it may have signs of life that it has not read yet.

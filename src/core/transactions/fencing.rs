@@ -56,10 +56,10 @@ impl Fencing {
                 Some(FencingCause::Aborted)
             } else if current == producer {
                 Some(holder.note_fenced(now))
-            } else if holder.liveness().has_connection(connection) {
-                None
             } else if current.id == producer.id && current.epoch < producer.epoch {
                 Some(FencingCause::Unexplained)
+            } else if holder.liveness().has_connection(connection) {
+                None
             } else {
                 let (by, at) = (holder.identity().clone(), holder.since());
                 Some(FencingCause::Takeover { by, at })
@@ -100,7 +100,7 @@ impl Fencing {
             };
             committer = self.families.committer_of_holder(id, holder);
             was_target = holder.was_abort_target();
-            if holder.liveness().init_seen() {
+            if holder.liveness().facts().init_seen {
                 was_clamped = holder.clamped_from().is_some();
             }
             opened_at = holder.transaction().map(|open| open.opened_at());
@@ -170,6 +170,6 @@ impl Fencing {
                 holder.note_survived(now);
             }
         });
-        self.peers.export_soon(id);
+        self.peers.publish_soon(id);
     }
 }

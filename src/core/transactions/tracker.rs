@@ -26,6 +26,8 @@ pub struct InFlightTxnRequest {
     operation: TxnOperation,
     /// What a TxnOffsetCommit shows of its producer, if the broker accepts it.
     membership: Membership,
+    /// A request to the coordinator has opened the transaction before this one.
+    was_opened_at_coordinator: bool,
     connection: ClientConnection,
     sent_at: Moment,
     /// The holder's activity, if the request came from the holder.
@@ -70,6 +72,10 @@ impl InFlightTxnRequest {
         self.membership = Membership::of(&self.id, partitions);
     }
 
+    pub fn note_opened_at_coordinator(&mut self) {
+        self.was_opened_at_coordinator = true;
+    }
+
     /// Whether the broker has accepted this producer id and epoch before.
     pub fn is_from_holder(&self) -> bool {
         self.activity.is_some()
@@ -106,6 +112,7 @@ impl TxnTracker {
             producer,
             operation,
             membership: Membership::None,
+            was_opened_at_coordinator: false,
             connection: connection.clone(),
             sent_at: now,
             activity: activity.flatten(),
@@ -160,9 +167,11 @@ impl TxnTracker {
         };
         let is_accepted = matches!(outcome, RequestOutcome::Accepted(_));
         // A write that a later request has overtaken may belong to a transaction that has ended.
-        let confirms = is_accepted && request.sent_at >= holder.liveness().last_local_work();
+        let confirms = is_accepted && request.sent_at >= holder.liveness().last_work();
         if is_accepted && (confirms || request.operation != TxnOperation::Write) {
-            self.note_proof(id, holder, request.operation);
+            let raises_epoch =
+                matches!(outcome, RequestOutcome::Accepted(Some(next)) if next != request.producer);
+            self.note_proof(id, holder, request.operation, raises_epoch);
             holder.note_membership(request.membership);
         }
         holder
@@ -172,10 +181,10 @@ impl TxnTracker {
         holder.liveness_mut().add_connection(connection);
         match (request.operation, outcome) {
             (TxnOperation::End { commit }, RequestOutcome::Accepted(next)) => {
-                let opened_at =
-                    holder.end_transaction(next.unwrap_or(request.producer), commit, now)?;
+                let (key, next) = (entry.transaction_key(), next.unwrap_or(request.producer));
+                let opened_at = entry.holder_mut()?.end_transaction(next, commit, now)?;
                 for dry_run in entry.dry_runs_mut() {
-                    dry_run.note_end(opened_at, commit);
+                    dry_run.note_end(key?, commit);
                 }
                 let open_for = now.since(opened_at);
                 Some(TxnEffects {
@@ -190,22 +199,34 @@ impl TxnTracker {
                 None
             }
             (TxnOperation::Write | TxnOperation::Offsets, _) => {
-                holder.touch_transaction(id, &self.policy, confirms, now);
+                // In a group, such a transaction is left to the replica that will see its end.
+                let is_elsewhere = request.was_opened_at_coordinator
+                    && holder.peers().is_some()
+                    && !holder.has_own_transaction();
+                if !is_elsewhere {
+                    holder.touch_transaction(id, &self.policy, confirms, now);
+                }
                 is_accepted.then(|| note_accepted_write(holder, request, throttle, now))
             }
         }
     }
 
     /// Takes an accepted request as a sign of who commits the producer's transactions.
-    fn note_proof(&self, id: &TransactionalId, holder: &mut Holder, operation: TxnOperation) {
+    fn note_proof(
+        &self,
+        id: &TransactionalId,
+        holder: &mut Holder,
+        operation: TxnOperation,
+        raises_epoch: bool,
+    ) {
         if holder.is_proven() {
             return;
         }
-        holder.note_proof(operation);
+        holder.note_proof(operation, raises_epoch);
         if holder.is_proven() {
             self.families.note_proof(holder.identity(), id);
         } else if operation == (TxnOperation::End { commit: true })
-            && holder.transaction().is_some()
+            && (holder.transaction().is_some() || raises_epoch)
         {
             self.families
                 .note_commit(holder.identity(), id, holder.liveness().last_work());

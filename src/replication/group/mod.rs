@@ -1,8 +1,8 @@
 //! Tracks who is in the group, and whether this replica has read everything that they have written.
 //!
 //! The order of the state topic is the only agreement between replicas. A replica that has missed
-//! anything recovers in one way, by asking the others to send all their state again. Like the core,
-//! this module does no I/O and reads no clock.
+//! anything recovers in one way, by joining again. Like the core, this module does no I/O and reads
+//! no clock.
 
 #![deny(clippy::disallowed_methods)]
 
@@ -16,12 +16,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::peers::ReplicaId;
-use fencepost_core::peers::message::Age;
-use fencepost_core::{Core, peers};
+use fencepost_core::peers::{Membership, ReplicaId};
+use fencepost_core::replicator::Replicator;
 pub use view::{PauseReason, Replica, View};
 use writing::Outgoing;
 
+use super::exchange::Exchange;
 use super::member::{MISSING_AFTER, Member, State};
 use super::record::{About, Phase};
 
@@ -37,7 +37,7 @@ const MAX_MEMBERS: usize = 256;
 pub enum GroupEvent {
     Joined(Arc<str>),
     Left(Arc<str>),
-    /// The replica was missing for `gone_after`.
+    /// The replica was missing, and has been dismissed.
     Gone(Arc<str>),
     Unreadable {
         offset: i64,
@@ -47,16 +47,19 @@ pub enum GroupEvent {
 
 pub struct Group {
     own: ReplicaId,
-    core: Arc<Core>,
-    gone_after: Duration,
+    replicator: Arc<Replicator>,
+    exchange: Arc<Exchange>,
+    gone_after: Option<Duration>,
     pub about: About,
     /// The phase that this replica reports in place of `Joining` or `Serving`, once it has begun
     /// to stop.
     parting: Option<Phase>,
     members: BTreeMap<ReplicaId, Member>,
-    /// The replicas that have most recently left. A replica that lags may still list them as
-    /// missing.
-    departed: VecDeque<ReplicaId>,
+    /// The runs that have most recently ended, each with its last sequence number. One more record
+    /// of each may be on its way, and a replica that lags may still list them as missing.
+    departed: VecDeque<(ReplicaId, u64)>,
+    /// When another replica last joined.
+    joined_at: Moment,
     progress: Option<ReadProgress>,
     outgoing: Outgoing,
     events: Vec<GroupEvent>,
@@ -69,8 +72,9 @@ struct ReadProgress {
     joined_at: Moment,
     position: i64,
     is_in_mid_batch: bool,
-    /// Each member must have sent all its state at this offset or later.
-    floor: i64,
+    has_caught_up: bool,
+    /// This replica has missed a record, or the others have given it up.
+    is_broken: bool,
     /// When this replica wrote the last of its own records that it has read back. It has read
     /// everything from before then.
     current_at: Option<Moment>,
@@ -79,26 +83,35 @@ struct ReadProgress {
 }
 
 impl Group {
-    pub fn new(own: ReplicaId, core: Arc<Core>, gone_after: Duration, about: About) -> Self {
+    /// A missing replica is dismissed after `gone_after`, if that is given.
+    pub fn new(replicator: Arc<Replicator>, gone_after: Option<Duration>, about: About) -> Self {
+        let own = replicator.own();
         Self {
             own,
-            core,
+            exchange: Exchange::new(own, Arc::clone(&replicator)),
+            replicator,
             gone_after,
             about,
             parting: None,
             members: BTreeMap::new(),
             departed: VecDeque::new(),
+            joined_at: Moment::START,
             progress: None,
             outgoing: Outgoing::default(),
             events: Vec::new(),
         }
     }
 
+    /// The source of a [`Round`](super::Round), which is gathered with the group unlocked.
+    pub fn exchange(&self) -> &Arc<Exchange> {
+        &self.exchange
+    }
+
     pub fn must_join(&self, now: Moment) -> bool {
         let last = |progress: &ReadProgress| progress.current_at.unwrap_or(progress.joined_at);
         self.progress
             .as_ref()
-            .is_none_or(|progress| now.since(last(progress)) > REJOIN_AFTER)
+            .is_none_or(|progress| progress.is_broken || now.since(last(progress)) > REJOIN_AFTER)
     }
 
     /// Joins the group. `log` is the range of offsets that the topic now holds.
@@ -108,19 +121,17 @@ impl Group {
             joined_at: now,
             position: log.start.max(log.end - HISTORY),
             is_in_mid_batch: false,
-            floor: log.end,
+            has_caught_up: false,
+            is_broken: false,
             current_at: None,
             override_at: None,
         });
         for member in self.members.values_mut() {
-            (
-                member.awaited_since,
-                member.exported_all,
-                member.has_written,
-            ) = (now, None, false);
+            (member.awaited_since, member.told_all, member.has_written) = (now, None, false);
         }
         self.outgoing.begin_anew();
-        self.core.replicator().rejoin();
+        self.exchange.rejoin();
+        self.publish(now);
     }
 
     /// Returns the time of the last join, which identifies it, and the next offset to read.
@@ -137,73 +148,114 @@ impl Group {
 
     /// Returns whether this replica has the others' state, and so is ready for clients.
     pub fn has_caught_up(&self, now: Moment) -> bool {
-        self.knows_all(now)
-            && self
-                .progress
-                .as_ref()
-                .is_some_and(|progress| !progress.is_in_mid_batch)
+        self.is_current(now)
+            && (self.progress.as_ref()).is_some_and(|progress| progress.has_caught_up)
     }
 
-    fn knows_all(&self, now: Moment) -> bool {
-        self.is_current(now) && self.needs(now).is_none()
+    /// Ends the wait for the missing runs with this name, on every replica. The error has the state of
+    /// a replica that is not missing, if there is one with the name.
+    pub fn dismiss(&mut self, name: &str, now: Moment) -> Result<(), Option<State>> {
+        let named = || (self.members.iter()).filter(|(_, member)| *member.about.name == *name);
+        let missing = named().filter(|(_, member)| member.state(now) == State::Missing);
+        let missing = Vec::from_iter(missing.map(|(id, _)| *id));
+        if missing.is_empty() {
+            let own = (*self.about.name == *name).then(|| self.phase(now).into());
+            return Err(named().map(|(_, member)| member.state(now)).next().or(own));
+        }
+        missing.into_iter().for_each(|id| self.exchange.dismiss(id));
+        Ok(())
     }
 
-    /// Drops members that are gone, tells the core the group's state, and returns the events since
-    /// the last call. Call it several times a second.
+    /// Tells the core the group's state, and returns the events since the last call. Call it several
+    /// times a second.
     pub fn review(&mut self, now: Moment) -> Vec<GroupEvent> {
-        // A replica that cannot read the topic cannot know who is gone.
-        let (is_current, gone_after) = (self.is_current(now), self.gone_after);
-        let is_gone = |member: &Member| is_current && now.since(member.awaited_since) >= gone_after;
-        let gone = self.members.iter().filter(|(_, member)| is_gone(member));
-        for id in gone.map(|(id, _)| *id).collect::<Vec<_>>() {
-            let name = self.remove(id);
-            self.events.extend(name.map(GroupEvent::Gone));
+        // A replica that cannot read the topic cannot know who is missing.
+        let is_current = self.is_current(now);
+        for (id, member) in self.members.iter_mut().filter(|_| is_current) {
+            let is_missing = now.since(member.awaited_since) >= MISSING_AFTER;
+            if is_missing && !member.was_missed {
+                self.replicator.note_unheard(*id, member.last_written_at());
+            }
+            member.was_missed = is_missing;
+            if (self.gone_after).is_some_and(|limit| now.since(member.awaited_since) >= limit) {
+                self.exchange.dismiss(*id);
+            }
         }
         self.publish(now);
         std::mem::take(&mut self.events)
     }
 
-    fn publish(&self, now: Moment) {
-        let current_until = self.current_until();
-        let mut whole_until = current_until;
-        for member in self.members.values() {
-            let until = current_until.min(member.heard_at + MISSING_AFTER);
-            whole_until = whole_until.min(until);
-            if member.state != State::Unreadable {
-                member.peer.trust_until(until);
+    fn publish(&mut self, now: Moment) {
+        let knows_all = self.is_current(now) && !self.awaits_state(now);
+        if let Some(progress) = &mut self.progress
+            && knows_all
+            && !progress.is_in_mid_batch
+            && !std::mem::replace(&mut progress.has_caught_up, true)
+        {
+            self.outgoing.hurry();
+            if self.about.connections > 0 {
+                self.replicator.note_late_catch_up(now);
             }
         }
-        let writers = self.members.iter().filter(|(_, member)| member.has_written);
-        let membership = peers::Membership {
-            peers: self.members.keys().copied().collect(),
-            heard: writers.map(|(id, _)| *id).collect(),
-            whole_until: self.pause(now).map_or(whole_until, |_| Moment::START),
+        let heard = || (self.members.iter()).filter(|(_, member)| member.is_heard(now));
+        let heard_until = || heard().map(|(_, member)| member.heard_at + MISSING_AFTER);
+        let is_whole = self.pause(now).is_none();
+        self.replicator.set_membership(Membership {
+            heard_until: heard_until()
+                .max()
+                .unwrap_or_default()
+                .min(self.current_until()),
+            whole_until: match is_whole {
+                true => heard_until().fold(self.current_until(), Moment::min),
+                false => Moment::START,
+            },
+            joined_at: self.joined_at,
             is_eldest: self.eldest(now) == Some(self.own),
-        };
-        self.core.replicator().set_membership(membership, now);
+        });
+        (self.exchange).review(heard().map(|(id, _)| *id).collect(), is_whole, now);
     }
 
-    /// Removes a member, and returns its name.
-    fn remove(&mut self, id: ReplicaId) -> Option<Arc<str>> {
+    /// Removes a member whose run is over, and returns its name.
+    fn remove(&mut self, id: ReplicaId, now: Moment) -> Option<Arc<str>> {
         let member = self.members.remove(&id)?;
-        self.core
-            .replicator()
-            .forget_peer(&member.peer, member.last_written_at());
-        Some(member.name)
+        self.departed.push_front((id, member.sequence));
+        self.departed.truncate(MAX_MEMBERS);
+        // A replica that was cut off may have had clients, whatever it last said.
+        let (served_at, had_clients) = member.served;
+        let may_have_served = member.was_missed && member.state != State::Joining;
+        self.replicator.note_unheard(id, member.last_written_at());
+        let had_clients = member.launch().is_some() && (had_clients || may_have_served);
+        self.replicator
+            .note_run_over(id, served_at, had_clients, now);
+        Some(member.about.name)
     }
 
-    fn about_at(&self, now: Moment) -> About {
-        About {
-            started: Age::of(Moment::LAUNCH, now),
-            ..self.about.clone()
+    /// Removes each run that a later one with its name has succeeded, as this replica has all others.
+    fn remove_succeeded(&mut self, now: Moment) {
+        let is_succeeded = |member: &Member| {
+            let by = |other: &Member| {
+                (other.offsets).is_some_and(|(first, _)| {
+                    member.is_succeeded_by(&other.about.name, first, other.launch())
+                })
+            };
+            member.is_succeeded_by(&self.about.name, i64::MAX, Some(Moment::LAUNCH))
+                || self.members.values().any(by)
+        };
+        let succeeded = self
+            .members
+            .iter()
+            .filter(|(_, member)| is_succeeded(member));
+        for id in Vec::from_iter(succeeded.map(|(id, _)| *id)) {
+            self.remove(id, now);
         }
     }
 
     fn current_until(&self) -> Moment {
-        let current_at = self
+        let progress = self
             .progress
             .as_ref()
-            .and_then(|progress| progress.current_at);
+            .filter(|progress| !progress.is_broken);
+        let current_at = progress.and_then(|progress| progress.current_at);
         current_at.map_or(Moment::START, |at| at + MISSING_AFTER)
     }
 
@@ -211,31 +263,27 @@ impl Group {
         now < self.current_until()
     }
 
-    fn needs(&self, now: Moment) -> Option<i64> {
-        let floor = self.progress.as_ref()?.floor;
+    /// Whether some member has yet to send its state since this replica joined.
+    fn awaits_state(&self, now: Moment) -> bool {
+        let joined = self.progress.as_ref().map(|progress| progress.joined);
         // A member with much state can be slow to send it, so one that has written since the join
         // is still waited for.
-        let may_export = |member: &&Member| {
-            member.is_heard(now) || member.has_written && member.state != State::Unreadable
+        let may_send = |member: &Member| {
+            (member.state != State::Unreadable || member.is_first_version)
+                && (member.state(now) != State::Missing
+                    || member.has_written && now.since(member.heard_at) < REJOIN_AFTER)
         };
-        let mut exporters = self.members.values().filter(may_export);
-        exporters
-            .any(|member| member.exported_all < Some(floor))
-            .then_some(floor)
+        (self.members.values()).any(|member| may_send(member) && member.told_all < joined)
     }
 
     fn phase(&self, now: Moment) -> Phase {
-        // After this long every live member has written, even one that the records before the join
-        // did not show.
-        let has_listened = |progress: &ReadProgress| now.since(progress.joined_at) >= MISSING_AFTER;
-        let is_serving = self.knows_all(now) && self.progress.as_ref().is_some_and(has_listened);
-        self.parting.unwrap_or(match is_serving {
+        self.parting.unwrap_or(match self.has_caught_up(now) {
             true => Phase::Serving,
             false => Phase::Joining,
         })
     }
 
-    /// Returns the replica that joined first. It has seen the most producer heartbeats.
+    /// Returns the replica that joined first.
     fn eldest(&self, now: Moment) -> Option<ReplicaId> {
         let own = self
             .progress

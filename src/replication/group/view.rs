@@ -32,50 +32,54 @@ pub struct Replica {
     pub state: State,
     pub is_eldest: bool,
     pub heard_at: Moment,
-    /// The replica's description of itself, and when that was read.
-    pub about: Option<(About, Moment)>,
+    /// This is `None` for a replica that is known only from the others' records.
+    pub about: Option<About>,
+    pub started_at: Option<Moment>,
     pub concerns: Vec<Concern>,
 }
 
 impl View {
-    /// Returns each policy hash in use, with the names of the replicas that have it. Missing
-    /// replicas are left out.
-    pub fn policies(&self) -> Vec<(&str, Vec<&str>)> {
-        let mut policies = BTreeMap::<_, Vec<_>>::new();
+    /// Returns each value that a setting has, with the names of the replicas that have it. Missing
+    /// replicas are left out, and so are those that do not say.
+    pub fn values_of(&self, setting: fn(&About) -> &str) -> Vec<(&str, Vec<&str>)> {
+        let mut values = BTreeMap::<_, Vec<_>>::new();
         for replica in self
             .replicas
             .iter()
             .filter(|replica| replica.state != State::Missing)
         {
-            if let Some((about, _)) = &replica.about {
-                policies
-                    .entry(&*about.policy)
-                    .or_default()
-                    .push(&*replica.name);
+            if let Some(value) = replica
+                .about
+                .as_ref()
+                .map(setting)
+                .filter(|value| !value.is_empty())
+            {
+                values.entry(value).or_default().push(&*replica.name);
             }
         }
-        policies.into_iter().collect()
+        values.into_iter().collect()
     }
 }
 
 impl Group {
     pub fn view(&self, now: Moment) -> View {
         let eldest = self.eldest(now);
-        let own = self.about_at(now);
         let mut replicas = vec![Replica {
-            name: Arc::clone(&own.name),
-            state: self.phase(now).into(),
+            name: Arc::clone(&self.about.name),
+            state: self.own_state(now),
             is_eldest: eldest == Some(self.own),
             heard_at: now,
-            about: Some((own, now)),
+            about: Some(self.about.clone()),
+            started_at: Some(Moment::LAUNCH),
             concerns: Vec::new(),
         }];
         replicas.extend(self.members.iter().map(|(id, member)| Replica {
-            name: Arc::clone(&member.name),
+            name: Arc::clone(&member.about.name),
             state: member.state(now),
             is_eldest: eldest == Some(*id),
             heard_at: member.heard_at,
-            about: member.about.clone(),
+            about: member.offsets.map(|_| member.about.clone()),
+            started_at: member.launch(),
             concerns: member.concerns.clone(),
         }));
         replicas[1..].sort_by(|a, b| a.name.cmp(&b.name));
@@ -86,6 +90,18 @@ impl Group {
         }
     }
 
+    /// A replica that has caught up can answer at once. But it asks nothing until every live member
+    /// has written, even one that the records before the join did not show.
+    fn own_state(&self, now: Moment) -> State {
+        let has_listened =
+            (self.position()).is_some_and(|(joined_at, _)| now.since(joined_at) >= MISSING_AFTER);
+        State::from(self.phase(now)).max(if has_listened {
+            State::Serving
+        } else {
+            State::Joining
+        })
+    }
+
     /// Returns the most serious reason to pause aborts, if there is one.
     pub(super) fn pause(&self, now: Moment) -> Option<PauseReason> {
         if !self.is_current(now) {
@@ -94,8 +110,8 @@ impl Group {
         let others = self
             .members
             .values()
-            .map(|member| (member.state(now), &member.name));
-        let all = others.chain([(self.phase(now).into(), &self.about.name)]);
+            .map(|member| (member.state(now), &member.about.name));
+        let all = others.chain([(self.own_state(now), &self.about.name)]);
         let (state, name) = all.max()?;
         (state != State::Serving).then(|| PauseReason::Replica(Arc::clone(name), state))
     }
@@ -109,6 +125,10 @@ impl Group {
             .override_at
             .filter(|at| *at >= position)?;
         let unaware = self.members.values().filter(|member| member.read <= at);
-        Some(unaware.map(|member| Arc::clone(&member.name)).collect())
+        Some(
+            unaware
+                .map(|member| Arc::clone(&member.about.name))
+                .collect(),
+        )
     }
 }

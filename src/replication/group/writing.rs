@@ -5,12 +5,12 @@ use std::mem;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
-use fencepost_core::peers::message::Age;
-use fencepost_core::replicator::Extent;
+use fencepost_core::peers::ReplicaId;
 
 use super::Group;
+use crate::replication::exchange::Extent;
 use crate::replication::member::State;
-use crate::replication::record::{Phase, Record, VERSION, text};
+use crate::replication::record::{Body, Envelope, Phase, VERSION, request_to_version_1, text};
 use crate::replication::round::Round;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -26,12 +26,15 @@ pub(super) struct Outgoing {
     written_at: Moment,
     is_hurried: bool,
     has_sent_hello: bool,
+    has_asked_version_1: bool,
     /// The latest offset from which another replica has asked for all the state.
     asked: Option<i64>,
     /// The offset that this replica had read to when it began to send all its state. It moves to
-    /// `exported_all` once the last record of that is written.
-    exporting_all: Option<i64>,
-    exported_all: Option<i64>,
+    /// `told_all` once the last record of that is written.
+    telling_all: Option<i64>,
+    told_all: Option<i64>,
+    /// That offset for the eldest, which alone sends every holder.
+    told_holders: Option<i64>,
     has_left: bool,
 }
 
@@ -47,8 +50,8 @@ impl Outgoing {
         self.is_hurried = true;
     }
 
-    pub fn note_asked(&mut self, from: Option<i64>) {
-        self.asked = self.asked.max(from);
+    pub fn note_asked(&mut self, from: i64) {
+        self.asked = self.asked.max(Some(from));
     }
 
     /// Notes that a record of this replica's has been read back. Returns when it was written, or
@@ -69,17 +72,23 @@ impl Group {
     /// Returns how much state to gather for the next call of [`Group::write`], if a new round is
     /// due.
     pub fn due(&mut self, now: Moment) -> Option<Extent> {
+        let eldest = self.eldest(now);
         let (out, progress) = (&mut self.outgoing, self.progress.as_ref()?);
         if out.round.is_some() || !out.may_write(now) {
             return None;
         }
         let read = progress.position.max(progress.joined);
+        let asked = out.asked.filter(|asked| *asked <= read);
+        let told_by_eldest = eldest.and_then(|id| self.members.get(&id)?.told_all);
+        out.told_holders = out.told_holders.max(told_by_eldest);
         let extent = match () {
-            () if !out.has_sent_hello
-                || out.exported_all < out.asked.filter(|asked| *asked <= read) =>
-            {
-                out.exporting_all = Some(read);
+            () if eldest == Some(self.own) && out.has_sent_hello && out.told_holders < asked => {
+                (out.telling_all, out.told_holders) = (Some(read), Some(read));
                 Extent::Everything
+            }
+            () if !out.has_sent_hello || out.told_all < asked => {
+                out.telling_all = Some(read);
+                Extent::Own
             }
             () if out.is_hurried || now.since(out.round_at) >= INTERVAL => Extent::Changes,
             () => return Some(Extent::Urgent),
@@ -95,13 +104,19 @@ impl Group {
     /// Returns the next record, if there is one. It must be appended before the next call, or the
     /// next join.
     pub fn write(&mut self, new: Option<Round>, now: Moment) -> Option<Vec<u8>> {
-        let (phase, needs, about) = (self.phase(now), self.needs(now), self.about_at(now));
-        let (out, progress) = (&mut self.outgoing, self.progress.as_ref()?);
+        let (phase, out, progress) = (self.phase(now), &mut self.outgoing, self.progress.as_ref()?);
+        let has_version_1 = self.members.values().any(|member| member.is_first_version);
+        if has_version_1 && new.is_none() && !mem::replace(&mut out.has_asked_version_1, true) {
+            return Some(request_to_version_1(
+                ReplicaId(self.own.0 ^ 1),
+                progress.joined,
+            ));
+        }
         let may_write = out.may_write(now);
         let mut round = new.or_else(|| out.round.take_if(|_| may_write))?;
-        let ([messages, notes], gathered) = (round.take(), Age::of(round.at, now));
+        let [messages, notes] = round.take();
         match round.is_over() {
-            true => out.exported_all = out.exporting_all.take().or(out.exported_all),
+            true => out.told_all = out.telling_all.take().or(out.told_all),
             false => out.round = Some(round),
         }
         // The record that says `Left` must be the last, and must come after everything that the
@@ -117,25 +132,28 @@ impl Group {
             .members
             .iter()
             .filter(|(_, member)| member.state(now) == State::Missing);
-        let missing = missing
-            .map(|(id, member)| (*id, member.name.clone(), Age::of(member.awaited_since, now)));
-        let record = Record {
+        let missing = missing.map(|(id, member)| {
+            let millis = now.since(member.awaited_since).as_millis() as u64;
+            (*id, member.about.name.clone(), millis)
+        });
+        let body = Body {
+            hello: !mem::replace(&mut out.has_sent_hello, true),
+            joined: progress.joined,
+            uptime_us: now.since(Moment::LAUNCH).as_micros() as u64,
+            missing: missing.collect(),
+            messages,
+        };
+        let envelope = Envelope {
             version: VERSION,
             from: self.own,
             sequence: out.sequence,
-            hello: !mem::replace(&mut out.has_sent_hello, true),
             phase,
-            joined: progress.joined,
             read: progress.position,
-            needs,
-            exported_all: out.exported_all,
-            disrupted: Age::of_last(self.core.replicator().last_local_disruption(), now),
-            missing: missing.collect(),
-            about,
-            gathered,
-            messages,
+            told_all: out.told_all,
+            about: self.about.clone(),
             notes,
+            body: Some(text(&body)),
         };
-        Some(text(&record).get().into())
+        Some(text(&envelope).get().into())
     }
 }

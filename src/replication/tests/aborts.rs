@@ -1,14 +1,14 @@
 //! Aborts of a producer whose connections go through different replicas.
 
-use fencepost_core::abort::{AbortOutcome, SkipReason, Veto};
+use fencepost_core::abort::{AbortOutcome, SkipReason};
 use fencepost_core::admission::Reason;
-use fencepost_core::base::CloseCause;
+use fencepost_core::base::{CloseCause, RequestOutcome};
 use fencepost_core::ids::FencingCause;
-use fencepost_core::peers::Membership;
+use fencepost_core::peers::Purpose;
+use fencepost_core::policy::Mode;
 use testbed::cases;
 
-use super::client::{Client, Connection, ID, Verdict};
-use super::coordinator::Cluster;
+use super::client::{Client, Connection, ID, Verdict, producer};
 use super::*;
 
 pub(super) const SPREAD: [usize; 3] = [0, 1, 2];
@@ -166,7 +166,7 @@ fn short_transactions_that_end_on_another_replica_are_not_one_long_one(bumps: bo
 cases!(short_transactions_that_end_on_another_replica_are_not_one_long_one: v1(false), v2(true));
 
 #[test]
-fn life_that_has_not_been_replicated_yet_stops_an_abort() {
+fn life_at_the_last_moment_on_another_replica_stops_an_abort() {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
     let due = world.time + seconds(5);
     world.cluster.meanwhile = Some(Box::new(move |world| {
@@ -197,81 +197,81 @@ fn every_replica_delays_the_id_during_an_abort_and_not_after_it() {
     world.wait(seconds(4));
 
     assert_eq!(world.cluster.aborts.len(), 1);
-    let verdict = Connection::open(&mut world, 2, 2, false).ask(&mut world, Some(ID));
+    let verdict = Connection::open(&mut world, 2, 2, false).await_verdict(&mut world);
     assert_eq!(verdict, Verdict::Admit);
 }
 
 #[test]
 fn an_id_is_delayed_for_at_most_twenty_seconds_for_a_replica_that_dies_while_it_aborts() {
     let (mut world, client) = open("abort_disconnected_after = '2s'", false);
-    world.cluster.on_abort = Some(|world| world.replicas[0].is_running = false);
-    let successor = Connection::open(&mut world, 1, 2, false);
+    world.cluster.on_abort =
+        Some(|world| world.replicas[world.cluster.aborts[0].1].is_running = false);
 
     client.crash(&mut world);
     world.wait(seconds(4));
+    let successor = Connection::open(&mut world, 0, 2, false);
     while successor.init(&mut world) == Verdict::Retry {}
 
     assert_eq!((world.time - world.cluster.aborts[0].0).as_secs(), 19);
 }
 
 #[test]
-fn a_replica_whose_policy_would_not_abort_vetoes() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
-    world
-        .core(2)
-        .policy()
-        .set(compile(&rule("preset = 'flink'")));
+fn a_replica_whose_policy_would_not_abort_prevents_the_abort() {
+    for at in SPREAD {
+        let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+        world
+            .core(at)
+            .policy()
+            .set(compile(&rule("preset = 'flink'")));
 
-    client.crash(&mut world);
-    world.wait(seconds(30));
+        client.crash(&mut world);
+        world.wait(seconds(30));
 
-    assert_eq!(world.cluster.aborts, []);
-    assert_eq!(
-        world.cluster.outcomes[0],
-        AbortOutcome::Skipped(SkipReason::NoAgreement(Veto::Policy))
-    );
+        assert_eq!(world.cluster.aborts, [], "{at}");
+        assert_eq!(world.cluster.skips.len(), 1, "{at}");
+    }
 }
 
 #[test]
-fn of_two_proposals_the_first_in_the_log_wins() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
-    client.crash(&mut world);
-    while world.tasks.is_empty() {
-        world.tick();
+fn of_two_locks_only_the_first_in_the_topic_is_granted_on_every_replica() {
+    let (mut world, _client) = open("", false);
+    world.wait(seconds(1));
+    let lock = Purpose::Lock {
+        producer: producer(world.cluster.epoch),
+        mode: Mode::Enforce,
+    };
+
+    for at in SPREAD {
+        let replicator = world.core(at).replicator().unwrap();
+        let is_granted =
+            |asker| replicator.note_question(replica_id(asker), &ID.into(), &lock, world.now(at));
+        assert_eq!([1, 0, 2, 1].map(is_granted), [true, false, false, true]);
     }
-    let first = world.tasks.pop_front().unwrap();
-    world.wait(seconds(3));
-    // For one sweep, replica 1 takes itself for the eldest too.
-    let (core, now) = (world.core(1), world.now(1));
-    let peers = vec![replica_id(2), replica_id(0)];
-    let membership = Membership {
-        heard: peers.clone(),
-        peers,
-        whole_until: now + seconds(1),
-        is_eldest: true,
-    };
-    core.replicator().set_membership(membership, now);
-    let Some(SweepEvent::Candidate(second)) = core.stragglers().sweep(now).pop() else {
-        panic!("replica 1 has found no straggler");
+}
+
+#[test]
+fn locks_beyond_max_aborts_per_minute_are_refused_whichever_replica_asks() {
+    let mut world = World::new("max_aborts_per_minute = 2");
+    let connection = Connection::open(&mut world, 0, 1, false);
+    for id in ["0", "1", "2"] {
+        assert_eq!(connection.ask(&mut world, Some(id)), Verdict::Admit);
+        connection.respond(&mut world, RequestOutcome::Accepted(Some(producer(0))));
+    }
+    let lock = Purpose::Lock {
+        producer: producer(0),
+        mode: Mode::Enforce,
     };
 
-    world.replicas[0].delay = Duration::from_millis(200);
-    world.run_aborts([first, (1, second)]);
-
-    let Cluster {
-        outcomes, aborts, ..
-    } = &world.cluster;
-    assert!(
-        matches!(
-            outcomes[..],
-            [
-                AbortOutcome::Skipped(SkipReason::EvidenceGone),
-                AbortOutcome::Aborted { .. }
-            ]
-        ),
-        "{outcomes:?}"
-    );
-    assert!(matches!(aborts[..], [(_, 1)]), "{aborts:?}");
+    let replicator = world.core(0).replicator().unwrap();
+    let is_granted = |asker: usize| {
+        replicator.note_question(
+            replica_id(asker),
+            &asker.to_string().as_str().into(),
+            &lock,
+            world.now(0),
+        )
+    };
+    assert_eq!(SPREAD.map(is_granted), [true, true, false]);
 }
 
 #[test]
@@ -307,24 +307,17 @@ fn a_crash_just_after_a_write_counts_though_the_first_record_of_both_was_slow() 
 }
 
 #[test]
-fn a_close_that_is_exported_again_a_millisecond_later_does_not_start_the_wait_again() {
+fn a_change_in_a_replicas_delay_between_two_answers_does_not_start_the_wait_again() {
     let (mut world, client) = open("abort_disconnected_after = '10s'", true);
     world.wait(seconds(2));
-    // Ages are cut to whole milliseconds. Replica 1 sees the close half-way through one, and its
-    // clock loses that half late in the wait, so that its next export dates the close later.
-    let (half, late) = (Duration::from_micros(500), world.time + seconds(8));
-    world.replicas[1].started -= half;
-    world.cluster.meanwhile = Some(Box::new(move |world| {
-        if world.time == late {
-            world.replicas[1].started += half;
-        }
-        // A broker's response to any InitProducerId makes the replica export the id at once.
-        Connection::open(world, 1, 2, false).ask_in_vain(world);
+    world.cluster.meanwhile = Some(Box::new(|world| {
+        (world.replicas.iter_mut()).for_each(|replica| replica.delay = TICK * 4);
     }));
 
     client.crash(&mut world);
 
     assert_aborted_once(&mut world, 10);
+    assert_eq!(world.cluster.outcomes.len(), 1);
 }
 
 fn a_start_between_an_end_and_a_write_on_other_replicas_is_never_taken_for_proof(bumps: bool) {
@@ -346,25 +339,15 @@ fn a_start_between_an_end_and_a_write_on_other_replicas_is_never_taken_for_proof
 cases!(a_start_between_an_end_and_a_write_on_other_replicas_is_never_taken_for_proof: v1(false), v2(true));
 
 #[test]
-fn a_replica_that_joins_keeps_the_rule_under_which_a_transaction_opened() {
-    let mut world = World::empty(&rule("abort_open_after = '60s'"));
-    world.start();
-    world.wait(seconds(5));
-    let mut client = Client::start(&mut world, true, 1, [0; 3]);
-    client.write(&mut world);
-    client.commit(&mut world);
-    client.write(&mut world);
-    client.crash(&mut world);
+fn a_replica_with_a_stricter_policy_keeps_to_the_rule_under_which_a_transaction_opened() {
+    let (mut world, _client) = open("abort_open_after = '60s'", true);
 
-    world.policy = compile(&rule("abort_open_after = '5s'"));
-    world.start();
-    world.wait(seconds(5));
-    world.leave(0);
+    let stricter = compile(&rule("abort_open_after = '5s'"));
+    SPREAD
+        .iter()
+        .for_each(|at| world.core(*at).policy().set(stricter.clone()));
 
-    world.wait(seconds(50));
-    assert_eq!(world.cluster.aborts, []);
-    world.wait(seconds(20));
-    assert_eq!(world.cluster.aborts.len(), 1);
+    assert_aborted_once(&mut world, 60);
 }
 
 fn an_end_and_the_next_write_on_other_replicas_are_proof(bumps: bool) {

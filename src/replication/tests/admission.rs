@@ -4,7 +4,7 @@ use fencepost_core::abort::SkipReason;
 use fencepost_core::admission::Reason;
 use fencepost_core::base::{CloseCause, Producer, RequestOutcome};
 
-use super::client::{Client, Connection, ID, Verdict};
+use super::client::{Client, Connection, Verdict};
 use super::*;
 
 const REJECT: &str = "[default]\nduplicate_ids = 'reject'\nholder_ttl = '8s'";
@@ -41,7 +41,7 @@ fn a_challengers_clock_goes_with_it_from_replica_to_replica() {
 }
 
 #[test]
-fn a_restart_after_a_crash_waits_at_most_a_second_for_its_close_to_be_replicated() {
+fn a_restart_after_a_crash_waits_only_for_the_other_replicas_to_answer() {
     let mut world = World::new(REJECT);
     let mut holder = Client::start(&mut world, true, 1, [0, 0, 1]);
     holder.goes_on(&mut world, 3, Client::write);
@@ -50,7 +50,7 @@ fn a_restart_after_a_crash_waits_at_most_a_second_for_its_close_to_be_replicated
     let crashed_at = world.time;
     Client::start(&mut world, true, 1, [2; 3]);
 
-    assert!(world.time - crashed_at <= seconds(1) + TICK);
+    assert!(world.time - crashed_at <= TICK * 4);
 }
 
 #[test]
@@ -242,6 +242,6 @@ fn a_survivors_next_try_is_not_clamped_by_another_replica() {
     survivor.coordinator.survive(&mut world, epoch);
     world.wait(Duration::from_millis(100));
 
-    let next_try = Connection::open(&mut world, 1, 1, false).ask(&mut world, Some(ID));
+    let next_try = Connection::open(&mut world, 1, 1, false).await_verdict(&mut world);
     assert_eq!(next_try, Verdict::AdmitUnclamped(SkipReason::Retrying));
 }

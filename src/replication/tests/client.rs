@@ -1,6 +1,5 @@
 //! A producer whose connections go to different replicas.
 
-use std::mem;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -60,6 +59,7 @@ impl Connection {
             Principal::Anonymous,
             (!is_bootstrap).then_some(NodeId(1)),
         ));
+        world.replicas[at].group.about.connections += 1;
         let connection = Self { at, index };
         let body = Body::ApiVersions {
             software: b"apache-kafka-java",
@@ -115,10 +115,20 @@ impl Connection {
         verdict
     }
 
+    /// Asks for [`ID`], and waits while the replica asks the others.
+    pub fn await_verdict(self, world: &mut World) -> Verdict {
+        loop {
+            match self.ask(world, Some(ID)) {
+                Verdict::Hold(None) => world.tick(),
+                verdict => return verdict,
+            }
+        }
+    }
+
     /// Asks for [`ID`] once and does not take it. The broker refuses the request if it is admitted,
     /// and otherwise the client leaves.
     pub fn ask_in_vain(self, world: &mut World) -> Verdict {
-        let verdict = self.ask(world, Some(ID));
+        let verdict = self.await_verdict(world);
         match verdict {
             Verdict::Admit => self.respond(world, RequestOutcome::Refused),
             _ => self.close(world, CloseCause::ByClient),
@@ -191,9 +201,12 @@ impl Connection {
     }
 
     fn send(self, world: &mut World, api: Api, body: Body<'_>) -> RequestAction {
-        let head = request::Head::new(api, "app", body);
+        self.send_head(world, &request::Head::new(api, "app", body))
+    }
+
+    fn send_head(self, world: &mut World, head: &request::Head<'_>) -> RequestAction {
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
-        let action = session.handle_request(&head, &[], now);
+        let action = session.handle_request(head, &[], now);
         session.handle_traffic(false, false, now);
         action
     }
@@ -221,7 +234,6 @@ fn txn_request(epoch: i16, operation: TxnOperation) -> Body<'static> {
 pub struct Client {
     /// The client speaks transaction protocol v2, in which each commit bumps the epoch.
     bumps: bool,
-    pub host: u8,
     epoch: i16,
     pub bootstrap: Connection,
     pub coordinator: Connection,
@@ -238,22 +250,11 @@ impl Client {
         let epoch = world.cluster.epoch;
         Self {
             bumps,
-            host,
             epoch,
             bootstrap,
             coordinator,
             leader,
         }
-    }
-
-    /// Starts a producer and opens a transaction. Its first writes go through replica 1, and the
-    /// later ones through replica 2.
-    pub fn after_its_leader_moved(world: &mut World, bumps: bool) -> Self {
-        let mut client = Self::start(world, bumps, 1, [0, 0, 1]);
-        client.write(world);
-        client.bootstrap = mem::replace(&mut client.leader, Connection::open(world, 2, 1, false));
-        client.goes_on(world, 3, Self::write);
-        client
     }
 
     /// Initialises the id again on the same connections, as Flink does with a pooled producer.
@@ -269,7 +270,13 @@ impl Client {
                 .exchange(world, Api::AddPartitionsToTxn, write(), OK);
         }
         world.cluster.opened_at.get_or_insert(world.time);
-        self.leader.exchange(world, Api::Produce, write(), OK);
+        let mut head = request::Head::new(Api::Produce, "app", write());
+        head.call.as_mut().unwrap().version = if self.bumps { 12 } else { 11 };
+        assert_eq!(
+            self.leader.send_head(world, &head),
+            RequestAction::Forward(None)
+        );
+        self.leader.respond(world, OK);
     }
 
     /// Commits offsets with a generation, on the connection to the leader.

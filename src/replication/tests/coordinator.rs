@@ -34,6 +34,19 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn describe(&self) -> Description {
+        Description {
+            state: self
+                .opened_at
+                .map_or("CompleteCommit", |_| "Ongoing")
+                .into(),
+            producer: Some(producer(self.epoch)),
+            start_time_ms: self.opened_at.unwrap_or_default().as_millis() as i64,
+            timeout_ms: 900_000,
+            partitions: Vec::new(),
+        }
+    }
+
     /// Ends any open transaction, and returns the new epoch.
     pub fn bump_epoch(&mut self) -> i16 {
         (self.epoch, self.opened_at) = (self.epoch + 1, None);
@@ -100,16 +113,7 @@ impl Coordinator for CoordinatorLink<'_, '_> {
     }
 
     async fn describe(&mut self) -> Result<Description, CoordinatorError> {
-        let Cluster {
-            epoch, opened_at, ..
-        } = self.world.borrow().cluster;
-        Ok(Description {
-            state: opened_at.map_or("CompleteCommit", |_| "Ongoing").into(),
-            producer: Some(producer(epoch)),
-            start_time_ms: opened_at.unwrap_or_default().as_millis() as i64,
-            timeout_ms: 900_000,
-            partitions: Vec::new(),
-        })
+        Ok(self.world.borrow().cluster.describe())
     }
 
     async fn abort(
@@ -119,11 +123,11 @@ impl Coordinator for CoordinatorLink<'_, '_> {
         _: i32,
     ) -> Result<AbortResponse, CoordinatorError> {
         let world = &mut **self.world.borrow_mut();
+        world.cluster.aborts.push((world.time, self.at));
         if let Some(hook) = world.cluster.on_abort {
             hook(world);
         }
         world.cluster.bump_epoch();
-        world.cluster.aborts.push((world.time, self.at));
         Ok(AbortResponse::Accepted)
     }
 }

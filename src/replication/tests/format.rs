@@ -3,32 +3,70 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::replication::record::Note;
+use crate::replication::exchange::Message;
+use crate::replication::record;
 
 const VERSION_1: &str = include_str!("../../../tests/fixtures/v1/state-topic.jsonl");
+const VERSION_2: &str = include_str!("../../../tests/fixtures/v2/state-topic.jsonl");
 
 #[test]
-fn a_version_1_record_opens_whole_and_is_written_the_same() {
-    for line in VERSION_1.lines() {
-        let mut record = record::read(line.as_bytes()).ok().unwrap();
-        for note in &mut record.notes {
+fn a_replica_of_version_1_is_asked_for_its_overrides_and_is_followed_until_it_leaves() {
+    let mut world = World::new("");
+    let (records, before) = (
+        Vec::from_iter(VERSION_1.lines().map(Vec::from)),
+        world.log.len(),
+    );
+
+    world.log.extend_from_slice(&records[..2]);
+    world.wait(seconds(1));
+
+    let name = "fencepost-0:19000".into();
+    assert_eq!(
+        world.pause(0),
+        Some(PauseReason::Replica(name, State::Unreadable))
+    );
+    let notes = world.replicas[0].notes.iter().map(record::text);
+    let written: Value = serde_json::from_slice(&records[1]).unwrap();
+    let notes = Vec::from_iter(notes.map(|note| note.get().parse::<Value>().unwrap()));
+    assert_eq!(notes, written["notes"].as_array().unwrap()[..3]);
+    let later = world.log[before + 2..]
+        .iter()
+        .map(|record| serde_json::from_slice::<Value>(record).unwrap());
+    assert_eq!(
+        later
+            .filter(|record| record["version"] == 1 && record["hello"] == true)
+            .count(),
+        3
+    );
+
+    world.log.extend_from_slice(&records[2..]);
+    world.wait(seconds(1));
+    assert_eq!(world.pause(0), None);
+}
+
+#[test]
+fn a_version_2_record_opens_whole_and_is_written_the_same() {
+    for line in VERSION_2.lines() {
+        let record::Record { mut envelope, body } = record::read(line.as_bytes()).ok().unwrap();
+        let mut body = body.unwrap();
+        for note in &mut envelope.notes {
             *note = record::text(&serde_json::from_str::<Note>(note.get()).unwrap());
         }
+        for message in &mut body.messages {
+            *message = record::text(&serde_json::from_str::<Message>(message.get()).unwrap());
+        }
+        envelope.body = Some(record::text(&body));
 
-        // Older releases write these keys for an identity. No decision of this release uses them.
-        let retired = regex::regex!(
-            r#""(idle_limit_s|has_timer|came|arrived_alone|doubtful_close|beat_lost)":\w+,"#
-        );
-        assert_eq!(record::text(&record).get(), retired.replace_all(line, ""));
+        assert_eq!(record::text(&envelope).get(), line);
     }
 }
 
 #[test]
 fn a_release_that_adds_keys_and_notes_is_still_understood() {
     let mut world = World::new("");
-    let mut record: Value = VERSION_1.lines().next().unwrap().parse().unwrap();
+    let mut record: Value = VERSION_2.lines().next().unwrap().parse().unwrap();
     record["more"] = json!([1]);
-    record["news"][0]["holder"]["more"] = json!({});
+    record["body"]["messages"][0]["holder"]["more"] = json!({});
     record["notes"] = json!([{"another_kind": 1}]);
 
     world.log.push(record.to_string().into());
@@ -41,10 +79,7 @@ fn a_release_that_adds_keys_and_notes_is_still_understood() {
         .holder(&"payments-7".into(), now)
         .unwrap();
     assert_eq!(holder.client.principal.name(), "payments");
-    assert_eq!(
-        (holder.opened_at, holder.connected),
-        (Some(now - seconds(4)), true)
-    );
+    assert_eq!((holder.since, holder.connected), (now - seconds(60), true));
     assert_eq!(holder.software.as_deref(), Some("apache-kafka-java 4.4.0"));
 }
 
@@ -73,7 +108,7 @@ fn no_number_in_a_record_stops_a_replica() {
     let policy = "[default]\nproducer_id_rate = '1/d'\ntransactional_id_rate = '9/h'\n";
     let policy =
         policy.to_owned() + &rule("abort_open_after = '1s'\nabort_disconnected_after = '1s'");
-    let records: Value = VERSION_1
+    let records: Value = VERSION_2
         .lines()
         .take(2)
         .map(|line| line.parse::<Value>().unwrap())

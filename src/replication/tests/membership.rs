@@ -4,7 +4,6 @@ use fencepost_core::base::{Producer, RequestOutcome};
 
 use super::client::{Client, Connection, Verdict};
 use super::*;
-use crate::replication::member::State;
 
 fn waits_for(name: &str, state: State) -> Option<PauseReason> {
     Some(PauseReason::Replica(name.into(), state))
@@ -21,7 +20,7 @@ fn an_idle_group_writes_one_record_a_second_for_each_replica() {
     world.wait(seconds(10));
 
     assert_eq!(world.log.len() - before, 30);
-    let is_empty = |record: &Vec<u8>| record.ends_with(br#""news":[],"notes":[]}"#);
+    let is_empty = |record: &Vec<u8>| record.ends_with(br#""messages":[]}}"#);
     assert!(world.log[before..].iter().all(is_empty), "a message echoes");
 }
 
@@ -44,10 +43,10 @@ fn one_that_says_goodbye_is_not_waited_for() {
 }
 
 #[test]
-fn one_that_joins_waits_for_a_missing_one_as_long_as_the_others_do() {
+fn one_that_joins_waits_for_a_missing_one_until_it_is_dismissed() {
     let mut world = World::new("");
     world.replicas[2].is_cut_off = true;
-    world.wait(GONE_AFTER - seconds(10));
+    world.wait(seconds(600));
 
     let new = world.start();
     world.leave(0);
@@ -55,16 +54,98 @@ fn one_that_joins_waits_for_a_missing_one_as_long_as_the_others_do() {
     world.wait(seconds(4));
 
     assert_eq!(world.pause(new), waits_for("r2", State::Missing));
-    world.wait(seconds(3));
+    world.dismiss(new, "r2");
+    world.wait(TICK * 2);
     assert_eq!(world.pause(new), None);
 }
 
 #[test]
-fn one_that_cannot_hear_gives_nobody_up() {
+fn only_a_missing_one_is_dismissed_and_then_on_every_replica() {
+    let mut world = World::new("");
+    world.replicas[2].is_running = false;
+    world.wait(seconds(4));
+    let (now, group) = (world.now(0), &mut world.replicas[0].group);
+
+    let results = ["r0", "r1", "r9", "r2"].map(|name| group.dismiss(name, now));
+    world.wait(seconds(1));
+
+    assert_eq!(
+        results,
+        [
+            Err(Some(State::Serving)),
+            Err(Some(State::Serving)),
+            Err(None),
+            Ok(())
+        ]
+    );
+    assert_eq!([world.pause(0), world.pause(1)], [None, None]);
+    assert_eq!(
+        world.replicas[1].events.last(),
+        Some(&GroupEvent::Gone("r2".into()))
+    );
+}
+
+#[test]
+fn a_restart_under_the_same_name_ends_the_wait_at_once() {
+    for downtime in [0, 60] {
+        let mut world = World::new("");
+        world.replicas[0].is_running = false;
+        world.wait(seconds(downtime));
+
+        let new = world.restart(0);
+        world.wait(Duration::from_millis(300));
+        assert_eq!([world.pause(1), world.pause(2)], [None, None]);
+
+        world.wait(seconds(10));
+        assert_eq!([new, 1, 2].map(|at| world.pause(at)), [None, None, None]);
+    }
+}
+
+#[test]
+fn a_whole_group_that_is_killed_and_restarted_waits_for_nobody() {
     let mut world = World::new("");
 
+    let new = [0, 1, 2].map(|at| world.restart(at));
+    world.wait(seconds(4));
+
+    assert_eq!(new.map(|at| world.pause(at)), [None, None, None]);
+}
+
+#[test]
+fn two_that_run_under_one_name_are_both_members() {
+    let mut world = World::new("");
+
+    let twin = world.start_as(0);
+    world.wait(seconds(10));
+
+    for at in [0, 1, 2, twin] {
+        let view = world.replicas[at].group.view(world.now(at));
+        assert_eq!((view.replicas.len(), view.pause), (4, None), "{at}");
+    }
+}
+
+#[test]
+fn one_that_left_while_another_was_cut_off_is_not_waited_for() {
+    let mut world = World::new("");
+    world.cut_off(&[2]);
+    world.leave(0);
+    world.wait(seconds(60));
+
+    world.reconnect_all();
+    world.wait(seconds(5));
+
+    assert_eq!([world.pause(1), world.pause(2)], [None, None]);
+}
+
+#[test]
+fn gone_after_dismisses_by_itself_but_not_on_a_replica_that_cannot_hear() {
+    let mut world = World::empty("");
+    world.gone_after = Some(seconds(30));
+    (0..3).for_each(|_| _ = world.start());
+    world.wait(seconds(5));
+
     world.replicas[2].is_cut_off = true;
-    world.wait(GONE_AFTER * 2);
+    world.wait(seconds(60));
 
     assert_eq!(
         [world.pause(0), world.pause(2)],
@@ -103,7 +184,7 @@ fn the_contents_of_a_lost_record_are_sent_again() {
     world.tick();
 
     world.replicas[0].unsent.take().unwrap();
-    world.wait(seconds(4));
+    world.wait(seconds(6));
 
     assert_eq!(world.core(1).table_stats().holders, 1);
     assert_eq!(world.pause(1), None);
@@ -130,19 +211,17 @@ fn what_is_no_replicas_record_is_counted_and_skipped() {
 fn a_replica_that_writes_a_later_version_pauses_aborts_for_as_long_as_it_does() {
     let mut world = World::new("");
 
-    for _ in 0..GONE_AFTER.as_secs() * 2 {
+    for _ in 0..60 {
         world
             .log
-            .push(br#"{"version":2,"from":5,"all":"else differs"}"#.into());
+            .push(br#"{"version":3,"from":5,"all":"else differs"}"#.into());
         world.wait(seconds(1));
     }
 
     assert_eq!(world.pause(0), waits_for("#5", State::Unreadable));
-    let why = "it has version 2, and this release reads 1";
+    let why = "it has version 3, and this release reads 2";
     let last = world.replicas[0].events.last();
     assert!(matches!(last, Some(GroupEvent::Unreadable { why: found, .. }) if found == why));
-    world.wait(GONE_AFTER);
-    assert_eq!(world.pause(0), None);
 }
 
 #[test]

@@ -6,9 +6,10 @@ mod admission;
 mod client;
 mod coordinator;
 mod format;
+mod losses;
 mod membership;
 mod outages;
-mod seeded;
+mod traffic;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,18 +19,15 @@ use fencepost_core::abort::DryRunOutcome;
 use fencepost_core::base::Moment;
 use fencepost_core::ids::TableLimits;
 use fencepost_core::peers::ReplicaId;
-use fencepost_core::peers::message::Age;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{Session, SessionContext};
 use fencepost_core::stragglers::{AbortTask, SweepEvent};
 use fencepost_core::{Core, Event};
 
-use super::TICK;
 use super::group::{Group, GroupEvent, PauseReason};
-use super::record::{self, About, Phase};
+use super::record::{About, Note, Phase};
 use super::round::Round;
-
-const GONE_AFTER: Duration = Duration::from_secs(30);
+use super::{State, TICK};
 
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -61,10 +59,12 @@ struct Replica {
     delay: Duration,
     unsent: Option<(Vec<u8>, Duration)>,
     events: Vec<GroupEvent>,
+    notes: Vec<Note>,
 }
 
 struct World {
     policy: Arc<Policy>,
+    gone_after: Option<Duration>,
     time: Duration,
     log: Vec<Vec<u8>>,
     replicas: Vec<Replica>,
@@ -90,6 +90,7 @@ impl World {
     fn empty(policy: &str) -> Self {
         Self {
             policy: compile(policy),
+            gone_after: None,
             time: Duration::ZERO,
             log: Vec::new(),
             replicas: Vec::new(),
@@ -101,6 +102,17 @@ impl World {
     }
 
     fn start(&mut self) -> usize {
+        self.start_as(self.replicas.len())
+    }
+
+    /// Kills a replica, and starts another run under its name.
+    fn restart(&mut self, at: usize) -> usize {
+        self.replicas[at].is_running = false;
+        let name = &self.replicas[at].group.about.name;
+        self.start_as(name[1..].parse().unwrap())
+    }
+
+    fn start_as(&mut self, name: usize) -> usize {
         let number = self.replicas.len();
         let own = replica_id(number);
         let core = Arc::new(Core::new(
@@ -109,14 +121,13 @@ impl World {
             Some(own),
         ));
         let about = About {
-            name: format!("r{number}").into(),
+            name: format!("r{name}").into(),
             release: "0.1.0".into(),
             policy: self.policy.hash.to_string(),
-            connections: 0,
-            started: Age::of(Moment::LAUNCH, Moment::LAUNCH),
+            ..About::default()
         };
         self.replicas.push(Replica {
-            group: Group::new(own, core.clone(), GONE_AFTER, about),
+            group: Group::new(core.replicator().unwrap().clone(), self.gone_after, about),
             context: SessionContext::without_limits(core),
             started: self.time,
             is_running: true,
@@ -124,6 +135,7 @@ impl World {
             delay: Duration::ZERO,
             unsent: None,
             events: Vec::new(),
+            notes: Vec::new(),
         });
         number
     }
@@ -133,6 +145,24 @@ impl World {
         self.replicas[at].group.part(Phase::Left);
         self.wait(seconds(2));
         self.replicas[at].is_running = false;
+    }
+
+    fn dismiss(&mut self, at: usize, name: &str) {
+        let now = self.now(at);
+        self.replicas[at].group.dismiss(name, now).unwrap();
+    }
+
+    /// Waits until no running replica has its aborts paused.
+    fn await_whole(&mut self) {
+        let is_paused = |world: &Self| {
+            (0..world.replicas.len())
+                .any(|at| world.replicas[at].is_running && world.pause(at).is_some())
+        };
+        let limit = self.time + seconds(20);
+        while is_paused(self) {
+            assert!(self.time < limit, "the group is not whole");
+            self.wait(TICK);
+        }
     }
 
     fn cut_off(&mut self, replicas: &[usize]) {
@@ -188,8 +218,9 @@ impl World {
                 replica.unsent = None;
             }
             if replica.unsent.is_none() {
-                let gather = |extent| Round::gather(core, &[], extent, now);
-                let round = group.due(now).and_then(gather);
+                let due = group.due(now);
+                let round =
+                    due.and_then(|extent| Round::gather(group.exchange(), &[], extent, now));
                 let record = group.write(round, now);
                 replica.unsent = record.map(|record| (record, time + replica.delay));
             }
@@ -197,12 +228,18 @@ impl World {
                 self.log.push(record);
             }
             for offset in group.position().unwrap().1..self.log.len() as i64 {
-                group.read(offset, record::read(&self.log[offset as usize]), now);
-                group.read_to(offset + 1, None);
+                replica
+                    .notes
+                    .extend(group.read(offset, &self.log[offset as usize], now));
+                group.read_to(offset + 1, None, now);
             }
         }
         if time.as_millis() % 100 == 0 {
             replica.events.extend(group.review(now));
+            let replicator = core.replicator().unwrap();
+            for id in replicator.undescribed_ids() {
+                replicator.describe(&id, &self.cluster.describe(), now);
+            }
             for found in core.stragglers().sweep(now) {
                 match found {
                     SweepEvent::Candidate(task) => self.tasks.push_back((at, task)),

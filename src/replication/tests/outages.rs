@@ -1,10 +1,8 @@
-//! Aborts while replicas are cut off, given up or gone.
+//! Aborts while replicas are cut off from the state topic.
 
-use fencepost_core::abort::{AbortOutcome, SkipReason};
-use fencepost_core::base::CloseCause;
 use testbed::cases;
 
-use super::aborts::{SPREAD, assert_aborted_once, open, rule};
+use super::aborts::{assert_aborted_once, open, rule};
 use super::client::{Client, Connection};
 use super::*;
 
@@ -17,44 +15,39 @@ fn aborts_pause_while_replicas_are_cut_off_and_then_go_on(cut_off: &[usize], out
 
     assert_eq!(world.cluster.aborts, []);
     world.reconnect_all();
-    while SPREAD.iter().any(|at| world.pause(*at).is_some()) {
-        world.tick();
-    }
-    assert_aborted_once(&mut world, 5);
+    world.await_whole();
+    let whole_at = world.time;
+    world.wait(seconds(30));
+    assert!(
+        matches!(world.cluster.aborts[..], [(at, _)] if at < whole_at + seconds(7)),
+        "{:?}",
+        world.cluster.aborts
+    );
 }
 cases!(aborts_pause_while_replicas_are_cut_off_and_then_go_on:
     the_eldest(&[0], 20), another_briefly(&[2], 7), another(&[2], 20), all(&[0, 1, 2], 600));
 
 #[test]
-fn a_replica_that_is_gone_stops_pausing_aborts_after_its_time() {
-    let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
-    let mut client = Client::start(&mut world, true, 1, [1, 1, 2]);
-    client.write(&mut world);
-
-    world.replicas[0].is_running = false;
-    client.crash(&mut world);
-    world.wait(GONE_AFTER - seconds(1));
-
-    assert_aborted_once(&mut world, 2);
-    assert_eq!(
-        world.replicas[1].events.last(),
-        Some(&GroupEvent::Gone("r0".into()))
+fn a_producer_that_has_moved_to_a_replica_that_is_cut_off_is_never_aborted() {
+    let (mut world, mut client) = open(
+        "abort_no_writes_after = '5s'\nabort_silent_after = '4s'",
+        true,
     );
-}
+    let unused = world.start();
+    client.goes_on(&mut world, 5, |client, world| {
+        client.write(world);
+        client.bootstrap.push(world);
+    });
 
-#[test]
-fn a_producer_at_work_through_a_replica_that_was_given_up_is_spared() {
-    let (mut world, mut client) = open("abort_no_writes_after = '5s'", false);
-    world.wait(seconds(2));
+    world.cut_off(&[unused]);
+    client.leader = Connection::open(&mut world, unused, 1, false);
+    client.goes_on(&mut world, 600, Client::write);
 
-    world.replicas[2].is_cut_off = true;
-    for _ in 0..12 {
-        client.goes_on(&mut world, 10, Client::write);
-        client.commit(&mut world);
-    }
-
-    assert_eq!((world.pause(0), &*world.cluster.aborts), (None, &[][..]));
-    assert!(world.cluster.skips.contains(&SkipReason::ReplicaLost));
+    assert_eq!(world.cluster.aborts, []);
+    assert_eq!(
+        world.pause(0),
+        Some(PauseReason::Replica("r3".into(), State::Missing))
+    );
 }
 
 #[test]
@@ -105,151 +98,25 @@ fn a_producer_that_lived_and_died_while_the_topic_was_away_is_aborted_when_it_is
     }
 }
 
-/// Another replica is cut off for `outage` seconds, and so reads the dead one's last records late.
-fn a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again(outage: u64) {
-    let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
-    let work = |client: &mut Client, world: &mut World| {
-        client.commit(world);
-        client.write(world);
-    };
-    world.wait(seconds(2));
-    world.replicas[1].is_cut_off = outage > 0;
-    world.wait(seconds(2));
-
-    world.replicas[2].is_running = false;
-    world.wait(seconds(1));
-    client.leader = Connection::open(&mut world, 0, 1, false);
-    client.goes_on(&mut world, outage, work);
-    world.replicas[1].is_cut_off = false;
-    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, work);
-
-    assert_aborted_once(&mut world, 5);
-}
-cases!(a_producer_that_has_moved_on_from_a_dead_replica_is_watched_again:
-    heard_at_once(0), heard_late(4), heard_after_joining_anew(15));
-
-#[test]
-fn a_producer_that_reconnects_just_after_a_dead_replicas_last_record_is_watched_again() {
-    let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
-    world.wait(seconds(2));
-    world.replicas[1].is_cut_off = true;
-    let sender = |world: &World| {
-        record::read(world.log.last().unwrap())
-            .ok()
-            .unwrap()
-            .about
-            .name
-    };
-    while &*sender(&world) == "r2" {
-        world.tick();
-    }
-    while &*sender(&world) != "r2" {
-        world.tick();
-    }
-
-    world.replicas[2].is_running = false;
-    world.tick();
-    client.leader = Connection::open(&mut world, 0, 1, false);
-    client.write(&mut world);
-    client.goes_on(&mut world, 3, Client::begin_the_next);
-    world.replicas[1].is_cut_off = false;
-    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::begin_the_next);
-
-    assert_aborted_once(&mut world, 5);
-}
-
-#[test]
-fn a_replica_that_was_given_up_is_not_back_because_a_slow_one_still_waits_for_it() {
-    for later in [0, 300, 600, 900] {
-        let mut world = World::new(&rule("abort_no_writes_after = '5s'"));
-        let mut client = Client::after_its_leader_moved(&mut world, false);
-
-        world.replicas[2].is_cut_off = true;
-        world.wait(Duration::from_millis(later));
-        let new = world.start();
-        world.replicas[new].delay = Duration::from_millis(900);
-        client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::begin_the_next);
-        client.goes_on(&mut world, 20, Client::write);
-
-        assert_eq!(world.cluster.aborts, [], "{later}");
-    }
-}
-
-fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left(at: [usize; 3]) {
-    let mut world = World::new(&rule("abort_disconnected_after = '3s'"));
-    let mut client = Client::start(&mut world, true, 1, at);
-    client.write(&mut world);
-    world.wait(seconds(2));
-    for connection in client.connections() {
-        let cause = [CloseCause::ByProxy, CloseCause::ByClient][connection.at.min(1)];
-        connection.close(&mut world, cause);
-    }
-
-    for old in [0, 2, 3, 4] {
-        world.leave(old);
-        world.start();
-        world.wait(seconds(15));
-    }
-    world.leave(1);
-    world.wait(seconds(15));
-
-    assert_eq!(world.cluster.aborts, []);
-    assert_eq!(
-        world.cluster.skips.last(),
-        Some(&SkipReason::NotClosedByClient)
-    );
-}
-cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left:
-    all([0; 3]), one([1, 0, 1]));
-
-#[test]
-fn a_producer_whose_replica_left_is_watched_again_once_it_has_written() {
-    for writes in [false, true] {
-        let (mut world, mut client) = open("abort_disconnected_after = '2s'", true);
-        client.leader.close(&mut world, CloseCause::ByProxy);
-        world.leave(2);
-        world.wait(seconds(10));
-        client.leader = Connection::open(&mut world, 0, 1, false);
-        if writes {
-            client.write(&mut world);
-        }
-
-        client.crash(&mut world);
-        world.wait(seconds(30));
-
-        assert_eq!(world.cluster.aborts.len(), usize::from(writes));
-    }
-}
-
-#[test]
-fn what_one_eldest_has_left_alone_the_next_does_too() {
-    let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
-    let mut client = Client::start(&mut world, true, 1, [1; 3]);
-    client.write(&mut world);
-    world.cluster.meanwhile = Some(Box::new(|world| world.cluster.opened_at = Some(world.time)));
-    client.crash(&mut world);
-    world.wait(seconds(5));
-
-    world.cluster.meanwhile = None;
-    world.leave(0);
-    world.wait(seconds(10));
-
-    assert_eq!(
-        world.cluster.outcomes,
-        [AbortOutcome::Skipped(SkipReason::AnotherTransaction)]
-    );
-}
-
-fn a_producer_is_watched_again_when_replicas_that_were_given_up_are_back(cut_off: &[usize]) {
+fn a_producer_is_watched_again_when_replicas_that_were_cut_off_are_back(
+    cut_off: &[usize],
+    is_dismissed: bool,
+) {
     let (mut world, mut client) = open("abort_no_writes_after = '5s'", true);
     client.goes_on(&mut world, 2, Client::write);
     world.cut_off(cut_off);
-    client.goes_on(&mut world, GONE_AFTER.as_secs() + 5, Client::write);
+    client.goes_on(&mut world, 5, Client::write);
+    if is_dismissed {
+        cut_off
+            .iter()
+            .for_each(|at| world.dismiss(0, &format!("r{at}")));
+    }
+    client.goes_on(&mut world, 30, Client::write);
 
     world.reconnect_all();
     client.goes_on(&mut world, 5, Client::write);
 
     assert_aborted_once(&mut world, 5);
 }
-cases!(a_producer_is_watched_again_when_replicas_that_were_given_up_are_back:
-    one(&[2]), two(&[1, 2]));
+cases!(a_producer_is_watched_again_when_replicas_that_were_cut_off_are_back:
+    one(&[2], false), two(&[1, 2], false), one_dismissed(&[2], true), two_dismissed(&[1, 2], true));

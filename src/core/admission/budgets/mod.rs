@@ -3,7 +3,7 @@
 
 mod budget;
 mod flink;
-mod replication;
+mod remote;
 mod shares;
 
 use std::cmp::Reverse;
@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use budget::{Budget, Counted, Limit, Limits, Ticket};
 pub use flink::Overdraft;
+pub use remote::{BucketBalance, TokensSpent};
 use shares::{Account, Shares};
 use smallvec::SmallVec;
 

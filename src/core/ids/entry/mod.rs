@@ -1,6 +1,6 @@
 //! All that is known of one transactional id.
 
-mod replication;
+mod peers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,11 @@ use super::takeovers::{TakeoverHistory, is_same_instance};
 use super::{ContestedHolder, Holder, Transaction};
 use crate::abort::{AbortCandidate, AbortProgress, DryRun, TransactionKey, TriggerTerms};
 use crate::base::{Identity, Moment, Producer, TransactionalId};
-use crate::liveness::{ClientConnection, ClientLease, InFlightRequests};
-use crate::peers::message::{Proposal, Release};
-use crate::peers::{AbortLock, ReplicaId};
+use crate::liveness::{
+    ClientConnection, ClientLease, InFlightRequests, ObservedProducer, StallClock,
+};
+use crate::peers::ReplicaId;
 use crate::policy::MatchedRule;
-
-/// How far a trigger's clock may move in a group and still count as unchanged. A replica dates one
-/// event a little differently each time that it reports the event.
-const REPLICATION_LEEWAY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub struct IdEntry {
@@ -29,15 +26,16 @@ pub struct IdEntry {
     takeovers: Option<Box<TakeoverHistory>>,
     in_flight: InFlightRequests,
     abort: AbortProgress,
-    /// Another replica's abort, to which this replica has agreed.
-    peer_lock: Option<Box<AbortLock>>,
+    /// The replica that is about to abort, and until when its lock lasts.
+    lock: Option<Box<(ReplicaId, Moment)>>,
     /// The aborts that observe mode has reported, until it is known what became of their
     /// transactions.
     dry_runs: Vec<DryRun>,
-    /// The sweep has this generation of the id on its list.
+    /// Counts the times that the id has been put on the sweep's list. Only the last counts.
+    watches: u32,
     is_watched: bool,
-    /// A digest of the last export to the other replicas, or zero.
-    exported: u64,
+    /// The replica that has the entry, if it is in a group.
+    replica: Option<ReplicaId>,
 }
 
 /// How a producer has come by its producer id and epoch.
@@ -51,8 +49,9 @@ pub enum EpochSource {
 
 impl IdEntry {
     /// `last_used` is given for an id that the cluster is known to have.
-    pub(super) fn new(last_used: Option<Moment>) -> Self {
+    pub(super) fn new(last_used: Option<Moment>, replica: Option<ReplicaId>) -> Self {
         Self {
+            replica,
             is_known: last_used.is_some(),
             last_used: last_used.unwrap_or_default(),
             ..Self::default()
@@ -79,6 +78,31 @@ impl IdEntry {
         self.holder.as_deref_mut()
     }
 
+    /// The holder as this replica has seen it.
+    pub fn observe_locally(
+        &self,
+        id: &TransactionalId,
+        stalls: &StallClock,
+        now: Moment,
+    ) -> Option<ObservedProducer> {
+        let (liveness, in_group) = (self.holder()?.liveness(), self.replica.is_some());
+        Some(liveness.observe(id, &self.in_flight, stalls, in_group, now))
+    }
+
+    /// The holder as this replica has seen it, and any others that have lately been asked.
+    pub fn observe(
+        &self,
+        id: &TransactionalId,
+        stalls: &StallClock,
+        now: Moment,
+    ) -> Option<ObservedProducer> {
+        let mut observed = self.observe_locally(id, stalls, now)?;
+        if let Some(seen) = self.answers().and_then(|answers| answers.seen.as_ref()) {
+            observed.merge(seen);
+        }
+        Some(observed)
+    }
+
     /// The holder as `challenger` finds it, if it is connected. `ttl` is the challenger's
     /// `holder_ttl`.
     pub fn contested_holder(
@@ -86,11 +110,22 @@ impl IdEntry {
         id: &TransactionalId,
         challenger: &ClientConnection,
         ttl: Duration,
+        stalls: &StallClock,
         now: Moment,
     ) -> Option<ContestedHolder> {
+        let holder = self.holder()?;
+        if self.answers().is_none() && holder.liveness().any_open_connection().is_none() {
+            return None;
+        }
         let is_fought_over = (self.takeovers()).is_some_and(|history| history.is_fought_over(now));
-        self.holder()?
-            .contested_by(id, challenger, ttl, is_fought_over, now)
+        holder.contested_by(
+            id,
+            &self.observe(id, stalls, now)?,
+            challenger,
+            ttl,
+            is_fought_over,
+            now,
+        )
     }
 
     /// Gives the holder only if it has this producer id and epoch.
@@ -156,7 +191,7 @@ impl IdEntry {
             }
             // In a group, the holder may have been given its new epoch through another replica.
             let is_ahead_of_peers = origin == EpochSource::Running
-                && holder.liveness().in_group()
+                && holder.peers().is_some()
                 && holder.identity() == connection.identity();
             // A holder that only has a new epoch keeps its other connections.
             if is_ahead_of_peers || holder.liveness().has_connection(connection) {
@@ -183,13 +218,21 @@ impl IdEntry {
     ) -> &mut Holder {
         let mut former = self.holder.take();
         let first_seen = self.note_succession(former.as_deref(), client.identity());
-        let mut holder = Holder::new(id, producer, client, rule, first_seen.unwrap_or(now), now);
+        let mut holder = Holder::new(
+            id,
+            producer,
+            client,
+            rule,
+            first_seen.unwrap_or(now),
+            self.replica.is_some(),
+            now,
+        );
         if let (Some(former), EpochSource::Started) = (&mut former, origin) {
             holder.liveness_mut().succeed(former.liveness_mut());
         }
-        // The sweep may be waiting on a connection of the old holder, so the new holder gets a new
-        // watch.
-        (self.is_watched, self.generation) = (false, self.generation.wrapping_add(1));
+        self.generation = self.generation.wrapping_add(1);
+        // The sweep may be waiting on a connection of the old holder.
+        self.wake();
         self.holder.insert(Box::new(holder))
     }
 
@@ -227,20 +270,27 @@ impl IdEntry {
 /// The entry's part in the sweep and in aborts.
 impl IdEntry {
     fn needs_watch(&self) -> bool {
-        self.transaction().is_some() || !self.dry_runs.is_empty()
+        let is_watcher = (self.peers().zip(self.replica))
+            .is_some_and(|(peers, own)| peers.duties.has_watcher(own));
+        self.transaction().is_some() || !self.dry_runs.is_empty() || is_watcher
     }
 
-    /// Gives the generation to put on the sweep's list, if the entry needs a watch and has none.
+    /// Has the next sweep look at the entry, however long it meant to pass it over.
+    pub fn wake(&mut self) {
+        self.is_watched = false;
+    }
+
+    /// Gives the number to put on the sweep's list, if the entry needs a watch and has none.
     pub(super) fn start_watch(&mut self) -> Option<u32> {
         if self.is_watched || !self.needs_watch() {
             return None;
         }
-        self.is_watched = true;
-        Some(self.generation)
+        (self.is_watched, self.watches) = (true, self.watches.wrapping_add(1));
+        Some(self.watches)
     }
 
-    pub fn is_watched_as(&self, generation: u32) -> bool {
-        self.is_watched && self.generation == generation
+    pub fn is_watched_as(&self, number: u32) -> bool {
+        self.is_watched && self.watches == number
     }
 
     /// Gives false if the sweep is to take the id off its list.
@@ -277,7 +327,6 @@ impl IdEntry {
             key: self.transaction_key()?,
             opened_at: self.transaction()?.opened_at(),
             raised_at: now,
-            leeway: REPLICATION_LEEWAY * holder.liveness().in_group().into(),
         })
     }
 
@@ -304,21 +353,6 @@ impl IdEntry {
     /// Whether an abort by this replica or by another may be on its way to the coordinator.
     pub fn is_being_aborted(&self, now: Moment) -> bool {
         self.abort == AbortProgress::Sending || self.locked_by(now).is_some()
-    }
-
-    /// The other replica that is aborting the holder's transaction.
-    pub fn locked_by(&self, now: Moment) -> Option<ReplicaId> {
-        self.peer_lock.as_ref()?.owner(now)
-    }
-
-    pub fn lock_for_peer(&mut self, peer: ReplicaId, proposal: &Proposal, now: Moment) {
-        self.peer_lock = Some(Box::new(AbortLock::new(peer, proposal, now)));
-        self.note_abort_target();
-    }
-
-    pub fn unlock_for_peer(&mut self, peer: ReplicaId, release: &Release) {
-        self.peer_lock
-            .take_if(|lock| lock.is_released_by(peer, release));
     }
 
     fn note_abort_target(&mut self) {

@@ -1,16 +1,26 @@
 //! The holder of a transactional id: the producer that last started or wrote with it.
 
+mod answers;
+mod duties;
 mod fencing;
-mod replication;
+mod peer_view;
+mod report;
 mod standing;
 mod transaction;
 
 use std::mem;
 use std::time::Duration;
 
+pub use answers::Answer;
+use answers::TxnEnd;
+use duties::Duties;
 pub use fencing::FencingCause;
-pub(super) use replication::Succession;
+use peer_view::Sighting;
+pub use peer_view::{Answers, PeerView, Vote};
+pub(super) use report::Succession;
+pub use report::{HolderNews, HolderReport, SightingReport};
 pub use standing::{ContestedHolder, Standing};
+use transaction::Origin;
 pub use transaction::Transaction;
 
 use crate::base::{Epoch, Identity, Membership, Moment, Producer, TransactionalId, TxnOperation};
@@ -51,18 +61,22 @@ pub struct Holder {
     has_fixed_name: bool,
     /// A broker has accepted a write since the producer started.
     has_written: bool,
-    /// How many transactions the producer has ended in this epoch.
-    ends: u32,
+    /// The producer's last end of a transaction that this replica knows of.
+    last_end: Option<TxnEnd>,
+    /// Its last end of one through this replica.
+    own_end: Option<TxnEnd>,
     /// How many transactions the producer has opened in all.
     opens: u32,
     /// When a request through this replica last restarted the triggers' clocks.
-    last_local_restart: Moment,
+    last_restart: Moment,
     /// When this replica last replaced a fencing error for the producer, as the survivor of an
     /// abort.
     survived_at: Moment,
     /// What has fenced the producer. `Aborted` also keeps a late report from opening the
     /// transaction again.
     fenced_by: Option<Box<FencingCause>>,
+    /// This is `None` for a proxy that runs alone.
+    peers: Option<Box<PeerView>>,
 }
 
 /// An InitProducerId that the broker has granted.
@@ -83,6 +97,7 @@ impl Holder {
         client: ClientLease,
         rule: MatchedRule,
         first_seen: Moment,
+        in_group: bool,
         now: Moment,
     ) -> Self {
         Self {
@@ -103,11 +118,13 @@ impl Holder {
             staged_standing: None,
             has_fixed_name: false,
             has_written: false,
-            ends: 0,
+            last_end: None,
+            own_end: None,
             opens: 0,
-            last_local_restart: Moment::START,
+            last_restart: Moment::START,
             survived_at: Moment::START,
             fenced_by: None,
+            peers: in_group.then(Box::default),
         }
     }
 
@@ -139,8 +156,36 @@ impl Holder {
         &mut self.liveness
     }
 
+    pub fn peers(&self) -> Option<&PeerView> {
+        self.peers.as_deref()
+    }
+
+    pub fn peers_mut(&mut self) -> Option<&mut PeerView> {
+        self.peers.as_deref_mut()
+    }
+
+    /// Whether another replica has lately said that it has a connection of the holder.
+    pub fn is_connected_elsewhere(&self) -> bool {
+        self.peers().is_some_and(PeerView::is_connected_elsewhere)
+    }
+
+    /// Whether the holder has a connection through any replica.
+    pub fn is_connected(&self) -> bool {
+        self.liveness.is_connected() || self.is_connected_elsewhere()
+    }
+
+    pub fn ended_here_at(&self) -> Moment {
+        self.own_end.map_or(Moment::START, |end| end.at)
+    }
+
     pub fn transaction(&self) -> Option<&Transaction> {
         self.transaction.as_ref()
+    }
+
+    /// Whether this replica has relayed a request of the open transaction.
+    pub fn has_own_transaction(&self) -> bool {
+        self.transaction()
+            .is_some_and(|open| open.origin == Origin::Own)
     }
 
     pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
@@ -178,7 +223,11 @@ impl Holder {
     }
 
     pub(super) fn is_in_use(&self, now: Moment) -> bool {
+        // The other replicas keep a holder for as long as they take it to be connected here.
         self.liveness.is_in_use(self.rule.rule.holder_ttl, now)
+            || (self.peers()).is_some_and(|peers| {
+                peers.is_published_as_connected || peers.is_connected_elsewhere()
+            })
     }
 
     /// Whether another producer has had the id since `claimed`, which has the holder's producer id.
@@ -193,7 +242,10 @@ impl Holder {
     /// Whether the producer has ended a transaction since `since`, or has sent a request that may
     /// have.
     pub fn may_have_ended_since(&self, since: Moment) -> bool {
-        self.liveness.last_end().max(self.last_local_restart) > since
+        let answers = self.peers().and_then(PeerView::answers);
+        self.last_restart > since
+            || answers.is_some_and(|answers| answers.restarted_at > since)
+            || self.last_end.is_some_and(|end| end.at > since)
     }
 
     /// Whether the producer has shown that no other process will commit its transactions.
@@ -209,13 +261,17 @@ impl Holder {
 
     /// Takes an accepted request as proof that the producer commits for itself, if the request is
     /// such proof: it commits offsets, or it follows an EndTxn with no InitProducerId between.
-    pub fn note_proof(&mut self, operation: TxnOperation) {
+    /// `raises_epoch` says that the request is an EndTxn of protocol v2.
+    pub fn note_proof(&mut self, operation: TxnOperation, raises_epoch: bool) {
         let has_gone_on = self.after_end == Some(self.producer);
         self.is_proven |= match operation {
             TxnOperation::Offsets => true,
             TxnOperation::Write => has_gone_on,
-            // Flink may send a second EndTxn, with no transaction open.
-            TxnOperation::End { .. } => has_gone_on && self.transaction.is_some(),
+            // Flink may send a second EndTxn, with no transaction open. Under v2 the broker accepts no
+            // such commit, so the writes need not have passed this replica.
+            TxnOperation::End { commit } => {
+                has_gone_on && (self.transaction.is_some() || commit && raises_epoch)
+            }
         };
     }
 
@@ -253,11 +309,10 @@ impl Holder {
             None => self.open_transaction(id, policy, now),
         };
         (transaction.touched_at, transaction.is_over) = (now, false);
+        transaction.origin = Origin::Own;
         if !transaction.is_confirmed {
             transaction.is_confirmed = confirms;
-            // Another replica may have seen the transaction open long before this one saw a write
-            // in it.
-            if !is_new || self.ends > 0 {
+            if !is_new {
                 self.restart_clocks(now);
             }
         }
@@ -279,19 +334,23 @@ impl Holder {
     /// transaction had opened, if one was open.
     pub fn end_transaction(&mut self, next: Producer, commit: bool, now: Moment) -> Option<Moment> {
         let opened_at = self.transaction().map(Transaction::opened_at);
+        let end = TxnEnd {
+            producer: self.producer,
+            at: now,
+            commit,
+        };
+        if let Some(first) = self.peers_mut().and_then(|peers| peers.first_end.as_mut()) {
+            first.get_or_insert(end);
+        }
         self.advance(next);
-        self.after_end = Some(next);
-        self.liveness.note_end(commit, now);
+        (self.after_end, self.last_end, self.own_end) = (Some(next), Some(end), Some(end));
+        self.liveness.note_end();
         opened_at
     }
 
     /// Moves on to a new epoch, or past an EndTxn in the same epoch. No transaction outlives
     /// either.
     pub(super) fn advance(&mut self, producer: Producer) {
-        self.ends = match producer == self.producer {
-            true => self.ends.saturating_add(1),
-            false => 0,
-        };
         self.producer = producer;
         (self.transaction, self.fenced_by) = (None, None);
     }
@@ -299,7 +358,7 @@ impl Holder {
     /// Restarts the triggers' clocks on every replica. This is for a request that may have ended
     /// the transaction, or is the first to show that the transaction exists.
     pub fn restart_clocks(&mut self, now: Moment) {
-        self.last_local_restart = now;
+        self.last_restart = now;
         if let Some(transaction) = &mut self.transaction {
             transaction.restart_clocks(now);
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Holder;
 use crate::base::{Identity, Library, Membership, Moment, TransactionalId};
 use crate::ids::is_same_instance;
-use crate::liveness::ClientConnection;
+use crate::liveness::{ClientConnection, ObservedProducer};
 use crate::shape;
 
 /// Java's default for both its transaction timeout and `max.block.ms`. So a first transaction has
@@ -55,6 +55,7 @@ impl Holder {
     pub(in crate::ids) fn contested_by(
         &self,
         id: &TransactionalId,
+        observed: &ObservedProducer,
         challenger: &ClientConnection,
         ttl: Duration,
         is_fought_over: bool,
@@ -70,14 +71,14 @@ impl Holder {
         let standing = match self.membership {
             _ if is_exempt => Standing::Ordinary,
             Membership::Instance
-                if may_be_spring && !is_open && liveness.has_pushed_within(ttl, now) =>
+                if may_be_spring && !is_open && observed.has_pushed_within(ttl, now) =>
             {
                 Standing::WaitingMember
             }
             Membership::Member | Membership::Instance => Standing::Member,
-            Membership::None if !liveness.end_seen() => {
+            Membership::None if !liveness.facts().end_seen => {
                 let age = now.since(self.since);
-                let is_slow = age < LONGEST_START && liveness.has_pushed_within(ttl, now);
+                let is_slow = age < LONGEST_START && observed.has_pushed_within(ttl, now);
                 match may_be_spring && (age < ttl || is_slow) {
                     true => Standing::Starting,
                     false => Standing::Ordinary,
@@ -92,10 +93,12 @@ impl Holder {
             }
         };
         // An idle producer closes every connection but the one on which it pushes.
-        let waited = (standing == Standing::WaitingMember).then(|| now.since(liveness.last_work()));
+        let waited = (standing == Standing::WaitingMember).then(|| now.since(observed.last_work()));
         Some(ContestedHolder {
             client: self.identity().clone(),
-            idle: liveness.idle_for(challenger, is_open, now).or(waited)?,
+            idle: observed
+                .idle_for(self.identity() == challenger.identity(), is_open, now)
+                .or(waited)?,
             standing: self.staged_standing.unwrap_or(standing),
         })
     }

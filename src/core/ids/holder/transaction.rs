@@ -4,8 +4,21 @@ use crate::abort::AbortState;
 use crate::base::Moment;
 use crate::policy::{MatchedRule, Trigger};
 
+/// How this replica knows of a transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// It has relayed a request of the transaction.
+    Own,
+    /// Another replica or the coordinator has told it.
+    Borrowed,
+    /// The coordinator has told it, and no replica has seen the holder with that epoch. If that
+    /// `was_prompt` after a replica fell silent, no successor has had time to start there unheard.
+    Guessed { was_prompt: bool },
+}
+
 #[derive(Debug)]
 pub struct Transaction {
+    pub(super) origin: Origin,
     /// The rule that applied when the transaction opened.
     pub(super) rule: MatchedRule,
     pub(super) opened_at: Moment,
@@ -16,7 +29,7 @@ pub struct Transaction {
     pub(super) restarted_at: Moment,
     /// When the last request that may have changed the transaction was answered.
     pub(super) touched_at: Moment,
-    /// The coordinator says that the transaction is over. It is then neither shown nor exported as
+    /// The coordinator says that the transaction is over. It is then neither shown nor reported as
     /// open.
     pub(super) is_over: bool,
     /// The `near_timeout` finding has been considered.
@@ -28,6 +41,7 @@ pub struct Transaction {
 impl Transaction {
     pub(super) fn new(rule: MatchedRule, serial: u32, now: Moment) -> Self {
         Self {
+            origin: Origin::Own,
             rule,
             opened_at: now,
             is_confirmed: false,
@@ -38,6 +52,20 @@ impl Transaction {
             serial,
             abort: AbortState::default(),
         }
+    }
+
+    /// The transaction that the last request opened, if this one had ended before that.
+    pub(super) fn into_next(self, serial: u32) -> Self {
+        Self {
+            is_confirmed: self.is_confirmed,
+            ..Self::new(self.rule, serial, self.touched_at)
+        }
+    }
+
+    /// Whether the transaction may be that of a successor that no replica knows of. A lost replica
+    /// explains why nobody has seen the holder's epoch.
+    pub fn may_be_anothers(&self, has_lost_replica: bool) -> bool {
+        matches!(self.origin, Origin::Guessed { was_prompt } if !(was_prompt && has_lost_replica))
     }
 
     pub fn rule(&self) -> &MatchedRule {

@@ -38,6 +38,7 @@ impl IdTable {
             if let Some(holder) = entry.holder_mut() {
                 holder.expire_transaction(now);
             }
+            entry.drop_old_answers(now);
             if entry.is_idle(now) {
                 idle.extend(repeat_n(entry.last_used(), slots(id)));
             }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::IdEntry;
 use super::known::KnownIds;
 use crate::base::{Moment, SHARDS, Slots, TransactionalId};
+use crate::peers::ReplicaId;
 
 /// An entry takes one more slot for each this many bytes of its id, so that long ids cannot break
 /// the bound.
@@ -48,11 +49,11 @@ pub struct TableStats {
     pub budget_overflows: u64,
 }
 
-/// An id that the sweep must look at, for as long as it has the holder of this `generation`.
+/// An id that the sweep must look at, until it is put on the list under a later `number`.
 #[derive(Debug)]
 pub struct WatchedId {
     pub id: TransactionalId,
-    pub generation: u32,
+    pub number: u32,
 }
 
 /// An id is either in `entries` or in `known`. It moves between them under the lock of its entry's
@@ -64,6 +65,7 @@ pub struct WatchedId {
 pub struct IdTable {
     entries: DashMap<TransactionalId, Box<IdEntry>>,
     known: KnownIds,
+    replica: Option<ReplicaId>,
     id_slots: Slots,
     entry_slots: Slots,
     open_transactions: AtomicUsize,
@@ -75,8 +77,10 @@ fn slots(id: &TransactionalId) -> usize {
 }
 
 impl IdTable {
-    pub fn new(limits: TableLimits) -> Self {
+    /// `replica` is `None` for a proxy that runs alone.
+    pub fn new(limits: TableLimits, replica: Option<ReplicaId>) -> Self {
         Self {
+            replica,
             entries: DashMap::with_shard_amount(SHARDS),
             known: KnownIds::new(),
             id_slots: Slots::new(limits.ids),
@@ -133,7 +137,7 @@ impl IdTable {
             }
             Entry::Vacant(place) => {
                 let last_used = self.known.take(id);
-                let mut entry = IdEntry::new(last_used);
+                let mut entry = IdEntry::new(last_used, self.replica);
                 let result = edit(&mut entry);
                 let is_wanted = entry.is_worth_keeping();
                 let has_id_slot = last_used.is_some()
@@ -217,9 +221,9 @@ impl IdTable {
             (true, false) => self.open_transactions.fetch_sub(1, Relaxed),
             _ => 0,
         };
-        if let Some(generation) = entry.start_watch() {
+        if let Some(number) = entry.start_watch() {
             let id = id.clone();
-            self.newly_watched.lock().push(WatchedId { id, generation });
+            self.newly_watched.lock().push(WatchedId { id, number });
         }
     }
 }

@@ -42,6 +42,12 @@ pub struct InFlightLookup {
     was_unclaimed: bool,
 }
 
+impl PartialEq for ClientConnection {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_same_connection(other)
+    }
+}
+
 impl ClientConnection {
     /// Counts a connection under the client's identity, until it changes identity or closes.
     pub fn new(state: Arc<ConnectionState>, client: ClientLease, now: Moment) -> Self {
@@ -229,10 +235,8 @@ impl ClientConnection {
     fn note_heartbeat(&self, now: Moment) {
         if let Some(producer) = self.state().producer() {
             producer.note_own_heartbeat(now);
-            producer.unexported_beat.advance(now);
         }
         self.client().note_heartbeat(now);
-        self.client().unexported_beat.advance(now);
     }
 }
 

@@ -5,57 +5,51 @@
 //! it connects, and while it has nothing else to send. They name no producer.
 
 mod connection;
-mod replication;
 mod unclaimed;
 
 use std::iter::once;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 pub use connection::{ClientConnection, InFlightLookup, Lookup};
 use parking_lot::Mutex;
-use replication::ReplicaShare;
-pub(super) use unclaimed::Unclaimed;
-use unclaimed::UnclaimedConnections;
+use unclaimed::{Unclaimed, UnclaimedConnections};
 
+use super::observation::{ClientSeen, UnclaimedSeen};
 use super::waits::BrokerWaits;
-use super::{ClientLease, ConnectionState, ProducerActivity};
-use crate::base::{AtomicMoment, Identity, Library, Moment, ReplicatedMoment};
-use crate::peers::ReplicaId;
+use super::{BalancerHealth, ClientLease, ProducerActivity};
+use crate::base::{AtomicMoment, Identity, Library, Moment, TransactionalId};
 
 #[derive(Debug)]
 pub struct ClientActivity {
     pub(super) identity: Identity,
     /// False if the table had no room for this identity, so that its other connections cannot find
     /// it.
-    pub(super) is_in_table: bool,
-    /// Other replicas may have some of the connections.
-    pub(super) in_group: bool,
+    is_in_table: bool,
     /// The activity of this client's source and client id with no principal, which is how its
     /// connections look before their login.
-    pub(super) before_login: Option<ClientLease>,
-    pub(super) last_lookup: ReplicatedMoment,
-    pub(super) lookups: BrokerWaits,
-    /// The lookups of the connections that had not shown whose they are. Other replicas are not
-    /// told of these, because this one objects when it is asked.
-    pub(super) unclaimed_lookups: BrokerWaits,
+    before_login: Option<ClientLease>,
+    last_lookup: AtomicMoment,
+    lookups: BrokerWaits,
+    /// The lookups of the connections that had not shown whose they are.
+    unclaimed_lookups: BrokerWaits,
     /// The last Metadata response that lacked a topic or a leader, or the end of the last
     /// throttle. A client changes the pace of its Metadata requests after either.
-    pub(super) last_disturbance: ReplicatedMoment,
+    last_disturbance: AtomicMoment,
     /// The last Metadata response that lacked a leader for a named topic, on a connection that is
     /// no producer's own.
-    pub(super) last_leaderless: ReplicatedMoment,
-    pub(super) last_close: ReplicatedMoment,
+    last_leaderless: AtomicMoment,
+    last_close: AtomicMoment,
     /// The last close of a connection that had carried only lookups and telemetry.
-    pub(super) last_idle_close: ReplicatedMoment,
+    last_idle_close: AtomicMoment,
     /// When an unclaimed connection was last closed by anything but its client.
-    pub(super) last_cut: ReplicatedMoment,
+    last_cut: AtomicMoment,
     /// When the newest of those connections had opened.
-    pub(super) last_failed_arrival: ReplicatedMoment,
-    pub(super) last_bootstrap: ReplicatedMoment,
+    last_failed_arrival: AtomicMoment,
+    last_bootstrap: AtomicMoment,
     /// The last InitProducerId of a producer that had no producer id yet.
-    pub(super) last_new_producer: ReplicatedMoment,
-    pub(super) unclaimed: Mutex<UnclaimedConnections>,
+    last_new_producer: AtomicMoment,
+    unclaimed: Mutex<UnclaimedConnections>,
     /// Whether an ApiVersions request has named franz-go.
     has_franz_go: AtomicBool,
     /// Whether an ApiVersions request has named a library that the proxy does not know.
@@ -68,38 +62,29 @@ pub struct ClientActivity {
     open: AtomicU32,
     /// How many of the open connections have carried more than lookups.
     working: AtomicU32,
-    /// The last heartbeat, until it has been exported to the other replicas.
-    unexported_beat: AtomicMoment,
-    /// A producer with this identity has held a transactional id.
-    has_held: AtomicBool,
-    /// A digest of the last export.
-    exported: AtomicU64,
-    remote_shares: Mutex<Vec<(ReplicaId, ReplicaShare)>>,
 }
 
 impl ClientActivity {
     pub(super) fn new(
         identity: Identity,
         has_room: bool,
-        in_group: bool,
         before_login: Option<ClientLease>,
     ) -> Self {
         Self {
             identity,
             is_in_table: has_room && before_login.as_ref().is_none_or(|other| other.is_in_table),
-            in_group,
             before_login,
-            last_lookup: ReplicatedMoment::default(),
+            last_lookup: AtomicMoment::default(),
             lookups: BrokerWaits::default(),
             unclaimed_lookups: BrokerWaits::default(),
-            last_disturbance: ReplicatedMoment::default(),
-            last_leaderless: ReplicatedMoment::default(),
-            last_close: ReplicatedMoment::default(),
-            last_idle_close: ReplicatedMoment::default(),
-            last_cut: ReplicatedMoment::default(),
-            last_failed_arrival: ReplicatedMoment::default(),
-            last_bootstrap: ReplicatedMoment::default(),
-            last_new_producer: ReplicatedMoment::default(),
+            last_disturbance: AtomicMoment::default(),
+            last_leaderless: AtomicMoment::default(),
+            last_close: AtomicMoment::default(),
+            last_idle_close: AtomicMoment::default(),
+            last_cut: AtomicMoment::default(),
+            last_failed_arrival: AtomicMoment::default(),
+            last_bootstrap: AtomicMoment::default(),
+            last_new_producer: AtomicMoment::default(),
             unclaimed: Mutex::default(),
             has_franz_go: AtomicBool::new(false),
             has_unknown_library: AtomicBool::new(false),
@@ -107,10 +92,6 @@ impl ClientActivity {
             newest_producer: Mutex::default(),
             open: AtomicU32::new(0),
             working: AtomicU32::new(0),
-            unexported_beat: AtomicMoment::default(),
-            has_held: AtomicBool::new(false),
-            exported: AtomicU64::new(0),
-            remote_shares: Mutex::default(),
         }
     }
 
@@ -119,12 +100,12 @@ impl ClientActivity {
     }
 
     /// This activity, and that of the same connections before their login.
-    pub(super) fn and_before_login(&self) -> impl Iterator<Item = &Self> {
+    fn and_before_login(&self) -> impl Iterator<Item = &Self> {
         once(self).chain(self.before_login.as_deref())
     }
 
     /// The later of a moment before the login and the same moment after it.
-    pub(super) fn latest(&self, moment: impl Fn(&Self) -> Moment) -> Moment {
+    fn latest(&self, moment: impl Fn(&Self) -> Moment) -> Moment {
         self.and_before_login()
             .map(moment)
             .max()
@@ -150,25 +131,66 @@ impl ClientActivity {
         own.or_else(|| self.before_login.as_ref()?.software())
     }
 
-    pub(super) fn is_connected(&self) -> bool {
-        self.shares().iter().any(|share| share.open > 0)
+    /// Takes the name of the client's library from another replica.
+    pub(super) fn learn_software(&self, software: &Arc<str>) {
+        self.software
+            .lock()
+            .get_or_insert_with(|| Arc::clone(software));
     }
 
-    /// Whether a client is at work besides the producer that has the connections `own`.
-    pub(super) fn has_workers_besides(&self, own: &[Arc<ConnectionState>]) -> bool {
-        let open = own.iter().filter(|connection| connection.is_open()).count();
-        let working = self
-            .shares()
-            .into_iter()
-            .map(|share| share.working as usize);
-        working.sum::<usize>() > open
+    /// Leaves out the unclaimed connections.
+    pub(super) fn observe(&self, now: Moment) -> ClientSeen {
+        ClientSeen {
+            is_partial: !self.is_in_table,
+            open: self.open.load(Ordering::Acquire),
+            working: self.working.load(Ordering::Acquire),
+            own_lookup: self.last_lookup.get(),
+            lookup: self
+                .latest(|client| client.lookups.last_busy(now).max(client.last_lookup.get())),
+            unclaimed_lookup: self.latest(|client| client.unclaimed_lookups.last_busy(now)),
+            hindered: self.latest(|client| client.lookups.last_hindered(now)),
+            disturbance: self.last_disturbance.get(),
+            leaderless: self.last_leaderless.get(),
+            close: self.latest(|client| client.last_close.get()),
+            idle_close: self.latest(|client| client.last_idle_close.get()),
+            cut: self.latest(|client| client.last_cut.get()),
+            failed_arrival: self.latest(|client| client.last_failed_arrival.get()),
+            bootstrap: self.latest(|client| client.last_bootstrap.get()),
+            new_producer: self.last_new_producer.get(),
+            unclaimed: Vec::new(),
+        }
+    }
+
+    /// The unclaimed connections that have made a lookup at `from` or later, and may be those of the
+    /// producer with this `id`.
+    pub(super) fn observe_unclaimed(
+        &self,
+        id: &TransactionalId,
+        from: Moment,
+        balancer: &BalancerHealth,
+        now: Moment,
+    ) -> Vec<UnclaimedSeen> {
+        let mut seen = Vec::new();
+        for client in self.and_before_login() {
+            let is_before_login = client.identity.principal != self.identity.principal;
+            let observe = |other: &Unclaimed| UnclaimedSeen {
+                connection: other.state.observe(balancer, now),
+                opened: other.opened_at,
+                lookup: other.last_lookup,
+                bootstrap: other.last_bootstrap,
+                is_arriving: other.state.is_open()
+                    && (is_before_login || other.state.was_left_waiting()),
+                asked: (other.asked_for.as_ref()).map(|(asked, at)| (*at, asked == id)),
+            };
+            let unclaimed = client.unclaimed.lock();
+            let recent = unclaimed.iter().filter(|other| other.last_lookup >= from);
+            seen.extend(recent.map(observe));
+        }
+        seen
     }
 
     pub(super) fn note_new_holder(&self, credited: Option<&Arc<ProducerActivity>>) {
         *self.newest_producer.lock() = credited.map_or_else(Weak::new, Arc::downgrade);
-        for client in self.and_before_login() {
-            client.has_held.store(true, Ordering::Release);
-        }
     }
 
     fn note_library(&self, library: Library) {

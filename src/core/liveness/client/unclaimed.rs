@@ -14,14 +14,14 @@ use crate::liveness::ConnectionState;
 const MAX_CLOSED: usize = 16;
 
 #[derive(Debug, Default)]
-pub(in crate::liveness) struct UnclaimedConnections {
+pub(super) struct UnclaimedConnections {
     /// The key is the address of the connection's state.
     open: HashMap<usize, Unclaimed>,
     closed: VecDeque<Unclaimed>,
 }
 
 #[derive(Debug)]
-pub(in crate::liveness) struct Unclaimed {
+pub(super) struct Unclaimed {
     pub state: Arc<ConnectionState>,
     /// When the connection first had this identity.
     pub opened_at: Moment,

@@ -1,57 +1,43 @@
 //! The connections and the signs of life of one producer.
 
-mod departure;
-mod evidence;
+mod facts;
 mod pushes;
-mod replication;
 
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use evidence::Surroundings;
+pub use facts::{LostReplica, ProducerFacts};
 pub use pushes::NextPush;
 use pushes::Pushes;
 
 use super::connection::Connections;
-use super::{ClientConnection, ClientLease, ConnectionState, ProducerActivity};
-use crate::abort::Routes;
-use crate::base::{CloseCause, Identity, Library, Moment, ReplicatedMoment, TransactionalId};
-use crate::peers::ReplicaId;
+use super::observed::REORDERING;
+use super::{
+    ClientConnection, ClientLease, ConnectionState, InFlightRequests, Observation,
+    ObservedProducer, ProducerActivity, StallClock,
+};
+use crate::base::{Identity, Library, Moment, TransactionalId};
 
 /// A producer has one or two connections to each broker. One with more than this is never taken for
 /// disconnected.
 const MAX_CONNECTIONS: usize = 1024;
 
+/// All but the facts are only what this replica has seen itself.
 #[derive(Debug)]
 pub struct ProducerLiveness {
     client: ClientLease,
     activity: Arc<ProducerActivity>,
+    facts: ProducerFacts,
     /// The connections that have carried the producer's id and epoch.
     connections: Connections,
     /// The producer has more connections than the list can hold.
     has_untracked_connections: bool,
     /// When a connection was last added to the list.
-    last_new_connection: ReplicatedMoment,
-    /// The library that the producer's own connections named. A neighbour with the same identity
-    /// may use another.
-    library: Option<Library>,
+    last_new_connection: Moment,
     /// The client id holds the transactional id, as Java's default does.
     has_own_client_id: bool,
-    /// Another client with the same identity has wanted the id. A heartbeat that was not known
-    /// before then counts only on the producer's own connections.
-    has_rival: bool,
     pushes: Pushes,
-    /// A replica has seen the producer's InitProducerId.
-    init_seen: bool,
-    /// A replica has seen the producer end a transaction.
-    end_seen: bool,
-    /// The producer's last EndTxn through this replica, and whether that was a commit.
-    last_local_end: Option<(Moment, bool)>,
-    last_remote_end: Moment,
-    /// The replicas that went silent while they had a connection of the producer, and when each
-    /// was last heard. The latest comes first.
-    lost_replicas: Vec<(ReplicaId, Moment)>,
 }
 
 impl ProducerLiveness {
@@ -60,19 +46,13 @@ impl ProducerLiveness {
         client.note_new_holder(has_own_client_id.then_some(&activity));
         Self {
             has_own_client_id,
-            has_rival: false,
             pushes: Pushes::default(),
             client,
             activity,
+            facts: ProducerFacts::default(),
             connections: Connections::new(),
             has_untracked_connections: false,
-            last_new_connection: ReplicatedMoment::default(),
-            library: None,
-            init_seen: false,
-            end_seen: false,
-            last_local_end: None,
-            last_remote_end: Moment::START,
-            lost_replicas: Vec::new(),
+            last_new_connection: Moment::START,
         }
     }
 
@@ -82,23 +62,55 @@ impl ProducerLiveness {
             return;
         }
         let state = connection.state();
-        let library = state.library().or(self.library);
+        let library = state.library().or(self.facts.library);
         let library = library.unwrap_or_else(|| self.client.library_without_api_versions());
-        self.library = Some(library.or_named_by(&self.identity().client_id));
-        let last_work = self.surely_worked_at();
+        self.facts.library = Some(library.or_named_by(&self.identity().client_id));
+        let last_work = self.last_work();
         self.connections
             .retain(|connection| is_current(connection, last_work));
         // A connection that is not in the list would seem new at each request, and its close would
         // go unseen.
-        if self.push_connection(Arc::clone(state)) {
-            state.set_producer(&self.activity);
-            self.last_new_connection.advance(state.last_traffic());
+        if self.connections.len() == MAX_CONNECTIONS {
+            self.has_untracked_connections = true;
+            return;
         }
+        self.connections.push(Arc::clone(state));
+        state.set_producer(&self.activity);
+        self.last_new_connection = self.last_new_connection.max(state.last_traffic());
     }
 
     /// Takes over from the id's last holder, whose telemetry pushes may go on.
     pub fn succeed(&mut self, former: &mut Self) {
         self.pushes = mem::take(&mut former.pushes).for_successor();
+    }
+
+    /// Drops what is known of the process, because its connections are now a successor's.
+    pub fn note_restart(&mut self) {
+        self.facts = ProducerFacts {
+            library: self.facts.library,
+            ..ProducerFacts::default()
+        };
+        self.pushes = mem::take(&mut self.pushes).for_successor();
+        *self.activity.own_heartbeats.lock() = Default::default();
+        *self.activity.identity_heartbeats.lock() = Default::default();
+    }
+
+    pub fn facts(&self) -> ProducerFacts {
+        self.facts
+    }
+
+    /// Takes the facts that another replica has found, and the name that it has for the library.
+    pub fn learn(&mut self, facts: ProducerFacts, software: Option<&Arc<str>>) {
+        if facts.has_rival {
+            self.note_rival();
+        }
+        self.facts.merge(facts);
+        if let Some(proven) = self.facts.pusher {
+            self.pushes.keep_only(proven);
+        }
+        if let Some(software) = software {
+            self.client.learn_software(software);
+        }
     }
 
     /// Notes a telemetry push that names the producer's transactional id.
@@ -110,20 +122,26 @@ impl ProducerLiveness {
         now: Moment,
     ) {
         let is_own = self.has_connection(connection);
+        if is_own {
+            self.facts.pusher = Some(client_key);
+        }
         // Any other producer's connection is a zombie's, or a rival's.
         let may_be_own = || self.is_same_kind(connection) && !connection.state().has_had_producer();
-        if is_own || self.pushes.has_pusher(client_key) || may_be_own() {
+        let is_proven = self.facts.pusher == Some(client_key);
+        let is_presumed = || self.pushes.has_pusher(client_key) || may_be_own();
+        if is_proven || self.facts.pusher.is_none() && is_presumed() {
             // The holder's first push comes soon after its first write, so a later newcomer is a
             // standby or a successor that has yet to send InitProducerId.
-            let age = now.since(self.last_new_connection.get());
+            let age = now.since(self.last_new_connection);
             if !self.is_connected()
                 || matches!(next, NextPush::After(interval) if age > interval * 2)
             {
                 self.trust_only_pusher();
             }
-            self.has_rival |= !self
-                .pushes
-                .note(client_key, is_own, connection.state(), next, now);
+            self.facts.has_rival |=
+                !self
+                    .pushes
+                    .note(client_key, is_proven, connection.state(), next, now);
         }
     }
 
@@ -136,11 +154,11 @@ impl ProducerLiveness {
 
     fn note_rival(&mut self) {
         self.trust_only_pusher();
-        self.has_rival = true;
+        self.facts.has_rival = true;
     }
 
     fn trust_only_pusher(&mut self) {
-        if !self.has_rival {
+        if !self.facts.has_rival {
             self.pushes.trust_only_pusher();
         }
     }
@@ -151,15 +169,15 @@ impl ProducerLiveness {
 
     /// Notes that the broker has granted the InitProducerId that was forwarded at `sent_at`.
     pub fn note_init(&mut self, connection: &ClientConnection, sent_at: Moment) {
-        self.init_seen = true;
+        self.facts.init_seen = true;
         self.activity.last_work.advance(sent_at);
         self.add_connection(connection);
     }
 
     /// Notes that the broker has accepted an EndTxn, which shows the producer's connection to its
     /// coordinator.
-    pub fn note_end(&mut self, commit: bool, now: Moment) {
-        (self.end_seen, self.last_local_end) = (true, Some((now, commit)));
+    pub fn note_end(&mut self) {
+        self.facts.end_seen = true;
     }
 
     /// Makes the producer's last work as old as an audit record says, for a replay of that record.
@@ -178,7 +196,7 @@ impl ProducerLiveness {
     }
 
     pub fn library(&self) -> Library {
-        self.library.unwrap_or(Library::Unknown)
+        self.facts.library.unwrap_or(Library::Unknown)
     }
 
     /// The name and version of the client's library.
@@ -186,45 +204,9 @@ impl ProducerLiveness {
         self.client.software()
     }
 
-    /// Whether other replicas may have some of the producer's connections.
-    pub fn in_group(&self) -> bool {
-        self.client.in_group
-    }
-
-    pub fn init_seen(&self) -> bool {
-        self.init_seen
-    }
-
-    pub fn end_seen(&self) -> bool {
-        self.end_seen
-    }
-
-    /// Whether the producer itself has pushed telemetry within `span`, on a connection that is
-    /// still open.
-    pub fn has_pushed_within(&self, span: Duration, now: Moment) -> bool {
-        (self.pushes.is_certain() || !self.has_rival)
-            && now.since(self.pushes.last()) < span
-            && (self.pushes.connections()).any(|connection| connection.is_surely_open(now))
-    }
-
-    /// Whether the producer's connection to its coordinator is known to go through the proxy.
-    pub fn was_seen_at_coordinator(&self) -> bool {
-        self.init_seen || self.end_seen
-    }
-
     /// When the producer sent the last request that a broker accepted.
     pub fn last_work(&self) -> Moment {
         self.activity.last_work.get()
-    }
-
-    pub fn last_local_work(&self) -> Moment {
-        self.activity.last_work.local()
-    }
-
-    /// When the producer last ended a transaction, through any replica.
-    pub fn last_end(&self) -> Moment {
-        let local = self.last_local_end.map_or(Moment::START, |(at, _)| at);
-        local.max(self.last_remote_end)
     }
 
     pub fn has_connection(&self, connection: &ClientConnection) -> bool {
@@ -245,32 +227,10 @@ impl ProducerLiveness {
         probed.or_else(|| connections.find(|connection| connection.is_open()))
     }
 
-    pub fn is_connected_locally(&self) -> bool {
-        self.open_connections()
-            .any(|connection| connection.is_local())
-    }
-
-    pub fn open_connections(&self) -> impl Iterator<Item = &Arc<ConnectionState>> {
+    fn open_connections(&self) -> impl Iterator<Item = &Arc<ConnectionState>> {
         self.connections
             .iter()
             .filter(|connection| connection.is_open())
-    }
-
-    /// A connection that has closed is no route, because it may have been opened again elsewhere.
-    /// A connection to a lost host stays a route, as it would if no probe had closed it.
-    pub fn routes(&self) -> Routes {
-        let routes = || {
-            self.current_connections().filter(|connection| {
-                matches!(
-                    connection.closed(),
-                    None | Some((CloseCause::Unreachable, _))
-                )
-            })
-        };
-        Routes {
-            records: routes().filter_map(|route| route.records_to()).collect(),
-            offsets: routes().filter_map(|route| route.offsets_to()).collect(),
-        }
     }
 
     /// Whether the id table must keep the producer. A connection that starts one id after another
@@ -288,55 +248,100 @@ impl ProducerLiveness {
                 .any(|open| is_recent || is_last_user(open))
     }
 
-    /// How long ago the producer worked, or gave a sign of life `in_transaction`. Gives `None` if
-    /// it has no connection.
-    pub fn idle_for(
+    /// Whether a connection is open that keeps the producer in the id table, or has its pushes.
+    pub fn is_present(&self, ttl: Duration, now: Moment) -> bool {
+        self.is_connected() && self.is_in_use(ttl, now)
+            || self
+                .pushes
+                .connections()
+                .any(|pushed_on| pushed_on.is_open())
+    }
+
+    /// Whether this replica has ever had a connection of the producer.
+    pub fn was_present(&self) -> bool {
+        !self.connections.is_empty() || self.pushes.connections().next().is_some()
+    }
+
+    /// Whether the heartbeats that this replica sees are steady enough for `threshold`, and go on.
+    pub fn is_beating(&self, threshold: Duration, now: Moment) -> bool {
+        let has_timer = || {
+            let beats = self.activity.own_heartbeats.lock();
+            now.since(beats.last()) < threshold
+                && beats.is_steady(threshold, Moment::START, self.last_work(), true)
+        };
+        self.pushes.are_steady(self.facts.has_rival, threshold, now)
+            || self.library().refreshes_metadata_on_a_timer() && has_timer()
+    }
+
+    /// `in_flight` has the requests for the producer's `id`.
+    pub fn observe(
         &self,
-        challenger: &ClientConnection,
-        in_transaction: bool,
+        id: &TransactionalId,
+        in_flight: &InFlightRequests,
+        stalls: &StallClock,
+        in_group: bool,
         now: Moment,
-    ) -> Option<Duration> {
-        let mut last = self.last_work();
-        if in_transaction {
-            let signs = self
-                .connections
-                .iter()
-                .map(|connection| connection.last_sign_of_life(now));
-            last = signs.fold(last, Moment::max);
-            // A challenger with the same identity would keep a frozen holder alive with its own
-            // lookups.
-            if !self.client.is_same_client(challenger.client()) {
-                last = last.max(self.client.last_lookup.get());
-            }
+    ) -> ObservedProducer {
+        let (activity, balancer) = (&self.activity, stalls.balancer());
+        let (writes, is_in_mid_request) = (&activity.writes, self.is_in_mid_request(in_flight));
+        let write = match is_in_mid_request {
+            true => (self.connections.iter().chain(in_flight.txn_requests()))
+                .map(|connection| connection.last_traffic())
+                .fold(writes.last_busy(Moment::START), Moment::max),
+            false => writes.last_busy(now),
+        };
+        let may_end = in_flight.may_end_transaction();
+        let mut seen = Observation {
+            connections: (self.connections.iter())
+                .map(|own| own.observe(balancer, now))
+                .collect(),
+            has_more_connections: self.has_untracked_connections,
+            pushes: self.pushes.observe(balancer, now),
+            former_pushers: self.pushes.former().to_vec(),
+            work: self.last_work(),
+            failure: activity.last_failure.get(),
+            close: activity.last_close.get(),
+            write,
+            waited: writes.last_hindered(now),
+            hindered: writes.last_hindered(if is_in_mid_request {
+                Moment::START
+            } else {
+                now
+            }),
+            has_request: !in_flight.is_empty(),
+            may_end,
+            is_waiting: may_end || !in_flight.txn_requests().is_empty() && !is_in_mid_request,
+            own_beats: activity.own_heartbeats.lock().clone(),
+            identity_beats: activity.identity_heartbeats.lock().clone(),
+            client: self.client.observe(now),
+            balancer_down: balancer.down_since(),
+            replica_lost: stalls.last_replica_loss(),
+        };
+        // A producer can only have come back after it has left, and an identity can have thousands of
+        // unclaimed connections.
+        if in_group || seen.connections.iter().any(|own| !own.is_open()) {
+            let left_at =
+                (self.facts.lost_replica).map_or(seen.work, |lost| lost.heard_at.min(seen.work));
+            let from = (left_at - REORDERING).max(Moment::START + REORDERING);
+            seen.client.unclaimed = self.client.observe_unclaimed(id, from, balancer, now);
         }
-        let is_connected = self
-            .connections
-            .iter()
-            .any(|connection| connection.is_surely_open(now));
-        is_connected.then(|| now.since(last))
-    }
-
-    /// The connections that were still open when the producer last worked, or have opened since.
-    fn current_connections(&self) -> impl Iterator<Item = &Arc<ConnectionState>> {
-        let last_work = self.surely_worked_at();
-        self.connections
-            .iter()
-            .filter(move |connection| is_current(connection, last_work))
-    }
-
-    /// In a group, a close and a write that are a second apart may be reported in either order.
-    fn surely_worked_at(&self) -> Moment {
-        self.last_work() - Duration::from_secs(self.in_group().into())
-    }
-
-    /// Gives false if the list is full.
-    fn push_connection(&mut self, connection: Arc<ConnectionState>) -> bool {
-        let has_room = self.connections.len() < MAX_CONNECTIONS;
-        match has_room {
-            true => self.connections.push(connection),
-            false => self.has_untracked_connections = true,
+        ObservedProducer {
+            facts: self.facts,
+            has_own_client_id: self.has_own_client_id,
+            in_group,
+            seen,
         }
-        has_room
+    }
+
+    /// Whether a write waits for the client and not for the broker, because the client has sent
+    /// only a part of it.
+    fn is_in_mid_request(&self, in_flight: &InFlightRequests) -> bool {
+        let last_work = self.last_work();
+        let current =
+            (self.connections.iter()).filter(|connection| is_current(connection, last_work));
+        self.activity.writes.is_waiting()
+            && !(current.chain(in_flight.txn_requests()))
+                .any(|connection| connection.was_left_waiting())
     }
 }
 

@@ -5,19 +5,17 @@
 //! Otherwise it is presumed to be, unless it comes from a former holder, or from a client that
 //! first pushed after a rival had come.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::base::{CloseCause, Moment};
-use crate::liveness::ConnectionState;
-use crate::peers::message::{Age, PushUpdate};
-use crate::peers::{Peer, ReplicaId};
+use crate::base::Moment;
+use crate::liveness::observation::PushSeen;
+use crate::liveness::{BalancerHealth, ConnectionState};
 
 /// More clients than this that push one id are taken for rivals.
 const MAX_PUSHERS: usize = 4;
-/// Two replicas' reports of the same push can differ by this much.
-const SKEW: Duration = Duration::from_millis(250);
+/// Pushes that are this near each other count as one.
+const TOGETHER: Duration = Duration::from_millis(250);
 
 /// When a healthy client will push again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,10 +105,9 @@ impl Pushes {
         new.is_certain |= place.is_some_and(|place| self.pushers[place].is_certain);
         new.has_repeated = place.is_some_and(|place| {
             let last = &self.pushers[place];
-            last.has_repeated || new.at > last.at + SKEW
+            last.has_repeated || new.at > last.at + TOGETHER
         });
         match place {
-            Some(place) if self.pushers[place].at > new.at + SKEW => {}
             _ if new.is_certain => self.pushers = vec![new],
             Some(place) => self.pushers[place] = new,
             None if self.is_certain() || self.former.contains(&new.client_key) => {}
@@ -137,7 +134,7 @@ impl Pushes {
             .any(|pusher| pusher.client_key == client_key)
     }
 
-    pub fn is_certain(&self) -> bool {
+    fn is_certain(&self) -> bool {
         self.pushers.first().is_some_and(|first| first.is_certain)
     }
 
@@ -146,102 +143,52 @@ impl Pushes {
         self.pushers.iter().map(|pusher| &pusher.connection)
     }
 
-    /// When any client that may be the holder last pushed.
-    pub fn last(&self) -> Moment {
+    /// Drops the pushes of every client but this one, which another replica has seen push on the
+    /// holder's own connection.
+    pub fn keep_only(&mut self, client_key: u64) {
         self.pushers
-            .iter()
-            .map(|pusher| pusher.at)
-            .max()
-            .unwrap_or_default()
-    }
-
-    /// Whether every client that may be the holder has promised another push well within
-    /// `threshold`, and did so after `disturbed_at`. A producer that has missed a push, and has
-    /// worked since, has broken that promise. The interval runs from the response, which may have
-    /// been behind a slow request that `waited_until` then. After a throttle, Java may skip pushes
-    /// for half a minute.
-    pub fn are_due_within(
-        &self,
-        threshold: Duration,
-        disturbed_at: Moment,
-        waited_until: Moment,
-        last_work: Moment,
-    ) -> bool {
-        let is_due = |pusher: &Pusher| {
-            let NextPush::After(interval) = pusher.next else {
-                return false;
-            };
-            NextPush::is_soon_enough(interval, threshold)
-                && last_work.since(pusher.at.max(waited_until)) < interval * 2
-                && pusher.at > disturbed_at.max(pusher.connection.throttled_until())
-        };
-        !self.pushers.is_empty() && self.pushers.iter().all(is_due)
-    }
-
-    /// Gives false if no push has come through this replica.
-    pub fn digest(&self, hasher: &mut impl Hasher, now: Moment) -> bool {
-        for pusher in self.local() {
-            let connection = &pusher.connection;
-            (
-                connection.last_sign_of_life(now),
-                connection.closed(),
-                pusher.at,
-            )
-                .hash(hasher);
-        }
-        self.local().next().is_some()
-    }
-
-    pub fn export(&self, now: Moment) -> Vec<PushUpdate> {
-        let export = |pusher: &Pusher| PushUpdate {
-            instance: pusher.client_key,
-            at: Age::of(pusher.at, now),
-            link: pusher.connection.export(now),
-            certain: pusher.is_certain,
-            interval_ms: match pusher.next {
-                NextPush::After(interval) if pusher.at > pusher.connection.throttled_until() => {
-                    Some(interval.as_millis() as u64)
-                }
-                _ => None,
-            },
-        };
-        self.local().map(export).collect()
-    }
-
-    /// Gives false if there is no room for the pusher.
-    pub fn apply(&mut self, peer: &Arc<Peer>, update: &PushUpdate, now: Moment) -> bool {
-        for replaced in self
-            .connections()
-            .filter(|connection| connection.goes_through(peer.id))
-        {
-            // The sweep may be waiting for this connection to close before it looks again.
-            replaced.supersede();
-        }
-        self.add(Pusher {
-            client_key: update.instance,
-            is_certain: update.certain,
-            has_repeated: false,
-            connection: ConnectionState::remote(peer, &update.link, now),
-            at: update.at.at(now),
-            next: update.interval_ms.map_or(NextPush::Unknown, |millis| {
-                NextPush::After(Duration::from_millis(millis))
-            }),
-        })
-    }
-
-    /// Counts the pushes' connections through `peer` as cut.
-    pub fn forget_peer(&self, peer: ReplicaId, last_heard: Moment) {
-        for connection in self
-            .connections()
-            .filter(|connection| connection.goes_through(peer))
-        {
-            connection.close(CloseCause::ByProxy, last_heard);
-        }
-    }
-
-    fn local(&self) -> impl Iterator<Item = &Pusher> {
+            .retain(|pusher| pusher.client_key == client_key);
         self.pushers
-            .iter()
-            .filter(|pusher| pusher.connection.is_local())
+            .iter_mut()
+            .for_each(|only| only.is_certain = true);
+    }
+
+    /// Whether every client that may be the holder has pushed within `threshold`, and has promised
+    /// to push again well within it.
+    pub fn are_steady(&self, has_rival: bool, threshold: Duration, now: Moment) -> bool {
+        let is_steady = |pusher: &Pusher| {
+            now.since(pusher.at) < threshold
+                && (pusher.interval())
+                    .is_some_and(|interval| NextPush::is_soon_enough(interval, threshold))
+        };
+        (self.is_certain() || !has_rival && !self.pushers.is_empty())
+            && self.pushers.iter().all(is_steady)
+    }
+
+    pub fn former(&self) -> &[u64] {
+        &self.former
+    }
+
+    pub fn observe(&self, balancer: &BalancerHealth, now: Moment) -> Vec<PushSeen> {
+        let observe = |pusher: &Pusher| PushSeen {
+            client_key: pusher.client_key,
+            at: pusher.at,
+            connection: pusher.connection.observe(balancer, now),
+            is_certain: pusher.is_certain,
+            due: pusher.interval().map(|interval| pusher.at + interval),
+        };
+        self.pushers.iter().map(observe).collect()
+    }
+}
+
+impl Pusher {
+    /// After a throttle, Java may skip pushes for half a minute.
+    fn interval(&self) -> Option<Duration> {
+        match self.next {
+            NextPush::After(interval) if self.at > self.connection.throttled_until() => {
+                Some(interval)
+            }
+            _ => None,
+        }
     }
 }

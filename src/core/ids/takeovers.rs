@@ -3,14 +3,13 @@
 //! An *instance* is a principal on one source address. Its client id does not count, because many
 //! applications make up a new one at each start.
 
-mod replication;
-
 use std::net::IpAddr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::{Identity, Moment, Principal};
 use crate::liveness::ClientConnection;
-use crate::peers::ReplicaId;
 use crate::policy::Rule;
 
 /// Two takeovers within this time make an id count as flapping, for as long again.
@@ -20,7 +19,9 @@ const FLAP_WINDOW: Duration = Duration::from_secs(600);
 const RETRY_GRACE: Duration = Duration::from_secs(5);
 const MAX_INSTANCES: usize = 8;
 
-#[derive(Debug, Default)]
+/// These field names are keys in the state topic.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TakeoverHistory {
     /// When the id was last taken from a live holder, and from whom.
     last_takeover: Option<(Moment, Identity)>,
@@ -32,24 +33,21 @@ pub struct TakeoverHistory {
     challenges: Vec<Challenge>,
     /// The challenger that the broker told to retry while it fenced the holder, and when the
     /// broker did so.
+    #[serde(skip)]
     taking_over: Option<(ClientConnection, Moment)>,
     /// The most recent comes last.
     former_holders: Vec<Instance>,
-    /// Another replica that has an InitProducerId in flight, and until when that report counts.
-    remote_init: Option<(ReplicaId, Moment)>,
-    /// The other replicas have yet to be told of a challenge, or of the end of an InitProducerId.
-    needs_export: bool,
 }
 
 /// One principal's run of attempts to take the id.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Challenge {
     principal: Principal,
     first: Moment,
     last: Moment,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Instance {
     principal: Principal,
     source: IpAddr,
@@ -101,7 +99,7 @@ impl TakeoverHistory {
 
     pub(super) fn note_new_holder(&mut self) {
         self.challenges.clear();
-        (self.taking_over, self.remote_init) = (None, None);
+        self.taking_over = None;
     }
 
     pub fn note_takeover(&mut self, challenger: &ClientConnection, holder: &Identity, now: Moment) {
@@ -109,12 +107,12 @@ impl TakeoverHistory {
         if previous.is_some_and(|(previous, _)| now.since(previous) < FLAP_WINDOW) {
             self.flapping_until = now + FLAP_WINDOW;
         }
-        (self.taking_over, self.needs_export) = (Some((challenger.clone(), now)), true);
+        self.taking_over = Some((challenger.clone(), now));
     }
 
     /// Notes that a producer has gone on after a takeover, and has got a fencing error.
     pub fn note_fight(&mut self, now: Moment) {
-        (self.fought_over_at, self.needs_export) = (Some(now), true);
+        self.fought_over_at = Some(now);
     }
 
     pub(super) fn is_fought_over(&self, now: Moment) -> bool {
@@ -133,10 +131,8 @@ impl TakeoverHistory {
     /// The fenced holder may restart sooner than that. With no live holder it would pass uncounted,
     /// only to be fenced by the other's retry, round after round.
     pub fn is_changing_hands(&self, challenger: &ClientConnection, now: Moment) -> bool {
-        self.remote_init.is_some_and(|(_, until)| now < until)
-            || self
-                .retrying_challenger(now)
-                .is_some_and(|other| !other.is_same_connection(challenger))
+        self.retrying_challenger(now)
+            .is_some_and(|other| !other.is_same_connection(challenger))
     }
 
     pub(super) fn awaits_retry(&self, now: Moment) -> bool {
@@ -200,7 +196,43 @@ impl TakeoverHistory {
             first,
             last: now,
         });
-        self.needs_export = true;
         now.since(first)
+    }
+
+    /// When the id was last taken over, and last fought over. The other replicas are told of those.
+    pub(super) fn last_events(&self) -> [Option<Moment>; 2] {
+        [
+            self.last_takeover.as_ref().map(|(at, _)| *at),
+            self.fought_over_at,
+        ]
+    }
+
+    /// Adds another replica's history, because a challenger may come to any. The present holder has
+    /// had the id since `held_since`.
+    pub(super) fn merge(&mut self, other: &Self, held_since: Moment, pause: Duration, now: Moment) {
+        if other.last_events()[0] > self.last_events()[0] {
+            self.last_takeover.clone_from(&other.last_takeover);
+        }
+        self.flapping_until = self.flapping_until.max(other.flapping_until);
+        self.fought_over_at = self.fought_over_at.max(other.fought_over_at);
+        for former in &other.former_holders {
+            if !(self.former_holders.iter()).any(|own| own.is(&former.principal, former.source)) {
+                self.remember(former.clone());
+            }
+        }
+        let goes_on = |challenge: &Challenge| {
+            challenge.first >= held_since && now.since(challenge.last) < pause
+        };
+        self.challenges.retain(goes_on);
+        for theirs in other.challenges.iter().filter(|theirs| goes_on(theirs)) {
+            let has_room = self.challenges.len() < MAX_INSTANCES;
+            match (self.challenges.iter_mut()).find(|own| own.principal == theirs.principal) {
+                Some(own) => {
+                    (own.first, own.last) = (own.first.min(theirs.first), own.last.max(theirs.last))
+                }
+                None if has_room => self.challenges.push(theirs.clone()),
+                None => {}
+            }
+        }
     }
 }

@@ -4,35 +4,58 @@
 //! paid before the next token is given.
 
 use std::mem;
+use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::{Counted, Limit};
 use super::{BudgetKey, Budgets, Charge, RuleBudget, adapted};
 use crate::admission::RateBucket;
-use crate::base::Moment;
-use crate::peers::message::{Age, BucketBalance, Message, TokensSpent};
+use crate::base::{Moment, Spender, Tenant, sparse};
 use crate::policy::{Policy, Rate};
 
-impl Budgets {
-    /// Forgets what was spent while the other replicas could not be told. If that were added to
-    /// their own spending, a budget that was local for an hour would admit nobody for two.
-    pub fn drop_unexported(&mut self) {
-        if let Some(unexported) = &mut self.unexported {
-            unexported.clear();
-        }
+sparse! {
+    /// New producer ids that were granted from one budget. These field names are keys in the state
+    /// topic.
+    pub struct TokensSpent {
+        rule: Arc<str>,
+        count: u32,
+        by: Spender,
+        ;
+        owner: Option<Tenant>,
+        transactional: bool,
+        /// The budget is that of the owner's Flink jobs. Any other's tokens are also the cluster's.
+        flink: bool,
     }
 
-    /// Exports the tokens spent since the last export, and with `all`, also each bucket that is not
-    /// full.
-    pub fn export(&mut self, all: bool, now: Moment) -> Vec<Message> {
+    /// One bucket of a budget.
+    pub struct BucketBalance {
+        rule: Arc<str>,
+        count: NonZeroU32,
+        period_s: NonZeroU32,
+        full: Moment,
+        ;
+        owner: Option<Tenant>,
+        transactional: bool,
+        flink: bool,
+        /// The bucket is of `cluster_producer_id_rate`, and `rule` is empty.
+        cluster: bool,
+    }
+}
+
+impl Budgets {
+    /// Gives the tokens that have been spent since the last call.
+    pub fn take_spent(&mut self) -> Vec<TokensSpent> {
         let unexported = self.unexported.iter_mut().flat_map(mem::take);
-        let mut messages: Vec<_> = unexported.map(spent).collect();
-        for (key, (budget, _)) in self.budgets.iter().filter(|_| all) {
-            let balances = (budget.lacking(now))
-                .filter_map(|(limit, bucket)| balance(key, limit, bucket, now));
-            messages.extend(balances);
-        }
-        messages
+        unexported.map(spent).collect()
+    }
+
+    /// Gives each bucket that is not full.
+    pub fn balances(&self, now: Moment) -> Vec<BucketBalance> {
+        let of_each = self.budgets.iter().flat_map(|(key, (budget, _))| {
+            (budget.lacking(now)).filter_map(|(limit, bucket)| balance(key, limit, bucket))
+        });
+        of_each.collect()
     }
 
     pub fn apply_spent(&mut self, policy: &Policy, spent: &TokensSpent, now: Moment) {
@@ -47,12 +70,9 @@ impl Budgets {
             if limits.is_empty() {
                 continue;
             }
-            let lead = spent.by.as_ref().map_or(0, |spender| {
-                let account = self.shares.account(&key, &limits, spender);
-                let lead = self.shares.lead(&account, now);
-                self.shares.add(&account, spent.count.into(), now);
-                lead
-            });
+            let account = self.shares.account(&key, &limits, &spent.by);
+            let lead = self.shares.lead(&account, now);
+            self.shares.add(&account, spent.count.into(), now);
             if let Some((budget, _)) = adapted(&mut self.budgets, self.capacity, &key, &limits, now)
             {
                 budget.apply_spent(&key.ticket(lead, 0, spent.transactional), spent.count, now);
@@ -77,7 +97,7 @@ impl Budgets {
             period,
         };
         let latest = now + period + key.ticket(0, 0, true).head_start;
-        let theirs = RateBucket::full_from(balance.full.at(now).min(latest));
+        let theirs = RateBucket::full_from(balance.full.min(latest));
         let limits = key.limits(policy, policy.rule_named(&balance.rule));
         if !limits.is_empty()
             && let Some((budget, _)) = adapted(&mut self.budgets, self.capacity, &key, &limits, now)
@@ -87,31 +107,31 @@ impl Budgets {
     }
 }
 
-fn spent((charge, count): (Charge, u32)) -> Message {
+fn spent((charge, count): (Charge, u32)) -> TokensSpent {
     let RuleBudget { rule, owner, flink } = charge.budget;
-    Message::Spent(TokensSpent {
+    TokensSpent {
         rule,
         count,
         owner,
         flink,
         transactional: charge.transactional,
-        by: Some(charge.spender),
-    })
+        by: charge.spender,
+    }
 }
 
-fn balance(key: &BudgetKey, limit: Limit, bucket: RateBucket, now: Moment) -> Option<Message> {
+fn balance(key: &BudgetKey, limit: Limit, bucket: RateBucket) -> Option<BucketBalance> {
     let (rule, owner) = match key {
         BudgetKey::Rule(budget) => (budget.rule.clone(), budget.owner.clone()),
         BudgetKey::Cluster => ("".into(), None),
     };
-    Some(Message::Balance(BucketBalance {
+    Some(BucketBalance {
         rule,
         count: limit.rate.count,
         period_s: (limit.rate.period.as_secs() as u32).try_into().ok()?,
-        full: Age::of(bucket.full_at(), now),
+        full: bucket.full_at(),
         owner,
         transactional: limit.counts == Counted::TransactionalIds,
         flink: key.is_flinks(),
         cluster: *key == BudgetKey::Cluster,
-    }))
+    })
 }

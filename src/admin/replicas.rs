@@ -1,0 +1,60 @@
+//! The admin API's dealings with the other replicas: `/v1/replicas/dismiss`, and asking what they have
+//! seen of a holder.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::http::StatusCode;
+use fencepost_core::Core;
+use fencepost_core::base::TransactionalId;
+use tokio::time::sleep;
+
+use super::model::Dismissal;
+use super::{AdminState, ApiError, Reply, SafeJson};
+use crate::clock::Clock;
+
+/// A question has been given up by then.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const RECHECK: Duration = Duration::from_millis(10);
+/// This leaves room for the questions about challengers.
+const IDS_AT_ONCE: usize = 200;
+
+pub(super) async fn dismiss(
+    State(admin): AdminState,
+    body: Result<Json<Dismissal>, JsonRejection>,
+) -> Reply<Dismissal> {
+    let Json(dismissal) = body?;
+    let refusal = |why: String| ApiError(StatusCode::CONFLICT, why);
+    let alone = || refusal("this proxy has no --state-topic, and so no replicas".to_owned());
+    let replicas = admin.replicas.as_ref().ok_or_else(alone)?;
+    replicas.dismiss(&dismissal.name).await.map_err(refusal)?;
+    Ok(SafeJson(dismissal))
+}
+
+/// Asks the other replicas about these ids' holders, and calls `read` with each id's place as soon as
+/// the core has their answers. An id that nobody can be asked about is left out.
+pub(super) async fn ask_about(
+    core: &Core,
+    clock: Clock,
+    ids: &[TransactionalId],
+    mut read: impl FnMut(usize),
+) {
+    let (inspector, ids) = (core.inspector(), Vec::from_iter(ids.iter().enumerate()));
+    for some in ids.chunks(IDS_AT_ONCE) {
+        let asked_at = clock.now();
+        let asked = Vec::from_iter(
+            some.iter()
+                .filter(|(_, id)| inspector.ask_replicas(id, asked_at)),
+        );
+        for (place, id) in asked {
+            while inspector.awaits_replicas(id, asked_at)
+                && clock.now().since(asked_at) < LONGEST_WAIT
+            {
+                sleep(RECHECK).await;
+            }
+            read(*place);
+        }
+    }
+}

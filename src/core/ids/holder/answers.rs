@@ -1,0 +1,287 @@
+//! What a replica answers when it is asked about a holder, and what the asker makes of all the
+//! answers.
+//!
+//! A transaction opens on the replica that relays its first write, and ends on the one that relays
+//! its EndTxn. So only the answers together say whether one is open.
+
+use super::peer_view::Answers;
+use super::transaction::Origin;
+use super::{FencingCause, Holder};
+use crate::abort::{Decided, Description};
+use crate::base::{Moment, Producer, TransactionalId, is_default, sparse};
+use crate::ids::TakeoverHistory;
+use crate::liveness::Observation;
+use crate::policy::{AbortTerms, ActivePolicy};
+
+sparse! {
+    /// These field names are keys in the state topic.
+    pub struct Answer {
+        /// The latest producer id and epoch that the replica has seen.
+        producer: Producer,
+        ;
+        seen: Observation,
+        transaction: Option<TransactionSeen>,
+        /// What the replica has decided of the transaction that opened at that time.
+        decided: Option<(Moment, Decided)>,
+        last_end: Option<TxnEnd>,
+        /// The first end since the asker began a dry run.
+        first_end: Option<TxnEnd>,
+        after_end: Option<Producer>,
+        /// When a request that may have ended the transaction last restarted the triggers' clocks.
+        restart: Moment,
+        /// When the replica last had trouble that may have touched the holder.
+        trouble: Moment,
+        /// The holder's family behaves like an engine that commits late.
+        commits_late: bool,
+        /// An InitProducerId is with the broker, or is about to be tried again.
+        is_starting: bool,
+        takeovers: Option<TakeoverHistory>,
+        /// The replica's own policy for the transaction. Only a lock is answered with this.
+        terms: Option<AbortTerms>,
+    }
+
+    #[derive(Copy)]
+    pub struct TransactionSeen {
+        opened: Moment,
+        touched: Moment,
+        ;
+        is_confirmed: bool,
+    }
+
+    /// An EndTxn that the broker has accepted.
+    #[derive(Copy)]
+    pub struct TxnEnd {
+        producer: Producer,
+        at: Moment,
+        commit: bool,
+        ;
+    }
+}
+
+impl Holder {
+    /// Fills in what the holder itself knows. `with_terms` adds this replica's policy.
+    pub(in crate::ids) fn answer(&self, seen: Observation, with_terms: bool) -> Answer {
+        let open = (self.transaction()).filter(|open| !open.is_over && open.origin == Origin::Own);
+        let terms = with_terms.then(|| {
+            let mut rule = self.rule.clone();
+            open.inspect(|open| rule.weaken_to(&open.rule.abort_terms()));
+            rule.abort_terms()
+        });
+        Answer {
+            producer: self.producer,
+            seen,
+            transaction: open.map(|open| TransactionSeen {
+                opened: open.opened_at,
+                touched: open.touched_at,
+                is_confirmed: open.is_confirmed,
+            }),
+            decided: (self.transaction())
+                .filter(|open| !is_default(open.abort().decided()))
+                .map(|open| (open.opened_at, open.abort().decided().clone())),
+            last_end: self.own_end,
+            first_end: self.peers().and_then(|peers| peers.first_end?),
+            after_end: self.after_end,
+            restart: self.last_restart,
+            trouble: Moment::START,
+            commits_late: false,
+            is_starting: false,
+            takeovers: None,
+            terms,
+        }
+    }
+
+    /// Takes the other replicas' answers to a question. `None` is from a replica that does not know
+    /// the holder, and so cannot have watched it.
+    pub(in crate::ids) fn take_answers(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        answers: &[Option<Answer>],
+        (asked_at, are_complete): (Moment, bool),
+        now: Moment,
+    ) {
+        let producer_id = self.producer.id;
+        let known =
+            || (answers.iter().flatten()).filter(|answer| answer.producer.id == producer_id);
+        let mut merged = Answers {
+            asked_at,
+            are_complete,
+            seen: None,
+            restarted_at: Moment::START,
+            troubled_at: Moment::START,
+            is_starting: false,
+        };
+        if known().count() < answers.len() {
+            merged.troubled_at = now;
+            self.publish_again();
+        }
+        for answer in known() {
+            self.catch_up_with(answer.producer);
+            match &mut merged.seen {
+                Some(seen) => seen.merge(&answer.seen),
+                none => *none = Some(answer.seen.clone()),
+            }
+            merged.troubled_at = merged.troubled_at.max(answer.trouble);
+            merged.is_starting |= answer.is_starting;
+            merged.restarted_at = merged.restarted_at.max(answer.restart);
+        }
+        if let Some(end) = known()
+            .filter_map(|answer| answer.last_end)
+            .max_by_key(|end| end.at)
+        {
+            self.note_end_elsewhere(end);
+        }
+        for answer in known()
+            .filter(|answer| answer.producer == self.producer)
+            .collect::<Vec<_>>()
+        {
+            self.after_end = answer
+                .after_end
+                .filter(|after| *after == self.producer)
+                .or(self.after_end);
+            if let Some(open) = answer.transaction {
+                self.borrow_transaction(id, policy, open);
+            }
+            let knows_epoch =
+                answer.transaction.is_some() || answer.after_end == Some(self.producer);
+            if let Some(open) =
+                (self.transaction.as_mut()).filter(|open| knows_epoch && open.origin != Origin::Own)
+            {
+                open.origin = Origin::Borrowed;
+            }
+        }
+        let (producer, ended_at) = (self.producer, self.ended_in_epoch_at());
+        if let Some(open) = &mut self.transaction {
+            let of_epoch = known().filter(|answer| answer.producer == producer);
+            for (opened_at, decided) in of_epoch.filter_map(|answer| answer.decided.as_ref()) {
+                if Some(*opened_at) >= ended_at {
+                    open.abort_mut().merge(decided);
+                }
+            }
+            open.restarted_at = open.restarted_at.max(merged.restarted_at);
+            let terms = known().filter_map(|answer| answer.terms.as_ref());
+            terms.for_each(|terms| open.rule.weaken_to(terms));
+        }
+        if let Some(peers) = &mut self.peers {
+            peers.set_answers(merged);
+        }
+    }
+
+    /// Takes the transaction that another replica asks about, so that this replica asks in its turn
+    /// if it sees later signs of life, and those stop.
+    pub fn note_suspected(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        producer: Producer,
+        opened: Moment,
+    ) {
+        self.catch_up_with(producer);
+        if producer == self.producer && self.transaction.is_none() {
+            self.borrow_transaction(
+                id,
+                policy,
+                TransactionSeen {
+                    opened,
+                    touched: opened,
+                    is_confirmed: false,
+                },
+            );
+        }
+    }
+
+    /// Takes the coordinator's word for an open transaction, which only a lost replica may have seen.
+    pub fn adopt_transaction(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        description: &Description,
+        (heard_at, was_prompt): (Moment, bool),
+        now: Moment,
+    ) {
+        let Some(producer) = description.producer.filter(|_| description.is_ongoing()) else {
+            return;
+        };
+        let is_guess = self.catch_up_with(producer);
+        if producer != self.producer || self.transaction().is_some_and(|open| !open.is_over) {
+            return;
+        }
+        self.transaction = None;
+        let open = self.open_transaction(id, policy, now);
+        (open.touched_at, open.restarted_at) = (heard_at, heard_at);
+        open.origin = if is_guess {
+            Origin::Guessed { was_prompt }
+        } else {
+            Origin::Borrowed
+        };
+    }
+
+    /// Moves on to a later epoch that the holder has been given through another replica. Gives false
+    /// if `producer` has no later one.
+    pub fn catch_up_with(&mut self, producer: Producer) -> bool {
+        let is_later = producer.id == self.producer.id && producer.epoch > self.producer.epoch;
+        if is_later {
+            self.advance(producer);
+        }
+        is_later
+    }
+
+    /// Before protocol v2 an end leaves the epoch as it was, so only the time says what it has ended.
+    fn note_end_elsewhere(&mut self, end: TxnEnd) {
+        if end.at <= self.ended_here_at() {
+            return;
+        }
+        self.last_end = Some(end);
+        let is_ended = |opened_at| end.producer == self.producer && opened_at < end.at;
+        let Some(ended) = self.transaction.take_if(|open| is_ended(open.opened_at)) else {
+            return;
+        };
+        (self.fenced_by).take_if(|cause| {
+            matches!(
+                **cause,
+                FencingCause::Unexplained | FencingCause::TimedOut { .. }
+            )
+        });
+        if ended.origin == Origin::Own && ended.touched_at > end.at {
+            self.opens = self.opens.wrapping_add(1);
+            self.transaction = Some(ended.into_next(self.opens));
+        }
+    }
+
+    fn ended_in_epoch_at(&self) -> Option<Moment> {
+        (self.last_end)
+            .filter(|end| end.producer == self.producer)
+            .map(|end| end.at)
+    }
+
+    fn borrow_transaction(
+        &mut self,
+        id: &TransactionalId,
+        policy: &ActivePolicy,
+        seen: TransactionSeen,
+    ) {
+        let ended_at = self.ended_in_epoch_at();
+        let opened_at = match ended_at {
+            Some(at) if seen.touched < at => return,
+            Some(at) if seen.opened < at => seen.touched,
+            _ => seen.opened,
+        };
+        if self.fenced_by() == Some(&FencingCause::Aborted) {
+            return;
+        }
+        if self.transaction.is_none() {
+            self.open_transaction(id, policy, opened_at).origin = Origin::Borrowed;
+        }
+        let Some(open) = &mut self.transaction else {
+            return;
+        };
+        // After an end in the same epoch, the earlier opening may be that of the ended transaction.
+        open.opened_at = match ended_at {
+            Some(_) => open.opened_at.max(opened_at),
+            None => open.opened_at.min(opened_at),
+        };
+        open.is_over &= seen.touched <= open.touched_at;
+        open.touched_at = open.touched_at.max(seen.touched);
+        open.is_confirmed |= seen.is_confirmed;
+    }
+}

@@ -1,0 +1,119 @@
+//! What a replica knows of the other replicas' dealings with a holder.
+
+use std::mem;
+use std::time::Duration;
+
+use super::Duties;
+use super::answers::TxnEnd;
+use crate::base::{Moment, sparse};
+use crate::liveness::Observation;
+use crate::peers::ReplicaId;
+
+/// Answers are dropped at this age, unless an abort is under way on their strength.
+const ANSWERS_LAST: Duration = Duration::from_secs(2);
+
+sparse! {
+    /// What one replica has of a holder. These field names are keys in the state topic.
+    #[derive(Copy, Hash)]
+    pub struct Sighting {
+        ;
+        /// Otherwise the holder's connections through that replica have closed.
+        is_connected: bool,
+        has_heartbeat: bool,
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct PeerView {
+    sightings: Vec<(ReplicaId, Sighting)>,
+    pub duties: Duties,
+    answers: Option<Box<Answers>>,
+    /// When a challenger last made this replica ask.
+    pub looked_at: Moment,
+    /// When this replica last asked for a lock, and what has come of that.
+    pub vote: Option<(Moment, Vote)>,
+    /// When a replica that had the holder was last heard. The coordinator has yet to be asked whether
+    /// that replica took the knowledge of an open transaction with it.
+    pub undescribed_since: Option<Moment>,
+    /// Another replica follows a dry run, and needs to know how its transaction ends.
+    pub first_end: Option<Option<TxnEnd>>,
+    /// Digests of the last report and the last sighting that the other replicas have.
+    pub(super) published: [u64; 2],
+    /// That sighting says that the holder is connected.
+    pub(super) is_published_as_connected: bool,
+}
+
+/// The other replicas' answers to one question, merged.
+#[derive(Debug)]
+pub struct Answers {
+    pub asked_at: Moment,
+    /// Every replica has answered.
+    pub are_complete: bool,
+    /// This is `None` if there is no other replica.
+    pub seen: Option<Observation>,
+    /// When a request through another replica last restarted the triggers' clocks.
+    pub restarted_at: Moment,
+    /// When another replica last had trouble that may have touched the holder.
+    pub troubled_at: Moment,
+    /// Another replica has an InitProducerId for the id in flight, or awaits its retry.
+    pub is_starting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vote {
+    Granted,
+    /// Another replica's lock came first, or `max_aborts_per_minute` is spent.
+    Refused,
+    Unanswered,
+}
+
+impl PeerView {
+    pub fn is_connected_elsewhere(&self) -> bool {
+        (self.sightings.iter()).any(|(_, sighting)| sighting.is_connected)
+    }
+
+    pub(super) fn sightings(&self) -> &[(ReplicaId, Sighting)] {
+        &self.sightings
+    }
+
+    pub fn has_sighting(&self, replica: ReplicaId) -> bool {
+        self.sightings.iter().any(|(by, _)| *by == replica)
+    }
+
+    pub fn note_sighting(&mut self, replica: ReplicaId, sighting: Sighting) {
+        self.take_sighting(replica);
+        self.sightings.reserve_exact(1);
+        self.sightings.push((replica, sighting));
+    }
+
+    pub(super) fn take_sighting(&mut self, replica: ReplicaId) -> Option<Sighting> {
+        let place = self.sightings.iter().position(|(by, _)| *by == replica)?;
+        Some(self.sightings.swap_remove(place).1)
+    }
+
+    /// Has all that this replica knows published again, and forgets what it may have missed the end
+    /// of.
+    pub fn begin_anew(&mut self) {
+        let first_end = mem::take(&mut self.first_end);
+        *self = Self {
+            sightings: mem::take(&mut self.sightings),
+            undescribed_since: self.undescribed_since,
+            first_end,
+            ..Self::default()
+        };
+    }
+
+    pub fn answers(&self) -> Option<&Answers> {
+        self.answers.as_deref()
+    }
+
+    pub(super) fn set_answers(&mut self, answers: Answers) {
+        if (self.answers()).is_none_or(|older| older.asked_at <= answers.asked_at) {
+            self.answers = Some(Box::new(answers));
+        }
+    }
+
+    pub(in crate::ids) fn drop_old_answers(&mut self, now: Moment) {
+        (self.answers).take_if(|answers| now.since(answers.asked_at) > ANSWERS_LAST);
+    }
+}

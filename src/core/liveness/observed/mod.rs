@@ -1,0 +1,195 @@
+//! The decisions about a producer's life. Each is a pure function of what has been observed.
+
+mod departure;
+mod evidence;
+
+use std::time::Duration;
+
+use super::observation::{ConnectionSeen, Observation};
+use super::producer::{LostReplica, ProducerFacts};
+use crate::abort::Routes;
+use crate::base::{CloseCause, Library, Moment};
+use crate::policy::Trigger;
+
+/// Two connections' tasks can run in either order, so a lookup that a close caused may be noted
+/// this much before the close.
+pub(super) const REORDERING: Duration = Duration::from_millis(250);
+
+/// A producer as one replica has observed it, or as several have.
+#[derive(Debug)]
+pub struct ObservedProducer {
+    pub(super) facts: ProducerFacts,
+    /// The client id holds the transactional id, as Java's default does.
+    pub(super) has_own_client_id: bool,
+    /// Other replicas may have some of the producer's connections.
+    pub(super) in_group: bool,
+    pub(super) seen: Observation,
+}
+
+impl ObservedProducer {
+    /// Adds what other replicas have observed.
+    pub fn merge(&mut self, other: &Observation) {
+        self.seen.merge(other);
+        if let Some(proven) = self.facts.pusher {
+            self.seen.pushes.retain(|push| push.client_key == proven);
+        }
+    }
+
+    pub fn into_observation(mut self) -> Observation {
+        self.seen.shorten();
+        self.seen
+    }
+
+    /// When the producer sent the last request that a broker accepted.
+    pub fn last_work(&self) -> Moment {
+        self.seen.work
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.open_connections().next().is_some()
+    }
+
+    /// Whether the producer has an open connection of its own, or one on which it may have pushed.
+    pub fn has_any_connection(&self) -> bool {
+        self.all_connections().any(ConnectionSeen::is_open)
+    }
+
+    /// Whether keepalive probes have closed the producer's connections for lack of an answer.
+    pub fn is_unreachable(&self) -> bool {
+        self.lost_at().is_some()
+    }
+
+    /// Whether a request that may end the transaction is with a broker.
+    pub fn may_be_ending(&self) -> bool {
+        self.seen.may_end
+    }
+
+    /// Whether the producer itself has pushed telemetry within `span`, on a connection that is
+    /// still open.
+    pub fn has_pushed_within(&self, span: Duration, now: Moment) -> bool {
+        self.are_pushes_own()
+            && now.since(self.last_push()) < span
+            && self.push_connections().any(ConnectionSeen::is_open)
+    }
+
+    /// How long ago the producer worked, or gave a sign of life `in_transaction`. Gives `None` if
+    /// it has no connection. A challenger that `is_look_alike` would keep a frozen holder alive with
+    /// its own lookups.
+    pub fn idle_for(
+        &self,
+        is_look_alike: bool,
+        in_transaction: bool,
+        now: Moment,
+    ) -> Option<Duration> {
+        let mut last = self.seen.work;
+        if in_transaction {
+            let signs = self.seen.connections.iter().map(|own| own.traffic);
+            last = signs.fold(last, Moment::max);
+            if !is_look_alike {
+                last = last.max(self.seen.client.own_lookup);
+            }
+        }
+        self.is_connected().then(|| now.since(last))
+    }
+
+    /// A connection that has closed is no route, because it may have been opened again elsewhere.
+    /// A connection to a lost host stays a route, as it would if no probe had closed it.
+    pub fn routes(&self) -> Routes {
+        let routes = || {
+            (self.current_connections())
+                .filter(|own| matches!(own.closed, None | Some((CloseCause::Unreachable, _))))
+        };
+        Routes {
+            records: routes().filter_map(|route| route.records_to).collect(),
+            offsets: routes().filter_map(|route| route.offsets_to).collect(),
+        }
+    }
+
+    /// The last sign of life that may be the producer's. The end of a throttle counts, so the
+    /// result can lie in the future.
+    pub fn last_sign_of_life(&self) -> Moment {
+        self.seen.client.lookup.max(self.last_own_sign())
+    }
+
+    /// The earliest that a trigger's clock can have started, whatever other replicas have seen.
+    pub fn earliest_clock(&self, trigger: Trigger, now: Moment) -> Moment {
+        match trigger {
+            Trigger::Disconnected if self.has_any_connection() => now,
+            Trigger::Disconnected => self.last_close(),
+            Trigger::Silent => self.last_own_sign(),
+            Trigger::NoWrites => self.seen.write,
+            Trigger::Open => Moment::START,
+        }
+    }
+
+    /// The replica that took connections of the producer with it, unless the producer has shown
+    /// itself since.
+    pub fn unexplained_loss(&self) -> Option<LostReplica> {
+        (self.facts.lost_replica).filter(|lost| self.last_own_sign() <= lost.ended_at)
+    }
+
+    /// When a replica was last lost that may have had signs of life that nobody knows of. A
+    /// producer sends its heartbeat elsewhere only after a close, but its writes to any broker. One
+    /// that had come back through that replica does so again at once.
+    pub fn last_unseen_loss(&self, trigger: Trigger, threshold: Duration) -> Moment {
+        const RETURN: Duration = Duration::from_secs(2);
+        let mut connections = self.current_connections().chain(self.push_connections());
+        match trigger {
+            Trigger::Disconnected => self.seen.replica_lost - threshold.saturating_sub(RETURN),
+            Trigger::Silent if connections.all(ConnectionSeen::is_open) => Moment::START,
+            _ => self.seen.replica_lost,
+        }
+    }
+
+    /// The replica that took connections of the producer with it, unless the producer has worked since.
+    pub fn cut_by_loss(&self) -> Option<LostReplica> {
+        (self.facts.lost_replica).filter(|lost| self.seen.work <= lost.ended_at)
+    }
+
+    /// The producer's last write, push, or traffic on its own connections. This leaves out the
+    /// lookups that a neighbour may have made.
+    fn last_own_sign(&self) -> Moment {
+        let signs = self.all_connections().map(|connection| connection.traffic);
+        signs.fold(self.seen.write.max(self.last_push()), Moment::max)
+    }
+
+    pub fn last_close(&self) -> Moment {
+        let closes = self.all_connections().filter_map(ConnectionSeen::closed_at);
+        closes.max().unwrap_or_default()
+    }
+
+    /// When any client that may be the producer last pushed.
+    fn last_push(&self) -> Moment {
+        let pushes = self.seen.pushes.iter().map(|push| push.at);
+        pushes.max().unwrap_or_default()
+    }
+
+    fn are_pushes_own(&self) -> bool {
+        !self.facts.has_rival || matches!(&self.seen.pushes[..], [only] if only.is_certain)
+    }
+
+    fn library(&self) -> Library {
+        self.facts.library.unwrap_or(Library::Unknown)
+    }
+
+    fn open_connections(&self) -> impl Iterator<Item = &ConnectionSeen> {
+        self.seen.connections.iter().filter(|own| own.is_open())
+    }
+
+    /// The connections that were still open when the producer last worked, or have opened since.
+    fn current_connections(&self) -> impl Iterator<Item = &ConnectionSeen> {
+        (self.seen.connections.iter()).filter(|own| self.is_current(own))
+    }
+
+    fn is_current(&self, connection: &ConnectionSeen) -> bool {
+        connection.closed_at().is_none_or(|at| at >= self.seen.work)
+    }
+
+    fn push_connections(&self) -> impl Iterator<Item = &ConnectionSeen> {
+        self.seen.pushes.iter().map(|push| &push.connection)
+    }
+
+    fn all_connections(&self) -> impl Iterator<Item = &ConnectionSeen> {
+        self.seen.connections.iter().chain(self.push_connections())
+    }
+}

@@ -1,0 +1,171 @@
+//! All that the decisions know of the other replicas: whether they can be asked, and what waits to
+//! be sent to them.
+//!
+//! A proxy that runs alone has a [`Peers`] too, which never asks and never waits.
+
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Moment, Producer, Quota, Reservation, TransactionalId};
+use crate::policy::{Mode, Trigger};
+
+/// When more ids than this wait to be published at once, the rest wait for the next regular round.
+const MAX_URGENT_IDS: usize = 10_000;
+/// How many questions of each kind may be open, so that a flood of one kind delays no other for
+/// long.
+const MAX_OPEN_QUESTIONS: usize = 1_000;
+
+/// Names one run of one replica. It is random, and fits a JSON number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ReplicaId(pub u64);
+
+/// Why the other replicas are asked what they have seen of an id's holder. These names are values
+/// in the state topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// A challenger has come, or a person wants to know.
+    Look,
+    /// The asker's own evidence that the producer is alive has run out, for these triggers.
+    Suspect {
+        triggers: Vec<Trigger>,
+        /// The transaction that the asker takes to be open, and when it opened.
+        open: Option<(Producer, Moment)>,
+    },
+    /// The asker is about to abort, or in observe mode to report that it would. Before an abort,
+    /// every replica delays the id's InitProducerId until the release.
+    Lock { producer: Producer, mode: Mode },
+}
+
+#[derive(Debug)]
+pub struct Question {
+    pub id: TransactionalId,
+    pub purpose: Purpose,
+    pub asked_at: Moment,
+    _slot: Reservation,
+}
+
+/// Ends a [`Purpose::Lock`]. These field names are keys in the state topic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release {
+    pub(crate) id: TransactionalId,
+    pub(crate) aborted: Option<Producer>,
+}
+
+impl Release {
+    pub fn id(&self) -> &TransactionalId {
+        &self.id
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Outbox {
+    /// The ids of which the other replicas should hear before the next regular round.
+    pub urgent_ids: Vec<TransactionalId>,
+    pub questions: Vec<Question>,
+    pub releases: Vec<Release>,
+}
+
+/// The group as this replica knows it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Membership {
+    /// Until then, some other replica can be expected to answer.
+    pub heard_until: Moment,
+    /// Until then, every member is known to be serving and to be heard. Aborts need that.
+    pub whole_until: Moment,
+    /// When a replica last joined. It has had no part in any earlier question.
+    pub joined_at: Moment,
+    /// The eldest does what one replica must do for all.
+    pub is_eldest: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Peers {
+    /// `None` for a proxy that runs alone.
+    own: Option<ReplicaId>,
+    membership: Mutex<Membership>,
+    outbox: Mutex<Outbox>,
+    /// The open looks, locks, suspicions of a crash, and other suspicions.
+    open: [Arc<Quota>; 4],
+}
+
+impl Peers {
+    /// A replica aborts nothing until it is given its [`Membership`].
+    pub fn new(own: Option<ReplicaId>) -> Self {
+        Self {
+            own,
+            membership: Mutex::default(),
+            outbox: Mutex::default(),
+            open: [(); 4].map(|()| Quota::new(MAX_OPEN_QUESTIONS)),
+        }
+    }
+
+    pub fn own(&self) -> Option<ReplicaId> {
+        self.own
+    }
+
+    pub fn in_group(&self) -> bool {
+        self.own.is_some()
+    }
+
+    pub fn membership(&self) -> Membership {
+        *self.membership.lock()
+    }
+
+    pub fn set_membership(&self, membership: Membership) {
+        *self.membership.lock() = membership;
+    }
+
+    /// Whether every replica can answer now, and none has joined since a question at `asked_at`.
+    pub fn is_whole(&self, asked_at: Moment, now: Moment) -> bool {
+        let group = self.membership();
+        !self.in_group() || now < group.whole_until && group.joined_at <= asked_at
+    }
+
+    /// Has what is new of this id published without waiting for the next regular round.
+    pub fn publish_soon(&self, id: &TransactionalId) {
+        if self.in_group() {
+            let urgent = &mut self.outbox.lock().urgent_ids;
+            if urgent.len() < MAX_URGENT_IDS {
+                urgent.push(id.clone());
+            }
+        }
+    }
+
+    /// Gives false if the question cannot be asked now. Otherwise the answers, or the lack of them,
+    /// come to the id's holder.
+    pub fn ask(&self, id: &TransactionalId, purpose: Purpose, now: Moment) -> bool {
+        let group = self.membership();
+        let (kind, until) = match &purpose {
+            Purpose::Look => (0, group.heard_until),
+            Purpose::Lock { .. } => (1, group.whole_until),
+            Purpose::Suspect { triggers, .. } => {
+                let is_of_crash = triggers.contains(&Trigger::Disconnected);
+                (if is_of_crash { 2 } else { 3 }, group.whole_until)
+            }
+        };
+        let Some(slot) = self.open[kind].try_reserve(1).filter(|_| now < until) else {
+            return false;
+        };
+        self.outbox.lock().questions.push(Question {
+            id: id.clone(),
+            purpose,
+            asked_at: now,
+            _slot: slot,
+        });
+        true
+    }
+
+    /// Ends a lock, and says whose transaction was aborted, if any was.
+    pub fn release(&self, id: &TransactionalId, aborted: Option<Producer>) {
+        let id = id.clone();
+        self.outbox.lock().releases.push(Release { id, aborted });
+    }
+
+    pub fn take_outbox(&self) -> Outbox {
+        mem::take(&mut *self.outbox.lock())
+    }
+}

@@ -1,0 +1,214 @@
+//! Aborts after a replica's run has ended, with all that it had seen.
+
+use fencepost_core::abort::SkipReason;
+use fencepost_core::base::CloseCause;
+use testbed::cases;
+
+use super::aborts::{SPREAD, assert_aborted_once, open};
+use super::client::{Client, Connection};
+use super::*;
+
+/// The rule names no ids, so the producer needs its proof.
+fn world() -> World {
+    World::new(&rule(
+        "abort_disconnected_after = '2s'\nabort_silent_after = '4s'",
+    ))
+}
+
+/// A producer in its fourth transaction, which has pushed telemetry if it `has_heartbeat`.
+fn working(world: &mut World, bumps: bool, at: [usize; 3], has_heartbeat: bool) -> Client {
+    let mut client = Client::start(world, bumps, 1, at);
+    client.write(world);
+    for _ in 0..3 {
+        client.commit(world);
+        client.write(world);
+        if has_heartbeat {
+            client.bootstrap.push(world);
+        }
+        world.wait(seconds(1));
+    }
+    client
+}
+
+fn every_spread() -> impl Iterator<Item = (bool, [usize; 3])> {
+    (0..54).map(|number| (number >= 27, [1, 3, 9].map(|digit| number / digit % 3)))
+}
+
+fn a_producer_with_a_heartbeat_that_dies_with_a_replica_is_aborted(downtime: u64) {
+    for (bumps, at) in every_spread().filter(|(_, at)| at.contains(&0)) {
+        let mut world = world();
+        let client = working(&mut world, bumps, at, true);
+
+        world.replicas[0].is_running = false;
+        client.crash(&mut world);
+        world.wait(seconds(downtime));
+        world.restart(0);
+        let restarted_at = world.time;
+        world.wait(seconds(20));
+
+        let cluster = &world.cluster;
+        let is_on_time = matches!(cluster.aborts[..], [(at, _)] if at < restarted_at + seconds(7));
+        assert!(
+            is_on_time,
+            "{bumps} {at:?}: {:?} {:?}",
+            cluster.outcomes, cluster.skips
+        );
+    }
+}
+cases!(a_producer_with_a_heartbeat_that_dies_with_a_replica_is_aborted: at_once(0), later(30));
+
+#[test]
+fn a_producer_with_no_heartbeat_that_dies_with_a_replica_is_reported_at_once() {
+    for (bumps, at) in every_spread().filter(|(_, at)| at[1..].contains(&0)) {
+        let mut world = world();
+        let client = working(&mut world, bumps, at, false);
+
+        world.restart(0);
+        client.crash(&mut world);
+        world.wait(seconds(1));
+        assert_eq!(
+            world.cluster.skips,
+            [SkipReason::ReplicaLost],
+            "{bumps} {at:?}"
+        );
+
+        world.wait(seconds(30));
+        assert_eq!(world.cluster.aborts, []);
+    }
+}
+
+#[test]
+fn a_java_producer_that_outlives_a_replica_and_has_lost_its_push_is_spared() {
+    for (bumps, at) in every_spread().filter(|(_, at)| at.contains(&0)) {
+        let mut world = world();
+        working(&mut world, bumps, at, true);
+
+        world.restart(0);
+        world.tick();
+        Connection::open(&mut world, 1, 1, false).beat(&mut world);
+        world.wait(seconds(60));
+
+        assert_eq!(world.cluster.aborts, [], "{bumps} {at:?}");
+    }
+}
+
+#[test]
+fn a_transaction_under_an_epoch_that_a_cut_off_replica_may_have_given_a_successor_is_only_reported()
+{
+    let mut world = world();
+    let mut client = working(&mut world, true, [0; 3], true);
+    client.commit(&mut world);
+
+    world.cut_off(&[0]);
+    client.crash(&mut world);
+    world.wait(seconds(10));
+    Client::start(&mut world, true, 2, [0; 3]).write(&mut world);
+    world.restart(0);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
+fn a_producer_that_has_since_connected_directly_is_not_aborted_when_its_old_replica_is_briefly_missing()
+ {
+    let mut world = world();
+    let mut client = working(&mut world, true, [1; 3], true);
+    client.commit(&mut world);
+    client.crash(&mut world);
+    world.wait(seconds(10));
+    world.cluster.bump_epoch();
+    world.cluster.opened_at = Some(world.time);
+
+    world.cut_off(&[1]);
+    world.wait(seconds(5));
+    world.reconnect_all();
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
+fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
+    let mut world = world();
+    Connection::open(&mut world, 0, 9, false);
+    let client = working(&mut world, true, [1, 1, 2], false);
+
+    world.restart(0);
+    world.wait(Duration::from_millis(200));
+    client.crash(&mut world);
+
+    assert_aborted_once(&mut world, 2);
+}
+
+#[test]
+fn a_replica_with_no_clients_in_a_crash_loop_holds_up_no_abort() {
+    let mut world = world();
+    let mut looping = world.start();
+    working(&mut world, true, SPREAD, true);
+
+    for _ in 0..4 {
+        looping = world.restart(looping);
+        world.wait(Duration::from_millis(1_500));
+    }
+
+    assert_eq!(
+        world.cluster.aborts.len(),
+        1,
+        "{:?}",
+        world.cluster.outcomes
+    );
+}
+
+#[test]
+fn the_others_ask_again_when_the_replica_that_watched_a_producer_is_over() {
+    let mut world = world();
+    let mut client = working(&mut world, true, SPREAD, true);
+    client.goes_on(&mut world, 10, |client, world| client.bootstrap.push(world));
+
+    world.restart(0);
+    client.bootstrap = Connection::open(&mut world, 1, 1, false);
+    client.goes_on(&mut world, 10, |client, world| client.bootstrap.push(world));
+
+    assert_aborted_once(&mut world, 4);
+}
+
+#[test]
+fn a_producer_whose_replica_left_is_watched_again_once_it_has_written() {
+    for writes in [false, true] {
+        let (mut world, mut client) = open("abort_disconnected_after = '2s'", true);
+        client.leader.close(&mut world, CloseCause::ByProxy);
+        world.leave(2);
+        world.wait(seconds(10));
+        client.leader = Connection::open(&mut world, 0, 1, false);
+        if writes {
+            client.write(&mut world);
+        }
+
+        client.crash(&mut world);
+        world.wait(seconds(30));
+
+        assert_eq!(world.cluster.aborts.len(), usize::from(writes));
+    }
+}
+
+fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left(at: [usize; 3]) {
+    let mut world = world();
+    let mut client = working(&mut world, true, at, false);
+    for connection in client.connections() {
+        let cause = [CloseCause::ByProxy, CloseCause::ByClient][connection.at.min(1)];
+        connection.close(&mut world, cause);
+    }
+
+    for old in [0, 2, 3, 4, 1] {
+        world.leave(old);
+        world.start();
+        world.wait(seconds(15));
+    }
+
+    assert_eq!(world.cluster.aborts, []);
+    assert_eq!(world.cluster.skips.last(), Some(&SkipReason::ReplicaLost));
+}
+cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left:
+    all([0; 3]), one([1, 0, 1]));

@@ -1,0 +1,74 @@
+//! The state topic's traffic follows starts and suspicions.
+
+use testbed::cases;
+
+use super::aborts::SPREAD;
+use super::client::Client;
+use super::*;
+
+const TRIGGERS: &str = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'
+    abort_no_writes_after = '6s'\nabort_open_after = '8s'";
+
+/// How many records have had any message since the offset `from`.
+fn with_messages(world: &World, from: usize) -> usize {
+    let is_empty = |record: &&Vec<u8>| record.ends_with(br#""messages":[]}}"#);
+    world.log[from..]
+        .iter()
+        .filter(|record| !is_empty(record))
+        .count()
+}
+
+/// Asserts that nothing is sent for a producer that takes this `step` each second, once each replica
+/// knows its part.
+fn assert_free(keys: &str, bumps: bool, step: fn(&mut Client, &mut World)) {
+    let mut world = World::new(&rule(keys));
+    let mut client = Client::start(&mut world, bumps, 1, SPREAD);
+    client.write(&mut world);
+    client.begin_the_next(&mut world);
+    client.goes_on(&mut world, 30, step);
+    let before = world.log.len();
+
+    client.goes_on(&mut world, 300, step);
+
+    assert_eq!(with_messages(&world, before), 0);
+    assert_eq!(world.cluster.aborts, []);
+}
+
+fn commits_cost_nothing(bumps: bool) {
+    assert_free(TRIGGERS, bumps, |client, world| {
+        client.bootstrap.push(world);
+        client.commit(world);
+        client.write(world);
+    });
+}
+cases!(commits_cost_nothing: v1(false), v2(true));
+
+fn the_heartbeat_of_an_idle_transaction_costs_nothing(bumps: bool) {
+    let keys = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'";
+    assert_free(keys, bumps, |client, world| client.bootstrap.push(world));
+}
+cases!(the_heartbeat_of_an_idle_transaction_costs_nothing: v1(false), v2(true));
+
+fn an_idle_transaction_with_no_heartbeat_is_not_asked_about_again(bumps: bool) {
+    assert_free(
+        "abort_disconnected_after = '2s'\nabort_silent_after = '4s'",
+        bumps,
+        |_, _| (),
+    );
+}
+cases!(an_idle_transaction_with_no_heartbeat_is_not_asked_about_again: v1(false), v2(true));
+
+fn commits_that_are_further_apart_than_a_threshold_cost_nothing(bumps: bool) {
+    assert_free(
+        "abort_disconnected_after = '2s'\nabort_silent_after = '4s'",
+        bumps,
+        |client, world| {
+            client.bootstrap.push(world);
+            if world.time.as_secs().is_multiple_of(10) {
+                client.write(world);
+                client.commit(world);
+            }
+        },
+    );
+}
+cases!(commits_that_are_further_apart_than_a_threshold_cost_nothing: v1(false), v2(true));
