@@ -119,7 +119,7 @@ groups:
 
   - name: fencepost-replicas
     rules:
-      # Longer than a rolling restart, or than the wait for a replica that is gone.
+      # Longer than a rolling restart, or than the restart of a replica that has crashed.
       - alert: FencepostAbortsPaused
         expr: max by (job) (fencepost_aborts_paused) == 1
         for: 5m

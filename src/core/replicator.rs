@@ -288,7 +288,9 @@ impl Replicator {
         self.publish_spent();
         self.ids.update_all(|_, entry| {
             entry.wake();
-            entry.peers_mut().map(|peers| peers.begin_anew());
+            if let Some(peers) = entry.peers_mut() {
+                peers.begin_anew();
+            }
         });
     }
 

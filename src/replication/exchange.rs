@@ -339,14 +339,14 @@ impl Exchange {
     /// answer.
     pub(super) fn review(&self, members: Vec<ReplicaId>, is_whole: bool, now: Moment) {
         let state = &mut *self.state.lock();
-        let ended = state.open.extract_if(.., |_, open| {
-            let awaited = open.awaited.len();
+        let mut ended = Vec::new();
+        for (number, open) in &mut state.open {
+            let (awaited, is_overdue) = (open.awaited.len(), is_overdue(&open.question, now));
             (open.awaited).retain(|replica| *replica == self.own || members.contains(replica));
-            open.tally.is_complete &=
-                open.awaited.len() == awaited && !is_overdue(&open.question, now);
-            open.awaited.is_empty() || is_overdue(&open.question, now)
-        });
-        for (_, open) in ended {
+            open.tally.is_complete &= open.awaited.len() == awaited && !is_overdue;
+            ended.extend((open.awaited.is_empty() || is_overdue).then_some(*number));
+        }
+        for open in ended.iter().filter_map(|number| state.open.remove(number)) {
             self.replicator
                 .conclude(open.question, Some(open.tally), now);
         }
