@@ -72,6 +72,10 @@ impl BalancerHealth {
         self.last_return.get()
     }
 
+    pub(super) fn last_loss(&self) -> Moment {
+        (self.losses.lock().back()).map_or(Moment::START, |(_, last)| *last)
+    }
+
     /// Whether a balancer may have caused something that happened at some time from `from` to `to`.
     pub(super) fn was_lost_within(&self, from: Moment, to: Moment) -> bool {
         let losses = self.losses.lock();

@@ -43,6 +43,8 @@ sparse! {
         client: ClientSeen,
         /// When a balancer that has yet to come back last answered.
         balancer_down: Moment,
+        /// When a balancer last dropped its connections, whether or not their closes have arrived.
+        balancer_lost: Moment,
         /// When the last run of a replica with clients was found to be over.
         replica_lost: Moment,
     }
@@ -131,7 +133,7 @@ impl Observation {
     pub(crate) fn merge(&mut self, other: &Self) {
         take_greater!(self, other: has_more_connections, work, failure, close, write, waited);
         take_greater!(self, other: hindered, has_request, may_end, is_waiting);
-        take_greater!(self, other: balancer_down, replica_lost);
+        take_greater!(self, other: balancer_down, balancer_lost, replica_lost);
         self.connections.extend_from_slice(&other.connections);
         self.own_beats.merge(&other.own_beats);
         self.identity_beats.merge(&other.identity_beats);

@@ -181,7 +181,8 @@ impl ObservedProducer {
                 .client
                 .idle_close
                 .max(seen.close)
-                .max(seen.replica_lost),
+                .max(seen.replica_lost)
+                .max(seen.balancer_lost),
             _ => Moment::START,
         };
         (has_left || self.push_connections().all(ConnectionSeen::is_open))

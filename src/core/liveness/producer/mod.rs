@@ -315,6 +315,7 @@ impl ProducerLiveness {
             identity_beats: activity.identity_heartbeats.lock().clone(),
             client: self.client.observe(now),
             balancer_down: balancer.down_since(),
+            balancer_lost: balancer.last_loss(),
             replica_lost: stalls.last_replica_loss(),
         };
         // A producer can only have come back after it has left, and an identity can have thousands of

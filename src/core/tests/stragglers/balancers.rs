@@ -63,3 +63,19 @@ fn silence_counts_only_from_the_return_of_a_balancer_that_hung() {
     balancer.note_up(since, proxy.now());
     proxy.assert_aborted_in(seconds(10), Trigger::Silent);
 }
+
+#[test]
+fn java_must_push_again_after_a_balancers_loss_even_if_no_close_has_arrived() {
+    for pushes_again in [false, true] {
+        let (proxy, client) = in_transaction_as(SILENT_10S, "app", JAVA);
+        let pusher = Pusher::new(&client, Some("id"));
+        pusher.push(&client);
+        proxy.wait(seconds(1));
+        note_loss(&proxy);
+        proxy.wait(seconds(1));
+        if pushes_again {
+            pusher.push(&client);
+        }
+        assert_eq!(proxy.abort_within(seconds(60)).is_some(), pushes_again);
+    }
+}
