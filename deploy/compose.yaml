@@ -55,6 +55,9 @@ services:
   haproxy:
     image: haproxy:2.6
     depends_on: [fencepost-1, fencepost-2, fencepost-3]
+    environment:
+      # A container may come back at another address.
+      FOLLOW_DNS: "1"
     ports:
       - 127.0.0.1:19092:19092 # bootstrap
       - 127.0.0.1:19093:19093 # node 1

@@ -146,6 +146,7 @@ impl Admin {
     }
 
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let balancers = Arc::clone(self.data_path.balancers());
         let changes = get(overrides::list).post(overrides::set);
         let api = Router::new()
             .route("/status", get(status::status))
@@ -166,7 +167,7 @@ impl Admin {
             .nest("/v1", api)
             .layer(middleware::map_response(guard::add_security_headers))
             .with_state(self);
-        port::serve(listener, routes).await;
+        port::serve(listener, routes, balancers).await;
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
@@ -14,18 +16,25 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
+use tokio::time::sleep;
+
+use crate::net::proxy_protocol::{may_start_header, read_header, starts_header};
+use crate::relay::Balancers;
 
 /// Past this many clients the oldest is closed. The newest is not refused, because it may be a
 /// health check.
 const MAX_CLIENTS: usize = 64;
+/// A lone `P` may begin `POST` or `PROXY`. A peek cannot wait for more, so it is repeated.
+const MAX_PEEKS: usize = 100;
+const PEEK_INTERVAL: Duration = Duration::from_millis(10);
 
-/// The address that a request came from.
+/// The address that a request came from. A PROXY header does not change it.
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
 /// Serves `routes` for ever. `axum::serve` is not used, because it cannot close one chosen
 /// connection.
-pub async fn serve(mut listener: TcpListener, routes: Router) {
+pub async fn serve(mut listener: TcpListener, routes: Router, balancers: Arc<Balancers>) {
     let mut clients = VecDeque::<JoinHandle<()>>::new();
     loop {
         // Axum's `accept` waits and tries again after a failure.
@@ -38,11 +47,32 @@ pub async fn serve(mut listener: TcpListener, routes: Router) {
             let _ = oldest.await;
         }
         let peer = Peer(address.ip().to_canonical());
-        clients.push_back(tokio::spawn(serve_client(client, peer, routes.clone())));
+        let serving = serve_client(client, peer, balancers.contains(peer.0), routes.clone());
+        clients.push_back(tokio::spawn(serving));
     }
 }
 
-async fn serve_client(client: TcpStream, peer: Peer, routes: Router) {
+/// Drops the PROXY header that some balancers, such as AWS's, send to their health checks too.
+/// Returns false if the connection is of no further use.
+async fn skip_header(client: &mut TcpStream) -> bool {
+    let mut room = [0; 4];
+    for _ in 0..MAX_PEEKS {
+        let Ok(count @ 1..) = client.peek(&mut room).await else {
+            break;
+        };
+        let first = &room[..count];
+        if !may_start_header(first) {
+            return !starts_header(first) || read_header(client).await.is_ok();
+        }
+        sleep(PEEK_INTERVAL).await;
+    }
+    false
+}
+
+async fn serve_client(mut client: TcpStream, peer: Peer, is_balancer: bool, routes: Router) {
+    if is_balancer && !skip_header(&mut client).await {
+        return;
+    }
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));

@@ -37,6 +37,7 @@ pub(super) struct File {
     pub first_node_id: Option<u32>,
     nodes: Option<Spanned<Vec<Spanned<Node>>>>,
     pub proxy_protocol_from: Option<Written<Vec<IpNet>>>,
+    pub balancer_address: Option<Written<HostPort>>,
     pub admin: Option<Written<HostPort>>,
     pub admin_token_file: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,

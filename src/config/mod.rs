@@ -115,6 +115,8 @@ pub struct Settings {
     pub addresses: Addresses,
     /// Connections from these networks must begin with a PROXY header.
     pub balancers: Vec<IpNet>,
+    /// The address at which the proxy reaches its own balancer.
+    pub balancer_address: HostPort,
     pub admin: AdminSettings,
     pub policy: Option<PathBuf>,
     pub audit: Option<PathBuf>,
@@ -159,6 +161,9 @@ impl Settings {
             upstream,
             assume_fencing,
             client_telemetry: file.client_telemetry.unwrap_or(true),
+            balancer_address: file
+                .balancer_address
+                .map_or_else(|| addresses.bootstrap(), |key| key.0),
             addresses,
             balancers: file.proxy_protocol_from.map_or(Vec::new(), |key| key.0),
             admin,

@@ -89,6 +89,16 @@ fn a_version_1_config_opens_whole() {
 }
 
 #[test]
+fn the_balancer_is_at_the_advertised_address_unless_the_file_names_another() {
+    let balancer = |text: &str| written(text).unwrap().balancer_address.to_string();
+    let advertise = "advertise = 'proxy.invalid:9092'";
+
+    assert_eq!(balancer(advertise), "proxy.invalid:9092");
+    let both = format!("{advertise}\nbalancer_address = 'haproxy:19092'");
+    assert_eq!(balancer(&both), "haproxy:19092");
+}
+
+#[test]
 fn a_version_1_config_with_tls_and_a_password_opens_whole() {
     let settings = load(&fixture("config-secured.toml")).unwrap();
 

@@ -1,6 +1,7 @@
-//! Sockets and TLS.
+//! Sockets, TLS and the PROXY protocol.
 
 pub mod echo;
+pub mod proxy_protocol;
 mod socket;
 pub mod tls;
 

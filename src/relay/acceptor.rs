@@ -11,10 +11,10 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::connection::ConnectionRunner;
-use super::handshake::read_header;
 use super::{ConnectionContext, ConnectionRegistry, Files, Route, Workers};
 use crate::config::Sockets;
 use crate::net;
+use crate::net::proxy_protocol::{HeaderError, read_header};
 
 /// The pause after a failure to accept, whose cause would otherwise recur at once.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -122,10 +122,10 @@ impl Acceptor {
         let acceptor = Arc::clone(self);
         tokio::spawn(async move {
             match timeout(HEADER_TIMEOUT, read_header(&mut client)).await {
-                Ok(Ok(Some(source))) => acceptor.note_refusal(Some(source)),
+                Ok(Ok(header)) if header.source.is_some() => acceptor.note_refusal(header.source),
                 // A health check has no client.
-                Ok(Ok(None) | Err(None)) => {}
-                Ok(Err(Some(_))) | Err(_) => acceptor.note_refusal(None),
+                Ok(Ok(_) | Err(HeaderError::Closed)) => {}
+                Ok(Err(HeaderError::Invalid)) | Err(_) => acceptor.note_refusal(None),
             }
             drop(reading);
         });

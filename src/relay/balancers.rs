@@ -15,23 +15,27 @@ use ipnet::IpNet;
 use parking_lot::Mutex;
 
 use crate::clock::Clock;
+use crate::net::proxy_protocol::BalancerProcess;
 
 /// Closes that are this near each other may have one cause.
 const TOGETHER: Duration = Duration::from_secs(1);
 
-pub(super) struct Balancers {
+pub struct Balancers {
     /// Connections from these networks must begin with a PROXY header.
     networks: Vec<IpNet>,
     core: Arc<Core>,
     clock: Clock,
-    by_address: Mutex<HashMap<IpAddr, Balancer>>,
+    by_address: Mutex<HashMap<(IpAddr, BalancerProcess), Balancer>>,
 }
 
+/// The connections through one process of one balancer.
 #[derive(Default)]
 struct Balancer {
     /// When each open connection began, with a number that tells apart those of one moment.
     open: BTreeSet<(Moment, u64)>,
     last_number: u64,
+    /// How many of the open connections are proxies' echoes.
+    echoes: usize,
     /// The last close of an established connection, and its source.
     last_close: Option<(Moment, IpAddr)>,
     /// The last close before that which had another source.
@@ -41,13 +45,14 @@ struct Balancer {
 /// Counts one connection as open through its balancer, until this is dropped.
 pub(super) struct BalancedConnection {
     balancers: Arc<Balancers>,
-    balancer: IpAddr,
-    source: IpAddr,
+    balancer: (IpAddr, BalancerProcess),
+    /// The client's address. An echo has none.
+    source: Option<IpAddr>,
     key: (Moment, u64),
 }
 
 impl Balancers {
-    pub fn new(networks: Vec<IpNet>, core: Arc<Core>, clock: Clock) -> Arc<Self> {
+    pub(super) fn new(networks: Vec<IpNet>, core: Arc<Core>, clock: Clock) -> Arc<Self> {
         Arc::new(Self {
             networks,
             core,
@@ -56,6 +61,7 @@ impl Balancers {
         })
     }
 
+    /// Whether the config names no balancer that sends the PROXY header.
     pub fn is_empty(&self) -> bool {
         self.networks.is_empty()
     }
@@ -66,7 +72,22 @@ impl Balancers {
             .any(|network| network.contains(&address.to_canonical()))
     }
 
-    pub fn register(self: &Arc<Self>, balancer: IpAddr, source: IpAddr) -> Box<BalancedConnection> {
+    /// The processes that carry clients of this proxy.
+    pub fn processes_in_use(&self) -> BTreeSet<BalancerProcess> {
+        let by_address = self.by_address.lock();
+        let in_use = by_address
+            .iter()
+            .filter(|(_, state)| state.open.len() > state.echoes);
+        in_use.map(|((_, process), _)| *process).collect()
+    }
+
+    pub(super) fn register(
+        self: &Arc<Self>,
+        address: IpAddr,
+        process: BalancerProcess,
+        source: IpAddr,
+    ) -> Box<BalancedConnection> {
+        let balancer = (address, process);
         let by_address = &mut *self.by_address.lock();
         let state = by_address.entry(balancer).or_default();
         state.last_number += 1;
@@ -75,7 +96,7 @@ impl Balancers {
         Box::new(BalancedConnection {
             balancers: Arc::clone(self),
             balancer,
-            source,
+            source: Some(source),
             key,
         })
     }
@@ -83,14 +104,16 @@ impl Balancers {
 
 impl Balancer {
     /// Gives when the closes began, if this one completes the loss of all connections.
-    fn close(&mut self, key: (Moment, u64), source: IpAddr, now: Moment) -> Option<Moment> {
+    fn close(&mut self, key: (Moment, u64), source: Option<IpAddr>, now: Moment) -> Option<Moment> {
         self.open.remove(&key);
         // Clients that come and go, or that are already back after a restart, show nothing.
         let is_established = |(opened_at, _): &(Moment, u64)| *opened_at + TOGETHER < now;
         if !is_established(&key) {
             return None;
         }
-        if let Some((at, last_source)) = self.last_close.replace((now, source))
+        // A proxy closes its echoes for reasons of its own, so only clients count as sources.
+        if let Some(source) = source
+            && let Some((at, last_source)) = self.last_close.replace((now, source))
             && last_source != source
         {
             self.other_close = Some(at);
@@ -98,6 +121,20 @@ impl Balancer {
         let began = self.other_close.filter(|at| now.since(*at) < TOGETHER)?;
         let has_survivor = self.open.first().is_some_and(is_established);
         (!has_survivor).then_some(began)
+    }
+}
+
+impl BalancedConnection {
+    pub fn process(&self) -> BalancerProcess {
+        self.balancer.1
+    }
+
+    pub fn mark_as_echo(&mut self) {
+        if self.source.take().is_some()
+            && let Some(state) = self.balancers.by_address.lock().get_mut(&self.balancer)
+        {
+            state.echoes += 1;
+        }
     }
 }
 
@@ -113,11 +150,19 @@ impl Drop for BalancedConnection {
         let Some(state) = by_address.get_mut(&self.balancer) else {
             return;
         };
+        state.echoes -= usize::from(self.source.is_none());
         if let Some(began) = state.close(self.key, self.source, now) {
             core.stalls().balancer().note_loss(began, now);
         }
         if state.open.is_empty() {
             by_address.remove(&self.balancer);
+            // No echo passes through this process, and none can once a reload has replaced it. So
+            // its last close may be its own end.
+            let (address, process) = self.balancer;
+            let is_successor = |other: &(IpAddr, _)| other.0 == address && other.1 > process;
+            if self.source.is_some() && by_address.keys().any(is_successor) {
+                core.stalls().balancer().note_loss(now, now);
+            }
         }
     }
 }
@@ -128,6 +173,8 @@ mod tests {
 
     /// A connection's opening and closing times in milliseconds, and the last byte of its source.
     type Span = (u64, Option<u64>, u8);
+    /// This stands for the source of an echo.
+    const ECHO: u8 = 0;
 
     fn at(millis: u64) -> Moment {
         Moment::START + Duration::from_millis(millis)
@@ -141,7 +188,8 @@ mod tests {
             ..Balancer::default()
         };
         let close = |(&(opened, closed, host), number): (&Span, u64)| {
-            balancer.close((at(opened), number), [192, 0, 2, host].into(), at(closed?))
+            let source = (host != ECHO).then(|| [192, 0, 2, host].into());
+            balancer.close((at(opened), number), source, at(closed?))
         };
         keyed().filter_map(close).collect()
     }
@@ -165,6 +213,21 @@ mod tests {
     fn the_crash_of_two_hosts_is_no_loss_while_another_connection_stays() {
         let crashes = [(0, Some(9_000), 1), (0, Some(9_010), 2), (0, None, 3)];
         assert_eq!(losses(&crashes), []);
+    }
+
+    #[test]
+    fn a_crash_together_with_a_replica_whose_echo_ends_here_is_no_loss() {
+        assert_eq!(losses(&[(0, Some(9_000), ECHO), (0, Some(9_010), 1)]), []);
+    }
+
+    #[test]
+    fn an_echo_that_closes_last_hides_no_loss() {
+        let restart = [
+            (0, Some(9_000), 1),
+            (0, Some(9_010), 2),
+            (0, Some(9_020), ECHO),
+        ];
+        assert_eq!(losses(&restart), [at(9_000)]);
     }
 
     #[test]

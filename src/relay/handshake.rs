@@ -7,8 +7,6 @@ use std::sync::Arc;
 
 use fencepost_core::base::{LoginClaim, Principal};
 use fencepost_core::wire::starts_tls;
-use proxy_header::{ParseConfig, ProxyHeader};
-use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -17,13 +15,9 @@ use super::echo::Echoes;
 use super::events::Rejection;
 use super::registry::SourceRegistration;
 use super::{ConnectionContext, ConnectionRegistry, Route};
+use crate::net::proxy_protocol::{HeaderError, read_header, starts_header};
 use crate::net::tls::{Credential, NoIdentity, Tls, TlsSession};
 use crate::net::{Stream, echo};
-
-/// Load balancers' headers are under 200 bytes, unless they carry a certificate.
-const MAX_HEADER_BYTES: usize = 4096;
-/// The first bytes of the PROXY protocol's two versions.
-const HEADER_STARTS: [&[u8; 4]; 2] = [b"PROX", b"\r\n\r\n"];
 
 /// A client that has finished its handshake, and may now send requests.
 pub(super) struct AcceptedClient {
@@ -44,7 +38,7 @@ pub(super) struct Handshaker {
     context: Arc<ConnectionContext>,
     registry: Arc<ConnectionRegistry>,
     tls: Arc<Tls>,
-    echoes: Echoes,
+    echoes: Arc<Echoes>,
 }
 
 impl Handshaker {
@@ -52,12 +46,13 @@ impl Handshaker {
         context: Arc<ConnectionContext>,
         registry: Arc<ConnectionRegistry>,
         tls: Arc<Tls>,
+        echoes: Arc<Echoes>,
     ) -> Self {
         Self {
-            echoes: Echoes::new(registry.closing()),
             context,
             registry,
             tls,
+            echoes,
         }
     }
 
@@ -93,9 +88,14 @@ impl Handshaker {
         if self.context.balancers.contains(from) {
             peek(&client, &mut first).await?;
             let header = Box::pin(timeout(time_limit, read_header(&mut client))).await;
-            if let Some(source) = header.map_err(late)?? {
+            let header = header.map_err(late)?.map_err(|error| match error {
+                HeaderError::Closed => None,
+                HeaderError::Invalid => Some(Rejection::NoHeader),
+            })?;
+            if let Some(source) = header.source {
                 *peer = source;
-                balanced = Some(self.context.balancers.register(from, source.ip()));
+                let balancers = &self.context.balancers;
+                balanced = Some(balancers.register(from, header.process, source.ip()));
             }
         }
         let Some(source_registration) = self.registry.register_source(peer.ip().to_canonical())
@@ -109,7 +109,7 @@ impl Handshaker {
             return Err(Some(Rejection::TooManyFromSource(limit)));
         };
         let first = peek(&client, &mut first).await?;
-        if HEADER_STARTS.iter().any(|start| *start == first) {
+        if starts_header(first) {
             return Err(Some(Rejection::UntrustedHeader));
         }
         if first == echo::GREETING {
@@ -162,32 +162,4 @@ async fn peek<'a>(client: &TcpStream, room: &'a mut [u8]) -> Result<&'a [u8], Op
         Ok(count @ 1..) => Ok(&room[..count]),
         Ok(0) | Err(_) => Err(None),
     }
-}
-
-/// Reads a PROXY header and nothing after it. Returns the client's address, which a balancer's own
-/// health check does not have.
-pub(super) async fn read_header(
-    client: &mut TcpStream,
-) -> Result<Option<SocketAddr>, Option<Rejection>> {
-    let (mut bytes, mut read) = ([0; MAX_HEADER_BYTES], 0);
-    while read < MAX_HEADER_BYTES {
-        let seen = read + peek(client, &mut bytes[read..]).await?.len();
-        // Given a version 1 line that has ended early, the parser would wait for the missing
-        // fields.
-        let line_ended = bytes[0] == b'P' && bytes[..seen].contains(&b'\n');
-        let (source, end) = match ProxyHeader::parse(&bytes[..seen], ParseConfig::default()) {
-            Ok((header, end)) => (
-                Some(header.proxied_address().map(|addresses| addresses.source)),
-                end,
-            ),
-            Err(proxy_header::Error::BufferTooShort) if !line_ended => (None, seen),
-            Err(_) => break,
-        };
-        let taken = client.read_exact(&mut bytes[read..end]).await;
-        read += taken.map_err(|_| None)?;
-        if let Some(source) = source {
-            return Ok(source);
-        }
-    }
-    Err(Some(Rejection::NoHeader))
 }

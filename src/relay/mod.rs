@@ -29,10 +29,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use acceptor::Acceptor;
-use balancers::Balancers;
+pub use balancers::Balancers;
 use connection::ConnectionRunner;
 use context::ConnectionContext;
 use dialer::Dialer;
+pub use echo::Echoes;
 use events::ConnectionEvents;
 use fencepost_core::Core;
 use fencepost_core::base::Moment;
@@ -69,6 +70,7 @@ pub struct DataPath {
     context: Arc<ConnectionContext>,
     connections: Arc<ConnectionRegistry>,
     workers: Arc<Workers>,
+    echoes: Arc<Echoes>,
 }
 
 impl DataPath {
@@ -118,10 +120,12 @@ impl DataPath {
         let connections = Arc::new(ConnectionRegistry::new(max_connections, limits));
         let workers = Workers::start(settings.threads, clock)?;
 
+        let echoes = Echoes::new(connections.closing());
         let handshaker = Handshaker::new(
             Arc::clone(&context),
             Arc::clone(&connections),
             Arc::clone(tls),
+            Arc::clone(&echoes),
         );
         let dialer = Dialer::new(&context, Arc::clone(tls), sockets);
         let acceptor = Acceptor::new(
@@ -137,6 +141,7 @@ impl DataPath {
             context,
             connections,
             workers,
+            echoes,
         })
     }
 
@@ -148,9 +153,12 @@ impl DataPath {
         &self.connections
     }
 
-    /// Returns whether the config names a balancer that sends the PROXY header.
-    pub fn has_balancer(&self) -> bool {
-        !self.context.balancers.is_empty()
+    pub fn balancers(&self) -> &Arc<Balancers> {
+        &self.context.balancers
+    }
+
+    pub fn echoes(&self) -> &Echoes {
+        &self.echoes
     }
 
     /// Returns when the busiest relay thread last had time to spare. Call it several times a

@@ -158,6 +158,11 @@ impl Replicas {
         Ok(())
     }
 
+    /// Whether this replica reads its own records back, so that the others hear it too.
+    pub fn has_topic(&self) -> bool {
+        self.view().pause != Some(PauseReason::Stale)
+    }
+
     pub fn status(&self) -> GroupStatus {
         let (view, now) = (self.view(), self.now());
         let replicas = view

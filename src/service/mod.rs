@@ -26,7 +26,7 @@ use crate::clock::Clock;
 use crate::config::{Scan, Settings, Shutdown};
 use crate::jobs::{
     Aborter, BalancerWatch, Discovered, Discovery, HangingTransactions, Reloader,
-    follow_open_at_startup, reconcile_open_transactions, scan_for_hanging,
+    follow_open_at_startup, reconcile_open_transactions, scan_for_hanging, wait_while_unheard,
 };
 use crate::kafka::{Connector, Inspector, SetupError};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
@@ -130,6 +130,8 @@ struct Service {
     jobs: Jobs,
     aborter: AbortHandle,
     scan: Scan,
+    /// The address at which the proxy reaches its own balancer.
+    balancer_address: HostPort,
 }
 
 impl Service {
@@ -241,6 +243,7 @@ impl Service {
             aborter: jobs.spawn("finding stragglers", sweeps),
             jobs,
             scan: settings.scan,
+            balancer_address: settings.balancer_address,
         };
         service.start_upkeep();
         Ok((service, bootstrap))
@@ -305,6 +308,11 @@ impl Service {
         }
         if let Some(replicas) = &self.replicas {
             replicas.catch_up().await?;
+            let (balancer, health) = (&self.balancer_address, &self.observers.health);
+            wait_while_unheard(balancer, || replicas.has_topic(), health).await;
+            let replicas = replicas.clone();
+            let echoes = self.data_path.echoes();
+            echoes.report_topic(move || replicas.has_topic());
         }
         for node in nodes {
             if let Err(Some(error)) = ports.open_port(node) {
@@ -315,9 +323,10 @@ impl Service {
             core: self.core.clone(),
             observers: observers(),
             clock: self.clock,
-            advertised: addresses.bootstrap(),
+            address: self.balancer_address.clone(),
             listening: bootstrap.local_addr()?,
-            has_balancer: self.data_path.has_balancer(),
+            balancers: self.data_path.balancers().clone(),
+            own_run: self.data_path.echoes().run(),
             closing: self.data_path.connections().closing(),
         };
         let listening = ports.listen(bootstrap, Route::Bootstrap);

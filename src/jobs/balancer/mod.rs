@@ -1,10 +1,13 @@
 //! Keeps a connection to the proxy's own advertised address, to notice when a balancer there
 //! restarts or hangs. Its clients would otherwise seem to have crashed or frozen.
 //!
-//! This module finds the addresses, and reports those that lead to no proxy. A `Pinger` keeps the
-//! connection to one address, and the relay's `echo` module answers it.
+//! This module finds the addresses, and reports those that lead to no proxy. An `EchoSet` chooses the
+//! connections to one address, a `Pinger` pings on them, and the relay's `echo` module answers.
 
+mod echo_set;
 mod pinger;
+mod search;
+mod unheard;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,6 +15,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
+use echo_set::EchoSet;
 use fencepost_core::Core;
 use fencepost_core::base::HostPort;
 use pinger::{Pinger, Reach};
@@ -19,9 +23,11 @@ use tokio::net::lookup_host;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::warn;
+pub use unheard::wait_while_unheard;
 
 use crate::clock::Clock;
 use crate::observe::{Observers, Severity};
+use crate::relay::Balancers;
 use crate::supervisor::Jobs;
 
 const EVENT: &str = "aborting_behind_balancer";
@@ -37,11 +43,13 @@ pub struct BalancerWatch {
     pub core: Arc<Core>,
     pub observers: Arc<Observers>,
     pub clock: Clock,
-    pub advertised: HostPort,
+    /// The address at which the proxy reaches its balancer.
+    pub address: HostPort,
     /// The address of the bootstrap port.
     pub listening: SocketAddr,
-    /// The config names a balancer that sends the PROXY header.
-    pub has_balancer: bool,
+    pub balancers: Arc<Balancers>,
+    /// The number that this proxy gives when it answers an echo.
+    pub own_run: u64,
     /// This is cancelled when the proxy closes its ports, after which it cannot reach itself.
     pub closing: CancellationToken,
 }
@@ -74,7 +82,7 @@ impl BalancerWatch {
 
     async fn watch_name(&self, jobs: &Jobs) {
         let (mut pingers, mut blind_since, mut is_reported) = (Pingers::new(), None, false);
-        let HostPort { host, port } = &self.advertised;
+        let HostPort { host, port } = &self.address;
         loop {
             let found = lookup_host((host.as_str(), *port))
                 .await
@@ -96,7 +104,7 @@ impl BalancerWatch {
                 Some(_) => {}
             }
             // With the PROXY header, the relay itself sees a balancer drop all of its connections.
-            if let Some(since) = blind_since.filter(|_| is_reported && !self.has_balancer) {
+            if let Some(since) = blind_since.filter(|_| is_reported && self.balancers.is_empty()) {
                 let balancer = self.core.stalls().balancer();
                 balancer.note_unwatched(since..=now + RESOLVE_INTERVAL * 2);
             }
@@ -118,28 +126,30 @@ impl BalancerWatch {
             }
             let (core, observers) = (Arc::clone(&self.core), Arc::clone(&self.observers));
             let pinger = Arc::new(Pinger::new(*address, core, observers, self.clock));
-            let (running, stop) = (Arc::clone(&pinger), self.closing.child_token());
+            let balancers = Arc::clone(&self.balancers);
+            let echoes = EchoSet::new(Arc::clone(&pinger), balancers, self.own_run);
+            let stop = self.closing.child_token();
             pingers.insert(*address, (pinger, stop.clone().drop_guard()));
             jobs.spawn("watching a balancer", async move {
-                stop.run_until_cancelled(running.run()).await;
+                stop.run_until_cancelled(echoes.run()).await;
             });
         }
     }
 
     /// Says why a balancer could restart unnoticed, if one could.
     fn blind_spot(&self, found: &io::Result<Vec<SocketAddr>>, pingers: &Pingers) -> Option<String> {
-        let advertised = &self.advertised;
+        let name = &self.address;
         let found = match found {
             Ok(found) => found,
             Err(cause) if pingers.is_empty() => {
-                return Some(format!("the proxy cannot resolve {advertised} ({cause})"));
+                return Some(format!("the proxy cannot resolve {name} ({cause})"));
             }
             // The addresses of the last answer are still watched.
             Err(_) => &pingers.keys().copied().collect(),
         };
-        if self.has_balancer && pingers.is_empty() {
+        if !self.balancers.is_empty() && pingers.is_empty() {
             return Some(format!(
-                "{advertised} leads the proxy straight to itself, past the balancer of proxy_protocol_from"
+                "{name} leads the proxy straight to itself, past the balancer of proxy_protocol_from"
             ));
         }
         let failure = |address: &SocketAddr| match pingers.get(address)?.0.reach() {
@@ -164,15 +174,15 @@ impl BalancerWatch {
     }
 
     fn report(&self, cause: &str) {
-        let why = match self.has_balancer {
-            true => format!(
+        let why = match self.balancers.is_empty() {
+            false => format!(
                 "{cause}, so it notices a balancer's restart only if that closes the connections of several sources"
             ),
-            false => format!(
+            true => format!(
                 "{cause}, so it cannot tell a balancer's restart from a crash, and only reports crashed franz-go, sarama and KafkaJS producers"
             ),
         };
-        let fix = "let the proxy connect to its advertised address, by the way that clients take";
+        let fix = "let the proxy connect to its advertised address, by the way that clients take, or set balancer_address";
         warn!(event = EVENT, why, fix, "cannot watch the balancer");
         self.observers
             .health

@@ -12,20 +12,19 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::clock::Clock;
-use crate::net::echo::{FAREWELL, GREETING, PING};
-use crate::net::within;
+use crate::net::echo::{Echo, FAREWELL, PING, not_a_proxy};
 use crate::observe::Observers;
 
-const INTERVAL: Duration = Duration::from_millis(250);
+pub(super) const INTERVAL: Duration = Duration::from_millis(250);
 /// After this many intervals with no echo, no silence counts. A hang is so noticed within a second,
 /// which is the least that a producer can be short of `abort_silent_after` when the hang begins.
 const SLOW_INTERVALS: u32 = 2;
 /// After this many more, the balancer counts as lost.
 const HUNG_INTERVALS: u32 = 6;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A balancer that has just started takes clients at once, so the first attempts come quickly. The
 /// later ones come as seldom as health checks do, because the address may never lead to a proxy.
 const QUICK_ATTEMPTS: u32 = 60;
@@ -87,30 +86,40 @@ impl Pinger {
         self.reach.lock().clone()
     }
 
-    pub async fn run(&self) {
-        let mut stream = self.connect_first().await;
-        loop {
-            *self.reach.lock() = Reach::Connected;
-            if let Some(next) = self.ping(&mut stream).await {
-                stream = next;
-            }
-        }
+    pub fn set_reach(&self, reach: Reach) {
+        *self.reach.lock() = reach;
     }
 
-    async fn connect_first(&self) -> TcpStream {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub async fn connect_first(&self) -> Echo {
         let mut quick_attempts = 0..QUICK_ATTEMPTS;
         loop {
-            match connect(self.address).await {
-                Ok(stream) => return stream,
-                Err(cause) => *self.reach.lock() = Reach::NotYet(cause.to_string()),
+            match Echo::connect(self.address).await {
+                Ok(echo) => return echo,
+                Err(cause) => self.set_reach(Reach::NotYet(cause.to_string())),
             }
             sleep(quick_attempts.next().map_or(LONG_PAUSE, |_| INTERVAL)).await;
         }
     }
 
+    /// Pings on a connection until it fails, and then gives a new one. Once `released` is cancelled,
+    /// it ends after one more ping, so that no loss from before then goes unnoticed.
+    pub async fn follow(&self, mut stream: TcpStream, released: CancellationToken) -> Option<Echo> {
+        loop {
+            let is_last = released.is_cancelled();
+            let next = self.ping(&mut stream).await;
+            if next.is_some() || is_last {
+                return next;
+            }
+        }
+    }
+
     /// Pings once, and sees any failure through to its end. Gives a new connection if `stream` is
     /// of no more use.
-    async fn ping(&self, stream: &mut TcpStream) -> Option<TcpStream> {
+    async fn ping(&self, stream: &mut TcpStream) -> Option<Echo> {
         let answered_at = self.clock.now();
         // A close or a farewell ends the pause.
         let has_news = timeout(INTERVAL, stream.peek(&mut [0])).await.is_ok();
@@ -121,7 +130,7 @@ impl Pinger {
             match stream.read_u8().await? {
                 PING => Ok(None),
                 // The replica at the other end is stopping, and another may take its place.
-                FAREWELL => connect(self.address).await.map(Some),
+                FAREWELL => Echo::connect(self.address).await.map(Some),
                 _ => Err(not_a_proxy()),
             }
         });
@@ -164,17 +173,17 @@ impl Pinger {
     fn note_loss(&self, since: Moment, why: &str) {
         let (address, balancer) = (self.address, self.core.stalls().balancer());
         balancer.note_loss(since, self.clock.now());
-        *self.reach.lock() = Reach::Lost;
+        self.set_reach(Reach::Lost);
         let event = "balancer_lost";
         if self.observers.log.allows_failure((event, address)) {
             info!(event, %address, why, "lost the connection to the proxy's own address");
         }
     }
 
-    async fn reconnect(&self) -> TcpStream {
+    async fn reconnect(&self) -> Echo {
         loop {
-            match connect(self.address).await {
-                Ok(stream) => return stream,
+            match Echo::connect(self.address).await {
+                Ok(echo) => return echo,
                 Err(_) => sleep(INTERVAL).await,
             }
         }
@@ -190,21 +199,4 @@ async fn for_intervals<T>(count: u32, mut work: Pin<&mut impl Future<Output = T>
         }
     }
     None
-}
-
-async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
-    let greeting = async {
-        let (mut stream, mut echo) = (TcpStream::connect(address).await?, [0; GREETING.len()]);
-        stream.write_all(&GREETING).await?;
-        stream.read_exact(&mut echo).await?;
-        match echo {
-            GREETING => Ok(stream),
-            _ => Err(not_a_proxy()),
-        }
-    };
-    within(CONNECT_TIMEOUT, greeting).await
-}
-
-fn not_a_proxy() -> io::Error {
-    io::Error::other("what answers there is not fencepost")
 }

@@ -1,6 +1,6 @@
 //! The PROXY protocol, which only listed balancers may speak, and must.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv6Addr, Shutdown};
 use std::thread::sleep;
 use std::time::Duration;
@@ -124,6 +124,59 @@ fn a_health_check_is_no_failure() {
         assert!(raw.is_closed_next());
     }
     assert_eq!(proxy.metric("fencepost_connection_failures_total", ""), 0.0);
+}
+
+/// Gives the status line of the admin port's response, or nothing if it closes the connection.
+fn ask_admin_port(proxy: &Proxy, header: &[u8], request: &str, piece: usize) -> String {
+    let mut stream = Raw::connect(&proxy.admin_address()).stream;
+    let request = format!("{request} HTTP/1.1\r\nHost: proxy.example.com\r\n\r\n");
+    for piece in [header, request.as_bytes()].concat().chunks(piece) {
+        stream.write_all(piece).unwrap();
+        sleep(Duration::from_millis(1));
+    }
+    let status = BufReader::new(stream).lines().next();
+    status.and_then(Result::ok).unwrap_or_default()
+}
+
+#[test]
+fn the_admin_port_takes_a_listed_balancers_health_check_with_any_header_or_none() {
+    let (proxy, wary) = (trusting("'127.0.0.1'"), trusting("'10.0.0.0/8'"));
+    let addresses = [192, 0, 2, 8, 192, 0, 2, 1, 0x9c, 0x40, 0x23, 0x84];
+    let headers = [
+        V1,
+        b"PROXY UNKNOWN\r\n",
+        &v2(1, 0x11, &addresses),
+        &v2(0, 0, &[]),
+        b"",
+    ];
+
+    for header in headers {
+        for piece in [1, usize::MAX] {
+            let status = ask_admin_port(&proxy, header, "GET /readyz", piece);
+            assert_eq!(status, "HTTP/1.1 200 OK", "{header:?}");
+        }
+        let status = ask_admin_port(&wary, header, "GET /readyz", usize::MAX);
+        assert_eq!(
+            status.contains("200"),
+            header.is_empty(),
+            "{header:?}: {status}"
+        );
+    }
+}
+
+#[test]
+fn a_header_on_the_admin_port_gives_no_right_and_hides_no_caller() {
+    let proxy = trusting("'127.0.0.1'");
+    let claims_loopback = b"PROXY TCP4 127.0.0.9 127.0.0.1 40000 19000\r\n";
+
+    for header in [&claims_loopback[..], b""] {
+        for request in ["GET /v1/status", "POST /v1/overrides"] {
+            let status = ask_admin_port(&proxy, header, request, 1);
+            assert_eq!(status, "HTTP/1.1 401 Unauthorized");
+        }
+    }
+
+    assert_eq!(proxy.event("admin_denied")["peer"], "127.0.0.1");
 }
 
 #[test]
