@@ -25,6 +25,8 @@ const PORTS_PER_HOST: u16 = 500;
 /// With ARP off, each end of a link sends its frames to its own MAC address.
 const SHARED_MAC: &str = "02:00:00:00:00:01";
 const OTHER_MAC: &str = "02:00:00:00:00:02";
+/// This routing table sends every packet down a link whose far end discards it.
+const SINK_TABLE: u16 = 9;
 
 thread_local! {
     /// A process in the namespace of the host on which this thread starts its drivers.
@@ -52,7 +54,14 @@ impl Network {
             "ip link set lo up
             ip address add {PROXY_ADDRESS} dev lo
             echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter
-            echo 0 >/proc/sys/net/ipv4/conf/default/rp_filter"
+            echo 0 >/proc/sys/net/ipv4/conf/default/rp_filter
+            ip rule add priority 2 table local
+            ip rule delete priority 0
+            ip link add sink address {SHARED_MAC} type veth peer name drain address {OTHER_MAC}
+            ip link set sink arp off up
+            ip link set drain up
+            echo 1 >/proc/sys/net/ipv4/conf/sink/route_localnet
+            ip route add default dev sink table {SINK_TABLE}"
         ));
         let hosts = AtomicU16::new(0);
         test(&Self { hosts });
@@ -62,6 +71,25 @@ impl Network {
     pub fn serve(&self, launch: Launch) -> (Proxy, String) {
         let address = format!("{PROXY_ADDRESS}:{}", launch.port);
         (launch.env("FENCEPOST_LISTEN", &address).ready(), address)
+    }
+
+    /// Gives the test's own namespace one more address.
+    pub fn add_address(&self, address: &str) {
+        configure(&format!("ip address add {address} dev lo"));
+    }
+
+    /// Until the result is dropped, each packet to or from one of the proxy's ports vanishes, as if its
+    /// machine were lost. No sender gets an error.
+    pub fn cut_ports_of(&self, proxy: &Proxy) -> Cut {
+        let ports = proxy.ports();
+        let rules = ["sport", "dport"].map(|end| {
+            let (first, last) = (ports.start(), ports.end());
+            format!("priority 1 ipproto tcp {end} {first}-{last} table {SINK_TABLE}")
+        });
+        rules
+            .iter()
+            .for_each(|rule| configure(&format!("ip rule add {rule}")));
+        Cut { rules }
     }
 
     pub fn add_host(&self) -> Host {
@@ -78,7 +106,7 @@ impl Network {
                 peer name eth0 address {SHARED_MAC} netns {pid}
             ip link set host{number} arp off up
             ip route add {HOST_ADDRESS} dev host{number} table {first}
-            ip rule add to {HOST_ADDRESS} ipproto tcp dport {first}-{last} table {first}"
+            ip rule add priority 3 to {HOST_ADDRESS} ipproto tcp dport {first}-{last} table {first}"
         ));
         let host = Host { holder };
         host.configure(&format!(
@@ -88,6 +116,18 @@ impl Network {
             echo {first} {last} >/proc/sys/net/ipv4/ip_local_port_range"
         ));
         host
+    }
+}
+
+pub struct Cut {
+    rules: [String; 2],
+}
+
+impl Drop for Cut {
+    fn drop(&mut self) {
+        for rule in &self.rules {
+            configure(&format!("ip rule delete {rule}"));
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The fencepost binary as an operator runs it, with its log and its admin port.
 
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -165,6 +166,11 @@ impl Proxy {
 
     pub fn port(&self, node: i64) -> u16 {
         self.launch.port + 1 + node as u16
+    }
+
+    /// The admin port, the bootstrap port and the nodes' ports.
+    pub fn ports(&self) -> RangeInclusive<u16> {
+        self.launch.port - 1..=self.launch.port + 6
     }
 
     pub fn address(&self, node: i64) -> String {

@@ -2,8 +2,11 @@
 
 mod aborts;
 mod admission;
+mod cut_off;
 mod on_call;
 mod outages;
 mod restarts;
+mod shipped;
 mod topic;
 mod traffic;
+mod upgrade;

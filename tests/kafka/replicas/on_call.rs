@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use testbed::requests::{add_partition, error, fresh_init, open, start};
 use testbed::{Api, Library, Proxy, wait_for, wait_until};
 
-use crate::fixture::group::{ReplicaGroup, name_of};
+use crate::fixture::group::{ReplicaGroup, attention, launch_replica, name_of};
 
-fn overrides(replica: &Proxy) -> Vec<Value> {
+pub fn overrides(replica: &Proxy) -> Vec<Value> {
     let all = replica.api("overrides")["overrides"].take();
     all.as_array()
         .unwrap()
@@ -102,4 +102,27 @@ fn an_override_reaches_every_replica_and_one_that_was_lifted_does_not_come_back(
     assert!((0..3).all(|at| is_refused(&group, at)));
     group.await_whole();
     assert!(group.replicas.iter().all(|it| overrides(it) == ["second"]));
+}
+
+#[test]
+fn replicas_that_advertise_different_addresses_say_so_until_the_odd_one_leaves() {
+    let group = ReplicaGroup::new("");
+    let (topic, usual) = (format!("{}-state", group.name), group.balancer.bootstrap());
+    assert_eq!(group.events("addresses_differ").first(), None);
+
+    let odd = launch_replica(&group.cluster.bootstrap(), &topic)
+        .policy("")
+        .flags(&["--advertise", "odd.invalid:19092"])
+        .ready();
+
+    for replica in group.replicas.iter().chain([&odd]) {
+        let why = attention(replica, "addresses_differ")["why"].to_string();
+        assert!(why.contains("odd.invalid") && why.contains(&usual), "{why}");
+        replica.event("addresses_differ");
+    }
+    odd.stop("TERM");
+    wait_until("the concern to end", || {
+        let status = group.replicas[0].api("status").to_string();
+        !status.contains("addresses_differ")
+    });
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use testbed::{Library, LossyNetwork, PATIENCE, wait_until};
+use testbed::{Library, LossyNetwork, wait_until};
 
 use crate::fixture::clusters::{self, LOSSY, LOSSY_NETWORK, THREE_BROKERS};
 use crate::fixture::group::{ABORTS, AFTER, CATCH_UP, ReplicaGroup, attention};
@@ -36,12 +36,11 @@ fn with_one_replica_cut_off_traffic_flows_and_aborts_wait_for_it() {
     let network = &*LOSSY_NETWORK;
     let lossy = LossyNetwork::way_to(&THREE_BROKERS.address_on(LOSSY, 0));
     let upstreams = [THREE_BROKERS.bootstrap(), lossy, THREE_BROKERS.bootstrap()];
-    let group = ReplicaGroup::with_gone_after(
+    let group = ReplicaGroup::on(
         Arc::clone(&THREE_BROKERS),
         unique_name(),
         &upstreams,
         ABORTS,
-        PATIENCE,
     );
 
     network.cut("fencepost");

@@ -5,9 +5,9 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use testbed::requests::{open, start};
-use testbed::{Library, PATIENCE, wait_until};
+use testbed::{Library, PATIENCE};
 
-use crate::fixture::group::{ABORTS, AFTER, GONE_AFTER, ReplicaGroup, attention, name_of};
+use crate::fixture::group::{ABORTS, AFTER, ReplicaGroup, SLACK, attention, name_of};
 
 #[test]
 fn neither_a_rolling_restart_nor_kill_9_fails_a_transaction() {
@@ -39,8 +39,6 @@ fn neither_a_rolling_restart_nor_kill_9_fails_a_transaction() {
             (0..3).for_each(|at| group.restart(at, "TERM"));
             group.await_whole();
             group.restart(0, "KILL");
-            let why = attention(&group.replicas[1], "replica_missing")["why"].to_string();
-            assert!(why.contains("an earlier run of the replica"), "{why}");
             group.await_whole();
             sleep(AFTER * 2);
         });
@@ -59,43 +57,45 @@ fn neither_a_rolling_restart_nor_kill_9_fails_a_transaction() {
     for event in ["abort", "refusal", "delay"] {
         assert_eq!(group.events(event).first(), None);
     }
-    // Only the one that was killed said no goodbye.
-    assert_eq!(group.replicas[1].events("replica_gone").len(), 1);
+    // The restart under the same name has ended the killed run, so nobody had to dismiss it.
+    assert_eq!(group.events("replica_gone").first(), None);
     println!("{rounds} transactions");
 }
 
 #[test]
-fn a_replica_that_is_gone_for_good_stops_pausing_aborts_after_gone_after() {
+fn a_replica_that_never_returns_is_named_and_pauses_aborts_until_it_is_dismissed() {
     let mut group = ReplicaGroup::new(ABORTS);
     let (id, gone) = (group.name.clone(), name_of(&group.replicas[2]));
+    let gone = gone.as_str().unwrap();
     let mut raw = group.raw(0, 7, &id);
     let producer = start(&mut raw, &id);
     open(&mut raw, &id, producer, &id);
-
-    let killed = Instant::now();
-    group.replicas.pop().unwrap().stop("KILL");
-    // The killed replica may have been echoing another replica's pings. Its death then looks like
-    // the loss of the balancer, and a crash within a second of that would only be reported.
     sleep(Duration::from_secs(2));
+
+    group.replicas.pop().unwrap().stop("KILL");
     drop(raw);
 
-    let why = attention(&group.replicas[1], "replica_missing")["why"].take();
-    assert!(
-        why.as_str().unwrap().contains(gone.as_str().unwrap()),
-        "{why}"
-    );
-    wait_until("the metric", || {
-        group.each_metric("fencepost_aborts_paused", "") == [1.0; 2]
-    });
+    attention(&group.replicas[1], "replica_missing");
+    let status = group.replicas[1].command(&["status"]).stdout;
+    for words in [
+        &format!("the replica {gone} is not heard"),
+        "fencepost dismiss",
+    ] {
+        assert!(status.contains(words), "{status}");
+    }
+    sleep(AFTER);
+    assert_eq!(group.each_metric("fencepost_aborts_paused", ""), [1.0; 2]);
     assert_eq!(group.each_metric("fencepost_replicas", "missing"), [1.0; 2]);
+    assert_eq!(group.events("abort").first(), None);
+
+    group.replicas[1].command(&["dismiss", gone]).assert(0, "");
+
+    let dismissed = Instant::now();
     group.only_abort();
-    // It was last heard up to a second before.
-    let due = GONE_AFTER + AFTER;
-    let in_time = due - Duration::from_millis(1_500)..due + Duration::from_secs(3);
-    assert!(
-        in_time.contains(&killed.elapsed()),
-        "{:?}",
-        killed.elapsed()
-    );
-    assert_eq!(group.replicas[0].event("replica_gone")["replica"], gone);
+    let waited = dismissed.elapsed();
+    assert!(waited < AFTER + SLACK, "{waited:?}");
+    for replica in &group.replicas {
+        assert_eq!(replica.event("replica_gone")["replica"], gone);
+    }
+    assert_eq!(group.events("balancer_lost").first(), None);
 }

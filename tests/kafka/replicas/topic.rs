@@ -23,7 +23,7 @@ fn replicas_that_start_together_create_it_once_and_any_consumer_can_read_it() {
     let mut reader = Client::start(Library::Librdkafka, &group.cluster.bootstrap());
     reader.subscribe(&topic, &topic);
     let first = reader.poll_values(1, PATIENCE).remove(0);
-    assert!(first.starts_with(r#"{"version":1,"from":"#), "{first}");
+    assert!(first.starts_with(r#"{"version":2,"from":"#), "{first}");
 }
 
 #[test]

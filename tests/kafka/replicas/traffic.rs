@@ -1,117 +1,159 @@
-//! What the state topic carries, by the size of the group and the number of producers at work.
+//! What the state topic carries, and how a group fares with very many transactions.
 
-use std::fs;
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use testbed::{Driver, crowd, scratch, wait_until};
+use testbed::{Access, Balancer, Fleet, Library, Step, crash, crowd};
 
 use crate::fixture::clusters::{self, THREE_BROKERS};
-use crate::fixture::group::{ReplicaGroup, launch_replica};
-use crate::fixture::unique_name;
+use crate::fixture::group::{
+    DISCONNECTED_AFTER, FIRST_PUSH, ReplicaGroup, SILENT_AFTER, SLACK, launch_shipped,
+};
+use crate::fixture::producers::{EACH_KIND, WITH_HEARTBEAT};
+use crate::fixture::{schedule, unique_name};
 
-const LENGTH: Duration = Duration::from_secs(20);
+const LENGTH: Duration = Duration::from_secs(30);
+const CROWD: usize = 100_000;
+
+/// Records and bytes that are written, and bytes that are read, by all replicas together.
+fn totals(group: &ReplicaGroup) -> [f64; 3] {
+    let counters = [
+        ("records", "written"),
+        ("bytes", "written"),
+        ("bytes", "read"),
+    ];
+    counters.map(|(unit, direction)| {
+        let name = format!("fencepost_state_{unit}_total");
+        group.each_metric(&name, direction).iter().sum()
+    })
+}
+
+/// Prints a row of the table, for a time in which `round` runs once a second.
+fn measure(group: &ReplicaGroup, producers: usize, mut round: impl FnMut()) {
+    let mut work = |length: Duration| {
+        let (began, mut rounds) = (Instant::now(), 0);
+        while began.elapsed() < length {
+            round();
+            rounds += 1;
+            sleep(Duration::from_secs(rounds).saturating_sub(began.elapsed()));
+        }
+        rounds as f64
+    };
+    work(FIRST_PUSH * 2);
+    let (before, began) = (totals(group), Instant::now());
+    let commits = work(LENGTH) * producers as f64;
+    let (after, seconds) = (totals(group), began.elapsed().as_secs_f64());
+
+    let [records, written, read] = [0, 1, 2].map(|n| (after[n] - before[n]) / seconds);
+    let (size, written, read) = (group.replicas.len(), written / 1e3, read / 1e3);
+    let commits = commits / seconds;
+    println!(
+        "| {size} | {producers} | {commits:.0} | {records:.1} | {written:.1} kB/s | {read:.1} kB/s |"
+    );
+    let share_read = read / written / size as f64;
+    assert!((0.8..1.2).contains(&share_read), "each reads all");
+}
 
 #[test]
 #[ignore = "a measurement: scripts/test --slow replicas:: runs it"]
 fn the_topics_traffic_at_3_and_at_10_replicas() {
-    let settings = scratch("settings-").join("client.properties");
-    fs::write(&settings, "metadata.max.age.ms=3000\nbuffer.memory=1000000").unwrap();
-    println!("| Replicas | Producers | Records a second | Written | Read, by all together |");
+    schedule::run_alone();
+    println!(
+        "| Replicas | Producers | Commits a second | Records a second | Written | Read, by all together |"
+    );
     for size in [3, 10] {
-        let upstreams = vec![THREE_BROKERS.bootstrap(); size];
-        let mut group = ReplicaGroup::on(THREE_BROKERS.clone(), unique_name(), &upstreams, "");
-        let mut load = Driver::load();
-        let mut ask = |words: &[&str]| load.ask(words).unwrap();
-        ask(&[
-            "route",
-            "it",
-            &group.balancer.bootstrap(),
-            settings.to_str().unwrap(),
-        ]);
-        for producers in [0, 20, 200] {
-            let (count, prefix) = (
-                producers.to_string(),
-                format!("{}-{producers}-", group.name),
-            );
-            if producers > 0 {
-                ask(&[
-                    "open",
-                    "it",
-                    "transact",
-                    &group.name,
-                    "200",
-                    &count,
-                    &prefix,
-                ]);
-            }
-            // Each commits once a second.
-            let mut work = |length: Duration| match producers {
-                0 => sleep(length),
-                _ => drop(ask(&["run", "it", &count, &length.as_millis().to_string()])),
-            };
-            work(LENGTH / 2);
-            group.await_whole();
-            let totals = || {
-                let sum = |name, labels| group.each_metric(name, labels).iter().sum::<f64>();
-                let bytes = ["written", "read"].map(|it| sum("fencepost_state_bytes_total", it));
-                [
-                    sum("fencepost_state_records_total", "written"),
-                    bytes[0],
-                    bytes[1],
-                ]
-            };
-            let (before, began) = (totals(), Instant::now());
-            work(LENGTH);
-            let (after, seconds) = (totals(), began.elapsed().as_secs_f64());
+        let name = unique_name();
+        let launches = (0..size).map(|_| launch_shipped(&THREE_BROKERS.bootstrap(), &name));
+        let group = ReplicaGroup::start(
+            THREE_BROKERS.clone(),
+            name.clone(),
+            Balancer::before(launches.collect()),
+        );
+        measure(&group, 0, || ());
 
-            let [records, written, read] = [0, 1, 2].map(|n| (after[n] - before[n]) / seconds);
-            let (written, read) = (written / 1e3, read / 1e3);
-            println!(
-                "| {size} | {producers} | {records:.1} | {written:.1} kB/s | {read:.1} kB/s |"
-            );
-            assert!(
-                (0.8..1.2).contains(&(read / written / size as f64)),
-                "each reads all"
-            );
-            if producers > 0 {
-                ask(&["close", "it"]);
-            }
-        }
+        let mut fleet = Fleet::start(
+            Library::Java,
+            200,
+            &group.balancer.bootstrap(),
+            &Access::default(),
+        );
+        let mut run = |steps: &[Step]| {
+            assert_eq!(fleet.run(steps).into_iter().find_map(|pod| pod.error), None)
+        };
+        run(&[
+            Step::Producer(&[&format!("transactional.id={name}-{{pod}}")]),
+            Step::Init,
+        ]);
+        measure(&group, 200, || {
+            run(&[Step::Begin, Step::Send(&name), Step::Commit])
+        });
+        assert_eq!(group.events("abort").first(), None);
     }
 }
 
 #[test]
 #[ignore = "a measurement: scripts/test --slow replicas:: runs it"]
-fn a_replica_catches_up_on_100_000_open_transactions() {
-    let cluster = clusters::plan(1, 2).at_full_speed().start();
+fn aborts_are_on_time_among_100_000_open_transactions() {
+    schedule::run_alone();
+    let (cluster, name) = (
+        Arc::new(clusters::plan(1, 2).at_full_speed().start()),
+        unique_name(),
+    );
     cluster.create_topic("crowded", 1);
-    let start = || {
-        launch_replica(&cluster.bootstrap(), "state")
-            .config("[replicas]\ncatch_up = '2m'")
-            .ready()
-    };
-    let (first, ids) = (
-        start(),
-        Vec::from_iter((0..100_000).map(|n| format!("crowd-{n}"))),
+    // One host starts the whole crowd, which the recommended budgets would not allow.
+    let policy = format!(
+        "[default]\nabort_disconnected_after = '{DISCONNECTED_AFTER:?}'\nabort_silent_after = '{SILENT_AFTER:?}'"
     );
-    let _connections = crowd::start(&first.address(0), &ids, Some("crowded"));
-    let written = || first.metric("fencepost_state_bytes_total", "written");
-    wait_until("the topic to be calm", || {
-        let before = written();
-        sleep(Duration::from_secs(2));
-        written() - before < 10_000.0
+    let launches = [(); 3].map(|()| {
+        launch_shipped(&cluster.bootstrap(), &name)
+            .file("policy.toml", &format!("version = 1\n{policy}"))
     });
-
-    let (before, began) = (written(), Instant::now());
-    let second = start();
-
-    println!(
-        "Caught up on {:.0} MB in {:.1?}",
-        (written() - before) / 1e6,
-        began.elapsed()
+    let mut group = ReplicaGroup::start(
+        cluster,
+        name,
+        Balancer::shipped("127.0.0.1", launches.into()),
     );
-    second.event("caught_up");
-    assert_eq!(second.metric("fencepost_open_transactions", ""), 100_000.0);
-    second.event("aborts_resumed");
+    let ids = Vec::from_iter((0..CROWD).map(|n| format!("crowd-{n}")));
+    let _connections = crowd::start(&group.balancer.address(0), &ids, Some("crowded"));
+    let open = group.each_metric("fencepost_open_transactions", "");
+    println!("open on each replica: {open:?}");
+    assert!(open.iter().sum::<f64>() >= CROWD as f64 && !open.contains(&0.0));
+
+    time_aborts(&group, "first");
+    measure(&group, 0, || ());
+
+    let killed = Instant::now();
+    group.restart(2, "KILL");
+    group.await_whole();
+    println!("whole again {:.1?} after kill -9", killed.elapsed());
+    time_aborts(&group, "second");
+}
+
+/// Crashes a producer of each library, and freezes those that have a heartbeat.
+fn time_aborts(group: &ReplicaGroup, role: &str) {
+    let mut crashed = group.producers(&format!("{role}-crashed"), &EACH_KIND);
+    let mut frozen = group.producers(&format!("{role}-frozen"), &WITH_HEARTBEAT);
+    let due = [
+        (crashed.ids(), DISCONNECTED_AFTER),
+        (frozen.ids(), SILENT_AFTER),
+    ];
+    sleep(FIRST_PUSH);
+    crashed.open();
+    frozen.open();
+
+    crash(crashed);
+    frozen.freeze();
+
+    let struck = Instant::now();
+    for (ids, threshold) in due {
+        for id in ids {
+            assert_eq!(group.event_for("abort", &id)["outcome"], "aborted");
+        }
+        let waited = struck.elapsed();
+        println!(
+            "{role}: the last abort with a threshold of {threshold:?} came after {waited:.1?}"
+        );
+        assert!(waited < threshold + SLACK);
+    }
 }
