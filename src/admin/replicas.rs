@@ -15,7 +15,7 @@ use super::model::Dismissal;
 use super::{AdminState, ApiError, Reply, SafeJson};
 use crate::clock::Clock;
 
-/// A question has been given up by then.
+/// After this, the answer has only what this replica has seen.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const RECHECK: Duration = Duration::from_millis(10);
 /// This leaves room for the questions about challengers.

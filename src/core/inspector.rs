@@ -147,7 +147,7 @@ impl TableInspector {
     }
 
     pub fn oldest_open_since(&self) -> Option<Moment> {
-        self.ids.filter_map(|_, entry| entry.opened_at()).min()
+        self.ids.filter_map(|_, entry| entry.counted_since()).min()
     }
 
     pub fn has_principal(&self, name: &str) -> bool {

@@ -161,8 +161,11 @@ impl Peers {
 
     /// Ends a lock, and says whose transaction was aborted, if any was.
     pub fn release(&self, id: &TransactionalId, aborted: Option<Producer>) {
-        let id = id.clone();
-        self.outbox.lock().releases.push(Release { id, aborted });
+        let (outbox, id) = (&mut *self.outbox.lock(), id.clone());
+        // A lock that has yet to be sent must not follow its own release.
+        (outbox.questions)
+            .retain(|asked| asked.id != id || !matches!(asked.purpose, Purpose::Lock { .. }));
+        outbox.releases.push(Release { id, aborted });
     }
 
     pub fn take_outbox(&self) -> Outbox {

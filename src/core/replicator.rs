@@ -45,11 +45,11 @@ pub struct Reply {
     pub answer: Option<Answer>,
 }
 
-/// What has come of one of this replica's questions, unless a watch has settled it.
+/// The answers to one of this replica's questions, from every replica that is heard.
 #[derive(Debug, Default)]
 pub struct Tally {
     pub answers: Vec<Option<Answer>>,
-    /// Every other replica has answered.
+    /// No replica is missing.
     pub is_complete: bool,
     /// Some replica has not granted the lock.
     pub is_refused: bool,
@@ -190,7 +190,7 @@ impl Replicator {
             let (holder, mut reply) = (entry.holder()?, Reply::default());
             if let Purpose::Suspect { triggers, .. } = purpose {
                 reply.watches =
-                    watchable(holder, &entry.observe_locally(id, &self.stalls, now)?, now);
+                    watchable(holder, &entry.observe_own_signs(&self.stalls, now)?, now);
                 reply.settles = triggers
                     .iter()
                     .all(|trigger| reply.watches.contains(trigger));
@@ -222,7 +222,8 @@ impl Replicator {
         });
     }
 
-    /// Ends one of this replica's questions. There is no tally if a watch has settled it.
+    /// Ends one of this replica's questions. There is no tally if a watch has settled it, or if it
+    /// has timed out.
     pub fn conclude(&self, question: Question, tally: Option<Tally>, now: Moment) {
         let Question { id, asked_at, .. } = &question;
         self.ids.update(id, |entry| {
@@ -288,8 +289,8 @@ impl Replicator {
         self.publish_spent();
         self.ids.update_all(|_, entry| {
             entry.wake();
-            if let Some(peers) = entry.peers_mut() {
-                peers.begin_anew();
+            if let Some(holder) = entry.holder_mut() {
+                holder.begin_anew();
             }
         });
     }

@@ -17,8 +17,6 @@ use fencepost_core::replicator::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// A challenger or a person is waiting for the answers to a look.
-const LOOK_TIMEOUT: Duration = Duration::from_millis(800);
 const TIMEOUT: Duration = Duration::from_secs(4);
 /// An answer cannot be older than its question. If it seems to be by more than this, its writer's clock
 /// has stood still.
@@ -127,12 +125,7 @@ impl From<HolderNews> for Message {
 }
 
 fn is_overdue(question: &Question, now: Moment) -> bool {
-    let timeout = if question.purpose == Purpose::Look {
-        LOOK_TIMEOUT
-    } else {
-        TIMEOUT
-    };
-    now.since(question.asked_at) > timeout
+    now.since(question.asked_at) > TIMEOUT
 }
 
 impl Exchange {
@@ -228,8 +221,7 @@ impl Exchange {
     /// Gives `None` for a question that has waited too long to be sent.
     fn open(&self, state: &mut State, question: Question, now: Moment) -> Option<Asked> {
         if is_overdue(&question, now) {
-            self.replicator
-                .conclude(question, Some(Tally::default()), now);
+            self.replicator.conclude(question, None, now);
             return None;
         }
         state.last_number += 1;
@@ -341,10 +333,12 @@ impl Exchange {
         let state = &mut *self.state.lock();
         let mut ended = Vec::new();
         for (number, open) in &mut state.open {
-            let (awaited, is_overdue) = (open.awaited.len(), is_overdue(&open.question, now));
+            let awaited = open.awaited.len();
             (open.awaited).retain(|replica| *replica == self.own || members.contains(replica));
-            open.tally.is_complete &= open.awaited.len() == awaited && !is_overdue;
-            ended.extend((open.awaited.is_empty() || is_overdue).then_some(*number));
+            open.tally.is_complete &= open.awaited.len() == awaited;
+            ended.extend(
+                (open.awaited.is_empty() || is_overdue(&open.question, now)).then_some(*number),
+            );
         }
         for open in ended.iter().filter_map(|number| state.open.remove(number)) {
             self.replicator

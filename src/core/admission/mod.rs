@@ -342,9 +342,10 @@ impl Admission {
             && let Some(until) = peers::await_answers(&self.peers, entry, &init, now)
         {
             init.awaited_answers = until.since(init.arrived_at);
-            return Verdict::Hold {
-                init: PendingInit(init),
-                until,
+            let (is_late, init) = (now >= init.deadline, PendingInit(init));
+            return match is_late {
+                true => Verdict::Retry(init),
+                false => Verdict::Hold { init, until },
             };
         }
         let failure = self.check(&mut init, entry.as_deref_mut(), now).err();

@@ -8,13 +8,15 @@ use crate::ids::IdEntry;
 use crate::peers::{Peers, Purpose};
 use crate::policy::{DuplicateIds, Mode};
 
-/// A request waits no longer than this for its first answers. It is then judged by what is known.
+/// A request waits no longer than this for answers, unless another replica has a connection of the
+/// holder. It is then judged by what is known.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// How often the replicas are asked again while a challenger is held.
 const INTERVAL: Duration = Duration::from_millis(500);
 const RECHECK: Duration = Duration::from_millis(10);
 
-/// Asks if need be. Gives when to look again, if the request is to wait for the answers.
+/// Asks if need be. Gives when to look again, if the request is to wait for the answers. A replica that
+/// is not heard is not waited for.
 pub(super) fn await_answers(
     peers: &Peers,
     entry: &mut IdEntry,
@@ -30,12 +32,13 @@ pub(super) fn await_answers(
         && !init.request.is_recovering()
         && !init.matched.commits_late()
         && !holder.liveness().has_connection(&init.connection);
+    let is_holder_at_stake = may_refuse && holder.is_connected_elsewhere();
     let view = entry.peers_mut().filter(|_| is_contest)?;
     let is_due = view.looked_at < init.arrived_at || now.since(view.looked_at) >= INTERVAL;
     if is_due && peers.ask(id, Purpose::Look, now) {
         view.looked_at = now;
     }
-    let may_wait = view.looked_at >= init.arrived_at
-        && now < init.deadline.min(init.arrived_at + LONGEST_WAIT);
+    let may_wait = now < peers.membership().heard_until
+        && (is_holder_at_stake || now < init.deadline.min(init.arrived_at + LONGEST_WAIT));
     (may_wait && !entry.has_answers_since(init.arrived_at)).then(|| now + RECHECK)
 }

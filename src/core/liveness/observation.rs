@@ -16,6 +16,8 @@ sparse! {
         has_more_connections: bool,
         /// The last telemetry push of each client that may be the producer.
         pushes: Vec<PushSeen>,
+        /// The last push that named the id, whoever sent it.
+        named: Moment,
         /// The client keys under which the id's earlier holders push.
         former_pushers: Vec<u64>,
         /// When the producer sent the last request that a broker accepted.
@@ -131,7 +133,7 @@ macro_rules! take_greater {
 
 impl Observation {
     pub(crate) fn merge(&mut self, other: &Self) {
-        take_greater!(self, other: has_more_connections, work, failure, close, write, waited);
+        take_greater!(self, other: has_more_connections, named, work, failure, close, write, waited);
         take_greater!(self, other: hindered, has_request, may_end, is_waiting);
         take_greater!(self, other: balancer_down, balancer_lost, replica_lost);
         self.connections.extend_from_slice(&other.connections);

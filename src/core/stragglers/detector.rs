@@ -169,7 +169,7 @@ impl StragglerDetector {
         if entry.abort_progress() != AbortProgress::Idle {
             return None;
         }
-        let local = entry.observe_locally(id, &self.stalls, now)?;
+        let local = entry.observe_own_signs(&self.stalls, now)?;
         let next = suspicion::ask_if_due(&self.peers, own, id, entry, &local, now);
         (!entry.has_dry_runs()).then_some(Rest {
             until: next.map_or(until, |next| next.min(until)),

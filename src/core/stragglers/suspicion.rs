@@ -93,8 +93,12 @@ pub(super) fn ask_if_due(
         match local.unexplained_loss() {
             _ if trigger != Trigger::Disconnected => next.push(now + patience),
             // Most producers with a heartbeat that are alive will have shown that by then.
-            Some(lost) if local.had_heartbeat(lost) => since = lost.ended_at,
-            Some(lost) => (since, patience) = (lost.ended_at, Duration::ZERO),
+            Some(lost) if local.had_heartbeat(lost) => {
+                since = lost.ended_at.max(local.last_close())
+            }
+            Some(lost) => {
+                (since, patience) = (lost.ended_at.max(local.last_close()), Duration::ZERO)
+            }
             // The probes have already taken most of a threshold.
             None if local.is_unreachable() => {
                 (since, patience) = (local.last_close(), Duration::ZERO)

@@ -228,8 +228,11 @@ impl TxnTracker {
         } else if operation == (TxnOperation::End { commit: true })
             && (holder.transaction().is_some() || raises_epoch)
         {
-            self.families
-                .note_commit(holder.identity(), id, holder.liveness().last_work());
+            self.families.note_commit(
+                holder.identity(),
+                id,
+                holder.liveness().last_work().max(holder.since()),
+            );
         }
     }
 }

@@ -124,7 +124,10 @@ impl Group {
             .as_ref()?
             .override_at
             .filter(|at| *at >= position)?;
-        let unaware = self.members.values().filter(|member| member.read <= at);
+        let unaware = self
+            .members
+            .values()
+            .filter(|member| member.read <= at || member.state == State::Unreadable);
         Some(
             unaware
                 .map(|member| Arc::clone(&member.about.name))

@@ -3,7 +3,7 @@
 use fencepost_core::abort::{AbortOutcome, SkipReason};
 use fencepost_core::admission::Reason;
 use fencepost_core::base::{CloseCause, RequestOutcome};
-use fencepost_core::ids::FencingCause;
+use fencepost_core::ids::{Committer, FencingCause};
 use fencepost_core::peers::Purpose;
 use fencepost_core::policy::Mode;
 use testbed::cases;
@@ -247,6 +247,119 @@ fn of_two_locks_only_the_first_in_the_topic_is_granted_on_every_replica() {
             |asker| replicator.note_question(replica_id(asker), &ID.into(), &lock, world.now(at));
         assert_eq!([1, 0, 2, 1].map(is_granted), [true, false, false, true]);
     }
+}
+
+#[test]
+fn an_abort_that_is_called_off_before_its_lock_is_sent_delays_nobody() {
+    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+    client.crash(&mut world);
+    let due = world.time + seconds(2);
+    world.cluster.meanwhile = Some(Box::new(move |world| {
+        // No replica can write just as the lock is asked for, and the producer is back on each.
+        world
+            .replicas
+            .iter_mut()
+            .for_each(|replica| replica.is_cut_off = world.time + TICK * 2 >= due);
+        if world.time == due + TICK * 8 {
+            SPREAD
+                .iter()
+                .for_each(|at| Connection::open(world, *at, 1, false).beat(world));
+        }
+    }));
+    world.wait(seconds(2));
+    world.reconnect_all();
+    world.wait(seconds(1));
+
+    assert_eq!(
+        world.cluster.outcomes,
+        [AbortOutcome::Skipped(SkipReason::EvidenceGone)]
+    );
+    assert_eq!(
+        Connection::open(&mut world, 1, 2, false).await_verdict(&mut world),
+        Verdict::Admit
+    );
+}
+
+#[test]
+fn a_watcher_whose_question_goes_unanswered_asks_again() {
+    let (mut world, mut client) = open("abort_silent_after = '4s'", true);
+    client.goes_on(&mut world, 10, |client, world| client.bootstrap.push(world));
+    // The watcher has lost the transaction that it was told of, by the end of a later one.
+    client.coordinator = Connection::open(&mut world, 0, 1, false);
+    client.commit(&mut world);
+    client.write(&mut world);
+    client.bootstrap.push(&mut world);
+
+    world.wait(seconds(2));
+    world.cut_off(&[2]);
+    world.wait(seconds(5));
+    world.reconnect_all();
+    world.wait(seconds(10));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
+}
+
+#[test]
+fn a_producer_whose_epochs_have_run_out_is_still_one_holder() {
+    for pause in [0, 2] {
+        let (mut world, mut client) = open("abort_disconnected_after = '2s'", true);
+        world.wait(seconds(2));
+
+        client.commit_the_last_epoch(&mut world);
+        world.wait(seconds(pause));
+        client.write(&mut world);
+        world.wait(seconds(3));
+        client.crash(&mut world);
+
+        assert_aborted_once(&mut world, 2);
+    }
+}
+
+#[test]
+fn a_commit_that_passes_another_replica_than_its_writes_is_no_sign_of_committing_late() {
+    let mut world = World::new(&rule(""));
+    let mut client = Client::start(&mut world, true, 1, SPREAD);
+    client.write(&mut world);
+    client.commit(&mut world);
+
+    let holder = world
+        .core(1)
+        .inspector()
+        .holder(&ID.into(), world.now(1))
+        .unwrap();
+    assert_eq!(holder.committer, Committer::Unknown);
+}
+
+#[test]
+fn a_transaction_that_a_replica_was_only_told_of_is_neither_counted_nor_blamed() {
+    let (mut world, mut client) = open("", false);
+    world.wait(seconds(1));
+    assert!(
+        world
+            .core(0)
+            .inspector()
+            .ask_replicas(&ID.into(), world.now(0))
+    );
+    client.goes_on(&mut world, 1, Client::write);
+    let view = |world: &World| {
+        world
+            .core(0)
+            .inspector()
+            .holder(&ID.into(), world.now(0))
+            .unwrap()
+    };
+    assert!(view(&world).opened_at.is_some());
+    assert_eq!(world.core(0).inspector().oldest_open_since(), None);
+
+    for _ in 0..100 {
+        client.goes_on(&mut world, 10, Client::begin_the_next);
+        world.core(0).evict(world.now(0));
+    }
+
+    assert_eq!(
+        (view(&world).opened_at, view(&world).fenced_by),
+        (None, None)
+    );
 }
 
 #[test]

@@ -109,6 +109,30 @@ fn a_group_member_is_protected_on_the_replicas_that_never_see_its_offsets() {
 }
 
 #[test]
+fn a_slow_answer_lets_no_challenger_past_a_holder_on_another_replica() {
+    let mut world = World::new(REJECT);
+    let mut holder = Client::start(&mut world, true, 1, [0; 3]);
+    holder.goes_on(&mut world, 2, Client::write);
+
+    world.replicas[0].delay = Duration::from_millis(1_200);
+
+    assert!(is_kept_out(&mut world, 1, 2));
+}
+
+#[test]
+fn a_successor_waits_for_a_dead_replica_only_until_that_is_missing() {
+    let mut world = World::new(REJECT);
+    let mut holder = Client::start(&mut world, true, 1, [0; 3]);
+    holder.goes_on(&mut world, 2, Client::write);
+
+    world.replicas[0].is_running = false;
+    let died_at = world.time;
+    Client::start(&mut world, true, 1, [1; 3]);
+
+    assert!(world.time - died_at < Duration::from_millis(3_200));
+}
+
+#[test]
 fn a_stale_view_keeps_nobody_out() {
     let mut world = World::new(REJECT);
     let mut holder = Client::start(&mut world, true, 1, [0; 3]);

@@ -22,7 +22,7 @@ use super::{World, seconds};
 pub const ID: &str = "id";
 const OK: RequestOutcome = RequestOutcome::Accepted(None);
 
-/// The producer with this epoch. The id always keeps its producer id.
+/// The producer with this epoch, and the first producer id.
 pub fn producer(epoch: i16) -> Producer {
     Producer::new(7, epoch).unwrap()
 }
@@ -170,7 +170,7 @@ impl Connection {
     /// Sends a write that the broker fences, because the coordinator has aborted this epoch's
     /// transaction.
     pub fn survive(self, world: &mut World, epoch: i16) {
-        let body = txn_request(epoch, TxnOperation::Write);
+        let body = txn_request(producer(epoch), TxnOperation::Write);
         let action = self.send(world, Api::AddPartitionsToTxn, body);
         assert_eq!(action, RequestAction::Forward(None));
         let fenced = || Content::with_error(code::PRODUCER_FENCED);
@@ -223,10 +223,10 @@ impl Connection {
     }
 }
 
-fn txn_request(epoch: i16, operation: TxnOperation) -> Body<'static> {
+fn txn_request(producer: Producer, operation: TxnOperation) -> Body<'static> {
     Body::Transactional(TxnRequest {
         transactional_id: ID.as_bytes(),
-        producer: producer(epoch),
+        producer,
         operation,
     })
 }
@@ -234,6 +234,7 @@ fn txn_request(epoch: i16, operation: TxnOperation) -> Body<'static> {
 pub struct Client {
     /// The client speaks transaction protocol v2, in which each commit bumps the epoch.
     bumps: bool,
+    producer_id: i64,
     epoch: i16,
     pub bootstrap: Connection,
     pub coordinator: Connection,
@@ -250,6 +251,7 @@ impl Client {
         let epoch = world.cluster.epoch;
         Self {
             bumps,
+            producer_id: 7,
             epoch,
             bootstrap,
             coordinator,
@@ -264,7 +266,8 @@ impl Client {
     }
 
     pub fn write(&mut self, world: &mut World) {
-        let write = || txn_request(self.epoch, TxnOperation::Write);
+        let producer = self.producer();
+        let write = || txn_request(producer, TxnOperation::Write);
         if world.cluster.opened_at.is_none() && !self.bumps {
             self.coordinator
                 .exchange(world, Api::AddPartitionsToTxn, write(), OK);
@@ -285,7 +288,7 @@ impl Client {
         let header = RequestHeader::default().encode(&mut payload, 2);
         let body = TxnOffsetCommitRequest::default().with_generation_id(1);
         header.and(body.encode(&mut payload, 3)).unwrap();
-        let body = txn_request(self.epoch, TxnOperation::Offsets);
+        let body = txn_request(self.producer(), TxnOperation::Offsets);
         let head = request::Head::new(Api::TxnOffsetCommit, "app", body);
         let now = world.now(self.leader.at);
         let session = &mut world.sessions[self.leader.index];
@@ -296,11 +299,29 @@ impl Client {
 
     pub fn commit(&mut self, world: &mut World) {
         let next = self.epoch + i16::from(self.bumps);
-        let request = txn_request(self.epoch, TxnOperation::End { commit: true });
+        let request = txn_request(self.producer(), TxnOperation::End { commit: true });
         let outcome = RequestOutcome::Accepted(self.bumps.then(|| producer(next)));
         self.coordinator
             .exchange(world, Api::EndTxn, request, outcome);
         (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
+    }
+
+    /// Commits, and is given a new producer id for it.
+    pub fn commit_the_last_epoch(&mut self, world: &mut World) {
+        let request = txn_request(self.producer(), TxnOperation::End { commit: true });
+        (self.producer_id, self.epoch) = (8, 0);
+        let outcome = RequestOutcome::Accepted(Some(self.producer()));
+        self.coordinator
+            .exchange(world, Api::EndTxn, request, outcome);
+        (
+            world.cluster.has_new_id,
+            world.cluster.epoch,
+            world.cluster.opened_at,
+        ) = (true, 0, None);
+    }
+
+    fn producer(&self) -> Producer {
+        Producer::new(self.producer_id, self.epoch).unwrap()
     }
 
     pub fn begin_the_next(&mut self, world: &mut World) {

@@ -13,13 +13,14 @@ use fencepost_core::base::{Moment, Producer};
 use fencepost_core::stragglers::AbortTask;
 
 use super::World;
-use super::client::producer;
 
 type Hook = Box<dyn FnMut(&mut World)>;
 
 #[derive(Default)]
 pub struct Cluster {
     pub epoch: i16,
+    /// The epochs have run out once.
+    pub has_new_id: bool,
     pub opened_at: Option<Duration>,
     /// When each abort was sent, and by which replica.
     pub aborts: Vec<(Duration, usize)>,
@@ -40,7 +41,7 @@ impl Cluster {
                 .opened_at
                 .map_or("CompleteCommit", |_| "Ongoing")
                 .into(),
-            producer: Some(producer(self.epoch)),
+            producer: Producer::new(7 + i64::from(self.has_new_id), self.epoch),
             start_time_ms: self.opened_at.unwrap_or_default().as_millis() as i64,
             timeout_ms: 900_000,
             partitions: Vec::new(),

@@ -130,6 +130,24 @@ fn a_producer_that_has_since_connected_directly_is_not_aborted_when_its_old_repl
 }
 
 #[test]
+fn the_last_close_after_a_loss_is_noticed_on_whichever_replica_it_comes() {
+    let mut world = world();
+    let mut client = working(&mut world, true, [0, 1, 0], false);
+    world.restart(0);
+    world.wait(seconds(1));
+    client.leader = Connection::open(&mut world, 2, 1, false);
+    client.write(&mut world);
+    world.wait(seconds(10));
+
+    client.leader.close(&mut world, CloseCause::ByClient);
+    world.wait(seconds(10));
+    client.coordinator.close(&mut world, CloseCause::ByClient);
+    world.wait(seconds(10));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

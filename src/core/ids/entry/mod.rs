@@ -78,15 +78,22 @@ impl IdEntry {
         self.holder.as_deref_mut()
     }
 
-    /// The holder as this replica has seen it.
-    pub fn observe_locally(
+    /// The holder's own connections and signs of life, as this replica has seen them.
+    pub fn observe_own_signs(&self, stalls: &StallClock, now: Moment) -> Option<ObservedProducer> {
+        let (liveness, in_group) = (self.holder()?.liveness(), self.replica.is_some());
+        Some(liveness.observe(&self.in_flight, stalls, in_group, now))
+    }
+
+    /// All that this replica has seen of the holder.
+    fn observe_locally(
         &self,
         id: &TransactionalId,
         stalls: &StallClock,
         now: Moment,
     ) -> Option<ObservedProducer> {
-        let (liveness, in_group) = (self.holder()?.liveness(), self.replica.is_some());
-        Some(liveness.observe(id, &self.in_flight, stalls, in_group, now))
+        let mut observed = self.observe_own_signs(stalls, now)?;
+        (self.holder()?.liveness()).observe_returns(&mut observed, id, stalls, now);
+        Some(observed)
     }
 
     /// The holder as this replica has seen it, and any others that have lately been asked.
@@ -147,6 +154,12 @@ impl IdEntry {
         self.transaction()
             .filter(|open| !open.is_over())
             .map(Transaction::opened_at)
+    }
+
+    /// That time, unless the transaction is another replica's to count.
+    pub fn counted_since(&self) -> Option<Moment> {
+        self.opened_at()
+            .filter(|_| self.transaction().is_some_and(|open| !open.is_borrowed()))
     }
 
     pub fn in_flight(&self) -> &InFlightRequests {
@@ -270,9 +283,9 @@ impl IdEntry {
 /// The entry's part in the sweep and in aborts.
 impl IdEntry {
     fn needs_watch(&self) -> bool {
-        let is_watcher = (self.peers().zip(self.replica))
-            .is_some_and(|(peers, own)| peers.duties.has_watcher(own));
-        self.transaction().is_some() || !self.dry_runs.is_empty() || is_watcher
+        let is_relied_on = (self.peers().zip(self.replica))
+            .is_some_and(|(peers, own)| peers.duties.is_relied_on(own));
+        self.transaction().is_some() || !self.dry_runs.is_empty() || is_relied_on
     }
 
     /// Has the next sweep look at the entry, however long it meant to pass it over.

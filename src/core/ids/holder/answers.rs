@@ -6,7 +6,7 @@
 
 use super::peer_view::Answers;
 use super::transaction::Origin;
-use super::{FencingCause, Holder};
+use super::{FencingCause, Holder, Transaction};
 use crate::abort::{Decided, Description};
 use crate::base::{Moment, Producer, TransactionalId, is_default, sparse};
 use crate::ids::TakeoverHistory;
@@ -105,6 +105,7 @@ impl Holder {
             || (answers.iter().flatten()).filter(|answer| answer.producer.id == producer_id);
         let mut merged = Answers {
             asked_at,
+            received_at: now,
             are_complete,
             seen: None,
             restarted_at: Moment::START,
@@ -144,10 +145,10 @@ impl Holder {
             }
             let knows_epoch =
                 answer.transaction.is_some() || answer.after_end == Some(self.producer);
-            if let Some(open) =
-                (self.transaction.as_mut()).filter(|open| knows_epoch && open.origin != Origin::Own)
+            if let Some(Origin::Described { is_guess, .. }) =
+                self.transaction.as_mut().map(|open| &mut open.origin)
             {
-                open.origin = Origin::Borrowed;
+                *is_guess &= !knows_epoch;
             }
         }
         let (producer, ended_at) = (self.producer, self.ended_in_epoch_at());
@@ -202,18 +203,28 @@ impl Holder {
         let Some(producer) = description.producer.filter(|_| description.is_ongoing()) else {
             return;
         };
-        let is_guess = self.catch_up_with(producer);
-        if producer != self.producer || self.transaction().is_some_and(|open| !open.is_over) {
+        let is_guess = self.catch_up_with(producer)
+            || self
+                .transaction()
+                .is_some_and(|open| open.may_be_anothers(false));
+        let start_time_ms = Some(description.start_time_ms);
+        let is_known = |open: &Transaction| {
+            !open.is_over
+                && (open.origin == Origin::Own
+                    || open.start_time_ms == start_time_ms && !open.is_borrowed())
+        };
+        if producer != self.producer || self.transaction().is_some_and(is_known) {
             return;
         }
-        self.transaction = None;
         let open = self.open_transaction(id, policy, now);
         (open.touched_at, open.restarted_at) = (heard_at, heard_at);
-        open.origin = if is_guess {
-            Origin::Guessed { was_prompt }
-        } else {
-            Origin::Borrowed
-        };
+        (open.origin, open.start_time_ms) = (
+            Origin::Described {
+                is_guess,
+                was_prompt,
+            },
+            start_time_ms,
+        );
     }
 
     /// Moves on to a later epoch that the holder has been given through another replica. Gives false
@@ -280,7 +291,9 @@ impl Holder {
             Some(_) => open.opened_at.max(opened_at),
             None => open.opened_at.min(opened_at),
         };
-        open.is_over &= seen.touched <= open.touched_at;
+        if seen.touched > open.touched_at {
+            (open.is_over, open.start_time_ms) = (false, None);
+        }
         open.touched_at = open.touched_at.max(seen.touched);
         open.is_confirmed |= seen.is_confirmed;
     }

@@ -42,8 +42,10 @@ impl Duties {
         let at = match (self.watchers[trigger as usize], self.asker) {
             (Some(watcher), _) if watcher == own => since + patience,
             (Some(_), _) => return None,
-            _ if !is_open => return None,
-            (None, Some((asker, answered_for))) if since <= answered_for => {
+            _ if !is_open && !self.owes_question(own) => return None,
+            (None, Some((asker, answered_for)))
+                if since <= answered_for && !self.owes_question(own) =>
+            {
                 self.retries[trigger as usize].filter(|_| asker == own)?
             }
             (None, _) => since + patience,
@@ -51,7 +53,17 @@ impl Duties {
         Some(at.max(self.asking_until))
     }
 
-    pub fn has_watcher(&self, replica: ReplicaId) -> bool {
+    /// Whether the others rely on this replica to ask, even if it knows of no open transaction.
+    pub fn is_relied_on(&self, own: ReplicaId) -> bool {
+        self.has_watcher(own) || self.owes_question(own)
+    }
+
+    /// Whether this replica's last question has yet to be answered.
+    fn owes_question(&self, own: ReplicaId) -> bool {
+        self.asker == Some((own, Moment::START))
+    }
+
+    fn has_watcher(&self, replica: ReplicaId) -> bool {
         self.watchers.contains(&Some(replica))
     }
 

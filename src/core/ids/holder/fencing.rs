@@ -68,7 +68,7 @@ impl Holder {
         let was_open = self
             .transaction()
             .is_some_and(|open| open.is_confirmed && !open.is_over);
-        if was_open && self.fenced_by.is_none() {
+        if was_open && self.fenced_by.is_none() && self.knows_of_every_end() {
             self.fenced_by = self.timed_out(now).map(Box::new);
         }
         self.transaction = None;
@@ -97,7 +97,10 @@ impl Holder {
             return;
         };
         if description.producer == Some(self.producer) && description.is_ongoing() {
-            (open.is_over, self.fenced_by) = (false, None);
+            // In a group, the transaction may have ended through another replica.
+            let start_time_ms = *open.start_time_ms.get_or_insert(description.start_time_ms);
+            open.is_over = self.peers.is_some() && start_time_ms != description.start_time_ms;
+            self.fenced_by = None;
             self.timeout = (!description.is_two_phase()).then(|| description.timeout());
             return;
         }
@@ -105,9 +108,17 @@ impl Holder {
         // consumers.
         open.is_over = !description.is_open() || description.is_ongoing();
         // The response to a commit may have been lost.
-        if open.is_confirmed && !description.shows_commit_of(self.producer) {
+        let is_lost = open.is_confirmed && !description.shows_commit_of(self.producer);
+        let has_timed_out =
+            description.shows_abort_of(self.producer) && self.timed_out(now).is_some();
+        if is_lost && self.knows_of_every_end() || has_timed_out && self.peers.is_some() {
             self.note_fenced(now);
         }
+    }
+
+    /// In a group, that takes the other replicas' answers.
+    fn knows_of_every_end(&self) -> bool {
+        self.peers().is_none_or(|peers| peers.answers().is_some())
     }
 
     /// The broker's clock for a transaction starts before the proxy's, by the time that a write

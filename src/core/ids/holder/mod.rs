@@ -23,7 +23,9 @@ pub use standing::{ContestedHolder, Standing};
 use transaction::Origin;
 pub use transaction::Transaction;
 
-use crate::base::{Epoch, Identity, Membership, Moment, Producer, TransactionalId, TxnOperation};
+use crate::base::{
+    Epoch, Identity, Membership, Moment, Producer, ProducerId, TransactionalId, TxnOperation,
+};
 use crate::liveness::{ClientConnection, ClientLease, ProducerLiveness};
 use crate::policy::{ActivePolicy, MatchedRule};
 
@@ -45,6 +47,8 @@ pub struct Holder {
     /// What the producer's first InitProducerId was given, if that was seen. It tells a restart
     /// from a new epoch.
     started_as: Option<Producer>,
+    /// The producer id that the holder had before its epochs last ran out.
+    former_producer_id: Option<ProducerId>,
     /// The producer id and epoch of the last write that a broker accepted.
     wrote_as: Option<Producer>,
     /// The producer id and epoch that the last EndTxn left. InitProducerId always changes them.
@@ -110,6 +114,7 @@ impl Holder {
             timeout: None,
             clamped_from: None,
             started_as: None,
+            former_producer_id: None,
             wrote_as: None,
             after_end: None,
             targeted_as: None,
@@ -309,7 +314,7 @@ impl Holder {
             None => self.open_transaction(id, policy, now),
         };
         (transaction.touched_at, transaction.is_over) = (now, false);
-        transaction.origin = Origin::Own;
+        (transaction.origin, transaction.start_time_ms) = (Origin::Own, None);
         if !transaction.is_confirmed {
             transaction.is_confirmed = confirms;
             if !is_new {
@@ -351,6 +356,9 @@ impl Holder {
     /// Moves on to a new epoch, or past an EndTxn in the same epoch. No transaction outlives
     /// either.
     pub(super) fn advance(&mut self, producer: Producer) {
+        if producer.id != self.producer.id {
+            self.former_producer_id = Some(self.producer.id);
+        }
         self.producer = producer;
         (self.transaction, self.fenced_by) = (None, None);
     }

@@ -1,6 +1,5 @@
 //! What a replica knows of the other replicas' dealings with a holder.
 
-use std::mem;
 use std::time::Duration;
 
 use super::Duties;
@@ -9,7 +8,7 @@ use crate::base::{Moment, sparse};
 use crate::liveness::Observation;
 use crate::peers::ReplicaId;
 
-/// Answers are dropped at this age, unless an abort is under way on their strength.
+/// Answers are dropped this long after they came, unless an abort is under way on their strength.
 const ANSWERS_LAST: Duration = Duration::from_secs(2);
 
 sparse! {
@@ -47,6 +46,7 @@ pub struct PeerView {
 #[derive(Debug)]
 pub struct Answers {
     pub asked_at: Moment,
+    pub received_at: Moment,
     /// Every replica has answered.
     pub are_complete: bool,
     /// This is `None` if there is no other replica.
@@ -91,18 +91,6 @@ impl PeerView {
         Some(self.sightings.swap_remove(place).1)
     }
 
-    /// Has all that this replica knows published again, and forgets what it may have missed the end
-    /// of.
-    pub fn begin_anew(&mut self) {
-        let first_end = mem::take(&mut self.first_end);
-        *self = Self {
-            sightings: mem::take(&mut self.sightings),
-            undescribed_since: self.undescribed_since,
-            first_end,
-            ..Self::default()
-        };
-    }
-
     pub fn answers(&self) -> Option<&Answers> {
         self.answers.as_deref()
     }
@@ -114,6 +102,6 @@ impl PeerView {
     }
 
     pub(in crate::ids) fn drop_old_answers(&mut self, now: Moment) {
-        (self.answers).take_if(|answers| now.since(answers.asked_at) > ANSWERS_LAST);
+        (self.answers).take_if(|answers| now.since(answers.received_at) > ANSWERS_LAST);
     }
 }

@@ -143,6 +143,17 @@ impl Holder {
         (self.peers.iter_mut()).for_each(|peers| peers.published[0] = digest);
     }
 
+    /// Forgets the duties whose end this replica may have missed, and has what it has seen itself
+    /// published again.
+    pub fn begin_anew(&mut self) {
+        if let Some(peers) = &mut self.peers {
+            peers.duties = Default::default();
+        }
+        if self.liveness.was_present() {
+            self.publish_again();
+        }
+    }
+
     /// Has the holder reported again, for a replica that does not know it.
     pub(super) fn publish_again(&mut self) {
         (self.peers.iter_mut()).for_each(|peers| peers.published[0] = 0);
@@ -151,7 +162,12 @@ impl Holder {
     fn digest(&self, takeovers: Option<&TakeoverHistory>) -> u64 {
         let is_taken_over = matches!(self.fenced_by(), Some(FencingCause::Takeover { .. }));
         digest((
-            (self.started_as, self.timeout, self.liveness.facts()),
+            (
+                self.producer.id,
+                self.started_as,
+                self.timeout,
+                self.liveness.facts(),
+            ),
             (
                 self.is_proven,
                 self.membership,
@@ -179,6 +195,10 @@ impl Holder {
         let is_later =
             |one: Producer, other: Producer| one.id == other.id && one.epoch > other.epoch;
         let is_same_client = report.client == *self.identity();
+        // An EndTxn gives a new producer id once the epochs have run out.
+        if report.started_as.is_some() && report.started_as == self.started_as {
+            return Succession::SameProcess;
+        }
         if own.id != reported.id {
             return match report.since > self.since {
                 true => Succession::Successor,
@@ -186,10 +206,13 @@ impl Holder {
             };
         }
         let has_started_since = report.started_as.is_some_and(|start| is_later(start, own));
-        let earliest = report.started_as.unwrap_or(reported);
-        let is_from_before = self
-            .started_as
-            .is_some_and(|start| is_later(start, earliest));
+        let is_from_before = self.started_as.is_some_and(|start| {
+            report
+                .started_as
+                .into_iter()
+                .chain([reported])
+                .any(|theirs| is_later(start, theirs))
+        });
         if has_started_since || is_later(reported, own) && !is_same_client {
             Succession::Successor
         } else if is_from_before || is_later(own, reported) && !is_same_client {
@@ -218,6 +241,10 @@ impl Holder {
                 .map(Duration::from_millis)
                 .or(self.timeout);
             self.clamped_from = report.clamped_from_ms.map(Duration::from_millis);
+        }
+        let id = report.producer.id;
+        if id != self.producer.id && Some(id) != self.former_producer_id {
+            self.advance(report.producer);
         }
         self.catch_up_with(report.producer);
         self.since = self.since.min(report.since);

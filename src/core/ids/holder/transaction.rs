@@ -9,11 +9,15 @@ use crate::policy::{MatchedRule, Trigger};
 pub(super) enum Origin {
     /// It has relayed a request of the transaction.
     Own,
-    /// Another replica or the coordinator has told it.
+    /// Another replica has told it. It is not told when the transaction ends.
     Borrowed,
-    /// The coordinator has told it, and no replica has seen the holder with that epoch. If that
-    /// `was_prompt` after a replica fell silent, no successor has had time to start there unheard.
-    Guessed { was_prompt: bool },
+    /// The coordinator has told it, after a replica fell silent.
+    Described {
+        /// No replica has seen the holder with that epoch.
+        is_guess: bool,
+        /// No successor has had long to start through that replica unheard.
+        was_prompt: bool,
+    },
 }
 
 #[derive(Debug)]
@@ -32,6 +36,8 @@ pub struct Transaction {
     /// The coordinator says that the transaction is over. It is then neither shown nor reported as
     /// open.
     pub(super) is_over: bool,
+    /// When the transaction opened by the coordinator's clock, once that has been described.
+    pub(super) start_time_ms: Option<i64>,
     /// The `near_timeout` finding has been considered.
     was_near_timeout: bool,
     serial: u32,
@@ -48,6 +54,7 @@ impl Transaction {
             restarted_at: now,
             touched_at: now,
             is_over: false,
+            start_time_ms: None,
             was_near_timeout: false,
             serial,
             abort: AbortState::default(),
@@ -65,7 +72,7 @@ impl Transaction {
     /// Whether the transaction may be that of a successor that no replica knows of. A lost replica
     /// explains why nobody has seen the holder's epoch.
     pub fn may_be_anothers(&self, has_lost_replica: bool) -> bool {
-        matches!(self.origin, Origin::Guessed { was_prompt } if !(was_prompt && has_lost_replica))
+        matches!(self.origin, Origin::Described { is_guess: true, was_prompt } if !(was_prompt && has_lost_replica))
     }
 
     pub fn rule(&self) -> &MatchedRule {
@@ -78,6 +85,10 @@ impl Transaction {
 
     pub fn touched_at(&self) -> Moment {
         self.touched_at
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.origin == Origin::Borrowed
     }
 
     pub fn is_over(&self) -> bool {

@@ -208,7 +208,7 @@ impl IdTable {
         entry: &mut IdEntry,
         edit: impl FnOnce(&mut IdEntry) -> T,
     ) -> T {
-        let was_open = entry.opened_at().is_some();
+        let was_open = entry.counted_since().is_some();
         let result = edit(entry);
         self.account(id, was_open, entry);
         result
@@ -216,7 +216,7 @@ impl IdTable {
 
     /// Keeps the count of open transactions and the sweep's list in step with a changed entry.
     fn account(&self, id: &TransactionalId, was_open: bool, entry: &mut IdEntry) {
-        match (was_open, entry.opened_at().is_some()) {
+        match (was_open, entry.counted_since().is_some()) {
             (false, true) => self.open_transactions.fetch_add(1, Relaxed),
             (true, false) => self.open_transactions.fetch_sub(1, Relaxed),
             _ => 0,

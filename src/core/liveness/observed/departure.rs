@@ -175,8 +175,13 @@ impl ObservedProducer {
         let has_reacted = !matches!(self.library(), Library::Librdkafka | Library::FranzGo)
             && self.has_any_connection()
             && self.seen.client.lookup >= from;
-        if has_reacted || self.last_own_sign() > lost.heard_at + WITH_REPLICA {
+        // Another client's push may be that of a successor whose start only the lost replica saw.
+        if has_reacted || self.last_own_sign().max(self.seen.named) > lost.heard_at + WITH_REPLICA {
             return Err(SkipReason::ReplicaLost);
+        }
+        // franz-go waits for half a minute once it has failed to reach any broker.
+        if self.library() == Library::FranzGo && self.seen.balancer_lost >= from {
+            return Err(SkipReason::BalancerLost);
         }
         for connection in self.all_connections() {
             match connection.closed {

@@ -38,6 +38,8 @@ pub struct ProducerLiveness {
     /// The client id holds the transactional id, as Java's default does.
     has_own_client_id: bool,
     pushes: Pushes,
+    /// The last push that named the id, whoever sent it.
+    last_named: Moment,
 }
 
 impl ProducerLiveness {
@@ -47,6 +49,7 @@ impl ProducerLiveness {
         Self {
             has_own_client_id,
             pushes: Pushes::default(),
+            last_named: Moment::START,
             client,
             activity,
             facts: ProducerFacts::default(),
@@ -122,6 +125,7 @@ impl ProducerLiveness {
         now: Moment,
     ) {
         let is_own = self.has_connection(connection);
+        self.last_named = now;
         if is_own {
             self.facts.pusher = Some(client_key);
         }
@@ -273,10 +277,10 @@ impl ProducerLiveness {
             || self.library().refreshes_metadata_on_a_timer() && has_timer()
     }
 
-    /// `in_flight` has the requests for the producer's `id`.
+    /// `in_flight` has the requests for the producer's id. This leaves out the unclaimed connections, of
+    /// which an identity can have thousands.
     pub fn observe(
         &self,
-        id: &TransactionalId,
         in_flight: &InFlightRequests,
         stalls: &StallClock,
         in_group: bool,
@@ -291,12 +295,13 @@ impl ProducerLiveness {
             false => writes.last_busy(now),
         };
         let may_end = in_flight.may_end_transaction();
-        let mut seen = Observation {
+        let seen = Observation {
             connections: (self.connections.iter())
                 .map(|own| own.observe(balancer, now))
                 .collect(),
             has_more_connections: self.has_untracked_connections,
             pushes: self.pushes.observe(balancer, now),
+            named: self.last_named,
             former_pushers: self.pushes.former().to_vec(),
             work: self.last_work(),
             failure: activity.last_failure.get(),
@@ -318,19 +323,30 @@ impl ProducerLiveness {
             balancer_lost: balancer.last_loss(),
             replica_lost: stalls.last_replica_loss(),
         };
-        // A producer can only have come back after it has left, and an identity can have thousands of
-        // unclaimed connections.
-        if in_group || seen.connections.iter().any(|own| !own.is_open()) {
-            let left_at =
-                (self.facts.lost_replica).map_or(seen.work, |lost| lost.heard_at.min(seen.work));
-            let from = (left_at - REORDERING).max(Moment::START + REORDERING);
-            seen.client.unclaimed = self.client.observe_unclaimed(id, from, balancer, now);
-        }
         ObservedProducer {
             facts: self.facts,
             has_own_client_id: self.has_own_client_id,
             in_group,
             seen,
+        }
+    }
+
+    /// Adds the unclaimed connections, if the producer may have left and come back on one of them.
+    pub fn observe_returns(
+        &self,
+        observed: &mut ObservedProducer,
+        id: &TransactionalId,
+        stalls: &StallClock,
+        now: Moment,
+    ) {
+        if observed.in_group || !observed.is_connected() || observed.is_unreachable() {
+            let last_work = self.last_work();
+            let left_at =
+                (self.facts.lost_replica).map_or(last_work, |lost| lost.heard_at.min(last_work));
+            let from = (left_at - REORDERING).max(Moment::START + REORDERING);
+            observed.seen.client.unclaimed =
+                self.client
+                    .observe_unclaimed(id, from, stalls.balancer(), now);
         }
     }
 
