@@ -87,7 +87,7 @@ impl GroupEvents {
                 replicas, "has what the other replicas know"
             ),
             false => {
-                let message = "serves without what the other replicas know, until it hears it";
+                let message = "has not heard in time what the other replicas know";
                 let (why, fix) = (failure.as_ref().map(Outage::why), failure.as_ref().map(fix));
                 warn!(event = "not_caught_up", replicas, why, fix, "{message}");
             }
@@ -108,6 +108,14 @@ impl GroupEvents {
                     replica = name(replica),
                     "a replica left"
                 )
+            }
+            GroupEvent::Restarted(replica) => {
+                let message = "a replica has restarted without a clean stop";
+                warn!(
+                    event = "replica_restarted",
+                    replica = name(replica),
+                    "{message}"
+                );
             }
             GroupEvent::Gone(replica) => {
                 let message = "a replica was missing, and has been dismissed";
@@ -251,8 +259,10 @@ fn paused(view: &View, failure: Option<Outage>) -> Option<Concern> {
             Severity::Warning,
             "replica_missing",
             "is not heard",
-            "restart it, or mend its way to the state topic. If it will never be back, and serves \
-            no clients, run `fencepost dismiss` with its name",
+            &*format!(
+                "restart it, or mend its way to the state topic. If it will never be back, and serves \
+            no clients, run `fencepost dismiss {name}`"
+            ),
         ),
         State::Unreadable => (
             Severity::Warning,

@@ -341,8 +341,8 @@ impl Exchange {
             );
         }
         for open in ended.iter().filter_map(|number| state.open.remove(number)) {
-            self.replicator
-                .conclude(open.question, Some(open.tally), now);
+            let tally = open.awaited.is_empty().then_some(open.tally);
+            self.replicator.conclude(open.question, tally, now);
         }
         (state.members, state.is_whole) = (members, is_whole);
     }

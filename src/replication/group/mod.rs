@@ -37,6 +37,8 @@ const MAX_MEMBERS: usize = 256;
 pub enum GroupEvent {
     Joined(Arc<str>),
     Left(Arc<str>),
+    /// The replica has started again, with no clean stop before.
+    Restarted(Arc<str>),
     /// The replica was missing, and has been dismissed.
     Gone(Arc<str>),
     Unreadable {
@@ -246,7 +248,9 @@ impl Group {
             .iter()
             .filter(|(_, member)| is_succeeded(member));
         for id in Vec::from_iter(succeeded.map(|(id, _)| *id)) {
-            self.remove(id, now);
+            let was_followed = self.members[&id].launch().is_some();
+            let name = self.remove(id, now).filter(|_| was_followed);
+            self.events.extend(name.map(GroupEvent::Restarted));
         }
     }
 

@@ -95,6 +95,11 @@ fn a_restart_under_the_same_name_ends_the_wait_at_once() {
         let new = world.restart(0);
         world.wait(Duration::from_millis(300));
         assert_eq!([world.pause(1), world.pause(2)], [None, None]);
+        assert!(
+            world.replicas[1]
+                .events
+                .contains(&GroupEvent::Restarted("r0".into()))
+        );
 
         world.wait(seconds(10));
         assert_eq!([new, 1, 2].map(|at| world.pause(at)), [None, None, None]);

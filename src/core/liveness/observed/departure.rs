@@ -15,6 +15,8 @@ const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
 /// A replica writes every second. So a producer that died with it did so within this time of the
 /// replica's last record.
 const WITH_REPLICA: Duration = Duration::from_secs(3);
+/// A balancer has closed its connections to a lost replica within this time of that replica's last record.
+const LONGEST_HANG: Duration = Duration::from_secs(9);
 
 /// When the last of a producer's connections closed, and how long they had all been idle by then.
 #[derive(Clone, Copy)]
@@ -195,7 +197,10 @@ impl ObservedProducer {
             }
         }
         let left_at = self.stayed_away(Departure::in_part(lost.heard_at))?;
-        Ok(left_at.max(lost.ended_at))
+        // librdkafka takes up to a whole threshold to push again, once it knows of the loss.
+        let knows_at =
+            (self.library() == Library::Librdkafka).then(|| lost.heard_at + LONGEST_HANG);
+        Ok(left_at.max(lost.ended_at).max(knows_at.unwrap_or_default()))
     }
 }
 

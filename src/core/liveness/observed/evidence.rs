@@ -183,6 +183,7 @@ impl ObservedProducer {
                 .max(seen.close)
                 .max(seen.replica_lost)
                 .max(seen.balancer_lost),
+            _ if !has_left => seen.balancer_lost,
             _ => Moment::START,
         };
         (has_left || self.push_connections().all(ConnectionSeen::is_open))

@@ -65,9 +65,14 @@ fn silence_counts_only_from_the_return_of_a_balancer_that_hung() {
 }
 
 #[test]
-fn java_must_push_again_after_a_balancers_loss_even_if_no_close_has_arrived() {
-    for pushes_again in [false, true] {
-        let (proxy, client) = in_transaction_as(SILENT_10S, "app", JAVA);
+fn a_producer_must_push_again_after_a_balancers_loss_even_if_no_close_has_arrived() {
+    for (software, pushes_again) in [
+        (JAVA, false),
+        (JAVA, true),
+        (LIBRDKAFKA, false),
+        (LIBRDKAFKA, true),
+    ] {
+        let (proxy, client) = in_transaction_as(SILENT_10S, "app", software);
         let pusher = Pusher::new(&client, Some("id"));
         pusher.push(&client);
         proxy.wait(seconds(1));
