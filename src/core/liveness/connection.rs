@@ -138,7 +138,15 @@ impl ConnectionState {
         *self.producer.lock() = Arc::downgrade(producer);
     }
 
-    pub(super) fn observe(&self, balancer: &BalancerHealth, now: Moment) -> ConnectionSeen {
+    /// A balancer that was cut off from the proxy has dropped its sessions unheard, and their closes can
+    /// come minutes later. So a close may be the balancer's until the connection has had traffic since a
+    /// loss, or its producer has worked, as it last did at `last_work`.
+    pub(super) fn observe(
+        &self,
+        balancer: &BalancerHealth,
+        last_work: Moment,
+        now: Moment,
+    ) -> ConnectionSeen {
         let (closed, traffic) = (self.closed(), self.last_traffic());
         ConnectionSeen {
             traffic: if closed.is_none() && self.was_left_waiting() {
@@ -148,7 +156,9 @@ impl ConnectionState {
             },
             closed,
             by_balancer: match closed {
-                Some((CloseCause::ByClient, at)) => balancer.was_lost_within(at, at),
+                Some((CloseCause::ByClient, at)) => {
+                    balancer.was_lost_within(traffic.max(last_work).min(at), at)
+                }
                 Some((CloseCause::Unreachable, at)) => balancer.was_lost_within(traffic, at),
                 _ => false,
             },

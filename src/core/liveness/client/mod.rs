@@ -174,7 +174,7 @@ impl ClientActivity {
         for client in self.and_before_login() {
             let is_before_login = client.identity.principal != self.identity.principal;
             let observe = |other: &Unclaimed| UnclaimedSeen {
-                connection: other.state.observe(balancer, now),
+                connection: other.state.observe(balancer, Moment::START, now),
                 opened: other.opened_at,
                 lookup: other.last_lookup,
                 bootstrap: other.last_bootstrap,

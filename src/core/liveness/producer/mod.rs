@@ -297,10 +297,10 @@ impl ProducerLiveness {
         let may_end = in_flight.may_end_transaction();
         let seen = Observation {
             connections: (self.connections.iter())
-                .map(|own| own.observe(balancer, now))
+                .map(|own| own.observe(balancer, self.last_work(), now))
                 .collect(),
             has_more_connections: self.has_untracked_connections,
-            pushes: self.pushes.observe(balancer, now),
+            pushes: self.pushes.observe(balancer, self.last_work(), now),
             named: self.last_named,
             former_pushers: self.pushes.former().to_vec(),
             work: self.last_work(),

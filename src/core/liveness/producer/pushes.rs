@@ -169,11 +169,16 @@ impl Pushes {
         &self.former
     }
 
-    pub fn observe(&self, balancer: &BalancerHealth, now: Moment) -> Vec<PushSeen> {
+    pub fn observe(
+        &self,
+        balancer: &BalancerHealth,
+        last_work: Moment,
+        now: Moment,
+    ) -> Vec<PushSeen> {
         let observe = |pusher: &Pusher| PushSeen {
             client_key: pusher.client_key,
             at: pusher.at,
-            connection: pusher.connection.observe(balancer, now),
+            connection: pusher.connection.observe(balancer, last_work, now),
             is_certain: pusher.is_certain,
             due: pusher.interval().map(|interval| pusher.at + interval),
         };

@@ -11,7 +11,7 @@ fn note_loss(proxy: &Proxy) {
 }
 
 #[test]
-fn a_close_within_a_second_of_a_balancers_loss_is_no_crash() {
+fn a_close_just_before_a_balancers_loss_or_at_any_time_after_it_is_no_crash() {
     for (gap, is_aborted) in [(TICK * 9, false), (TICK * 11, true)] {
         for closes_first in [true, false] {
             let (proxy, client) = in_transaction_as(DISCONNECTED_3S, "app", "sarama");
@@ -20,7 +20,7 @@ fn a_close_within_a_second_of_a_balancers_loss_is_no_crash() {
             steps[0]();
             proxy.wait(gap);
             steps[1]();
-            match is_aborted {
+            match is_aborted && closes_first {
                 true => assert!(proxy.abort_within(seconds(3)).is_some()),
                 false => proxy.assert_left_open(&[BalancerLost]),
             }
