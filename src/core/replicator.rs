@@ -309,11 +309,8 @@ impl Replicator {
     /// Notes that a replica has not been heard since `heard_at`.
     pub fn note_unheard(&self, replica: ReplicaId, heard_at: Moment) {
         self.ids.update_all(|_, entry| {
-            if let Some(peers) = entry
-                .peers_mut()
-                .filter(|peers| peers.has_sighting(replica))
-            {
-                peers.undescribed_since = Some(heard_at);
+            if let Some(peers) = entry.peers_mut() {
+                peers.note_unheard(replica, heard_at);
             }
         });
         self.has_undescribed.store(true, Ordering::Release);
@@ -357,8 +354,10 @@ impl Replicator {
     /// Takes the coordinator's description of one of [`Self::undescribed_ids`].
     pub fn describe(&self, id: &TransactionalId, description: &Description, now: Moment) {
         self.ids.update(id, |entry| {
-            let heard_at = entry.peers_mut()?.undescribed_since.take()?;
-            let loss = (heard_at, now.since(heard_at) < PROMPT);
+            let peers = entry.peers_mut()?;
+            let heard_at = peers.undescribed_since.take()?;
+            let had_holder = peers.was_connected_then && now.since(heard_at) < PROMPT;
+            let loss = (heard_at, had_holder);
             (entry.holder_mut()?).adopt_transaction(id, &self.policy, description, loss, now);
             entry.wake();
             Some(())

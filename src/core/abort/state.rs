@@ -53,6 +53,8 @@ pub struct AbortState {
     coordinator_lost_at: Moment,
     failures: u8,
     retry_at: Moment,
+    /// The last failure stands in the way of this trigger alone.
+    failed_trigger: Option<Trigger>,
     /// When the coordinator says that the transaction opened.
     opening: Option<Sample>,
     /// What the leaders have of the transaction's writes.
@@ -92,14 +94,20 @@ impl AbortState {
         self.decided.is_left_alone = true;
     }
 
-    /// Whether a sweep may make the transaction a candidate now.
+    /// Whether a sweep may make the transaction a candidate now, by some trigger.
     pub fn may_try(&self, now: Moment) -> bool {
-        !self.decided.is_left_alone && now >= self.retry_at
+        !self.decided.is_left_alone && (now >= self.retry_at || self.failed_trigger.is_some())
+    }
+
+    pub fn may_try_by(&self, trigger: Trigger, now: Moment) -> bool {
+        now >= self.retry_at || self.failed_trigger.is_some_and(|failed| failed != trigger)
     }
 
     /// Puts the next attempt off, twice as long after each failure. An attempt that failed before
-    /// the `deadline` is repeated at the deadline, at the latest.
-    pub fn back_off(&mut self, deadline: Moment, now: Moment) {
+    /// the `deadline` is repeated at the deadline, at the latest. If the obstacle is `only_for` one
+    /// trigger, the others need not wait.
+    pub fn back_off(&mut self, deadline: Moment, only_for: Option<Trigger>, now: Moment) {
+        self.failed_trigger = only_for;
         self.retry_at = now + (FIRST_RETRY * (1 << self.failures.min(8))).min(LONGEST_RETRY);
         self.failures = self.failures.saturating_add(1);
         if now < deadline {

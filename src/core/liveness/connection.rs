@@ -1,7 +1,7 @@
 //! What the decisions know of one TCP connection from a client. Its session keeps this current
 //! without a lock.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI16, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::observation::ConnectionSeen;
 use super::{BalancerHealth, ProducerActivity};
-use crate::base::{AtomicMoment, CloseCause, Library, Moment, NodeId};
+use crate::base::{AtomicMoment, CloseCause, Epoch, Library, Moment, NodeId};
 
 /// A list of connections. The usual one or two take no allocation, and so no cache miss.
 pub(super) type Connections = SmallVec<[Arc<ConnectionState>; 2]>;
@@ -36,6 +36,8 @@ pub struct ConnectionState {
     offsets_to: OnceLock<NodeId>,
     /// The last producer that was found to use this connection.
     producer: Mutex<Weak<ProducerActivity>>,
+    /// The epoch of the last request that went through the id table.
+    epoch: AtomicI16,
 }
 
 impl ConnectionState {
@@ -76,6 +78,14 @@ impl ConnectionState {
 
     pub(super) fn throttled_until(&self) -> Moment {
         self.throttled_until.get()
+    }
+
+    pub fn note_epoch(&self, epoch: Epoch) {
+        self.epoch.store(epoch.0, Ordering::Release);
+    }
+
+    pub(super) fn epoch(&self) -> Epoch {
+        Epoch(self.epoch.load(Ordering::Acquire))
     }
 
     pub fn note_records_to(&self, node: NodeId) {

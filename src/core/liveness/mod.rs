@@ -25,6 +25,6 @@ pub(crate) use connection::ConnectionState;
 pub(crate) use in_flight::InFlightRequests;
 pub(crate) use observation::Observation;
 pub(crate) use observed::ObservedProducer;
-pub(crate) use producer::{LostReplica, NextPush, ProducerFacts, ProducerLiveness};
+pub(crate) use producer::{GuessedEpoch, LostReplica, NextPush, ProducerFacts, ProducerLiveness};
 pub(crate) use producer_activity::ProducerActivity;
 pub use stall_clock::StallClock;

@@ -219,10 +219,9 @@ impl StragglerDetector {
         if let Some(straggler) = skipped::put_off(id, entry, &met, now) {
             return Some(SweepEvent::Skipped(straggler));
         }
-        let undoubted = met
-            .iter()
-            .flatten()
-            .filter(|(_, clock)| clock.doubt.is_none());
+        let state = entry.transaction()?.abort();
+        let undoubted = (met.iter().flatten())
+            .filter(|(terms, clock)| clock.doubt.is_none() && state.may_try_by(terms.trigger, now));
         if let Some((terms, clock)) =
             undoubted.min_by_key(|(terms, clock)| clock.since + terms.after)
             && let Some(task) = self.raise(id, entry, observed, *terms, clock, now)

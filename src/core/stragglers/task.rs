@@ -52,6 +52,8 @@ enum FollowUp {
     CoordinatorLost,
     /// The obstacle may pass, as a wrong password can. The abort is tried again after a pause.
     Retry,
+    /// Such an obstacle stands in the way of this trigger alone.
+    RetryTrigger,
     /// The transaction may still be open, and is left to the broker's timeout.
     LeaveAlone,
 }
@@ -68,10 +70,10 @@ impl FollowUp {
         match reason {
             SkipReason::NotOngoing => Self::Ended,
             SkipReason::CoordinatorUnavailable(_) => Self::CoordinatorLost,
-            SkipReason::TooManyAborts(_)
-            | SkipReason::NoFencing
-            | SkipReason::WritesUnknown(_)
-            | SkipReason::NoAgreement => Self::Retry,
+            SkipReason::TooManyAborts(_) | SkipReason::NoFencing | SkipReason::NoAgreement => {
+                Self::Retry
+            }
+            SkipReason::WritesUnknown(_) => Self::RetryTrigger,
             // Another transaction shows that the producer is at work where the proxy cannot see it.
             SkipReason::TwoPhase | SkipReason::AnotherTransaction => Self::LeaveAlone,
             _ => Self::Dismissed,
@@ -161,7 +163,12 @@ impl AbortTask {
                     open.restart_clocks(now);
                     open.abort_mut().note_coordinator_lost(now);
                 }
-                FollowUp::Retry => open.abort_mut().back_off(candidate.deadline(), now),
+                FollowUp::Retry => open.abort_mut().back_off(candidate.deadline(), None, now),
+                FollowUp::RetryTrigger => {
+                    let trigger = Some(candidate.terms.trigger);
+                    open.abort_mut()
+                        .back_off(candidate.deadline(), trigger, now)
+                }
                 FollowUp::LeaveAlone => open.abort_mut().leave_alone(),
                 FollowUp::Dismissed | FollowUp::Observed => {}
             }
@@ -188,8 +195,11 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         self.release(&outcome);
         let outcome = self.rule_out_producers_own_abort(outcome).await;
         // An obstacle that is met before the threshold may have passed by then.
-        if FollowUp::of(&outcome) != FollowUp::Retry || self.now() >= self.task.candidate.deadline()
-        {
+        let may_pass = matches!(
+            FollowUp::of(&outcome),
+            FollowUp::Retry | FollowUp::RetryTrigger
+        );
+        if !may_pass || self.now() >= self.task.candidate.deadline() {
             self.report(&outcome);
         }
         if let AbortOutcome::Skipped(SkipReason::CoordinatorUnavailable(_)) = outcome {

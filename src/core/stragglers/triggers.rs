@@ -136,7 +136,7 @@ impl Triggers {
             doubt: may_lose_data
                 .or(is_retrying.then_some(SkipReason::Retrying))
                 .or(open
-                    .may_be_anothers(observed.cut_by_loss().is_some())
+                    .may_be_anothers(observed.lived_until_loss(terms.after))
                     .then_some(SkipReason::ReplicaLost))
                 .or(evidence.doubt)
                 .or(is_own_outage.then_some(SkipReason::NotClosedByClient)),

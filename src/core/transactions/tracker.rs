@@ -179,6 +179,7 @@ impl TxnTracker {
             .activity()
             .note_outcome(outcome, request.sent_at, now);
         holder.liveness_mut().add_connection(connection);
+        connection.state().note_epoch(request.producer.epoch);
         match (request.operation, outcome) {
             (TxnOperation::End { commit }, RequestOutcome::Accepted(next)) => {
                 let (key, next) = (entry.transaction_key(), next.unwrap_or(request.producer));

@@ -131,6 +131,7 @@ impl Group {
                 self.follow(&envelope, &body, last, now);
                 self.read_messages(offset, &envelope, body, launch, now);
             }
+            (Ok(body), None) => self.read_past_dismissals(&body, now),
             (Err(why), _) if is_worth_logging => {
                 self.events.push(GroupEvent::Unreadable { offset, why })
             }
@@ -188,6 +189,15 @@ impl Group {
                 // The message may be a lock or a sign of life.
                 None => (self.members.get_mut(&source.writer).into_iter())
                     .for_each(|member| member.state = State::Unreadable),
+            }
+        }
+    }
+
+    /// The records from before a join may list a missing replica that has been dismissed since.
+    fn read_past_dismissals(&mut self, body: &Body, now: Moment) {
+        for text in &body.messages {
+            if let Ok(Message::Dismissal(id)) = serde_json::from_str(text.get()) {
+                self.remove(id, now);
             }
         }
     }

@@ -476,3 +476,19 @@ fn an_end_and_the_next_write_on_other_replicas_are_proof(bumps: bool) {
     assert_aborted_once(&mut world, 2);
 }
 cases!(an_end_and_the_next_write_on_other_replicas_are_proof: v1(false), v2(true));
+
+#[test]
+fn a_frozen_predecessors_connection_does_not_hide_the_crash_of_its_successor() {
+    let (mut world, _frozen) = open("abort_disconnected_after = '2s'", true);
+    world.wait(seconds(1));
+    let mut successor = Client::start(&mut world, true, 1, SPREAD);
+    successor.write(&mut world);
+    world.wait(seconds(1));
+    successor.commit(&mut world);
+    successor.write(&mut world);
+    world.wait(seconds(2));
+
+    successor.crash(&mut world);
+
+    assert_aborted_once(&mut world, 2);
+}

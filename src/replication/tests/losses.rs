@@ -129,6 +129,32 @@ fn a_producer_that_has_since_connected_directly_is_not_aborted_when_its_old_repl
     assert_eq!(world.cluster.aborts, []);
 }
 
+/// The holder's heartbeat goes through a replica that stays, and its coordinator's replica restarts twice.
+fn a_successor_that_connects_directly_is_not_aborted_for_the_holders_silence(
+    bumps: bool,
+    crashes: bool,
+    before: u64,
+) {
+    let mut world = World::new(&rule("abort_silent_after = '4s'"));
+    let mut client = working(&mut world, bumps, [1, 0, 0], true);
+    client.commit(&mut world);
+    if crashes {
+        client.crash(&mut world);
+    }
+    world.wait(seconds(before));
+    world.cluster.bump_epoch();
+    world.cluster.opened_at = Some(world.time);
+
+    world.restart(0);
+    world.wait(seconds(1));
+    world.restart(1);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+cases!(a_successor_that_connects_directly_is_not_aborted_for_the_holders_silence:
+    under_protocol_v1(false, false, 1), after_a_crash(true, true, 1), long_after_a_freeze(true, false, 10));
+
 #[test]
 fn the_last_close_after_a_loss_is_noticed_on_whichever_replica_it_comes() {
     let mut world = world();
@@ -145,6 +171,37 @@ fn the_last_close_after_a_loss_is_noticed_on_whichever_replica_it_comes() {
     world.wait(seconds(10));
 
     assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
+}
+
+#[test]
+fn a_producer_whose_metadata_timer_goes_on_through_a_new_connection_is_spared() {
+    let mut world = world();
+    let mut client = working(&mut world, true, [0; 3], false);
+    client.goes_on(&mut world, 12, |client, world| client.leader.beat(world));
+
+    world.restart(0);
+    client.leader = Connection::open(&mut world, 1, 1, false);
+    client.goes_on(&mut world, 30, |client, world| client.leader.beat(world));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
+fn silence_counts_only_from_the_end_of_a_replica_that_may_have_had_later_writes() {
+    let mut world = world();
+    let mut client = working(&mut world, false, [1, 1, 0], true);
+    world.cut_off(&[0]);
+    client.goes_on(&mut world, 10, Client::write);
+
+    world.restart(0);
+    let restarted_at = world.time;
+    world.wait(seconds(30));
+
+    let aborts = &world.cluster.aborts;
+    assert!(
+        matches!(aborts[..], [(at, _)] if at >= restarted_at + seconds(4)),
+        "{aborts:?}"
+    );
 }
 
 #[test]

@@ -60,6 +60,21 @@ fn one_that_joins_waits_for_a_missing_one_until_it_is_dismissed() {
 }
 
 #[test]
+fn one_that_joins_alone_does_not_wait_for_one_that_was_dismissed_just_before() {
+    let mut world = World::new("");
+    world.replicas[2].is_running = false;
+    world.wait(seconds(4));
+    world.dismiss(0, "r2");
+    world.leave(1);
+    world.leave(0);
+
+    let new = world.start();
+    world.wait(seconds(4));
+
+    assert_eq!(world.pause(new), None);
+}
+
+#[test]
 fn only_a_missing_one_is_dismissed_and_then_on_every_replica() {
     let mut world = World::new("");
     world.replicas[2].is_running = false;

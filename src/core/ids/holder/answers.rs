@@ -10,7 +10,7 @@ use super::{FencingCause, Holder, Transaction};
 use crate::abort::{Decided, Description};
 use crate::base::{Moment, Producer, TransactionalId, is_default, sparse};
 use crate::ids::TakeoverHistory;
-use crate::liveness::Observation;
+use crate::liveness::{GuessedEpoch, Observation};
 use crate::policy::{AbortTerms, ActivePolicy};
 
 sparse! {
@@ -192,21 +192,29 @@ impl Holder {
     }
 
     /// Takes the coordinator's word for an open transaction, which only a lost replica may have seen.
+    /// That replica `had_holder` if the holder was connected to it until a moment ago.
     pub fn adopt_transaction(
         &mut self,
         id: &TransactionalId,
         policy: &ActivePolicy,
         description: &Description,
-        (heard_at, was_prompt): (Moment, bool),
+        (heard_at, had_holder): (Moment, bool),
         now: Moment,
     ) {
         let Some(producer) = description.producer.filter(|_| description.is_ongoing()) else {
             return;
         };
-        let is_guess = self.catch_up_with(producer)
-            || self
-                .transaction()
-                .is_some_and(|open| open.may_be_anothers(false));
+        let is_plausible = had_holder
+            && self.liveness.facts().raises_epochs
+            && self.fenced_by().is_none()
+            && self.guess().is_none_or(|earlier| earlier.is_plausible);
+        if self.catch_up_with(producer) {
+            self.liveness.note_guess(GuessedEpoch {
+                producer,
+                is_plausible,
+            });
+        }
+        let guess = self.guess();
         let start_time_ms = Some(description.start_time_ms);
         let is_known = |open: &Transaction| {
             !open.is_over
@@ -220,11 +228,16 @@ impl Holder {
         (open.touched_at, open.restarted_at) = (heard_at, heard_at);
         (open.origin, open.start_time_ms) = (
             Origin::Described {
-                is_guess,
-                was_prompt,
+                is_guess: guess.is_some(),
+                is_plausible: guess.is_some_and(|guess| guess.is_plausible),
             },
             start_time_ms,
         );
+    }
+
+    /// Gives `None` unless the holder's present epoch began as a guess.
+    fn guess(&self) -> Option<GuessedEpoch> {
+        (self.liveness.facts().guess).filter(|guess| guess.producer == self.producer)
     }
 
     /// Moves on to a later epoch that the holder has been given through another replica. Gives false

@@ -349,7 +349,7 @@ impl Holder {
         }
         self.advance(next);
         (self.after_end, self.last_end, self.own_end) = (Some(next), Some(end), Some(end));
-        self.liveness.note_end();
+        self.liveness.note_end(next != end.producer);
         opened_at
     }
 

@@ -19,6 +19,8 @@ sparse! {
         /// Otherwise the holder's connections through that replica have closed.
         is_connected: bool,
         has_heartbeat: bool,
+        /// That heartbeat is Metadata on a timer.
+        is_by_timer: bool,
     }
 }
 
@@ -34,6 +36,8 @@ pub struct PeerView {
     /// When a replica that had the holder was last heard. The coordinator has yet to be asked whether
     /// that replica took the knowledge of an open transaction with it.
     pub undescribed_since: Option<Moment>,
+    /// The holder was connected to that replica until then.
+    pub was_connected_then: bool,
     /// Another replica follows a dry run, and needs to know how its transaction ends.
     pub first_end: Option<Option<TxnEnd>>,
     /// Digests of the last report and the last sighting that the other replicas have.
@@ -76,8 +80,13 @@ impl PeerView {
         &self.sightings
     }
 
-    pub fn has_sighting(&self, replica: ReplicaId) -> bool {
-        self.sightings.iter().any(|(by, _)| *by == replica)
+    /// Notes that a replica has not been heard since `heard_at`.
+    pub fn note_unheard(&mut self, replica: ReplicaId, heard_at: Moment) {
+        if let Some((_, sighting)) = self.sightings.iter().find(|(by, _)| *by == replica) {
+            self.was_connected_then &= self.undescribed_since.is_some();
+            self.was_connected_then |= sighting.is_connected;
+            self.undescribed_since = Some(heard_at);
+        }
     }
 
     pub fn note_sighting(&mut self, replica: ReplicaId, sighting: Sighting) {

@@ -50,6 +50,8 @@ sparse! {
         sighting: Sighting,
         ;
         started_as: Option<Producer>,
+        /// The holder's latest producer id and epoch. The sender may be lost before it is asked.
+        producer: Option<Producer>,
     }
 }
 
@@ -102,6 +104,7 @@ impl Holder {
                 id,
                 sighting,
                 started_as,
+                producer: Some(self.producer),
             }));
         }
         let others = peers.sightings().iter().copied().filter(|_| for_joiner);
@@ -184,9 +187,13 @@ impl Holder {
     /// Gives `None` if this replica has had no connection of the holder.
     fn sighting(&self, now: Moment) -> Option<Sighting> {
         let (liveness, threshold) = (&self.liveness, self.rule.thresholds()[Trigger::Silent]);
+        let is_pushing = threshold.is_some_and(|after| liveness.is_pushing(after, now));
+        let is_by_timer =
+            !is_pushing && threshold.is_some_and(|after| liveness.has_timer(after, now));
         liveness.was_present().then(|| Sighting {
             is_connected: liveness.is_present(self.rule.rule.holder_ttl, now),
-            has_heartbeat: threshold.is_some_and(|after| liveness.is_beating(after, now)),
+            has_heartbeat: is_pushing || is_by_timer,
+            is_by_timer,
         })
     }
 
@@ -225,12 +232,10 @@ impl Holder {
     /// Takes a report of this same process.
     pub(in crate::ids) fn learn(&mut self, report: &HolderReport) {
         // A restarted producer's first write often comes before the report of its InitProducerId.
-        if self.started_as.is_some()
-            && report
-                .started_as
-                .is_some_and(|start| Some(start) != self.started_as)
+        if let Some((own, reported)) = self.started_as.zip(report.started_as)
+            && own != reported
         {
-            self.liveness.note_restart();
+            self.liveness.note_restart(reported.epoch);
             (self.is_proven, self.membership, self.after_end) = (false, Membership::None, None);
             (self.started_as, self.since, self.peers) = (None, report.since, Some(Box::default()));
         }
@@ -267,6 +272,9 @@ impl Holder {
             .filter(|_| self.started_as == report.started_as)
         {
             peers.note_sighting(replica, report.sighting);
+            if let Some(producer) = report.producer {
+                self.catch_up_with(producer);
+            }
         }
     }
 
@@ -287,14 +295,14 @@ impl Holder {
         peers.duties = Default::default();
         let facts = self.liveness.facts();
         // A producer that died with one replica has no heartbeat to show to the next that is lost.
-        let had_before = !sighting.is_connected
-            && facts
-                .lost_replica
-                .is_some_and(|lost| lost.had_heartbeat && lost.heard_at >= heard_at - STILL_LOST);
+        let before = facts.lost_replica.filter(|lost| {
+            !sighting.is_connected && lost.had_heartbeat && lost.heard_at >= heard_at - STILL_LOST
+        });
         let lost_replica = Some(LostReplica {
             heard_at,
             ended_at: now,
-            had_heartbeat: sighting.has_heartbeat || had_before,
+            had_heartbeat: sighting.has_heartbeat || before.is_some(),
+            is_by_timer: sighting.is_by_timer || before.is_some_and(|lost| lost.is_by_timer),
         });
         self.liveness.learn(
             ProducerFacts {

@@ -15,8 +15,8 @@ pub(super) enum Origin {
     Described {
         /// No replica has seen the holder with that epoch.
         is_guess: bool,
-        /// No successor has had long to start through that replica unheard.
-        was_prompt: bool,
+        /// The holder's own commits through that replica explain the epoch.
+        is_plausible: bool,
     },
 }
 
@@ -69,10 +69,10 @@ impl Transaction {
         }
     }
 
-    /// Whether the transaction may be that of a successor that no replica knows of. A lost replica
-    /// explains why nobody has seen the holder's epoch.
-    pub fn may_be_anothers(&self, has_lost_replica: bool) -> bool {
-        matches!(self.origin, Origin::Described { is_guess: true, was_prompt } if !(was_prompt && has_lost_replica))
+    /// Whether the transaction may be that of a successor that no replica knows of. Only a holder that
+    /// `lived_until_loss` of a replica can have been given its epoch there.
+    pub fn may_be_anothers(&self, lived_until_loss: bool) -> bool {
+        matches!(self.origin, Origin::Described { is_guess: true, is_plausible } if !(is_plausible && lived_until_loss))
     }
 
     pub fn rule(&self) -> &MatchedRule {

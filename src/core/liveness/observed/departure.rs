@@ -181,6 +181,11 @@ impl ObservedProducer {
         if has_reacted || self.last_own_sign().max(self.seen.named) > lost.heard_at + WITH_REPLICA {
             return Err(SkipReason::ReplicaLost);
         }
+        // A timer's Metadata may go on through any new connection.
+        let last_beat = lost.is_by_timer.then_some(self.seen.client.lookup);
+        if last_beat > Some(lost.heard_at + WITH_REPLICA) {
+            return Err(SkipReason::ReplicaLost);
+        }
         // franz-go waits for half a minute once it has failed to reach any broker.
         if self.library() == Library::FranzGo && self.seen.balancer_lost >= from {
             return Err(SkipReason::BalancerLost);
@@ -200,7 +205,9 @@ impl ObservedProducer {
         // librdkafka takes up to a whole threshold to push again, once it knows of the loss.
         let knows_at =
             (self.library() == Library::Librdkafka).then(|| lost.heard_at + LONGEST_HANG);
-        Ok(left_at.max(lost.ended_at).max(knows_at.unwrap_or_default()))
+        Ok(left_at
+            .max(lost.ended_at)
+            .max(knows_at.max(last_beat).unwrap_or_default()))
     }
 }
 

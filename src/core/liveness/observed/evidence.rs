@@ -150,7 +150,8 @@ impl ObservedProducer {
         let doubt = (lost_at.or(died_at).and_then(Result::err)).unwrap_or(SkipReason::NoHeartbeat);
         // An application may poll for metadata and so be alive, but that must not keep a frozen
         // neighbour from being reported.
-        Evidence::new(if self.is_alone() { any } else { own }, Some(doubt))
+        let may_be_polling = self.is_alone() && self.cut_by_loss().is_none();
+        Evidence::new(if may_be_polling { any } else { own }, Some(doubt))
     }
 
     /// Whether the lost replica had the producer's heartbeat, or another has had its pushes.

@@ -136,7 +136,11 @@ impl ObservedProducer {
         let mut connections = self.current_connections().chain(self.push_connections());
         match trigger {
             Trigger::Disconnected => self.seen.replica_lost - threshold.saturating_sub(RETURN),
-            Trigger::Silent if connections.all(ConnectionSeen::is_open) => Moment::START,
+            Trigger::Silent
+                if self.cut_by_loss().is_none() && connections.all(ConnectionSeen::is_open) =>
+            {
+                Moment::START
+            }
             _ => self.seen.replica_lost,
         }
     }
@@ -144,6 +148,14 @@ impl ObservedProducer {
     /// The replica that took connections of the producer with it, unless the producer has worked since.
     pub fn cut_by_loss(&self) -> Option<LostReplica> {
         (self.facts.lost_replica).filter(|lost| self.seen.work <= lost.ended_at)
+    }
+
+    /// Whether the producer has not worked since a replica was lost, and had not been silent for
+    /// `threshold` by then.
+    pub fn lived_until_loss(&self, threshold: Duration) -> bool {
+        (self.cut_by_loss()).is_some_and(|lost| {
+            lost.had_heartbeat || self.last_own_sign() + threshold > lost.heard_at
+        })
     }
 
     /// The producer's last write, push, or traffic on its own connections. This leaves out the

@@ -7,7 +7,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use facts::{LostReplica, ProducerFacts};
+pub use facts::{GuessedEpoch, LostReplica, ProducerFacts};
 pub use pushes::NextPush;
 use pushes::Pushes;
 
@@ -17,7 +17,7 @@ use super::{
     ClientConnection, ClientLease, ConnectionState, InFlightRequests, Observation,
     ObservedProducer, ProducerActivity, StallClock,
 };
-use crate::base::{Identity, Library, Moment, TransactionalId};
+use crate::base::{Epoch, Identity, Library, Moment, TransactionalId};
 
 /// A producer has one or two connections to each broker. One with more than this is never taken for
 /// disconnected.
@@ -87,8 +87,16 @@ impl ProducerLiveness {
         self.pushes = mem::take(&mut former.pushes).for_successor();
     }
 
-    /// Drops what is known of the process, because its connections are now a successor's.
-    pub fn note_restart(&mut self) {
+    /// Drops what is known of the process, because a successor has been given `epoch`. The connections
+    /// that have carried that epoch or a later one are the successor's.
+    pub fn note_restart(&mut self, epoch: Epoch) {
+        let is_predecessors = |connection: &ConnectionState| {
+            let last_user = connection.producer();
+            connection.epoch() < epoch
+                && last_user.is_some_and(|last| Arc::ptr_eq(&last, &self.activity))
+        };
+        self.connections
+            .retain(|connection| !is_predecessors(connection));
         self.facts = ProducerFacts {
             library: self.facts.library,
             ..ProducerFacts::default()
@@ -180,8 +188,13 @@ impl ProducerLiveness {
 
     /// Notes that the broker has accepted an EndTxn, which shows the producer's connection to its
     /// coordinator.
-    pub fn note_end(&mut self) {
+    pub fn note_end(&mut self, raises_epoch: bool) {
         self.facts.end_seen = true;
+        self.facts.raises_epochs |= raises_epoch;
+    }
+
+    pub fn note_guess(&mut self, guess: GuessedEpoch) {
+        self.facts.guess = Some(guess);
     }
 
     /// Makes the producer's last work as old as an audit record says, for a replay of that record.
@@ -266,15 +279,17 @@ impl ProducerLiveness {
         !self.connections.is_empty() || self.pushes.connections().next().is_some()
     }
 
-    /// Whether the heartbeats that this replica sees are steady enough for `threshold`, and go on.
-    pub fn is_beating(&self, threshold: Duration, now: Moment) -> bool {
-        let has_timer = || {
-            let beats = self.activity.own_heartbeats.lock();
-            now.since(beats.last()) < threshold
-                && beats.is_steady(threshold, Moment::START, self.last_work(), true)
-        };
+    /// Whether the pushes that this replica sees are steady enough for `threshold`, and go on.
+    pub fn is_pushing(&self, threshold: Duration, now: Moment) -> bool {
         self.pushes.are_steady(self.facts.has_rival, threshold, now)
-            || self.library().refreshes_metadata_on_a_timer() && has_timer()
+    }
+
+    /// Whether that holds for Metadata on the producer's own connections.
+    pub fn has_timer(&self, threshold: Duration, now: Moment) -> bool {
+        let beats = self.activity.own_heartbeats.lock();
+        self.library().refreshes_metadata_on_a_timer()
+            && now.since(beats.last()) < threshold
+            && beats.is_steady(threshold, Moment::START, self.last_work(), true)
     }
 
     /// `in_flight` has the requests for the producer's id. This leaves out the unclaimed connections, of

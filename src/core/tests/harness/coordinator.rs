@@ -24,6 +24,8 @@ struct State {
     ids: HashMap<TransactionalId, Description>,
     failure: Option<CoordinatorErrorKind>,
     latency: Duration,
+    /// The leaders do not say what a producer has written.
+    hides_writes: bool,
 }
 
 impl FakeCoordinator {
@@ -47,6 +49,10 @@ impl FakeCoordinator {
     /// Makes each of the proxy's requests fail in this way, until [`FakeCoordinator::recover`].
     pub fn fail_with(&self, kind: CoordinatorErrorKind) {
         self.state.borrow_mut().failure = Some(kind);
+    }
+
+    pub fn hide_writes(&self) {
+        self.state.borrow_mut().hides_writes = true;
     }
 
     pub fn recover(&self) {
@@ -146,7 +152,13 @@ impl Coordinator for CoordinatorConnection {
         _: &Routes,
         _: &Description,
     ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
-        Ok(Vec::new())
+        match self.coordinator.state.borrow().hides_writes {
+            true => Err(CoordinatorError {
+                kind: CoordinatorErrorKind::Rejected,
+                cause: "the login lacks Read".into(),
+            }),
+            false => Ok(Vec::new()),
+        }
     }
 
     async fn describe(&mut self) -> Result<Description, CoordinatorError> {

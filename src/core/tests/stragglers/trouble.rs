@@ -153,3 +153,11 @@ fn a_transaction_past_its_limit_is_reported_though_a_request_never_ends() {
         );
     }
 }
+
+#[test]
+fn leaders_that_cannot_be_asked_hold_up_no_other_trigger() {
+    let (proxy, _client) = in_transaction("abort_no_writes_after = '2s'\nabort_open_after = '20s'");
+    proxy.coordinator.hide_writes();
+
+    proxy.assert_aborted_in(seconds(20), Trigger::Open);
+}
