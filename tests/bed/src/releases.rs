@@ -3,11 +3,14 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
 
 use crate::process::repository;
 
 /// Gives a debug build of the commit. The first call takes minutes, and the result stays in `target/`.
 pub fn build_commit(commit: &str) -> PathBuf {
+    static BUILDING: Mutex<()> = Mutex::new(());
+    let _alone = BUILDING.lock().unwrap();
     let folder = repository().join("target/commits").join(commit);
     let binary = folder.join("target/debug/fencepost");
     if !binary.exists() {
