@@ -37,6 +37,9 @@ pub struct TakeoverHistory {
     taking_over: Option<(ClientConnection, Moment)>,
     /// The most recent comes last.
     former_holders: Vec<Instance>,
+    /// Counts the takeovers and fights that this replica has seen itself, and so must publish.
+    #[serde(skip)]
+    own_events: u32,
 }
 
 /// One principal's run of attempts to take the id.
@@ -108,11 +111,13 @@ impl TakeoverHistory {
             self.flapping_until = now + FLAP_WINDOW;
         }
         self.taking_over = Some((challenger.clone(), now));
+        self.own_events = self.own_events.wrapping_add(1);
     }
 
     /// Notes that a producer has gone on after a takeover, and has got a fencing error.
     pub fn note_fight(&mut self, now: Moment) {
         self.fought_over_at = Some(now);
+        self.own_events = self.own_events.wrapping_add(1);
     }
 
     pub(super) fn is_fought_over(&self, now: Moment) -> bool {
@@ -199,18 +204,15 @@ impl TakeoverHistory {
         now.since(first)
     }
 
-    /// When the id was last taken over, and last fought over. The other replicas are told of those.
-    pub(super) fn last_events(&self) -> [Option<Moment>; 2] {
-        [
-            self.last_takeover.as_ref().map(|(at, _)| *at),
-            self.fought_over_at,
-        ]
+    pub(super) fn own_events(&self) -> u32 {
+        self.own_events
     }
 
     /// Adds another replica's history, because a challenger may come to any. The present holder has
     /// had the id since `held_since`.
     pub(super) fn merge(&mut self, other: &Self, held_since: Moment, pause: Duration, now: Moment) {
-        if other.last_events()[0] > self.last_events()[0] {
+        let taken_over_at = |history: &Self| history.last_takeover.as_ref().map(|(at, _)| *at);
+        if taken_over_at(other) > taken_over_at(self) {
             self.last_takeover.clone_from(&other.last_takeover);
         }
         self.flapping_until = self.flapping_until.max(other.flapping_until);

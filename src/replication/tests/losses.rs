@@ -205,6 +205,23 @@ fn silence_counts_only_from_the_end_of_a_replica_that_may_have_had_later_writes(
 }
 
 #[test]
+fn a_java_producer_that_never_used_a_lost_replica_is_aborted_unless_it_has_reacted_to_the_loss() {
+    for has_reacted in [false, true] {
+        let mut world = world();
+        Connection::open(&mut world, 0, 9, false);
+        let client = working(&mut world, true, [1, 1, 2], true);
+
+        world.restart(0);
+        if has_reacted {
+            client.leader.beat(&mut world);
+        }
+        world.wait(seconds(30));
+
+        assert_eq!(world.cluster.aborts.is_empty(), has_reacted);
+    }
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

@@ -3,7 +3,7 @@
 use testbed::cases;
 
 use super::aborts::SPREAD;
-use super::client::Client;
+use super::client::{Client, ID};
 use super::*;
 
 const TRIGGERS: &str = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'
@@ -72,3 +72,27 @@ fn commits_that_are_further_apart_than_a_threshold_cost_nothing(bumps: bool) {
     );
 }
 cases!(commits_that_are_further_apart_than_a_threshold_cost_nothing: v1(false), v2(true));
+
+#[test]
+fn answers_about_an_id_that_has_changed_hands_are_not_published_again() {
+    let mut world = World::new("[default]\nduplicate_ids = 'reject-flapping'");
+    world.replicas[0].delay = TICK;
+    for (host, at) in [(1, 0), (2, 1)] {
+        Client::start(&mut world, true, host, [at; 3]);
+        world.wait(seconds(3));
+    }
+    let before = world.log.len();
+
+    for at in [0, 1, 2, 0, 1, 2] {
+        assert!(
+            world
+                .core(at)
+                .inspector()
+                .ask_replicas(&ID.into(), world.now(at))
+        );
+        world.wait(seconds(2));
+    }
+
+    let has_report = |record: &Vec<u8>| String::from_utf8_lossy(record).contains(r#"{"holder""#);
+    assert!(!world.log[before..].iter().any(has_report));
+}

@@ -179,7 +179,7 @@ impl Holder {
             (
                 is_taken_over,
                 self.survived_at,
-                takeovers.map_or([None; 2], TakeoverHistory::last_events),
+                takeovers.map_or(0, TakeoverHistory::own_events),
             ),
         ))
     }

@@ -178,12 +178,15 @@ impl ObservedProducer {
             Library::Java if self.open_connections().any(|open| open.lacks_telemetry) => {
                 return false;
             }
-            Library::Java if !has_left => seen
-                .client
-                .idle_close
-                .max(seen.close)
-                .max(seen.replica_lost)
-                .max(seen.balancer_lost),
+            Library::Java if !has_left => {
+                // Java asks for Metadata when it loses a connection that no replica knew of.
+                let unknown_loss =
+                    (seen.client.lookup > self.last_push()).then_some(seen.replica_lost);
+                let known_loss = self.facts.lost_replica.map(|lost| lost.ended_at);
+                (seen.client.idle_close.max(seen.close))
+                    .max(seen.balancer_lost)
+                    .max(unknown_loss.max(known_loss).unwrap_or_default())
+            }
             _ if !has_left => seen.balancer_lost,
             _ => Moment::START,
         };
