@@ -4,16 +4,19 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
+use axum::extract::{ConnectInfo, State};
 use axum::http::StatusCode;
 use fencepost_core::Core;
 use fencepost_core::base::TransactionalId;
 use tokio::time::sleep;
+use tracing::warn;
 
 use super::model::Dismissal;
+use super::port::Peer;
 use super::{AdminState, ApiError, Reply, SafeJson};
 use crate::clock::Clock;
+use crate::observe::truncated;
 
 /// After this, the answer has only what this replica has seen.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -23,6 +26,7 @@ const IDS_AT_ONCE: usize = 200;
 
 pub(super) async fn dismiss(
     State(admin): AdminState,
+    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
     body: Result<Json<Dismissal>, JsonRejection>,
 ) -> Reply<Dismissal> {
     let Json(dismissal) = body?;
@@ -30,6 +34,8 @@ pub(super) async fn dismiss(
     let alone = || refusal("this proxy has no --state-topic, and so no replicas".to_owned());
     let replicas = admin.replicas.as_ref().ok_or_else(alone)?;
     replicas.dismiss(&dismissal.name).await.map_err(refusal)?;
+    let (event, replica) = ("replica_dismissed", &*truncated(&dismissal.name));
+    warn!(event, replica, source = %peer, "a caller of the admin API has dismissed a replica");
     Ok(SafeJson(dismissal))
 }
 

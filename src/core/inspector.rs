@@ -104,11 +104,10 @@ impl TableInspector {
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let holder = entry.holder()?;
             let observed = entry.observe(id, &self.stalls, now)?;
-            let is_complete = entry.peers().is_none()
+            let is_complete = self.peers.is_alone(now)
                 || entry.answers().is_some_and(|answers| answers.are_complete);
             let connected =
                 observed.has_any_connection() || !is_complete && holder.is_connected_elsewhere();
-            let is_gone = !connected && (is_complete || entry.answers().is_some());
             Some(HolderView {
                 recognition: self.recogniser.recognise_holder(id, holder),
                 producer: holder.producer(),
@@ -124,7 +123,7 @@ impl TableInspector {
                 is_complete,
                 gone_since: observed
                     .absent_since()
-                    .filter(|_| is_gone)
+                    .filter(|_| is_complete && !connected)
                     .map(|at| at.max(holder.since())),
                 last_work: observed.last_work().max(holder.since()),
                 last_life: observed.last_sign_of_life().max(holder.since()).min(now),

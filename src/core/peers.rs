@@ -125,6 +125,11 @@ impl Peers {
         !self.in_group() || now < group.whole_until && group.joined_at <= asked_at
     }
 
+    /// Whether this proxy is known to be the only one.
+    pub fn is_alone(&self, now: Moment) -> bool {
+        self.is_whole(now, now) && self.membership().heard_until == Moment::START
+    }
+
     /// Has what is new of this id published without waiting for the next regular round.
     pub fn publish_soon(&self, id: &TransactionalId) {
         if self.in_group() {

@@ -53,15 +53,15 @@ impl Inspector {
         Ok(listing)
     }
 
-    /// Lists the ids that have a transaction open, at the brokers that answer within `limit`.
-    pub async fn open_ids(&self, limit: Duration) -> Result<Vec<TransactionalId>, ClientError> {
+    /// Lists the ids that have a transaction open, and no more. Each broker has `limit` to answer.
+    pub async fn open_ids(
+        &self,
+        limit: Duration,
+    ) -> Result<Partial<Vec<TransactionalId>>, ClientError> {
         let ask = |mut broker: Client, limit: Duration| async move {
             broker.transactional_ids(&OPEN_STATES, &[], limit).await
         };
-        Ok(self
-            .ask_all(self.every_broker(limit).await?, ask)
-            .await
-            .found)
+        Ok(self.ask_all(self.every_broker(limit).await?, ask).await)
     }
 
     /// Describes the ids whose coordinator answers. Every broker is asked about all the ids, which

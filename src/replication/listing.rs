@@ -5,15 +5,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::task::block_in_place;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::Replicas;
-use crate::kafka::{Inspector, LISTING_TIMEOUT};
+use crate::kafka::{Inspector, LISTING_TIMEOUT, Partial};
 use crate::supervisor::Jobs;
 
 const LOSS_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const COUNT_INTERVAL: Duration = Duration::from_secs(15);
+/// A listing walks all of a broker's ids, so the pause after one is this many times as long.
+const COUNT_PAUSE: u32 = 50;
 
 impl Replicas {
     /// Starts the jobs that need the cluster.
@@ -38,6 +40,7 @@ impl Replicas {
         let mut pause = LOSS_INTERVAL;
         loop {
             sleep(pause).await;
+            self.observers.health.wait_for_login().await;
             let ids = block_in_place(|| self.replicator.undescribed_ids());
             if ids.is_empty() {
                 pause = LOSS_INTERVAL;
@@ -58,19 +61,22 @@ impl Replicas {
         }
     }
 
+    /// The last count stands while a broker does not answer.
     async fn count_open(self: Arc<Self>, inspector: Inspector) {
+        let mut took = Duration::ZERO;
         loop {
-            sleep(COUNT_INTERVAL).await;
-            let ids = inspector
-                .open_ids(LISTING_TIMEOUT)
-                .await
-                .unwrap_or_default();
-            let count = block_in_place(|| {
-                ids.iter()
-                    .filter(|id| self.core.inspector().has_holder(id))
-                    .count()
-            });
-            self.open_transactions.store(count, Ordering::Relaxed);
+            sleep(COUNT_INTERVAL.max(took * COUNT_PAUSE)).await;
+            self.observers.health.wait_for_login().await;
+            let began = Instant::now();
+            if let Ok(Partial { found, gaps }) = inspector.open_ids(LISTING_TIMEOUT).await
+                && gaps.is_empty()
+            {
+                took = began.elapsed();
+                let holders = self.core.inspector();
+                let count =
+                    block_in_place(|| found.iter().filter(|id| holders.has_holder(id)).count());
+                self.open_transactions.store(count, Ordering::Relaxed);
+            }
         }
     }
 }

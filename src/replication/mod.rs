@@ -82,6 +82,7 @@ pub struct Replicas {
     core: Arc<Core>,
     connections: Arc<ConnectionRegistry>,
     clock: Clock,
+    observers: Arc<Observers>,
     events: GroupEvents,
     /// Wakes the tasks in [`Self::wait_for`] when `group` or `failure` may have changed.
     changed: Notify,
@@ -122,7 +123,8 @@ impl Replicas {
         let group = Group::new(Arc::clone(&replicator), settings.gone_after, about);
         Arc::new(Self {
             notes: NoteExchange::new(Arc::clone(&observers), Arc::clone(&core), overrides, clock),
-            events: GroupEvents::new(observers),
+            events: GroupEvents::new(Arc::clone(&observers)),
+            observers,
             changed: Notify::new(),
             group: Mutex::new(group),
             failure: Mutex::default(),

@@ -2,7 +2,7 @@
 
 use fencepost_core::base::{Producer, RequestOutcome};
 
-use super::client::{Client, Connection, Verdict};
+use super::client::{Client, Connection, ID, Verdict};
 use super::*;
 
 fn waits_for(name: &str, state: State) -> Option<PauseReason> {
@@ -129,6 +129,26 @@ fn a_whole_group_that_is_killed_and_restarted_waits_for_nobody() {
     world.wait(seconds(4));
 
     assert_eq!(new.map(|at| world.pause(at)), [None, None, None]);
+}
+
+#[test]
+fn a_producer_is_shown_as_gone_by_a_replica_that_is_alone_but_not_while_another_is_missing() {
+    for is_alone in [true, false] {
+        let mut world = World::new("");
+        world.leave(2);
+        let mut client = Client::start(&mut world, true, 1, [0; 3]);
+        client.write(&mut world);
+        match is_alone {
+            true => world.leave(1),
+            false => world.cut_off(&[1]),
+        }
+
+        client.crash(&mut world);
+        world.wait(seconds(30));
+
+        let holder = world.core(0).inspector().holder(&ID.into(), world.now(0));
+        assert_eq!(holder.unwrap().gone_since.is_some(), is_alone);
+    }
 }
 
 #[test]
