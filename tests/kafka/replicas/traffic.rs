@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use testbed::{Access, Balancer, Fleet, Library, Step, crash, crowd};
+use testbed::{Access, Balancer, Fleet, Library, Step, crash, crowd, wait_until};
 
 use crate::fixture::clusters::{self, THREE_BROKERS};
 use crate::fixture::group::{
@@ -116,28 +116,45 @@ fn aborts_are_on_time_among_100_000_open_transactions() {
     );
     let ids = Vec::from_iter((0..CROWD).map(|n| format!("crowd-{n}")));
     let _connections = crowd::start(&group.balancer.address(0), &ids, Some("crowded"));
-    let open = group.each_metric("fencepost_open_transactions", "");
-    println!("open on each replica: {open:?}");
-    assert!(open.iter().sum::<f64>() >= CROWD as f64 && !open.contains(&0.0));
 
-    time_aborts(&group, "first");
+    // The whole crowd falls silent at once, so the replicas ask about all of it meanwhile.
+    let mut delays = time_aborts(&group, "amid-questions");
+    wait_until("each to be reported", || {
+        stragglers(&group, "no_heartbeat") >= CROWD as f64
+    });
+    let open = group.each_metric("fencepost_open_transactions", "");
+    assert!(open.iter().all(|count| *count >= CROWD as f64), "{open:?}");
+    delays.extend(time_aborts(&group, "calm"));
     measure(&group, 0, || ());
 
     let killed = Instant::now();
     group.restart(2, "KILL");
     group.await_whole();
     println!("whole again {:.1?} after kill -9", killed.elapsed());
-    time_aborts(&group, "second");
+    delays.extend(time_aborts(&group, "after-a-loss"));
+    assert!(delays.iter().all(|delay| *delay < SLACK), "{delays:?}");
 }
 
-/// Crashes a producer of each library, and freezes those that have a heartbeat.
-fn time_aborts(group: &ReplicaGroup, role: &str) {
+/// How many `abort` and `spared` events have had this reason. The logs are too long to poll.
+fn stragglers(group: &ReplicaGroup, reason: &str) -> f64 {
+    let label = format!("reason=\"{reason}\"");
+    let counts = group.each_metric("fencepost_stragglers_total", &label);
+    counts.iter().sum()
+}
+
+/// Crashes a producer of each library, and freezes those that have a heartbeat. Gives how long after
+/// its threshold the last abort of each kind came.
+fn time_aborts(group: &ReplicaGroup, role: &str) -> Vec<Duration> {
     let mut crashed = group.producers(&format!("{role}-crashed"), &EACH_KIND);
     let mut frozen = group.producers(&format!("{role}-frozen"), &WITH_HEARTBEAT);
     let due = [
-        (crashed.ids(), DISCONNECTED_AFTER),
-        (frozen.ids(), SILENT_AFTER),
-    ];
+        (crashed.ids(), "disconnected", DISCONNECTED_AFTER),
+        (frozen.ids(), "silent", SILENT_AFTER),
+    ]
+    .map(|(ids, reason, threshold)| {
+        let count = stragglers(group, reason) + ids.len() as f64;
+        (count, reason, threshold)
+    });
     sleep(FIRST_PUSH);
     crashed.open();
     frozen.open();
@@ -146,14 +163,14 @@ fn time_aborts(group: &ReplicaGroup, role: &str) {
     frozen.freeze();
 
     let struck = Instant::now();
-    for (ids, threshold) in due {
-        for id in ids {
-            assert_eq!(group.event_for("abort", &id)["outcome"], "aborted");
-        }
+    let delays = due.map(|(count, reason, threshold)| {
+        wait_until("the aborts", || {
+            sleep(Duration::from_millis(200));
+            stragglers(group, reason) == count
+        });
         let waited = struck.elapsed();
-        println!(
-            "{role}: the last abort with a threshold of {threshold:?} came after {waited:.1?}"
-        );
-        assert!(waited < threshold + SLACK);
-    }
+        println!("{role}: the last abort for `{reason}` came after {waited:.1?}");
+        waited.saturating_sub(threshold)
+    });
+    delays.into()
 }
