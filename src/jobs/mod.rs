@@ -13,7 +13,7 @@ mod reconcile;
 mod reload;
 
 pub use abort::Aborter;
-pub use balancer::{BalancerWatch, wait_while_unheard};
+pub use balancer::{BalancerWatch, HearingCheck, NeverHeard};
 pub use discovery::{Discovered, Discovery};
 pub use hanging::HangingTransactions;
 pub use hanging_scan::scan_for_hanging;

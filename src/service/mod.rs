@@ -3,6 +3,7 @@
 
 mod announce;
 
+use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::panic::resume_unwind;
@@ -25,8 +26,8 @@ use crate::admin::{self, Admin, Guard};
 use crate::clock::Clock;
 use crate::config::{Scan, Settings, Shutdown};
 use crate::jobs::{
-    Aborter, BalancerWatch, Discovered, Discovery, HangingTransactions, Reloader,
-    follow_open_at_startup, reconcile_open_transactions, scan_for_hanging, wait_while_unheard,
+    Aborter, BalancerWatch, Discovered, Discovery, HangingTransactions, HearingCheck, NeverHeard,
+    Reloader, follow_open_at_startup, reconcile_open_transactions, scan_for_hanging,
 };
 use crate::kafka::{Connector, Inspector, SetupError};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
@@ -63,6 +64,8 @@ pub enum ServiceError {
     Overrides(#[from] BadFile),
     #[error(transparent)]
     StateTopic(#[from] UnfitTopic),
+    #[error(transparent)]
+    NeverHeard(#[from] NeverHeard),
     #[error("cannot use the admin token: {0}")]
     Token(String),
     #[error(
@@ -73,7 +76,7 @@ pub enum ServiceError {
     Runtime(#[from] io::Error),
 }
 
-/// Runs the proxy until SIGINT or SIGTERM, or until one of its jobs panics.
+/// Runs the proxy until SIGINT or SIGTERM, or until it fails.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
     let files = Files::claim(settings.threads)?;
     let (log, _flush_log_on_drop) = Log::start(settings.log_format, settings.log_level);
@@ -88,10 +91,15 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut shutdown = settings.shutdown;
         let (service, bootstrap) = Service::start(settings, policy, files, log).await?;
+        let mut outcome = Ok(());
         tokio::select! {
             failed = service.follow_cluster(bootstrap) => {
-                service.leave().await;
-                return failed;
+                // Only this failure comes while the proxy has clients to drain.
+                if !matches!(failed, Err(ServiceError::NeverHeard(_))) {
+                    service.leave().await;
+                    return failed;
+                }
+                outcome = failed;
             }
             _ = terminate.recv() => {}
             () = service.jobs.failure() => {}
@@ -105,12 +113,12 @@ pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         }
         service.leave().await;
         let cut = service.data_path.connections().open_connections();
-        info!(event = "stopped", cut, "stopped by a signal");
+        info!(event = "stopped", cut, "stopped");
         service.observers.audit.flush();
         service
             .jobs
             .panicked()
-            .map_or(Ok(()), |job| Err(ServiceError::Panic(job)))
+            .map_or(outcome, |job| Err(ServiceError::Panic(job)))
     });
     // The runtime ends with the process. Dropping it would wait for a DNS lookup that hangs, and
     // shutting it down would panic a task that returns from blocking work to a timer.
@@ -293,7 +301,7 @@ impl Service {
         let addresses = ports.addresses();
         let (inspector, observers) = (|| self.inspector.clone(), || self.observers.clone());
         let mut discovery = Discovery::new(inspector().connector, observers(), self.jobs.clone());
-        let mut nodes = addresses.listed_nodes();
+        let (mut nodes, mut guessed) = (addresses.listed_nodes(), Vec::new());
         match discovery.discover().await {
             Discovered::Brokers(brokers) => {
                 discovery.learn_ids(&brokers, &self.core, self.clock).await;
@@ -301,19 +309,19 @@ impl Service {
             }
             // Clients from before a restart reconnect to the nodes' ports, and not to the bootstrap
             // port.
-            Discovered::LockedOut => {
-                let likely = addresses.likely_nodes().into_iter();
-                likely.for_each(|node| ports.guess_port(node));
-            }
+            Discovered::LockedOut => guessed.extend(addresses.likely_nodes()),
         }
+        // A proxy that is no replica has nobody to be heard by.
+        let has_topic = || (self.replicas.as_ref()).is_none_or(|replicas| replicas.has_topic());
+        let hearing = HearingCheck::new(&self.balancer_address, has_topic);
         if let Some(replicas) = &self.replicas {
             replicas.catch_up().await?;
-            let (balancer, health) = (&self.balancer_address, &self.observers.health);
-            wait_while_unheard(balancer, || replicas.has_topic(), health).await;
+            hearing.before_serving(&self.observers.health).await;
             let replicas = replicas.clone();
             let echoes = self.data_path.echoes();
             echoes.report_topic(move || replicas.has_topic());
         }
+        guessed.into_iter().for_each(|node| ports.guess_port(node));
         for node in nodes {
             if let Err(Some(error)) = ports.open_port(node) {
                 return Err(error.into());
@@ -348,8 +356,18 @@ impl Service {
         if let Some(replicas) = &self.replicas {
             replicas.follow_cluster(&self.jobs, inspector());
         }
+        tokio::select! {
+            never = self.follow_brokers(discovery) => match never {},
+            failure = hearing.while_serving() => Err(failure.into()),
+        }
+    }
+
+    async fn follow_brokers(&self, mut discovery: Discovery) -> Infallible {
+        let ports = self.data_path.ports();
         loop {
-            self.observers.health.set_ready(&addresses.bootstrap());
+            self.observers
+                .health
+                .set_ready(&ports.addresses().bootstrap());
             sleep(REFRESH_INTERVAL).await;
             if let Discovered::Brokers(brokers) = discovery.discover().await {
                 for (node, _) in &brokers {

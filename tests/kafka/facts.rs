@@ -1,11 +1,14 @@
 //! The broker's behaviour that the steps of an abort rest on, shown on direct connections.
 
-use testbed::requests::{Producer, end, error, fresh_init, init, open, produce_in, start, succeed};
+use testbed::requests::{
+    Producer, end, error, fresh_init, init, open, produce_in, producer_in, start, succeed,
+};
 use testbed::{Api, Client, Library, PATIENCE, Raw, wait_until};
 
 use crate::fixture::Fixture;
 
 const UNSUPPORTED_VERSION: i64 = 35;
+const INVALID_TXN_STATE: i64 = 48;
 const CONCURRENT_TRANSACTIONS: i64 = 51;
 const PRODUCER_FENCED: i64 = 90;
 
@@ -67,6 +70,19 @@ fn end_txn_v5_with_a_stale_epoch_is_refused() {
 
     assert_eq!(error(&response), PRODUCER_FENCED);
     assert_eq!(fixture.state(&fixture.name), "Ongoing");
+}
+
+#[test]
+fn end_txn_v5_cannot_commit_with_the_new_epoch_while_no_transaction_is_open() {
+    let fixture = Fixture::new("");
+    let (id, (mut raw, first)) = (&fixture.name, open_directly(&fixture));
+    let next = producer_in(&succeed(&mut raw, Api::EndTxn, 5, &end(id, first, true)));
+    assert_eq!(next, (first.0, first.1 + 1));
+    wait_until("the commit", || fixture.state(id) == "CompleteCommit");
+
+    let response = raw.call(Api::EndTxn, 5, &end(id, next, true));
+
+    assert_eq!(error(&response), INVALID_TXN_STATE);
 }
 
 #[test]

@@ -23,7 +23,7 @@ use tokio::net::lookup_host;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::warn;
-pub use unheard::wait_while_unheard;
+pub use unheard::{HearingCheck, NeverHeard};
 
 use crate::clock::Clock;
 use crate::observe::{Observers, Severity};

@@ -124,8 +124,13 @@ impl Drop for LogFile {
 
 impl Proxy {
     /// Ends it with a signal, such as `TERM`. It can be started again, and then adds to its log.
-    pub fn stop(mut self, signal: &str) -> Launch {
+    pub fn stop(self, signal: &str) -> Launch {
         self.signal(signal);
+        self.into_launch()
+    }
+
+    /// Waits for it to end by itself, and gives what starts it again.
+    pub fn into_launch(mut self) -> Launch {
         wait_until("the proxy to end", || self.has_ended());
         self.launch
     }

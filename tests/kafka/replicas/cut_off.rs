@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use testbed::requests::{add_partition, end, open, start, succeed};
-use testbed::{Api, Balancer, LossyNetwork, wait_until};
+use testbed::{Api, Balancer, Launch, Library, LossyNetwork, wait_until};
 
 use crate::fixture::clusters::{self, LOSSY};
 use crate::fixture::group::{ReplicaGroup, SILENT_AFTER, attention, launch_shipped};
@@ -120,4 +120,35 @@ fn a_replica_that_was_never_heard_serves_only_with_the_topic_or_alone() {
     let unheard = restart_unheard(group);
     group.replicas.clear();
     unheard.ready();
+}
+
+#[test]
+fn a_replica_that_was_never_heard_drains_and_exits_when_others_come_with_the_topic() {
+    let Site {
+        group,
+        way_to_topic,
+        ..
+    } = &mut Site::start();
+    let mut launches = Vec::from_iter(group.replicas.drain(..).map(|replica| replica.stop("INT")));
+    way_to_topic.reset(LossyNetwork::EVERYONE);
+    let mut unheard = launches.remove(CUT_OFF).ready();
+    group.balancer.await_healthy(1);
+    let mut producers = group.producers("early", &[Library::Librdkafka, Library::Sarama]);
+
+    producers.work_during(|| {
+        group
+            .replicas
+            .extend(launches.into_iter().map(Launch::ready));
+        assert_eq!(unheard.exit_code(), Some(1));
+    });
+
+    let log = unheard.log();
+    assert!(log.contains("has never reached the state topic"), "{log}");
+    assert_eq!(log.matches(r#""event":"stopping""#).count(), 2, "{log}");
+    assert_eq!(group.cluster.aborted_transactions(&group.name), [0; 3]);
+    let restarted = unheard.into_launch().spawn();
+    wait_until("its admin port", || restarted.get("/readyz").is_some());
+    attention(&restarted, "waiting_for_state_topic");
+    way_to_topic.mend(LossyNetwork::EVERYONE);
+    restarted.ready();
 }

@@ -119,9 +119,7 @@ fn aborts_are_on_time_among_100_000_open_transactions() {
 
     // The whole crowd falls silent at once, so the replicas ask about all of it meanwhile.
     let mut delays = time_aborts(&group, "amid-questions");
-    wait_until("each to be reported", || {
-        stragglers(&group, "no_heartbeat") >= CROWD as f64
-    });
+    await_reports(&group);
     let open = group.each_metric("fencepost_open_transactions", "");
     assert!(open.iter().all(|count| *count >= CROWD as f64), "{open:?}");
     delays.extend(time_aborts(&group, "calm"));
@@ -135,11 +133,13 @@ fn aborts_are_on_time_among_100_000_open_transactions() {
     assert!(delays.iter().all(|delay| *delay < SLACK), "{delays:?}");
 }
 
-/// How many `abort` and `spared` events have had this reason. The logs are too long to poll.
-fn stragglers(group: &ReplicaGroup, reason: &str) -> f64 {
-    let label = format!("reason=\"{reason}\"");
-    let counts = group.each_metric("fencepost_stragglers_total", &label);
-    counts.iter().sum()
+/// Waits until every id has been reported. The logs are too long to poll, and a scrape walks all ids.
+fn await_reports(group: &ReplicaGroup) {
+    wait_until("each to be reported", || {
+        sleep(Duration::from_secs(2));
+        let counts = group.each_metric("fencepost_stragglers_total", "no_heartbeat");
+        counts.iter().sum::<f64>() >= CROWD as f64
+    });
 }
 
 /// Crashes a producer of each library, and freezes those that have a heartbeat. Gives how long after
@@ -148,13 +148,9 @@ fn time_aborts(group: &ReplicaGroup, role: &str) -> Vec<Duration> {
     let mut crashed = group.producers(&format!("{role}-crashed"), &EACH_KIND);
     let mut frozen = group.producers(&format!("{role}-frozen"), &WITH_HEARTBEAT);
     let due = [
-        (crashed.ids(), "disconnected", DISCONNECTED_AFTER),
-        (frozen.ids(), "silent", SILENT_AFTER),
-    ]
-    .map(|(ids, reason, threshold)| {
-        let count = stragglers(group, reason) + ids.len() as f64;
-        (count, reason, threshold)
-    });
+        ("crashed", crashed.ids(), DISCONNECTED_AFTER),
+        ("frozen", frozen.ids(), SILENT_AFTER),
+    ];
     sleep(FIRST_PUSH);
     crashed.open();
     frozen.open();
@@ -163,13 +159,14 @@ fn time_aborts(group: &ReplicaGroup, role: &str) -> Vec<Duration> {
     frozen.freeze();
 
     let struck = Instant::now();
-    let delays = due.map(|(count, reason, threshold)| {
-        wait_until("the aborts", || {
-            sleep(Duration::from_millis(200));
-            stragglers(group, reason) == count
-        });
+    let delays = due.map(|(fault, ids, threshold)| {
+        for id in ids {
+            wait_until("the abort", || {
+                group.cluster.describe(&id)["transactionState"] == "CompleteAbort"
+            });
+        }
         let waited = struck.elapsed();
-        println!("{role}: the last abort for `{reason}` came after {waited:.1?}");
+        println!("{role}: the last {fault} producer was aborted after {waited:.1?}");
         waited.saturating_sub(threshold)
     });
     delays.into()
