@@ -9,7 +9,7 @@ use crate::admission::{
 use crate::base::{Identity, Moment, Producer, TransactionalId};
 use crate::ids::{Committer, FencingCause, IdFamilies, IdTable};
 use crate::liveness::{ClientTable, StallClock};
-use crate::peers::{Peers, Purpose};
+use crate::peers::Peers;
 use crate::policy::{ActivePolicy, Recognition, Rule};
 
 /// The methods that take no id walk a whole table, and so are for a thread that may block.
@@ -84,7 +84,7 @@ impl TableInspector {
     /// Gives false if there is no holder, or nobody to ask.
     pub fn ask_replicas(&self, id: &TransactionalId, now: Moment) -> bool {
         let has_holder = self.ids.update(id, |entry| entry.peers().is_some());
-        has_holder == Some(true) && self.peers.ask(id, Purpose::Look, now)
+        has_holder == Some(true) && self.peers.look(id, now)
     }
 
     /// Whether the answers to a question at `asked_at` have yet to come.

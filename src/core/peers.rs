@@ -3,20 +3,18 @@
 //!
 //! A proxy that runs alone has a [`Peers`] too, which never asks and never waits.
 
-use std::mem;
 use std::sync::Arc;
+use std::{array, mem};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, VariantArray};
 
 use crate::base::{Moment, Producer, Quota, Reservation, TransactionalId};
 use crate::policy::{Mode, Trigger};
 
 /// When more ids than this wait to be published at once, the rest wait for the next regular round.
 const MAX_URGENT_IDS: usize = 10_000;
-/// How many questions of each kind may be open, so that a flood of one kind delays no other for
-/// long.
-const MAX_OPEN_QUESTIONS: usize = 1_000;
 
 /// Names one run of one replica. It is random, and fits a JSON number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -38,6 +36,25 @@ pub enum Purpose {
     /// The asker is about to abort, or in observe mode to report that it would. Before an abort,
     /// every replica delays the id's InitProducerId until the release.
     Lock { producer: Producer, mode: Mode },
+}
+
+/// Only so many questions of each kind may be open, so that a flood of one kind delays no other for long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
+pub(crate) enum QuestionKind {
+    Look,
+    Lock,
+    /// A producer has closed its connections to this replica.
+    Crash,
+    /// Any other suspicion that may lead to an abort.
+    Straggler,
+    /// A suspicion that will most likely lead only to a report, of which there can be a great many.
+    Report,
+}
+
+impl QuestionKind {
+    fn limit(self) -> usize {
+        if self == Self::Report { 250 } else { 1_000 }
+    }
 }
 
 #[derive(Debug)]
@@ -88,8 +105,8 @@ pub(crate) struct Peers {
     own: Option<ReplicaId>,
     membership: Mutex<Membership>,
     outbox: Mutex<Outbox>,
-    /// The open looks, locks, suspicions of a crash, and other suspicions.
-    open: [Arc<Quota>; 4],
+    /// The open questions of each kind.
+    open: [Arc<Quota>; QuestionKind::COUNT],
 }
 
 impl Peers {
@@ -99,7 +116,7 @@ impl Peers {
             own,
             membership: Mutex::default(),
             outbox: Mutex::default(),
-            open: [(); 4].map(|()| Quota::new(MAX_OPEN_QUESTIONS)),
+            open: array::from_fn(|kind| Quota::new(QuestionKind::VARIANTS[kind].limit())),
         }
     }
 
@@ -140,19 +157,43 @@ impl Peers {
         }
     }
 
+    /// How many more questions of each kind can be asked now.
+    pub fn room(&self, now: Moment) -> [usize; QuestionKind::COUNT] {
+        let group = self.membership();
+        array::from_fn(|kind| {
+            let is_look = kind == QuestionKind::Look as usize;
+            let (open, until) = (
+                &self.open[kind],
+                if is_look {
+                    group.heard_until
+                } else {
+                    group.whole_until
+                },
+            );
+            if now < until {
+                open.limit.saturating_sub(open.used())
+            } else {
+                0
+            }
+        })
+    }
+
+    /// Asks as [`Self::ask`] does, for what the other replicas have seen.
+    pub fn look(&self, id: &TransactionalId, now: Moment) -> bool {
+        self.ask(id, Purpose::Look, QuestionKind::Look, now)
+    }
+
     /// Gives false if the question cannot be asked now. Otherwise the answers, or the lack of them,
     /// come to the id's holder.
-    pub fn ask(&self, id: &TransactionalId, purpose: Purpose, now: Moment) -> bool {
-        let group = self.membership();
-        let (kind, until) = match &purpose {
-            Purpose::Look => (0, group.heard_until),
-            Purpose::Lock { .. } => (1, group.whole_until),
-            Purpose::Suspect { triggers, .. } => {
-                let is_of_crash = triggers.contains(&Trigger::Disconnected);
-                (if is_of_crash { 2 } else { 3 }, group.whole_until)
-            }
-        };
-        let Some(slot) = self.open[kind].try_reserve(1).filter(|_| now < until) else {
+    pub fn ask(
+        &self,
+        id: &TransactionalId,
+        purpose: Purpose,
+        kind: QuestionKind,
+        now: Moment,
+    ) -> bool {
+        let has_room = self.room(now)[kind as usize] > 0;
+        let Some(slot) = self.open[kind as usize].try_reserve(1).filter(|_| has_room) else {
             return false;
         };
         self.outbox.lock().questions.push(Question {

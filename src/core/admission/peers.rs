@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::InitState;
 use crate::base::Moment;
 use crate::ids::IdEntry;
-use crate::peers::{Peers, Purpose};
+use crate::peers::Peers;
 use crate::policy::{DuplicateIds, Mode};
 
 /// A request waits no longer than this for answers, unless another replica has a connection of the
@@ -35,7 +35,7 @@ pub(super) fn await_answers(
     let is_holder_at_stake = may_refuse && holder.is_connected_elsewhere();
     let view = entry.peers_mut().filter(|_| is_contest)?;
     let is_due = view.looked_at < init.arrived_at || now.since(view.looked_at) >= INTERVAL;
-    if is_due && peers.ask(id, Purpose::Look, now) {
+    if is_due && peers.look(id, now) {
         view.looked_at = now;
     }
     let may_wait = now < peers.membership().heard_until

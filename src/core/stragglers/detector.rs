@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::rest::{Rest, Turn};
 use super::triggers::TriggerClock;
 use super::{AbortTask, Pacer, SkippedStraggler, Triggers, dry_runs, skipped, suspicion};
 use crate::abort::{AbortCandidate, AbortProgress, MAX_LEAD, TriggerTerms};
@@ -13,14 +14,14 @@ use crate::base::{Moment, TransactionalId};
 use crate::event::{Event, Subject};
 use crate::findings::near_timeout;
 use crate::ids::{IdEntry, IdTable, WatchedId};
-use crate::liveness::{ConnectionState, ObservedProducer, StallClock};
+use crate::liveness::{ObservedProducer, StallClock};
 use crate::peers::{Peers, ReplicaId};
 use crate::policy::{ActivePolicy, Mode, PolicyHash, Trigger};
 
 /// An id rests no longer than this, so that one whose transaction has ended soon leaves the list.
 const LONGEST_REST: Duration = Duration::from_secs(10);
 /// The rest of an id about which the other replicas have just answered.
-const ANSWERED_REST: Duration = Duration::from_millis(200);
+const ANSWERED_REST: Duration = Duration::from_millis(400);
 
 #[derive(Debug)]
 pub struct StragglerDetector {
@@ -49,26 +50,6 @@ struct Watchlist {
     watches: Vec<(WatchedId, Rest)>,
     /// The policy under which the rests were computed.
     policy: PolicyHash,
-}
-
-/// There can be a hundred thousand open transactions, and most are healthy. The sweep passes over
-/// one that cannot meet a trigger before some time, or before a connection closes. A rest that is
-/// too long can make an abort late, but never wrong.
-#[derive(Debug, Default)]
-struct Rest {
-    until: Moment,
-    /// The producer is not disconnected while this is open.
-    connection: Option<Arc<ConnectionState>>,
-}
-
-impl Rest {
-    fn is_over(&self, now: Moment) -> bool {
-        now >= self.until
-            || self
-                .connection
-                .as_ref()
-                .is_some_and(|connection| !connection.is_open())
-    }
 }
 
 impl StragglerDetector {
@@ -105,9 +86,9 @@ impl StragglerDetector {
                 .into_iter()
                 .map(|id| (id, Rest::default())),
         );
-        let mut events = Vec::new();
+        let (mut events, mut turn) = (Vec::new(), Turn::new(&self.peers, now));
         watches.retain_mut(|(WatchedId { id, number }, rest)| {
-            if !was_reloaded && !rest.is_over(now) {
+            if !was_reloaded && !turn.takes(rest) {
                 return true;
             }
             let stays = self.ids.update(id, |entry| {
@@ -170,9 +151,10 @@ impl StragglerDetector {
             return None;
         }
         let local = entry.observe_own_signs(&self.stalls, now)?;
-        let next = suspicion::ask_if_due(&self.peers, own, id, entry, &local, now);
+        let next = suspicion::ask_if_due(&self.peers, own, id, entry, &local, now)?;
         (!entry.has_dry_runs()).then_some(Rest {
-            until: next.map_or(until, |next| next.min(until)),
+            until: next.at.map_or(until, |next| next.min(until)),
+            waits_as: next.waits_as,
             connection: entry.holder()?.liveness().any_open_connection().cloned(),
         })
     }
@@ -323,6 +305,10 @@ impl StragglerDetector {
                 until = until.min(terms.candidate_from(since).max(now + terms.lead() / 4));
             }
         }
-        Some(Rest { until, connection })
+        Some(Rest {
+            until,
+            connection,
+            waits_as: None,
+        })
     }
 }

@@ -7,7 +7,7 @@ use super::Triggers;
 use crate::abort::{DryRun, DryRunOutcome, DryRunResult};
 use crate::base::{Moment, TransactionalId};
 use crate::ids::IdEntry;
-use crate::peers::{Peers, Purpose};
+use crate::peers::Peers;
 
 /// The other replicas are asked about a dry run at most this often, and less often as it ages.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(500);
@@ -64,7 +64,7 @@ fn awaits_answers(
         return true;
     }
     view.looked_at = now;
-    peers.ask(id, Purpose::Look, now)
+    peers.look(id, now)
 }
 
 /// Gives `None` while the transaction is open.

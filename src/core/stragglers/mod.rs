@@ -12,6 +12,7 @@
 mod detector;
 mod dry_runs;
 mod pacer;
+mod rest;
 mod skipped;
 mod suspicion;
 mod task;

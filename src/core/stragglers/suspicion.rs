@@ -10,16 +10,14 @@ use super::skipped::REPORT_AFTER;
 use crate::abort::{SkipReason, TriggerTerms};
 use crate::base::{Moment, TransactionalId};
 use crate::findings::near_timeout;
-use crate::ids::{Holder, IdEntry};
+use crate::ids::{Holder, IdEntry, PeerView};
 use crate::liveness::ObservedProducer;
-use crate::peers::{Peers, Purpose, ReplicaId};
+use crate::peers::{Peers, Purpose, QuestionKind, ReplicaId};
 use crate::policy::{Mode, Trigger};
 
 /// A doubt that may pass by itself is asked about again at least this often.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const SHORTEST_RETRY: Duration = Duration::from_secs(1);
-/// The wait for a question that cannot be asked yet.
-const BLOCKED: Duration = Duration::from_millis(300);
 const REPORT: TriggerTerms = TriggerTerms {
     trigger: Trigger::Disconnected,
     after: REPORT_AFTER,
@@ -73,7 +71,14 @@ pub(crate) fn watchable(holder: &Holder, local: &ObservedProducer, now: Moment) 
         .collect()
 }
 
-/// Asks about the triggers whose time has come. Gives the earliest that another's can.
+/// When the sweep must look at an id again, for its next question.
+pub(super) struct NextQuestion {
+    pub at: Option<Moment>,
+    /// A question is due, and waits for room among those of its kind.
+    pub waits_as: Option<QuestionKind>,
+}
+
+/// Asks about the triggers whose time has come.
 pub(super) fn ask_if_due(
     peers: &Peers,
     own: ReplicaId,
@@ -81,7 +86,7 @@ pub(super) fn ask_if_due(
     entry: &mut IdEntry,
     local: &ObservedProducer,
     now: Moment,
-) -> Option<Moment> {
+) -> Option<NextQuestion> {
     let (holder, duties) = (entry.holder()?, &entry.peers()?.duties);
     let open =
         (holder.transaction()).filter(|open| !open.is_over() && !open.abort().is_left_alone());
@@ -112,15 +117,39 @@ pub(super) fn ask_if_due(
             later => next.extend(later),
         }
     }
+    let mut waits_as = None;
     if !triggers.is_empty() {
+        let kind = kind_of(&triggers, holder, local);
         let vouched_for = open.filter(|open| !open.may_be_anothers(false));
         let open = vouched_for.map(|open| (holder.producer(), open.opened_at()));
-        match peers.ask(id, Purpose::Suspect { triggers, open }, now) {
+        match peers.ask(id, Purpose::Suspect { triggers, open }, kind, now) {
             true => entry.peers_mut()?.duties.note_asking(now),
-            false => next.push(now + BLOCKED),
+            false => waits_as = Some(kind),
         }
     }
-    next.into_iter().min()
+    Some(NextQuestion {
+        at: next.into_iter().min(),
+        waits_as,
+    })
+}
+
+fn kind_of(triggers: &[Trigger], holder: &Holder, local: &ObservedProducer) -> QuestionKind {
+    let (loss, thresholds) = (local.unexplained_loss(), holder.rule().thresholds());
+    let has_heartbeat = local.has_pushed()
+        || loss.is_some_and(|lost| lost.had_heartbeat)
+        || (holder.peers()).is_some_and(PeerView::has_heartbeat_elsewhere);
+    let may_abort = |trigger: &Trigger| match trigger {
+        Trigger::Disconnected | Trigger::Silent => has_heartbeat || local.is_unreachable(),
+        Trigger::NoWrites | Trigger::Open => thresholds[*trigger].is_some(),
+    };
+    let has_closed = loss.is_none() && local.last_close() != Moment::START;
+    if has_closed && triggers.contains(&Trigger::Disconnected) {
+        QuestionKind::Crash
+    } else if triggers.iter().any(may_abort) {
+        QuestionKind::Straggler
+    } else {
+        QuestionKind::Report
+    }
 }
 
 /// Sets when this replica asks again, now that it has examined the answers to its question.

@@ -13,7 +13,7 @@ use crate::abort::{
 use crate::base::{Moment, Partition};
 use crate::event::{AbortReport, Event};
 use crate::ids::{IdEntry, IdTable, Vote};
-use crate::peers::{Peers, Purpose};
+use crate::peers::{Peers, Purpose, QuestionKind};
 use crate::policy::{Mode, Trigger};
 
 const RECHECK: Duration = Duration::from_millis(100);
@@ -368,7 +368,12 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         ) = (self.task, self.now());
         let (producer, mode) = (candidate.producer, candidate.terms.mode);
         if peers.in_group() {
-            if !peers.ask(&candidate.id, Purpose::Lock { producer, mode }, now) {
+            if !peers.ask(
+                &candidate.id,
+                Purpose::Lock { producer, mode },
+                QuestionKind::Lock,
+                now,
+            ) {
                 return Err(SkipReason::EvidenceGone);
             }
             self.locked_at = Some(now);
@@ -430,7 +435,7 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         let asked_at = self.now();
         let is_answered =
             || ids.update(&candidate.id, |entry| entry.has_answers_since(asked_at)) != Some(false);
-        if peers.ask(&candidate.id, Purpose::Look, asked_at) {
+        if peers.look(&candidate.id, asked_at) {
             while !is_answered() && self.now() < asked_at + VOTE_TIMEOUT {
                 self.sleep(VOTE_RECHECK).await;
             }

@@ -136,6 +136,24 @@ impl Connection {
         verdict
     }
 
+    /// Starts this many producers with other ids than [`ID`], and has each write.
+    pub fn open_transactions(self, world: &mut World, count: i64) {
+        for number in 0..count {
+            let (id, producer) = (
+                format!("crowd-{number}"),
+                Producer::new(100 + number, 0).unwrap(),
+            );
+            assert_eq!(self.ask(world, Some(&id)), Verdict::Admit);
+            self.respond(world, RequestOutcome::Accepted(Some(producer)));
+            let write = TxnRequest {
+                transactional_id: id.as_bytes(),
+                producer,
+                operation: TxnOperation::Write,
+            };
+            self.exchange(world, Api::Produce, Body::Transactional(write), OK);
+        }
+    }
+
     /// Sends the Metadata request that serves as a heartbeat.
     pub fn beat(self, world: &mut World) {
         self.exchange(

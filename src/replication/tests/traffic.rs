@@ -3,7 +3,7 @@
 use testbed::cases;
 
 use super::aborts::SPREAD;
-use super::client::{Client, ID};
+use super::client::{Client, Connection, ID};
 use super::*;
 
 const TRIGGERS: &str = "abort_disconnected_after = '2s'\nabort_silent_after = '4s'
@@ -95,4 +95,23 @@ fn answers_about_an_id_that_has_changed_hands_are_not_published_again() {
 
     let has_report = |record: &Vec<u8>| String::from_utf8_lossy(record).contains(r#"{"holder""#);
     assert!(!world.log[before..].iter().any(has_report));
+}
+
+#[test]
+fn a_crash_does_not_wait_behind_a_crowd_that_can_only_be_reported() {
+    let mut world = World::new(&rule(
+        "abort_disconnected_after = '2s'\nabort_silent_after = '4s'\naccept_data_loss = true",
+    ));
+    Connection::open(&mut world, 2, 9, false).open_transactions(&mut world, 5_000);
+    world.wait(seconds(2));
+    let mut client = Client::start(&mut world, true, 1, SPREAD);
+    client.write(&mut world);
+
+    client.crash(&mut world);
+    world.wait(Duration::from_millis(2_500));
+
+    assert_eq!(world.cluster.aborts.len(), 1);
+    assert!((1..5_000).contains(&world.cluster.skips.len()));
+    world.wait(seconds(5));
+    assert_eq!(world.cluster.skips.len(), 5_000);
 }

@@ -76,6 +76,10 @@ impl PeerView {
         (self.sightings.iter()).any(|(_, sighting)| sighting.is_connected)
     }
 
+    pub fn has_heartbeat_elsewhere(&self) -> bool {
+        (self.sightings.iter()).any(|(_, sighting)| sighting.has_heartbeat)
+    }
+
     pub(super) fn sightings(&self) -> &[(ReplicaId, Sighting)] {
         &self.sightings
     }

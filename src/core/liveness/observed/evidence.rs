@@ -156,7 +156,7 @@ impl ObservedProducer {
 
     /// Whether the lost replica had the producer's heartbeat, or another has had its pushes.
     pub fn had_heartbeat(&self, lost: LostReplica) -> bool {
-        lost.had_heartbeat || !self.seen.pushes.is_empty()
+        lost.had_heartbeat || self.has_pushed()
     }
 
     /// When a connection closed that may have been the producer's return, if one did.

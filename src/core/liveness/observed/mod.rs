@@ -64,6 +64,11 @@ impl ObservedProducer {
         self.seen.may_end
     }
 
+    /// Whether a client that may be the producer has ever pushed telemetry.
+    pub fn has_pushed(&self) -> bool {
+        !self.seen.pushes.is_empty()
+    }
+
     /// Whether the producer itself has pushed telemetry within `span`, on a connection that is
     /// still open.
     pub fn has_pushed_within(&self, span: Duration, now: Moment) -> bool {
