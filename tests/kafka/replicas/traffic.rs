@@ -1,10 +1,11 @@
 //! What the state topic carries, and how a group fares with very many transactions.
 
 use std::sync::Arc;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use testbed::{Access, Balancer, Fleet, Library, Step, crash, crowd, wait_until};
+use testbed::requests::api_versions;
+use testbed::{Access, Api, Balancer, Fleet, Library, Raw, Step, crash, crowd, wait_until};
 
 use crate::fixture::clusters::{self, THREE_BROKERS};
 use crate::fixture::group::{
@@ -115,31 +116,40 @@ fn aborts_are_on_time_among_100_000_open_transactions() {
         Balancer::shipped("127.0.0.1", launches.into()),
     );
     let ids = Vec::from_iter((0..CROWD).map(|n| format!("crowd-{n}")));
-    let _connections = crowd::start(&group.balancer.address(0), &ids, Some("crowded"));
+    let mut connections = crowd::start(&group.balancer.address(0), &ids, Some("crowded"));
+    let used = group.each_metric("fencepost_connections", "");
+    assert!(!used.contains(&0.0), "{used:?}");
 
-    // The whole crowd falls silent at once, so the replicas ask about all of it meanwhile.
-    let mut delays = time_aborts(&group, "amid-questions");
-    await_reports(&group);
-    let open = group.each_metric("fencepost_open_transactions", "");
-    assert!(open.iter().all(|count| *count >= CROWD as f64), "{open:?}");
-    delays.extend(time_aborts(&group, "calm"));
-    measure(&group, 0, || ());
+    let mut delays = keep_alive_during(&mut connections, || {
+        let mut delays = time_aborts(&group, "calm");
+        measure(&group, 0, || ());
+        let killed = Instant::now();
+        group.restart(2, "KILL");
+        group.await_whole();
+        println!("whole again {:.1?} after kill -9", killed.elapsed());
+        delays.extend(time_aborts(&group, "after-a-loss"));
+        delays
+    });
+    // The crowd falls silent at once, so the replicas ask about all of it meanwhile.
+    delays.extend(time_aborts(&group, "amid-questions"));
 
-    let killed = Instant::now();
-    group.restart(2, "KILL");
-    group.await_whole();
-    println!("whole again {:.1?} after kill -9", killed.elapsed());
-    delays.extend(time_aborts(&group, "after-a-loss"));
     assert!(delays.iter().all(|delay| *delay < SLACK), "{delays:?}");
+    for id in ids.iter().step_by(CROWD / 100) {
+        assert_eq!(group.cluster.describe(id)["transactionState"], "Ongoing");
+    }
 }
 
-/// Waits until every id has been reported. The logs are too long to poll, and a scrape walks all ids.
-fn await_reports(group: &ReplicaGroup) {
-    wait_until("each to be reported", || {
-        sleep(Duration::from_secs(2));
-        let counts = group.each_metric("fencepost_stragglers_total", "no_heartbeat");
-        counts.iter().sum::<f64>() >= CROWD as f64
-    });
+/// Sends a request each second on those of the connections that are still open.
+fn keep_alive_during<T: Send>(connections: &mut Vec<Raw>, work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| {
+        let work = scope.spawn(work);
+        while !work.is_finished() {
+            connections
+                .retain_mut(|raw| raw.try_call(Api::ApiVersions, 3, &api_versions()).is_ok());
+            sleep(Duration::from_secs(1));
+        }
+        work.join().unwrap()
+    })
 }
 
 /// Crashes a producer of each library, and freezes those that have a heartbeat. Gives how long after

@@ -6,6 +6,7 @@ mod balancer_restarts;
 mod lost_machines;
 mod membership;
 mod names;
+mod on_call;
 
 use std::thread::sleep;
 use std::time::Instant;
