@@ -306,11 +306,12 @@ impl Replicator {
         self.ids.update_all(|_, entry| relieve(entry, replica));
     }
 
-    /// Notes that a replica has not been heard since `heard_at`.
-    pub fn note_unheard(&self, replica: ReplicaId, heard_at: Moment) {
+    /// Notes that a replica has not been heard since `heard_at`. One that `may_have_had_any` holder has
+    /// ended before it could say which it had.
+    pub fn note_unheard(&self, replica: ReplicaId, heard_at: Moment, may_have_had_any: bool) {
         self.ids.update_all(|_, entry| {
             if let Some(peers) = entry.peers_mut() {
-                peers.note_unheard(replica, heard_at);
+                peers.note_unheard(replica, heard_at, may_have_had_any);
             }
         });
         self.has_undescribed.store(true, Ordering::Release);

@@ -176,7 +176,8 @@ impl Group {
         for (id, member) in self.members.iter_mut().filter(|_| is_current) {
             let is_missing = now.since(member.awaited_since) >= MISSING_AFTER;
             if is_missing && !member.was_missed {
-                self.replicator.note_unheard(*id, member.last_written_at());
+                self.replicator
+                    .note_unheard(*id, member.last_written_at(), false);
             }
             member.was_missed = is_missing;
             if (self.gone_after).is_some_and(|limit| now.since(member.awaited_since) >= limit) {
@@ -225,8 +226,9 @@ impl Group {
         // A replica that was cut off may have had clients, whatever it last said.
         let (served_at, had_clients) = member.served;
         let may_have_served = member.was_missed && member.state != State::Joining;
-        self.replicator.note_unheard(id, member.last_written_at());
         let had_clients = member.launch().is_some() && (had_clients || may_have_served);
+        let was_cut_short = had_clients && member.state != State::Stopping;
+        (self.replicator).note_unheard(id, member.last_written_at(), was_cut_short);
         self.replicator
             .note_run_over(id, served_at, had_clients, now);
         Some(member.about.name)

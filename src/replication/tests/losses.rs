@@ -222,6 +222,25 @@ fn a_java_producer_that_never_used_a_lost_replica_is_aborted_unless_it_has_react
 }
 
 #[test]
+fn a_transaction_that_opened_through_a_replica_in_its_last_moment_is_found() {
+    let mut world = world();
+    Connection::open(&mut world, 0, 9, false);
+    let mut client = working(&mut world, true, [1; 3], false);
+    client.commit(&mut world);
+    let first_leader = std::mem::replace(
+        &mut client.leader,
+        Connection::open(&mut world, 0, 1, false),
+    );
+    client.write(&mut world);
+
+    world.restart(0);
+    first_leader.close(&mut world, CloseCause::ByClient);
+    client.crash(&mut world);
+
+    assert_aborted_once(&mut world, 2);
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

@@ -85,10 +85,11 @@ impl PeerView {
     }
 
     /// Notes that a replica has not been heard since `heard_at`.
-    pub fn note_unheard(&mut self, replica: ReplicaId, heard_at: Moment) {
-        if let Some((_, sighting)) = self.sightings.iter().find(|(by, _)| *by == replica) {
+    pub fn note_unheard(&mut self, replica: ReplicaId, heard_at: Moment, may_have_had_any: bool) {
+        let sighting = self.sightings.iter().find(|(by, _)| *by == replica);
+        if sighting.is_some() || may_have_had_any {
             self.was_connected_then &= self.undescribed_since.is_some();
-            self.was_connected_then |= sighting.is_connected;
+            self.was_connected_then |= sighting.is_some_and(|(_, last)| last.is_connected);
             self.undescribed_since = Some(heard_at);
         }
     }
