@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use fencepost_core::abort::Description;
-use fencepost_core::base::{Moment, Producer, RequestOutcome};
+use fencepost_core::abort::{Description, PartitionTransaction};
+use fencepost_core::base::{Moment, Partition, Producer, RequestOutcome};
 
 use crate::time::ms;
 
@@ -105,6 +105,8 @@ struct OpenTxn {
     txn: AppTxn,
     opened_at: Moment,
     records: BTreeSet<(AppTxn, u32)>,
+    /// How many Produce requests the leader has accepted.
+    produced: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -134,12 +136,19 @@ impl Broker {
                 self.init_producer_id(epoch, timeout_ms, markers_written_at)
             }
             Request::Write { epoch, .. } if epoch != self.epoch => RequestOutcome::Refused,
-            Request::Write { txn, record, .. } => {
+            Request::Write {
+                txn,
+                record,
+                adds_partitions,
+                ..
+            } => {
                 let open = self.open.get_or_insert_with(|| OpenTxn {
                     txn,
                     opened_at: now,
                     records: BTreeSet::new(),
+                    produced: 0,
                 });
+                open.produced += i32::from(!adds_partitions);
                 open.records.insert((txn, record));
                 self.started_at = open.opened_at;
                 RequestOutcome::Accepted(None)
@@ -178,6 +187,31 @@ impl Broker {
             timeout_ms: self.timeout_ms,
             partitions: Vec::new(),
         })
+    }
+
+    /// Answers DescribeProducers.
+    pub fn describe_producer(&self) -> Option<PartitionTransaction> {
+        let open = self.open.as_ref().filter(|open| open.produced > 0)?;
+        Some(PartitionTransaction {
+            partition: Partition {
+                topic: "events".into(),
+                index: 0,
+            },
+            producer: producer(self.epoch),
+            start_offset: open.opened_at.since(Moment::START).as_millis() as i64,
+            last_sequence: open.produced,
+            last_timestamp_ms: 0,
+            coordinator_epoch: 0,
+        })
+    }
+
+    pub fn commits(&self) -> usize {
+        self.committed.len()
+    }
+
+    /// The epoch of the id's holder.
+    pub fn epoch(&self) -> i16 {
+        self.epoch
     }
 
     /// The open transaction, and when it opened.

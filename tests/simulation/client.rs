@@ -19,7 +19,7 @@ pub const TRANSACTIONAL_ID: &str = "orders";
 const IDLE_LIMIT: Duration = ms(20_000);
 
 /// Where one of a process's connections leads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum To {
     Bootstrap,
     Coordinator,
@@ -35,7 +35,7 @@ impl To {
         Self::AnotherBroker,
     ];
 
-    fn node(self) -> Option<NodeId> {
+    pub fn node(self) -> Option<NodeId> {
         (self != Self::Bootstrap).then_some(NodeId(self as i32))
     }
 }
@@ -63,7 +63,8 @@ pub struct Process {
     pub subscription: Subscription,
     pub history: RefCell<History>,
     /// The process's index in [`World::processes`].
-    number: usize,
+    pub number: usize,
+    started_at: Moment,
     timeout_ms: i32,
     connections: [RefCell<Option<Rc<Connection>>>; To::ALL.len()],
     frozen_until: Cell<Moment>,
@@ -102,6 +103,7 @@ impl Process {
             subscription: Subscription::default(),
             history: RefCell::default(),
             number,
+            started_at: world.now(),
             connections: Default::default(),
             frozen_until: Cell::default(),
             unreachable_until: Cell::default(),
@@ -171,6 +173,12 @@ impl Process {
             return;
         }
         self.freeze(duration);
+        // Behind a balancer, the probes test only the balancer.
+        if world.has_group() {
+            return self
+                .frozen_until
+                .update(|until| until.max(world.now() + duration));
+        }
         world.trace(format_args!("process {} loses its host", self.number));
         self.unreachable_until.set(self.frozen_until());
         for connection in self.open_connections() {
@@ -189,16 +197,18 @@ impl Process {
 
     /// Does the same to one connection, if that leaves the producer its coordinator's.
     pub fn drop_connection(self: &Rc<Self>, to: To) -> bool {
-        let is_usable = |to| self.connection(to).is_some_and(|open| open.is_usable());
-        let may_drop = to != To::Coordinator
-            && is_usable(to)
-            && is_usable(To::Coordinator)
-            && self.is_running();
+        let is_open = |to| self.connection(to).is_some();
+        let may_drop =
+            to != To::Coordinator && is_open(to) && is_open(To::Coordinator) && self.is_running();
         if may_drop {
             self.close_connections(&[to]);
             self.come_back();
         }
         may_drop
+    }
+
+    pub fn age(&self) -> Duration {
+        self.world.now().since(self.started_at)
     }
 
     pub fn is_running(&self) -> bool {
@@ -270,7 +280,8 @@ impl Process {
         }
     }
 
-    fn come_back(self: &Rc<Self>) {
+    /// Does what the library does when a connection has dropped.
+    pub fn come_back(self: &Rc<Self>) {
         let process = Rc::clone(self);
         let request = self
             .library
@@ -407,16 +418,17 @@ impl Process {
             world.time.sleep(world.client_latency()).await;
             return Some(world.deliver(request));
         }
-        while world.now() < world.balancer_down_until.get() {
-            world
-                .time
-                .sleep_until(world.balancer_down_until.get())
-                .await;
-            self.wait_until_running().await?;
-        }
         let slot = &self.connections[to as usize];
-        let usable = slot.take().filter(|connection| connection.is_usable());
-        let connection = usable.unwrap_or_else(|| Connection::new(self, to.node()));
+        let connection = loop {
+            if let Some(open) = self.connection(to) {
+                break open;
+            }
+            if let Some(proxy) = world.balancer.deal(world) {
+                break Connection::new(self, proxy, to);
+            }
+            world.time.sleep(world.millis(50..250)).await;
+            self.wait_until_running().await?;
+        };
         slot.replace(Some(Rc::clone(&connection)));
         Some(connection.exchange(self, request).await)
     }

@@ -4,30 +4,38 @@
 //! connection, so turnstiles keep the requests in order, and the responses too.
 
 use std::cell::{Cell, RefCell};
+use std::mem::replace;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use fencepost_core::Event;
-use fencepost_core::base::{CloseCause, Moment, NodeId, RequestOutcome};
+use fencepost_core::base::{CloseCause, Moment, RequestOutcome};
 use fencepost_core::session::{RequestAction, ResponseAction, Session, Waiter};
 use fencepost_core::wire::code;
 use fencepost_core::wire::request::Body;
 use fencepost_core::wire::response::{self, Content};
 
 use crate::broker::Request;
-use crate::client::Process;
+use crate::client::{Process, To};
 use crate::frames;
 use crate::history::ConnectionHistory;
 use crate::library::Library;
-use crate::proxy::Proxy;
+use crate::machine::Machine;
+use crate::proxy::{Proxy, Stage};
 use crate::time::{Turnstile, ms};
 use crate::world::{PlantedFault, World};
+
+/// A balancer gives up on a machine that has vanished within this time.
+const LONGEST_HANG: Duration = ms(8_000);
 
 pub struct Connection {
     world: Rc<World>,
     proxy: Rc<Proxy>,
     session: RefCell<Session>,
     library: Library,
+    /// The number of the client's process.
+    process: usize,
     history: Rc<ConnectionHistory>,
     /// Whether the client takes the connection to be open.
     is_open: Cell<bool>,
@@ -60,17 +68,21 @@ enum Progress {
 }
 
 impl Connection {
-    /// `node` is `None` for the bootstrap address.
-    pub fn new(client: &Process, node: Option<NodeId>) -> Rc<Self> {
-        let (identity, proxy) = (&client.identity, client.world.proxy());
+    pub fn new(client: &Process, proxy: Rc<Proxy>, to: To) -> Rc<Self> {
+        let (identity, name) = (&client.identity, &proxy.machine.name);
+        (client.world).trace(format_args!(
+            "process {} reaches {to:?} through {name}",
+            client.number
+        ));
         let peer = SocketAddr::new(identity.source, 0);
-        let session = Session::new(proxy.context(), peer, identity.principal.clone(), node);
-        Rc::new(Self {
+        let session = Session::new(proxy.context(), peer, identity.principal.clone(), to.node());
+        let connection = Rc::new(Self {
             world: Rc::clone(&client.world),
-            proxy,
             session: RefCell::new(session),
             library: client.library,
-            history: client.history.borrow_mut().add_connection(),
+            process: client.number,
+            history: client.history.borrow_mut().add_connection(proxy.run),
+            proxy,
             is_open: Cell::new(true),
             has_client_closed: Cell::new(false),
             was_cut: Cell::new(false),
@@ -78,16 +90,22 @@ impl Connection {
             read: Turnstile::default(),
             decided: Turnstile::default(),
             answered: Turnstile::default(),
-        })
+        });
+        connection.proxy.accept(&connection);
+        connection
     }
 
     pub fn is_open(&self) -> bool {
         self.is_open.get()
     }
 
-    /// Whether the client may send another request. It learns at once that a proxy has died.
-    pub fn is_usable(&self) -> bool {
-        self.is_open() && !self.proxy.is_killed()
+    pub fn machine(&self) -> Rc<Machine> {
+        Rc::clone(&self.proxy.machine)
+    }
+
+    /// Whether the proxy takes the connection to be open.
+    pub fn is_served(&self) -> bool {
+        !self.has_client_closed.get() && !self.was_cut.get()
     }
 
     /// Takes one request from the client to the broker, and its response back.
@@ -107,9 +125,6 @@ impl Connection {
             self.note_traffic();
             self.history.note_request(request, world.now());
             world.referee().note_request(client, request);
-        } else {
-            // A proxy that has yet to start refuses the connection, and so its later requests too.
-            self.was_cut.set(true);
         }
 
         self.decided.wait(time, number).await;
@@ -124,23 +139,29 @@ impl Connection {
             }
             Some(RequestAction::Reject(error_code)) => Progress::Rejected(error_code),
             Some(RequestAction::Answer) => Progress::Answered,
-            Some(RequestAction::Drop) => panic!("only a draining session drops a request"),
-            None => Progress::Lost,
+            Some(RequestAction::Drop) | None => Progress::Lost,
         };
 
         self.answered.wait(time, number).await;
         let outcome = self.respond(client, request, number, progress).await;
         self.answered.pass(time);
-        if outcome.is_none() {
-            self.is_open.set(false);
-        }
+        let is_lost = outcome.is_none();
         let outcome = outcome.unwrap_or(RequestOutcome::Unanswered);
         if is_read {
-            self.history.note_response(world.now());
+            self.history
+                .note_response(request, outcome, read_at, world.now());
             world
                 .referee()
                 .note_response(client, &self.proxy, request, read_at, outcome);
             time.sleep(world.client_latency()).await;
+        }
+        if is_lost {
+            if self.proxy.stage().0 == Stage::Vanished && self.is_open() {
+                let until = world.now() + world.millis(0..LONGEST_HANG.as_millis() as u64);
+                world.referee().note_hang(client, until);
+                time.sleep_until(until).await;
+            }
+            self.tell_client_of_close();
         }
         outcome
     }
@@ -151,6 +172,25 @@ impl Connection {
             true => CloseCause::ByClient,
             false => CloseCause::ByBroker,
         });
+    }
+
+    /// Ends the connection between two requests, as a proxy that is stopping does.
+    pub async fn drain(&self) {
+        let (time, sent) = (&self.world.time, self.sent.get());
+        self.history
+            .note_close(CloseCause::ByProxy, self.world.now());
+        self.world.referee().note_connection_lost(self.process);
+        self.drive(Session::drain);
+        time.wake_waiters();
+        self.answered.wait(time, sent).await;
+        self.end(CloseCause::ByProxy);
+    }
+
+    /// The client finds that the connection has dropped, and reacts as its library does.
+    pub fn tell_client_of_close(&self) {
+        if self.is_open.replace(false) {
+            self.world.processes.borrow()[self.process].come_back();
+        }
     }
 
     /// Plays the proxy's kernel, while the client's host is out of reach `until` then.
@@ -172,7 +212,7 @@ impl Connection {
     }
 
     fn end(&self, cause: CloseCause) {
-        self.is_open.set(false);
+        self.tell_client_of_close();
         self.was_cut.set(true);
         self.history.note_close(cause, self.world.now());
         self.drive(|session, now| {
@@ -193,7 +233,9 @@ impl Connection {
         let (world, time) = (&self.world, &self.world.time);
         time.sleep(world.client_latency()).await;
         self.read.wait(time, self.sent.get()).await;
-        self.proxy.wait_until_running(world).await;
+        if !self.proxy.wait_until_running().await {
+            return;
+        }
         self.has_client_closed.set(true);
         let cause = self.drive(|session, now| {
             session.handle_end_of_requests();
@@ -230,20 +272,33 @@ impl Connection {
         if world.has(PlantedFault::MissHeartbeats) && matches!(head.body, Body::Metadata { .. }) {
             (head.call, head.body) = (None, Body::Other);
         }
+        let check_admission = || {
+            if let Request::InitProducerId { epoch, .. } = request {
+                world.referee().check_admission(client, epoch.is_none());
+            }
+        };
+        let mut was_held = false;
         while self.is_relayed().await {
             let action = self.drive(|session, now| session.handle_request(&head, &[], now));
             self.note_traffic();
+            if let RequestAction::Forward(_) = action {
+                check_admission();
+            }
             if action != RequestAction::Hold {
                 return Some(action);
             }
             let has_query = self.session.borrow().poll_query(Waiter::Request).is_some();
             let held_until = self.session.borrow().poll_timeout().filter(|_| !has_query);
             match held_until {
-                Some(_) if world.has(PlantedFault::ForwardHeldInits) => return Some(action),
+                Some(_) if world.has(PlantedFault::ForwardHeldInits) => {
+                    check_admission();
+                    return Some(action);
+                }
                 Some(until) => {
+                    let until = self.proxy.clock.time_of(until);
                     world
                         .referee()
-                        .note_trouble("an InitProducerId held behind an abort", until);
+                        .note_held_init(until, !replace(&mut was_held, true));
                     let world = Rc::clone(world);
                     self.world.time.spawn(async move {
                         world.time.sleep_until(until).await;
@@ -252,7 +307,10 @@ impl Connection {
                 }
                 None => self.start_query(Waiter::Request, "a request held for a description"),
             }
-            let is_due = || !self.session.borrow().is_holding_request(world.now());
+            let is_due = || {
+                !self.session.borrow().is_holding_request(self.proxy.now())
+                    || self.proxy.has_ended()
+            };
             world.time.wait_for(is_due).await;
         }
         None
@@ -335,8 +393,12 @@ impl Connection {
         let connection = Rc::clone(self);
         self.world.time.spawn(async move {
             let world = &connection.world;
-            let description = world.round_trip(|| world.describe()).await.flatten();
-            connection.proxy.wait_until_running(world).await;
+            let description = connection
+                .proxy
+                .ask_cluster(|| world.describe())
+                .await
+                .flatten();
+            connection.proxy.wait_until_running().await;
             connection.drive(|session, _| session.handle_description(waiter, description));
             world.time.wake_waiters();
         });
@@ -344,27 +406,25 @@ impl Connection {
 
     /// The relay reports traffic only until either side has closed.
     fn note_traffic(&self) {
-        if !self.has_client_closed.get() && !self.was_cut.get() {
+        if self.is_served() {
             self.session
                 .borrow()
-                .handle_traffic(false, false, self.world.now());
+                .handle_traffic(false, false, self.proxy.now());
         }
     }
 
     /// Waits while the proxy is frozen, and says whether it still relays this connection.
     async fn is_relayed(&self) -> bool {
-        self.proxy.wait_until_running(&self.world).await
-            && !self.was_cut.get()
-            && self.world.now() >= self.proxy.started_at
+        self.proxy.wait_until_running().await && !self.was_cut.get()
     }
 
     /// Makes a call to the session, and reports the events that it causes.
     fn drive<T>(&self, call: impl FnOnce(&mut Session, Moment) -> T) -> T {
         let session = &mut *self.session.borrow_mut();
-        let result = call(session, self.world.now());
-        session.review_keepalive(self.world.now());
-        while let Some(event) = session.poll_event() {
-            self.world.observe(&event);
+        let result = call(session, self.proxy.now());
+        session.review_keepalive(self.proxy.now());
+        while let Some(event) = session.poll_event().filter(|_| !self.proxy.has_ended()) {
+            self.world.observe(&self.proxy, &event);
             if let Event::Fenced { cause, .. } = &event {
                 self.world.referee().note_fenced(self.library, cause);
             }

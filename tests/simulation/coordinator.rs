@@ -1,17 +1,19 @@
 //! An abort task's connection to the model broker. The referee is shown each abort that is sent on
 //! it.
 
+use std::cell::Cell;
 use std::future::pending;
 use std::rc::Rc;
 
 use fencepost_core::abort::{
-    AbortMethod, AbortResponse, Coordinator, CoordinatorError, CoordinatorErrorKind, Description,
-    PartitionTransaction, Routes,
+    AbortCandidate, AbortMethod, AbortResponse, Coordinator, CoordinatorError,
+    CoordinatorErrorKind, Description, PartitionTransaction, Routes,
 };
 use fencepost_core::base::{Moment, Producer, RequestOutcome};
 use fencepost_core::policy::Trigger;
 
 use crate::broker::{AppTxn, Request};
+use crate::client::To;
 use crate::proxy::Proxy;
 use crate::time::ms;
 use crate::world::{PlantedFault, World};
@@ -21,6 +23,11 @@ pub struct ModelCoordinator {
     proxy: Rc<Proxy>,
     /// The trigger that the task acts on.
     trigger: Trigger,
+    epoch: i16,
+    /// When the abort may be sent, by the proxy's clock.
+    due: Moment,
+    /// When the trigger was last really met, if it has been since then.
+    met_at: Cell<Option<Moment>>,
     /// How many descriptions the task has been given.
     descriptions: u32,
     first_description: Option<Description>,
@@ -34,11 +41,14 @@ fn error(kind: CoordinatorErrorKind) -> CoordinatorError {
 }
 
 impl ModelCoordinator {
-    pub fn new(world: Rc<World>, proxy: Rc<Proxy>, trigger: Trigger) -> Self {
+    pub fn new(proxy: Rc<Proxy>, candidate: &AbortCandidate) -> Self {
         Self {
-            world,
+            world: Rc::clone(&proxy.world),
             proxy,
-            trigger,
+            trigger: candidate.terms.trigger,
+            due: candidate.due(),
+            epoch: candidate.producer.epoch.0,
+            met_at: Cell::new(None),
             descriptions: 0,
             first_description: None,
             described_at: None,
@@ -47,14 +57,18 @@ impl ModelCoordinator {
 
     /// Waits while the proxy is frozen. A task of a killed proxy never goes on.
     async fn resume(&self) {
-        if !self.proxy.wait_until_running(&self.world).await {
+        if !self.proxy.wait_until_running().await {
             pending::<()>().await;
+        }
+        let referee = self.world.referee();
+        if self.now() >= self.due && referee.is_met(self.trigger, self.epoch, &self.proxy) {
+            self.met_at.set(Some(self.world.now()));
         }
     }
 
     /// Makes one request. `at_broker` gives `None` for a response with an error.
     async fn call<T>(&self, at_broker: impl FnOnce() -> Option<T>) -> Result<T, CoordinatorError> {
-        let response = self.world.round_trip(at_broker).await;
+        let response = self.proxy.ask_cluster(at_broker).await;
         self.resume().await;
         response
             .ok_or(error(CoordinatorErrorKind::Unanswered))?
@@ -96,11 +110,14 @@ impl ModelCoordinator {
 
 impl Coordinator for ModelCoordinator {
     fn now(&self) -> Moment {
-        self.world.now()
+        self.proxy.now()
     }
 
     async fn sleep_until(&mut self, until: Moment) {
-        self.world.time.sleep_until(until).await;
+        self.world
+            .time
+            .sleep_until(self.proxy.clock.time_of(until))
+            .await;
         self.resume().await;
     }
 
@@ -109,17 +126,25 @@ impl Coordinator for ModelCoordinator {
         Ok(Some(AbortMethod::at(level)))
     }
 
-    /// A model producer sends everything through the proxy, or nothing.
     async fn writes_beyond(
         &mut self,
-        _: &Routes,
+        routes: &Routes,
         _: &Description,
     ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
-        Ok(Vec::new())
+        if routes
+            .records
+            .iter()
+            .any(|node| Some(*node) == To::Leader.node())
+        {
+            return Ok(Vec::new());
+        }
+        let world = &self.world;
+        let writes = || Vec::from_iter(world.broker.borrow().describe_producer());
+        self.call(|| world.may_ask_leaders.then(writes)).await
     }
 
     async fn describe(&mut self) -> Result<Description, CoordinatorError> {
-        self.described_at = Some(self.now());
+        self.described_at = Some(self.world.now());
         let repeats_first =
             self.descriptions == 1 && self.world.has(PlantedFault::SkipTheSecondDescribe);
         let description = match &self.first_description {
@@ -139,9 +164,10 @@ impl Coordinator for ModelCoordinator {
         timeout_ms: i32,
     ) -> Result<AbortResponse, CoordinatorError> {
         let (world, epoch) = (Rc::clone(&self.world), producer.epoch.0);
-        let target = world
-            .referee()
-            .check_evidence(self.trigger, epoch, &self.proxy);
+        let target =
+            world
+                .referee()
+                .check_evidence(self.trigger, epoch, &self.proxy, self.met_at.get());
         let end_txn = |bumps_epoch| Request::EndTxn {
             epoch,
             commit: None,
@@ -159,7 +185,7 @@ impl Coordinator for ModelCoordinator {
         if world.has(PlantedFault::SendTheAbortAgain)
             && response == Ok(AbortResponse::ConcurrentTransactions)
         {
-            self.sleep_until(world.now() + ms(1_000)).await;
+            self.sleep_until(self.now() + ms(1_000)).await;
             response = self.send_abort(request, target).await;
         }
         if response.is_err() {

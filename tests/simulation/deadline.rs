@@ -32,13 +32,13 @@ pub struct Deadline<'a> {
     threshold: Duration,
     /// When the proxy first saw a write of the transaction.
     seen_at: Moment,
-    /// When this proxy saw the producer start.
+    /// When a proxy saw the producer start.
     init_seen_at: Option<Moment>,
 }
 
 impl<'a> Deadline<'a> {
     pub fn new(world: &'a World, process: &'a Process, trigger: Trigger) -> Option<Self> {
-        let (history, started_at) = (process.history.borrow(), world.proxy.borrow().started_at);
+        let history = process.history.borrow();
         let txn = history.txn?;
         if txn.had_failed_abort || txn.straddles_a_reload || process.is_two_phase() {
             return None;
@@ -46,14 +46,14 @@ impl<'a> Deadline<'a> {
         if process.library == Library::Java && world.referee().has_seen_a_late_commit() {
             return None;
         }
-        let (seen_at, opening_rule) = txn.seen.filter(|(at, _)| *at > started_at)?;
+        let seen = txn.seen?;
         Some(Self {
             world,
             process,
             trigger,
-            threshold: opening_rule.common_threshold(world.rule.get(), trigger)?,
-            seen_at,
-            init_seen_at: history.init_seen_at.filter(|at| *at > started_at),
+            threshold: seen.rule.common_threshold(world.rule.get(), trigger)?,
+            seen_at: seen.at,
+            init_seen_at: history.init_seen_at,
             history,
         })
     }
@@ -65,7 +65,7 @@ impl<'a> Deadline<'a> {
         let mut since = match self.trigger {
             Trigger::Disconnected | Trigger::Silent if self.init_seen_at.is_none() => return None,
             Trigger::Disconnected if history.is_surely_gone && !self.has_zombie_that_pushes() => {
-                self.stayed_away_since(history.last_close_seen_at, false)?
+                stayed_away_since(self.process, history.last_close_seen_at, false)?
             }
             Trigger::Silent => {
                 let clocks = [
@@ -81,6 +81,13 @@ impl<'a> Deadline<'a> {
             {
                 history.txn_requests.last_at
             }
+            Trigger::Open if self.world.has_group() && self.init_seen_at.is_none() => return None,
+            // Only `silent` judges a producer that has not written since it lost a replica.
+            Trigger::Open
+                if self.world.has_group() && history.connection_lost_at > history.last_write_at =>
+            {
+                return None;
+            }
             Trigger::Open => probed_out_at,
             Trigger::Disconnected | Trigger::NoWrites => return None,
         };
@@ -95,41 +102,24 @@ impl<'a> Deadline<'a> {
             }
             since = since.max(history.last_close_seen_at);
         }
-        // A producer that started before the proxy may end its transactions elsewhere, so the proxy
-        // describes its transaction twice, a whole threshold apart.
-        let wait = match self.trigger == Trigger::Open && self.init_seen_at.is_none() {
+        // The proxy asks the cluster twice, a whole threshold apart, about what it cannot see: the
+        // EndTxn of a producer that started before it, and the writes to a leader that no connection
+        // leads to.
+        let asks_twice = match self.trigger {
+            Trigger::Open => self.init_seen_at.is_none(),
+            Trigger::Silent | Trigger::NoWrites => !history.has_route_to_leader(),
+            Trigger::Disconnected => false,
+        };
+        // After each attempt that the leaders refuse, the proxy waits longer for the next.
+        let may_be_refused = asks_twice || history.txn?.was_reported;
+        if self.trigger == Trigger::NoWrites && may_be_refused && !self.world.may_ask_leaders {
+            return None;
+        }
+        let wait = match asks_twice {
             true => self.threshold * 2 + MARGIN,
             false => self.threshold,
         };
         Some(since.max(self.seen_at).max(referee.clocks_restart_at()) + wait)
-    }
-
-    /// Gives when the last connection that could have been the producer's return stopped being
-    /// that, or else `left_at`. After a `lost_host`, a connection from before counts too.
-    fn stayed_away_since(&self, left_at: Moment, lost_host: bool) -> Option<Moment> {
-        let from = self.history.last_halt?.at - REORDERING;
-        let returns_unnamed = matches!(
-            self.process.library.request_on_return(),
-            Some(Request::Metadata)
-        );
-        let mut since = left_at;
-        for other in self
-            .look_alike_connections()
-            .filter(|other| other.last_unnamed_at() >= from)
-        {
-            let is_new = other.opened_at().is_some_and(|at| at >= from);
-            let may_be_return = other.asked_for_the_id()
-                || self.process.has_unique_client_id()
-                || returns_unnamed && (is_new || lost_host);
-            since = since.max(match (other.named_at(), other.closed()) {
-                (Some(at), _) if may_be_return => at,
-                (None, Some((CloseCause::ByClient, at))) if may_be_return => at,
-                (None, Some((cause, _))) if is_new && cause != CloseCause::ByClient => return None,
-                (None, _) if may_be_return => return None,
-                _ => since,
-            });
-        }
-        Some(since)
     }
 
     fn lost_since(&self) -> Option<Moment> {
@@ -141,7 +131,7 @@ impl<'a> Deadline<'a> {
             && !self.process.has_duplicate();
         let since = halt.at.max(history.last_traffic_at())
             + SHORTEST_PROBING.saturating_sub(self.threshold);
-        self.stayed_away_since(is_lost.then_some(since)?, true)
+        stayed_away_since(self.process, is_lost.then_some(since)?, true)
     }
 
     fn pushes_stopped_at(&self) -> Option<Moment> {
@@ -159,9 +149,8 @@ impl<'a> Deadline<'a> {
         }
         let mut since = history.last_traffic_at();
         // Java may push on any connection.
-        for other in self
-            .look_alike_connections()
-            .filter(|_| self.process.library == Library::Java)
+        for other in
+            look_alike_connections(self.process).filter(|_| self.process.library == Library::Java)
         {
             if !other.has_worked() && other.closed().is_some_and(|(_, at)| at >= pushed_at) {
                 return None;
@@ -198,9 +187,31 @@ impl<'a> Deadline<'a> {
         let (process, now) = (self.process, self.world.now());
         !process.is_dead() && (process.unreachable_until()..process.frozen_until()).contains(&now)
     }
+}
 
-    fn look_alike_connections(&self) -> impl Iterator<Item = Rc<ConnectionHistory>> {
-        let others = self.process.look_alikes().into_iter();
-        others.flat_map(|other| other.history.borrow().connections.clone())
+/// Gives when the last connection that could have been the producer's return stopped being that, or
+/// else `left_at`. After a `lost_host`, a connection from before counts too.
+pub fn stayed_away_since(process: &Process, left_at: Moment, lost_host: bool) -> Option<Moment> {
+    let from = process.history.borrow().last_halt?.at - REORDERING;
+    let returns_unnamed = matches!(process.library.request_on_return(), Some(Request::Metadata));
+    let mut since = left_at;
+    for other in look_alike_connections(process).filter(|other| other.last_unnamed_at() >= from) {
+        let is_new = other.opened_at().is_some_and(|at| at >= from);
+        let may_be_return = other.asked_for_the_id()
+            || process.has_unique_client_id()
+            || returns_unnamed && (is_new || lost_host);
+        since = since.max(match (other.named_at(), other.closed()) {
+            (Some(at), _) if may_be_return => at,
+            (None, Some((CloseCause::ByClient, at))) if may_be_return => at,
+            (None, Some((cause, _))) if is_new && cause != CloseCause::ByClient => return None,
+            (None, _) if may_be_return => return None,
+            _ => since,
+        });
     }
+    Some(since)
+}
+
+fn look_alike_connections(process: &Process) -> impl Iterator<Item = Rc<ConnectionHistory>> {
+    let others = process.look_alikes().into_iter();
+    others.flat_map(|other| other.history.borrow().connections.clone())
 }

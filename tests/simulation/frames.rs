@@ -67,12 +67,16 @@ pub fn request(request: Request, client: &Process, correlation_id: i32) -> Head<
             in_transaction(epoch, TxnOperation::End { commit })
         }
     };
-    head(
-        api(request),
-        body,
-        &client.identity.client_id,
-        correlation_id,
-    )
+    let client_id = &client.identity.client_id;
+    let mut head = head(api(request), body, client_id, correlation_id);
+    if let Some(call) = head.call.as_mut().filter(|_| !client.world.clients_use_v2) {
+        call.version = match call.api {
+            Api::Produce => 11,
+            Api::EndTxn => 3,
+            _ => call.version,
+        };
+    }
+    head
 }
 
 /// The model broker refuses a request only for its epoch, so a refusal is a fencing error.

@@ -1,10 +1,10 @@
 //! What really happened to each process and to each of its connections, as the referee notes it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost_core::base::{CloseCause, Moment};
+use fencepost_core::base::{CloseCause, Moment, RequestOutcome};
 
 use crate::broker::{AppTxn, Request};
 use crate::rule::Rule;
@@ -12,7 +12,8 @@ use crate::rule::Rule;
 #[derive(Debug, Default)]
 pub struct History {
     pub txn: Option<LatestTxn>,
-    /// When a proxy last saw the broker grant the process's InitProducerId.
+    /// When a proxy last saw the broker grant the process's InitProducerId, unless the proxies may
+    /// have lost that knowledge.
     pub init_seen_at: Option<Moment>,
     pub metadata: Traffic,
     pub pushes: Traffic,
@@ -31,6 +32,14 @@ pub struct History {
     pub last_cut_at: Moment,
     /// When a firewall last closed all of the process's connections.
     pub dropped_at: Option<Moment>,
+    /// When a proxy last ended a connection that may have been the process's, or was lost with one.
+    pub connection_lost_at: Moment,
+    /// The group has yet to find that the run with such a connection is over.
+    pub awaits_regrouping: bool,
+    /// When the last run of a replica ended that had accepted the process's work.
+    pub replica_lost_at: Option<Moment>,
+    /// Until then, one of the process's requests hangs on its way to a machine that has vanished.
+    pub hangs_until: Moment,
     pub connections: Vec<Rc<ConnectionHistory>>,
 }
 
@@ -39,12 +48,23 @@ pub struct LatestTxn {
     pub txn: AppTxn,
     pub epoch: i16,
     pub began_at: Moment,
-    /// When a proxy first saw one of its writes accepted, and the rule at that time.
-    pub seen: Option<(Moment, Rule)>,
+    /// The first of its writes that was accepted through a proxy that still runs.
+    pub seen: Option<SeenWrite>,
     /// The policy changed before that, so the proxy may have opened it under either rule.
     pub straddles_a_reload: bool,
     /// The proxy sent an abort for it, which may never have arrived.
     pub had_failed_abort: bool,
+    /// A proxy has logged it as `spared`, or as an abort.
+    pub was_reported: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SeenWrite {
+    pub at: Moment,
+    /// The rule at that time.
+    pub rule: Rule,
+    /// The run of the proxy that saw it.
+    pub run: usize,
 }
 
 /// A crash, a freeze, or the loss of a host.
@@ -53,11 +73,16 @@ pub struct Halt {
     pub at: Moment,
     /// How long the process had then been running with no trouble.
     pub calm_for: Duration,
+    /// How long the group had then been whole.
+    pub whole_for: Duration,
 }
 
 impl History {
-    pub fn add_connection(&mut self) -> Rc<ConnectionHistory> {
-        let connection = Rc::default();
+    pub fn add_connection(&mut self, run: usize) -> Rc<ConnectionHistory> {
+        let connection = Rc::new(ConnectionHistory {
+            run,
+            ..ConnectionHistory::default()
+        });
         self.connections.push(Rc::clone(&connection));
         connection
     }
@@ -78,6 +103,14 @@ impl History {
             .filter_map(|connection| connection.closed());
         let probed_out = closes.filter(|(cause, _)| *cause == CloseCause::Unreachable);
         probed_out.map(|(_, at)| at).max().unwrap_or_default()
+    }
+
+    /// Whether a connection that has carried a Produce is open, or was closed only by the probes.
+    pub fn has_route_to_leader(&self) -> bool {
+        self.connections.iter().any(|connection| {
+            connection.has_produced.get()
+                && (connection.closed()).is_none_or(|(cause, _)| cause == CloseCause::Unreachable)
+        })
     }
 
     /// When the proxy last read or answered any request of the process.
@@ -113,6 +146,12 @@ impl Traffic {
 /// What the proxy could see of one connection.
 #[derive(Debug, Default)]
 pub struct ConnectionHistory {
+    /// The run of the proxy at which the connection ends.
+    pub run: usize,
+    /// When the proxy read each transactional request that the broker accepted.
+    pub accepted_at: RefCell<Vec<Moment>>,
+    /// One of those requests was a Produce.
+    pub has_produced: Cell<bool>,
     opened_at: Cell<Option<Moment>>,
     last_request_at: Cell<Moment>,
     last_traffic_at: Cell<Moment>,
@@ -149,7 +188,24 @@ impl ConnectionHistory {
         }
     }
 
-    pub fn note_response(&self, now: Moment) {
+    pub fn note_response(
+        &self,
+        request: Request,
+        outcome: RequestOutcome,
+        read_at: Moment,
+        now: Moment,
+    ) {
+        if request.is_transactional() && matches!(outcome, RequestOutcome::Accepted(_)) {
+            self.accepted_at.borrow_mut().push(read_at);
+            let is_produce = matches!(
+                request,
+                Request::Write {
+                    adds_partitions: false,
+                    ..
+                }
+            );
+            self.has_produced.update(|has| has || is_produce);
+        }
         self.last_traffic_at.set(now);
         if let Some(count) = self.unnamed_requests.get().checked_sub(1) {
             self.unnamed_requests.set(count);

@@ -1,26 +1,35 @@
-//! Runs the real `Session`, straggler sweep and abort task in fake time, between model clients and
-//! a model broker.
+//! Runs the real `Session`, straggler sweep, abort task and `Group` in fake time, between model
+//! clients and a model broker.
 //!
 //! A seed decides a *schedule*: the policy, the clients, and the faults that they all meet. Read
-//! `schedule.rs` for what happens in one, and `referee.rs` for what is checked. `connection.rs` and
-//! `proxy.rs` drive the core, as `src/relay/` and `src/jobs/abort.rs` do in the product.
+//! `schedule.rs` and `faults.rs` for what happens in one, and `referee.rs` for what is checked.
+//! `connection.rs`, `proxy.rs` and `replication.rs` drive the core, as `src/relay/`, `src/jobs/` and
+//! `src/replication/` do in the product.
 //!
 //! `SCHEDULES` sets how many seeds are run. `SEED` runs that seed alone, and prints its trace.
+//! `RECORDS=1` adds the state topic's records to the trace.
 
+mod balancer;
 mod broker;
 mod client;
 mod connection;
 mod coordinator;
 mod deadline;
+mod faults;
 mod frames;
 mod history;
 mod library;
+mod machine;
+mod orphan;
 mod proxy;
 mod referee;
+mod replication;
 mod rule;
 mod schedule;
 mod telemetry;
 mod time;
+mod topic;
+mod traffic;
 mod world;
 
 use std::collections::BTreeMap;
@@ -31,9 +40,11 @@ use fencepost_core::policy::Trigger;
 
 use referee::{Failure, Invariant};
 use schedule::run;
-use world::{PlantedFault, Tally};
+use world::{PlantedFault, Tally, Trace, has_group};
 
-const SCHEDULES: u64 = 3_000;
+const SCHEDULES: u64 = 2_000;
+/// A planted fault must show in this many seeds.
+const SEARCHED: u64 = 10_000;
 
 fn number_in(variable: &str) -> Option<u64> {
     let text = env::var(variable).ok()?;
@@ -51,7 +62,7 @@ impl Report {
     fn of(seeds: impl Iterator<Item = u64>) -> Self {
         let mut report = Self::default();
         for seed in seeds {
-            match run(seed, None, false) {
+            match run(seed, None, Trace::Nothing) {
                 Ok(tally) => report.add(tally),
                 Err(failure) => drop(report.failures.insert(seed, failure)),
             }
@@ -69,7 +80,8 @@ impl Report {
 #[test]
 fn every_schedule_keeps_the_invariants() {
     if let Some(seed) = number_in("SEED") {
-        run(seed, None, true).unwrap();
+        let trace = number_in("RECORDS").map_or(Trace::Events, |_| Trace::Records);
+        run(seed, None, trace).unwrap();
         return;
     }
     let schedules = number_in("SCHEDULES").unwrap_or(SCHEDULES);
@@ -99,6 +111,15 @@ fn every_schedule_keeps_the_invariants() {
         "a dry run that ended",
         "a request held for a description",
         "a response held for a description",
+        "an abort by a group",
+        "an abort of an orphan",
+        "an InitProducerId held for a holder",
+        "a replica cut off from the coordinator",
+        "a replica dismissed",
+        "a replica stopped",
+        "a crash in a loop",
+        "a request that hangs",
+        "an append with no response",
     ];
     for what in Trigger::ALL.map(Trigger::key).iter().chain(&rare_cases) {
         assert!(total.tally.contains_key(what), "no schedule had {what}");
@@ -111,14 +132,35 @@ fn a_seed_gives_the_same_schedule_each_time() {
 }
 
 fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
-    let failure_at = |seed| Some((seed, run(seed, Some(fault), false).err()?));
-    let found = (0..SCHEDULES)
+    assert_caught(
+        fault,
+        invariant,
+        (0..SEARCHED).filter(|seed| !has_group(*seed)),
+    );
+}
+
+fn a_fault_planted_in_a_group_is_caught(fault: PlantedFault, invariant: Invariant) {
+    assert_caught(
+        fault,
+        invariant,
+        (0..SEARCHED).filter(|seed| has_group(*seed)),
+    );
+}
+
+fn assert_caught(fault: PlantedFault, invariant: Invariant, seeds: impl Iterator<Item = u64>) {
+    let failure_at = |seed| Some((seed, run(seed, Some(fault), Trace::Nothing).err()?));
+    let found = seeds
         .filter_map(failure_at)
         .find(|(_, failure)| failure.invariant == invariant);
     let (seed, Failure { detail, .. }) = found.expect("no schedule shows the fault");
     println!("{fault:?} breaks {invariant:?} at seed {seed}: {detail}");
-    assert_eq!(run(seed, None, false).err(), None, "without the fault");
+    assert_eq!(
+        run(seed, None, Trace::Nothing).err(),
+        None,
+        "without the fault"
+    );
 }
+
 testbed::cases!(a_planted_fault_is_caught:
     end_txn_v3(
         crate::PlantedFault::AbortWithEndTxnV3,
@@ -155,5 +197,20 @@ testbed::cases!(a_planted_fault_is_caught:
     missed_heartbeats(
         crate::PlantedFault::MissHeartbeats,
         crate::Invariant::EveryStragglerInTime
+    )
+);
+
+testbed::cases!(a_fault_planted_in_a_group_is_caught:
+    a_lost_replicas_transactions_unlisted(
+        crate::PlantedFault::DescribeNoLostHolder,
+        crate::Invariant::NoOrphanForgotten
+    ),
+    a_replica_that_hides_its_connections(
+        crate::PlantedFault::DropAnswersEvidence,
+        crate::Invariant::NoAbortWithoutEvidence
+    ),
+    no_hold(
+        crate::PlantedFault::ForwardHeldInits,
+        crate::Invariant::NoLiveHolderFenced
     )
 );

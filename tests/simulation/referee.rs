@@ -2,23 +2,35 @@
 //! process, and never reads the core's tables.
 
 use std::cell::{Cell, RefCell};
+use std::mem::take;
+use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, RequestOutcome};
+use fencepost_core::base::{CloseCause, Moment, RequestOutcome};
 use fencepost_core::ids::FencingCause;
 use fencepost_core::policy::Trigger;
 
 use crate::broker::{AppTxn, Request};
 use crate::client::Process;
 use crate::deadline::Deadline;
-use crate::history::{Halt, History, LatestTxn, Traffic};
+use crate::history::{Halt, History, LatestTxn, SeenWrite, Traffic};
 use crate::library::Library;
-use crate::proxy::Proxy;
-use crate::time::ms;
+use crate::machine::Machine;
+use crate::orphan::Orphan;
+use crate::proxy::{MAX_DRIFT, Proxy};
+use crate::time::{Clock, ms};
 use crate::world::World;
 
 /// How long after its threshold an abort may land.
 pub const MARGIN: Duration = ms(1_000);
+/// A group may take this much longer, for its questions and their answers.
+const GROUP_MARGIN: Duration = ms(1_000);
+/// A group that is whole again takes this long to find that out.
+pub const REGROUPING: Duration = ms(4_000);
+/// The replicas of a whole group have heard of a start after this long.
+pub const PUBLISHED: Duration = ms(1_500);
+/// A replica sends an abort at most this long after it has asked the others.
+const OLDEST_ANSWER: Duration = ms(5_000);
 /// The most that the network adds to the time between two heartbeats.
 const JITTER: Duration = ms(250);
 /// For this long after trouble, the proxy may still doubt what it sees of a producer.
@@ -37,6 +49,10 @@ pub enum Invariant {
     NoAbortWithoutEvidence,
     /// A straggler is aborted within [`MARGIN`] of its threshold, unless a skip reason applies.
     EveryStragglerInTime,
+    /// The transaction of a producer that died with a replica is aborted or reported in time.
+    NoOrphanForgotten,
+    /// Under `duplicate_ids = "reject"`, no challenger passes while the holder is live.
+    NoLiveHolderFenced,
 }
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +71,11 @@ pub struct RefereeNotes {
     /// When a Java producer first learned through the proxy that it had been aborted.
     first_survivor_at: Cell<Option<Moment>>,
     last_init_at: Cell<Moment>,
+    last_reload_at: Cell<Moment>,
+    /// When a proxy last forwarded an InitProducerId.
+    last_admission_at: Cell<Moment>,
+    /// A run that had clients has ended, and the group has yet to be whole again.
+    has_lost_clients: Cell<bool>,
     /// A Java producer's commit came after another start, as a late committer's does.
     has_seen_a_late_commit: Cell<bool>,
     first_failure: RefCell<Option<Failure>>,
@@ -95,11 +116,111 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// A crash just before a balancer's restart cannot be told from that restart.
-    pub fn note_balancer_restart(&self, until: Moment) {
-        self.note_all_connections_cut("the balancer restarted", until);
+    /// Notes that a proxy has found its balancer gone. A crash just before cannot be told from that.
+    pub fn note_balancer_missed(&self) {
+        self.note_trouble("a balancer missed", self.now());
         for process in self.world.processes.borrow().iter() {
             process.history.borrow_mut().is_surely_gone = false;
+        }
+    }
+
+    /// Notes that a connection of the process with this number was drained, or ended with its proxy.
+    /// The proxies cannot always tell it from a look-alike's.
+    pub fn note_connection_lost(&self, number: usize) {
+        let process = Rc::clone(&self.world.processes.borrow()[number]);
+        for process in process.look_alikes().into_iter().chain([process]) {
+            let mut history = process.history.borrow_mut();
+            (history.last_cut_at, history.connection_lost_at) = (self.now(), self.now());
+            history.is_surely_gone = false;
+        }
+    }
+
+    /// Notes the end of a proxy's run. What only that proxy knew is lost.
+    pub fn note_run_ended(&self, proxy: &Proxy) {
+        let (world, now) = (self.world, self.now());
+        if !world.has_group() {
+            self.notes.first_survivor_at.set(None);
+        }
+        let rest_whole_since = world.whole_since_but_for(proxy);
+        let was_heard = rest_whole_since.is_some_and(|since| now > since + REGROUPING);
+        (proxy.machine.ended_harmlessly_at).set(was_heard.then_some(now));
+        for process in world.processes.borrow().iter() {
+            let mut history = process.history.borrow_mut();
+            let is_shared = |at: &Moment| {
+                rest_whole_since
+                    .is_some_and(|since| now > (*at + PUBLISHED).max(since + REGROUPING))
+            };
+            history.init_seen_at = history.init_seen_at.filter(is_shared);
+            if let Some(txn) = &mut history.txn {
+                txn.seen.take_if(|seen| seen.run == proxy.run);
+            }
+            let mut lost = history.connections.clone();
+            lost.retain(|connection| connection.run == proxy.run);
+            if lost.iter().any(|it| !it.accepted_at.borrow().is_empty()) {
+                history.replica_lost_at = Some(now);
+            }
+            drop(history);
+            for connection in lost {
+                connection.note_close(CloseCause::ByProxy, now);
+                self.note_connection_lost(process.number);
+                process.history.borrow_mut().awaits_regrouping = world.has_group();
+                proxy.machine.ended_harmlessly_at.set(None);
+            }
+        }
+    }
+
+    /// Notes that a machine's last run is succeeded or dismissed. The others must assume that a run
+    /// which they have missed was cut off, and had clients.
+    pub fn note_run_over(&self, machine: &Machine) {
+        let is_harmless =
+            (machine.ended_harmlessly_at.take()).is_some_and(|at| self.now() < at + PUBLISHED);
+        if !is_harmless && machine.has_run() && self.world.has_group() {
+            self.notes.has_lost_clients.set(true);
+        }
+    }
+
+    /// Notes that the whole group has known since `at` which runs are over.
+    fn note_regrouped(&self, at: Moment) {
+        if !self.notes.has_lost_clients.take() {
+            return;
+        }
+        self.note_clock_restart(at);
+        for process in self.world.processes.borrow().iter() {
+            let history = &mut *process.history.borrow_mut();
+            if take(&mut history.awaits_regrouping) {
+                history.connection_lost_at = history.connection_lost_at.max(at);
+                history.is_surely_gone &= history.last_write_at > at;
+            }
+            // Java may have lost a push on a connection that only the lost run knew of.
+            if process.library == Library::Java || history.connection_lost_at >= at {
+                history.last_cut_at = history.last_cut_at.max(at);
+            }
+        }
+    }
+
+    /// Notes that a request waits `until` then for a machine that has vanished.
+    pub fn note_hang(&self, process: &Process, until: Moment) {
+        self.world.count("a request that hangs");
+        let mut history = process.history.borrow_mut();
+        history.hangs_until = history.hangs_until.max(until);
+    }
+
+    /// Notes that an InitProducerId is held `until` then. It `is_new` unless it has been held before.
+    pub fn note_held_init(&self, until: Moment, is_new: bool) {
+        match (self.world.proxies()).any(|proxy| proxy.abort_tasks.get() > 0) {
+            true => self.note_trouble("an InitProducerId held behind an abort", until),
+            false if is_new => self.world.count("an InitProducerId held for a holder"),
+            false => {}
+        }
+    }
+
+    /// Notes that a proxy has logged the open transaction.
+    pub fn note_reported(&self) {
+        if let Some((open, _)) = self.world.broker.borrow().open_txn() {
+            let process = &self.world.processes.borrow()[open.process];
+            if let Some(txn) = &mut process.history.borrow_mut().txn {
+                txn.was_reported = true;
+            }
         }
     }
 
@@ -111,6 +232,7 @@ impl<'a> Referee<'a> {
 
     pub fn note_reload(&self) {
         self.world.count("a reload");
+        self.notes.last_reload_at.set(self.now());
         self.note_clock_restart(self.now());
         for process in self.world.processes.borrow().iter() {
             if let Some(txn) = &mut process.history.borrow_mut().txn {
@@ -127,6 +249,7 @@ impl<'a> Referee<'a> {
             seen: None,
             straddles_a_reload: false,
             had_failed_abort: false,
+            was_reported: false,
         });
     }
 
@@ -167,12 +290,17 @@ impl<'a> Referee<'a> {
         if !request.is_transactional() {
             return;
         }
+        // The replica that relays a commit may have seen none of the writes.
+        let last_seen_work = match self.world.has_group() {
+            true => history.init_seen_at.unwrap_or_default(),
+            false => history.last_write_at,
+        };
         if let Request::EndTxn {
             commit: Some(_), ..
         } = request
             && process.library == Library::Java
             && outcome != RequestOutcome::Refused
-            && self.notes.last_init_at.get() > history.last_write_at
+            && self.notes.last_init_at.get() > last_seen_work
         {
             self.notes.has_seen_a_late_commit.set(true);
         }
@@ -180,8 +308,11 @@ impl<'a> Referee<'a> {
             (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
                 history.last_write_at = read_at;
                 let txn = history.txn.as_mut().expect("a write is in a transaction");
-                txn.seen.take_if(|(at, _)| *at < proxy.started_at);
-                txn.seen.get_or_insert((now, self.world.rule.get()));
+                txn.seen.get_or_insert(SeenWrite {
+                    at: now,
+                    rule: self.world.rule.get(),
+                    run: proxy.run,
+                });
             }
             (Request::InitProducerId { .. }, RequestOutcome::Accepted(_)) => {
                 history.init_seen_at = Some(now)
@@ -200,6 +331,7 @@ impl<'a> Referee<'a> {
         history.last_halt = Some(Halt {
             at: now,
             calm_for: now.since(calm_since),
+            whole_for: now.since(self.world.whole_since().unwrap_or(now)),
         });
     }
 
@@ -237,22 +369,74 @@ impl<'a> Referee<'a> {
         }
     }
 
-    /// Checks an abort that `proxy` is about to send for the producer with this epoch. Gives the
-    /// transaction that the abort is meant for.
-    pub fn check_evidence(&self, trigger: Trigger, epoch: i16, proxy: &Proxy) -> Option<AppTxn> {
-        self.world.count(trigger.key());
-        let processes = self.world.processes.borrow();
-        let target = processes.iter().find_map(|process| {
-            let latest = process.history.borrow().txn?;
-            (latest.epoch == epoch).then_some((process, latest))
-        });
-        if !target.is_some_and(|(process, latest)| self.has_met(process, latest, trigger, proxy)) {
-            let history = target.map(|(process, _)| &process.history);
-            self.world.trace(format_args!("{history:?}"));
+    /// Whether `proxy` may abort the producer with this epoch now.
+    pub fn is_met(&self, trigger: Trigger, epoch: i16, proxy: &Proxy) -> bool {
+        (self.producer_with(epoch))
+            .is_some_and(|(process, txn)| self.has_met(&process, txn, trigger, proxy))
+    }
+
+    /// Checks an abort that `proxy` is about to send for the producer with this epoch, whose trigger
+    /// was last met at `met_at`. Gives the transaction that the abort is meant for.
+    pub fn check_evidence(
+        &self,
+        trigger: Trigger,
+        epoch: i16,
+        proxy: &Proxy,
+        met_at: Option<Moment>,
+    ) -> Option<AppTxn> {
+        let (world, target) = (self.world, self.producer_with(epoch));
+        world.count(trigger.key());
+        if world.has_group() {
+            world.count("an abort by a group");
+        }
+        if (target.as_ref()).is_some_and(|(process, _)| Orphan::new(world, process).is_some()) {
+            world.count("an abort of an orphan");
+        }
+        // A replica knows what the others have seen only as of their last answers.
+        let was_met = world.has_group() && met_at.is_some_and(|at| self.now() < at + OLDEST_ANSWER);
+        if self.is_met(trigger, epoch, proxy) {
+        } else if was_met {
+            world.count("an abort of a producer that woke after the last answers");
+        } else if target
+            .as_ref()
+            .is_some_and(|(process, _)| self.is_unseen_successor(process))
+        {
+            world.count("an abort of a direct successor to a producer that died with a replica");
+        } else {
+            let history = target.as_ref().map(|(process, _)| &process.history);
+            world.trace(format_args!("{history:?}"));
             let detail = format!("an abort by {}, which is not met", trigger.key());
             self.fail(Invariant::NoAbortWithoutEvidence, detail);
         }
         target.map(|(_, latest)| latest.txn)
+    }
+
+    fn producer_with(&self, epoch: i16) -> Option<(Rc<Process>, LatestTxn)> {
+        self.world.processes.borrow().iter().find_map(|process| {
+            let latest = process.history.borrow().txn?;
+            (latest.epoch == epoch).then(|| (Rc::clone(process), latest))
+        })
+    }
+
+    /// Under protocol v2 each commit raises the epoch. So a successor that connects directly looks like
+    /// the holder's own next transaction, if the holder was alive until about its replica's loss.
+    fn is_unseen_successor(&self, process: &Process) -> bool {
+        let threshold = self.world.rule.get().enforced(Trigger::Silent);
+        let died_with_a_replica = |holder: &Rc<Process>| {
+            let history = holder.history.borrow();
+            let lived_until =
+                history.last_traffic_at() + threshold.unwrap_or_default() + REGROUPING;
+            holder.number < process.number
+                && history.replica_lost_at.is_some_and(|at| at < lived_until)
+        };
+        process.is_direct
+            && self.world.clients_use_v2
+            && self
+                .world
+                .processes
+                .borrow()
+                .iter()
+                .any(died_with_a_replica)
     }
 
     /// Hands an abort to the broker, and checks what it hits. Besides its `target`, it may hit a
@@ -275,7 +459,7 @@ impl<'a> Referee<'a> {
                 world.count("an abort that hit a later transaction");
                 let is_successor = target.is_none_or(|target| target.process != hit.process);
                 let could_be_held =
-                    !world.processes.borrow()[hit.process].is_direct && !proxy.is_killed();
+                    !world.processes.borrow()[hit.process].is_direct && !proxy.has_ended();
                 if opened_at < described_at || is_successor && could_be_held {
                     let detail = format!("{hit:?} was aborted in place of {target:?}");
                     self.fail(Invariant::NoAbortWithoutEvidence, detail);
@@ -285,22 +469,71 @@ impl<'a> Referee<'a> {
         outcome
     }
 
-    /// Checks that no commit was torn, and that the open transaction's abort is not overdue.
-    pub fn check_broker(&self) {
-        let mut broker = self.world.broker.borrow_mut();
-        if let Some(detail) = broker.take_torn_commit() {
-            self.fail(Invariant::NoTornTransaction, detail);
-        }
-        let Some((txn, _)) = broker.open_txn() else {
+    /// Checks an InitProducerId that a proxy is about to forward. One that `is_fresh` gives no epoch.
+    pub fn check_admission(&self, challenger: &Process, is_fresh: bool) {
+        let (world, now) = (self.world, self.now());
+        let last_admission_at = self.notes.last_admission_at.replace(now);
+        let is_whole =
+            (world.whole_since()).is_some_and(|since| now > since + REGROUPING + PUBLISHED);
+        let Some(ttl) = (world.rule.get().protects_holder_for()).filter(|_| is_fresh && is_whole)
+        else {
             return;
         };
-        let process = &self.world.processes.borrow()[txn.process];
+        let is_live_holder = |process: &&Rc<Process>| {
+            let history = process.history.borrow();
+            // A replica decides on answers that are up to a second old.
+            let is_settled = |at: Moment| now > at + PUBLISHED;
+            process.number != challenger.number
+                && history
+                    .txn
+                    .is_some_and(|txn| txn.epoch == world.broker.borrow().epoch())
+                && (history.init_seen_at)
+                    .is_some_and(|at| at >= last_admission_at && is_settled(at))
+                && history.connections.iter().any(|connection| {
+                    let has_worked = |at: &Moment| is_settled(*at) && now.since(*at) + JITTER < ttl;
+                    connection.closed().is_none()
+                        && connection.accepted_at.borrow().iter().any(has_worked)
+                })
+                && process.is_running()
+                && history.unseen_closes == 0
+        };
+        if let Some(holder) = world.processes.borrow().iter().find(is_live_holder) {
+            let detail = format!(
+                "process {} passed process {}",
+                challenger.number, holder.number
+            );
+            self.fail(Invariant::NoLiveHolderFenced, detail);
+        }
+    }
+
+    /// Checks that no commit was torn, and that the open transaction's abort is not overdue.
+    pub fn check_broker(&self) {
+        let world = self.world;
+        if let Some(detail) = world.broker.borrow_mut().take_torn_commit() {
+            self.fail(Invariant::NoTornTransaction, detail);
+        }
+        let (margin, regrouped_at) = match (world.has_group(), world.whole_since()) {
+            (false, _) => (MARGIN, Moment::START),
+            (true, Some(since)) => (MARGIN + GROUP_MARGIN, since + REGROUPING),
+            (true, None) => return,
+        };
+        if self.now() < regrouped_at {
+            return;
+        }
+        self.note_regrouped(
+            (regrouped_at - REGROUPING + PUBLISHED).max(world.last_start() + ms(500)),
+        );
+        let Some((txn, _)) = world.broker.borrow().open_txn() else {
+            return;
+        };
+        let process = &world.processes.borrow()[txn.process];
+        if let Some(detail) = Orphan::new(world, process).and_then(|orphan| orphan.overdue()) {
+            world.trace(format_args!("{:?}", process.history));
+            self.fail(Invariant::NoOrphanForgotten, detail.into());
+        }
         for trigger in Trigger::ALL {
-            let deadline = Deadline::new(self.world, process, trigger);
-            if deadline
-                .and_then(|deadline| deadline.due_at())
-                .is_some_and(|due| self.now() > due + MARGIN)
-            {
+            let due_at = Deadline::new(world, process, trigger).and_then(|it| it.due_at());
+            if due_at.is_some_and(|due| self.now() > due.max(regrouped_at) + margin) {
                 self.world.trace(format_args!("{:?}", process.history));
                 let detail = format!("no abort by {}, which is due", trigger.key());
                 self.fail(Invariant::EveryStragglerInTime, detail);
@@ -312,13 +545,24 @@ impl<'a> Referee<'a> {
     fn has_met(&self, process: &Process, txn: LatestTxn, trigger: Trigger, proxy: &Proxy) -> bool {
         let (history, rule) = (process.history.borrow(), self.world.rule.get());
         let seen = txn.seen.filter(|_| !txn.straddles_a_reload);
-        let opening_rule = seen.map_or(rule, |(_, rule)| rule);
+        let opening_rule = seen.map_or(rule, |seen| seen.rule);
         let Some(threshold) = opening_rule.common_threshold(rule, trigger) else {
             return false;
         };
-        let has_lasted = |since: Moment| self.now().since(since.max(proxy.started_at)) >= threshold;
+        let (watched_since, drift) = match self.world.has_group() {
+            true => (
+                Moment::START,
+                threshold * 2 * MAX_DRIFT as u32 / Clock::TRUE_RATE as u32,
+            ),
+            false => (proxy.clock.started_at, Duration::ZERO),
+        };
+        let has_lasted =
+            |since: Moment| self.now().since(since.max(watched_since)) + drift >= threshold;
         let is_idle = |traffic: Traffic| traffic.unanswered == 0 && has_lasted(traffic.last_at);
-        let was_halted = process.is_dead() || !has_lasted(process.frozen_until());
+        // A producer whose requests hang cannot reach any replica.
+        let was_halted = process.is_dead()
+            || !has_lasted(process.frozen_until())
+            || self.now() < history.hangs_until + MARGIN;
         let is_met = match trigger {
             // A process that froze as a firewall dropped it cannot be told from a dead one.
             Trigger::Disconnected if !process.is_dead() => {
@@ -359,14 +603,16 @@ impl<'a> Referee<'a> {
         is_met && !process.is_direct && !process.is_two_phase()
     }
 
-    /// A restarted proxy knows of no earlier survivor.
     pub fn first_survivor_at(&self) -> Option<Moment> {
-        let proxy_started_at = self.world.proxy.borrow().started_at;
-        (self.notes.first_survivor_at.get()).filter(|at| *at >= proxy_started_at)
+        self.notes.first_survivor_at.get()
     }
 
     pub fn has_seen_a_late_commit(&self) -> bool {
         self.notes.has_seen_a_late_commit.get()
+    }
+
+    pub fn last_reload_at(&self) -> Moment {
+        self.notes.last_reload_at.get()
     }
 
     pub fn clocks_restart_at(&self) -> Moment {
@@ -374,7 +620,8 @@ impl<'a> Referee<'a> {
     }
 
     pub fn has_written_since_trouble(&self, history: &History) -> bool {
-        self.notes.trouble_until.get() + AFTERMATH < history.last_write_at
+        (self.notes.trouble_until.get()).max(history.connection_lost_at) + AFTERMATH
+            < history.last_write_at
     }
 
     fn fail(&self, invariant: Invariant, detail: String) {

@@ -14,16 +14,34 @@ pub struct Rule {
     is_observe_mode: bool,
     /// A later `flink` rule matches the id too, and forbids every abort.
     has_flink_rule: bool,
+    /// The `holder_ttl`, if the rule rejects duplicates.
+    holder_ttl: Option<Duration>,
+}
+
+/// The range of a schedule's thresholds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pace {
+    /// From a second up, which only a single proxy supports.
+    Fastest,
+    /// From three seconds up.
+    Fast,
+    /// As in policies/recommended.toml. Only a long threshold shows that a wait has been doubled.
+    Recommended,
 }
 
 impl Rule {
-    pub fn pick(dice: &mut Dice) -> Self {
+    pub fn pick(dice: &mut Dice, pace: Pace) -> Self {
         let thresholds = Thresholds::from_fn(|trigger| {
-            let (percent, longest) = match trigger {
-                Trigger::Disconnected | Trigger::Silent => (75, 3),
-                Trigger::NoWrites | Trigger::Open => (35, 8),
+            let (percent, seconds) = match (trigger, pace) {
+                (Trigger::Disconnected | Trigger::Silent, Pace::Fastest) => (75, 1..4),
+                (Trigger::NoWrites | Trigger::Open, Pace::Fastest) => (35, 1..9),
+                (Trigger::Disconnected | Trigger::Silent, Pace::Fast) => (80, 3..5),
+                (Trigger::NoWrites | Trigger::Open, Pace::Fast) => (25, 3..9),
+                (Trigger::Disconnected, Pace::Recommended) => (100, 5..6),
+                (Trigger::Silent, Pace::Recommended) => (100, 15..16),
+                (Trigger::NoWrites | Trigger::Open, Pace::Recommended) => return None,
             };
-            let seconds = dice.within(1..longest + 1);
+            let seconds = dice.within(seconds);
             dice.percent(percent)
                 .then_some(Duration::from_secs(seconds))
         });
@@ -31,7 +49,13 @@ impl Rule {
             thresholds,
             is_observe_mode: dice.percent(5),
             has_flink_rule: dice.percent(5),
+            holder_ttl: (dice.percent(20)).then(|| Duration::from_secs(dice.within(3..7))),
         }
+    }
+
+    /// For how long after its last work a holder keeps challengers out, if it does.
+    pub fn protects_holder_for(self) -> Option<Duration> {
+        (self.holder_ttl).filter(|_| !self.is_observe_mode && !self.has_flink_rule)
     }
 
     /// The time after which both this rule and `other` abort by `trigger`, if both do.
@@ -54,6 +78,9 @@ impl Rule {
                 text += &format!("{} = '{after:?}'\n", trigger.key());
             }
         }
+        if let Some(ttl) = self.holder_ttl {
+            text += &format!("duplicate_ids = 'reject'\nholder_ttl = '{ttl:?}'\n");
+        }
         if self.is_observe_mode {
             text += "mode = 'observe'\n";
         }
@@ -65,7 +92,7 @@ impl Rule {
             .into()
     }
 
-    fn enforced(self, trigger: Trigger) -> Option<Duration> {
+    pub fn enforced(self, trigger: Trigger) -> Option<Duration> {
         self.thresholds[trigger].filter(|_| !self.is_observe_mode && !self.has_flink_rule)
     }
 }

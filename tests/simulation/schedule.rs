@@ -1,32 +1,69 @@
-//! One schedule: which clients run, and what happens to them, to the proxy and to the broker.
+//! One schedule: which clients run, what happens to them, and when the faults come.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use fencepost_core::base::Moment;
 
 use crate::client::{Process, Role, TRANSACTIONAL_ID};
+use crate::faults::{disturb, disturb_group};
 use crate::proxy::Proxy;
 use crate::referee::Failure;
+use crate::rule::Pace;
 use crate::time::ms;
-use crate::world::{PlantedFault, Tally, World};
+use crate::world::{PlantedFault, Tally, Trace, World};
 
-const LENGTH_MS: u64 = 40_000;
-
-pub fn run(seed: u64, fault: Option<PlantedFault>, is_traced: bool) -> Result<Tally, Failure> {
-    let world = World::new(seed, fault, is_traced);
+pub fn run(seed: u64, fault: Option<PlantedFault>, trace: Trace) -> Result<Tally, Failure> {
+    let world = Rc::new(World::new(seed, fault, trace));
     let (rule, level) = (world.rule.get(), world.transaction_version);
     world.trace(format_args!("{rule:?}, transaction.version {level}"));
+    let length_ms = match world.pace {
+        Pace::Fastest => 40_000,
+        Pace::Fast => 50_000,
+        Pace::Recommended => 65_000,
+    };
+    start_proxies(&world);
     let time = &world.time;
-    time.spawn(world.proxy().run_sweeps(Rc::clone(&world)));
     time.spawn(watch_broker(Rc::clone(&world)));
     time.spawn(run_producers(Rc::clone(&world)));
     for _ in 0..world.pick(&[0, 0, 1, 1, 3]) {
         time.spawn(run_neighbour(Rc::clone(&world)));
     }
-    for _ in 0..world.below(4) {
-        time.spawn(disturb(Rc::clone(&world)));
+    if rule.protects_holder_for().is_some() {
+        let challenger = run_challenger(Rc::clone(&world));
+        spawn_after(&world, world.millis(0..length_ms), challenger);
     }
-    time.run_until(Moment::START + ms(LENGTH_MS));
+    for _ in 0..world.below(if world.has_group() { 3 } else { 4 }) {
+        let fault = disturb(Rc::clone(&world));
+        spawn_after(&world, world.millis(0..length_ms), fault);
+    }
+    if world.has_group() {
+        world.count("a schedule with a group");
+        // These come early enough for the group to be whole again, and for the deadlines to pass.
+        for _ in 0..world.pick(&[0, 1, 1, 1, 2, 2, 4]) {
+            let fault = disturb_group(Rc::clone(&world));
+            spawn_after(&world, world.millis(0..30_000), fault);
+        }
+    }
+    finish(&world, ms(length_ms))
+}
+
+/// Starts the proxies at about the same time.
+pub fn start_proxies(world: &Rc<World>) {
+    for machine in &world.machines {
+        let (own_world, machine) = (Rc::clone(world), Rc::clone(machine));
+        let start = async move { drop(Proxy::start(&own_world, &machine)) };
+        spawn_after(world, world.millis(0..500), start);
+    }
+}
+
+fn spawn_after(world: &World, delay: Duration, task: impl Future<Output = ()> + 'static) {
+    world.time.spawn_at(world.now() + delay, task);
+}
+
+/// Plays the schedule to its end.
+pub fn finish(world: &World, length: Duration) -> Result<Tally, Failure> {
+    world.time.run_until(Moment::START + length);
     // The processes refer to the world, and would keep it from being freed.
     world.processes.take();
     match world.referee().take_failure() {
@@ -51,8 +88,16 @@ async fn run_producers(world: Rc<World>) {
         false => "app".to_owned(),
     };
     world.time.sleep(world.millis(0..2_000)).await;
-    let (mut is_direct, longest_life_ms) = (false, world.pick(&[8_000, 15_000, 60_000]));
+    // A group's faults take longer, and matter most to a producer that lives through them.
+    let longest_lives_ms = match world.has_group() {
+        true => [15_000, 60_000, 200_000],
+        false => [8_000, 15_000, 60_000],
+    };
+    let (mut is_direct, longest_life_ms) = (false, world.pick(&longest_lives_ms));
     loop {
+        while world.now() < world.no_producers_until.get() {
+            world.time.sleep_until(world.no_producers_until.get()).await;
+        }
         let producer = Process::new(&world, Role::Producer, &client_id, is_direct);
         world.time.spawn(Rc::clone(&producer).run_producer());
         let life_ms = if is_direct { 3_000 } else { longest_life_ms };
@@ -67,6 +112,17 @@ async fn run_producers(world: Rc<World>) {
         world.time.sleep(wait).await;
         is_direct = world.percent(30);
     }
+}
+
+/// Runs a second producer with the same transactional id, whatever the first is doing.
+async fn run_challenger(world: Rc<World>) {
+    if world.now() < world.no_producers_until.get() {
+        return;
+    }
+    let challenger = Process::new(&world, Role::Producer, "app", false);
+    world.time.spawn(Rc::clone(&challenger).run_producer());
+    world.time.sleep(world.millis(0..10_000)).await;
+    challenger.crash();
 }
 
 /// Runs a client that may have the same identity as a producer.
@@ -91,72 +147,5 @@ fn halt(world: &World, process: &Rc<Process>) {
         0 | 1 => process.crash(),
         2 | 3 => process.freeze(duration),
         _ => process.lose_host(duration),
-    }
-}
-
-/// Causes one fault of the proxy, the broker or the network, or one reload of the policy.
-async fn disturb(world: Rc<World>) {
-    world.time.sleep(world.millis(0..LENGTH_MS)).await;
-    let (until, proxy) = (world.now() + world.millis(0..5_000), world.proxy());
-    let referee = world.referee();
-    match world.below(8) {
-        0 => {
-            referee.note_trouble("the proxy frozen", until);
-            proxy.freeze_until(until);
-        }
-        1 => {
-            referee.note_all_connections_cut("the proxy killed", until);
-            proxy.kill();
-            world.proxy.replace(Proxy::new(world.rule.get(), until));
-            let sweeps = world.proxy().run_sweeps(Rc::clone(&world));
-            world.time.spawn(sweeps);
-        }
-        2 => {
-            referee.note_trouble("the coordinator unavailable", until);
-            world.broker.borrow_mut().unavailable_until = until;
-        }
-        3 => {
-            referee.note_trouble("the broker stalled", until);
-            world.broker.borrow_mut().stalled_until = until;
-        }
-        4 if proxy.wait_until_running(&world).await => {
-            referee.note_all_connections_cut("the broker restarted", world.now());
-            for process in world.processes.borrow().iter() {
-                for connection in process.open_connections() {
-                    connection.cut();
-                }
-            }
-        }
-        5 => {
-            referee.note_balancer_restart(until + ms(350));
-            world
-                .balancer_down_until
-                .update(|earlier| earlier.max(until));
-            for process in world.processes.borrow().iter() {
-                process.drop_connections();
-            }
-            if !world.has(PlantedFault::MissTheBalancersRestart) {
-                world
-                    .time
-                    .spawn(proxy.watch_balancer(Rc::clone(&world), until));
-            }
-        }
-        // A firewall that drops a library which stays away cannot be told from a crash.
-        6 => {
-            let processes = world.processes.borrow();
-            let comes_back = |process: &&Rc<Process>| {
-                process.is_running() && process.library.request_on_return().is_some()
-            };
-            for process in processes.iter().filter(comes_back) {
-                referee.note_dropped(process);
-                process.drop_connections();
-            }
-        }
-        _ if proxy.wait_until_running(&world).await => {
-            referee.note_reload();
-            world.rule.set(world.pick_rule());
-            proxy.reload(world.rule.get());
-        }
-        _ => {}
     }
 }

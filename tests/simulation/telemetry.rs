@@ -71,7 +71,7 @@ pub async fn run(process: Rc<Process>) {
             true => Request::Subscribe,
             false => Request::Push,
         };
-        if world.percent(10) {
+        if world.percent(world.moved_push_percent) {
             to = pick_connection();
         }
         let outcome =
@@ -83,6 +83,11 @@ pub async fn run(process: Rc<Process>) {
             (None, _) => return,
             (Some(RequestOutcome::Unanswered), _) if process.library == Library::Java => {
                 return world.count("a Java client that stopped pushing");
+            }
+            (Some(RequestOutcome::Unanswered), _)
+                if process.library == Library::FranzGo && matches!(request, Request::Subscribe) =>
+            {
+                ms(30_000)
             }
             (Some(RequestOutcome::Unanswered), _) => ms(1_000),
             _ if subscription.must_subscribe.get() => Duration::ZERO,

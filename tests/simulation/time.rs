@@ -35,7 +35,11 @@ impl Time {
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.enqueue(self.now(), Box::pin(task));
+        self.spawn_at(self.now(), task);
+    }
+
+    pub fn spawn_at(&self, at: Moment, task: impl Future<Output = ()> + 'static) {
+        self.enqueue(at, Box::pin(task));
     }
 
     pub async fn sleep(&self, duration: Duration) {
@@ -107,5 +111,28 @@ impl Turnstile {
     pub fn pass(&self, time: &Time) {
         self.next.update(|number| number + 1);
         time.wake_waiters();
+    }
+}
+
+/// One proxy's own clock. It reads [`Moment::LAUNCH`] at that proxy's start, and may drift.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub started_at: Moment,
+    /// How far the clock moves in a million of the world's nanoseconds.
+    pub rate: u64,
+}
+
+impl Clock {
+    pub const TRUE_RATE: u64 = 1_000_000;
+
+    pub fn read(self, now: Moment) -> Moment {
+        let nanos = now.since(self.started_at).as_nanos() as u64;
+        Moment::LAUNCH + Duration::from_nanos(nanos * self.rate / Self::TRUE_RATE)
+    }
+
+    /// The world's time at which the clock first shows `reading`.
+    pub fn time_of(self, reading: Moment) -> Moment {
+        let nanos = reading.since(Moment::LAUNCH).as_nanos() as u64;
+        self.started_at + Duration::from_nanos((nanos * Self::TRUE_RATE).div_ceil(self.rate))
     }
 }

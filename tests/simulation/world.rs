@@ -5,20 +5,25 @@ use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::Event;
 use fencepost_core::abort::{AbortOutcome, Description};
 use fencepost_core::base::{Moment, RequestOutcome};
+use fencepost_core::policy::Policy;
 use testbed::Dice;
 
+use crate::balancer::Balancer;
 use crate::broker::{Broker, Request};
 use crate::client::Process;
 use crate::library::Library;
+use crate::machine::Machine;
 use crate::proxy::Proxy;
 use crate::referee::{Referee, RefereeNotes};
-use crate::rule::Rule;
+use crate::rule::{Pace, Rule};
 use crate::time::{Time, ms};
+use crate::topic::Topic;
 
 /// How often each thing happened that the schedules are meant to cause.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -42,6 +47,24 @@ pub enum PlantedFault {
     SendNoProbes,
     /// The core is not told that the balancer has restarted.
     MissTheBalancersRestart,
+    /// The coordinator is not asked what a lost replica had open.
+    DescribeNoLostHolder,
+    /// A replica's answers reach the topic without what that replica has seen.
+    DropAnswersEvidence,
+}
+
+/// Every second seed has a group, and the others have a single proxy.
+pub fn has_group(seed: u64) -> bool {
+    seed % 2 == 1
+}
+
+/// How much of a schedule is printed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+pub enum Trace {
+    Nothing,
+    Events,
+    /// The state topic's records too.
+    Records,
 }
 
 pub struct World {
@@ -57,6 +80,8 @@ pub struct World {
     pub network_faults_per_mille: u64,
     /// The share of telemetry requests that are lost with their connection.
     pub lost_push_percent: u64,
+    /// The share of telemetry requests for which the client picks a connection anew.
+    pub moved_push_percent: u64,
     /// The library of most processes, so that many of them look alike.
     pub usual_library: Library,
     /// The Metadata timer of the producers whose client id holds the transactional id. They are
@@ -64,54 +89,130 @@ pub struct World {
     pub application_metadata_interval: Option<Duration>,
     /// Whether the producers of the transactional id push telemetry, if their library can.
     pub application_has_telemetry: bool,
-    /// Until then, no client can connect to the proxy.
-    pub balancer_down_until: Cell<Moment>,
+    /// The proxies' login may ask the leaders about a producer's writes.
+    pub may_ask_leaders: bool,
+    pub pace: Pace,
+    pub balancer: Balancer,
     pub broker: RefCell<Broker>,
-    /// The newest proxy. Any earlier one has been killed.
-    pub proxy: RefCell<Rc<Proxy>>,
+    pub topic: Topic,
+    /// With more than one machine, the proxies are replicas.
+    pub machines: Vec<Rc<Machine>>,
+    /// How many proxies have been started.
+    pub runs: Cell<usize>,
+    /// Until then, no new producer starts.
+    pub no_producers_until: Cell<Moment>,
     pub rule: Cell<Rule>,
+    pub tracing: Trace,
+    /// The rule, compiled.
+    policy: RefCell<Arc<Policy>>,
     pub processes: RefCell<Vec<Rc<Process>>>,
     notes: RefereeNotes,
     planted_fault: Option<PlantedFault>,
     tally: RefCell<Tally>,
-    is_traced: bool,
     dice: RefCell<Dice>,
 }
 
 impl World {
-    pub fn new(seed: u64, planted_fault: Option<PlantedFault>, is_traced: bool) -> Rc<Self> {
+    pub fn new(seed: u64, planted_fault: Option<PlantedFault>, tracing: Trace) -> Self {
         let mut dice = Dice(seed);
-        let rule = Rule::pick(&mut dice);
+        let proxies = match has_group(seed) {
+            true => dice.pick(&[2, 3]),
+            false => 1,
+        };
+        let pace = match proxies {
+            1 => Pace::Fastest,
+            _ if dice.percent(15) => Pace::Recommended,
+            _ => Pace::Fast,
+        };
+        let rule = Rule::pick(&mut dice, pace);
         let (transaction_version, clients_use_v2) = dice.pick(&[(0, false), (2, false), (2, true)]);
-        Rc::new(Self {
+        Self {
             time: Time::default(),
             transaction_version,
             clients_use_v2,
             long_pause_percent: dice.pick(&[5, 20, 70]),
             network_faults_per_mille: dice.pick(&[0, 0, 2, 20]),
             lost_push_percent: dice.pick(&[0, 0, 5]),
+            moved_push_percent: dice.pick(&[0, 10, 10]),
             usual_library: dice.pick(&Library::ALL),
             application_metadata_interval: dice.percent(60).then(|| ms(dice.within(200..900))),
             application_has_telemetry: dice.percent(80),
-            balancer_down_until: Cell::default(),
+            may_ask_leaders: dice.percent(80),
+            pace,
+            balancer: Balancer::default(),
             broker: RefCell::default(),
-            proxy: RefCell::new(Proxy::new(rule, Moment::START)),
+            topic: Topic::new(dice.pick(&[0, 0, 0, 2, 10])),
+            machines: (0..proxies).map(Machine::new).collect(),
+            runs: Cell::new(0),
+            no_producers_until: Cell::default(),
             rule: Cell::new(rule),
+            tracing,
+            policy: RefCell::new(rule.policy()),
             processes: RefCell::default(),
             notes: RefereeNotes::default(),
             planted_fault,
             tally: RefCell::default(),
-            is_traced,
             dice: RefCell::new(dice),
-        })
+        }
     }
 
     pub fn now(&self) -> Moment {
         self.time.now()
     }
 
-    pub fn proxy(&self) -> Rc<Proxy> {
-        Rc::clone(&self.proxy.borrow())
+    pub fn has_group(&self) -> bool {
+        self.machines.len() > 1
+    }
+
+    /// The proxies that are running.
+    pub fn proxies(&self) -> impl Iterator<Item = Rc<Proxy>> {
+        self.machines.iter().filter_map(|machine| machine.proxy())
+    }
+
+    /// When the youngest of them started.
+    pub fn last_start(&self) -> Moment {
+        let starts = self.proxies().map(|proxy| proxy.clock.started_at);
+        starts.max().unwrap_or_default()
+    }
+
+    pub fn pick_machine(&self) -> Rc<Machine> {
+        Rc::clone(&self.machines[self.below(self.machines.len() as u64) as usize])
+    }
+
+    /// Since when every replica that is not dismissed has been running, and has had the topic. Gives
+    /// `None` while that is not so.
+    pub fn whole_since(&self) -> Option<Moment> {
+        self.sound_since(|machine| machine.sound_since())
+    }
+
+    /// Since when the group had been whole, at the moment before `ended` did. Gives `None` unless
+    /// another replica is left.
+    pub fn whole_since_but_for(&self, ended: &Proxy) -> Option<Moment> {
+        self.sound_since(|machine| match Rc::ptr_eq(machine, &ended.machine) {
+            true => Some(machine.has_topic_since().max(ended.frozen_until())),
+            false => machine.sound_since(),
+        })
+    }
+
+    fn sound_since(&self, of: impl Fn(&Rc<Machine>) -> Option<Moment>) -> Option<Moment> {
+        let later = |since: Moment, machine| Some(since.max(of(machine)?));
+        let since = (self.machines.iter()).try_fold(self.topic.slow_until.get(), later)?;
+        (since <= self.now() && self.proxies().next().is_some()).then_some(since)
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        Arc::clone(&self.policy.borrow())
+    }
+
+    /// Draws another rule, and has every proxy load it.
+    pub fn change_rule(&self) {
+        let rule = Rule::pick(&mut self.dice.borrow_mut(), self.pace);
+        self.trace(format_args!("{rule:?}"));
+        self.rule.set(rule);
+        self.policy.replace(rule.policy());
+        for proxy in self.proxies() {
+            proxy.core().policy().set(self.policy());
+        }
     }
 
     pub fn referee(&self) -> Referee<'_> {
@@ -140,17 +241,13 @@ impl World {
         ms(self.dice.borrow_mut().within(range))
     }
 
-    pub fn pick_rule(&self) -> Rule {
-        Rule::pick(&mut self.dice.borrow_mut())
-    }
-
     /// Draws one of the present rule's thresholds.
     pub fn pick_threshold(&self) -> Duration {
         self.rule.get().pick_threshold(&mut self.dice.borrow_mut())
     }
 
     pub fn trace(&self, line: Arguments<'_>) {
-        if self.is_traced {
+        if self.tracing != Trace::Nothing {
             println!("{:>9.3?} {line}", self.now().since(Moment::START));
         }
     }
@@ -165,17 +262,19 @@ impl World {
     }
 
     /// Takes an event of the core's, as the proxy's log and metrics do.
-    pub fn observe(&self, event: &Event) {
+    pub fn observe(&self, proxy: &Proxy, event: &Event) {
+        let name = &proxy.machine.name;
         match event {
             Event::Abort(report) => {
-                self.trace(format_args!("event: {:?}", report.outcome));
+                self.trace(format_args!("{name}: event: {:?}", report.outcome));
+                self.referee().note_reported();
                 if let AbortOutcome::Overtaken { .. } = report.outcome {
                     self.count("an abort that was overtaken");
                 }
             }
             Event::DryRunEnded(_) => self.count("a dry run that ended"),
-            Event::Fenced { cause, .. } => self.trace(format_args!("event: fenced, {cause:?}")),
-            Event::Violation(report) => self.trace(format_args!("event: {:?}", report.violation)),
+            Event::Fenced { cause, .. } => self.trace(format_args!("{name}: fenced, {cause:?}")),
+            Event::Violation(report) => self.trace(format_args!("{name}: {:?}", report.violation)),
             _ => {}
         }
     }
