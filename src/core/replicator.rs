@@ -153,8 +153,12 @@ impl Replicator {
                     if let Some((producer, opened_at)) = open.filter(|_| asker != self.own) {
                         (entry.holder_mut()?).note_suspected(id, &self.policy, producer, opened_at);
                     }
-                    // This replica answers for nothing until it has the answers.
-                    let answers_for = if asker == self.own {
+                    // This replica answers for nothing until it has the answers. Nor does an asker that
+                    // is behind the holder's epoch, and may never be told of the open transaction.
+                    let latest = entry.holder()?.producer();
+                    let is_behind = open.is_some_and(|(producer, _)| producer != latest)
+                        && !entry.holder()?.has_own_transaction();
+                    let answers_for = if asker == self.own || is_behind {
                         Moment::START
                     } else {
                         now

@@ -210,7 +210,7 @@ impl StragglerDetector {
         {
             return Some(SweepEvent::Candidate(task));
         }
-        skipped::in_doubt(id, entry, &met, now).map(SweepEvent::Skipped)
+        skipped::in_doubt(id, entry, observed, &met, now).map(SweepEvent::Skipped)
     }
 
     /// Gives `None` if it is too early.

@@ -48,6 +48,7 @@ impl SkippedStraggler {
 pub(super) fn in_doubt(
     id: &TransactionalId,
     entry: &mut IdEntry,
+    observed: &ObservedProducer,
     met: &Met,
     now: Moment,
 ) -> Option<SkippedStraggler> {
@@ -64,8 +65,11 @@ pub(super) fn in_doubt(
         let doubt = clock.doubt.clone()?;
         let is_overdue = now >= clock.own_since + terms.after;
         let is_due = match terms.trigger {
-            // A look-alike often shows within moments that it is something else.
-            Trigger::Disconnected => is_overdue || doubt != SkipReason::LookAlike,
+            // A look-alike often shows within moments that it is something else, and a producer that is
+            // still connected that it is alive.
+            Trigger::Disconnected => {
+                is_overdue || doubt != SkipReason::LookAlike && !observed.is_connected()
+            }
             _ => {
                 is_overdue
                     && !is_gone

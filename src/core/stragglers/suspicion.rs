@@ -120,7 +120,7 @@ pub(super) fn ask_if_due(
     let mut waits_as = None;
     if !triggers.is_empty() {
         let kind = kind_of(&triggers, holder, local);
-        let vouched_for = open.filter(|open| !open.may_be_anothers(false));
+        let vouched_for = open.filter(|open| open.is_certain());
         let open = vouched_for.map(|open| (holder.producer(), open.opened_at()));
         match peers.ask(id, Purpose::Suspect { triggers, open }, kind, now) {
             true => entry.peers_mut()?.duties.note_asking(now),

@@ -94,7 +94,7 @@ impl Group {
         let is_hello = body.as_ref().is_ok_and(|body| body.hello);
         let was_on_its_way =
             |(id, last): &(ReplicaId, u64)| *id == from && sequence <= last + u64::from(!is_hello);
-        if !is_history && (last >= Some(sequence) || self.departed.iter().any(was_on_its_way)) {
+        if !is_history && last >= Some(sequence) || self.departed.iter().any(was_on_its_way) {
             return Vec::new();
         }
         self.departed.retain(|(id, _)| *id != from);

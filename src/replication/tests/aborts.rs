@@ -492,3 +492,14 @@ fn a_frozen_predecessors_connection_does_not_hide_the_crash_of_its_successor() {
 
     assert_aborted_once(&mut world, 2);
 }
+
+#[test]
+fn a_write_through_a_replica_that_has_only_heard_of_the_transaction_restarts_no_clock() {
+    let (mut world, mut client) = open("abort_open_after = '20s'\nabort_silent_after = '4s'", true);
+    world.wait(seconds(10));
+
+    client.leader = Connection::open(&mut world, 0, 1, false);
+    client.write(&mut world);
+
+    assert_aborted_once(&mut world, 9);
+}

@@ -241,6 +241,38 @@ fn a_transaction_that_opened_through_a_replica_in_its_last_moment_is_found() {
 }
 
 #[test]
+fn a_producer_with_no_heartbeat_whose_host_is_lost_with_a_replica_is_reported_as_a_crash_would_be()
+{
+    let mut world = World::new(&rule(
+        "abort_disconnected_after = '2s'\nabort_silent_after = '60s'",
+    ));
+    working(&mut world, true, [1, 1, 0], false);
+
+    world.restart(0);
+    world.wait(seconds(4));
+
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
+fn a_question_about_an_earlier_epoch_does_not_hide_the_transaction_of_a_lost_replica() {
+    let mut world = world();
+    let mut client = working(&mut world, true, [2; 3], true);
+    world.wait(Duration::from_millis(2_300));
+    client.bootstrap.push(&mut world);
+    client.goes_on(&mut world, 3, |client, world| {
+        client.commit(world);
+        client.write(world);
+        client.bootstrap.push(world);
+    });
+
+    world.restart(2);
+    world.wait(seconds(20));
+
+    assert_eq!(world.cluster.aborts.len(), 1);
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

@@ -75,6 +75,23 @@ fn one_that_joins_alone_does_not_wait_for_one_that_was_dismissed_just_before() {
 }
 
 #[test]
+fn one_that_joins_again_does_not_wait_for_one_that_it_has_dismissed() {
+    let mut world = World::new("");
+    world.leave(1);
+    world.replicas[2].is_running = false;
+    world.wait(seconds(4));
+    world.dismiss(0, "r2");
+    world.wait(seconds(1));
+
+    world.cut_off(&[0]);
+    world.wait(seconds(20));
+    world.reconnect_all();
+    world.wait(seconds(5));
+
+    assert_eq!(world.pause(0), None);
+}
+
+#[test]
 fn only_a_missing_one_is_dismissed_and_then_on_every_replica() {
     let mut world = World::new("");
     world.replicas[2].is_running = false;

@@ -27,6 +27,8 @@ sparse! {
         /// The first end since the asker began a dry run.
         first_end: Option<TxnEnd>,
         after_end: Option<Producer>,
+        /// The replica has relayed a write with that producer id and epoch.
+        has_written: bool,
         /// When a request that may have ended the transaction last restarted the triggers' clocks.
         restart: Moment,
         /// When the replica last had trouble that may have touched the holder.
@@ -81,6 +83,7 @@ impl Holder {
             last_end: self.own_end,
             first_end: self.peers().and_then(|peers| peers.first_end?),
             after_end: self.after_end,
+            has_written: self.wrote_as == Some(self.producer),
             restart: self.last_restart,
             trouble: Moment::START,
             commits_late: false,
@@ -143,12 +146,11 @@ impl Holder {
             if let Some(open) = answer.transaction {
                 self.borrow_transaction(id, policy, open);
             }
-            let knows_epoch =
-                answer.transaction.is_some() || answer.after_end == Some(self.producer);
-            if let Some(Origin::Described { is_guess, .. }) =
-                self.transaction.as_mut().map(|open| &mut open.origin)
-            {
-                *is_guess &= !knows_epoch;
+            let knows_epoch = answer.has_written
+                || answer.transaction.is_some()
+                || answer.after_end == Some(self.producer);
+            if let Some(open) = self.transaction.as_mut().filter(|_| knows_epoch) {
+                open.confirm_epoch();
             }
         }
         let (producer, ended_at) = (self.producer, self.ended_in_epoch_at());
@@ -185,7 +187,8 @@ impl Holder {
                 TransactionSeen {
                     opened,
                     touched: opened,
-                    is_confirmed: false,
+                    // Only an epoch that each end raises shows that this is still the same transaction.
+                    is_confirmed: self.liveness.facts().raises_epochs,
                 },
             );
         }
@@ -223,6 +226,10 @@ impl Holder {
         };
         if producer != self.producer || self.transaction().is_some_and(is_known) {
             return;
+        }
+        // No earlier question has been about this transaction.
+        if let Some(peers) = &mut self.peers {
+            peers.duties.forget_asker();
         }
         let open = self.open_transaction(id, policy, now);
         (open.touched_at, open.restarted_at) = (heard_at, heard_at);

@@ -102,6 +102,10 @@ impl Duties {
         }
     }
 
+    pub fn forget_asker(&mut self) {
+        self.asker = None;
+    }
+
     pub fn set_retries(&mut self, retries: [Option<Moment>; Trigger::COUNT]) {
         self.retries = retries;
     }

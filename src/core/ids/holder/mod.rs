@@ -295,6 +295,9 @@ impl Holder {
     /// started.
     pub fn note_accepted_write(&mut self, producer: Producer) -> bool {
         (self.wrote_as, self.fenced_by) = (Some(producer), None);
+        self.transaction
+            .iter_mut()
+            .for_each(Transaction::confirm_epoch);
         !mem::replace(&mut self.has_written, true)
     }
 

@@ -75,6 +75,18 @@ impl Transaction {
         matches!(self.origin, Origin::Described { is_guess: true, is_plausible } if !(is_plausible && lived_until_loss))
     }
 
+    /// Whether other replicas may take this replica's word for the transaction.
+    pub fn is_certain(&self) -> bool {
+        (self.is_confirmed || self.origin != Origin::Own) && !self.may_be_anothers(false)
+    }
+
+    /// Notes that some replica has seen the holder with the transaction's epoch.
+    pub(super) fn confirm_epoch(&mut self) {
+        if let Origin::Described { is_guess, .. } = &mut self.origin {
+            *is_guess = false;
+        }
+    }
+
     pub fn rule(&self) -> &MatchedRule {
         &self.rule
     }

@@ -96,8 +96,13 @@ impl ObservedProducer {
                     .cut_by_loss()
                     .is_some_and(|lost| self.had_heartbeat(lost))
         };
-        if self.seen.has_request || self.is_connected() || is_for_silent() {
+        if self.seen.has_request || is_for_silent() {
             return None;
+        }
+        // A host that is lost with a replica closes none of its connections to the others.
+        if self.is_connected() {
+            let lost = self.unexplained_loss()?;
+            return Some(Evidence::new(lost.ended_at, Some(SkipReason::ReplicaLost)));
         }
         // Pushes that outlast the producer's own connections are its own if it closed those for
         // being idle. Otherwise they may as well be a zombie's, which is worth reporting.
