@@ -15,6 +15,7 @@ use fencepost_core::policy::Trigger;
 use crate::broker::{AppTxn, Request};
 use crate::client::To;
 use crate::proxy::Proxy;
+use crate::schedule::run_challenger;
 use crate::time::ms;
 use crate::world::{PlantedFault, World};
 
@@ -88,6 +89,14 @@ impl ModelCoordinator {
                 .referee()
                 .deliver_abort(request, target, described_at, &proxy)
         };
+        if self.world.percent(4) {
+            let (world, delay) = (&self.world, self.world.millis(100..1_000));
+            world
+                .referee()
+                .note_trouble("a successor that races an abort", world.now() + delay);
+            world.time.spawn(run_challenger(Rc::clone(world)));
+            world.time.sleep(delay).await;
+        }
         if self.world.percent(self.world.network_faults_per_mille / 2) {
             let (world, delay) = (Rc::clone(&self.world), self.world.millis(0..5_000));
             world

@@ -164,10 +164,10 @@ impl<'a> Deadline<'a> {
     fn metadata_stopped_at(&self) -> Option<Moment> {
         let (history, halt) = (&self.history, self.history.last_halt?);
         let (interval, threshold) = (self.process.metadata_interval?, self.threshold);
-        let calm_for = halt.calm_for.min(halt.at.since(history.last_close_seen_at));
+        let disturbed_at = history.last_close_seen_at.max(history.last_cut_at);
+        let calm_for = halt.calm_for.min(halt.at.since(disturbed_at));
         let has_heartbeat = interval * 2 <= threshold
             && calm_for > (threshold + interval) * 2 + ms(500)
-            && history.last_cut_at < halt.at
             && history.unseen_closes == 0
             && self.process.has_unique_client_id()
             && self.process.look_alikes().is_empty();

@@ -8,12 +8,15 @@ use fencepost_core::base::Moment;
 use crate::client::{Process, Role};
 use crate::machine::Machine;
 use crate::proxy::{Proxy, Stage};
+use crate::referee::PUBLISHED;
 use crate::replication;
 use crate::time::ms;
 use crate::world::World;
 
 /// Something that lasts this long outlasts every schedule.
 const FOR_GOOD: Duration = ms(1_000_000);
+/// A replica that has not read its records for ten seconds joins again. That may begin before a partition.
+const REJOIN_AFTER: Duration = ms(8_000);
 const POLL_INTERVAL: Duration = ms(100);
 
 /// Causes one fault that a single proxy can meet too, or one reload of the policy.
@@ -105,6 +108,10 @@ fn partition(world: &World) {
         }
         if way != 1 {
             machine.no_reads_until.update(|last| last.max(until));
+        }
+        // A replica that has been away for this long joins again, and restarts the clocks if it has clients.
+        if lasts > REJOIN_AFTER {
+            world.referee().note_clock_restart(until + PUBLISHED);
         }
         if way >= 7 {
             let what = "a replica cut off from the coordinator";

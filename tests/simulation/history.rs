@@ -36,10 +36,14 @@ pub struct History {
     pub connection_lost_at: Moment,
     /// The group has yet to find that the run with such a connection is over.
     pub awaits_regrouping: bool,
-    /// When the last run of a replica ended that had accepted the process's work.
-    pub replica_lost_at: Option<Moment>,
+    pub replica_lost: Option<ReplicaLoss>,
     /// Until then, one of the process's requests hangs on its way to a machine that has vanished.
     pub hangs_until: Moment,
+    /// When a proxy last read or answered one of its lookups.
+    pub last_lookup_at: Moment,
+    pub first_end_at: Option<Moment>,
+    /// The broker has refused one of its requests.
+    pub was_fenced: bool,
     pub connections: Vec<Rc<ConnectionHistory>>,
 }
 
@@ -65,6 +69,16 @@ pub struct SeenWrite {
     pub rule: Rule,
     /// The run of the proxy that saw it.
     pub run: usize,
+}
+
+/// The end of the last run of a replica that had relayed the process's work.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplicaLoss {
+    pub at: Moment,
+    /// The run had had time to tell the others that the process used it.
+    pub was_known: bool,
+    /// That holds for the process's last connection to it too.
+    pub was_known_as_connected: bool,
 }
 
 /// A crash, a freeze, or the loss of a host.

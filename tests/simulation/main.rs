@@ -111,6 +111,7 @@ fn every_schedule_keeps_the_invariants() {
         "a dry run that ended",
         "a request held for a description",
         "a response held for a description",
+        "a successor that races an abort",
         "an abort by a group",
         "an abort of an orphan",
         "an InitProducerId held for a holder",

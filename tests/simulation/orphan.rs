@@ -2,6 +2,7 @@
 //! heartbeat, its transaction is aborted. Otherwise that transaction is reported.
 
 use std::cell::Ref;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
@@ -9,7 +10,7 @@ use fencepost_core::policy::Trigger;
 
 use crate::client::Process;
 use crate::deadline::stayed_away_since;
-use crate::history::{Halt, History, LatestTxn};
+use crate::history::{Halt, History, LatestTxn, ReplicaLoss};
 use crate::library::Library;
 use crate::referee::{PUBLISHED, REGROUPING};
 use crate::time::ms;
@@ -24,15 +25,17 @@ pub struct Orphan<'a> {
     history: Ref<'a, History>,
     txn: LatestTxn,
     halt: Halt,
+    loss: ReplicaLoss,
 }
 
 impl<'a> Orphan<'a> {
     /// Gives `None` unless the process has not run since the end of a replica that it had used.
     pub fn new(world: &'a World, process: &'a Process) -> Option<Self> {
         let history = process.history.borrow();
-        let (txn, halt, lost_at) = (history.txn?, history.last_halt?, history.replica_lost_at?);
+        let (txn, halt, loss) = (history.txn?, history.last_halt?, history.replica_lost?);
         let is_orphan = !process.is_running()
-            && halt.at <= lost_at
+            && halt.at <= loss.at
+            && loss.was_known
             && history.init_seen_at.is_some()
             && world.referee().last_reload_at() < txn.began_at;
         is_orphan.then_some(Self {
@@ -41,6 +44,7 @@ impl<'a> Orphan<'a> {
             history,
             txn,
             halt,
+            loss,
         })
     }
 
@@ -51,7 +55,8 @@ impl<'a> Orphan<'a> {
         let threshold = world.rule.get().enforced(Trigger::Silent)?;
         let has_no_heartbeat = self.history.pushes.last_at == Moment::START
             && self.process.metadata_interval.is_none();
-        let report_at = match has_no_heartbeat {
+        let watches_crashes = world.rule.get().enforced(Trigger::Disconnected).is_some();
+        let report_at = match has_no_heartbeat && watches_crashes {
             true => since + ALLOWANCE,
             false => since + threshold + ALLOWANCE,
         };
@@ -68,19 +73,44 @@ impl<'a> Orphan<'a> {
         let may_commit_late =
             process.library == Library::Java && self.world.referee().has_seen_a_late_commit();
         self.had_heartbeat(threshold)
+            && self.world.referee().balancer_missed_at() < self.halt.at
             && !txn.had_failed_abort
             && !process.is_two_phase()
             && !process.has_duplicate()
             && !may_commit_late
+            && self.is_epoch_explained()
+            && !self.may_have_lost_a_push()
     }
 
-    /// Whether the producer was pushing until it halted, and the whole group had had time to hear so.
+    /// Under protocol v2 only the lost replica may have seen the transaction's epoch. The others take
+    /// that epoch for the holder's only if they knew that it was committing there.
+    fn is_epoch_explained(&self) -> bool {
+        let history = &self.history;
+        !self.world.clients_use_v2
+            || self.loss.was_known_as_connected
+                && !history.was_fenced
+                && (history.first_end_at).is_none_or(|at| at + PUBLISHED < self.halt.at)
+    }
+
+    /// A living Java producer that has lost a push with the replica makes one lookup, and then says
+    /// nothing. So while it has a connection, any lookup of its identity around the loss may be that.
+    fn may_have_lost_a_push(&self) -> bool {
+        let (process, from) = (self.process, self.halt.at - PUBLISHED);
+        let has_looked_up = |other: &Rc<Process>| other.history.borrow().last_lookup_at >= from;
+        process.library == Library::Java
+            && (self.history.connections.iter()).any(|connection| connection.closed().is_none())
+            && (self.history.last_lookup_at >= from
+                || process.look_alikes().iter().any(has_looked_up))
+    }
+
+    /// Whether the producer was pushing until about the loss, and the whole group had had time to hear so.
     fn had_heartbeat(&self, threshold: Duration) -> bool {
         let (history, halt) = (&self.history, self.halt);
         history.last_push.is_some_and(|(pushed_at, interval)| {
             let shown_in = interval * 2 + PUBLISHED;
             interval * 2 <= threshold
                 && halt.at < pushed_at + interval + ms(250)
+                && self.loss.at + ms(500) < pushed_at + threshold
                 && halt.calm_for > shown_in
                 && halt.whole_for > REGROUPING + PUBLISHED
         })

@@ -13,7 +13,7 @@ use fencepost_core::policy::Trigger;
 use crate::broker::{AppTxn, Request};
 use crate::client::Process;
 use crate::deadline::Deadline;
-use crate::history::{Halt, History, LatestTxn, SeenWrite, Traffic};
+use crate::history::{Halt, History, LatestTxn, ReplicaLoss, SeenWrite, Traffic};
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::orphan::Orphan;
@@ -72,6 +72,7 @@ pub struct RefereeNotes {
     first_survivor_at: Cell<Option<Moment>>,
     last_init_at: Cell<Moment>,
     last_reload_at: Cell<Moment>,
+    balancer_missed_at: Cell<Moment>,
     /// When a proxy last forwarded an InitProducerId.
     last_admission_at: Cell<Moment>,
     /// A run that had clients has ended, and the group has yet to be whole again.
@@ -119,6 +120,7 @@ impl<'a> Referee<'a> {
     /// Notes that a proxy has found its balancer gone. A crash just before cannot be told from that.
     pub fn note_balancer_missed(&self) {
         self.note_trouble("a balancer missed", self.now());
+        self.notes.balancer_missed_at.set(self.now());
         for process in self.world.processes.borrow().iter() {
             process.history.borrow_mut().is_surely_gone = false;
         }
@@ -156,8 +158,15 @@ impl<'a> Referee<'a> {
             }
             let mut lost = history.connections.clone();
             lost.retain(|connection| connection.run == proxy.run);
-            if lost.iter().any(|it| !it.accepted_at.borrow().is_empty()) {
-                history.replica_lost_at = Some(now);
+            let first_uses =
+                || (lost.iter()).filter_map(|it| it.accepted_at.borrow().first().copied());
+            if first_uses().next().is_some() {
+                let is_published = |at: Moment| now > at + PUBLISHED;
+                history.replica_lost = Some(ReplicaLoss {
+                    at: now,
+                    was_known: first_uses().any(is_published),
+                    was_known_as_connected: first_uses().all(is_published),
+                });
             }
             drop(history);
             for connection in lost {
@@ -287,8 +296,15 @@ impl<'a> Referee<'a> {
             self.note_trouble("a cut connection", now);
             (history.last_cut_at, history.is_surely_gone) = (now, false);
         }
+        if request.is_lookup() {
+            history.last_lookup_at = now;
+        }
         if !request.is_transactional() {
             return;
+        }
+        history.was_fenced |= outcome == RequestOutcome::Refused;
+        if let (Request::EndTxn { .. }, RequestOutcome::Accepted(_)) = (request, outcome) {
+            history.first_end_at.get_or_insert(now);
         }
         // The replica that relays a commit may have seen none of the writes.
         let last_seen_work = match self.world.has_group() {
@@ -427,7 +443,9 @@ impl<'a> Referee<'a> {
             let lived_until =
                 history.last_traffic_at() + threshold.unwrap_or_default() + REGROUPING;
             holder.number < process.number
-                && history.replica_lost_at.is_some_and(|at| at < lived_until)
+                && history
+                    .replica_lost
+                    .is_some_and(|loss| loss.at < lived_until)
         };
         process.is_direct
             && self.world.clients_use_v2
@@ -613,6 +631,10 @@ impl<'a> Referee<'a> {
 
     pub fn last_reload_at(&self) -> Moment {
         self.notes.last_reload_at.get()
+    }
+
+    pub fn balancer_missed_at(&self) -> Moment {
+        self.notes.balancer_missed_at.get()
     }
 
     pub fn clocks_restart_at(&self) -> Moment {

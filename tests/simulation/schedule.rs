@@ -115,7 +115,7 @@ async fn run_producers(world: Rc<World>) {
 }
 
 /// Runs a second producer with the same transactional id, whatever the first is doing.
-async fn run_challenger(world: Rc<World>) {
+pub async fn run_challenger(world: Rc<World>) {
     if world.now() < world.no_producers_until.get() {
         return;
     }
