@@ -42,9 +42,13 @@ pub struct Member {
 }
 
 impl Member {
-    /// Java's default for a producer, by which the lossy network knows whose connections to harm.
-    pub fn producer_client_id(self) -> String {
-        format!("producer-{}", self.name)
+    /// How its library's default client id begins.
+    pub fn client_id_start(self) -> String {
+        match (self.library, self.role) {
+            (Java, Role::Reader) => format!("consumer-{}", self.name),
+            (Java, _) => format!("producer-{}", self.name),
+            _ => "rdkafka".to_owned(),
+        }
     }
 }
 

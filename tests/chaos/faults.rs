@@ -6,9 +6,9 @@ use std::time::Duration;
 use testbed::LossyNetwork;
 
 use crate::history::{Event, History, Span, now};
-use crate::schedule::{Fault, Harm, Planned, Signal};
+use crate::schedule::{Act, BalancerFault, Fault, Harm, Planned, Signal};
 use crate::topology::{Replica, Topology};
-use crate::workload::Workload;
+use crate::workload::{Target, Workload};
 
 /// The client id of the connections that a replica makes for itself.
 const OWN_CLIENT_ID: &str = "fencepost";
@@ -20,13 +20,19 @@ pub struct Nemesis<'a> {
 }
 
 impl Nemesis<'_> {
-    /// Returns when all are healed.
-    pub fn inflict(&self, faults: &[Planned]) {
+    /// Returns when all the faults have healed, and the deserters are back.
+    pub fn play(&self, act: &Act) {
+        let aim = |strike| self.workload.aim(strike, true);
+        let deserters = Vec::from_iter(act.deserters.iter().map(aim));
         thread::scope(|scope| {
-            for planned in faults {
+            for planned in &act.faults {
                 scope.spawn(|| self.carry_out(planned));
             }
+            sleep(Duration::from_millis(act.desert_after));
+            deserters.iter().for_each(Target::hit);
         });
+        sleep(Duration::from_millis(act.return_after));
+        deserters.into_iter().for_each(Target::heal);
     }
 
     fn carry_out(&self, planned: &Planned) {
@@ -38,12 +44,26 @@ impl Nemesis<'_> {
         let from = now();
         match planned.fault {
             // Only the producer's own thread knows when the moment has come, so it writes this down.
-            Fault::Producer {
-                ref name,
-                blow,
-                moment,
-            } => {
-                return self.workload.strike(name, blow, moment, lasts);
+            Fault::Producer(ref strike) => {
+                let target = self.workload.aim(strike, false);
+                target.hit();
+                sleep(lasts);
+                return target.heal();
+            }
+            Fault::Machine { replica } => {
+                interrupt(&topology.replicas[replica], Signal::Kill, lasts)
+            }
+            Fault::Balancer { fault } => {
+                let mut balancer = topology.balancer.as_ref().unwrap().lock().unwrap();
+                match fault {
+                    BalancerFault::Kill => {
+                        balancer.stop("KILL");
+                        sleep(lasts);
+                    }
+                    BalancerFault::Restart => balancer.stop("TERM"),
+                    BalancerFault::Reload => {}
+                }
+                balancer.start();
             }
             Fault::ReaderLink { ref name, harm } => damage(&topology.clients, name, harm, lasts),
             Fault::DelayClients { by } => {
@@ -82,14 +102,14 @@ impl Nemesis<'_> {
                 brokers.move_leaders(0);
             }
             Fault::MoveLeaders { by } => topology.brokers.lock().unwrap().move_leaders(by),
-            Fault::ReloadPolicy => topology.change_policy(),
+            Fault::ReloadPolicy => topology.touch_policy(),
         }
         let (fault, span) = (planned.fault.clone(), Span::since(from));
         self.history.add(&Event::Fault { fault, span });
     }
 }
 
-pub fn damage(network: &LossyNetwork, client_id: &str, harm: Harm, lasts: Duration) {
+fn damage(network: &LossyNetwork, client_id: &str, harm: Harm, lasts: Duration) {
     match harm {
         Harm::Cut => network.cut(client_id),
         Harm::Reset => network.reset(client_id),

@@ -3,6 +3,7 @@
 //! A run leaves a folder of files, and `check` judges it from those alone. docs/internals/chaos.md has
 //! the method.
 
+mod balancer;
 mod campaign;
 mod cast;
 mod check;

@@ -6,9 +6,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 
 use crate::check::evidence::Evidence;
-use crate::check::{Anomaly, Kind, check};
+use crate::check::{Anomaly, Kind, Straggler, check};
 use crate::history::{COPY_OF, End, Outcome, Seen, Span, Transaction};
-use crate::schedule::{DEADLINE, Fault, Signal};
+use crate::schedule::{Fault, RECOVERY, Signal};
 use crate::short::recorded;
 use crate::topic::{Body, Entry};
 
@@ -45,7 +45,7 @@ fn pick(evidence: &Evidence, producer: &str, outcome: Outcome) -> Transaction {
             && it.values.len() >= 2
             && evidence
                 .blows(&it.producer)
-                .all(|blow| !blow.meets(it.span))
+                .all(|(_, blow)| !blow.meets(it.span))
     };
     all.find(fits).expect(producer).clone()
 }
@@ -233,49 +233,80 @@ fn a_real_abort_is_of_a_healthy_producer_once_its_fault_is_struck_from_the_histo
     assert_caught(Kind::HealthyAborted, |evidence| {
         evidence
             .faults
-            .retain(|(fault, _)| !matches!(fault, Fault::Producer { .. }));
+            .retain(|(fault, _)| !matches!(fault, Fault::Producer(_)));
         // The markers must be enough, since a replica can die before it logs.
         evidence.said.clear();
     });
 }
 
-/// Gives the time at which its producer was struck.
-fn put_off_an_abort(evidence: &mut Evidence) -> u64 {
-    let stragglers = check(evidence).stragglers;
-    let judged = stragglers.iter().find(|it| it.excuse.is_none()).unwrap();
+/// Moves a judged straggler's marker past its deadline. Gives its producer, and when that was struck.
+fn put_off_an_abort(
+    evidence: &mut Evidence,
+    is_wanted: impl Fn(&Straggler) -> bool,
+) -> (String, u64) {
+    evidence.said.retain(|line| line["event"] != "spared");
+    let mut stragglers = check(evidence).stragglers.into_iter();
+    let judged = stragglers
+        .rfind(|it| it.excuse.is_none() && is_wanted(it))
+        .unwrap();
     let mut all = evidence.transactions.iter();
-    let value = all
+    let late = all
         .find(|it| it.name() == judged.transaction)
         .unwrap()
-        .values[0]
         .clone();
-    marker(evidence, &value).at = judged.struck_at + DEADLINE + 1;
-    judged.struck_at
+    let is_stored =
+        |value: &&String| (evidence.log.iter()).any(|it| it.body == Body::Value((*value).clone()));
+    let value = late.values.iter().find(is_stored).unwrap();
+    marker(evidence, value).at = judged.struck_at + judged.allowed + 1;
+    (late.producer, judged.struck_at)
+}
+
+/// Whether the checker finds a straggler of the producer that `plant` gives.
+fn is_left(plant: impl FnOnce(&mut Evidence) -> String) -> bool {
+    let mut producer = String::new();
+    let found = planted(|evidence| producer = plant(evidence) + ".");
+    (found.iter()).any(|it| it.kind == Kind::StragglerLeft && it.what.starts_with(&producer))
+}
+
+fn say(evidence: &mut Evidence, at: u64, mut line: serde_json::Value) {
+    let at = UNIX_EPOCH + Duration::from_millis(at);
+    line["timestamp"] = json!(humantime::format_rfc3339_millis(at).to_string());
+    evidence.said.push(line);
 }
 
 #[test]
 fn a_marker_after_the_deadline_is_a_straggler_left() {
-    assert_caught(Kind::StragglerLeft, |evidence| {
-        put_off_an_abort(evidence);
-    });
+    assert!(is_left(|evidence| put_off_an_abort(evidence, |it| it
+        .was_undisturbed)
+    .0));
 }
 
 #[test]
-fn a_replica_that_says_aborts_are_paused_excuses_no_straggler_but_a_fault_does() {
-    assert_caught(Kind::StragglerLeft, |evidence| {
-        let at = UNIX_EPOCH + Duration::from_millis(put_off_an_abort(evidence));
-        let timestamp = humantime::format_rfc3339_millis(at).to_string();
-        evidence
-            .said
-            .push(json!({"event": "aborts_paused", "timestamp": timestamp}));
-    });
-    let found = planted(|evidence| {
-        let at = put_off_an_abort(evidence);
-        evidence
-            .faults
-            .push(replica_killed(Span { from: at, to: at }));
-    });
-    assert!(found.is_empty(), "{found:#?}");
+fn a_report_excuses_no_straggler_that_died_with_a_replica_and_had_a_heartbeat() {
+    assert!(is_left(|evidence| {
+        // Java may have lost its heartbeat in the storm.
+        let (producer, at) = put_off_an_abort(evidence, |it| {
+            it.transaction.starts_with("rdkafka") && !it.was_undisturbed
+        });
+        let report =
+            json!({"event": "spared", "reason": "replica_lost", "transactional_id": producer});
+        say(evidence, at, report);
+        producer
+    }));
+}
+
+#[test]
+fn a_replica_that_says_aborts_are_paused_puts_off_no_deadline_but_a_fault_does() {
+    assert!(is_left(|evidence| {
+        let (producer, at) = put_off_an_abort(evidence, |it| it.was_undisturbed);
+        say(evidence, at, json!({"event": "aborts_paused"}));
+        producer
+    }));
+    let mut evidence = Evidence::load(recorded());
+    let (_, at) = put_off_an_abort(&mut evidence, |it| it.was_undisturbed);
+    (evidence.faults).push(replica_killed(Span { from: at, to: at }));
+    let mut stragglers = check(&evidence).stragglers.into_iter();
+    assert!(stragglers.find(|it| it.struck_at == at).unwrap().allowed >= RECOVERY);
 }
 
 fn replica_killed(span: Span) -> (Fault, Span) {
@@ -302,7 +333,7 @@ fn a_tear_is_put_down_to_a_late_end_txn_only_under_the_same_epoch_and_after_a_fa
             };
             evidence
                 .faults
-                .retain(|(fault, _)| matches!(fault, Fault::Producer { .. }));
+                .retain(|(fault, _)| matches!(fault, Fault::Producer(_)));
             evidence
                 .faults
                 .extend(has_fault.then(|| replica_killed(before)));

@@ -8,15 +8,16 @@ use std::time::Duration;
 use testbed::{Dice, LossyNetwork};
 
 use crate::cast::{Role, TOPIC};
-use crate::faults::damage;
-use crate::history::{COPY_OF, End, Event, History, Outcome, Seen, Span, Transaction, now};
-use crate::schedule::{Blow, Fault, Harm, LONGEST_IDLE, Moment, THRESHOLD};
+use crate::history::{COPY_OF, End, Event, History, Millis, Outcome, Seen, Span, Transaction, now};
+use crate::schedule::{Blow, Fault, HEARTBEAT, LONGEST_IDLE, Moment, SILENT};
 use crate::session::Session;
 use crate::workload::Post;
 
 const ABORTS_PERCENT: u64 = 10;
 /// A transaction that follows another at once is told to retry, which only costs the brokers time.
 const BETWEEN: Duration = Duration::from_millis(50);
+/// A producer first pushes telemetry within one and a half intervals, and the other replicas then hear of it.
+const FIRST_PUSH: Millis = HEARTBEAT * 3 / 2 + 2_000;
 
 pub struct Producer {
     pub session: Session,
@@ -24,6 +25,10 @@ pub struct Producer {
     pub history: Arc<History>,
     pub network: Arc<LossyNetwork>,
     pub dice: Dice,
+    /// When this instance started, or was last healed.
+    pub undisturbed_since: Millis,
+    /// This instance has ended a transaction, and so has shown that it commits for itself.
+    pub has_ended_one: bool,
 }
 
 impl Producer {
@@ -65,6 +70,7 @@ impl Producer {
         }
         let (producer, span) = (name.into(), Span::since(from));
         self.history.add(&Event::Start { producer, span });
+        (self.undisturbed_since, self.has_ended_one) = (now(), false);
         self.post.report_for_work();
         true
     }
@@ -112,6 +118,7 @@ impl Producer {
             transaction.asked = Some((end, now()));
             let ended = self.call(Moment::Ending, &[command]);
             can_go_on = ended.is_ok();
+            self.has_ended_one = true;
             if commits {
                 transaction.outcome = if can_go_on {
                     Outcome::Committed
@@ -138,7 +145,7 @@ impl Producer {
         };
         self.write(transaction, &endings)?;
         if role == Role::Idler {
-            let until = now() + self.dice.within(THRESHOLD + 500..LONGEST_IDLE);
+            let until = now() + self.dice.within(SILENT + 500..LONGEST_IDLE);
             while now() < until && !self.post.has_order() && !self.post.is_dismissed() {
                 sleep(Duration::from_millis(20));
             }
@@ -196,36 +203,33 @@ impl Producer {
 
     /// Carries out the order for this moment, if there is one.
     fn suffer(&mut self, moment: Moment) -> bool {
-        let Some(order) = self.post.take_order(moment) else {
+        let has_proof = self.has_ended_one && now() > self.undisturbed_since + FIRST_PUSH;
+        let Some(order) = self.post.take_order(moment, has_proof) else {
             return false;
         };
+        let _ = order.reports.send(());
+        let _ = order.cues.recv();
         // So that the request is now unsent, now in flight, and now answered.
         sleep(Duration::from_millis(self.dice.within(0..10)));
         let (from, name) = (now(), self.session.member.name);
-        let client_id = self.session.member.producer_client_id();
-        match order.blow {
-            Blow::Kill => {
-                self.session.kill();
-                sleep(order.lasts);
-            }
-            Blow::Pause => {
-                self.session.signal("STOP");
-                sleep(order.lasts);
-                self.session.signal("CONT");
-            }
-            Blow::Cut => damage(&self.network, &client_id, Harm::Cut, order.lasts),
-            Blow::Reset => damage(&self.network, &client_id, Harm::Reset, order.lasts),
+        match order.strike.blow {
+            Blow::Kill => self.session.kill(),
+            Blow::Pause => self.session.signal("STOP"),
+            Blow::Cut => self.network.cut(name),
+            Blow::Reset => self.network.reset(name),
         }
-        let fault = Fault::Producer {
-            name: name.into(),
-            blow: order.blow,
-            moment,
-        };
+        let _ = order.cues.recv();
+        match order.strike.blow {
+            Blow::Kill => {}
+            Blow::Pause => self.session.signal("CONT"),
+            Blow::Cut | Blow::Reset => self.network.mend(name),
+        }
+        self.undisturbed_since = now();
         self.history.add(&Event::Fault {
-            fault,
+            fault: Fault::Producer(order.strike),
             span: Span::since(from),
         });
-        let _ = order.done.send(());
+        let _ = order.reports.send(());
         true
     }
 }

@@ -10,7 +10,7 @@ use testbed::scratch;
 use crate::cast::Role;
 use crate::faults::Nemesis;
 use crate::history::{Event, History, LOG, Setup, Span, now, save};
-use crate::schedule::{RECOVERY, Schedule};
+use crate::schedule::Schedule;
 use crate::topic::Topic;
 use crate::topology::Topology;
 use crate::workload::Workload;
@@ -50,13 +50,11 @@ pub fn run(setup: Setup, enough: impl Fn(Progress) -> bool) -> (PathBuf, Progres
     };
     tell(progress);
     while !enough(progress) {
-        let round = schedule.round();
-        nemesis.inflict(&round.storm);
-        // With a second to spare, so that the storm excuses nothing in the calm.
-        sleep(Duration::from_millis(RECOVERY + 1_000));
-        nemesis.inflict(&round.calm);
+        for act in schedule.round() {
+            nemesis.play(&act);
+            progress.faults += act.fault_count();
+        }
         progress.rounds += 1;
-        progress.faults += (round.storm.len() + round.calm.len()) as u64;
         progress.transactions = workload.transactions();
         tell(progress);
     }

@@ -6,7 +6,6 @@ use testbed::{Access, Driver, Library, Record};
 
 use crate::cast::{Member, TOPIC};
 use crate::history::Seen;
-use crate::schedule::TRANSACTION_TIMEOUT;
 
 /// Longer than any fault. librdkafka can hang for good when a group's coordinator goes away.
 const HUNG: Duration = Duration::from_secs(40);
@@ -32,7 +31,12 @@ impl Session {
     }
 
     pub fn tell(&mut self, words: &[&str]) {
-        let start = || self.member.library.start_driver(&Access::default());
+        let member = self.member;
+        let start = || {
+            let driver = member.library.start_driver(&Access::default());
+            (driver.process).set_name(member.name, &member.client_id_start());
+            driver
+        };
         self.driver.get_or_insert_with(start).process.tell(words);
     }
 
@@ -56,16 +60,10 @@ impl Session {
         self.driver.as_ref().unwrap().process.signal(name);
     }
 
+    /// A producer has its library's default settings.
     pub fn start_producer(&mut self) -> Result<(), String> {
-        let name = self.member.name;
-        self.call(&[
-            "producer",
-            &self.connection(&self.member.producer_client_id()),
-            &format!("transactional.id={name}"),
-            &format!("transaction.timeout.ms={TRANSACTION_TIMEOUT}"),
-            "linger.ms=0",
-            "retry.backoff.ms=20",
-        ])?;
+        let id = format!("transactional.id={}", self.member.name);
+        self.call(&["producer", &self.servers(), &id])?;
         self.call(&["init"]).map(drop)
     }
 
@@ -80,7 +78,7 @@ impl Session {
         };
         self.call(&[
             "consumer",
-            &self.connection(self.member.name),
+            &self.servers(),
             &format!("group.id={}", self.member.name),
             "isolation.level=read_committed",
             "auto.offset.reset=earliest",
@@ -111,11 +109,7 @@ impl Session {
         Ok(words.iter().map(seen).collect())
     }
 
-    /// librdkafka would wait up to ten seconds before it tried a node again.
-    fn connection(&self, client_id: &str) -> String {
-        let bootstrap = &self.bootstrap;
-        format!(
-            "bootstrap.servers={bootstrap}\tclient.id={client_id}\treconnect.backoff.max.ms=1000"
-        )
+    fn servers(&self) -> String {
+        format!("bootstrap.servers={}", self.bootstrap)
     }
 }

@@ -125,10 +125,12 @@ impl Summary {
             } else {
                 "ended in time"
             };
-            match straggler.excuse {
-                None => add(Section::Stragglers, &format!("judged, {ended}"), 1),
-                Some(why) => add(Section::Stragglers, &format!("excused, {ended}: {why}"), 1),
-            }
+            let row = match straggler.excuse {
+                None if straggler.was_undisturbed => format!("judged, {ended}"),
+                None => format!("judged after a fault, {ended}"),
+                Some(why) => format!("excused, {ended}: {why}"),
+            };
+            add(Section::Stragglers, &row, 1);
         }
         for kind in Kind::ALL {
             add(Section::Anomalies, &kind.to_string(), 0);

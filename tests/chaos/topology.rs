@@ -5,16 +5,18 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use testbed::{Balancer, Cluster, Launch, LossyNetwork, Proxy};
 
+use crate::balancer::ShippedBalancer;
 use crate::cast::{PARTITIONS, TOPIC};
 use crate::history::{Setup, replica_log};
-use crate::schedule::{BROKERS, REPLICAS, THRESHOLD};
+use crate::schedule::{BROKERS, REPLICAS};
 
 const STATE_TOPIC: &str = "fencepost-state";
+pub const POLICY: &str = include_str!("../../policies/recommended.toml");
 
 /// A dead broker is given up in seconds. Leaders move only when the schedule says so, and each
 /// batch has the time at which its leader took it. Followers fetch in batches, which saves much of
@@ -36,8 +38,9 @@ pub struct Topology {
     pub replicas: Vec<Replica>,
     pub clients: Arc<LossyNetwork>,
     pub bootstrap: String,
-    aborts_disconnected: AtomicBool,
-    _balancer: Option<Balancer>,
+    /// `None` in a direct run.
+    pub balancer: Option<Mutex<ShippedBalancer>>,
+    reloads: AtomicU64,
 }
 
 pub struct Brokers {
@@ -69,12 +72,10 @@ impl Topology {
         let (clients, bootstrap) = if setup.proxied {
             let started;
             (started, replicas) = start_replicas(&brokers.cluster);
-            let nodes = (0..BROKERS.into()).map(|node| started.address(node));
-            let network = LossyNetwork::before(nodes.chain([started.bootstrap()]));
-            (
-                network,
-                LossyNetwork::way_to(&balancer.insert(started).bootstrap()),
-            )
+            let network = LossyNetwork::before(started.addresses());
+            let bootstrap = advertised(&started);
+            balancer = Some(Mutex::new(started));
+            (network, bootstrap)
         } else {
             way_in(&brokers.cluster, 0)
         };
@@ -83,17 +84,17 @@ impl Topology {
             replicas,
             clients: Arc::new(clients),
             bootstrap,
-            aborts_disconnected: AtomicBool::new(false),
-            _balancer: balancer,
+            balancer,
+            reloads: AtomicU64::new(0),
         }
     }
 
-    /// Turns `abort_disconnected_after` on or off. Each replica finds the new file by itself.
-    pub fn change_policy(&self) {
-        let on = !self.aborts_disconnected.fetch_not(Ordering::Relaxed);
+    /// Changes a comment at the end of the policy. Each replica finds the new file by itself.
+    pub fn touch_policy(&self) {
+        let count = self.reloads.fetch_add(1, Ordering::Relaxed);
         for Replica { folder, .. } in &self.replicas {
             let next = folder.join("policy.next");
-            fs::write(&next, format!("version = 1\n{}", policy(on))).unwrap();
+            fs::write(&next, format!("{POLICY}# {count}\n")).unwrap();
             fs::rename(next, folder.join("policy.toml")).unwrap();
         }
     }
@@ -141,41 +142,30 @@ fn way_in(cluster: &Cluster, number: usize) -> (LossyNetwork, String) {
     (network, LossyNetwork::way_to(&bootstrap))
 }
 
-fn start_replicas(cluster: &Cluster) -> (Balancer, Vec<Replica>) {
+fn start_replicas(cluster: &Cluster) -> (ShippedBalancer, Vec<Replica>) {
     let binary = std::env::var("CHAOS_BINARY");
     let binary = Path::new(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_fencepost")));
-    let config = format!("{}\n[replicas]\ngone_after = '5s'", Balancer::CONFIG);
     let plan = |number| {
         let (network, upstream) = way_in(cluster, number);
-        let launch = Launch::new(binary, &upstream).policy(&policy(false));
-        (
-            network,
-            launch
-                .config(&config)
-                .flags(&["--state-topic", STATE_TOPIC]),
-        )
+        let launch = Launch::new(binary, &upstream)
+            .file("policy.toml", POLICY)
+            .config(Balancer::CONFIG)
+            .flags(&["--policy", "policy.toml", "--state-topic", STATE_TOPIC]);
+        (network, launch)
     };
-    let (networks, launches): (Vec<_>, _) = (0..REPLICAS).map(plan).unzip();
-    let (mut balancer, launches) = Balancer::reached_at(LossyNetwork::HOST, launches);
+    let (networks, launches): (Vec<_>, Vec<_>) = (0..REPLICAS).map(plan).unzip();
+    let mut balancer = ShippedBalancer::before(&launches);
+    let address = advertised(&balancer);
     let start = |(launch, upstream): (Launch, _)| Replica {
         folder: launch.folder.clone(),
-        proxy: Mutex::new(Some(launch.ready())),
+        proxy: Mutex::new(Some(launch.flags(&["--advertise", &address]).ready())),
         upstream,
     };
-    let replicas: Vec<_> = launches.into_iter().zip(networks).map(start).collect();
-    balancer.await_healthy(replicas.len());
+    let replicas = launches.into_iter().zip(networks).map(start).collect();
+    balancer.start();
     (balancer, replicas)
 }
 
-/// The other two triggers are limits, which abort a healthy producer by design.
-fn policy(aborts_disconnected: bool) -> String {
-    let after = format!("'{THRESHOLD}ms'");
-    let disconnected = if aborts_disconnected { &after } else { "'off'" };
-    format!(
-        "[[rule]]
-        name = 'chaos'
-        match.transactional_id = ['java-*', 'rdkafka-*']
-        abort_silent_after = {after}
-        abort_disconnected_after = {disconnected}"
-    )
+fn advertised(balancer: &ShippedBalancer) -> String {
+    format!("{}:{}", LossyNetwork::HOST, balancer.port)
 }

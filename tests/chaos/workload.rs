@@ -12,15 +12,45 @@ use crate::cast::{CAST, Member, Role};
 use crate::history::{History, Seen};
 use crate::producer::Producer;
 use crate::reader::read;
-use crate::schedule::{Blow, Moment};
+use crate::schedule::{Moment, Strike};
 use crate::session::Session;
 use crate::topology::Topology;
 
+/// A strike, as the producer's thread has it. That thread reports when it has come to the moment, and
+/// again when it has been healed. It waits for a cue before the blow, and for another before it heals.
 pub struct Order {
-    pub blow: Blow,
-    moment: Moment,
-    pub lasts: Duration,
-    pub done: mpsc::Sender<()>,
+    pub strike: Strike,
+    /// The strike waits until the producer has shown all that the policy needs to abort it.
+    awaits_proof: bool,
+    pub reports: mpsc::Sender<()>,
+    pub cues: mpsc::Receiver<()>,
+}
+
+/// A producer that waits for its next cue.
+pub struct Target {
+    name: &'static str,
+    reports: mpsc::Receiver<()>,
+    cues: mpsc::Sender<()>,
+}
+
+impl Target {
+    pub fn hit(&self) {
+        self.cues.send(()).unwrap();
+    }
+
+    pub fn heal(self) {
+        self.cues.send(()).unwrap();
+        self.await_report();
+    }
+
+    fn await_report(&self) {
+        let report = self.reports.recv_timeout(PATIENCE);
+        assert!(
+            report.is_ok(),
+            "{} has stopped making transactions",
+            self.name
+        );
+    }
 }
 
 /// What a member's thread shares with the rest of the harness.
@@ -39,8 +69,10 @@ impl Post {
         self.order.lock().unwrap().is_some()
     }
 
-    pub fn take_order(&self, moment: Moment) -> Option<Order> {
-        self.order.lock().unwrap().take_if(|it| it.moment == moment)
+    pub fn take_order(&self, moment: Moment, has_proof: bool) -> Option<Order> {
+        let is_due =
+            |order: &mut Order| order.strike.moment == moment && (has_proof || !order.awaits_proof);
+        self.order.lock().unwrap().take_if(is_due)
     }
 
     pub fn report_for_work(&self) {
@@ -90,6 +122,8 @@ impl Workload {
                     history,
                     network,
                     dice,
+                    undisturbed_since: 0,
+                    has_ended_one: false,
                 }
                 .work(),
             };
@@ -118,18 +152,23 @@ impl Workload {
         counts.map(|it| it.load(Ordering::Relaxed)).sum()
     }
 
-    /// Returns when the producer has come to that moment, and the fault is over.
-    pub fn strike(&self, name: &str, blow: Blow, moment: Moment, lasts: Duration) {
-        let hand = self.0.iter().find(|it| it.member.name == name).unwrap();
-        let (done, over) = mpsc::channel();
+    /// Returns when the producer has come to the strike's moment.
+    pub fn aim(&self, strike: &Strike, awaits_proof: bool) -> Target {
+        let hand = (self.0.iter().find(|it| it.member.name == strike.name)).unwrap();
+        let ((report, reports), (cue, cues)) = (mpsc::channel(), mpsc::channel());
         *hand.post.order.lock().unwrap() = Some(Order {
-            blow,
-            moment,
-            lasts,
-            done,
+            strike: strike.clone(),
+            awaits_proof,
+            reports: report,
+            cues,
         });
-        let over = over.recv_timeout(PATIENCE);
-        assert!(over.is_ok(), "{name} has stopped making transactions");
+        let target = Target {
+            name: hand.member.name,
+            reports,
+            cues: cue,
+        };
+        target.await_report();
+        target
     }
 
     /// Lets those in these roles reach `ends`, an offset for each partition, and then stops them.

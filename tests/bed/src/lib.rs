@@ -27,6 +27,7 @@ mod pki;
 mod pod_network;
 mod ports;
 mod process;
+mod process_names;
 mod proxy;
 mod raw;
 mod releases;

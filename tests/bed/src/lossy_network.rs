@@ -145,6 +145,7 @@ async fn forward(
     damages: Receiver<Damages>,
 ) -> io::Result<()> {
     let (head, client_id) = read_client_id(&mut client).await?;
+    let client_id = crate::process_names::name_or(client_id, &client).await;
     let route = Route { client_id, damages };
     tokio::select! {
         ended = route.connect(client, &head, &target) => ended,

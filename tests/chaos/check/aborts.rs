@@ -7,10 +7,8 @@ use std::collections::HashMap;
 use super::evidence::{Index, logged_at};
 use super::{Anomaly, Kind};
 use crate::history::{End, Millis, Span, Transaction};
-use crate::schedule::{HEARTBEAT, THRESHOLD, TRANSACTION_TIMEOUT};
+use crate::schedule::{Blow, HEARTBEAT, TRANSACTION_TIMEOUT};
 
-/// Silence runs from the last heartbeat, which may have come a period and some jitter before the fault.
-const SHORTEST_ABSENCE: Millis = THRESHOLD - HEARTBEAT - 500;
 /// A producer that is let go takes this long to reconnect, and an abort under way to land.
 const RETURN: Millis = 2_000;
 
@@ -73,18 +71,38 @@ fn was_away(index: &Index, producer: &str, at: Millis) -> bool {
 /// Whether it had been struck, or between instances, for long enough. One may lead into the other.
 fn was_away_in(index: &Index, producer: &str, when: Span) -> bool {
     let evidence = index.evidence;
-    let absences = evidence.blows(producer).chain(evidence.starts_of(producer));
-    let mut absences: Vec<_> = absences.chain(evidence.stalls.iter().copied()).collect();
-    absences.sort_by_key(|it| it.from);
-    absences.dedup_by(|next, last| {
-        let joins = next.from <= last.to + HEARTBEAT;
+    let restarts = evidence.starts_of(producer).map(|span| (Blow::Kill, span));
+    let mut absences = Vec::from_iter(evidence.blows(producer).chain(restarts));
+    absences.sort_by_key(|(_, span)| span.from);
+    absences.dedup_by(|(next_blow, next), (blow, last)| {
+        let joins = next.from <= last.to + 1_000;
         if joins {
             last.to = last.to.max(next.to);
+            *blow = if next_blow.closes_connections() {
+                *next_blow
+            } else {
+                *blow
+            };
         }
         joins
     });
-    absences.iter().any(|it| {
-        let (from, to) = (it.from + SHORTEST_ABSENCE, it.to + RETURN);
-        when.meets(Span { from, to })
+    absences.iter().any(|(blow, span)| {
+        // Silence runs from the last heartbeat, which may have come a period before the blow.
+        let head_start = if blow.closes_connections() {
+            0
+        } else {
+            HEARTBEAT
+        };
+        // A client that is turned away waits longer after each attempt.
+        let backoff = if *blow == Blow::Reset {
+            span.to - span.from
+        } else {
+            0
+        };
+        let (from, to) = (
+            span.from + blow.threshold() - head_start - 500,
+            span.to + backoff + RETURN,
+        );
+        from <= to && when.meets(Span { from, to })
     })
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::history::{
     Event, HISTORY, LOG, Millis, Seen, Setup, Span, Transaction, load, millis, read, replica_log,
 };
-use crate::schedule::{Fault, REPLICAS};
+use crate::schedule::{Blow, Fault, REPLICAS};
 use crate::topic::{Entry, Stored, stored};
 
 #[derive(Clone)]
@@ -68,10 +68,13 @@ impl Evidence {
     }
 
     /// When the harness kept this producer from being heard.
-    pub fn blows(&self, producer: &str) -> impl Iterator<Item = Span> {
-        self.faults.iter().filter_map(move |(fault, span)| {
-            matches!(fault, Fault::Producer { name, .. } if name == producer).then_some(*span)
-        })
+    pub fn blows(&self, producer: &str) -> impl Iterator<Item = (Blow, Span)> {
+        self.faults
+            .iter()
+            .filter_map(move |(fault, span)| match fault {
+                Fault::Producer(strike) if strike.name == producer => Some((strike.blow, *span)),
+                _ => None,
+            })
     }
 
     pub fn starts_of(&self, producer: &str) -> impl Iterator<Item = Span> {

@@ -3,7 +3,7 @@
 
 use super::evidence::Index;
 use crate::history::{Span, Transaction};
-use crate::schedule::{Blow, Fault, Harm, Signal};
+use crate::schedule::{BalancerFault, Blow, Fault, Harm, Signal};
 use crate::topic::Body;
 
 /// All of these must hold. The proxy's own aborts never fit, since they raise the epoch.
@@ -41,10 +41,11 @@ const LONGEST_HOLD: u64 = 10_000;
 
 fn closes_connections(fault: &Fault, producer: &str) -> bool {
     match fault {
-        Fault::Producer { name, blow, .. } => name == producer && *blow == Blow::Reset,
+        Fault::Producer(strike) => strike.name == producer && strike.blow == Blow::Reset,
+        Fault::Balancer { fault } => *fault != BalancerFault::Reload,
         Fault::ReplicaLink { harm, only_own, .. } => *harm == Harm::Reset && !only_own,
         Fault::Replica { signal, .. } => *signal != Signal::Pause,
-        Fault::KillBroker { .. } | Fault::PauseBroker { .. } => true,
+        Fault::Machine { .. } | Fault::KillBroker { .. } | Fault::PauseBroker { .. } => true,
         _ => false,
     }
 }

@@ -7,12 +7,10 @@ use super::evidence::{Evidence, Index, logged_at};
 use super::{Anomaly, Kind};
 use crate::cast::CAST;
 use crate::history::{Millis, Span, Transaction};
-use crate::schedule::{Blow, DEADLINE, Fault, HEARTBEAT, Harm, RECOVERY, Signal};
+use crate::schedule::{BalancerFault, Blow, Fault, Harm, MARGIN, RECOVERY, Signal};
 
 /// A request that was on its way at the fault has had its effect by then.
 const IN_FLIGHT: Millis = 1_000;
-/// A producer first pushes telemetry within one and a half intervals, and the other replicas then hear of it.
-const FIRST_PUSH: Millis = 3 * HEARTBEAT;
 /// Java pushes no telemetry for this long after it has lost a push with its connection.
 const JAVA_BACKOFF: Millis = 300_000;
 
@@ -22,13 +20,17 @@ pub struct Straggler {
     pub struck_at: Millis,
     /// From then until its last marker.
     pub open_for: Millis,
+    /// How long it may stay open.
+    pub allowed: Millis,
+    /// No fault of a broker, a replica or the balancer has put its deadline off.
+    pub was_undisturbed: bool,
     /// Why the proxy is not held to the deadline.
     pub excuse: Option<&'static str>,
 }
 
 impl Straggler {
     pub fn is_late(&self) -> bool {
-        self.open_for > DEADLINE
+        self.open_for > self.allowed
     }
 
     pub(super) fn anomaly(&self) -> Option<Anomaly> {
@@ -37,6 +39,7 @@ impl Straggler {
             struck_at,
             open_for,
             excuse,
+            ..
         } = self;
         (self.is_late() && excuse.is_none()).then(|| Anomaly {
             kind: Kind::StragglerLeft,
@@ -52,8 +55,8 @@ pub fn find(index: &Index) -> Vec<Straggler> {
     let mut stragglers = Vec::new();
     for transaction in &index.evidence.transactions {
         let blows = index.evidence.blows(&transaction.producer);
-        for blow in
-            blows.filter(|it| (transaction.span.from..transaction.span.to).contains(&it.from))
+        for (kind, blow) in
+            blows.filter(|(_, it)| (transaction.span.from..transaction.span.to).contains(&it.from))
         {
             let written = index
                 .records(transaction)
@@ -63,11 +66,15 @@ pub fn find(index: &Index) -> Vec<Straggler> {
                 .max();
             let open_for = ended.unwrap_or(0).saturating_sub(blow.from);
             if open_for > IN_FLIGHT {
+                let undisturbed = blow.from + kind.threshold() + MARGIN;
+                let deadline = put_off(index.evidence, undisturbed);
                 stragglers.push(Straggler {
                     transaction: transaction.name(),
                     struck_at: blow.from,
                     open_for,
-                    excuse: excuse(index, transaction, blow),
+                    allowed: deadline - blow.from,
+                    was_undisturbed: deadline == undisturbed,
+                    excuse: excuse(index.evidence, transaction, blow, deadline),
                 });
             }
         }
@@ -75,73 +82,74 @@ pub fn find(index: &Index) -> Vec<Straggler> {
     stragglers
 }
 
-fn excuse(index: &Index, transaction: &Transaction, blow: Span) -> Option<&'static str> {
-    let evidence = index.evidence;
-    let before = |time: Millis| Span {
-        from: blow.from - time,
-        to: blow.from - 1,
-    };
-    let around = Span {
-        from: blow.from - RECOVERY,
-        to: blow.from + DEADLINE,
-    };
-    let troubles = evidence
-        .faults
+/// Each fault that begins before the deadline moves that to [`RECOVERY`] after the fault has healed.
+fn put_off(evidence: &Evidence, deadline: Millis) -> Millis {
+    let faults = (evidence.faults.iter()).filter(|(fault, _)| troubles_the_proxy(fault));
+    let mut troubles = Vec::from_iter(faults.map(|(_, span)| span).chain(&evidence.stalls));
+    troubles.sort_by_key(|span| span.from);
+    troubles
         .iter()
-        .filter(|(fault, _)| troubles_the_proxy(fault));
-    let producer = &transaction.producer;
+        .fold(deadline, |deadline, span| match span.from < deadline {
+            true => deadline.max(span.to + RECOVERY),
+            false => deadline,
+        })
+}
+
+fn excuse(
+    evidence: &Evidence,
+    transaction: &Transaction,
+    blow: Span,
+    deadline: Millis,
+) -> Option<&'static str> {
+    let producer = transaction.producer.as_str();
+    let reasons = Vec::from_iter(evidence.events("spared").filter_map(|line| {
+        let is_in_time = (transaction.span.from..deadline).contains(&logged_at(line));
+        (line["transactional_id"] == producer && is_in_time).then(|| line["reason"].as_str())?
+    }));
+    let lacks_heartbeat = reasons.contains(&"no_heartbeat") || reasons.contains(&"replica_lost");
     if !evidence.setup.proxied {
         Some("there is no proxy")
-    } else if blow.to < blow.from + DEADLINE {
+    } else if blow.to < deadline {
         Some("its producer was back before the deadline")
-    } else if troubles.clone().any(|(_, span)| span.meets(around)) {
-        Some("a broker or a replica had a fault")
-    } else if evidence
-        .blows(producer)
-        .any(|it| it.meets(before(RECOVERY)))
-        || evidence
-            .starts_of(producer)
-            .any(|it| it.meets(before(FIRST_PUSH)))
-    {
-        Some("its producer had had no time to show a heartbeat")
-    } else if has_lost_a_push(evidence, producer, blow) {
-        Some("its producer had stopped its heartbeat after a lost push")
-    } else if evidence.stalls.iter().any(|it| it.meets(around)) {
-        Some("the machine stalled")
+    } else if !reasons.is_empty() && was_struck_amid_faults(evidence, blow) {
+        Some("it was reported, and other faults had blurred the evidence")
+    } else if lacks_heartbeat && may_have_lost_a_push(evidence, producer, blow) {
+        Some("it was reported, and Java had stopped its heartbeat after a lost push")
     } else {
         None
     }
 }
 
-/// Whether a Java producer may have lost a push in a fault, and a replica found that it had no heartbeat.
-fn has_lost_a_push(evidence: &Evidence, producer: &str, blow: Span) -> bool {
+/// The loss of the producer's own machine does not count.
+fn was_struck_amid_faults(evidence: &Evidence, blow: Span) -> bool {
+    let mut faults = evidence.faults.iter();
+    faults.any(|(fault, span)| {
+        troubles_the_proxy(fault) && !matches!(fault, Fault::Machine { .. }) && span.meets(blow)
+    })
+}
+
+/// Whether a Java producer has lived through a fault that closes connections.
+fn may_have_lost_a_push(evidence: &Evidence, producer: &str, blow: Span) -> bool {
     let starts = evidence.starts_of(producer).map(|it| it.from);
     let started = starts.filter(|at| *at < blow.from).max().unwrap_or(0);
-    let before = Span {
-        from: started.max(blow.from - JAVA_BACKOFF),
-        to: blow.from - 1,
-    };
+    let before = started.max(blow.from - JAVA_BACKOFF)..blow.from;
     let is_java = CAST
         .iter()
         .any(|it| it.name == producer && it.library == Library::Java);
     let was_cut_off = (evidence.faults.iter())
-        .any(|(fault, span)| span.meets(before) && closes_connections(fault, producer));
-    let was_reported = evidence.events("spared").any(|line| {
-        line["transactional_id"] == producer
-            && line["reason"] == "no_heartbeat"
-            && (blow.from..blow.to).contains(&logged_at(line))
-    });
-    is_java && was_cut_off && was_reported
+        .any(|(fault, span)| before.contains(&span.to) && closes_connections(fault, producer));
+    is_java && was_cut_off
 }
 
 fn closes_connections(fault: &Fault, producer: &str) -> bool {
     match fault {
-        Fault::Producer { name, blow, .. } => {
-            name == producer && matches!(blow, Blow::Reset | Blow::Cut)
+        Fault::Producer(strike) => {
+            strike.name == producer && matches!(strike.blow, Blow::Reset | Blow::Cut)
         }
         Fault::Replica { signal, .. } => *signal != Signal::Pause,
         Fault::ReplicaLink { only_own, harm, .. } => !only_own && *harm == Harm::Reset,
-        Fault::KillBroker { .. } => true,
+        Fault::Balancer { fault } => *fault != BalancerFault::Reload,
+        Fault::Machine { .. } | Fault::KillBroker { .. } => true,
         _ => false,
     }
 }
@@ -149,9 +157,12 @@ fn closes_connections(fault: &Fault, producer: &str) -> bool {
 fn troubles_the_proxy(fault: &Fault) -> bool {
     !matches!(
         fault,
-        Fault::Producer { .. }
+        Fault::Producer(_)
             | Fault::ReaderLink { .. }
             | Fault::DelayClients { .. }
             | Fault::ReloadPolicy
+            | Fault::Balancer {
+                fault: BalancerFault::Reload
+            }
     )
 }
