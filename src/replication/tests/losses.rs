@@ -273,6 +273,17 @@ fn a_question_about_an_earlier_epoch_does_not_hide_the_transaction_of_a_lost_rep
 }
 
 #[test]
+fn holders_that_share_a_connection_are_kept_by_every_replica_while_their_transactions_are_open() {
+    let mut world = World::new("");
+    Connection::open(&mut world, 0, 9, false).open_transactions(&mut world, 6_000);
+    world.wait(seconds(25));
+
+    world.core(1).evict(world.now(1));
+
+    assert_eq!(world.core(1).table_stats().holders, 6_000);
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

@@ -191,7 +191,8 @@ impl Holder {
         let is_by_timer =
             !is_pushing && threshold.is_some_and(|after| liveness.has_timer(after, now));
         liveness.was_present().then(|| Sighting {
-            is_connected: liveness.is_present(self.rule.rule.holder_ttl, now),
+            is_connected: liveness.is_present(self.rule.rule.holder_ttl, now)
+                || liveness.is_connected() && self.has_own_transaction(),
             has_heartbeat: is_pushing || is_by_timer,
             is_by_timer,
         })
