@@ -314,8 +314,11 @@ impl Replicator {
     /// ended before it could say which it had.
     pub fn note_unheard(&self, replica: ReplicaId, heard_at: Moment, may_have_had_any: bool) {
         self.ids.update_all(|_, entry| {
+            // The replica may have taken over the transaction of one that was lost before.
+            let has_lost_one = (entry.holder())
+                .is_some_and(|holder| holder.liveness().facts().lost_replica.is_some());
             if let Some(peers) = entry.peers_mut() {
-                peers.note_unheard(replica, heard_at, may_have_had_any);
+                peers.note_unheard(replica, heard_at, may_have_had_any || has_lost_one);
             }
         });
         self.has_undescribed.store(true, Ordering::Release);

@@ -94,7 +94,10 @@ impl Group {
         let is_hello = body.as_ref().is_ok_and(|body| body.hello);
         let was_on_its_way =
             |(id, last): &(ReplicaId, u64)| *id == from && sequence <= last + u64::from(!is_hello);
-        if !is_history && last >= Some(sequence) || self.departed.iter().any(was_on_its_way) {
+        // This replica's own earlier run is over from the first, but its records say who is in the group.
+        let is_own_past = is_history && envelope.about.name == self.about.name;
+        let is_over = !is_own_past && self.departed.iter().any(was_on_its_way);
+        if !is_history && last >= Some(sequence) || is_over {
             return Vec::new();
         }
         self.departed.retain(|(id, _)| *id != from);

@@ -284,6 +284,19 @@ fn holders_that_share_a_connection_are_kept_by_every_replica_while_their_transac
 }
 
 #[test]
+fn a_producer_that_died_with_a_replica_is_not_forgotten_when_the_eldest_then_leaves() {
+    let mut world = world();
+    working(&mut world, true, [2; 3], true);
+
+    world.restart(2);
+    world.wait(seconds(1));
+    world.leave(0);
+    world.wait(seconds(30));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
+}
+
+#[test]
 fn a_crash_just_after_another_replicas_restart_is_aborted_on_time() {
     let mut world = world();
     Connection::open(&mut world, 0, 9, false);

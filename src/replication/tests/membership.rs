@@ -92,6 +92,23 @@ fn one_that_joins_again_does_not_wait_for_one_that_it_has_dismissed() {
 }
 
 #[test]
+fn one_that_restarts_alone_does_not_wait_for_one_that_it_had_dismissed() {
+    for missing_for in 4..8 {
+        let mut world = World::new("");
+        world.leave(1);
+        world.replicas[2].is_running = false;
+        world.wait(seconds(missing_for));
+        world.dismiss(0, "r2");
+        world.wait(seconds(2));
+
+        let new = world.restart(0);
+        world.wait(seconds(4));
+
+        assert_eq!(world.pause(new), None, "{missing_for}");
+    }
+}
+
+#[test]
 fn only_a_missing_one_is_dismissed_and_then_on_every_replica() {
     let mut world = World::new("");
     world.replicas[2].is_running = false;

@@ -205,6 +205,7 @@ impl Holder {
         now: Moment,
     ) {
         let Some(producer) = description.producer.filter(|_| description.is_ongoing()) else {
+            self.transaction.take_if(|open| open.origin != Origin::Own);
             return;
         };
         let is_plausible = had_holder

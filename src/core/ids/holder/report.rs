@@ -294,6 +294,8 @@ impl Holder {
             return false;
         };
         peers.duties = Default::default();
+        // That replica may have been the only one to see the end. The eldest asks the coordinator.
+        self.transaction.take_if(|open| open.is_borrowed());
         let facts = self.liveness.facts();
         // A producer that died with one replica has no heartbeat to show to the next that is lost.
         let before = facts.lost_replica.filter(|lost| {

@@ -134,7 +134,7 @@ impl ObservedProducer {
     }
 
     /// When a replica was last lost that may have had signs of life that nobody knows of. A
-    /// producer sends its heartbeat elsewhere only after a close, but its writes to any broker. One
+    /// producer sends its pushes elsewhere only after a close, but its writes and its Metadata to any broker. One
     /// that had come back through that replica does so again at once.
     pub fn last_unseen_loss(&self, trigger: Trigger, threshold: Duration) -> Moment {
         const RETURN: Duration = Duration::from_secs(2);
@@ -142,7 +142,9 @@ impl ObservedProducer {
         match trigger {
             Trigger::Disconnected => self.seen.replica_lost - threshold.saturating_sub(RETURN),
             Trigger::Silent
-                if self.cut_by_loss().is_none() && connections.all(ConnectionSeen::is_open) =>
+                if self.cut_by_loss().is_none()
+                    && !self.seen.pushes.is_empty()
+                    && connections.all(ConnectionSeen::is_open) =>
             {
                 Moment::START
             }
