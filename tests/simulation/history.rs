@@ -77,6 +77,8 @@ pub struct ReplicaLoss {
     pub at: Moment,
     /// The run had had time to tell the others that the process used it.
     pub was_known: bool,
+    /// The run had had time to tell them that it had clients at all.
+    pub had_known_clients: bool,
     /// That holds for the process's last connection to it too.
     pub was_known_as_connected: bool,
 }

@@ -35,7 +35,7 @@ impl<'a> Orphan<'a> {
         let (txn, halt, loss) = (history.txn?, history.last_halt?, history.replica_lost?);
         let is_orphan = !process.is_running()
             && halt.at <= loss.at
-            && loss.was_known
+            && (loss.was_known || loss.had_known_clients)
             && history.init_seen_at.is_some()
             && world.referee().last_reload_at() < txn.began_at;
         is_orphan.then_some(Self {
@@ -74,6 +74,7 @@ impl<'a> Orphan<'a> {
             process.library == Library::Java && self.world.referee().has_seen_a_late_commit();
         self.had_heartbeat(threshold)
             && self.world.referee().balancer_missed_at() < self.halt.at
+            && self.loss.was_known
             && !txn.had_failed_abort
             && !process.is_two_phase()
             && !process.has_duplicate()

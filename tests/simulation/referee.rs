@@ -144,6 +144,20 @@ impl<'a> Referee<'a> {
             self.notes.first_survivor_at.set(None);
         }
         let rest_whole_since = world.whole_since_but_for(proxy);
+        let had_known_clients = world.processes.borrow().iter().any(|process| {
+            process
+                .history
+                .borrow()
+                .connections
+                .iter()
+                .any(|connection| {
+                    connection.run == proxy.run
+                        && connection.closed().is_none()
+                        && connection
+                            .opened_at()
+                            .is_some_and(|at| now > at + PUBLISHED)
+                })
+        });
         let was_heard = rest_whole_since.is_some_and(|since| now > since + REGROUPING);
         (proxy.machine.ended_harmlessly_at).set(was_heard.then_some(now));
         for process in world.processes.borrow().iter() {
@@ -164,6 +178,7 @@ impl<'a> Referee<'a> {
                 let is_published = |at: Moment| now > at + PUBLISHED;
                 history.replica_lost = Some(ReplicaLoss {
                     at: now,
+                    had_known_clients,
                     was_known: first_uses().any(is_published),
                     was_known_as_connected: first_uses().all(is_published),
                 });
