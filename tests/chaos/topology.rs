@@ -72,11 +72,14 @@ impl Topology {
         let (clients, bootstrap) = if setup.proxied {
             let started;
             (started, replicas) = start_replicas(&brokers.cluster);
+            LossyNetwork::use_names_at(started.addresses());
             let network = LossyNetwork::before(started.addresses());
             let bootstrap = advertised(&started);
             balancer = Some(Mutex::new(started));
             (network, bootstrap)
         } else {
+            let listeners = brokers.cluster.bootstrap_on(&listener(0));
+            LossyNetwork::use_names_at(listeners.split(',').map(String::from));
             way_in(&brokers.cluster, 0)
         };
         Self {

@@ -1,8 +1,9 @@
-//! Names for client processes, so that a [`LossyNetwork`](crate::LossyNetwork) can harm one of
+//! Names for client processes, so that a [`LossyNetwork`] can harm one of
 //! several clients that have the same default client id. This needs Linux.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -10,10 +11,24 @@ use std::time::Instant;
 use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 
-use crate::Process;
+use crate::{LossyNetwork, Process};
 
 /// The process with each name, and how its client ids begin.
 static NAMES: Mutex<BTreeMap<String, (u32, String)>> = Mutex::new(BTreeMap::new());
+
+/// The ports to which named processes connect.
+static PORTS: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+
+impl LossyNetwork {
+    /// Has the connections to these addresses traced to their processes, which takes time.
+    pub fn use_names_at(addresses: impl IntoIterator<Item = String>) {
+        let port = |address: String| address.parse::<SocketAddr>().unwrap().port();
+        PORTS
+            .lock()
+            .unwrap()
+            .extend(addresses.into_iter().map(port));
+    }
+}
 
 impl Process {
     /// From now on, a lossy network takes `name` for the client id of each of this process's
@@ -33,6 +48,9 @@ pub(crate) async fn name_or(client_id: Option<String>, connection: &TcpStream) -
         return candidates.into_keys().next().or(Some(client_id));
     }
     let ports = [connection.peer_addr().ok()?, connection.local_addr().ok()?].map(|end| end.port());
+    if !PORTS.lock().unwrap().contains(&ports[1]) {
+        return Some(client_id);
+    }
     let owner = spawn_blocking(move || {
         let (socket, mut candidates) = (socket_between(ports)?, candidates.into_iter());
         candidates.find_map(|(name, (pid, _))| has_open(pid, &socket).then_some(name))
