@@ -88,6 +88,14 @@ impl<'a> Deadline<'a> {
             {
                 return None;
             }
+            // Until an end has shown that each raises the epoch, and after a loss, a replica cannot be
+            // sure that its first write is in the transaction that it has heard of.
+            Trigger::Open
+                if self.world.has_group()
+                    && (history.first_end_at.is_none() || history.replica_lost.is_some()) =>
+            {
+                history.last_first_use()
+            }
             Trigger::Open => probed_out_at,
             Trigger::Disconnected | Trigger::NoWrites => return None,
         };

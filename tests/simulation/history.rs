@@ -121,6 +121,12 @@ impl History {
         probed_out.map(|(_, at)| at).max().unwrap_or_default()
     }
 
+    /// When the process last began to work on a new connection.
+    pub fn last_first_use(&self) -> Moment {
+        let first_uses = self.connections.iter().filter_map(|it| it.first_use());
+        first_uses.max().unwrap_or_default()
+    }
+
     /// Whether a connection that has carried a Produce is open, or was closed only by the probes.
     pub fn has_route_to_leader(&self) -> bool {
         self.connections.iter().any(|connection| {
@@ -231,6 +237,10 @@ impl ConnectionHistory {
 
     pub fn note_close(&self, cause: CloseCause, now: Moment) {
         self.closed.update(|first| first.or(Some((cause, now))));
+    }
+
+    pub fn first_use(&self) -> Option<Moment> {
+        self.accepted_at.borrow().first().copied()
     }
 
     pub fn opened_at(&self) -> Option<Moment> {

@@ -84,13 +84,13 @@ impl<'a> Orphan<'a> {
     }
 
     /// Under protocol v2 only the lost replica may have seen the transaction's epoch. The others take
-    /// that epoch for the holder's only if they knew that it was committing there.
+    /// that epoch for the holder's only if they knew that it was committing there. A producer that has
+    /// been fenced may have taken a new epoch there under either protocol.
     fn is_epoch_explained(&self) -> bool {
         let history = &self.history;
-        !self.world.clients_use_v2
-            || self.loss.was_known_as_connected
-                && !history.was_fenced
-                && (history.first_end_at).is_none_or(|at| at + PUBLISHED < self.halt.at)
+        let has_known_commits = self.loss.was_known_as_connected
+            && (history.first_end_at).is_none_or(|at| at + PUBLISHED < self.halt.at);
+        !history.was_fenced && (has_known_commits || !self.world.clients_use_v2)
     }
 
     /// A living Java producer that has lost a push with the replica makes one lookup, and then says

@@ -172,8 +172,7 @@ impl<'a> Referee<'a> {
             }
             let mut lost = history.connections.clone();
             lost.retain(|connection| connection.run == proxy.run);
-            let first_uses =
-                || (lost.iter()).filter_map(|it| it.accepted_at.borrow().first().copied());
+            let first_uses = || (lost.iter()).filter_map(|it| it.first_use());
             if first_uses().next().is_some() {
                 let is_published = |at: Moment| now > at + PUBLISHED;
                 history.replica_lost = Some(ReplicaLoss {
