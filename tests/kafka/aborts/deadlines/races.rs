@@ -1,6 +1,7 @@
 //! Producers and successors that come back just as an abort is due. Whoever wins, each transaction
 //! is whole or absent.
 
+use std::sync::Mutex;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -71,6 +72,9 @@ fn is_accepted(raw: &mut Raw, api: Api, version: i16, body: &Value) -> bool {
 
 /// Runs one for each delay. Each gives the values that it was told are committed.
 fn race(fixture: &Fixture, run: impl Fn(String, Duration) -> Vec<String> + Sync) -> usize {
+    // One JVM encodes every request. With several races at once, a request waits seconds for that.
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock();
     let mut told: Vec<_> = thread::scope(|scope| {
         let runners = delays().map(|delay| {
             let (id, run) = (format!("{}-{}", fixture.name, delay.as_millis()), &run);
@@ -80,6 +84,7 @@ fn race(fixture: &Fixture, run: impl Fn(String, Duration) -> Vec<String> + Sync)
         let runners = Vec::from_iter(runners).into_iter();
         runners.flat_map(|it| it.join().unwrap()).collect()
     });
+    drop(turn);
     let mut read = fixture.committed();
     read.sort();
     told.sort();
