@@ -95,8 +95,8 @@ pub struct Membership {
     pub whole_until: Moment,
     /// When a replica last joined. It has had no part in any earlier question.
     pub joined_at: Moment,
-    /// The eldest does what one replica must do for all.
-    pub is_eldest: bool,
+    /// This replica asks the coordinators what a lost one had open.
+    pub describes_losses: bool,
 }
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::abort::Description;
 use crate::admission::Admission;
 pub use crate::admission::{BucketBalance, TokensSpent};
-use crate::base::{Moment, TransactionalId};
+use crate::base::{Moment, Producer, TransactionalId};
 pub use crate::ids::{Answer, HolderNews, HolderReport, SightingReport};
 use crate::ids::{IdEntry, IdFamilies, IdTable, Vote};
 use crate::liveness::{ClientTable, StallClock};
@@ -39,7 +39,9 @@ pub struct Replicator {
 pub struct Reply {
     /// The triggers for which this replica takes over the watch.
     pub watches: Vec<Trigger>,
-    /// Those are all that the asker suspects, so there is no answer besides.
+    /// The holder that it watches.
+    pub started_as: Option<Producer>,
+    /// With the watches, nothing is left that the asker suspects, so there is no answer besides.
     pub settles: bool,
     /// This is also `None` if this replica does not know the holder.
     pub answer: Option<Answer>,
@@ -153,12 +155,9 @@ impl Replicator {
                     if let Some((producer, opened_at)) = open.filter(|_| asker != self.own) {
                         (entry.holder_mut()?).note_suspected(id, &self.policy, producer, opened_at);
                     }
-                    // This replica answers for nothing until it has the answers. Nor does an asker that
-                    // is behind the holder's epoch, and may never be told of the open transaction.
-                    let latest = entry.holder()?.producer();
-                    let is_behind = open.is_some_and(|(producer, _)| producer != latest)
-                        && !entry.holder()?.has_own_transaction();
-                    let answers_for = if asker == self.own || is_behind {
+                    // This replica answers for nothing until it has the answers.
+                    let asked_of = open.map(|(producer, _)| producer);
+                    let answers_for = if asker == self.own || entry.holder()?.knows_more(asked_of) {
                         Moment::START
                     } else {
                         now
@@ -175,7 +174,8 @@ impl Replicator {
                 } => entry.peers_mut()?.first_end = Some(None),
                 Purpose::Lock { producer, .. } => {
                     match entry.locked_by(now) {
-                        Some(owner) => return Some(owner == asker),
+                        Some(owner) if owner != asker => return Some(false),
+                        Some(_) => {}
                         None if !self.pacer.count_lock(now) => return Some(false),
                         None => {}
                     }
@@ -195,6 +195,7 @@ impl Replicator {
             if let Purpose::Suspect { triggers, .. } = purpose {
                 reply.watches =
                     watchable(holder, &entry.observe_own_signs(&self.stalls, now)?, now);
+                reply.started_as = holder.started_as().filter(|_| !reply.watches.is_empty());
                 reply.settles = triggers
                     .iter()
                     .all(|trigger| reply.watches.contains(trigger));
@@ -211,18 +212,19 @@ impl Replicator {
         self.ids.update(id, reply).flatten().unwrap_or_default()
     }
 
+    /// A watch is for the holder that `started_as` that, and not for its successor.
     pub fn note_watch(
         &self,
         watcher: ReplicaId,
         id: &TransactionalId,
+        started_as: Option<Producer>,
         triggers: &[Trigger],
         settles: bool,
     ) {
         self.ids.update(id, |entry| {
             entry.wake();
-            entry
-                .peers_mut()
-                .map(|peers| peers.duties.note_watch(watcher, triggers, settles))
+            let holder = (entry.holder_mut()).filter(|holder| holder.started_as() == started_as)?;
+            (holder.peers_mut()).map(|peers| peers.duties.note_watch(watcher, triggers, settles))
         });
     }
 
@@ -299,6 +301,12 @@ impl Replicator {
         });
     }
 
+    /// Notes that these replicas have each sent their locks again since this replica joined at
+    /// `joined_at`. It may have missed the release of any older lock of theirs.
+    pub fn note_caught_up(&self, told_by: &[ReplicaId], joined_at: Moment) {
+        (self.ids).update_all(|_, entry| entry.drop_old_lock(told_by, joined_at));
+    }
+
     /// Notes that this replica has had clients while it did not know every holder, and so may not have
     /// known their heartbeats for what they were.
     pub fn note_late_catch_up(&self, now: Moment) {
@@ -325,17 +333,15 @@ impl Replicator {
     }
 
     /// Notes that a replica's run is over, and all that it had seen is lost. It was last known to
-    /// serve at `served_at`.
+    /// serve at `served_at`, and may have seen signs of life until `clients_until`.
     pub fn note_run_over(
         &self,
         replica: ReplicaId,
         served_at: Moment,
-        had_clients: bool,
+        clients_until: Moment,
         now: Moment,
     ) {
-        if had_clients {
-            self.stalls.note_replica_loss(now);
-        }
+        self.stalls.note_replica_loss(clients_until);
         self.ids.update_all(|_, entry| {
             relieve(entry, replica);
             if entry.note_run_over(replica, served_at, now) {
@@ -344,10 +350,11 @@ impl Replicator {
         });
     }
 
-    /// The ids in which only a lost replica may have known of an open transaction. The eldest is to
+    /// The ids in which only a lost replica may have known of an open transaction, if this replica is to
     /// describe them.
     pub fn undescribed_ids(&self) -> Vec<TransactionalId> {
-        if !self.peers.membership().is_eldest || !self.has_undescribed.swap(false, Ordering::AcqRel)
+        if !self.peers.membership().describes_losses
+            || !self.has_undescribed.swap(false, Ordering::AcqRel)
         {
             return Vec::new();
         }

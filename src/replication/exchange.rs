@@ -8,7 +8,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_core::base::{Moment, TransactionalId};
+use fencepost_core::base::{Moment, Producer, TransactionalId};
 use fencepost_core::peers::{Purpose, Question, Release, ReplicaId};
 use fencepost_core::policy::{Mode, Trigger};
 use fencepost_core::replicator::{
@@ -54,7 +54,10 @@ pub struct Answered {
     /// The triggers for which the writer watches the holder from now on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     watches: Vec<Trigger>,
-    /// Those are all that the asker suspects.
+    /// The holder that it watches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    started_as: Option<Producer>,
+    /// With the watches, nothing is left that the asker suspects.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     settles: bool,
     /// The writer has not granted the lock.
@@ -200,6 +203,7 @@ impl Exchange {
                 to,
                 number,
                 watches: reply.watches,
+                started_as: reply.started_as,
                 settles: reply.settles,
                 refuses: !is_granted,
                 answer: reply.answer,
@@ -285,6 +289,7 @@ impl Exchange {
             (self.replicator).note_watch(
                 source.writer,
                 &answered.id,
+                answered.started_as,
                 &answered.watches,
                 answered.settles,
             );

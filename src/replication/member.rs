@@ -61,6 +61,8 @@ pub struct Member {
     pub awaited_since: Moment,
     /// When it last said that it was not stopping, and whether it may have had clients since.
     pub served: (Moment, bool),
+    /// When it last had a client, as of its last record with none.
+    pub idle_since: Moment,
     /// The core has been told that it is not heard.
     pub was_missed: bool,
     /// Whether it has written since this replica last joined.
@@ -99,6 +101,7 @@ impl Member {
             heard_at: now,
             awaited_since: now,
             served: (now, false),
+            idle_since: Moment::START,
             was_missed: false,
             has_written: false,
             offsets: None,

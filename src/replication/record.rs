@@ -43,6 +43,9 @@ pub struct Body {
     pub joined: i64,
     /// The writer's clock. Each moment in the messages is a reading of that clock.
     pub uptime_us: u64,
+    /// When the writer last had a client, if it has none now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idle_since_us: Option<u64>,
     /// The replicas that the writer waits for, and for how many milliseconds it has, so that a replica
     /// that joins waits for them too.
     pub missing: Vec<(ReplicaId, Arc<str>, u64)>,

@@ -15,7 +15,7 @@ use crate::broker::Request;
 use crate::client::{Process, Role};
 use crate::history::{ConnectionHistory, History};
 use crate::library::Library;
-use crate::referee::MARGIN;
+use crate::referee::{AFTERMATH, MARGIN};
 use crate::time::ms;
 use crate::world::World;
 
@@ -64,6 +64,7 @@ impl<'a> Deadline<'a> {
         let probed_out_at = history.probed_out_at();
         let mut since = match self.trigger {
             Trigger::Disconnected | Trigger::Silent if self.init_seen_at.is_none() => return None,
+            _ if self.world.has_group() && self.init_seen_at.is_none() => return None,
             Trigger::Disconnected if history.is_surely_gone && !self.has_zombie_that_pushes() => {
                 stayed_away_since(self.process, history.last_close_seen_at, false)?
             }
@@ -81,7 +82,6 @@ impl<'a> Deadline<'a> {
             {
                 history.txn_requests.last_at
             }
-            Trigger::Open if self.world.has_group() && self.init_seen_at.is_none() => return None,
             // Only `silent` judges a producer that has not written since it lost a replica.
             Trigger::Open
                 if self.world.has_group() && history.connection_lost_at > history.last_write_at =>
@@ -92,13 +92,24 @@ impl<'a> Deadline<'a> {
             // sure that its first write is in the transaction that it has heard of.
             Trigger::Open
                 if self.world.has_group()
-                    && (history.first_end_at.is_none() || history.replica_lost.is_some()) =>
+                    && (!self.world.clients_use_v2
+                        || history.first_end_at.is_none()
+                        || history.replica_lost.is_some()) =>
             {
                 history.last_first_use()
             }
             Trigger::Open => probed_out_at,
             Trigger::Disconnected | Trigger::NoWrites => return None,
         };
+        if self.trigger == Trigger::Open && self.world.has_group() {
+            since = since.max(history.resumed_at);
+        }
+        // Until the producer has written well after a balancer's loss, its closes may be a part of that.
+        if self.trigger == Trigger::Open
+            && history.last_write_at < referee.balancer_missed_at() + AFTERMATH
+        {
+            since = since.max(history.last_close_seen_at);
+        }
         // The skip reason `retrying` protects a transaction for as long as its producer is
         // connected.
         let may_be_retry = referee

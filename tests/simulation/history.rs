@@ -34,6 +34,12 @@ pub struct History {
     pub dropped_at: Option<Moment>,
     /// When a proxy last ended a connection that may have been the process's, or was lost with one.
     pub connection_lost_at: Moment,
+    /// When the last run ended that had had any of its connections.
+    pub run_ended_at: Moment,
+    /// The run that has relayed every EndTxn since a transaction was reported.
+    pub ends_hidden_by: Option<usize>,
+    /// When a write was first accepted after such a loss.
+    pub resumed_at: Moment,
     /// The group has yet to find that the run with such a connection is over.
     pub awaits_regrouping: bool,
     pub replica_lost: Option<ReplicaLoss>,
@@ -42,7 +48,7 @@ pub struct History {
     /// When a proxy last read or answered one of its lookups.
     pub last_lookup_at: Moment,
     pub first_end_at: Option<Moment>,
-    /// The broker has refused one of its requests.
+    /// The broker has refused one of its requests, or a proxy has aborted its transaction.
     pub was_fenced: bool,
     pub connections: Vec<Rc<ConnectionHistory>>,
 }
@@ -74,6 +80,7 @@ pub struct SeenWrite {
 /// The end of the last run of a replica that had relayed the process's work.
 #[derive(Clone, Copy, Debug)]
 pub struct ReplicaLoss {
+    pub run: usize,
     pub at: Moment,
     /// The run had had time to tell the others that the process used it.
     pub was_known: bool,
@@ -170,8 +177,8 @@ impl Traffic {
 pub struct ConnectionHistory {
     /// The run of the proxy at which the connection ends.
     pub run: usize,
-    /// When the proxy read each transactional request that the broker accepted.
-    pub accepted_at: RefCell<Vec<Moment>>,
+    /// When the proxy read each transactional request that the broker accepted, and when its response.
+    pub accepted_at: RefCell<Vec<(Moment, Moment)>>,
     /// One of those requests was a Produce.
     pub has_produced: Cell<bool>,
     opened_at: Cell<Option<Moment>>,
@@ -218,7 +225,7 @@ impl ConnectionHistory {
         now: Moment,
     ) {
         if request.is_transactional() && matches!(outcome, RequestOutcome::Accepted(_)) {
-            self.accepted_at.borrow_mut().push(read_at);
+            self.accepted_at.borrow_mut().push((read_at, now));
             let is_produce = matches!(
                 request,
                 Request::Write {
@@ -240,7 +247,7 @@ impl ConnectionHistory {
     }
 
     pub fn first_use(&self) -> Option<Moment> {
-        self.accepted_at.borrow().first().copied()
+        self.accepted_at.borrow().first().map(|(at, _)| *at)
     }
 
     pub fn opened_at(&self) -> Option<Moment> {

@@ -6,8 +6,8 @@
 //! `connection.rs`, `proxy.rs` and `replication.rs` drive the core, as `src/relay/`, `src/jobs/` and
 //! `src/replication/` do in the product.
 //!
-//! `SCHEDULES` sets how many seeds are run. `SEED` runs that seed alone, and prints its trace.
-//! `RECORDS=1` adds the state topic's records to the trace.
+//! `SCHEDULES` sets how many seeds are run, from `FIRST_SEED` on. `SEED` runs that seed alone, and
+//! prints its trace. `RECORDS=1` adds the state topic's records to the trace.
 
 mod balancer;
 mod broker;
@@ -64,7 +64,11 @@ impl Report {
         for seed in seeds {
             match run(seed, None, Trace::Nothing) {
                 Ok(tally) => report.add(tally),
-                Err(failure) => drop(report.failures.insert(seed, failure)),
+                Err(failure) => {
+                    let Failure { invariant, detail } = &failure;
+                    println!("SEED={seed} breaks {invariant:?}: {detail}");
+                    report.failures.insert(seed, failure);
+                }
             }
         }
         report
@@ -86,7 +90,9 @@ fn every_schedule_keeps_the_invariants() {
     }
     let schedules = number_in("SCHEDULES").unwrap_or(SCHEDULES);
     let cores = available_parallelism().unwrap().get();
-    let share = |core| thread::spawn(move || Report::of((core..schedules).step_by(cores)));
+    let first = number_in("FIRST_SEED").unwrap_or(0);
+    let seeds = move |core| (first + core..first + schedules).step_by(cores);
+    let share = |core| thread::spawn(move || Report::of(seeds(core)));
     let mut total = Report::default();
     for thread in Vec::from_iter((0..cores as u64).map(share)) {
         let mut report = thread.join().unwrap();
@@ -95,9 +101,6 @@ fn every_schedule_keeps_the_invariants() {
     }
 
     println!("{schedules} schedules: {:#?}", total.tally);
-    for (seed, Failure { invariant, detail }) in total.failures.iter().take(100) {
-        println!("SEED={seed} breaks {invariant:?}: {detail}");
-    }
     assert_eq!(total.failures.len(), 0);
     let rare_cases = [
         "an InitProducerId held behind an abort",

@@ -2,10 +2,9 @@
 //! heartbeat, its transaction is aborted. Otherwise that transaction is reported.
 
 use std::cell::Ref;
-use std::rc::Rc;
 use std::time::Duration;
 
-use fencepost_core::base::Moment;
+use fencepost_core::base::{CloseCause, Moment};
 use fencepost_core::policy::Trigger;
 
 use crate::client::Process;
@@ -54,13 +53,17 @@ impl<'a> Orphan<'a> {
         let since = (world.whole_since()?).max(world.referee().clocks_restart_at());
         let threshold = world.rule.get().enforced(Trigger::Silent)?;
         let has_no_heartbeat = self.history.pushes.last_at == Moment::START
-            && self.process.metadata_interval.is_none();
+            && self.process.metadata_interval.is_none()
+            && !self.process.has_duplicate();
         let watches_crashes = world.rule.get().enforced(Trigger::Disconnected).is_some();
         let report_at = match has_no_heartbeat && watches_crashes {
             true => since + ALLOWANCE,
             false => since + threshold + ALLOWANCE,
         };
-        if now > report_at && !self.txn.was_reported {
+        // Before protocol v2, the others take the transaction for the last one that they knew of.
+        let was_reported = self.txn.was_reported
+            || !world.clients_use_v2 && self.history.ends_hidden_by == Some(self.loss.run);
+        if now > report_at && !was_reported {
             return Some("an orphan is neither aborted nor reported");
         }
         let silent_since = stayed_away_since(self.process, since, true)?;
@@ -75,12 +78,29 @@ impl<'a> Orphan<'a> {
         self.had_heartbeat(threshold)
             && self.world.referee().balancer_missed_at() < self.halt.at
             && self.loss.was_known
+            && self.history.run_ended_at == self.loss.at
             && !txn.had_failed_abort
             && !process.is_two_phase()
             && !process.has_duplicate()
             && !may_commit_late
             && self.is_epoch_explained()
             && !self.may_have_lost_a_push()
+            && !self.has_a_new_unnamed_connection()
+            && !self.was_cut_by_the_broker()
+    }
+
+    fn was_cut_by_the_broker(&self) -> bool {
+        let mut closes = self.history.connections.iter().filter_map(|it| it.closed());
+        closes.any(|(cause, at)| cause == CloseCause::ByBroker && at + PUBLISHED > self.halt.at)
+    }
+
+    /// A living producer opens such a connection when it loses its replica.
+    fn has_a_new_unnamed_connection(&self) -> bool {
+        self.history.connections.iter().any(|connection| {
+            connection.closed().is_none()
+                && connection.named_at().is_none()
+                && connection.opened_at() >= Some(self.halt.at - PUBLISHED)
+        })
     }
 
     /// Under protocol v2 only the lost replica may have seen the transaction's epoch. The others take
@@ -97,11 +117,15 @@ impl<'a> Orphan<'a> {
     /// nothing. So while it has a connection, any lookup of its identity around the loss may be that.
     fn may_have_lost_a_push(&self) -> bool {
         let (process, from) = (self.process, self.halt.at - PUBLISHED);
-        let has_looked_up = |other: &Rc<Process>| other.history.borrow().last_lookup_at >= from;
+        // Each connection begins with ApiVersions.
+        let has_looked_up = |history: &History| {
+            history.last_lookup_at >= from
+                || (history.connections.iter()).any(|it| it.opened_at() >= Some(from))
+        };
         process.library == Library::Java
             && (self.history.connections.iter()).any(|connection| connection.closed().is_none())
-            && (self.history.last_lookup_at >= from
-                || process.look_alikes().iter().any(has_looked_up))
+            && (has_looked_up(&self.history)
+                || (process.look_alikes().iter()).any(|it| has_looked_up(&it.history.borrow())))
     }
 
     /// Whether the producer was pushing until about the loss, and the whole group had had time to hear so.

@@ -49,6 +49,8 @@ pub struct Proxy {
     pub member: Option<Member>,
     /// How many aborts are under way.
     pub abort_tasks: Cell<u32>,
+    /// The proxy has sent a lock to the state topic, and its release is not there yet.
+    pub has_lock: Cell<bool>,
     context: Arc<SessionContext>,
     /// The stage, and when it began.
     stage: Cell<(Stage, Moment)>,
@@ -76,6 +78,7 @@ impl Proxy {
             },
             member: Member::of(&core, &machine.name),
             abort_tasks: Cell::new(0),
+            has_lock: Cell::new(false),
             context: SessionContext::without_limits(core),
             stage: Cell::new((Stage::Starting, world.now())),
             frozen_until: Cell::default(),
@@ -176,7 +179,11 @@ impl Proxy {
     pub async fn wait_until_running(&self) -> bool {
         while self.is_frozen() && !self.has_ended() {
             let until = self.frozen_until() + self.world.millis(0..10);
-            self.world.time.sleep_until(until).await;
+            // A process that is killed meanwhile has its connections closed at once.
+            while self.world.now() < until && !self.has_ended() {
+                let next = until.min(self.world.now() + ms(200));
+                self.world.time.sleep_until(next).await;
+            }
         }
         !self.has_ended()
     }

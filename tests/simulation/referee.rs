@@ -34,9 +34,11 @@ const OLDEST_ANSWER: Duration = ms(5_000);
 /// The most that the network adds to the time between two heartbeats.
 const JITTER: Duration = ms(250);
 /// For this long after trouble, the proxy may still doubt what it sees of a producer.
-const AFTERMATH: Duration = ms(1_300);
+pub const AFTERMATH: Duration = ms(1_300);
 /// A later close may be that of an idle connection, and not a crash.
 const SURELY_NOT_IDLE: Duration = ms(18_000);
+/// The others keep the lock of a replica that has died in an abort for this long.
+const LOCK_TIMEOUT: Duration = ms(20_000);
 /// The proxy waits this long to learn what became of an abort, and meanwhile sends no other.
 const SETTLE_TIMEOUT: Duration = ms(10_000);
 
@@ -143,6 +145,9 @@ impl<'a> Referee<'a> {
         if !world.has_group() {
             self.notes.first_survivor_at.set(None);
         }
+        if proxy.has_lock.get() {
+            self.note_clock_restart(now + LOCK_TIMEOUT);
+        }
         let rest_whole_since = world.whole_since_but_for(proxy);
         let had_known_clients = world.processes.borrow().iter().any(|process| {
             process
@@ -176,11 +181,15 @@ impl<'a> Referee<'a> {
             if first_uses().next().is_some() {
                 let is_published = |at: Moment| now > at + PUBLISHED;
                 history.replica_lost = Some(ReplicaLoss {
+                    run: proxy.run,
                     at: now,
                     had_known_clients,
                     was_known: first_uses().any(is_published),
                     was_known_as_connected: first_uses().all(is_published),
                 });
+            }
+            if !lost.is_empty() {
+                history.run_ended_at = now;
             }
             drop(history);
             for connection in lost {
@@ -319,6 +328,9 @@ impl<'a> Referee<'a> {
         history.was_fenced |= outcome == RequestOutcome::Refused;
         if let (Request::EndTxn { .. }, RequestOutcome::Accepted(_)) = (request, outcome) {
             history.first_end_at.get_or_insert(now);
+            let is_hidden = history.txn.is_some_and(|txn| txn.was_reported)
+                || history.ends_hidden_by == Some(proxy.run);
+            history.ends_hidden_by = is_hidden.then_some(proxy.run);
         }
         // The replica that relays a commit may have seen none of the writes.
         let last_seen_work = match self.world.has_group() {
@@ -336,6 +348,9 @@ impl<'a> Referee<'a> {
         }
         match (request, outcome) {
             (Request::Write { .. }, RequestOutcome::Accepted(_)) => {
+                if history.connection_lost_at > history.last_write_at {
+                    history.resumed_at = now;
+                }
                 history.last_write_at = read_at;
                 let txn = history.txn.as_mut().expect("a write is in a transaction");
                 txn.seen.get_or_insert(SeenWrite {
@@ -433,10 +448,9 @@ impl<'a> Referee<'a> {
         {
             world.count("an abort of a direct successor to a producer that died with a replica");
         } else {
-            let history = target.as_ref().map(|(process, _)| &process.history);
-            world.trace(format_args!("{history:?}"));
+            let process = target.as_ref().map(|(process, _)| &**process);
             let detail = format!("an abort by {}, which is not met", trigger.key());
-            self.fail(Invariant::NoAbortWithoutEvidence, detail);
+            self.fail_for(process, Invariant::NoAbortWithoutEvidence, detail);
         }
         target.map(|(_, latest)| latest.txn)
     }
@@ -484,7 +498,12 @@ impl<'a> Referee<'a> {
         let world = self.world;
         let open_txn = || world.broker.borrow().open_txn();
         let (before, outcome) = (open_txn(), world.deliver(request));
-        match before.filter(|_| open_txn().is_none()) {
+        let hit = before.filter(|_| open_txn().is_none());
+        if let Some((hit, _)) = hit {
+            let processes = world.processes.borrow();
+            processes[hit.process].history.borrow_mut().was_fenced = true;
+        }
+        match hit {
             None => world.count("an abort that found nothing"),
             Some((hit, _)) if Some(hit) == target => world.count("an abort that landed"),
             Some((hit, opened_at)) => {
@@ -522,7 +541,9 @@ impl<'a> Referee<'a> {
                 && (history.init_seen_at)
                     .is_some_and(|at| at >= last_admission_at && is_settled(at))
                 && history.connections.iter().any(|connection| {
-                    let has_worked = |at: &Moment| is_settled(*at) && now.since(*at) + JITTER < ttl;
+                    let has_worked = |(read_at, answered_at): &(Moment, Moment)| {
+                        is_settled(*answered_at) && now.since(*read_at) + JITTER < ttl
+                    };
                     connection.closed().is_none()
                         && connection.accepted_at.borrow().iter().any(has_worked)
                 })
@@ -560,15 +581,13 @@ impl<'a> Referee<'a> {
         };
         let process = &world.processes.borrow()[txn.process];
         if let Some(detail) = Orphan::new(world, process).and_then(|orphan| orphan.overdue()) {
-            world.trace(format_args!("{:?}", process.history));
-            self.fail(Invariant::NoOrphanForgotten, detail.into());
+            self.fail_for(Some(process), Invariant::NoOrphanForgotten, detail.into());
         }
         for trigger in Trigger::ALL {
             let due_at = Deadline::new(world, process, trigger).and_then(|it| it.due_at());
             if due_at.is_some_and(|due| self.now() > due.max(regrouped_at) + margin) {
-                self.world.trace(format_args!("{:?}", process.history));
                 let detail = format!("no abort by {}, which is due", trigger.key());
-                self.fail(Invariant::EveryStragglerInTime, detail);
+                self.fail_for(Some(process), Invariant::EveryStragglerInTime, detail);
             }
         }
     }
@@ -624,8 +643,8 @@ impl<'a> Referee<'a> {
                 // A host that is back shows no sign of that until its process sends something.
                 let has_missed_probes = history.probed_out_at() > history.last_write_at;
                 // A zombie pushes the same id, and the proxy may never have known it as a holder.
-                let has_died_beside_a_zombie = process.is_dead() && process.has_duplicate();
-                (has_missed_metadata || has_missed_pushes || has_died_beside_a_zombie)
+                let has_halted_beside_a_zombie = was_halted && process.has_duplicate();
+                (has_missed_metadata || has_missed_pushes || has_halted_beside_a_zombie)
                     && has_stopped(history.txn_requests)
                     || has_missed_probes && has_lasted(history.last_write_at)
             }
@@ -661,8 +680,13 @@ impl<'a> Referee<'a> {
     }
 
     fn fail(&self, invariant: Invariant, detail: String) {
+        self.fail_for(None, invariant, detail);
+    }
+
+    fn fail_for(&self, process: Option<&Process>, invariant: Invariant, detail: String) {
         let mut first = self.notes.first_failure.borrow_mut();
         if first.is_none() {
+            process.inspect(|it| self.world.trace(format_args!("{:?}", it.history)));
             self.world
                 .trace(format_args!("BROKEN: {invariant:?}: {detail}"));
             *first = Some(Failure { invariant, detail });

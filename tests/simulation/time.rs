@@ -2,13 +2,15 @@
 //! everything.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use fencepost_core::base::Moment;
+use slab::Slab;
 
 type Task = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -25,7 +27,9 @@ pub struct Time {
     wake_at: Cell<Option<Moment>>,
     /// Tasks that wake at the same moment run in the order in which they were queued.
     next_ticket: Cell<u64>,
-    sleeping: RefCell<BTreeMap<(Moment, u64), Task>>,
+    /// Each sleeper's moment and ticket, and its place in `sleepers`.
+    queue: RefCell<BinaryHeap<Reverse<(Moment, u64, usize)>>>,
+    sleepers: RefCell<Slab<Task>>,
     waiting: RefCell<Vec<Task>>,
 }
 
@@ -76,8 +80,9 @@ impl Time {
     /// Runs the tasks until `end`, and then drops those that are left.
     pub fn run_until(&self, end: Moment) {
         let mut context = Context::from_waker(Waker::noop());
-        let next = || self.sleeping.borrow_mut().pop_first();
-        while let Some(((at, _), mut task)) = next().filter(|((at, _), _)| *at < end) {
+        let next = || self.queue.borrow_mut().pop().map(|Reverse(first)| first);
+        while let Some((at, _, place)) = next().filter(|(at, ..)| *at < end) {
+            let mut task = self.sleepers.borrow_mut().remove(place);
             self.now.set(at);
             if task.as_mut().poll(&mut context).is_pending() {
                 match self.wake_at.take() {
@@ -86,13 +91,14 @@ impl Time {
                 }
             }
         }
-        self.sleeping.take();
+        self.sleepers.take();
         self.waiting.take();
     }
 
     fn enqueue(&self, at: Moment, task: Task) {
         let ticket = self.next_ticket.replace(self.next_ticket.get() + 1);
-        self.sleeping.borrow_mut().insert((at, ticket), task);
+        let place = self.sleepers.borrow_mut().insert(task);
+        self.queue.borrow_mut().push(Reverse((at, ticket, place)));
     }
 }
 

@@ -47,6 +47,9 @@ impl Topic {
         if world.now() < writer.machine.no_appends_until.get() {
             return false;
         }
+        let has = |message| String::from_utf8_lossy(record).contains(message);
+        let locks = writer.abort_tasks.get() > 0 && has(r#"{"lock":"#);
+        writer.has_lock.update(|had| had || locks);
         if self.has_fault(world) {
             world.count("an append with no response");
             let (world, record) = (Rc::clone(world), Rc::clone(record));
@@ -61,6 +64,7 @@ impl Topic {
         }
         self.one_way_trip(world).await;
         self.push(world, Rc::clone(record));
+        (writer.has_lock).update(|had| locks || had && !has(r#"{"release":"#));
         self.one_way_trip(world).await;
         true
     }

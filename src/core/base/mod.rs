@@ -28,6 +28,6 @@ pub use lru_table::LruTable;
 pub use membership::Membership;
 pub use protocol::{BrokerError, ClientReaction, RequestOutcome, Side, TxnOperation};
 pub use quota::{Quota, Reservation};
-pub(crate) use slots::{SHARDS, Slots, shrink};
+pub(crate) use slots::{Slots, shards_for, shrink};
 pub(crate) use sparse::{is_default, sparse};
 pub use time::{AtomicMoment, Moment};

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use dashmap::DashMap;
 
-/// A table has many shards, so that evicting from one never holds a connection up for long.
-pub const SHARDS: usize = 256;
+/// A large table has many shards, so that evicting from one never holds a connection up for long.
+pub fn shards_for(limit: usize) -> usize {
+    (limit / 64).clamp(2, 256).next_power_of_two()
+}
 
 /// Counts the entries of one table against its limit.
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use dashmap::DashMap;
 
-use crate::base::{Moment, SHARDS, TransactionalId, shrink};
+use crate::base::{Moment, TransactionalId, shards_for, shrink};
 
 #[derive(Debug)]
 pub(super) struct KnownIds {
@@ -16,10 +16,10 @@ pub(super) struct KnownIds {
 }
 
 impl KnownIds {
-    pub fn new() -> Self {
+    pub fn new(limit: usize) -> Self {
         Self {
             key: RandomState::new(),
-            last_used: DashMap::with_shard_amount(SHARDS),
+            last_used: DashMap::with_shard_amount(shards_for(limit)),
         }
     }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use dashmap::{DashMap, Entry};
 
 use super::client::ClientActivity;
-use crate::base::{Identity, Principal, SHARDS, Slots, shrink};
+use crate::base::{Identity, Principal, Slots, shards_for, shrink};
 
 #[derive(Debug)]
 pub struct ClientTable {
@@ -30,7 +30,7 @@ pub struct ClientLease(Arc<Leased>);
 impl ClientTable {
     pub fn new(limit: usize) -> Self {
         Self {
-            clients: DashMap::with_shard_amount(SHARDS),
+            clients: DashMap::with_shard_amount(shards_for(limit)),
             slots: Slots::new(limit),
             is_bypassed: AtomicBool::new(false),
         }

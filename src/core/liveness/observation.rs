@@ -3,6 +3,7 @@
 //! Every decision about a producer's life is made from one of these. In a group, it is first merged
 //! with those of the other replicas. The field names are keys in the state topic.
 
+use super::balancer::NEAR;
 use super::heartbeat::HeartbeatHistory;
 use crate::base::{CloseCause, Moment, NodeId, sparse};
 
@@ -47,7 +48,7 @@ sparse! {
         balancer_down: Moment,
         /// When a balancer last dropped its connections, whether or not their closes have arrived.
         balancer_lost: Moment,
-        /// When the last run of a replica with clients was found to be over.
+        /// Until when the replicas whose runs are over may have had clients.
         replica_lost: Moment,
     }
 
@@ -137,6 +138,12 @@ impl Observation {
         take_greater!(self, other: hindered, has_request, may_end, is_waiting);
         take_greater!(self, other: balancer_down, balancer_lost, replica_lost);
         self.connections.extend_from_slice(&other.connections);
+        // Work through any replica shows that the producer has outlived a balancer's loss.
+        let loss_over_at = self.balancer_lost + NEAR;
+        for connection in (self.connections.iter_mut()).filter(|_| self.work > loss_over_at) {
+            connection.by_balancer &=
+                !matches!(connection.closed, Some((CloseCause::ByClient, at)) if at > loss_over_at);
+        }
         self.own_beats.merge(&other.own_beats);
         self.identity_beats.merge(&other.identity_beats);
         self.client.merge(&other.client);

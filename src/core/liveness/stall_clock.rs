@@ -24,7 +24,7 @@ pub struct StallClock {
     last_stall: AtomicMoment,
     /// When the proxy last turned away a client whose address it could not tell.
     last_refusal: AtomicMoment,
-    /// When the last run of a replica with clients was found to be over.
+    /// Until when the replicas whose runs are over may have had clients.
     last_replica_loss: AtomicMoment,
     balancer: BalancerHealth,
     /// When a connection from each source was last turned away.
@@ -38,9 +38,9 @@ impl StallClock {
         self.last_refusal.advance(now);
     }
 
-    /// Notes that what a replica had seen of its clients is lost.
-    pub(crate) fn note_replica_loss(&self, now: Moment) {
-        self.last_replica_loss.advance(now);
+    /// Notes that what a replica may have seen of its clients `until` then is lost.
+    pub(crate) fn note_replica_loss(&self, until: Moment) {
+        self.last_replica_loss.advance(until);
     }
 
     pub(super) fn last_replica_loss(&self) -> Moment {
@@ -78,7 +78,8 @@ impl StallClock {
 
     pub(crate) fn is_stalled(&self, now: Moment) -> bool {
         let is_late = |last: Moment| now.since(last) > STALL;
-        is_late(self.last_sweep.get()) || self.relay_caught_up_at.lock().is_some_and(is_late)
+        is_late(self.last_sweep.get().max(Moment::LAUNCH))
+            || self.relay_caught_up_at.lock().is_some_and(is_late)
     }
 
     /// When the proxy last had trouble that may have touched any client.

@@ -186,8 +186,12 @@ pub(super) fn plan_retries(
             }
             Some(clock) => match clock.doubt {
                 None if abort.is_none() => None,
+                // The sign that ends the doubt restarts no clock of this trigger.
+                Some(_) if trigger == Trigger::Open => {
+                    Some(back_off(clock.since).min(asked_at + terms.after))
+                }
                 Some(doubt) if !may_pass_unseen(&doubt) => None,
-                _ => Some(back_off(clock.since)),
+                _ => Some(back_off(clock.since + terms.after)),
             },
         }
     };

@@ -20,6 +20,7 @@ const RECHECK: Duration = Duration::from_millis(100);
 const VOTE_RECHECK: Duration = Duration::from_millis(10);
 /// The longest time from asking the other replicas for a lock to the abort.
 const VOTE_TIMEOUT: Duration = Duration::from_secs(5);
+const SAMPLE_ATTEMPTS: usize = 3;
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A candidate queues for its turn this long before it is due, so that of many at once the oldest
 /// go first.
@@ -229,7 +230,11 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         // 2. Take a turn, and ask the partitions' leaders and the other replicas about signs of
         //    life.
         self.await_turn().await?;
-        self.check_unseen_work(&first).await?;
+        match self.check_unseen_work(&first).await {
+            // A heartbeat that has stopped is evidence by itself, and a lack of writes is not.
+            Err(SkipReason::WritesUnknown(_)) if candidate.terms.trigger == Trigger::Silent => {}
+            checked => checked?,
+        }
         self.ask_for_lock()?;
         while !self.has_agreement()? {
             self.sleep(VOTE_RECHECK).await;
@@ -283,13 +288,20 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         }
     }
 
-    /// Takes a first sample of the transaction's writes, and aborts nothing. If this fails, the
+    /// Takes a first sample of the transaction's writes, and aborts nothing. If this keeps failing, the
     /// first sample is taken when the threshold passes.
     async fn sample_writes(&mut self) -> AbortOutcome {
-        if let Ok(description) = reconnect_and_describe(self.coordinator).await
-            && description.check(self.task.candidate.producer).is_ok()
-        {
-            let _ = self.check_unseen_work(&description).await;
+        for _ in 0..SAMPLE_ATTEMPTS {
+            if let Ok(description) = reconnect_and_describe(self.coordinator).await
+                && (description.check(self.task.candidate.producer).is_err()
+                    || !matches!(
+                        self.check_unseen_work(&description).await,
+                        Err(SkipReason::WritesUnknown(_))
+                    ))
+            {
+                break;
+            }
+            self.sleep(RECHECK).await;
         }
         SkipReason::EvidenceGone.into()
     }
@@ -321,13 +333,8 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
             Trigger::Open => Vec::new(),
             Trigger::Silent | Trigger::NoWrites => {
                 match self.coordinator.writes_beyond(&routes, described).await {
-                    Ok(writes) if !writes.is_empty() => writes,
-                    // A heartbeat that has stopped is evidence by itself, and a lack of writes is
-                    // not.
-                    Err(error) if trigger == Trigger::NoWrites => {
-                        return Err(SkipReason::WritesUnknown(error));
-                    }
-                    Ok(_) | Err(_) => return Ok(()),
+                    Ok(writes) if writes.is_empty() => return Ok(()),
+                    writes => writes.map_err(SkipReason::WritesUnknown)?,
                 }
             }
         };

@@ -62,6 +62,7 @@ pub struct Group {
     departed: VecDeque<(ReplicaId, u64)>,
     /// When another replica last joined.
     joined_at: Moment,
+    had_clients_at: Option<Moment>,
     progress: Option<ReadProgress>,
     outgoing: Outgoing,
     events: Vec<GroupEvent>,
@@ -98,6 +99,7 @@ impl Group {
             members: BTreeMap::new(),
             departed: VecDeque::new(),
             joined_at: Moment::START,
+            had_clients_at: None,
             progress: None,
             outgoing: Outgoing::default(),
             events: Vec::new(),
@@ -171,6 +173,9 @@ impl Group {
     /// Tells the core the group's state, and returns the events since the last call. Call it several
     /// times a second.
     pub fn review(&mut self, now: Moment) -> Vec<GroupEvent> {
+        if self.about.connections > 0 {
+            self.had_clients_at = Some(now);
+        }
         // A replica that cannot read the topic cannot know who is missing.
         let is_current = self.is_current(now);
         for (id, member) in self.members.iter_mut().filter(|_| is_current) {
@@ -196,6 +201,10 @@ impl Group {
             && !std::mem::replace(&mut progress.has_caught_up, true)
         {
             self.outgoing.hurry();
+            let members = self.members.iter();
+            let told_by = members.filter(|(_, member)| member.told_all >= Some(progress.joined));
+            let told_by = Vec::from_iter(told_by.map(|(id, _)| *id).chain([self.own]));
+            self.replicator.note_caught_up(&told_by, progress.joined_at);
             if self.about.connections > 0 {
                 self.replicator.note_late_catch_up(now);
             }
@@ -213,7 +222,9 @@ impl Group {
                 false => Moment::START,
             },
             joined_at: self.joined_at,
-            is_eldest: self.eldest(now) == Some(self.own),
+            // The eldest may have started since a loss, while the others were cut off.
+            describes_losses: self.eldest(now) == Some(self.own)
+                || heard().all(|(_, member)| member.launch() > Some(Moment::LAUNCH)),
         });
         (self.exchange).review(heard().map(|(id, _)| *id).collect(), is_whole, now);
     }
@@ -229,8 +240,9 @@ impl Group {
         let had_clients = member.launch().is_some() && (had_clients || may_have_served);
         let was_cut_short = had_clients && member.state != State::Stopping;
         (self.replicator).note_unheard(id, member.last_written_at(), was_cut_short);
+        let clients_until = if had_clients { now } else { member.idle_since };
         self.replicator
-            .note_run_over(id, served_at, had_clients, now);
+            .note_run_over(id, served_at, clients_until, now);
         Some(member.about.name)
     }
 

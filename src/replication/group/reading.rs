@@ -114,6 +114,9 @@ impl Group {
         let body = body.inspect(|body| member.joined = body.joined);
         let dated = body.as_ref().ok().filter(|_| !is_history);
         let launch = dated.map(|body| member.date(Duration::from_micros(body.uptime_us), now));
+        if let Some((launch, micros)) = launch.zip(dated.and_then(|body| body.idle_since_us)) {
+            member.idle_since = now.min(launch + Duration::from_micros(micros));
+        }
         let has_clients = envelope.about.connections > 0;
         member.served = match phase {
             Phase::Joining | Phase::Serving => (member.last_written_at(), has_clients),

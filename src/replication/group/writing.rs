@@ -136,10 +136,14 @@ impl Group {
             let millis = now.since(member.awaited_since).as_millis() as u64;
             (*id, member.about.name.clone(), millis)
         });
+        let uptime_us = |at: Moment| at.since(Moment::LAUNCH).as_micros() as u64;
         let body = Body {
             hello: !mem::replace(&mut out.has_sent_hello, true),
             joined: progress.joined,
-            uptime_us: now.since(Moment::LAUNCH).as_micros() as u64,
+            uptime_us: uptime_us(now),
+            idle_since_us: (self.had_clients_at)
+                .filter(|_| self.about.connections == 0)
+                .map(uptime_us),
             missing: missing.collect(),
             messages,
         };

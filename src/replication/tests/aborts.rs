@@ -5,7 +5,7 @@ use fencepost_core::admission::Reason;
 use fencepost_core::base::{CloseCause, RequestOutcome};
 use fencepost_core::ids::{Committer, FencingCause};
 use fencepost_core::peers::Purpose;
-use fencepost_core::policy::Mode;
+use fencepost_core::policy::{Mode, Trigger};
 use testbed::cases;
 
 use super::client::{Client, Connection, ID, Verdict, producer};
@@ -502,4 +502,75 @@ fn a_write_through_a_replica_that_has_only_heard_of_the_transaction_restarts_no_
     client.write(&mut world);
 
     assert_aborted_once(&mut world, 9);
+}
+
+#[test]
+fn a_predecessors_metadata_is_no_heartbeat_of_its_successor() {
+    let (mut world, zombie) = open("abort_silent_after = '4s'", true);
+    world.wait(seconds(2));
+    let mut successor = Client::start(&mut world, true, 1, SPREAD);
+    successor.write(&mut world);
+
+    for _ in 0..20 {
+        zombie.leader.beat(&mut world);
+        successor.write(&mut world);
+        world.wait(seconds(1));
+    }
+    world.wait(seconds(30));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
+fn a_watch_over_a_holder_is_no_watch_over_its_successor() {
+    let (mut world, predecessor) = open("abort_disconnected_after = '2s'", false);
+    world.wait(seconds(1));
+    let mut successor = Client::start(&mut world, false, 2, [0; 3]);
+    successor.write(&mut world);
+    let started_as = Some(producer(1));
+    for at in [0, 2] {
+        let replicator = world.core(at).replicator().unwrap();
+        let triggers = [Trigger::Disconnected];
+        replicator.note_watch(replica_id(1), &ID.into(), started_as, &triggers, true);
+    }
+    predecessor.crash(&mut world);
+
+    successor.crash(&mut world);
+
+    assert_aborted_once(&mut world, 2);
+}
+
+#[test]
+fn a_replica_that_joins_again_drops_a_lock_whose_release_it_may_have_missed() {
+    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+    world.cut_off(&[2]);
+    world.wait(seconds(11));
+    let lock = Purpose::Lock {
+        producer: producer(2),
+        mode: Mode::Enforce,
+    };
+    let replicator = world.core(2).replicator().unwrap();
+    assert!(replicator.note_question(replica_id(0), &ID.into(), &lock, world.now(2)));
+    world.reconnect_all();
+    world.await_whole();
+    drop(client);
+
+    let successor = Connection::open(&mut world, 2, 1, false);
+
+    assert_eq!(successor.await_verdict(&mut world), Verdict::Admit);
+}
+
+#[test]
+fn the_rule_of_a_transaction_that_has_ended_elsewhere_does_not_protect_the_next() {
+    let (mut world, mut client) = open("abort_no_writes_after = '60s'", false);
+    let stricter = compile(&rule("abort_no_writes_after = '5s'"));
+    (SPREAD.iter()).for_each(|at| world.core(*at).policy().set(stricter.clone()));
+    world.wait(seconds(1));
+
+    client.coordinator = Connection::open(&mut world, 0, 1, false);
+    client.leader = client.coordinator;
+    client.commit(&mut world);
+    client.goes_on(&mut world, 8, Client::write);
+
+    assert_aborted_once(&mut world, 5);
 }

@@ -379,3 +379,54 @@ fn a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_le
 }
 cases!(a_producer_that_a_replica_closed_on_is_spared_though_all_who_saw_that_have_left:
     all([0; 3]), one([1, 0, 1]));
+
+#[test]
+fn the_limit_on_an_open_transaction_holds_again_once_its_producer_has_written_after_a_loss() {
+    let mut world = World::new(&rule("abort_open_after = '5s'"));
+    let mut client = working(&mut world, true, [1, 1, 0], false);
+    world.restart(0);
+    world.wait(seconds(20));
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+
+    client.leader = Connection::open(&mut world, 1, 1, false);
+    client.goes_on(&mut world, 12, Client::write);
+
+    assert!(!world.cluster.aborts.is_empty());
+}
+
+#[test]
+fn a_transaction_that_has_ended_elsewhere_does_not_hide_the_next_from_the_eldest() {
+    let mut world = world();
+    let mut client = working(&mut world, false, [0; 3], false);
+    client.coordinator = Connection::open(&mut world, 1, 1, false);
+    client.commit(&mut world);
+    world.wait(seconds(1));
+    let [on_0, on_1] = [client.leader, client.coordinator];
+    client.coordinator = Connection::open(&mut world, 2, 1, false);
+    client.leader = client.coordinator;
+    client.write(&mut world);
+    world.wait(seconds(2));
+
+    world.restart(2);
+    world.wait(seconds(1));
+    for connection in [on_0, on_1] {
+        connection.close(&mut world, CloseCause::ByClient);
+    }
+    world.wait(seconds(10));
+
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
+fn a_replica_that_has_outlived_the_eldests_start_finds_what_a_lost_one_had_open() {
+    let mut world = world();
+    working(&mut world, false, [0; 3], false);
+    world.cut_off(&[1, 2]);
+    world.restart(0);
+    world.wait(seconds(15));
+
+    world.reconnect_all();
+    world.wait(seconds(15));
+
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}

@@ -180,6 +180,11 @@ impl IdEntry {
         self.note_abort_target();
     }
 
+    /// Drops a lock that one of `owners` took by `taken_by`.
+    pub fn drop_old_lock(&mut self, owners: &[ReplicaId], taken_by: Moment) {
+        (self.lock).take_if(|lock| owners.contains(&lock.0) && lock.1 <= taken_by + LOCK_TIMEOUT);
+    }
+
     /// Gives false if that replica had no lock.
     pub fn unlock(&mut self, owner: ReplicaId) -> bool {
         self.lock.take_if(|lock| lock.0 == owner).is_some()

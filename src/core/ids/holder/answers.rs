@@ -38,8 +38,10 @@ sparse! {
         /// An InitProducerId is with the broker, or is about to be tried again.
         is_starting: bool,
         takeovers: Option<TakeoverHistory>,
-        /// The replica's own policy for the transaction. Only a lock is answered with this.
+        /// The replica's own policy. Only a lock is answered with this.
         terms: Option<AbortTerms>,
+        /// The policy under which `transaction` opened, if that was another.
+        opening_terms: Option<AbortTerms>,
     }
 
     #[derive(Copy)]
@@ -64,11 +66,10 @@ impl Holder {
     /// Fills in what the holder itself knows. `with_terms` adds this replica's policy.
     pub(in crate::ids) fn answer(&self, seen: Observation, with_terms: bool) -> Answer {
         let open = (self.transaction()).filter(|open| !open.is_over && open.origin == Origin::Own);
-        let terms = with_terms.then(|| {
-            let mut rule = self.rule.clone();
-            open.inspect(|open| rule.weaken_to(&open.rule.abort_terms()));
-            rule.abort_terms()
-        });
+        let terms = with_terms.then(|| self.rule.abort_terms());
+        let opening_terms = (open.filter(|_| with_terms))
+            .map(|open| open.rule.abort_terms())
+            .filter(|opening| Some(opening) != terms.as_ref());
         Answer {
             producer: self.producer,
             seen,
@@ -90,6 +91,7 @@ impl Holder {
             is_starting: false,
             takeovers: None,
             terms,
+            opening_terms,
         }
     }
 
@@ -162,8 +164,13 @@ impl Holder {
                 }
             }
             open.restarted_at = open.restarted_at.max(merged.restarted_at);
-            let terms = known().filter_map(|answer| answer.terms.as_ref());
-            terms.for_each(|terms| open.rule.weaken_to(terms));
+            for answer in known() {
+                // A replica is not told when its transaction ends through another.
+                let is_open = answer.transaction.map(|seen| seen.touched) >= ended_at;
+                let opening_terms = answer.opening_terms.iter().filter(|_| is_open);
+                (answer.terms.iter().chain(opening_terms))
+                    .for_each(|terms| open.rule.weaken_to(terms));
+            }
         }
         if let Some(peers) = &mut self.peers {
             peers.set_answers(merged);
@@ -192,6 +199,16 @@ impl Holder {
                 },
             );
         }
+    }
+
+    /// Whether an asker may never be told of the open transaction, because no replica's answer has it.
+    /// The asker has vouched for the transaction of `asked_of`, or for none.
+    pub fn knows_more(&self, asked_of: Option<Producer>) -> bool {
+        let is_behind = asked_of.is_some_and(|producer| producer != self.producer);
+        let is_described = |open: &Transaction| open.described_at != Moment::START;
+        is_behind && !self.has_own_transaction()
+            || self.transaction().is_some_and(is_described)
+                && (self.peers()).is_some_and(|peers| !peers.duties.was_answered_for())
     }
 
     /// Takes the coordinator's word for an open transaction, which only a lost replica may have seen.
@@ -225,15 +242,22 @@ impl Holder {
                 && (open.origin == Origin::Own
                     || open.start_time_ms == start_time_ms && !open.is_borrowed())
         };
-        if producer != self.producer || self.transaction().is_some_and(is_known) {
+        let is_known = self.transaction().is_some_and(is_known);
+        // Before protocol v2, the transaction that this replica has relayed may have ended elsewhere.
+        let may_be_later = self.has_own_transaction() && !self.liveness.facts().raises_epochs;
+        if producer != self.producer || is_known && !may_be_later {
             return;
         }
         // No earlier question has been about this transaction.
         if let Some(peers) = &mut self.peers {
             peers.duties.forget_asker();
         }
+        if let Some(open) = self.transaction.as_mut().filter(|_| is_known) {
+            open.described_at = now;
+            return;
+        }
         let open = self.open_transaction(id, policy, now);
-        (open.touched_at, open.restarted_at) = (heard_at, heard_at);
+        (open.touched_at, open.restarted_at, open.described_at) = (heard_at, heard_at, now);
         (open.origin, open.start_time_ms) = (
             Origin::Described {
                 is_guess: guess.is_some(),
@@ -274,10 +298,8 @@ impl Holder {
                 FencingCause::Unexplained | FencingCause::TimedOut { .. }
             )
         });
-        if ended.origin == Origin::Own && ended.touched_at > end.at {
-            self.opens = self.opens.wrapping_add(1);
-            self.transaction = Some(ended.into_next(self.opens));
-        }
+        self.opens = self.opens.wrapping_add(1);
+        self.transaction = ended.into_next(end.at, self.opens);
     }
 
     fn ended_in_epoch_at(&self) -> Option<Moment> {
@@ -307,8 +329,10 @@ impl Holder {
         let Some(open) = &mut self.transaction else {
             return;
         };
-        // After an end in the same epoch, the earlier opening may be that of the ended transaction.
-        open.opened_at = match ended_at {
+        // After an end in the same epoch, the earlier opening may be that of the ended transaction. But
+        // the time of a description is no opening at all.
+        let is_described = open.opened_at == open.described_at;
+        open.opened_at = match ended_at.filter(|_| !is_described) {
             Some(_) => open.opened_at.max(opened_at),
             None => open.opened_at.min(opened_at),
         };

@@ -63,6 +63,11 @@ impl Duties {
         self.asker == Some((own, Moment::START))
     }
 
+    /// Whether any replica has undertaken to see the open transaction through.
+    pub fn was_answered_for(&self) -> bool {
+        (self.asker).is_some_and(|(_, answered_for)| answered_for != Moment::START)
+    }
+
     fn has_watcher(&self, replica: ReplicaId) -> bool {
         self.watchers.contains(&Some(replica))
     }

@@ -137,6 +137,10 @@ impl Holder {
         self.producer
     }
 
+    pub fn started_as(&self) -> Option<Producer> {
+        self.started_as
+    }
+
     pub fn identity(&self) -> &Identity {
         self.liveness.identity()
     }

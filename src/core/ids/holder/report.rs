@@ -233,9 +233,14 @@ impl Holder {
     /// Takes a report of this same process.
     pub(in crate::ids) fn learn(&mut self, report: &HolderReport) {
         // A restarted producer's first write often comes before the report of its InitProducerId.
-        if let Some((own, reported)) = self.started_as.zip(report.started_as)
-            && own != reported
-        {
+        let is_restart = |reported: &Producer| match self.started_as {
+            Some(own) => own != *reported,
+            None => {
+                reported.id == self.producer.id
+                    && self.liveness.has_connection_before(reported.epoch)
+            }
+        };
+        if let Some(reported) = report.started_as.filter(is_restart) {
             self.liveness.note_restart(reported.epoch);
             (self.is_proven, self.membership, self.after_end) = (false, Membership::None, None);
             (self.started_as, self.since, self.peers) = (None, report.since, Some(Box::default()));

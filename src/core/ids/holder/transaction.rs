@@ -38,6 +38,8 @@ pub struct Transaction {
     pub(super) is_over: bool,
     /// When the transaction opened by the coordinator's clock, once that has been described.
     pub(super) start_time_ms: Option<i64>,
+    /// When the coordinator last had a transaction of this epoch open, after a replica fell silent.
+    pub(super) described_at: Moment,
     /// The `near_timeout` finding has been considered.
     was_near_timeout: bool,
     serial: u32,
@@ -55,18 +57,29 @@ impl Transaction {
             touched_at: now,
             is_over: false,
             start_time_ms: None,
+            described_at: Moment::START,
             was_near_timeout: false,
             serial,
             abort: AbortState::default(),
         }
     }
 
-    /// The transaction that the last request opened, if this one had ended before that.
-    pub(super) fn into_next(self, serial: u32) -> Self {
-        Self {
-            is_confirmed: self.is_confirmed,
-            ..Self::new(self.rule, serial, self.touched_at)
+    /// Given that this transaction had ended by `ended_at`, gives the one that has shown itself since.
+    pub(super) fn into_next(self, ended_at: Moment, serial: u32) -> Option<Self> {
+        if self.origin == Origin::Own && self.touched_at > ended_at {
+            return Some(Self {
+                is_confirmed: self.is_confirmed,
+                ..Self::new(self.rule, serial, self.touched_at)
+            });
         }
+        (self.described_at > ended_at).then(|| Self {
+            origin: Origin::Described {
+                is_guess: false,
+                is_plausible: false,
+            },
+            described_at: self.described_at,
+            ..Self::new(self.rule, serial, self.described_at)
+        })
     }
 
     /// Whether the transaction may be that of a successor that no replica knows of. Only a holder that

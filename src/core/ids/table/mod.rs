@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::IdEntry;
 use super::known::KnownIds;
-use crate::base::{Moment, SHARDS, Slots, TransactionalId};
+use crate::base::{Moment, Slots, TransactionalId, shards_for};
 use crate::peers::ReplicaId;
 
 /// An entry takes one more slot for each this many bytes of its id, so that long ids cannot break
@@ -81,8 +81,8 @@ impl IdTable {
     pub fn new(limits: TableLimits, replica: Option<ReplicaId>) -> Self {
         Self {
             replica,
-            entries: DashMap::with_shard_amount(SHARDS),
-            known: KnownIds::new(),
+            entries: DashMap::with_shard_amount(shards_for(limits.holders)),
+            known: KnownIds::new(limits.ids),
             id_slots: Slots::new(limits.ids),
             entry_slots: Slots::new(limits.holders),
             open_transactions: AtomicUsize::new(0),

@@ -17,6 +17,8 @@ const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
 const WITH_REPLICA: Duration = Duration::from_secs(3);
 /// A balancer has closed its connections to a lost replica within this time of that replica's last record.
 const LONGEST_HANG: Duration = Duration::from_secs(9);
+/// librdkafka connects again within this time of a failure.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
 
 /// When the last of a producer's connections closed, and how long they had all been idle by then.
 #[derive(Clone, Copy)]
@@ -28,6 +30,9 @@ pub(super) struct Departure {
     pub idle_for: Duration,
     /// After a failed write, any library may close its connection and ask for Metadata.
     pub is_retrying: bool,
+    /// The producer's heartbeat has stopped by then, and would go on if it were alive. So neither a failed
+    /// connection nor an earlier lookup on an old one shows a return.
+    pub silent_by: Option<Moment>,
 }
 
 impl Departure {
@@ -38,6 +43,7 @@ impl Departure {
             returns_from: at - REORDERING,
             idle_for: SHORTEST_IDLE_TIMEOUT,
             is_retrying: false,
+            silent_by: None,
         }
     }
 }
@@ -80,6 +86,7 @@ impl ObservedProducer {
             returns_from: own_closes.max().unwrap_or(at) - REORDERING,
             idle_for: at.since(last_traffic),
             is_retrying: self.seen.failure > self.seen.work,
+            silent_by: None,
         })
     }
 
@@ -91,7 +98,7 @@ impl ObservedProducer {
     pub(super) fn stayed_away(&self, departure: Departure) -> Result<Moment, SkipReason> {
         let (mut left_at, from) = (departure.at, departure.returns_from);
         let may_return = departure.is_retrying || !self.library().stays_away();
-        if may_return && self.seen.client.failed_arrival >= from {
+        if may_return && departure.silent_by.is_none() && self.seen.client.failed_arrival >= from {
             return Err(SkipReason::NotClosedByClient);
         }
         for other in &self.seen.client.unclaimed {
@@ -102,6 +109,7 @@ impl ObservedProducer {
                 ..departure
             };
             if other.lookup < from
+                || other.opened < from && Some(other.lookup) < departure.silent_by
                 || !is_arriving && !self.may_have_returned_on(other, departure_so_far)
             {
                 continue;
@@ -172,17 +180,21 @@ impl ObservedProducer {
     /// A living librdkafka or franz-go producer pushes again on a new connection. Java may have lost
     /// a push, and any other library may have backed its timer off, but those ask for Metadata when a
     /// connection drops.
-    pub(super) fn died_with(&self, lost: LostReplica) -> Result<Moment, SkipReason> {
+    pub(super) fn died_with(
+        &self,
+        lost: LostReplica,
+        is_by_timer: bool,
+        threshold: Duration,
+    ) -> Result<Moment, SkipReason> {
         let from = lost.heard_at - REORDERING;
-        let has_reacted = !matches!(self.library(), Library::Librdkafka | Library::FranzGo)
-            && self.has_any_connection()
-            && self.seen.client.lookup >= from;
+        let goes_on = matches!(self.library(), Library::Librdkafka | Library::FranzGo);
+        let has_reacted = !goes_on && self.has_any_connection() && self.seen.client.lookup >= from;
         // Another client's push may be that of a successor whose start only the lost replica saw.
         if has_reacted || self.last_own_sign().max(self.seen.named) > lost.heard_at + WITH_REPLICA {
             return Err(SkipReason::ReplicaLost);
         }
         // A timer's Metadata may go on through any new connection.
-        let last_beat = lost.is_by_timer.then_some(self.seen.client.lookup);
+        let last_beat = is_by_timer.then_some(self.seen.client.lookup);
         if last_beat > Some(lost.heard_at + WITH_REPLICA) {
             return Err(SkipReason::ReplicaLost);
         }
@@ -201,10 +213,18 @@ impl ObservedProducer {
                 _ => {}
             }
         }
-        let left_at = self.stayed_away(Departure::in_part(lost.heard_at))?;
+        let left_at = self.stayed_away(Departure {
+            silent_by: goes_on.then(|| lost.heard_at + WITH_REPLICA),
+            ..Departure::in_part(lost.heard_at)
+        })?;
         // librdkafka takes up to a whole threshold to push again, once it knows of the loss.
-        let knows_at =
-            (self.library() == Library::Librdkafka).then(|| lost.heard_at + LONGEST_HANG);
+        // A connection that fails meanwhile is mostly a neighbour's, but may be its own.
+        let knows_at = (self.library() == Library::Librdkafka).then(|| {
+            let client = &self.seen.client;
+            let retries_at = (client.failed_arrival >= from)
+                .then(|| client.cut + LONGEST_BACKOFF.saturating_sub(threshold));
+            (lost.heard_at + LONGEST_HANG).max(retries_at.unwrap_or_default())
+        });
         Ok(left_at
             .max(lost.ended_at)
             .max(knows_at.max(last_beat).unwrap_or_default()))

@@ -143,9 +143,9 @@ impl ObservedProducer {
             return Evidence::new(any, None);
         }
         let died_at = self.cut_by_loss().map(|lost| {
-            let is_steady = lost.had_heartbeat || self.are_pushes_due(threshold, Moment::START);
-            match is_steady {
-                true => self.died_with(lost),
+            let was_pushing = self.are_pushes_due(threshold, Moment::START);
+            match lost.had_heartbeat || was_pushing {
+                true => self.died_with(lost, lost.is_by_timer && !was_pushing, threshold),
                 false => Err(SkipReason::ReplicaLost),
             }
         });

@@ -90,13 +90,16 @@ impl ProducerLiveness {
     /// Drops what is known of the process, because a successor has been given `epoch`. The connections
     /// that have carried that epoch or a later one are the successor's.
     pub fn note_restart(&mut self, epoch: Epoch) {
-        let is_predecessors = |connection: &ConnectionState| {
-            let last_user = connection.producer();
-            connection.epoch() < epoch
-                && last_user.is_some_and(|last| Arc::ptr_eq(&last, &self.activity))
-        };
-        self.connections
-            .retain(|connection| !is_predecessors(connection));
+        let mut connections = mem::take(&mut self.connections);
+        connections.retain(|connection| {
+            let is_predecessors = self.was_used_before(connection, epoch);
+            // The predecessor may live on, and its Metadata is no heartbeat of the successor.
+            if is_predecessors {
+                connection.set_producer(&Arc::default());
+            }
+            !is_predecessors
+        });
+        self.connections = connections;
         self.facts = ProducerFacts {
             library: self.facts.library,
             ..ProducerFacts::default()
@@ -104,6 +107,16 @@ impl ProducerLiveness {
         self.pushes = mem::take(&mut self.pushes).for_successor();
         *self.activity.own_heartbeats.lock() = Default::default();
         *self.activity.identity_heartbeats.lock() = Default::default();
+    }
+
+    /// Whether the producer has a connection that it last used with an earlier epoch.
+    pub fn has_connection_before(&self, epoch: Epoch) -> bool {
+        (self.connections.iter()).any(|connection| self.was_used_before(connection, epoch))
+    }
+
+    fn was_used_before(&self, connection: &ConnectionState, epoch: Epoch) -> bool {
+        connection.epoch() < epoch
+            && (connection.producer()).is_some_and(|last| Arc::ptr_eq(&last, &self.activity))
     }
 
     pub fn facts(&self) -> ProducerFacts {
