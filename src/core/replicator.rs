@@ -10,7 +10,7 @@ use crate::admission::Admission;
 pub use crate::admission::{BucketBalance, TokensSpent};
 use crate::base::{Moment, Producer, TransactionalId};
 pub use crate::ids::{Answer, HolderNews, HolderReport, SightingReport};
-use crate::ids::{IdEntry, IdFamilies, IdTable, Vote};
+use crate::ids::{IdEntry, IdFamilies, IdTable, LockOutcome};
 use crate::liveness::{ClientTable, StallClock};
 use crate::peers::{Membership, Outbox, Peers, Purpose, Question, Release, ReplicaId};
 use crate::policy::{ActivePolicy, Mode, Trigger};
@@ -259,12 +259,12 @@ impl Replicator {
                     .duties
                     .end_question(self.own, complete.map(|_| *asked_at)),
                 Purpose::Lock { .. } => {
-                    let vote = match complete {
-                        Some(tally) if tally.is_refused => Vote::Refused,
-                        Some(_) => Vote::Granted,
-                        None => Vote::Unanswered,
+                    let outcome = match complete {
+                        Some(tally) if tally.is_refused => LockOutcome::Refused,
+                        Some(_) => LockOutcome::Granted,
+                        None => LockOutcome::Unanswered,
                     };
-                    peers.vote = Some((*asked_at, vote));
+                    peers.lock = Some((*asked_at, outcome));
                 }
             }
             Some(())

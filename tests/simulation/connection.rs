@@ -254,6 +254,9 @@ impl Connection {
     fn exchange_api_versions(&self, client: &Process) {
         let head = frames::api_versions(self.library.name(), &client.identity.client_id);
         let action = self.drive(|session, now| session.handle_request(&head, &[], now));
+        if action == RequestAction::Drop && self.proxy.stage().0 == Stage::Stopping {
+            return;
+        }
         assert_eq!(action, RequestAction::Forward(None));
         let action = self.handle_response(head.correlation_id, &mut Content::default());
         assert_eq!(action, ResponseAction::Forward);

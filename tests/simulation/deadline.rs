@@ -46,6 +46,14 @@ impl<'a> Deadline<'a> {
         if process.library == Library::Java && world.referee().has_seen_a_late_commit() {
             return None;
         }
+        // Before protocol v2, a replica may take its first write for one in a transaction from before a reload.
+        if world.has_group()
+            && !world.clients_use_v2
+            && process.age() > world.now().since(world.referee().last_reload_at())
+            && history.last_first_use() >= txn.began_at
+        {
+            return None;
+        }
         let seen = txn.seen?;
         Some(Self {
             world,
@@ -160,7 +168,7 @@ impl<'a> Deadline<'a> {
             .max(history.last_cut_at)
             .max(history.last_close_seen_at);
         let has_heartbeat = interval * 2 <= self.threshold
-            && pushed_at > disturbed_at
+            && pushed_at > disturbed_at + self.dating_error()
             && history.last_write_at < pushed_at + interval * 2
             && history.unseen_closes == 0;
         if !self.is_frozen() || !has_heartbeat || self.process.has_duplicate() {
@@ -202,6 +210,11 @@ impl<'a> Deadline<'a> {
         })
     }
 
+    /// One replica's events may seem this much later to another.
+    fn dating_error(&self) -> Duration {
+        ms(if self.world.has_group() { 100 } else { 0 })
+    }
+
     fn is_frozen(&self) -> bool {
         let (process, now) = (self.process, self.world.now());
         !process.is_dead() && (process.unreachable_until()..process.frozen_until()).contains(&now)
@@ -213,12 +226,15 @@ impl<'a> Deadline<'a> {
 pub fn stayed_away_since(process: &Process, left_at: Moment, lost_host: bool) -> Option<Moment> {
     let from = process.history.borrow().last_halt?.at - REORDERING;
     let returns_unnamed = matches!(process.library.request_on_return(), Some(Request::Metadata));
+    // Such a connection may have replaced one that the producer had lost.
+    let troubled_at = process.history.borrow().first_failure_at.unwrap_or(from);
+    let reopens_from = Some(troubled_at.min(from));
     let mut since = left_at;
     for other in look_alike_connections(process).filter(|other| other.last_unnamed_at() >= from) {
         let is_new = other.opened_at().is_some_and(|at| at >= from);
         let may_be_return = other.asked_for_the_id()
             || process.has_unique_client_id()
-            || returns_unnamed && (is_new || lost_host);
+            || returns_unnamed && (is_new || lost_host || other.opened_at() >= reopens_from);
         since = since.max(match (other.named_at(), other.closed()) {
             (Some(at), _) if may_be_return => at,
             (None, Some((CloseCause::ByClient, at))) if may_be_return => at,

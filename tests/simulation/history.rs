@@ -34,8 +34,12 @@ pub struct History {
     pub dropped_at: Option<Moment>,
     /// When a proxy last ended a connection that may have been the process's, or was lost with one.
     pub connection_lost_at: Moment,
+    /// The earliest that a proxy can take one of its requests or connections to have failed.
+    pub first_failure_at: Option<Moment>,
     /// When the last run ended that had had any of its connections.
     pub run_ended_at: Moment,
+    /// That run had only just taken its first clients, and the others may not have known of any.
+    pub was_loss_unknown: bool,
     /// The run that has relayed every EndTxn since a transaction was reported.
     pub ends_hidden_by: Option<usize>,
     /// When a write was first accepted after such a loss.
@@ -108,6 +112,10 @@ impl History {
         });
         self.connections.push(Rc::clone(&connection));
         connection
+    }
+
+    pub fn note_failure(&mut self, at: Moment) {
+        self.first_failure_at = Some(self.first_failure_at.map_or(at, |first| first.min(at)));
     }
 
     pub fn traffic_of(&mut self, request: Request) -> Option<&mut Traffic> {

@@ -34,6 +34,7 @@ mod world;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::panic::catch_unwind;
 use std::thread::{self, available_parallelism};
 
 use fencepost_core::policy::Trigger;
@@ -62,7 +63,8 @@ impl Report {
     fn of(seeds: impl Iterator<Item = u64>) -> Self {
         let mut report = Self::default();
         for seed in seeds {
-            match run(seed, None, Trace::Nothing) {
+            let result = catch_unwind(|| run(seed, None, Trace::Nothing));
+            match result.unwrap_or_else(|_| panic!("SEED={seed} panics")) {
                 Ok(tally) => report.add(tally),
                 Err(failure) => {
                     let Failure { invariant, detail } = &failure;

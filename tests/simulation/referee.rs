@@ -115,7 +115,9 @@ impl<'a> Referee<'a> {
     pub fn note_all_connections_cut(&self, what: &'static str, until: Moment) {
         self.note_trouble(what, until);
         for process in self.world.processes.borrow().iter() {
-            process.history.borrow_mut().last_cut_at = until;
+            let mut history = process.history.borrow_mut();
+            history.last_cut_at = until;
+            history.note_failure(self.now() - PUBLISHED);
         }
     }
 
@@ -135,6 +137,8 @@ impl<'a> Referee<'a> {
         for process in process.look_alikes().into_iter().chain([process]) {
             let mut history = process.history.borrow_mut();
             (history.last_cut_at, history.connection_lost_at) = (self.now(), self.now());
+            // A replica may have been cut off for any time before it ends.
+            history.note_failure(Moment::START);
             history.is_surely_gone = false;
         }
     }
@@ -189,7 +193,7 @@ impl<'a> Referee<'a> {
                 });
             }
             if !lost.is_empty() {
-                history.run_ended_at = now;
+                (history.run_ended_at, history.was_loss_unknown) = (now, !had_known_clients);
             }
             drop(history);
             for connection in lost {
@@ -314,6 +318,9 @@ impl<'a> Referee<'a> {
             history.last_push = interval
                 .filter(|_| is_accepted)
                 .map(|interval| (read_at, interval));
+        }
+        if matches!(outcome, RequestOutcome::Failed | RequestOutcome::Unanswered) {
+            history.note_failure(read_at - PUBLISHED);
         }
         if outcome == RequestOutcome::Unanswered {
             self.note_trouble("a cut connection", now);
@@ -607,8 +614,12 @@ impl<'a> Referee<'a> {
             ),
             false => (proxy.clock.started_at, Duration::ZERO),
         };
-        let has_lasted =
-            |since: Moment| self.now().since(since.max(watched_since)) + drift >= threshold;
+        let unknown = history.run_ended_at - PUBLISHED..=history.run_ended_at;
+        let has_lasted = |since: Moment| {
+            let is_unknown = history.was_loss_unknown && unknown.contains(&since);
+            let since = if is_unknown { *unknown.start() } else { since };
+            self.now().since(since.max(watched_since)) + drift >= threshold
+        };
         let is_idle = |traffic: Traffic| traffic.unanswered == 0 && has_lasted(traffic.last_at);
         // A producer whose requests hang cannot reach any replica.
         let was_halted = process.is_dead()

@@ -20,7 +20,7 @@ pub(crate) use fixed_names::FixedNames;
 pub use holder::{
     Answer, ContestedHolder, FencingCause, HolderNews, HolderReport, SightingReport, Standing,
 };
-pub(crate) use holder::{Answers, GrantedInit, Holder, PeerView, Transaction, Vote};
+pub(crate) use holder::{Answers, GrantedInit, Holder, LockOutcome, PeerView, Transaction};
 pub(crate) use table::{IdTable, WatchedId};
 pub use table::{TableLimits, TableStats};
 pub(crate) use takeovers::{TakeoverHistory, is_same_instance, longest_pause};

@@ -1,7 +1,7 @@
 //! The sweep's part in a group: when to ask the other replicas about an open transaction, and when
 //! to answer that this replica watches it.
 //!
-//! `ids/holder/duties.rs` says which replica asks.
+//! `ids/holder/peers/duties.rs` says which replica asks.
 
 use std::time::Duration;
 

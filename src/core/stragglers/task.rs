@@ -12,14 +12,14 @@ use crate::abort::{
 };
 use crate::base::{Moment, Partition};
 use crate::event::{AbortReport, Event};
-use crate::ids::{IdEntry, IdTable, Vote};
+use crate::ids::{IdEntry, IdTable, LockOutcome};
 use crate::peers::{Peers, Purpose, QuestionKind};
 use crate::policy::{Mode, Trigger};
 
 const RECHECK: Duration = Duration::from_millis(100);
-const VOTE_RECHECK: Duration = Duration::from_millis(10);
+const ANSWER_RECHECK: Duration = Duration::from_millis(10);
 /// The longest time from asking the other replicas for a lock to the abort.
-const VOTE_TIMEOUT: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const SAMPLE_ATTEMPTS: usize = 3;
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// A candidate queues for its turn this long before it is due, so that of many at once the oldest
@@ -237,7 +237,7 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         }
         self.ask_for_lock()?;
         while !self.has_agreement()? {
-            self.sleep(VOTE_RECHECK).await;
+            self.sleep(ANSWER_RECHECK).await;
         }
 
         // 3. Keep successors out, and describe again to be sure that it is still the same
@@ -395,18 +395,19 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         let Some(locked_at) = self.locked_at else {
             return self.check_evidence().map(|()| true);
         };
-        let vote = ids
-            .update(&candidate.id, |entry| entry.peers()?.vote)
+        let outcome = ids
+            .update(&candidate.id, |entry| entry.peers()?.lock)
             .flatten();
-        let vote = vote.and_then(|(asked_at, vote)| (asked_at == locked_at).then_some(vote));
-        if vote == Some(Vote::Unanswered) && self.task.peers.is_whole(locked_at, now) {
+        let outcome =
+            outcome.and_then(|(asked_at, outcome)| (asked_at == locked_at).then_some(outcome));
+        if outcome == Some(LockOutcome::Unanswered) && self.task.peers.is_whole(locked_at, now) {
             return Err(SkipReason::NoAgreement);
         }
         self.check_evidence()?;
-        match vote {
-            Some(Vote::Refused | Vote::Unanswered) => Err(SkipReason::EvidenceGone),
-            _ if now.since(locked_at) > VOTE_TIMEOUT => Err(SkipReason::NoAgreement),
-            Some(Vote::Granted) => Ok(true),
+        match outcome {
+            Some(LockOutcome::Refused | LockOutcome::Unanswered) => Err(SkipReason::EvidenceGone),
+            _ if now.since(locked_at) > ANSWER_TIMEOUT => Err(SkipReason::NoAgreement),
+            Some(LockOutcome::Granted) => Ok(true),
             None => Ok(false),
         }
     }
@@ -443,8 +444,8 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         let is_answered =
             || ids.update(&candidate.id, |entry| entry.has_answers_since(asked_at)) != Some(false);
         if peers.look(&candidate.id, asked_at) {
-            while !is_answered() && self.now() < asked_at + VOTE_TIMEOUT {
-                self.sleep(VOTE_RECHECK).await;
+            while !is_answered() && self.now() < asked_at + ANSWER_TIMEOUT {
+                self.sleep(ANSWER_RECHECK).await;
             }
         }
         let was_ended_by_producer = ids.update(&candidate.id, |entry| {

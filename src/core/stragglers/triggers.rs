@@ -146,13 +146,12 @@ impl Triggers {
     /// The last trouble that restarted every trigger's clock for this holder.
     pub(super) fn last_trouble(&self, holder: &Holder) -> (Moment, Trouble) {
         let answers = holder.peers().and_then(|peers| peers.answers());
+        let troubled_at = (answers.map(|answers| answers.troubled_at))
+            .max(holder.peers().map(|peers| peers.unaware_until));
         let restarted_at = holder.transaction().map(Transaction::restarted_at);
         self.stalls
             .last_trouble_for(holder.identity().source)
-            .max((
-                answers.map_or(Moment::START, |answers| answers.troubled_at),
-                Trouble::Replicas,
-            ))
+            .max((troubled_at.unwrap_or_default(), Trouble::Replicas))
             .max((restarted_at.unwrap_or_default(), Trouble::Coordinator))
     }
 

@@ -174,6 +174,10 @@ impl Group {
     /// times a second.
     pub fn review(&mut self, now: Moment) -> Vec<GroupEvent> {
         if self.about.connections > 0 {
+            // Should this replica die, the others must know that it had clients.
+            if !self.outgoing.has_told_of_clients {
+                self.outgoing.hurry();
+            }
             self.had_clients_at = Some(now);
         }
         // A replica that cannot read the topic cannot know who is missing.

@@ -36,6 +36,8 @@ pub(super) struct Outgoing {
     /// That offset for the eldest, which alone sends every holder.
     told_holders: Option<i64>,
     has_left: bool,
+    /// The last record said that this replica has clients.
+    pub has_told_of_clients: bool,
 }
 
 impl Outgoing {
@@ -126,6 +128,7 @@ impl Group {
             other => other,
         };
         out.sequence += 1;
+        out.has_told_of_clients = self.about.connections > 0;
         out.in_flight.push_back((out.sequence, now));
         (out.written_at, out.has_left) = (now, phase == Phase::Left);
         let missing = self

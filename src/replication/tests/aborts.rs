@@ -574,3 +574,18 @@ fn the_rule_of_a_transaction_that_has_ended_elsewhere_does_not_protect_the_next(
 
     assert_aborted_once(&mut world, 5);
 }
+
+#[test]
+fn silence_counts_only_from_when_every_replica_with_such_a_client_has_heard_of_the_start() {
+    let mut world = World::new(&rule("abort_silent_after = '4s'"));
+    world.cut_off(&[0]);
+    let mut client = Client::start(&mut world, true, 1, [1, 0, 0]);
+    client.write(&mut world);
+    client.coordinator.push(&mut world);
+    client.goes_on(&mut world, 6, |client, world| client.bootstrap.push(world));
+
+    world.reconnect_all();
+    client.goes_on(&mut world, 10, |client, world| client.bootstrap.push(world));
+
+    assert_eq!(world.cluster.aborts, []);
+}

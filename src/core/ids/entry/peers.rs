@@ -73,6 +73,10 @@ impl IdEntry {
             && !self
                 .holder()
                 .is_some_and(|holder| holder.is_published(self.takeovers()));
+        let was_known = !is_new
+            && (self.holder()).is_some_and(|it| {
+                report.started_as.is_none() || it.started_as() == report.started_as
+            });
         if is_new {
             let HolderReport { id, client, .. } = report;
             let origin = (report.started_as).map_or(EpochSource::Running, |_| EpochSource::Started);
@@ -92,7 +96,12 @@ impl IdEntry {
         if !has_news {
             holder.note_published(self.takeovers.as_deref());
         }
+        let has_missed_signs =
+            !was_known && holder.liveness().may_have_connected(report.since, now);
         if let Some(peers) = holder.peers_mut() {
+            if has_missed_signs {
+                peers.unaware_until = now;
+            }
             for (by, sighting) in &report.seen_by {
                 if *by == from || Some(*by) != self.replica && (is_new || is_joining) {
                     peers.note_sighting(*by, *sighting);
@@ -116,7 +125,8 @@ impl IdEntry {
         Some(Answer {
             trouble: match stalls.is_stalled(now) {
                 true => now,
-                false => stalls.last_trouble_for(holder.identity().source).0,
+                false => (stalls.last_trouble_for(holder.identity().source).0)
+                    .max(holder.peers()?.unaware_until),
             },
             is_starting: self.in_flight.open_inits().next().is_some()
                 || takeovers.is_some_and(|takeovers| takeovers.awaits_retry(now)),

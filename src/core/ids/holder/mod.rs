@@ -1,24 +1,17 @@
 //! The holder of a transactional id: the producer that last started or wrote with it.
 
-mod answers;
-mod duties;
 mod fencing;
-mod peer_view;
-mod report;
+mod peers;
 mod standing;
 mod transaction;
 
 use std::mem;
 use std::time::Duration;
 
-pub use answers::Answer;
-use answers::TxnEnd;
-use duties::Duties;
 pub use fencing::FencingCause;
-use peer_view::Sighting;
-pub use peer_view::{Answers, PeerView, Vote};
-pub(super) use report::Succession;
-pub use report::{HolderNews, HolderReport, SightingReport};
+pub(super) use peers::Succession;
+use peers::TxnEnd;
+pub use peers::{Answer, Answers, HolderNews, HolderReport, LockOutcome, PeerView, SightingReport};
 pub use standing::{ContestedHolder, Standing};
 use transaction::Origin;
 pub use transaction::Transaction;

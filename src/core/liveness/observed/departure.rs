@@ -12,6 +12,8 @@ use crate::liveness::observation::{ConnectionSeen, UnclaimedSeen};
 const RETURN: Duration = Duration::from_millis(250);
 /// No firewall or balancer closes a connection for being idle sooner than this.
 const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(19);
+/// A producer at work uses its coordinator's connection within Kafka's default transaction timeout.
+const UNUSED_AT_MOST: Duration = Duration::from_secs(60);
 /// A replica writes every second. So a producer that died with it did so within this time of the
 /// replica's last record.
 const WITH_REPLICA: Duration = Duration::from_secs(3);
@@ -144,7 +146,9 @@ impl ObservedProducer {
         // A crash closes all of a process's connections. Only an idle timeout, or the client's own
         // recovery, closes some and leaves others.
         if other.opened < from {
-            return departure.is_retrying || departure.idle_for >= SHORTEST_IDLE_TIMEOUT;
+            return departure.is_retrying
+                || departure.idle_for >= SHORTEST_IDLE_TIMEOUT
+                || self.may_have_reopened(other);
         }
         // A producer that returns does so at once, and goes to a node's port. A new process goes to
         // the bootstrap address first, through any replica, and its InitProducerId then shows whose
@@ -153,6 +157,16 @@ impl ObservedProducer {
         let follows_bootstrap = other.bootstrap > returned_by
             || (returned_by..other.opened).contains(&client.bootstrap);
         !(follows_bootstrap && client.new_producer > returned_by)
+    }
+
+    /// Whether a connection may have replaced one that the producer has lately lost. The producer may
+    /// not have worked on it yet, and so may never have left.
+    fn may_have_reopened(&self, other: &UnclaimedSeen) -> bool {
+        let lost_at = self.facts.lost_replica.map(|lost| lost.heard_at);
+        let cut_at = self.seen.failure.max(lost_at.unwrap_or_default());
+        cut_at != Moment::START
+            && self.seen.work.since(cut_at) < UNUSED_AT_MOST
+            && other.opened + REORDERING >= cut_at
     }
 
     /// When the producer's host last answered a keepalive probe, if it has since stopped answering.

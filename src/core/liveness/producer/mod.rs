@@ -287,6 +287,12 @@ impl ProducerLiveness {
                 .any(|pushed_on| pushed_on.is_open())
     }
 
+    /// Whether this replica has had any connection with the producer's identity, at `since` or later.
+    pub fn may_have_connected(&self, since: Moment, now: Moment) -> bool {
+        let client = self.client.observe(now);
+        client.open > 0 || client.close >= since
+    }
+
     /// Whether this replica has ever had a connection of the producer.
     pub fn was_present(&self) -> bool {
         !self.connections.is_empty() || self.pushes.connections().next().is_some()

@@ -30,6 +30,23 @@ fn a_neighbour_from_before_the_crash_puts_nothing_off() {
 }
 
 #[test]
+fn a_connection_that_has_replaced_a_lost_one_may_be_the_producers_for_a_minute() {
+    for (worked_for, is_aborted) in [(1, false), (61, true)] {
+        let (proxy, lost) = in_transaction_as(DISCONNECTED_3S, "app", KAFKA_PYTHON);
+        lost.close(CloseCause::ByBroker);
+        let [replacement, leader] = [(); 2].map(|()| proxy.connect_as(1, "app", KAFKA_PYTHON));
+        proxy.wait(seconds(worked_for));
+        leader.write("id", 0);
+        proxy.wait(seconds(1));
+
+        leader.crash();
+        replacement.metadata(ACCEPTED);
+
+        assert_eq!(proxy.abort_within(seconds(10)).is_some(), is_aborted);
+    }
+}
+
+#[test]
 fn a_successor_under_a_new_id_puts_nothing_off_even_with_an_idle_connection() {
     for software in LIBRARIES {
         let (proxy, ()) = crashed(software, |_| ());

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Duties;
 use super::answers::TxnEnd;
+use super::duties::Duties;
 use crate::base::{Moment, sparse};
 use crate::liveness::Observation;
 use crate::peers::ReplicaId;
@@ -29,10 +29,13 @@ pub struct PeerView {
     sightings: Vec<(ReplicaId, Sighting)>,
     pub duties: Duties,
     answers: Option<Box<Answers>>,
+    /// Until then, this replica had connections that may be the holder's, and had not heard of its start.
+    /// So it has not counted their pushes.
+    pub unaware_until: Moment,
     /// When a challenger last made this replica ask.
     pub looked_at: Moment,
     /// When this replica last asked for a lock, and what has come of that.
-    pub vote: Option<(Moment, Vote)>,
+    pub lock: Option<(Moment, LockOutcome)>,
     /// When a replica that had the holder was last heard. The coordinator has yet to be asked whether
     /// that replica took the knowledge of an open transaction with it.
     pub undescribed_since: Option<Moment>,
@@ -43,7 +46,7 @@ pub struct PeerView {
     /// Digests of the last report and the last sighting that the other replicas have.
     pub(super) published: [u64; 2],
     /// That sighting says that the holder is connected.
-    pub(super) is_published_as_connected: bool,
+    pub(in crate::ids::holder) is_published_as_connected: bool,
 }
 
 /// The other replicas' answers to one question, merged.
@@ -64,7 +67,7 @@ pub struct Answers {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Vote {
+pub enum LockOutcome {
     Granted,
     /// Another replica's lock came first, or `max_aborts_per_minute` is spent.
     Refused,

@@ -4,12 +4,11 @@
 //! A transaction opens on the replica that relays its first write, and ends on the one that relays
 //! its EndTxn. So only the answers together say whether one is open.
 
-use super::peer_view::Answers;
-use super::transaction::Origin;
-use super::{FencingCause, Holder, Transaction};
+use super::Answers;
 use crate::abort::{Decided, Description};
 use crate::base::{Moment, Producer, TransactionalId, is_default, sparse};
 use crate::ids::TakeoverHistory;
+use crate::ids::holder::{FencingCause, Holder, Origin, Transaction};
 use crate::liveness::{GuessedEpoch, Observation};
 use crate::policy::{AbortTerms, ActivePolicy};
 

@@ -8,9 +8,10 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{FencingCause, Holder, Sighting};
+use super::view::Sighting;
 use crate::base::{Identity, Membership, Moment, Producer, TransactionalId, sparse};
 use crate::ids::TakeoverHistory;
+use crate::ids::holder::{FencingCause, Holder};
 use crate::liveness::{LostReplica, ProducerFacts};
 use crate::peers::ReplicaId;
 use crate::policy::Trigger;
