@@ -341,7 +341,7 @@ impl Replicator {
         clients_until: Moment,
         now: Moment,
     ) {
-        self.stalls.note_replica_loss(clients_until);
+        self.stalls.note_run_over(served_at, clients_until, now);
         self.ids.update_all(|_, entry| {
             relieve(entry, replica);
             if entry.note_run_over(replica, served_at, now) {

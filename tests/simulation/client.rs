@@ -244,6 +244,17 @@ impl Process {
         processes.iter().filter(is_alike).cloned().collect()
     }
 
+    /// Each connection begins with ApiVersions, which is a lookup too.
+    pub fn has_identity_looked_up_since(&self, from: Moment) -> bool {
+        let processes = self.world.processes.borrow();
+        let mut alike = processes.iter().filter(|it| it.identity == self.identity);
+        alike.any(|process| {
+            let history = process.history.borrow();
+            history.last_lookup_at >= from
+                || (history.connections.iter()).any(|it| it.opened_at() >= Some(from))
+        })
+    }
+
     /// Whether a look-alike has the same transactional id too, and has been running since this
     /// process started.
     pub fn has_duplicate(&self) -> bool {

@@ -27,7 +27,7 @@ use crate::time::{Turnstile, ms};
 use crate::world::{PlantedFault, World};
 
 /// A balancer gives up on a machine that has vanished within this time.
-const LONGEST_HANG: Duration = ms(8_000);
+const LONGEST_HANG: Duration = ms(7_500);
 
 pub struct Connection {
     world: Rc<World>,
@@ -43,6 +43,7 @@ pub struct Connection {
     has_client_closed: Cell<bool>,
     /// The connection has ended, and not by the client's doing.
     was_cut: Cell<bool>,
+    hangs_until: Cell<Moment>,
     /// How many requests the client has sent. It is also the next correlation id.
     sent: Cell<i32>,
     /// A request passes when the proxy has read it.
@@ -86,6 +87,7 @@ impl Connection {
             is_open: Cell::new(true),
             has_client_closed: Cell::new(false),
             was_cut: Cell::new(false),
+            hangs_until: Cell::default(),
             sent: Cell::new(0),
             read: Turnstile::default(),
             decided: Turnstile::default(),
@@ -157,7 +159,7 @@ impl Connection {
         }
         if is_lost {
             if self.proxy.stage().0 == Stage::Vanished && self.is_open() {
-                let until = world.now() + world.millis(0..LONGEST_HANG.as_millis() as u64);
+                let until = self.hangs_until.get();
                 world.referee().note_hang(client, until);
                 time.sleep_until(until).await;
             }
@@ -184,6 +186,14 @@ impl Connection {
         time.wake_waiters();
         self.answered.wait(time, sent).await;
         self.end(CloseCause::ByProxy);
+    }
+
+    /// Leaves the connection to the balancer, whose probes find that the replica's machine has vanished.
+    pub fn hang(self: Rc<Self>) {
+        let world = Rc::clone(&self.world);
+        let until = world.now() + world.millis(0..LONGEST_HANG.as_millis() as u64);
+        self.hangs_until.set(until);
+        (world.time).spawn_at(until, async move { self.tell_client_of_close() });
     }
 
     /// The client finds that the connection has dropped, and reacts as its library does.

@@ -15,12 +15,14 @@ use crate::broker::Request;
 use crate::client::{Process, Role};
 use crate::history::{ConnectionHistory, History};
 use crate::library::Library;
-use crate::referee::{AFTERMATH, MARGIN};
+use crate::referee::{AFTERMATH, MARGIN, PUBLISHED};
 use crate::time::ms;
 use crate::world::World;
 
 /// The proxy may see a close this long after the lookup that the close caused.
 const REORDERING: Duration = ms(250);
+/// A client whose replica has vanished is back within this time.
+const RETURN_AFTER_HANG: Duration = ms(11_000);
 /// The kernel gives a host at least this long to answer its probes.
 const SHORTEST_PROBING: Duration = ms(2_000);
 
@@ -118,6 +120,16 @@ impl<'a> Deadline<'a> {
         {
             since = since.max(history.last_close_seen_at);
         }
+        if matches!(self.trigger, Trigger::Disconnected | Trigger::Silent) {
+            since = since.max(history.start_unheard_until);
+        }
+        // The producer may have come back through the lost replica, and be hanging there.
+        if self.trigger == Trigger::Disconnected
+            && referee.last_loss_at() != Moment::START
+            && history.last_close_seen_at < referee.last_loss_at() + PUBLISHED
+        {
+            since = since.max(referee.last_loss_at() + RETURN_AFTER_HANG - self.threshold);
+        }
         // The skip reason `retrying` protects a transaction for as long as its producer is
         // connected.
         let may_be_retry = referee
@@ -146,7 +158,13 @@ impl<'a> Deadline<'a> {
             true => self.threshold * 2 + MARGIN,
             false => self.threshold,
         };
-        Some(since.max(self.seen_at).max(referee.clocks_restart_at()) + wait)
+        let due_at = since.max(self.seen_at).max(referee.clocks_restart_at()) + wait;
+        // A connection that is being set up calls an abort off, and another trigger's may then come first.
+        let arrivals = look_alike_connections(self.process).filter_map(|other| other.opened_at());
+        let arrived_at = arrivals
+            .filter(|at| (due_at - MARGIN..due_at + MARGIN).contains(at))
+            .max();
+        Some(arrived_at.map_or(due_at, |at| at + MARGIN))
     }
 
     fn lost_since(&self) -> Option<Moment> {
@@ -172,6 +190,15 @@ impl<'a> Deadline<'a> {
             && history.last_write_at < pushed_at + interval * 2
             && history.unseen_closes == 0;
         if !self.is_frozen() || !has_heartbeat || self.process.has_duplicate() {
+            return None;
+        }
+        // Java may have lost a push with any replica, and then makes one lookup.
+        let from = pushed_at - self.dating_error();
+        if self.process.library == Library::Java
+            && self.world.has_group()
+            && self.world.referee().last_run_over_at() + PUBLISHED > pushed_at
+            && self.process.has_identity_looked_up_since(from)
+        {
             return None;
         }
         let mut since = history.last_traffic_at();

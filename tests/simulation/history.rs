@@ -36,6 +36,8 @@ pub struct History {
     pub connection_lost_at: Moment,
     /// The earliest that a proxy can take one of its requests or connections to have failed.
     pub first_failure_at: Option<Moment>,
+    /// Until then, the group's trouble may have kept its start from some replica.
+    pub start_unheard_until: Moment,
     /// When the last run ended that had had any of its connections.
     pub run_ended_at: Moment,
     /// That run had only just taken its first clients, and the others may not have known of any.

@@ -117,15 +117,9 @@ impl<'a> Orphan<'a> {
     /// nothing. So while it has a connection, any lookup of its identity around the loss may be that.
     fn may_have_lost_a_push(&self) -> bool {
         let (process, from) = (self.process, self.halt.at - PUBLISHED);
-        // Each connection begins with ApiVersions.
-        let has_looked_up = |history: &History| {
-            history.last_lookup_at >= from
-                || (history.connections.iter()).any(|it| it.opened_at() >= Some(from))
-        };
         process.library == Library::Java
             && (self.history.connections.iter()).any(|connection| connection.closed().is_none())
-            && (has_looked_up(&self.history)
-                || (process.look_alikes().iter()).any(|it| has_looked_up(&it.history.borrow())))
+            && process.has_identity_looked_up_since(from)
     }
 
     /// Whether the producer was pushing until about the loss, and the whole group had had time to hear so.

@@ -146,9 +146,10 @@ impl Proxy {
         }
         self.enter(stage);
         self.world.referee().note_run_ended(self);
-        if stage == Stage::Ended {
-            for connection in self.connections.take().iter().filter_map(Weak::upgrade) {
-                connection.tell_client_of_close();
+        for connection in self.connections.take().iter().filter_map(Weak::upgrade) {
+            match stage {
+                Stage::Ended => connection.tell_client_of_close(),
+                _ => connection.hang(),
             }
         }
         self.world.time.wake_waiters();

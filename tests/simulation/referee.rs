@@ -75,6 +75,11 @@ pub struct RefereeNotes {
     last_init_at: Cell<Moment>,
     last_reload_at: Cell<Moment>,
     balancer_missed_at: Cell<Moment>,
+    last_run_ended_at: Cell<Moment>,
+    /// That time, as of when the group last found a run with clients to be over.
+    last_loss_at: Cell<Moment>,
+    /// When a run last ended, or was succeeded or dismissed.
+    last_run_over_at: Cell<Moment>,
     /// When a proxy last forwarded an InitProducerId.
     last_admission_at: Cell<Moment>,
     /// A run that had clients has ended, and the group has yet to be whole again.
@@ -146,6 +151,8 @@ impl<'a> Referee<'a> {
     /// Notes the end of a proxy's run. What only that proxy knew is lost.
     pub fn note_run_ended(&self, proxy: &Proxy) {
         let (world, now) = (self.world, self.now());
+        self.notes.last_run_over_at.set(now);
+        self.notes.last_run_ended_at.set(now);
         if !world.has_group() {
             self.notes.first_survivor_at.set(None);
         }
@@ -208,6 +215,9 @@ impl<'a> Referee<'a> {
     /// Notes that a machine's last run is succeeded or dismissed. The others must assume that a run
     /// which they have missed was cut off, and had clients.
     pub fn note_run_over(&self, machine: &Machine) {
+        if machine.has_run() {
+            self.notes.last_run_over_at.set(self.now());
+        }
         let is_harmless =
             (machine.ended_harmlessly_at.take()).is_some_and(|at| self.now() < at + PUBLISHED);
         if !is_harmless && machine.has_run() && self.world.has_group() {
@@ -221,6 +231,7 @@ impl<'a> Referee<'a> {
             return;
         }
         self.note_clock_restart(at);
+        (self.notes.last_loss_at).set(self.notes.last_run_ended_at.get());
         for process in self.world.processes.borrow().iter() {
             let history = &mut *process.history.borrow_mut();
             if take(&mut history.awaits_regrouping) {
@@ -575,7 +586,7 @@ impl<'a> Referee<'a> {
         let (margin, regrouped_at) = match (world.has_group(), world.whole_since()) {
             (false, _) => (MARGIN, Moment::START),
             (true, Some(since)) => (MARGIN + GROUP_MARGIN, since + REGROUPING),
-            (true, None) => return,
+            (true, None) => return self.note_starts_unheard(),
         };
         if self.now() < regrouped_at {
             return;
@@ -595,6 +606,16 @@ impl<'a> Referee<'a> {
             if due_at.is_some_and(|due| self.now() > due.max(regrouped_at) + margin) {
                 let detail = format!("no abort by {}, which is due", trigger.key());
                 self.fail_for(Some(process), Invariant::EveryStragglerInTime, detail);
+            }
+        }
+    }
+
+    fn note_starts_unheard(&self) {
+        for process in self.world.processes.borrow().iter() {
+            let history = &mut *process.history.borrow_mut();
+            let published_at = history.init_seen_at.map(|at| at + PUBLISHED);
+            if published_at.max(Some(history.start_unheard_until)) > Some(self.now()) {
+                history.start_unheard_until = self.now() + PUBLISHED;
             }
         }
     }
@@ -675,6 +696,14 @@ impl<'a> Referee<'a> {
 
     pub fn last_reload_at(&self) -> Moment {
         self.notes.last_reload_at.get()
+    }
+
+    pub fn last_loss_at(&self) -> Moment {
+        self.notes.last_loss_at.get()
+    }
+
+    pub fn last_run_over_at(&self) -> Moment {
+        self.notes.last_run_over_at.get()
     }
 
     pub fn balancer_missed_at(&self) -> Moment {

@@ -45,8 +45,8 @@ sparse! {
 #[derive(Debug, Default)]
 pub struct AbortState {
     decided: Decided,
-    /// The leaders have been asked about the transaction's writes since its producer disconnected.
-    was_sampled_early: bool,
+    /// When the leaders were last asked about the writes of a producer that had disconnected.
+    sampled_early_at: Moment,
     /// When a sweep first found that only trouble keeps the transaction open.
     put_off_at: Option<Moment>,
     /// When an attempt last could not reach the coordinator.
@@ -151,12 +151,12 @@ impl AbortState {
         self.decided.observed.push(trigger);
     }
 
-    pub fn was_sampled_early(&self) -> bool {
-        self.was_sampled_early
+    pub fn sampled_early_at(&self) -> Moment {
+        self.sampled_early_at
     }
 
-    pub fn note_early_sample(&mut self) {
-        self.was_sampled_early = true;
+    pub fn note_early_sample(&mut self, now: Moment) {
+        self.sampled_early_at = now;
     }
 
     /// Since when the cluster has said the same about what this trigger measures. The trigger's

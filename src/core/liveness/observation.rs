@@ -48,8 +48,22 @@ sparse! {
         balancer_down: Moment,
         /// When a balancer last dropped its connections, whether or not their closes have arrived.
         balancer_lost: Moment,
-        /// Until when the replicas whose runs are over may have had clients.
-        replica_lost: Moment,
+        runs_over: RunsOver,
+        /// Until then, a replica had connections with the producer's identity, and had not heard of its
+        /// start. So it did not count their pushes.
+        unaware_until: Moment,
+    }
+
+    /// The other replicas' runs that have ended, with all that they had seen.
+    #[derive(Copy, Default)]
+    pub struct RunsOver {
+        ;
+        /// When the last was found to be over. Its first client may have come too late to be told of.
+        last_at: Moment,
+        /// Until when any is known to have had clients, or may have had them while it was missing.
+        clients_until: Moment,
+        /// When the last that ended with clients was last known to serve.
+        served_at: Moment,
     }
 
     pub struct ConnectionSeen {
@@ -136,7 +150,9 @@ impl Observation {
     pub(crate) fn merge(&mut self, other: &Self) {
         take_greater!(self, other: has_more_connections, named, work, failure, close, write, waited);
         take_greater!(self, other: hindered, has_request, may_end, is_waiting);
-        take_greater!(self, other: balancer_down, balancer_lost, replica_lost);
+        take_greater!(self, other: balancer_down, balancer_lost, unaware_until);
+        let (runs, other_runs) = (&mut self.runs_over, other.runs_over);
+        take_greater!(runs, other_runs: last_at, clients_until, served_at);
         self.connections.extend_from_slice(&other.connections);
         // Work through any replica shows that the producer has outlived a balancer's loss.
         let loss_over_at = self.balancer_lost + NEAR;

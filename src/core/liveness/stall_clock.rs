@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::BalancerHealth;
+use super::observation::RunsOver;
 use super::waits::LONG_WAIT;
 use crate::abort::Trouble;
 use crate::base::{AtomicMoment, CloseCause, Moment};
@@ -24,8 +25,7 @@ pub struct StallClock {
     last_stall: AtomicMoment,
     /// When the proxy last turned away a client whose address it could not tell.
     last_refusal: AtomicMoment,
-    /// Until when the replicas whose runs are over may have had clients.
-    last_replica_loss: AtomicMoment,
+    runs_over: Mutex<RunsOver>,
     balancer: BalancerHealth,
     /// When a connection from each source was last turned away.
     refused_sources: Mutex<HashMap<IpAddr, Moment>>,
@@ -38,13 +38,19 @@ impl StallClock {
         self.last_refusal.advance(now);
     }
 
-    /// Notes that what a replica may have seen of its clients `until` then is lost.
-    pub(crate) fn note_replica_loss(&self, until: Moment) {
-        self.last_replica_loss.advance(until);
+    /// Notes that a replica's run is over, and that what it had seen until `clients_until` is lost. It was
+    /// last known to serve at `served_at`.
+    pub(crate) fn note_run_over(&self, served_at: Moment, clients_until: Moment, now: Moment) {
+        let runs = &mut *self.runs_over.lock();
+        runs.last_at = now;
+        runs.clients_until = runs.clients_until.max(clients_until);
+        if clients_until >= now {
+            runs.served_at = runs.served_at.max(served_at);
+        }
     }
 
-    pub(super) fn last_replica_loss(&self) -> Moment {
-        self.last_replica_loss.get()
+    pub(super) fn runs_over(&self) -> RunsOver {
+        *self.runs_over.lock()
     }
 
     pub fn balancer(&self) -> &BalancerHealth {

@@ -227,9 +227,9 @@ impl StragglerDetector {
         // threshold later.
         let wants_sample = matches!(terms.trigger, Trigger::Silent | Trigger::NoWrites)
             && (!observed.is_connected() || observed.unexplained_loss().is_some())
-            && !entry.transaction()?.abort().was_sampled_early();
+            && entry.transaction()?.abort().sampled_early_at() <= observed.last_work();
         if wants_sample {
-            entry.transaction_mut()?.abort_mut().note_early_sample();
+            entry.transaction_mut()?.abort_mut().note_early_sample(now);
         } else if now < terms.candidate_from(clock.since) {
             return None;
         }

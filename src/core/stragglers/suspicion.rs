@@ -10,7 +10,7 @@ use super::skipped::REPORT_AFTER;
 use crate::abort::{SkipReason, TriggerTerms};
 use crate::base::{Moment, TransactionalId};
 use crate::findings::near_timeout;
-use crate::ids::{Holder, IdEntry, PeerView};
+use crate::ids::{Holder, IdEntry, PeerView, Transaction};
 use crate::liveness::ObservedProducer;
 use crate::peers::{Peers, Purpose, QuestionKind, ReplicaId};
 use crate::policy::{Mode, Trigger};
@@ -112,7 +112,12 @@ pub(super) fn ask_if_due(
             None if local.has_any_connection() => continue,
             None => next.push(now + patience),
         }
-        match duties.ask_at(own, trigger, (since, patience), open.is_some()) {
+        match duties.ask_at(
+            own,
+            trigger,
+            (since, patience),
+            open.map(Transaction::touched_at),
+        ) {
             Some(at) if at <= now => triggers.push(trigger),
             later => next.extend(later),
         }

@@ -107,7 +107,7 @@ impl Triggers {
         let (troubled_at, trouble) = self
             .last_trouble(holder)
             .max((
-                observed.last_unseen_loss(trigger, terms.after),
+                observed.unseen_until(trigger, terms.after),
                 Trouble::Replicas,
             ))
             .max((evidence.hindered_at, Trouble::Cluster));
@@ -146,8 +146,7 @@ impl Triggers {
     /// The last trouble that restarted every trigger's clock for this holder.
     pub(super) fn last_trouble(&self, holder: &Holder) -> (Moment, Trouble) {
         let answers = holder.peers().and_then(|peers| peers.answers());
-        let troubled_at = (answers.map(|answers| answers.troubled_at))
-            .max(holder.peers().map(|peers| peers.unaware_until));
+        let troubled_at = answers.map(|answers| answers.troubled_at);
         let restarted_at = holder.transaction().map(Transaction::restarted_at);
         self.stalls
             .last_trouble_for(holder.identity().source)

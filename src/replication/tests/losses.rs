@@ -237,7 +237,7 @@ fn a_transaction_that_opened_through_a_replica_in_its_last_moment_is_found() {
     first_leader.close(&mut world, CloseCause::ByClient);
     client.crash(&mut world);
 
-    assert_aborted_once(&mut world, 2);
+    assert_aborted_once(&mut world, 9);
 }
 
 #[test]
@@ -429,4 +429,51 @@ fn a_replica_that_has_outlived_the_eldests_start_finds_what_a_lost_one_had_open(
     world.wait(seconds(15));
 
     assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
+fn a_java_producer_that_has_lost_its_push_with_a_replicas_first_connection_is_spared() {
+    let mut world = world();
+    let client = working(&mut world, true, [1; 3], true);
+
+    world.restart(0);
+    world.tick();
+    client.leader.beat(&mut world);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
+fn a_producer_that_returns_late_from_a_lost_replica_is_not_taken_for_a_new_neighbour() {
+    let mut world = world();
+    working(&mut world, false, [0; 3], true);
+    world.replicas[0].is_running = false;
+    world.wait(seconds(2));
+    let neighbour = Connection::open(&mut world, 1, 1, true);
+    neighbour.open_transactions(&mut world, 1);
+    world.wait(seconds(2));
+
+    Connection::open(&mut world, 1, 1, false).beat(&mut world);
+    world.restart(0);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
+fn a_producer_that_may_have_come_back_through_a_lost_replica_has_until_the_balancer_gives_that_up()
+{
+    let mut world = world();
+    let client = working(&mut world, false, [1; 3], false);
+    client.crash(&mut world);
+    Connection::open(&mut world, 0, 1, false).beat(&mut world);
+    world.wait(seconds(1));
+
+    world.restart(0);
+    world.wait(seconds(8));
+    Connection::open(&mut world, 1, 1, false).beat(&mut world);
+    world.wait(seconds(30));
+
+    assert_eq!(world.cluster.aborts, []);
 }

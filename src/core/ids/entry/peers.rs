@@ -96,12 +96,10 @@ impl IdEntry {
         if !has_news {
             holder.note_published(self.takeovers.as_deref());
         }
-        let has_missed_signs =
-            !was_known && holder.liveness().may_have_connected(report.since, now);
+        if !was_known {
+            holder.liveness_mut().note_start_heard(report.since, now);
+        }
         if let Some(peers) = holder.peers_mut() {
-            if has_missed_signs {
-                peers.unaware_until = now;
-            }
             for (by, sighting) in &report.seen_by {
                 if *by == from || Some(*by) != self.replica && (is_new || is_joining) {
                     peers.note_sighting(*by, *sighting);
@@ -125,8 +123,7 @@ impl IdEntry {
         Some(Answer {
             trouble: match stalls.is_stalled(now) {
                 true => now,
-                false => (stalls.last_trouble_for(holder.identity().source).0)
-                    .max(holder.peers()?.unaware_until),
+                false => stalls.last_trouble_for(holder.identity().source).0,
             },
             is_starting: self.in_flight.open_inits().next().is_some()
                 || takeovers.is_some_and(|takeovers| takeovers.awaits_retry(now)),

@@ -78,6 +78,7 @@ impl Transaction {
                 is_plausible: false,
             },
             described_at: self.described_at,
+            restarted_at: Moment::START,
             ..Self::new(self.rule, serial, self.described_at)
         })
     }

@@ -18,7 +18,7 @@ const UNUSED_AT_MOST: Duration = Duration::from_secs(60);
 /// replica's last record.
 const WITH_REPLICA: Duration = Duration::from_secs(3);
 /// A balancer has closed its connections to a lost replica within this time of that replica's last record.
-const LONGEST_HANG: Duration = Duration::from_secs(9);
+pub(super) const LONGEST_HANG: Duration = Duration::from_secs(9);
 /// librdkafka connects again within this time of a failure.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(12);
 
@@ -29,6 +29,8 @@ pub(super) struct Departure {
     /// A lookup from then on may be the producer's return. The connection of a push does not count
     /// for this, because it may be a zombie's.
     pub returns_from: Moment,
+    /// A producer that comes back has begun to do so by then.
+    pub returned_by: Moment,
     pub idle_for: Duration,
     /// After a failed write, any library may close its connection and ask for Metadata.
     pub is_retrying: bool,
@@ -43,6 +45,7 @@ impl Departure {
         Self {
             at,
             returns_from: at - REORDERING,
+            returned_by: at + RETURN,
             idle_for: SHORTEST_IDLE_TIMEOUT,
             is_retrying: false,
             silent_by: None,
@@ -86,6 +89,7 @@ impl ObservedProducer {
         Ok(Departure {
             at,
             returns_from: own_closes.max().unwrap_or(at) - REORDERING,
+            returned_by: at + RETURN,
             idle_for: at.since(last_traffic),
             is_retrying: self.seen.failure > self.seen.work,
             silent_by: None,
@@ -108,6 +112,7 @@ impl ObservedProducer {
             // A producer that has come back and been cut off again has left only then.
             let departure_so_far = Departure {
                 at: left_at,
+                returned_by: departure.returned_by.max(left_at + RETURN),
                 ..departure
             };
             if other.lookup < from
@@ -153,7 +158,7 @@ impl ObservedProducer {
         // A producer that returns does so at once, and goes to a node's port. A new process goes to
         // the bootstrap address first, through any replica, and its InitProducerId then shows whose
         // the connections from there on are.
-        let (client, returned_by) = (&self.seen.client, departure.at + RETURN);
+        let (client, returned_by) = (&self.seen.client, departure.returned_by);
         let follows_bootstrap = other.bootstrap > returned_by
             || (returned_by..other.opened).contains(&client.bootstrap);
         !(follows_bootstrap && client.new_producer > returned_by)
@@ -228,6 +233,8 @@ impl ObservedProducer {
             }
         }
         let left_at = self.stayed_away(Departure {
+            // The replica may have drained slowly, or have left its connections hanging.
+            returned_by: lost.ended_at.max(lost.heard_at + LONGEST_HANG) + RETURN,
             silent_by: goes_on.then(|| lost.heard_at + WITH_REPLICA),
             ..Departure::in_part(lost.heard_at)
         })?;

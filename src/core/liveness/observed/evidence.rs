@@ -186,7 +186,7 @@ impl ObservedProducer {
             Library::Java if !has_left => {
                 // Java asks for Metadata when it loses a connection that no replica knew of.
                 let unknown_loss =
-                    (seen.client.lookup > self.last_push()).then_some(seen.replica_lost);
+                    (seen.client.lookup > self.last_push()).then_some(seen.runs_over.last_at);
                 let known_loss = self.facts.lost_replica.map(|lost| lost.ended_at);
                 (seen.client.idle_close.max(seen.close))
                     .max(seen.balancer_lost)

@@ -5,6 +5,7 @@ mod evidence;
 
 use std::time::Duration;
 
+use self::departure::LONGEST_HANG;
 use super::observation::{ConnectionSeen, Observation};
 use super::producer::{LostReplica, ProducerFacts};
 use crate::abort::Routes;
@@ -133,22 +134,25 @@ impl ObservedProducer {
         (self.facts.lost_replica).filter(|lost| self.last_own_sign() <= lost.ended_at)
     }
 
-    /// When a replica was last lost that may have had signs of life that nobody knows of. A
-    /// producer sends its pushes elsewhere only after a close, but its writes and its Metadata to any broker. One
-    /// that had come back through that replica does so again at once.
-    pub fn last_unseen_loss(&self, trigger: Trigger, threshold: Duration) -> Moment {
+    /// Until when a replica may have had signs of life that nobody knows of, because it is lost or had not
+    /// heard of the producer.
+    pub fn unseen_until(&self, trigger: Trigger, threshold: Duration) -> Moment {
+        /// A producer that had come back through the lost replica does so again within this time of
+        /// learning of the loss.
         const RETURN: Duration = Duration::from_secs(2);
-        let mut connections = self.current_connections().chain(self.push_connections());
+        /// A replica that has not gone missing ends within this time of its last record.
+        const UNTOLD: Duration = Duration::from_millis(1_250);
+        let (runs, unaware_until) = (self.seen.runs_over, self.seen.unaware_until);
         match trigger {
-            Trigger::Disconnected => self.seen.replica_lost - threshold.saturating_sub(RETURN),
-            Trigger::Silent
-                if self.cut_by_loss().is_none()
-                    && !self.seen.pushes.is_empty()
-                    && connections.all(ConnectionSeen::is_open) =>
-            {
-                Moment::START
+            Trigger::Disconnected => {
+                let may_hang = !self.library().stays_away()
+                    && self.last_close() < runs.clients_until.min(runs.served_at + UNTOLD);
+                let hangs_until = may_hang.then(|| runs.served_at + LONGEST_HANG);
+                let learns_at = runs.clients_until.max(hangs_until.unwrap_or_default());
+                unaware_until.max(learns_at - threshold.saturating_sub(RETURN))
             }
-            _ => self.seen.replica_lost,
+            Trigger::Silent => unaware_until.max(runs.clients_until),
+            Trigger::NoWrites | Trigger::Open => runs.clients_until,
         }
     }
 

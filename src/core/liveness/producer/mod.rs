@@ -40,6 +40,7 @@ pub struct ProducerLiveness {
     pushes: Pushes,
     /// The last push that named the id, whoever sent it.
     last_named: Moment,
+    unaware_until: Moment,
 }
 
 impl ProducerLiveness {
@@ -50,6 +51,7 @@ impl ProducerLiveness {
             has_own_client_id,
             pushes: Pushes::default(),
             last_named: Moment::START,
+            unaware_until: Moment::START,
             client,
             activity,
             facts: ProducerFacts::default(),
@@ -287,10 +289,12 @@ impl ProducerLiveness {
                 .any(|pushed_on| pushed_on.is_open())
     }
 
-    /// Whether this replica has had any connection with the producer's identity, at `since` or later.
-    pub fn may_have_connected(&self, since: Moment, now: Moment) -> bool {
+    /// Notes that this replica has only now heard that the producer started at `since`.
+    pub fn note_start_heard(&mut self, since: Moment, now: Moment) {
         let client = self.client.observe(now);
-        client.open > 0 || client.close >= since
+        if client.open > 0 || client.close >= since {
+            self.unaware_until = now;
+        }
     }
 
     /// Whether this replica has ever had a connection of the producer.
@@ -355,7 +359,8 @@ impl ProducerLiveness {
             client: self.client.observe(now),
             balancer_down: balancer.down_since(),
             balancer_lost: balancer.last_loss(),
-            replica_lost: stalls.last_replica_loss(),
+            unaware_until: self.unaware_until,
+            runs_over: stalls.runs_over(),
         };
         ObservedProducer {
             facts: self.facts,

@@ -255,8 +255,16 @@ impl Holder {
             open.described_at = now;
             return;
         }
+        // The replica may only be missing, and that restarts no clocks.
+        let borrowed = self
+            .transaction()
+            .filter(|open| open.is_borrowed() && !open.is_over);
+        let times = borrowed.map_or((now, heard_at, Moment::START), |open| {
+            (open.opened_at, open.touched_at, open.restarted_at)
+        });
         let open = self.open_transaction(id, policy, now);
-        (open.touched_at, open.restarted_at, open.described_at) = (heard_at, heard_at, now);
+        (open.opened_at, open.touched_at, open.restarted_at) = times;
+        open.described_at = now;
         (open.origin, open.start_time_ms) = (
             Origin::Described {
                 is_guess: guess.is_some(),
@@ -335,6 +343,9 @@ impl Holder {
             Some(_) => open.opened_at.max(opened_at),
             None => open.opened_at.min(opened_at),
         };
+        if is_described {
+            open.touched_at = open.touched_at.min(seen.touched);
+        }
         if seen.touched > open.touched_at {
             (open.is_over, open.start_time_ms) = (false, None);
         }

@@ -31,20 +31,22 @@ pub struct Duties {
 
 impl Duties {
     /// When `own` is to ask about a trigger, whose clock started at `since` for all that it knows,
-    /// and runs out after `patience`. `is_open` says whether it knows of an open transaction.
+    /// and runs out after `patience`. If it knows of an open transaction, a request last changed that
+    /// at `touched_at`. The transaction may then be a later one than was asked about.
     pub fn ask_at(
         &self,
         own: ReplicaId,
         trigger: Trigger,
         (since, patience): (Moment, Duration),
-        is_open: bool,
+        touched_at: Option<Moment>,
     ) -> Option<Moment> {
         let at = match (self.watchers[trigger as usize], self.asker) {
             (Some(watcher), _) if watcher == own => since + patience,
             (Some(_), _) => return None,
-            _ if !is_open && !self.owes_question(own) => return None,
+            _ if touched_at.is_none() && !self.owes_question(own) => return None,
             (None, Some((asker, answered_for)))
-                if since <= answered_for && !self.owes_question(own) =>
+                if touched_at.max(Some(since)) <= Some(answered_for)
+                    && !self.owes_question(own) =>
             {
                 self.retries[trigger as usize].filter(|_| asker == own)?
             }

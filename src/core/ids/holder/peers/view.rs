@@ -29,9 +29,6 @@ pub struct PeerView {
     sightings: Vec<(ReplicaId, Sighting)>,
     pub duties: Duties,
     answers: Option<Box<Answers>>,
-    /// Until then, this replica had connections that may be the holder's, and had not heard of its start.
-    /// So it has not counted their pushes.
-    pub unaware_until: Moment,
     /// When a challenger last made this replica ask.
     pub looked_at: Moment,
     /// When this replica last asked for a lock, and what has come of that.
