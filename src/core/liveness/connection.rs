@@ -22,6 +22,8 @@ pub struct ConnectionState {
     /// After the last traffic, the client was waiting for a broker or for the proxy.
     was_left_waiting: AtomicBool,
     closed: OnceLock<(CloseCause, Moment)>,
+    /// The proxy read the close at the end of a stall.
+    was_close_late: AtomicBool,
     /// The end of the last throttle that a broker gave on this connection.
     throttled_until: AtomicMoment,
     /// Quick keepalive probes would close the connection if its host were lost.
@@ -53,6 +55,10 @@ impl ConnectionState {
     pub fn note_traffic(&self, is_waiting: bool, now: Moment) {
         self.last_traffic.advance(now);
         self.was_left_waiting.store(is_waiting, Ordering::Release);
+    }
+
+    pub fn note_late_close(&self) {
+        self.was_close_late.store(true, Ordering::Release);
     }
 
     pub fn set_probed(&self, is_probed: bool) {
@@ -172,6 +178,7 @@ impl ConnectionState {
                 Some((CloseCause::Unreachable, at)) => balancer.was_lost_within(traffic, at),
                 _ => false,
             },
+            was_close_late: self.was_close_late.load(Ordering::Acquire),
             was_unwatched: closed.is_some_and(|(_, at)| balancer.was_unwatched_at(at)),
             is_probed: self.is_probed(),
             lacks_telemetry: self.lacks_telemetry.load(Ordering::Acquire),

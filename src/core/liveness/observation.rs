@@ -73,6 +73,8 @@ sparse! {
         closed: Option<(CloseCause, Moment)>,
         /// A balancer's loss may have caused the close.
         by_balancer: bool,
+        /// The close was read at the end of a stall, so it may have come at any time since the traffic.
+        was_close_late: bool,
         /// A balancer could have restarted unnoticed at the close.
         was_unwatched: bool,
         /// Quick keepalive probes would close the connection if its host were lost.

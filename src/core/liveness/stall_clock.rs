@@ -105,6 +105,12 @@ impl StallClock {
             .max((self.balancer.last_return(), Trouble::Balancer))
     }
 
+    /// Whether a request or a close that is read now may have been sent long before, during a stall.
+    pub(crate) fn may_read_late(&self, now: Moment) -> bool {
+        let stall = self.last_stall();
+        self.is_stalled(now) || stall != Moment::START && now.since(stall) < STALL
+    }
+
     /// Classifies a close by the client. `waited` is the longest that a request had lately waited
     /// on that connection, and `is_unanswered` says whether one still waits.
     pub(crate) fn classify_close(
@@ -113,11 +119,7 @@ impl StallClock {
         is_unanswered: bool,
         now: Moment,
     ) -> CloseCause {
-        // A request that is read just after a stall may have been sent long before.
-        let stall = self.last_stall();
-        let has_stalled =
-            self.is_stalled(now) || stall != Moment::START && now.since(stall) < STALL;
-        if waited > LONG_WAIT || is_unanswered && has_stalled {
+        if waited > LONG_WAIT || is_unanswered && self.may_read_late(now) {
             CloseCause::AfterWait
         } else {
             CloseCause::ByClient

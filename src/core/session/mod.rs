@@ -273,6 +273,9 @@ impl Session {
             .as_ref()
             .filter(|connection| connection.is_open())
         {
+            if self.context.core().stalls().may_read_late(now) {
+                connection.state().note_late_close();
+            }
             connection.close(cause, now);
             if let Some(id) = self.transactions.last_id().or(self.telemetry.last_id()) {
                 self.context.core().peers().publish_soon(id);

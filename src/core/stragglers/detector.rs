@@ -225,9 +225,11 @@ impl StragglerDetector {
     ) -> Option<AbortTask> {
         // The producer may have moved to another proxy. Sampling its writes now saves a whole
         // threshold later.
+        let lost_at = observed.cut_by_loss().map(|lost| lost.ended_at);
+        let last_write_at = lost_at.unwrap_or(observed.last_work());
         let wants_sample = matches!(terms.trigger, Trigger::Silent | Trigger::NoWrites)
             && (!observed.is_connected() || observed.unexplained_loss().is_some())
-            && entry.transaction()?.abort().sampled_early_at() <= observed.last_work();
+            && entry.transaction()?.abort().sampled_early_at() <= last_write_at;
         if wants_sample {
             entry.transaction_mut()?.abort_mut().note_early_sample(now);
         } else if now < terms.candidate_from(clock.since) {

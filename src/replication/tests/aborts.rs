@@ -589,3 +589,19 @@ fn silence_counts_only_from_when_every_replica_with_such_a_client_has_heard_of_t
 
     assert_eq!(world.cluster.aborts, []);
 }
+
+#[test]
+fn a_producer_that_came_back_before_a_stalled_replica_read_its_close_is_not_aborted() {
+    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+    world.wait(seconds(1));
+    world.replicas[2].is_running = false;
+    client.coordinator.close(&mut world, CloseCause::ByClient);
+    Connection::open(&mut world, 0, 1, false).beat(&mut world);
+    world.wait(seconds(5));
+
+    client.leader.close(&mut world, CloseCause::ByClient);
+    world.replicas[2].is_running = true;
+    world.wait(seconds(30));
+
+    assert_eq!(world.cluster.aborts, []);
+}

@@ -83,9 +83,11 @@ impl ObservedProducer {
         if was_unwatched && !self.library().comes_back() {
             return Err(SkipReason::BalancerLost);
         }
-        let own_closes = self
-            .current_connections()
-            .filter_map(ConnectionSeen::closed_at);
+        // The producer may have come back through another replica, while this one had stalled.
+        let own_closes = (self.current_connections()).filter_map(|own| match own.was_close_late {
+            true => Some(own.traffic.max(self.seen.work)),
+            false => own.closed_at(),
+        });
         Ok(Departure {
             at,
             returns_from: own_closes.max().unwrap_or(at) - REORDERING,
