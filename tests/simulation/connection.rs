@@ -253,6 +253,7 @@ impl Connection {
         });
         if cause != CloseCause::ByClient {
             world.referee().note_clock_restart(world.now());
+            world.referee().note_connection_lost(self.process);
         }
         time.wake_waiters();
         self.decided.wait(time, self.sent.get()).await;

@@ -104,11 +104,12 @@ impl<'a> Orphan<'a> {
     }
 
     /// Under protocol v2 only the lost replica may have seen the transaction's epoch. The others take
-    /// that epoch for the holder's only if they knew that it was committing there. A producer that has
+    /// that epoch for the holder's only if they knew that it was committing there, and could ask at once. A producer that has
     /// been fenced may have taken a new epoch there under either protocol.
     fn is_epoch_explained(&self) -> bool {
         let history = &self.history;
         let has_known_commits = self.loss.was_known_as_connected
+            && self.world.last_topic_trouble() < self.loss.at
             && (history.first_end_at).is_none_or(|at| at + PUBLISHED < self.halt.at);
         !history.was_fenced && (has_known_commits || !self.world.clients_use_v2)
     }

@@ -194,6 +194,15 @@ impl World {
         })
     }
 
+    /// The end of the last time in which some replica was slow to read or write the topic, or could not.
+    pub fn last_topic_trouble(&self) -> Moment {
+        let cuts =
+            (self.machines.iter()).map(|it| it.no_reads_until.get().max(it.no_appends_until.get()));
+        let freezes = self.proxies().map(|proxy| proxy.frozen_until());
+        cuts.chain(freezes)
+            .fold(self.topic.slow_until.get(), Moment::max)
+    }
+
     fn sound_since(&self, of: impl Fn(&Rc<Machine>) -> Option<Moment>) -> Option<Moment> {
         let later = |since: Moment, machine| Some(since.max(of(machine)?));
         let since = (self.machines.iter()).try_fold(self.topic.slow_until.get(), later)?;

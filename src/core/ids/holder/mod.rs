@@ -146,7 +146,14 @@ impl Holder {
     /// Matches the holder's rule again, if the policy has been replaced.
     pub fn renew_rule(&mut self, id: &TransactionalId, policy: &ActivePolicy) {
         if policy.is_outdated(&self.rule) {
-            self.rule = policy.matched_rule(self.identity(), Some(id));
+            let rule = policy.matched_rule(self.identity(), Some(id));
+            // The next question was planned for the old thresholds.
+            if let Some(peers) =
+                (self.peers.as_mut()).filter(|_| rule.thresholds() != self.rule.thresholds())
+            {
+                peers.duties.forget_asker();
+            }
+            self.rule = rule;
         }
     }
 
