@@ -464,7 +464,7 @@ impl<'a> Referee<'a> {
             .as_ref()
             .is_some_and(|(process, _)| self.is_unseen_successor(process))
         {
-            world.count("an abort of a direct successor to a producer that died with a replica");
+            world.count("an abort of an unseen successor to a producer that died with a replica");
         } else {
             let process = target.as_ref().map(|(process, _)| &**process);
             let detail = format!("an abort by {}, which is not met", trigger.key());
@@ -481,7 +481,8 @@ impl<'a> Referee<'a> {
     }
 
     /// Under protocol v2 each commit raises the epoch. So a successor that connects directly looks like
-    /// the holder's own next transaction, if the holder was alive until about its replica's loss.
+    /// the holder's own next transaction, if the holder was alive until about its replica's loss. So does one
+    /// with the holder's identity, whose start only that replica saw.
     fn is_unseen_successor(&self, process: &Process) -> bool {
         let threshold = self.world.rule.get().enforced(Trigger::Silent);
         let died_with_a_replica = |holder: &Rc<Process>| {
@@ -493,8 +494,9 @@ impl<'a> Referee<'a> {
                     .replica_lost
                     .is_some_and(|loss| loss.at < lived_until)
         };
-        process.is_direct
-            && self.world.clients_use_v2
+        let history = process.history.borrow();
+        let is_start_lost = history.init_seen_at.is_none() && history.replica_lost.is_some();
+        (process.is_direct && self.world.clients_use_v2 || is_start_lost)
             && self
                 .world
                 .processes

@@ -180,7 +180,6 @@ impl Observation {
                 None => self.pushes.push(push.clone()),
             }
         }
-        (self.pushes).retain(|push| !self.former_pushers.contains(&push.client_key));
     }
 
     /// Makes the observation small enough to send. The unclaimed connections that it leaves out then

@@ -31,8 +31,11 @@ impl ObservedProducer {
     /// Adds what other replicas have observed.
     pub fn merge(&mut self, other: &Observation) {
         self.seen.merge(other);
-        if let Some(proven) = self.facts.pusher {
-            self.seen.pushes.retain(|push| push.client_key == proven);
+        let (pushes, former) = (&mut self.seen.pushes, &self.seen.former_pushers);
+        match self.facts.pusher {
+            // A replica that heard of the start late has taken its first pushes for the predecessor's.
+            Some(proven) => pushes.retain(|push| push.client_key == proven),
+            None => pushes.retain(|push| !former.contains(&push.client_key)),
         }
     }
 
