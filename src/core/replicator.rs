@@ -223,7 +223,10 @@ impl Replicator {
     ) {
         self.ids.update(id, |entry| {
             entry.wake();
-            let holder = (entry.holder_mut()).filter(|holder| holder.started_as() == started_as)?;
+            let holder = entry.holder_mut()?;
+            if (holder.started_as().zip(started_as)).is_some_and(|(own, watched)| own != watched) {
+                return None;
+            }
             (holder.peers_mut()).map(|peers| peers.duties.note_watch(watcher, triggers, settles))
         });
     }

@@ -460,10 +460,9 @@ impl<'a> Referee<'a> {
         if self.is_met(trigger, epoch, proxy) {
         } else if was_met {
             world.count("an abort of a producer that woke after the last answers");
-        } else if target
-            .as_ref()
-            .is_some_and(|(process, _)| self.is_unseen_successor(process))
-        {
+        } else if target.as_ref().is_some_and(|(process, _)| {
+            trigger == Trigger::Silent && self.is_unseen_successor(process)
+        }) {
             world.count("an abort of an unseen successor to a producer that died with a replica");
         } else {
             let process = target.as_ref().map(|(process, _)| &**process);
@@ -485,24 +484,28 @@ impl<'a> Referee<'a> {
     /// with the holder's identity, whose start only that replica saw.
     fn is_unseen_successor(&self, process: &Process) -> bool {
         let threshold = self.world.rule.get().enforced(Trigger::Silent);
+        let own = process.history.borrow();
+        let lost_with_start = own.replica_lost.filter(|_| own.init_seen_at.is_none());
         let died_with_a_replica = |holder: &Rc<Process>| {
             let history = holder.history.borrow();
             let lived_until =
                 history.last_traffic_at() + threshold.unwrap_or_default() + REGROUPING;
+            let is_unseen = |loss: ReplicaLoss| match process.is_direct {
+                true => self.world.clients_use_v2,
+                false => {
+                    holder.identity == process.identity
+                        && lost_with_start.is_some_and(|own| own.run == loss.run)
+                }
+            };
             holder.number < process.number
-                && history
-                    .replica_lost
-                    .is_some_and(|loss| loss.at < lived_until)
+                && (history.replica_lost)
+                    .is_some_and(|loss| loss.at < lived_until && is_unseen(loss))
         };
-        let history = process.history.borrow();
-        let is_start_lost = history.init_seen_at.is_none() && history.replica_lost.is_some();
-        (process.is_direct && self.world.clients_use_v2 || is_start_lost)
-            && self
-                .world
-                .processes
-                .borrow()
-                .iter()
-                .any(died_with_a_replica)
+        self.world
+            .processes
+            .borrow()
+            .iter()
+            .any(died_with_a_replica)
     }
 
     /// Hands an abort to the broker, and checks what it hits. Besides its `target`, it may hit a

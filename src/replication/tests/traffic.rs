@@ -115,3 +115,20 @@ fn a_crash_does_not_wait_behind_a_crowd_that_can_only_be_reported() {
     world.wait(seconds(5));
     assert_eq!(world.cluster.skips.len(), 5_000);
 }
+
+#[test]
+fn writes_in_a_transaction_that_is_past_its_limit_cause_no_more_questions() {
+    let mut world = World::new(&rule("mode = 'observe'\nabort_open_after = '10s'"));
+    let mut client = Client::start(&mut world, true, 1, [0, 1, 2]);
+    client.goes_on(&mut world, 15, Client::write);
+    let before = world.log.len();
+
+    client.goes_on(&mut world, 60, |client, world| {
+        client.leader = Connection::open(world, 2, 1, false);
+        client.write(world);
+    });
+
+    let is_question = |record: &&Vec<u8>| String::from_utf8_lossy(record).contains("suspect");
+    let questions = world.log[before..].iter().filter(is_question).count();
+    assert!(questions <= 8, "{questions}");
+}

@@ -343,7 +343,7 @@ impl Holder {
             Some(_) => open.opened_at.max(opened_at),
             None => open.opened_at.min(opened_at),
         };
-        if is_described {
+        if is_described && open.origin != Origin::Own {
             open.touched_at = open.touched_at.min(seen.touched);
         }
         if seen.touched > open.touched_at {

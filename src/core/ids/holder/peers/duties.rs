@@ -45,10 +45,11 @@ impl Duties {
             (Some(_), _) => return None,
             _ if touched_at.is_none() && !self.owes_question(own) => return None,
             (None, Some((asker, answered_for)))
-                if touched_at.max(Some(since)) <= Some(answered_for)
-                    && !self.owes_question(own) =>
+                if since <= answered_for && !self.owes_question(own) =>
             {
-                self.retries[trigger as usize].filter(|_| asker == own)?
+                let retry = self.retries[trigger as usize].filter(|_| asker == own);
+                let for_next = (touched_at > Some(answered_for)).then(|| answered_for + patience);
+                retry.into_iter().chain(for_next).min()?
             }
             (None, _) => since + patience,
         };
