@@ -103,7 +103,10 @@ impl Triggers {
     ) -> Option<TriggerClock> {
         let (holder, open, trigger) = (entry.holder()?, entry.transaction()?, terms.trigger);
         let evidence = observed.evidence(trigger, terms.after)?;
-        let own_since = evidence.since.max(open.earliest_clock(trigger));
+        let mut own_since = evidence.since.max(open.earliest_clock(trigger));
+        if observed.may_have_ended_unseen(open.opened_at()) {
+            own_since = own_since.max(open.touched_at());
+        }
         let (troubled_at, trouble) = self
             .last_trouble(holder)
             .max((

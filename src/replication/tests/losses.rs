@@ -477,3 +477,21 @@ fn a_producer_that_may_have_come_back_through_a_lost_replica_has_until_the_balan
 
     assert_eq!(world.cluster.aborts, []);
 }
+
+#[test]
+fn a_transaction_whose_end_only_a_lost_replica_saw_does_not_make_the_next_seem_older() {
+    let mut world = World::new(&rule("abort_open_after = '10s'"));
+    let mut client = working(&mut world, false, [1; 3], false);
+    let on_1 = std::mem::replace(
+        &mut client.coordinator,
+        Connection::open(&mut world, 0, 1, false),
+    );
+    client.commit(&mut world);
+    world.restart(0);
+    world.wait(seconds(8));
+
+    client.coordinator = on_1;
+    client.write(&mut world);
+
+    assert_aborted_once(&mut world, 10);
+}

@@ -159,6 +159,12 @@ impl ObservedProducer {
         }
     }
 
+    /// Whether only a lost replica may have seen the end of the transaction that opened at that time.
+    /// Before protocol v2, the next then looks like the same one.
+    pub fn may_have_ended_unseen(&self, opened_at: Moment) -> bool {
+        !self.facts.raises_epochs && opened_at < self.seen.runs_over.last_at
+    }
+
     /// The replica that took connections of the producer with it, unless the producer has worked since.
     pub fn cut_by_loss(&self) -> Option<LostReplica> {
         (self.facts.lost_replica).filter(|lost| self.seen.work <= lost.ended_at)
