@@ -542,7 +542,7 @@ fn a_watch_over_a_holder_is_no_watch_over_its_successor() {
 
 #[test]
 fn a_replica_that_joins_again_drops_a_lock_whose_release_it_may_have_missed() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
+    let (mut world, _client) = open("abort_disconnected_after = '2s'", true);
     world.cut_off(&[2]);
     world.wait(seconds(11));
     let lock = Purpose::Lock {
@@ -553,7 +553,6 @@ fn a_replica_that_joins_again_drops_a_lock_whose_release_it_may_have_missed() {
     assert!(replicator.note_question(replica_id(0), &ID.into(), &lock, world.now(2)));
     world.reconnect_all();
     world.await_whole();
-    drop(client);
 
     let successor = Connection::open(&mut world, 2, 1, false);
 

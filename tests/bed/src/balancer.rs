@@ -165,6 +165,17 @@ impl Balancer {
         self.await_checks(|healthy| healthy == count);
     }
 
+    /// Waits for the connection with which a proxy watches its balancer. Call it before any client starts.
+    pub fn await_watch(&self) {
+        let has_session = |row: &str| {
+            row.contains(",L7OK,") && row.split(',').nth(4).is_some_and(|current| current != "0")
+        };
+        wait_until("the proxy's own connection", || {
+            http("GET", &(self.statistics_url() + ";csv"), &[], "")
+                .is_some_and(|(_, table)| table.lines().any(has_session))
+        });
+    }
+
     fn await_listening(&mut self) {
         self.await_checks(|_| true);
     }

@@ -139,6 +139,7 @@ cases!(a_proxy_that_stalls_again_and_again_says_so:
 #[test]
 fn a_transaction_past_its_limit_is_reported_while_the_balancer_hangs() {
     let (fixture, balancer) = behind_haproxy(Header::NotSent, "", OPEN);
+    balancer.await_watch();
     let _producer = open_through(&fixture, &balancer.bootstrap());
 
     balancer.signal("STOP");
