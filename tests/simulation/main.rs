@@ -93,7 +93,9 @@ fn every_schedule_keeps_the_invariants() {
     let schedules = number_in("SCHEDULES").unwrap_or(SCHEDULES);
     let cores = available_parallelism().unwrap().get();
     let first = number_in("FIRST_SEED").unwrap_or(0);
-    let seeds = move |core| (first + core..first + schedules).step_by(cores);
+    // An odd seed takes far longer than an even one, so each core gets them in pairs.
+    let seeds =
+        move |core| (first..first + schedules).filter(move |seed| seed / 2 % cores as u64 == core);
     let share = |core| thread::spawn(move || Report::of(seeds(core)));
     let mut total = Report::default();
     for thread in Vec::from_iter((0..cores as u64).map(share)) {

@@ -168,7 +168,8 @@ impl Balancer {
     /// Waits for the connection with which a proxy watches its balancer. Call it before any client starts.
     pub fn await_watch(&self) {
         let has_session = |row: &str| {
-            row.contains(",L7OK,") && row.split(',').nth(4).is_some_and(|current| current != "0")
+            let fields = Vec::from_iter(row.split(','));
+            matches!(fields[..], [_, server, _, _, current, ..] if server.starts_with("replica") && current != "0")
         };
         wait_until("the proxy's own connection", || {
             http("GET", &(self.statistics_url() + ";csv"), &[], "")
