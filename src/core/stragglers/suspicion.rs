@@ -142,7 +142,7 @@ fn kind_of(triggers: &[Trigger], holder: &Holder, local: &ObservedProducer) -> Q
     let (loss, thresholds) = (local.unexplained_loss(), holder.rule().thresholds());
     let has_heartbeat = local.has_pushed()
         || loss.is_some_and(|lost| lost.had_heartbeat)
-        || (holder.peers()).is_some_and(PeerView::has_heartbeat_elsewhere);
+        || (holder.peers()).is_some_and(PeerView::had_heartbeat_elsewhere);
     let may_abort = |trigger: &Trigger| match trigger {
         Trigger::Disconnected | Trigger::Silent => has_heartbeat || local.is_unreachable(),
         Trigger::NoWrites | Trigger::Open => thresholds[*trigger].is_some(),

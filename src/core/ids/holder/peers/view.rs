@@ -27,6 +27,7 @@ sparse! {
 #[derive(Debug, Default)]
 pub struct PeerView {
     sightings: Vec<(ReplicaId, Sighting)>,
+    had_heartbeat: bool,
     pub duties: Duties,
     answers: Option<Box<Answers>>,
     /// When a challenger last made this replica ask.
@@ -76,8 +77,9 @@ impl PeerView {
         (self.sightings.iter()).any(|(_, sighting)| sighting.is_connected)
     }
 
-    pub fn has_heartbeat_elsewhere(&self) -> bool {
-        (self.sightings.iter()).any(|(_, sighting)| sighting.has_heartbeat)
+    /// A sighting loses its heartbeat some time before the silence has lasted a threshold. This does not.
+    pub fn had_heartbeat_elsewhere(&self) -> bool {
+        self.had_heartbeat
     }
 
     pub(super) fn sightings(&self) -> &[(ReplicaId, Sighting)] {
@@ -96,6 +98,7 @@ impl PeerView {
 
     pub fn note_sighting(&mut self, replica: ReplicaId, sighting: Sighting) {
         self.take_sighting(replica);
+        self.had_heartbeat |= sighting.has_heartbeat;
         self.sightings.reserve_exact(1);
         self.sightings.push((replica, sighting));
     }
