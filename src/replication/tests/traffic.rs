@@ -132,3 +132,22 @@ fn writes_in_a_transaction_that_is_past_its_limit_cause_no_more_questions() {
     let questions = world.log[before..].iter().filter(is_question).count();
     assert!(questions <= 8, "{questions}");
 }
+
+#[test]
+fn a_producer_whose_heartbeat_passed_another_replica_does_not_wait_behind_reports() {
+    let mut world = World::new(&rule("abort_silent_after = '4s'\naccept_data_loss = true"));
+    let mut client = Client::start(&mut world, true, 1, [0, 2, 2]);
+    client.goes_on(&mut world, 4, |client, world| client.bootstrap.push(world));
+    Connection::open(&mut world, 2, 9, false).open_transactions(&mut world, 15_000);
+    client.goes_on(&mut world, 1, |client, world| client.bootstrap.push(world));
+    world.wait(Duration::from_millis(1_900));
+
+    client.write(&mut world);
+    world.wait(Duration::from_millis(4_500));
+
+    assert_eq!(world.cluster.aborts.len(), 1);
+    let reported = world.cluster.skips.len();
+    assert!(reported < 15_000, "{reported}");
+    world.wait(seconds(20));
+    assert_eq!(world.cluster.skips.len(), 15_000);
+}
