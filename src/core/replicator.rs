@@ -73,13 +73,15 @@ impl Replicator {
 
     /// Gives what the other replicas have yet to hear of one id.
     pub fn publish(&self, id: &TransactionalId, now: Moment) -> Option<HolderNews> {
-        (self.ids).update(id, |entry| entry.publish(id, self.own, false, now))?
+        (self.ids).update(id, |entry| {
+            entry.publish(id, &self.policy, self.own, false, now)
+        })?
     }
 
     /// Does that for every id, and so is for a thread that may block. `for_joiner` gives every holder.
     pub fn publish_all(&self, for_joiner: bool, now: Moment, mut send: impl FnMut(HolderNews)) {
         self.ids.update_all(|id, entry| {
-            (entry.publish(id, self.own, for_joiner, now))
+            (entry.publish(id, &self.policy, self.own, for_joiner, now))
                 .into_iter()
                 .for_each(&mut send);
         });

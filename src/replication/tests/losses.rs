@@ -58,6 +58,23 @@ fn a_producer_with_a_heartbeat_that_dies_with_a_replica_is_aborted(downtime: u64
 cases!(a_producer_with_a_heartbeat_that_dies_with_a_replica_is_aborted: at_once(0), later(30));
 
 #[test]
+fn a_reload_that_watches_for_silence_makes_the_heartbeats_of_idle_producers_known() {
+    let mut world = World::new(&rule("abort_disconnected_after = '2s'"));
+    let mut client = working(&mut world, false, [0, 1, 1], false);
+    client.commit(&mut world);
+    world.policy = compile(&rule("abort_silent_after = '4s'"));
+    (SPREAD.iter()).for_each(|at| world.core(*at).policy().set(world.policy.clone()));
+    client.goes_on(&mut world, 5, |client, world| client.bootstrap.push(world));
+    client.write(&mut world);
+
+    world.restart(0);
+    client.crash(&mut world);
+    world.wait(seconds(20));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
+}
+
+#[test]
 fn a_producer_with_no_heartbeat_that_dies_with_a_replica_is_reported_at_once() {
     for (bumps, at) in every_spread().filter(|(_, at)| at[1..].contains(&0)) {
         let mut world = world();

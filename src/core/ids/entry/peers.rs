@@ -46,11 +46,15 @@ impl IdEntry {
     pub fn publish(
         &mut self,
         id: &TransactionalId,
+        policy: &ActivePolicy,
         own: ReplicaId,
         for_joiner: bool,
         now: Moment,
     ) -> Option<HolderNews> {
-        (self.holder.as_mut()?).publish(id, self.takeovers.as_deref(), own, for_joiner, now)
+        let holder = self.holder.as_mut()?;
+        // The rule's threshold says what counts as a heartbeat.
+        holder.renew_rule(id, policy);
+        holder.publish(id, self.takeovers.as_deref(), own, for_joiner, now)
     }
 
     /// Takes the report of the replica `from`. Gives true if it has made a new holder.
