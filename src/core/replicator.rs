@@ -338,15 +338,15 @@ impl Replicator {
     }
 
     /// Notes that a replica's run is over, and all that it had seen is lost. It was last known to
-    /// serve at `served_at`, and may have seen signs of life until `clients_until`.
+    /// serve at `served_at`, and may have had clients to the end unless it was `idle_since` some time.
     pub fn note_run_over(
         &self,
         replica: ReplicaId,
         served_at: Moment,
-        clients_until: Moment,
+        idle_since: Option<Moment>,
         now: Moment,
     ) {
-        self.stalls.note_run_over(served_at, clients_until, now);
+        self.stalls.note_run_over(served_at, idle_since, now);
         self.ids.update_all(|_, entry| {
             relieve(entry, replica);
             if entry.note_run_over(replica, served_at, now) {

@@ -145,6 +145,10 @@ impl ConnectionState {
         self.producer.lock().upgrade()
     }
 
+    pub(super) fn was_last_used_by(&self, producer: &Arc<ProducerActivity>) -> bool {
+        self.producer.lock().as_ptr() == Arc::as_ptr(producer)
+    }
+
     /// Whether any producer has been found to use this connection, even one that is forgotten.
     pub(super) fn has_had_producer(&self) -> bool {
         !self.producer.lock().ptr_eq(&Weak::new())

@@ -25,7 +25,10 @@ pub struct StallClock {
     last_stall: AtomicMoment,
     /// When the proxy last turned away a client whose address it could not tell.
     last_refusal: AtomicMoment,
-    runs_over: Mutex<RunsOver>,
+    /// These three make up [`RunsOver`].
+    last_run_over: AtomicMoment,
+    lost_clients_until: AtomicMoment,
+    lost_run_served_at: AtomicMoment,
     balancer: BalancerHealth,
     /// When a connection from each source was last turned away.
     refused_sources: Mutex<HashMap<IpAddr, Moment>>,
@@ -38,19 +41,22 @@ impl StallClock {
         self.last_refusal.advance(now);
     }
 
-    /// Notes that a replica's run is over, and that what it had seen until `clients_until` is lost. It was
-    /// last known to serve at `served_at`.
-    pub(crate) fn note_run_over(&self, served_at: Moment, clients_until: Moment, now: Moment) {
-        let runs = &mut *self.runs_over.lock();
-        runs.last_at = now;
-        runs.clients_until = runs.clients_until.max(clients_until);
-        if clients_until >= now {
-            runs.served_at = runs.served_at.max(served_at);
+    /// Notes that a replica's run is over, and that what it had seen is lost. It was last known to serve
+    /// at `served_at`. It may have had clients to the end, unless it was `idle_since` some time.
+    pub(crate) fn note_run_over(&self, served_at: Moment, idle_since: Option<Moment>, now: Moment) {
+        self.last_run_over.advance(now);
+        self.lost_clients_until.advance(idle_since.unwrap_or(now));
+        if idle_since.is_none() {
+            self.lost_run_served_at.advance(served_at);
         }
     }
 
     pub(super) fn runs_over(&self) -> RunsOver {
-        *self.runs_over.lock()
+        RunsOver {
+            last_at: self.last_run_over.get(),
+            clients_until: self.lost_clients_until.get(),
+            served_at: self.lost_run_served_at.get(),
+        }
     }
 
     pub fn balancer(&self) -> &BalancerHealth {

@@ -291,19 +291,25 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
     /// Takes a first sample of the transaction's writes, and aborts nothing. If this keeps failing, the
     /// first sample is taken when the threshold passes.
     async fn sample_writes(&mut self) -> AbortOutcome {
-        for _ in 0..SAMPLE_ATTEMPTS {
-            if let Ok(description) = reconnect_and_describe(self.coordinator).await
-                && (description.check(self.task.candidate.producer).is_err()
-                    || !matches!(
-                        self.check_unseen_work(&description).await,
-                        Err(SkipReason::WritesUnknown(_))
-                    ))
-            {
+        for attempt in 1..=SAMPLE_ATTEMPTS {
+            if self.try_to_sample().await || attempt == SAMPLE_ATTEMPTS {
                 break;
             }
             self.sleep(RECHECK).await;
         }
         SkipReason::EvidenceGone.into()
+    }
+
+    /// Gives false if a broker did not answer.
+    async fn try_to_sample(&mut self) -> bool {
+        let Ok(description) = reconnect_and_describe(self.coordinator).await else {
+            return false;
+        };
+        if description.check(self.task.candidate.producer).is_err() {
+            return true;
+        }
+        let checked = self.check_unseen_work(&description).await;
+        !matches!(checked, Err(SkipReason::WritesUnknown(_)))
     }
 
     /// Checks that the producer is not at work where the proxy cannot see it, as through a second

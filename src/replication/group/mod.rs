@@ -244,9 +244,9 @@ impl Group {
         let had_clients = member.launch().is_some() && (had_clients || may_have_served);
         let was_cut_short = had_clients && member.state != State::Stopping;
         (self.replicator).note_unheard(id, member.last_written_at(), was_cut_short);
-        let clients_until = if had_clients { now } else { member.idle_since };
+        let idle_since = (!had_clients).then_some(member.idle_since);
         self.replicator
-            .note_run_over(id, served_at, clients_until, now);
+            .note_run_over(id, served_at, idle_since, now);
         Some(member.about.name)
     }
 

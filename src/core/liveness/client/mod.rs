@@ -139,6 +139,11 @@ impl ClientActivity {
     }
 
     /// Leaves out the unclaimed connections.
+    pub(super) fn was_connected_since(&self, since: Moment) -> bool {
+        self.open.load(Ordering::Acquire) > 0
+            || self.latest(|client| client.last_close.get()) >= since
+    }
+
     pub(super) fn observe(&self, now: Moment) -> ClientSeen {
         ClientSeen {
             is_partial: !self.is_in_table,

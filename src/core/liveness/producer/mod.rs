@@ -117,8 +117,7 @@ impl ProducerLiveness {
     }
 
     fn was_used_before(&self, connection: &ConnectionState, epoch: Epoch) -> bool {
-        connection.epoch() < epoch
-            && (connection.producer()).is_some_and(|last| Arc::ptr_eq(&last, &self.activity))
+        connection.epoch() < epoch && connection.was_last_used_by(&self.activity)
     }
 
     pub fn facts(&self) -> ProducerFacts {
@@ -269,15 +268,10 @@ impl ProducerLiveness {
     /// keeps only the last of them, and those that have worked within `ttl`.
     pub fn is_in_use(&self, ttl: Duration, now: Moment) -> bool {
         let is_recent = now.since(self.last_work()) < ttl;
-        let is_last_user = |connection: &ConnectionState| {
-            connection
-                .producer()
-                .is_some_and(|last| Arc::ptr_eq(&last, &self.activity))
-        };
         self.activity.is_in_use()
             || self
                 .open_connections()
-                .any(|open| is_recent || is_last_user(open))
+                .any(|open| is_recent || open.was_last_used_by(&self.activity))
     }
 
     /// Whether a connection is open that keeps the producer in the id table, or has its pushes.
@@ -291,8 +285,7 @@ impl ProducerLiveness {
 
     /// Notes that this replica has only now heard that the producer started at `since`.
     pub fn note_start_heard(&mut self, since: Moment, now: Moment) {
-        let client = self.client.observe(now);
-        if client.open > 0 || client.close >= since {
+        if self.client.was_connected_since(since) {
             self.unaware_until = now;
         }
     }
