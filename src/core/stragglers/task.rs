@@ -292,7 +292,10 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
     /// first sample is taken when the threshold passes.
     async fn sample_writes(&mut self) -> AbortOutcome {
         for attempt in 1..=SAMPLE_ATTEMPTS {
-            if self.try_to_sample().await || attempt == SAMPLE_ATTEMPTS {
+            let Some(description) = self.describe_in_time().await else {
+                break;
+            };
+            if self.try_to_sample(&description).await || attempt == SAMPLE_ATTEMPTS {
                 break;
             }
             self.sleep(RECHECK).await;
@@ -300,15 +303,27 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         SkipReason::EvidenceGone.into()
     }
 
-    /// Gives false if a broker did not answer.
-    async fn try_to_sample(&mut self) -> bool {
-        let Ok(description) = reconnect_and_describe(self.coordinator).await else {
-            return false;
-        };
+    /// Waits for a coordinator that is unavailable, but leaves time for the attempt at the threshold.
+    async fn describe_in_time(&mut self) -> Option<Description> {
+        let AbortCandidate { terms, since, .. } = self.task.candidate;
+        loop {
+            if let Ok(description) = reconnect_and_describe(self.coordinator).await {
+                return Some(description);
+            }
+            if self.now() + RETRY_INTERVAL >= terms.candidate_from(since) {
+                return None;
+            }
+            self.sleep(RETRY_INTERVAL).await;
+            self.check_evidence().ok()?;
+        }
+    }
+
+    /// Gives false if a leader did not answer.
+    async fn try_to_sample(&mut self, description: &Description) -> bool {
         if description.check(self.task.candidate.producer).is_err() {
             return true;
         }
-        let checked = self.check_unseen_work(&description).await;
+        let checked = self.check_unseen_work(description).await;
         !matches!(checked, Err(SkipReason::WritesUnknown(_)))
     }
 

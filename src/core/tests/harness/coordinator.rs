@@ -10,7 +10,7 @@ use crate::abort::{
     AbortMethod, AbortResponse, Coordinator, CoordinatorError, CoordinatorErrorKind, Description,
     PartitionTransaction, Routes,
 };
-use crate::base::{Moment, Producer, RequestOutcome, TransactionalId, TxnOperation};
+use crate::base::{Moment, Partition, Producer, RequestOutcome, TransactionalId, TxnOperation};
 
 /// Clones stand for the same coordinator.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ struct State {
     latency: Duration,
     /// The leaders do not say what a producer has written.
     hides_writes: bool,
+    /// What they have of writes that no open connection of the proxy explains.
+    writes: Vec<PartitionTransaction>,
 }
 
 impl FakeCoordinator {
@@ -53,6 +55,20 @@ impl FakeCoordinator {
 
     pub fn hide_writes(&self) {
         self.state.borrow_mut().hides_writes = true;
+    }
+
+    pub fn show_write(&self, producer: Producer) {
+        self.state.borrow_mut().writes.push(PartitionTransaction {
+            partition: Partition {
+                topic: "events".into(),
+                index: 0,
+            },
+            producer,
+            start_offset: 0,
+            last_sequence: 0,
+            last_timestamp_ms: 0,
+            coordinator_epoch: 0,
+        });
     }
 
     pub fn recover(&self) {
@@ -146,7 +162,6 @@ impl Coordinator for CoordinatorConnection {
         self.coordinator.respond(Ok(method)).await
     }
 
-    /// No producer writes past the proxy.
     async fn writes_beyond(
         &mut self,
         _: &Routes,
@@ -157,7 +172,7 @@ impl Coordinator for CoordinatorConnection {
                 kind: CoordinatorErrorKind::Rejected,
                 cause: "the login lacks Read".into(),
             }),
-            false => Ok(Vec::new()),
+            false => Ok(self.coordinator.state.borrow().writes.clone()),
         }
     }
 

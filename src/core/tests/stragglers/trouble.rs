@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::in_transaction;
-use crate::abort::{SkipReason, Trouble};
+use crate::abort::{CoordinatorErrorKind, SkipReason, Trouble};
 use crate::base::RequestOutcome;
 use crate::policy::Trigger;
 use crate::tests::harness::*;
@@ -160,4 +160,18 @@ fn leaders_that_cannot_be_asked_hold_up_no_other_trigger() {
     proxy.coordinator.hide_writes();
 
     proxy.assert_aborted_in(seconds(20), Trigger::Open);
+}
+
+#[test]
+fn a_coordinator_that_is_away_as_a_producer_leaves_does_not_double_the_threshold() {
+    let (proxy, client) = with_threshold_of_10s(Trigger::NoWrites);
+    proxy.coordinator.show_write(producer(0));
+    proxy
+        .coordinator
+        .fail_with(CoordinatorErrorKind::Unanswered);
+    client.crash();
+    proxy.assert_no_abort_for(seconds(3));
+    proxy.coordinator.recover();
+
+    assert!(proxy.abort_within(seconds(11)).is_some());
 }
