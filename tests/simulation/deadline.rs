@@ -183,6 +183,7 @@ impl<'a> Deadline<'a> {
         let (history, (pushed_at, interval)) = (&self.history, self.history.last_push?);
         let disturbed_at = self
             .init_seen_at?
+            .max(history.start_unheard_until)
             .max(history.last_cut_at)
             .max(history.last_close_seen_at);
         let has_heartbeat = interval * 2 <= self.threshold
