@@ -139,7 +139,7 @@ impl Triggers {
             doubt: may_lose_data
                 .or(is_retrying.then_some(SkipReason::Retrying))
                 .or(open
-                    .may_be_anothers(observed.lived_until_loss(terms.after))
+                    .may_be_anothers(observed.may_have_committed_unseen(terms.after))
                     .then_some(SkipReason::ReplicaLost))
                 .or(evidence.doubt)
                 .or(is_own_outage.then_some(SkipReason::NotClosedByClient)),

@@ -173,6 +173,21 @@ cases!(a_successor_that_connects_directly_is_not_aborted_for_the_holders_silence
     under_protocol_v1(false, false, 1), after_a_crash(true, true, 1), long_after_a_freeze(true, false, 10));
 
 #[test]
+fn a_new_epoch_is_not_the_holders_if_it_reached_its_coordinator_through_a_replica_that_stays() {
+    let mut world = World::new(&rule("abort_silent_after = '4s'"));
+    let mut client = working(&mut world, true, [0, 1, 1], true);
+    client.commit(&mut world);
+    world.cluster.bump_epoch();
+    world.cluster.opened_at = Some(world.time);
+
+    world.restart(0);
+    world.wait(seconds(60));
+
+    assert_eq!(world.cluster.aborts, []);
+    assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
 fn the_last_close_after_a_loss_is_noticed_on_whichever_replica_it_comes() {
     let mut world = world();
     let mut client = working(&mut world, true, [0, 1, 0], false);
@@ -432,6 +447,27 @@ fn a_transaction_that_has_ended_elsewhere_does_not_hide_the_next_from_the_eldest
     world.wait(seconds(10));
 
     assert_eq!(world.cluster.skips, [SkipReason::ReplicaLost]);
+}
+
+#[test]
+fn a_transaction_that_has_ended_elsewhere_does_not_leave_its_rule_to_the_next() {
+    let mut world = world();
+    let mut client = working(&mut world, false, [0; 3], false);
+    client.coordinator = Connection::open(&mut world, 1, 1, false);
+    client.leader = client.coordinator;
+    client.commit(&mut world);
+    world.policy = compile(&rule("abort_open_after = '8s'"));
+    (SPREAD.iter()).for_each(|at| world.core(*at).policy().set(world.policy.clone()));
+    world.wait(seconds(2));
+    client.write(&mut world);
+    world.wait(seconds(1));
+
+    world.cut_off(&[1]);
+    world.wait(seconds(4));
+    world.reconnect_all();
+    world.wait(seconds(10));
+
+    assert_eq!(world.cluster.aborts.len(), 1, "{:?}", world.cluster.skips);
 }
 
 #[test]

@@ -65,7 +65,13 @@ impl Transaction {
     }
 
     /// Given that this transaction had ended by `ended_at`, gives the one that has shown itself since.
-    pub(super) fn into_next(self, ended_at: Moment, serial: u32) -> Option<Self> {
+    /// If only the coordinator has shown it, it gets the holder's present `rule`.
+    pub(super) fn into_next(
+        self,
+        ended_at: Moment,
+        rule: &MatchedRule,
+        serial: u32,
+    ) -> Option<Self> {
         if self.origin == Origin::Own && self.touched_at > ended_at {
             return Some(Self {
                 is_confirmed: self.is_confirmed,
@@ -79,14 +85,14 @@ impl Transaction {
             },
             described_at: self.described_at,
             restarted_at: Moment::START,
-            ..Self::new(self.rule, serial, self.described_at)
+            ..Self::new(rule.clone(), serial, self.described_at)
         })
     }
 
     /// Whether the transaction may be that of a successor that no replica knows of. Only a holder that
-    /// `lived_until_loss` of a replica can have been given its epoch there.
-    pub fn may_be_anothers(&self, lived_until_loss: bool) -> bool {
-        matches!(self.origin, Origin::Described { is_guess: true, is_plausible } if !(is_plausible && lived_until_loss))
+    /// `may_have_committed` through a lost replica can have been given its epoch there.
+    pub fn may_be_anothers(&self, may_have_committed: bool) -> bool {
+        matches!(self.origin, Origin::Described { is_guess: true, is_plausible } if !(is_plausible && may_have_committed))
     }
 
     /// Whether other replicas may take this replica's word for the transaction.

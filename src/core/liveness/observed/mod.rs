@@ -170,11 +170,16 @@ impl ObservedProducer {
         (self.facts.lost_replica).filter(|lost| self.seen.work <= lost.ended_at)
     }
 
-    /// Whether the producer has not worked since a replica was lost, and had not been silent for
-    /// `threshold` by then.
-    pub fn lived_until_loss(&self, threshold: Duration) -> bool {
-        (self.cut_by_loss()).is_some_and(|lost| {
-            lost.had_heartbeat || self.last_own_sign() + threshold > lost.heard_at
+    /// Whether the producer may have committed through a lost replica until its loss, and has not worked
+    /// since. It had then not been silent for `threshold`, and reached its coordinator through no other.
+    pub fn may_have_committed_unseen(&self, threshold: Duration) -> bool {
+        self.cut_by_loss().is_some_and(|lost| {
+            let led_to_coordinator = |own: &ConnectionSeen| {
+                (own.records_to, own.offsets_to) == (None, None)
+                    && own.closed_at().is_none_or(|at| at >= lost.heard_at)
+            };
+            (lost.had_heartbeat || self.last_own_sign() + threshold > lost.heard_at)
+                && !self.seen.connections.iter().any(led_to_coordinator)
         })
     }
 

@@ -306,7 +306,7 @@ impl Holder {
             )
         });
         self.opens = self.opens.wrapping_add(1);
-        self.transaction = ended.into_next(end.at, self.opens);
+        self.transaction = ended.into_next(end.at, &self.rule, self.opens);
     }
 
     fn ended_in_epoch_at(&self) -> Option<Moment> {
