@@ -40,7 +40,8 @@ pub struct History {
     pub start_unheard_until: Moment,
     /// When the last run ended that had had any of its connections.
     pub run_ended_at: Moment,
-    /// That run had only just taken its first clients, and the others may not have known of any.
+    /// The run that ended at `run_ended_at` had only just taken its first clients, and the other replicas may
+    /// not have known of any.
     pub was_loss_unknown: bool,
     /// The run that has relayed every EndTxn since a transaction was reported.
     pub ends_hidden_by: Option<usize>,

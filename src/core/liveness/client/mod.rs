@@ -138,12 +138,12 @@ impl ClientActivity {
             .get_or_insert_with(|| Arc::clone(software));
     }
 
-    /// Leaves out the unclaimed connections.
     pub(super) fn was_connected_since(&self, since: Moment) -> bool {
         self.open.load(Ordering::Acquire) > 0
             || self.latest(|client| client.last_close.get()) >= since
     }
 
+    /// Leaves out the unclaimed connections.
     pub(super) fn observe(&self, now: Moment) -> ClientSeen {
         ClientSeen {
             is_partial: !self.is_in_table,

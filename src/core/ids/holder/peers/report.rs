@@ -300,7 +300,8 @@ impl Holder {
             return false;
         };
         peers.duties = Default::default();
-        // That replica may have been the only one to see the end. The coordinator is asked instead.
+        // The lost replica may have been the only one to see a borrowed transaction end, so the
+        // coordinator is asked about that transaction.
         self.transaction.take_if(|open| open.is_borrowed());
         let facts = self.liveness.facts();
         // A producer that died with one replica has no heartbeat to show to the next that is lost.
