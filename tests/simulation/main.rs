@@ -2,7 +2,7 @@
 //! clients and a model broker.
 //!
 //! A seed decides a *schedule*: the policy, the clients, and the faults that they all meet. Read
-//! `schedule.rs` and `faults.rs` for what happens in one, and `referee.rs` for what is checked.
+//! `schedule.rs` and `faults.rs` for what happens in one, and `referee/` for what is checked.
 //! `connection.rs`, `proxy.rs` and `replication.rs` drive the core, as `src/relay/`, `src/jobs/` and
 //! `src/replication/` do in the product.
 //!

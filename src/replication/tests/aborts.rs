@@ -1,14 +1,12 @@
 //! Aborts of a producer whose connections go through different replicas.
 
 use fencepost_core::abort::{AbortOutcome, SkipReason};
-use fencepost_core::admission::Reason;
-use fencepost_core::base::{CloseCause, RequestOutcome};
+use fencepost_core::base::CloseCause;
 use fencepost_core::ids::{Committer, FencingCause};
-use fencepost_core::peers::Purpose;
-use fencepost_core::policy::{Mode, Trigger};
+use fencepost_core::policy::Trigger;
 use testbed::cases;
 
-use super::client::{Client, Connection, ID, Verdict, producer};
+use super::client::{Client, Connection, ID, producer};
 use super::*;
 
 pub(super) const SPREAD: [usize; 3] = [0, 1, 2];
@@ -184,38 +182,6 @@ fn life_at_the_last_moment_on_another_replica_stops_an_abort() {
 }
 
 #[test]
-fn every_replica_delays_the_id_during_an_abort_and_not_after_it() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", false);
-    world.cluster.on_abort = Some(|world| {
-        for at in SPREAD {
-            let verdict = Connection::open(world, at, 2, false).ask_in_vain(world);
-            assert_eq!(verdict, Verdict::Hold(Some(Reason::Aborting)), "{at}");
-        }
-    });
-
-    client.crash(&mut world);
-    world.wait(seconds(4));
-
-    assert_eq!(world.cluster.aborts.len(), 1);
-    let verdict = Connection::open(&mut world, 2, 2, false).await_verdict(&mut world);
-    assert_eq!(verdict, Verdict::Admit);
-}
-
-#[test]
-fn an_id_is_delayed_for_at_most_twenty_seconds_for_a_replica_that_dies_while_it_aborts() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", false);
-    world.cluster.on_abort =
-        Some(|world| world.replicas[world.cluster.aborts[0].1].is_running = false);
-
-    client.crash(&mut world);
-    world.wait(seconds(4));
-    let successor = Connection::open(&mut world, 0, 2, false);
-    while successor.init(&mut world) == Verdict::Retry {}
-
-    assert_eq!((world.time - world.cluster.aborts[0].0).as_secs(), 19);
-}
-
-#[test]
 fn a_replica_whose_policy_would_not_abort_prevents_the_abort() {
     for at in SPREAD {
         let (mut world, client) = open("abort_disconnected_after = '2s'", true);
@@ -230,54 +196,6 @@ fn a_replica_whose_policy_would_not_abort_prevents_the_abort() {
         assert_eq!(world.cluster.aborts, [], "{at}");
         assert_eq!(world.cluster.skips.len(), 1, "{at}");
     }
-}
-
-#[test]
-fn of_two_locks_only_the_first_in_the_topic_is_granted_on_every_replica() {
-    let (mut world, _client) = open("", false);
-    world.wait(seconds(1));
-    let lock = Purpose::Lock {
-        producer: producer(world.cluster.epoch),
-        mode: Mode::Enforce,
-    };
-
-    for at in SPREAD {
-        let replicator = world.core(at).replicator().unwrap();
-        let is_granted =
-            |asker| replicator.note_question(replica_id(asker), &ID.into(), &lock, world.now(at));
-        assert_eq!([1, 0, 2, 1].map(is_granted), [true, false, false, true]);
-    }
-}
-
-#[test]
-fn an_abort_that_is_called_off_before_its_lock_is_sent_delays_nobody() {
-    let (mut world, client) = open("abort_disconnected_after = '2s'", true);
-    client.crash(&mut world);
-    let due = world.time + seconds(2);
-    world.cluster.meanwhile = Some(Box::new(move |world| {
-        // No replica can write just as the lock is asked for, and the producer is back on each.
-        world
-            .replicas
-            .iter_mut()
-            .for_each(|replica| replica.is_cut_off = world.time + TICK * 2 >= due);
-        if world.time == due + TICK * 8 {
-            SPREAD
-                .iter()
-                .for_each(|at| Connection::open(world, *at, 1, false).beat(world));
-        }
-    }));
-    world.wait(seconds(2));
-    world.reconnect_all();
-    world.wait(seconds(1));
-
-    assert_eq!(
-        world.cluster.outcomes,
-        [AbortOutcome::Skipped(SkipReason::EvidenceGone)]
-    );
-    assert_eq!(
-        Connection::open(&mut world, 1, 2, false).await_verdict(&mut world),
-        Verdict::Admit
-    );
 }
 
 #[test]
@@ -360,31 +278,6 @@ fn a_transaction_that_a_replica_was_only_told_of_is_neither_counted_nor_blamed()
         (view(&world).opened_at, view(&world).fenced_by),
         (None, None)
     );
-}
-
-#[test]
-fn locks_beyond_max_aborts_per_minute_are_refused_whichever_replica_asks() {
-    let mut world = World::new("max_aborts_per_minute = 2");
-    let connection = Connection::open(&mut world, 0, 1, false);
-    for id in ["0", "1", "2"] {
-        assert_eq!(connection.ask(&mut world, Some(id)), Verdict::Admit);
-        connection.respond(&mut world, RequestOutcome::Accepted(Some(producer(0))));
-    }
-    let lock = Purpose::Lock {
-        producer: producer(0),
-        mode: Mode::Enforce,
-    };
-
-    let replicator = world.core(0).replicator().unwrap();
-    let is_granted = |asker: usize| {
-        replicator.note_question(
-            replica_id(asker),
-            &asker.to_string().as_str().into(),
-            &lock,
-            world.now(0),
-        )
-    };
-    assert_eq!(SPREAD.map(is_granted), [true, true, false]);
 }
 
 #[test]
@@ -538,25 +431,6 @@ fn a_watch_over_a_holder_is_no_watch_over_its_successor() {
     successor.crash(&mut world);
 
     assert_aborted_once(&mut world, 2);
-}
-
-#[test]
-fn a_replica_that_joins_again_drops_a_lock_whose_release_it_may_have_missed() {
-    let (mut world, _client) = open("abort_disconnected_after = '2s'", true);
-    world.cut_off(&[2]);
-    world.wait(seconds(11));
-    let lock = Purpose::Lock {
-        producer: producer(2),
-        mode: Mode::Enforce,
-    };
-    let replicator = world.core(2).replicator().unwrap();
-    assert!(replicator.note_question(replica_id(0), &ID.into(), &lock, world.now(2)));
-    world.reconnect_all();
-    world.await_whole();
-
-    let successor = Connection::open(&mut world, 2, 1, false);
-
-    assert_eq!(successor.await_verdict(&mut world), Verdict::Admit);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod admission;
 mod client;
 mod coordinator;
 mod format;
+mod locks;
 mod losses;
 mod membership;
 mod outages;
