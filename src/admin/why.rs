@@ -97,6 +97,9 @@ fn explains(entry: &HistoryEntry) -> bool {
         HistoryEvent::Fenced => entry.reason != "aborted",
         HistoryEvent::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
         HistoryEvent::Refusal | HistoryEvent::Delay => entry.mode == Mode::Enforce,
+        HistoryEvent::LateRequest => {
+            entry.reason == "needs_new_epoch" && entry.mode == Mode::Enforce
+        }
         HistoryEvent::Start
         | HistoryEvent::Clamp
         | HistoryEvent::Spared

@@ -14,6 +14,7 @@ use crate::base::{Identity, Moment, Partition, Principal, Producer, Transactiona
 use crate::explain::{self, Explanation, ViolationAdvice};
 use crate::findings::Finding;
 use crate::ids::FencingCause;
+use crate::late::LateRequest;
 use crate::policy::{MatchedRule, Mode};
 use crate::wire::sasl::Mechanism;
 
@@ -40,6 +41,8 @@ pub enum Event {
         error: &'static str,
         cause: Box<FencingCause>,
     },
+    /// A request was stopped, held or refused because of its order, or passed with that unchecked.
+    LateRequest(Box<Subject>, LateRequest),
     /// The broker has accepted a commit, `latency` after the proxy forwarded it.
     Committed {
         latency: Duration,
@@ -82,6 +85,7 @@ impl Event {
                 words.why = format!("a broker answered {error}: {}", words.why);
                 words
             }
+            Self::LateRequest(_, late) => explain::late_request(*late),
             Self::Abort(report) => explain::abort(&report.candidate, &report.outcome),
             Self::DryRunEnded(result) => explain::dry_run(result),
             Self::Finding(_, finding) => explain::finding(finding),

@@ -31,6 +31,8 @@ pub mod admission;
 
 pub mod transactions;
 
+pub mod late;
+
 pub mod findings;
 
 pub mod explain;

@@ -7,6 +7,7 @@ use crate::base::{Moment, TransactionalId};
 use crate::findings::{Findings, Tenants};
 use crate::ids::{IdFamilies, IdTable, TableLimits, TableStats};
 use crate::inspector::TableInspector;
+use crate::late::LateRequests;
 use crate::liveness::{ClientTable, StallClock};
 use crate::peers::{Peers, ReplicaId};
 use crate::policy::{ActivePolicy, Policy};
@@ -26,6 +27,7 @@ pub struct Core {
     recogniser: Arc<Recogniser>,
     recoveries: Recoveries,
     transactions: TxnTracker,
+    late_requests: Arc<LateRequests>,
     fencing: Fencing,
     findings: Findings,
     stragglers: StragglerDetector,
@@ -59,6 +61,11 @@ impl Core {
             peers.clone(),
         ));
         let pacer = Arc::new(Pacer::new(policy.clone()));
+        let late_requests = Arc::new(LateRequests::new(
+            limits.holders,
+            peers.clone(),
+            stalls.clone(),
+        ));
         Self {
             recoveries: Recoveries::new(ids.clone()),
             transactions: TxnTracker::new(policy.clone(), ids.clone(), families.clone()),
@@ -90,6 +97,7 @@ impl Core {
                     clients: clients.clone(),
                     stalls: stalls.clone(),
                     admission: admission.clone(),
+                    late_requests: late_requests.clone(),
                     pacer,
                     peers: peers.clone(),
                     has_undescribed: false.into(),
@@ -102,6 +110,7 @@ impl Core {
             peers,
             admission,
             recogniser,
+            late_requests,
         }
     }
 
@@ -117,13 +126,16 @@ impl Core {
     pub fn evict(&self, now: Moment) {
         self.ids.evict(now);
         self.clients.evict();
+        self.late_requests.evict(now);
         self.admission.budgets().evict(now);
     }
 
     pub fn table_stats(&self) -> TableStats {
         let stats = self.ids.stats();
         TableStats {
-            holder_overflows: stats.holder_overflows + self.clients.overflows(),
+            holder_overflows: stats.holder_overflows
+                + self.clients.overflows()
+                + self.late_requests.overflows(),
             budget_overflows: self.admission.budgets().overflows(),
             ..stats
         }
@@ -135,6 +147,10 @@ impl Core {
 
     pub fn stalls(&self) -> &StallClock {
         &self.stalls
+    }
+
+    pub fn late_requests(&self) -> &LateRequests {
+        &self.late_requests
     }
 
     pub fn fencing(&self) -> &Fencing {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
-use crate::base::{Moment, Producer, Quota, Reservation, TransactionalId};
+use crate::base::{Destination, Moment, Principal, Producer, Quota, Reservation, TransactionalId};
 use crate::policy::{Mode, Trigger};
 
 /// When more ids than this wait to be published at once, the rest wait for the next regular round.
@@ -36,12 +36,32 @@ pub enum Purpose {
     /// The asker is about to abort, or in observe mode to report that it would. Before an abort,
     /// every replica delays the id's InitProducerId until the release.
     Lock { producer: Producer, mode: Mode },
+    /// The asker has requests of a producer that speaks transaction protocol v1.
+    Turn(TurnRequest),
+}
+
+/// A producer in one epoch. The principal keeps another client's requests from counting as its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Sender {
+    pub(crate) producer: Producer,
+    pub(crate) principal: Principal,
+}
+
+/// These field names are keys in the state topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TurnRequest {
+    pub(crate) sender: Sender,
+    /// The request for which the asker takes the turn, if it has one.
+    pub(crate) claim: Option<Destination>,
+    /// The client has given up a write that is still unanswered.
+    pub(crate) has_abandoned: bool,
 }
 
 /// Only so many questions of each kind may be open, so that a flood of one kind delays no other for long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub(crate) enum QuestionKind {
     Look,
+    Turn,
     Lock,
     /// A producer has closed its connections to this replica.
     Crash,
@@ -89,6 +109,10 @@ pub struct Outbox {
 /// The group as this replica knows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Membership {
+    /// Until then, this replica counts as having read all that the others have written.
+    pub current_until: Moment,
+    /// When this replica last joined. It may have missed what was written before.
+    pub own_joined_at: Moment,
     /// Until then, some other replica can be expected to answer.
     pub heard_until: Moment,
     /// Until then, every member is known to be serving and to be heard. Aborts need that.
@@ -161,13 +185,13 @@ impl Peers {
     pub fn room(&self, now: Moment) -> [usize; QuestionKind::COUNT] {
         let group = self.membership();
         array::from_fn(|kind| {
-            let is_look = kind == QuestionKind::Look as usize;
+            let needs_all = kind > QuestionKind::Turn as usize;
             let (open, until) = (
                 &self.open[kind],
-                if is_look {
-                    group.heard_until
-                } else {
+                if needs_all {
                     group.whole_until
+                } else {
+                    group.heard_until
                 },
             );
             if now < until {

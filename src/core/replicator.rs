@@ -11,6 +11,8 @@ pub use crate::admission::{BucketBalance, TokensSpent};
 use crate::base::{Moment, Producer, TransactionalId};
 pub use crate::ids::{Answer, HolderNews, HolderReport, SightingReport};
 use crate::ids::{IdEntry, IdFamilies, IdTable, LockOutcome};
+pub use crate::late::Handover;
+use crate::late::LateRequests;
 use crate::liveness::{ClientTable, StallClock};
 use crate::peers::{Membership, Outbox, Peers, Purpose, Question, Release, ReplicaId};
 use crate::policy::{ActivePolicy, Mode, Trigger};
@@ -28,6 +30,7 @@ pub struct Replicator {
     pub(crate) clients: Arc<ClientTable>,
     pub(crate) stalls: Arc<StallClock>,
     pub(crate) admission: Arc<Admission>,
+    pub(crate) late_requests: Arc<LateRequests>,
     pub(crate) pacer: Arc<Pacer>,
     pub(crate) peers: Arc<Peers>,
     /// Some holder may have yet to be described after the loss of a replica.
@@ -45,12 +48,15 @@ pub struct Reply {
     pub settles: bool,
     /// This is also `None` if this replica does not know the holder.
     pub answer: Option<Answer>,
+    /// This is the whole reply to a replica that asks for a turn.
+    pub handover: Option<Handover>,
 }
 
 /// The answers to one of this replica's questions, from every replica that is heard.
 #[derive(Debug, Default)]
 pub struct Tally {
     pub answers: Vec<Option<Answer>>,
+    pub handovers: Vec<(ReplicaId, Handover)>,
     /// No replica is missing.
     pub is_complete: bool,
     /// Some replica has not granted the lock.
@@ -150,9 +156,13 @@ impl Replicator {
         purpose: &Purpose,
         now: Moment,
     ) -> bool {
+        if let Purpose::Turn(asked) = purpose {
+            (self.late_requests).note_question(asker == self.own, id, asked, now);
+            return true;
+        }
         let note = |entry: &mut IdEntry| {
             match purpose {
-                Purpose::Look => {}
+                Purpose::Look | Purpose::Turn(_) => {}
                 Purpose::Suspect { triggers, open } => {
                     if let Some((producer, opened_at)) = open.filter(|_| asker != self.own) {
                         (entry.holder_mut()?).note_suspected(id, &self.policy, producer, opened_at);
@@ -191,6 +201,13 @@ impl Replicator {
     }
 
     pub fn reply(&self, id: &TransactionalId, purpose: &Purpose, now: Moment) -> Reply {
+        if let Purpose::Turn(asked) = purpose {
+            let handover = self.late_requests.hand_over(id, asked, now);
+            return Reply {
+                handover,
+                ..Reply::default()
+            };
+        }
         let reply = |entry: &mut IdEntry| {
             entry.holder_mut()?.renew_rule(id, &self.policy);
             let (holder, mut reply) = (entry.holder()?, Reply::default());
@@ -237,6 +254,10 @@ impl Replicator {
     /// has timed out.
     pub fn conclude(&self, question: Question, tally: Option<Tally>, now: Moment) {
         let Question { id, asked_at, .. } = &question;
+        if let Purpose::Turn(asked) = &question.purpose {
+            let answers = (tally.as_ref()).map(|tally| (&*tally.handovers, tally.is_complete));
+            return (self.late_requests).conclude(id, (asked, *asked_at), answers, now);
+        }
         self.ids.update(id, |entry| {
             entry.wake();
             if let Some(tally) = &tally {
@@ -259,7 +280,7 @@ impl Replicator {
             }
             let (peers, complete) = (entry.peers_mut()?, tally.filter(|tally| tally.is_complete));
             match question.purpose {
-                Purpose::Look => {}
+                Purpose::Look | Purpose::Turn(_) => {}
                 Purpose::Suspect { .. } => peers
                     .duties
                     .end_question(self.own, complete.map(|_| *asked_at)),

@@ -6,6 +6,6 @@ mod socket;
 pub mod tls;
 
 pub use socket::{
-    Stream, dial, is_hang_up, is_lost_host, is_out_of_files, set_probe_timeout, size_buffers, tune,
-    within,
+    Stream, dial, is_hang_up, is_lost_host, is_out_of_files, reset_on_close, set_probe_timeout,
+    size_buffers, tune, within,
 };

@@ -79,10 +79,7 @@ pub fn tune(stream: &TcpStream) -> io::Result<()> {
 /// Makes the connection fail once its peer's host has answered nothing for `timeout`, or with
 /// `None` goes back to the slow probes of [`tune`].
 pub fn set_probe_timeout(stream: &Stream, timeout: Option<Duration>) -> io::Result<()> {
-    let socket = match stream {
-        Either::Left(plain) => SockRef::from(plain),
-        Either::Right(tls) => SockRef::from(tls.get_ref().0),
-    };
+    let socket = socket_of(stream);
     let second = Duration::from_secs(1);
     let (idle, interval, probes) = match timeout {
         Some(timeout) => {
@@ -106,6 +103,18 @@ pub fn set_probe_timeout(stream: &Stream, timeout: Option<Duration>) -> io::Resu
             .with_interval(interval)
             .with_retries(probes),
     )
+}
+
+/// Makes the close a reset, which discards what the peer has not acknowledged.
+pub fn reset_on_close(stream: &Stream) -> io::Result<()> {
+    socket_of(stream).set_linger(Some(Duration::ZERO))
+}
+
+fn socket_of(stream: &Stream) -> SockRef<'_> {
+    match stream {
+        Either::Left(plain) => SockRef::from(plain),
+        Either::Right(tls) => SockRef::from(tls.get_ref().0),
+    }
 }
 
 /// Returns whether the error means that the peer's host has stopped answering.

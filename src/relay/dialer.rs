@@ -1,11 +1,14 @@
 //! Connects a client's connection to its broker.
 
+use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fencepost_core::base::{HostPort, NodeId};
+use fencepost_core::session::SessionContext;
 
 use super::{ConnectionContext, ConnectionEvents, NodePorts};
+use crate::clock::Clock;
 use crate::config::Sockets;
 use crate::kafka::{Topology, brokers_over, demands_sasl};
 use crate::net::tls::{Credential, Tls, Upstream};
@@ -17,6 +20,8 @@ pub(super) struct Dialer {
     tls: Arc<Tls>,
     sockets: Sockets,
     events: Arc<ConnectionEvents>,
+    sessions: Arc<SessionContext>,
+    clock: Clock,
 }
 
 impl Dialer {
@@ -27,6 +32,8 @@ impl Dialer {
             tls,
             sockets,
             events: Arc::clone(&context.events),
+            sessions: Arc::clone(&context.sessions),
+            clock: context.clock,
         }
     }
 
@@ -61,11 +68,12 @@ impl Dialer {
     /// broker tried after a failure.
     pub(super) async fn dial(
         &self,
-        node: Option<HostPort>,
+        node: Option<(NodeId, HostPort)>,
         peer: SocketAddr,
         identity: Option<Arc<Credential>>,
     ) -> Option<(Stream, Upstream)> {
-        for address in node.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
+        let (node, own) = node.unzip();
+        for address in own.map_or_else(|| self.topology.any_broker(), |own| vec![own]) {
             let dialled = net::dial(&address).await;
             let dialled = dialled
                 .and_then(|stream| net::size_buffers(&stream, &self.sockets).map(|()| stream));
@@ -75,6 +83,11 @@ impl Dialer {
             {
                 self.events.cannot_accept(error);
                 return None;
+            }
+            if let (Some(node), Err(error)) = (node, &dialled)
+                && error.kind() == ErrorKind::ConnectionRefused
+            {
+                (self.sessions.core().late_requests()).note_refusal(node, self.clock.now());
             }
             if self.topology.note_reachable(&address, dialled.is_ok()) {
                 self.events.broker_dialled(&address, dialled.as_ref().err());

@@ -12,7 +12,8 @@ use fencepost_core::base::{Moment, Producer, TransactionalId};
 use fencepost_core::peers::{Purpose, Question, Release, ReplicaId};
 use fencepost_core::policy::{Mode, Trigger};
 use fencepost_core::replicator::{
-    Answer, BucketBalance, HolderNews, HolderReport, Replicator, SightingReport, Tally, TokensSpent,
+    Answer, BucketBalance, Handover, HolderNews, HolderReport, Replicator, SightingReport, Tally,
+    TokensSpent,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,8 @@ pub struct Answered {
     refuses: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     answer: Option<Answer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    handover: Option<Handover>,
 }
 
 /// How much a round of messages has.
@@ -207,6 +210,7 @@ impl Exchange {
                 settles: reply.settles,
                 refuses: !is_granted,
                 answer: reply.answer,
+                handover: reply.handover,
             })));
         }
         (replicator.publish_spent().into_iter())
@@ -306,6 +310,7 @@ impl Exchange {
             open.tally.is_complete &= source.written_at + CLOCK_ERROR >= open.question.asked_at;
             open.tally.is_refused |= answered.refuses;
             open.tally.answers.push(answered.answer);
+            (open.tally.handovers).push((source.writer, answered.handover.unwrap_or_default()));
         });
     }
 

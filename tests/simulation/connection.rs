@@ -76,7 +76,9 @@ impl Connection {
             client.number
         ));
         let peer = SocketAddr::new(identity.source, 0);
-        let session = Session::new(proxy.context(), peer, identity.principal.clone(), to.node());
+        let mut session =
+            Session::new(proxy.context(), peer, identity.principal.clone(), to.node());
+        session.note_accepted(proxy.now());
         let connection = Rc::new(Self {
             world: Rc::clone(&client.world),
             session: RefCell::new(session),

@@ -46,6 +46,12 @@ impl Producer {
 pub struct TransactionalId(Arc<str>);
 
 impl TransactionalId {
+    /// How many slots of a table the id takes, so that long ids cannot break the table's bound.
+    pub(crate) fn slots(&self) -> usize {
+        const BYTES_PER_SLOT: usize = 256;
+        1 + self.as_str().len() / BYTES_PER_SLOT
+    }
+
     /// Decodes an id from a request. Invalid UTF-8 is replaced, as the broker replaces it.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self(String::from_utf8_lossy(bytes).into())

@@ -89,6 +89,28 @@ impl Library {
         self != Self::Librdkafka && !self.stays_away()
     }
 
+    /// Whether the library is known to send any request again that a coordinator tells it to.
+    pub(crate) fn retries_at_coordinator(self) -> bool {
+        self.can_take_a_new_epoch()
+            || matches!(
+                self,
+                Self::KafkaPython | Self::Aiokafka | Self::Platformatic
+            )
+    }
+
+    /// Whether UNKNOWN_PRODUCER_ID from its coordinator makes a producer take a new epoch as it aborts.
+    pub(crate) fn can_take_a_new_epoch(self) -> bool {
+        matches!(
+            self,
+            Self::Java | Self::Librdkafka | Self::FranzGo | Self::Sarama
+        )
+    }
+
+    /// Whether a producer may abort with a Produce unanswered, and go on in the same epoch.
+    pub(crate) fn may_give_up_a_produce(self) -> bool {
+        !matches!(self, Self::FranzGo | Self::Aiokafka)
+    }
+
     /// Whether the library, at this version, pushes client telemetry and comes to no harm by it.
     pub(crate) fn is_safe_with_telemetry(self, version: &str) -> bool {
         match (self, version_numbers(version)) {

@@ -26,7 +26,9 @@ pub use kafka::{
 pub use library::Library;
 pub use lru_table::LruTable;
 pub use membership::Membership;
-pub use protocol::{BrokerError, ClientReaction, RequestOutcome, Side, TxnOperation};
+pub use protocol::{
+    BrokerError, ClientReaction, Destination, OrderedRequest, RequestOutcome, Side, TxnOperation,
+};
 pub use quota::{Quota, Reservation};
 pub(crate) use slots::{Slots, shards_for, shrink};
 pub(crate) use sparse::{is_default, sparse};

@@ -1,6 +1,9 @@
 //! What a transactional request does, and what a broker's response to it means.
 
-use super::Producer;
+use serde::{Deserialize, Serialize};
+use strum::EnumCount;
+
+use super::{NodeId, Producer};
 
 /// What a request does to a producer's transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +15,36 @@ pub enum TxnOperation {
     Offsets,
     /// EndTxn. It commits or aborts the transaction.
     End { commit: bool },
+}
+
+/// A request of transaction protocol v1, in which only its order says to which transaction it belongs.
+/// These names are values in the state topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderedRequest {
+    /// AddPartitionsToTxn or AddOffsetsToTxn.
+    Add,
+    Commit,
+    Abort,
+    /// TxnOffsetCommit.
+    OffsetCommit,
+    Produce,
+}
+
+impl OrderedRequest {
+    /// Whether both requests go to the same kind of coordinator.
+    pub fn has_coordinator_of(self, other: Self) -> bool {
+        self != Self::Produce
+            && other != Self::Produce
+            && (self == Self::OffsetCommit) == (other == Self::OffsetCommit)
+    }
+}
+
+/// Such a request, and the node that it is for. The node is `None` at the bootstrap address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Destination {
+    pub request: OrderedRequest,
+    pub node: Option<NodeId>,
 }
 
 /// Whether a transactional request took effect, as far as its response shows.

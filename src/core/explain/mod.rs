@@ -3,6 +3,7 @@
 
 mod aborts;
 mod findings;
+mod late;
 mod producers;
 mod recognition;
 mod skips;
@@ -11,6 +12,7 @@ mod violations;
 pub use aborts::{UNFENCED_FIX, overtaken, unfenced};
 pub(crate) use aborts::{abort, dry_run};
 pub use findings::finding;
+pub(crate) use late::late_request;
 pub use producers::fencing_cause;
 pub(crate) use producers::{started, takeover};
 pub use recognition::Recognised;

@@ -19,8 +19,8 @@ use super::matcher::Matcher;
 use super::origin::Origin;
 use super::value::{Key, Line, Written};
 use super::{
-    AbortScope, DuplicateIds, Mode, OverTimeout, Preset, RandomIds, Rate, RatePer, Rule, Source,
-    Trigger,
+    AbortScope, DuplicateIds, LateRequests, Mode, OverTimeout, Preset, RandomIds, Rate, RatePer,
+    Rule, Source, Trigger,
 };
 
 /// One file of a fencepost policy.
@@ -108,6 +108,9 @@ pub(super) struct Section {
     max_transaction_timeout: Key<Written<Option<Duration>>>,
     /// `clamp` lowers a larger timeout, so that the broker aborts. The rule must have a `match`.
     pub over_timeout: Key<OverTimeout>,
+    /// `stop`, the default, keeps a request that its client has given up from ending or joining the next
+    /// transaction. Only transaction protocol v1 needs that.
+    late_requests: Key<LateRequests>,
     /// Aborts a transaction this long after its producer disconnects.
     abort_disconnected_after: Key<Written<Option<Duration>>>,
     /// Aborts a transaction this long after its producer freezes, or its host is lost.
@@ -187,6 +190,7 @@ impl Section {
             rate_per: choice => choice,
             max_transaction_timeout: Written(limit) => limit,
             over_timeout: choice => choice,
+            late_requests: choice => choice,
             abort_disconnected_after: Written(after) => after,
             abort_silent_after: Written(after) => after,
             abort_no_writes_after: Written(after) => after,

@@ -72,7 +72,7 @@ pub use origin::{Origin, Setting};
 pub use preset::Preset;
 pub use principals::Principals;
 pub use recognition::{Framework, Recognition};
-pub use rule::{DuplicateIds, Mode, OverTimeout, RandomIds, RatePer, Rule};
+pub use rule::{DuplicateIds, LateRequests, Mode, OverTimeout, RandomIds, RatePer, Rule};
 use schemars::generate::SchemaSettings;
 pub use source::{Diagnostic, Source};
 pub use trigger::{Thresholds, Trigger};

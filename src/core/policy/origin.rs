@@ -102,6 +102,7 @@ impl Rule {
             producer_id_rate,
             transactional_id_rate,
             rate_per,
+            late_requests,
             abort_disconnected_after: _,
             abort_silent_after: _,
             abort_no_writes_after: _,
@@ -124,6 +125,7 @@ impl Rule {
             ("producer_id_rate", list(producer_id_rate)),
             ("transactional_id_rate", list(transactional_id_rate)),
             ("rate_per", json!(rate_per)),
+            ("late_requests", json!(late_requests)),
         ];
         let aborts = Trigger::ALL.map(|trigger| (trigger.key(), limit(self.threshold(trigger))));
         let settings = values

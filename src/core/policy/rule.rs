@@ -76,6 +76,13 @@ pub enum OverTimeout {
     Clamp,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum LateRequests {
+    Stop,
+    Allow,
+}
+
 /// One rule, with its preset and the keys that it inherits from `[default]` filled in.
 ///
 /// Most fields have the name of the policy key that sets them. An empty list or `None` means that
@@ -117,6 +124,8 @@ pub struct Rule {
     pub max_transaction_timeout: Option<Duration>,
     /// Whether a larger timeout is refused, or is lowered to the limit (clamped).
     pub over_timeout: OverTimeout,
+    /// Whether a request that may be late is kept from the producer's next transaction.
+    pub late_requests: LateRequests,
     /// Which producers the rule may abort or clamp. It follows from `match` and
     /// `accept_data_loss`.
     pub abort_scope: AbortScope,
@@ -157,6 +166,7 @@ impl Rule {
             rate_per: RatePer::Principal,
             max_transaction_timeout: None,
             over_timeout: OverTimeout::Reject,
+            late_requests: LateRequests::Stop,
             abort_scope: AbortScope::Proven,
             inherited_triggers: Vec::new(),
             abort_disconnected_after: None,

@@ -12,6 +12,7 @@
 //! 5. When the client closes, [`Session::classify_client_close`] at once, for the cause, and then
 //!    [`Session::handle_end_of_requests`]. After the last request, [`Session::handle_close`] with
 //!    that cause. A session that is dropped before that counts as closed by the proxy.
+//!    [`Session::parting`] then says what to do with the broker's connection.
 //! 6. [`Session::poll_event`] after any of those, until it gives `None`. [`Session::poll_timeout`]
 //!    says when a held request is due.
 //!
@@ -24,7 +25,9 @@ mod context;
 mod findings;
 mod init;
 mod keepalive;
+mod late;
 mod login;
+mod parting;
 mod pending;
 mod query;
 mod requests;
@@ -41,7 +44,9 @@ use context::SessionScope;
 pub use context::{SaslRequirement, SessionContext};
 use findings::FindingSampler;
 use init::InitGate;
+use late::LateGate;
 use login::LoginWatcher;
+pub use parting::Parting;
 use pending::PendingResponses;
 pub use query::Waiter;
 pub use requests::RequestAction;
@@ -70,6 +75,7 @@ pub struct Session {
     pending: PendingResponses,
     login: LoginWatcher,
     inits: InitGate,
+    late: LateGate,
     transactions: TxnFollower,
     telemetry: Telemetry,
     /// How long the host may leave keepalive probes unanswered, as the driver was last told.
@@ -118,6 +124,7 @@ impl Session {
             pending: PendingResponses::default(),
             login: LoginWatcher::default(),
             inits: InitGate::default(),
+            late: LateGate::default(),
             transactions: TxnFollower::default(),
             telemetry: Telemetry::default(),
             probe_timeout: None,
@@ -135,6 +142,11 @@ impl Session {
 
     pub fn state(&self) -> SessionState {
         self.state
+    }
+
+    /// Notes when the connection was accepted. None of its requests can be older.
+    pub fn note_accepted(&mut self, at: Moment) {
+        self.late.note_accepted(at);
     }
 
     /// Puts a new session in the state [`SessionState::LoginOnly`].
@@ -155,9 +167,12 @@ impl Session {
     /// When the held request is to be offered again, or else when [`Session::review_keepalive`] is
     /// due.
     pub fn poll_timeout(&self) -> Option<Moment> {
-        self.inits
-            .held_until()
+        self.held_until()
             .or(self.transactions.keepalive_review_at())
+    }
+
+    fn held_until(&self) -> Option<Moment> {
+        self.inits.held_until().or(self.late.held_until())
     }
 
     /// Gives true if [`Session::probe_timeout`] has changed. A driver that can reach the client's
@@ -211,12 +226,12 @@ impl Session {
 
     /// Whether the next request has been held, and has not yet been given another action.
     pub fn has_held_request(&self) -> bool {
-        self.inits.held_until().is_some() || self.poll_query(Waiter::Request).is_some()
+        self.held_until().is_some() || self.poll_query(Waiter::Request).is_some()
     }
 
     /// Whether the held request would only be held again if it were offered now.
     pub fn is_holding_request(&self, now: Moment) -> bool {
-        let is_early = self.inits.held_until().is_some_and(|until| now < until);
+        let is_early = self.held_until().is_some_and(|until| now < until);
         !self.has_client_left && (is_early || self.poll_query(Waiter::Request).is_some())
     }
 
@@ -257,17 +272,22 @@ impl Session {
     /// Says how to count it that the client has just closed the connection.
     pub fn classify_client_close(&self, now: Moment) -> CloseCause {
         let (waited, is_unanswered) = self.pending.longest_recent_wait(now);
-        self.context
-            .core()
-            .stalls()
-            .classify_close(waited, is_unanswered, now)
+        let held_for = self.late.held_since().map(|since| now.since(since));
+        let waited = waited.max(held_for.unwrap_or_default());
+        (self.context.core().stalls()).classify_close(
+            waited,
+            is_unanswered || held_for.is_some(),
+            now,
+        )
     }
 
     /// Notes that no more requests will be read. Only the first call counts. Responses may still
     /// follow.
     pub fn handle_close(&mut self, cause: CloseCause, now: Moment) {
-        self.inits
-            .cancel(&mut SessionScope::new(&self.context, &mut self.events, now));
+        let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
+        self.inits.cancel(scope);
+        self.late.cancel(scope);
+        self.note_abandoned_writes(cause, now);
         if let Some(connection) = self
             .connection
             .as_ref()

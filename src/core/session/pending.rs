@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::late::Ticket;
 use super::telemetry::ForwardedTelemetry;
 use crate::admission::AdmittedInit;
 use crate::base::Moment;
@@ -33,6 +34,8 @@ pub(super) struct ForwardedRequest {
     pub call: Option<VersionedApi>,
     pub sent_at: Moment,
     pub tracking: Tracking,
+    /// This is set if a later request of the producer may have to wait for the response.
+    pub ticket: Option<Ticket>,
 }
 
 /// Which part of the core is to be given the response.
@@ -96,6 +99,10 @@ impl PendingResponses {
         }
     }
 
+    pub fn has_reply(&self) -> bool {
+        (self.queue.iter()).any(|pending| matches!(pending, PendingResponse::Reply(_)))
+    }
+
     pub fn has_write(&self) -> bool {
         self.requests()
             .any(|request| request.call.is_some_and(|call| call.api.is_write()))
@@ -120,7 +127,14 @@ impl PendingResponses {
         self.queue.capacity()
     }
 
-    fn requests(&self) -> impl Iterator<Item = &ForwardedRequest> {
+    pub fn requests_mut(&mut self) -> impl Iterator<Item = &mut ForwardedRequest> {
+        self.queue.iter_mut().filter_map(|pending| match pending {
+            PendingResponse::FromBroker(request) => Some(request),
+            PendingResponse::Reply(_) => None,
+        })
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &ForwardedRequest> {
         self.queue.iter().filter_map(|pending| match pending {
             PendingResponse::FromBroker(request) => Some(request),
             PendingResponse::Reply(_) => None,

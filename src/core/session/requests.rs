@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use super::context::SessionScope;
 use super::init::{InitDecision, LookupDecision};
+use super::late::{self, LateDecision, Offer, Ticket};
 use super::pending::{ForwardedRequest, Tracking};
 use super::telemetry::{ForwardedTelemetry, TelemetryDecision};
 use super::{Session, SessionState};
-use crate::base::Moment;
+use crate::base::{Destination, Moment, OrderedRequest};
 use crate::liveness::Lookup;
 use crate::wire::request::{Body, FindTxnCoordinator, Head, InitProducerId, TxnRequest};
 use crate::wire::sasl::Mechanism;
@@ -37,6 +38,7 @@ pub enum RequestAction {
 /// A request's action, with what the session keeps for its response.
 enum Decision {
     Forward(Tracking),
+    ForwardInOrder(Tracking, Option<Ticket>),
     Clamp(Tracking, Edit),
     Hold,
     Reject { error_code: i16, reply: Vec<u8> },
@@ -65,9 +67,10 @@ impl Session {
     /// Decides on the next request. `frame` is as much of it as has arrived.
     pub fn handle_request(&mut self, head: &Head<'_>, frame: &[u8], now: Moment) -> RequestAction {
         self.last_frame_at = now;
-        let (tracking, edit) = match self.decide(head, frame, now) {
-            Decision::Forward(tracking) => (tracking, None),
-            Decision::Clamp(tracking, edit) => (tracking, Some(edit)),
+        let (tracking, ticket, edit) = match self.decide(head, frame, now) {
+            Decision::Forward(tracking) => (tracking, None, None),
+            Decision::ForwardInOrder(tracking, ticket) => (tracking, ticket, None),
+            Decision::Clamp(tracking, edit) => (tracking, None, Some(edit)),
             Decision::Hold => return RequestAction::Hold,
             Decision::Drop => return RequestAction::Drop,
             Decision::Answer(reply) => {
@@ -80,6 +83,7 @@ impl Session {
                     call: Some(EMPTY_METADATA),
                     sent_at: now,
                     tracking: Tracking::Telemetry(Box::new(ForwardedTelemetry::Keepalive(reply))),
+                    ticket: None,
                 });
                 return RequestAction::Forward(Some(as_empty_metadata(head)));
             }
@@ -97,6 +101,7 @@ impl Session {
                 call: head.call,
                 sent_at: now,
                 tracking,
+                ticket,
             });
         }
         RequestAction::Forward(edit)
@@ -168,7 +173,7 @@ impl Session {
                 return self.on_find_coordinator(head, request, now);
             }
             Body::Transactional(request) => {
-                return Decision::Forward(self.on_txn_request(head, request, frame, now));
+                return self.on_txn_request(head, request, frame, now);
             }
             Body::InitProducerId(request) => return self.on_init(head, request, now),
         }
@@ -205,6 +210,50 @@ impl Session {
         request: &TxnRequest<'_>,
         frame: &[u8],
         now: Moment,
+    ) -> Decision {
+        let ordered =
+            (head.call).and_then(|call| Some((call, late::ordered(call, request.operation)?)));
+        let Some((call, kind)) = ordered.filter(|(_, kind)| *kind != OrderedRequest::Produce)
+        else {
+            return Decision::Forward(self.track_txn_request(head, request, frame, now));
+        };
+        let connection = self.identify(head.client_id, now);
+        let offer = Offer {
+            api: call.api,
+            request,
+            destination: Destination {
+                request: kind,
+                node: self.node,
+            },
+            has_client_left: self.has_client_left,
+            has_unsent_reply: self.pending.has_reply(),
+        };
+        let scope = &mut SessionScope::new(&self.context, &mut self.events, now);
+        match self.late.on_request(scope, &connection, &offer) {
+            LateDecision::Forward(ticket) => {
+                Decision::ForwardInOrder(self.track_txn_request(head, request, frame, now), ticket)
+            }
+            LateDecision::Hold => Decision::Hold,
+            LateDecision::Drop => Decision::Drop,
+            LateDecision::Reject(error_code) => {
+                match reply::txn_error(call, head.correlation_id, frame, error_code) {
+                    Ok(reply) => Decision::Reject { error_code, reply },
+                    // The client sends the request again on a new connection.
+                    Err(_) => {
+                        self.drain(now);
+                        Decision::Drop
+                    }
+                }
+            }
+        }
+    }
+
+    fn track_txn_request(
+        &mut self,
+        head: &Head<'_>,
+        request: &TxnRequest<'_>,
+        frame: &[u8],
+        now: Moment,
     ) -> Tracking {
         let api = head.call.map(|call| call.api);
         match (self.node, api) {
@@ -221,16 +270,8 @@ impl Session {
         connection.note_work();
         let mut request = (self.transactions).begin(self.context.core(), &connection, request, now);
         // Before protocol v2, these requests follow one to the coordinator.
-        if let Some(
-            VersionedApi {
-                api: Api::Produce,
-                version: ..12,
-            }
-            | VersionedApi {
-                api: Api::TxnOffsetCommit,
-                version: ..5,
-            },
-        ) = head.call
+        if let Some(OrderedRequest::Produce | OrderedRequest::OffsetCommit) =
+            (head.call).and_then(|call| late::ordered(call, request.operation()))
         {
             request.note_opened_at_coordinator();
         }

@@ -123,6 +123,9 @@ impl Session {
         if let Some(connection) = self.connection.as_ref().filter(|_| !throttle.is_zero()) {
             connection.note_throttle(now + throttle);
         }
+        if let Some(ticket) = request.ticket {
+            ticket.on_response(outcome, now);
+        }
         match request.tracking {
             Tracking::None => {}
             Tracking::Produce(produce) => produce.on_response(outcome, throttle, now),
@@ -138,6 +141,9 @@ impl Session {
             }
             Tracking::BeforeLogin => self.context.sasl().set(false),
             Tracking::Init(admitted) => {
+                if let RequestOutcome::Accepted(Some(producer)) = outcome {
+                    self.late.note_granted(producer, now);
+                }
                 init::on_response(
                     &mut SessionScope::new(&self.context, &mut self.events, now),
                     admitted,

@@ -1,6 +1,4 @@
 //! Follows the requests inside a transaction, and explains a broker's fencing errors.
-//!
-//! None of these requests is ever refused or delayed.
 
 mod fast_path;
 mod fencing;

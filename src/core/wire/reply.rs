@@ -6,8 +6,9 @@
 use bytes::BufMut;
 use kafka_protocol::messages::ApiKey;
 
+use super::reader::{Read, Reader};
 use super::request::FindTxnCoordinator;
-use super::{Api, SIZE_BYTES, VersionedApi, code, encode_string, set_size};
+use super::{Api, SIZE_BYTES, VersionedApi, code, encode_string, encode_varint, set_size};
 
 /// An empty list of tagged fields.
 pub(super) const NO_TAGS: u8 = 0;
@@ -58,6 +59,77 @@ pub fn find_coordinator_error(
         }
         out.put_bytes(NO_TAGS, tag_bytes);
     })
+}
+
+/// The response with the error `code` to an AddPartitionsToTxn, an AddOffsetsToTxn, or an EndTxn or a
+/// TxnOffsetCommit before v5. Some of those repeat the request's partitions, and so need its whole frame.
+pub fn txn_error(
+    call: VersionedApi,
+    correlation_id: i32,
+    request: &[u8],
+    code: i16,
+) -> Read<Vec<u8>> {
+    let tag_bytes = usize::from(call.is_flexible());
+    let results = match (call.api, call.version) {
+        (Api::AddPartitionsToTxn, ..4) | (Api::TxnOffsetCommit, _) => {
+            partition_errors(call, request, code)?
+        }
+        (Api::AddPartitionsToTxn, _) => [&code.to_be_bytes()[..], &encode_count(0, true)].concat(),
+        _ => code.to_be_bytes().into(),
+    };
+    Ok(frame(correlation_id, |out| {
+        out.put_bytes(NO_TAGS, tag_bytes);
+        out.put_i32(0); // throttle
+        out.extend(results);
+        out.put_bytes(NO_TAGS, tag_bytes);
+    }))
+}
+
+/// Lists each partition of the request with the error `code`.
+fn partition_errors(call: VersionedApi, request: &[u8], code: i16) -> Read<Vec<u8>> {
+    let (has_offsets, flexible) = (call.api == Api::TxnOffsetCommit, call.is_flexible());
+    let mut r = Reader::frame(request)?;
+    r.skip(8)?; // API key, version and correlation id
+    r.skip_string()?; // client id
+    r.flexible = flexible;
+    r.skip_tags()?;
+    r.skip_string()?; // transactional id
+    if has_offsets {
+        r.skip_string()?; // group
+    }
+    r.producer()?;
+    if has_offsets && call.version >= 3 {
+        r.skip(4)?; // generation
+        r.skip_string()?; // member
+        r.skip_string()?; // group instance
+    }
+    let topics = r.count()?;
+    let mut out = encode_count(topics, flexible);
+    for _ in 0..topics {
+        out.extend(encode_string(r.string()?.unwrap_or_default(), flexible));
+        let partitions = r.count()?;
+        out.extend(encode_count(partitions, flexible));
+        for _ in 0..partitions {
+            out.put_i32(r.i32()?);
+            out.put_i16(code);
+            out.put_bytes(NO_TAGS, usize::from(flexible));
+            if has_offsets {
+                r.skip(if call.version >= 2 { 12 } else { 8 })?; // offset and leader epoch
+                r.skip_string()?; // metadata
+                r.skip_tags()?;
+            }
+        }
+        r.skip_tags()?;
+        out.put_bytes(NO_TAGS, usize::from(flexible));
+    }
+    Ok(out)
+}
+
+fn encode_count(count: usize, flexible: bool) -> Vec<u8> {
+    match flexible {
+        true => encode_varint(count + 1),
+        false => (count as u32).to_be_bytes().into(),
+    }
 }
 
 /// An ApiVersions response that tells a client which versions of ApiVersions to try instead. It is

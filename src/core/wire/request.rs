@@ -241,6 +241,8 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
             txn_request(id, r.producer()?, TxnOperation::Offsets)
         }
         Api::EndTxn => {
+            // If only a part were forwarded, it would be unknown whether the rest had followed.
+            r.whole()?;
             let (id, producer, commit) = (r.string()?, r.producer()?, r.bool()?);
             txn_request(id, producer, TxnOperation::End { commit })
         }

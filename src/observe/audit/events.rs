@@ -48,6 +48,7 @@ impl AuditLog {
             | Event::Takeover(..)
             | Event::NewProducerId { .. }
             | Event::Fenced { .. }
+            | Event::LateRequest(..)
             | Event::Committed { .. }
             | Event::TransactionEnded { .. }
             | Event::Login(..)

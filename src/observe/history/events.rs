@@ -36,6 +36,7 @@ impl History {
             Event::ProducerStarted(subject, _) => about(HistoryEvent::Start, subject),
             Event::Takeover(subject, _) => about(HistoryEvent::Takeover, subject),
             Event::Fenced { subject, .. } => about(HistoryEvent::Fenced, subject),
+            Event::LateRequest(subject, _) => about(HistoryEvent::LateRequest, subject),
             Event::Abort(report) => self.abort_entry(report, words),
             Event::Finding(subject, _) => {
                 // One entry stands for all of a host's ids that share a stem.

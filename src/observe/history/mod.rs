@@ -36,6 +36,7 @@ pub enum HistoryEvent {
     Refusal,
     Delay,
     Clamp,
+    LateRequest,
     Abort,
     Spared,
     Finding,
@@ -118,6 +119,13 @@ impl HistoryEntry {
             (HistoryEvent::Clamp, _) => "clamped",
             (HistoryEvent::Abort, Some("aborted")) => "aborted",
             (HistoryEvent::Abort, _) => "tried to abort",
+            (HistoryEvent::LateRequest, _) => match (&*self.reason, is_observed) {
+                ("replica_unheard", _) => "passed unchecked",
+                ("earlier_unanswered", false) => "held a request",
+                ("earlier_unanswered", true) => "would hold a request",
+                (_, false) => "stopped a request",
+                (_, true) => "would stop a request",
+            },
             (HistoryEvent::Spared, _) => "left open",
             (event, _) => event.name(),
         }
@@ -184,9 +192,10 @@ impl History {
                 let client = self.starts.digest(&entry.who.client_id);
                 self.fold(&self.starts, entry, (subject, client))
             }
-            HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Clamp => {
-                self.fold(&self.verdicts, entry, subject)
-            }
+            HistoryEvent::Refusal
+            | HistoryEvent::Delay
+            | HistoryEvent::Clamp
+            | HistoryEvent::LateRequest => self.fold(&self.verdicts, entry, subject),
             HistoryEvent::Finding => {
                 let client = entry
                     .stem

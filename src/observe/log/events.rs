@@ -7,6 +7,7 @@ use fencepost_core::abort::{AbortCandidate, AbortOutcome};
 use fencepost_core::admission::Action;
 use fencepost_core::event::{AbortReport, Login, Subject, ViolationReport};
 use fencepost_core::findings::Finding;
+use fencepost_core::late::{LateReason, LateRequest};
 use fencepost_core::policy::Mode;
 use tracing::{debug, info, warn};
 
@@ -69,6 +70,7 @@ impl Log {
                     subject_line!(info, "fenced", &**subject, words, error, "a producer was fenced");
                 }
             }
+            Event::LateRequest(subject, late) => self.late_request(subject, *late, words),
             Event::Abort(report) => abort(report, words),
             Event::DryRunEnded(result) => {
                 let (outcome, longest_ms) = (result.outcome.name(), result.longest.as_millis() as u64);
@@ -112,6 +114,21 @@ impl Log {
         if !violation.reason.is_budget() || self.allows_producer_line(storm) {
             let preset = advice.preset.map(|preset| preset.name());
             subject_line!(warn, event, subject, advice.explanation, stem = advice.stem, preset, "{message}");
+        }
+    }
+
+    #[rustfmt::skip]
+    fn late_request(&self, subject: &Subject, late: LateRequest, words: &Explanation) {
+        let message = match (late.reason, subject.mode) {
+            (LateReason::ReplicaUnheard, _) => "forwarded a request with its order unchecked",
+            (LateReason::EarlierUnanswered, Mode::Enforce) => "held a request",
+            (LateReason::EarlierUnanswered, Mode::Observe) => "would hold a request",
+            (_, Mode::Enforce) => "stopped a request",
+            (_, Mode::Observe) => "would stop a request",
+        };
+        let request = format!("{:?}", late.api);
+        if self.allows_producer_line((&subject.id, &subject.client, words.reason, &request)) {
+            subject_line!(warn, "late_request", subject, words, request, "{message}");
         }
     }
 

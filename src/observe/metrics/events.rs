@@ -4,7 +4,9 @@ use fencepost_core::Event;
 use fencepost_core::abort::AbortCandidate;
 use fencepost_core::event::Login;
 
-use super::{AbortLabels, FencingLabels, FindingLabels, Metrics, RuleLabels, VerdictLabels};
+use super::{
+    AbortLabels, FencingLabels, FindingLabels, LateLabels, Metrics, RuleLabels, VerdictLabels,
+};
 use crate::observe::Explanation;
 use crate::observe::audit::record::Verdict;
 
@@ -43,6 +45,14 @@ impl Metrics {
                 self.fencing_errors
                     .get_or_create(&FencingLabels { rule, error })
                     .inc();
+            }
+            Event::LateRequest(subject, _) => {
+                let labels = LateLabels {
+                    rule: subject.matched.rule.name.to_string(),
+                    reason,
+                    mode: subject.mode.name(),
+                };
+                self.late_requests.get_or_create(&labels).inc();
             }
             Event::Committed { latency } => self.latencies.commits.observe(latency.as_secs_f64()),
             Event::TransactionEnded { commit, open_for } => {

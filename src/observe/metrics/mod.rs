@@ -60,6 +60,13 @@ struct FencingLabels {
     error: &'static str,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct LateLabels {
+    rule: String,
+    reason: &'static str,
+    mode: &'static str,
+}
+
 /// A label's name, with a value from a fixed set.
 type Label = [(&'static str, &'static str); 1];
 
@@ -82,6 +89,7 @@ pub struct Metrics {
     fencing_errors: Family<FencingLabels, Counter>,
     latencies: Latencies,
     verdicts: Family<VerdictLabels, Counter>,
+    late_requests: Family<LateLabels, Counter>,
     findings: Family<FindingLabels, Counter>,
     stragglers: Family<AbortLabels, Counter>,
     dry_run_outcomes: Family<AbortLabels, Counter>,
@@ -257,6 +265,7 @@ impl Metrics {
         registry.register("transactional_ids_granted", "New producer ids that came with a transactional id", self.transactional_ids_granted.clone());
         registry.register("fencing_errors", "Responses that told a producer it had lost its id or transaction", self.fencing_errors.clone());
         registry.register("verdicts", "Producer starts refused, delayed or clamped", self.verdicts.clone());
+        registry.register("late_requests", "Requests stopped, held or left unchecked because they may be out of order", self.late_requests.clone());
         registry.register("findings", "Faults that are reported and never enforced", self.findings.clone());
         registry.register("stragglers", "Transactions that seemed abandoned", self.stragglers.clone());
         registry.register("hindsights", "What became of those that observe mode would have aborted", self.dry_run_outcomes.clone());

@@ -16,6 +16,8 @@ const FINAL_READ_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a stopping proxy waits for any response other than a write's. A JoinGroup can take
 /// minutes, and the proxy's successor cannot serve until this process has gone.
 const DRAIN_GRACE: Duration = Duration::from_secs(2);
+/// How often a connection whose client has left asks whether its response is still needed.
+const PARTING_REVIEW: Duration = Duration::from_secs(1);
 
 impl Connection {
     /// Returns when to stop waiting for a connection that is ending.
@@ -45,7 +47,13 @@ impl Connection {
         now: Moment,
     ) -> Poll<()> {
         let due = self.driver.session().poll_timeout();
-        let deadlines = [self.deadline().or(due), self.grace_end(), review_at];
+        let parting_at = (self.request_flow == RequestFlow::Parting).then(|| now + PARTING_REVIEW);
+        let deadlines = [
+            self.deadline().or(due),
+            self.grace_end(),
+            review_at,
+            parting_at,
+        ];
         let ahead = deadlines.into_iter().flatten().filter(|at| *at > now);
         let Some(deadline) = ahead.min() else {
             self.timer = None;

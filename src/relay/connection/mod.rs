@@ -12,7 +12,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use fencepost_core::base::{CloseCause, Moment, Side};
-use fencepost_core::session::SessionState;
+use fencepost_core::session::{Parting, SessionState};
 use fencepost_core::wire::request::MAX_HEAD_BYTES;
 pub(super) use task::ConnectionRunner;
 use tokio::io::AsyncWrite;
@@ -24,7 +24,7 @@ use super::batching;
 use super::driver::SessionDriver;
 use super::lane::{FREE_BYTES, Lane};
 use crate::net::tls::{Upstream, advice};
-use crate::net::{Stream, is_hang_up, is_lost_host};
+use crate::net::{Stream, is_hang_up, is_lost_host, reset_on_close};
 use crate::relay::ConnectionContext;
 use crate::relay::events::{ConnectionEvents, LimitExceeded};
 
@@ -33,6 +33,8 @@ enum RequestFlow {
     Open,
     /// No more requests will be read, but some may still be on their way to the broker.
     Ended(CloseCause),
+    /// All requests have been forwarded, and the broker's side has yet to be closed.
+    Parting,
     Done,
 }
 
@@ -107,6 +109,9 @@ impl Connection {
                 self.request_flow = RequestFlow::Ended(CloseCause::ByProxy);
             } else {
                 self.events().half_close_timed_out(self.peer());
+                if self.request_flow == RequestFlow::Parting {
+                    let _ = reset_on_close(broker);
+                }
                 return Poll::Ready(());
             }
         }
@@ -200,8 +205,10 @@ impl Connection {
         broker: &mut Stream,
         now: Moment,
     ) -> bool {
-        if self.request_flow == RequestFlow::Done {
-            return false;
+        match self.request_flow {
+            RequestFlow::Done => return false,
+            RequestFlow::Parting => return self.part(cx, broker, now),
+            RequestFlow::Open | RequestFlow::Ended(_) => {}
         }
         let mut progress = false;
         let ConnectionContext { pipes, quotas, .. } = self.driver.context();
@@ -235,11 +242,33 @@ impl Connection {
         }
         if let RequestFlow::Ended(cause) = self.request_flow
             && !self.driver.is_paused()
-            && Pin::new(broker).poll_shutdown(cx).is_ready()
         {
-            self.stop_requests(cause, now);
+            self.driver.close(cause, now);
+            self.request_flow = RequestFlow::Parting;
+            progress |= self.part(cx, broker, now);
         }
         progress
+    }
+
+    /// Closes the broker's side, unless a response must first be read. Returns true if that ends the
+    /// connection.
+    fn part(&mut self, cx: &mut Context<'_>, broker: &mut Stream, now: Moment) -> bool {
+        let parting = match self.requests.is_between_frames() {
+            true => self.driver.session().parting(now),
+            // The broker would wait for the rest of the request.
+            false => Parting::HalfClose,
+        };
+        match parting {
+            Parting::Wait => {}
+            Parting::HalfClose if Pin::new(&mut *broker).poll_shutdown(cx).is_pending() => {}
+            Parting::HalfClose => self.request_flow = RequestFlow::Done,
+            Parting::Reset => {
+                // This fails only for a connection that has already gone.
+                let _ = reset_on_close(broker);
+                (self.request_flow, self.broker_ended) = (RequestFlow::Done, true);
+            }
+        }
+        parting == Parting::Reset
     }
 
     /// Says who has ended a connection whose read gave `error`, or the end of the stream.

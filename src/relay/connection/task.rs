@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fencepost_core::base::Moment;
 use fencepost_core::session::{Session, SessionState};
 use tokio::net::TcpStream;
 use tokio::time::error::Elapsed;
@@ -82,17 +83,22 @@ impl ConnectionRunner {
         route: Route,
     ) -> Option<(Connection, Stream, Stream)> {
         let client = TcpStream::from_std(client).ok()?;
+        let accepted_at = self.context.clock.now();
         let deadline = Instant::now() + self.context.limits.first_request_timeout;
         let late = |_: &Elapsed| self.context.events.first_request_timed_out();
         let accepted = timeout_at(deadline, self.handshaker.receive(client, peer, route)).await;
         let accepted = accepted.inspect_err(late).ok()??;
-        timeout_at(deadline, self.connect(accepted))
+        timeout_at(deadline, self.connect(accepted, accepted_at))
             .await
             .inspect_err(late)
             .ok()?
     }
 
-    async fn connect(&self, accepted: AcceptedClient) -> Option<(Connection, Stream, Stream)> {
+    async fn connect(
+        &self,
+        accepted: AcceptedClient,
+        accepted_at: Moment,
+    ) -> Option<(Connection, Stream, Stream)> {
         let AcceptedClient {
             stream: mut client,
             peer,
@@ -106,12 +112,13 @@ impl ConnectionRunner {
             Route::Node(node) => Some(node),
             Route::Bootstrap => None,
         };
-        let session = Session::new(
+        let mut session = Session::new(
             Arc::clone(&self.context.sessions),
             peer,
             principal.clone(),
             wanted,
         );
+        session.note_accepted(accepted_at);
         let mut connection = Connection {
             driver: SessionDriver::new(Arc::clone(&self.context), session, source_registration),
             unanswered_upstream: None,
@@ -159,7 +166,7 @@ impl ConnectionRunner {
         {
             return None;
         }
-        let (broker, upstream) = self.dialer.dial(node, peer, identity).await?;
+        let (broker, upstream) = self.dialer.dial(wanted.zip(node), peer, identity).await?;
         let principal = principal.name();
         debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
         connection.unanswered_upstream = Some(upstream);

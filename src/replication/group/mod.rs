@@ -217,6 +217,8 @@ impl Group {
         let heard_until = || heard().map(|(_, member)| member.heard_at + MISSING_AFTER);
         let is_whole = self.pause(now).is_none();
         self.replicator.set_membership(Membership {
+            current_until: self.current_until(),
+            own_joined_at: self.position().map_or(now, |(joined_at, _)| joined_at),
             heard_until: heard_until()
                 .max()
                 .unwrap_or_default()

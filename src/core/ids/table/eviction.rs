@@ -4,7 +4,7 @@
 use std::iter::repeat_n;
 use std::time::Duration;
 
-use super::{IdTable, slots};
+use super::IdTable;
 use crate::base::{Moment, TransactionalId, shrink};
 
 /// The broker's default for `transactional.id.expiration.ms`.
@@ -40,7 +40,7 @@ impl IdTable {
             }
             entry.drop_old_answers(now);
             if entry.is_idle(now) {
-                idle.extend(repeat_n(entry.last_used(), slots(id)));
+                idle.extend(repeat_n(entry.last_used(), id.slots()));
             }
         });
         let excess = idle.len().saturating_sub(self.entry_slots.limit() / 10);
@@ -48,7 +48,7 @@ impl IdTable {
             return;
         };
         self.entries.retain(|id, entry| {
-            let retires = entry.is_idle(now) && cutoff.takes(entry.last_used(), slots(id));
+            let retires = entry.is_idle(now) && cutoff.takes(entry.last_used(), id.slots());
             if retires {
                 self.retire(id, entry);
             }

@@ -14,10 +14,6 @@ use super::known::KnownIds;
 use crate::base::{Moment, Slots, TransactionalId, shards_for};
 use crate::peers::ReplicaId;
 
-/// An entry takes one more slot for each this many bytes of its id, so that long ids cannot break
-/// the bound.
-const BYTES_PER_SLOT: usize = 256;
-
 #[derive(Clone, Copy, Debug)]
 pub struct TableLimits {
     /// How many transactional ids are known, with an entry or without.
@@ -70,10 +66,6 @@ pub struct IdTable {
     entry_slots: Slots,
     open_transactions: AtomicUsize,
     newly_watched: Mutex<Vec<WatchedId>>,
-}
-
-fn slots(id: &TransactionalId) -> usize {
-    1 + id.as_str().len() / BYTES_PER_SLOT
 }
 
 impl IdTable {
@@ -142,7 +134,7 @@ impl IdTable {
                 let is_wanted = entry.is_worth_keeping();
                 let has_id_slot = last_used.is_some()
                     || (is_wanted || entry.is_known()) && self.id_slots.claim(1);
-                let is_kept = has_id_slot && is_wanted && self.entry_slots.claim(slots(id));
+                let is_kept = has_id_slot && is_wanted && self.entry_slots.claim(id.slots());
                 if is_kept {
                     self.account(id, false, &mut entry);
                     place.insert(Box::new(entry));
@@ -192,7 +184,7 @@ impl IdTable {
 
     /// Frees the slots of an entry that is about to be removed.
     fn retire(&self, id: &TransactionalId, entry: &IdEntry) {
-        self.entry_slots.release(slots(id));
+        self.entry_slots.release(id.slots());
         self.keep_as_known(id, entry);
     }
 
