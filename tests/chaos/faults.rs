@@ -3,7 +3,7 @@
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use testbed::LossyNetwork;
+use testbed::{Api, LossyNetwork, Meanwhile};
 
 use crate::history::{Event, History, Span, now};
 use crate::schedule::{Act, BalancerFault, Fault, Harm, Planned, Signal};
@@ -49,6 +49,24 @@ impl Nemesis<'_> {
                 target.hit();
                 sleep(lasts);
                 return target.heal();
+            }
+            Fault::LateEnd {
+                ref name,
+                is_behind,
+                times_out,
+            } => {
+                let networks = match is_behind && !topology.replicas.is_empty() {
+                    true => Vec::from_iter(topology.replicas.iter().map(|it| &it.upstream)),
+                    false => vec![&*topology.clients],
+                };
+                let meanwhile = if times_out {
+                    Meanwhile::Silence
+                } else {
+                    Meanwhile::Close
+                };
+                let held = networks[0].hold_next(Api::EndTxn, name, meanwhile);
+                networks[1..].iter().for_each(|it| it.hold_too(&held));
+                self.workload.leave_to(name, held);
             }
             Fault::Machine { replica } => {
                 interrupt(&topology.replicas[replica], Signal::Kill, lasts)

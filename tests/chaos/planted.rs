@@ -24,15 +24,12 @@ fn planted(plant: impl FnOnce(&mut Evidence)) -> Vec<Anomaly> {
     after
 }
 
-/// It must be found as just this kind, and not be put down to Kafka.
+/// It must be found as just this kind.
 #[track_caller]
 fn assert_caught(kind: Kind, plant: impl FnOnce(&mut Evidence)) {
     let found = planted(plant);
-    let kinds: BTreeSet<_> = found
-        .iter()
-        .map(|it| (it.kind, it.late_end.is_some()))
-        .collect();
-    assert_eq!(kinds, BTreeSet::from([(kind, false)]), "{found:#?}");
+    let kinds: BTreeSet<_> = found.iter().map(|it| it.kind).collect();
+    assert_eq!(kinds, BTreeSet::from([kind]), "{found:#?}");
 }
 
 /// One that went as its producer meant, from after the storm. Nothing else is made from a copy, so
@@ -317,31 +314,4 @@ fn replica_killed(span: Span) -> (Fault, Span) {
         },
         span,
     )
-}
-
-#[test]
-fn a_tear_is_put_down_to_a_late_end_txn_only_under_the_same_epoch_and_after_a_fault() {
-    let is_kafkas = |raised: i16, has_fault: bool| {
-        let found = planted(|evidence| {
-            let aborted = pick(evidence, "rdkafka-copier", Outcome::Aborted);
-            let value = &aborted.values[0];
-            let marker = marker(evidence, value);
-            (marker.body, marker.epoch) = (Body::Marker(End::Commit), marker.epoch + raised);
-            let before = Span {
-                from: aborted.span.from - 9_000,
-                to: aborted.span.from,
-            };
-            evidence
-                .faults
-                .retain(|(fault, _)| matches!(fault, Fault::Producer(_)));
-            evidence
-                .faults
-                .extend(has_fault.then(|| replica_killed(before)));
-        });
-        let read = found.iter().find(|it| it.kind == Kind::AbortedRead);
-        read.unwrap().late_end.is_some()
-    };
-    assert!(is_kafkas(0, true));
-    assert!(!is_kafkas(1, true));
-    assert!(!is_kafkas(0, false));
 }

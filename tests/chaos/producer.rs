@@ -29,6 +29,8 @@ pub struct Producer {
     pub undisturbed_since: Millis,
     /// This instance has ended a transaction, and so has shown that it commits for itself.
     pub has_ended_one: bool,
+    /// A late EndTxn has arrived in this transaction. It is most likely a commit, which only an abort shows.
+    pub must_abort: bool,
 }
 
 impl Producer {
@@ -109,7 +111,8 @@ impl Producer {
         transaction.error = self.fill(&mut transaction, inputs).err();
         let mut can_go_on = false;
         if self.session.is_running() {
-            let commits = transaction.error.is_none() && !self.dice.percent(ABORTS_PERCENT);
+            let aborts = std::mem::take(&mut self.must_abort) || self.dice.percent(ABORTS_PERCENT);
+            let commits = transaction.error.is_none() && !aborts;
             let (end, command) = if commits {
                 (End::Commit, "commit")
             } else {
@@ -150,6 +153,7 @@ impl Producer {
                 sleep(Duration::from_millis(20));
             }
         }
+        self.must_abort = self.post.release_late_end();
         let was_struck = self.suffer(Moment::Open);
         if !self.session.is_running() {
             return Err("killed".into());

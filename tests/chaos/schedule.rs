@@ -96,6 +96,14 @@ pub enum Fault {
     Machine {
         replica: usize,
     },
+    /// A producer's next EndTxn is held until its next transaction is open.
+    LateEnd {
+        name: String,
+        /// It is held between a replica and the broker, if there are replicas.
+        is_behind: bool,
+        /// The sender hears nothing until its request timeout. Otherwise its connection is closed.
+        times_out: bool,
+    },
     Balancer {
         fault: BalancerFault,
     },
@@ -150,6 +158,19 @@ impl Fault {
         };
         match self {
             Self::Producer(strike) => format!("producer: {:?}", strike.blow).to_lowercase(),
+            Self::LateEnd {
+                is_behind,
+                times_out,
+                ..
+            } => format!(
+                "late EndTxn: {} the replicas, {}",
+                if *is_behind { "behind" } else { "before" },
+                if *times_out {
+                    "past the timeout"
+                } else {
+                    "after a close"
+                }
+            ),
             Self::Machine { .. } => "replica: kill, with producers".into(),
             Self::Balancer { fault } => format!("balancer: {fault:?}").to_lowercase(),
             Self::ReaderLink { harm, .. } => format!("reader's links: {}", verb(harm)),
@@ -208,9 +229,14 @@ impl Schedule {
         }
     }
 
-    pub fn round(&mut self) -> [Act; 3] {
+    pub fn round(&mut self) -> [Act; 4] {
         self.struck.clear();
-        [self.storm(), self.calm(), self.machine_loss()]
+        [
+            self.storm(),
+            self.calm(),
+            self.machine_loss(),
+            self.late_ends(),
+        ]
     }
 
     /// Faults of any kind, which overlap. The same replica may suffer two.
@@ -295,6 +321,38 @@ impl Schedule {
             deserters: deserters.into(),
             desert_after: 0,
             return_after: RECOVERY + 1_000,
+        }
+    }
+
+    /// Three writers each send an EndTxn that arrives late. librdkafka's request timeout is as long as a
+    /// transaction's, so only Java waits for its own.
+    fn late_ends(&mut self) -> Act {
+        let is_behind = self.dice.percent(50);
+        let plan = |(library, is_behind, times_out): (&str, bool, bool)| {
+            let mut writers = names(|role| role == Role::Writer);
+            writers.retain(|name| name.starts_with(library) && !self.struck.contains(name));
+            let name = self.dice.pick(&writers);
+            self.struck.push(name);
+            Planned {
+                fault: Fault::LateEnd {
+                    name: name.into(),
+                    is_behind,
+                    times_out,
+                },
+                after: 0,
+                lasts: 0,
+            }
+        };
+        let faults = [
+            ("rdkafka", false, false),
+            ("rdkafka", true, false),
+            ("java", is_behind, true),
+        ];
+        Act {
+            faults: faults.map(plan).into(),
+            deserters: Vec::new(),
+            desert_after: 0,
+            return_after: 0,
         }
     }
 
@@ -384,7 +442,7 @@ fn a_seed_gives_the_same_rounds_each_time_and_in_time_every_kind_of_fault() {
     assert_ne!(rounds(1), rounds(2));
     let planned = rounds(1).into_iter().flatten().flat_map(|act| act.faults);
     let labels: std::collections::BTreeSet<_> = planned.map(|it| it.fault.label()).collect();
-    assert_eq!(labels.len(), 25, "{labels:?}");
+    assert_eq!(labels.len(), 29, "{labels:?}");
 }
 
 #[test]

@@ -41,26 +41,15 @@ impl Summary {
             "{name}: {found} anomalies, in {}",
             folder.display()
         ));
-        let mut anomalies = verdict.anomalies;
-        anomalies.sort_by_key(|it| it.late_end.is_some());
-        for Anomaly {
-            kind,
-            what,
-            late_end,
-        } in anomalies.iter().take(DESCRIBED)
-        {
-            let cause = late_end
-                .as_ref()
-                .map(|it| format!(" (a late EndTxn: {it})"));
-            self.notes
-                .push(format!("  {kind}: {what}{}", cause.unwrap_or_default()));
+        for Anomaly { kind, what } in verdict.anomalies.iter().take(DESCRIBED) {
+            self.notes.push(format!("  {kind}: {what}"));
         }
         if evidence.setup.proxied {
-            self.failures += anomalies.iter().filter(|it| it.late_end.is_none()).count();
+            self.failures += found;
         }
     }
 
-    /// Anomalies through the replicas that Kafka's own late EndTxn does not explain.
+    /// Counts the anomalies through the replicas.
     pub fn failures(&self) -> usize {
         self.failures
     }
@@ -135,13 +124,8 @@ impl Summary {
         for kind in Kind::ALL {
             add(Section::Anomalies, &kind.to_string(), 0);
         }
-        for Anomaly { kind, late_end, .. } in &verdict.anomalies {
-            let cause = if late_end.is_some() {
-                ", by a late EndTxn"
-            } else {
-                ""
-            };
-            add(Section::Anomalies, &format!("{kind}{cause}"), 1);
+        for anomaly in &verdict.anomalies {
+            add(Section::Anomalies, &anomaly.kind.to_string(), 1);
         }
         let judged = verdict.stragglers.iter().filter(|it| it.excuse.is_none());
         self.judged.extend(judged.map(|it| it.open_for));

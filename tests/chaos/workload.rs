@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle, sleep};
 use std::time::{Duration, Instant};
 
-use testbed::{Dice, PATIENCE, wait_until};
+use testbed::{Dice, HeldRequest, PATIENCE, wait_until};
 
 use crate::cast::{CAST, Member, Role};
 use crate::history::{History, Seen};
@@ -57,6 +57,7 @@ impl Target {
 #[derive(Default)]
 pub struct Post {
     order: Mutex<Option<Order>>,
+    late_end: Mutex<Option<HeldRequest>>,
     started: AtomicBool,
     dismissed: AtomicBool,
     transactions: AtomicU64,
@@ -73,6 +74,16 @@ impl Post {
         let is_due =
             |order: &mut Order| order.strike.moment == moment && (has_proof || !order.awaits_proof);
         self.order.lock().unwrap().take_if(is_due)
+    }
+
+    /// Lets a held EndTxn arrive, if there is one.
+    pub fn release_late_end(&self) -> bool {
+        let mut late_end = self.late_end.lock().unwrap();
+        let taken = late_end.take_if(|it| !it.is_awaited());
+        taken
+            .filter(HeldRequest::is_held)
+            .map(HeldRequest::release)
+            .is_some()
     }
 
     pub fn report_for_work(&self) {
@@ -124,6 +135,7 @@ impl Workload {
                     dice,
                     undisturbed_since: 0,
                     has_ended_one: false,
+                    must_abort: false,
                 }
                 .work(),
             };
@@ -152,9 +164,20 @@ impl Workload {
         counts.map(|it| it.load(Ordering::Relaxed)).sum()
     }
 
+    fn hand(&self, name: &str) -> &Hand {
+        self.0.iter().find(|it| it.member.name == name).unwrap()
+    }
+
+    /// Returns when the producer has released the request, inside a later transaction.
+    pub fn leave_to(&self, name: &str, held: HeldRequest) {
+        let late_end = &self.hand(name).post.late_end;
+        *late_end.lock().unwrap() = Some(held);
+        wait_until(name, || late_end.lock().unwrap().is_none());
+    }
+
     /// Returns when the producer has come to the strike's moment.
     pub fn aim(&self, strike: &Strike, awaits_proof: bool) -> Target {
-        let hand = (self.0.iter().find(|it| it.member.name == strike.name)).unwrap();
+        let hand = self.hand(&strike.name);
         let ((report, reports), (cue, cues)) = (mpsc::channel(), mpsc::channel());
         *hand.post.order.lock().unwrap() = Some(Order {
             strike: strike.clone(),

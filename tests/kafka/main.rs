@@ -16,6 +16,7 @@ mod clients;
 mod facts;
 mod frameworks;
 mod heartbeat;
+mod late;
 mod on_call;
 mod policy;
 mod relay;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use testbed::{Dice, Direction, Schema};
 
 use crate::requests::head;
-use crate::sample::{REQUESTS, Sample};
+use crate::sample::{REQUESTS, Sample, entries};
 use crate::values::{Room, text};
 
 /// Runs `reply` on each request to `api`. It gives the proxy's frame, and the body that is meant.
@@ -59,6 +59,43 @@ fn a_refused_lookup_gets_its_reason_and_no_coordinator() {
         body["coordinators"] = json!([body]);
         Some((frame, body))
     });
+}
+
+#[test]
+fn a_stopped_request_gets_its_error_for_each_of_its_partitions() {
+    let code = code::CONCURRENT_TRANSACTIONS;
+    for api in [
+        Api::AddPartitionsToTxn,
+        Api::AddOffsetsToTxn,
+        Api::EndTxn,
+        Api::TxnOffsetCommit,
+    ] {
+        check(api, |sample| {
+            let call = head(sample).call?;
+            if call.version >= 5 && api != Api::AddPartitionsToTxn {
+                return None;
+            }
+            let frame =
+                reply::txn_error(call, sample.correlation_id(), &sample.frame, code).unwrap();
+            let answer = |topic: &Value| {
+                let partitions = Vec::from_iter(entries(&topic["partitions"]).iter().map(|asked| {
+                    let index = asked.get("partitionIndex").unwrap_or(asked);
+                    json!({"partitionIndex": index, "errorCode": code, "partitionErrorCode": code})
+                }));
+                json!({"name": topic["name"], "partitions": partitions, "resultsByPartition": partitions})
+            };
+            let asked = sample
+                .body
+                .get("topics")
+                .or(sample.body.get("v3AndBelowTopics"));
+            let topics = Vec::from_iter(asked.map(entries).into_iter().flatten().map(answer));
+            let body = json!({
+                "throttleTimeMs": 0, "errorCode": code, "topics": topics,
+                "resultsByTopicV3AndBelow": topics, "resultsByTransaction": [],
+            });
+            Some((frame, body))
+        });
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use fencepost_core::base::{Identity, Moment, NodeId, Principal, RequestOutcome};
 use crate::broker::{AppTxn, Commit, Request};
 use crate::connection::Connection;
 use crate::history::History;
+use crate::late::{Lateness, give_up};
 use crate::library::Library;
 use crate::telemetry::{self, Subscription};
 use crate::time::ms;
@@ -441,7 +442,15 @@ impl Process {
             self.wait_until_running().await?;
         };
         slot.replace(Some(Rc::clone(&connection)));
-        Some(connection.exchange(self, request).await)
+        let Some(lateness) = world.late.pick(world, request) else {
+            return Some(connection.exchange(self, request, Lateness::OnTime).await);
+        };
+        let outcome = give_up(self, &connection, request, lateness).await;
+        let process = Rc::clone(&world.processes.borrow()[self.number]);
+        if connection.is_open() {
+            process.close_connections(&[to]);
+        }
+        Some(outcome)
     }
 
     async fn wait_until_running(&self) -> Option<()> {

@@ -20,6 +20,7 @@ use crate::broker::Request;
 use crate::client::{Process, To};
 use crate::frames;
 use crate::history::ConnectionHistory;
+use crate::late::{LateRequests, Lateness};
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::proxy::{Proxy, Stage};
@@ -113,10 +114,18 @@ impl Connection {
     }
 
     /// Takes one request from the client to the broker, and its response back.
-    pub async fn exchange(self: &Rc<Self>, client: &Process, request: Request) -> RequestOutcome {
+    pub async fn exchange(
+        self: &Rc<Self>,
+        client: &Process,
+        request: Request,
+        lateness: Lateness,
+    ) -> RequestOutcome {
         let (world, time) = (&self.world, &self.world.time);
         let number = self.sent.replace(self.sent.get() + 1);
         time.sleep(world.client_latency()).await;
+        if let Lateness::BeforeTheProxy(delay) = lateness {
+            time.sleep(delay).await;
+        }
 
         self.read.wait(time, number).await;
         let is_read = self.is_relayed().await;
@@ -136,10 +145,10 @@ impl Connection {
         self.decided.pass(time);
         let progress = match action {
             Some(RequestAction::Forward(_)) => {
-                (self.forward(request).await).map_or(Progress::Lost, Progress::Response)
+                (self.forward(request, lateness).await).map_or(Progress::Lost, Progress::Response)
             }
             Some(RequestAction::Hold) => {
-                (self.forward(request).await).map_or(Progress::Lost, Progress::Leaked)
+                (self.forward(request, lateness).await).map_or(Progress::Lost, Progress::Leaked)
             }
             Some(RequestAction::Reject(error_code)) => Progress::Rejected(error_code),
             Some(RequestAction::Answer) => Progress::Answered,
@@ -293,7 +302,7 @@ impl Connection {
                 world.referee().check_admission(client, epoch.is_none());
             }
         };
-        let mut was_held = false;
+        let (is_init, mut was_held) = (matches!(request, Request::InitProducerId { .. }), false);
         while self.is_relayed().await {
             let action = self.drive(|session, now| session.handle_request(&head, &[], now));
             self.note_traffic();
@@ -306,15 +315,15 @@ impl Connection {
             let has_query = self.session.borrow().poll_query(Waiter::Request).is_some();
             let held_until = self.session.borrow().poll_timeout().filter(|_| !has_query);
             match held_until {
-                Some(_) if world.has(PlantedFault::ForwardHeldInits) => {
+                Some(_) if is_init && world.has(PlantedFault::ForwardHeldInits) => {
                     check_admission();
                     return Some(action);
                 }
                 Some(until) => {
                     let until = self.proxy.clock.time_of(until);
-                    world
-                        .referee()
-                        .note_held_init(until, !replace(&mut was_held, true));
+                    if is_init {
+                        (world.referee()).note_held_init(until, !replace(&mut was_held, true));
+                    }
                     let world = Rc::clone(world);
                     self.world.time.spawn(async move {
                         world.time.sleep_until(until).await;
@@ -334,9 +343,22 @@ impl Connection {
 
     /// Takes a request from the proxy to the broker and back. If either is lost, the connection is
     /// cut.
-    async fn forward(&self, request: Request) -> Option<RequestOutcome> {
+    async fn forward(&self, request: Request, lateness: Lateness) -> Option<RequestOutcome> {
         let world = &self.world;
-        let outcome = world.round_trip(|| world.deliver(request)).await;
+        if let Lateness::BehindTheProxy(delay) = lateness {
+            world.time.sleep(delay).await;
+        }
+        let outcome = match lateness {
+            Lateness::Unanswered(delay) => {
+                let own = Rc::clone(world);
+                LateRequests::spawn(world, async move {
+                    own.time.sleep(delay).await;
+                    own.deliver(request);
+                });
+                None
+            }
+            _ => world.round_trip(|| world.deliver(request)).await,
+        };
         if self.is_relayed().await && outcome.is_none() {
             self.cut();
         }
@@ -372,7 +394,10 @@ impl Connection {
                 let reply = self.session.borrow_mut().poll_reply();
                 let head = response::head(&reply.expect("a rejected request has a reply"));
                 assert_eq!(head.unwrap().correlation_id, number);
-                code::outcome(error_code)
+                match error_code {
+                    code::UNKNOWN_PRODUCER_ID => RequestOutcome::Refused,
+                    _ => code::outcome(error_code),
+                }
             }
             Progress::Answered => {
                 let reply = self.session.borrow_mut().poll_reply();

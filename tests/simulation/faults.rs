@@ -81,6 +81,24 @@ pub async fn disturb_group(world: Rc<World>) {
     }
 }
 
+/// Causes one fault that bears on the order of requests, and that is over within 20 s.
+pub async fn disturb_order(world: Rc<World>) {
+    let (machine, until) = (world.pick_machine(), world.now() + world.millis(0..15_000));
+    match world.below(6) {
+        0 => freeze(&world, &machine, until),
+        1 => kill_and_restart(&world, &machine, Stage::Ended).await,
+        2 => rolling_restart(&world).await,
+        3 => world.broker.borrow_mut().stalled_until = until,
+        4 => world
+            .balancer
+            .restart(&world, world.now() + world.millis(0..2_000)),
+        _ => {
+            machine.no_appends_until.update(|last| last.max(until));
+            machine.no_reads_until.update(|last| last.max(until));
+        }
+    }
+}
+
 fn freeze(world: &World, machine: &Machine, until: Moment) {
     if let Some(proxy) = machine.proxy() {
         world.referee().note_trouble("a proxy frozen", until);

@@ -18,6 +18,7 @@ mod deadline;
 mod faults;
 mod frames;
 mod history;
+mod late;
 mod library;
 mod machine;
 mod orphan;
@@ -52,6 +53,8 @@ fn number_in(variable: &str) -> Option<u64> {
     Some(text.parse().expect(variable))
 }
 
+type Schedule = fn(u64, Option<PlantedFault>, Trace) -> Result<Tally, Failure>;
+
 /// What happened in some schedules, and the seeds that broke an invariant.
 #[derive(Debug, Default, PartialEq)]
 struct Report {
@@ -60,7 +63,7 @@ struct Report {
 }
 
 impl Report {
-    fn of(seeds: impl Iterator<Item = u64>) -> Self {
+    fn of(run: Schedule, seeds: impl Iterator<Item = u64>) -> Self {
         let mut report = Self::default();
         for seed in seeds {
             let result = catch_unwind(|| run(seed, None, Trace::Nothing));
@@ -83,20 +86,20 @@ impl Report {
     }
 }
 
-#[test]
-fn every_schedule_keeps_the_invariants() {
+/// Runs the seeds that the variables ask for. Each of `cases` must happen in some.
+fn check_all<'a>(run: Schedule, share_of_seeds: u64, cases: impl IntoIterator<Item = &'a str>) {
     if let Some(seed) = number_in("SEED") {
         let trace = number_in("RECORDS").map_or(Trace::Events, |_| Trace::Records);
         run(seed, None, trace).unwrap();
         return;
     }
-    let schedules = number_in("SCHEDULES").unwrap_or(SCHEDULES);
+    let schedules = number_in("SCHEDULES").unwrap_or(SCHEDULES) / share_of_seeds;
     let cores = available_parallelism().unwrap().get();
     let first = number_in("FIRST_SEED").unwrap_or(0);
     // An odd seed takes far longer than an even one, so each core gets them in pairs.
     let seeds =
         move |core| (first..first + schedules).filter(move |seed| seed / 2 % cores as u64 == core);
-    let share = |core| thread::spawn(move || Report::of(seeds(core)));
+    let share = |core| thread::spawn(move || Report::of(run, seeds(core)));
     let mut total = Report::default();
     for thread in Vec::from_iter((0..cores as u64).map(share)) {
         let mut report = thread.join().unwrap();
@@ -106,6 +109,38 @@ fn every_schedule_keeps_the_invariants() {
 
     println!("{schedules} schedules: {:#?}", total.tally);
     assert_eq!(total.failures.len(), 0);
+    for what in cases {
+        assert!(total.tally.contains_key(what), "no schedule had {what}");
+    }
+}
+
+#[test]
+fn no_late_request_tears_a_transaction_or_stalls_its_producer() {
+    let cases = [
+        "old_connection",
+        "given_up",
+        "earlier_unanswered",
+        "needs_new_epoch",
+        "replica_unheard",
+    ];
+    check_all(late::run, 4, cases);
+}
+
+#[test]
+fn a_late_request_tears_a_transaction_if_the_rule_allows_it() {
+    for in_group in [false, true] {
+        let seeds = (0..SEARCHED).filter(|seed| has_group(*seed) == in_group);
+        assert_caught(
+            late::run,
+            PlantedFault::AllowLateRequests,
+            Invariant::NoTornTransaction,
+            seeds,
+        );
+    }
+}
+
+#[test]
+fn every_schedule_keeps_the_invariants() {
     let rare_cases = [
         "an InitProducerId held behind an abort",
         "an abort that was overtaken",
@@ -129,18 +164,21 @@ fn every_schedule_keeps_the_invariants() {
         "a request that hangs",
         "an append with no response",
     ];
-    for what in Trigger::ALL.map(Trigger::key).iter().chain(&rare_cases) {
-        assert!(total.tally.contains_key(what), "no schedule had {what}");
-    }
+    check_all(
+        run,
+        1,
+        Trigger::ALL.map(Trigger::key).into_iter().chain(rare_cases),
+    );
 }
 
 #[test]
 fn a_seed_gives_the_same_schedule_each_time() {
-    assert_eq!(Report::of(0..20), Report::of(0..20));
+    assert_eq!(Report::of(run, 0..20), Report::of(run, 0..20));
 }
 
 fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
     assert_caught(
+        run,
         fault,
         invariant,
         (0..SEARCHED).filter(|seed| !has_group(*seed)),
@@ -149,13 +187,19 @@ fn a_planted_fault_is_caught(fault: PlantedFault, invariant: Invariant) {
 
 fn a_fault_planted_in_a_group_is_caught(fault: PlantedFault, invariant: Invariant) {
     assert_caught(
+        run,
         fault,
         invariant,
         (0..SEARCHED).filter(|seed| has_group(*seed)),
     );
 }
 
-fn assert_caught(fault: PlantedFault, invariant: Invariant, seeds: impl Iterator<Item = u64>) {
+fn assert_caught(
+    run: Schedule,
+    fault: PlantedFault,
+    invariant: Invariant,
+    seeds: impl Iterator<Item = u64>,
+) {
     let failure_at = |seed| Some((seed, run(seed, Some(fault), Trace::Nothing).err()?));
     let found = seeds
         .filter_map(failure_at)

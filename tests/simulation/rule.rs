@@ -16,6 +16,7 @@ pub struct Rule {
     has_flink_rule: bool,
     /// The `holder_ttl`, if the rule rejects duplicates.
     holder_ttl: Option<Duration>,
+    allows_late_requests: bool,
 }
 
 /// The range of a schedule's thresholds.
@@ -50,6 +51,17 @@ impl Rule {
             is_observe_mode: dice.percent(5),
             has_flink_rule: dice.percent(5),
             holder_ttl: (dice.percent(20)).then(|| Duration::from_secs(dice.within(3..7))),
+            allows_late_requests: false,
+        }
+    }
+
+    pub fn without_aborts(allows_late_requests: bool) -> Self {
+        Self {
+            thresholds: Thresholds::from_fn(|_| None),
+            is_observe_mode: false,
+            has_flink_rule: false,
+            holder_ttl: None,
+            allows_late_requests,
         }
     }
 
@@ -80,6 +92,9 @@ impl Rule {
         }
         if let Some(ttl) = self.holder_ttl {
             text += &format!("duplicate_ids = 'reject'\nholder_ttl = '{ttl:?}'\n");
+        }
+        if self.allows_late_requests {
+            text += "late_requests = 'allow'\n";
         }
         if self.is_observe_mode {
             text += "mode = 'observe'\n";

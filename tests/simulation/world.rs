@@ -11,12 +11,14 @@ use std::time::Duration;
 use fencepost_core::Event;
 use fencepost_core::abort::{AbortOutcome, Description};
 use fencepost_core::base::{Moment, RequestOutcome};
+use fencepost_core::late::LateReason;
 use fencepost_core::policy::Policy;
 use testbed::Dice;
 
 use crate::balancer::Balancer;
 use crate::broker::{Broker, Request};
 use crate::client::Process;
+use crate::late::LateRequests;
 use crate::library::Library;
 use crate::machine::Machine;
 use crate::proxy::Proxy;
@@ -51,6 +53,8 @@ pub enum PlantedFault {
     DescribeNoLostHolder,
     /// A replica's answers reach the topic without what that replica has seen.
     DropAnswersEvidence,
+    /// The rule has `late_requests = "allow"`.
+    AllowLateRequests,
 }
 
 /// Every second seed has a group, and the others have a single proxy.
@@ -92,6 +96,7 @@ pub struct World {
     /// The proxies' login may ask the leaders about a producer's writes.
     pub may_ask_leaders: bool,
     pub pace: Pace,
+    pub late: LateRequests,
     pub balancer: Balancer,
     pub broker: RefCell<Broker>,
     pub topic: Topic,
@@ -139,6 +144,7 @@ impl World {
             application_has_telemetry: dice.percent(80),
             may_ask_leaders: dice.percent(80),
             pace,
+            late: LateRequests::default(),
             balancer: Balancer::default(),
             broker: RefCell::default(),
             topic: Topic::new(dice.pick(&[0, 0, 0, 2, 10])),
@@ -153,6 +159,23 @@ impl World {
             planted_fault,
             tally: RefCell::default(),
             dice: RefCell::new(dice),
+        }
+    }
+
+    /// The clients speak protocol v1 and never pause for long, and the rule aborts nothing.
+    pub fn with_late_requests(
+        seed: u64,
+        planted_fault: Option<PlantedFault>,
+        tracing: Trace,
+    ) -> Self {
+        let rule = Rule::without_aborts(planted_fault == Some(PlantedFault::AllowLateRequests));
+        Self {
+            clients_use_v2: false,
+            long_pause_percent: 0,
+            network_faults_per_mille: 0,
+            rule: Cell::new(rule),
+            policy: RefCell::new(rule.policy()),
+            ..Self::new(seed, planted_fault, tracing)
         }
     }
 
@@ -279,6 +302,12 @@ impl World {
                 self.referee().note_reported();
                 if let AbortOutcome::Overtaken { .. } = report.outcome {
                     self.count("an abort that was overtaken");
+                }
+            }
+            Event::LateRequest(_, late) => {
+                self.count(event.explain(|_| String::new()).reason);
+                if late.reason == LateReason::ReplicaUnheard {
+                    self.late.note_gap();
                 }
             }
             Event::DryRunEnded(_) => self.count("a dry run that ended"),

@@ -14,6 +14,11 @@ pub fn late_request(LateRequest { api, reason }: LateRequest) -> Explanation {
             "nothing, since a living producer sends it again; unless a coordinator has moved, look for \
                 a delay between the client and the proxy",
         ),
+        LateReason::GivenUp => Explanation::new(
+            "given_up",
+            format!("its {api:?} may have been out of order, and it had closed that connection"),
+            "nothing, since it has given that request up; look for a delay on the way to the broker",
+        ),
         LateReason::EarlierUnanswered => Explanation::new(
             "earlier_unanswered",
             format!(

@@ -21,7 +21,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
-pub use order::{ANSWER_WAIT, Handover};
+use order::ANSWER_WAIT;
+pub use order::Handover;
 pub(crate) use order::{Arrival, ProducerOrder, Verdict};
 use parking_lot::Mutex;
 
@@ -46,6 +47,8 @@ pub struct LateRequest {
 pub enum LateReason {
     /// The request was stopped, because it may be older than the producer's last.
     OldConnection,
+    /// The request was dropped, because its client closed the connection while it was held.
+    GivenUp,
     /// The request was held, because an earlier one is still with a broker.
     EarlierUnanswered,
     /// The request was refused, because an earlier one will never be answered.

@@ -15,7 +15,7 @@ use crate::base::{
 use crate::peers::{Purpose, QuestionKind, ReplicaId, Sender, TurnRequest};
 
 /// How long a request waits for the answer to an earlier one. franz-go gives a request up after 10 s.
-pub const ANSWER_WAIT: Duration = Duration::from_secs(5);
+pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(5);
 /// How long a request waits for the other replicas. One that is silent counts as missing after 3 s.
 const TURN_WAIT: Duration = Duration::from_secs(4);
 /// How often they are asked again about an answer that only they will see.
@@ -24,6 +24,9 @@ const ASK_AGAIN: Duration = Duration::from_millis(200);
 const SHORT_STALL: Duration = Duration::from_secs(3);
 /// A producer that has not taken a new epoch after this long does not know how, and is fenced.
 const RENEWAL_WAIT: Duration = Duration::from_secs(5);
+
+/// A client that gives up a Produce closes the connection, so a late one has that close right behind it.
+const CLOSE_WAIT: Duration = Duration::from_millis(10);
 
 /// A request, as it is offered.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +45,8 @@ pub(crate) enum Verdict {
         /// Some replica has not said what it knows.
         is_unchecked: bool,
     },
-    AwaitTurn,
+    /// The request is to wait for the other replicas, or for a close that may be behind it.
+    Wait,
     AwaitAnswer,
     /// The request may be older than the last one, and its client is to send it again.
     Retry,
@@ -80,6 +84,8 @@ struct State {
     /// The last request to the transaction's coordinator has added to a transaction.
     is_in_transaction: bool,
     committed_at: Moment,
+    /// When this replica last forwarded an abort.
+    aborted_at: Moment,
     /// Since when the next request to that coordinator has waited for an answer, on any connection.
     waiting_since: Option<Moment>,
     /// When the producer was first told to take a new epoch.
@@ -117,6 +123,15 @@ impl ProducerOrder {
     /// is to be offered again.
     pub fn offer(&self, arrival: &Arrival, now: Moment) -> Verdict {
         let state = &mut *self.state.lock();
+        if arrival.destination.request == OrderedRequest::Produce {
+            let may_be_late = arrival.sent_after < state.aborted_at;
+            return match may_be_late && now < arrival.arrived_at + CLOSE_WAIT {
+                true => Verdict::Wait,
+                false => Verdict::Forward {
+                    is_unchecked: false,
+                },
+            };
+        }
         if !state.route(arrival.destination).is_in_order(arrival)
             || self.may_have_slept(arrival, now)
         {
@@ -125,7 +140,7 @@ impl ProducerOrder {
         state.unanswered.note_destination(arrival.destination, now);
         (state.unanswered).prune(state.committed_at, &self.surroundings, now);
         if !self.take_turn(state, arrival, now) {
-            return Verdict::AwaitTurn;
+            return Verdict::Wait;
         }
         if let Some(verdict) = state.hold_or_refuse(arrival, now) {
             return verdict;
@@ -144,6 +159,7 @@ impl ProducerOrder {
             state.unanswered.forget_lost();
         }
         match verdict {
+            _ if arrival.destination.request == OrderedRequest::Produce => {}
             // The producer's present connection must not seem old in its turn.
             Verdict::Retry => {
                 (state.unanswered).note_forwarded(arrival.connection, arrival.destination, now)
@@ -371,8 +387,10 @@ impl State {
             }
             OrderedRequest::OffsetCommit | OrderedRequest::Produce => {}
         }
-        if destination.request == OrderedRequest::Commit {
-            self.committed_at = now;
+        match destination.request {
+            OrderedRequest::Commit => self.committed_at = now,
+            OrderedRequest::Abort => self.aborted_at = now,
+            _ => {}
         }
         (self.unanswered).note_forwarded(arrival.connection, destination, now);
     }

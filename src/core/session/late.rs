@@ -22,6 +22,8 @@ use crate::wire::request::TxnRequest;
 use crate::wire::{Api, VersionedApi, code};
 
 const RECHECK: Duration = Duration::from_millis(10);
+/// A Produce is looked at only if its connection has been quiet for this long.
+pub(super) const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct LateGate {
@@ -65,6 +67,8 @@ pub(super) struct Offer<'a> {
     pub api: Api,
     pub request: &'a TxnRequest<'a>,
     pub destination: Destination,
+    /// When the connection last had a request or a response.
+    pub quiet_since: Moment,
     pub has_client_left: bool,
     /// The client cannot have read the proxy's last reply yet.
     pub has_unsent_reply: bool,
@@ -153,23 +157,27 @@ impl LateGate {
             return LateDecision::Forward(None);
         };
         let kind = offer.destination.request;
-        let told_at = (!offer.has_unsent_reply).then(|| followed.told_to_retry[kind as usize]);
+        let sent_after = match kind {
+            OrderedRequest::Produce => offer.quiet_since,
+            _ if offer.has_unsent_reply => Moment::START,
+            _ => followed.told_to_retry[kind as usize],
+        };
         let arrival = held.as_ref().map_or_else(
             || Arrival {
                 destination: offer.destination,
                 connection: followed.connection,
                 library: connection.library(),
-                sent_after: accepted_at.max(told_at.unwrap_or_default()),
+                sent_after: accepted_at.max(sent_after),
                 arrived_at: now,
             },
             |held| held.arrival,
         );
         // A client that has closed its connection in mid-wait has given the request up.
         let verdict = match held.is_some() && offer.has_client_left {
-            true => Verdict::Retry,
+            true => Verdict::Wait,
             false => order.offer(&arrival, now),
         };
-        let ticket = Some(Ticket {
+        let ticket = (kind != OrderedRequest::Produce).then(|| Ticket {
             order: Arc::clone(&order),
             connection: arrival.connection,
             request: kind,
@@ -187,9 +195,11 @@ impl LateGate {
         let was_reported = held.as_ref().is_some_and(|held| held.was_reported);
         let reason = match verdict {
             Verdict::Forward { is_unchecked } => is_unchecked.then_some(LateReason::ReplicaUnheard),
-            Verdict::AwaitTurn => None,
+            Verdict::Wait | Verdict::AwaitAnswer if offer.has_client_left => {
+                Some(LateReason::GivenUp)
+            }
+            Verdict::Wait => None,
             Verdict::AwaitAnswer => (!was_reported).then_some(LateReason::EarlierUnanswered),
-            Verdict::Retry if held.is_some() && offer.has_client_left => None,
             Verdict::Retry => Some(LateReason::OldConnection),
             Verdict::NewEpoch { .. } => Some(LateReason::NeedsNewEpoch),
         };
@@ -221,7 +231,7 @@ impl LateGate {
                 LateDecision::Forward(ticket)
             }
             _ if offer.has_client_left => LateDecision::Drop,
-            Verdict::AwaitTurn | Verdict::AwaitAnswer => {
+            Verdict::Wait | Verdict::AwaitAnswer => {
                 followed.held = Some(HeldRequest {
                     arrival,
                     until: now + RECHECK,

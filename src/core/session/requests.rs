@@ -66,8 +66,9 @@ impl Session {
 
     /// Decides on the next request. `frame` is as much of it as has arrived.
     pub fn handle_request(&mut self, head: &Head<'_>, frame: &[u8], now: Moment) -> RequestAction {
+        let decision = self.decide(head, frame, now);
         self.last_frame_at = now;
-        let (tracking, ticket, edit) = match self.decide(head, frame, now) {
+        let (tracking, ticket, edit) = match decision {
             Decision::Forward(tracking) => (tracking, None, None),
             Decision::ForwardInOrder(tracking, ticket) => (tracking, ticket, None),
             Decision::Clamp(tracking, edit) => (tracking, None, Some(edit)),
@@ -211,9 +212,12 @@ impl Session {
         frame: &[u8],
         now: Moment,
     ) -> Decision {
+        let may_be_late =
+            || now.since(self.last_frame_at) >= late::QUIET || self.late.held_until().is_some();
         let ordered =
             (head.call).and_then(|call| Some((call, late::ordered(call, request.operation)?)));
-        let Some((call, kind)) = ordered.filter(|(_, kind)| *kind != OrderedRequest::Produce)
+        let Some((call, kind)) =
+            ordered.filter(|(_, kind)| *kind != OrderedRequest::Produce || may_be_late())
         else {
             return Decision::Forward(self.track_txn_request(head, request, frame, now));
         };
@@ -225,6 +229,7 @@ impl Session {
                 request: kind,
                 node: self.node,
             },
+            quiet_since: self.last_frame_at,
             has_client_left: self.has_client_left,
             has_unsent_reply: self.pending.has_reply(),
         };

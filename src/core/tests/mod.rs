@@ -7,12 +7,14 @@
 //! | An abort trigger | `stragglers/`, which has a file for each trigger |
 //! | A finding | `findings/`, which has a file for each detector |
 //! | Who is offered client telemetry, and what is answered | `telemetry.rs` |
+//! | The order of requests across connections | `late.rs` |
 //! | Why a producer was fenced, and what it is told | `fencing.rs` and `survivors.rs` |
 
 mod admission;
 mod fencing;
 mod findings;
 mod harness;
+mod late;
 mod overrides;
 mod principals;
 mod reloads;

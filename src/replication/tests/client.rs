@@ -59,6 +59,8 @@ impl Connection {
             Principal::Anonymous,
             (!is_bootstrap).then_some(NodeId(1)),
         ));
+        let now = world.now(at);
+        world.sessions[index].note_accepted(now);
         world.replicas[at].group.about.connections += 1;
         let connection = Self { at, index };
         let body = Body::ApiVersions {
@@ -189,7 +191,8 @@ impl Connection {
     /// transaction.
     pub fn survive(self, world: &mut World, epoch: i16) {
         let body = txn_request(producer(epoch), TxnOperation::Write);
-        let action = self.send(world, Api::AddPartitionsToTxn, body);
+        let head = request::Head::new(Api::AddPartitionsToTxn, "app", body);
+        let action = self.send_until_decided(world, &head, &[]);
         assert_eq!(action, RequestAction::Forward(None));
         let fenced = || Content::with_error(code::PRODUCER_FENCED);
         assert_eq!(self.receive(world, fenced()), ResponseAction::Hold);
@@ -214,8 +217,27 @@ impl Connection {
     }
 
     fn exchange(self, world: &mut World, api: Api, body: Body<'_>, outcome: RequestOutcome) {
-        assert_eq!(self.send(world, api, body), RequestAction::Forward(None));
+        let head = request::Head::new(api, "app", body);
+        assert_eq!(
+            self.send_until_decided(world, &head, &[]),
+            RequestAction::Forward(None)
+        );
         self.respond(world, outcome);
+    }
+
+    /// Lets time pass while the request is held.
+    fn send_until_decided(
+        self,
+        world: &mut World,
+        head: &request::Head<'_>,
+        frame: &[u8],
+    ) -> RequestAction {
+        loop {
+            match self.send_frame(world, head, frame) {
+                RequestAction::Hold => world.tick(),
+                action => return action,
+            }
+        }
     }
 
     fn send(self, world: &mut World, api: Api, body: Body<'_>) -> RequestAction {
@@ -223,20 +245,32 @@ impl Connection {
     }
 
     fn send_head(self, world: &mut World, head: &request::Head<'_>) -> RequestAction {
+        self.send_frame(world, head, &[])
+    }
+
+    fn send_frame(
+        self,
+        world: &mut World,
+        head: &request::Head<'_>,
+        frame: &[u8],
+    ) -> RequestAction {
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
-        let action = session.handle_request(head, &[], now);
+        let action = session.handle_request(head, frame, now);
         session.handle_traffic(false, false, now);
         action
     }
 
-    /// No test looks at the events of a response, so they are dropped.
     fn receive(self, world: &mut World, mut content: Content) -> ResponseAction {
         let head = response::Head::default();
         let (now, session) = (world.now(self.at), &mut world.sessions[self.index]);
         let action = session.handle_response(&head, &mut content, &[], now);
         session.handle_traffic(false, false, now);
         session.review_keepalive(now);
-        while session.poll_event().is_some() {}
+        while let Some(event) = session.poll_event() {
+            if let Event::LateRequest(_, late) = event {
+                world.late_requests.push(late.reason);
+            }
+        }
         action
     }
 }
@@ -291,8 +325,7 @@ impl Client {
                 .exchange(world, Api::AddPartitionsToTxn, write(), OK);
         }
         world.cluster.opened_at.get_or_insert(world.time);
-        let mut head = request::Head::new(Api::Produce, "app", write());
-        head.call.as_mut().unwrap().version = if self.bumps { 12 } else { 11 };
+        let head = self.head(Api::Produce, write());
         assert_eq!(
             self.leader.send_head(world, &head),
             RequestAction::Forward(None)
@@ -302,25 +335,50 @@ impl Client {
 
     /// Commits offsets with a generation, on the connection to the leader.
     pub fn send_offsets(&mut self, world: &mut World) {
+        self.send_offsets_with(world, OK);
+    }
+
+    pub fn send_offsets_with(&mut self, world: &mut World, outcome: RequestOutcome) {
         let mut payload = Vec::new();
         let header = RequestHeader::default().encode(&mut payload, 2);
         let body = TxnOffsetCommitRequest::default().with_generation_id(1);
         header.and(body.encode(&mut payload, 3)).unwrap();
         let body = txn_request(self.producer(), TxnOperation::Offsets);
-        let head = request::Head::new(Api::TxnOffsetCommit, "app", body);
-        let now = world.now(self.leader.at);
-        let session = &mut world.sessions[self.leader.index];
-        let action = session.handle_request(&head, &testbed::framed(&payload), now);
+        let head = self.head(Api::TxnOffsetCommit, body);
+        let action = (self.leader).send_until_decided(world, &head, &testbed::framed(&payload));
         assert_eq!(action, RequestAction::Forward(None));
-        self.leader.respond(world, OK);
+        self.leader.respond(world, outcome);
+    }
+
+    /// Has the version that this client's transaction protocol has.
+    fn head(&self, api: Api, body: Body<'static>) -> request::Head<'static> {
+        let mut head = request::Head::new(api, "app", body);
+        if let Some(call) = head.call.as_mut().filter(|_| !self.bumps) {
+            call.version = 4;
+        }
+        head
+    }
+
+    pub fn add_partitions(&self, world: &mut World) -> RequestAction {
+        let body = txn_request(self.producer(), TxnOperation::Write);
+        (self.coordinator).send_until_decided(world, &self.head(Api::AddPartitionsToTxn, body), &[])
+    }
+
+    fn commit_request(&self) -> request::Head<'static> {
+        let body = txn_request(self.producer(), TxnOperation::End { commit: true });
+        self.head(Api::EndTxn, body)
+    }
+
+    pub fn offer_commit(&self, world: &mut World, on: Connection) -> RequestAction {
+        on.send_head(world, &self.commit_request())
     }
 
     pub fn commit(&mut self, world: &mut World) {
         let next = self.epoch + i16::from(self.bumps);
-        let request = txn_request(self.producer(), TxnOperation::End { commit: true });
+        let action = (self.coordinator).send_until_decided(world, &self.commit_request(), &[]);
+        assert_eq!(action, RequestAction::Forward(None));
         let outcome = RequestOutcome::Accepted(self.bumps.then(|| producer(next)));
-        self.coordinator
-            .exchange(world, Api::EndTxn, request, outcome);
+        self.coordinator.respond(world, outcome);
         (self.epoch, world.cluster.epoch, world.cluster.opened_at) = (next, next, None);
     }
 

@@ -7,6 +7,7 @@ mod client;
 mod coordinator;
 mod format;
 mod locks;
+mod late;
 mod losses;
 mod membership;
 mod outages;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use fencepost_core::abort::DryRunOutcome;
 use fencepost_core::base::Moment;
 use fencepost_core::ids::TableLimits;
+use fencepost_core::late::LateReason;
 use fencepost_core::peers::ReplicaId;
 use fencepost_core::policy::{Policy, Source};
 use fencepost_core::session::{Session, SessionContext};
@@ -73,6 +75,7 @@ struct World {
     /// The abort tasks that have yet to be run, each with the replica whose sweep made it.
     tasks: VecDeque<(usize, AbortTask)>,
     dry_runs: Vec<DryRunOutcome>,
+    late_requests: Vec<LateReason>,
     cluster: coordinator::Cluster,
 }
 
@@ -98,6 +101,7 @@ impl World {
             sessions: Vec::new(),
             tasks: VecDeque::new(),
             dry_runs: Vec::new(),
+            late_requests: Vec::new(),
             cluster: Default::default(),
         }
     }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::evidence::{Index, logged_at};
 use super::{Anomaly, Kind};
 use crate::history::{End, Millis, Span, Transaction};
-use crate::schedule::{Blow, HEARTBEAT, TRANSACTION_TIMEOUT};
+use crate::schedule::{Blow, Fault, HEARTBEAT, TRANSACTION_TIMEOUT};
 
 /// A producer that is let go takes this long to reconnect, and an abort under way to land.
 const RETURN: Millis = 2_000;
@@ -27,7 +27,10 @@ pub fn check(index: &Index) -> Vec<Anomaly> {
         markers.insert((entry.producer_id, i64::from(entry.epoch)), at);
         if !was_away(index, &transaction.producer, at) {
             let what = format!("{}: aborted at {at}, unasked", transaction.name());
-            anomalies.push(index.anomaly(Kind::HealthyAborted, &[transaction], what));
+            anomalies.push(Anomaly {
+                kind: Kind::HealthyAborted,
+                what,
+            });
         }
     }
     for line in index.evidence.events("abort") {
@@ -46,7 +49,10 @@ pub fn check(index: &Index) -> Vec<Anomaly> {
         };
         if !is_judged && !was_away_in(index, producer, sent) {
             let what = format!("{producer}: a replica logged {line}");
-            anomalies.push(index.anomaly(Kind::HealthyAborted, &[], what));
+            anomalies.push(Anomaly {
+                kind: Kind::HealthyAborted,
+                what,
+            });
         }
     }
     anomalies
@@ -72,7 +78,19 @@ fn was_away(index: &Index, producer: &str, at: Millis) -> bool {
 fn was_away_in(index: &Index, producer: &str, when: Span) -> bool {
     let evidence = index.evidence;
     let restarts = evidence.starts_of(producer).map(|span| (Blow::Kill, span));
-    let mut absences = Vec::from_iter(evidence.blows(producer).chain(restarts));
+    // Java's heartbeat may be stuck behind an EndTxn that has yet to reach the proxy.
+    let stuck = evidence
+        .faults
+        .iter()
+        .filter_map(|(fault, span)| match fault {
+            Fault::LateEnd {
+                name,
+                is_behind: false,
+                times_out: true,
+            } if name == producer => Some((Blow::Cut, *span)),
+            _ => None,
+        });
+    let mut absences = Vec::from_iter(evidence.blows(producer).chain(restarts).chain(stuck));
     absences.sort_by_key(|(_, span)| span.from);
     absences.dedup_by(|(next_blow, next), (blow, last)| {
         let joins = next.from <= last.to + 1_000;

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::evidence::Index;
 use super::{Anomaly, Kind};
 use crate::cast::{CAST, Role, names};
-use crate::history::{COPY_OF, End, Outcome, Seen, Transaction};
+use crate::history::{COPY_OF, End, Outcome, Seen};
 
 pub fn check(index: &Index) -> Vec<Anomaly> {
     let committed = index.stored.iter().filter(|it| it.ended_in(End::Commit));
@@ -68,7 +68,7 @@ impl Checker<'_> {
             let what = format!(
                 "its producer has it as {outcome:?}, and {viewer} has {found} of its {all} values"
             );
-            self.report(kind, &transaction.name(), &[transaction], &what);
+            self.report(kind, &transaction.name(), &what);
         }
     }
 
@@ -85,7 +85,6 @@ impl Checker<'_> {
                 self.report(
                     Kind::AbortedRead,
                     value,
-                    &[],
                     &format!("{viewer} has it, and nobody wrote it"),
                 );
                 continue;
@@ -108,8 +107,7 @@ impl Checker<'_> {
             };
             let what =
                 format!("{viewer} has it at offset {offset} of partition {partition}, {what}");
-            // An EndTxn moves no record, so a late one explains none of these.
-            self.report(kind, value, &[], &what);
+            self.report(kind, value, &what);
         }
         seen
     }
@@ -118,12 +116,12 @@ impl Checker<'_> {
     fn copies(&mut self, copier: &str, partition: i32, committed: &[Seen]) {
         let inputs = committed.iter().filter(|it| it.partition == partition);
         let mut copies: HashMap<_, Vec<_>> = HashMap::new();
-        let mut attempts: HashMap<_, Vec<_>> = HashMap::new();
+        let mut attempted = HashSet::new();
         let transactions = self.index.evidence.transactions.iter();
         for transaction in transactions.filter(|it| it.producer == copier) {
             for (place, value) in transaction.values.iter().enumerate() {
                 let (_, input) = value.split_once(COPY_OF).expect(value);
-                attempts.entry(input).or_default().push(transaction);
+                attempted.insert(input);
                 if self
                     .index
                     .find(value)
@@ -138,27 +136,25 @@ impl Checker<'_> {
         }
         let mut last = None;
         for Seen { value, .. } in inputs {
-            let suspects = attempts.remove(value.as_str()).unwrap_or_default();
+            attempted.remove(value.as_str());
             let (kind, what) = match copies.remove(value.as_str()).as_deref() {
                 None => (Kind::Lost, "committed no copy of it"),
                 Some(&[rank]) if last.replace(rank) < Some(rank) => continue,
                 Some([_]) => (Kind::Reordered, "copied it ahead of an earlier input"),
                 Some(_) => (Kind::Duplicated, "committed more than one copy of it"),
             };
-            self.report(kind, value, &suspects, &format!("{copier} {what}"));
+            self.report(kind, value, &format!("{copier} {what}"));
         }
-        for input in attempts.into_keys() {
-            let origin = self.index.origins.get(input).map(|it| it.0);
+        for input in attempted {
             let what = format!("{copier} was given it, and it is not committed");
-            self.report(Kind::AbortedRead, input, origin.as_slice(), &what);
+            self.report(Kind::AbortedRead, input, &what);
         }
     }
 
-    fn report(&mut self, kind: Kind, subject: &str, suspects: &[&Transaction], what: &str) {
+    fn report(&mut self, kind: Kind, subject: &str, what: &str) {
         if self.reported.insert((kind, subject.into())) {
             let what = format!("{subject}: {what}");
-            self.anomalies
-                .push(self.index.anomaly(kind, suspects, what));
+            self.anomalies.push(Anomaly { kind, what });
         }
     }
 }

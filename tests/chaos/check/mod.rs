@@ -3,14 +3,12 @@
 mod aborts;
 mod data;
 pub mod evidence;
-mod late_end;
 mod stragglers;
 
 use std::fmt;
 
 use self::evidence::{Evidence, Index};
 pub use self::stragglers::Straggler;
-use crate::history::Transaction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -53,8 +51,6 @@ impl fmt::Display for Kind {
 pub struct Anomaly {
     pub kind: Kind,
     pub what: String,
-    /// The signs that a late EndTxn of the client's own caused it, as one can without a proxy.
-    pub late_end: Option<String>,
 }
 
 pub struct Verdict {
@@ -71,17 +67,5 @@ pub fn check(evidence: &Evidence) -> Verdict {
     Verdict {
         anomalies,
         stragglers,
-    }
-}
-
-impl Index<'_> {
-    /// `suspects` are the transactions that it shows in.
-    fn anomaly(&self, kind: Kind, suspects: &[&Transaction], what: String) -> Anomaly {
-        let late_end = suspects.iter().find_map(|it| late_end::signs(self, it));
-        Anomaly {
-            kind,
-            what,
-            late_end,
-        }
     }
 }

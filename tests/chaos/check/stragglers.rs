@@ -46,7 +46,6 @@ impl Straggler {
             what: format!(
                 "{transaction}: open for {open_for} ms after its producer was struck at {struck_at}"
             ),
-            late_end: None,
         })
     }
 }
@@ -146,6 +145,7 @@ fn closes_connections(fault: &Fault, producer: &str) -> bool {
         Fault::Producer(strike) => {
             strike.name == producer && matches!(strike.blow, Blow::Reset | Blow::Cut)
         }
+        Fault::LateEnd { name, .. } => name == producer,
         Fault::Replica { signal, .. } => *signal != Signal::Pause,
         Fault::ReplicaLink { only_own, harm, .. } => !only_own && *harm == Harm::Reset,
         Fault::Balancer { fault } => *fault != BalancerFault::Reload,
@@ -158,6 +158,7 @@ fn troubles_the_proxy(fault: &Fault) -> bool {
     !matches!(
         fault,
         Fault::Producer(_)
+            | Fault::LateEnd { .. }
             | Fault::ReaderLink { .. }
             | Fault::DelayClients { .. }
             | Fault::ReloadPolicy

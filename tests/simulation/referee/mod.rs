@@ -55,6 +55,8 @@ pub enum Invariant {
     NoOrphanForgotten,
     /// Under `duplicate_ids = "reject"`, no challenger passes while the holder is live.
     NoLiveHolderFenced,
+    /// A producer commits again once its requests are on time.
+    NoProducerStalled,
 }
 
 #[derive(Debug, PartialEq)]
@@ -153,6 +155,7 @@ impl<'a> Referee<'a> {
         let (world, now) = (self.world, self.now());
         self.notes.last_run_over_at.set(now);
         self.notes.last_run_ended_at.set(now);
+        world.late.note_gap();
         if !world.has_group() {
             self.notes.first_survivor_at.set(None);
         }
@@ -547,7 +550,7 @@ impl<'a> Referee<'a> {
             < history.last_write_at
     }
 
-    fn fail(&self, invariant: Invariant, detail: String) {
+    pub fn fail(&self, invariant: Invariant, detail: String) {
         self.fail_for(None, invariant, detail);
     }
 

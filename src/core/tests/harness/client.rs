@@ -55,6 +55,13 @@ impl Proxy {
         client
     }
 
+    /// Connects a client on host 1 to this node. All other clients connect to node 1.
+    pub fn connect_to(&self, node: i32, software: &str) -> Client {
+        let client = Client::new(self, 1, "app", Some(NodeId(node)));
+        client.api_versions(software, NEWEST);
+        client
+    }
+
     /// Connects a client that sends no ApiVersions.
     pub fn connect_silently(&self, host: u8, client_id: &str) -> Client {
         Client::new(self, host, client_id, Some(NodeId(1)))
@@ -71,7 +78,9 @@ impl Proxy {
 impl Client {
     fn new(proxy: &Proxy, host: u8, client_id: &str, node: Option<NodeId>) -> Self {
         let peer = SocketAddr::from(([10, 0, 0, host], 50_000));
-        let session = Session::new(Arc::clone(&proxy.context), peer, Principal::Anonymous, node);
+        let mut session =
+            Session::new(Arc::clone(&proxy.context), peer, Principal::Anonymous, node);
+        session.note_accepted(proxy.now());
         let session = Rc::new(RefCell::new(Some(session)));
         proxy.sessions.borrow_mut().push(Rc::clone(&session));
         Self {
@@ -187,7 +196,7 @@ impl Client {
         self.session.take();
     }
 
-    fn offer(&self, head: &request::Head<'_>, frame: &[u8]) -> RequestAction {
+    pub(super) fn offer(&self, head: &request::Head<'_>, frame: &[u8]) -> RequestAction {
         let now = self.proxy.now();
         let mut action = self.session().handle_request(head, frame, now);
         if self.answer_query(Waiter::Request) {

@@ -1,4 +1,4 @@
-//! The requests that the proxy always forwards.
+//! The requests other than InitProducerId and client telemetry.
 //!
 //! A method whose name begins with `send` leaves its request in flight. Each other method also
 //! gives the broker's response.
@@ -9,10 +9,10 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 use kafka_protocol::messages::{TransactionalId, TxnOffsetCommitRequest};
 
 use super::{ACCEPTED, COMMIT, Client, frames, producer};
-use crate::base::{RequestOutcome, TxnOperation};
+use crate::base::{OrderedRequest, RequestOutcome, TxnOperation};
 use crate::session::RequestAction;
 use crate::wire::Api;
-use crate::wire::request::{Body, TxnRequest};
+use crate::wire::request::{Body, Head, TxnRequest};
 use crate::wire::response::Content;
 use crate::wire::sasl::{Answer, Mechanism, Token};
 
@@ -157,6 +157,27 @@ impl Client {
     /// Commits as before transaction protocol v2, so that the producer keeps its epoch.
     pub fn commit(&self, id: &str, epoch: i16) {
         self.txn_request(id, epoch, COMMIT, ACCEPTED);
+    }
+
+    /// Offers a request of protocol v1 for the transactional id `id`, in epoch 0.
+    pub fn offer_ordered(&self, request: OrderedRequest) -> RequestAction {
+        let (api, operation) = match request {
+            OrderedRequest::Add => (Api::AddOffsetsToTxn, TxnOperation::Offsets),
+            OrderedRequest::Commit => (Api::EndTxn, COMMIT),
+            OrderedRequest::Abort => (Api::EndTxn, TxnOperation::End { commit: false }),
+            OrderedRequest::OffsetCommit => (Api::TxnOffsetCommit, TxnOperation::Offsets),
+            OrderedRequest::Produce => (Api::Produce, TxnOperation::Write),
+        };
+        let client_id = self.identity().client_id;
+        let mut head = Head::new(api, &client_id, txn_body("id", 0, operation));
+        head.call.as_mut().unwrap().version = 3;
+        self.offer(&head, &[])
+    }
+
+    #[track_caller]
+    pub fn ordered(&self, request: OrderedRequest) {
+        assert_eq!(self.offer_ordered(request), RequestAction::Forward(None));
+        self.respond(ACCEPTED);
     }
 
     fn forward(&self, api: Api, body: Body<'_>) {
