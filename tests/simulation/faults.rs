@@ -87,8 +87,8 @@ pub async fn disturb_order(world: Rc<World>) {
     match world.below(6) {
         0 => freeze(&world, &machine, until),
         1 => kill_and_restart(&world, &machine, Stage::Ended).await,
-        2 => rolling_restart(&world).await,
-        3 => world.broker.borrow_mut().stalled_until = until,
+        2 if world.has_group() => rolling_restart(&world).await,
+        2 | 3 => world.broker.borrow_mut().stalled_until = until,
         4 => world
             .balancer
             .restart(&world, world.now() + world.millis(0..2_000)),

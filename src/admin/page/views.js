@@ -11,6 +11,7 @@ const VERBS = {
   refusal: ["refused", "would refuse"],
   delay: ["delayed", "would delay"],
   clamp: ["clamped", "would clamp"],
+  late_request: ["late request", "late request"],
   abort: ["aborted", "would abort"],
 };
 

@@ -378,7 +378,7 @@ impl State {
 
     fn note_forwarded(&mut self, arrival: &Arrival, now: Moment) {
         let destination = arrival.destination;
-        self.route(destination).note_forwarded(arrival);
+        self.route(destination).note_forwarded(arrival, now);
         match destination.request {
             OrderedRequest::Add => (self.is_in_transaction, self.waiting_since) = (true, None),
             OrderedRequest::Commit | OrderedRequest::Abort => {

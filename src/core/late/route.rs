@@ -37,8 +37,9 @@ pub(super) struct Route {
     connection: Option<ConnectionId>,
     /// When the last request came to any replica, as far as this one knows, and for which node.
     last: (Moment, Option<NodeId>),
-    /// The last request that this replica has forwarded itself.
+    /// The last request that this replica has forwarded itself, with when it came, and when it left.
     last_own: Option<(Moment, Destination)>,
+    forwarded_at: Moment,
     pub turn: Turn,
     /// Since when a request has needed the turn.
     pub wanted_at: Option<Moment>,
@@ -63,6 +64,7 @@ impl Route {
             connection: None,
             last: (Moment::START, None),
             last_own: None,
+            forwarded_at: Moment::START,
             turn,
             wanted_at: None,
             is_unchecked: false,
@@ -85,7 +87,8 @@ impl Route {
             && (last_node != arrival.destination.node || is_too_close)
     }
 
-    pub fn note_forwarded(&mut self, arrival: &Arrival) {
+    pub fn note_forwarded(&mut self, arrival: &Arrival, now: Moment) {
+        self.forwarded_at = now;
         let at = self.last.0.max(arrival.arrived_at);
         self.connection = Some(arrival.connection);
         self.last = (at, arrival.destination.node);
@@ -96,13 +99,17 @@ impl Route {
         self.last_own
     }
 
-    /// Takes the last request that another replica has forwarded. Gives false if this replica has
-    /// forwarded one since it lost the turn.
+    /// Takes the last request that any replica has forwarded. Gives false if this replica has forwarded a
+    /// later one.
     pub fn learn_last(&mut self, at: Moment, node: Option<NodeId>) -> bool {
-        if self.connection.is_none() && at > self.last.0 {
+        if self.connection.is_some() && at <= self.forwarded_at {
+            return false;
+        }
+        self.connection = None;
+        if at > self.last.0 {
             self.last = (at, node);
         }
-        self.connection.is_none()
+        true
     }
 
     /// Notes that another replica has asked for the turn, because it has a request for this node.

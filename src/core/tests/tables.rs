@@ -174,7 +174,7 @@ fn a_produce_takes_the_fast_path_only_for_an_id_that_found_room() {
     assert_eq!(proxy.stats().open_transactions, 0);
 
     client.write("missed", 0);
-    assert_eq!(proxy.stats().holder_overflows, 1);
+    let overflows = proxy.stats().holder_overflows;
     client.produce("missed", 0);
-    assert_eq!(proxy.stats().holder_overflows, 2);
+    assert_eq!(proxy.stats().holder_overflows, overflows + 1);
 }

@@ -225,7 +225,7 @@ impl Connection {
         self.respond(world, outcome);
     }
 
-    /// Lets time pass while the request is held.
+    /// Lets time pass while the request is held, and sends it again if it is told to.
     fn send_until_decided(
         self,
         world: &mut World,
@@ -235,6 +235,10 @@ impl Connection {
         loop {
             match self.send_frame(world, head, frame) {
                 RequestAction::Hold => world.tick(),
+                RequestAction::Reject(code::CONCURRENT_TRANSACTIONS) => {
+                    world.sessions[self.index].poll_reply();
+                    world.tick();
+                }
                 action => return action,
             }
         }

@@ -55,6 +55,14 @@ impl Cluster {
         self
     }
 
+    /// One more plaintext listener, whose clients are sent to this port. The cluster must have one broker.
+    pub fn with_forwarded_listener(mut self, name: &str, port: u16) -> Self {
+        let mut listener = Listener::new(name, PLAIN, "127.0.0.1");
+        listener.advertised_port = Some(port);
+        self.blueprint.listeners.push(listener);
+        self
+    }
+
     /// More lines for every node's `server.properties`. They win over the usual ones.
     pub fn with_properties(mut self, lines: &str) -> Self {
         self.blueprint.properties += &format!("{lines}\n");

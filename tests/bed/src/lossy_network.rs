@@ -40,11 +40,20 @@ impl LossyNetwork {
     pub const EVERYONE: &str = "*";
 
     pub fn before(addresses: impl IntoIterator<Item = String>) -> Self {
+        Self::between(
+            addresses
+                .into_iter()
+                .map(|target| (Self::way_to(&target), target)),
+        )
+    }
+
+    /// Leads from the first address of each pair to the second.
+    pub fn between(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut builder = Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).enable_all().build().unwrap();
         let (damages, traps) = (Sender::default(), Traps::default());
-        for target in addresses {
-            let listener = runtime.block_on(TcpListener::bind(Self::way_to(&target)));
+        for (way, target) in pairs {
+            let listener = runtime.block_on(TcpListener::bind(way));
             let (listener, damages) = (listener.unwrap(), damages.subscribe());
             let traps = Arc::clone(&traps);
             runtime.spawn(async move {

@@ -24,6 +24,8 @@ pub(crate) struct Listener {
     host: String,
     /// The host that it advertises, where that is not its own.
     pub advertised: Option<&'static str>,
+    /// The same for its port, which suits only a cluster of one node.
+    pub advertised_port: Option<u16>,
 }
 
 impl Listener {
@@ -34,6 +36,7 @@ impl Listener {
             protocol,
             host,
             advertised: None,
+            advertised_port: None,
         }
     }
 }
@@ -170,7 +173,11 @@ impl Node {
         let advertised = each(&|it| {
             let address = self.address(blueprint, &it.name);
             let host = it.advertised.unwrap_or(&it.host);
-            format!("{}://{}", it.name, address.replacen(&it.host, host, 1))
+            let (_, own_port) = address.rsplit_once(':').unwrap();
+            let port = it
+                .advertised_port
+                .map_or(own_port.into(), |port| port.to_string());
+            format!("{}://{host}:{port}", it.name)
         });
         let protocols = each(&|it| format!("{}:{}", it.name, it.protocol));
         let (roles, listeners) = if blueprint.voters.iter().any(|(id, _)| *id == self.id) {

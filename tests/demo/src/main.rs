@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use testbed::{Client, Cluster, Launch, Library, PATIENCE};
+use testbed::{
+    Api, Client, Cluster, Launch, Library, LossyNetwork, Meanwhile, PATIENCE, free_ports,
+};
 
 const POLICY: &str = r#"version = 1
 
@@ -34,6 +36,9 @@ const CONSUMER_PATIENCE: Duration = Duration::from_secs(8);
 struct Way<'a> {
     name: &'a str,
     bootstrap: String,
+    /// The same way, through `network`.
+    slow_bootstrap: String,
+    network: &'a LossyNetwork,
     cluster: &'a Cluster,
 }
 
@@ -45,7 +50,7 @@ struct Example {
     event: &'static str,
 }
 
-const EXAMPLES: [Example; 4] = [
+const EXAMPLES: [Example; 5] = [
     Example {
         title: "A Java producer has a UUID in its transactional.id",
         run: random_id,
@@ -66,35 +71,54 @@ const EXAMPLES: [Example; 4] = [
         run: crash,
         event: "abort",
     },
+    Example {
+        title: "The network holds a librdkafka producer's commit back, and the producer sends it again",
+        run: late_commit,
+        event: "late_request",
+    },
 ];
 
 fn main() {
     say("Starting Apache Kafka... ");
-    let cluster = Cluster::plan(1, 2).start();
+    let ports = free_ports(3);
+    let [to_broker, to_proxy, to_node] = [0, 1, 2].map(|at| format!("127.0.0.1:{}", ports + at));
+    let cluster = Cluster::plan(1, 2)
+        .with_forwarded_listener("SLOW", ports)
+        .start();
     say("and fencepost, with this policy:\n\n");
-    let proxy = Launch::new(&binary(), &cluster.bootstrap())
-        .file("policy.toml", POLICY)
-        .flags(&["--policy", "policy.toml"])
-        .ready();
+    let launch = || {
+        let launch = Launch::new(&binary(), &cluster.bootstrap()).file("policy.toml", POLICY);
+        launch.flags(&["--policy", "policy.toml"])
+    };
+    let proxy = launch().ready();
+    let slow_proxy = launch().flags(&["--advertise", &to_proxy]).ready();
+    let network = LossyNetwork::between([
+        (to_broker.clone(), cluster.address_on("SLOW", 0)),
+        (to_proxy.clone(), slow_proxy.bootstrap()),
+        (to_node, slow_proxy.address(0)),
+    ]);
+    let events = |event| [proxy.events(event), slow_proxy.events(event)].concat();
     POLICY
         .lines()
         .for_each(|line| say(&format!("    {line}\n")));
 
     let ways = [
-        ("direct", cluster.bootstrap()),
-        ("fencepost", proxy.bootstrap()),
+        ("direct", cluster.bootstrap(), to_broker),
+        ("fencepost", proxy.bootstrap(), to_proxy),
     ];
-    let ways = ways.map(|(name, bootstrap)| {
+    let ways = ways.map(|(name, bootstrap, slow_bootstrap)| {
         cluster.create_topic(name, 1);
         Way {
             name,
             bootstrap,
+            slow_bootstrap,
+            network: &network,
             cluster: &cluster,
         }
     });
     for (number, example) in (1..).zip(EXAMPLES) {
         say(&format!("\n{number}. {}\n", example.title));
-        let earlier = proxy.events(example.event).len();
+        let earlier = events(example.event).len();
         for way in &ways {
             say(&format!("   {:<11}", format!("{}:", way.name)));
             let (prevented, seen) = (example.run)(way);
@@ -102,7 +126,7 @@ fn main() {
             assert_eq!(prevented, way.name != "direct", "that should not happen");
         }
         let line = testbed::wait_for("the proxy's log", || {
-            proxy.events(example.event).get(earlier).cloned()
+            events(example.event).get(earlier).cloned()
         });
         let field = |name: &str| line[name].as_str().unwrap_or_default();
         say(&format!(
@@ -246,5 +270,30 @@ fn crash(way: &Way<'_>) -> (bool, String) {
     (
         moved,
         format!("a read_committed consumer {outcome} after {waited:.1?}"),
+    )
+}
+
+fn late_commit(way: &Way<'_>) -> (bool, String) {
+    let topic = format!("orders-{}", way.name);
+    way.cluster.create_topic(&topic, 1);
+    let mut producer = Client::start(Library::Librdkafka, &way.slow_bootstrap);
+    producer.init(&topic, &[]).unwrap();
+    let first_copy = way.network.hold_next(Api::EndTxn, &topic, Meanwhile::Close);
+    producer.transact(&topic, "committed").unwrap();
+    producer.begin().unwrap();
+    producer.send(&topic, 0, "aborted").unwrap();
+    first_copy.release();
+    // This fails if the late commit has ended the transaction.
+    let _ = producer.abort();
+
+    let mut consumer = Client::start(Library::Librdkafka, &way.bootstrap);
+    consumer.new_producer(&["client.id=another-service"]);
+    consumer.send(&topic, 0, "later").unwrap();
+    consumer.subscribe(&topic, &topic);
+    let is_read = consumer.poll_values(2, PATIENCE)[1] == "aborted";
+    let outcome = if is_read { "gets" } else { "never gets" };
+    (
+        !is_read,
+        format!("a read_committed consumer {outcome} the record of its next, aborted transaction"),
     )
 }
