@@ -340,6 +340,9 @@ fn recent(mut entries: Vec<Arc<HistoryEntry>>, within: Duration, now: Time) -> V
             | (HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Abort, Mode::Enforce) => {
                 Warning
             }
+            (HistoryEvent::LateRequest, Mode::Enforce) if last.reason == "needs_new_epoch" => {
+                Warning
+            }
             (HistoryEvent::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
             _ => Notice,
         };

@@ -34,6 +34,9 @@ struct Options {
     /// The length of a turn at full speed. One at a fixed rate is twice as long
     #[arg(long, value_name = "MILLISECONDS", default_value_t = 500, value_parser = clap::value_parser!(u64).range(10..=30_000))]
     turn: u64,
+    /// Kafka's `transaction.version`. Below 2, the Java client speaks transaction protocol v1
+    #[arg(long, default_value_t = 2, conflicts_with = "direct", value_parser = clap::value_parser!(u8).range(0..=2))]
+    transaction_version: u8,
     /// Run a soak of this length in place of the comparisons
     #[arg(long, value_name = "MINUTES", conflicts_with_all = ["only", "direct"], value_parser = clap::value_parser!(u64).range(1..=1440))]
     soak: Option<u64>,

@@ -49,7 +49,12 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     let clean_up = r#"trap '' INT TERM; read -r _; sleep 2; rm -rf "$0""#;
     let _cleaner = Process::start(Command::new("sh").args(["-c", clean_up]).arg(data.path()));
     let (authority, ports) = (Authority::new("bench"), [free_ports(1), free_ports(1)]);
-    let cluster = start_cluster(data.path(), &authority, ports);
+    let cluster = start_cluster(
+        bench.options.transaction_version,
+        data.path(),
+        &authority,
+        ports,
+    );
     let trust = scratch("client-").join("client.properties");
     let settings = "security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location";
     fs::write(&trust, format!("{settings}={}", authority.root()))?;
@@ -126,8 +131,14 @@ fn warm_up(
 }
 
 /// The listeners behind HAProxy advertise its `ports`.
-fn start_cluster(data: &Path, authority: &Authority, ports: [u16; 2]) -> Cluster {
-    let mut cluster = Cluster::plan(1, 2).with_listener("SSL", "SSL", "127.0.0.1");
+fn start_cluster(
+    transaction_version: u8,
+    data: &Path,
+    authority: &Authority,
+    ports: [u16; 2],
+) -> Cluster {
+    let mut cluster =
+        Cluster::plan(1, transaction_version).with_listener("SSL", "SSL", "127.0.0.1");
     let mut advertised = ["PLAINTEXT", "SSL"]
         .map(|name| format!("{name}://{}", cluster.bootstrap_on(name)))
         .join(",");
