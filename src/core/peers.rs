@@ -55,6 +55,9 @@ pub struct TurnRequest {
     pub(crate) claim: Option<Destination>,
     /// The client has given up a write that is still unanswered.
     pub(crate) has_abandoned: bool,
+    /// When each coordinator last accepted a request of the producer, for all that the asker knows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) accepted: Vec<(Destination, Moment)>,
 }
 
 /// Only so many questions of each kind may be open, so that a flood of one kind delays no other for long.

@@ -62,6 +62,10 @@ impl SessionDriver {
         self.session.allow_only_login();
     }
 
+    pub fn note_broker_reached(&mut self) {
+        self.session.set_dialling(false);
+    }
+
     /// Whether the next request must wait for a response.
     pub fn is_paused(&self) -> bool {
         self.session.pending_responses() >= self.max_in_flight || self.session.is_paused()

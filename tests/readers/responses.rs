@@ -63,6 +63,12 @@ fn the_answer_to_a_step_of_a_login_is_read_as_it_was_written() {
         let is_step = matches!(call.api, Api::SaslHandshake | Api::SaslAuthenticate);
         let expected = is_step.then_some(answer);
         assert_eq!(reading(*call, sample).answer, expected, "{sample}");
+        let lifetime = sample.body["sessionLifetimeMs"].as_u64();
+        let lifetime = lifetime.filter(|millis| *millis > 0 && answer != Answer::Error);
+        assert_eq!(
+            reading(*call, sample).session_lifetime,
+            lifetime.map(Duration::from_millis)
+        );
     }
 }
 

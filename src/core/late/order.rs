@@ -66,6 +66,7 @@ sparse! {
         committed_at: Moment,
         refused_at: Option<Moment>,
         unanswered: Vec<UnansweredReport>,
+        accepted: Vec<(Destination, Moment)>,
     }
 }
 
@@ -137,7 +138,6 @@ impl ProducerOrder {
         {
             return Verdict::Retry;
         }
-        state.unanswered.note_destination(arrival.destination, now);
         (state.unanswered).prune(state.committed_at, &self.surroundings, now);
         if !self.take_turn(state, arrival, now) {
             return Verdict::Wait;
@@ -175,22 +175,26 @@ impl ProducerOrder {
 
     /// Has the replica that has the turn ask again, before the producer's next transaction.
     pub fn tell_of_abandoned(&self, now: Moment) {
-        if self.ask(None, true, now) {
-            self.state.lock().told_at = now;
+        let state = &mut *self.state.lock();
+        if self.ask(state, None, true, now) {
+            state.told_at = now;
         }
     }
 
     pub fn note_outcome(
         &self,
         connection: ConnectionId,
-        request: OrderedRequest,
+        to: Destination,
         outcome: RequestOutcome,
         now: Moment,
     ) {
         let state = &mut *self.state.lock();
         match outcome {
-            RequestOutcome::Unanswered => state.unanswered.note_loss(connection, request),
-            _ => state.unanswered.note_answer(connection, request),
+            RequestOutcome::Unanswered => state.unanswered.note_loss(connection, to.request),
+            _ => state.unanswered.note_answer(connection, to.request),
+        }
+        if let RequestOutcome::Accepted(_) = outcome {
+            state.unanswered.note_accepted(to, now);
         }
         if outcome != RequestOutcome::Refused {
             state.used_at = now;
@@ -245,10 +249,12 @@ impl ProducerOrder {
         }
         if peers.is_alone(now) {
             (state.must_ask, state.told_at) = (false, now);
+            state.unanswered.forget_remote(|_| false);
             state.route(destination).set_turn(Turn::Own { since: now });
             return true;
         }
-        if !matches!(turn, Turn::Asking { .. }) && self.ask(Some(destination), has_news, now) {
+        if !matches!(turn, Turn::Asking { .. }) && self.ask(state, Some(destination), has_news, now)
+        {
             state.must_ask &= Coordinator::of(destination) != Coordinator::Transaction;
             state.told_at = if has_news { now } else { state.told_at };
             state.route(destination).turn = Turn::Asking {
@@ -262,15 +268,24 @@ impl ProducerOrder {
         if now >= group.heard_until {
             *wanted_at = Moment::START;
         }
-        route.is_unchecked = now >= *wanted_at + TURN_WAIT;
-        route.is_unchecked
+        let is_unchecked = now >= *wanted_at + TURN_WAIT;
+        route.is_unchecked = is_unchecked;
+        state.unanswered.forget_remote(|_| !is_unchecked);
+        is_unchecked
     }
 
-    fn ask(&self, claim: Option<Destination>, has_abandoned: bool, now: Moment) -> bool {
+    fn ask(
+        &self,
+        state: &State,
+        claim: Option<Destination>,
+        has_abandoned: bool,
+        now: Moment,
+    ) -> bool {
         let asked = TurnRequest {
             sender: self.sender.clone(),
             claim,
             has_abandoned,
+            accepted: state.unanswered.accepted().to_vec(),
         };
         (self.surroundings.peers).ask(&self.id, Purpose::Turn(asked), QuestionKind::Turn, now)
     }
@@ -282,7 +297,9 @@ impl ProducerOrder {
         let Some(claim) = asked.claim else { return };
         if !is_own {
             state.route(claim).note_claim(claim.node, now);
-            state.unanswered.note_destination(claim, now);
+            for (by, at) in &asked.accepted {
+                state.unanswered.note_accepted(*by, *at);
+            }
         } else if let Turn::Asking { is_read_back, .. } = &mut state.route(claim).turn {
             *is_read_back = true;
         }
@@ -291,12 +308,12 @@ impl ProducerOrder {
     pub(super) fn hand_over(&self, claim: Destination, now: Moment) -> Option<Handover> {
         let state = &mut *self.state.lock();
         (state.unanswered).prune(state.committed_at, &self.surroundings, now);
-        let passes_on_lost = Coordinator::of(claim) == Coordinator::Transaction;
         let handover = Handover {
             last: state.route(claim).last_own(),
             committed_at: state.committed_at,
             refused_at: state.refused_at,
-            unanswered: state.unanswered.report(passes_on_lost),
+            unanswered: state.unanswered.report(),
+            accepted: state.unanswered.accepted().to_vec(),
         };
         (handover != Handover::default()).then_some(handover)
     }
@@ -397,8 +414,13 @@ impl State {
 
     fn learn(&mut self, claim: Destination, handovers: &[(ReplicaId, Handover)]) {
         let is_for_transaction = Coordinator::of(claim) == Coordinator::Transaction;
+        (self.unanswered)
+            .forget_remote(|replica| handovers.iter().any(|(from, _)| *from == replica));
         for (replica, handover) in handovers {
-            (self.unanswered).learn(*replica, &handover.unanswered, is_for_transaction);
+            (self.unanswered).learn(*replica, &handover.unanswered);
+            for (by, at) in &handover.accepted {
+                self.unanswered.note_accepted(*by, *at);
+            }
             self.committed_at = self.committed_at.max(handover.committed_at);
             self.refused_at = self.refused_at.or(handover.refused_at);
         }

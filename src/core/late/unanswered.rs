@@ -7,14 +7,18 @@ use crate::base::{Destination, Moment, OrderedRequest};
 use crate::peers::ReplicaId;
 
 #[derive(Debug, Default)]
-pub(super) struct UnansweredRequests(Vec<Unanswered>);
+pub(super) struct UnansweredRequests {
+    list: Vec<Unanswered>,
+    /// The last request that each coordinator has accepted, and when. These show whether one has moved.
+    accepted: Vec<(Destination, Moment)>,
+}
 
 /// The requests of one kind on one connection.
 #[derive(Debug)]
 struct Unanswered {
     report: UnansweredReport,
     place: Place,
-    /// When the producer first turned to another node, because the coordinator had moved.
+    /// When the request was found to be for a node that is no longer its coordinator.
     moved_at: Option<Moment>,
     /// An EndTxn has waited for it in vain, so no other is to.
     is_overtaken: bool,
@@ -35,8 +39,8 @@ enum Place {
         id: ConnectionId,
         count: u32,
     },
-    /// The request is lost, and this replica is the one to remember it.
-    Here,
+    /// The request is lost, and every replica that hears of it remembers it.
+    Lost,
     Replica(ReplicaId),
 }
 
@@ -48,6 +52,22 @@ pub(super) enum Obstacle {
     /// An answer that only another replica will see.
     AwaitedElsewhere,
     Lost,
+}
+
+impl UnansweredReport {
+    /// Whether another node has since accepted such a request. A producer may commit to several groups, so for
+    /// offsets it takes more: the node itself has accepted none.
+    fn has_moved(&self, accepted: &[(Destination, Moment)]) -> bool {
+        let Destination { request, node } = self.destination;
+        let was_accepted = |by_same_node: bool| {
+            accepted.iter().any(|(by, at)| {
+                *at > self.sent_at
+                    && by.request.has_coordinator_of(request)
+                    && (by.node == node) == by_same_node
+            })
+        };
+        was_accepted(false) && !(request == OrderedRequest::OffsetCommit && was_accepted(true))
+    }
 }
 
 impl Unanswered {
@@ -74,13 +94,13 @@ impl Unanswered {
 
 impl UnansweredRequests {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub fn note_forwarded(&mut self, connection: ConnectionId, to: Destination, sent_at: Moment) {
         match self
             .position(connection, to.request)
-            .map(|at| &mut self.0[at])
+            .map(|at| &mut self.list[at])
         {
             Some(Unanswered {
                 place: Place::Connection { count, .. },
@@ -101,11 +121,11 @@ impl UnansweredRequests {
 
     pub fn note_answer(&mut self, connection: ConnectionId, request: OrderedRequest) {
         if let Some(at) = self.position(connection, request)
-            && let Place::Connection { count, .. } = &mut self.0[at].place
+            && let Place::Connection { count, .. } = &mut self.list[at].place
         {
             *count -= 1;
             if *count == 0 {
-                self.0.swap_remove(at);
+                self.list.swap_remove(at);
             }
         }
     }
@@ -115,7 +135,7 @@ impl UnansweredRequests {
         let Some(at) = self.position(connection, request) else {
             return;
         };
-        let lost = self.0.swap_remove(at);
+        let lost = self.list.swap_remove(at);
         // A late AddPartitionsToTxn can open an empty transaction, but changes no record's fate.
         if request != OrderedRequest::Add && lost.moved_at.is_none() {
             self.keep_lost(lost.report);
@@ -126,19 +146,30 @@ impl UnansweredRequests {
         self.position(connection, request).is_some()
     }
 
-    /// Notes where the producer now sends its requests.
-    pub fn note_destination(&mut self, to: Destination, now: Moment) {
-        for earlier in &mut self.0 {
-            let theirs = earlier.report.destination;
-            if theirs.request.has_coordinator_of(to.request) && theirs.node != to.node {
-                earlier.moved_at.get_or_insert(now);
+    pub fn accepted(&self) -> &[(Destination, Moment)] {
+        &self.accepted
+    }
+
+    pub fn note_accepted(&mut self, by: Destination, at: Moment) {
+        let is_same = |known: Destination| {
+            known.node == by.node && known.request.has_coordinator_of(by.request)
+        };
+        match self.accepted.iter_mut().find(|(known, _)| is_same(*known)) {
+            Some((_, last)) => *last = at.max(*last),
+            None if by.request == OrderedRequest::Produce => {}
+            None => {
+                self.accepted.reserve_exact(1);
+                self.accepted.push((by, at));
             }
         }
     }
 
     /// Forgets each request that can no longer do harm. The producer last committed at `committed_at`.
     pub fn prune(&mut self, committed_at: Moment, surroundings: &Surroundings, now: Moment) {
-        self.0.retain(|earlier| {
+        self.list.retain_mut(|earlier| {
+            if earlier.report.has_moved(&self.accepted) {
+                earlier.moved_at.get_or_insert(now);
+            }
             let UnansweredReport {
                 destination,
                 sent_at,
@@ -161,7 +192,7 @@ impl UnansweredRequests {
             earlier
                 .request()
                 .has_coordinator_of(end.destination.request)
-                && earlier.moved_at.is_none()
+                && earlier.report.destination.node == end.destination.node
                 && !earlier.is_overtaken
                 && !earlier.report.is_lost
         });
@@ -170,7 +201,7 @@ impl UnansweredRequests {
 
     /// Notes that an EndTxn is forwarded. Only a later transaction can now come to harm.
     pub fn note_overtaken(&mut self, end: &Arrival) {
-        self.0.retain_mut(|earlier| {
+        self.list.retain_mut(|earlier| {
             earlier.is_overtaken = true;
             earlier.request() != OrderedRequest::Add || earlier.is_on(end.connection)
         });
@@ -191,27 +222,30 @@ impl UnansweredRequests {
         })
     }
 
-    /// Gives this replica's own requests. With `passes_on_lost`, the asker is to remember the lost ones,
-    /// because only it will see whether their coordinator moves.
-    pub fn report(&mut self, passes_on_lost: bool) -> Vec<UnansweredReport> {
-        let own = self.0.iter().filter(|earlier| !earlier.is_remote());
-        let reports = own.map(|earlier| earlier.report).collect();
-        (self.0).retain(|earlier| !passes_on_lost || earlier.place != Place::Here);
-        reports
+    /// Leaves out those whose answers only another replica will see.
+    pub fn report(&self) -> Vec<UnansweredReport> {
+        let own = self.list.iter().filter(|earlier| !earlier.is_remote());
+        own.map(|earlier| earlier.report).collect()
+    }
+
+    /// Stops waiting for the answers that other replicas will see, but for those that `can_be_asked`.
+    pub fn forget_remote(&mut self, can_be_asked: impl Fn(ReplicaId) -> bool) {
+        (self.list)
+            .retain(|earlier| !matches!(earlier.place, Place::Replica(at) if !can_be_asked(at)));
     }
 
     /// Takes another replica's [`Self::report`] in place of its last.
-    pub fn learn(&mut self, from: ReplicaId, reports: &[UnansweredReport], takes_on_lost: bool) {
+    pub fn learn(&mut self, from: ReplicaId, reports: &[UnansweredReport]) {
         let place = Place::Replica(from);
-        let known = Vec::from_iter(self.0.extract_if(.., |earlier| earlier.place == place));
+        let known = Vec::from_iter(self.list.extract_if(.., |earlier| earlier.place == place));
         for report in reports {
-            if report.is_lost && takes_on_lost {
+            if report.is_lost {
                 self.keep_lost(*report);
                 continue;
             }
             let before =
                 (known.iter()).find(|known| known.report.destination == report.destination);
-            self.0.push(Unanswered {
+            self.list.push(Unanswered {
                 report: *report,
                 place,
                 moved_at: before.and_then(|known| known.moved_at),
@@ -221,26 +255,26 @@ impl UnansweredRequests {
     }
 
     pub fn forget_lost(&mut self) {
-        self.0.retain(|earlier| !earlier.report.is_lost);
+        self.list.retain(|earlier| !earlier.report.is_lost);
     }
 
     /// One lost request stands for all of its kind and node.
     fn keep_lost(&mut self, mut report: UnansweredReport) {
-        self.0.retain(|lost| {
+        self.list.retain(|lost| {
             let is_same =
-                lost.place == Place::Here && lost.report.destination == report.destination;
+                lost.place == Place::Lost && lost.report.destination == report.destination;
             if is_same {
                 report.sent_at = report.sent_at.max(lost.report.sent_at);
             }
             !is_same
         });
         report.is_lost = true;
-        self.add(report, Place::Here);
+        self.add(report, Place::Lost);
     }
 
     fn add(&mut self, report: UnansweredReport, place: Place) {
-        self.0.reserve_exact(1);
-        self.0.push(Unanswered {
+        self.list.reserve_exact(1);
+        self.list.push(Unanswered {
             report,
             place,
             moved_at: None,
@@ -249,12 +283,12 @@ impl UnansweredRequests {
     }
 
     fn position(&self, connection: ConnectionId, request: OrderedRequest) -> Option<usize> {
-        (self.0.iter())
+        (self.list.iter())
             .position(|earlier| earlier.is_on(connection) && earlier.request() == request)
     }
 
     /// A broker keeps the order within one connection.
     fn on_other_connections(&self, arrival: &Arrival) -> impl Iterator<Item = &Unanswered> {
-        (self.0.iter()).filter(|earlier| !earlier.is_on(arrival.connection))
+        (self.list.iter()).filter(|earlier| !earlier.is_on(arrival.connection))
     }
 }

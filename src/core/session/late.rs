@@ -39,7 +39,7 @@ struct Followed {
     id: TransactionalId,
     sender: Sender,
     matched: MatchedRule,
-    /// This is `None` if the rule allows late requests.
+    /// This is `None` if the rule allows late requests, or the table was full.
     order: Option<Arc<ProducerOrder>>,
     connection: ConnectionId,
     /// When the client was last told to retry each kind of request. The next of that kind is the retry.
@@ -59,7 +59,7 @@ struct HeldRequest {
 pub(super) struct Ticket {
     order: Arc<ProducerOrder>,
     connection: ConnectionId,
-    request: OrderedRequest,
+    destination: Destination,
 }
 
 /// A request of protocol v1, and the state of its connection.
@@ -97,11 +97,11 @@ pub(super) fn ordered(call: VersionedApi, operation: TxnOperation) -> Option<Ord
 
 impl Ticket {
     pub fn request(&self) -> OrderedRequest {
-        self.request
+        self.destination.request
     }
 
     pub fn is_awaited(&self, now: Moment) -> bool {
-        self.order.is_awaited(self.connection, self.request, now)
+        self.order.is_awaited(self.connection, self.request(), now)
     }
 
     pub fn tell_of_abandoned(&self, now: Moment) {
@@ -109,7 +109,7 @@ impl Ticket {
     }
 
     pub fn on_response(self, outcome: RequestOutcome, now: Moment) {
-        (self.order).note_outcome(self.connection, self.request, outcome, now);
+        (self.order).note_outcome(self.connection, self.destination, outcome, now);
     }
 }
 
@@ -180,7 +180,7 @@ impl LateGate {
         let ticket = (kind != OrderedRequest::Produce).then(|| Ticket {
             order: Arc::clone(&order),
             connection: arrival.connection,
-            request: kind,
+            destination: offer.destination,
         });
         if held.is_none()
             && verdict
@@ -264,11 +264,12 @@ impl LateGate {
         let id = id.as_str().as_bytes();
         let followed = self.follow(scope, connection.identity(), id, producer);
         let (order, request) = (followed.order.clone()?, OrderedRequest::Produce);
-        order.note_abandoned(followed.connection, Destination { request, node }, sent_at);
+        let destination = Destination { request, node };
+        order.note_abandoned(followed.connection, destination, sent_at);
         Some(Ticket {
             order,
             connection: followed.connection,
-            request,
+            destination,
         })
     }
 
@@ -285,6 +286,8 @@ impl LateGate {
                 && followed.sender.principal == client.principal
                 && followed.id.as_str().as_bytes() == id
                 && !policy.is_outdated(&followed.matched)
+                && (followed.order.is_some()
+                    || followed.matched.rule.late_requests == LateRequests::Allow)
         };
         let former = self.followed.take_if(|followed| !is_same(followed));
         let granted = self.granted.take_if(|(granted, _)| *granted == producer);

@@ -86,6 +86,9 @@ pub struct Session {
     has_client_left: bool,
     /// The client has sent a Produce with acks=0, which the broker may have yet to read.
     wrote_unacknowledged: bool,
+    /// The broker acts on no request that is sent from then on, because it has yet to be reached, or because
+    /// the login has expired.
+    unheeded_from: Option<Moment>,
     /// The time of the last request or response.
     last_frame_at: Moment,
 }
@@ -132,6 +135,7 @@ impl Session {
             events: VecDeque::new(),
             has_client_left: false,
             wrote_unacknowledged: false,
+            unheeded_from: None,
             last_frame_at: Moment::START,
         }
     }
@@ -147,6 +151,11 @@ impl Session {
     /// Notes when the connection was accepted. None of its requests can be older.
     pub fn note_accepted(&mut self, at: Moment) {
         self.late.note_accepted(at);
+    }
+
+    /// Notes that the driver has begun to dial the broker, or has reached it.
+    pub fn set_dialling(&mut self, is_dialling: bool) {
+        self.unheeded_from = is_dialling.then_some(Moment::START);
     }
 
     /// Puts a new session in the state [`SessionState::LoginOnly`].

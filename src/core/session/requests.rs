@@ -239,11 +239,15 @@ impl Session {
                 Decision::ForwardInOrder(self.track_txn_request(head, request, frame, now), ticket)
             }
             LateDecision::Hold => Decision::Hold,
-            LateDecision::Drop => Decision::Drop,
+            // What follows the request is as late, and must not overtake it.
+            LateDecision::Drop => {
+                self.state = SessionState::Draining;
+                Decision::Drop
+            }
             LateDecision::Reject(error_code) => {
                 match reply::txn_error(call, head.correlation_id, frame, error_code) {
                     Ok(reply) => Decision::Reject { error_code, reply },
-                    // The client sends the request again on a new connection.
+                    // The request is too long to have been read whole. The client sends it again on a new connection.
                     Err(_) => {
                         self.drain(now);
                         Decision::Drop

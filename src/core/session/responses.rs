@@ -87,6 +87,7 @@ impl Session {
             self.end_request(request, content.outcome, content.throttle, now);
         }
         if let Some(answer) = content.answer {
+            self.unheeded_from = content.session_lifetime.map(|lifetime| now + lifetime);
             self.on_sasl_answer(answer, now);
         }
         ResponseAction::Forward
@@ -124,7 +125,18 @@ impl Session {
             connection.note_throttle(now + throttle);
         }
         if let Some(ticket) = request.ticket {
-            ticket.on_response(outcome, now);
+            let was_unheeded = outcome == RequestOutcome::Unanswered
+                && self
+                    .unheeded_from
+                    .is_some_and(|from| request.sent_at >= from);
+            ticket.on_response(
+                if was_unheeded {
+                    RequestOutcome::Refused
+                } else {
+                    outcome
+                },
+                now,
+            );
         }
         match request.tracking {
             Tracking::None => {}

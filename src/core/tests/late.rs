@@ -170,6 +170,37 @@ fn a_lost_request_needs_a_new_epoch_unless_it_can_do_no_harm() {
 }
 
 #[test]
+fn a_node_that_refuses_the_retry_or_has_another_group_shows_no_move() {
+    for (request, elsewhere) in [(Commit, RequestOutcome::Failed), (OffsetCommit, ACCEPTED)] {
+        let (proxy, first) = in_transaction("");
+        assert_eq!(first.offer_ordered(request), FORWARD);
+        first.respond(RequestOutcome::Unanswered);
+        if request == OffsetCommit {
+            connect(&proxy, 1, JAVA).ordered(request);
+        }
+        let other = connect(&proxy, 2, JAVA);
+        assert_eq!(other.offer_ordered(request), FORWARD);
+        other.respond(elsewhere);
+        let second = connect(&proxy, 1, JAVA);
+        second.ordered(Commit);
+
+        assert_eq!(second.offer_ordered(Add), NEW_EPOCH, "{request:?}");
+    }
+}
+
+#[test]
+fn a_commit_that_never_left_the_proxy_is_not_lost() {
+    let (proxy, first) = in_transaction("");
+    first.session().set_dialling(true);
+    assert_eq!(first.offer_ordered(Commit), FORWARD);
+    first.respond(RequestOutcome::Unanswered);
+
+    let second = connect(&proxy, 1, JAVA);
+    second.ordered(Commit);
+    second.ordered(Add);
+}
+
+#[test]
 fn a_library_that_cannot_take_a_new_epoch_is_fenced() {
     let streams = "app-StreamThread-1-producer";
     for (client_id, software) in [("app", "kafka-python"), ("aiokafka-1", ""), (streams, JAVA)] {
@@ -244,7 +275,9 @@ fn after_an_abort_a_produce_on_a_quiet_connection_waits_a_moment_for_a_close() {
         } else {
             FORWARD
         };
-        assert_eq!(leader.offer_ordered(Produce), expected);
+        for _pipelined in 0..2 {
+            assert_eq!(leader.offer_ordered(Produce), expected);
+        }
     }
 }
 

@@ -196,6 +196,14 @@ fn read_head(bytes: &[u8], max_size: usize) -> Read<Head<'_>> {
     head.client_id = r.string()?.unwrap_or_default();
     r.flexible = call.is_flexible();
     r.skip_tags()?;
+    // The proxy's own error for one of these repeats its partitions.
+    if matches!(
+        (api, version),
+        (Api::AddPartitionsToTxn, ..4) | (Api::TxnOffsetCommit, ..5)
+    ) && r.frame_len() <= MAX_HEAD_BYTES
+    {
+        r.whole()?;
+    }
     head.body = match api {
         Api::Produce => {
             let id = if version >= 3 { r.string()? } else { None };

@@ -40,6 +40,8 @@ pub struct Content {
     pub throttle: Duration,
     /// The broker's answer to a SaslHandshake or a SaslAuthenticate.
     pub answer: Option<Answer>,
+    /// For how long a login holds, if the broker limits that.
+    pub session_lifetime: Option<Duration>,
     /// The APIs that an ApiVersions response offers.
     pub api_list: Option<Box<ApiList>>,
     pub subscription: Option<Box<BrokerSubscription>>,
@@ -170,7 +172,13 @@ pub fn content(bytes: &[u8], call: VersionedApi) -> Read<Content> {
             content.subscription = BrokerSubscription::read(r)?.map(Box::new)
         }
         Api::PushTelemetry => content.outcome = Some(push_outcome(r.i16()?)),
-        Api::SaslHandshake | Api::SaslAuthenticate => content.answer = Some(sasl(r, api)?),
+        Api::SaslHandshake | Api::SaslAuthenticate => {
+            let answer = *content.answer.insert(sasl(r, api)?);
+            if api == Api::SaslAuthenticate && version >= 1 && answer != Answer::Error {
+                let millis = u64::try_from(r.fixed().map(i64::from_be_bytes)?).unwrap_or(0);
+                content.session_lifetime = (millis > 0).then(|| Duration::from_millis(millis));
+            }
+        }
         Api::InitProducerId => top_level_error(r, true, &mut content)?,
         Api::EndTxn => top_level_error(r, version >= 5, &mut content)?,
         Api::AddOffsetsToTxn => top_level_error(r, false, &mut content)?,

@@ -109,9 +109,6 @@ impl Connection {
                 self.request_flow = RequestFlow::Ended(CloseCause::ByProxy);
             } else {
                 self.events().half_close_timed_out(self.peer());
-                if self.request_flow == RequestFlow::Parting {
-                    let _ = reset_on_close(broker);
-                }
                 return Poll::Ready(());
             }
         }

@@ -119,6 +119,7 @@ impl ConnectionRunner {
             wanted,
         );
         session.note_accepted(accepted_at);
+        session.set_dialling(true);
         let mut connection = Connection {
             driver: SessionDriver::new(Arc::clone(&self.context), session, source_registration),
             unanswered_upstream: None,
@@ -167,6 +168,7 @@ impl ConnectionRunner {
             return None;
         }
         let (broker, upstream) = self.dialer.dial(wanted.zip(node), peer, identity).await?;
+        connection.driver.note_broker_reached();
         let principal = principal.name();
         debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
         connection.unanswered_upstream = Some(upstream);

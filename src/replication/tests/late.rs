@@ -135,3 +135,39 @@ fn an_offset_commit_that_is_lost_on_one_replica_stops_the_next_transaction_on_an
 
     assert_eq!(action, Reject(code::UNKNOWN_PRODUCER_ID));
 }
+
+#[test]
+fn a_lost_commit_is_remembered_when_the_replica_that_asked_first_has_gone() {
+    let (mut world, mut client) = in_transaction();
+    assert_eq!(client.offer_commit(&mut world, client.coordinator), FORWARD);
+    (client.coordinator).respond(&mut world, RequestOutcome::Unanswered);
+    world.wait(seconds(1));
+    move_to(&mut world, &mut client, 1);
+    client.commit(&mut world);
+    world.leave(1);
+    move_to(&mut world, &mut client, 2);
+
+    assert_eq!(
+        client.add_partitions(&mut world),
+        Reject(code::UNKNOWN_PRODUCER_ID)
+    );
+}
+
+#[test]
+fn nothing_waits_for_the_answer_that_a_replica_got_before_it_left() {
+    let (mut world, mut client) = in_transaction();
+    assert_eq!(client.offer_commit(&mut world, client.coordinator), FORWARD);
+    world.wait(seconds(1));
+    let old = move_to(&mut world, &mut client, 1);
+    for _ in 0..2 {
+        assert_eq!(client.offer_commit(&mut world, client.coordinator), Hold);
+        world.wait(Duration::from_millis(150));
+    }
+    old.respond(&mut world, RequestOutcome::Accepted(None));
+    world.leave(0);
+    let began = world.time;
+
+    client.begin_the_next(&mut world);
+
+    assert!(world.time < began + seconds(1));
+}

@@ -126,6 +126,28 @@ fn a_request_sent_behind_a_login_is_judged_under_its_principal() {
     }
 }
 
+/// aiokafka never logs in again, so the broker closes its connection at the first request past the session's end.
+#[test]
+fn a_commit_that_comes_after_the_end_of_its_session_costs_no_epoch() {
+    let (name, authority) = (topic(), &SECURED.authority);
+    entitle("ada", &name);
+    let config = format!("[tls]\n{}\n{}", authority.server().toml(), upstream_tls());
+    let proxy = traced("EXPIRING").config(&config).policy("").ready();
+    let access = Access::default()
+        .tls(authority)
+        .sasl("PLAIN", "ada", PASSWORD);
+    let mut client = Client::start_with(Library::Aiokafka, &proxy.bootstrap(), &access);
+    client.init(&format!("{name}-ada"), &[]).unwrap();
+    client.begin().unwrap();
+    client.send(&name, 0, "first").unwrap();
+
+    sleep(Duration::from_millis(SESSION_MS + 500));
+    client.commit().unwrap();
+
+    client.transact(&name, "second").unwrap();
+    assert!(proxy.events("late_request").is_empty());
+}
+
 fn a_transaction_outlives_its_clients_logins(library: Library, mechanism: &str) {
     let (name, authority) = (topic(), &SECURED.authority);
     entitle("ada", &name);
