@@ -41,6 +41,7 @@ pub struct Reading {
     pub outcome: Option<RequestOutcome>,
     pub throttle: Duration,
     pub answer: Option<Answer>,
+    pub session_lifetime: Option<Duration>,
     pub addresses: Vec<(NodeId, HostPort)>,
     pub edits: Vec<Edit>,
 }
@@ -66,6 +67,7 @@ pub fn read(bytes: &[u8], call: VersionedApi) -> Result<Reading, FrameError> {
         outcome: content.outcome,
         throttle: content.throttle,
         answer: content.answer,
+        session_lifetime: content.session_lifetime,
         addresses,
         edits,
     })
