@@ -1,6 +1,6 @@
 //! A late Produce or TxnOffsetCommit.
 
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use serde_json::json;
@@ -46,8 +46,15 @@ fn a_late_offset_commit_undoes_the_next_only_on_a_direct_connection(library: Lib
 
         producer.open("third").unwrap();
         producer.client.send_offset(&producer.id, 0, 2).unwrap();
-        held.release();
-        producer.client.commit().unwrap();
+        // sarama sends its offsets only as it commits.
+        let end = producer.hold_next(Api::EndTxn, Meanwhile::Silence);
+        thread::scope(|scope| {
+            let commit = scope.spawn(|| producer.client.commit());
+            end.await_held();
+            held.release();
+            end.release();
+            commit.join().unwrap().unwrap();
+        });
 
         assert_eq!(committed_offset(&producer), offset, "{place:?}");
     }

@@ -132,7 +132,7 @@ fn a_commit_that_comes_after_the_end_of_its_session_costs_no_epoch() {
     let (name, authority) = (topic(), &SECURED.authority);
     entitle("ada", &name);
     let config = format!("[tls]\n{}\n{}", authority.server().toml(), upstream_tls());
-    let proxy = traced("EXPIRING").config(&config).policy("").ready();
+    let proxy = traced("EXPIRING").config(&config).ready();
     let access = Access::default()
         .tls(authority)
         .sasl("PLAIN", "ada", PASSWORD);
