@@ -185,7 +185,7 @@ impl ProducerLiveness {
 
     fn trust_only_pusher(&mut self) {
         if !self.facts.has_rival {
-            self.pushes.trust_only_pusher();
+            (self.pushes).trust_only_pusher(self.activity.last_close.get());
         }
     }
 

@@ -121,10 +121,13 @@ impl Pushes {
     }
 
     /// Takes the one client that has pushed so far for the holder. With a single push that client
-    /// may be a newcomer, unless its connection has closed with the holder's own.
-    pub fn trust_only_pusher(&mut self) {
+    /// may be a newcomer or a zombie, unless its connection has closed together with the holder's own,
+    /// at `own_close`.
+    pub fn trust_only_pusher(&mut self, own_close: Moment) {
         if let [only] = &mut self.pushers[..] {
-            only.is_certain |= only.has_repeated || !only.connection.is_open();
+            let has_left_with_holder = (only.connection.closed())
+                .is_some_and(|(_, at)| at.since(own_close).max(own_close.since(at)) <= TOGETHER);
+            only.is_certain |= only.has_repeated || has_left_with_holder;
         }
     }
 

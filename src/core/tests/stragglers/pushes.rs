@@ -301,6 +301,27 @@ fn a_standby_or_successor_that_pushes_before_its_start_hides_no_freeze_or_crash(
 }
 
 #[test]
+fn one_push_of_a_zombie_that_has_left_does_not_hide_the_holders_first() {
+    let (proxy, own) = in_transaction_as(
+        "abort_disconnected_after = '3s'\nabort_silent_after = '10s'",
+        "app",
+        LIBRDKAFKA,
+    );
+    let zombie = proxy.connect_as(1, "app", LIBRDKAFKA);
+    Pusher::new(&zombie, Some("id")).push(&zombie);
+    zombie.crash();
+    proxy.wait(seconds(1));
+
+    own.crash();
+    let again = proxy.connect_as(1, "app", LIBRDKAFKA);
+    let pusher = Pusher::new(&again, Some("id"));
+    pusher.push(&again);
+    push(&proxy, &pusher, &again, 5);
+
+    assert_eq!(proxy.events.take_skip_reasons(), [LookAlike]);
+}
+
+#[test]
 fn a_successor_that_pushed_before_its_start_is_not_taken_for_a_zombie() {
     let (proxy, _predecessor) = in_transaction_as(SILENT_10S, "app", JAVA);
     let [successor, telemetry] = [(); 2].map(|()| proxy.connect(1));
