@@ -191,13 +191,16 @@ impl Replicator {
                         None if !self.pacer.count_lock(now) => return Some(false),
                         None => {}
                     }
-                    entry.holder_mut()?.catch_up_with(*producer);
+                    if let Some(holder) = entry.holder_mut() {
+                        holder.catch_up_with(*producer);
+                    }
                     entry.lock(asker, now);
                 }
             }
             Some(true)
         };
-        self.ids.update(id, note).flatten().unwrap_or(true)
+        // A replica that joins may be told of a lock before it is told of the holder.
+        self.ids.upsert(id, note).unwrap_or(true)
     }
 
     pub fn reply(&self, id: &TransactionalId, purpose: &Purpose, now: Moment) -> Reply {

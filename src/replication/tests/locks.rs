@@ -43,6 +43,21 @@ fn an_id_is_delayed_for_at_most_twenty_seconds_for_a_replica_that_dies_while_it_
 }
 
 #[test]
+fn a_lock_delays_the_id_on_a_replica_that_has_yet_to_hear_of_its_holder() {
+    let mut world = World::new("");
+    let lock = Purpose::Lock {
+        producer: producer(0),
+        mode: Mode::Enforce,
+    };
+    let replicator = world.core(2).replicator().unwrap();
+
+    assert!(replicator.note_question(replica_id(0), &ID.into(), &lock, world.now(2)));
+
+    let verdict = Connection::open(&mut world, 2, 2, false).ask_in_vain(&mut world);
+    assert_eq!(verdict, Verdict::Hold(Some(Reason::Aborting)));
+}
+
+#[test]
 fn of_two_locks_only_the_first_in_the_topic_is_granted_on_every_replica() {
     let (mut world, _client) = open("", false);
     world.wait(seconds(1));

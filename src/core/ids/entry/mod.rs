@@ -266,13 +266,15 @@ impl IdEntry {
 
     /// Whether the entry says more than that the cluster has the id.
     pub(super) fn is_worth_keeping(&self) -> bool {
-        self.holder.is_some() || self.is_busy()
+        self.holder.is_some() || self.lock.is_some() || self.is_busy()
     }
 
     /// Whether the entry can be evicted. The only risk in that is that a later transaction is not
     /// aborted.
     pub(super) fn is_idle(&self, now: Moment) -> bool {
-        !self.is_busy() && !self.holder().is_some_and(|holder| holder.is_in_use(now))
+        !self.is_busy()
+            && self.locked_by(now).is_none()
+            && !self.holder().is_some_and(|holder| holder.is_in_use(now))
     }
 
     fn is_busy(&self) -> bool {
