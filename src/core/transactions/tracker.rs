@@ -30,8 +30,9 @@ pub struct InFlightTxnRequest {
     was_opened_at_coordinator: bool,
     connection: ClientConnection,
     sent_at: Moment,
-    /// The holder's activity, if the request came from the holder.
+    /// The holder's activity, if the request came from the holder or may have.
     activity: Option<Arc<ProducerActivity>>,
+    is_from_holder: bool,
 }
 
 /// What a response has changed.
@@ -78,7 +79,7 @@ impl InFlightTxnRequest {
 
     /// Whether the broker has accepted this producer id and epoch before.
     pub fn is_from_holder(&self) -> bool {
-        self.activity.is_some()
+        self.is_from_holder
     }
 }
 
@@ -99,8 +100,14 @@ impl TxnTracker {
         operation: TxnOperation,
         now: Moment,
     ) -> InFlightTxnRequest {
+        let mut is_from_holder = false;
         let activity = self.ids.update(&id, |entry| {
-            let activity = Arc::clone(entry.holder_if(producer)?.liveness().activity());
+            let holder = entry.holder()?;
+            is_from_holder = holder.producer() == producer;
+            if !is_from_holder && !holder.may_have_moved_on_to(producer) {
+                return None;
+            }
+            let activity = Arc::clone(holder.liveness().activity());
             activity.begin_request(now);
             entry
                 .in_flight_mut()
@@ -116,6 +123,7 @@ impl TxnTracker {
             connection: connection.clone(),
             sent_at: now,
             activity: activity.flatten(),
+            is_from_holder,
         }
     }
 

@@ -398,6 +398,19 @@ fn a_write_through_a_replica_that_has_only_heard_of_the_transaction_restarts_no_
 }
 
 #[test]
+fn a_write_that_waits_for_its_broker_counts_on_a_replica_that_has_not_heard_of_its_epoch() {
+    let (mut world, mut client) = open("abort_no_writes_after = '4s'", true);
+    let earlier = std::mem::replace(&mut client.leader, client.coordinator);
+    client.begin_the_next(&mut world);
+    client.leader = earlier;
+
+    client.send_write(&mut world);
+    world.wait(seconds(20));
+
+    assert_eq!(world.cluster.aborts, []);
+}
+
+#[test]
 fn a_predecessors_metadata_is_no_heartbeat_of_its_successor() {
     let (mut world, zombie) = open("abort_silent_after = '4s'", true);
     world.wait(seconds(2));

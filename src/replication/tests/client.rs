@@ -322,6 +322,12 @@ impl Client {
     }
 
     pub fn write(&mut self, world: &mut World) {
+        self.send_write(world);
+        self.leader.respond(world, OK);
+    }
+
+    /// Leaves the Produce with the broker.
+    pub fn send_write(&mut self, world: &mut World) {
         let producer = self.producer();
         let write = || txn_request(producer, TxnOperation::Write);
         if world.cluster.opened_at.is_none() && !self.bumps {
@@ -334,7 +340,6 @@ impl Client {
             self.leader.send_head(world, &head),
             RequestAction::Forward(None)
         );
-        self.leader.respond(world, OK);
     }
 
     /// Commits offsets with a generation, on the connection to the leader.

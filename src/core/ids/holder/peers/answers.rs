@@ -279,6 +279,13 @@ impl Holder {
         (self.liveness.facts().guess).filter(|guess| guess.producer == self.producer)
     }
 
+    /// Whether the holder may have been given this later epoch through another replica.
+    pub fn may_have_moved_on_to(&self, producer: Producer) -> bool {
+        self.peers.is_some()
+            && producer.id == self.producer.id
+            && producer.epoch > self.producer.epoch
+    }
+
     /// Moves on to a later epoch that the holder has been given through another replica. Gives false
     /// if `producer` has no later one.
     pub fn catch_up_with(&mut self, producer: Producer) -> bool {
