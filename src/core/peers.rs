@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
-use crate::base::{Destination, Moment, Principal, Producer, Quota, Reservation, TransactionalId};
+use crate::base::{
+    AtomicMoment, Destination, Moment, Principal, Producer, Quota, Reservation, TransactionalId,
+};
 use crate::policy::{Mode, Trigger};
 
 /// When more ids than this wait to be published at once, the rest wait for the next regular round.
@@ -131,6 +133,8 @@ pub(crate) struct Peers {
     /// `None` for a proxy that runs alone.
     own: Option<ReplicaId>,
     membership: Mutex<Membership>,
+    /// When the group was last found not to be whole.
+    broken_at: AtomicMoment,
     outbox: Mutex<Outbox>,
     /// The open questions of each kind.
     open: [Arc<Quota>; QuestionKind::COUNT],
@@ -142,6 +146,7 @@ impl Peers {
         Self {
             own,
             membership: Mutex::default(),
+            broken_at: AtomicMoment::default(),
             outbox: Mutex::default(),
             open: array::from_fn(|kind| Quota::new(QuestionKind::VARIANTS[kind].limit())),
         }
@@ -159,14 +164,23 @@ impl Peers {
         *self.membership.lock()
     }
 
-    pub fn set_membership(&self, membership: Membership) {
-        *self.membership.lock() = membership;
+    pub fn set_membership(&self, membership: Membership, now: Moment) {
+        let mut known = self.membership.lock();
+        if known.whole_until <= now {
+            self.broken_at.advance(now);
+        }
+        *known = membership;
     }
 
     /// Whether every replica can answer now, and none has joined since a question at `asked_at`.
     pub fn is_whole(&self, asked_at: Moment, now: Moment) -> bool {
         let group = self.membership();
         !self.in_group() || now < group.whole_until && group.joined_at <= asked_at
+    }
+
+    /// Whether every replica has been heard for all the time since `moment`.
+    pub fn has_been_whole_since(&self, moment: Moment, now: Moment) -> bool {
+        self.is_whole(moment, now) && self.broken_at.get() <= moment
     }
 
     /// Whether this proxy is known to be the only one.

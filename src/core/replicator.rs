@@ -69,8 +69,8 @@ impl Replicator {
         self.own
     }
 
-    pub fn set_membership(&self, membership: Membership) {
-        self.peers.set_membership(membership);
+    pub fn set_membership(&self, membership: Membership, now: Moment) {
+        self.peers.set_membership(membership, now);
     }
 
     pub fn take_outbox(&self) -> Outbox {

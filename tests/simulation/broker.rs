@@ -87,6 +87,7 @@ pub struct Broker {
     pub unavailable_until: Moment,
     /// Until then, requests and responses wait.
     pub stalled_until: Moment,
+    ends: usize,
     open: Option<OpenTxn>,
     last_ended: Option<EndedTxn>,
     epoch: i16,
@@ -205,6 +206,11 @@ impl Broker {
         })
     }
 
+    /// How many transactions have been committed or aborted.
+    pub fn ends(&self) -> usize {
+        self.ends
+    }
+
     pub fn commits(&self) -> usize {
         self.committed.len()
     }
@@ -251,6 +257,7 @@ impl Broker {
 
     fn abort_and_fence(&mut self, markers_written_at: Moment) {
         self.open = None;
+        self.ends += 1;
         self.last_ended = Some(EndedTxn {
             is_commit: false,
             markers_written_at,
@@ -281,6 +288,7 @@ impl Broker {
                 (Some(_), None) => {}
                 (None, _) => self.started_at = now,
             }
+            self.ends += 1;
             self.last_ended = Some(EndedTxn {
                 is_commit,
                 markers_written_at,

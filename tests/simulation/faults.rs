@@ -88,7 +88,10 @@ pub async fn disturb_order(world: Rc<World>) {
         0 => freeze(&world, &machine, until),
         1 => kill_and_restart(&world, &machine, Stage::Ended).await,
         2 if world.has_group() => rolling_restart(&world).await,
-        2 | 3 => world.broker.borrow_mut().stalled_until = until,
+        2 | 3 => {
+            let broker = &mut *world.broker.borrow_mut();
+            broker.stalled_until = broker.stalled_until.max(until);
+        }
         4 => world
             .balancer
             .restart(&world, world.now() + world.millis(0..2_000)),

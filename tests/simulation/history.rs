@@ -139,9 +139,16 @@ impl History {
         probed_out.map(|(_, at)| at).max().unwrap_or_default()
     }
 
-    /// When the process last began to work on a new connection.
+    /// When the process last began to work on a connection, since it last took an epoch.
     pub fn last_first_use(&self) -> Moment {
-        let first_uses = self.connections.iter().filter_map(|it| it.first_use());
+        let since = self.init_seen_at.unwrap_or_default();
+        let first_uses = self.connections.iter().filter_map(|connection| {
+            let accepted = connection.accepted_at.borrow();
+            let first = accepted
+                .iter()
+                .find(|(_, answered_at)| *answered_at >= since);
+            first.map(|(at, _)| *at)
+        });
         first_uses.max().unwrap_or_default()
     }
 

@@ -127,7 +127,7 @@ async fn run_producers(world: Rc<World>) {
 }
 
 async fn watch(world: Rc<World>) {
-    let mut commits = 0;
+    let mut ends = 0;
     while world.now() + ms(100) < Moment::START + LENGTH {
         world.time.sleep(ms(50)).await;
         let torn = world.broker.borrow_mut().take_torn_commit();
@@ -140,11 +140,11 @@ async fn watch(world: Rc<World>) {
             world.late.percent.set(0);
         }
         if world.now() < Moment::START + CALM_FROM {
-            commits = world.broker.borrow().commits();
+            ends = world.broker.borrow().ends();
         }
     }
-    if world.broker.borrow().commits() == commits {
-        let detail = "nothing is committed after the faults".to_owned();
+    if world.broker.borrow().ends() == ends {
+        let detail = "no transaction ends after the faults".to_owned();
         world.referee().fail(Invariant::NoProducerStalled, detail);
     }
 }

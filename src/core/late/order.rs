@@ -145,9 +145,11 @@ impl ProducerOrder {
         if let Some(verdict) = state.hold_or_refuse(arrival, now) {
             return verdict;
         }
+        let has_moved = state.route(arrival.destination).has_moved(arrival);
         state.note_forwarded(arrival, now);
         let route = state.route(arrival.destination);
-        let is_unchecked = route.is_unchecked && !mem::replace(&mut route.was_reported, true);
+        let is_unchecked =
+            route.is_unchecked && (!mem::replace(&mut route.was_reported, true) || has_moved);
         Verdict::Forward { is_unchecked }
     }
 
@@ -240,8 +242,15 @@ impl ProducerOrder {
         let needs_news = state.must_ask && state.would_begin(arrival)
             || now.since(state.answered_at) >= ASK_AGAIN
                 && state.obstacle(arrival) == Some(Obstacle::AwaitedElsewhere);
-        let turn = state.route(destination).turn;
-        if matches!(turn, Turn::Own { since } if since >= group.own_joined_at)
+        let route = state.route(destination);
+        let turn = route.turn;
+        // Between two connections, a producer may have used a replica whose question was not heard.
+        let may_be_lost = |since: Moment| {
+            route.has_moved(arrival)
+                && since < arrival.arrived_at
+                && (route.is_unchecked || !peers.has_been_whole_since(since, now))
+        };
+        if matches!(turn, Turn::Own { since } if since >= group.own_joined_at && !may_be_lost(since))
             && !has_news
             && !needs_news
         {

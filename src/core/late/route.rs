@@ -37,8 +37,9 @@ pub(super) struct Route {
     connection: Option<ConnectionId>,
     /// When the last request came to any replica, as far as this one knows, and for which node.
     last: (Moment, Option<NodeId>),
-    /// The last request that this replica has forwarded itself, with when it came, and when it left.
+    /// The last request that this replica has forwarded itself, with when and where it came, and when it left.
     last_own: Option<(Moment, Destination)>,
+    own_connection: Option<ConnectionId>,
     forwarded_at: Moment,
     pub turn: Turn,
     /// Since when a request has needed the turn.
@@ -64,6 +65,7 @@ impl Route {
             connection: None,
             last: (Moment::START, None),
             last_own: None,
+            own_connection: None,
             forwarded_at: Moment::START,
             turn,
             wanted_at: None,
@@ -87,10 +89,16 @@ impl Route {
             && (last_node != arrival.destination.node || is_too_close)
     }
 
+    /// Whether the last request that this replica has forwarded came on another connection.
+    pub fn has_moved(&self, arrival: &Arrival) -> bool {
+        (self.own_connection).is_some_and(|last| last != arrival.connection)
+    }
+
     pub fn note_forwarded(&mut self, arrival: &Arrival, now: Moment) {
         self.forwarded_at = now;
         let at = self.last.0.max(arrival.arrived_at);
         self.connection = Some(arrival.connection);
+        self.own_connection = self.connection;
         self.last = (at, arrival.destination.node);
         self.last_own = Some((at, arrival.destination));
     }

@@ -216,7 +216,7 @@ impl Group {
         let heard = || (self.members.iter()).filter(|(_, member)| member.is_heard(now));
         let heard_until = || heard().map(|(_, member)| member.heard_at + MISSING_AFTER);
         let is_whole = self.pause(now).is_none();
-        self.replicator.set_membership(Membership {
+        let membership = Membership {
             current_until: self.current_until(),
             own_joined_at: self.position().map_or(now, |(joined_at, _)| joined_at),
             heard_until: heard_until()
@@ -231,7 +231,8 @@ impl Group {
             // The eldest may have started since a loss, while the others were cut off.
             describes_losses: self.eldest(now) == Some(self.own)
                 || heard().all(|(_, member)| member.launch() > Some(Moment::LAUNCH)),
-        });
+        };
+        self.replicator.set_membership(membership, now);
         (self.exchange).review(heard().map(|(id, _)| *id).collect(), is_whole, now);
     }
 

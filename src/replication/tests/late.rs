@@ -111,6 +111,39 @@ fn a_request_waits_only_so_long_for_a_replica_that_is_not_heard_and_that_is_coun
 }
 
 #[test]
+fn each_move_is_counted_while_a_replica_is_not_heard_and_so_is_a_move_back() {
+    for cut_off in [0, 1] {
+        let (mut world, mut client) = in_transaction();
+        world.cut_off(&[cut_off]);
+
+        for at in [1, 0, 1] {
+            move_to(&mut world, &mut client, at);
+            client.goes_on(&mut world, 2, Client::begin_the_next);
+        }
+
+        assert_eq!(world.late_requests, [LateReason::ReplicaUnheard; 3]);
+    }
+}
+
+#[test]
+fn a_commit_waits_for_one_that_a_replica_forwarded_while_it_was_briefly_cut_off() {
+    let (mut world, mut client) = in_transaction();
+    world.cut_off(&[1]);
+    world.wait(seconds(4));
+    move_to(&mut world, &mut client, 1);
+    assert_eq!(client.offer_commit(&mut world, client.coordinator), FORWARD);
+    world.reconnect_all();
+    world.await_whole();
+
+    move_to(&mut world, &mut client, 0);
+
+    for _ in 0..4 {
+        assert_eq!(client.offer_commit(&mut world, client.coordinator), Hold);
+        world.wait(Duration::from_millis(500));
+    }
+}
+
+#[test]
 fn a_commit_that_has_lain_in_a_frozen_replica_is_stopped() {
     let (mut world, mut client) = in_transaction();
     world.replicas[0].is_running = false;
