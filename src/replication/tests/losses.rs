@@ -5,7 +5,7 @@ use fencepost_core::base::CloseCause;
 use testbed::cases;
 
 use super::aborts::{SPREAD, assert_aborted_once, open};
-use super::client::{Client, Connection};
+use super::client::{Client, Connection, ID};
 use super::*;
 
 /// The rule names no ids, so the producer needs its proof.
@@ -548,3 +548,24 @@ fn a_transaction_whose_end_only_a_lost_replica_saw_does_not_make_the_next_seem_o
 
     assert_aborted_once(&mut world, 10);
 }
+
+fn a_successor_that_was_first_known_from_a_description_keeps_its_own_identity(bumps: bool) {
+    let mut world = world();
+    working(&mut world, bumps, [2; 3], false);
+    world.wait(seconds(1));
+    world.cut_off(&[2]);
+    let mut successor = Client::start(&mut world, bumps, 2, [2; 3]);
+    successor.write(&mut world);
+    world.wait(seconds(5));
+
+    world.reconnect_all();
+    world.await_whole();
+    world.wait(seconds(2));
+
+    let sources = [0, 1, 2].map(|at| {
+        let holder = world.core(at).inspector().holder(&ID.into(), world.now(at));
+        holder.unwrap().client.source.to_string()
+    });
+    assert!(sources.iter().all(|it| it.ends_with(".2")), "{sources:?}");
+}
+cases!(a_successor_that_was_first_known_from_a_description_keeps_its_own_identity: v1(false), v2(true));

@@ -214,7 +214,10 @@ impl Holder {
                 false => Succession::Predecessor,
             };
         }
-        let has_started_since = report.started_as.is_some_and(|start| is_later(start, own));
+        // This replica may have taken the successor's epoch for the holder's, from a description.
+        let known_start = self.started_as.filter(|_| !is_same_client).unwrap_or(own);
+        let has_started_since =
+            (report.started_as).is_some_and(|start| is_later(start, known_start));
         let is_from_before = self.started_as.is_some_and(|start| {
             report
                 .started_as
