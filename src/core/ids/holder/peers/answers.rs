@@ -281,15 +281,17 @@ impl Holder {
 
     /// Whether the holder may have been given this later epoch through another replica.
     pub fn may_have_moved_on_to(&self, producer: Producer) -> bool {
-        self.peers.is_some()
-            && producer.id == self.producer.id
-            && producer.epoch > self.producer.epoch
+        self.peers.is_some() && self.is_behind(producer)
+    }
+
+    fn is_behind(&self, producer: Producer) -> bool {
+        producer.id == self.producer.id && producer.epoch > self.producer.epoch
     }
 
     /// Moves on to a later epoch that the holder has been given through another replica. Gives false
     /// if `producer` has no later one.
     pub fn catch_up_with(&mut self, producer: Producer) -> bool {
-        let is_later = producer.id == self.producer.id && producer.epoch > self.producer.epoch;
+        let is_later = self.is_behind(producer);
         if is_later {
             self.advance(producer);
         }
