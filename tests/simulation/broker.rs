@@ -206,7 +206,7 @@ impl Broker {
         })
     }
 
-    /// How many transactions have been committed or aborted.
+    /// How many transactions an EndTxn has ended. A timeout or a successor does not count.
     pub fn ends(&self) -> usize {
         self.ends
     }
@@ -257,7 +257,6 @@ impl Broker {
 
     fn abort_and_fence(&mut self, markers_written_at: Moment) {
         self.open = None;
-        self.ends += 1;
         self.last_ended = Some(EndedTxn {
             is_commit: false,
             markers_written_at,
