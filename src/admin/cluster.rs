@@ -40,9 +40,6 @@ impl ClusterQueries {
         } else {
             match timeout(QUERY_TIMEOUT, question).await {
                 Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) if error.is_denial() => {
-                    format!("{error}: the proxy's login needs Describe on what is asked about")
-                }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => self
                     .inspector

@@ -1,26 +1,24 @@
-//! `/v1/overrides`, which is the only route that changes anything.
+//! `/v1/overrides`: lists, sets and lifts overrides.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{ConnectInfo, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use fencepost_core::base::Principal;
 use fencepost_core::policy::unknown;
 use fencepost_core::policy::value::parse_duration;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 
+use super::caller::short;
 use super::model::{NewOverride, OverrideList};
-use super::{Admin, AdminState, ApiError, Peer, Reply, SafeJson};
+use super::{Admin, AdminState, ApiError, Caller, Reply, SafeJson};
 use crate::observe::{Time, truncated};
 use crate::overrides::{
-    MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Saved, ScopeKind, Target,
+    Author, MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Saved, ScopeKind, Target,
 };
-
-const MAX_TEXT_BYTES: usize = 1_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,13 +28,16 @@ pub(super) struct LiftQuery {
     by: Option<String>,
 }
 
-pub(super) async fn list(State(admin): AdminState) -> SafeJson<OverrideList> {
-    admin.override_list(Vec::new())
+pub(super) async fn list(
+    State(admin): AdminState,
+    Extension(caller): Extension<Caller>,
+) -> SafeJson<OverrideList> {
+    admin.override_list(&caller, Vec::new())
 }
 
 pub(super) async fn set(
     State(admin): AdminState,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    Extension(caller): Extension<Caller>,
     body: Result<Json<NewOverride>, JsonRejection>,
 ) -> Reply<OverrideList> {
     let NewOverride {
@@ -58,27 +59,27 @@ pub(super) async fn set(
         since,
         until: Time(since.0 + duration),
         note: short("note", note)?,
-        by: author(by, peer)?,
+        author: author(by, &caller)?,
     };
     let changed = admin.change(move |overrides| overrides.set(new)).await?;
     let full = format!("there are {MAX_OVERRIDES} overrides, the limit: lift some, or cover all");
     let mut warnings = changed.ok_or(ApiError(StatusCode::CONFLICT, full))?;
     warnings.extend(warning);
-    Ok(admin.override_list(warnings))
+    Ok(admin.override_list(&caller, warnings))
 }
 
 pub(super) async fn lift(
     State(admin): AdminState,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    Extension(caller): Extension<Caller>,
     query: Result<Query<LiftQuery>, QueryRejection>,
 ) -> Reply<OverrideList> {
     let LiftQuery { scope, name, by } = query?.0;
-    let (target, by) = (normalised(Target { scope, name })?, author(by, peer)?);
+    let (target, by) = (normalised(Target { scope, name })?, author(by, &caller)?);
     let changed = admin
         .change(move |overrides| overrides.lift(&target, &by))
         .await?;
     let absent = || ApiError(StatusCode::NOT_FOUND, "no such override is in force".into());
-    Ok(admin.override_list(changed.ok_or_else(absent)?))
+    Ok(admin.override_list(&caller, changed.ok_or_else(absent)?))
 }
 
 impl Admin {
@@ -88,13 +89,17 @@ impl Admin {
         &self,
         edit: impl FnOnce(&Overrides) -> Option<Saved> + Send + 'static,
     ) -> Result<Option<Vec<String>>, ApiError> {
+        let Some(proxy) = &self.proxy else {
+            let cause = "`fencepost watch` enforces nothing, so there is nothing to override";
+            return Err(ApiError(StatusCode::CONFLICT, cause.into()));
+        };
         // Once the ports are closed, the proxy's successor may already have read the file, and
         // would miss a change.
-        if self.data_path.connections().is_draining() {
+        if proxy.data_path.connections().is_draining() {
             let cause = "this proxy is stopping: give the override to its successor";
             return Err(ApiError(StatusCode::SERVICE_UNAVAILABLE, cause.into()));
         }
-        let (overrides, replicas) = (Arc::clone(&self.overrides), self.replicas.as_ref());
+        let (overrides, replicas) = (Arc::clone(&proxy.overrides), self.replicas());
         let position = replicas.map(|group| group.position());
         let Some(saved) = spawn_blocking(move || edit(&overrides)).await? else {
             return Ok(None);
@@ -109,8 +114,19 @@ impl Admin {
         Ok(Some(warnings))
     }
 
-    fn override_list(&self, warnings: Vec<String>) -> SafeJson<OverrideList> {
-        let overrides = self.overrides.list();
+    /// A caller who may read only some principals' entries gets the overrides that may cover those.
+    pub(super) fn overrides(&self, caller: &Caller) -> Vec<Override> {
+        let all = self.proxy.iter().flat_map(|proxy| proxy.overrides.list());
+        all.filter(|Override { target, .. }| match target.scope {
+            ScopeKind::All | ScopeKind::Aborts => true,
+            ScopeKind::Principal => caller.may_see(target.name.as_deref()),
+            ScopeKind::Rule => caller.sees_all(),
+        })
+        .collect()
+    }
+
+    fn override_list(&self, caller: &Caller, warnings: Vec<String>) -> SafeJson<OverrideList> {
+        let overrides = self.overrides(caller);
         SafeJson(OverrideList {
             overrides,
             warnings,
@@ -129,8 +145,10 @@ impl Admin {
                 Err(ApiError::bad(unknown("rule", name, &rules)))
             }
             ScopeKind::Principal
-                if !core.inspector().has_principal(name)
-                    && !verdicts().any(|entry| entry.who.principal == name) =>
+                if !core
+                    .inspector()
+                    .has_client(|client| client.principal.name() == name)
+                    && !verdicts().any(|entry| entry.who.principal.as_deref() == Some(name)) =>
             {
                 let name = truncated(name);
                 Ok(Some(format!(
@@ -159,17 +177,9 @@ fn normalised(Target { scope, name }: Target) -> Result<Target, ApiError> {
     Ok(Target { scope, name })
 }
 
-/// Names who made a change. The caller can claim any name, so the address that the proxy sees is
-/// added.
-fn author(name: Option<String>, peer: IpAddr) -> Result<String, ApiError> {
-    Ok(short("by", name)?.map_or(peer.to_string(), |name| format!("{name} at {peer}")))
-}
-
-fn short(field: &str, text: Option<String>) -> Result<Option<String>, ApiError> {
-    match text {
-        Some(text) if text.len() > MAX_TEXT_BYTES => Err(ApiError::bad(format!(
-            "`{field}` has at most {MAX_TEXT_BYTES} bytes"
-        ))),
-        text => Ok(text.filter(|text| !text.is_empty())),
-    }
+fn author(claimed: Option<String>, caller: &Caller) -> Result<Author, ApiError> {
+    Ok(Author {
+        by: caller.by(claimed)?,
+        token: caller.token.clone(),
+    })
 }

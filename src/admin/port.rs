@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::serve::Listener;
+use fencepost_core::wire::starts_tls;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -18,7 +19,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
+use crate::net::Stream;
 use crate::net::proxy_protocol::{may_start_header, read_header, starts_header};
+use crate::net::tls::Tls;
 use crate::relay::Balancers;
 
 /// Past this many clients the oldest is closed. The newest is not refused, because it may be a
@@ -32,10 +35,19 @@ const PEEK_INTERVAL: Duration = Duration::from_millis(10);
 #[derive(Clone, Copy)]
 pub struct Peer(pub IpAddr);
 
-/// Serves `routes` for ever. `axum::serve` is not used, because it cannot close one chosen
+pub struct Port {
+    pub routes: Router,
+    /// With TLS, these are all that plain HTTP from another host is served.
+    pub open_routes: Router,
+    pub tls: Arc<Tls>,
+    pub balancers: Option<Arc<Balancers>>,
+}
+
+/// Serves the port for ever. `axum::serve` is not used, because it cannot close one chosen
 /// connection.
-pub async fn serve(mut listener: TcpListener, routes: Router, balancers: Arc<Balancers>) {
-    let mut clients = VecDeque::<JoinHandle<()>>::new();
+pub async fn serve(mut listener: TcpListener, port: Port) {
+    let port = Arc::new(port);
+    let mut clients = VecDeque::<JoinHandle<Option<()>>>::new();
     loop {
         // Axum's `accept` waits and tries again after a failure.
         let (client, address) = Listener::accept(&mut listener).await;
@@ -47,8 +59,7 @@ pub async fn serve(mut listener: TcpListener, routes: Router, balancers: Arc<Bal
             let _ = oldest.await;
         }
         let peer = Peer(address.ip().to_canonical());
-        let serving = serve_client(client, peer, balancers.contains(peer.0), routes.clone());
-        clients.push_back(tokio::spawn(serving));
+        clients.push_back(tokio::spawn(serve_client(client, peer, Arc::clone(&port))));
     }
 }
 
@@ -69,19 +80,29 @@ async fn skip_header(client: &mut TcpStream) -> bool {
     false
 }
 
-async fn serve_client(mut client: TcpStream, peer: Peer, is_balancer: bool, routes: Router) {
+/// An error here means that the client has gone or does not speak HTTP, which needs no report.
+async fn serve_client(mut client: TcpStream, peer: Peer, port: Arc<Port>) -> Option<()> {
+    let is_balancer = (port.balancers.as_ref()).is_some_and(|known| known.contains(peer.0));
     if is_balancer && !skip_header(&mut client).await {
-        return;
+        return None;
     }
-    let routes = TowerToHyperService::new(routes);
+    client.set_nodelay(true).ok()?;
+    let mut first = [0];
+    let count = client.peek(&mut first).await.ok()?;
+    // What a host sends to its own address crosses no network.
+    let is_local = client.local_addr().ok()?.ip().to_canonical() == peer.0 && !is_balancer;
+    let (stream, routes) = match &port.tls.admin {
+        Some(tls) if starts_tls(&first[..count]) => {
+            (tls.accept(client).await.ok()?.stream, &port.routes)
+        }
+        Some(_) if !is_local => (Stream::Left(client), &port.open_routes),
+        _ => (Stream::Left(client), &port.routes),
+    };
+    let routes = TowerToHyperService::new(routes.clone());
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         routes.call(request)
     });
-    // An error here means that the client has gone or does not speak HTTP, which needs no report.
-    if client.set_nodelay(true).is_ok() {
-        let _ = http1::Builder::new()
-            .serve_connection(TokioIo::new(client), service)
-            .await;
-    }
+    let serving = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+    serving.await.ok()
 }

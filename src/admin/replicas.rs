@@ -3,18 +3,18 @@
 
 use std::time::Duration;
 
-use axum::Json;
+use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use axum::extract::{ConnectInfo, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use fencepost_core::Core;
 use fencepost_core::base::TransactionalId;
+use serde_json::json;
 use tokio::time::sleep;
 use tracing::warn;
 
 use super::model::Dismissal;
-use super::port::Peer;
-use super::{AdminState, ApiError, Reply, SafeJson};
+use super::{AdminState, ApiError, Caller, Reply, SafeJson};
 use crate::clock::Clock;
 use crate::observe::truncated;
 
@@ -26,16 +26,19 @@ const IDS_AT_ONCE: usize = 200;
 
 pub(super) async fn dismiss(
     State(admin): AdminState,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    Extension(Caller { peer, token, .. }): Extension<Caller>,
     body: Result<Json<Dismissal>, JsonRejection>,
 ) -> Reply<Dismissal> {
     let Json(dismissal) = body?;
     let refusal = |why: String| ApiError(StatusCode::CONFLICT, why);
     let alone = || refusal("this proxy has no --state-topic, and so no replicas".to_owned());
-    let replicas = admin.replicas.as_ref().ok_or_else(alone)?;
+    let replicas = admin.replicas().ok_or_else(alone)?;
     replicas.dismiss(&dismissal.name).await.map_err(refusal)?;
     let (event, replica) = ("replica_dismissed", &*truncated(&dismissal.name));
-    warn!(event, replica, source = %peer, "a caller of the admin API has dismissed a replica");
+    let token = token.as_deref();
+    warn!(event, replica, source = %peer, token, "a caller of the admin API has dismissed a replica");
+    let fields = json!({"replica": replica, "peer": peer, "token": token});
+    (admin.observers.audit).event(event, admin.core.policy().get().hash, fields);
     Ok(SafeJson(dismissal))
 }
 

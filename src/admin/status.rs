@@ -1,63 +1,74 @@
 //! `/v1/status`: a summary of the proxy's state.
 
+use axum::Extension;
 use axum::extract::State;
 use fencepost_core::base::Moment;
 
 use super::model::{Broker, PolicyState, Status, Transaction};
-use super::{AdminState, Reply, SafeJson};
+use super::{AdminState, Caller, Reply, SafeJson};
 use crate::kafka::NodeState;
 use crate::observe::{Count, Time};
-use crate::replication::Replicas;
 
-pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
-    let (snapshot, would_be_refused) =
-        tokio::try_join!(admin.snapshots.get(), admin.attention.would_be_refused())?;
-    let (addresses, policy) = (
-        admin.data_path.ports().addresses(),
-        admin.core.policy().get(),
-    );
+pub(super) async fn status(
+    State(admin): AdminState,
+    Extension(caller): Extension<Caller>,
+) -> Reply<Status> {
+    let (snapshot, would_be_refused) = tokio::try_join!(
+        admin.snapshots.get(),
+        admin.attention.would_be_refused(&caller)
+    )?;
+    let data_path = admin.proxy.as_ref().map(|proxy| &proxy.data_path);
+    let addresses = data_path.map(|data_path| data_path.ports().addresses());
+    let (policy, overrides) = (admin.core.policy().get(), admin.overrides(&caller));
     let ready = admin.observers.health.is_ready();
-    let brokers = admin.topology.nodes().into_iter();
+    let brokers = admin
+        .cluster
+        .inspector()
+        .connector
+        .topology
+        .nodes()
+        .into_iter();
     let brokers = brokers.map(|(node, address, state)| Broker {
         node: node.0,
         address: address.to_string(),
         advertised: addresses
-            .place(node)
-            .ok()
+            .and_then(|addresses| addresses.place(node).ok())
             .map(|endpoint| endpoint.advertised.to_string()),
         state: (if ready { state } else { NodeState::Unknown })
             .name()
             .to_owned(),
     });
-    let (rules, enforcing_rules) = (policy.all_rules().count(), policy.enforcing_rules());
+    let rules = policy.all_rules().count();
+    let enforcing_rules = data_path.map_or(0, |_| policy.enforcing_rules());
     let mode = match enforcing_rules {
         0 => "observe",
         all if all == rules => "enforce",
         _ => "mixed",
     };
-    let (state_topic, aborts_paused, replicas) =
-        match admin.replicas.as_deref().map(Replicas::status) {
-            Some(group) => (Some(group.topic), group.aborts_paused, group.replicas),
-            None => (None, false, Vec::new()),
-        };
+    let (state_topic, aborts_paused, replicas) = match admin.replicas().map(|group| group.status())
+    {
+        Some(group) => (Some(group.topic), group.aborts_paused, group.replicas),
+        None => (None, false, Vec::new()),
+    };
     let elsewhere = replicas
         .iter()
         .skip(1)
         .filter_map(|replica| replica.connections);
-    let open = Count::new(snapshot.transactions.len(), snapshot.gaps.is_empty());
-    let hanging = snapshot
-        .transactions
-        .iter()
-        .filter(|open| open.state == Transaction::HANGING);
-    let hanging = Count::new(hanging.count(), admin.hanging.scan_gap().is_none());
+    let visible = || (snapshot.transactions.iter()).filter(|open| caller.may_see_transaction(open));
+    let open = Count::new(visible().count(), snapshot.gaps.is_empty());
+    let hanging = visible().filter(|open| open.state == Transaction::HANGING);
+    let hanging = Count::new(
+        hanging.count(),
+        admin.hanging.scan_gap().is_none() && caller.sees_all(),
+    );
     Ok(SafeJson(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time: Time::now(),
         started_at: Time::of(Moment::LAUNCH, admin.clock.now()),
         ready,
-        bootstrap: addresses.bootstrap().to_string(),
+        bootstrap: addresses.map(|addresses| addresses.bootstrap().to_string()),
         connections: elsewhere.fold(
-            admin.data_path.connections().open_connections(),
+            data_path.map_or(0, |data_path| data_path.connections().open_connections()),
             usize::saturating_add,
         ),
         open_transactions: open.known(),
@@ -71,8 +82,8 @@ pub(super) async fn status(State(admin): AdminState) -> Reply<Status> {
             rules,
             enforcing_rules,
         },
-        overrides: admin.overrides.list(),
-        attention: admin.attention.list(&snapshot, would_be_refused),
+        attention: (admin.attention).list(&caller, &snapshot, &overrides, would_be_refused),
+        overrides,
         state_topic,
         aborts_paused,
         replicas,

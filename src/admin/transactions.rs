@@ -1,25 +1,23 @@
 //! `/v1/transactions`: who is blocking which consumers, and by how much.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
+use axum::Extension;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use fencepost_core::abort::Description;
-use fencepost_core::base::parse_topic;
+use fencepost_core::base::{Principal, parse_topic};
 use serde::Deserialize;
 
 use super::cluster::ClusterQueries;
 use super::model::{AgeGroup, BlockedPartition, Page, Transaction, Transactions};
+use super::open::{MAX_PARTITIONS, millis};
 use super::paging::Paging;
-use super::snapshot::millis;
-use super::{AdminState, ApiError, Reply, SafeJson};
+use super::{AdminState, ApiError, Caller, Reply, SafeJson};
 use crate::kafka::{ConsumedPartitions, consumed_by_group, consumed_from_topic};
-use crate::observe::{Time, truncated};
+use crate::observe::{Time, count, truncated};
 
-/// The most partitions whose offsets are read for one page. Further partitions are listed without
-/// offsets.
-const MAX_PARTITIONS: usize = 5_000;
 const AGES_MS: [u64; 5] = [1_000, 10_000, 60_000, 300_000, 900_000];
 
 #[derive(Deserialize)]
@@ -27,32 +25,41 @@ const AGES_MS: [u64; 5] = [1_000, 10_000, 60_000, 300_000, 900_000];
 pub(super) struct Filter {
     topic: Option<String>,
     group: Option<String>,
+    principal: Option<String>,
+    id: Option<String>,
+    #[serde(default)]
+    blocking: bool,
     limit: Option<usize>,
     after: Option<String>,
 }
 
 pub(super) async fn transactions(
     State(admin): AdminState,
+    Extension(caller): Extension<Caller>,
     filter: Result<Query<Filter>, QueryRejection>,
 ) -> Reply<Transactions> {
     let Filter {
         topic,
         group,
+        principal,
+        id,
+        blocking,
         limit,
         after,
     } = filter?.0;
-    let consumed = admin.cluster.consumed(topic, group).await?;
+    let is_for_consumers = topic.is_some() || group.is_some();
+    let consumed = admin.cluster.consumed(&caller, topic, group).await?;
     let (snapshot, time) = (admin.snapshots.get().await?, Time::now());
     let mut gaps = snapshot.gaps.clone();
     let mut filtered = Vec::new();
-    let open: Vec<_> = match consumed {
+    let mut open: Vec<_> = match consumed {
         None => snapshot.transactions.iter().collect(),
         Some(consumed) => {
             filtered.extend(
                 snapshot
                     .transactions
                     .iter()
-                    .filter_map(|transaction| transaction.blocking(&consumed)),
+                    .filter_map(|transaction| transaction.within(&consumed)),
             );
             if !gaps.is_empty() {
                 admin.cluster.ask_leaders(&consumed, &mut filtered).await;
@@ -62,16 +69,44 @@ pub(super) async fn transactions(
         }
     };
     gaps.extend(admin.hanging.scan_gap());
+    gaps.extend(snapshot.doubts.iter().filter(|_| blocking).cloned());
+    let principal = principal.as_deref().map(Principal::without_prefix);
+    open.retain(|transaction| {
+        let own_id = transaction.id.as_ref().map(|own| own.as_str());
+        (transaction.blocking || !blocking)
+            && principal.is_none_or(|name| transaction.principal() == Some(name))
+            && id.as_deref().is_none_or(|id| own_id == Some(id))
+    });
+    let all = open.len();
+    open.retain(|transaction| caller.may_see_transaction(transaction));
+    // A team must not conclude that nothing blocks its consumers.
+    let hidden = (is_for_consumers && principal.is_none() && id.is_none() && all > open.len())
+        .then(|| {
+            let hidden = count(all - open.len(), "transaction");
+            format!("your token may not read {hidden} of other principals")
+        });
     let ages = ages(&open, time);
-    let Page { items, total, next } =
-        Paging { limit, after }.page(open, |transaction| transaction.key())?;
-    let mut items: Vec<_> = items.into_iter().cloned().collect();
+    let page = Paging { limit, after }.page(open, |transaction| transaction.key())?;
+    let mut items: Vec<_> = page.items.into_iter().cloned().collect();
     admin
         .snapshots
         .complete_holders(items.iter_mut().collect())
         .await;
-    gaps.extend(admin.cluster.count_held_back(&mut items).await);
-    let page = Page { items, total, next };
+    gaps.extend(
+        admin
+            .cluster
+            .count_held_back(&mut Vec::from_iter(&mut items))
+            .await,
+    );
+    let mut gaps = caller.gaps(gaps);
+    gaps.extend(hidden);
+    let page = Page {
+        items,
+        total: page.total,
+        next: page.next,
+        previous: page.previous,
+        skipped: page.skipped,
+    };
     Ok(SafeJson(Transactions {
         time,
         page,
@@ -83,7 +118,7 @@ pub(super) async fn transactions(
 impl Transaction {
     /// Returns this transaction with only the partitions that block these consumers, or `None` if
     /// none does. A transaction whose partitions are unknown may block them, and is kept.
-    fn blocking(&self, consumed: &ConsumedPartitions) -> Option<Self> {
+    fn within(&self, consumed: &ConsumedPartitions) -> Option<Self> {
         let is_read = |partition: &&BlockedPartition| {
             consumed.topics.contains(&*partition.topic)
                 || consumed.pending_in == Some(partition.place())
@@ -104,6 +139,7 @@ impl ClusterQueries {
     /// does not look like a name that nothing blocks.
     async fn consumed(
         &self,
+        caller: &Caller,
         topic: Option<String>,
         group: Option<String>,
     ) -> Result<Option<ConsumedPartitions>, ApiError> {
@@ -123,8 +159,8 @@ impl ClusterQueries {
             }
             (None, Some(name)) => {
                 let absent = format!(
-                    "the cluster has no group `{}` with members or committed offsets, in a topic \
-                    that the proxy may describe",
+                    "the cluster has no group `{}` with members or offsets, in a topic that the proxy may \
+                    describe",
                     truncated(&name)
                 );
                 (
@@ -133,7 +169,8 @@ impl ClusterQueries {
                 )
             }
         };
-        match consumed.map_err(|cause| ApiError(StatusCode::BAD_GATEWAY, cause))? {
+        let failed = |cause| ApiError(StatusCode::BAD_GATEWAY, caller.gaps(vec![cause]).concat());
+        match consumed.map_err(failed)? {
             consumed if consumed.topics.is_empty() => Err(ApiError(StatusCode::NOT_FOUND, absent)),
             consumed => Ok(Some(consumed)),
         }
@@ -170,60 +207,6 @@ impl ClusterQueries {
             known.retain(|transaction| !transaction.partitions.is_empty());
         }
         known.sort_by_key(Transaction::key);
-    }
-
-    /// Fills in how many offsets each transaction holds back. Returns what could not be read.
-    async fn count_held_back(&self, transactions: &mut [Transaction]) -> Vec<String> {
-        let (mut partitions, mut gaps) = (BTreeSet::new(), Vec::new());
-        for blocked in transactions
-            .iter()
-            .flat_map(|transaction| &transaction.partitions)
-        {
-            if partitions.len() == MAX_PARTITIONS {
-                gaps.push(format!(
-                    "only the first {MAX_PARTITIONS} partitions were read"
-                ));
-                break;
-            }
-            partitions.insert(blocked.place());
-        }
-        let is_blind = |transaction: &Transaction| {
-            transaction.state == Description::ONGOING && transaction.partitions.is_empty()
-        };
-        if transactions.iter().any(is_blind) {
-            let gap = "some transactions' partitions are hidden: the login needs Describe on their topics";
-            gaps.push(gap.to_owned());
-        }
-        if partitions.is_empty() {
-            return gaps;
-        }
-        let backlogs = match self.ask(self.inspector().backlogs(&partitions)).await {
-            Ok(backlogs) => backlogs,
-            Err(gap) => return [gaps, vec![gap]].concat(),
-        };
-        for transaction in transactions {
-            for blocked in &mut transaction.partitions {
-                let Some(backlog) = backlogs.found.get(&blocked.place()) else {
-                    continue;
-                };
-                let own = backlog
-                    .open
-                    .iter()
-                    .find(|open| open.producer.id.0 == transaction.producer_id);
-                blocked.start_offset = own.map(|open| open.start_offset);
-                blocked.held_back =
-                    Some(own.map_or(0, |open| (backlog.end - open.start_offset).max(0)));
-            }
-            let counts = transaction
-                .partitions
-                .iter()
-                .filter_map(|blocked| blocked.held_back);
-            let is_whole = counts.clone().count() == transaction.partitions.len();
-            transaction.held_back = counts
-                .reduce(i64::saturating_add)
-                .filter(|sum| is_whole || *sum > 0);
-        }
-        [gaps, backlogs.gaps].concat()
     }
 }
 

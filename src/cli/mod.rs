@@ -6,17 +6,19 @@ mod output;
 mod policy;
 mod progress;
 mod scan;
+mod typed;
 
 use std::fmt::Display;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use fencepost_core::policy::{Diagnostic, Policy};
 use output::Answer;
+use typed::TypedFlags;
 
-use crate::config::{self, Access, ConfigError, Flags, Settings};
+use crate::config::{self, Access, ConfigError, Flags, ServiceFlags, Settings};
 use crate::kafka::Connector;
 use crate::observe::audit::AuditReadError;
 use crate::observe::printable;
@@ -34,13 +36,16 @@ struct Cli {
 enum Command {
     /// Report on a cluster's ids, transactions and settings. It needs no proxy, and changes nothing
     Scan(Box<scan::Arguments>),
+    /// Watch a cluster for blocking transactions and producer id growth, with the proxy's metrics and page, and
+    /// with no clients
+    Watch(Box<ServiceFlags>),
     /// Relay clients to a cluster, under a policy
     Run(Box<Flags>),
     /// See what a policy will do, before it does it
     Policy(policy::Arguments),
     #[command(flatten)]
     OnCall(on_call::Command),
-    /// Abort one open transaction, or a hanging one, straight against the cluster
+    /// Abort open transactions through a running proxy, or with --upstream straight against the cluster
     Abort(Box<abort::Arguments>),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
@@ -75,12 +80,16 @@ impl Failure {
 }
 
 pub fn main() -> ExitCode {
-    let done = match Cli::parse().command {
-        Command::Run(flags) => run(*flags),
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let typed = TypedFlags::of(&matches);
+    let done = match cli.command {
+        Command::Run(flags) => serve(Settings::load(*flags), service::run),
+        Command::Watch(flags) => serve(Settings::load_for_watching(*flags), service::watch),
         Command::Policy(arguments) => return arguments.run(),
         Command::Scan(arguments) => return arguments.run(),
-        Command::OnCall(command) => return command.run(),
-        Command::Abort(arguments) => arguments.run(),
+        Command::OnCall(command) => return command.run(&typed),
+        Command::Abort(arguments) => arguments.run(&typed),
         Command::Completions { shell } => return output::print(completions(shell), false),
     };
     match done.inspect_err(Failure::print) {
@@ -89,12 +98,15 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(flags: Flags) -> Result<(), Failure> {
-    let settings = Settings::load(flags)?;
+fn serve(
+    settings: Result<Settings, ConfigError>,
+    service: fn(Settings, Policy) -> Result<(), ServiceError>,
+) -> Result<(), Failure> {
+    let settings = settings?;
     let policy = settings.policy.as_deref();
     let policy = policy.map(|path| config::load_policy(path, &settings.limits));
     let policy = policy.transpose()?.unwrap_or_else(Policy::built_in);
-    Ok(service::run(settings, policy)?)
+    Ok(service(settings, policy)?)
 }
 
 fn completions(shell: Shell) -> Result<Answer, Failure> {

@@ -1,5 +1,6 @@
 //! How a command's answer is printed: as text for people, or as one JSON object for scripts.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -73,6 +74,12 @@ pub(super) fn print(answer: Result<Answer, Failure>, as_json: bool) -> ExitCode 
 #[derive(Default)]
 pub(super) struct Text(String);
 
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 impl Text {
     /// Adds an empty line, unless the text is still empty.
     pub fn gap(&mut self) {
@@ -99,25 +106,39 @@ impl Text {
         header: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
     ) {
+        self.indented_table("", header, rows);
+    }
+
+    pub fn indented_table<const N: usize>(
+        &mut self,
+        indent: &str,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(header);
         table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));
         }
-        self.0 += &(table.trim_fmt() + "\n");
+        self.0 += &textwrap::indent(&(table.trim_fmt() + "\n"), indent);
     }
 
-    pub fn concerns(&mut self, concerns: &[Concern]) {
-        for concern in concerns {
-            let label = match concern.severity {
-                Severity::Critical => "CRITICAL  ",
-                Severity::Warning => "warning   ",
-                Severity::Notice => "notice    ",
-            };
-            self.paragraph(label, &concern.why);
-            self.paragraph("     fix  ", &concern.fix);
-        }
+    /// Adds a labelled line that is never wrapped, so that it can be copied.
+    pub fn line(&mut self, label: &str, words: &str) {
+        self.0 += &format!("{label}{}\n", printable(words));
+    }
+
+    /// `add_details` adds whatever belongs between the problem and its fix.
+    pub fn concern(&mut self, concern: &Concern, add_details: impl FnOnce(&mut Self)) {
+        let label = match concern.severity {
+            Severity::Critical => "CRITICAL  ",
+            Severity::Warning => "warning   ",
+            Severity::Notice => "notice    ",
+        };
+        self.paragraph(label, &concern.why);
+        add_details(self);
+        self.paragraph("     fix  ", &concern.fix);
     }
 
     /// Adds a paragraph for each thing that is missing from the answer.

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use fencepost_core::policy::Preset;
 use fencepost_core::policy::value::Value;
 use humantime::format_duration;
 
@@ -46,7 +47,7 @@ impl Arguments {
 }
 
 fn scan(cluster: ClusterFlags, plan: Plan) -> Result<Answer, Failure> {
-    let found = with_cluster(Access::load(cluster)?, async |connector| {
+    let found = with_cluster(Access::load(&cluster)?, async |connector| {
         let inspector = Inspector { connector };
         let found = scan_cluster(&inspector, plan, show_progress()).await;
         for throttle in inspector.connector.throttles.recent() {
@@ -108,9 +109,15 @@ fn ids(text: &mut Text, found: &ScanReport) {
     if let more @ 1.. = ids.stems_left_out {
         text.paragraph("", &format!("Stems left out: {more}. --top shows them."));
     }
-    if random.known() > Some(0) {
-        let fix = "a random id never fences its predecessor: use a stable one for each instance";
+    let has =
+        |preset: Option<Preset>| (ids.random_stems.iter()).any(|family| family.preset == preset);
+    if has(None) {
+        let fix = "a random id with no preset never fences its predecessor: use a stable one for each instance";
         text.paragraph("Fix: ", fix);
+    }
+    if (ids.random_stems.iter()).any(|family| family.preset.is_some()) {
+        let note = "a framework chooses the ids that have a preset, and the proxy allows them under a budget";
+        text.paragraph("Note: ", note);
     }
 }
 
@@ -157,7 +164,7 @@ fn transactions(text: &mut Text, found: &ScanReport, plan: Plan) {
         );
     }
     if long.known() > Some(0) {
-        text.paragraph("Fix: ", "ask its owner, or restart its producer; `fencepost abort --id` ends one that is abandoned");
+        text.paragraph("Fix: ", "ask its owner, or restart its producer; `fencepost abort ID --upstream BROKER` ends one that is abandoned");
     }
     let count = all.hanging_count;
     text.heading(&format!(
@@ -202,11 +209,17 @@ fn settings(text: &mut Text, found: &ScanReport) {
             true => COORDINATORS_TOPIC.to_owned(),
             false => format!("node {}", listed(&setting.nodes)),
         };
-        [setting.name.to_owned(), setting.value.clone(), place]
+        let risk = if setting.risk.is_some() { "yes" } else { "no" };
+        [
+            setting.name.to_owned(),
+            setting.value.clone(),
+            risk.to_owned(),
+            place,
+        ]
     });
-    text.table(["SETTING", "VALUE", "ON"], rows);
+    text.table(["SETTING", "VALUE", "AT RISK", "ON"], rows);
     if !risks.is_empty() {
         text.gap();
     }
-    text.concerns(&risks);
+    risks.iter().for_each(|risk| text.concern(risk, |_| ()));
 }

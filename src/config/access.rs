@@ -53,18 +53,20 @@ impl ClusterFlags {
 impl Access {
     /// Loads the settings for a command, which serves no clients and so ignores the keys for
     /// serving them.
-    pub fn load(flags: ClusterFlags) -> Result<Self, ConfigError> {
+    pub fn load(flags: &ClusterFlags) -> Result<Self, ConfigError> {
         let mut file = flags.read_file()?;
-        (file.tls, file.upstream_identity) = (None, None);
-        Self::take(&flags, &mut file)
+        (file.tls, file.upstream_identity, file.admin_tls) = (None, None, None);
+        Self::take(flags, &mut file)
     }
 
     pub(super) fn take(flags: &ClusterFlags, file: &mut File) -> Result<Self, ConfigError> {
         let upstream = Some(flags.upstream.clone()).filter(|given| !given.is_empty());
         let upstream = upstream.or(file.upstream.take().map(|key| key.0));
+        let upstream = upstream.filter(|brokers| !brokers.is_empty());
         let mut tls = TlsFiles {
             clients: file.tls.take().map(Spanned::into_inner),
             brokers: file.upstream_tls.take(),
+            admin: file.admin_tls.take(),
             identity: file
                 .upstream_identity
                 .take()

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::{env, io};
 
 use base64::Engine;
@@ -9,7 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use fencepost_core::base::HostPort;
 
 use super::file::File;
-use super::{ConfigError, Secret, address};
+use super::{ConfigError, NamedToken, Secret, address};
 use crate::atomic_file::stage;
 
 const TOKEN_VARIABLE: &str = "FENCEPOST_ADMIN_TOKEN";
@@ -18,9 +19,9 @@ const TOKEN_BYTES: std::ops::RangeInclusive<usize> = 16..=1024;
 #[derive(Debug, clap::Args)]
 pub struct AdminFlags {
     /// Where the status page, the admin API, health and metrics are served [default:
-    /// 127.0.0.1:19000]
+    /// 127.0.0.1:19000]. A command uses TLS if the address begins with https://
     #[arg(long, env = "FENCEPOST_ADMIN", value_name = "HOST:PORT")]
-    admin: Option<HostPort>,
+    admin: Option<AdminAddress>,
     /// A file with the admin API's token [default: the token in FENCEPOST_ADMIN_TOKEN, or else
     /// `admin-token` in the state folder, which the proxy makes]
     #[arg(long, env = "FENCEPOST_ADMIN_TOKEN_FILE", value_name = "FILE")]
@@ -30,11 +31,33 @@ pub struct AdminFlags {
     state_dir: Option<PathBuf>,
 }
 
+/// An address, which may be written as in a browser.
+#[derive(Clone, Debug)]
+struct AdminAddress {
+    address: HostPort,
+    is_https: bool,
+}
+
+impl FromStr for AdminAddress {
+    type Err = <HostPort as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let secure = text.strip_prefix("https://");
+        let bare = secure.or(text.strip_prefix("http://")).unwrap_or(text);
+        Ok(Self {
+            address: bare.trim_end_matches('/').parse()?,
+            is_https: secure.is_some(),
+        })
+    }
+}
+
 #[derive(Debug)]
 pub struct AdminSettings {
     pub address: HostPort,
+    pub is_https: bool,
     pub state_dir: PathBuf,
     pub token: Token,
+    pub named_tokens: Vec<NamedToken>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,8 +90,12 @@ impl AdminSettings {
             .map(Secret::File)
             .or(variable)
             .or(key(&file.admin_token_file).map(Secret::File));
+        let flag = flags.admin.as_ref();
+        let named_tokens = file.admin_tokens.iter();
         Self {
-            address: address(&flags.admin, &file.admin, 19000),
+            address: address(&flag.map(|flag| flag.address.clone()), &file.admin, 19000),
+            is_https: flag.is_some_and(|flag| flag.is_https),
+            named_tokens: (named_tokens.map(|token| token.get_ref().within(folder))).collect(),
             token: given.map_or(Token::Own(state_dir.join("admin-token")), Token::Given),
             state_dir,
         }
@@ -96,6 +123,8 @@ impl AdminSettings {
 }
 
 impl Token {
+    /// What the audit log calls this token.
+    pub const NAME: &str = "admin";
     /// A command sends its first request without the token, and with this header if it has one. The
     /// proxy then asks for the token without reporting that the request was denied.
     pub const ON_REQUEST_HEADER: &str = "fencepost-token-on-request";
@@ -110,14 +139,7 @@ impl Token {
             Self::Given(file @ Secret::File(_)) => file.read_from("the file of --admin-token-file"),
             Self::Given(variable) => variable.read_from(TOKEN_VARIABLE),
         }?;
-        let token = token.trim();
-        if !TOKEN_BYTES.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic())
-        {
-            return Err(
-                "an admin token has from 16 to 1,024 ASCII letters, digits and signs".into(),
-            );
-        }
-        Ok(token.to_owned())
+        checked_token(token)
     }
 
     /// Creates the proxy's own token, unless its file already exists.
@@ -129,6 +151,14 @@ impl Token {
             _ => Ok(()),
         }
     }
+}
+
+pub(super) fn checked_token(text: String) -> Result<String, String> {
+    let token = text.trim();
+    if !TOKEN_BYTES.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("an admin token has from 16 to 1,024 ASCII letters, digits and signs".into());
+    }
+    Ok(token.to_owned())
 }
 
 fn is_this_host(address: &HostPort) -> bool {
@@ -171,6 +201,8 @@ mod tests {
             address.host = host.to_owned();
             let settings = AdminSettings {
                 address,
+                is_https: false,
+                named_tokens: Vec::new(),
                 state_dir: folder.path().to_owned(),
                 token: token.clone(),
             };

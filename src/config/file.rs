@@ -17,7 +17,8 @@ use super::group::{LEAST_GONE_AFTER, Timing};
 use super::tls::{BrokerSide, ClientSide, SharedIdentity, UpstreamIdentity};
 use super::values::TopicName;
 use super::{
-    ConfigError, Format, Level, Limits, Login, Principals, Scan, Shutdown, Sockets, files,
+    ConfigError, Format, KeyPair, Level, Limits, Login, NamedToken, Principals, Scan, Shutdown,
+    Sockets, files,
 };
 
 /// An error never quotes a line that has one of these words, in case a secret was written there.
@@ -40,6 +41,8 @@ pub(super) struct File {
     pub balancer_address: Option<Written<HostPort>>,
     pub admin: Option<Written<HostPort>>,
     pub admin_token_file: Option<PathBuf>,
+    pub admin_tokens: Vec<Spanned<NamedToken>>,
+    pub admin_tls: Option<KeyPair>,
     pub state_dir: Option<PathBuf>,
     pub state_topic: Option<Written<TopicName>>,
     pub policy: Option<PathBuf>,
@@ -77,6 +80,7 @@ impl File {
         let file: Self = source.parse()?;
         file.check_nodes(&source)?;
         file.check_identities(&source)?;
+        NamedToken::check_all(&file.admin_tokens, &source)?;
         let Shutdown {
             notice,
             spread,

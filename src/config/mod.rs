@@ -4,6 +4,7 @@
 mod access;
 mod addresses;
 mod admin;
+mod admin_tokens;
 mod file;
 mod files;
 mod group;
@@ -26,6 +27,7 @@ pub use access::{Access, ClusterFlags};
 pub use addresses::{Addresses, NoPort};
 use addresses::{Advertise, Layout};
 pub use admin::{AdminFlags, AdminSettings, Token};
+pub use admin_tokens::{NamedToken, TokenScope};
 use fencepost_core::base::{HostPort, NodeId};
 use fencepost_core::policy::Diagnostic;
 pub use fencepost_core::policy::Principals;
@@ -76,7 +78,7 @@ pub enum ConfigError {
 #[derive(Debug, clap::Args)]
 pub struct Flags {
     #[command(flatten)]
-    cluster: ClusterFlags,
+    service: ServiceFlags,
     /// The clients' bootstrap address. Node n is served on this port + 1 + n
     /// [default: 127.0.0.1:19092]
     #[arg(long, env = "FENCEPOST_LISTEN", value_name = "HOST:PORT")]
@@ -88,16 +90,23 @@ pub struct Flags {
     /// The node id that is served on the port after --listen [default: 0]
     #[arg(long, env = "FENCEPOST_FIRST_NODE_ID", value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
     first_node_id: Option<i32>,
+    /// The topic through which replicas share what they see. It is created if it is missing
+    /// [default: none, for a proxy that is alone]
+    #[arg(long, env = "FENCEPOST_STATE_TOPIC", value_name = "NAME", value_parser = group::parse_state_topic)]
+    state_topic: Option<Arc<str>>,
+}
+
+/// The flags of `fencepost watch`, which `fencepost run` has too.
+#[derive(Debug, clap::Args)]
+pub struct ServiceFlags {
+    #[command(flatten)]
+    cluster: ClusterFlags,
     #[command(flatten)]
     admin: AdminFlags,
     /// A file to add a JSON line to for each producer's start, straggler, override and change of
     /// policy
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
-    /// The topic through which replicas share what they see. It is created if it is missing
-    /// [default: none, for a proxy that is alone]
-    #[arg(long, env = "FENCEPOST_STATE_TOPIC", value_name = "NAME", value_parser = group::parse_state_topic)]
-    state_topic: Option<Arc<str>>,
     /// How log lines are written to standard error [default: text]
     #[arg(long, env = "FENCEPOST_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<Format>,
@@ -108,6 +117,8 @@ pub struct Flags {
 
 #[derive(Debug)]
 pub struct Settings {
+    /// The command is `fencepost watch`, which serves no clients.
+    pub is_watching: bool,
     pub upstream: Vec<HostPort>,
     pub assume_fencing: bool,
     /// Whether clients are offered telemetry, as a heartbeat.
@@ -137,17 +148,42 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(flags: Flags) -> Result<Self, ConfigError> {
-        let mut file = flags.cluster.read_file()?;
+        let file = flags.service.cluster.read_file()?;
+        Self::new(flags, file)
+    }
+
+    /// Leaves out what is for serving clients, so that a proxy's config file can be given as it is.
+    pub fn load_for_watching(service: ServiceFlags) -> Result<Self, ConfigError> {
+        let mut file = service.cluster.read_file()?;
+        (file.tls, file.upstream_identity, file.state_topic) = (None, None, None);
+        (file.listen, file.advertise, file.proxy_protocol_from) = (None, None, None);
+        let flags = Flags {
+            service,
+            listen: None,
+            advertise: None,
+            first_node_id: None,
+            state_topic: None,
+        };
+        Ok(Self {
+            is_watching: true,
+            ..Self::new(flags, file)?
+        })
+    }
+
+    fn new(flags: Flags, mut file: File) -> Result<Self, ConfigError> {
         let addresses = addresses(&flags, &file)?;
+        let (state_topic, flags) = (flags.state_topic, flags.service);
         let admin = AdminSettings::new(&flags.admin, &file, flags.cluster.folder());
+        if admin.is_https && file.admin_tls.is_none() {
+            return Err(ConfigError::Conflict(
+                "https:// in --admin needs an [admin_tls] section in the config file",
+            ));
+        }
         let audit = file
             .audit
             .take()
             .map(|path| flags.cluster.folder().join(path));
-        let topic = flags
-            .state_topic
-            .clone()
-            .or(file.state_topic.take().map(|key| key.0.0));
+        let topic = state_topic.or(file.state_topic.take().map(|key| key.0.0));
         let group = topic.map(|topic| GroupSettings::new(topic, file.replicas, &admin.address));
         let Access {
             upstream,
@@ -158,6 +194,7 @@ impl Settings {
             limits,
         } = Access::take(&flags.cluster, &mut file)?;
         Ok(Self {
+            is_watching: false,
             upstream,
             assume_fencing,
             client_telemetry: file.client_telemetry.unwrap_or(true),

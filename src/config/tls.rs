@@ -103,6 +103,8 @@ pub struct TlsFiles {
     pub clients: Option<ClientSide>,
     pub brokers: Option<BrokerSide>,
     pub identity: UpstreamIdentity,
+    /// `[admin_tls]`.
+    pub admin: Option<KeyPair>,
 }
 
 impl TlsFiles {
@@ -113,6 +115,7 @@ impl TlsFiles {
             paths.extend(side.key.iter_mut().chain(&mut side.client_ca));
         }
         paths.extend(self.brokers.as_mut().and_then(|side| side.ca.as_mut()));
+        paths.extend(self.admin.iter_mut().flat_map(KeyPair::paths));
         paths.extend(&mut self.identity.per_client);
         if let Some(SharedIdentity::Certificate(pair)) = &mut self.identity.shared {
             paths.extend(pair.paths());

@@ -15,7 +15,7 @@ use crate::explain::{self, Explanation, ViolationAdvice};
 use crate::findings::Finding;
 use crate::ids::FencingCause;
 use crate::late::LateRequest;
-use crate::policy::{MatchedRule, Mode};
+use crate::policy::{MatchedRule, Mode, PolicyHash, Rule};
 use crate::wire::sasl::Mechanism;
 
 /// The large variants are boxed, because a session with transactions keeps room for a few events.
@@ -32,7 +32,7 @@ pub enum Event {
     Takeover(Box<Subject>, Box<Takeover>),
     /// The broker has made a new producer id.
     NewProducerId {
-        rule: Arc<str>,
+        rule: Arc<Rule>,
         transactional: bool,
     },
     /// A broker has given a producer a fencing error. `error` is Kafka's name for it.
@@ -53,6 +53,8 @@ pub enum Event {
     },
     /// An attempt to abort a straggler has ended. The outcome says whether it was left open.
     Abort(Box<AbortReport>),
+    /// An abort that a person has asked for has ended.
+    ManualAbort(Box<ManualAbortReport>),
     /// A transaction that observe mode would have aborted has ended.
     DryRunEnded(Box<DryRunResult>),
     Finding(Box<Subject>, Box<Finding>),
@@ -81,12 +83,24 @@ impl Event {
                 error,
                 cause,
             } => {
-                let mut words = explain::fencing_cause(cause, subject.matched.clamps(), time_of);
+                let mut words = match (*error, &**cause) {
+                    (
+                        "INVALID_PRODUCER_ID_MAPPING",
+                        FencingCause::Unexplained | FencingCause::Unseen,
+                    ) => explain::expired(),
+                    _ => explain::fencing_cause(cause, subject.matched.clamps(), time_of),
+                };
                 words.why = format!("a broker answered {error}: {}", words.why);
                 words
             }
             Self::LateRequest(_, late) => explain::late_request(*late),
             Self::Abort(report) => explain::abort(&report.candidate, &report.outcome),
+            Self::ManualAbort(report) => explain::manual_abort(
+                &report.by,
+                &report.token,
+                report.note.as_deref(),
+                &report.outcome,
+            ),
             Self::DryRunEnded(result) => explain::dry_run(result),
             Self::Finding(_, finding) => explain::finding(finding),
             Self::InitEnded(_)
@@ -171,6 +185,24 @@ pub struct AbortReport {
     pub outcome: AbortOutcome,
     /// The partitions that the transaction was last seen to block.
     pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ManualAbortReport {
+    /// A hanging transaction may have no id.
+    pub id: Option<TransactionalId>,
+    pub producer: Producer,
+    /// This is `None` for a producer that the proxy has not seen.
+    pub client: Option<Identity>,
+    pub rule: Arc<Rule>,
+    pub policy: PolicyHash,
+    pub partitions: Vec<Partition>,
+    pub outcome: AbortOutcome,
+    /// Who the caller says that they are, and their address.
+    pub by: String,
+    /// The name of the caller's token.
+    pub token: Arc<str>,
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug)]

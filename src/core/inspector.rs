@@ -1,5 +1,6 @@
 //! Copies of what the tables hold, for the admin API and for reports.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub struct HolderView {
     pub recognition: Option<Recognition>,
     /// A `flink` rule makes this [`Committer::MaybeLate`], whatever the producer has shown.
     pub committer: Committer,
+    /// A rule declares the producer as Flink, or it has been recognised as Flink.
+    pub is_flink: bool,
     pub since: Moment,
     pub connected: bool,
     /// Every replica has a part in this view. Otherwise the epoch may be an old one.
@@ -118,6 +121,7 @@ impl TableInspector {
                     true => Committer::MaybeLate,
                     false => self.families.committer_of_holder(id, holder),
                 },
+                is_flink: holder.rule().commits_late(),
                 since: holder.since(),
                 connected,
                 is_complete,
@@ -126,7 +130,10 @@ impl TableInspector {
                     .filter(|_| is_complete && !connected)
                     .map(|at| at.max(holder.since())),
                 last_work: observed.last_work().max(holder.since()),
-                last_life: observed.last_sign_of_life().max(holder.since()).min(now),
+                last_life: observed
+                    .last_certain_sign_of_life()
+                    .max(holder.since())
+                    .min(now),
                 timeout: holder.timeout(),
                 clamped: holder.clamped_from().is_some(),
                 opened_at: entry.opened_at(),
@@ -149,8 +156,28 @@ impl TableInspector {
         self.ids.filter_map(|_, entry| entry.counted_since()).min()
     }
 
-    pub fn has_principal(&self, name: &str) -> bool {
-        self.clients.has_principal(name)
+    /// Whether a connection or a holder has an identity that `is_wanted`.
+    pub fn has_client(&self, is_wanted: impl Fn(&Identity) -> bool) -> bool {
+        self.clients.has(is_wanted)
+    }
+
+    /// Whether the cluster has had this id, for all that the proxy remembers.
+    pub fn is_known(&self, id: &TransactionalId) -> bool {
+        self.ids.is_known(id)
+    }
+
+    /// The ids whose holder `is_wanted`, with the holder that worked last first.
+    pub fn find_holders(
+        &self,
+        is_wanted: impl Fn(&TransactionalId, &Identity) -> bool,
+    ) -> Vec<TransactionalId> {
+        let mut found = Vec::from_iter(self.ids.filter_map(|id, entry| {
+            let holder = entry.holder()?;
+            let last_work = holder.liveness().last_work().max(holder.since());
+            is_wanted(id, holder.identity()).then(|| (Reverse(last_work), id.clone()))
+        }));
+        found.sort_unstable();
+        found.into_iter().map(|(_, id)| id).collect()
     }
 
     /// The connected holders that would be refused for their id or their timeout, in either mode.

@@ -12,7 +12,7 @@ use crate::liveness::{ClientTable, StallClock};
 use crate::peers::{Peers, ReplicaId};
 use crate::policy::{ActivePolicy, Policy};
 use crate::replicator::Replicator;
-use crate::stragglers::{Pacer, StragglerDetector, Triggers};
+use crate::stragglers::{ManualAborts, Pacer, StragglerDetector, Triggers};
 use crate::transactions::{Fencing, TxnTracker};
 
 /// The state that all sessions of one proxy share. It decides nothing itself.
@@ -31,6 +31,7 @@ pub struct Core {
     fencing: Fencing,
     findings: Findings,
     stragglers: StragglerDetector,
+    manual_aborts: ManualAborts,
     replicator: Option<Arc<Replicator>>,
     inspector: TableInspector,
 }
@@ -79,6 +80,7 @@ impl Core {
                 triggers,
                 pacer.clone(),
             ),
+            manual_aborts: ManualAborts::new(ids.clone(), peers.clone()),
             inspector: TableInspector::new(
                 policy.clone(),
                 ids.clone(),
@@ -163,6 +165,10 @@ impl Core {
 
     pub fn stragglers(&self) -> &StragglerDetector {
         &self.stragglers
+    }
+
+    pub fn manual_aborts(&self) -> &ManualAborts {
+        &self.manual_aborts
     }
 
     /// Gives `None` for a proxy that runs alone.

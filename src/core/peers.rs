@@ -37,7 +37,13 @@ pub enum Purpose {
     },
     /// The asker is about to abort, or in observe mode to report that it would. Before an abort,
     /// every replica delays the id's InitProducerId until the release.
-    Lock { producer: Producer, mode: Mode },
+    Lock {
+        producer: Producer,
+        mode: Mode,
+        /// A person has asked for the abort, so `max_aborts_per_minute` does not apply.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_by_hand: bool,
+    },
     /// The asker has requests of a producer that speaks transaction protocol v1.
     Turn(TurnRequest),
 }

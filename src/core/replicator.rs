@@ -184,11 +184,15 @@ impl Replicator {
                     mode: Mode::Observe,
                     ..
                 } => entry.peers_mut()?.first_end = Some(None),
-                Purpose::Lock { producer, .. } => {
+                Purpose::Lock {
+                    producer,
+                    is_by_hand,
+                    ..
+                } => {
                     match entry.locked_by(now) {
                         Some(owner) if owner != asker => return Some(false),
                         Some(_) => {}
-                        None if !self.pacer.count_lock(now) => return Some(false),
+                        None if !is_by_hand && !self.pacer.count_lock(now) => return Some(false),
                         None => {}
                     }
                     if let Some(holder) = entry.holder_mut() {

@@ -111,7 +111,7 @@ impl HangingTransactions {
             last_written_at = timestamp(transaction.last_timestamp_ms),
             why = "no coordinator knows it, so no timeout will end it, and it stops read_committed \
                 consumers and compaction",
-            fix = abort_command(&transaction),
+            fix = abort_command(partition, producer_id),
             "a transaction hangs"
         );
     }
@@ -140,9 +140,8 @@ impl HangingTransactions {
 
     /// Records a finished pass. If its gaps are the same as the last pass's, it is logged only at
     /// debug level.
-    pub(super) fn scanned(&self, pass: &PassReport) {
+    pub(super) fn scanned(&self, pass: &PassReport, gaps: Vec<String>) {
         let (read, skipped) = (pass.total - pass.skipped.len(), pass.partitions_skipped());
-        let gaps = pass.gaps();
         let state = ScanState::Done {
             read,
             skipped,

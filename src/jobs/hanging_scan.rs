@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use super::HangingTransactions;
 use super::backoff::Backoff;
+use super::{HangingTransactions, IdGrowth};
 use crate::config::Scan;
 use crate::kafka::{
     ClientError, InspectionError, Inspector, PassEvent, PassReport, scan_partitions,
@@ -17,6 +17,7 @@ use crate::observe::Observers;
 pub async fn scan_for_hanging(
     inspector: Inspector,
     hanging: Arc<HangingTransactions>,
+    growth: Option<Arc<IdGrowth>>,
     observers: Arc<Observers>,
     pace: Scan,
 ) {
@@ -26,10 +27,10 @@ pub async fn scan_for_hanging(
             hanging.scan_locked_out();
             observers.health.wait_for_login().await;
         }
-        match scan(&inspector, &hanging, pace).await {
+        match scan(&inspector, &hanging, growth.as_deref(), pace).await {
             Ok(report) => {
                 backoff = Backoff::default();
-                hanging.scanned(&report);
+                hanging.scanned(&report, report.gaps(&inspector.connector));
             }
             Err(error) => {
                 // The broker may still be working on the listing, so the next pass waits longer.
@@ -46,14 +47,21 @@ pub async fn scan_for_hanging(
 async fn scan(
     inspector: &Inspector,
     hanging: &HangingTransactions,
+    growth: Option<&IdGrowth>,
     pace: Scan,
 ) -> Result<PassReport, InspectionError> {
-    let on_event = |event: PassEvent| {
-        if let PassEvent::Hanging(found) = event {
-            hanging.add(found);
+    if let Some(growth) = growth {
+        growth.list_ids(&inspector.connector).await?;
+    }
+    let on_event = |event: PassEvent| match (event, growth) {
+        (PassEvent::Hanging(found), _) => hanging.add(found),
+        (PassEvent::Read(partition, ids), Some(growth)) => {
+            growth.note_partition(&partition.topic, &ids)
         }
+        _ => {}
     };
     let mut report = scan_partitions(inspector, pace.partitions_per_second, on_event).await?;
+    growth.inspect(|growth| growth.end_pass());
     report.unchecked.take().map_or(Ok(()), Err)?;
     // A transaction has not ended just because an ACL now hides its topic.
     let (known, mut hidden) = (hanging.list(), BTreeSet::new());

@@ -14,6 +14,7 @@ pub struct PolicyEvents {
     /// The proxy has a state topic, and so is one of a group.
     is_replica: bool,
     is_behind_balancer: bool,
+    is_watching: bool,
 }
 
 impl PolicyEvents {
@@ -22,6 +23,7 @@ impl PolicyEvents {
             observers,
             is_replica: settings.group.is_some(),
             is_behind_balancer: !settings.balancers.is_empty(),
+            is_watching: settings.is_watching,
         }
     }
 
@@ -42,12 +44,16 @@ impl PolicyEvents {
         self.policy_is_usable();
         self.observers
             .metrics
-            .count_policy_load(policy.enforcing_rules());
+            .count_policy_load(if self.is_watching {
+                0
+            } else {
+                policy.enforcing_rules()
+            });
         self.observers.health.clear("assuming_alone");
         let aborts = policy
             .all_rules()
             .any(|rule| rule.may_abort() && rule.abort_mode() == Mode::Enforce);
-        if aborts && !self.is_replica {
+        if aborts && !self.is_replica && !self.is_watching {
             let message = "aborts are on, and with no --state-topic they assume that each producer \
                 uses this one proxy alone";
             warn!(event = "assuming_alone", "{message}");

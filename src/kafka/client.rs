@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::throttle::{Throttle, ThrottleTime, Throttles};
 use crate::net::tls::{advice, is_alert};
 use crate::net::{Stream, is_hang_up};
-use crate::observe::truncated;
+use crate::observe::{plainly, truncated};
 
 const NAME: &str = "fencepost";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,7 +37,7 @@ const NO_TLS: &str = "if its listener has no TLS, remove [upstream_tls]";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
-    #[error("{0}: {1}")]
+    #[error("{0}: {cause}", cause = plainly(.1))]
     Io(HostPort, io::Error),
     #[error(
         "{0} closed the connection: is it a broker's listener, with TLS only if [upstream_tls] is set?"
@@ -50,6 +50,9 @@ pub enum ClientError {
     /// The cluster is reachable, and the proxy has no login that it accepts.
     #[error("{0}")]
     LockedOut(String),
+    /// The words name the ACL that is missing.
+    #[error("{0}")]
+    Lacks(String),
     #[error("{0} sent no response within {1:?}")]
     Timeout(HostPort, Duration),
     /// The throttle outlasts [`MAX_THROTTLE_WAIT`], and the request was not sent.
@@ -84,6 +87,7 @@ impl ClientError {
         matches!(
             self,
             Self::LockedOut(_)
+                | Self::Lacks(_)
                 | Self::Broker(
                     _,
                     TransactionalIdAuthorizationFailed

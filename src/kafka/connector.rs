@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use fencepost_core::base::{HostPort, NodeId, TransactionalId};
+use fencepost_core::base::{HostPort, NodeId, Principal, ProducerId, TransactionalId};
 use fencepost_core::wire::request::TRANSACTION_KEY_TYPE;
 
+use super::acl::DESCRIBE;
 use super::login::sasl_mechanisms;
 use super::throttle::Throttles;
-use super::{Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
+use super::{Acl, Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
 use crate::config::{Login, TlsFiles};
 use crate::net::tls::{PemError, Tls};
 use crate::net::{self, Stream};
@@ -21,6 +22,8 @@ pub struct Connector {
     /// these brokers.
     pub assumes_fencing: bool,
     sasl: Option<SaslLogin>,
+    /// The first address of `--upstream`.
+    bootstrap: HostPort,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,10 +35,12 @@ pub enum SetupError {
 }
 
 impl Connector {
+    /// `upstream` must not be empty.
     pub fn new(upstream: Vec<HostPort>, tls: &TlsFiles, login: &Login) -> Result<Self, SetupError> {
         let tls = Arc::new(Tls::load(tls, login.certificate.as_ref())?);
         let sasl = login.sasl.clone().map(SaslLogin::new).transpose();
         Ok(Self {
+            bootstrap: upstream[0].clone(),
             topology: Arc::new(Topology::new(upstream)),
             tls,
             throttles: Arc::default(),
@@ -46,6 +51,24 @@ impl Connector {
 
     pub fn has_login(&self) -> bool {
         self.sasl.is_some() || self.tls.own_identity().is_some()
+    }
+
+    /// Says that the proxy's login lacks this ACL, and how to grant it.
+    pub fn lacks(&self, acl: &Acl) -> String {
+        let subject = || Some(Principal::from_name(&self.tls.own_identity()?.subject));
+        let principal = match &self.sasl {
+            Some(sasl) => sasl.principal(),
+            None => subject().unwrap_or(Principal::Anonymous),
+        };
+        acl.lacked_by(&principal, &self.bootstrap)
+    }
+
+    /// Turns a broker's denial into an error that names the ACL which the request needs.
+    pub fn needs(&self, acl: Acl) -> impl FnOnce(ClientError) -> ClientError {
+        move |error| match error {
+            ClientError::Broker(..) if error.is_denial() => ClientError::Lacks(self.lacks(&acl)),
+            error => error,
+        }
     }
 
     /// Returns whether an abort on this client's broker is known to fence the producer. On Redpanda
@@ -98,10 +121,20 @@ impl Connector {
             .await
     }
 
+    /// Returns those ids, each with its producer id.
+    pub async fn producers_on(
+        &self,
+        broker: HostPort,
+    ) -> Result<Vec<(TransactionalId, ProducerId)>, ClientError> {
+        let mut client = self.connect(broker).await?;
+        client.list_transactions(&[], &[], LISTING_TIMEOUT).await
+    }
+
     /// Connects to an id's coordinator. The connection is new each time, so that the coordinator
     /// and its features are current.
     pub(super) async fn coordinator(&self, id: &TransactionalId) -> Result<Client, ClientError> {
-        self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await
+        let found = self.coordinator_of(id.as_str(), TRANSACTION_KEY_TYPE).await;
+        found.map_err(self.needs(Acl::on_id(DESCRIBE, id.as_str())))
     }
 
     pub(super) async fn coordinator_of(&self, key: &str, kind: i8) -> Result<Client, ClientError> {

@@ -11,8 +11,9 @@ use fencepost_core::base::{Moment, NodeId, Producer, TransactionalId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep_until;
 
+use super::acl::{DESCRIBE, READ, WRITE};
 use super::partitions::{Placement, by_leader};
-use super::{Client, ClientError, Connector};
+use super::{Acl, Client, ClientError, Connector};
 use crate::clock::Clock;
 
 pub struct CoordinatorClient {
@@ -35,13 +36,6 @@ impl From<ClientError> for CoordinatorError {
         };
         let cause = error.to_string();
         Self { kind, cause }
-    }
-}
-
-fn lacks(right: &str) -> CoordinatorError {
-    CoordinatorError {
-        kind: CoordinatorErrorKind::Denied,
-        cause: format!("the proxy's login lacks {right}"),
     }
 }
 
@@ -108,7 +102,8 @@ impl Coordinator for CoordinatorClient {
     ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
         // A coordinator leaves out the partitions whose topics the login may not describe.
         if described.partitions.is_empty() {
-            return Err(lacks("Describe on its topics"));
+            let lack = self.connector.lacks(&Acl::on_topics(DESCRIBE, ["*"]));
+            return Err(ClientError::Lacks(lack).into());
         }
         let _permit = self.take_permit().await;
         let topics = described
@@ -143,10 +138,8 @@ impl Coordinator for CoordinatorClient {
         for (leader, partitions) in by_leader(unseen) {
             let mut leader = self.connector.connect(leader).await?;
             for (partition, found) in leader.producers(&partitions).await? {
-                let found = found.map_err(|error| match error.is_denial() {
-                    true => lacks(&format!("Read on the topic {}", partition.topic)),
-                    false => error.into(),
-                })?;
+                let acl = Acl::on_topics(READ, [&partition.topic]);
+                let found = found.map_err(self.connector.needs(acl))?;
                 let is_its_own = |open: &PartitionTransaction| {
                     Some(open.producer.id) == described.producer.map(|producer| producer.id)
                 };
@@ -168,6 +161,7 @@ impl Coordinator for CoordinatorClient {
         timeout_ms: i32,
     ) -> Result<AbortResponse, CoordinatorError> {
         let (client, id) = self.client()?;
-        Ok(client.abort(method, id, producer, timeout_ms).await?)
+        let sent = client.abort(method, id, producer, timeout_ms).await;
+        Ok(sent.map_err(self.connector.needs(Acl::on_id(WRITE, self.id.as_str())))?)
     }
 }

@@ -11,12 +11,13 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
+use super::acl::DESCRIBE;
 use super::partitions::by_topic;
 use super::visibility::may_describe_any_topic;
-use super::{Client, ClientError, Inspector};
-use crate::observe::listed;
+use super::{Acl, Client, ClientError, Inspector};
 
 const GROUP_KEY_TYPE: i8 = 0;
+const PARTITIONS_PER_OFFSET_FETCH: usize = 5_000;
 
 #[derive(Default)]
 pub struct ConsumedPartitions {
@@ -63,54 +64,55 @@ pub async fn consumed_by_group(
     {
         return Ok(ConsumedPartitions::default());
     }
-    let id = GroupId(StrBytes::from_string(name.to_owned()));
-    let connecting = inspector.connector.coordinator_of(name, GROUP_KEY_TYPE);
-    let mut coordinator = connecting.await?;
-    let request = OffsetFetchRequest::default().with_group_id(id.clone());
-    let all = request.clone().with_topics(None);
+    let (connector, id) = (
+        &inspector.connector,
+        GroupId(StrBytes::from_string(name.to_owned())),
+    );
+    let found = connector.coordinator_of(name, GROUP_KEY_TYPE).await;
+    let mut coordinator = found.map_err(connector.needs(Acl::on_group(DESCRIBE, name)))?;
+    let all = OffsetFetchRequest::default()
+        .with_group_id(id.clone())
+        .with_topics(None);
     let offsets = coordinator.call(&all, 7..=7).await?;
     coordinator.check(offsets.error_code)?;
-    let mut topics = subscriptions(&mut coordinator, id).await?;
+    let mut topics = subscriptions(&mut coordinator, id.clone()).await?;
+    if topics.is_empty() {
+        // A coordinator lists no offset that is only pending, so each partition must be asked about.
+        let placements = coordinator.placements(None).await?;
+        let everything =
+            Vec::from_iter(placements.into_iter().map(|placement| placement.partition));
+        topics = pending_topics(&mut coordinator, &id, &everything).await?;
+    }
     topics.extend(offsets.topics.iter().map(|topic| topic.name.to_string()));
 
     let names = topics.iter().map(String::as_str).chain([OFFSETS_TOPIC]);
     let placements = coordinator.placements_of(&names.collect()).await?;
     let partitions = placements.into_iter().map(|placement| placement.partition);
     let (offsets_partitions, read): (Vec<_>, Vec<_>) =
-        partitions.partition(|partition| &*partition.topic == OFFSETS_TOPIC);
-    let seen: BTreeSet<_> = read.iter().map(|partition| &*partition.topic).collect();
-    let unseen: Vec<_> = topics
-        .iter()
-        .filter(|topic| !seen.contains(topic.as_str()))
-        .collect();
-    let mut gaps = Vec::from_iter((!unseen.is_empty()).then(|| {
-        let topics = listed(&unseen);
-        format!("the group's topics {topics} do not exist, or the login lacks Describe on them")
-    }));
+        partitions.partition(Partition::holds_offsets);
+    let mut gaps = Vec::new();
     if !may_describe_any_topic(&mut coordinator).await? {
-        let gap =
-            "ACLs may hide some of the group's topics: the login needs Describe on the Topic `*`";
-        gaps.push(gap.to_owned());
+        let lack = connector.lacks(&Acl::on_topics(DESCRIBE, ["*"]));
+        gaps.push(format!("ACLs may hide some of the group's topics: {lack}"));
+    } else if !topics.is_empty() {
+        let names = topics.iter().map(String::as_str).collect();
+        let denied = coordinator.denied_topics(&names).await?;
+        gaps.extend((!denied.is_empty()).then(|| {
+            let lack = connector.lacks(&Acl::on_topics(DESCRIBE, denied));
+            format!("some of the group's topics are hidden: {lack}")
+        }));
     }
-    let asked = by_topic(&read).map(|(name, indexes)| {
-        OffsetFetchRequestTopic::default()
-            .with_name(name)
-            .with_partition_indexes(indexes)
-    });
-    let stable = request
-        .with_topics(Some(asked.collect()))
-        .with_require_stable(true);
-    let stable = coordinator.call(&stable, 7..=7).await?.topics;
-    let mut answers = stable.iter().flat_map(|topic| &topic.partitions);
-    let is_pending = answers.any(|answer| answer.error_code == code::UNSTABLE_OFFSET_COMMIT);
+    let is_pending = !pending_topics(&mut coordinator, &id, &read)
+        .await?
+        .is_empty();
     let home = group_hash(name)
         .checked_rem(offsets_partitions.len())
         .filter(|_| is_pending);
     let pending_in = home.map(|index| offsets_partitions[index].clone());
     if is_pending && offsets_partitions.is_empty() {
+        let lack = connector.lacks(&Acl::on_topics(DESCRIBE, [OFFSETS_TOPIC]));
         gaps.push(format!(
-            "a transaction has the group's offsets pending, and to name it takes Describe on \
-                {OFFSETS_TOPIC}"
+            "a transaction that cannot be named has the group's offsets pending: {lack}"
         ));
     }
     Ok(ConsumedPartitions {
@@ -119,6 +121,34 @@ pub async fn consumed_by_group(
         pending_in,
         gaps,
     })
+}
+
+/// Returns the topics of those of `partitions` for which a transaction has the group's offsets pending.
+async fn pending_topics(
+    coordinator: &mut Client,
+    id: &GroupId,
+    partitions: &[Partition],
+) -> Result<BTreeSet<String>, ClientError> {
+    let mut pending = BTreeSet::new();
+    for some in partitions.chunks(PARTITIONS_PER_OFFSET_FETCH) {
+        let asked = by_topic(some).map(|(name, indexes)| {
+            OffsetFetchRequestTopic::default()
+                .with_name(name)
+                .with_partition_indexes(indexes)
+        });
+        let request = OffsetFetchRequest::default()
+            .with_group_id(id.clone())
+            .with_topics(Some(asked.collect()))
+            .with_require_stable(true);
+        for topic in coordinator.call(&request, 7..=7).await?.topics {
+            if (topic.partitions.iter())
+                .any(|answer| answer.error_code == code::UNSTABLE_OFFSET_COMMIT)
+            {
+                pending.insert(topic.name.to_string());
+            }
+        }
+    }
+    Ok(pending)
 }
 
 /// Returns the topics that a group's members subscribe to. It sends two requests, because each

@@ -50,7 +50,10 @@ impl IdLookup {
             tokio::spawn(async move {
                 let question = async { self.connector.coordinator(&id).await?.describe(&id).await };
                 let answer = timeout(TIMEOUT, question).await;
-                let failed = !matches!(answer, Ok(Ok(_) | Err(ClientError::Broker(..))));
+                let failed = !matches!(
+                    answer,
+                    Ok(Ok(_) | Err(ClientError::Broker(..) | ClientError::Lacks(_)))
+                );
                 let unheard = sender.send(answer.ok().and_then(Result::ok)).is_err();
                 if failed || unheard && began.elapsed() > SLOW {
                     *self.paused_until.lock() = Some(Instant::now() + PAUSE);

@@ -13,8 +13,9 @@ use fencepost_core::abort::{DescribedId, PartitionTransaction};
 use fencepost_core::base::{HostPort, Partition, ProducerId};
 use kafka_protocol::ResponseError;
 
+use super::acl::{ALTER, DESCRIBE, READ};
 use super::partitions::Placement;
-use super::{Client, ClientError, Connector, LISTING_TIMEOUT};
+use super::{Acl, Client, ClientError, Connector, LISTING_TIMEOUT};
 
 pub const COORDINATORS_TOPIC: &str = "__transaction_state";
 
@@ -26,15 +27,16 @@ pub enum InspectionError {
     NoSuchPartition(Partition),
     #[error("{0} has no leader")]
     NoLeader(Partition),
-    #[error("cannot read {0}, which takes {1}: {2}")]
-    Unreadable(String, &'static str, ClientError),
     #[error("a transaction coordinator moved meanwhile")]
     CoordinatorMoved,
+    /// The words name the ACL that is missing.
     #[error(
         "the login may not describe every transactional id, so a healthy transaction could look as \
-        if it hung: give it Describe on the TransactionalId `*`"
+        if it hung: {0}"
     )]
-    HiddenIds,
+    HiddenIds(String),
+    #[error("{0}")]
+    MayNotAlter(String),
 }
 
 /// The pause before a transaction that seems to hang is checked again. It gives a new coordinator
@@ -52,7 +54,8 @@ impl Inspector {
         &self,
         partition: &Partition,
     ) -> Result<Vec<PartitionTransaction>, InspectionError> {
-        open_on(&mut self.leader(partition).await?, partition).await
+        self.open_on(&mut self.leader(partition).await?, partition)
+            .await
     }
 
     /// Returns those of `open` that no coordinator claims, and that are still open after the
@@ -120,14 +123,19 @@ impl Inspector {
         let mut leader = self.leader(&hanging.partition).await?;
         let descriptions = self.describe_producer_ids(slice::from_ref(hanging)).await?;
         if hanging.is_claimed(&descriptions)
-            || !open_on(&mut leader, &hanging.partition)
+            || !self
+                .open_on(&mut leader, &hanging.partition)
                 .await?
                 .contains(hanging)
         {
             return Ok(false);
         }
-        leader.write_abort_marker(hanging).await?;
-        Ok(true)
+        match leader.write_abort_marker(hanging).await {
+            Err(error) if error.is_denial() => Err(InspectionError::MayNotAlter(
+                self.connector.lacks(&Acl::on_cluster(ALTER)),
+            )),
+            written => Ok(written.map(|()| true)?),
+        }
     }
 
     async fn ask_each(
@@ -149,14 +157,11 @@ impl Inspector {
     /// Returns the partitions of `__transaction_state`. There are none if the cluster has never had
     /// a transactional id, or keeps them elsewhere.
     pub(super) async fn coordinators(&self) -> Result<Vec<Placement>, InspectionError> {
-        let placements = self.placements(COORDINATORS_TOPIC).await;
-        placements.map_err(|error| unreadable(COORDINATORS_TOPIC, "Describe on that topic", error))
+        Ok(self.placements(COORDINATORS_TOPIC).await?)
     }
 
     async fn leader(&self, partition: &Partition) -> Result<Client, InspectionError> {
-        let placements = self.placements(&partition.topic).await;
-        let placements =
-            placements.map_err(|error| unreadable(partition, "Read on the topic", error))?;
+        let placements = self.placements_for(READ, &partition.topic).await?;
         let placement = placements
             .into_iter()
             .find(|placement| placement.partition == *partition);
@@ -169,34 +174,33 @@ impl Inspector {
     }
 
     pub(super) async fn placements(&self, topic: &str) -> Result<Vec<Placement>, ClientError> {
+        self.placements_for(DESCRIBE, topic).await
+    }
+
+    /// A denial names `operations`, which the caller will need on the topic.
+    async fn placements_for(
+        &self,
+        operations: &'static [&'static str],
+        topic: &str,
+    ) -> Result<Vec<Placement>, ClientError> {
         match self.connector.any().await?.placements(Some(topic)).await {
             Err(ClientError::Broker(_, ResponseError::UnknownTopicOrPartition, _)) => {
                 Ok(Vec::new())
             }
-            answer => answer,
+            answer => answer.map_err(self.connector.needs(Acl::on_topics(operations, [topic]))),
         }
     }
-}
 
-async fn open_on(
-    leader: &mut Client,
-    partition: &Partition,
-) -> Result<Vec<PartitionTransaction>, InspectionError> {
-    let answer = leader.producers(slice::from_ref(partition)).await?.pop();
-    let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
-    let found = found.map_err(|error| unreadable(partition, "Read on the topic", error))?;
-    let mut open = found.open;
-    open.sort_by_key(|transaction| transaction.start_offset);
-    Ok(open)
-}
-
-pub(super) fn unreadable(
-    what: impl ToString,
-    right: &'static str,
-    error: ClientError,
-) -> InspectionError {
-    match error.is_denial() {
-        true => InspectionError::Unreadable(what.to_string(), right, error),
-        false => error.into(),
+    async fn open_on(
+        &self,
+        leader: &mut Client,
+        partition: &Partition,
+    ) -> Result<Vec<PartitionTransaction>, InspectionError> {
+        let answer = leader.producers(slice::from_ref(partition)).await?.pop();
+        let (_, found) = answer.ok_or_else(|| leader.not_kafka())?;
+        let acl = Acl::on_topics(READ, [&partition.topic]);
+        let mut open = found.map_err(self.connector.needs(acl))?.open;
+        open.sort_by_key(|transaction| transaction.start_offset);
+        Ok(open)
     }
 }

@@ -1,6 +1,7 @@
 //! The proxy's own Kafka client: its login, the cluster's topology and the admin calls. No client
 //! shares its connections.
 
+pub mod acl;
 mod borrowed;
 mod broker_configs;
 mod client;
@@ -20,6 +21,7 @@ mod throttle;
 mod topology;
 mod visibility;
 
+pub use acl::Acl;
 pub use borrowed::{brokers_over, demands_sasl};
 pub use broker_configs::{TransactionLog, broker_configs, transaction_log};
 pub use client::{Client, ClientError, LISTING_TIMEOUT};

@@ -11,8 +11,9 @@ use fencepost_core::abort::{DescribedId, Description, PartitionTransaction};
 use fencepost_core::base::{HostPort, Partition, TransactionalId};
 use tokio::task::JoinSet;
 
+use super::acl::READ;
 use super::partitions::{PARTITIONS_PER_REQUEST, by_leader};
-use super::{Client, ClientError, Inspector};
+use super::{Acl, Client, ClientError, Inspector};
 
 const OPEN_STATES: [&str; 4] = [
     Description::ONGOING,
@@ -108,14 +109,24 @@ impl Inspector {
             wanted.filter_map(|placement| Some((placement.leader?, placement.partition))),
         );
         let Partial { found, mut gaps } = self.ask_all(led, backlogs).await;
-        let missing = partitions.len().saturating_sub(found.len());
+        let (mut backlogs, mut denied) = (HashMap::new(), BTreeSet::new());
+        for (partition, backlog) in found {
+            match backlog {
+                Some(backlog) => drop(backlogs.insert(partition, backlog)),
+                None => drop(denied.insert(partition.topic)),
+            }
+        }
+        let missing = partitions.len().saturating_sub(backlogs.len());
         if missing > 0 && gaps.is_empty() {
+            let cause = match denied.is_empty() {
+                true => "each needs a leader".to_owned(),
+                false => self.connector.lacks(&Acl::on_topics(READ, denied)),
+            };
             gaps.push(format!(
-                "{missing} of the partitions could not be read: each needs a leader, and the \
-                login needs Read on its topic"
+                "{missing} of the partitions could not be read: {cause}"
             ));
         }
-        let found = found.into_iter().collect();
+        let found = backlogs;
         Ok(Partial { found, gaps })
     }
 
@@ -159,16 +170,20 @@ impl Inspector {
     }
 }
 
+/// A partition that the login may not read has no backlog.
 async fn backlogs(
     mut leader: Client,
     partitions: Vec<Partition>,
-) -> Result<Vec<(Partition, Backlog)>, ClientError> {
+) -> Result<Vec<(Partition, Option<Backlog>)>, ClientError> {
     let mut backlogs = Vec::new();
     for some in partitions.chunks(PARTITIONS_PER_REQUEST) {
         let (producers, ends) = (leader.producers(some).await?, leader.ends(some).await?);
         backlogs.extend(producers.into_iter().filter_map(|(partition, producers)| {
+            if producers.as_ref().is_err_and(ClientError::is_denial) {
+                return Some((partition, None));
+            }
             let (open, end) = (producers.ok()?.open, *ends.get(&partition)?);
-            Some((partition, Backlog { open, end }))
+            Some((partition, Some(Backlog { open, end })))
         }));
     }
     Ok(backlogs)

@@ -7,12 +7,13 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fencepost_core::abort::{DescribedId, HangingTransaction, PartitionTransaction};
-use fencepost_core::base::{HostPort, Partition};
+use fencepost_core::base::{HostPort, Partition, ProducerId};
 use tokio::time::sleep;
 
+use super::acl::READ;
 use super::inspector::RECHECK_PAUSE;
 use super::partitions::{PARTITIONS_PER_REQUEST, Placement, Producers, by_leader};
-use super::{Client, ClientError, InspectionError, Inspector};
+use super::{Acl, Client, ClientError, Connector, InspectionError, Inspector};
 use crate::observe::{Count, count, listed};
 
 /// Open transactions are checked in batches of about this many.
@@ -21,8 +22,8 @@ const BATCH: usize = 1_000;
 /// What a pass reports as it goes.
 pub enum PassEvent {
     Partitions(usize),
-    /// A partition was read, and its leader keeps this many producer ids for it.
-    Read(Partition, usize),
+    /// A partition was read, and its leader keeps these producer ids for it.
+    Read(Partition, Vec<ProducerId>),
     Hanging(HangingTransaction),
 }
 
@@ -69,20 +70,20 @@ impl PassReport {
 
     /// Returns a sentence for each reason that the pass did not read every partition of the
     /// cluster.
-    pub fn gaps(&self) -> Vec<String> {
+    pub fn gaps(&self, connector: &Connector) -> Vec<String> {
         let skipped = self.skipped.iter();
         let (denied, failed): (Vec<_>, _) =
             skipped.partition(|(_, cause)| **cause == SkipCause::Denied);
         let sentence = |skipped: Vec<(&Partition, &SkipCause)>| {
-            let cause = match skipped.first()?.1 {
-                SkipCause::Denied => "the login lacks Read on their topics",
-                SkipCause::Failed(cause) => cause,
-            };
             let mut topics: Vec<_> = skipped
                 .iter()
                 .map(|(partition, _)| &partition.topic)
                 .collect();
             topics.dedup();
+            let cause = match skipped.first()?.1 {
+                SkipCause::Denied => connector.lacks(&Acl::on_topics(READ, &topics)),
+                SkipCause::Failed(cause) => cause.clone(),
+            };
             let (partitions, topics) = (count(skipped.len(), "partition"), listed(&topics));
             Some(format!(
                 "{partitions} of {topics} could not be read: {cause}"
@@ -182,12 +183,12 @@ impl<F: FnMut(PassEvent)> Pass<'_, F> {
     }
 
     fn note(&mut self, found: Vec<(Partition, Producers)>, leader: &HostPort) {
-        for (partition, Producers { count, open }) in found {
+        for (partition, Producers { ids, open }) in found {
             if !open.is_empty() {
                 self.leaders.insert(partition.clone(), leader.clone());
             }
             self.open.extend(open);
-            (self.on_event)(PassEvent::Read(partition, count));
+            (self.on_event)(PassEvent::Read(partition, ids));
         }
     }
 

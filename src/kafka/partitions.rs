@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fencepost_core::abort::PartitionTransaction;
-use fencepost_core::base::{HostPort, Partition, Producer};
+use fencepost_core::base::{HostPort, Partition, Producer, ProducerId};
 use fencepost_core::wire::code;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -33,7 +33,7 @@ pub(super) struct Placement {
 
 /// The producers that a leader keeps for one partition.
 pub(super) struct Producers {
-    pub count: usize,
+    pub ids: Vec<ProducerId>,
     pub open: Vec<PartitionTransaction>,
 }
 
@@ -183,7 +183,9 @@ impl Client {
                 let checked =
                     self.check_with_message(found.error_code, found.error_message.as_ref());
                 let producers = checked.map(|()| Producers {
-                    count: found.active_producers.len(),
+                    ids: (found.active_producers.iter())
+                        .map(|producer| ProducerId(producer.producer_id.0))
+                        .collect(),
                     open: open.collect(),
                 });
                 answers.push((partition, producers));

@@ -69,6 +69,16 @@ impl Client {
         producers: &[ProducerId],
         limit: Duration,
     ) -> Result<Vec<TransactionalId>, ClientError> {
+        let listed = self.list_transactions(states, producers, limit).await?;
+        Ok(listed.into_iter().map(|(id, _)| id).collect())
+    }
+
+    pub(super) async fn list_transactions(
+        &mut self,
+        states: &[&'static str],
+        producers: &[ProducerId],
+        limit: Duration,
+    ) -> Result<Vec<(TransactionalId, ProducerId)>, ClientError> {
         let request = ListTransactionsRequest::default()
             .with_state_filters(states.iter().map(|state| (*state).into()).collect())
             .with_producer_id_filters(producers.iter().map(|id| id.0.into()).collect());
@@ -76,7 +86,12 @@ impl Client {
         self.check(listing.error_code)?;
         let states = listing.transaction_states.iter();
         Ok(states
-            .map(|state| state.transactional_id.as_str().into())
+            .map(|state| {
+                (
+                    state.transactional_id.as_str().into(),
+                    ProducerId(state.producer_id.0),
+                )
+            })
             .collect())
     }
 

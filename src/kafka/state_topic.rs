@@ -14,10 +14,12 @@ use kafka_protocol::records::{
     Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
 };
 
+use super::acl::DESCRIBE_CONFIGS;
 use super::configs::{Configs, TOPIC, describe_configs};
 use super::partitions::{LogEnd, Placement, topic_name};
-use super::{Client, ClientError, Connector};
+use super::{Acl, Client, ClientError, Connector};
 
+const RIGHTS: &[&str] = &["Create", "Read", "Write", "DescribeConfigs"];
 /// This timeout and the long poll are both shorter than the client's own request timeout.
 const BROKER_TIMEOUT_MS: i32 = 3_000;
 const LONG_POLL_MS: i32 = 500;
@@ -80,24 +82,33 @@ impl StateTopic {
     pub async fn prepare(connector: &Connector, name: &str) -> Result<TopicCheck, TopicError> {
         let mut any = connector.any().await?;
         let brokers = any.brokers().await?.len();
+        let needs = || connector.needs(Acl::on_topics(RIGHTS, [name]));
         let placements = match any.placements(Some(name)).await {
             Err(ClientError::Broker(_, UnknownTopicOrPartition, _)) => {
-                let created = create(&mut any, name, brokers.min(3) as i16).await;
+                let created = create(&mut any, name, brokers.min(3) as i16)
+                    .await
+                    .map_err(needs());
                 return Ok(TopicCheck {
                     was_created: created.map_err(TopicError::NotCreated)?,
                     warnings: Vec::new(),
                 });
             }
-            answer => answer?,
+            answer => answer.map_err(needs())?,
         };
         let keys = SETTINGS.map(|(key, _)| key);
         let configs = match describe_configs(&mut any, TOPIC, name.to_owned(), &keys).await {
             Err(error) if error.is_denial() => None,
             answer => Some(answer?),
         };
+        let unchecked = configs.is_none().then(|| {
+            let lack = connector.lacks(&Acl::on_topics(DESCRIBE_CONFIGS, [name]));
+            format!("its settings were not checked: {lack}")
+        });
+        let mut warnings = check(&placements, configs, brokers).map_err(TopicError::Unfit)?;
+        warnings.extend(unchecked);
         Ok(TopicCheck {
             was_created: false,
-            warnings: check(&placements, configs, brokers).map_err(TopicError::Unfit)?,
+            warnings,
         })
     }
 
@@ -225,11 +236,6 @@ fn check(
             "it has {} partitions, and must have one",
             placements.len()
         )),
-    }
-    if configs.is_none() {
-        warnings.push(
-            "its settings were not checked: the login lacks DescribeConfigs on it".to_owned(),
-        );
     }
     for (key, value) in configs.iter().flatten() {
         let number = value.parse::<u64>();

@@ -10,13 +10,14 @@ use std::collections::BTreeSet;
 use fencepost_core::base::TransactionalId;
 use kafka_protocol::ResponseError;
 
-use super::inspector::unreadable;
-use super::{Client, ClientError, InspectionError, Inspector};
+use super::acl::{DESCRIBE, READ};
+use super::{Acl, Client, ClientError, InspectionError, Inspector};
 
 const TOPIC: i8 = 2;
 const TRANSACTIONAL_ID: i8 = 5;
 const ANY_ID: &str = "any id that no ACL names";
 const ANY_TOPIC: &str = "fencepost.any-topic-that-no-acl-names";
+const UNLESS_DENIED: &str = "and remove any ACL that denies it";
 
 /// What a login can learn of the ACLs on one type of resource.
 enum Acls {
@@ -36,13 +37,18 @@ impl Inspector {
             Acls::Names(names) => names,
             Acls::Unreadable(_) if !strict => Vec::new(),
             Acls::Unreadable(error) => {
-                return Err(unreadable("the ACLs", "Describe on the cluster", error));
+                return Err(self.connector.needs(Acl::on_cluster(DESCRIBE))(error).into());
             }
         };
         let names = names.iter().map(String::as_str).chain([ANY_ID]);
         let ids: Vec<_> = names.map(TransactionalId::from).collect();
-        let sees_all = any.may_describe(&ids).await?;
-        sees_all.then_some(()).ok_or(InspectionError::HiddenIds)
+        if any.may_describe(&ids).await? {
+            return Ok(());
+        }
+        let lack = self.connector.lacks(&Acl::on_id(DESCRIBE, "*"));
+        Err(InspectionError::HiddenIds(format!(
+            "{lack}, {UNLESS_DENIED}"
+        )))
     }
 
     /// Returns a sentence for each reason that the brokers' listings of transactional ids may be
@@ -62,15 +68,9 @@ impl Inspector {
                 "a partition of __transaction_state has no leader, so its ids have no coordinator";
             gaps.push(gap.to_owned());
         }
-        gaps.extend(visibility.err().map(|error| {
-            match error {
-                InspectionError::HiddenIds => {
-                    "ACLs may hide transactional ids: the login needs Describe \
-                on the TransactionalId `*`, and no ACL may deny it one"
-                        .to_owned()
-                }
-                error => format!("cannot tell whether ACLs hide transactional ids: {error}"),
-            }
+        gaps.extend(visibility.err().map(|error| match error {
+            InspectionError::HiddenIds(lack) => format!("ACLs may hide transactional ids: {lack}"),
+            error => format!("cannot tell whether ACLs hide transactional ids: {error}"),
         }));
         gaps
     }
@@ -82,17 +82,16 @@ impl Inspector {
             Acls::Disabled => return Ok(gaps),
             Acls::Names(names) => names,
             Acls::Unreadable(error) => {
-                let gap = "an ACL that hides single topics would be missed: the login needs Describe \
-                    on the cluster";
-                gaps.extend(error.is_denial().then(|| gap.to_owned()));
+                let lack = self.connector.lacks(&Acl::on_cluster(DESCRIBE));
+                let gap = format!("an ACL that hides single topics would be missed: {lack}");
+                gaps.extend(error.is_denial().then_some(gap));
                 Vec::new()
             }
         };
         let names = names.iter().map(String::as_str).chain([ANY_TOPIC]);
         if !any.denied_topics(&names.collect()).await?.is_empty() {
-            let gap = "ACLs may hide topics: the login needs Read on the Topic `*`, and no ACL may \
-                deny it one";
-            gaps.insert(0, gap.to_owned());
+            let lack = self.connector.lacks(&Acl::on_topics(READ, ["*"]));
+            gaps.insert(0, format!("ACLs may hide topics: {lack}, {UNLESS_DENIED}"));
         }
         Ok(gaps)
     }

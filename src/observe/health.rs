@@ -70,13 +70,13 @@ impl Health {
     /// Raises a concern if an abort did not fence its producer. No other event changes the proxy's
     /// health.
     pub(super) fn handle(&self, event: &Event) {
-        if let Event::Abort(report) = event
-            && let AbortOutcome::Unfenced { method, state } = &report.outcome
-        {
-            let (id, what) = (
-                truncated(report.candidate.id.as_str()),
-                unfenced(*method, state),
-            );
+        let (id, outcome) = match event {
+            Event::Abort(report) => (Some(&report.candidate.id), &report.outcome),
+            Event::ManualAbort(report) => (report.id.as_ref(), &report.outcome),
+            _ => return,
+        };
+        if let (Some(id), AbortOutcome::Unfenced { method, state }) = (id, outcome) {
+            let (id, what) = (truncated(id.as_str()), unfenced(*method, state));
             let why = format!("at {}, with the id `{id}`, {what}", Time::now());
             self.raise(Severity::Critical, "abort_unfenced", why, UNFENCED_FIX);
         }
@@ -86,10 +86,14 @@ impl Health {
         self.is_ready.load(Ordering::Relaxed)
     }
 
-    pub fn set_ready(&self, bootstrap: &HostPort) {
+    /// `bootstrap` is `None` for `fencepost watch`, which has no clients.
+    pub fn set_ready(&self, bootstrap: Option<&HostPort>) {
         if !self.is_ready.swap(true, Ordering::Relaxed) {
             self.clear("cluster_unreachable");
-            info!(event = "ready", %bootstrap, "ready for clients");
+            match bootstrap {
+                Some(bootstrap) => info!(event = "ready", %bootstrap, "ready for clients"),
+                None => info!(event = "ready", "watching the cluster"),
+            }
         }
     }
 

@@ -18,17 +18,17 @@ pub use count::Count;
 use fencepost_core::Event;
 use fencepost_core::base::Moment;
 pub use fencepost_core::base::text::{
-    count, listed, listed_up_to, printable, printable_json, printable_lines, truncated,
+    count, listed, listed_up_to, plainly, printable, printable_json, printable_lines, truncated,
 };
 pub use fencepost_core::explain::{
-    Explanation, NO_FENCING, NO_FENCING_FIX, Recognised, ViolationAdvice, overtaken, unfenced,
+    Explanation, NO_FENCING, NO_FENCING_FIX, Recognised, ViolationAdvice, manual_outcome,
 };
 pub use health::{Concern, Health, Severity};
 pub use history::{ClientInfo, History, HistoryEntry, HistoryEvent, ReplicatedEntry};
 pub use log::Log;
 pub use metrics::Metrics;
 pub use repeats::RepeatFilter;
-pub use text::{abort_command, wrapped};
+pub use text::{abort_command, shell_word, wrapped};
 pub use time::{Time, roughly, timestamp};
 
 /// The five places that an event can go. Each owns its state, and none of them calls another.

@@ -33,7 +33,18 @@ pub struct Override {
     pub since: Time,
     pub until: Time,
     pub note: Option<String>,
+    #[serde(flatten)]
+    pub author: Author,
+}
+
+/// Who has made a change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    /// Who the caller says that they are, and their address.
     pub by: String,
+    /// The name of the caller's token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,7 +96,7 @@ impl fmt::Display for Override {
             (ScopeKind::Aborts, _) => write!(f, "aborts are paused"),
             (scope, name) => write!(f, "the {} `{name}` is in observe mode", scope.name()),
         }?;
-        write!(f, " until {}, by {}", self.until, self.by)?;
+        write!(f, " until {}, by {}", self.until, self.author.by)?;
         self.note
             .as_ref()
             .map_or(Ok(()), |note| write!(f, ": {note}"))
@@ -166,12 +177,12 @@ impl Overrides {
             in_force.push(new.clone());
             Some(())
         })?;
-        self.report("set", &new, Some(&new.by));
+        self.report("set", &new, Some(&new.author));
         Some(self.save())
     }
 
     /// Ends an override. Returns `None` if there is no such override. This blocks on the disk.
-    pub fn lift(&self, target: &Target, by: &str) -> Option<Saved> {
+    pub fn lift(&self, target: &Target, by: &Author) -> Option<Saved> {
         let lifted = self.change(|all| {
             let lifted = all.extract_if(.., |active| active.target == *target).next();
             lifted.inspect(|active| self.tombstones.lock().lifted(active, by))
@@ -212,9 +223,10 @@ impl Overrides {
         result
     }
 
-    /// Logs and audits a change. `action` is `set`, `lifted`, `expired` or `restored`, and `by` is
-    /// who did it.
-    fn report(&self, action: &'static str, changed: &Override, by: Option<&str>) {
+    /// Logs and audits a change. `action` is `set`, `lifted`, `expired` or `restored`.
+    fn report(&self, action: &'static str, changed: &Override, author: Option<&Author>) {
+        let by = author.map(|author| &author.by);
+        let token = author.and_then(|author| author.token.as_deref());
         let (scope, name) = (changed.target.scope.name(), changed.target.name.as_deref());
         let (until, note) = (String::from(changed.until), changed.note.as_deref());
         let message = match action {
@@ -223,10 +235,11 @@ impl Overrides {
         };
         warn!(
             event = "override",
-            action, scope, name, until, note, by, "{message}"
+            action, scope, name, until, note, by, token, "{message}"
         );
         let fields = json!({
             "action": action, "scope": scope, "name": name, "until": until, "note": note, "by": by,
+            "token": token,
         });
         self.observers
             .audit
@@ -285,7 +298,7 @@ impl Overrides {
             in_force.extend(stored.iter().cloned());
         });
         for restored in &stored {
-            self.report("restored", restored, Some(&restored.by));
+            self.report("restored", restored, Some(&restored.author));
         }
         Ok(())
     }

@@ -5,11 +5,12 @@
 //! as any other replica remembers that it ended.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Target};
+use super::{Author, MAX_DURATION, MAX_OVERRIDES, Override, Overrides, Target};
 use crate::observe::Time;
 
 const MAX_ENDED: usize = 10 * MAX_OVERRIDES;
@@ -23,12 +24,14 @@ pub struct ReplicatedOverride {
     /// comes from the sender's clock.
     left_ms: u32,
     lifted_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lifted_with: Option<Arc<str>>,
 }
 
 #[derive(Default)]
 pub(super) struct Tombstones {
     /// The last override to end for each target, with who lifted it, oldest first.
-    ended: Vec<(Override, Option<String>)>,
+    ended: Vec<(Override, Option<Author>)>,
     needs_export: bool,
 }
 
@@ -47,8 +50,8 @@ impl Tombstones {
         self.needs_export = true;
     }
 
-    pub fn lifted(&mut self, lifted: &Override, by: &str) {
-        self.ended(lifted, Some(by.to_owned()));
+    pub fn lifted(&mut self, lifted: &Override, by: &Author) {
+        self.ended(lifted, Some(by.clone()));
         self.needs_export = true;
     }
 
@@ -56,7 +59,7 @@ impl Tombstones {
         self.ended.iter().any(|(ended, _)| ended.target == *target)
     }
 
-    pub fn ended(&mut self, ended: &Override, by: Option<String>) {
+    pub fn ended(&mut self, ended: &Override, by: Option<Author>) {
         let is_over = |existing: &Override| Time::now().since(existing.since) > MAX_DURATION;
         self.ended
             .retain(|(other, _)| other.target != ended.target && !is_over(other));
@@ -75,15 +78,16 @@ impl Overrides {
         if !mem::take(&mut tombstones.needs_export) && !is_wanted {
             return Vec::new();
         }
-        let change = |of: &Override, left: Duration, lifted_by| ReplicatedOverride {
+        let change = |of: &Override, left: Duration, lifter: Option<&Author>| ReplicatedOverride {
             of: of.clone(),
             left_ms: left.min(MAX_DURATION).as_millis() as u32,
-            lifted_by,
+            lifted_by: lifter.map(|lifter| lifter.by.clone()),
+            lifted_with: lifter.and_then(|lifter| lifter.token.clone()),
         };
         let ended = tombstones
             .ended
             .iter()
-            .map(|(ended, by)| change(ended, Duration::ZERO, by.clone()));
+            .map(|(ended, by)| change(ended, Duration::ZERO, by.as_ref()));
         let active = in_force
             .iter()
             .map(|active| change(active, active.until.since(Time::now()), None));
@@ -97,8 +101,10 @@ impl Overrides {
             mut of,
             left_ms,
             lifted_by,
+            lifted_with: token,
         }: ReplicatedOverride,
     ) {
+        let lifted_by = lifted_by.map(|by| Author { by, token });
         let outcome = self.change(|in_force| {
             let tombstones = &mut *self.tombstones.lock();
             let mut ended = tombstones.ended.iter().map(|(ended, _)| ended);
@@ -126,10 +132,10 @@ impl Overrides {
                 return None;
             }
             in_force.push(of.clone());
-            Some(("set", of.clone(), Some(of.by)))
+            Some(("set", of.clone(), Some(of.author)))
         });
         if let Some((action, changed, by)) = outcome {
-            self.report(action, &changed, by.as_deref());
+            self.report(action, &changed, by.as_ref());
             // A failure has been reported, and `retry_save` tries again later.
             let _ = self.save();
         }

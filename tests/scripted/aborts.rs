@@ -138,14 +138,18 @@ fn nothing_is_aborted_where_fencing_is_not_known(apis: &'static [i16]) {
         open_transaction_with(apis, "", DISCONNECTED, 0, Some(51));
     let words = "not known to fence";
     assert!(broker.proxy.event("no_fencing").to_string().contains(words));
-    let status = broker.proxy.api("status");
-    assert_eq!(status["attention"][0]["reason"], "no_fencing", "{status}");
+    let status = broker.proxy.api("status")["attention"].to_string();
+    assert!(status.contains(r#""reason":"no_fencing""#), "{status}");
 
     drop(client);
 
     assert_eq!(broker.proxy.event("spared")["reason"], "no_fencing");
     let by_hand = ["abort", "--upstream", &broker.address, "--id", "id", "-y"];
     broker.proxy.command(&by_hand).assert(1, words);
+    broker
+        .proxy
+        .command(&["abort", "id", "-y"])
+        .assert(1, words);
     assert_eq!(coordinator.lock().unwrap().aborts, 0);
 }
 testbed::cases!(nothing_is_aborted_where_fencing_is_not_known:

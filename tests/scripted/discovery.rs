@@ -61,9 +61,10 @@ fn a_listing_that_fails_is_asked_for_less_and_less_often() {
     const UNKNOWN_SERVER_ERROR: i16 = -1;
     let (_broker, listings) = lister(Duration::ZERO, UNKNOWN_SERVER_ERROR);
 
-    let times = [(); 7].map(|()| listings.recv_timeout(PATIENCE).unwrap());
+    let times = [(); 8].map(|()| listings.recv_timeout(PATIENCE).unwrap());
 
-    // The ids are due after 0, 2, 6 and 14 s, and the open transactions after 0, 5, 10 and 20 s.
-    let span = times[6] - times[0];
+    // The ids are due after 0, 2, 6 and 14 s, the transactions from before the start after 0, 5, 10 and 20 s,
+    // and the blocking ones every 10 s.
+    let span = times[7] - times[0];
     assert!(span >= Duration::from_secs(14), "{span:?}");
 }

@@ -13,8 +13,9 @@ use tokio::sync::Semaphore;
 
 use super::{Consent, Failure, Target, failure, print_line};
 use crate::clock::Clock;
-use crate::kafka::{Connector, CoordinatorClient};
-use crate::observe::{NO_FENCING, NO_FENCING_FIX, Time, listed, overtaken, roughly, unfenced};
+use crate::kafka::acl::WRITE;
+use crate::kafka::{Acl, Connector, CoordinatorClient};
+use crate::observe::{Time, listed, manual_outcome, roughly};
 
 pub(super) async fn abort(
     connector: Arc<Connector>,
@@ -22,12 +23,14 @@ pub(super) async fn abort(
     consent: &Consent,
 ) -> Result<(), Failure> {
     let mut coordinator = CoordinatorClient::new(
-        connector,
+        Arc::clone(&connector),
         id.clone(),
         Clock::start(),
         Arc::new(Semaphore::new(1)),
     );
-    let (method, first) = connect_and_describe(&mut coordinator).await?;
+    // Write includes Describe, so one grant is enough.
+    let lack = connector.lacks(&Acl::on_id(WRITE, id.as_str()));
+    let (_, first) = connect_and_describe(&mut coordinator, &lack).await?;
     let Some(producer) = first.producer.filter(|_| first.is_ongoing()) else {
         let id = id.as_str();
         let cause = match first.state.as_str() {
@@ -39,11 +42,9 @@ pub(super) async fn abort(
     };
     show(&id, producer, &first);
     first.check(producer).map_err(skip_failure)?;
-    print_line(format!(
-        "It is to be aborted with {}. Its records are then never read under read_committed, and \
-        its producer, if alive, gets an error.",
-        method.name()
-    ));
+    print_line(
+        "Its records are then never read under read_committed, and its producer, if alive, gets an error.",
+    );
     let target = Target {
         id: &id,
         producer,
@@ -52,34 +53,29 @@ pub(super) async fn abort(
     if !consent.obtain(Some(target))? {
         return Ok(());
     }
-    let (method, second) = connect_and_describe(&mut coordinator).await?;
+    let (method, second) = connect_and_describe(&mut coordinator, &lack).await?;
     second.confirm(&first, producer).map_err(skip_failure)?;
-    match send_abort(&mut coordinator, method, producer, &second).await {
-        AbortOutcome::Aborted { state, .. } => {
-            print_line(format!("Aborted: the coordinator says {state}."));
-            Ok(())
-        }
-        AbortOutcome::Failed(error) => Err(coordinator_failure(error)),
-        AbortOutcome::Overtaken { state, hit_next } => Err(failure(overtaken(&state, hit_next))),
-        AbortOutcome::Unfenced { method, state } => Err(failure(format!(
-            "unless its producer aborted it at that very moment, {}",
-            unfenced(method, &state)
-        ))),
-        AbortOutcome::Skipped(reason) => Err(skip_failure(reason)),
-        AbortOutcome::WouldAbort => Ok(()),
+    let outcome = send_abort(&mut coordinator, method, producer, &second).await;
+    if let AbortOutcome::Aborted { state, .. } = &outcome {
+        print_line(format!(
+            "Aborted. After {} the coordinator says {state}.",
+            method.name()
+        ));
     }
+    manual_outcome(&outcome).map_or(Ok(()), |why| Err(failure(why)))
 }
 
+/// `lack` is what to say if the login is denied.
 async fn connect_and_describe(
     coordinator: &mut CoordinatorClient,
+    lack: &str,
 ) -> Result<(AbortMethod, Description), Failure> {
-    let method = coordinator.connect().await.map_err(coordinator_failure)?;
-    let unsafe_here = || {
-        failure(format!(
-            "nothing was changed: {NO_FENCING}; {NO_FENCING_FIX}"
-        ))
+    let coordinator_failure = |error: CoordinatorError| match error.kind {
+        CoordinatorErrorKind::Denied => failure(lack),
+        _ => failure(error.cause),
     };
-    let method = method.ok_or_else(unsafe_here)?;
+    let method = coordinator.connect().await.map_err(coordinator_failure)?;
+    let method = method.ok_or_else(|| skip_failure(SkipReason::NoFencing))?;
     Ok((
         method,
         coordinator.describe().await.map_err(coordinator_failure)?,
@@ -108,19 +104,5 @@ fn show(id: &TransactionalId, producer: Producer, description: &Description) {
 }
 
 fn skip_failure(reason: SkipReason) -> Failure {
-    failure(match reason {
-        SkipReason::TwoPhase => {
-            "it is two-phase, so only the system that began it knows how it must end: recover it there"
-        }
-        _ => "that transaction has ended since it was shown, so nothing was changed",
-    })
-}
-
-fn coordinator_failure(CoordinatorError { kind, cause }: CoordinatorError) -> Failure {
-    failure(match kind {
-        CoordinatorErrorKind::Denied => {
-            format!("{cause}: the [login] needs Write on this transactional id")
-        }
-        _ => cause,
-    })
+    failure(manual_outcome(&reason.into()).unwrap_or_default())
 }

@@ -10,7 +10,7 @@ use fencepost_core::base::{Partition, ProducerId};
 use tokio::time::sleep;
 
 use super::{Consent, Failure, Target, failure, print_line};
-use crate::kafka::{ClientError, Connector, InspectionError, Inspector, RECHECK_PAUSE};
+use crate::kafka::{Connector, Inspector, RECHECK_PAUSE};
 use crate::observe::{listed, timestamp};
 
 pub(super) async fn abort(
@@ -31,13 +31,10 @@ pub(super) async fn abort(
         return Ok(());
     }
     sleep(RECHECK_PAUSE).await;
-    let written = inspector.write_abort_marker(&hanging).await;
-    let written = written.map_err(|error| match error {
-        InspectionError::Client(error @ ClientError::Broker(..)) if error.is_denial() => {
-            failure(format!("{error}: the [login] needs Alter on the cluster"))
-        }
-        error => failure(error),
-    })?;
+    let written = inspector
+        .write_abort_marker(&hanging)
+        .await
+        .map_err(failure)?;
     if !written {
         return Err(failure(
             "it has been written to, ended or taken up by a coordinator since it was shown, so \

@@ -3,7 +3,6 @@
 use fencepost_core::base::{Producer, TransactionalId};
 use fencepost_core::ids::Committer;
 use fencepost_core::policy::Policy;
-use fencepost_core::shape;
 
 use super::print_line;
 use crate::admin::model::{Holder, Why};
@@ -47,8 +46,7 @@ impl Sources {
             }
             Err(why) => why,
         };
-        let has_proof = target.has_offsets && !shape::always_commits_late(id.as_str());
-        if !has_proof && Committer::by_id(id) == Committer::MaybeLate {
+        if Committer::by_transaction(id, target.has_offsets) == Committer::MaybeLate {
             return Some(format!(
                 "its producer cannot be told from an engine that commits late, as Flink does: the id \
                 has that form, and {unknown}"

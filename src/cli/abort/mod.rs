@@ -1,8 +1,9 @@
-//! `fencepost abort`: ends one transaction by hand, straight against the cluster.
+//! `fencepost abort`: ends transactions by hand, through a running proxy or straight against the cluster.
 
 mod coordinated;
 mod hanging;
 mod loss;
+mod through_proxy;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -12,33 +13,75 @@ use std::sync::Arc;
 use fencepost_core::base::{Partition, ProducerId, TransactionalId, parse_topic};
 use loss::{Sources, Target};
 
-use super::on_call::AdminClient;
-use super::{Failure, failure, with_cluster};
-use crate::config::{Access, AdminFlags, AdminSettings, ClusterFlags, load_policy};
+use super::on_call::{AdminClient, RemoteFlags};
+use super::{Failure, TypedFlags, failure, with_cluster};
+use crate::config::{Access, ClusterFlags, ConfigError, load_policy};
 use crate::observe::printable;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("target").required(true))]
 pub(super) struct Arguments {
-    /// The transactional.id whose open transaction to abort
-    #[arg(long, visible_alias = "transactional-id", group = "target", allow_hyphen_values = true,
-        value_parser = str::parse::<TransactionalId>, conflicts_with_all = ["partition", "producer_id"])]
-    id: Option<TransactionalId>,
-    /// For a hanging transaction, which no coordinator knows: the topic that it blocks
-    #[arg(long, group = "target", requires = "partition", value_parser = parse_topic)]
-    topic: Option<Arc<str>>,
-    /// The partition that it blocks
-    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(i32).range(0..))]
-    partition: Option<i32>,
-    /// Which one, if several hang there
-    #[arg(long, value_name = "NUMBER")]
-    producer_id: Option<i64>,
+    #[command(flatten)]
+    selection: Selection,
     #[command(flatten)]
     consent: Consent,
+    /// Why, for the audit log and for `fencepost why`
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    /// Who you are, for the same
+    #[arg(long, value_name = "NAME", env = "USER", hide_env_values = true)]
+    by: Option<String>,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
-    admin: AdminFlags,
+    remote: RemoteFlags,
+}
+
+// Which transactions to abort.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).multiple(true))]
+struct Selection {
+    /// The transactional ids whose open transactions to abort
+    #[arg(value_name = "ID", group = "target", value_parser = str::parse::<TransactionalId>,
+        conflicts_with_all = ["id", "topic", "group", "principal", "partition", "producer_id"])]
+    ids: Vec<TransactionalId>,
+    /// One transactional id. With this flag or --partition, a config file's `upstream` counts as --upstream
+    #[arg(long, visible_alias = "transactional-id", group = "target", allow_hyphen_values = true,
+        value_parser = str::parse::<TransactionalId>,
+        conflicts_with_all = ["topic", "group", "principal", "partition", "producer_id"])]
+    id: Option<TransactionalId>,
+    /// Those that block this topic, and whose producer shows no life
+    #[arg(long, value_name = "NAME", group = "target", conflicts_with = "group", value_parser = parse_topic)]
+    topic: Option<Arc<str>>,
+    /// The same for this consumer group's topics and offsets
+    #[arg(long, value_name = "NAME", group = "target")]
+    group: Option<String>,
+    /// The same for this principal's transactions
+    #[arg(long, value_name = "NAME", group = "target")]
+    principal: Option<String>,
+    /// All whose producer shows no life, or only such ones among the ids
+    #[arg(long, group = "target")]
+    blocking: bool,
+    /// With --topic, --group or --principal, abort those of living producers too
+    #[arg(long, conflicts_with = "blocking")]
+    even_if_alive: bool,
+    /// For a hanging transaction, which no coordinator knows: the partition of --topic that it blocks
+    #[arg(long, value_name = "NUMBER", requires = "topic", conflicts_with_all = ["principal", "blocking"],
+        value_parser = clap::value_parser!(i32).range(0..))]
+    partition: Option<i32>,
+    /// Which one, if several hang there
+    #[arg(long, value_name = "NUMBER", requires = "partition")]
+    producer_id: Option<i64>,
+}
+
+impl Selection {
+    fn ids(&self) -> impl Iterator<Item = &TransactionalId> {
+        self.ids.iter().chain(&self.id)
+    }
+
+    fn hanging_on(&self) -> Option<Partition> {
+        let (topic, index) = self.topic.clone().zip(self.partition)?;
+        Some(Partition { topic, index })
+    }
 }
 
 // The checks that an abort must pass before it is sent. A doc comment here would become the
@@ -61,9 +104,36 @@ struct Consent {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<(), Failure> {
-        let proxy = AdminClient::new(AdminSettings::load(&self.admin, self.cluster.config())?);
-        let access = Access::load(self.cluster)?;
+    pub fn run(self, typed: &TypedFlags<'_>) -> Result<(), Failure> {
+        let proxy = AdminClient::new(&self.remote, self.cluster.config())?;
+        let selection = &self.selection;
+        if typed.has("upstream") || selection.id.is_some() || selection.partition.is_some() {
+            match Access::load(&self.cluster) {
+                Err(ConfigError::NoUpstream) => {}
+                Ok(_) if typed.has("note") => {
+                    return Err(failure(
+                        "an abort straight against the cluster is not audited, so it takes no --note",
+                    ));
+                }
+                access => return self.run_direct(access?, proxy),
+            }
+        }
+        if typed.has("policy") {
+            return Err(failure(
+                "a running proxy goes by its own policy: leave --policy out, or give --upstream",
+            ));
+        }
+        through_proxy::abort(&proxy, &self)
+    }
+
+    fn run_direct(self, access: Access, proxy: AdminClient) -> Result<(), Failure> {
+        let (selection, hanging_on) = (&self.selection, self.selection.hanging_on());
+        if selection.blocking || hanging_on.is_none() && selection.ids().next().is_none() {
+            return Err(failure(
+                "only a running proxy can choose the transactions: leave --upstream out, or give ids, or \
+                --topic and --partition",
+            ));
+        }
         let load = |path: &Path| load_policy(path, &access.limits);
         let policy = access.policy.as_deref().map(load).transpose()?;
         let consent = Consent {
@@ -71,15 +141,14 @@ impl Arguments {
             ..self.consent
         };
         with_cluster(access, async |connector| {
-            match (self.id, self.topic.zip(self.partition)) {
-                (Some(id), _) => coordinated::abort(connector, id, &consent).await,
-                (None, Some((topic, index))) => {
-                    let (partition, producer) =
-                        (Partition { topic, index }, self.producer_id.map(ProducerId));
-                    hanging::abort(connector, &partition, producer, &consent).await
-                }
-                (None, None) => Err(failure("give --id, or --topic and --partition")),
+            if let Some(partition) = hanging_on {
+                let producer = selection.producer_id.map(ProducerId);
+                return hanging::abort(connector, &partition, producer, &consent).await;
             }
+            for id in selection.ids() {
+                coordinated::abort(Arc::clone(&connector), id.clone(), &consent).await?;
+            }
+            Ok(())
         })
     }
 }
@@ -98,6 +167,11 @@ impl Consent {
                 or this is no such job, add --accept-data-loss"
             )));
         }
+        self.confirm("it")
+    }
+
+    /// Asks whether to abort `what`. Returns false for a dry run.
+    fn confirm(&self, what: &str) -> Result<bool, Failure> {
         if self.dry_run {
             print_line("A dry run: nothing was changed.");
             return Ok(false);
@@ -105,7 +179,7 @@ impl Consent {
         if self.yes {
             return Ok(true);
         }
-        eprint!("Abort it? [y/N] ");
+        eprint!("Abort {what}? [y/N] ");
         let mut answer = String::new();
         if io::stdin().read_line(&mut answer).map_err(failure)? == 0 {
             eprintln!();

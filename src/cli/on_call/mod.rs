@@ -3,26 +3,30 @@
 mod overrides;
 mod remote;
 mod status;
-mod transactions;
+pub(super) mod transactions;
 mod why;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use fencepost_core::base::TransactionalId;
-pub(super) use remote::AdminClient;
+pub(super) use remote::{AdminClient, RemoteFlags};
 
-use super::Failure;
 use super::output::{self, Answer, Text};
+use super::{Failure, TypedFlags};
 use crate::admin::model::Dismissal;
-use crate::config::{AdminFlags, AdminSettings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Show a running proxy's brokers and policy, and what needs attention. Exit with 1 if any is
     /// critical
-    Status(Common),
+    Status {
+        /// List warnings and notices even while something is critical
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        common: Common,
+    },
     /// List the open transactions, oldest first, with their owners and what they hold back
     Transactions {
         #[command(flatten)]
@@ -30,11 +34,10 @@ pub(super) enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Tell what has happened to a transactional id, such as who fenced it, and what to change
+    /// Tell what has happened to a producer, such as who fenced it, and what to change
     Why {
-        /// The transactional.id
-        #[arg(value_parser = str::parse::<TransactionalId>)]
-        id: TransactionalId,
+        #[command(flatten)]
+        subject: why::Subject,
         #[command(flatten)]
         common: Common,
     },
@@ -65,15 +68,17 @@ pub(super) struct Common {
     #[arg(long, env = "FENCEPOST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
-    admin: AdminFlags,
+    remote: RemoteFlags,
 }
 
 impl Command {
-    pub fn run(self) -> ExitCode {
+    pub fn run(self, typed: &TypedFlags<'_>) -> ExitCode {
         match self {
-            Self::Status(common) => common.ask(status::status),
+            Self::Status { all, common } => {
+                common.ask(|proxy| status::status(proxy, all, &typed.to_the_proxy()))
+            }
             Self::Transactions { filter, common } => common.ask(|proxy| filter.list(proxy)),
-            Self::Why { id, common } => common.ask(|proxy| why::why(proxy, &id)),
+            Self::Why { subject, common } => common.ask(|proxy| subject.explain(proxy)),
             Self::Override { change, common } => common.ask(|proxy| change.make(proxy)),
             Self::Dismiss { name, common } => common.ask(|proxy| dismiss(proxy, name)),
         }
@@ -89,8 +94,7 @@ fn dismiss(proxy: &AdminClient, name: String) -> Result<Answer, Failure> {
 
 impl Common {
     fn ask(self, question: impl FnOnce(&AdminClient) -> Result<Answer, Failure>) -> ExitCode {
-        let settings = AdminSettings::load(&self.admin, self.config.as_deref());
-        let proxy = settings.map(AdminClient::new).map_err(Failure::from);
+        let proxy = AdminClient::new(&self.remote, self.config.as_deref());
         output::print(proxy.and_then(|proxy| question(&proxy)), self.json)
     }
 }

@@ -83,7 +83,7 @@ impl Change {
                     active.until,
                     roughly(active.until.since(Time::now()))
                 ),
-                active.by.clone(),
+                active.author.by.clone(),
                 or_dash(active.note.as_ref()),
             ]
         });

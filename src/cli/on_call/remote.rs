@@ -1,6 +1,7 @@
 //! The commands' client for the admin API.
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fencepost_core::base::HostPort;
@@ -11,15 +12,29 @@ use ureq::{Agent, Body, RequestBuilder};
 
 use crate::admin::QUERY_TIMEOUT;
 use crate::cli::{Failure, failure};
-use crate::config::{AdminSettings, Token};
+use crate::config::{AdminFlags, AdminSettings, Token};
+use crate::net::tls::{Roots, https_config};
+use crate::observe::plainly;
 
 /// One answer can take five queries to the cluster, one after another.
 const TIMEOUT: Duration = QUERY_TIMEOUT.saturating_mul(6);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
 
+// A doc comment here would become the command's help.
+#[derive(clap::Args)]
+pub(in crate::cli) struct RemoteFlags {
+    #[command(flatten)]
+    admin: AdminFlags,
+    /// A PEM file with the authorities to trust for the admin port, which turns TLS on [default: the
+    /// system's]
+    #[arg(long, env = "FENCEPOST_ADMIN_CA", value_name = "FILE")]
+    admin_ca: Option<PathBuf>,
+}
+
 pub(in crate::cli) struct AdminClient {
     agent: Agent,
+    scheme: &'static str,
     address: HostPort,
     /// The admin token, or why there is none. Most requests on loopback need no token, so the
     /// error matters only if the proxy demands one.
@@ -39,7 +54,11 @@ struct ApiError {
 }
 
 impl AdminClient {
-    pub fn new(settings: AdminSettings) -> Self {
+    pub fn new(flags: &RemoteFlags, config: Option<&Path>) -> Result<Self, Failure> {
+        let settings = AdminSettings::load(&flags.admin, config)?;
+        let is_https = settings.is_https || flags.admin_ca.is_some();
+        let roots = is_https.then(|| Roots::load(flags.admin_ca.as_deref()));
+        let roots = roots.transpose().map_err(failure)?;
         let (token, mut address) = (settings.token_to_send(), settings.address);
         if let Ok(any) = address.host.parse::<IpAddr>()
             && any.is_unspecified()
@@ -49,14 +68,16 @@ impl AdminClient {
         // Proxies and redirects are off, so that the token goes to this address and no other.
         let config = Agent::config_builder().proxy(None).max_redirects(0);
         let config = config
+            .tls_config(https_config(roots.as_ref()))
             .timeout_global(Some(TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .http_status_as_error(false);
-        Self {
+        Ok(Self {
             agent: config.build().into(),
+            scheme: if is_https { "https" } else { "http" },
             address,
             token,
-        }
+        })
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: Query<'_>) -> Result<T, Failure> {
@@ -80,7 +101,7 @@ impl AdminClient {
     }
 
     fn url(&self, route: &str) -> String {
-        format!("http://{}/v1/{route}", self.address)
+        format!("{}://{}/v1/{route}", self.scheme, self.address)
     }
 
     /// Sends a request without the token, and again with it if fencepost demands it.
@@ -104,7 +125,16 @@ impl AdminClient {
     fn read<T: DeserializeOwned>(&self, sent: Sent) -> Result<Result<T, ApiError>, Failure> {
         let address = &self.address;
         let unreachable = |cause: ureq::Error| {
-            let fix = "is a proxy running, and is that its --admin address?";
+            let cause = match cause {
+                ureq::Error::Io(cause) => plainly(&cause),
+                other => other.to_string(),
+            };
+            let fix = match self.scheme {
+                "https" => {
+                    "is a proxy running there with [admin_tls], and does --admin-ca vouch for that name?"
+                }
+                _ => "is a proxy running, and is that its --admin address?",
+            };
             failure(format!("no answer from {address} ({cause}): {fix}"))
         };
         let mut response = sent.map_err(unreachable)?;

@@ -1,17 +1,55 @@
 //! `fencepost status`.
 
-use super::{AdminClient, Answer, Failure};
-use crate::admin::model::Status;
+use super::{AdminClient, Answer, Failure, transactions};
+use crate::admin::model::{AttentionItem, Status};
 use crate::cli::output::{Text, or_dash};
-use crate::observe::{Severity, roughly};
+use crate::observe::{Severity, count, roughly};
 
-pub(super) fn status(proxy: &AdminClient) -> Result<Answer, Failure> {
+/// `flags` are added to each command, so that it reaches the same proxy.
+pub(super) fn status(proxy: &AdminClient, shows_all: bool, flags: &str) -> Result<Answer, Failure> {
     let status: Status = proxy.get("status", &[])?;
-    let (mut text, policy) = (Text::default(), &status.policy);
+    let is_critical = |item: &&AttentionItem| item.concern.severity == Severity::Critical;
+    let (critical, others): (Vec<_>, Vec<_>) = status.attention.iter().partition(is_critical);
+    let mut text = Text::default();
+    let show = |text: &mut Text, item: &AttentionItem| {
+        text.concern(&item.concern, |text| {
+            if !item.transactions.is_empty() {
+                transactions::summary_table(text, "          ", &item.transactions, status.time);
+            }
+        });
+        if let Some(command) = &item.command {
+            text.line("     run  ", &format!("{command}{flags}"));
+        }
+    };
+    for item in &critical {
+        show(&mut text, item);
+        text.gap();
+    }
+    facts(&mut text, &status);
+    if status.attention.is_empty() {
+        text.heading("Nothing needs attention.");
+    } else if !others.is_empty() && (shows_all || critical.is_empty()) {
+        text.gap();
+        others.iter().for_each(|item| show(&mut text, item));
+    } else if !others.is_empty() {
+        text.heading(&format!(
+            "--all shows {} besides.",
+            count(others.len(), "milder item")
+        ));
+    }
+    Ok(Answer {
+        passed: critical.is_empty(),
+        ..Answer::new(text, &status)
+    })
+}
+
+fn facts(text: &mut Text, status: &Status) {
+    let policy = &status.policy;
+    let place =
+        (status.bootstrap.as_ref()).map_or("and only watching".into(), |at| format!("at {at}"));
     let life = format!(
-        "{} at {}, version {}, up for {}",
+        "{} {place}, version {}, up for {}",
         if status.ready { "ready" } else { "NOT READY" },
-        status.bootstrap,
         status.version,
         roughly(status.time.since(status.started_at))
     );
@@ -64,17 +102,4 @@ pub(super) fn status(proxy: &AdminClient) -> Result<Answer, Failure> {
         ]
     });
     text.table(["NODE", "BROKER", "SERVED AT", "STATE"], brokers);
-    match status.attention.is_empty() {
-        true => text.heading("Nothing needs attention."),
-        false => text.gap(),
-    }
-    text.concerns(&status.attention);
-    let passed = status
-        .attention
-        .iter()
-        .all(|concern| concern.severity != Severity::Critical);
-    Ok(Answer {
-        passed,
-        ..Answer::new(text, &status)
-    })
 }

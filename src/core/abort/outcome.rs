@@ -14,6 +14,9 @@ pub enum AbortOutcome {
         method: AbortMethod,
         state: String,
     },
+    /// A person has had a hanging transaction ended on one partition.
+    #[strum(serialize = "aborted")]
+    MarkerWritten,
     /// Every check passed, but the rule is in observe mode, so nothing was sent.
     #[strum(serialize = "observed")]
     WouldAbort,

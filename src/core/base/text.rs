@@ -3,6 +3,8 @@
 
 use std::borrow::Cow;
 
+use regex::regex;
+
 use crate::base::Identity;
 
 const MAX_SHOWN_BYTES: usize = 300;
@@ -74,4 +76,9 @@ pub fn printable_lines(lines: impl Iterator<Item = String>) -> String {
 pub fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// An error's words, without the number that the standard library adds to those of the system.
+pub fn plainly(error: &impl ToString) -> String {
+    (regex!(r" \(os error \d+\)").replace_all(&error.to_string(), "")).into_owned()
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use super::Explanation;
-use super::skips::skip;
+use super::skips::{NO_FENCING, NO_FENCING_FIX, skip};
 use crate::abort::{
     AbortCandidate, AbortMethod, AbortOutcome, CoordinatorErrorKind, DryRunOutcome, DryRunResult,
-    TriggerTerms,
+    SkipReason, TriggerTerms,
 };
 use crate::policy::{Mode, Trigger};
 
@@ -22,34 +22,70 @@ pub fn abort(candidate: &AbortCandidate, outcome: &AbortOutcome) -> Explanation 
     match outcome {
         AbortOutcome::Skipped(reason) => return skip(reason, terms.trigger.key(), terms.after),
         AbortOutcome::Aborted { method, state } => {
-            words.why += &format!("; after {} the coordinator says {state}", method.name());
+            words.why += &format!(". After {} the coordinator says {state}", method.name());
         }
         AbortOutcome::WouldAbort if candidate.rule.abort_mode() == Mode::Enforce => {
             words.why += "; an override, or observe mode as it opened, leaves it open";
         }
-        AbortOutcome::WouldAbort => {}
+        AbortOutcome::WouldAbort | AbortOutcome::MarkerWritten => {}
         AbortOutcome::Overtaken { state, hit_next } => {
-            words.why += &format!("; {}", overtaken(state, *hit_next))
+            words.why += &format!(", and {}", overtaken(state, *hit_next))
         }
         AbortOutcome::Unfenced { method, state } => {
-            words.why += &format!("; {}", unfenced(*method, state));
+            words.why += &format!(". {}", unfenced(*method, state));
             words.fix = UNFENCED_FIX.to_owned();
         }
         AbortOutcome::Failed(error) => {
-            words.why += &format!("; {}", error.cause);
+            words.why += &format!(". The abort failed: {}", error.cause);
             let fix = match error.kind {
                 CoordinatorErrorKind::LockedOut => {
                     "give the proxy a [login] that the brokers accept"
                 }
-                CoordinatorErrorKind::Denied => {
-                    "give the proxy's [login] Write on this transactional id"
-                }
+                CoordinatorErrorKind::Denied => "grant that right",
                 _ => "nothing, unless it stays open",
             };
             words.fix = format!("{fix}; {TRIED_AGAIN}");
         }
     }
     words
+}
+
+pub fn manual_abort(
+    by: &str,
+    token: &str,
+    note: Option<&str>,
+    outcome: &AbortOutcome,
+) -> Explanation {
+    let note = note.map_or(String::new(), |note| format!(": {note}"));
+    let mut why = format!("{by} ran `fencepost abort`, with the token `{token}`{note}");
+    if let Some(failure) = manual_outcome(outcome) {
+        why += &format!(". It did not go as planned: {failure}");
+    }
+    let fix = "if the producer is alive and has stopped, start it again";
+    Explanation::new("by_hand", why, fix)
+}
+
+/// Says what came of an abort by hand, unless the transaction was aborted.
+pub fn manual_outcome(outcome: &AbortOutcome) -> Option<String> {
+    Some(match outcome {
+        AbortOutcome::Aborted { .. } | AbortOutcome::MarkerWritten | AbortOutcome::WouldAbort => return None,
+        AbortOutcome::Failed(error) => error.cause.clone(),
+        AbortOutcome::Overtaken { state, hit_next } => overtaken(state, *hit_next),
+        AbortOutcome::Unfenced { method, state } => format!(
+            "unless its producer aborted it at that very moment, {}",
+            unfenced(*method, state)
+        ),
+        AbortOutcome::Skipped(SkipReason::TwoPhase) => {
+            "it is two-phase, so only the system that began it knows how it must end: recover it there"
+                .to_owned()
+        }
+        AbortOutcome::Skipped(SkipReason::NoFencing) => {
+            format!("nothing was changed: {NO_FENCING}; {NO_FENCING_FIX}")
+        }
+        AbortOutcome::Skipped(_) => {
+            "that transaction has ended since it was shown, so nothing was changed".to_owned()
+        }
+    })
 }
 
 pub fn dry_run(result: &DryRunResult) -> Explanation {
@@ -78,7 +114,7 @@ pub fn overtaken(state: &str, hit_next: bool) -> String {
         true => "; the abort may have fenced its producer, and ended its next transaction, whole",
         false => "",
     };
-    format!("it ended by other means as the abort was sent, and the coordinator says {state}{next}")
+    format!("it ended by other means as the abort was sent{next}. The coordinator says {state}")
 }
 
 pub fn unfenced(method: AbortMethod, state: &str) -> String {

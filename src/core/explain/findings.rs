@@ -5,7 +5,7 @@ use humantime::format_duration;
 use super::Explanation;
 use crate::admission::Overdraft;
 use crate::base::text::{described, truncated};
-use crate::findings::Finding;
+use crate::findings::{Finding, Slowness};
 
 pub(super) const FLINK_BUDGET_FIX: &str = "have the sink reuse its ids, with \
     TransactionNamingStrategy.POOLING, or take checkpoints less often; or, if the brokers can keep \
@@ -112,14 +112,23 @@ pub fn finding(finding: &Finding) -> Explanation {
             "give each running instance a transaction-id prefix of its own; \
                 meanwhile, duplicate_ids = \"reject\" keeps one from fencing the other",
         ),
-        Finding::NearTimeout { timeout } => words(
+        Finding::NearTimeout { timeout, cause } => words(
             format!(
                 "a transaction was open for four fifths of its timeout of {}, at which the \
                     broker aborts it and fences its producer",
                 format_duration(*timeout)
             ),
-            "commit more often, or raise transaction.timeout.ms; Flink loses data at a timeout, \
-                so give it its checkpoint interval and its longest restart together",
+            match cause {
+                Slowness::Work => "commit more often, or raise transaction.timeout.ms",
+                Slowness::Pause => {
+                    "find out why the producer stopped writing in mid-transaction: it may be frozen, \
+                    or stuck in a call"
+                }
+                Slowness::Checkpoint => {
+                    "Flink loses data at a timeout, so raise transaction.timeout.ms above its \
+                    checkpoint interval and its longest restart together"
+                }
+            },
         ),
     };
     Explanation::new(finding.name(), why, fix)

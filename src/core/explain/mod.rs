@@ -9,11 +9,11 @@ mod recognition;
 mod skips;
 mod violations;
 
-pub use aborts::{UNFENCED_FIX, overtaken, unfenced};
-pub(crate) use aborts::{abort, dry_run};
+pub use aborts::{UNFENCED_FIX, manual_outcome, overtaken, unfenced};
+pub(crate) use aborts::{abort, dry_run, manual_abort};
 pub use findings::finding;
 pub(crate) use late::late_request;
-pub use producers::fencing_cause;
+pub use producers::{expired, fencing_cause};
 pub(crate) use producers::{started, takeover};
 pub use recognition::Recognised;
 use serde::Serialize;

@@ -49,8 +49,8 @@ pub fn fencing_cause(
         }
         FencingCause::Aborted => Explanation::new(
             "aborted",
-            "fencepost had aborted its transaction as abandoned",
-            "see that abort for its trigger, and raise the threshold if the producer was healthy",
+            "fencepost had aborted its transaction",
+            "`fencepost why` names the trigger of that abort, or the person who asked for it",
         ),
         FencingCause::TimedOut { opened_at, timeout } => Explanation::new(
             "timed_out",
@@ -61,8 +61,8 @@ pub fn fencing_cause(
                 format_duration(*timeout)
             ),
             format!(
-                "if its producer did not die, find the pause or the slow call inside the \
-                    transaction; commit more often, or raise transaction.timeout.ms{}",
+                "find out why its producer died or paused inside the transaction. If it was at work \
+                    throughout, raise transaction.timeout.ms{}",
                 match clamps {
                     true => " and the rule's max_transaction_timeout, which clamps it",
                     false => "",
@@ -82,9 +82,18 @@ pub fn fencing_cause(
             "unexplained",
             "it lost its transaction or its id to something outside this proxy",
             "look for a producer with this id that connects directly or through another proxy, \
-                for `fencepost abort` or an admin client's fenceProducers, and for an id that was idle \
-                for longer than transactional.id.expiration.ms. Among replicas the cause may be heard \
+                and for `fencepost abort --upstream` or an admin client's fenceProducers. Among replicas the cause may be heard \
                 of a moment later, and is then in the id's story",
         ),
     }
+}
+
+pub fn expired() -> Explanation {
+    Explanation::new(
+        "expired",
+        "the id has expired: the cluster forgets one that has had no transaction for \
+            transactional.id.expiration.ms",
+        "start the producer again. If it is often idle for that long, have it make a new producer after \
+            an InvalidPidMappingException, or raise that setting",
+    )
 }

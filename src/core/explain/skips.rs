@@ -80,8 +80,7 @@ pub(super) fn skip(reason: &SkipReason, trigger_key: &str, limit: Duration) -> E
                 "its producer has been gone for {after}, but a `flink` rule says that it may \
                     commit after a restart, so an abort could lose data"
             ),
-            "restore the job from its last checkpoint; only if its data may be lost, run \
-                `fencepost abort --accept-data-loss`",
+            "restore the job from its last checkpoint, which commits the transaction",
         ),
         SkipReason::MayCommitLate => words(
             "its producer looks or behaves like Flink, and has not shown that it commits for \

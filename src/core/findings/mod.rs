@@ -34,6 +34,7 @@ pub use changing_ids::differ_in_ordinal;
 use churn::Churn;
 use fencing::Fencings;
 use flink::Subtasks;
+pub use near_timeout::Slowness;
 use sequences::Sequences;
 use strum::IntoStaticStr;
 pub use tenants::{GrantedIds, MINUTES, Tenants};
@@ -81,6 +82,7 @@ pub enum Finding {
     },
     NearTimeout {
         timeout: Duration,
+        cause: Slowness,
     },
 }
 

@@ -7,6 +7,16 @@ use super::Finding;
 use crate::base::Moment;
 use crate::ids::Holder;
 
+/// What a long transaction has spent its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slowness {
+    Work,
+    /// The producer has written nothing for most of that time.
+    Pause,
+    /// A Flink job waits for its checkpoint.
+    Checkpoint,
+}
+
 fn most_of(timeout: Duration) -> Duration {
     timeout * 4 / 5
 }
@@ -17,7 +27,7 @@ pub fn threshold(holder: &Holder) -> Option<Duration> {
 }
 
 /// Gives the finding at most once for each transaction.
-pub fn check(holder: &mut Holder, now: Moment) -> Option<Finding> {
+pub fn check(holder: &mut Holder, last_work: Moment, now: Moment) -> Option<Finding> {
     let (timeout, open) = (holder.timeout()?, holder.transaction_mut()?);
     if open.was_near_timeout() || open.is_over() || now.since(open.opened_at()) < most_of(timeout) {
         return None;
@@ -26,7 +36,12 @@ pub fn check(holder: &mut Holder, now: Moment) -> Option<Finding> {
     // Flink commits what a dead producer has left, so its transaction matters with no connection
     // too.
     let matters = holder.is_connected() || holder.rule().commits_late();
-    (matters && holder.fenced_by().is_none()).then_some(Finding::NearTimeout { timeout })
+    let cause = match () {
+        () if holder.rule().commits_late() => Slowness::Checkpoint,
+        () if now.since(last_work) > timeout / 2 => Slowness::Pause,
+        () => Slowness::Work,
+    };
+    (matters && holder.fenced_by().is_none()).then_some(Finding::NearTimeout { timeout, cause })
 }
 
 /// The earliest that `check` can find something, in the open transaction or in one that opens now.

@@ -29,6 +29,15 @@ impl Committer {
         }
     }
 
+    /// Judges a producer that the proxy has not seen, by its id and by whether its transaction has
+    /// consumer offsets.
+    pub fn by_transaction(id: &TransactionalId, has_offsets: bool) -> Self {
+        match has_offsets && !shape::always_commits_late(id.as_str()) {
+            true => Self::Itself,
+            false => Self::by_id(id),
+        }
+    }
+
     /// Says why a rule with this scope must neither abort nor clamp the producer.
     pub fn skip_reason(self, abort_scope: AbortScope) -> Option<SkipReason> {
         match (self, abort_scope) {

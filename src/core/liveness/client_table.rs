@@ -72,10 +72,8 @@ impl ClientTable {
         }
     }
 
-    pub fn has_principal(&self, name: &str) -> bool {
-        self.clients
-            .iter()
-            .any(|client| client.key().principal.name() == name)
+    pub fn has(&self, is_wanted: impl Fn(&Identity) -> bool) -> bool {
+        self.clients.iter().any(|client| is_wanted(client.key()))
     }
 
     pub fn overflows(&self) -> u64 {

@@ -67,7 +67,7 @@ use std::time::Duration;
 pub use abort_terms::{AbortScope, AbortTerms};
 pub use active::{ActivePolicy, Scope};
 pub use date::Date;
-pub use glob::literal;
+pub use glob::{Glob, literal};
 pub use origin::{Origin, Setting};
 pub use preset::Preset;
 pub use principals::Principals;
@@ -195,7 +195,7 @@ impl Policy {
         &self.rules
     }
 
-    pub fn default_rule(&self) -> &Rule {
+    pub fn default_rule(&self) -> &Arc<Rule> {
         &self.default
     }
 
@@ -229,6 +229,15 @@ impl Policy {
     pub fn flink_rule_for(&self, id: &TransactionalId) -> Option<&Rule> {
         let mut rules = self.rules.iter().map(Arc::as_ref);
         rules.find(|rule| rule.is_flink() && rule.matcher.has_pattern_for(id))
+    }
+
+    /// The likely rule of a producer of which only the id is known: the first that names the id, whatever
+    /// its other `match` keys, or else `[default]`.
+    pub fn rule_by_id(&self, id: Option<&TransactionalId>) -> &Arc<Rule> {
+        let names_it = |rule: &&Arc<Rule>| {
+            id.is_some_and(|id| rule.matcher.has_pattern_for(id)) && rule.matcher.selects_by_id()
+        };
+        self.rules.iter().find(names_it).unwrap_or(&self.default)
     }
 
     /// The `flink` rules with no `match.transactional_id`. Any id may belong to one of their

@@ -253,7 +253,7 @@ pub(super) fn on_response(
     }
     if effects.made_producer_id {
         scope.emit(Event::NewProducerId {
-            rule: matched.rule.name.clone(),
+            rule: matched.rule.clone(),
             transactional: id.is_some(),
         });
         let id_to_watch = id.as_ref().filter(|_| may_churn_unseen);

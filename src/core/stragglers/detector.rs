@@ -169,7 +169,10 @@ impl StragglerDetector {
         now: Moment,
     ) {
         events.extend(self.examine(id, entry, observed, now));
-        events.extend(self.check_timeout(id, entry, now).map(SweepEvent::Report));
+        events.extend(
+            self.check_timeout(id, entry, observed, now)
+                .map(SweepEvent::Report),
+        );
         events.extend(skipped::overdue(&self.triggers, id, entry, now).map(SweepEvent::Skipped));
     }
 
@@ -183,6 +186,7 @@ impl StragglerDetector {
         now: Moment,
     ) -> Option<SweepEvent> {
         if entry.abort_progress() != AbortProgress::Idle
+            || entry.has_manual_abort()
             || !entry.transaction()?.abort().may_try(now)
         {
             return None;
@@ -253,10 +257,11 @@ impl StragglerDetector {
         &self,
         id: &TransactionalId,
         entry: &mut IdEntry,
+        observed: &ObservedProducer,
         now: Moment,
     ) -> Option<Event> {
         let holder = entry.holder_mut()?;
-        let finding = near_timeout::check(holder, now)?;
+        let finding = near_timeout::check(holder, observed.last_work(), now)?;
         let matched = self.policy.matched_rule(holder.identity(), Some(id));
         Some(Event::Finding(
             Subject::new(holder.identity(), Some(id), matched),

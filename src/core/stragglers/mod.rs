@@ -9,6 +9,7 @@
 //! The log's words are `spared` for a [`SkipReason`](crate::abort::SkipReason), and `hindsight` for
 //! the result of a dry run.
 
+mod by_hand;
 mod detector;
 mod dry_runs;
 mod pacer;
@@ -18,6 +19,7 @@ mod suspicion;
 mod task;
 mod triggers;
 
+pub use by_hand::{ManualAborts, ShownTransaction};
 pub use detector::{StragglerDetector, SweepEvent};
 pub(crate) use pacer::Pacer;
 pub use skipped::SkippedStraggler;

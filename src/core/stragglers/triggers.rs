@@ -172,6 +172,7 @@ impl Triggers {
         let is_same = |clock: TriggerClock| clock.doubt.is_none() && clock.since == candidate.since;
         rule.and_then(|rule| rule.terms(terms.trigger)) == Some(*terms)
             && !self.is_stalled(now)
+            && !entry.has_manual_abort()
             && self.sees_all(entry, now)
             && (self.observe(id, entry, now))
                 .and_then(|observed| self.clock(id, entry, &observed, *terms))

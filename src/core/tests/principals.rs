@@ -104,7 +104,12 @@ fn a_login_that_is_accepted_after_its_client_has_died_leaves_no_trace() {
 
     assert!(proxy.abort_within(seconds(4)).is_some());
     proxy.evict();
-    assert!(!proxy.core().inspector().has_principal("bob"));
+    assert!(
+        !proxy
+            .core()
+            .inspector()
+            .has_client(|client| client.principal.name() == "bob")
+    );
 }
 
 #[test]

@@ -6,8 +6,11 @@ mod tokens;
 use std::time::Duration;
 
 use bytes::Bytes;
+use fencepost_core::base::{LoginClaim, Principal};
+use fencepost_core::policy::Principals;
 use fencepost_core::wire::code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use parking_lot::Mutex;
 use scram::Scram;
 use tokens::Tokens;
 
@@ -20,6 +23,8 @@ const RENEW_AT: f64 = 0.75;
 pub struct SaslLogin {
     config: Sasl,
     pub(super) tokens: Option<Tokens>,
+    /// The user, or the subject of the last OAuth token.
+    principal: Mutex<Principal>,
 }
 
 impl SaslLogin {
@@ -29,7 +34,19 @@ impl SaslLogin {
         let endpoint = config.endpoint.clone();
         let tokens = endpoint.map(|endpoint| Tokens::new(endpoint, config.secret.clone()));
         let tokens = tokens.transpose()?;
-        Ok(Self { config, tokens })
+        let name = match config.mechanism {
+            Mechanism::OAuthBearer => "NAME",
+            _ => &config.username,
+        };
+        Ok(Self {
+            principal: Mutex::new(Principal::from_name(name)),
+            config,
+            tokens,
+        })
+    }
+
+    pub(super) fn principal(&self) -> Principal {
+        self.principal.lock().clone()
     }
 
     /// Logs in. Returns how long the connection may then be used, if the broker sets a limit.
@@ -77,6 +94,12 @@ impl SaslLogin {
                 Ok(authenticate(client, message).await?.1)
             }
             Mechanism::OAuthBearer => {
+                let payload = secret.split('.').nth(1).unwrap_or_default().to_owned();
+                if let Some(subject) =
+                    Principals::default().resolve(LoginClaim::TokenPayload(payload))
+                {
+                    *self.principal.lock() = subject;
+                }
                 let pairs = extensions.iter().map(|(k, v)| format!("{k}={v}\x01"));
                 let pairs: String = pairs.collect();
                 let message = format!("n,,\x01auth=Bearer {secret}\x01{pairs}\x01");

@@ -10,11 +10,10 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::warn;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::RENEW_AT;
 use crate::config::{Secret, TokenEndpoint};
-use crate::net::tls::{PROVIDER, Roots};
+use crate::net::tls::{Roots, https_config};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -106,18 +105,11 @@ impl Tokens {
 
 impl Source {
     fn agent(&self) -> Result<ureq::Agent, String> {
-        let mut trusted = Vec::new();
-        if !self.endpoint.url.starts_with("http:") {
-            let roots =
-                Roots::load(self.endpoint.ca.as_deref()).map_err(|error| error.to_string())?;
-            let roots = roots.certificates.iter();
-            trusted.extend(roots.map(|der| Certificate::from_der(der).to_owned()));
-        }
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(PROVIDER.clone())
-            .root_certs(RootCerts::from(trusted));
+        let roots = (!self.endpoint.url.starts_with("http:"))
+            .then(|| Roots::load(self.endpoint.ca.as_deref()));
+        let roots = roots.transpose().map_err(|error| error.to_string())?;
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(https_config(roots.as_ref()))
             .timeout_global(Some(REQUEST_TIMEOUT))
             .max_redirects(0);
         Ok(config.build().into())

@@ -44,6 +44,15 @@ impl ClientTls {
         })
     }
 
+    /// For a port that asks for no client's certificate.
+    pub(super) fn with_pair(pair: &KeyPair) -> Result<Self, PemError> {
+        Ok(Self {
+            credential: Watched::pair(pair)?,
+            roots: None,
+            demand: Demand::Optional,
+        })
+    }
+
     /// Returns whether the certificate has `host` among its subject alternative names.
     pub fn covers(&self, host: &str) -> bool {
         let credential = self.credential.current();

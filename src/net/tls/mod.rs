@@ -7,6 +7,7 @@
 mod advice;
 mod brokers;
 mod clients;
+mod https;
 mod identities;
 mod pem;
 mod subject;
@@ -18,6 +19,7 @@ use std::sync::{Arc, LazyLock};
 pub use advice::{advice, is_alert};
 pub use brokers::{BrokerTls, Upstream};
 pub use clients::{ClientTls, TlsSession};
+pub use https::https_config;
 use identities::Identities;
 pub use pem::{Credential, PemError, Roots};
 use rustls::crypto::CryptoProvider;
@@ -32,6 +34,7 @@ pub static PROVIDER: LazyLock<Arc<CryptoProvider>> =
 pub struct Tls {
     pub clients: Option<ClientTls>,
     pub brokers: Option<BrokerTls>,
+    pub admin: Option<ClientTls>,
     own: Option<Watched<Credential>>,
     per_client: Option<Identities>,
     shared: Option<Watched<Credential>>,
@@ -55,6 +58,7 @@ impl Tls {
         Ok(Self {
             clients: files.clients.as_ref().map(ClientTls::load).transpose()?,
             brokers: files.brokers.as_ref().map(BrokerTls::load).transpose()?,
+            admin: files.admin.as_ref().map(ClientTls::with_pair).transpose()?,
             own: own.map(Watched::pair).transpose()?,
             per_client: per_client.map(Identities::open).transpose()?,
             shared: shared.map(Watched::pair).transpose()?,
@@ -129,6 +133,7 @@ impl Tls {
         let server = self.clients.as_ref().map(|side| &side.credential);
         let all = [
             ("server", server),
+            ("admin", self.admin.as_ref().map(|side| &side.credential)),
             ("login", self.own.as_ref()),
             ("shared", self.shared.as_ref()),
         ];

@@ -25,6 +25,25 @@ impl AuditLog {
                 fields["partitions"] = json!((!partitions.is_empty()).then(|| listed(partitions)));
                 self.event("straggler", report.candidate.policy, fields);
             }
+            Event::ManualAbort(report) => {
+                let (client, partitions) = (report.client.as_ref(), &report.partitions);
+                let fields = json!({
+                    "transactional_id": report.id.as_ref().map(TransactionalId::as_str),
+                    "principal": client.map(|client| client.principal.name()),
+                    "source": client.map(|client| client.source),
+                    "client_id": client.map(|client| &*client.client_id),
+                    "producer_id": report.producer.id.0,
+                    "epoch": report.producer.epoch.0,
+                    "rule": &*report.rule.name,
+                    "outcome": report.outcome.name(),
+                    "why": words.why,
+                    "partitions": (!partitions.is_empty()).then(|| listed(partitions)),
+                    "by": report.by,
+                    "token": &*report.token,
+                    "note": report.note,
+                });
+                self.event("abort_by_hand", report.policy, fields);
+            }
             Event::DryRunEnded(result) => {
                 let mut fields = straggler(&result.candidate, result.outcome.name(), words);
                 fields["longest_ms"] = (result.longest.as_millis() as u64).into();

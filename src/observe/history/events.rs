@@ -3,6 +3,7 @@
 use fencepost_core::abort::AbortOutcome;
 use fencepost_core::admission::Action;
 use fencepost_core::event::{AbortReport, Subject};
+use fencepost_core::policy::Mode;
 use fencepost_core::{Event, shape};
 
 use super::{ClientInfo, History, HistoryEntry, HistoryEvent};
@@ -12,7 +13,7 @@ impl History {
     /// Returns whether the event made an entry that is the first of its kind in a while.
     pub(in crate::observe) fn handle(&self, event: &Event, words: &Explanation) -> bool {
         let about = |event, subject: &Subject| {
-            let who = ClientInfo::new(&subject.client, &subject.matched.rule);
+            let who = ClientInfo::new(Some(&subject.client), &subject.matched.rule);
             self.entry(event, subject.mode, subject.id.as_ref(), who, words)
         };
         let entry = match event {
@@ -38,6 +39,19 @@ impl History {
             Event::Fenced { subject, .. } => about(HistoryEvent::Fenced, subject),
             Event::LateRequest(subject, _) => about(HistoryEvent::LateRequest, subject),
             Event::Abort(report) => self.abort_entry(report, words),
+            Event::ManualAbort(report) => {
+                let who = ClientInfo::new(report.client.as_ref(), &report.rule);
+                HistoryEntry {
+                    outcome: Some(report.outcome.name().to_owned()),
+                    ..self.entry(
+                        HistoryEvent::Abort,
+                        Mode::Enforce,
+                        report.id.as_ref(),
+                        who,
+                        words,
+                    )
+                }
+            }
             Event::Finding(subject, _) => {
                 // One entry stands for all of a host's ids that share a stem.
                 let entry = about(HistoryEvent::Finding, subject);
@@ -62,7 +76,7 @@ impl History {
             outcome => (HistoryEvent::Abort, Some(outcome.name().to_owned())),
         };
         let candidate = &report.candidate;
-        let who = ClientInfo::new(&candidate.client, &candidate.rule);
+        let who = ClientInfo::new(Some(&candidate.client), &candidate.rule);
         let entry = self.entry(event, candidate.terms.mode, Some(&candidate.id), who, words);
         HistoryEntry { outcome, ..entry }
     }

@@ -48,27 +48,40 @@ impl HistoryEvent {
     }
 }
 
-/// A client, and the rule that applies to it.
+/// A client, and the rule that applies to it. The first three fields are `None` for a client that the proxy
+/// has not seen.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClientInfo {
-    pub principal: String,
-    pub source: IpAddr,
-    pub client_id: String,
+    pub principal: Option<String>,
+    pub source: Option<IpAddr>,
+    pub client_id: Option<String>,
     pub rule: Arc<str>,
     pub owner: Option<Arc<str>>,
     pub help: Option<Arc<str>>,
 }
 
 impl ClientInfo {
-    pub fn new(client: &Identity, rule: &Rule) -> Self {
+    pub fn new(client: Option<&Identity>, rule: &Rule) -> Self {
         Self {
-            principal: truncated(client.principal.name()).into_owned(),
-            source: client.source,
-            client_id: truncated(&client.client_id).into_owned(),
+            principal: client.map(|client| truncated(client.principal.name()).into_owned()),
+            source: client.map(|client| client.source),
+            client_id: client.map(|client| truncated(&client.client_id).into_owned()),
             rule: Arc::clone(&rule.name),
             owner: rule.owner.clone(),
             help: rule.help.clone(),
         }
+    }
+
+    /// Returns words such as "payments at 10.0.3.17".
+    pub fn name(&self) -> String {
+        match self.principal.as_ref().zip(self.source) {
+            Some((principal, source)) => format!("{principal} at {source}"),
+            None => "a client that the proxy has not seen".to_owned(),
+        }
+    }
+
+    pub fn client_id_stem(&self) -> Option<String> {
+        self.client_id.as_deref().map(shape::stem)
     }
 }
 
@@ -195,12 +208,13 @@ impl History {
             HistoryEvent::Refusal
             | HistoryEvent::Delay
             | HistoryEvent::Clamp
-            | HistoryEvent::LateRequest => self.fold(&self.verdicts, entry, subject),
+            | HistoryEvent::LateRequest => {
+                let has_no_id = entry.transactional_id.is_none();
+                let client = has_no_id.then(|| entry.who.client_id_stem());
+                self.fold(&self.verdicts, entry, (subject, client))
+            }
             HistoryEvent::Finding => {
-                let client = entry
-                    .stem
-                    .is_none()
-                    .then(|| shape::stem(&entry.who.client_id));
+                let client = entry.stem.is_none().then(|| entry.who.client_id_stem());
                 self.fold(&self.findings, entry, client)
             }
             _ => self.fold(&self.incidents, entry, subject),
@@ -253,11 +267,26 @@ impl History {
         let mut entries = copy(&self.starts, is_its_own);
         entries.extend(copy(&self.verdicts, is_its_own));
         entries.extend(copy(&self.incidents, is_its_own));
-        entries.extend(copy(&self.findings, is_its_own));
+        let stem = Some(truncated(&shape::stem(id.as_str())).into_owned());
+        // A finding names only the last of a host's ids that share a stem.
+        let clients = Vec::from_iter(entries.iter().map(|entry| entry.who.name()));
+        entries.extend(copy(&self.findings, |entry| {
+            is_its_own(entry) || entry.stem == stem && clients.contains(&entry.who.name())
+        }));
         if entries.is_empty() {
-            let stem = truncated(&shape::stem(id.as_str())).into_owned();
-            entries = copy(&self.verdicts, |entry| entry.stem.as_ref() == Some(&stem));
+            entries = copy(&self.verdicts, |entry| entry.stem == stem);
         }
+        newest_first(entries)
+    }
+
+    /// Returns the entries of every kind that `keep` accepts, newest first.
+    pub fn find(&self, keep: impl Fn(&HistoryEntry) -> bool) -> Vec<Arc<HistoryEntry>> {
+        // The tables are copied first, so that no relay thread waits for `keep`.
+        let mut entries = copy(&self.starts, |_| true);
+        entries.extend(copy(&self.verdicts, |_| true));
+        entries.extend(copy(&self.incidents, |_| true));
+        entries.extend(copy(&self.findings, |_| true));
+        entries.retain(|entry| keep(entry));
         newest_first(entries)
     }
 

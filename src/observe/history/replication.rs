@@ -109,7 +109,7 @@ mod tests {
             source: [10, 0, 0, 1].into(),
             client_id: "app".into(),
         };
-        let who = ClientInfo::new(&client, Policy::built_in().default_rule());
+        let who = ClientInfo::new(Some(&client), Policy::built_in().default_rule());
         let explanation = Explanation::new("reason", "", "");
         history.add(history.entry(event, Mode::Enforce, Some(&id.into()), who, &explanation));
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use fencepost_core::Event;
 use fencepost_core::abort::{AbortCandidate, AbortOutcome};
 use fencepost_core::admission::Action;
-use fencepost_core::event::{AbortReport, Login, Subject, ViolationReport};
+use fencepost_core::event::{AbortReport, Login, ManualAbortReport, Subject, ViolationReport};
 use fencepost_core::findings::Finding;
 use fencepost_core::late::{LateReason, LateRequest};
 use fencepost_core::policy::Mode;
@@ -72,6 +72,7 @@ impl Log {
             }
             Event::LateRequest(subject, late) => self.late_request(subject, *late, words),
             Event::Abort(report) => abort(report, words),
+            Event::ManualAbort(report) => manual_abort(report, words),
             Event::DryRunEnded(result) => {
                 let (outcome, longest_ms) = (result.outcome.name(), result.longest.as_millis() as u64);
                 let message = "a transaction that would have been aborted has ended";
@@ -161,11 +162,34 @@ fn abort(AbortReport { candidate, outcome, partitions }: &AbortReport, words: &E
         AbortOutcome::Skipped(_) => {
             return straggler_line!(info, "spared", candidate, words, partitions, "left a transaction open");
         }
-        AbortOutcome::Aborted { .. } => "aborted a transaction",
+        AbortOutcome::Aborted { .. } | AbortOutcome::MarkerWritten => "aborted a transaction",
         AbortOutcome::WouldAbort => "would abort a transaction",
         AbortOutcome::Overtaken { .. } => "an abort came second",
         AbortOutcome::Unfenced { .. } => "an abort did not fence its producer",
         AbortOutcome::Failed(_) => "could not abort a transaction",
     };
     straggler_line!(warn, "abort", candidate, words, outcome = outcome.name(), partitions, "{message}");
+}
+
+fn manual_abort(report: &ManualAbortReport, words: &Explanation) {
+    let (client, partitions) = (report.client.as_ref(), &report.partitions);
+    warn!(
+        event = "abort_by_hand",
+        outcome = report.outcome.name(),
+        transactional_id = (report.id.as_ref())
+            .map(|id| truncated(id.as_str()))
+            .as_deref(),
+        producer_id = report.producer.id.0,
+        epoch = report.producer.epoch.0,
+        principal = client
+            .map(|client| truncated(client.principal.name()))
+            .as_deref(),
+        rule = &*report.rule.name,
+        owner = report.rule.owner.as_deref(),
+        partitions = (!partitions.is_empty()).then(|| listed(partitions)),
+        by = report.by,
+        token = &*report.token,
+        why = words.why,
+        "a person has asked for an abort"
+    );
 }

@@ -1,58 +1,46 @@
 //! Counts the core's events.
 
 use fencepost_core::Event;
-use fencepost_core::abort::AbortCandidate;
 use fencepost_core::event::Login;
+use fencepost_core::policy::Rule;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 
-use super::{
-    AbortLabels, FencingLabels, FindingLabels, LateLabels, Metrics, RuleLabels, VerdictLabels,
-};
+use super::{Metrics, RuleLabels};
 use crate::observe::Explanation;
 use crate::observe::audit::record::Verdict;
 
+fn count(
+    family: &Family<RuleLabels, Counter>,
+    rule: &Rule,
+    fixed: &[(&'static str, &'static str)],
+) {
+    family.get_or_create(&RuleLabels::new(rule, fixed)).inc();
+}
+
 impl Metrics {
     pub(in crate::observe) fn handle(&self, event: &Event, words: &Explanation) {
-        let reason = words.reason;
-        let abort_labels = |candidate: &AbortCandidate, outcome| AbortLabels {
-            rule: candidate.rule.name.to_string(),
-            outcome,
-            reason,
-        };
+        let reason = ("reason", words.reason);
         match event {
             Event::Violation(report) => {
-                let labels = VerdictLabels {
-                    rule: report.subject.matched.rule.name.to_string(),
-                    verdict: Verdict::of(Some(&report.violation)).name(),
-                    reason,
-                    mode: report.subject.mode.name(),
-                };
-                self.verdicts.get_or_create(&labels).inc();
+                let verdict = ("verdict", Verdict::of(Some(&report.violation)).name());
+                let (rule, mode) = (&report.subject.matched.rule, report.subject.mode.name());
+                count(&self.verdicts, rule, &[verdict, reason, ("mode", mode)]);
             }
             Event::NewProducerId {
                 rule,
                 transactional,
-            } => {
-                let labels = RuleLabels {
-                    rule: rule.to_string(),
-                };
-                self.producer_ids_granted.get_or_create(&labels).inc();
-                if *transactional {
-                    self.transactional_ids_granted.get_or_create(&labels).inc();
-                }
-            }
+            } => self.count_producer_ids(rule, *transactional, 1),
             Event::Fenced { subject, error, .. } => {
-                let rule = subject.matched.rule.name.to_string();
-                self.fencing_errors
-                    .get_or_create(&FencingLabels { rule, error })
-                    .inc();
+                count(
+                    &self.fencing_errors,
+                    &subject.matched.rule,
+                    &[("error", error)],
+                );
             }
             Event::LateRequest(subject, _) => {
-                let labels = LateLabels {
-                    rule: subject.matched.rule.name.to_string(),
-                    reason,
-                    mode: subject.mode.name(),
-                };
-                self.late_requests.get_or_create(&labels).inc();
+                let mode = ("mode", subject.mode.name());
+                count(&self.late_requests, &subject.matched.rule, &[reason, mode]);
             }
             Event::Committed { latency } => self.latencies.commits.observe(latency.as_secs_f64()),
             Event::TransactionEnded { commit, open_for } => {
@@ -63,19 +51,22 @@ impl Metrics {
                     .observe(open_for.as_secs_f64());
             }
             Event::Abort(report) => {
-                let labels = abort_labels(&report.candidate, report.outcome.name());
-                self.stragglers.get_or_create(&labels).inc();
+                let outcome = ("outcome", report.outcome.name());
+                count(&self.stragglers, &report.candidate.rule, &[outcome, reason]);
+            }
+            Event::ManualAbort(report) => {
+                let outcome = ("outcome", report.outcome.name());
+                count(&self.stragglers, &report.rule, &[outcome, reason]);
             }
             Event::DryRunEnded(result) => {
-                let labels = abort_labels(&result.candidate, result.outcome.name());
-                self.dry_run_outcomes.get_or_create(&labels).inc();
+                let outcome = ("outcome", result.outcome.name());
+                count(
+                    &self.dry_run_outcomes,
+                    &result.candidate.rule,
+                    &[outcome, reason],
+                );
             }
-            Event::Finding(subject, _) => {
-                let rule = subject.matched.rule.name.to_string();
-                self.findings
-                    .get_or_create(&FindingLabels { rule, reason })
-                    .inc();
-            }
+            Event::Finding(subject, _) => count(&self.findings, &subject.matched.rule, &[reason]),
             Event::Login(_, Login::Rejected(_)) => {
                 self.logins_failed.inc();
             }

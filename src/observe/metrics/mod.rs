@@ -7,12 +7,13 @@ mod events;
 
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_core::ids::TableStats;
-use fencepost_core::policy::PolicyHash;
+use fencepost_core::policy::{PolicyHash, Rule};
 use parking_lot::Mutex;
-use prometheus_client::encoding::{EncodeLabelSet, prometheus_text, text};
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder, prometheus_text, text};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
@@ -28,43 +29,35 @@ const BUCKET_SECONDS: [f64; 17] = [
     900.0,
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct RuleLabels {
-    rule: String,
+/// A rule's name, then labels with values from a fixed set, and last the rule's owner if it has one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct RuleLabels(Vec<(&'static str, String)>);
+
+impl RuleLabels {
+    fn new(rule: &Rule, fixed: &[(&'static str, &'static str)]) -> Self {
+        let labels = [("rule", &*rule.name)]
+            .into_iter()
+            .chain(fixed.iter().copied());
+        let labels = labels.chain(rule.owner.as_deref().map(|owner| ("owner", owner)));
+        Self(
+            labels
+                .map(|(name, value)| (name, value.to_owned()))
+                .collect(),
+        )
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct VerdictLabels {
-    rule: String,
-    verdict: &'static str,
-    reason: &'static str,
-    mode: &'static str,
+impl EncodeLabelSet for RuleLabels {
+    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> fmt::Result {
+        self.0.encode(encoder)
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct FindingLabels {
-    rule: String,
-    reason: &'static str,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct AbortLabels {
-    rule: String,
-    outcome: &'static str,
-    reason: &'static str,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct FencingLabels {
-    rule: String,
-    error: &'static str,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
-struct LateLabels {
-    rule: String,
-    reason: &'static str,
-    mode: &'static str,
+/// What the transactions under one rule do to consumers.
+#[derive(Clone, Copy, Default)]
+pub struct Blockage {
+    pub blocking: usize,
+    pub longest: Duration,
 }
 
 /// A label's name, with a value from a fixed set.
@@ -86,14 +79,15 @@ pub struct Metrics {
     overrides: Gauge,
     producer_ids_granted: Family<RuleLabels, Counter>,
     transactional_ids_granted: Family<RuleLabels, Counter>,
-    fencing_errors: Family<FencingLabels, Counter>,
+    fencing_errors: Family<RuleLabels, Counter>,
     latencies: Latencies,
-    verdicts: Family<VerdictLabels, Counter>,
-    late_requests: Family<LateLabels, Counter>,
-    findings: Family<FindingLabels, Counter>,
-    stragglers: Family<AbortLabels, Counter>,
-    dry_run_outcomes: Family<AbortLabels, Counter>,
+    verdicts: Family<RuleLabels, Counter>,
+    late_requests: Family<RuleLabels, Counter>,
+    findings: Family<RuleLabels, Counter>,
+    stragglers: Family<RuleLabels, Counter>,
+    dry_run_outcomes: Family<RuleLabels, Counter>,
     open_at_startup: Mutex<Count>,
+    blockages: Mutex<Vec<(RuleLabels, Blockage)>>,
     scans: Family<Label, Counter>,
     replicas: Family<Label, Gauge>,
     replica_policies: Gauge,
@@ -200,6 +194,20 @@ impl Metrics {
         *self.open_at_startup.lock() = count;
     }
 
+    /// Replaces every rule's series.
+    pub fn set_blockages(&self, by_rule: impl IntoIterator<Item = (Arc<Rule>, Blockage)>) {
+        let labelled = |(rule, blockage): (Arc<Rule>, _)| (RuleLabels::new(&rule, &[]), blockage);
+        *self.blockages.lock() = by_rule.into_iter().map(labelled).collect();
+    }
+
+    pub fn count_producer_ids(&self, rule: &Rule, transactional: bool, count: u64) {
+        let labels = RuleLabels::new(rule, &[]);
+        (self.producer_ids_granted.get_or_create(&labels)).inc_by(count);
+        if transactional {
+            (self.transactional_ids_granted.get_or_create(&labels)).inc_by(count);
+        }
+    }
+
     pub fn count_scan(&self, outcome: &'static str) {
         self.scans.get_or_create(&[("outcome", outcome)]).inc();
     }
@@ -241,6 +249,11 @@ impl Metrics {
         overflows.get_or_create(&[("table", "ids")]).inc_by(tables.id_overflows);
         overflows.get_or_create(&[("table", "holders")]).inc_by(tables.holder_overflows);
         overflows.get_or_create(&[("table", "budgets")]).inc_by(tables.budget_overflows);
+        let (blocking, longest) = (Family::<RuleLabels, Gauge>::default(), Family::<RuleLabels, Gauge>::default());
+        for (labels, blockage) in &*self.blockages.lock() {
+            blocking.get_or_create(labels).set(blockage.blocking as i64);
+            longest.get_or_create(labels).set(blockage.longest.as_secs() as i64);
+        }
 
         let mut registry = Registry::with_prefix("fencepost");
         registry.register("ready", "1 while clients can be served", gauge(is_ready.into()));
@@ -293,6 +306,8 @@ impl Metrics {
         registry.register("holders", "Those of them whose holder is kept", gauge(tables.holders));
         registry.register("open_transactions", "Transactions seen to open and not to end", gauge(tables.open_transactions));
         registry.register("oldest_open_transaction_age_seconds", "Age of the oldest transaction that is open, or 0", ConstGauge::new(oldest_open.as_secs_f64()));
+        registry.register("blocking_transactions", "Transactions that hold consumers back, and whose producer shows no life", blocking);
+        registry.register("longest_transaction_seconds", "Age of the oldest open transaction, unless it waits for a Flink checkpoint", longest);
         registry.register("transaction_duration_seconds", "From a transaction's first write to its producer's end of it", self.latencies.transactions.clone());
         registry.register("commit_latency_seconds", "From forwarding a commit to the broker's acceptance", self.latencies.commits.clone());
         registry.register("table_overflows", "Times that a full table let something pass unchecked", overflows);

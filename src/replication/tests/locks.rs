@@ -48,6 +48,7 @@ fn a_lock_delays_the_id_on_a_replica_that_has_yet_to_hear_of_its_holder() {
     let lock = Purpose::Lock {
         producer: producer(0),
         mode: Mode::Enforce,
+        is_by_hand: false,
     };
     let replicator = world.core(2).replicator().unwrap();
 
@@ -64,6 +65,7 @@ fn of_two_locks_only_the_first_in_the_topic_is_granted_on_every_replica() {
     let lock = Purpose::Lock {
         producer: producer(world.cluster.epoch),
         mode: Mode::Enforce,
+        is_by_hand: false,
     };
 
     for at in SPREAD {
@@ -116,6 +118,7 @@ fn locks_beyond_max_aborts_per_minute_are_refused_whichever_replica_asks() {
     let lock = Purpose::Lock {
         producer: producer(0),
         mode: Mode::Enforce,
+        is_by_hand: false,
     };
 
     let replicator = world.core(0).replicator().unwrap();
@@ -138,6 +141,7 @@ fn a_replica_that_joins_again_drops_a_lock_whose_release_it_may_have_missed() {
     let lock = Purpose::Lock {
         producer: producer(2),
         mode: Mode::Enforce,
+        is_by_hand: false,
     };
     let replicator = world.core(2).replicator().unwrap();
     assert!(replicator.note_question(replica_id(0), &ID.into(), &lock, world.now(2)));

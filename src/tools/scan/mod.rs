@@ -169,7 +169,7 @@ impl ScanReport {
         let on_event = |event: PassEvent| {
             match event {
                 PassEvent::Partitions(count) => total = count,
-                PassEvent::Read(partition, count) => counts.push((Reverse(count), partition)),
+                PassEvent::Read(partition, ids) => counts.push((Reverse(ids.len()), partition)),
                 PassEvent::Hanging(found) => hanging.push(found),
             }
             let (step, done) = ("partitions", counts.len());
@@ -181,7 +181,7 @@ impl ScanReport {
             .iter()
             .take(plan.top)
             .filter(|(count, _)| count.0 > 0);
-        let gaps = report.gaps();
+        let gaps = report.gaps(&inspector.connector);
         let complete = gaps.is_empty();
         self.producer_ids = ProducerIds {
             complete,
@@ -256,7 +256,7 @@ impl HangingTransaction {
             producer_id: transaction.producer.id.0,
             transactional_id: id.as_ref().map(|id| truncated(id.as_str()).into_owned()),
             last_written_at: Time::from_millis(transaction.last_timestamp_ms),
-            fix: abort_command(transaction),
+            fix: abort_command(&transaction.partition, transaction.producer.id.0),
         }
     }
 }

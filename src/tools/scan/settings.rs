@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use fencepost_core::base::{HostPort, NodeId};
 use serde::Serialize;
 
+use crate::kafka::acl::{DESCRIBE, DESCRIBE_CONFIGS};
 use crate::kafka::{
-    ClientError, Configs, Inspector, TransactionLog, broker_configs, transaction_log,
+    Acl, COORDINATORS_TOPIC, Configs, Inspector, TransactionLog, broker_configs, transaction_log,
 };
 use crate::observe::listed;
 
@@ -58,28 +59,25 @@ pub(super) async fn read(
             }
         }
     }
-    let lack = |error: ClientError, right: &str| match error.is_denial() {
-        true => format!("that takes {right} ({error})"),
-        false => error.to_string(),
-    };
+    let connector = &inspector.connector;
     gaps.extend(cause.map(|cause| {
-        let cause = lack(cause, "DescribeConfigs on the cluster");
+        let cause = connector.needs(Acl::on_cluster(DESCRIBE_CONFIGS))(cause);
         format!(
             "the settings of node {} are missing: {cause}",
             listed(&unread)
         )
     }));
     let log = transaction_log(inspector).await.unwrap_or_else(|error| {
-        let cause = lack(error, "Describe on the topic __transaction_state");
+        let cause = connector.needs(Acl::on_topics(DESCRIBE, [COORDINATORS_TOPIC]))(error);
         gaps.push(format!(
             "the transaction log's own replication is missing: {cause}"
         ));
         None
     });
     if log.as_ref().is_some_and(|log| log.min_in_sync.is_none()) {
-        let right = "DescribeConfigs on the topic __transaction_state";
+        let lack = connector.lacks(&Acl::on_topics(DESCRIBE_CONFIGS, [COORDINATORS_TOPIC]));
         gaps.push(format!(
-            "the transaction log's own min ISR is missing, which takes {right}"
+            "the transaction log's own min ISR is missing: {lack}"
         ));
     }
     find_risks(&configs, log)

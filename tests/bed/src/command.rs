@@ -32,10 +32,13 @@ impl Ended {
         }
     }
 
-    /// It exited with `code`, and printed these words on either stream.
+    /// It exited with `code`, and printed these words on either stream, wrapped or not.
     #[track_caller]
     pub fn assert(&self, code: i32, words: &str) {
-        let printed = self.stdout.contains(words) || self.stderr.contains(words);
+        let unwrapped = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+        let printed = [&self.stdout, &self.stderr]
+            .iter()
+            .any(|text| text.contains(words) || unwrapped(text).contains(words));
         assert!(self.code == code && printed, "{self:?}");
     }
 

@@ -24,13 +24,22 @@ pub struct Launch {
 impl Launch {
     /// With a JSON log.
     pub fn new(binary: &Path, upstream: &str) -> Self {
+        Self::of("run", binary, upstream)
+    }
+
+    /// The same for `fencepost watch`.
+    pub fn watcher(binary: &Path, upstream: &str) -> Self {
+        Self::of("watch", binary, upstream)
+    }
+
+    fn of(subcommand: &str, binary: &Path, upstream: &str) -> Self {
         let (port, folder) = (free_ports(8) + 1, scratch("proxy-"));
         let mut command = Command::new("sh");
         command
             .current_dir(&folder)
             .args(["-c", r#"eval "$LIMITS" 'exec "$0" "$@"'"#])
             .arg(binary)
-            .args(["run", "--upstream", upstream])
+            .args([subcommand, "--upstream", upstream])
             .env("FENCEPOST_LISTEN", format!("127.0.0.1:{port}"))
             .env("FENCEPOST_ADMIN", format!("127.0.0.1:{}", port - 1))
             .env("FENCEPOST_STATE_DIR", &folder)
@@ -211,10 +220,24 @@ impl Proxy {
 
     /// Runs one of its commands beside it, in its folder and with its variables.
     pub fn command(&self, arguments: &[&str]) -> Ended {
-        let variables = self.launch.command.get_envs();
-        let mut command = Command::new(&self.launch.binary);
+        Ended::after(self.beside(&self.launch.binary).args(arguments))
+    }
+
+    /// Runs a line in a shell beside it, as an operator would paste it, and types `input`.
+    pub fn shell(&self, line: &str, input: &str) -> Ended {
+        let mut shell = self.beside(Path::new("sh"));
+        shell
+            .arg("-c")
+            .arg(format!("fencepost() {{ \"$0\" \"$@\"; }}\n{line}"));
+        Ended::answering(Ended::spawn(shell.arg(&self.launch.binary)), input)
+    }
+
+    /// A program in its folder and with its variables, not yet started.
+    pub fn beside(&self, program: &Path) -> Command {
+        let (mut command, variables) = (Command::new(program), self.launch.command.get_envs());
         command.envs(variables.filter_map(|(name, value)| Some((name, value?))));
-        Ended::after(command.current_dir(self.folder()).args(arguments))
+        command.current_dir(self.folder());
+        command
     }
 
     /// The sum of a metric's series whose labels contain `labels`, or 0 if it has none yet.

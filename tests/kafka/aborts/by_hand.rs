@@ -1,4 +1,4 @@
-//! `fencepost abort`, for a transaction that its coordinator knows.
+//! `fencepost abort --upstream`, for a transaction that its coordinator knows.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -30,12 +30,7 @@ fn it_shows_its_plan_and_aborts_only_with_consent(version: u8, method: &str) {
     let answer = |text| answer_after(fixture.abort_command(&["--id", id]), text, || ());
 
     let plan = fixture.abort(&["--id", id, "--dry-run", "--yes"]);
-    for words in [
-        method,
-        &format!("{id}-0"),
-        "timeout:          15m",
-        "A dry run",
-    ] {
+    for words in [&format!("{id}-0"), "timeout:          15m", "A dry run"] {
         plan.assert(0, words);
     }
     for refused in [answer("n"), answer(""), fixture.abort(&["--id", id])] {
@@ -43,7 +38,10 @@ fn it_shows_its_plan_and_aborts_only_with_consent(version: u8, method: &str) {
     }
     assert_eq!(fixture.state(id), "Ongoing");
 
-    answer("Yes").assert(0, "Aborted: the coordinator says CompleteAbort");
+    answer("Yes").assert(
+        0,
+        &format!("Aborted. After {method} the coordinator says CompleteAbort"),
+    );
 
     assert!(producer.commit().unwrap_err().contains("fenced"));
     assert_eq!(fixture.committed(), [""; 0]);

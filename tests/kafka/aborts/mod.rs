@@ -3,6 +3,7 @@
 //! A test that fails if the proxy is a second late belongs in `deadlines`.
 
 mod by_hand;
+mod by_hand_through_proxy;
 mod clamp;
 mod crashes;
 mod cut_connections;

@@ -144,7 +144,7 @@ fn a_bad_request_gets_its_cause_and_changes_nothing() {
         ("producer-ids?after=7", "", 400, "the last page's `next`"),
         ("transactions?topics=a", "", 400, "unknown field `topics`"),
         ("transactions?topic=a&group=b", "", 400, "not both"),
-        ("why", "", 400, "missing field `id`"),
+        ("why", "", 400, "give one of `id`"),
         ("why?id=", "", 400, "from 1 to 32767 bytes"),
         ("transaction", "", 404, "no such route"),
         ("overrides", "{", 400, "EOF"),

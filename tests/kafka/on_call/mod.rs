@@ -1,14 +1,18 @@
 //! What the person on call uses: the commands, the findings, the admin API and the dashboard.
 //! `browser` has the status page.
 
+mod admin_tls;
 pub mod api;
+mod blocking;
 mod findings;
 mod monitoring;
 mod overrides;
 mod scan;
 mod status;
 mod transactions;
+mod watch;
 mod why;
+mod why_search;
 
 use serde_json::Value;
 

@@ -75,8 +75,23 @@ fn it_reports_on_a_cluster_and_changes_nothing(count: usize) {
         0,
         &format!("fencepost abort --topic {} --partition 0", fixture.name),
     );
+    text.assert(0, "transaction.partition.verification.enable false yes");
+    text.assert(0, "transaction.max.timeout.ms 900000 no");
+    text.assert(0, "use a stable one");
     assert_printable(&text.stdout);
     assert_eq!(ends(), before);
+}
+
+#[test]
+fn ids_that_a_framework_chose_get_no_advice_to_be_stable() {
+    let cluster = clusters::lax(1);
+    let ids = [(); 3].map(|()| format!("clicks-{}-1", new_uuid()));
+    crowd::start(&cluster.address(0), &ids, None);
+
+    let text = scan(&cluster, &[]);
+
+    text.assert(0, "a framework chooses the ids");
+    assert!(!text.stdout.contains("stable"), "{text:?}");
 }
 
 cases!(it_reports_on_a_cluster_and_changes_nothing: with_a_few_ids(800));

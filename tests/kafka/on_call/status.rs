@@ -109,6 +109,9 @@ fn no_command_creates_a_topic_in_a_new_cluster_and_without_that_each_tells_what_
     listed.assert(0, "cart (Unconfirmed)");
     listed.assert(0, "Incomplete: a broker's part is missing");
     proxy
+        .command(&["abort", "cart", "-y"])
+        .assert(1, "its coordinator cannot be asked");
+    proxy
         .command(&["why", "cart"])
         .assert(0, "it started as producer id");
 }

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed::requests::{end, open, produce_in, start, succeed};
+use testbed::requests::{add_offsets, end, offset_commit, open, produce_in, start, succeed};
 use testbed::{Api, Library, Raw, crash, wait_for, wait_until};
 
 use crate::fixture::clusters::{self, LAX_PAIR};
@@ -129,6 +129,35 @@ fn a_group_is_blocked_by_a_transaction_that_has_its_offsets_and_is_known_by_them
 }
 
 #[test]
+fn a_group_that_has_only_pending_offsets_is_found() {
+    let fixture = Fixture::on(&LAX_PAIR, "");
+    let name = &fixture.name;
+    let (mut raw, producer) = fixture.open_transaction(name);
+    succeed(
+        &mut raw,
+        Api::AddOffsetsToTxn,
+        3,
+        &add_offsets(name, producer),
+    );
+    let commit = offset_commit(&fixture.cluster, name, producer, name);
+    succeed(
+        &mut fixture.raw(fixture.cluster.group_coordinator_of(name)),
+        Api::TxnOffsetCommit,
+        3,
+        &commit,
+    );
+
+    let open = blocking(&fixture, "--group", name);
+
+    let own = open
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["transactional_id"] == **name);
+    assert!(each(&own.unwrap()["partitions"], "topic").contains(&&json!("__consumer_offsets")));
+}
+
+#[test]
 fn a_name_that_is_misspelt_does_not_pass_for_one_that_nothing_blocks() {
     let fixture = Fixture::on(&LAX_PAIR, "");
     let run = |filter, name| fixture.proxy.command(&["transactions", filter, name]);
@@ -157,7 +186,7 @@ fn one_that_hangs_is_listed_until_the_moment_that_it_is_aborted() {
     fixture
         .proxy
         .command(&["status"])
-        .assert(1, "give each to `fencepost abort`");
+        .assert(1, fix.as_str().unwrap());
     let (upstream, words) = (
         fixture.cluster.bootstrap(),
         fix.as_str().unwrap().split(' ').skip(1),

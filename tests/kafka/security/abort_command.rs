@@ -33,7 +33,8 @@ fn by_id_it_needs_write_on_that_id(cluster: &Cluster) {
     let producer = start(raw, &name);
     testbed::requests::open(raw, &name, producer, &name);
 
-    abort(cluster, &["--id", &name]).assert(1, "needs Write on this transactional id");
+    abort(cluster, &["--id", &name])
+        .assert(1, &format!("--operation Write --transactional-id {name}`"));
     allow(
         cluster,
         "fencepost",
@@ -60,9 +61,9 @@ fn a_hanging_transaction_is_named_only_by_a_login_that_sees_every_id() {
     let attempt = || abort(&cluster, &["--topic", &name, "--partition", "0"]);
     let grant = |right, resource, name| allow(&cluster, "fencepost", right, resource, name);
 
-    attempt().assert(1, "Read on the topic");
+    attempt().assert(1, "lacks Read on the Topic");
     grant(Right::Read, Resource::Topic, &name);
-    attempt().assert(1, "__transaction_state, which takes Describe");
+    attempt().assert(1, "lacks Describe on the Topic `__transaction_state`");
     grant(Right::Describe, Resource::Topic, "__transaction_state");
     attempt().assert(1, "Describe on the cluster");
     grant(Right::Describe, Resource::Cluster, "kafka-cluster");
@@ -74,7 +75,7 @@ fn a_hanging_transaction_is_named_only_by_a_login_that_sees_every_id() {
 
     grant(Right::Describe, Resource::TransactionalId, "*");
     assert_eq!(proxy.event("hanging")["topic"], name);
-    attempt().assert(1, "needs Alter on the cluster");
+    attempt().assert(1, "lacks Alter on the cluster");
     grant(Right::Alter, Resource::Cluster, "kafka-cluster");
     attempt().assert(0, "nothing blocks");
 
@@ -87,5 +88,5 @@ fn a_hanging_transaction_is_named_only_by_a_login_that_sees_every_id() {
         Resource::TransactionalId,
         "secret-",
     );
-    attempt().assert(1, "may not describe every transactional id");
+    attempt().assert(1, "remove any ACL that denies it");
 }

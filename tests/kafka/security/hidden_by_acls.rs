@@ -53,7 +53,7 @@ fn a_scan_that_acls_blind_counts_nothing_and_status_names_each_acl_that_it_lacks
     status.assert(0, "Hanging            unknown");
 
     grant(Right::Describe, Resource::Topic, "*");
-    assert_blind_for_lack_of(&proxy, "the login lacks Read on their topics");
+    assert_blind_for_lack_of(&proxy, "User:scanner lacks Read on the Topic");
     let found = scan(&["--json"]).json();
     assert_eq!(found["producer_ids"]["total"], Value::Null);
     assert_eq!(found["transactions"]["hanging_count"], Value::Null);

@@ -11,6 +11,8 @@ mod pem_files;
 mod principals;
 mod quotas;
 mod replicas;
+mod runbook;
 mod sasl;
+mod team_tokens;
 mod tls;
 mod token_endpoint;

@@ -73,7 +73,7 @@ fn each_right_that_is_granted_closes_a_gap_and_none_of_them_can_write() {
             topics,
             acls,
             settings,
-            "Describe on the topic __transaction_state",
+            "Describe on the Topic `__transaction_state`",
         ],
     );
     open_one("Unconfirmed", Value::Null, &[ids, hanging]);
@@ -82,13 +82,30 @@ fn each_right_that_is_granted_closes_a_gap_and_none_of_them_can_write() {
     open_one(
         "Ongoing",
         Value::Null,
-        &["Describe on their topics", hanging],
+        &[
+            "partitions are hidden: User:fencepost lacks Describe on the Topic `*`",
+            hanging,
+        ],
     );
 
+    grant(Right::Describe, Resource::Topic, "__consumer_offsets");
+    let unrelated = proxy.command(&[
+        "abort",
+        "--topic",
+        "__consumer_offsets",
+        "--even-if-alive",
+        "-y",
+    ]);
+    unrelated.assert(1, "its partitions are unknown");
+
     grant(Right::Describe, Resource::Topic, "*");
-    let own_settings = "DescribeConfigs on the topic __transaction_state";
+    let own_settings = "DescribeConfigs on the Topic `__transaction_state`";
     assert_gaps(&scan(), &[settings, own_settings, acls, "8 partitions of"]);
-    open_one("Ongoing", Value::Null, &["Read on its topic", hanging]);
+    open_one(
+        "Ongoing",
+        Value::Null,
+        &[&format!("lacks Read on the Topic `{name}`"), hanging],
+    );
 
     grant(Right::Read, Resource::Topic, "*");
     grant(
@@ -122,7 +139,7 @@ fn each_right_that_is_granted_closes_a_gap_and_none_of_them_can_write() {
     );
     by_group().assert(
         2,
-        "GroupAuthorizationFailed (Group authorization failed.): the proxy's login needs Describe",
+        &format!("User:fencepost lacks Describe on the Group `{name}`"),
     );
     grant(Right::Describe, Resource::Group, &name);
     testbed::wait_until("the group's offsets", || by_group().code == 0);
@@ -130,7 +147,10 @@ fn each_right_that_is_granted_closes_a_gap_and_none_of_them_can_write() {
     // A transaction that hangs has not ended just because its topic is hidden.
     let write = produce_in(&cluster, &name, start(&mut direct, &name), &name, 0);
     succeed(&mut direct, Api::Produce, 9, &write);
-    proxy.event("hanging");
+    let fix = proxy.event("hanging")["fix"].take();
+    proxy
+        .shell(fix.as_str().unwrap(), "y\n")
+        .assert(1, "a login of your own");
     deny(&cluster, "fencepost", Right::All, Resource::Topic, &name);
     await_attention(&proxy, "scan_incomplete", topics);
     assert_eq!(proxy.metric("fencepost_hanging_transactions", ""), 1.0);

@@ -143,8 +143,8 @@ fn describe_lists_an_id_and_cannot_abort_it() {
     let line = abandon(cluster, &proxy, &name);
 
     assert_eq!(line["outcome"], "failed");
-    assert!(line["why"].to_string().contains("error 53"), "{line}");
-    assert!(line["fix"].to_string().contains("Write"), "{line}");
+    let lack = format!("User:lister lacks Write on the TransactionalId `{name}`");
+    assert!(line["why"].to_string().contains(&lack), "{line}");
     assert_eq!(cluster.describe(&name)["transactionState"], "Ongoing");
 }
 

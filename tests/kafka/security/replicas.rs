@@ -22,12 +22,11 @@ fn without_its_rights_a_replica_serves_and_says_so_and_with_them_it_joins() {
     let first = start();
 
     let why = first.event("not_caught_up")["why"].to_string();
-    assert!(why.contains("error 29"), "{why}");
+    let lack =
+        "User:fencepost lacks Create, Read, Write, DescribeConfigs on the Topic `fencepost-state`";
+    assert!(why.contains(lack), "{why}");
     let paused = first.event_with("aborts_paused", "reason", "state_topic_unavailable");
-    assert!(
-        paused["why"].as_str().unwrap().contains("error 29"),
-        "{paused}"
-    );
+    assert!(paused["why"].as_str().unwrap().contains(lack), "{paused}");
     for right in [Right::Create, Right::Read, Right::Write] {
         allow(cluster, "fencepost", right, Resource::Topic, topic);
     }

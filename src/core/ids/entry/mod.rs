@@ -26,6 +26,8 @@ pub struct IdEntry {
     takeovers: Option<Box<TakeoverHistory>>,
     in_flight: InFlightRequests,
     abort: AbortProgress,
+    /// How many people wait to abort the transaction. A rule's abort gives way to them.
+    manual_aborts: u16,
     /// The replica that is about to abort, and until when its lock lasts.
     lock: Option<Box<(ReplicaId, Moment)>>,
     /// The aborts that observe mode has reported, until it is known what became of their
@@ -278,7 +280,10 @@ impl IdEntry {
     }
 
     fn is_busy(&self) -> bool {
-        self.needs_watch() || !self.in_flight.is_empty() || self.abort != AbortProgress::Idle
+        self.needs_watch()
+            || !self.in_flight.is_empty()
+            || self.abort != AbortProgress::Idle
+            || self.has_manual_abort()
     }
 }
 
@@ -363,6 +368,18 @@ impl IdEntry {
         if progress == AbortProgress::Sending {
             self.note_abort_target();
         }
+    }
+
+    pub fn begin_manual_abort(&mut self) {
+        self.manual_aborts = self.manual_aborts.saturating_add(1);
+    }
+
+    pub fn end_manual_abort(&mut self) {
+        self.manual_aborts = self.manual_aborts.saturating_sub(1);
+    }
+
+    pub fn has_manual_abort(&self) -> bool {
+        self.manual_aborts > 0
     }
 
     /// Whether an abort by this replica or by another may be on its way to the coordinator.

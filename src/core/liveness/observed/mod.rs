@@ -120,6 +120,14 @@ impl ObservedProducer {
         self.seen.client.lookup.max(self.last_own_sign())
     }
 
+    /// That sign, unless it may be a neighbour's.
+    pub fn last_certain_sign_of_life(&self) -> Moment {
+        match self.has_own_client_id && !self.facts.has_rival {
+            true => self.last_sign_of_life(),
+            false => self.last_own_sign(),
+        }
+    }
+
     /// The earliest that a trigger's clock can have started, whatever other replicas have seen.
     pub fn earliest_clock(&self, trigger: Trigger, now: Moment) -> Moment {
         match trigger {

@@ -62,7 +62,7 @@ enum FollowUp {
 impl FollowUp {
     fn of(outcome: &AbortOutcome) -> Self {
         let reason = match outcome {
-            AbortOutcome::Aborted { .. } => return Self::Aborted,
+            AbortOutcome::Aborted { .. } | AbortOutcome::MarkerWritten => return Self::Aborted,
             AbortOutcome::Overtaken { .. } | AbortOutcome::Unfenced { .. } => return Self::Ended,
             AbortOutcome::WouldAbort => return Self::Observed,
             AbortOutcome::Failed(_) => return Self::Retry,
@@ -310,7 +310,11 @@ impl<C: Coordinator, E: FnMut(Event)> Attempt<'_, C, E> {
         if peers.in_group() {
             if !peers.ask(
                 &candidate.id,
-                Purpose::Lock { producer, mode },
+                Purpose::Lock {
+                    producer,
+                    mode,
+                    is_by_hand: false,
+                },
                 QuestionKind::Lock,
                 now,
             ) {

@@ -11,7 +11,7 @@ use super::{Proxy, TICK};
 use crate::abort::{AbortCandidate, AbortOutcome, SkipReason};
 use crate::event::AbortReport;
 use crate::policy::Trigger;
-use crate::stragglers::AbortTask;
+use crate::stragglers::{AbortTask, ShownTransaction};
 
 /// The outcome of a task whose evidence did not hold. It has no event.
 pub const CALLED_OFF: AbortOutcome = AbortOutcome::Skipped(SkipReason::EvidenceGone);
@@ -50,6 +50,25 @@ impl AbortRunner {
 }
 
 impl Proxy {
+    /// Has a person ask for the abort of the id's transaction, as the coordinator describes it now.
+    pub fn abort_by_hand(&self, id: &str) {
+        let described = self.coordinator.describe(&id.into()).unwrap();
+        let shown = ShownTransaction {
+            id: id.into(),
+            producer: described.producer.unwrap(),
+            start_time_ms: described.start_time_ms,
+        };
+        let (mut connection, context) = (self.coordinator.connect(&shown.id), self.context.clone());
+        let run = async move {
+            context
+                .core()
+                .manual_aborts()
+                .abort(&mut connection, &shown)
+                .await
+        };
+        self.aborts.running.borrow_mut().push(Box::pin(run));
+    }
+
     /// Lets up to `limit` pass, and stops at the first abort that is not skipped.
     pub fn abort_within(&self, limit: Duration) -> Option<AbortReport> {
         let end = self.now() + limit;

@@ -7,6 +7,7 @@
 
 mod abort_steps;
 mod balancers;
+mod by_hand;
 mod disconnected;
 mod dry_runs;
 mod look_alikes;

@@ -7,43 +7,59 @@ use std::time::Duration;
 
 use fencepost_core::Core;
 use fencepost_core::abort::{DescribedId, Description, HangingTransaction, PartitionTransaction};
-use fencepost_core::base::{Partition, Producer, TransactionalId};
+use fencepost_core::base::{AtomicMoment, Moment, Partition, Producer, TransactionalId};
+use fencepost_core::ids::Committer;
 use fencepost_core::inspector::HolderView;
 use tokio::task::{JoinError, spawn_blocking};
 
-use super::cluster::ClusterQueries;
-use super::model::{BlockedPartition, Holder, Transaction};
-use super::paging::Key;
-use super::replicas::ask_about;
-use super::single_flight::SingleFlight;
+use super::life::LifeSigns;
+use crate::admin::cluster::ClusterQueries;
+use crate::admin::model::{BlockedPartition, Flink, Holder, Transaction};
+use crate::admin::replicas::ask_about;
+use crate::admin::single_flight::SingleFlight;
 use crate::clock::Clock;
 use crate::jobs::HangingTransactions;
 use crate::kafka::Partial;
 use crate::observe::{Time, truncated};
 
-/// This is shorter than [`super::QUERY_TIMEOUT`], so that one slow broker does not lose the other
+/// This is shorter than [`crate::admin::QUERY_TIMEOUT`], so that one slow broker does not lose the other
 /// brokers' answers.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
-/// The other replicas are asked whether the producer has gone for this many of the oldest transactions
-/// that have no connection.
+/// The other replicas are asked about this many of the oldest transactions whose producer may be dead.
 const MAX_ASKED: usize = 200;
+/// The partitions' leaders are asked about this many.
+const MAX_SAMPLED: usize = 1_000;
 
-pub(super) struct Snapshot {
+pub(in crate::admin) struct Snapshot {
     /// The transactions, oldest first.
     pub transactions: Vec<Transaction>,
     pub gaps: Vec<String>,
+    /// Why a transaction may be blocking, and not be marked so.
+    pub doubts: Vec<String>,
+    began_at: Moment,
 }
 
 impl Transaction {
-    fn new(id: Option<&TransactionalId>, state: &str, producer: Producer, opened_at: Time) -> Self {
+    pub(super) fn new(
+        id: Option<&TransactionalId>,
+        state: &str,
+        producer: Producer,
+        opened_at: Time,
+    ) -> Self {
         Self {
             transactional_id: id.map(|id| truncated(id.as_str()).into_owned()),
+            id: id.cloned(),
             state: state.to_owned(),
             producer_id: producer.id.0,
             epoch: producer.epoch.0,
             opened_at,
             timeout_ms: None,
             holder: None,
+            rule: None,
+            owner: None,
+            flink: None,
+            last_sign_of_life: None,
+            blocking: false,
             partitions: Vec::new(),
             held_back: None,
         }
@@ -51,7 +67,7 @@ impl Transaction {
 
     /// Describes a transaction that only a partition's leader knows. The leader keeps the time of
     /// its last record, which stands in for when it opened.
-    pub(super) fn on_leader(
+    pub(in crate::admin) fn on_leader(
         open: &PartitionTransaction,
         id: Option<&TransactionalId>,
         state: &str,
@@ -60,18 +76,54 @@ impl Transaction {
         Self::new(id, state, open.producer, written_at)
     }
 
-    pub(super) fn key(&self) -> Key {
-        (self.opened_at.millis(), self.producer_id.cast_unsigned())
+    /// Fills in the holder if the transaction is that producer's, and else what the id alone shows.
+    fn identify(&mut self, core: &Core, now: Moment) {
+        // The holder may have committed since, and moved on to a later epoch. An epoch later than the
+        // holder's belongs to a producer that is connected directly, unless the coordinator has raised
+        // it to end the transaction.
+        let is_its_own = |holder: &HolderView| {
+            let is_current =
+                holder.producer.epoch.0 >= self.epoch || self.state != Description::ONGOING;
+            holder.producer.id.0 == self.producer_id && (is_current || !holder.is_complete)
+        };
+        let (id, policy) = (self.id.as_ref(), core.policy().get());
+        let holder = id
+            .and_then(|id| core.inspector().holder(id, now))
+            .filter(is_its_own);
+        let (rule, is_flink, committer) = match &holder {
+            Some(holder) => (&holder.rule, holder.is_flink, Some(holder.committer)),
+            None => {
+                let has_offsets =
+                    (self.partitions.iter()).any(|blocked| blocked.place().holds_offsets());
+                (
+                    policy.rule_by_id(id),
+                    id.is_some_and(|id| policy.flink_rule_for(id).is_some()),
+                    id.map(|id| Committer::by_transaction(id, has_offsets)),
+                )
+            }
+        };
+        self.flink = match committer {
+            _ if is_flink => Some(Flink::Known),
+            Some(Committer::MaybeLate) => Some(Flink::Suspected),
+            _ => None,
+        };
+        (self.owner, self.rule) = (rule.owner.clone(), Some(Arc::clone(rule)));
+        // A hanging transaction is none of its id's present holder.
+        let holder = holder.filter(|_| self.state != Self::HANGING);
+        self.holder = holder.map(|holder| Holder::new(&holder, now));
+        let seen_at = self.holder.as_ref().map(|holder| holder.last_sign_of_life);
+        self.last_sign_of_life = self.last_sign_of_life.max(seen_at);
     }
 }
 
 impl BlockedPartition {
-    pub(super) fn new(partition: &Partition) -> Self {
+    pub(in crate::admin) fn new(partition: &Partition) -> Self {
         Self {
             topic: Arc::clone(&partition.topic),
             partition: partition.index,
             start_offset: None,
             held_back: None,
+            last_write: None,
         }
     }
 
@@ -83,12 +135,15 @@ impl BlockedPartition {
 
 /// Builds the list of open transactions, and shares it between callers who ask at about the same
 /// time.
-pub(super) struct Snapshots {
+pub(in crate::admin) struct Snapshots {
     cluster: ClusterQueries,
     core: Arc<Core>,
     hanging: Arc<HangingTransactions>,
     clock: Clock,
     latest: SingleFlight<Snapshot>,
+    /// A snapshot from before then may list a transaction that a caller has had aborted.
+    changed_at: AtomicMoment,
+    life: LifeSigns,
 }
 
 impl Snapshots {
@@ -104,42 +159,79 @@ impl Snapshots {
             hanging,
             clock,
             latest: SingleFlight::default(),
+            changed_at: AtomicMoment::default(),
+            life: LifeSigns::default(),
         }
     }
 
-    pub(super) async fn get(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
+    pub(in crate::admin) async fn get(self: &Arc<Self>) -> Result<Arc<Snapshot>, JoinError> {
         let snapshots = Arc::clone(self);
         let work = async move {
-            let (listing, hanging) = tokio::join!(snapshots.listing(), snapshots.still_hanging());
-            let (listing, unlisted) = listing?;
             let (core, clock) = (Arc::clone(&snapshots.core), snapshots.clock);
-            let mut snapshot =
-                spawn_blocking(move || join(&core, clock, listing, &unlisted, hanging)).await?;
-            let may_be_gone = |open: &&mut Transaction| {
-                open.holder.as_ref().is_some_and(|holder| !holder.connected)
-            };
-            let doubtful = snapshot
-                .transactions
-                .iter_mut()
-                .filter(may_be_gone)
-                .take(MAX_ASKED);
-            snapshots.complete_holders(doubtful.collect()).await;
-            Ok(snapshot)
+            let began_at = clock.now();
+            let (listing, hanging) = tokio::join!(snapshots.listing(), snapshots.still_hanging());
+            let (Partial { found, gaps }, unlisted) = listing?;
+            let mut transactions =
+                spawn_blocking(move || join(&core, clock, &found, &unlisted, hanging)).await?;
+            let doubts = snapshots.find_blocking(&mut transactions).await;
+            Ok(Snapshot {
+                transactions,
+                gaps,
+                doubts,
+                began_at,
+            })
         };
-        self.latest.get(|_| true, work).await
+        let is_current = |snapshot: &Snapshot| snapshot.began_at > self.changed_at.get();
+        self.latest.get(is_current, work).await
+    }
+
+    /// Has the next caller get a new snapshot.
+    pub fn note_change(&self) {
+        self.changed_at.advance(self.clock.now());
+    }
+
+    /// Marks the transactions that block consumers. Only those whose producer may be dead are asked about.
+    /// Returns what has kept any from being judged.
+    async fn find_blocking(&self, all: &mut [Transaction]) -> Vec<String> {
+        let mut doubtful = Vec::from_iter(all.iter_mut());
+        doubtful.retain_mut(|open| self.life.is_in_doubt(open, Time::now()));
+        let is_partial = |open: &&mut &mut Transaction| {
+            (open.holder.as_ref()).is_some_and(|holder| !holder.is_complete)
+        };
+        let partial = doubtful.iter_mut().filter(is_partial).take(MAX_ASKED);
+        (self.complete_holders(partial.map(|open| &mut **open).collect())).await;
+        let sampled = doubtful.len().min(MAX_SAMPLED);
+        let mut doubts = self.cluster.count_held_back(&mut doubtful[..sampled]).await;
+        if sampled < doubtful.len() {
+            doubts.push(format!(
+                "only the oldest {MAX_SAMPLED} silent transactions' writes were read"
+            ));
+        }
+        // A holder shows its life to the proxy itself.
+        if (doubtful.iter()).all(|open| {
+            open.holder
+                .as_ref()
+                .is_some_and(|holder| holder.is_complete)
+        }) {
+            doubts.clear();
+        }
+        for open in doubtful {
+            self.life.decide(open, Time::now());
+        }
+        doubts
     }
 
     /// Adds what the other replicas have seen of these transactions' holders.
-    pub(super) async fn complete_holders(&self, mut open: Vec<&mut Transaction>) {
+    pub async fn complete_holders(&self, mut open: Vec<&mut Transaction>) {
         open.retain(|open| open.holder.is_some());
-        let ids = Vec::from_iter(
-            open.iter()
-                .map(|open| open.transactional_id.as_deref().unwrap_or_default().into()),
-        );
+        let ids = Vec::from_iter(open.iter().filter_map(|open| open.id.clone()));
         ask_about(&self.core, self.clock, &ids, |place| {
-            open[place].holder = holder_of(&self.core, self.clock, &ids[place], open[place]);
+            open[place].identify(&self.core, self.clock.now());
         })
         .await;
+        for holder in open.into_iter().filter_map(|open| open.holder.as_mut()) {
+            holder.was_asked = true;
+        }
     }
 
     /// Returns the coordinators' listing, and the ids that the proxy has open but no coordinator
@@ -208,15 +300,11 @@ impl Snapshots {
 fn join(
     core: &Core,
     clock: Clock,
-    listing: Partial<Vec<DescribedId>>,
+    found: &[DescribedId],
     unlisted: &[TransactionalId],
     mut hanging: Vec<HangingTransaction>,
-) -> Snapshot {
-    let Partial { found, gaps } = listing;
-    let mut transactions: Vec<_> = found
-        .iter()
-        .filter_map(|described| listed(core, clock, described))
-        .collect();
+) -> Vec<Transaction> {
+    let mut transactions: Vec<_> = found.iter().filter_map(listed).collect();
     transactions.extend(
         unlisted
             .iter()
@@ -231,14 +319,18 @@ fn join(
                 .iter()
                 .map(|(transaction, _)| BlockedPartition::new(&transaction.partition))
                 .collect(),
+            blocking: true,
             ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
         }
     }));
     transactions.sort_by_key(Transaction::key);
-    Snapshot { transactions, gaps }
+    for transaction in &mut transactions {
+        transaction.identify(core, clock.now());
+    }
+    transactions
 }
 
-fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<Transaction> {
+fn listed((id, description): &DescribedId) -> Option<Transaction> {
     let opened_at = Time::from_millis(description.start_time_ms).unwrap_or_else(Time::now);
     let open = Transaction::new(
         Some(id),
@@ -248,7 +340,6 @@ fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<
     );
     Some(Transaction {
         timeout_ms: Some(millis(description.timeout())),
-        holder: holder_of(core, clock, id, &open),
         partitions: description
             .partitions
             .iter()
@@ -258,33 +349,12 @@ fn listed(core: &Core, clock: Clock, (id, description): &DescribedId) -> Option<
     })
 }
 
-/// The id's holder, if the transaction is that producer's.
-fn holder_of(
-    core: &Core,
-    clock: Clock,
-    id: &TransactionalId,
-    open: &Transaction,
-) -> Option<Holder> {
-    // The holder may have committed since, and moved on to a later epoch. An epoch later than the
-    // holder's belongs to a producer that is connected directly, unless the coordinator has raised
-    // it to end the transaction.
-    let is_its_own = |holder: &HolderView| {
-        let is_current =
-            holder.producer.epoch.0 >= open.epoch || open.state != Description::ONGOING;
-        holder.producer.id.0 == open.producer_id && (is_current || !holder.is_complete)
-    };
-    let now = clock.now();
-    let holder = core.inspector().holder(id, now).filter(is_its_own)?;
-    Some(Holder::new(&holder, now))
-}
-
 fn unconfirmed(core: &Core, clock: Clock, id: &TransactionalId) -> Option<Transaction> {
     let now = clock.now();
     let holder = core.inspector().holder(id, now)?;
     let opened_at = Time::of(holder.opened_at?, now);
     Some(Transaction {
         timeout_ms: holder.timeout.map(millis),
-        holder: Some(Holder::new(&holder, now)),
         ..Transaction::new(
             Some(id),
             Transaction::UNCONFIRMED,
@@ -294,6 +364,6 @@ fn unconfirmed(core: &Core, clock: Clock, id: &TransactionalId) -> Option<Transa
     })
 }
 
-pub(super) fn millis(span: Duration) -> u64 {
+pub(in crate::admin) fn millis(span: Duration) -> u64 {
     span.as_millis() as u64
 }

@@ -1,53 +1,56 @@
-//! `/v1/why`: one id's history, and the one entry in it that most likely explains an application's
-//! error.
+//! One transactional id's history, its holder, and what its coordinator says.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
 use fencepost_core::abort::Description;
 use fencepost_core::base::{Moment, TransactionalId};
 use fencepost_core::explain;
 use fencepost_core::ids::FencingCause;
 use fencepost_core::inspector::HolderView;
-use fencepost_core::policy::Mode;
 use humantime::format_duration;
-use serde::Deserialize;
 
-use super::model::{CoordinatorState, Holder, Summary, Why};
-use super::snapshot::millis;
-use super::{AdminState, ApiError, Reply, SafeJson, replicas};
+use super::{MAX_ENTRIES, explains};
+use crate::admin::model::{CoordinatorState, Holder, Summary, Why};
+use crate::admin::open::millis;
+use crate::admin::{Admin, Caller, replicas};
 use crate::observe::{Explanation, HistoryEntry, HistoryEvent, Time};
 
-const MAX_ENTRIES: usize = 100;
 const REPLICATION_DELAY: Duration = Duration::from_secs(3);
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WhyQuery {
-    id: String,
-}
-
-pub(super) async fn why(
-    State(admin): AdminState,
-    subject: Result<Query<WhyQuery>, QueryRejection>,
-) -> Reply<Why> {
-    let id: TransactionalId = subject?.id.parse().map_err(ApiError::bad)?;
+pub(super) async fn explain(admin: &Admin, caller: &Caller, id: &TransactionalId) -> Why {
     let (core, clock) = (&admin.core, admin.clock);
-    replicas::ask_about(core, clock, std::slice::from_ref(&id), |_| ()).await;
+    replicas::ask_about(core, clock, std::slice::from_ref(id), |_| ()).await;
     let asked_at = clock.now();
     let description = admin
         .cluster
-        .ask(admin.cluster.inspector().describe(&id))
+        .ask(admin.cluster.inspector().describe(id))
         .await;
     if let Ok(description) = &description {
         core.fencing()
-            .reconcile(&id, description, asked_at, clock.now());
+            .reconcile(id, description, asked_at, clock.now());
     }
     let now = clock.now();
-    let holder = core.inspector().holder(&id, now);
-    let mut story = admin.observers.history.entries_for(&id);
+    let holder = core.inspector().holder(id, now);
+    let holder = holder.filter(|holder| {
+        caller.may_see(Some(holder.client.principal.name()))
+            || caller.answers_for(&holder.rule.owner)
+    });
+    let mut story = admin.observers.history.entries_for(id);
+    story.retain(|entry| caller.may_see_client(&entry.who));
+    let (description, gaps) = match description {
+        _ if holder.is_none() && !caller.sees_all() => (None, Vec::new()),
+        Ok(description) => (Some(description), Vec::new()),
+        Err(gap) => (None, caller.gaps(vec![gap])),
+    };
+    // A producer may have started since the coordinator was asked.
+    let has_expired = description
+        .as_ref()
+        .is_some_and(|found| found.producer.is_none())
+        && core.inspector().is_known(id)
+        && holder.as_ref().is_none_or(|holder| holder.since < asked_at)
+        && (story.first())
+            .is_none_or(|last| !matches!(last.event, HistoryEvent::Refusal | HistoryEvent::Delay));
     let unseen = holder
         .as_ref()
         .and_then(|holder| fencing_summary(holder, now));
@@ -68,42 +71,43 @@ pub(super) async fn why(
         .into_iter()
         .chain(from_history)
         .max_by_key(|(at, _)| *at);
-    let mut summary = latest
-        .map(|(_, summary)| summary)
+    let mut summary = has_expired
+        .then(|| Summary::of(explain::expired(), None))
+        .or(latest.map(|(_, summary)| summary))
         .or_else(milder)
         .unwrap_or_else(|| {
-            nothing_to_explain(holder.is_some() || !story.is_empty(), &description, now)
+            nothing_to_explain(
+                holder.is_some() || !story.is_empty(),
+                description.as_ref(),
+                now,
+            )
         });
-    if let ("unseen" | "not_seen", Ok(description)) = (&*summary.reason, &description) {
+    if let ("unseen" | "not_seen", Some(description)) = (&*summary.reason, &description) {
         summary.why += &by_the_coordinator(description).unwrap_or_default();
     }
     story.truncate(MAX_ENTRIES);
-    Ok(SafeJson(Why {
+    Why {
         time: Time::now(),
-        transactional_id: id.as_str().to_owned(),
+        transactional_id: Some(id.as_str().to_owned()),
+        producers: Vec::new(),
+        producer_count: 0,
         summary,
         holder: holder.map(|holder| Holder::new(&holder, now)),
-        coordinator: description.as_ref().ok().and_then(described),
+        coordinator: description.as_ref().and_then(described),
         story,
-        gaps: description.err().into_iter().collect(),
-    }))
+        gaps,
+    }
 }
 
-/// Returns whether the entry could explain a client's error. A fencing error that follows an abort
-/// does not count, since the abort's entry says more.
-fn explains(entry: &HistoryEntry) -> bool {
-    match entry.event {
-        HistoryEvent::Takeover => true,
-        HistoryEvent::Fenced => entry.reason != "aborted",
-        HistoryEvent::Abort => matches!(entry.outcome.as_deref(), Some("aborted" | "overtaken")),
-        HistoryEvent::Refusal | HistoryEvent::Delay => entry.mode == Mode::Enforce,
-        HistoryEvent::LateRequest => {
-            entry.reason == "needs_new_epoch" && entry.mode == Mode::Enforce
+impl Summary {
+    fn of(Explanation { reason, why, fix }: Explanation, time: Option<Time>) -> Self {
+        Self {
+            time,
+            reason: reason.to_owned(),
+            why,
+            fix,
+            ..Self::default()
         }
-        HistoryEvent::Start
-        | HistoryEvent::Clamp
-        | HistoryEvent::Spared
-        | HistoryEvent::Finding => false,
     }
 }
 
@@ -120,21 +124,15 @@ fn is_explained(entry: &HistoryEntry, story: &[Arc<HistoryEntry>]) -> bool {
             && other.replica != entry.replica
             && is_near
     };
-    entry.reason == "unexplained" && story.iter().any(is_cause)
-}
-
-impl From<&Arc<HistoryEntry>> for Summary {
-    fn from(entry: &Arc<HistoryEntry>) -> Self {
-        Self {
-            time: Some(entry.time),
-            event: Some(entry.event),
-            outcome: entry.outcome.clone(),
-            mode: Some(entry.mode),
-            reason: entry.reason.clone(),
-            why: format!("{}: {}", entry.title(), entry.why),
-            fix: entry.fix.clone(),
-        }
-    }
+    // A replica that was missing has not heard of an abort by hand in any other way.
+    let earlier = story.iter().filter(|other| other.time <= entry.first_time);
+    let mut ends =
+        earlier.filter(|other| matches!(other.event, HistoryEvent::Start | HistoryEvent::Abort));
+    let follows_by_hand = ends
+        .next()
+        .is_some_and(|last| last.reason == "by_hand" && explains(last));
+    matches!(&*entry.reason, "unexplained" | "unseen") && follows_by_hand
+        || entry.reason == "unexplained" && story.iter().any(is_cause)
 }
 
 /// Summarises a fencing that the holder may not have noticed yet, with the earliest time that it
@@ -148,30 +146,20 @@ fn fencing_summary(holder: &HolderView, now: Moment) -> Option<(Time, Summary)> 
             return None;
         }
     };
-    let Explanation { reason, why, fix } =
-        explain::fencing_cause(cause, holder.clamped, |at| Time::of(at, now).to_string());
-    let summary = Summary {
-        time,
-        reason: reason.to_owned(),
-        why,
-        fix,
-        ..Summary::default()
-    };
+    let words = explain::fencing_cause(cause, holder.clamped, |at| Time::of(at, now).to_string());
+    let summary = Summary::of(words, time);
     Some((time.unwrap_or(Time::of(holder.since, now)), summary))
 }
 
-fn nothing_to_explain(
-    was_seen: bool,
-    description: &Result<Description, String>,
-    now: Moment,
-) -> Summary {
+fn nothing_to_explain(was_seen: bool, description: Option<&Description>, now: Moment) -> Summary {
     let started = Time::of(Moment::LAUNCH, now);
     let (reason, why, fix) = match description {
         _ if was_seen => ("no_trouble", "the proxy has seen no trouble with it", ""),
-        Ok(Description { producer: None, .. }) => (
+        Some(Description { producer: None, .. }) => (
             "unknown_id",
             "the cluster has no such id, and the proxy remembers no start with it",
-            "check its spelling: a framework adds to the id or the prefix that it is given",
+            "check its spelling, or try a pattern such as `orders*`, since a framework adds to the id that it is \
+            given. An id that was idle for transactional.id.expiration.ms has expired",
         ),
         _ => (
             "not_seen",
@@ -179,12 +167,8 @@ fn nothing_to_explain(
             "for what came before that, see the audit log; if it has been at work since, it goes round this proxy",
         ),
     };
-    Summary {
-        reason: reason.to_owned(),
-        why: format!("{why} since it started, at {started}"),
-        fix: fix.to_owned(),
-        ..Summary::default()
-    }
+    let why = format!("{why} since it started, at {started}");
+    Summary::of(Explanation::new(reason, why, fix), None)
 }
 
 /// Returns what the coordinator's description alone shows about an id that the proxy did not

@@ -1,99 +1,125 @@
 //! Lists whatever needs an operator's attention, the worst first. Similar cases are grouped into
 //! one item.
 
-use std::collections::BTreeMap;
+mod recent;
+mod transactions;
+
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fencepost_core::admission::Reason;
-use fencepost_core::base::Tenant;
+use fencepost_core::base::{Principal, Tenant};
 use fencepost_core::inspector::WouldBeRefused;
 use fencepost_core::policy::{Date, Mode, PolicyHash};
 use fencepost_core::{Core, shape};
+use recent::recent;
 use tokio::task::{JoinError, spawn_blocking};
 
-use super::guard::{NO_TOKEN, NO_TOKEN_FIX};
-use super::model::Transaction;
+use super::model::AttentionItem;
+use super::open::Snapshot;
 use super::single_flight::SingleFlight;
-use super::snapshot::Snapshot;
-use crate::config::Token;
+use super::{Caller, Guard};
+use crate::jobs::IdGrowth;
 use crate::kafka::{Connector, NodeState, Throttle};
-use crate::observe::Severity::{self, Critical, Notice, Warning};
+use crate::observe::Severity::{Critical, Notice, Warning};
 use crate::observe::{
-    Concern, HistoryEntry, HistoryEvent, Observers, Time, ViolationAdvice, roughly, truncated,
+    Concern, HistoryEntry, Observers, Time, ViolationAdvice, shell_word, truncated,
 };
-use crate::overrides::Overrides;
+use crate::overrides::Override;
 use crate::replication::Replicas;
 
-/// A transaction counts as long at the default `transaction.timeout.ms`.
-const LONG: Duration = Duration::from_secs(60);
-const GONE: Duration = Duration::from_secs(5);
 const RECENT_VERDICTS: Duration = Duration::from_secs(600);
-/// A budget that delayed a start this lately is taken to be holding its tenant back now.
-const STILL_DELAYED: Duration = Duration::from_secs(30);
 const RECENT_FINDINGS: Duration = Duration::from_secs(3_600);
 const CERTIFICATE_NOTICE: Duration = Duration::from_secs(14 * 86_400);
 const MAX_OF_A_KIND: usize = 10;
+
+/// Concerns about running producers, each with the producers' principal.
+type Refusals = Vec<(Principal, Concern)>;
 
 /// Gathers the concerns that `fencepost status` lists.
 pub(super) struct Attention {
     core: Arc<Core>,
     connector: Arc<Connector>,
-    overrides: Arc<Overrides>,
     replicas: Option<Arc<Replicas>>,
+    growth: Option<Arc<IdGrowth>>,
     observers: Arc<Observers>,
-    token: Token,
+    guard: Arc<Guard>,
     /// The last result of [`Self::would_be_refused`], with the hash of the policy that it was
     /// computed for.
-    would_be_refused: SingleFlight<(PolicyHash, Vec<Concern>)>,
+    would_be_refused: SingleFlight<(PolicyHash, Refusals)>,
 }
 
 impl Attention {
-    pub fn new(
-        core: Arc<Core>,
-        connector: Arc<Connector>,
-        overrides: Arc<Overrides>,
-        replicas: Option<Arc<Replicas>>,
-        observers: Arc<Observers>,
-        token: Token,
-    ) -> Self {
+    pub fn new(setup: &super::Setup) -> Self {
         Self {
-            core,
-            connector,
-            overrides,
-            replicas,
-            observers,
-            token,
+            core: Arc::clone(&setup.core),
+            connector: Arc::clone(&setup.connector),
+            replicas: (setup.proxy.as_ref()).and_then(|proxy| proxy.replicas.clone()),
+            growth: setup.growth.clone(),
+            observers: Arc::clone(&setup.observers),
+            guard: Arc::clone(&setup.guard),
             would_be_refused: SingleFlight::default(),
         }
     }
 
-    pub(super) fn list(&self, snapshot: &Snapshot, would_be_refused: Vec<Concern>) -> Vec<Concern> {
+    /// Transactions that block consumers come first.
+    pub fn list(
+        &self,
+        caller: &Caller,
+        snapshot: &Snapshot,
+        overrides: &[Override],
+        would_be_refused: Vec<Concern>,
+    ) -> Vec<AttentionItem> {
         let (history, now) = (&self.observers.history, Time::now());
-        let mut all = self.own_concerns();
-        if let Some(replicas) = &self.replicas {
-            all.extend(replicas.concerns(&all));
+        let open = (snapshot.transactions.iter()).filter(|open| caller.may_see_transaction(open));
+        let blocking = open.clone().filter(|open| open.blocking);
+        let blocking: HashSet<_> = blocking
+            .filter_map(|open| open.transactional_id.as_deref())
+            .collect();
+        let is_wanted = |entry: &Arc<HistoryEntry>| {
+            let is_said = entry.reason == "near_timeout"
+                && (entry.transactional_id.as_deref()).is_some_and(|id| blocking.contains(id));
+            caller.may_see_client(&entry.who) && !is_said
+        };
+        let mut all = Vec::new();
+        if caller.sees_all() {
+            all = self.own_concerns();
+            all.extend((self.replicas.as_ref()).map_or(Vec::new(), |group| group.concerns(&all)));
+            all.extend(few(self
+                .growth
+                .iter()
+                .flat_map(|growth| growth.concerns())
+                .collect()));
         }
-        all.extend(blocking(&snapshot.transactions, now));
-        all.extend(self.overrides.list().iter().map(|active| {
-            let quoted = active.target.name.as_deref().and_then(|name| shlex::try_quote(name).ok());
-            let name = quoted.map(|name| format!(" {name}"));
-            let (scope, name) = (active.target.scope.name(), name.unwrap_or_default());
-            let fix = format!(
-                "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
-            );
-            Concern::new(Warning, "override", active.to_string(), fix)
-        }));
+        all.extend(overrides.iter().map(override_in_force));
         all.extend(would_be_refused);
-        all.extend(recent(history.verdicts(), RECENT_VERDICTS, now));
-        all.extend(recent(history.findings(), RECENT_FINDINGS, now));
-        all.extend(snapshot.gaps.iter().map(|gap| {
+        all.extend(recent(
+            history.verdicts().into_iter().filter(is_wanted),
+            RECENT_VERDICTS,
+            now,
+        ));
+        all.extend(recent(
+            history.findings().into_iter().filter(is_wanted),
+            RECENT_FINDINGS,
+            now,
+        ));
+        all.extend(caller.gaps(snapshot.gaps.clone()).iter().map(|gap| {
             let why = format!("some open transactions may be missing: {gap}");
             Concern::new(Notice, "incomplete", why, "")
         }));
-        all.extend(self.upkeep());
-        all.sort_by_key(|concern| concern.severity);
-        all
+        all.extend(caller.gaps(snapshot.doubts.clone()).iter().map(|doubt| {
+            let why = format!(
+                "some transactions may be blocking consumers, and cannot be judged: {doubt}"
+            );
+            Concern::new(Notice, "incomplete", why, "")
+        }));
+        if caller.sees_all() {
+            all.extend(self.upkeep());
+        }
+        let mut items = transactions::items(open, now);
+        items.extend(all.into_iter().map(AttentionItem::from));
+        items.sort_by_key(|item| item.concern.severity);
+        items
     }
 
     /// Returns the concerns of this process, which other replicas cannot see for themselves.
@@ -101,16 +127,13 @@ impl Attention {
         let mut all = self.observers.health.concerns();
         all.extend(self.unreachable_brokers());
         all.extend(self.throttles());
-        all.extend(self.token.read().err().map(|why| {
-            let why = format!("{NO_TOKEN}: {why}");
-            Concern::new(Warning, "no_admin_token", why, NO_TOKEN_FIX)
-        }));
+        all.extend(self.guard.concerns());
         all.extend(self.certificates(Time::now()));
         all
     }
 
     /// Returns concerns about running producers that the policy would refuse at their next start.
-    pub(super) async fn would_be_refused(&self) -> Result<Vec<Concern>, JoinError> {
+    pub async fn would_be_refused(&self, caller: &Caller) -> Result<Vec<Concern>, JoinError> {
         let policy = self.core.policy().get().hash;
         let core = Arc::clone(&self.core);
         let work = move || {
@@ -126,16 +149,17 @@ impl Attention {
                     stem,
                 )
             };
-            few(groups(core.inspector().would_be_refused(), like)
-                .map(|same| would_be_refused(&same))
-                .collect())
+            groups(core.inspector().would_be_refused(), like)
+                .map(|same| (same[0].client.principal.clone(), would_be_refused(&same)))
+                .collect()
         };
         let work = async move { Ok((policy, spawn_blocking(work).await?)) };
         let found = self
             .would_be_refused
             .get(|(under, _)| *under == policy, work)
             .await?;
-        Ok(found.1.clone())
+        let own = (found.1.iter()).filter(|(principal, _)| caller.may_see(Some(principal.name())));
+        Ok(few(own.map(|(_, concern)| concern.clone()).collect()))
     }
 
     fn unreachable_brokers(&self) -> impl Iterator<Item = Concern> {
@@ -211,75 +235,13 @@ impl Attention {
     }
 }
 
-/// Why an open transaction needs attention.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Blocking {
-    severity: Severity,
-    reason: &'static str,
-    /// A clause that describes the transaction, such as "whose producer has gone".
-    clause: &'static str,
-    fix: &'static str,
-}
-
-impl Blocking {
-    fn of(transaction: &Transaction, now: Time) -> Option<Self> {
-        let gone_since = transaction
-            .holder
-            .as_ref()
-            .and_then(|holder| holder.gone_since);
-        if transaction.state == Transaction::HANGING {
-            Some(Self {
-                severity: Critical,
-                reason: "hanging",
-                clause: "which no coordinator knows and no timeout will end",
-                fix: "`fencepost transactions` names its partitions: give each to `fencepost abort`",
-            })
-        } else if gone_since.is_some_and(|since| now.since(since) >= GONE) {
-            Some(Self {
-                severity: Critical,
-                reason: "abandoned",
-                clause: "whose producer has gone",
-                fix: "restart the producer with the same id, or unless it is Flink, run \
-                      `fencepost abort --id ID` with --upstream or --config",
-            })
-        } else if now.since(transaction.opened_at) >= LONG {
-            Some(Self {
-                severity: Warning,
-                reason: "long_transaction",
-                clause: "which is still open",
-                fix: "`fencepost transactions` shows its owner, and what it holds back",
-            })
-        } else {
-            None
-        }
-    }
-}
-
-/// Returns one concern for each kind of transaction that blocks consumers. It names the oldest of
-/// that kind.
-fn blocking(transactions: &[Transaction], now: Time) -> Vec<Concern> {
-    let kinds = groups(transactions, |transaction| Blocking::of(transaction, now));
-    let concerns = kinds.filter_map(|same| {
-        let oldest = same[0];
-        let Blocking {
-            severity,
-            reason,
-            clause,
-            fix,
-        } = Blocking::of(oldest, now)?;
-        let name = match &oldest.transactional_id {
-            Some(id) => format!("`{id}`"),
-            None => format!("producer id {}", oldest.producer_id),
-        };
-        let why = format!(
-            "for {}, read_committed consumers have been blocked by the transaction of {name}, \
-             {clause}{}",
-            roughly(now.since(oldest.opened_at)),
-            and_others(same.len())
-        );
-        Some(Concern::new(severity, reason, why, fix))
-    });
-    concerns.collect()
+fn override_in_force(active: &Override) -> Concern {
+    let name = (active.target.name.as_deref()).map(|name| format!(" {}", shell_word(name)));
+    let (scope, name) = (active.target.scope.name(), name.unwrap_or_default());
+    let fix = format!(
+        "mend the cause or the policy before then; `fencepost override --{scope}{name} --lift` ends it"
+    );
+    Concern::new(Warning, "override", active.to_string(), fix)
 }
 
 fn would_be_refused(same: &[WouldBeRefused]) -> Concern {
@@ -308,62 +270,6 @@ fn would_be_refused(same: &[WouldBeRefused]) -> Concern {
         why,
         words.explanation.fix,
     )
-}
-
-/// Groups the entries that are newer than `within` into concerns. `entries` must be sorted newest
-/// first.
-fn recent(mut entries: Vec<Arc<HistoryEntry>>, within: Duration, now: Time) -> Vec<Concern> {
-    entries.retain(|entry| now.since(entry.time) < within);
-    let like = |entry: &Arc<HistoryEntry>| {
-        let (who, what) = (
-            &entry.who,
-            (
-                entry.event.name(),
-                entry.reason.clone(),
-                entry.outcome.clone(),
-            ),
-        );
-        (
-            what,
-            entry.mode,
-            Arc::clone(&who.rule),
-            who.principal.clone(),
-        )
-    };
-    let concern = |same: Vec<Arc<HistoryEntry>>| {
-        let (last, count) = (&same[0], same.iter().map(|entry| entry.count).sum::<u64>());
-        let is_held_back =
-            Reason::BUDGETS.contains(&&*last.reason) && now.since(last.time) < STILL_DELAYED;
-        let severity = match (last.event, last.mode) {
-            (HistoryEvent::Delay, Mode::Enforce) if is_held_back => Critical,
-            (HistoryEvent::Finding, _)
-            | (HistoryEvent::Refusal | HistoryEvent::Delay | HistoryEvent::Abort, Mode::Enforce) => {
-                Warning
-            }
-            (HistoryEvent::LateRequest, Mode::Enforce) if last.reason == "needs_new_epoch" => {
-                Warning
-            }
-            (HistoryEvent::Spared, _) if last.reason == "max_aborts_per_minute" => Warning,
-            _ => Notice,
-        };
-        let (what, count) = match last.event {
-            // A finding's own count rises at each sample, so the entries are counted instead.
-            HistoryEvent::Finding => (String::new(), same.len()),
-            _ => (format!("{} ", last.title()), count as usize),
-        };
-        let id = last.transactional_id.as_ref();
-        let why = format!(
-            "{what}`{}` of {} at {}, {} ago{}: {}",
-            id.unwrap_or(&last.who.client_id),
-            last.who.principal,
-            last.who.source,
-            roughly(now.since(last.time)),
-            and_others(count),
-            last.why
-        );
-        Concern::new(severity, &last.reason, why, &last.fix)
-    };
-    few(groups(entries, like).map(concern).collect())
 }
 
 /// Groups items by `key`, the largest group first. Each group keeps its items' order, and none is
