@@ -4,14 +4,22 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
 #[rustfmt::skip]
-const FILES: [(&str, &str, &str); 6] = [
+const FILES: [(&str, &str, &str); 12] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page.css", "text/css; charset=utf-8", include_str!("page.css")),
-    ("/page.js", "text/javascript; charset=utf-8", include_str!("page.js")),
-    ("/views.js", "text/javascript; charset=utf-8", include_str!("views.js")),
-    ("/text.js", "text/javascript; charset=utf-8", include_str!("text.js")),
     ("/icon.svg", "image/svg+xml", include_str!("icon.svg")),
+    ("/address.js", SCRIPT, include_str!("address.js")),
+    ("/api.js", SCRIPT, include_str!("api.js")),
+    ("/history.js", SCRIPT, include_str!("history.js")),
+    ("/page.js", SCRIPT, include_str!("page.js")),
+    ("/patch.js", SCRIPT, include_str!("patch.js")),
+    ("/status.js", SCRIPT, include_str!("status.js")),
+    ("/tenants.js", SCRIPT, include_str!("tenants.js")),
+    ("/text.js", SCRIPT, include_str!("text.js")),
+    ("/transactions.js", SCRIPT, include_str!("transactions.js")),
 ];
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -1,132 +1,221 @@
-// Asks the admin API every few seconds, and keeps the page the same as its answers.
+// Asks the admin API every few seconds, and keeps the page the same as its answers and its address.
 
-import { element, printable, sentence } from "./text.js";
-import * as views from "./views.js";
+import { addressWith, FILTERS, parameter } from "./address.js";
+import { ask, checkHealth } from "./api.js";
+import { entries, why } from "./history.js";
+import { patch } from "./patch.js";
+import { attention, facts, replicas } from "./status.js";
+import { tenants } from "./tenants.js";
+import { sentence } from "./text.js";
+import { transactions } from "./transactions.js";
+
+/**
+ * @typedef {object} Reply The last answer for a part of the page, or why there is none.
+ * @property {Record<string, string | number>} query
+ * @property {import("./api.js").Answer} [answer]
+ * @property {Error & {status?: number}} [error]
+ */
 
 const INTERVAL_MS = 5_000;
-const TIMEOUT_MS = 60_000;
-const MAX_CONCERNS = 3;
-const TRANSACTIONS = 15;
-const OTHERS = 8;
+const LONGEST_INTERVAL_MS = 60_000;
+const HEALTH_INTERVAL_MS = 1_000;
+const LISTS = ["tenants", "verdicts", "findings"];
 
 const part = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-/** The `after` of each page of transactions that led to the one that is shown. */
-let cursors = [];
-let next = null;
-let filter = {};
-/** An answer to an earlier round than this is dropped. */
-let round = 0;
+const given = (query) => Object.fromEntries(Object.entries(query).filter(([, value]) => value));
+const pageOf = (list, limit, filter) =>
+  given({ ...filter, limit, after: parameter(`${list}_after`) });
+const search = (list) => () => pageOf(list, 8, { search: parameter(list) });
+const filter = () => Object.fromEntries(FILTERS.map((name) => [name, parameter(name)]));
+
+/** Each part's route, its query at the present address, and its view. A part with no query is empty. */
+const PARTS = {
+  why: ["why", () => parameter("why") && { about: parameter("why") }, why],
+  transactions: ["transactions", () => pageOf("transactions", 15, filter()), transactions],
+  tenants: ["producer-ids", search("tenants"), tenants],
+  verdicts: ["verdicts", search("verdicts"), entries("verdicts")],
+  findings: ["findings", search("findings"), entries("findings")],
+};
+
+/** @type {Record<string, Reply>} */
+const replies = {};
+let status;
+/** Why the last call for the status failed, and the last health check. */
+let statusError;
+let healthError;
+/** A new round ends the calls of the last, which would use up the browser's few connections. */
+let round = new AbortController();
 let timer;
 
-/**
- * @param {string} route
- * @param {Record<string, string | number>} query
- * @returns {Promise<Record<string, any>>}
- */
-async function ask(route, query = {}) {
-  const token = sessionStorage.getItem("token");
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const response = await fetch(`v1/${route}?${new URLSearchParams(query)}`, { headers, signal });
-  const answer = await response.json();
-  if (!response.ok) {
-    throw Object.assign(new Error(answer.error), { status: response.status });
+function render() {
+  const needsToken = statusError?.status === 401;
+  const error = healthError ?? statusError;
+  const isOld = Boolean(error && status && !needsToken);
+  part("login").hidden = !needsToken;
+  part("trouble").hidden = !error || (error.status === 401 && !sessionStorage.getItem("token"));
+  const trouble = `${error?.message ?? ""}${isOld ? " What is shown may be old." : ""}`;
+  patch(part("trouble"), [sentence("span", trouble)]);
+  main.hidden = !status || needsToken;
+  main.classList.toggle("stale", isOld);
+  patch(part("facts"), main.hidden ? [] : facts(status, !error));
+  if (main.hidden) {
+    return;
   }
-  return answer;
-}
-
-/**
- * Leaves alone a part in which someone has selected text, to copy an id.
- * @param {Element} parent
- * @param {Node[]} children
- */
-function show(parent, children) {
-  const selection = getSelection();
-  if (selection.isCollapsed || !parent.contains(selection.anchorNode)) {
-    parent.replaceChildren(...children);
+  patch(part("attention"), attention(status));
+  part("group").hidden = status.replicas.length === 0;
+  patch(part("replicas"), replicas(status));
+  for (const [name, [, query, view]] of Object.entries(PARTS)) {
+    const reply = query() && replies[name];
+    const isBehind = query() && JSON.stringify(query()) !== JSON.stringify(reply?.query);
+    part(name).ariaBusy = Boolean(isBehind);
+    const failure = reply?.error && sentence("p.critical", reply.error.message);
+    patch(part(name), [failure, ...(reply ? view(reply.answer, reply.query, status) : [])]);
   }
 }
 
-/** @returns {Promise<() => void>} What puts the answers on the page. */
-async function load() {
-  const status = await ask("status");
-  const after = cursors.length ? { after: cursors.at(-1) } : {};
-  const [open, ids, verdicts, findings] = await Promise.all([
-    ask("transactions", { limit: TRANSACTIONS, ...filter, ...after }).catch((error) => ({ error })),
-    ...["producer-ids", "verdicts", "findings"].map((route) => ask(route, { limit: OTHERS })),
-  ]);
-  return () => {
-    const concerns = status.attention.map(views.concern);
-    const more = concerns.splice(MAX_CONCERNS);
-    show(part("facts"), views.facts(status));
-    show(part("attention"), concerns.length ? concerns : [element("p.quiet", "Nothing.")]);
-    show(part("more").lastElementChild, more);
-    part("more").firstElementChild.textContent = `${more.length} more`;
-    part("more").hidden = more.length === 0;
-    show(
-      part("transactions"),
-      open.error ? [sentence("p.critical", open.error.message)] : views.transactions(open),
-    );
-    next = open.next;
-    part("older").disabled = cursors.length === 0;
-    part("younger").disabled = !next;
-    part("group").hidden = status.replicas.length === 0;
-    show(part("replicas"), views.replicas(status));
-    show(part("producer-ids"), views.producerIds(ids));
-    show(part("verdicts"), views.entries(verdicts, status.time));
-    show(part("findings"), views.entries(findings, status.time));
-  };
+/**
+ * @param {string} name
+ * @param {AbortController} own The round.
+ * @returns {Promise<void>}
+ */
+async function loadPart(name, own) {
+  const [route, query] = [PARTS[name][0], PARTS[name][1]()];
+  if (!query) {
+    delete replies[name];
+    return;
+  }
+  const reply = await ask(route, query, own.signal).then(
+    (answer) => ({ query, answer }),
+    (error) => ({ query, error }),
+  );
+  if (own !== round) {
+    return;
+  }
+  if (reply.answer?.items?.length === 0 && reply.answer.previous !== null) {
+    // Every row from this page on has ended, so the list's last page takes its place.
+    history.replaceState(null, "", addressWith({ [`${name}_after`]: reply.answer.previous }));
+    return loadPart(name, own);
+  }
+  // The banner speaks for a proxy that has gone, and the last answers stay.
+  const hasGone = reply.error && !reply.error.status && (await isUnhealthy());
+  if (!hasGone && own === round) {
+    replies[name] = reply;
+  }
+  render();
+}
+
+/**
+ * @param {AbortController} own The round.
+ * @returns {Promise<void>}
+ */
+async function loadStatus(own) {
+  const answer = await ask("status", {}, own.signal).catch((error) => error);
+  if (own === round) {
+    [status, statusError] = answer instanceof Error ? [status, answer] : [answer, undefined];
+    render();
+  }
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
   clearTimeout(timer);
-  const [own, began] = [++round, performance.now()];
-  const loaded = await load().catch((error) => error);
-  if (own !== round) {
-    return;
+  round.abort();
+  round = new AbortController();
+  const [own, began] = [round, performance.now()];
+  const loading = loadStatus(own);
+  if (!status || statusError) {
+    await loading;
   }
-  const failed = loaded instanceof Error;
-  const needsToken = loaded.status === 401;
-  part("login").hidden = !needsToken;
-  part("trouble").hidden = !failed || (needsToken && !sessionStorage.getItem("token"));
-  main.classList.toggle("stale", failed);
-  if (failed) {
-    const lead = loaded.status
-      ? "The proxy says"
-      : "The proxy does not answer, so what is shown may be old";
-    part("trouble").textContent = `${lead}: ${printable(loaded.message)}`;
-  } else {
-    loaded();
-    main.hidden = false;
-  }
-  if (!needsToken) {
+  const parts = statusError || own !== round ? [] : Object.keys(PARTS);
+  await Promise.all([loading, ...parts.map((name) => loadPart(name, own))]);
+  if (own === round && statusError?.status !== 401) {
     // Answers are slow on a cluster in trouble, which is then asked less often.
-    const pause = Math.min(TIMEOUT_MS, Math.max(INTERVAL_MS, 5 * (performance.now() - began)));
-    timer = setTimeout(() => document.hidden || refresh(), pause);
+    const pause = Math.max(INTERVAL_MS, 5 * (performance.now() - began));
+    timer = setTimeout(() => document.hidden || refresh(), Math.min(LONGEST_INTERVAL_MS, pause));
   }
+}
+
+/** @returns {Promise<boolean>} */
+async function isUnhealthy() {
+  healthError = await checkHealth().catch((error) => error);
+  return Boolean(healthError);
 }
 
 /**
- * @param {EventTarget} target
- * @param {string} kind
- * @param {(fields: HTMLFormControlsCollection) => void} change
+ * A slow answer may be the brokers' fault, so only the health check tells that the proxy hangs.
+ * @returns {Promise<void>}
  */
-function on(target, kind, change) {
-  target.addEventListener(kind, (event) => {
-    event.preventDefault();
-    change(target.elements);
+async function followHealth() {
+  const wasUnhealthy = Boolean(healthError);
+  if (!document.hidden && (await isUnhealthy())) {
+    render();
+  } else if (wasUnhealthy && !healthError) {
     refresh();
+  }
+  setTimeout(followHealth, HEALTH_INTERVAL_MS);
+}
+
+function followAddress() {
+  const by = FILTERS.find(parameter);
+  const { elements } = part("filter");
+  [elements.by.value, elements.name.value] = [by ?? elements.by.value, by ? parameter(by) : ""];
+  for (const name of ["why", ...LISTS]) {
+    document.querySelector(`input[name=${name}]`).value = parameter(name);
+  }
+  render();
+  refresh();
+}
+
+/** @param {string} address */
+function go(address) {
+  if (address !== location.href) {
+    history.pushState(null, "", address);
+  }
+  followAddress();
+}
+
+/**
+ * @param {string} id
+ * @param {(fields: HTMLFormControlsCollection) => void} act
+ */
+function onSubmit(id, act) {
+  part(id).addEventListener("submit", (event) => {
+    event.preventDefault();
+    act(event.target.elements);
   });
 }
 
-on(part("login"), "submit", ({ token }) => sessionStorage.setItem("token", token.value.trim()));
-on(part("filter"), "submit", ({ by, name }) => {
-  filter = name.value ? { [by.value]: name.value } : {};
-  cursors = [];
+onSubmit("login", ({ token }) => {
+  sessionStorage.setItem("token", token.value.trim());
+  refresh();
 });
-on(part("older"), "click", () => cursors.pop());
-on(part("younger"), "click", () => cursors.at(-1) === next || cursors.push(next));
-on(document, "visibilitychange", () => {});
-refresh();
+onSubmit("ask", (fields) => go(addressWith({ why: fields.why.value.trim() })));
+onSubmit("filter", ({ by, name }) => {
+  const none = Object.fromEntries(FILTERS.map((other) => [other, null]));
+  go(addressWith({ ...none, [by.value]: name.value.trim(), transactions_after: null }));
+});
+for (const list of LISTS) {
+  onSubmit(`search-${list}`, (fields) =>
+    go(addressWith({ [list]: fields[list].value.trim(), [`${list}_after`]: null })),
+  );
+}
+main.addEventListener("click", (event) => {
+  const target = event.target.closest("a");
+  if (!target || event.ctrlKey || event.metaKey || event.shiftKey) {
+    return;
+  }
+  event.preventDefault();
+  const selection = getSelection();
+  // The click that ends a drag over an id is for copying that id.
+  if (selection.isCollapsed || !target.contains(selection.anchorNode)) {
+    go(target.href);
+    if (target.matches(".why")) {
+      part("ask").scrollIntoView();
+    }
+  }
+});
+addEventListener("popstate", followAddress);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+followAddress();
+followHealth();

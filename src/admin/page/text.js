@@ -31,28 +31,45 @@ export function element(spec, ...children) {
 }
 
 /**
- * One line, cut short where it is too long, and whole in its tooltip.
- * @param {string} spec
- * @param {...(Node | string | null | false)} children
+ * Names what a node stands for, so that it stays the same node while its neighbours come and go.
+ * @param {string | number} key
+ * @param {HTMLElement} node
  * @returns {HTMLElement}
  */
-export function line(spec, ...children) {
-  const node = element(spec, ...children);
-  node.title = node.textContent;
+export function keyed(key, node) {
+  node.dataset.key = key;
   return node;
 }
 
 /**
- * The proxy's sentences put names and commands between backticks.
+ * The proxy's sentences put names and commands between backticks. Those stay, since a name may have its own.
  * @param {string} spec
  * @param {string} words
  * @returns {HTMLElement}
  */
 export function sentence(spec, words) {
+  const parts = words.split(/`([^`]*)`/);
   return element(
     spec,
-    ...words.split("`").map((part, n) => (n % 2 ? element("code", part) : part)),
+    ...parts.flatMap((part, n) => (n % 2 ? ["`", element("code", part), "`"] : part)),
   );
+}
+
+/**
+ * On a narrow screen each cell has a line of its own, after its column's name.
+ * @param {{name?: string, axis?: Node, spec?: string}[]} columns
+ * @param {[string | number, (Node | string)[]][]} rows Each row's key, and its cells.
+ * @returns {HTMLElement}
+ */
+export function table(columns, rows) {
+  const head = columns.map(({ name, axis, spec = "" }) => element(`th${spec}`, name, axis));
+  const cell = (content, n) => {
+    const node = element(`td${columns[n].spec ?? ""}`, content);
+    Object.assign(node.dataset, columns[n].name && { name: columns[n].name });
+    return node;
+  };
+  const body = rows.map(([key, cells]) => keyed(key, element("tr", ...cells.map(cell))));
+  return element("table", element("thead", element("tr", ...head)), element("tbody", ...body));
 }
 
 /**
@@ -75,4 +92,21 @@ export function span(ms) {
     return count > 0 && `${count}${unit}`;
   });
   return parts.filter(Boolean).slice(0, 2).join(" ") || "0s";
+}
+
+/**
+ * @param {string} time
+ * @param {string} now
+ * @returns {string}
+ */
+export function ago(time, now) {
+  return `${span(Date.parse(now) - Date.parse(time))} ago`;
+}
+
+/**
+ * @param {string} time In RFC 3339 and UTC.
+ * @returns {string}
+ */
+export function timeOfDay(time) {
+  return `${time.slice(11, 19)} UTC`;
 }

@@ -70,10 +70,48 @@ impl Browser {
     /// Waits until the page shows these words, and gives all that it shows.
     #[track_caller]
     pub fn await_text(&self, words: &str) -> String {
-        wait_for(&format!("the page to show {words:?}"), || {
-            let text = self.eval("document.body.innerText");
-            Some(text.as_str()?.to_owned()).filter(|text| text.contains(words))
+        self.await_in("body", words)
+    }
+
+    /// Waits until the element shows these words, and gives all that it shows.
+    #[track_caller]
+    pub fn await_in(&self, selector: &str, words: &str) -> String {
+        wait_for(&format!("{selector} to show {words:?}"), || {
+            Some(self.text_of(selector)).filter(|text| text.contains(words))
         })
+    }
+
+    pub fn text_of(&self, selector: &str) -> String {
+        let text = self.eval(&format!("document.querySelector('{selector}')?.innerText"));
+        text.as_str().unwrap_or_default().to_owned()
+    }
+
+    /// Presses the browser's own `back`, `forward` or `refresh`.
+    pub fn press(&self, button: &str) {
+        self.send(button, &json!({}));
+    }
+
+    /// Drags the mouse over an element's one line of text.
+    pub fn drag_over(&self, selector: &str) {
+        let element = format!("document.querySelector('{selector}')");
+        let place = self.eval(&format!(
+            "({element}.scrollIntoView(), {element}.getBoundingClientRect())"
+        ));
+        let at = |side: &str| place[side].as_f64().unwrap();
+        let to =
+            |x: f64| json!({"type": "pointerMove", "x": x as i64, "y": (at("top") + 5.0) as i64});
+        let button = |kind: &str| json!({"type": kind, "button": 0});
+        let steps = [
+            to(at("left") + 1.0),
+            button("pointerDown"),
+            to(at("left") + 20.0),
+            to(at("right") - 1.0),
+            button("pointerUp"),
+        ];
+        self.send(
+            "actions",
+            &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}),
+        );
     }
 
     pub fn click(&self, selector: &str) {

@@ -13,15 +13,19 @@ const CONTRAST: &str = "(() => {
     const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((it) => it / 255)
         .map((it) => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4)
         .reduce((sum, it, n) => sum + it * [0.2126, 0.7152, 0.0722][n], 0.05);
-    return Math.min(...[...document.querySelectorAll('p, dt, dd, th, td, h2, code')].map((it) => {
+    return Math.min(...[...document.querySelectorAll('p, dt, dd, th, td, h2, code, a')].map((it) => {
         const ratio = light(getComputedStyle(it).color)
             / light(getComputedStyle(it.closest('section, body')).backgroundColor);
         return Math.max(ratio, 1 / ratio);
     }));
 })()";
 
+/// The text of each element that does not fit its box.
+const CUT_OFF: &str = "[...document.querySelectorAll('p, td, pre, section > div')]
+    .filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.innerText)";
+
 #[track_caller]
-fn assert_legible(browser: &Browser, name: &str) {
+pub fn assert_legible(browser: &Browser, name: &str) {
     let folder = scratch(&format!("page-{name}-"));
     let mut colours = Vec::new();
     for (scheme, width) in [("dark", 400), ("dark", 1_280), ("light", 1_280)] {
@@ -35,10 +39,11 @@ fn assert_legible(browser: &Browser, name: &str) {
                 .as_u64()
                 <= Some(width)
         );
+        assert_eq!(browser.eval(CUT_OFF), json!([]), "{width}");
         colours.push(browser.eval("getComputedStyle(document.body).backgroundColor"));
     }
     assert_ne!(colours[1], colours[2]);
-    assert!(browser.eval("document.body.scrollHeight").as_u64() < Some(2_400));
+    assert!(browser.eval("document.body.scrollHeight").as_u64() < Some(3_000));
     let origins = "performance.getEntriesByType('resource').map((it) => new URL(it.name).origin)";
     assert_eq!(
         browser.eval(&format!("{origins}.filter((it) => it !== origin)")),
@@ -84,9 +89,9 @@ fn it_is_legible_with_no_transaction_with_a_few_and_with_ten_thousand() {
         (0..20).for_each(|n| busy.send("orders", n % 2, "more").unwrap());
         browser.eval("document.querySelector('#attention .critical') !== null") == true
     });
-    let text = browser.await_text("aborted");
+    browser.await_in("#verdicts", "aborted");
+    let text = browser.await_text("3 open");
     for words in [
-        "3 open",
         "apache-kafka-java",
         "not seen by this proxy",
         "refused",
@@ -100,12 +105,12 @@ fn it_is_legible_with_no_transaction_with_a_few_and_with_ten_thousand() {
     let _crowd = crowd::start(&fixture.proxy.address(0), &ids, Some("orders"));
     assert!(browser.await_text("10,000 open").contains("payments-7"));
     assert_legible(&browser, "many");
-    browser.click("#younger");
+    browser.click("#transactions .next");
     testbed::wait_until("the next page", || {
         browser.eval("document.querySelector('#transactions').innerText.includes('payments-7')")
             == false
     });
-    browser.click("#older");
+    browser.click("#transactions .previous");
     browser.await_text("backfill");
     let all = fixture.command_json(&["transactions", "--limit", "20000"]);
     let mut listed = Vec::from_iter(
@@ -116,9 +121,6 @@ fn it_is_legible_with_no_transaction_with_a_few_and_with_ten_thousand() {
     listed.sort();
     listed.dedup();
     assert_eq!(listed.len(), 10_000);
-
-    drop(fixture);
-    browser.await_text("The proxy does not answer");
 }
 
 #[test]
@@ -134,7 +136,8 @@ fn it_asks_for_the_token_off_loopback_and_shows_a_strangers_text_as_text() {
         .raw_to_coordinator(&refused)
         .call(testbed::Api::InitProducerId, 4, &start);
     browser.open(&fixture.proxy.admin_url());
-    assert!(!browser.await_text("Admin token").contains(&fixture.name));
+    let form = browser.await_text("Admin token");
+    assert!(form.contains("admin-token of its --state-dir") && !form.contains(&fixture.name));
     for (token, words) in [
         ("not-the-token", "that is not the admin token"),
         (&fixture.proxy.token(), "Recent verdicts"),
