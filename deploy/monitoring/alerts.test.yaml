@@ -5,10 +5,31 @@ rule_files:
   - alerts.yaml
 
 tests:
-  - name: a transaction that its timeout ends is no alert, and one that stays is
+  - name: a dead producer's transaction is one alert for its owner, unless the proxy ends it at once
     interval: 1m
     input_series:
-      - series: fencepost_oldest_open_transaction_age_seconds{job="fencepost", instance="a"}
+      - series: fencepost_blocking_transactions{job="fencepost", instance="a", rule="payments", owner="#payments"}
+        values: 0 1 0 0 8x5 0
+      - series: fencepost_longest_transaction_seconds{job="fencepost", instance="a", rule="payments", owner="#payments"}
+        values: 0 16 0 0 30+60x5 0
+    alert_rule_test:
+      - { alertname: FencepostTransactionBlocking, eval_time: 1m, exp_alerts: [] }
+      - alertname: FencepostTransactionBlocking
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: fencepost, rule: payments, owner: "#payments" }
+            exp_annotations:
+              summary: Dead or frozen producers under the rule payments block read_committed consumers. `fencepost status` names them, and gives the command that ends them.
+              runbook: docs/runbook.md#consumers-are-blocked
+      - { alertname: FencepostTransactionOpenTooLong, eval_time: 9m, exp_alerts: [] }
+      - { alertname: FencepostTransactionBlocking, eval_time: 10m, exp_alerts: [] }
+
+  - name: a living producer's transaction is an alert once it has outlasted the usual timeout
+    interval: 1m
+    input_series:
+      - series: fencepost_blocking_transactions{job="fencepost", instance="a", rule="default"}
+        values: 0x10
+      - series: fencepost_longest_transaction_seconds{job="fencepost", instance="a", rule="default"}
         values: 0 10 70 0 30+60x5 0
     alert_rule_test:
       - { alertname: FencepostTransactionOpenTooLong, eval_time: 2m, exp_alerts: [] }
@@ -16,29 +37,44 @@ tests:
       - alertname: FencepostTransactionOpenTooLong
         eval_time: 7m
         exp_alerts:
-          - exp_labels: { severity: critical, job: fencepost, instance: a }
+          - exp_labels: { severity: critical, job: fencepost, rule: default }
             exp_annotations:
-              summary: A transaction has been open for 3m 30s, and blocks read_committed consumers.
+              summary: A transaction under the rule default has been open for 3m 30s, and read_committed consumers wait for it.
               runbook: docs/runbook.md#consumers-are-blocked
       - { alertname: FencepostTransactionOpenTooLong, eval_time: 10m, exp_alerts: [] }
 
-  - name: of the transactions found at start, one stays
+  - name: an owner hears of the first refusal and the first abort, and not of what is only observed
     interval: 1m
     input_series:
-      - series: fencepost_found_open_transactions{job="fencepost", instance="a"}
-        values: 40 1x5 0
-      - series: fencepost_found_open_transactions{job="fencepost", instance="b"}
-        values: 40 1 0x5
+      - series: up{job="fencepost", instance="a"}
+        values: 1x40
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="payments", owner="#payments", verdict="refuse", reason="random_id", mode="enforce"}
+        values: _x20 1x20
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="batch", verdict="refuse", reason="random_id", mode="observe"}
+        values: 0+1x40
+      - series: fencepost_stragglers_total{job="fencepost", instance="a", rule="payments", owner="#payments", outcome="aborted", reason="silent"}
+        values: _x20 1x20
+      - series: fencepost_stragglers_total{job="fencepost", instance="a", rule="payments", owner="#payments", outcome="failed", reason="by_hand"}
+        values: _x20 1x20
     alert_rule_test:
-      - { alertname: FencepostTransactionOpenSinceStart, eval_time: 2m, exp_alerts: [] }
-      - alertname: FencepostTransactionOpenSinceStart
-        eval_time: 3m
+      - { alertname: FencepostProducersRefused, eval_time: 19m, exp_alerts: [] }
+      - alertname: FencepostProducersRefused
+        eval_time: 20m
         exp_alerts:
-          - exp_labels: { severity: critical, job: fencepost, instance: a }
+          - exp_labels: { severity: warning, job: fencepost, rule: payments, owner: "#payments", reason: random_id }
             exp_annotations:
-              summary: A transaction from before the proxy started is still open, and blocks read_committed consumers.
-              runbook: docs/runbook.md#consumers-are-blocked
-      - { alertname: FencepostTransactionOpenSinceStart, eval_time: 7m, exp_alerts: [] }
+              summary: A producer under the rule payments was refused, with the reason random_id. `fencepost why --principal NAME` gives the fix.
+              runbook: docs/runbook.md#a-producer-is-refused-or-slow-to-start
+      - alertname: FencepostTransactionsAborted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: fencepost, rule: payments, owner: "#payments", reason: silent }
+            exp_annotations:
+              summary: A transaction under the rule payments was aborted, with the reason silent. `fencepost status` names it.
+              runbook: docs/runbook.md#a-producer-is-fenced
+      - { alertname: FencepostAbortsFailing, eval_time: 20m, exp_alerts: [] }
+      - { alertname: FencepostProducersRefused, eval_time: 36m, exp_alerts: [] }
+      - { alertname: FencepostTransactionsAborted, eval_time: 36m, exp_alerts: [] }
 
   - name: a transaction hangs until it is aborted
     interval: 1m
@@ -198,7 +234,7 @@ tests:
   - name: a budget delays a deploy for two minutes, and later a leak for twenty
     interval: 1m
     input_series:
-      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="payments", verdict="delay", reason="producer_id_rate", mode="enforce"}
+      - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="payments", owner="#payments", verdict="delay", reason="producer_id_rate", mode="enforce"}
         values: 0 300 500x18 510+10x20 710x10
       - series: fencepost_verdicts_total{job="fencepost", instance="a", rule="batch", verdict="delay", reason="producer_id_rate", mode="observe"}
         values: 0+10x50
@@ -209,7 +245,7 @@ tests:
       - alertname: FencepostBudgetHoldingBack
         eval_time: 30m
         exp_alerts:
-          - exp_labels: { severity: critical, job: fencepost, rule: payments, reason: producer_id_rate }
+          - exp_labels: { severity: critical, job: fencepost, rule: payments, owner: "#payments", reason: producer_id_rate }
             exp_annotations:
               summary: Producers under the rule payments keep waiting for producer_id_rate.
               runbook: docs/runbook.md#a-budget-holds-a-tenant-back

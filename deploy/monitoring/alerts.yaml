@@ -1,24 +1,28 @@
 # Prometheus rules. docs/reference/metrics.md explains the thresholds, and alerts.test.yaml tests each rule.
+# An alert about a policy rule has that rule's `owner` as a label, by which alertmanager.yaml routes.
 groups:
   - name: fencepost-transactions
     rules:
-      # Raise the threshold above your longest healthy transaction, such as a Flink job's checkpoint interval.
+      # The gauge already waits for 15 s of silence. `for` leaves out what the proxy's own aborts end meanwhile.
+      - alert: FencepostTransactionBlocking
+        expr: max by (job, rule, owner) (fencepost_blocking_transactions) > 0
+        for: 15s
+        labels:
+          severity: critical
+        annotations:
+          summary: Dead or frozen producers under the rule {{ $labels.rule }} block read_committed consumers. `fencepost status` names them, and gives the command that ends them.
+          runbook: docs/runbook.md#consumers-are-blocked
+
+      # Raise the threshold above your longest healthy transaction. A Flink job's count only near their timeout.
       - alert: FencepostTransactionOpenTooLong
-        expr: fencepost_oldest_open_transaction_age_seconds > 120
+        expr: |
+          max by (job, rule, owner) (fencepost_longest_transaction_seconds) > 120
+          unless on (job, rule) fencepost_blocking_transactions > 0
         for: 1m
         labels:
           severity: critical
         annotations:
-          summary: A transaction has been open for {{ $value | humanizeDuration }}, and blocks read_committed consumers.
-          runbook: docs/runbook.md#consumers-are-blocked
-
-      - alert: FencepostTransactionOpenSinceStart
-        expr: fencepost_found_open_transactions > 0
-        for: 3m
-        labels:
-          severity: critical
-        annotations:
-          summary: A transaction from before the proxy started is still open, and blocks read_committed consumers.
+          summary: A transaction under the rule {{ $labels.rule }} has been open for {{ $value | humanizeDuration }}, and read_committed consumers wait for it.
           runbook: docs/runbook.md#consumers-are-blocked
 
       - alert: FencepostTransactionHanging
@@ -40,15 +44,15 @@ groups:
           summary: The scan cannot see every partition, so a transaction may hang with no alert. `fencepost status` says why.
           runbook: docs/runbook.md#consumers-are-blocked
 
-      # A series appears with its first failure, which increase() does not see. So a new series counts too,
-      # unless it only looks new because a scrape failed.
+      # A series appears with its first event, which increase() does not see. So in the next three alerts a new series
+      # counts too, unless it only looks new because a scrape failed.
       - alert: FencepostAbortsFailing
         expr: |
-          sum by (job, instance, rule) (
-            increase(fencepost_stragglers_total{outcome="failed"}[15m]) > 0
+          sum by (job, instance, rule, owner) (
+            increase(fencepost_stragglers_total{outcome="failed", reason!="by_hand"}[15m]) > 0
             or (
-              fencepost_stragglers_total{outcome="failed"}
-              unless fencepost_stragglers_total{outcome="failed"} offset 15m
+              fencepost_stragglers_total{outcome="failed", reason!="by_hand"}
+              unless fencepost_stragglers_total{outcome="failed", reason!="by_hand"} offset 15m
               unless on (job, instance) up offset 15m == 0
             )
           ) > 0
@@ -57,6 +61,38 @@ groups:
         annotations:
           summary: An abort under the rule {{ $labels.rule }} failed. It is tried again until the transaction ends.
           runbook: docs/runbook.md#consumers-are-blocked
+
+      - alert: FencepostTransactionsAborted
+        expr: |
+          sum by (job, rule, owner, reason) (
+            increase(fencepost_stragglers_total{outcome="aborted"}[15m]) > 0
+            or (
+              fencepost_stragglers_total{outcome="aborted"}
+              unless fencepost_stragglers_total{outcome="aborted"} offset 15m
+              unless on (job, instance) up offset 15m == 0
+            )
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A transaction under the rule {{ $labels.rule }} was aborted, with the reason {{ $labels.reason }}. `fencepost status` names it.
+          runbook: docs/runbook.md#a-producer-is-fenced
+
+      - alert: FencepostProducersRefused
+        expr: |
+          sum by (job, rule, owner, reason) (
+            increase(fencepost_verdicts_total{verdict="refuse", mode="enforce"}[15m]) > 0
+            or (
+              fencepost_verdicts_total{verdict="refuse", mode="enforce"}
+              unless fencepost_verdicts_total{verdict="refuse", mode="enforce"} offset 15m
+              unless on (job, instance) up offset 15m == 0
+            )
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A producer under the rule {{ $labels.rule }} was refused, with the reason {{ $labels.reason }}. `fencepost why --principal NAME` gives the fix.
+          runbook: docs/runbook.md#a-producer-is-refused-or-slow-to-start
 
       # This alert fires until the proxy restarts, like the item in `fencepost status`.
       - alert: FencepostAbortUnfenced
@@ -81,7 +117,7 @@ groups:
   - name: fencepost-producer-ids
     rules:
       - alert: FencepostBudgetHoldingBack
-        expr: sum by (job, rule, reason) (rate(fencepost_verdicts_total{verdict="delay", mode="enforce", reason=~".*_id_rate"}[2m])) > 0
+        expr: sum by (job, rule, owner, reason) (rate(fencepost_verdicts_total{verdict="delay", mode="enforce", reason=~".*_id_rate"}[2m])) > 0
         for: 5m
         labels:
           severity: critical
@@ -91,7 +127,7 @@ groups:
 
       # The proxy counts a finding that persists every ten minutes.
       - alert: FencepostFlinkOverBudget
-        expr: sum by (job, rule) (increase(fencepost_findings_total{reason="flink_over_budget"}[30m])) > 0
+        expr: sum by (job, rule, owner) (increase(fencepost_findings_total{reason="flink_over_budget"}[30m])) > 0
         labels:
           severity: warning
         annotations:
@@ -100,7 +136,7 @@ groups:
 
       # Half of the recommended budget, so that the alert also fires for a leak that the budget holds back.
       - alert: FencepostProducerIdsGrowing
-        expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
+        expr: sum by (job, rule, owner) (rate(fencepost_producer_ids_granted_total[10m])) * 3600 > 1000
         for: 1h
         labels:
           severity: warning
@@ -109,7 +145,7 @@ groups:
           runbook: docs/runbook.md#producer-ids-keep-growing
 
       - alert: FencepostProducerIdStorm
-        expr: sum by (job, rule) (rate(fencepost_producer_ids_granted_total[5m])) * 3600 > 100000
+        expr: sum by (job, rule, owner) (rate(fencepost_producer_ids_granted_total[5m])) * 3600 > 100000
         for: 10m
         labels:
           severity: critical
