@@ -29,6 +29,8 @@ pub(super) struct Filter {
     id: Option<String>,
     #[serde(default)]
     blocking: bool,
+    #[serde(default)]
+    fresh: bool,
     limit: Option<usize>,
     after: Option<String>,
 }
@@ -44,11 +46,16 @@ pub(super) async fn transactions(
         principal,
         id,
         blocking,
+        fresh,
         limit,
         after,
     } = filter?.0;
     let is_for_consumers = topic.is_some() || group.is_some();
     let consumed = admin.cluster.consumed(&caller, topic, group).await?;
+    // A listing loads every broker, so a team's token cannot force one.
+    if fresh && caller.sees_all() {
+        admin.snapshots.note_change();
+    }
     let (snapshot, time) = (admin.snapshots.get().await?, Time::now());
     let mut gaps = snapshot.gaps.clone();
     let mut filtered = Vec::new();

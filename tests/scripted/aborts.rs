@@ -1,6 +1,7 @@
 //! A coordinator that misbehaves in mid-abort. It is below `transaction.version` 2, where a second
 //! abort would be the most dangerous.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
@@ -307,4 +308,32 @@ fn metadata_of_over_a_mebibyte_is_a_heartbeat() {
 
     coordinator.lock().unwrap().state = "CompleteAbort";
     assert_eq!(broker.proxy.event("abort")["reason"], "silent");
+}
+
+/// A slow listing is kept for some seconds.
+#[test]
+fn the_abort_command_finds_a_transaction_that_began_after_the_last_listing() {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    let coordinator = Coordinator {
+        describe_error: 0,
+        state: "Ongoing",
+        abort_error: None,
+        fences: true,
+        aborts: 0,
+    };
+    let script = move |key| match key {
+        ApiKey::ListTransactions if HAS_BEGUN.load(Ordering::SeqCst) => reply(listing(0, &["id"])),
+        ApiKey::ListTransactions => {
+            sleep(Duration::from_millis(700));
+            reply(listing(0, &[]))
+        }
+        _ => reply(coordinator.description()),
+    };
+    let broker = Broker::offering(APACHE_KAFKA, Arc::new(script), |it| it);
+    let dry_run = || broker.proxy.command(&["abort", "id", "--dry-run"]);
+    dry_run().assert(1, "has no open transaction");
+
+    HAS_BEGUN.store(true, Ordering::SeqCst);
+
+    dry_run().assert(0, "A dry run");
 }

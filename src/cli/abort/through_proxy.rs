@@ -98,6 +98,8 @@ impl Plan {
         if ids.is_empty() {
             ids.push(None);
         }
+        // The proxy's last listing may be from before the transaction began.
+        fetch(proxy, &[("fresh", Some("true"))], 1)?;
         for id in ids {
             let filter = [
                 ("id", id),
