@@ -5,6 +5,13 @@ use crate::admin::model::{AttentionItem, Status};
 use crate::cli::output::{Text, or_dash};
 use crate::observe::{Severity, count, roughly};
 
+/// These are shown beside what is critical, because they may be why it has not been aborted.
+const PAUSES: [&str; 3] = [
+    "state_topic_unavailable",
+    "replica_missing",
+    "replica_unreadable",
+];
+
 /// `flags` are added to each command, so that it reaches the same proxy.
 pub(super) fn status(proxy: &AdminClient, shows_all: bool, flags: &str) -> Result<Answer, Failure> {
     let status: Status = proxy.get("status", &[])?;
@@ -28,14 +35,17 @@ pub(super) fn status(proxy: &AdminClient, shows_all: bool, flags: &str) -> Resul
     facts(&mut text, &status);
     if status.attention.is_empty() {
         text.heading("Nothing needs attention.");
-    } else if !others.is_empty() && (shows_all || critical.is_empty()) {
+    }
+    let (shown, counted): (Vec<_>, Vec<_>) = others.into_iter().partition(|item| {
+        shows_all || critical.is_empty() || PAUSES.contains(&item.concern.reason.as_str())
+    });
+    if !shown.is_empty() {
         text.gap();
-        others.iter().for_each(|item| show(&mut text, item));
-    } else if !others.is_empty() {
-        text.heading(&format!(
-            "--all shows {} besides.",
-            count(others.len(), "milder item")
-        ));
+        shown.iter().for_each(|item| show(&mut text, item));
+    }
+    if !counted.is_empty() {
+        let rest = count(counted.len(), "milder item");
+        text.heading(&format!("--all shows {rest} besides."));
     }
     Ok(Answer {
         passed: critical.is_empty(),

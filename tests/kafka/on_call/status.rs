@@ -122,7 +122,7 @@ fn a_certificate_that_is_about_to_expire_needs_attention() {
     let fixture = Fixture::with(&LAX_PAIR, "", |launch| {
         launch.config(&format!("[tls]\n{certificate}"))
     });
-    let text = unwrapped(&fixture.proxy.command(&["status"]).stdout);
+    let text = unwrapped(&fixture.proxy.command(&["status", "--all"]).stdout);
     assert!(
         text.contains("warning the `server` certificate expires at"),
         "{text}"
