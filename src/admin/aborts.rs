@@ -213,7 +213,7 @@ impl Admin {
             Err::<_, InspectionError>(error) => AbortOutcome::Failed(CoordinatorError {
                 kind: CoordinatorErrorKind::Rejected,
                 cause: match error {
-                    // That right would also let the proxy change ACLs.
+                    // The fix is not to grant Alter on the cluster, which would also let the proxy change ACLs.
                     InspectionError::MayNotAlter(_) => {
                         "the proxy may not alter the cluster. Run the command with --config, and a login of your own that may".into()
                     }

@@ -20,7 +20,7 @@ pub struct Page<T> {
     pub total: usize,
     /// The value to give as `after` to get the next page.
     pub next: Option<String>,
-    /// That value for the page before. It is empty for the first page.
+    /// The value to give as `after` to get the page before. It is empty if that page is the first.
     pub previous: Option<String>,
     /// The number of items before this page.
     pub skipped: usize,

@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     /// Why, for the audit log and for `fencepost why`
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
-    /// Who you are, for the same
+    /// Who you are, for the audit log and for `fencepost why`
     #[arg(long, value_name = "NAME", env = "USER", hide_env_values = true)]
     by: Option<String>,
     #[command(flatten)]
@@ -49,13 +49,13 @@ struct Selection {
         value_parser = str::parse::<TransactionalId>,
         conflicts_with_all = ["topic", "group", "principal", "partition", "producer_id"])]
     id: Option<TransactionalId>,
-    /// Those that block this topic, and whose producer shows no life
+    /// The transactions that block this topic, and whose producer shows no life
     #[arg(long, value_name = "NAME", group = "target", conflicts_with = "group", value_parser = parse_topic)]
     topic: Option<Arc<str>>,
-    /// The same for this consumer group's topics and offsets
+    /// The transactions that block this consumer group's topics or offsets, and whose producer shows no life
     #[arg(long, value_name = "NAME", group = "target")]
     group: Option<String>,
-    /// The same for this principal's transactions
+    /// This principal's transactions whose producer shows no life
     #[arg(long, value_name = "NAME", group = "target")]
     principal: Option<String>,
     /// All whose producer shows no life, or only such ones among the ids
@@ -64,7 +64,7 @@ struct Selection {
     /// With --topic, --group or --principal, abort those of living producers too
     #[arg(long, conflicts_with = "blocking")]
     even_if_alive: bool,
-    /// For a hanging transaction, which no coordinator knows: the partition of --topic that it blocks
+    /// The partition of --topic that a hanging transaction blocks. No coordinator knows such a transaction
     #[arg(long, value_name = "NUMBER", requires = "topic", conflicts_with_all = ["principal", "blocking"],
         value_parser = clap::value_parser!(i32).range(0..))]
     partition: Option<i32>,

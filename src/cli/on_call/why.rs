@@ -22,7 +22,7 @@ pub(in crate::cli) struct Subject {
     /// Only this principal, or those that match this pattern
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,
-    /// The same for a client.id
+    /// Only this client.id, or those that match this pattern
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
     /// Only the clients on this host, given by its name, its address or its network

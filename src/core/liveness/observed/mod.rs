@@ -120,7 +120,7 @@ impl ObservedProducer {
         self.seen.client.lookup.max(self.last_own_sign())
     }
 
-    /// That sign, unless it may be a neighbour's.
+    /// The producer's last sign of life, leaving out any that may be a neighbour's.
     pub fn last_certain_sign_of_life(&self) -> Moment {
         match self.has_own_client_id && !self.facts.has_rival {
             true => self.last_sign_of_life(),
