@@ -19,15 +19,7 @@ x-replica: &replica
     # The volume has no name, so that each replica gets its own.
     - /var/lib/fencepost
   healthcheck:
-    # The image has no curl.
-    test:
-      - CMD
-      - bash
-      - -c
-      - >-
-        exec 3<>/dev/tcp/127.0.0.1/19000
-        && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3
-        && grep -q '^HTTP/1.. 200' <&3
+    test: [CMD, fencepost, ready]
     interval: 5s
     timeout: 3s
     start_period: 1m

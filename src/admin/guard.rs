@@ -4,7 +4,6 @@
 //! cannot add the token. Without the token, it can read an answer only by DNS rebinding, which
 //! shows in the `Host` header.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -65,25 +64,15 @@ impl Guard {
         observers: Arc<Observers>,
     ) -> Result<Self, String> {
         let token = settings.token.clone();
-        match (token.provide().and_then(|()| token.read()), &token) {
-            (Err(why), Token::Given(_)) => return Err(why),
-            (Err(why), Token::Own(_)) => warn!(
+        let provided = token.provide().and_then(|()| token.read());
+        settings.check_tokens()?;
+        if let Err(why) = provided {
+            warn!(
                 event = "no_admin_token",
                 why,
                 fix = NO_TOKEN_FIX,
                 "{NO_TOKEN}"
-            ),
-            (Ok(_), _) => {}
-        }
-        let mut names =
-            HashMap::<String, &str>::from_iter(token.read().map(|text| (text, Token::NAME)));
-        for named in &settings.named_tokens {
-            if let Some(other) = names.insert(named.read()?, &named.name) {
-                return Err(format!(
-                    "the tokens `{other}` and `{}` are the same",
-                    named.name
-                ));
-            }
+            );
         }
         Ok(Self {
             token,

@@ -1,6 +1,7 @@
 //! The commands, and what they print.
 
 mod abort;
+mod config;
 mod on_call;
 mod output;
 mod policy;
@@ -18,7 +19,7 @@ use fencepost_core::policy::{Diagnostic, Policy};
 use output::Answer;
 use typed::TypedFlags;
 
-use crate::config::{self, Access, ConfigError, Flags, ServiceFlags, Settings};
+use crate::config::{Access, ConfigError, Flags, ServiceFlags, Settings, load_policy};
 use crate::kafka::Connector;
 use crate::observe::audit::AuditReadError;
 use crate::observe::printable;
@@ -43,6 +44,9 @@ enum Command {
     Run(Box<Flags>),
     /// See what a policy will do, before it does it
     Policy(policy::Arguments),
+    /// Check a config file before a restart
+    #[command(subcommand)]
+    Config(Box<config::Command>),
     #[command(flatten)]
     OnCall(on_call::Command),
     /// Abort open transactions through a running proxy, or with --upstream straight against the cluster
@@ -87,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Run(flags) => serve(Settings::load(*flags), service::run),
         Command::Watch(flags) => serve(Settings::load_for_watching(*flags), service::watch),
         Command::Policy(arguments) => return arguments.run(),
+        Command::Config(command) => return command.run(),
         Command::Scan(arguments) => return arguments.run(),
         Command::OnCall(command) => return command.run(&typed),
         Command::Abort(arguments) => arguments.run(&typed),
@@ -103,10 +108,14 @@ fn serve(
     service: fn(Settings, Policy) -> Result<(), ServiceError>,
 ) -> Result<(), Failure> {
     let settings = settings?;
-    let policy = settings.policy.as_deref();
-    let policy = policy.map(|path| config::load_policy(path, &settings.limits));
-    let policy = policy.transpose()?.unwrap_or_else(Policy::built_in);
+    let policy = policy_of(&settings)?;
     Ok(service(settings, policy)?)
+}
+
+fn policy_of(settings: &Settings) -> Result<Policy, ConfigError> {
+    let path = settings.policy.as_deref();
+    let policy = path.map(|path| load_policy(path, &settings.limits));
+    Ok(policy.transpose()?.unwrap_or_else(Policy::built_in))
 }
 
 fn completions(shell: Shell) -> Result<Answer, Failure> {

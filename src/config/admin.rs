@@ -1,5 +1,6 @@
 //! The admin port's address and token, which the proxy and its commands must agree on.
 
+use std::collections::HashMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -99,6 +100,24 @@ impl AdminSettings {
             token: given.map_or(Token::Own(state_dir.join("admin-token")), Token::Given),
             state_dir,
         }
+    }
+
+    /// Checks that each token that the operator gave can be used, and that no two are the same.
+    pub fn check_tokens(&self) -> Result<(), String> {
+        let own = match (self.token.read(), &self.token) {
+            (Err(why), Token::Given(_)) => return Err(why),
+            (read, _) => read.ok(),
+        };
+        let mut names = HashMap::<String, &str>::from_iter(own.map(|text| (text, Token::NAME)));
+        for named in &self.named_tokens {
+            if let Some(other) = names.insert(named.read()?, &named.name) {
+                return Err(format!(
+                    "the tokens `{other}` and `{}` are the same",
+                    named.name
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the token that a command may send to `address`. The token in the state folder

@@ -49,11 +49,8 @@ impl TryFrom<Section> for NamedToken {
     type Error = String;
 
     fn try_from(keys: Section) -> Result<Self, String> {
-        let secret = match (keys.token_file, keys.token_env) {
-            (Some(path), None) => Secret::File(path),
-            (None, Some(name)) => Secret::Variable(name),
-            _ => return Err("an admin token needs one of `token_file` and `token_env`".into()),
-        };
+        let secret = Secret::from_keys(keys.token_file, keys.token_env)
+            .ok_or("an admin token needs one of `token_file` and `token_env`")?;
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
         if !(1..=100).contains(&keys.name.len()) || !keys.name.bytes().all(is_plain) {
             return Err(
@@ -99,7 +96,7 @@ impl NamedToken {
     /// Returns this token, with a relative path starting from `folder`.
     pub(super) fn within(&self, folder: &Path) -> Self {
         let mut token = self.clone();
-        if let Secret::File(path) = &mut token.secret {
+        if let Some(path) = token.secret.path() {
             *path = folder.join(&path);
         }
         token

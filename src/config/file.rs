@@ -13,8 +13,9 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::addresses::{Advertise, Layout};
+use super::bootstrap::Bootstrap;
 use super::group::{LEAST_GONE_AFTER, Timing};
-use super::tls::{BrokerSide, ClientSide, SharedIdentity, UpstreamIdentity};
+use super::tls::{BrokerSide, ClientSide, UpstreamIdentity};
 use super::values::TopicName;
 use super::{
     ConfigError, Format, KeyPair, Level, Limits, Login, NamedToken, Principals, Scan, Shutdown,
@@ -24,13 +25,20 @@ use super::{
 /// An error never quotes a line that has one of these words, in case a secret was written there.
 const SECRET_WORDS: &[&str] = &["pass", "secret", "token", "jaas", "private key"];
 
+/// A file with one of these keys is a Kafka client's.
+const CLIENT_KEYS: [&str; 2] = ["security.protocol", "bootstrap.servers"];
+
 /// The config file. These field names are its keys.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
     #[serde(rename = "version")]
     _version: IgnoredAny,
-    pub upstream: Option<Written<Vec<HostPort>>>,
+    /// Every key, before it was interpreted.
+    #[serde(skip)]
+    pub as_written: toml::Table,
+    pub upstream: Option<Written<Bootstrap>>,
+    pub command_config: Option<PathBuf>,
     pub assume_fencing: bool,
     pub client_telemetry: Option<bool>,
     pub listen: Option<Written<HostPort>>,
@@ -52,7 +60,7 @@ pub(super) struct File {
     pub tls: Option<Spanned<ClientSide>>,
     pub upstream_tls: Option<BrokerSide>,
     pub upstream_identity: Option<Spanned<UpstreamIdentity>>,
-    pub login: Option<Spanned<Login>>,
+    pub login: Option<Login>,
     pub principals: Principals,
     pub shutdown: Shutdown,
     pub threads: Option<NonZeroU8>,
@@ -76,8 +84,16 @@ impl File {
         let Some(path) = path else {
             return Ok(Self::default());
         };
-        let source = files::read(path)?.hiding(SECRET_WORDS);
-        let file: Self = source.parse()?;
+        let text = files::read_text(path)?;
+        let is_clients = |line: &str| CLIENT_KEYS.iter().any(|key| line.starts_with(key));
+        if text.lines().any(is_clients) {
+            return Err(ConfigError::NotToml(path.to_owned()));
+        }
+        let source = Source::new(path.display().to_string(), text).hiding(SECRET_WORDS);
+        let file = Self {
+            as_written: source.parse()?,
+            ..source.parse()?
+        };
         file.check_nodes(&source)?;
         file.check_identities(&source)?;
         NamedToken::check_all(&file.admin_tokens, &source)?;
@@ -138,14 +154,10 @@ impl File {
         let identity = self.upstream_identity.as_ref().map(Spanned::get_ref);
         let per_client = identity.is_some_and(|identity| identity.per_client.is_some());
         let shared = identity.and_then(|identity| identity.shared.as_ref());
-        let login = self.login.as_ref().map(Spanned::get_ref);
-        let plaintext = self.upstream_tls.is_none();
-        let (at_tls, at_identity, at_login) = (
+        let (at_tls, at_identity) = (
             self.tls.as_ref().map(Spanned::span),
             self.upstream_identity.as_ref().map(Spanned::span),
-            self.login.as_ref().map(Spanned::span),
         );
-        let needs_tls = "a certificate for brokers needs an [upstream_tls] section, even if empty";
         let faults = [
             (
                 side.is_some_and(|side| side.client_certificates.is_some()) && !ends_mtls,
@@ -164,16 +176,6 @@ impl File {
                 per_client && !ends_mtls,
                 &at_identity,
                 "`per_client` needs `client_ca` in [tls], or no client has a subject",
-            ),
-            (
-                plaintext && (per_client || matches!(shared, Some(SharedIdentity::Certificate(_)))),
-                &at_identity,
-                needs_tls,
-            ),
-            (
-                plaintext && login.is_some_and(|login| login.certificate.is_some()),
-                &at_login,
-                needs_tls,
             ),
         ];
         match faults.into_iter().find(|(holds, ..)| *holds) {

@@ -4,15 +4,9 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use fencepost_core::policy::Source;
-
 use super::ConfigError;
 
 pub(super) const MAX_FILE_BYTES: usize = 4 << 20;
-
-pub(super) fn read(path: &Path) -> Result<Source, ConfigError> {
-    Ok(Source::new(path.display().to_string(), read_text(path)?))
-}
 
 pub(super) fn read_text(path: &Path) -> Result<String, ConfigError> {
     text(path, &read_bytes(path)?)

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use fencepost_core::policy::value::{Value, Written};
 use serde::Deserialize;
-use strum::IntoStaticStr;
+use serde::de::SeqAccess;
+use strum::{EnumString, IntoStaticStr};
 
-use super::ConfigError;
-use super::files::read_text;
-use super::tls::KeyPair;
+use super::{KeyFile, KeyPair, Secret};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, EnumString, IntoStaticStr)]
 pub enum Mechanism {
     #[serde(rename = "PLAIN")]
     #[strum(serialize = "PLAIN")]
@@ -32,48 +32,58 @@ impl Mechanism {
     }
 }
 
-/// Where a secret is kept. It is read at each use, so that its file can be replaced.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Secret {
-    File(PathBuf),
-    Variable(String),
-}
-
-impl Secret {
-    pub fn read(&self) -> Result<String, String> {
-        // Errors name neither the path nor the variable, since people write the secret itself there
-        // by mistake.
-        self.read_from(match self {
-            Self::File(_) => "the file that the `*_file` key names",
-            Self::Variable(_) => "the environment variable that the `*_env` key names",
-        })
-    }
-
-    /// Reads the secret. Errors refer to its location as `place`.
-    pub(super) fn read_from(&self, place: &str) -> Result<String, String> {
-        let text = match self {
-            Self::File(path) => read_text(path).map_err(|error| match error {
-                ConfigError::Unreadable { cause, .. } => format!("cannot read {place}: {cause}"),
-                other => other.to_string(),
-            })?,
-            Self::Variable(name) => std::env::var(name).unwrap_or_default(),
-        };
-        // Editors add a byte order mark, and `echo` adds a line end.
-        let secret = text.trim_start_matches('\u{feff}');
-        match secret.trim_end_matches(['\r', '\n']) {
-            "" => Err(format!("there is no secret in {place}")),
-            secret => Ok(secret.to_owned()),
-        }
-    }
-}
-
 /// Where to get tokens with OAuth's client credentials grant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenEndpoint {
     pub url: String,
-    pub ca: Option<PathBuf>,
+    pub ca: Option<KeyFile>,
     pub client_id: String,
+    pub client_secret: Secret,
     pub scope: Option<String>,
+    /// RFC 6749, section 2.3.1, has the id and the secret form-encoded. Kafka's clients leave that out by default.
+    pub encodes_credentials: bool,
+}
+
+/// A program that prints a token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TokenCommand {
+    pub program: String,
+    pub arguments: Vec<String>,
+    /// The config file's folder, in which the program runs.
+    pub folder: PathBuf,
+}
+
+impl TokenCommand {
+    fn from_words(words: Vec<String>) -> Option<Self> {
+        let mut words = words.into_iter();
+        Some(Self {
+            program: words.next()?,
+            arguments: words.collect(),
+            folder: ".".into(),
+        })
+    }
+}
+
+impl Value for TokenCommand {
+    const EXPECTED: &str = "a command line, or a list of a program and its arguments";
+
+    fn from_text(text: &str) -> Result<Self, String> {
+        let command = shlex::split(text).and_then(Self::from_words);
+        command.ok_or_else(|| "the command is empty, or has a quote that does not end".to_owned())
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
+        let command = Self::from_words(Vec::from_list(list)?);
+        command.ok_or_else(|| serde::de::Error::invalid_length(0, &Self::EXPECTED))
+    }
+}
+
+/// Where a login's password or token comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SaslSecret {
+    Stored(Secret),
+    Endpoint(TokenEndpoint),
+    Command(TokenCommand),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,13 +91,11 @@ pub struct Sasl {
     pub mechanism: Mechanism,
     /// This is empty under OAUTHBEARER.
     pub username: String,
-    /// A password or a token. With an `endpoint`, it is the OAuth client secret.
-    pub secret: Secret,
-    pub endpoint: Option<TokenEndpoint>,
+    pub secret: SaslSecret,
     pub extensions: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Section")]
 pub struct Login {
     pub sasl: Option<Sasl>,
@@ -104,15 +112,16 @@ struct Section {
     password_env: Option<String>,
     token_file: Option<PathBuf>,
     token_env: Option<String>,
+    token_command: Option<Written<TokenCommand>>,
     token_url: Option<String>,
-    token_ca: Option<PathBuf>,
+    token_ca: Option<KeyFile>,
     client_id: Option<String>,
     client_secret_file: Option<PathBuf>,
     client_secret_env: Option<String>,
     scope: Option<String>,
     extensions: Option<BTreeMap<String, String>>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
+    certificate: Option<KeyFile>,
+    key: Option<KeyFile>,
 }
 
 impl TryFrom<Section> for Login {
@@ -136,80 +145,71 @@ impl TryFrom<Section> for Login {
 }
 
 const FORMS: &str = "`certificate` and `key`; a PLAIN or SCRAM `mechanism`, `username` and \
-    `password_*`; or the `mechanism` OAUTHBEARER, `extensions`, and either `token_file` or \
-    `token_env`, or else `token_url`, `token_ca`, `client_id`, `client_secret_*` and `scope`";
+    `password_*`; or the `mechanism` OAUTHBEARER, `extensions`, and one of `token_file`, `token_env` and \
+    `token_command`, or else `token_url`, `token_ca`, `client_id`, `client_secret_*` and `scope`";
 
 impl Section {
     /// Takes the keys that go with the mechanism. Any key that is left over is a mistake.
     fn take_sasl(&mut self, mechanism: Mechanism) -> Result<Sasl, String> {
         let needs = |what: &str| format!("a login with {} needs {what}", mechanism.name());
-        let secret = |name: &str, file: &mut Option<PathBuf>, variable: &mut Option<String>| match (
-            file.take(),
-            variable.take(),
-        ) {
-            (Some(path), None) => Ok(Secret::File(path)),
-            (None, Some(name)) => Ok(Secret::Variable(name)),
-            _ => Err(needs(&format!("one of `{name}_file` and `{name}_env`"))),
+        let secret = |name: &str, file: &mut Option<PathBuf>, variable: &mut Option<String>| {
+            Secret::from_keys(file.take(), variable.take())
+                .ok_or_else(|| needs(&format!("one of `{name}_file` and `{name}_env`")))
         };
         if mechanism != Mechanism::OAuthBearer {
+            let username = self.username.take().ok_or_else(|| needs("`username`"))?;
+            let password = secret("password", &mut self.password_file, &mut self.password_env)?;
             return Ok(Sasl {
                 mechanism,
-                username: self.username.take().ok_or_else(|| needs("`username`"))?,
-                secret: secret("password", &mut self.password_file, &mut self.password_env)?,
-                endpoint: None,
+                username,
+                secret: SaslSecret::Stored(password),
                 extensions: BTreeMap::new(),
             });
         }
-        let (secret, endpoint) = match self.token_url.take() {
-            Some(url) => {
-                let endpoint = TokenEndpoint {
-                    url: check_url(url)?,
-                    ca: self.token_ca.take(),
-                    client_id: self.client_id.take().ok_or_else(|| needs("`client_id`"))?,
-                    scope: self.scope.take(),
-                };
-                let (file, variable) = (&mut self.client_secret_file, &mut self.client_secret_env);
-                (secret("client_secret", file, variable)?, Some(endpoint))
+        let secret = if let Some(Written(command)) = self.token_command.take() {
+            SaslSecret::Command(command)
+        } else if let Some(url) = self.token_url.take() {
+            if !is_http_url(&url) {
+                return Err("`token_url` must be an https:// or http:// address".into());
             }
-            None => {
-                let token = secret("token", &mut self.token_file, &mut self.token_env);
-                (token.map_err(|error| error + ", or `token_url`")?, None)
-            }
+            let (file, variable) = (&mut self.client_secret_file, &mut self.client_secret_env);
+            SaslSecret::Endpoint(TokenEndpoint {
+                url,
+                ca: self.token_ca.take(),
+                client_id: self.client_id.take().ok_or_else(|| needs("`client_id`"))?,
+                client_secret: secret("client_secret", file, variable)?,
+                scope: self.scope.take(),
+                encodes_credentials: true,
+            })
+        } else {
+            let token = secret("token", &mut self.token_file, &mut self.token_env);
+            SaslSecret::Stored(token.map_err(|error| error + ", `token_command` or `token_url`")?)
         };
         Ok(Sasl {
             mechanism,
             username: String::new(),
             secret,
-            endpoint,
             extensions: self.extensions.take().unwrap_or_default(),
         })
     }
 }
 
-fn check_url(url: String) -> Result<String, String> {
-    let parsed = url.parse::<ureq::http::Uri>().ok();
-    let valid = parsed.is_some_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-    valid
-        .then_some(url)
-        .ok_or("`token_url` must be an https:// or http:// address".into())
+pub(super) fn is_http_url(url: &str) -> bool {
+    let parsed = url.parse::<ureq::http::Uri>();
+    parsed.is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")))
 }
 
 impl Login {
     pub(super) fn paths(&mut self) -> Vec<&mut PathBuf> {
-        let mut paths: Vec<_> = self
-            .certificate
-            .iter_mut()
-            .flat_map(KeyPair::paths)
-            .collect();
-        if let Some(sasl) = &mut self.sasl {
-            paths.extend(
-                sasl.endpoint
-                    .as_mut()
-                    .and_then(|endpoint| endpoint.ca.as_mut()),
-            );
-            if let Secret::File(path) = &mut sasl.secret {
-                paths.push(path);
+        let mut paths = Vec::from_iter(self.certificate.iter_mut().flat_map(KeyPair::paths));
+        match self.sasl.as_mut().map(|sasl| &mut sasl.secret) {
+            Some(SaslSecret::Stored(secret)) => paths.extend(secret.path()),
+            Some(SaslSecret::Endpoint(endpoint)) => {
+                paths.extend(endpoint.ca.iter_mut().flat_map(KeyFile::paths));
+                paths.extend(endpoint.client_secret.path());
             }
+            Some(SaslSecret::Command(command)) => paths.push(&mut command.folder),
+            None => {}
         }
         paths
     }

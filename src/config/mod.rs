@@ -5,14 +5,19 @@ mod access;
 mod addresses;
 mod admin;
 mod admin_tokens;
+mod bootstrap;
+mod client;
 mod file;
 mod files;
 mod group;
+mod key_file;
 mod limits;
 mod log;
 mod login;
 mod pacing;
 mod policy_files;
+mod revision;
+mod secret;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -36,12 +41,18 @@ use file::File;
 pub use files::{read_bytes, visible_entries};
 pub use group::GroupSettings;
 use ipnet::IpNet;
+pub use key_file::{Contents, KeyFile};
 pub use limits::{Limits, Sockets};
 pub use log::{Format, Level};
-pub use login::{Login, Mechanism, Sasl, Secret, TokenEndpoint};
+pub use login::{Login, Mechanism, Sasl, SaslSecret, TokenCommand, TokenEndpoint};
 pub use pacing::{Scan, Shutdown};
 pub use policy_files::{CASES_FOLDER, load_policy, read_toml_files, stray_files};
+pub use revision::Revision;
+pub use secret::{Hidden, Secret};
 pub use tls::{BrokerSide, ClientSide, Demand, KeyPair, SharedIdentity, TlsFiles};
+
+/// The value of `--audit` that stands for standard output.
+pub const STANDARD_OUTPUT: &str = "-";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -62,6 +73,10 @@ pub enum ConfigError {
     TooManyFiles(PathBuf),
     #[error("{} led to another folder each time that it was read", .0.display())]
     Unsteady(PathBuf),
+    #[error("cannot use {} (--command-config): {}", .0.display(), .1)]
+    Client(PathBuf, String),
+    #[error("{} has a Kafka client's keys: give such a file with --command-config, and not with --config", .0.display())]
+    NotToml(PathBuf),
     #[error(
         "no brokers to connect to: give --upstream HOST:PORT, or `upstream` in the config file"
     )]
@@ -96,6 +111,17 @@ pub struct Flags {
     state_topic: Option<Arc<str>>,
 }
 
+impl Flags {
+    pub fn set_config(&mut self, path: PathBuf) {
+        self.service.cluster.config = Some(path);
+    }
+
+    /// For a check that opens only the config file.
+    pub fn skip_command_config(&mut self) {
+        self.service.cluster.skips_client = true;
+    }
+}
+
 /// The flags of `fencepost watch`, which `fencepost run` has too.
 #[derive(Debug, clap::Args)]
 pub struct ServiceFlags {
@@ -104,7 +130,7 @@ pub struct ServiceFlags {
     #[command(flatten)]
     admin: AdminFlags,
     /// A file to add a JSON line to for each producer's start, straggler, override and change of
-    /// policy
+    /// policy. `-` is standard output
     #[arg(long, env = "FENCEPOST_AUDIT", value_name = "FILE")]
     audit: Option<PathBuf>,
     /// How log lines are written to standard error [default: text]
@@ -119,6 +145,7 @@ pub struct ServiceFlags {
 pub struct Settings {
     /// The command is `fencepost watch`, which serves no clients.
     pub is_watching: bool,
+    pub revision: Revision,
     pub upstream: Vec<HostPort>,
     pub assume_fencing: bool,
     /// Whether clients are offered telemetry, as a heartbeat.
@@ -148,13 +175,13 @@ pub struct Settings {
 
 impl Settings {
     pub fn load(flags: Flags) -> Result<Self, ConfigError> {
-        let file = flags.service.cluster.read_file()?;
-        Self::new(flags, file)
+        let (file, revision) = Revision::read(&flags.service.cluster)?;
+        Self::new(flags, file, revision)
     }
 
     /// Leaves out what is for serving clients, so that a proxy's config file can be given as it is.
     pub fn load_for_watching(service: ServiceFlags) -> Result<Self, ConfigError> {
-        let mut file = service.cluster.read_file()?;
+        let (mut file, revision) = Revision::read(&service.cluster)?;
         (file.tls, file.upstream_identity, file.state_topic) = (None, None, None);
         (file.listen, file.advertise, file.proxy_protocol_from) = (None, None, None);
         let flags = Flags {
@@ -166,11 +193,11 @@ impl Settings {
         };
         Ok(Self {
             is_watching: true,
-            ..Self::new(flags, file)?
+            ..Self::new(flags, file, revision)?
         })
     }
 
-    fn new(flags: Flags, mut file: File) -> Result<Self, ConfigError> {
+    fn new(flags: Flags, mut file: File, revision: Revision) -> Result<Self, ConfigError> {
         let addresses = addresses(&flags, &file)?;
         let (state_topic, flags) = (flags.state_topic, flags.service);
         let admin = AdminSettings::new(&flags.admin, &file, flags.cluster.folder());
@@ -182,7 +209,10 @@ impl Settings {
         let audit = file
             .audit
             .take()
-            .map(|path| flags.cluster.folder().join(path));
+            .map(|path| match path == Path::new(STANDARD_OUTPUT) {
+                true => path,
+                false => flags.cluster.folder().join(path),
+            });
         let topic = state_topic.or(file.state_topic.take().map(|key| key.0.0));
         let group = topic.map(|topic| GroupSettings::new(topic, file.replicas, &admin.address));
         let Access {
@@ -192,9 +222,10 @@ impl Settings {
             login,
             policy,
             limits,
-        } = Access::take(&flags.cluster, &mut file)?;
+        } = Access::take(&flags.cluster, &mut file, &revision)?;
         Ok(Self {
             is_watching: false,
+            revision,
             upstream,
             assume_fencing,
             client_telemetry: file.client_telemetry.unwrap_or(true),

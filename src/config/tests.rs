@@ -23,8 +23,8 @@ fn fixture(name: &str) -> PathBuf {
 
 fn pair(name: &str) -> KeyPair {
     KeyPair {
-        certificate: fixture(&format!("{name}.crt")),
-        key: Some(fixture(&format!("{name}.key"))),
+        certificate: fixture(&format!("{name}.crt")).into(),
+        key: Some(fixture(&format!("{name}.key")).into()),
     }
 }
 
@@ -112,9 +112,9 @@ fn a_version_1_config_with_tls_and_a_password_opens_whole() {
     let (clients, brokers) = (settings.tls.clients.unwrap(), settings.tls.brokers.unwrap());
     let (certificate, key) = (clients.certificate, clients.key);
     assert_eq!(KeyPair { certificate, key }, pair("proxy"));
-    assert_eq!(clients.client_ca, Some(fixture("clients-ca.crt")));
+    assert_eq!(clients.client_ca, Some(fixture("clients-ca.crt").into()));
     assert_eq!(clients.client_certificates, Some(Demand::Optional));
-    assert_eq!(brokers.ca, Some("/etc/cluster-ca.crt".into()));
+    assert_eq!(brokers.ca, [PathBuf::from("/etc/cluster-ca.crt").into()]);
     assert!(!brokers.verify_hostname);
     let identity = settings.tls.identity;
     assert_eq!(identity.per_client, Some(fixture("identities")));
@@ -128,7 +128,10 @@ fn a_version_1_config_with_tls_and_a_password_opens_whole() {
         (sasl.mechanism, &*sasl.username),
         (Mechanism::ScramSha512, "fencepost")
     );
-    assert_eq!(sasl.secret, Secret::File(fixture("password")));
+    assert_eq!(
+        sasl.secret,
+        SaslSecret::Stored(Secret::File(fixture("password")))
+    );
     // The token's claims are {"sub":"x","azp":"payments"}.
     let token = LoginClaim::TokenPayload("eyJzdWIiOiJ4IiwiYXpwIjoicGF5bWVudHMifQ".into());
     for claim in [
@@ -164,12 +167,13 @@ fn a_version_1_config_with_one_port_and_oauth_opens_whole() {
     let sasl = settings.login.sasl.unwrap();
     let endpoint = TokenEndpoint {
         url: "https://issuer.invalid/token".into(),
-        ca: Some(fixture("issuer-ca.crt")),
+        ca: Some(fixture("issuer-ca.crt").into()),
+        client_secret: Secret::Variable("CLIENT_SECRET".into()),
+        encodes_credentials: true,
         client_id: "fencepost".into(),
         scope: Some("kafka".into()),
     };
-    assert_eq!(sasl.endpoint, Some(endpoint));
-    assert_eq!(sasl.secret, Secret::Variable("CLIENT_SECRET".into()));
+    assert_eq!(sasl.secret, SaslSecret::Endpoint(endpoint));
     assert_eq!(sasl.extensions["logicalCluster"], "lkc-1");
 }
 
@@ -188,7 +192,12 @@ fn each_secret_may_be_in_a_file_or_in_a_variable() {
             ("env", Secret::Variable("/S".into())),
         ] {
             let settings = written(&format!("[login]\n{keys}\n{name}_{place} = '/S'"));
-            assert_eq!(settings.unwrap().login.sasl.unwrap().secret, secret);
+            let found = match settings.unwrap().login.sasl.unwrap().secret {
+                SaslSecret::Stored(found) => found,
+                SaslSecret::Endpoint(endpoint) => endpoint.client_secret,
+                command => panic!("{command:?}"),
+            };
+            assert_eq!(found, secret);
         }
     }
 }
@@ -287,5 +296,37 @@ fn a_secret_that_was_written_into_the_file_is_not_shown_in_its_error() {
             error.contains(":5") && !error.contains("hunter2"),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn a_clients_properties_replace_the_login_and_never_turn_tls_off() {
+    let client = tempfile::NamedTempFile::new().unwrap();
+    let keys = "bootstrap.servers=b:2\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN
+        sasl.username=ada\nsasl.password=x";
+    std::fs::write(&client, keys).unwrap();
+
+    let settings = written(&format!(
+        "command_config = {:?}\n[upstream_tls]\n[login]\nmechanism = 'OAUTHBEARER'\ntoken_env = 'T'",
+        client.path()
+    ));
+
+    let settings = settings.unwrap();
+    assert_eq!(settings.upstream, ["a:1".parse().unwrap()]);
+    assert_eq!(settings.login.sasl.unwrap().username, "ada");
+    assert_eq!(settings.tls.brokers, Some(BrokerSide::default()));
+}
+
+#[test]
+fn a_token_command_is_a_line_or_a_list() {
+    for command in [r#""sign --as 'a b'""#, "['sign', '--as', 'a b']"] {
+        let keys = format!("[login]\nmechanism = 'OAUTHBEARER'\ntoken_command = {command}");
+        let secret = written(&keys).unwrap().login.sasl.unwrap().secret;
+        let expected = TokenCommand {
+            program: "sign".into(),
+            arguments: vec!["--as".into(), "a b".into()],
+            folder: std::env::temp_dir(),
+        };
+        assert_eq!(secret, SaslSecret::Command(expected));
     }
 }

@@ -7,17 +7,20 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
+use super::KeyFile;
+
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyPair {
-    pub certificate: PathBuf,
+    pub certificate: KeyFile,
     /// This is `None` if the key is in the certificate's file.
-    pub key: Option<PathBuf>,
+    pub key: Option<KeyFile>,
 }
 
 impl KeyPair {
     pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.certificate].into_iter().chain(&mut self.key)
+        let files = [&mut self.certificate].into_iter().chain(&mut self.key);
+        files.flat_map(KeyFile::paths)
     }
 }
 
@@ -25,9 +28,9 @@ impl KeyPair {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClientSide {
-    pub certificate: PathBuf,
-    pub key: Option<PathBuf>,
-    pub client_ca: Option<PathBuf>,
+    pub certificate: KeyFile,
+    pub key: Option<KeyFile>,
+    pub client_ca: Option<KeyFile>,
     pub client_certificates: Option<Demand>,
 }
 
@@ -39,18 +42,23 @@ pub enum Demand {
 }
 
 /// `[upstream_tls]`, which sets up TLS towards brokers.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BrokerSide {
-    /// The trusted authorities. `None` means the system's.
-    pub ca: Option<PathBuf>,
+    /// The trusted authorities. With no file, they are the system's.
+    #[serde(deserialize_with = "one_file")]
+    pub ca: Vec<KeyFile>,
     pub verify_hostname: bool,
+}
+
+fn one_file<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<KeyFile>, D::Error> {
+    Ok(vec![KeyFile::deserialize(input)?])
 }
 
 impl Default for BrokerSide {
     fn default() -> Self {
         Self {
-            ca: None,
+            ca: Vec::new(),
             verify_hostname: true,
         }
     }
@@ -109,12 +117,12 @@ pub struct TlsFiles {
 
 impl TlsFiles {
     pub(super) fn paths(&mut self) -> Vec<&mut PathBuf> {
-        let mut paths = Vec::new();
+        let mut files = Vec::from_iter(self.brokers.iter_mut().flat_map(|side| &mut side.ca));
         if let Some(side) = &mut self.clients {
-            paths.push(&mut side.certificate);
-            paths.extend(side.key.iter_mut().chain(&mut side.client_ca));
+            files.push(&mut side.certificate);
+            files.extend(side.key.iter_mut().chain(&mut side.client_ca));
         }
-        paths.extend(self.brokers.as_mut().and_then(|side| side.ca.as_mut()));
+        let mut paths = Vec::from_iter(files.into_iter().flat_map(KeyFile::paths));
         paths.extend(self.admin.iter_mut().flat_map(KeyPair::paths));
         paths.extend(&mut self.identity.per_client);
         if let Some(SharedIdentity::Certificate(pair)) = &mut self.identity.shared {

@@ -3,6 +3,7 @@
 mod abort;
 mod backoff;
 mod balancer;
+mod config_changes;
 mod discovery;
 mod hanging;
 mod hanging_scan;
@@ -15,6 +16,7 @@ mod reload;
 
 pub use abort::Aborter;
 pub use balancer::{BalancerWatch, HearingCheck, NeverHeard};
+pub use config_changes::report_config_changes;
 pub use discovery::{Discovered, Discovery};
 pub use hanging::HangingTransactions;
 pub use hanging_scan::scan_for_hanging;

@@ -33,17 +33,19 @@ const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(30);
 const MAX_RESPONSE_BYTES: usize = 256 * 1024 * 1024;
 /// This is the first version whose response has the cluster's finalized features.
 const API_VERSIONS_VERSION: i16 = 3;
-const NO_TLS: &str = "if its listener has no TLS, remove [upstream_tls]";
+const NO_TLS: &str = "if its listener has no TLS, remove [upstream_tls], or the SSL in the address or in security.protocol";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("{0}: {cause}", cause = plainly(.1))]
     Io(HostPort, io::Error),
     #[error(
-        "{0} closed the connection: is it a broker's listener, with TLS only if [upstream_tls] is set?"
+        "{0} closed the connection: is it a broker's listener, with TLS only if [upstream_tls] or --command-config has it?"
     )]
     Closed(HostPort),
-    #[error("{0} speaks TLS: add an [upstream_tls] section to the config file")]
+    #[error(
+        "{0} speaks TLS: add an [upstream_tls] section to the config file, or give a --command-config with SSL"
+    )]
     SpeaksTls(HostPort),
     #[error("TLS with {0} failed: {1}; {fix}", fix = advice(Side::Broker, .1).unwrap_or(NO_TLS))]
     Tls(HostPort, io::Error),

@@ -11,7 +11,7 @@ use super::login::sasl_mechanisms;
 use super::throttle::Throttles;
 use super::{Acl, Client, ClientError, LISTING_TIMEOUT, SaslLogin, Topology};
 use crate::config::{Login, TlsFiles};
-use crate::net::tls::{PemError, Tls};
+use crate::net::tls::{Tls, TlsFileError};
 use crate::net::{self, Stream};
 
 pub struct Connector {
@@ -29,8 +29,8 @@ pub struct Connector {
 #[derive(Debug, thiserror::Error)]
 pub enum SetupError {
     #[error(transparent)]
-    Certificate(#[from] PemError),
-    #[error("cannot use [login]: {0}")]
+    Certificate(#[from] TlsFileError),
+    #[error("cannot use the proxy's own login: {0}")]
     Login(String),
 }
 
@@ -77,11 +77,11 @@ impl Connector {
         self.assumes_fencing || client.is_apache_kafka()
     }
 
-    /// Keeps the OAuth token fresh if it comes from an endpoint, so that no abort has to wait for
+    /// Keeps the OAuth token fresh if it comes from an endpoint or a command, so that no abort has to wait for
     /// one.
     pub async fn renew_login(self: Arc<Self>) {
-        if let Some(tokens) = self.sasl.as_ref().and_then(|sasl| sasl.tokens.as_ref()) {
-            tokens.renew().await;
+        if let Some(sasl) = &self.sasl {
+            sasl.renew().await;
         }
     }
 
@@ -159,7 +159,7 @@ impl Connector {
             if let Some(offered) = offered {
                 self.topology.sasl().set(true);
                 return ClientError::LockedOut(format!(
-                    "the brokers demand SASL ({offered}), and [login] names no mechanism"
+                    "the brokers demand SASL ({offered}), and neither [login] nor --command-config names a mechanism"
                 ));
             }
         }
@@ -186,10 +186,10 @@ impl Connector {
         client.map_err(|error| match identity {
             _ if !asked || !error.is_hang_up() => error,
             Some(_) => ClientError::LockedOut(format!(
-                "{address} hung up on seeing the certificate of [login]: does it trust its issuer?"
+                "{address} hung up on seeing the login's certificate: does it trust its issuer?"
             )),
             None => ClientError::LockedOut(
-                "the brokers demand a client certificate, and [login] names none".to_owned(),
+                "the brokers demand a client certificate, and neither [login] nor --command-config names one".to_owned(),
             ),
         })
     }

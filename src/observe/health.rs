@@ -123,7 +123,8 @@ impl Health {
 
     pub fn set_locked_out(&self, why: &str) {
         self.is_locked_out.send_replace(true);
-        let fix = "give the proxy a login that the brokers accept, in [login]";
+        let fix =
+            "give the proxy a login that the brokers accept, in [login] or with --command-config";
         let message = "clients are relayed and admission is enforced, but the proxy cannot abort \
             transactions, list existing ids or tell a client why its id is refused, and learns of \
             brokers only from clients' traffic";

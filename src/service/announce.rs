@@ -34,8 +34,8 @@ pub(super) fn announce(audit: &AuditLog, settings: &Settings, tls: &Tls, policy:
     if let Some(tls) = &tls.clients {
         for host in settings.addresses.hosts() {
             if !tls.covers(&host) {
-                let message = "tls.certificate does not have this host among its subject \
-                    alternative names, so clients that check will refuse it";
+                let message =
+                    "tls.certificate does not name this host, so clients that check will refuse it";
                 warn!(event = "certificate_lacks_name", host, "{message}");
             }
         }

@@ -13,7 +13,9 @@ use super::{ServiceError, cannot_listen, every};
 use crate::admin::{self, Admin, Guard, ProxyParts};
 use crate::clock::Clock;
 use crate::config::{Scan, Settings};
-use crate::jobs::{Discovery, HangingTransactions, IdGrowth, Reloader, scan_for_hanging};
+use crate::jobs::{
+    Discovery, HangingTransactions, IdGrowth, Reloader, report_config_changes, scan_for_hanging,
+};
 use crate::kafka::{Connector, Inspector};
 use crate::observe::{AuditLog, Health, History, Log, Metrics, Observers};
 use crate::replication::new_replica_id;
@@ -89,6 +91,12 @@ impl Foundation {
         foundation
             .jobs
             .spawn("reloading the policy", reloader.run(hangup));
+        let changes = report_config_changes(
+            settings.revision.clone(),
+            foundation.observers.clone(),
+            signal(SignalKind::hangup())?,
+        );
+        foundation.jobs.spawn("watching its config", changes);
         foundation.start_upkeep();
         Ok(foundation)
     }

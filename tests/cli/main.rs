@@ -1,6 +1,7 @@
 //! The command line, where no broker is needed: what it prints, and how it exits.
 
 mod check;
+mod config;
 mod on_call;
 mod review;
 mod run;

@@ -20,5 +20,6 @@ mod late;
 mod on_call;
 mod policy;
 mod relay;
+mod release;
 mod replicas;
 mod security;

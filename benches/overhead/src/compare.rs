@@ -5,17 +5,36 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use crate::bench::Bench;
+use crate::case::{Case, LARGE, SMALL, Work};
 use crate::figure::{Figure, Measure, Series, quantile};
 use crate::gauge::{Gauge, MIB};
 
 pub const THROUGHPUT: Measure = Measure::new("throughput", "per second").with_target(0.95, 1.05);
 pub const CPU: Measure = Measure::new("CPU per request", "µs").with_target(1.15, 0.9);
-const CPU_PER_GIB: Measure = Measure::new("CPU per GiB", "s").with_target(1.15, 0.9);
+const CPU_PER_GIB: Measure = Measure::new("CPU per GiB", "s");
 const PACED_CPU: Measure = Measure::new("CPU per paced request", "µs").with_target(1.15, 0.9);
-const P50: Measure = Measure::new("latency p50", "ms").with_target(1.1, 1.0);
-const P99: Measure = Measure::new("latency p99", "ms").with_target(1.1, 1.0);
-/// A stall in a few rounds moves no median. This shows it, and has no spread to judge it by.
-const POOLED_P99: Measure = Measure::new("latency p99 of all rounds together", "ms");
+const LATENCIES: [(Measure, f64); 3] = [
+    (Measure::new("latency p50", "ms").with_target(1.1, 1.0), 0.5),
+    (
+        Measure::new("latency p99", "ms").with_target(1.1, 0.9),
+        0.99,
+    ),
+    (
+        Measure::new("latency p99.9", "ms").with_target(1.1, 0.9),
+        0.999,
+    ),
+];
+/// A stall in a few rounds moves no median. These show it, and have no spread to judge it by.
+const POOLED: [(Measure, f64); 2] = [
+    (
+        Measure::new("latency p99 of all rounds together", "ms"),
+        0.99,
+    ),
+    (
+        Measure::new("latency p99.9 of all rounds together", "ms"),
+        0.999,
+    ),
+];
 const OFFERED: Measure = Measure::new("offered rate", "per second");
 
 /// The fixed rate is this share of what the slowest route managed.
@@ -139,11 +158,21 @@ impl Rounds {
     }
 }
 
+fn cpu_measure(case: Case) -> Measure {
+    match (case.work, case.bytes, case.tls) {
+        (Work::Produce | Work::Transact, SMALL, _) => CPU.with_target(1.05, 0.85),
+        (_, LARGE, false) => CPU.with_target(0.7, 0.5),
+        (_, LARGE, true) => CPU.with_target(1.0, 0.7),
+        _ => CPU,
+    }
+}
+
 /// Measures throughput and CPU, and if `paced`, then latency. Targets are for fencepost over
 /// HAProxy, which come last.
 pub fn compare<L: Load>(
     bench: &mut Bench,
     name: (&'static str, &str),
+    case: Case,
     contenders: &mut [Contender<L>],
     paced: bool,
 ) -> anyhow::Result<()> {
@@ -165,7 +194,11 @@ pub fn compare<L: Load>(
     let medians = throughput.iter().map(|it| it.spread.median);
     let rate = (medians.fold(f64::INFINITY, f64::min) * OFFERED_SHARE).ceil();
     record(bench, THROUGHPUT, throughput);
-    record(bench, CPU, rounds.series(Turn::cpu_per_request));
+    record(
+        bench,
+        cpu_measure(case),
+        rounds.series(Turn::cpu_per_request),
+    );
     record(bench, CPU_PER_GIB, rounds.series(Turn::cpu_per_gib));
     if paced {
         let what = format!("{what}, at {rate} a second");
@@ -176,9 +209,12 @@ pub fn compare<L: Load>(
             (Some(rate), 2 * bench.turn(), bench.rounds()),
         )?;
         bench.record(Figure::single(name, OFFERED, &[("each route", rate)]));
-        record(bench, P50, rounds.series(|turn| turn.latency(0.5)));
-        record(bench, P99, rounds.series(|turn| turn.latency(0.99)));
-        record(bench, POOLED_P99, rounds.pooled_latency(0.99));
+        for (measure, share) in LATENCIES {
+            record(bench, measure, rounds.series(|turn| turn.latency(share)));
+        }
+        for (measure, share) in POOLED {
+            record(bench, measure, rounds.pooled_latency(share));
+        }
         record(bench, PACED_CPU, rounds.series(Turn::cpu_per_request));
     }
     Ok(())

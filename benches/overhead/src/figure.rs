@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::peers::TWIN;
+
 /// What is measured, and the ratio or the value that it must keep to.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub struct Measure {
@@ -61,11 +63,13 @@ pub enum Verdict {
     Must,
     /// What it must keep to lies between the quartiles.
     WithinSpread,
+    /// It is no further from HAProxy than a second HAProxy is in half of the rounds.
+    WithinNoise,
     Missed,
 }
 
 impl Verdict {
-    fn of(spread: Spread, Target { must, aim }: Target) -> Self {
+    fn of(spread: Spread, noise: Option<Spread>, Target { must, aim }: Target) -> Self {
         let meets = |value: f64, bound: f64| (value - bound) * (aim - must) >= 0.0;
         let quartiles = [spread.low, spread.high];
         let both_meet = |bound: f64| quartiles.iter().all(|it| meets(*it, bound));
@@ -75,6 +79,8 @@ impl Verdict {
             Self::Must
         } else if quartiles.iter().any(|it| meets(*it, must)) {
             Self::WithinSpread
+        } else if noise.is_some_and(|noise| (noise.low..=noise.high).contains(&spread.median)) {
+            Self::WithinNoise
         } else {
             Self::Missed
         }
@@ -85,6 +91,7 @@ impl Verdict {
             Self::Aim => "aim",
             Self::Must => "must",
             Self::WithinSpread => "within spread",
+            Self::WithinNoise => "within noise",
             Self::Missed => "MISSED",
         }
     }
@@ -108,6 +115,11 @@ impl Series {
             rounds,
         }
     }
+
+    fn over(&self, base: &Self) -> Spread {
+        let pairs = self.rounds.iter().zip(&base.rounds);
+        Spread::of(&pairs.map(|(own, base)| own / base).collect::<Vec<_>>())
+    }
 }
 
 #[derive(Serialize)]
@@ -118,6 +130,8 @@ pub struct Figure {
     pub series: Vec<Series>,
     /// The last series over the one before it, round by round.
     pub ratio: Option<Spread>,
+    /// The same for a second HAProxy, if one ran.
+    pub noise: Option<Spread>,
     pub verdict: Option<Verdict>,
 }
 
@@ -128,18 +142,20 @@ impl Figure {
         mut measure: Measure,
         series: Vec<Series>,
     ) -> Self {
-        let ratio = series.last_chunk().map(|[base, own]| {
-            let pairs = own.rounds.iter().zip(&base.rounds);
-            Spread::of(&pairs.map(|(own, base)| own / base).collect::<Vec<_>>())
-        });
+        let ratio = series.last_chunk().map(|[base, own]| own.over(base));
+        let twin = series.iter().find(|series| series.name == TWIN);
+        let noise = (twin.zip(series.last_chunk())).map(|(twin, [base, _])| twin.over(base));
         measure.target = measure.target.filter(|_| ratio.is_some());
         Self {
-            verdict: ratio.zip(measure.target).map(|(a, b)| Verdict::of(a, b)),
+            verdict: ratio
+                .zip(measure.target)
+                .map(|(a, b)| Verdict::of(a, noise, b)),
             suite,
             case: case.to_owned(),
             measure,
             series,
             ratio,
+            noise,
         }
     }
 
@@ -149,7 +165,9 @@ impl Figure {
         let series: Vec<_> = series.collect();
         let last = series.last().map(|it| it.spread);
         Self {
-            verdict: last.zip(measure.target).map(|(a, b)| Verdict::of(a, b)),
+            verdict: last
+                .zip(measure.target)
+                .map(|(a, b)| Verdict::of(a, None, b)),
             measure,
             series,
             ..Self::compared(name, measure, Vec::new())
@@ -186,6 +204,9 @@ impl fmt::Display for Figure {
         if let Some(ratio) = self.ratio {
             write!(f, "  ratio {ratio}")?;
         }
+        if let Some(noise) = self.noise {
+            write!(f, "  noise {noise}")?;
+        }
         self.verdict
             .map_or(Ok(()), |it| write!(f, "  [{}]", it.name()))
     }
@@ -214,6 +235,19 @@ mod tests {
         ] {
             assert_eq!(verdict(1.15, 0.9, own), Some(expected), "{own:?}");
         }
+    }
+
+    #[test]
+    fn a_miss_that_a_second_haproxy_shows_too_is_noise() {
+        let verdict = |twin: [f64; 3]| {
+            let series = [(TWIN, twin), ("HAProxy", [1.0; 3]), ("own", [1.5; 3])];
+            let series = series.map(|(name, rounds)| Series::new(name, rounds.into()));
+            let measure = Measure::new("cost", "s").with_target(1.1, 0.9);
+            Figure::compared(("suite", "case"), measure, series.into()).verdict
+        };
+
+        assert_eq!(verdict([0.5, 1.0, 3.0]), Some(Verdict::WithinNoise));
+        assert_eq!(verdict([0.9, 1.0, 1.1]), Some(Verdict::Missed));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What fencepost costs, beside direct connections and HAProxy. docs/internals/performance.md has the method.
+//! What fencepost costs, beside direct connections, HAProxy and nginx. docs/internals/performance.md has the method.
 
 mod bench;
 mod budget;
@@ -8,6 +8,7 @@ mod figure;
 mod gauge;
 mod interrupt;
 mod java;
+mod peers;
 mod proxies;
 mod report;
 mod stub;

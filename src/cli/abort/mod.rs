@@ -107,7 +107,11 @@ impl Arguments {
     pub fn run(self, typed: &TypedFlags<'_>) -> Result<(), Failure> {
         let proxy = AdminClient::new(&self.remote, self.cluster.config())?;
         let selection = &self.selection;
-        if typed.has("upstream") || selection.id.is_some() || selection.partition.is_some() {
+        if typed.has("upstream")
+            || typed.has("command_config")
+            || selection.id.is_some()
+            || selection.partition.is_some()
+        {
             match Access::load(&self.cluster) {
                 Err(ConfigError::NoUpstream) => {}
                 Ok(_) if typed.has("note") => {
@@ -130,7 +134,7 @@ impl Arguments {
         let (selection, hanging_on) = (&self.selection, self.selection.hanging_on());
         if selection.blocking || hanging_on.is_none() && selection.ids().next().is_none() {
             return Err(failure(
-                "only a running proxy can choose the transactions: leave --upstream out, or give ids, or \
+                "only a running proxy can choose the transactions: leave --upstream and --command-config out, or give ids, or \
                 --topic and --partition",
             ));
         }

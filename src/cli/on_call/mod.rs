@@ -27,6 +27,11 @@ pub(super) enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Exit with 0 if a running proxy is ready for clients, as a container's health check
+    Ready {
+        #[command(flatten)]
+        common: Common,
+    },
     /// List the open transactions, oldest first, with their owners and what they hold back
     Transactions {
         #[command(flatten)]
@@ -77,12 +82,22 @@ impl Command {
             Self::Status { all, common } => {
                 common.ask(|proxy| status::status(proxy, all, &typed.to_the_proxy()))
             }
+            Self::Ready { common } => common.ask(ready),
             Self::Transactions { filter, common } => common.ask(|proxy| filter.list(proxy)),
             Self::Why { subject, common } => common.ask(|proxy| subject.explain(proxy)),
             Self::Override { change, common } => common.ask(|proxy| change.make(proxy)),
             Self::Dismiss { name, common } => common.ask(|proxy| dismiss(proxy, name)),
         }
     }
+}
+
+fn ready(proxy: &AdminClient) -> Result<Answer, Failure> {
+    let is_ready = proxy.is_ready()?;
+    Ok(Answer {
+        text: if is_ready { "ready\n" } else { "not ready\n" }.to_owned(),
+        json: serde_json::json!({"ready": is_ready}),
+        passed: is_ready,
+    })
 }
 
 fn dismiss(proxy: &AdminClient, name: String) -> Result<Answer, Failure> {

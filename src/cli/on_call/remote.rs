@@ -57,7 +57,7 @@ impl AdminClient {
     pub fn new(flags: &RemoteFlags, config: Option<&Path>) -> Result<Self, Failure> {
         let settings = AdminSettings::load(&flags.admin, config)?;
         let is_https = settings.is_https || flags.admin_ca.is_some();
-        let roots = is_https.then(|| Roots::load(flags.admin_ca.as_deref()));
+        let roots = is_https.then(|| Roots::load(flags.admin_ca.clone().map(Into::into).as_ref()));
         let roots = roots.transpose().map_err(failure)?;
         let (token, mut address) = (settings.token_to_send(), settings.address);
         if let Ok(any) = address.host.parse::<IpAddr>()
@@ -100,6 +100,17 @@ impl AdminClient {
         })
     }
 
+    pub fn is_ready(&self) -> Result<bool, Failure> {
+        let sent = self
+            .agent
+            .get(format!("{}://{}/readyz", self.scheme, self.address))
+            .call();
+        Ok(sent
+            .map_err(|cause| self.unreachable(cause))?
+            .status()
+            .is_success())
+    }
+
     fn url(&self, route: &str) -> String {
         format!("{}://{}/v1/{route}", self.scheme, self.address)
     }
@@ -124,19 +135,7 @@ impl AdminClient {
     /// fencepost gives.
     fn read<T: DeserializeOwned>(&self, sent: Sent) -> Result<Result<T, ApiError>, Failure> {
         let address = &self.address;
-        let unreachable = |cause: ureq::Error| {
-            let cause = match cause {
-                ureq::Error::Io(cause) => plainly(&cause),
-                other => other.to_string(),
-            };
-            let fix = match self.scheme {
-                "https" => {
-                    "is a proxy running there with [admin_tls], and does --admin-ca vouch for that name?"
-                }
-                _ => "is a proxy running, and is that its --admin address?",
-            };
-            failure(format!("no answer from {address} ({cause}): {fix}"))
-        };
+        let unreachable = |cause: ureq::Error| self.unreachable(cause);
         let mut response = sent.map_err(unreachable)?;
         let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
         let (body, status) = (body.read_to_vec().map_err(unreachable)?, response.status());
@@ -151,6 +150,20 @@ impl AdminClient {
         let mut api_error: ApiError = serde_json::from_slice(&body).map_err(strange)?;
         api_error.is_unauthorized = status == StatusCode::UNAUTHORIZED;
         Ok(Err(api_error))
+    }
+
+    fn unreachable(&self, cause: ureq::Error) -> Failure {
+        let cause = match cause {
+            ureq::Error::Io(cause) => plainly(&cause),
+            other => other.to_string(),
+        };
+        let fix = match self.scheme {
+            "https" => {
+                "is a proxy running there with [admin_tls], and does --admin-ca vouch for that name?"
+            }
+            _ => "is a proxy running, and is that its --admin address?",
+        };
+        failure(format!("no answer from {} ({cause}): {fix}", self.address))
     }
 
     fn explain(&self, api_error: ApiError) -> Failure {

@@ -82,7 +82,8 @@ pub use warnings::Warning;
 
 use crate::base::{Identity, TransactionalId};
 
-const RECOMMENDED: &str = include_str!("../../../policies/recommended.toml");
+/// This is a link to policies/recommended.toml, so that `cargo package` finds the file within this crate.
+const RECOMMENDED: &str = include_str!("recommended.toml");
 
 /// A compiled policy: its rules in order, and the `[default]` that applies when no rule matches.
 #[derive(Debug)]

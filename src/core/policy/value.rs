@@ -90,7 +90,7 @@ impl<T: JsonSchema> JsonSchema for Key<T> {
 }
 
 /// Gives a [`Value`] the `Deserialize` and `JsonSchema` impls that a field of a file needs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Written<T>(pub T);
 
 impl<'de, T: Value> Deserialize<'de> for Written<T> {

@@ -1,5 +1,7 @@
 //! The proxy's own SASL login, on its own connections.
 
+mod command;
+mod endpoint;
 mod scram;
 mod tokens;
 
@@ -12,28 +14,42 @@ use fencepost_core::wire::code;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use parking_lot::Mutex;
 use scram::Scram;
-use tokens::Tokens;
+use tokens::{Issuer, Tokens};
 
 use super::{Client, ClientError, Topology};
-use crate::config::{Mechanism, Sasl};
+use crate::config::{Mechanism, Sasl, SaslSecret, Secret};
 
 /// A token or a session is renewed once this fraction of its lifetime has passed.
 const RENEW_AT: f64 = 0.75;
 
 pub struct SaslLogin {
     config: Sasl,
-    pub(super) tokens: Option<Tokens>,
+    source: Source,
     /// The user, or the subject of the last OAuth token.
     principal: Mutex<Principal>,
+}
+
+enum Source {
+    Stored(Secret),
+    Renewed(Box<Tokens>),
 }
 
 impl SaslLogin {
     /// Fails if a file or an environment variable that the login needs cannot be read.
     pub fn new(config: Sasl) -> Result<Self, String> {
-        config.secret.read()?;
-        let endpoint = config.endpoint.clone();
-        let tokens = endpoint.map(|endpoint| Tokens::new(endpoint, config.secret.clone()));
-        let tokens = tokens.transpose()?;
+        let renewed = |issuer: Issuer| Source::Renewed(Box::new(Tokens::new(issuer)));
+        let source = match config.secret.clone() {
+            SaslSecret::Stored(secret) => {
+                secret.read()?;
+                Source::Stored(secret)
+            }
+            SaslSecret::Endpoint(address) => {
+                address.client_secret.read()?;
+                endpoint::agent(&address)?;
+                renewed(Issuer::Endpoint(address))
+            }
+            SaslSecret::Command(program) => renewed(Issuer::Command(program)),
+        };
         let name = match config.mechanism {
             Mechanism::OAuthBearer => "NAME",
             _ => &config.username,
@@ -41,8 +57,15 @@ impl SaslLogin {
         Ok(Self {
             principal: Mutex::new(Principal::from_name(name)),
             config,
-            tokens,
+            source,
         })
+    }
+
+    /// Keeps a token from an endpoint or a command fresh, for ever. Any other login returns at once.
+    pub(super) async fn renew(&self) {
+        if let Source::Renewed(tokens) = &self.source {
+            tokens.renew().await;
+        }
     }
 
     pub(super) fn principal(&self) -> Principal {
@@ -59,16 +82,16 @@ impl SaslLogin {
         if !matches!(code, code::NONE | code::UNSUPPORTED_SASL_MECHANISM) {
             return Err(refused(
                 client,
-                "it has no SASL: remove `mechanism`, or give another --upstream",
+                "it has no SASL: remove `mechanism`, or the SASL in security.protocol, or give another --upstream",
             ));
         }
         topology.sasl().set(true);
         if code != code::NONE {
             return Err(refused(client, &format!("it takes only {offered}")));
         }
-        let secret = match &self.tokens {
-            Some(tokens) => tokens.current().await,
-            None => self.config.secret.read(),
+        let secret = match &self.source {
+            Source::Renewed(tokens) => tokens.current().await,
+            Source::Stored(secret) => secret.read(),
         };
         let secret = secret.map_err(ClientError::LockedOut)?;
         let lifetime_ms = self.exchange(client, &secret).await;
@@ -109,8 +132,8 @@ impl SaslLogin {
                 }
             }
             Mechanism::ScramSha256 | Mechanism::ScramSha512 => {
-                let scram =
-                    Scram::begin(*mechanism, username).map_err(|why| refused(client, why))?;
+                let scram = Scram::begin(*mechanism, username, extensions)
+                    .map_err(|why| refused(client, why))?;
                 let (challenge, _) = authenticate(client, scram.first_message()).await?;
                 let proof = scram.prove(&challenge, secret);
                 let (proof, expected) = proof.map_err(|why| refused(client, why))?;

@@ -1,6 +1,7 @@
 //! The client's side of SCRAM (RFC 5802). As in Kafka, the password is used as it is, without
 //! the SASLprep that general libraries apply.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use aws_lc_rs::rand::{self, SystemRandom};
@@ -19,10 +20,15 @@ pub(super) struct Scram {
     pbkdf2: pbkdf2::Algorithm,
     user: String,
     nonce: String,
+    extensions: String,
 }
 
 impl Scram {
-    pub fn begin(mechanism: Mechanism, user: &str) -> Result<Self, &'static str> {
+    pub fn begin(
+        mechanism: Mechanism,
+        user: &str,
+        extensions: &BTreeMap<String, String>,
+    ) -> Result<Self, &'static str> {
         let (hmac, pbkdf2) = match mechanism {
             Mechanism::ScramSha512 => (hmac::HMAC_SHA512, pbkdf2::PBKDF2_HMAC_SHA512),
             _ => (hmac::HMAC_SHA256, pbkdf2::PBKDF2_HMAC_SHA256),
@@ -34,6 +40,10 @@ impl Scram {
             pbkdf2,
             user: user.replace('=', "=3D").replace(',', "=2C"),
             nonce: BASE64.encode(random.expose()),
+            extensions: (extensions
+                .iter()
+                .map(|(name, value)| format!(",{name}={value}")))
+            .collect(),
         })
     }
 
@@ -78,6 +88,6 @@ impl Scram {
     }
 
     fn introduction(&self) -> String {
-        format!("n={},r={}", self.user, self.nonce)
+        format!("n={},r={}{}", self.user, self.nonce, self.extensions)
     }
 }

@@ -1,38 +1,74 @@
-//! Bearer tokens from an OAuth endpoint, by the client credentials grant.
+//! The proxy's own bearer token, which is renewed before it expires.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD as BASE64;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::warn;
 
-use super::RENEW_AT;
-use crate::config::{Secret, TokenEndpoint};
-use crate::net::tls::{Roots, https_config};
+use super::{RENEW_AT, command, endpoint};
+use crate::config::{TokenCommand, TokenEndpoint};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long an endpoint or a command may take.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const MAX_ANSWER_BYTES: u64 = 128 * 1024;
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
-const MAX_RESPONSE_BYTES: u64 = 128 * 1024;
-/// The lifetime that is assumed if the endpoint states none. Few tokens last for less.
-const USUAL_LIFETIME_S: u64 = 60;
-const LONGEST_LIFETIME_S: u64 = 86_400;
+/// The lifetime that is assumed if the issuer states none. Few tokens last for less.
+const USUAL_LIFETIME: Duration = Duration::from_secs(60);
+const SHORTEST_LIFETIME: Duration = Duration::from_secs(1);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(86_400);
 
 pub struct Tokens {
-    source: Arc<Source>,
+    issuer: Issuer,
     latest: Mutex<Option<Token>>,
-    /// This lock is held while the endpoint is asked, so that many concurrent logins cause one
+    /// This lock is held while the issuer is asked, so that many concurrent logins cause one
     /// request.
     asking: tokio::sync::Mutex<()>,
 }
 
-struct Source {
-    endpoint: TokenEndpoint,
-    secret: Secret,
+pub(super) enum Issuer {
+    Endpoint(TokenEndpoint),
+    Command(TokenCommand),
+}
+
+/// A token as its issuer gave it.
+pub(super) struct Issued {
+    pub text: String,
+    pub lifetime: Option<Duration>,
+}
+
+impl Issued {
+    /// Reads an OAuth endpoint's answer, which a command may print too.
+    pub fn from_json(answer: &[u8]) -> Result<Self, String> {
+        let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
+        let text = answer["access_token"].as_str();
+        // Some providers send the number as a string.
+        let stated = &answer["expires_in"];
+        let seconds = stated.as_u64().or_else(|| stated.as_str()?.parse().ok());
+        Ok(Self {
+            text: text.ok_or("its answer has no `access_token`")?.to_owned(),
+            lifetime: seconds.map(Duration::from_secs),
+        })
+    }
+}
+
+impl Issuer {
+    async fn ask(&self) -> Result<Issued, String> {
+        let (key, issued) = match self {
+            Self::Command(program) => ("token_command", command::run(program).await),
+            Self::Endpoint(address) => {
+                let address = address.clone();
+                let issued = spawn_blocking(move || endpoint::fetch(&address)).await;
+                (
+                    "token_url",
+                    issued.unwrap_or_else(|error| Err(error.to_string())),
+                )
+            }
+        };
+        issued.map_err(|why| format!("no token from the login's {key}: {why}"))
+    }
 }
 
 #[derive(Clone)]
@@ -43,14 +79,12 @@ struct Token {
 }
 
 impl Tokens {
-    pub fn new(endpoint: TokenEndpoint, secret: Secret) -> Result<Self, String> {
-        let source = Arc::new(Source { endpoint, secret });
-        source.agent()?;
-        Ok(Self {
-            source,
+    pub(super) fn new(issuer: Issuer) -> Self {
+        Self {
+            issuer,
             latest: Mutex::default(),
             asking: tokio::sync::Mutex::default(),
-        })
+        }
     }
 
     pub async fn current(&self) -> Result<String, String> {
@@ -95,64 +129,15 @@ impl Tokens {
         if let Some(token) = good() {
             return Ok(token);
         }
-        let source = Arc::clone(&self.source);
-        let token = spawn_blocking(move || source.fetch()).await;
-        let token = token.unwrap_or_else(|error| Err(error.to_string()));
-        let token = token.map_err(|why| format!("no token from login.token_url: {why}"))?;
-        Ok(self.latest.lock().insert(token).clone())
-    }
-}
-
-impl Source {
-    fn agent(&self) -> Result<ureq::Agent, String> {
-        let roots = (!self.endpoint.url.starts_with("http:"))
-            .then(|| Roots::load(self.endpoint.ca.as_deref()));
-        let roots = roots.transpose().map_err(|error| error.to_string())?;
-        let config = ureq::Agent::config_builder()
-            .tls_config(https_config(roots.as_ref()))
-            .timeout_global(Some(REQUEST_TIMEOUT))
-            .max_redirects(0);
-        Ok(config.build().into())
-    }
-
-    /// Fetches a token. This blocks. No error quotes the response, which may hold a token.
-    fn fetch(&self) -> Result<Token, String> {
-        let TokenEndpoint {
-            url,
-            client_id,
-            scope,
-            ..
-        } = &self.endpoint;
-        // RFC 6749, section 2.3.1, has both parts form-encoded before they are joined.
-        let [client_id, secret] = [client_id, &self.secret.read()?]
-            .map(|text| String::from_iter(form_urlencoded::byte_serialize(text.as_bytes())));
-        let basic = BASE64.encode(format!("{client_id}:{secret}"));
-        let scope = scope.as_deref().map(|scope| ("scope", scope));
-        let form = [("grant_type", "client_credentials")].into_iter();
         let asked_at = Instant::now();
-        let body = self
-            .agent()?
-            .post(url)
-            .header("Authorization", format!("Basic {basic}"))
-            .header("Accept", "application/json")
-            .send_form(form.chain(scope))
-            .and_then(|response| {
-                let body = response.into_body().into_with_config();
-                body.limit(MAX_RESPONSE_BYTES).read_to_vec()
-            })
-            .map_err(|error| error.to_string())?;
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let text = body["access_token"].as_str();
-        let text = text.ok_or("its answer has no `access_token`")?.to_owned();
-        // Some providers send the number as a string.
-        let stated = &body["expires_in"];
-        let seconds = stated.as_u64().or_else(|| stated.as_str()?.parse().ok());
-        let seconds = seconds.unwrap_or(USUAL_LIFETIME_S);
-        let lifetime = Duration::from_secs(seconds.clamp(1, LONGEST_LIFETIME_S));
-        Ok(Token {
+        let Issued { text, lifetime } = self.issuer.ask().await?;
+        let lifetime = lifetime.unwrap_or(USUAL_LIFETIME);
+        let lifetime = lifetime.clamp(SHORTEST_LIFETIME, LONGEST_LIFETIME);
+        let token = Token {
             text,
             renew_at: asked_at + lifetime.mul_f64(RENEW_AT),
             expires_at: asked_at + lifetime,
-        })
+        };
+        Ok(self.latest.lock().insert(token).clone())
     }
 }

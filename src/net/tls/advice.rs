@@ -17,20 +17,24 @@ pub fn advice(peer: Side, error: &io::Error) -> Option<&'static str> {
     let error = error.get_ref()?.downcast_ref::<Error>()?;
     Some(match (peer, error) {
         (_, Error::InvalidCertificate(CertificateError::Other(_))) => {
-            "reissue its certificate as X.509 version 3, and not as a certificate authority's"
+            "reissue its certificate, for this use, with SHA-256 or better, and from an issuer that is marked as an \
+            authority"
         }
-        (_, Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => {
-            "renew its certificate"
+        (_, Error::InvalidCertificate(CertificateError::Expired)) => "renew its certificate",
+        (_, Error::InvalidCertificate(CertificateError::NotValidYet)) => {
+            "check this machine's clock"
         }
         (
             Side::Broker,
             Error::InvalidCertificate(CertificateError::NotValidForNameContext { .. }),
         ) => {
             "put the broker's advertised host among its certificate's subject alternative names, \
-            or set upstream_tls.verify_hostname = false"
+            or set upstream_tls.verify_hostname = false, or in --command-config an empty \
+            ssl.endpoint.identification.algorithm"
         }
         (Side::Broker, Error::InvalidCertificate(_)) => {
-            "set upstream_tls.ca to the authority that issued the broker's certificate"
+            "set upstream_tls.ca, or the trust store in --command-config, to the authority that issued the broker's \
+            certificate"
         }
         (Side::Client, Error::InvalidCertificate(_)) => {
             "give the client a certificate for client authentication, issued by tls.client_ca"

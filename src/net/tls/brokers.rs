@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use fencepost_core::base::HostPort;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{self, ResolvesClientCert, Resumption};
-use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
+use rustls::client::{ResolvesClientCert, Resumption};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use webpki::KeyUsage;
 
-use super::{Credential, PROVIDER, PemError, Roots, Watched};
+use super::peer::PeerCertificate;
+use super::{Credential, PROVIDER, Roots, TlsFileError, Watched};
 use crate::config::BrokerSide;
 use crate::net::{Stream, within};
 
@@ -36,9 +36,9 @@ pub struct BrokerTls {
 }
 
 impl BrokerTls {
-    pub(super) fn load(files: &BrokerSide) -> Result<Self, PemError> {
+    pub(super) fn load(files: &BrokerSide) -> Result<Self, TlsFileError> {
         Ok(Self {
-            roots: Watched::load(files.ca.iter().cloned().collect())?,
+            roots: Watched::load(files.ca.clone())?,
             verify_hostname: files.verify_hostname,
         })
     }
@@ -68,7 +68,7 @@ impl BrokerTls {
 
     fn config(&self, offer: Arc<CertificateOffer>) -> io::Result<Arc<ClientConfig>> {
         let verifier = Verifier {
-            roots: Arc::clone(&self.roots.current().store),
+            roots: self.roots.current(),
             verify_hostname: self.verify_hostname,
         };
         let mut config = ClientConfig::builder_with_provider(PROVIDER.clone())
@@ -99,11 +99,10 @@ impl ResolvesClientCert for CertificateOffer {
     }
 }
 
-/// Verifies a broker's certificate in the usual way. The hostname check can be turned off, as it
-/// can in Kafka's clients.
+/// Verifies a broker's certificate. The hostname check can be turned off, as it can in Kafka's clients.
 #[derive(Debug)]
 struct Verifier {
-    roots: Arc<RootCertStore>,
+    roots: Arc<Roots>,
     verify_hostname: bool,
 }
 
@@ -116,12 +115,11 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let (own, roots) = (ParsedCertificate::try_from(own)?, &self.roots);
-        let known = PROVIDER.signature_verification_algorithms.all;
-        client::verify_server_cert_signed_by_trust_anchor(&own, roots, intermediates, now, known)?;
-        if self.verify_hostname {
-            client::verify_server_name(&own, name)?;
-        }
+        let own = match self.verify_hostname {
+            true => PeerCertificate::of_host(own, name)?,
+            false => PeerCertificate::new(own)?,
+        };
+        (self.roots).verify(&own, intermediates, KeyUsage::server_auth(), now)?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -131,8 +129,7 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let known = &PROVIDER.signature_verification_algorithms;
-        verify_tls12_signature(message, own, signature, known)
+        PeerCertificate::new(own)?.verify_tls12(message, signature)
     }
 
     fn verify_tls13_signature(
@@ -141,8 +138,7 @@ impl ServerCertVerifier for Verifier {
         own: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let known = &PROVIDER.signature_verification_algorithms;
-        verify_tls13_signature(message, own, signature, known)
+        PeerCertificate::new(own)?.verify_tls13(message, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

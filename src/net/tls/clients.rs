@@ -3,16 +3,19 @@
 use std::io;
 use std::sync::Arc;
 
-use rustls::ServerConfig;
-use rustls::client::verify_server_name;
-use rustls::pki_types::ServerName;
-use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVerifier};
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{NoClientAuth, NoServerSessionStorage};
 use rustls::sign::SingleCertAndKey;
+use rustls::{DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
+use webpki::KeyUsage;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use super::{Credential, PROVIDER, PemError, Roots, Watched, subject};
+use super::peer::PeerCertificate;
+use super::{Credential, PROVIDER, Roots, TlsFileError, Watched, subject};
 use crate::config::{ClientSide, Demand, KeyPair};
 use crate::net::Stream;
 
@@ -32,7 +35,7 @@ pub struct TlsSession {
 }
 
 impl ClientTls {
-    pub(super) fn load(files: &ClientSide) -> Result<Self, PemError> {
+    pub(super) fn load(files: &ClientSide) -> Result<Self, TlsFileError> {
         let roots = files.client_ca.clone().map(|ca| Watched::load(vec![ca]));
         Ok(Self {
             credential: Watched::pair(&KeyPair {
@@ -44,8 +47,8 @@ impl ClientTls {
         })
     }
 
-    /// Sets up TLS for a port that asks for no client's certificate.
-    pub(super) fn with_pair(pair: &KeyPair) -> Result<Self, PemError> {
+    /// For a port that asks for no client's certificate.
+    pub(super) fn with_pair(pair: &KeyPair) -> Result<Self, TlsFileError> {
         Ok(Self {
             credential: Watched::pair(pair)?,
             roots: None,
@@ -53,13 +56,12 @@ impl ClientTls {
         })
     }
 
-    /// Returns whether the certificate has `host` among its subject alternative names.
+    /// Returns whether the certificate names `host`.
     pub fn covers(&self, host: &str) -> bool {
         let credential = self.credential.current();
-        let own = credential.key.end_entity_cert();
-        let own = own.and_then(ParsedCertificate::try_from).ok();
+        let own = credential.key.end_entity_cert().ok();
         own.zip(ServerName::try_from(host).ok())
-            .is_some_and(|(own, name)| verify_server_name(&own, &name).is_ok())
+            .is_some_and(|(own, name)| PeerCertificate::of_host(own, &name).is_ok())
     }
 
     pub async fn accept(&self, client: TcpStream) -> io::Result<TlsSession> {
@@ -79,17 +81,12 @@ impl ClientTls {
     }
 
     fn config(&self) -> io::Result<Arc<ServerConfig>> {
-        let verifier = match &self.roots {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(roots) => {
-                let store = Arc::clone(&roots.current().store);
-                let builder = WebPkiClientVerifier::builder_with_provider(store, PROVIDER.clone());
-                let builder = match self.demand {
-                    Demand::Required => builder,
-                    Demand::Optional => builder.allow_unauthenticated(),
-                };
-                builder.build().map_err(io::Error::other)?
-            }
+        let verifier: Arc<dyn ClientCertVerifier> = match &self.roots {
+            None => Arc::new(NoClientAuth),
+            Some(roots) => Arc::new(Verifier {
+                roots: roots.current(),
+                demand: self.demand,
+            }),
         };
         let own = SingleCertAndKey::from(Arc::clone(&self.credential.current().key));
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
@@ -100,5 +97,54 @@ impl ClientTls {
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    roots: Arc<Roots>,
+    demand: Demand,
+}
+
+impl ClientCertVerifier for Verifier {
+    fn client_auth_mandatory(&self) -> bool {
+        self.demand == Demand::Required
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &self.roots.subjects
+    }
+
+    fn verify_client_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        let own = PeerCertificate::new(own)?;
+        (self.roots).verify(&own, intermediates, KeyUsage::client_auth(), now)?;
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        PeerCertificate::new(own)?.verify_tls12(message, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        PeerCertificate::new(own)?.verify_tls13(message, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        (PROVIDER.signature_verification_algorithms).supported_schemes()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::watched::{Watched, log_loaded, note_fault};
-use super::{Credential, PemError};
+use super::{Credential, TlsFileError};
 use crate::config::{ConfigError, KeyPair, visible_entries};
 
 pub(super) struct Identities {
@@ -33,7 +33,7 @@ struct Pair {
 impl Identities {
     /// Checks that the folder can be listed. No certificate is loaded until the first
     /// [`Self::reload`].
-    pub fn open(folder: &Path) -> Result<Self, PemError> {
+    pub fn open(folder: &Path) -> Result<Self, TlsFileError> {
         visible_entries(folder)?;
         Ok(Self {
             folder: folder.to_owned(),
@@ -93,8 +93,8 @@ impl Pair {
             return watched.reload();
         }
         let pair = KeyPair {
-            certificate: key.with_extension("crt"),
-            key: Some(key.to_owned()),
+            certificate: key.with_extension("crt").into(),
+            key: Some(key.to_owned().into()),
         };
         let loaded = Watched::pair(&pair).map(|watched| {
             self.watched = Some(watched);

@@ -7,10 +7,15 @@
 mod advice;
 mod brokers;
 mod clients;
+mod credential;
+mod file;
 mod https;
 mod identities;
-mod pem;
+mod peer;
+mod roots;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod watched;
 
 use std::collections::BTreeMap;
@@ -19,9 +24,11 @@ use std::sync::{Arc, LazyLock};
 pub use advice::{advice, is_alert};
 pub use brokers::{BrokerTls, Upstream};
 pub use clients::{ClientTls, TlsSession};
+pub use credential::Credential;
+pub use file::TlsFileError;
 pub use https::https_config;
 use identities::Identities;
-pub use pem::{Credential, PemError, Roots};
+pub use roots::Roots;
 use rustls::crypto::CryptoProvider;
 use watched::{BAD_FILE, Watched};
 
@@ -49,7 +56,7 @@ pub struct NoIdentity(pub String);
 
 impl Tls {
     /// Loads the certificates. A bad file is an error, unless it is in the per-client folder.
-    pub fn load(files: &TlsFiles, own: Option<&KeyPair>) -> Result<Self, PemError> {
+    pub fn load(files: &TlsFiles, own: Option<&KeyPair>) -> Result<Self, TlsFileError> {
         let shared = match &files.identity.shared {
             Some(SharedIdentity::Certificate(pair)) => Some(pair),
             Some(SharedIdentity::NoCertificate) | None => None,
@@ -90,8 +97,8 @@ impl Tls {
         folder.is_some_and(|folder| folder.first_expiry().is_none())
     }
 
-    /// Reads every certificate file again, and reports those that cannot be used. This blocks.
-    pub fn reload(&self, observers: &Observers) {
+    /// Reads every certificate file again, and returns what is wrong with those that cannot be used. This blocks.
+    pub fn read_again(&self) -> Vec<String> {
         let mut faults = Vec::from_iter(
             self.credentials()
                 .filter_map(|(_, credential)| credential.reload()),
@@ -102,7 +109,12 @@ impl Tls {
         ];
         faults.extend(roots.into_iter().flatten().filter_map(Watched::reload));
         faults.extend(self.per_client.iter().flat_map(Identities::reload));
+        faults
+    }
 
+    /// Does [`Self::read_again`], and reports the result.
+    pub fn reload(&self, observers: &Observers) {
+        let faults = self.read_again();
         for (purpose, expiry) in self.expiries() {
             observers.metrics.set_certificate_expiry(purpose, expiry);
         }

@@ -2,21 +2,20 @@
 //! old value in use.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tracing::{error, info};
 
-use super::pem::{FromPem, PemFile};
-use super::{Credential, PemError};
-use crate::config::KeyPair;
+use super::file::{FromFiles, TlsFile};
+use super::{Credential, TlsFileError};
+use crate::config::{KeyFile, KeyPair};
 
 pub(super) const BAD_FILE: &str =
     "cannot use a file: what it last held that was good stays in force";
 
 pub(super) struct Watched<T> {
-    paths: Vec<PathBuf>,
+    sources: Vec<KeyFile>,
     /// The value, with a hash of the contents that it was built from.
     current: Mutex<(Arc<T>, u64)>,
     /// What is wrong with the files now, which is kept so that it is logged once.
@@ -24,17 +23,17 @@ pub(super) struct Watched<T> {
 }
 
 impl Watched<Credential> {
-    pub fn pair(pair: &KeyPair) -> Result<Self, PemError> {
-        let paths = [&pair.certificate].into_iter().chain(&pair.key);
-        Self::load(paths.cloned().collect())
+    pub fn pair(pair: &KeyPair) -> Result<Self, TlsFileError> {
+        let sources = [&pair.certificate].into_iter().chain(&pair.key);
+        Self::load(sources.cloned().collect())
     }
 }
 
-impl<T: FromPem> Watched<T> {
-    pub fn load(paths: Vec<PathBuf>) -> Result<Self, PemError> {
-        let (files, hash) = read(&paths)?;
+impl<T: FromFiles> Watched<T> {
+    pub fn load(sources: Vec<KeyFile>) -> Result<Self, TlsFileError> {
+        let (files, hash) = read(&sources)?;
         Ok(Self {
-            paths,
+            sources,
             current: Mutex::new((Arc::new(T::from_files(&files)?), hash)),
             fault: Mutex::default(),
         })
@@ -46,11 +45,11 @@ impl<T: FromPem> Watched<T> {
 
     /// Loads the files if they have changed. Returns what is wrong with them now.
     pub fn reload(&self) -> Option<String> {
-        let reloaded = read(&self.paths).and_then(|(files, hash)| {
+        let reloaded = read(&self.sources).and_then(|(files, hash)| {
             if hash != self.current.lock().1 {
                 let made = Arc::new(T::from_files(&files)?);
                 *self.current.lock() = (made, hash);
-                log_loaded(&self.paths[0]);
+                log_loaded(&self.sources[0]);
             }
             Ok(())
         });
@@ -59,7 +58,7 @@ impl<T: FromPem> Watched<T> {
 }
 
 /// Logs the error `now` unless it is the same as `before`, and returns its text.
-pub(super) fn note_fault(before: &mut Option<String>, now: Option<PemError>) -> Option<String> {
+pub(super) fn note_fault(before: &mut Option<String>, now: Option<TlsFileError>) -> Option<String> {
     let now = now.map(|error| error.to_string());
     if let Some(why) = now.as_ref().filter(|_| now != *before) {
         error!(event = "certificate_rejected", why, "{BAD_FILE}");
@@ -70,15 +69,15 @@ pub(super) fn note_fault(before: &mut Option<String>, now: Option<PemError>) -> 
 
 /// Reads and hashes the files. Timestamps cannot show a change, since Kubernetes swaps a link and
 /// `cp -p` keeps the time.
-fn read(paths: &[PathBuf]) -> Result<(Vec<PemFile>, u64), PemError> {
-    let files = paths.iter().map(|path| PemFile::read(path));
+fn read(sources: &[KeyFile]) -> Result<(Vec<TlsFile>, u64), TlsFileError> {
+    let files = sources.iter().map(TlsFile::read);
     let files: Vec<_> = files.collect::<Result<_, _>>()?;
     let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&files);
     Ok((files, hash))
 }
 
-pub(super) fn log_loaded(file: &Path) {
-    let file = file.display().to_string();
+pub(super) fn log_loaded(file: &KeyFile) {
+    let file = file.to_string();
     info!(
         event = "certificate_loaded",
         file, "new connections will use this file"

@@ -2,8 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use crate::config::STANDARD_OUTPUT;
 
 /// The file is not world-readable, because it names principals and hosts.
 const PERMISSIONS: u32 = 0o640;
@@ -21,6 +24,10 @@ impl LogFile {
 
     /// Returns the file that is at the path now. After a rotation, that is a new file.
     pub fn open(&mut self) -> io::Result<&mut File> {
+        if self.path == Path::new(STANDARD_OUTPUT) {
+            let output = io::stdout().as_fd().try_clone_to_owned()?;
+            return Ok(self.file.insert(output.into()));
+        }
         let inode = |metadata: io::Result<fs::Metadata>| {
             metadata
                 .ok()

@@ -24,6 +24,8 @@ use crate::observe::printable;
 /// The records are limited in number, because all of them are sorted in memory.
 const MAX_RECORDS: usize = 50_000_000;
 const MAX_LINE_BYTES: u64 = 1 << 20;
+/// Each line of the proxy's JSON log begins so. A container's output has them among the records.
+const LOG_LINE: &[u8] = br#"{"timestamp":"#;
 /// Progress is reported after this many bytes.
 const BUFFER_BYTES: usize = 1 << 18;
 
@@ -213,7 +215,7 @@ impl AuditRecords {
                 advance(mem::take(&mut unreported) as u64);
             }
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-            if text.trim_ascii().is_empty() {
+            if text.trim_ascii().is_empty() || text.starts_with(LOG_LINE) {
                 continue;
             }
             // Checking a whole line for UTF-8 is faster than checking each of its strings.

@@ -56,7 +56,7 @@ pub use logins::Logins;
 pub use lossy_network::LossyNetwork;
 pub use name_service::NameService;
 pub use namespaces::{Host, Network};
-pub use pki::{Authority, Certificate, openssl};
+pub use pki::{Authority, Certificate, NEW_KEY, openssl};
 pub use pod_network::PodNetwork;
 pub use ports::{free_ports, unused_address};
 pub use process::{Driver, Process, scratch};

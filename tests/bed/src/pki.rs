@@ -8,7 +8,7 @@ use crate::process::scratch;
 
 /// The names that [`Authority::server`] vouches for.
 const LOOPBACK: &str = "DNS:localhost,DNS:*.kafka.test,IP:127.0.0.1,IP:::1";
-const NEW_KEY: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out tls.key";
+pub const NEW_KEY: &str = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out tls.key";
 
 /// Runs `openssl` in a folder. Words are split at spaces, and `last` are taken whole.
 pub fn openssl(folder: &Path, words: &str, last: &[&str]) {
@@ -22,6 +22,10 @@ pub fn openssl(folder: &Path, words: &str, last: &[&str]) {
     assert!(output.status.success(), "openssl {words}: {errors}");
 }
 
+fn read(path: String) -> String {
+    fs::read_to_string(path).unwrap()
+}
+
 /// A folder with `tls.crt`, `tls.key`, and both together in `tls.pem`.
 #[derive(Clone, Debug)]
 pub struct Certificate {
@@ -29,6 +33,31 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    /// With no extensions it is X.509 version 1. Negative `days` have passed.
+    pub fn self_signed(subject: &str, extensions: &str, days: i32) -> Self {
+        let made = Self::sign(subject, NEW_KEY, extensions, days, &["-signkey", "tls.key"]);
+        made.join_key();
+        made
+    }
+
+    fn sign(subject: &str, new_key: &str, extensions: &str, days: i32, issuer: &[&str]) -> Self {
+        let folder = scratch("certificate-");
+        openssl(&folder, new_key, &[]);
+        let request = "req -new -utf8 -multivalue-rdn -key tls.key -out request -subj";
+        openssl(&folder, request, &[subject]);
+        let mut sign = format!("x509 -req -in request -days {days} -out tls.crt");
+        if !extensions.is_empty() {
+            fs::write(folder.join("extensions"), extensions).unwrap();
+            sign += " -extfile extensions";
+        }
+        openssl(&folder, &sign, issuer);
+        Self { folder }
+    }
+
+    fn join_key(&self) {
+        fs::write(self.both(), read(self.key()) + &read(self.chain())).unwrap();
+    }
+
     pub fn chain(&self) -> String {
         self.path("tls.crt")
     }
@@ -85,6 +114,14 @@ impl Authority {
         }
     }
 
+    /// Signs with any certificate's key, whether or not that is an authority's.
+    pub fn with_key_of(own: &Certificate) -> Self {
+        Self {
+            own: own.clone(),
+            intermediate: true,
+        }
+    }
+
     /// The path of its own certificate.
     pub fn root(&self) -> String {
         self.own.chain()
@@ -106,21 +143,18 @@ impl Authority {
         self.issue(subject, NEW_KEY, "basicConstraints=CA:FALSE", 2)
     }
 
+    /// As `openssl x509 -req` makes it with no extensions, which before OpenSSL 3.2 is X.509 version 1.
+    pub fn version_1(&self, subject: &str) -> Certificate {
+        self.issue(subject, NEW_KEY, "", 2)
+    }
+
     pub fn issue(&self, subject: &str, new_key: &str, extensions: &str, days: i32) -> Certificate {
-        let folder = scratch("certificate-");
-        fs::write(folder.join("extensions"), extensions).unwrap();
-        openssl(&folder, new_key, &[]);
-        let request = "req -new -utf8 -multivalue-rdn -key tls.key -out request -subj";
-        openssl(&folder, request, &[subject]);
-        let sign = format!("x509 -req -in request -extfile extensions -days {days} -out tls.crt");
         let issuer = ["-CA", &self.own.chain(), "-CAkey", &self.own.key()];
-        openssl(&folder, &sign, &issuer);
-        let made = Certificate { folder };
-        let read = |path: String| fs::read_to_string(path).unwrap();
+        let made = Certificate::sign(subject, new_key, extensions, days, &issuer);
         if self.intermediate {
             fs::write(made.chain(), read(made.chain()) + &read(self.root())).unwrap();
         }
-        fs::write(made.both(), read(made.key()) + &read(made.chain())).unwrap();
+        made.join_key();
         made
     }
 

@@ -91,6 +91,12 @@ impl Launch {
         self
     }
 
+    /// Joins its standard output to its standard error, as a container's log does.
+    pub fn with_output_in_its_log(mut self) -> Self {
+        self.limits += "exec >&2 && ";
+        self
+    }
+
     /// Starts it without waiting.
     pub fn spawn(mut self) -> Proxy {
         let log = self.folder.join("log");

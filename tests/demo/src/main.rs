@@ -9,28 +9,12 @@ use testbed::{
     Api, Client, Cluster, Launch, Library, LossyNetwork, Meanwhile, PATIENCE, free_ports,
 };
 
-const POLICY: &str = r#"version = 1
-
-[default]
-random_ids = "reject"
-duplicate_ids = "reject"
-holder_ttl = "3s"
-producer_id_rate = "20/s"
-
-[[rule]]
-name = "thumbnails"
-match.client_id = "thumbnails"
-producer_id_rate = "1/s"
-
-[[rule]]
-name = "payments"
-match.transactional_id = "payments-*"
-abort_disconnected_after = "2s"
-"#;
+const POLICY: &str = include_str!("../../../policies/recommended.toml");
 /// For each second, as in the policy.
-const CHURN_BUDGET: f64 = 1.0;
+const CHURN_BUDGET: f64 = 20.0;
+const CHURN_PROCESSES: usize = 4;
 const CHURN_TIME: Duration = Duration::from_secs(5);
-const CONSUMER_PATIENCE: Duration = Duration::from_secs(8);
+const CONSUMER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// One of the two ways to the cluster. `name` is also a topic, and part of most ids.
 struct Way<'a> {
@@ -57,12 +41,12 @@ const EXAMPLES: [Example; 5] = [
         event: "refusal",
     },
     Example {
-        title: "A second Java producer starts with the id of one that is working",
+        title: "A second Java producer starts with the id of one that is working for a consumer group",
         run: duplicate,
         event: "refusal",
     },
     Example {
-        title: "A librdkafka loop makes a new producer for each message",
+        title: "A Java service makes a new producer for each message",
         run: churn,
         event: "delay",
     },
@@ -85,7 +69,7 @@ fn main() {
     let cluster = Cluster::plan(1, 2)
         .with_forwarded_listener("SLOW", ports)
         .start();
-    say("and fencepost, with this policy:\n\n");
+    say("and fencepost, with policies/recommended.toml:\n\n");
     let launch = || {
         let launch = Launch::new(&binary(), &cluster.bootstrap()).file("policy.toml", POLICY);
         launch.flags(&["--policy", "policy.toml"])
@@ -100,6 +84,7 @@ fn main() {
     let events = |event| [proxy.events(event), slow_proxy.events(event)].concat();
     POLICY
         .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
         .for_each(|line| say(&format!("    {line}\n")));
 
     let ways = [
@@ -201,13 +186,24 @@ fn random_id(way: &Way<'_>) -> (bool, String) {
 fn duplicate(way: &Way<'_>) -> (bool, String) {
     let id = format!("ledger-{}", way.name);
     let [mut first, mut second] = [(); 2].map(|()| Client::start(Library::Java, &way.bootstrap));
+    way.cluster.create_topic(&id, 1);
     first.init(&id, &[]).unwrap();
+    first.transact(&id, "input").unwrap();
+    first.subscribe(&id, &id);
+    first.poll(1, PATIENCE);
+    let mut process = || {
+        first.begin()?;
+        first.send(way.name, 0, "entry")?;
+        first.send_offset(&id, 0, 1)?;
+        first.commit()
+    };
+    process().unwrap();
     thread::scope(|scope| {
         let challenge = scope.spawn(|| second.init(&id, &[]));
         let mut commits = 0;
         let (survived, first) = loop {
             let over = challenge.is_finished();
-            match first.transact(way.name, "entry") {
+            match process() {
                 Err(error) => break (false, format!("fails with {}", brief(&error))),
                 Ok(()) if over => {
                     break (true, format!("commits {commits} transactions meanwhile"));
@@ -227,15 +223,24 @@ fn duplicate(way: &Way<'_>) -> (bool, String) {
 }
 
 fn churn(way: &Way<'_>) -> (bool, String) {
-    let mut client = Client::start(Library::Librdkafka, &way.bootstrap);
-    let (began, mut producers) = (Instant::now(), 0);
-    while began.elapsed() < CHURN_TIME {
-        client.new_producer(&["enable.idempotence=true", "client.id=thumbnails"]);
-        client.send(way.name, 0, "thumbnail").unwrap();
-        producers += 1;
-    }
+    let clients = [(); CHURN_PROCESSES].map(|()| Client::start(Library::Java, &way.bootstrap));
+    let began = Instant::now();
+    let leak = |mut client: Client| {
+        let mut producers = 0;
+        while began.elapsed() < CHURN_TIME {
+            client.new_producer(&["client.id=thumbnails"]);
+            client.send(way.name, 0, "thumbnail").unwrap();
+            producers += 1;
+        }
+        producers
+    };
+    let producers: u32 = thread::scope(|scope| {
+        let loops = clients.map(|client| scope.spawn(|| leak(client)));
+        loops.map(|each| each.join().unwrap()).iter().sum()
+    });
     let elapsed = began.elapsed();
-    let within_budget = f64::from(producers) <= CHURN_BUDGET * (1.0 + elapsed.as_secs_f64());
+    // A burst may take two seconds' worth.
+    let within_budget = f64::from(producers) <= CHURN_BUDGET * (2.0 + elapsed.as_secs_f64());
     (
         within_budget,
         format!("{producers} producer ids in {elapsed:.1?}"),

@@ -277,3 +277,28 @@ fn a_disk_that_fills_in_mid_line_stalls_nobody_and_leaves_whole_lines() {
     });
     assert!(dropped() > 0);
 }
+
+#[test]
+fn on_standard_output_it_is_read_back_from_among_the_lines_of_the_log() {
+    let fixture = Fixture::new("");
+    let launch = fixture
+        .launch()
+        .config("audit = '-'")
+        .with_output_in_its_log();
+    let proxy = launch.ready();
+    start(&mut connect(&fixture, &proxy, &fixture.name), &fixture.name);
+
+    let folder = proxy.stop("TERM").folder;
+
+    assert!(
+        records(&folder.join("log"))
+            .iter()
+            .any(|line| line["event"] == "ready")
+    );
+    fs::write(folder.join("empty.toml"), "version = 1").unwrap();
+    let (code, replay) = policy(&folder, "replay empty.toml log");
+    assert_eq!(
+        (code, &replay["starts"], &replay["skipped_lines"]),
+        (0, &json!(1), &json!(0))
+    );
+}

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::bench::Bench;
 use crate::figure::Figure;
-use crate::proxies::HaProxy;
+use crate::peers::Program;
 
 /// Of results.json.
 const FORMAT_VERSION: u32 = 1;
@@ -24,7 +24,8 @@ pub fn write(bench: &Bench, folder: &Path) -> anyhow::Result<()> {
         "ended": humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         "cpu": model.and_then(|line| Some(line.split_once(": ")?.1)),
         "cores": std::thread::available_parallelism()?,
-        "haproxy": HaProxy::version().ok(),
+        "haproxy": Program::HaProxy.version().ok(),
+        "nginx": Program::Nginx.version().ok(),
         "rounds": bench.options.rounds,
         "turn_ms": bench.options.turn,
         "figures": bench.figures,

@@ -1,4 +1,4 @@
-//! Each ratio as a dot, with a line between its quartiles. A panel for each suite and measure.
+//! Each ratio as a dot, with a line between its quartiles, over a grey bar for the noise. A panel for each suite and measure.
 
 use crate::figure::{Figure, Spread, Verdict};
 
@@ -12,11 +12,10 @@ const TICKS: [f64; 7] = [0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0];
 
 /// `None` if nothing was compared.
 pub fn render(groups: &[Vec<&Figure>]) -> Option<String> {
-    // CPU per GiB has the ratios of CPU per request, and the other has no spread.
+    // CPU per GiB has the ratios of CPU per request, and pooled rounds have no spread.
     let plotted = |group: &&Vec<&Figure>| {
-        group[0].ratio.is_some()
-            && !["CPU per GiB", "latency p99 of all rounds together"]
-                .contains(&group[0].measure.name)
+        let name = group[0].measure.name;
+        group[0].ratio.is_some() && name != "CPU per GiB" && !name.ends_with("together")
     };
     let groups: Vec<_> = groups.iter().filter(plotted).collect();
     let (mut body, mut top) = (String::new(), 0.0);
@@ -80,14 +79,8 @@ fn panel(group: &[&Figure]) -> String {
             &tick.to_string(),
         );
     }
-    if let Some(target) = measure.target {
-        svg += &upright(target.must, "stroke='#c0392b' stroke-dasharray='4 3'");
-        let side = if target.aim > target.must {
-            "least"
-        } else {
-            "most"
-        };
-        title += &format!(" (dashed: at {side} {})", target.must);
+    if measure.target.is_some() {
+        title += " (red tick: the bound)";
     }
     svg += &text(12.0, 22.0, "font-size='12' font-weight='bold'", &title);
     for (row, figure) in group.iter().enumerate() {
@@ -101,6 +94,17 @@ fn panel(group: &[&Figure]) -> String {
         let Some(Spread { low, median, high }) = figure.ratio else {
             continue;
         };
+        if let Some(target) = figure.measure.target {
+            let at = x(target.must);
+            svg += &line((at, y - 6.0), (at, y + 6.0), "stroke='#c0392b'");
+        }
+        if let Some(noise) = figure.noise {
+            svg += &line(
+                (x(noise.low), y),
+                (x(noise.high), y),
+                "stroke='#ccc' stroke-width='9'",
+            );
+        }
         let colour = match figure.verdict {
             Some(Verdict::Missed) => "#c0392b",
             _ => "#1f5fa8",

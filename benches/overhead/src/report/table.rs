@@ -12,7 +12,7 @@ pub fn render(groups: &[Vec<&Figure>]) -> String {
 
 fn table(group: &[&Figure]) -> String {
     let first = group[0];
-    let mut title = format!(
+    let title = format!(
         "{}: {} ({})",
         first.suite, first.measure.name, first.measure.unit
     );
@@ -21,9 +21,9 @@ fn table(group: &[&Figure]) -> String {
     if let Some([base, own]) = first.series.last_chunk().filter(|_| first.ratio.is_some()) {
         header.push(format!("{} / {}", own.name, base.name));
     }
-    if let Some(Target { must, aim }) = first.measure.target {
-        title += &format!(", must {must}, aim {aim}");
-        header.push("meets".to_owned());
+    header.extend(first.noise.map(|_| "noise".to_owned()));
+    if first.measure.target.is_some() {
+        header.extend(["must", "aim", "meets"].map(str::to_owned));
     }
     let mut table = Table::new();
     table.load_style(ASCII_MARKDOWN).set_header(header);
@@ -31,6 +31,10 @@ fn table(group: &[&Figure]) -> String {
         let mut row = vec![figure.case.clone()];
         row.extend(figure.series.iter().map(|it| it.spread.to_string()));
         row.extend(figure.ratio.map(|it| it.to_string()));
+        row.extend(figure.noise.map(|it| it.to_string()));
+        if let Some(Target { must, aim }) = figure.measure.target {
+            row.extend([must, aim].map(|bound| bound.to_string()));
+        }
         row.extend(figure.verdict.map(|it| it.name().to_owned()));
         table.add_row(row);
     }

@@ -12,16 +12,20 @@ use tokio::time::timeout;
 use super::bystander::Bystander;
 use super::ids;
 use crate::bench::Bench;
-use crate::figure::{Figure, Measure, quantile};
+use crate::figure::{Figure, Measure, Series, quantile};
 use crate::gauge::{Gauge, KIB, MIB};
-use crate::proxies::{self, HaProxy};
+use crate::peers::PEERS;
+use crate::proxies;
 use crate::stub::{Broker, CLIENTS, Client, padding};
 
 const SUITE: &str = "abuse";
 const MEMORY: Measure = Measure::new("memory under abuse", "MiB");
 const LATENCIES: [(Measure, f64); 2] = [
     (Measure::new("a bystander's latency p50", "ms"), 0.5),
-    (Measure::new("a bystander's latency p99", "ms"), 0.99),
+    (
+        Measure::new("a bystander's latency p99", "ms").with_target(1.1, 0.9),
+        0.99,
+    ),
 ];
 /// In KiB, of all that it has mapped to write to, resident or not. Past this it would abort.
 pub const MEMORY_CAP: &str = "-d 786432";
@@ -73,17 +77,50 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Each round has new processes, so that no abuse meets what an earlier one left.
 fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow::Result<()> {
-    let length = 10 * bench.turn();
-    let beside_haproxy = {
-        let mut broker = Broker::start(None)?;
-        let haproxy = HaProxy::start(bench, free_ports(1), &broker.address, None)?;
-        let mut bystander = Bystander::connect(&haproxy.address)?;
-        broker.set_apart()?;
-        bystander
-            .during(|| abuse.commit(&haproxy.address, 0..count, length))?
-            .1
+    let rounds = match abuse {
+        // One round of these takes minutes, and has thousands of samples.
+        Abuse::FreshIds | Abuse::HugeRequests => 1,
+        _ => bench.rounds().div_ceil(2),
     };
+    let mut routes = PEERS
+        .map(|(name, _)| (name, Vec::new()))
+        .into_iter()
+        .collect::<Vec<_>>();
+    let mut own = Vec::new();
+    for round in 1..=rounds {
+        for ((_, program), (_, latencies)) in PEERS.into_iter().zip(&mut routes) {
+            let mut broker = Broker::start(None)?;
+            let peer = program.start(bench, free_ports(1), &broker.address, None)?;
+            let mut bystander = Bystander::connect(&peer.address)?;
+            broker.set_apart()?;
+            let abusing = || abuse.commit(&peer.address, 0..count, 10 * bench.turn());
+            latencies.push(bystander.during(abusing)?.1);
+        }
+        own.push(abuse_fencepost(bench, case, abuse, count, round == rounds)?);
+    }
+    routes.push(("fencepost", own));
+    for (measure, share) in LATENCIES {
+        let series = routes.iter().map(|(name, rounds)| {
+            Series::new(
+                name,
+                rounds.iter().map(|round| quantile(round, share)).collect(),
+            )
+        });
+        bench.record(Figure::compared((SUITE, case), measure, series.collect()));
+    }
+    Ok(())
+}
+
+/// Returns the bystander's latencies. In the last round, it also waits for the memory to come back.
+fn abuse_fencepost(
+    bench: &mut Bench,
+    case: &str,
+    abuse: Abuse,
+    count: usize,
+    is_last: bool,
+) -> anyhow::Result<Vec<f64>> {
     let mut broker = Broker::start(None)?;
     let mut launch = proxies::launch(bench, &broker.address, 0).ulimit(MEMORY_CAP);
     if abuse == Abuse::Connections {
@@ -93,12 +130,11 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let (address, gauge) = (proxy.address(0), Gauge(proxy.pid()));
     let mut bystander = Bystander::connect(&address)?;
     broker.set_apart()?;
-    let ((), calm) = bystander.during(|| {
-        sleep(length);
-        Ok(())
-    })?;
     let before = gauge.resident()?;
-    let ((), during) = bystander.during(|| abuse.commit(&address, 0..count, length))?;
+    let ((), during) = bystander.during(|| abuse.commit(&address, 0..count, 10 * bench.turn()))?;
+    if !is_last {
+        return Ok(during);
+    }
     let (peak, ended) = (gauge.peak_resident()?, Instant::now());
     let left = ((peak - before) * LEFT.0).max(LEFT.1);
     let allowed = before
@@ -116,21 +152,13 @@ fn measure(bench: &mut Bench, case: &str, abuse: Abuse, count: usize) -> anyhow:
     let memory = [("before", before), ("peak", peak), ("after", after)];
     let memory = memory.map(|(when, bytes)| (when, bytes / MIB));
     bench.record(Figure::single((SUITE, case), MEMORY, &memory));
-    for (measure, share) in LATENCIES {
-        let latency = [
-            ("no abuse", quantile(&calm, share)),
-            ("HAProxy", quantile(&beside_haproxy, share)),
-            ("fencepost", quantile(&during, share)),
-        ];
-        bench.record(Figure::single((SUITE, case), measure, &latency));
-    }
     ensure!(
         after <= allowed,
         "the memory did not come back in {RECOVERY:?}"
     );
     let newcomer = Client::connect(&address, None, "newcomer".to_owned());
     CLIENTS.block_on(newcomer).context("it serves nobody new")?;
-    Ok(())
+    Ok(during)
 }
 
 impl Abuse {

@@ -15,11 +15,10 @@ use crate::bench::Bench;
 use crate::case::SMALL;
 use crate::figure::{Figure, Measure};
 use crate::gauge::Gauge;
-use crate::proxies::{self, PREFIX};
+use crate::proxies::{self, PREFIX, RECOMMENDED};
 use crate::stub::{Broker, CLIENTS, CONNECTING_AT_ONCE, Client, Producer, Subscription};
 
 const SUITE: &str = "heartbeats";
-const RECOMMENDED: &str = include_str!("../../../../policies/recommended.toml");
 /// This follows from that policy's `abort_silent_after`.
 const INTERVAL: Duration = Duration::from_secs(6);
 /// So many starts are within that policy's budget for one address.

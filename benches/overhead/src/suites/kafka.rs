@@ -14,14 +14,13 @@ use crate::case::{Case, LARGE, MEDIUM, SMALL};
 use crate::compare::{Contender, compare};
 use crate::gauge::Gauge;
 use crate::java::{Clients, Java, Route};
-use crate::proxies::{self, HaProxy, PREFIX};
+use crate::peers::PEERS;
+use crate::proxies::{self, PREFIX};
 
 const SUITE: &str = "kafka";
 /// Warming up ends when this many turns in a row have set no record by a twentieth.
 const STEADY_TURNS: usize = 8;
 const MAX_WARMING_TURNS: usize = 90;
-/// The brokers' listeners that HAProxy stands before, without TLS and with it.
-const BEHIND_HAPROXY: [&str; 2] = ["HAPROXY", "HAPROXYTLS"];
 
 pub fn cases() -> Vec<Case> {
     Case::all(&[
@@ -48,12 +47,14 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     // For Ctrl-C, after which nothing is dropped.
     let clean_up = r#"trap '' INT TERM; read -r _; sleep 2; rm -rf "$0""#;
     let _cleaner = Process::start(Command::new("sh").args(["-c", clean_up]).arg(data.path()));
-    let (authority, ports) = (Authority::new("bench"), [free_ports(1), free_ports(1)]);
+    // Each peer has a port without TLS, and one with it.
+    let ports = [(); 2].map(|()| PEERS.map(|_| free_ports(1)));
+    let authority = Authority::new("bench");
     let cluster = start_cluster(
         bench.options.transaction_version,
         data.path(),
         &authority,
-        ports,
+        ports.as_flattened(),
     );
     let trust = scratch("client-").join("client.properties");
     let settings = "security.protocol=SSL\nssl.truststore.type=PEM\nssl.truststore.location";
@@ -62,21 +63,22 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<()> {
     for cases in cases.chunk_by(|one, other| one.tls == other.tls) {
         let tls = cases[0].tls;
         let (certificate, trust) = tls.then(|| (authority.server(), &*trust)).unzip();
-        let (port, listener) = (ports[usize::from(tls)], BEHIND_HAPROXY[usize::from(tls)]);
-        let upstream = cluster.bootstrap_on(listener);
-        let haproxy = HaProxy::start(bench, port, &upstream, certificate.as_ref())?;
         let fencepost = proxies::fencepost(bench, &cluster.bootstrap(), certificate.as_ref())?;
         let direct = cluster.bootstrap_on(if tls { "SSL" } else { "PLAINTEXT" });
         let gauge = Gauge(fencepost.pid());
-        let routes = [
-            java.route("direct", &direct, trust, None)?,
-            java.route("HAProxy", &haproxy.address, trust, Some(haproxy.gauge()))?,
-            java.route("fencepost", &fencepost.bootstrap(), trust, Some(gauge))?,
-        ];
-        anyhow::ensure!(
-            routes[1].brokers == [&*haproxy.address],
-            "HAProxy is bypassed"
+        let (mut routes, mut peers) = (
+            vec![java.route("direct", &direct, trust, None)?],
+            Vec::new(),
         );
+        for ((name, program), port) in PEERS.into_iter().zip(ports[usize::from(tls)]) {
+            let upstream = cluster.bootstrap_on(&listener_behind(port));
+            let peer = program.start(bench, port, &upstream, certificate.as_ref())?;
+            let route = java.route(name, &peer.address, trust, Some(peer.gauge()))?;
+            anyhow::ensure!(route.brokers == [&*peer.address], "{name} is bypassed");
+            routes.push(route);
+            peers.push(peer);
+        }
+        routes.push(java.route("fencepost", &fencepost.bootstrap(), trust, Some(gauge))?);
         for case in cases {
             measure(
                 bench,
@@ -105,7 +107,7 @@ pub fn measure(
             eprintln!("{} {}, warming up", name.0, name.1);
             warm_up(contenders, allowance)?;
         }
-        compare(bench, name, contenders, case.is_paced())
+        compare(bench, name, case, contenders, case.is_paced())
     })
 }
 
@@ -130,20 +132,25 @@ fn warm_up(
     Ok(())
 }
 
-/// The listeners behind HAProxy advertise its `ports`.
+fn listener_behind(port: u16) -> String {
+    format!("PEER{port}")
+}
+
+/// The listeners behind the peers advertise their `ports`.
 fn start_cluster(
     transaction_version: u8,
     data: &Path,
     authority: &Authority,
-    ports: [u16; 2],
+    ports: &[u16],
 ) -> Cluster {
     let mut cluster =
         Cluster::plan(1, transaction_version).with_listener("SSL", "SSL", "127.0.0.1");
     let mut advertised = ["PLAINTEXT", "SSL"]
         .map(|name| format!("{name}://{}", cluster.bootstrap_on(name)))
         .join(",");
-    for (name, port) in BEHIND_HAPROXY.iter().zip(ports) {
-        cluster = cluster.with_listener(name, "PLAINTEXT", "127.0.0.1");
+    for port in ports {
+        let name = listener_behind(*port);
+        cluster = cluster.with_listener(&name, "PLAINTEXT", "127.0.0.1");
         advertised += &format!(",{name}://127.0.0.1:{port}");
     }
     let properties = format!(

@@ -10,13 +10,14 @@ use crate::bench::Bench;
 use crate::case::{SMALL, Work};
 use crate::figure::{Figure, Measure};
 use crate::gauge::{Gauge, KIB, MIB};
-use crate::proxies::{self, HaProxy};
+use crate::peers::Program;
+use crate::proxies;
 use crate::stub::{Broker, CLIENTS, Crowd, Task, Tls};
 
 const SUITE: &str = "memory";
 const PER_CONNECTION: Measure = Measure::new("memory per idle connection", "KiB");
 const IDLE_CPU: Measure = Measure::new("CPU while idle", "% of a core");
-const TABLES: Measure = Measure::new("memory in all", "MiB").with_target(300.0, 150.0);
+const TABLES: Measure = Measure::new("memory in all", "MiB").with_target(200.0, 120.0);
 /// Files that each process needs besides two for a connection.
 const OTHER_FILES: usize = 500;
 /// The proxy lets a holder go when it has been idle for 20 s, looks every 10 s, and its allocator
@@ -73,7 +74,7 @@ fn idle(bench: &mut Bench, case: &str, count: usize, tls: bool) -> anyhow::Resul
     // Each has its own broker, whose files are closed when it ends.
     let theirs = {
         let broker = Broker::start(None)?;
-        let haproxy = HaProxy::start(bench, free_ports(1), &broker.address, certificate)?;
+        let haproxy = Program::HaProxy.start(bench, free_ports(1), &broker.address, certificate)?;
         each(&haproxy.address, haproxy.gauge())?
     };
     let broker = Broker::start(None)?;
@@ -81,7 +82,7 @@ fn idle(bench: &mut Bench, case: &str, count: usize, tls: bool) -> anyhow::Resul
     let own = each(&proxy.address(0), Gauge(proxy.pid()))?;
     let measure = match tls {
         Some(_) => PER_CONNECTION,
-        None => PER_CONNECTION.with_target(5.0, 3.0),
+        None => PER_CONNECTION.with_target(4.0, 3.0),
     };
     for (n, measure) in [measure, IDLE_CPU].into_iter().enumerate() {
         let values = [("HAProxy", theirs[n]), ("fencepost", own[n])];

@@ -8,7 +8,8 @@ use crate::case::{SMALL, Work};
 use crate::compare::{CPU, Contender, Rounds, Turn};
 use crate::figure::Figure;
 use crate::gauge::Gauge;
-use crate::proxies::{self, HaProxy};
+use crate::peers::Program;
+use crate::proxies;
 use crate::stub::{Broker, CLIENTS, Crowd, Task};
 
 const SUITE: &str = "scale";
@@ -64,7 +65,7 @@ fn measure(
         let other_rules = count(Growing::Rules).map_or(0, |rules| rules - 1);
         let fencepost = proxies::start(proxies::launch(bench, &broker.address, other_rules))?;
         let haproxy = count(Growing::BusyOnHaProxy)
-            .map(|_| HaProxy::start(bench, free_ports(1), &broker.address, None));
+            .map(|_| Program::HaProxy.start(bench, free_ports(1), &broker.address, None));
         let haproxy = haproxy.transpose()?;
         let (address, gauge) = match &haproxy {
             Some(haproxy) => (haproxy.address.clone(), haproxy.gauge()),

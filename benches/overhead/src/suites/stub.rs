@@ -7,7 +7,8 @@ use crate::case::Work::{Fetch, Produce, Transact};
 use crate::case::{Case, LARGE, MEDIUM, SMALL};
 use crate::compare::{Contender, compare};
 use crate::gauge::Gauge;
-use crate::proxies::{self, HaProxy};
+use crate::peers::Program;
+use crate::proxies;
 use crate::stub::{Broker, Crowd, Task, Tls};
 
 const SUITE: &str = "stub";
@@ -34,7 +35,7 @@ fn measure(bench: &mut Bench, case: Case) -> anyhow::Result<()> {
     let tls = case.tls.then(Tls::new).transpose()?;
     let broker = Broker::start(tls.as_ref())?;
     let certificate = tls.as_ref().map(|it| &it.certificate);
-    let haproxy = HaProxy::start(bench, free_ports(1), &broker.address, certificate)?;
+    let haproxy = Program::HaProxy.start(bench, free_ports(1), &broker.address, certificate)?;
     let fencepost = proxies::fencepost(bench, &broker.address, certificate)?;
     let direct = broker.tls_address.as_ref().unwrap_or(&broker.address);
     let routes = [
@@ -52,6 +53,12 @@ fn measure(bench: &mut Bench, case: Case) -> anyhow::Result<()> {
         let load = Crowd::connect(address, connector, ("client", case.clients), task)?;
         contenders.push(Contender { name, load, proxy });
     }
-    compare(bench, (SUITE, &case.to_string()), &mut contenders, false)?;
+    compare(
+        bench,
+        (SUITE, &case.to_string()),
+        case,
+        &mut contenders,
+        false,
+    )?;
     proxies::ensure_all_passed(&fencepost)
 }

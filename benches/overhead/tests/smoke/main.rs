@@ -68,7 +68,12 @@ fn each_suite_gives_its_figures() {
     let (ended, results, out) = bench(&wanted.map(|it| ["--only", it]).concat());
     assert_eq!(ended.code, 0, "{}", ended.stderr);
     let routes = ["direct", "HAProxy", "fencepost"];
-    assert_eq!(columns(&results, "kafka", "latency p99"), routes);
+    let with_peers = ["direct", "nginx", "HAProxy again", "HAProxy", "fencepost"];
+    assert_eq!(columns(&results, "kafka", "latency p99.9"), with_peers);
+    assert_eq!(
+        columns(&results, "abuse", "a bystander's latency p99"),
+        with_peers[1..]
+    );
     assert_eq!(columns(&results, "stub", "throughput"), routes);
     assert_eq!(columns(&results, "stub", "CPU per GiB"), routes[1..]);
     assert_eq!(

@@ -1,3 +1,82 @@
+# This file is made from deploy/helm/fencepost and values.yaml, by scripts/check-chart --write.
+---
+# Source: fencepost/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fencepost
+  labels:
+    app.kubernetes.io/name: fencepost
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: fencepost
+
+---
+# Source: fencepost/templates/config.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: fencepost-config
+  labels:
+    app.kubernetes.io/name: fencepost
+data:
+  fencepost.toml: |
+    version = 1
+    upstream = "kafka-bootstrap:9092"
+    state_topic = "fencepost-state"
+    listen = "0.0.0.0:19092"
+    advertise = "fencepost.kafka.svc"
+    first_node_id = 0
+    admin = "0.0.0.0:19000"
+    log_format = "json"
+    threads = 2
+    policy = "/etc/fencepost/policy"
+    audit = "-"
+
+---
+# Source: fencepost/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: fencepost
+  labels:
+    app.kubernetes.io/name: fencepost
+spec:
+  type: ClusterIP
+  trafficDistribution: PreferClose
+  selector:
+    app.kubernetes.io/name: fencepost
+  ports:
+    - { name: bootstrap, port: 19092 }
+    - { name: node-0, port: 19093 }
+    - { name: node-1, port: 19094 }
+    - { name: node-2, port: 19095 }
+    - { name: node-3, port: 19096 }
+    - { name: node-4, port: 19097 }
+    - { name: node-5, port: 19098 }
+---
+# Source: fencepost/templates/service.yaml
+# A separate Service, so that exposing the clients' ports does not expose the admin port.
+apiVersion: v1
+kind: Service
+metadata:
+  name: fencepost-admin
+  labels:
+    app.kubernetes.io/name: fencepost
+spec:
+  selector:
+    app.kubernetes.io/name: fencepost
+  # A headless Service names each replica for Prometheus.
+  clusterIP: None
+  # A proxy that is not ready still has metrics and a status page.
+  publishNotReadyAddresses: true
+  ports:
+    - { name: admin, port: 19000 }
+
+---
+# Source: fencepost/templates/stateful-set.yaml
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -5,7 +84,6 @@ metadata:
   labels:
     app.kubernetes.io/name: fencepost
 spec:
-  # The replicas share what they see through `state_topic` in fencepost.toml.
   replicas: 3
   serviceName: fencepost-admin
   # The replicas can start in any order. An update still restarts one at a time.
@@ -18,11 +96,20 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: fencepost
+      annotations:
+        # The proxy reads its config only at start, so a change must restart the pods.
+        checksum/config: 73da6909220dbfe2673ac4e16038d7ccfea19484366b734524d89ad4592e003b
     spec:
       # The Service would add variables named FENCEPOST_*, among which the proxy looks for its settings.
       enableServiceLinks: false
       automountServiceAccountToken: false
       topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: fencepost
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
@@ -42,7 +129,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: fencepost
-          image: fencepost
+          image: fencepost:0.1.0
           args: [run]
           # Variables and not flags, so that commands under `kubectl exec` have them too.
           env:
@@ -50,6 +137,10 @@ spec:
               value: /etc/fencepost/config/fencepost.toml
             - name: FENCEPOST_STATE_DIR
               value: /var/lib/fencepost
+            # Without this Secret each replica makes a token of its own, which only `kubectl exec` can use.
+            - name: FENCEPOST_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: { name: fencepost-admin, key: token, optional: true }
           ports:
             - name: bootstrap
               containerPort: 19092
@@ -76,12 +167,11 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
-          # A CPU limit would stall every client. docs/reference/limits.md says what takes memory.
           resources:
+            limits:
+              memory: 1Gi
             requests:
               cpu: "1"
-              memory: 1Gi
-            limits:
               memory: 1Gi
           securityContext:
             allowPrivilegeEscalation: false
@@ -92,12 +182,12 @@ spec:
             - name: config
               mountPath: /etc/fencepost/config
               readOnly: true
+            - name: state
+              mountPath: /var/lib/fencepost
             # The whole folder: Kubernetes never updates a subPath.
             - name: policy
               mountPath: /etc/fencepost/policy
               readOnly: true
-            - name: state
-              mountPath: /var/lib/fencepost
       volumes:
         - name: config
           configMap:

@@ -27,9 +27,14 @@ fn shell(folder: &Path, script: &str) {
 
 /// What the proxy says as it refuses to start with this one file.
 fn complaint(file: &Path) -> String {
-    let config = format!("[tls]\ncertificate = '{}'", file.display());
+    complaint_of(&format!("'{}'", file.display()))
+}
+
+fn complaint_of(certificate: &str) -> String {
+    let config = format!("[tls]\ncertificate = {certificate}");
     let mut proxy = Launch::new(binary(), &testbed::unused_address())
         .config(&config)
+        .env("PASSWORD", "changeit")
         .spawn();
     wait_until("the proxy to give up", || proxy.has_ended());
     proxy.log()
@@ -86,33 +91,66 @@ fn a_chain_serves_however_it_was_saved() {
     }
 }
 
+fn locked(file: &Path) -> String {
+    format!(
+        "{{ file = '{}', password_env = 'PASSWORD' }}",
+        file.display()
+    )
+}
+
+fn assert_serves_locked(authority: &Authority, file: &Path) {
+    let config = format!("[tls]\ncertificate = {}", locked(file));
+    let proxy = launch("PLAINTEXT")
+        .env("PASSWORD", "changeit")
+        .config(&config)
+        .ready();
+    assert!(answers(&mut connect(&proxy, authority).raw), "{file:?}");
+}
+
 #[test]
-fn a_key_store_is_named_with_a_conversion_that_works() {
+fn a_pkcs12_store_or_an_encrypted_key_serves_with_its_password() {
+    let root = Authority::new("root");
+    let Certificate { folder } = root.intermediate("intermediate").server();
+    let export = "openssl pkcs12 -export -in tls.pem -out own";
+    let encrypt = "cat tls.crt >own && openssl pkcs8 -topk8 -in tls.key >>own";
+    for make in [
+        export.to_owned(),
+        format!("{export} -legacy"),
+        format!("{encrypt} -v2 aes256"),
+        format!("{encrypt} -v2 des3"),
+    ] {
+        shell(&folder, &format!("{make} -passout pass:changeit"));
+        assert_serves_locked(&root, &folder.join("own"));
+        assert!(
+            complaint(&folder.join("own")).contains("own needs a password"),
+            "{make}"
+        );
+        shell(&folder, &format!("{make} -passout pass:another"));
+        let said = complaint_of(&locked(&folder.join("own")));
+        assert!(
+            said.contains("own does not open with its password"),
+            "{make}: {said}"
+        );
+    }
+}
+
+#[test]
+fn a_jks_store_is_named_with_a_conversion_that_works() {
     let authority = Authority::new("clients");
     let Certificate { folder } = authority.server();
-    openssl(
-        &folder,
-        "pkcs12 -export -in tls.pem -out own.p12 -passout pass:changeit",
-        &[],
-    );
+    let export = "pkcs12 -export -in tls.pem -out own.p12 -passout pass:changeit";
+    openssl(&folder, export, &[]);
     let passwords = "-srcstorepass changeit -deststorepass changeit";
     let to_jks = "keytool -importkeystore -srckeystore own.p12 -destkeystore own.jks";
     shell(&folder, &format!("{to_jks} -deststoretype JKS {passwords}"));
 
-    for (store, kind) in [
-        ("own.p12", "is PKCS#12"),
-        ("own.jks", "is a Java key store"),
-    ] {
-        let said = complaint(&folder.join(store));
-        assert!(said.contains(kind), "{said}");
-        let (_, command) = said.split_once("Convert it: ").unwrap();
-        let command = command.split([',', '\n']).next().unwrap();
-        // The passwords that a person would be asked for.
-        let command = command.replace(" &&", &format!(" {passwords} &&"));
-        shell(&folder, &format!("{command} -passin pass:changeit"));
-        assert_serves(&authority, &read(folder.join("store.pem")));
-        fs::remove_file(folder.join("store.pem")).unwrap();
-    }
+    let said = complaint(&folder.join("own.jks"));
+
+    assert!(said.contains("is a Java key store"), "{said}");
+    let (_, command) = said.split_once("Convert it: ").unwrap();
+    // These are the passwords that a person would be asked for.
+    shell(&folder, &format!("{} {passwords}", command.trim_end()));
+    assert_serves_locked(&authority, &folder.join("store.p12"));
 }
 
 #[test]
@@ -121,7 +159,7 @@ fn an_unusable_file_is_named_with_its_fault_and_never_quoted() {
     let own = authority.server();
     let (chain, key) = (read(own.chain()), read(own.key()));
     let encrypted = |form: &str| {
-        let words = format!("{form} -in tls.key -aes128 -passout pass:changeit -out locked");
+        let words = format!("{form} -in tls.key -passout pass:changeit -out locked");
         openssl(&own.folder, &words, &[]);
         read(own.folder.join("locked"))
     };
@@ -129,8 +167,14 @@ fn an_unusable_file_is_named_with_its_fault_and_never_quoted() {
     let cases = [
         (key.clone(), "holds no PEM certificate"),
         (chain.clone(), "holds no PEM private key"),
-        (chain.clone() + &encrypted("pkey"), "holds an encrypted key"),
-        (chain.clone() + &encrypted("ec"), "holds an encrypted key"),
+        (
+            chain.clone() + &encrypted("ec -aes128"),
+            "encrypted in an old way",
+        ),
+        (
+            chain.clone() + &encrypted("pkcs8 -topk8 -v1 PBE-SHA1-3DES"),
+            "encrypted in an old way",
+        ),
         (chain.clone() + &key[..key.len() - 30], "cut short"),
         (
             chain.clone() + &key.replace('\n', "\\n"),
