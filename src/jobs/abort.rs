@@ -9,7 +9,8 @@ use fencepost_core::base::{Moment, TransactionalId};
 use fencepost_core::stragglers::{AbortTask, SkippedStraggler, SweepEvent};
 use fencepost_core::{Core, Event};
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::task::coop::consume_budget;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::clock::Clock;
 use crate::kafka::{Connector, CoordinatorClient};
@@ -55,19 +56,23 @@ impl Aborter {
     pub async fn run(self: Arc<Self>, jobs: Jobs, caught_up_at: impl Fn() -> Moment) {
         loop {
             self.core.stalls().note_relay_caught_up(caught_up_at());
+            let mut skipped = Vec::new();
             for found in self.core.stragglers().sweep(self.clock.now()) {
                 match found {
                     SweepEvent::Candidate(task) => {
                         jobs.spawn("an abort", Arc::clone(&self).abort(task));
                     }
-                    SweepEvent::Skipped(straggler) => {
-                        jobs.spawn(
-                            "reporting a straggler",
-                            Arc::clone(&self).report_skipped(straggler),
-                        );
-                    }
+                    SweepEvent::Skipped(straggler) => skipped.push(straggler),
                     SweepEvent::Report(event) => self.emit(event),
                 }
+            }
+            let share = skipped.len().div_ceil(MAX_REPORT_CONNECTIONS);
+            while !skipped.is_empty() {
+                let some = skipped.split_off(skipped.len().saturating_sub(share));
+                jobs.spawn(
+                    "reporting stragglers",
+                    Arc::clone(&self).report_skipped(some),
+                );
             }
             sleep(SWEEP_INTERVAL).await;
         }
@@ -78,16 +83,22 @@ impl Aborter {
         task.run(&mut coordinator, |event| self.emit(event)).await;
     }
 
-    async fn report_skipped(self: Arc<Self>, straggler: SkippedStraggler) {
-        let mut description = None;
-        if !self.observers.health.is_locked_out() {
-            let mut coordinator =
-                self.coordinator(&straggler.candidate.id, &self.report_connections);
-            let described = timeout(REPORT_TIMEOUT, reconnect_and_describe(&mut coordinator)).await;
-            description = described.ok().and_then(Result::ok);
-        }
-        if let Some(event) = straggler.into_event(description) {
-            self.emit(event);
+    async fn report_skipped(self: Arc<Self>, stragglers: Vec<SkippedStraggler>) {
+        let deadline = Instant::now() + REPORT_TIMEOUT;
+        for straggler in stragglers {
+            let mut description = None;
+            if !self.observers.health.is_locked_out() && Instant::now() < deadline {
+                let mut coordinator =
+                    self.coordinator(&straggler.candidate.id, &self.report_connections);
+                let described =
+                    timeout_at(deadline, reconnect_and_describe(&mut coordinator)).await;
+                description = described.ok().and_then(Result::ok);
+            }
+            if let Some(event) = straggler.into_event(description) {
+                self.emit(event);
+            }
+            // The sweep shares this thread, and must not seem to have stalled.
+            consume_budget().await;
         }
     }
 

@@ -22,7 +22,8 @@ pub struct CoordinatorClient {
     clock: Clock,
     /// Bounds the open connections of all the clients that share it.
     permits: Arc<Semaphore>,
-    connection: Option<(Client, Option<OwnedSemaphorePermit>)>,
+    /// Thousands of these may wait for a permit. So this is boxed, as is the work that follows the wait.
+    connection: Option<(Box<Client>, Option<OwnedSemaphorePermit>)>,
 }
 
 impl From<ClientError> for CoordinatorError {
@@ -64,48 +65,11 @@ impl CoordinatorClient {
         }
     }
 
-    fn client(&mut self) -> Result<(&mut Client, &TransactionalId), CoordinatorError> {
-        let (client, _) = self.connection.as_mut().ok_or_else(|| CoordinatorError {
-            kind: CoordinatorErrorKind::Rejected,
-            cause: "there is no connection to the coordinator".to_owned(),
-        })?;
-        Ok((client, &self.id))
-    }
-}
-
-impl Coordinator for CoordinatorClient {
-    fn now(&self) -> Moment {
-        self.clock.now()
-    }
-
-    async fn sleep_until(&mut self, until: Moment) {
-        sleep_until(self.clock.instant(until)).await;
-    }
-
-    async fn connect(&mut self) -> Result<Option<AbortMethod>, CoordinatorError> {
-        let permit = self.take_permit().await;
-        let client = self.connector.coordinator(&self.id).await?;
-        let method = AbortMethod::at(client.finalized_level("transaction.version"));
-        let fences = self.connector.fences(&client);
-        self.connection = Some((client, permit));
-        Ok(fences.then_some(method))
-    }
-
-    fn disconnect(&mut self) {
-        self.connection = None;
-    }
-
-    async fn writes_beyond(
-        &mut self,
+    async fn ask_leaders(
+        &self,
         routes: &Routes,
         described: &Description,
     ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
-        // A coordinator leaves out the partitions whose topics the login may not describe.
-        if described.partitions.is_empty() {
-            let lack = self.connector.lacks(&Acl::on_topics(DESCRIBE, ["*"]));
-            return Err(ClientError::Lacks(lack).into());
-        }
-        let _permit = self.take_permit().await;
         let topics = described
             .partitions
             .iter()
@@ -149,9 +113,54 @@ impl Coordinator for CoordinatorClient {
         Ok(writes)
     }
 
+    fn client(&mut self) -> Result<(&mut Client, &TransactionalId), CoordinatorError> {
+        let (client, _) = self.connection.as_mut().ok_or_else(|| CoordinatorError {
+            kind: CoordinatorErrorKind::Rejected,
+            cause: "there is no connection to the coordinator".to_owned(),
+        })?;
+        Ok((client, &self.id))
+    }
+}
+
+impl Coordinator for CoordinatorClient {
+    fn now(&self) -> Moment {
+        self.clock.now()
+    }
+
+    async fn sleep_until(&mut self, until: Moment) {
+        sleep_until(self.clock.instant(until)).await;
+    }
+
+    async fn connect(&mut self) -> Result<Option<AbortMethod>, CoordinatorError> {
+        let permit = self.take_permit().await;
+        let client = Box::new(Box::pin(self.connector.coordinator(&self.id)).await?);
+        let method = AbortMethod::at(client.finalized_level("transaction.version"));
+        let fences = self.connector.fences(&client);
+        self.connection = Some((client, permit));
+        Ok(fences.then_some(method))
+    }
+
+    fn disconnect(&mut self) {
+        self.connection = None;
+    }
+
+    async fn writes_beyond(
+        &mut self,
+        routes: &Routes,
+        described: &Description,
+    ) -> Result<Vec<PartitionTransaction>, CoordinatorError> {
+        // A coordinator leaves out the partitions whose topics the login may not describe.
+        if described.partitions.is_empty() {
+            let lack = self.connector.lacks(&Acl::on_topics(DESCRIBE, ["*"]));
+            return Err(ClientError::Lacks(lack).into());
+        }
+        let _permit = self.take_permit().await;
+        Box::pin(self.ask_leaders(routes, described)).await
+    }
+
     async fn describe(&mut self) -> Result<Description, CoordinatorError> {
         let (client, id) = self.client()?;
-        Ok(client.describe(id).await?)
+        Ok(Box::pin(client.describe(id)).await?)
     }
 
     async fn abort(
@@ -161,7 +170,7 @@ impl Coordinator for CoordinatorClient {
         timeout_ms: i32,
     ) -> Result<AbortResponse, CoordinatorError> {
         let (client, id) = self.client()?;
-        let sent = client.abort(method, id, producer, timeout_ms).await;
+        let sent = Box::pin(client.abort(method, id, producer, timeout_ms)).await;
         Ok(sent.map_err(self.connector.needs(Acl::on_id(WRITE, self.id.as_str())))?)
     }
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::num::NonZeroUsize;
 
 use parking_lot::Mutex;
+use rustix::io::fcntl_dupfd_cloexec;
 use tracing::warn;
 
 /// The descriptors kept for ports, pipes, the admin port's clients and the proxy's own connections.
@@ -24,13 +25,24 @@ pub struct Files {
 impl Files {
     /// Raises the soft limit on open files to the hard limit. The usual 1024 would allow only 500
     /// connections.
-    pub fn claim(threads: NonZeroUsize) -> io::Result<Self> {
+    pub fn claim(threads: NonZeroUsize, max_connections: usize) -> io::Result<Self> {
         let limit = rlimit::increase_nofile_limit(u64::MAX)?;
-        Ok(Self {
+        let files = Self {
             limit: limit.try_into().unwrap_or(usize::MAX),
             wanted_reserve: RESERVE + PER_THREAD * threads.get(),
             spare: Mutex::new(spare()),
-        })
+        };
+        files.grow_table(max_connections);
+        Ok(files)
+    }
+
+    /// Linux doubles its table of a process's descriptors as that fills, and every thread that opens one then sleeps
+    /// for 10 to 30 ms. Opening the highest descriptor once makes the table its full size.
+    fn grow_table(&self, max_connections: usize) {
+        let needed = 2 * max_connections.min(self.connections()) + self.reserve();
+        if let (Some(file), Ok(count)) = (&*self.spare.lock(), i32::try_from(needed)) {
+            let _ = fcntl_dupfd_cloexec(file, count - 1);
+        }
     }
 
     fn reserve(&self) -> usize {

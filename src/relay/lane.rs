@@ -55,7 +55,7 @@ pub(super) struct Lane {
     /// Any bytes in the pipe come before `bytes`.
     pipe: Option<Pipe>,
     /// The lane's share of the buffer quota, if it keeps its buffer while it waits.
-    share: Option<Reservation>,
+    share: Option<Box<Reservation>>,
 }
 
 impl Lane {
@@ -151,6 +151,11 @@ impl Lane {
     /// Resets the state that lasts for one poll. Call it each time that the task is polled.
     pub fn wake(&mut self) {
         (self.is_dry, self.taken) = (false, 0);
+    }
+
+    /// Returns how many bytes the lane has taken since the task was last woken.
+    pub fn taken(&self) -> usize {
+        self.taken
     }
 
     /// Returns whether the task should yield the thread to other connections.
@@ -266,7 +271,7 @@ impl Lane {
     pub fn rest(&mut self, buffers: &Arc<Quota>) {
         if !self.is_light() {
             self.share
-                .get_or_insert_with(|| buffers.reserve_over_limit(BUFFER_BYTES));
+                .get_or_insert_with(|| Box::new(buffers.reserve_over_limit(BUFFER_BYTES)));
             return;
         }
         self.share = None;

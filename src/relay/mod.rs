@@ -22,6 +22,7 @@ mod pipe;
 mod ports;
 mod quotas;
 mod registry;
+mod turns;
 mod workers;
 
 use std::io;

@@ -14,9 +14,8 @@ use std::{io, thread};
 use fencepost_core::base::Moment;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
-use tokio::task::yield_now;
 
-use super::batching;
+use super::{batching, turns};
 use crate::clock::Clock;
 
 /// How often each thread is probed. It is well under the delay that the core treats as a stall of
@@ -83,6 +82,7 @@ impl Worker {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .on_thread_park(batching::pause_if_due)
+            .on_thread_unpark(turns::note_wait)
             .build()?;
         let handle = runtime.handle().clone();
         let probe = Arc::new(Mutex::new(Probe {
@@ -102,8 +102,7 @@ impl Worker {
             drop(probe);
             let probe = Arc::clone(&self.probe);
             self.handle.spawn(async move {
-                // Yielding puts the probe behind the connections that are ready to run.
-                yield_now().await;
+                turns::wait_for_backlog().await;
                 *probe.lock() = Probe {
                     last_ran_at: clock.now(),
                     is_queued: false,

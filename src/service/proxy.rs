@@ -36,7 +36,7 @@ const LIMITS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Runs the proxy until SIGINT or SIGTERM, or until it fails.
 pub fn run(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
-    let files = Files::claim(settings.threads)?;
+    let files = Files::claim(settings.threads, settings.limits.max_connections)?;
     serve(settings, async |settings, log| {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;

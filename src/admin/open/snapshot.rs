@@ -304,7 +304,9 @@ fn join(
     unlisted: &[TransactionalId],
     mut hanging: Vec<HangingTransaction>,
 ) -> Vec<Transaction> {
-    let mut transactions: Vec<_> = found.iter().filter_map(listed).collect();
+    // There may be 100,000, so the list neither grows nor is copied for sorting.
+    let mut transactions = Vec::with_capacity(found.len() + unlisted.len() + hanging.len());
+    transactions.extend(found.iter().filter_map(listed));
     transactions.extend(
         unlisted
             .iter()
@@ -323,7 +325,7 @@ fn join(
             ..Transaction::on_leader(first, id.as_ref(), Transaction::HANGING)
         }
     }));
-    transactions.sort_by_key(Transaction::key);
+    transactions.sort_unstable_by_key(Transaction::key);
     for transaction in &mut transactions {
         transaction.identify(core, clock.now());
     }

@@ -94,6 +94,11 @@ impl AbortState {
         self.decided.is_left_alone = true;
     }
 
+    /// When the pause after a failed attempt ends, if that is still to come.
+    pub fn next_retry(&self, now: Moment) -> Option<Moment> {
+        Some(self.retry_at).filter(|at| *at > now)
+    }
+
     /// Whether a sweep may make the transaction a candidate now, by some trigger.
     pub fn may_try(&self, now: Moment) -> bool {
         !self.decided.is_left_alone && (now >= self.retry_at || self.failed_trigger.is_some())
@@ -119,6 +124,7 @@ impl AbortState {
     pub fn report_once(&mut self, name: &'static str) -> bool {
         let is_first = !self.decided.reported.contains(&name.into());
         if is_first {
+            self.decided.reported.reserve_exact(1);
             self.decided.reported.push(name.into());
         }
         is_first

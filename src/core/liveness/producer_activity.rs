@@ -20,9 +20,9 @@ pub struct ProducerActivity {
     pub(super) last_close: AtomicMoment,
     pub(super) writes: BrokerWaits,
     /// Heartbeats on the producer's own connections.
-    pub(super) own_heartbeats: Mutex<HeartbeatHistory>,
+    pub(super) own_heartbeats: Mutex<Option<Box<HeartbeatHistory>>>,
     /// Heartbeats on any connection that has the producer's identity.
-    pub(super) identity_heartbeats: Mutex<HeartbeatHistory>,
+    pub(super) identity_heartbeats: Mutex<Option<Box<HeartbeatHistory>>>,
     /// How many sessions send the producer's Produce requests on the fast path.
     fast_paths: AtomicU32,
 }
@@ -60,12 +60,14 @@ impl ProducerActivity {
     pub(super) fn note_own_heartbeat(&self, at: Moment) {
         self.own_heartbeats
             .lock()
+            .get_or_insert_default()
             .note_beat(self.last_work.get(), at);
     }
 
     pub(super) fn note_identity_heartbeat(&self, at: Moment) {
         self.identity_heartbeats
             .lock()
+            .get_or_insert_default()
             .note_beat(self.last_work.get(), at);
     }
 }

@@ -132,7 +132,7 @@ impl Session {
             telemetry: Telemetry::default(),
             probe_timeout: None,
             findings: FindingSampler::default(),
-            events: VecDeque::new(),
+            events: VecDeque::with_capacity(1),
             has_client_left: false,
             wrote_unacknowledged: false,
             unheeded_from: None,

@@ -56,11 +56,19 @@ impl PendingResponses {
     }
 
     pub fn push_reply(&mut self, frame: Vec<u8>) {
-        self.queue.push_back(PendingResponse::Reply(frame));
+        self.push(PendingResponse::Reply(frame));
     }
 
     pub fn push_request(&mut self, request: ForwardedRequest) {
-        self.queue.push_back(PendingResponse::FromBroker(request));
+        self.push(PendingResponse::FromBroker(request));
+    }
+
+    /// Most connections never have two requests in flight, and a queue would begin with room for four.
+    fn push(&mut self, pending: PendingResponse) {
+        if self.queue.capacity() == 0 {
+            self.queue.reserve_exact(1);
+        }
+        self.queue.push_back(pending);
     }
 
     /// Takes the proxy's own reply, if that comes next.

@@ -288,10 +288,13 @@ impl StragglerDetector {
         let connection = holder.liveness().any_open_connection().cloned();
         let mut until = match connection {
             Some(_) => now + LONGEST_REST,
-            None if is_decided => now + MAX_LEAD / 2,
-            None => return None,
+            None => now + MAX_LEAD / 2,
         };
-        until = near_timeout::next_check(holder, now).map_or(until, |at| at.min(until));
+        let checks = [
+            near_timeout::next_check(holder, now),
+            entry.transaction()?.abort().next_retry(now),
+        ];
+        until = checks.into_iter().flatten().fold(until, Moment::min);
         for trigger in Trigger::ALL {
             if trigger == Trigger::Disconnected && connection.is_some() {
                 continue;

@@ -42,7 +42,7 @@ struct Connection {
     driver: SessionDriver,
     /// The broker, which is kept only until its first response so that a late TLS failure can name
     /// it.
-    unanswered_upstream: Option<Upstream>,
+    unanswered_upstream: Option<Box<Upstream>>,
     requests: Lane,
     responses: Lane,
     request_flow: RequestFlow,

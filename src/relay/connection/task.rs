@@ -4,6 +4,7 @@
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::{Poll, ready};
 
 use fencepost_core::base::Moment;
 use fencepost_core::session::{Session, SessionState};
@@ -19,6 +20,7 @@ use crate::relay::driver::SessionDriver;
 use crate::relay::handshake::{AcceptedClient, Handshaker};
 use crate::relay::lane::Lane;
 use crate::relay::registry::Registration;
+use crate::relay::turns::Turns;
 use crate::relay::{ConnectionContext, Route};
 
 /// Runs each client's connection, from its handshake to its end.
@@ -37,41 +39,54 @@ impl ConnectionRunner {
         }
     }
 
-    pub async fn serve(
+    /// Returns the task. It keeps only what an open connection needs: opening is boxed, and an `async fn` would hold
+    /// each argument twice.
+    pub fn serve(
         self: Arc<Self>,
         mut registration: Registration,
         client: std::net::TcpStream,
         peer: SocketAddr,
         route: Route,
-    ) {
-        // The future is boxed, so that an open connection does not keep the memory that opening
-        // needed.
-        let mut opened = tokio::select! {
-            opened = Box::pin(self.open(client, peer, route)) => opened,
-            () = poll_fn(|cx| registration.poll_drain_request(cx)) => return,
-        };
-        // These are borrowed, because moving them out would make them take room in the task twice.
-        let Some((connection, client, broker)) = &mut opened else {
-            return;
-        };
-        poll_fn(|cx| {
-            if connection.drain_requested_at.is_none()
-                && registration.poll_drain_request(cx).is_ready()
-            {
-                connection.drain_requested_at = Some(self.context.clock.now());
-            }
-            connection.poll(cx, client, broker)
-        })
-        .await;
-        debug!(event = "closed", peer = %connection.peer(), "a connection ended");
-        if connection.state() == SessionState::Borrowed {
-            // The client stays connected meanwhile, so that its next attempt finds its node known.
-            Box::pin(async {
-                if let Some((_connection, _client, broker)) = opened {
-                    self.dialer.learn_nodes(broker).await;
+    ) -> impl Future<Output = ()> + Send + 'static {
+        let runner = Arc::clone(&self);
+        let mut opening = Box::pin(async move { runner.open(client, peer, route).await });
+        async move {
+            let mut turns = Turns::default();
+            let mut opened = poll_fn(|cx| {
+                if registration.poll_drain_request(cx).is_ready() {
+                    return Poll::Ready(None);
                 }
+                ready!(turns.poll_next(cx));
+                opening.as_mut().poll(cx)
             })
             .await;
+            drop(opening);
+            // These are borrowed, because moving them out would make them take room in the task twice.
+            let Some((connection, client, broker)) = &mut opened else {
+                return;
+            };
+            poll_fn(|cx| {
+                if connection.drain_requested_at.is_none()
+                    && registration.poll_drain_request(cx).is_ready()
+                {
+                    connection.drain_requested_at = Some(self.context.clock.now());
+                }
+                ready!(turns.poll_next(cx));
+                let polled = connection.poll(cx, client, broker);
+                turns.note_moved(connection.requests.taken() + connection.responses.taken());
+                polled
+            })
+            .await;
+            debug!(event = "closed", peer = %connection.peer(), "a connection ended");
+            if connection.state() == SessionState::Borrowed {
+                // The client stays connected meanwhile, so that its next attempt finds its node known.
+                Box::pin(async {
+                    if let Some((_connection, _client, broker)) = opened {
+                        self.dialer.learn_nodes(broker).await;
+                    }
+                })
+                .await;
+            }
         }
     }
 
@@ -171,7 +186,7 @@ impl ConnectionRunner {
         connection.driver.note_broker_reached();
         let principal = principal.name();
         debug!(event = "connected", %peer, ?route, broker = %upstream.address, principal, "relaying a client");
-        connection.unanswered_upstream = Some(upstream);
+        connection.unanswered_upstream = Some(Box::new(upstream));
         connection.last_progress = self.context.clock.now();
         Some((connection, client, broker))
     }

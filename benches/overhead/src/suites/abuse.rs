@@ -33,8 +33,9 @@ pub const MEMORY_CAP: &str = "-d 786432";
 const LEFT: (f64, f64) = (0.2, 16.0 * MIB);
 /// After a flood of ids, each is meant to be remembered, and so are the last holders.
 const REMEMBERED: (f64, f64) = (30.0, 64.0 * MIB);
-/// So is each producer that a slow writer started: its holder, its identity and its story.
-const PRODUCER: f64 = 2.0 * KIB;
+/// So is each producer that a slow writer started: its holder, its identity, its transaction, and the stories of
+/// its start and of why that was left open.
+const PRODUCER: f64 = 3.0 * KIB;
 const RECOVERY: Duration = Duration::from_secs(90);
 const MAX_REQUEST_BYTES: usize = 100 << 20;
 

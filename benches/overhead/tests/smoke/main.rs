@@ -80,7 +80,7 @@ fn each_suite_gives_its_figures() {
         columns(&results, "scale", "CPU per request"),
         ["before", "tenfold"]
     );
-    assert_eq!(columns(&results, "memory", "memory in all").len(), 3);
+    assert_eq!(columns(&results, "memory", "memory in all").len(), 5);
     assert_eq!(
         columns(&results, "heartbeats", "CPU"),
         ["no heartbeats", "heartbeats"]

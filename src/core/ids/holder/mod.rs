@@ -27,7 +27,7 @@ pub struct Holder {
     producer: Producer,
     rule: MatchedRule,
     liveness: ProducerLiveness,
-    transaction: Option<Transaction>,
+    transaction: Option<Box<Transaction>>,
     /// When this producer became the holder.
     since: Moment,
     /// When this principal and source were first seen with the id.
@@ -188,7 +188,7 @@ impl Holder {
     }
 
     pub fn transaction(&self) -> Option<&Transaction> {
-        self.transaction.as_ref()
+        self.transaction.as_deref()
     }
 
     /// Whether this replica has relayed a request of the open transaction.
@@ -198,7 +198,7 @@ impl Holder {
     }
 
     pub fn transaction_mut(&mut self) -> Option<&mut Transaction> {
-        self.transaction.as_mut()
+        self.transaction.as_deref_mut()
     }
 
     pub fn since(&self) -> Moment {
@@ -299,8 +299,8 @@ impl Holder {
     /// started.
     pub fn note_accepted_write(&mut self, producer: Producer) -> bool {
         (self.wrote_as, self.fenced_by) = (Some(producer), None);
-        self.transaction
-            .iter_mut()
+        self.transaction_mut()
+            .into_iter()
             .for_each(Transaction::confirm_epoch);
         !mem::replace(&mut self.has_written, true)
     }
@@ -338,8 +338,11 @@ impl Holder {
     ) -> &mut Transaction {
         self.renew_rule(id, policy);
         self.opens = self.opens.wrapping_add(1);
-        self.transaction
-            .insert(Transaction::new(self.rule.clone(), self.opens, now))
+        self.transaction.insert(Box::new(Transaction::new(
+            self.rule.clone(),
+            self.opens,
+            now,
+        )))
     }
 
     /// Notes an accepted EndTxn, after which the producer goes on as `next`. Gives when the

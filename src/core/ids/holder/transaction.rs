@@ -1,5 +1,7 @@
 //! A holder's open transaction, as the proxy has seen it.
 
+use std::sync::LazyLock;
+
 use crate::abort::AbortState;
 use crate::base::Moment;
 use crate::policy::{MatchedRule, Trigger};
@@ -43,7 +45,8 @@ pub struct Transaction {
     /// The `near_timeout` finding has been considered.
     was_near_timeout: bool,
     serial: u32,
-    abort: AbortState,
+    /// This is `None` until something is noted, as it stays for a healthy transaction.
+    abort: Option<Box<AbortState>>,
 }
 
 impl Transaction {
@@ -60,7 +63,7 @@ impl Transaction {
             described_at: Moment::START,
             was_near_timeout: false,
             serial,
-            abort: AbortState::default(),
+            abort: None,
         }
     }
 
@@ -133,11 +136,12 @@ impl Transaction {
     }
 
     pub fn abort(&self) -> &AbortState {
-        &self.abort
+        static UNTRIED: LazyLock<AbortState> = LazyLock::new(AbortState::default);
+        self.abort.as_deref().unwrap_or_else(|| &UNTRIED)
     }
 
     pub fn abort_mut(&mut self) -> &mut AbortState {
-        &mut self.abort
+        self.abort.get_or_insert_default()
     }
 
     /// The earliest that this trigger's clock can have started, whatever the producer's connections
@@ -147,7 +151,7 @@ impl Transaction {
             Trigger::Open => self.opened_at,
             Trigger::Disconnected | Trigger::Silent | Trigger::NoWrites => self.touched_at,
         };
-        own.max(self.abort.unchanged_since(trigger).unwrap_or_default())
+        own.max(self.abort().unchanged_since(trigger).unwrap_or_default())
     }
 
     /// When trouble with the coordinator last restarted every trigger's clock.

@@ -14,7 +14,11 @@ use crate::liveness::ConnectionState;
 const MAX_CLOSED: usize = 16;
 
 #[derive(Debug, Default)]
-pub(super) struct UnclaimedConnections {
+pub(super) struct UnclaimedConnections(Option<Box<Lists>>);
+
+/// Most identities have no such connection, and then no lists.
+#[derive(Debug, Default)]
+struct Lists {
     /// The key is the address of the connection's state.
     open: HashMap<usize, Unclaimed>,
     closed: VecDeque<Unclaimed>,
@@ -41,32 +45,39 @@ impl UnclaimedConnections {
             last_lookup: Moment::START,
             asked_for: None,
         };
-        self.open.insert(key(state), connection);
+        self.0
+            .get_or_insert_default()
+            .open
+            .insert(key(state), connection);
     }
 
     pub fn get_mut(&mut self, state: &Arc<ConnectionState>) -> Option<&mut Unclaimed> {
-        self.open.get_mut(&key(state))
+        self.0.as_mut()?.open.get_mut(&key(state))
     }
 
     pub fn remove(&mut self, state: &Arc<ConnectionState>) -> Option<Unclaimed> {
-        let removed = self.open.remove(&key(state));
-        if self.open.len() * 4 <= self.open.capacity() {
-            self.open.shrink_to_fit();
+        let Lists { open, closed } = &mut **self.0.as_mut()?;
+        let removed = open.remove(&key(state));
+        if open.is_empty() && closed.is_empty() {
+            self.0 = None;
+        } else if open.len() * 4 <= open.capacity() {
+            open.shrink_to_fit();
         }
         removed
     }
 
     pub fn keep_closed(&mut self, connection: Unclaimed) {
-        if self.closed.len() == MAX_CLOSED {
-            self.closed.pop_front();
+        let closed = &mut self.0.get_or_insert_default().closed;
+        if closed.len() == MAX_CLOSED {
+            closed.pop_front();
         }
-        self.closed.reserve_exact(1);
-        self.closed.push_back(connection);
+        closed.reserve_exact(1);
+        closed.push_back(connection);
     }
 
     /// The closed connections come first, in the order of their closing.
     pub fn iter(&self) -> impl Iterator<Item = &Unclaimed> {
-        self.closed.iter().chain(self.open.values())
+        (self.0.iter()).flat_map(|lists| lists.closed.iter().chain(lists.open.values()))
     }
 }
 

@@ -107,8 +107,8 @@ impl ProducerLiveness {
             ..ProducerFacts::default()
         };
         self.pushes = mem::take(&mut self.pushes).for_successor();
-        *self.activity.own_heartbeats.lock() = Default::default();
-        *self.activity.identity_heartbeats.lock() = Default::default();
+        *self.activity.own_heartbeats.lock() = None;
+        *self.activity.identity_heartbeats.lock() = None;
     }
 
     /// Whether the producer has a connection that it last used with an earlier epoch.
@@ -303,9 +303,11 @@ impl ProducerLiveness {
     /// Whether that holds for Metadata on the producer's own connections.
     pub fn has_timer(&self, threshold: Duration, now: Moment) -> bool {
         let beats = self.activity.own_heartbeats.lock();
-        self.library().refreshes_metadata_on_a_timer()
-            && now.since(beats.last()) < threshold
-            && beats.is_steady(threshold, Moment::START, self.last_work(), true)
+        beats.as_ref().is_some_and(|beats| {
+            self.library().refreshes_metadata_on_a_timer()
+                && now.since(beats.last()) < threshold
+                && beats.is_steady(threshold, Moment::START, self.last_work(), true)
+        })
     }
 
     /// `in_flight` has the requests for the producer's id. This leaves out the unclaimed connections, of
@@ -347,8 +349,18 @@ impl ProducerLiveness {
             has_request: !in_flight.is_empty(),
             may_end,
             is_waiting: may_end || !in_flight.txn_requests().is_empty() && !is_in_mid_request,
-            own_beats: activity.own_heartbeats.lock().clone(),
-            identity_beats: activity.identity_heartbeats.lock().clone(),
+            own_beats: activity
+                .own_heartbeats
+                .lock()
+                .as_deref()
+                .cloned()
+                .unwrap_or_default(),
+            identity_beats: activity
+                .identity_heartbeats
+                .lock()
+                .as_deref()
+                .cloned()
+                .unwrap_or_default(),
             client: self.client.observe(now),
             balancer_down: balancer.down_since(),
             balancer_lost: balancer.last_loss(),

@@ -315,7 +315,9 @@ impl Holder {
             )
         });
         self.opens = self.opens.wrapping_add(1);
-        self.transaction = ended.into_next(end.at, &self.rule, self.opens);
+        self.transaction = ended
+            .into_next(end.at, &self.rule, self.opens)
+            .map(Box::new);
     }
 
     fn ended_in_epoch_at(&self) -> Option<Moment> {
