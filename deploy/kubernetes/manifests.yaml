@@ -14,28 +14,6 @@ spec:
       app.kubernetes.io/name: fencepost
 
 ---
-# Source: fencepost/templates/config.yaml
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: fencepost-config
-  labels:
-    app.kubernetes.io/name: fencepost
-data:
-  fencepost.toml: |
-    version = 1
-    upstream = "kafka-bootstrap:9092"
-    state_topic = "fencepost-state"
-    listen = "0.0.0.0:19092"
-    advertise = "fencepost.kafka.svc"
-    first_node_id = 0
-    admin = "0.0.0.0:19000"
-    log_format = "json"
-    threads = 2
-    policy = "/etc/fencepost/policy"
-    audit = "-"
-
----
 # Source: fencepost/templates/service.yaml
 apiVersion: v1
 kind: Service
@@ -49,13 +27,13 @@ spec:
   selector:
     app.kubernetes.io/name: fencepost
   ports:
-    - { name: bootstrap, port: 19092 }
-    - { name: node-0, port: 19093 }
-    - { name: node-1, port: 19094 }
-    - { name: node-2, port: 19095 }
-    - { name: node-3, port: 19096 }
-    - { name: node-4, port: 19097 }
-    - { name: node-5, port: 19098 }
+    - { name: bootstrap, port: 19092, targetPort: 19092 }
+    - { name: node-0, port: 19093, targetPort: 19093 }
+    - { name: node-1, port: 19094, targetPort: 19094 }
+    - { name: node-2, port: 19095, targetPort: 19095 }
+    - { name: node-3, port: 19096, targetPort: 19096 }
+    - { name: node-4, port: 19097, targetPort: 19097 }
+    - { name: node-5, port: 19098, targetPort: 19098 }
 ---
 # Source: fencepost/templates/service.yaml
 # A separate Service, so that exposing the clients' ports does not expose the admin port.
@@ -97,8 +75,19 @@ spec:
       labels:
         app.kubernetes.io/name: fencepost
       annotations:
-        # The proxy reads its config only at start, so a change must restart the pods.
-        checksum/config: 73da6909220dbfe2673ac4e16038d7ccfea19484366b734524d89ad4592e003b
+        # The config file. Here a change restarts the pods in turn, and each keeps its own file until its turn.
+        fencepost/config: |
+          version = 1
+          upstream = "kafka-bootstrap:9092"
+          state_topic = "fencepost-state"
+          listen = "0.0.0.0:19092"
+          advertise = "fencepost.kafka.svc"
+          first_node_id = 0
+          admin = "0.0.0.0:19000"
+          log_format = "json"
+          threads = 2
+          policy = "/etc/fencepost/policy"
+          audit = "-"
     spec:
       # The Service would add variables named FENCEPOST_*, among which the proxy looks for its settings.
       enableServiceLinks: false
@@ -116,7 +105,6 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: fencepost
-      # This covers shutdown.timeout, which is 25s by default, and 2s for telling the other replicas.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -190,8 +178,11 @@ spec:
               readOnly: true
       volumes:
         - name: config
-          configMap:
-            name: fencepost-config
+          downwardAPI:
+            items:
+              - path: fencepost.toml
+                fieldRef:
+                  fieldPath: metadata.annotations['fencepost/config']
         - name: policy
           configMap:
             name: fencepost-policy

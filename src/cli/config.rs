@@ -79,6 +79,14 @@ impl Check {
 /// Opens what `run` opens as it starts, and returns the faults with which it would still start.
 fn open_files(settings: &Settings) -> Result<Vec<String>, Failure> {
     policy_of(settings)?;
+    if let Some(path) = &settings.audit
+        && !path.with_file_name(".").is_dir()
+    {
+        return Err(failure(format!(
+            "cannot write to {} (--audit): there is no such folder",
+            path.display()
+        )));
+    }
     settings.admin.check_tokens().map_err(failure)?;
     let connector = Connector::new(settings.upstream.clone(), &settings.tls, &settings.login);
     let tls = connector.map_err(failure)?.tls;

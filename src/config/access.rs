@@ -7,7 +7,12 @@ use toml::Spanned;
 
 use super::bootstrap::Bootstrap;
 use super::file::File;
-use super::{BrokerSide, ConfigError, Limits, Login, Revision, SharedIdentity, TlsFiles};
+use super::{
+    BrokerSide, ConfigError, Limits, Login, Mechanism, Revision, Sasl, SharedIdentity, TlsFiles,
+};
+
+const NO_TOKEN: &str = "it has no token endpoint with a client id and a secret, and fencepost runs no callback \
+    handler. Add a --config file whose [login] has the `mechanism` OAUTHBEARER and a `token_command`";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct ClusterFlags {
@@ -54,7 +59,12 @@ impl ClusterFlags {
         }
         let (path, client) = revision.client.as_ref().ok_or(ConfigError::NoUpstream)?;
         let list = client.bootstrap.clone().ok_or(ConfigError::NoUpstream)?;
-        list.map_err(|why| ConfigError::Client(path.clone(), format!("`bootstrap.servers`: {why}")))
+        list.ok_or_else(|| {
+            ConfigError::Client(
+                path.clone(),
+                "`bootstrap.servers` must be a list of HOST:PORT".into(),
+            )
+        })
     }
 }
 
@@ -99,9 +109,20 @@ impl Access {
             *path = flags.folder().join(&path);
         }
         // A client's properties replace what they give, and never turn TLS off.
-        if let Some((_, client)) = revision.client.clone() {
-            tls.brokers = client.tls.or(tls.brokers);
-            if client.login != Login::default() {
+        if let Some((path, client)) = revision.client.clone() {
+            if let Some(mut given) = client.tls {
+                if given.ca.is_empty() {
+                    given.ca = tls.brokers.map(|own| own.ca).unwrap_or_default();
+                }
+                tls.brokers = Some(given);
+            }
+            if client.lacks_token {
+                let is_by_token = |sasl: &Sasl| sasl.mechanism == Mechanism::OAuthBearer;
+                if !login.sasl.as_ref().is_some_and(is_by_token) {
+                    return Err(ConfigError::Client(path, NO_TOKEN.to_owned()));
+                }
+                login.certificate = client.login.certificate.or(login.certificate);
+            } else if client.login != Login::default() {
                 login = client.login;
             }
         }

@@ -71,7 +71,11 @@ pub enum Token {
 impl AdminSettings {
     /// Loads the settings for a command that talks to a running proxy.
     pub fn load(flags: &AdminFlags, config: Option<&Path>) -> Result<Self, ConfigError> {
-        Ok(Self::new(flags, &File::read(config)?, File::folder(config)))
+        Ok(Self::new(
+            flags,
+            &File::read_admin_keys(config)?,
+            File::folder(config),
+        ))
     }
 
     /// Combines the flags with the config file, whose relative paths start from `folder`.

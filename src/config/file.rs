@@ -84,12 +84,7 @@ impl File {
         let Some(path) = path else {
             return Ok(Self::default());
         };
-        let text = files::read_text(path)?;
-        let is_clients = |line: &str| CLIENT_KEYS.iter().any(|key| line.starts_with(key));
-        if text.lines().any(is_clients) {
-            return Err(ConfigError::NotToml(path.to_owned()));
-        }
-        let source = Source::new(path.display().to_string(), text).hiding(SECRET_WORDS);
+        let source = Self::source(path)?;
         let file = Self {
             as_written: source.parse()?,
             ..source.parse()?
@@ -113,6 +108,41 @@ impl File {
             ));
         }
         Ok(file)
+    }
+
+    /// Reads only the keys that lead a command to the proxy, so that a mistake in any other does not keep people from it.
+    pub fn read_admin_keys(path: Option<&Path>) -> Result<Self, ConfigError> {
+        #[derive(Deserialize)]
+        struct AdminKeys {
+            admin: Option<Written<HostPort>>,
+            admin_token_file: Option<PathBuf>,
+            state_dir: Option<PathBuf>,
+        }
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
+        let keys: AdminKeys = Self::source(path)?.parse()?;
+        Ok(Self {
+            admin: keys.admin,
+            admin_token_file: keys.admin_token_file,
+            state_dir: keys.state_dir,
+            ..Self::default()
+        })
+    }
+
+    fn source(path: &Path) -> Result<Source, ConfigError> {
+        let text = files::read_text(path)?;
+        let is_clients = |line: &str| CLIENT_KEYS.iter().any(|key| line.starts_with(key));
+        if text.lines().any(is_clients) {
+            return Err(ConfigError::NotToml(path.to_owned()));
+        }
+        // A command's arguments may be on lines of their own, so then no line is quoted.
+        let hidden = if text.contains("token_command") {
+            &[""]
+        } else {
+            SECRET_WORDS
+        };
+        Ok(Source::new(path.display().to_string(), text).hiding(hidden))
     }
 
     /// Returns the folder that the config file's relative paths start from, so that it can be moved

@@ -330,3 +330,31 @@ fn a_token_command_is_a_line_or_a_list() {
         assert_eq!(secret, SaslSecret::Command(expected));
     }
 }
+
+#[test]
+fn a_file_for_a_callback_handler_keeps_the_configs_token_command_and_its_trust() {
+    for mechanism in ["OAUTHBEARER", "AWS_MSK_IAM"] {
+        let client = tempfile::NamedTempFile::new().unwrap();
+        let keys = format!("security.protocol=SASL_SSL\nsasl.mechanism={mechanism}");
+        std::fs::write(&client, keys).unwrap();
+        let config = format!(
+            "command_config = {:?}\nupstream_tls.ca = '/ca'\n",
+            client.path()
+        );
+        assert!(written(&config).unwrap_err().contains("`token_command`"));
+
+        let settings = written(&format!(
+            "{config}[login]\nmechanism = 'OAUTHBEARER'\ntoken_command = 'sign'"
+        ));
+
+        let settings = settings.unwrap();
+        assert!(matches!(
+            settings.login.sasl.unwrap().secret,
+            SaslSecret::Command(_)
+        ));
+        assert_eq!(
+            settings.tls.brokers.unwrap().ca,
+            [PathBuf::from("/ca").into()]
+        );
+    }
+}

@@ -21,6 +21,7 @@ fn a_check_finds_what_would_stop_the_proxy_and_can_leave_the_named_files_shut() 
             "cannot read absent.pem",
             false,
         ),
+        ("audit = 'absent/audit.log'", "cannot write to", false),
         ("admin_token_file = 'absent'", "--admin-token-file", false),
         (
             "command_config = 'absent.properties'",
@@ -94,6 +95,9 @@ fn status_names_a_changed_key_until_it_is_put_back() {
     wait_until("the fault to show", || {
         status().contains("a restart would fail: config.toml:2")
     });
+
+    let asked = proxy.command(&["status", "--all", "--config=config.toml"]);
+    asked.assert(1, "a restart would fail");
 
     write("version = 1\n# The same, in another order.\nlog_level = 'info'\nthreads = 1");
     wait_until("the warning to go", || !status().contains("config_changed"));

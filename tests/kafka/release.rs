@@ -17,7 +17,7 @@ fn shell(script: &str, argument: &Path) -> Ended {
 }
 
 #[test]
-#[ignore = "it makes a release build, and needs Podman"]
+#[ignore = "it makes a release build, and needs Podman and runc"]
 fn the_image_aborts_a_crashed_producer_and_its_output_feeds_the_rollout() {
     let folder = scratch("release-");
     let load = r#"scripts/release && cd "${CARGO_TARGET_DIR:-target}/dist"
@@ -30,7 +30,8 @@ fn the_image_aborts_a_crashed_producer_and_its_output_feeds_the_rollout() {
     let name = format!("fencepost-test-{port}");
     // The container has what the chart gives a pod, on this machine's loopback.
     let run = format!(
-        "run --rm --name {name} --timeout 300 --network host --read-only --read-only-tmpfs=false --cap-drop all \
+        "--runtime runc run --rm --name {name} --timeout 300 --network host --read-only --read-only-tmpfs=false --cap-drop all \
+        --ulimit nofile=4096:4096 --ulimit nproc=1024:1024 \
         --security-opt no-new-privileges --mount type=volume,destination=/var/lib/fencepost \
         --volume ./policy.toml:/policy.toml:ro --env FENCEPOST_ADMIN=127.0.0.1:{port} --pull never \
         fencepost:{VERSION} run --upstream {upstream} --listen 127.0.0.1:{} --policy /policy.toml --audit - \

@@ -16,7 +16,7 @@ nodes:
   count: 6
 
 # Where clients are told to connect. The default is the Service's name in the cluster. Let the pods reach it too, so
-# that they notice when a balancer there restarts.
+# that they notice when a balancer there restarts. A port here shifts all of the Service's ports alike.
 advertise: ""
 
 replicas: 3
@@ -43,6 +43,9 @@ config: ""
 
 # With no limit on CPU, the proxy's own default would be a thread for each of the machine's cores.
 threads: 2
+
+# This covers shutdown.timeout, which is 25s by default, and 2s for telling the other replicas.
+terminationGracePeriodSeconds: 30
 
 # A CPU limit would stall every client. docs/reference/limits.md says what takes memory.
 resources:

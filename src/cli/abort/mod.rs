@@ -113,7 +113,7 @@ impl Arguments {
             || selection.partition.is_some()
         {
             match Access::load(&self.cluster) {
-                Err(ConfigError::NoUpstream) => {}
+                Err(ConfigError::NoUpstream) if !typed.has("command_config") => {}
                 Ok(_) if typed.has("note") => {
                     return Err(failure(
                         "an abort straight against the cluster is not audited, so it takes no --note",

@@ -20,10 +20,12 @@ const USUAL_PORT: u16 = 9092;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct ClientSettings {
-    /// A bad list is an error only where it is used, since Kafka's tools replace it with their flag.
-    pub bootstrap: Option<Result<Bootstrap, String>>,
+    /// A bad list is `Some(None)`. It is an error only where it is used, since Kafka's tools replace it with their flag.
+    pub bootstrap: Option<Option<Bootstrap>>,
     pub tls: Option<BrokerSide>,
     pub login: Login,
+    /// The file asks for a token, and gives fencepost no way to get one.
+    pub lacks_token: bool,
 }
 
 impl ClientSettings {
@@ -34,9 +36,10 @@ impl ClientSettings {
     /// Stands for a file that a check may not open. It gives all that such a file could give.
     pub fn unread() -> Self {
         Self {
-            bootstrap: Some("unread.invalid:9092".parse()),
+            bootstrap: Some("unread.invalid:9092".parse().ok()),
             tls: Some(BrokerSide::default()),
             login: Login::default(),
+            lacks_token: false,
         }
     }
 
@@ -45,11 +48,7 @@ impl ClientSettings {
         if keys.get(&["version"]) == Some("1") {
             return Err("this is fencepost's own config file: give it with --config".into());
         }
-        if let Some(key) = keys.key_for_a_provider() {
-            return Err(format!(
-                "fencepost runs no config providers: write the value of `{key}` itself"
-            ));
-        }
+        keys.check_values()?;
         let protocol = keys.get(&["security.protocol"]).unwrap_or("PLAINTEXT");
         let (has_sasl, has_tls) = match &*protocol.to_uppercase() {
             "PLAINTEXT" => (false, false),
@@ -63,11 +62,13 @@ impl ClientSettings {
         };
         let bootstrap = keys.get(&["bootstrap.servers", "metadata.broker.list"]);
         let certificate = has_tls.then(|| tls::certificate(&keys)).transpose()?;
+        let sasl = has_sasl.then(|| sasl::login(&keys)).transpose()?;
         Ok(Self {
-            bootstrap: bootstrap.map(|list| Bootstrap::parse(list, Some(USUAL_PORT))),
+            bootstrap: bootstrap.map(|list| Bootstrap::parse(list, Some(USUAL_PORT)).ok()),
+            lacks_token: sasl == Some(None),
             tls: has_tls.then(|| tls::trust(&keys)).transpose()?,
             login: Login {
-                sasl: has_sasl.then(|| sasl::login(&keys)).transpose()?,
+                sasl: sasl.flatten(),
                 certificate: certificate.flatten(),
             },
         })

@@ -1,11 +1,12 @@
 //! The keys and values of a Kafka client's properties file. No error quotes a value.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use java_properties::PropertiesIter;
+use java_properties::{LineContent, PropertiesIter};
+use regex::Regex;
 
 use crate::config::{Hidden, Secret};
 
@@ -44,12 +45,21 @@ impl Properties {
             return Ok(literal);
         }
         let mut pairs = HashMap::new();
-        PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8)
-            .read_into(|key, value| drop(pairs.insert(key, value)))
-            .map_err(|error| {
-                let line = error.line_number().unwrap_or_default();
-                format!(r"line {line} has a bad \u escape: write a backslash as \\")
-            })?;
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8) {
+            match line.map(|line| line.consume_content()) {
+                Ok(LineContent::KVPair(key, value)) => drop(pairs.insert(key, value)),
+                Ok(LineContent::Comment(_)) => {}
+                // The library also looks for escapes in comments, and takes no surrogate pair.
+                Err(error) => {
+                    let number = error.line_number().unwrap_or(1);
+                    if text.lines().nth(number - 1).is_none_or(applies) {
+                        return Err(format!(
+                            r"line {number} has a bad \u escape: write a backslash as \\"
+                        ));
+                    }
+                }
+            }
+        }
         Ok(Self(pairs))
     }
 
@@ -73,11 +83,29 @@ impl Properties {
         Some(Secret::Given(Hidden(self.get(keys)?.to_owned())))
     }
 
-    /// Returns a key for the login or TLS whose value one of Java's config providers would fill in.
-    pub fn key_for_a_provider(&self) -> Option<&str> {
-        self.get(&["config.providers"])?;
-        let applies = |key: &str| key.starts_with("sasl.") || key.starts_with("ssl.");
-        let keys = self.0.iter().filter(|(_, value)| value.contains("${"));
-        keys.map(|(key, _)| &**key).filter(|key| applies(key)).min()
+    /// Finds a value for the login or TLS that cannot be what its author meant.
+    pub fn check_values(&self) -> Result<(), String> {
+        let has_providers = self.get(&["config.providers"]).is_some();
+        let next_key = Regex::new(r"(ssl|sasl)\.[a-z.]+\s*[=:]").expect("the pattern is valid");
+        let used = BTreeMap::from_iter(self.0.iter().filter(|(key, _)| applies(key)));
+        for (key, value) in used {
+            let fault = if has_providers && value.contains("${") {
+                "comes from a config provider, and fencepost runs none: write the value itself"
+            } else if value.contains(char::REPLACEMENT_CHARACTER) {
+                r"is not UTF-8: write its other letters as escapes, such as \u00e4"
+            } else if key != "sasl.jaas.config" && next_key.is_match(value) {
+                "runs on into the next line: remove the backslash at its end"
+            } else {
+                continue;
+            };
+            return Err(format!("the value of `{key}` {fault}"));
+        }
+        Ok(())
     }
+}
+
+/// Returns whether a key, or a line that begins with one, is of a kind that fencepost reads.
+fn applies(line: &str) -> bool {
+    let kinds = ["bootstrap.", "https.", "sasl.", "security.", "ssl."];
+    kinds.iter().any(|kind| line.trim_start().starts_with(kind))
 }

@@ -68,6 +68,8 @@ fn a_file_gives_the_same_settings_however_it_was_saved() {
             format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n")).into_bytes(),
             utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             [b"# Z\xfcrich\n\n", clean.as_bytes(), b"  \n"].concat(),
+            format!("#ssl.truststore.location=C:\\users\nclient.id=\\ud83d\\ude00\n{clean}")
+                .into_bytes(),
             clean.replace("l=SASL_SSL", "l = sasl_ssl ").into_bytes(),
         ] {
             assert_eq!(ClientSettings::parse(&saved), Ok(parse(&clean)));
@@ -109,6 +111,28 @@ fn each_clients_keys_give_the_same_token_endpoint() {
 }
 
 #[test]
+fn a_token_endpoints_trust_may_be_in_the_file_itself() {
+    let keys =
+        "sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=https://issuer.invalid
+        sasl.oauthbearer.client.id=c\nsasl.oauthbearer.client.secret=s";
+    for (line, key) in [
+        ("https.ca.pem=PEM", "https.ca.pem"),
+        (
+            "sasl.jaas.config=M required oauth.ssl.truststore.certificates=PEM;",
+            "sasl.jaas.config",
+        ),
+    ] {
+        let SaslSecret::Endpoint(endpoint) = sasl(&format!("{keys}\n{line}")).secret else {
+            panic!("{line}");
+        };
+        assert_eq!(
+            endpoint.ca.unwrap().contents,
+            Contents::Inline(key, Hidden("PEM".into()))
+        );
+    }
+}
+
+#[test]
 fn a_file_address_for_the_endpoint_is_a_tokens_file() {
     for url in ["file:/run/token", "file:///run/token"] {
         let keys = format!("sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url={url}");
@@ -144,7 +168,7 @@ fn keys_that_the_protocol_does_not_use_are_passed_over() {
     let settings = parse("sasl.mechanism=GSSAPI\nssl.key.location=absent\nbootstrap.servers=a");
 
     assert_eq!((settings.tls, settings.login), (None, Login::default()));
-    assert_eq!(settings.bootstrap, Some("a:9092".parse()));
+    assert_eq!(settings.bootstrap, Some("a:9092".parse().ok()));
 }
 
 #[test]
@@ -175,7 +199,6 @@ fn each_fault_is_named_and_no_value_is_shown() {
             "line 2 has a bad",
         ),
         (SASL.to_owned(), "GSSAPI"),
-        (format!("{SASL}sasl.mechanism=AWS_MSK_IAM"), "token_command"),
         (format!("{plain}sasl.password=hunter2"), "needs a username"),
         (
             format!("{plain}sasl.jaas.config=hunter2"),
@@ -187,17 +210,19 @@ fn each_fault_is_named_and_no_value_is_shown() {
         ),
         (
             format!("{plain}config.providers=env\nsasl.password=${{env:hunter2}}"),
-            "no config providers",
+            "a config provider",
         ),
-        (oauth.clone(), "token_command"),
         (
-            format!("{oauth}sasl.oauthbearer.token.endpoint.url=hunter2"),
+            format!(
+                "{oauth}sasl.oauthbearer.token.endpoint.url=hunter2\nsasl.jaas.config=M required clientId=a clientSecret=b"
+            ),
             "https://",
         ),
         (
-            format!("{oauth}sasl.oauthbearer.token.endpoint.url=http://hunter2"),
-            "a client secret",
+            "ssl.keystore.location=a\\\nssl.key.password=hunter2".to_owned(),
+            "runs on into",
         ),
+        ("sasl.password=hunter2\u{fffd}".to_owned(), "is not UTF-8"),
         (
             "security.protocol=SSL\nssl.key.pem=hunter2".to_owned(),
             "no certificate",

@@ -53,15 +53,18 @@ pub(super) fn certificate(keys: &Properties) -> Result<Option<KeyPair>, String> 
     Ok(Some(KeyPair { certificate, key }))
 }
 
-/// A value is one line, so the PEM blocks in it must get their line ends back.
 fn inline(keys: &Properties, names: &[&'static str]) -> Option<KeyFile> {
-    let (name, text) = keys.entry(names)?;
+    keys.entry(names).map(|(name, text)| pem_text(name, text))
+}
+
+/// A value is one line, so the PEM blocks in it must get their line ends back.
+pub(super) fn pem_text(name: &'static str, text: &str) -> KeyFile {
     let marker = Regex::new("-----(BEGIN|END) [A-Z0-9 ]+-----").expect("the pattern is valid");
     let text = marker.replace_all(text, "\n$0\n").replace(r"\n", "\n");
-    Some(KeyFile {
+    KeyFile {
         contents: Contents::Inline(name, Hidden(text)),
         password: None,
-    })
+    }
 }
 
 /// In a folder, OpenSSL trusts only the files that are named by a hash and a number, such as `5ed36f99.0`.

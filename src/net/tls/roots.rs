@@ -100,8 +100,9 @@ fn is_authority(certificate: &X509Certificate<'_>) -> Option<bool> {
     if certificate.version() == X509Version::V1 {
         return Some(certificate.subject().as_raw() == certificate.issuer().as_raw());
     }
+    let may_sign = (certificate.key_usage().ok()?).map(|usage| usage.value.key_cert_sign());
     Some(match certificate.basic_constraints().ok()? {
-        Some(constraints) => constraints.value.ca,
-        None => (certificate.key_usage().ok()?).is_some_and(|usage| usage.value.key_cert_sign()),
+        Some(constraints) => constraints.value.ca && may_sign != Some(false),
+        None => may_sign == Some(true),
     })
 }

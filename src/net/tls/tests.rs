@@ -120,9 +120,11 @@ fn a_certificate_that_is_no_authoritys_vouches_for_no_other() {
         assert_verdict(&root.root(), &forged, false);
         assert_verdict(&eve.chain(), &forged, false);
     }
-    let eve = Certificate::self_signed("/CN=eve", UNMARKED, 2);
-    let forged = Authority::with_key_of(&eve).issue(NAMED, NEW_KEY, UNMARKED, 2);
-    assert_verdict(&eve.chain(), &forged, false);
+    for extensions in [UNMARKED, &format!("{MARKED}\nkeyUsage=digitalSignature")] {
+        let eve = Certificate::self_signed("/CN=eve", extensions, 2);
+        let forged = Authority::with_key_of(&eve).issue(NAMED, NEW_KEY, UNMARKED, 2);
+        assert_verdict(&eve.chain(), &forged, false);
+    }
 }
 
 #[test]

@@ -20,9 +20,10 @@ spec:
   selector:
     {{- include "fencepost.selector" . | nindent 4 }}
   ports:
-    - { name: bootstrap, port: 19092 }
+    {{- $first := regexFind ":[0-9]+$" .Values.advertise | trimPrefix ":" | default 19092 | int }}
+    - { name: bootstrap, port: {{ $first }}, targetPort: 19092 }
     {{- range until (int .Values.nodes.count) }}
-    - { name: node-{{ add $.Values.nodes.firstId . }}, port: {{ add 19093 . }} }
+    - { name: node-{{ add $.Values.nodes.firstId . }}, port: {{ add $first 1 . }}, targetPort: {{ add 19093 . }} }
     {{- end }}
 ---
 # A separate Service, so that exposing the clients' ports does not expose the admin port.

@@ -21,8 +21,9 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
-        # The proxy reads its config only at start, so a change must restart the pods.
-        checksum/config: {{ include "fencepost.config" . | sha256sum }}
+        # The config file. Here a change restarts the pods in turn, and each keeps its own file until its turn.
+        fencepost/config: |
+          {{- include "fencepost.config" . | nindent 10 }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -67,8 +68,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "fencepost.selector" . | nindent 14 }}
-      # This covers shutdown.timeout, which is 25s by default, and 2s for telling the other replicas.
-      terminationGracePeriodSeconds: 30
+      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -147,8 +147,11 @@ spec:
             {{- end }}
       volumes:
         - name: config
-          configMap:
-            name: {{ .Release.Name }}-config
+          downwardAPI:
+            items:
+              - path: fencepost.toml
+                fieldRef:
+                  fieldPath: metadata.annotations['fencepost/config']
         {{- with include "fencepost.policyConfigMap" . }}
         - name: policy
           configMap:

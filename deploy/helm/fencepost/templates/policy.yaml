@@ -1,14 +1,4 @@
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ .Release.Name }}-config
-  labels:
-    {{- include "fencepost.selector" . | nindent 4 }}
-data:
-  fencepost.toml: |
-    {{- include "fencepost.config" . | nindent 4 }}
 {{- with .Values.policy }}
----
 # A change here reaches the running pods, and restarts none.
 apiVersion: v1
 kind: ConfigMap
