@@ -36,7 +36,7 @@ impl ClusterQueries {
         question: impl Future<Output = Result<T, ClientError>>,
     ) -> Result<T, String> {
         let cause = if self.observers.health.is_locked_out() {
-            "the proxy has no login".to_owned()
+            "the proxy has no login that the brokers accept".to_owned()
         } else {
             match timeout(QUERY_TIMEOUT, question).await {
                 Ok(Ok(answer)) => return Ok(answer),

@@ -63,6 +63,9 @@ enum Failure {
     Service(#[from] ServiceError),
     #[error(transparent)]
     AuditRecords(#[from] AuditReadError),
+    /// No proxy answers at the admin address.
+    #[error("{0}")]
+    Unreachable(String),
     #[error("{0}")]
     Other(String),
 }

@@ -49,7 +49,10 @@ impl Progress {
         self.bar.set_length(total as u64);
         self.bar.set_position(done as u64);
         if self.takes_line(is_new_step) {
-            eprintln!("reading {step}: {done} of {total}");
+            match done {
+                0 => eprintln!("reading {step}"),
+                _ => eprintln!("reading {step}: {done} of {total}"),
+            }
         }
     }
 

@@ -306,8 +306,8 @@ impl Replicator {
 
     pub fn note_release(&self, owner: ReplicaId, Release { id, aborted }: &Release, now: Moment) {
         let was_locked = self.ids.update(id, |entry| {
-            if let Some(holder) = aborted.and_then(|producer| entry.holder_if(producer)) {
-                holder.note_aborted();
+            if let Some(producer) = aborted {
+                entry.note_aborted(*producer);
             }
             entry.unlock(owner)
         });

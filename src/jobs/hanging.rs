@@ -34,7 +34,7 @@ impl ScanState {
         Some(match self {
             Self::Off => "the [scan] interval is \"off\"".to_owned(),
             Self::AwaitingFirstPass => "the scan has not finished its first pass".to_owned(),
-            Self::LockedOut => "the proxy has no login".to_owned(),
+            Self::LockedOut => "the proxy has no login that the brokers accept".to_owned(),
             Self::Failed(why) => why.clone(),
             Self::Done { gaps, .. } if gaps.is_empty() => return None,
             Self::Done { gaps, .. } => gaps.join("; "),

@@ -44,7 +44,8 @@ pub enum ClientError {
     )]
     Closed(HostPort),
     #[error(
-        "{0} speaks TLS: add an [upstream_tls] section to the config file, or give a --command-config with SSL"
+        "{0} speaks TLS: add an [upstream_tls] section to the config file, or give a --command-config whose \
+        security.protocol is SSL or SASL_SSL"
     )]
     SpeaksTls(HostPort),
     #[error("TLS with {0} failed: {1}; {fix}", fix = advice(Side::Broker, .1).unwrap_or(NO_TLS))]

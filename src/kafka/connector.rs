@@ -159,7 +159,8 @@ impl Connector {
             if let Some(offered) = offered {
                 self.topology.sasl().set(true);
                 return ClientError::LockedOut(format!(
-                    "the brokers demand SASL ({offered}), and neither [login] nor --command-config names a mechanism"
+                    "the brokers demand SASL ({offered}), and the proxy has no login: give it a [login], or a \
+                    --command-config whose security.protocol begins with SASL_"
                 ));
             }
         }

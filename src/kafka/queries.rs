@@ -151,11 +151,14 @@ impl Client {
         &mut self,
         ids: &[TransactionalId],
     ) -> Result<Vec<DescribedId>, ClientError> {
-        let states = self.states(ids).await?;
-        let own = states
-            .iter()
-            .filter(|state| self.check_state(state).is_ok());
-        Ok(own.map(described_id).collect())
+        let mut described = Vec::new();
+        // The responses take more memory than the descriptions, so only one is held at a time.
+        for some in ids.chunks(IDS_PER_REQUEST) {
+            let states = self.states(some).await?;
+            let own = (states.iter()).filter(|state| self.check_state(state).is_ok());
+            described.extend(own.map(described_id));
+        }
+        Ok(described)
     }
 
     /// Returns whether the login may describe all these ids. Any broker can say, whether or not it

@@ -57,6 +57,8 @@ impl Concern {
 
 #[derive(Default)]
 pub struct Health {
+    /// This is `fencepost watch`, which can do nothing without a login.
+    is_watching: bool,
     is_ready: AtomicBool,
     /// This is true while the brokers accept no login of the proxy's own.
     is_locked_out: watch::Sender<bool>,
@@ -67,6 +69,13 @@ pub struct Health {
 }
 
 impl Health {
+    pub fn new(is_watching: bool) -> Self {
+        Self {
+            is_watching,
+            ..Self::default()
+        }
+    }
+
     /// Raises a concern if an abort did not fence its producer. No other event changes the proxy's
     /// health.
     pub(super) fn handle(&self, event: &Event) {
@@ -125,15 +134,19 @@ impl Health {
         self.is_locked_out.send_replace(true);
         let fix =
             "give the proxy a login that the brokers accept, in [login] or with --command-config";
-        let message = "clients are relayed and admission is enforced, but the proxy cannot abort \
-            transactions, list existing ids or tell a client why its id is refused, and learns of \
-            brokers only from clients' traffic";
-        self.raise(
-            Severity::Warning,
-            "locked_out",
-            format!("{why}: {message}"),
-            fix,
-        );
+        let (severity, message) = if self.is_watching {
+            self.is_ready.store(false, Ordering::Relaxed);
+            (
+                Severity::Critical,
+                "the watcher sees nothing of the cluster",
+            )
+        } else {
+            let message = "clients are relayed and their starts are checked, but the proxy cannot abort \
+                transactions, list existing ids or tell a client why its id is refused, and learns of \
+                brokers only from clients' traffic";
+            (Severity::Warning, message)
+        };
+        self.raise(severity, "locked_out", format!("{why}: {message}"), fix);
         warn!(event = "locked_out", why, fix, "{message}");
     }
 

@@ -146,8 +146,8 @@ impl ConnectionEvents {
         };
         let fix = match (side, fault) {
             (Side::Client, FrameError::TooLarge { .. }) => Some(
-                "check that the client speaks Kafka; if the request is meant to be \
-                this large, raise limits.max_request_bytes",
+                "check that the client speaks Kafka, since HTTP belongs on the --admin port; if the request is \
+                meant to be this large, raise limits.max_request_bytes",
             ),
             (Side::Broker, FrameError::TooLarge { .. }) => {
                 Some("raise limits.max_whole_response_bytes")

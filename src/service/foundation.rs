@@ -174,6 +174,6 @@ fn open_observers(settings: &Settings, log: Log) -> Result<Observers, ServiceErr
         metrics: Metrics::default(),
         audit,
         history: History::new(replica_name),
-        health: Health::default(),
+        health: Health::new(settings.is_watching),
     })
 }

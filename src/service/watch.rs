@@ -8,6 +8,7 @@ use tracing::info;
 use super::foundation::{Foundation, open_admin_port};
 use super::{REFRESH_INTERVAL, ServiceError, serve};
 use crate::config::Settings;
+use crate::jobs::Discovered;
 
 /// Watches until SIGINT or SIGTERM, or until it fails.
 pub fn watch(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
@@ -19,12 +20,15 @@ pub fn watch(settings: Settings, policy: Policy) -> Result<(), ServiceError> {
         let admin = base.serve_admin(admin_port, None);
         let follow_brokers = async {
             let mut discovery = base.discovery();
-            discovery.discover().await;
+            let mut found = discovery.discover().await;
             base.start_watching(admin);
             loop {
-                base.observers.health.set_ready(None);
+                match found {
+                    Discovered::Brokers(_) => base.observers.health.set_ready(None),
+                    Discovered::LockedOut => base.observers.health.clear("cluster_unreachable"),
+                }
                 sleep(REFRESH_INTERVAL).await;
-                discovery.discover().await;
+                found = discovery.discover().await;
             }
         };
         tokio::select! {

@@ -50,7 +50,11 @@ fn each_mistake_gets_one_message_that_names_its_cause() {
             "empty holds no *.toml file",
         ),
         ("run".to_owned(), 1, "give --upstream"),
-        ("abort --id a".to_owned(), 1, "is a proxy running"),
+        (
+            "abort --id a".to_owned(),
+            1,
+            "with no proxy, give the id and --upstream",
+        ),
         (abort.clone(), 2, "--id"),
         (
             "abort a --policy p.toml".to_owned(),

@@ -17,7 +17,7 @@ const INTERVAL: Duration = Duration::from_secs(10);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// A listing walks all of a broker's ids, so the pause after one is this many times as long.
 const PAUSE_FACTOR: u32 = 60;
-/// Of many that begin to block at once, only this many are logged.
+/// If many transactions begin to block at once, only this many are logged.
 const MAX_LINES: usize = 100;
 
 impl Admin {

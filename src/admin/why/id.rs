@@ -85,6 +85,17 @@ pub(super) async fn explain(admin: &Admin, caller: &Caller, id: &TransactionalId
     if let ("unseen" | "not_seen", Some(description)) = (&*summary.reason, &description) {
         summary.why += &by_the_coordinator(description).unwrap_or_default();
     }
+    let has_gone = is_open && holder.as_ref().is_some_and(|holder| !holder.connected);
+    match &*summary.reason {
+        "no_trouble" if has_gone => {
+            summary.why =
+                "its producer has no connection, and its transaction is still open".to_owned();
+        }
+        "not_seen" if admin.proxy.is_none() => {
+            summary.fix = "ask a proxy, since a watcher sees no requests".to_owned()
+        }
+        _ => {}
+    }
     story.truncate(MAX_ENTRIES);
     Why {
         time: Time::now(),

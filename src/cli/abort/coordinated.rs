@@ -58,7 +58,7 @@ pub(super) async fn abort(
     let outcome = send_abort(&mut coordinator, method, producer, &second).await;
     if let AbortOutcome::Aborted { state, .. } = &outcome {
         print_line(format!(
-            "Aborted. After {} the coordinator says {state}.",
+            "Aborted with {}, as the coordinator confirms ({state}).",
             method.name()
         ));
     }

@@ -29,7 +29,12 @@ pub(super) fn abort(proxy: &AdminClient, arguments: &Arguments) -> Result<(), Fa
     let Arguments {
         selection, consent, ..
     } = arguments;
-    let plan = Plan::new(proxy, selection, consent.accept_data_loss)?;
+    let plan = match Plan::new(proxy, selection, consent.accept_data_loss) {
+        Err(Failure::Unreachable(words)) => Err(failure(format!(
+            "{words} To abort with no proxy, give the id and --upstream"
+        ))),
+        plan => plan,
+    }?;
     plan.show(selection);
     let mut failures = plan.refusals.len();
     let what = match plan.to_abort.len() {

@@ -89,7 +89,7 @@ impl Change {
         });
         let mut text = Text::default();
         if self.lift {
-            text.heading("It is lifted.");
+            text.heading("The override is lifted.");
         }
         match answer.overrides.is_empty() {
             true => text.heading("No override is in force."),

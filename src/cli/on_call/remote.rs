@@ -14,7 +14,7 @@ use crate::admin::QUERY_TIMEOUT;
 use crate::cli::{Failure, failure};
 use crate::config::{AdminFlags, AdminSettings, Token};
 use crate::net::tls::{Roots, https_config};
-use crate::observe::plainly;
+use crate::observe::{plainly, printable};
 
 /// One answer can take five queries to the cluster, one after another.
 const TIMEOUT: Duration = QUERY_TIMEOUT.saturating_mul(6);
@@ -163,7 +163,8 @@ impl AdminClient {
             }
             _ => "is a proxy running, and is that its --admin address?",
         };
-        failure(format!("no answer from {} ({cause}): {fix}", self.address))
+        let words = format!("no answer from {} ({cause}): {fix}", self.address);
+        Failure::Unreachable(printable(&words))
     }
 
     fn explain(&self, api_error: ApiError) -> Failure {

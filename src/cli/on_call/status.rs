@@ -6,7 +6,10 @@ use crate::cli::output::{Text, or_dash};
 use crate::observe::{Severity, count, roughly};
 
 /// These are shown beside what is critical, because they may be why it has not been aborted.
-const PAUSES: [&str; 3] = [
+const PAUSES: [&str; 6] = [
+    "override",
+    "locked_out",
+    "no_fencing",
     "state_topic_unavailable",
     "replica_missing",
     "replica_unreadable",
@@ -66,7 +69,7 @@ fn facts(text: &mut Text, status: &Status) {
     let mut mode = policy.mode.clone();
     if (1..policy.rules).contains(&policy.enforcing_rules) {
         mode += &format!(
-            " ({} of {} rules enforce)",
+            " ({} of {} rules enforce, counting [default])",
             policy.enforcing_rules, policy.rules
         );
     }

@@ -127,7 +127,7 @@ fn show(all: &Transactions) -> Text {
         transaction.holder.is_none() && transaction.state != Transaction::HANGING
     }) {
         text.heading(
-            "One with no source has not been seen to write through this proxy or a replica. Its producer \
+            "A transaction with no source has not been seen to pass this proxy or a replica. Its producer \
             may be connected directly.",
         );
     }

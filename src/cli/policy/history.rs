@@ -72,7 +72,12 @@ pub(super) fn suggest(log: &AuditFiles, tests: Option<&Path>) -> Result<Answer, 
         // The file may have cases that a person has added, so it is never replaced.
         atomic_file::stage(path, suggestion.tests.trim_end())
             .and_then(|staged| Ok(staged.persist_noclobber(path)?))
-            .map_err(|cause| failure(format!("cannot write {}: {cause}", path.display())))?;
+            .map_err(|cause| {
+                let path = path.display();
+                failure(format!(
+                    "cannot write {path}: {cause}. Give --tests a new file's name"
+                ))
+            })?;
     }
     Ok(Answer {
         json: with_gaps(json!(suggestion), &history),

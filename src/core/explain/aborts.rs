@@ -22,10 +22,13 @@ pub fn abort(candidate: &AbortCandidate, outcome: &AbortOutcome) -> Explanation 
     match outcome {
         AbortOutcome::Skipped(reason) => return skip(reason, terms.trigger.key(), terms.after),
         AbortOutcome::Aborted { method, state } => {
-            words.why += &format!(". After {} the coordinator says {state}", method.name());
+            words.why += &format!(
+                ". The proxy sent {}, and the coordinator confirmed the abort ({state})",
+                method.name()
+            );
         }
         AbortOutcome::WouldAbort if candidate.rule.abort_mode() == Mode::Enforce => {
-            words.why += "; an override, or observe mode as it opened, leaves it open";
+            words.why += ". It is left open, because an override is in force, or because it opened in observe mode";
         }
         AbortOutcome::WouldAbort | AbortOutcome::MarkerWritten => {}
         AbortOutcome::Overtaken { state, hit_next } => {
@@ -94,7 +97,9 @@ pub fn dry_run(result: &DryRunResult) -> Explanation {
         DryRunOutcome::Committed => "its producer went on to commit it",
         DryRunOutcome::RolledBack => "its producer went on, and aborted it itself",
         DryRunOutcome::Replaced => "its id was started again, which aborted it",
-        DryRunOutcome::Expired => "nobody was seen to end it before its timeout",
+        DryRunOutcome::Expired => {
+            "it timed out, or was ended by a request that did not pass the proxy"
+        }
     };
     let fix = match result.outcome {
         DryRunOutcome::Committed | DryRunOutcome::RolledBack => format!(

@@ -86,8 +86,8 @@ impl ManualAborts {
         }
         self.ids.update(id, |entry| {
             entry.set_abort_progress(AbortProgress::Idle);
-            if let Some(holder) = entry.holder_if(producer).filter(|_| was_aborted) {
-                holder.note_aborted();
+            if was_aborted {
+                entry.note_aborted(producer);
             }
         });
         outcome

@@ -87,7 +87,10 @@ impl SaslLogin {
         }
         topology.sasl().set(true);
         if code != code::NONE {
-            return Err(refused(client, &format!("it takes only {offered}")));
+            return Err(refused(
+                client,
+                &format!("it takes only {offered}: change `mechanism`, or sasl.mechanism"),
+            ));
         }
         let secret = match &self.source {
             Source::Renewed(tokens) => tokens.current().await,

@@ -47,7 +47,7 @@ impl ClientTls {
         })
     }
 
-    /// For a port that asks for no client's certificate.
+    /// Sets up TLS for a port that asks for no client's certificate.
     pub(super) fn with_pair(pair: &KeyPair) -> Result<Self, TlsFileError> {
         Ok(Self {
             credential: Watched::pair(pair)?,

@@ -18,8 +18,8 @@ const ENCRYPTED_KEY: [&str; 2] = [
     "-----BEGIN ENCRYPTED PRIVATE KEY-----",
     "-----END ENCRYPTED PRIVATE KEY-----",
 ];
-const GIVE_A_PASSWORD: &str = "give it in the file of --command-config, or in the config file as \
-    { file = \"FILE\", password_file = \"FILE\" }";
+const GIVE_A_PASSWORD: &str = "give it in --command-config, as ssl.truststore.password, ssl.keystore.password or \
+    ssl.key.password, or in the config file as { file = \"FILE\", password_file = \"FILE\" }";
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsFileError {

@@ -40,7 +40,7 @@ fn it_shows_its_plan_and_aborts_only_with_consent(version: u8, method: &str) {
 
     answer("Yes").assert(
         0,
-        &format!("Aborted. After {method} the coordinator says CompleteAbort"),
+        &format!("Aborted with {method}, as the coordinator confirms (CompleteAbort)"),
     );
 
     assert!(producer.commit().unwrap_err().contains("fenced"));

@@ -62,6 +62,9 @@ fn a_frozen_producer_is_named_and_neither_an_idle_one_nor_a_flink_job_between_ch
     );
     assert!(gauge("longest_transaction_seconds", "apps") >= 15.0);
     assert_eq!(gauge("longest_transaction_seconds", "jobs"), 0.0);
+    let pause = ["override", "--aborts", "--for", "1h"];
+    fixture.proxy.command(&pause).assert(0, "aborts");
+    fixture.proxy.command(&["status"]).assert(1, "--lift");
     let status = fixture
         .proxy
         .command(&["status", "--admin", &fixture.proxy.admin_address()])

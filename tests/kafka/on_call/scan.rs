@@ -48,7 +48,7 @@ fn it_reports_on_a_cluster_and_changes_nothing(count: usize) {
 
     let ended = scan(cluster, &["--longer-than", "1ms", "--json"]);
 
-    ended.assert(0, "reading partitions: 0 of 8");
+    ended.assert(0, "reading partitions");
     let found = ended.json();
     let ids = &found["transactional_ids"];
     assert_eq!([&ids["total"], &ids["random"]], [count + 2, count * 3 / 4]);

@@ -24,6 +24,18 @@ fn fail_to_commit(fixture: &Fixture, client: &mut Client) -> String {
 }
 
 #[test]
+fn a_crash_that_nothing_has_answered_yet_is_in_the_summary() {
+    let fixture = Fixture::on(&LAX_BROKER, "");
+
+    crash(fixture.begin(fixture.client(Library::Librdkafka), &fixture.name, &[]));
+
+    wait_until("the summary", || {
+        let summary = ask_why(&fixture)["summary"].to_string();
+        summary.contains("its producer has no connection")
+    });
+}
+
+#[test]
 fn a_fenced_producer_learns_when_and_by_which_host() {
     let fixture = Fixture::behind_pod_network(&LAX_BROKER, launch(&LAX_BROKER), "", "");
     let pod = |library, address: &str| {

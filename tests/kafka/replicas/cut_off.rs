@@ -49,7 +49,11 @@ fn a_replica_that_serves_for_long_without_the_topic_causes_no_abort() {
         way_to_topic,
         ..
     } = &mut Site::start();
-    let mut producers = group.producers("spread", &EACH_KIND);
+    // KafkaJS asks a random broker for its coordinator before each request, and would hang on the second.
+    let libraries = EACH_KIND
+        .into_iter()
+        .filter(|kind| *kind != Library::KafkaJs);
+    let mut producers = group.producers("spread", &Vec::from_iter(libraries));
     let id = format!("{}-moving", group.name);
 
     way_to_topic.cut(LossyNetwork::EVERYONE);

@@ -81,7 +81,7 @@ fn with_the_topic_unavailable_traffic_flows_a_replica_starts_and_aborts_wait_for
     Arc::get_mut(&mut group.cluster).unwrap().resume(1);
     let why = group.only_abort()["why"].take();
     assert!(
-        why.as_str().unwrap().contains("After InitProducerId"),
+        why.as_str().unwrap().contains("sent InitProducerId"),
         "{why}"
     );
 }

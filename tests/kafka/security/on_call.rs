@@ -186,7 +186,7 @@ fn with_no_login_an_override_covers_one_principal_and_its_transaction_is_listed(
     assert_gaps(
         &listed,
         &[
-            "the proxy has no login",
+            "the proxy has no login that the brokers accept",
             "hanging transactions may be missing",
         ],
     );

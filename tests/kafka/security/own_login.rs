@@ -193,6 +193,21 @@ fn a_login_that_the_broker_ends_is_renewed_in_time() {
 }
 
 #[test]
+fn a_watcher_is_not_ready_until_its_password_is_right() {
+    let launch = Launch::watcher(binary(), &SECURED.cluster.bootstrap_on("SASL"));
+    let launch = with_password(launch, &by_password("SCRAM-SHA-512"));
+    let watcher = launch.file("secret", "a-wrong-secret").spawn();
+    watcher.event("locked_out");
+    assert_eq!(watcher.command(&["ready"]).code, 1);
+    watcher.command(&["status"]).assert(1, "NOT READY");
+
+    fs::write(watcher.folder().join("secret"), PASSWORD).unwrap();
+
+    watcher.event("ready");
+    assert_eq!(watcher.command(&["ready"]).code, 0);
+}
+
+#[test]
 fn a_wrong_password_is_named_and_can_be_mended_while_the_proxy_runs() {
     let name = name_with(&SECURED.cluster, "fencepost", Right::Write);
     let launch = with_password(launch("SASL"), &by_password("SCRAM-SHA-512"));

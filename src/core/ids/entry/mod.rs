@@ -393,6 +393,15 @@ impl IdEntry {
         }
     }
 
+    /// Notes that some replica has aborted this producer's transaction. Nobody can now learn what would have
+    /// become of it, so its dry runs have no result.
+    pub fn note_aborted(&mut self, producer: Producer) {
+        if let Some(holder) = self.holder_if(producer) {
+            holder.note_aborted();
+            self.dry_runs.retain(|dry_run| dry_run.end().is_some());
+        }
+    }
+
     pub fn has_dry_runs(&self) -> bool {
         !self.dry_runs.is_empty()
     }

@@ -39,7 +39,7 @@ impl Holder {
     }
 
     /// Notes that the proxy has aborted the holder's transaction.
-    pub fn note_aborted(&mut self) {
+    pub(in crate::ids) fn note_aborted(&mut self) {
         (self.transaction, self.fenced_by) = (None, Some(Box::new(FencingCause::Aborted)));
     }
 

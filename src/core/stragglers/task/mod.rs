@@ -149,13 +149,7 @@ impl AbortTask {
             let holder = entry.holder_of(candidate)?;
             let open = holder.transaction_mut()?;
             match follow_up {
-                FollowUp::Aborted => {
-                    holder.note_aborted();
-                    // Any dry run of this transaction was begun under an override, which has ended.
-                    entry
-                        .dry_runs_mut()
-                        .retain(|dry_run| dry_run.end().is_some());
-                }
+                FollowUp::Aborted => entry.note_aborted(candidate.producer),
                 FollowUp::Ended if open.touched_at() <= candidate.raised_at => {
                     holder.forget_transaction(now)
                 }

@@ -66,6 +66,17 @@ fn a_rollback_a_successor_and_an_expiry_are_reported_too() {
 }
 
 #[test]
+fn an_abort_by_hand_is_not_taken_for_an_expiry() {
+    let (proxy, _client) = in_transaction(OBSERVED);
+    proxy.assert_observed_in(seconds(10), Trigger::NoWrites);
+
+    proxy.abort_by_hand("id");
+
+    assert_eq!(proxy.next_outcome().name(), "aborted");
+    assert_eq!(ended_dry_runs(&proxy), []);
+}
+
+#[test]
 fn the_whole_length_of_a_producers_absence_is_reported() {
     let (proxy, client) = in_transaction("mode = 'observe'\nabort_disconnected_after = '3s'");
     client.crash();
