@@ -29,6 +29,8 @@ pub(super) struct SessionDriver {
     memory: MemoryUse,
     /// How many requests may be unanswered. The limit is lower while memory is short.
     max_in_flight: usize,
+    /// How many InitProducerId requests have been read since `take_starts`.
+    starts: u8,
     request_query: Option<Query>,
     response_query: Option<Query>,
 }
@@ -45,6 +47,7 @@ impl SessionDriver {
             session,
             source_registration,
             memory: MemoryUse::default(),
+            starts: 0,
             request_query: None,
             response_query: None,
         }
@@ -56,6 +59,10 @@ impl SessionDriver {
 
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    pub fn take_starts(&mut self) -> u8 {
+        std::mem::take(&mut self.starts)
     }
 
     pub fn allow_only_login(&mut self) {
@@ -132,6 +139,8 @@ impl SessionDriver {
             request::Body::PushTelemetry(_) => batching::note_push(now),
             _ => batching::note_traffic(now),
         }
+        let is_start = matches!(head.body, request::Body::InitProducerId(_));
+        self.starts = self.starts.saturating_add(is_start.into());
         let len = head.len;
         match self.session.handle_request(&head, lane.undecided(), now) {
             RequestAction::Hold => return Ok(false),

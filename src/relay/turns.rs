@@ -16,6 +16,8 @@ use tokio::task::yield_now;
 const LEAST_BATCH: usize = 4;
 /// A connection earns a credit in each turn in which it moves bytes, and pays one for this many of them.
 const BYTES_PER_CREDIT: usize = 32 * 1024;
+/// A start takes far more CPU than its bytes suggest. It costs more than its request and its response earn.
+const CREDITS_PER_START: u8 = 4;
 /// This is more than a client earns by connecting, logging in and starting a producer.
 const REGULAR_FROM: u8 = 16;
 const MAX_CREDIT: u8 = 32;
@@ -105,6 +107,10 @@ impl Turns {
         let earned = (self.credit + u8::from(bytes > 0)).min(MAX_CREDIT);
         self.credit = earned.saturating_sub(cost);
     }
+
+    pub fn note_starts(&mut self, count: u8) {
+        self.credit = (self.credit).saturating_sub(count.saturating_mul(CREDITS_PER_START));
+    }
 }
 
 async fn release_all() {
@@ -157,6 +163,17 @@ mod tests {
         assert!(!is_regular(&[200; 10]));
         assert!(!is_regular(&[0; 100]));
         assert!(!is_regular(&[1 << 20, 50].repeat(50)));
+    }
+
+    #[test]
+    fn a_connection_that_only_starts_producers_stops_being_regular() {
+        let mut turns = after(&[200; 100]);
+        for _ in 0..10 {
+            turns.note_moved(80);
+            turns.note_starts(1);
+            turns.note_moved(30);
+        }
+        assert!(turns.credit < REGULAR_FROM);
     }
 
     #[tokio::test]

@@ -122,12 +122,16 @@ impl AbortState {
 
     /// Gives true the first time that it is called with this name.
     pub fn report_once(&mut self, name: &'static str) -> bool {
-        let is_first = !self.decided.reported.contains(&name.into());
+        let is_first = !self.has_reported(name);
         if is_first {
             self.decided.reported.reserve_exact(1);
             self.decided.reported.push(name.into());
         }
         is_first
+    }
+
+    pub fn has_reported(&self, name: &'static str) -> bool {
+        self.decided.reported.contains(&name.into())
     }
 
     /// Whether anything has been reported of the transaction.

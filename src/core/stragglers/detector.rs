@@ -309,7 +309,15 @@ impl StragglerDetector {
                 until = until.min(now + after - next.lead());
             }
             if let Some(terms) = rule.terms(trigger).filter(|_| !is_decided) {
-                let since = self.triggers.clock(id, entry, observed, terms)?.own_since;
+                let clock = self.triggers.clock(id, entry, observed, terms)?;
+                let state = entry.transaction()?.abort();
+                let is_reported =
+                    (clock.doubt).is_some_and(|doubt| state.has_reported(doubt.name()));
+                // A first heartbeat would restart the clock, and a lost host would close the connection.
+                if clock.lacks_heartbeat && is_reported && connection.is_some() {
+                    continue;
+                }
+                let since = clock.own_since;
                 // Past its time, only a doubt or trouble protects the transaction, and either may
                 // end at any moment.
                 until = until.min(terms.candidate_from(since).max(now + terms.lead() / 4));

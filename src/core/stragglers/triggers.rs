@@ -30,6 +30,8 @@ pub(super) struct TriggerClock {
     /// The last trouble, which has restarted the clock if `since` is later than `own_since`.
     pub trouble: Trouble,
     pub is_host_lost: bool,
+    /// The silence proves nothing, because the producer has never had a heartbeat.
+    pub lacks_heartbeat: bool,
     /// Why the transaction must not be aborted, however long the clock runs.
     pub doubt: Option<SkipReason>,
 }
@@ -136,6 +138,8 @@ impl Triggers {
             own_since,
             trouble,
             is_host_lost: evidence.is_host_lost,
+            lacks_heartbeat: evidence.doubt == Some(SkipReason::NoHeartbeat)
+                && !observed.has_pushed(),
             doubt: may_lose_data
                 .or(is_retrying.then_some(SkipReason::Retrying))
                 .or(open

@@ -74,6 +74,7 @@ impl ConnectionRunner {
                 ready!(turns.poll_next(cx));
                 let polled = connection.poll(cx, client, broker);
                 turns.note_moved(connection.requests.taken() + connection.responses.taken());
+                turns.note_starts(connection.driver.take_starts());
                 polled
             })
             .await;

@@ -72,7 +72,8 @@ fn an_abort_by_hand_is_not_taken_for_an_expiry() {
 
     proxy.abort_by_hand("id");
 
-    assert_eq!(proxy.next_outcome().name(), "aborted");
+    let outcomes = [(); 2].map(|()| proxy.next_outcome().name());
+    assert_eq!(outcomes, ["observed", "aborted"]);
     assert_eq!(ended_dry_runs(&proxy), []);
 }
 

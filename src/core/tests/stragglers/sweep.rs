@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use super::{DISCONNECTED_3S, in_transaction};
+use super::{DISCONNECTED_3S, SILENT_10S, in_transaction, in_transaction_as};
 use crate::abort::SkipReason;
 use crate::policy::Trigger;
 use crate::tests::harness::*;
@@ -57,6 +57,17 @@ fn a_healthy_transaction_is_passed_over_until_its_connection_closes() {
     assert!(is_passed_over(&proxy));
     client.crash();
     assert_eq!(proxy.next_skip_reason(), None);
+}
+
+#[test]
+fn an_idle_producer_with_no_heartbeat_is_passed_over_once_it_has_been_reported() {
+    let (proxy, _client) = in_transaction_as(SILENT_10S, "app", "sarama");
+    proxy.wait(seconds(12));
+    assert_eq!(proxy.events.take_skip_reasons(), [SkipReason::NoHeartbeat]);
+    for _ in 0..10 {
+        proxy.skip(TICK);
+        assert!(is_passed_over(&proxy));
+    }
 }
 
 #[test]
