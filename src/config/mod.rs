@@ -116,7 +116,7 @@ impl Flags {
         self.service.cluster.config = Some(path);
     }
 
-    /// For a check that opens only the config file.
+    /// Leaves the file of `--command-config` unread, so that a check opens only the config file.
     pub fn skip_command_config(&mut self) {
         self.service.cluster.skips_client = true;
     }

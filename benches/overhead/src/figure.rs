@@ -130,7 +130,7 @@ pub struct Figure {
     pub series: Vec<Series>,
     /// The last series over the one before it, round by round.
     pub ratio: Option<Spread>,
-    /// The same for a second HAProxy, if one ran.
+    /// A second HAProxy's ratio to the first, if a second one ran.
     pub noise: Option<Spread>,
     pub verdict: Option<Verdict>,
 }

@@ -38,7 +38,7 @@ pub(super) struct PeerCertificate<'a> {
 }
 
 impl<'a> PeerCertificate<'a> {
-    /// For a peer whose host is not checked.
+    /// Reads the certificate of a peer whose host is not checked.
     pub fn new(original: &'a CertificateDer<'a>) -> Result<Self, CertificateError> {
         Self::build(original, false).ok_or(CertificateError::BadEncoding)
     }
